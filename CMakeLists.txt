@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.25)
+project(tensorc VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "A JIT compiler for tensor expressions that skips what is zero, symmetric or unread")
+
+option(TENSORC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORC_WITH_CUDA "Support NVIDIA GPUs, if the CUDA Toolkit's headers are found" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wpedantic)
+
+find_package(fmt 9 REQUIRED)
+
+# One layer of the library, from all sources in the current folder. It sees its own headers and those of `USES`.
+function(tensorc_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;EXCLUDE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  foreach(pattern IN LISTS layer_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${pattern})
+  endforeach()
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} include)
+  target_link_libraries(${name} PUBLIC ${layer_USES})
+endfunction()
+
+add_subdirectory(ir)
+add_subdirectory(kernels)
+add_subdirectory(compiler)
+add_subdirectory(runtime)
+add_subdirectory(tools)
+
+if(TENSORC_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "compiler/target.hpp"
+#include "ir/loop/kernel.hpp"
+
+namespace tensorc::compiler {
+
+/// A module of LLVM IR that defines
+///
+///     void name(void* const* arguments, const int64_t* sizes, int64_t first_block, int64_t end_block)
+///
+/// and needs nothing but C's math library. Its stores are visible to other threads once it returns.
+std::string emit_llvm(const ir::loop::Kernel& kernel, const Target& target, std::string_view name);
+
+/// CUDA C++ that includes no header and defines
+///
+///     extern "C" __global__ void name(each argument buffer's pointer..., each size as an int or long long...)
+///
+/// for a one-dimensional grid. It must be compiled without contraction (--fmad=false).
+std::string emit_cuda(const ir::loop::Kernel& kernel, const Target& target, std::string_view name);
+
+/// The kernel in the target's language. The same text and target always mean the same code.
+inline std::string emit(const ir::loop::Kernel& kernel, const Target& target, std::string_view name) {
+  return target.language == Target::Language::llvm ? emit_llvm(kernel, target, name) : emit_cuda(kernel, target, name);
+}
+
+}  // namespace tensorc::compiler

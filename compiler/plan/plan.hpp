@@ -1,0 +1,98 @@
+#pragma once
+
+// A plan is what the compiler hands to whoever runs a program: steps to take in order, as plain data.
+
+#include <complex>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/loop/kernel.hpp"
+#include "tensorc/descriptor.hpp"
+
+namespace tensorc::compiler {
+
+/// A place in memory, in bytes from element (0, ..., 0) of an input or output, or from the start of the workspace.
+struct Address {
+  enum class Base : std::uint8_t { input, output, workspace };
+
+  Base base = Base::workspace;
+  int position = 0;  ///< Of the input or output.
+  std::int64_t offset = 0;
+
+  friend bool operator==(const Address&, const Address&) = default;
+};
+
+struct Launch {
+  int kernel = 0;  ///< In `Plan::kernels`.
+  std::vector<Address> arguments;
+  std::vector<std::int64_t> sizes;
+  std::int64_t blocks = 1;  ///< From 1 to 2^31 - 1. Blocks may run in any order, or at once.
+};
+
+/// A row-major matrix as BLAS takes it.
+struct Matrix {
+  enum class Form : std::uint8_t { plain, transposed, adjoint };
+
+  Address address;
+  std::int64_t leading = 1;  ///< Elements from one stored row to the next: at least a row's length, and at least 1.
+  Form form = Form::plain;
+};
+
+/// One axis of a batch of products, with its strides in elements. Those of `a` and `b` may be 0; none is negative.
+struct BatchAxis {
+  std::int64_t count = 1;
+  std::int64_t a = 0;
+  std::int64_t b = 0;
+  std::int64_t c = 0;
+};
+
+/// c = alpha * a * b + beta * c, with a of m x k and b of k x n once their forms are applied; `c` is plain, and is not
+/// read when beta is 0. Extents, leading dimensions and counts are from 1 to 2^31 - 1.
+struct Gemm {
+  DType dtype = DType::f32;  ///< Of all three. f16 and bf16 occur only on GPUs, and accumulate in f32.
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 1;
+  Matrix a;
+  Matrix b;
+  Matrix c;
+  std::complex<double> alpha = 1;
+  std::complex<double> beta = 0;
+  /// If set, alpha and beta are instead read from here: two numbers of the type that the product accumulates in.
+  std::optional<Address> scales;
+  std::vector<BatchAxis> batch;  ///< Outermost first.
+  bool tf32 = false;
+};
+
+/// Sets consecutive bytes to zero.
+struct Fill {
+  Address address;
+  std::int64_t bytes = 0;
+};
+
+struct Step {
+  std::variant<Launch, Gemm, Fill> action;
+  std::string name;    ///< What it computes, for people.
+  std::string reason;  ///< Why it goes this way.
+  double flops = 0;    ///< What it executes.
+  double bytes = 0;    ///< What it must read and write.
+};
+
+inline constexpr std::int64_t workspace_alignment = 256;
+
+/// Outputs must not overlap inputs, themselves or each other. Every element of every output is written.
+struct Plan {
+  std::vector<Descriptor> inputs;
+  std::vector<Descriptor> outputs;
+  std::int64_t workspace_bytes = 0;
+  std::vector<ir::loop::Kernel> kernels;
+  std::vector<Step> steps;
+};
+
+/// The steps, one a line, with the memory that they use.
+std::string to_string(const Plan& plan);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,190 @@
+#pragma once
+
+// The loop IR: one kernel as structured statements over single-assignment values, the same for every target.
+//
+// A kernel's body is the work of one thread in one block. On a CPU a block is a task and has one thread. Values are
+// real scalars or short vectors: complex numbers, shapes and strides have all been lowered away. A value may be used
+// after its `Define`, in the same statement list and those nested in it.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ir/number.hpp"
+
+namespace tensorc::ir::loop {
+
+/// `element` is never complex. A bool is a predicate, and is never in memory. f16 and bf16 are only moved (loaded,
+/// stored, shuffled, selected, constant, bitcast) and cast to and from f32.
+struct Type {
+  DType element = DType::i32;
+  int lanes = 1;  ///< A power of two.
+
+  friend bool operator==(Type, Type) = default;
+};
+
+/// Positions in `Kernel::values`, `Kernel::buffers` and `Kernel::variables`.
+using ValueId = int;
+using BufferId = int;
+using VariableId = int;
+inline constexpr ValueId no_value = -1;
+
+/// Operands have the result's type unless noted, and work lane by lane. Integers wrap. Floats follow IEEE 754, and
+/// are never reassociated or contracted.
+enum class Opcode : std::uint8_t {
+  constant,  ///< `Value::constant` in every lane.
+  size,      ///< Launch parameter `Value::target`: an i32 or i64 scalar.
+  block,     ///< The block's number: an i32 scalar.
+  thread,    ///< The thread's number in its block: an i32 scalar.
+  counter,   ///< The counter of a `Loop`, which defines it.
+  read,      ///< What variable `Value::target` holds now.
+  load,      ///< See `Access`. Lanes that are masked off give zero.
+  shuffle,   ///< Lane n is lane `Value::picks[n]` of the operands, all of one type, laid end to end.
+  any,       ///< Whether any lane of a bool vector is set: a bool scalar.
+  exchange,  ///< (value, i32 scalar n): the value in thread n of this subgroup. All its threads must take part.
+  cast,      ///< As `convert`, between any element types.
+  bitcast,   ///< Between element types of one size.
+  select,    ///< (bool with the result's lanes, a, b)
+
+  neg,      ///< Integers and floats.
+  bit_not,  ///< Bool and integers.
+  abs,      ///< Floats, from here to `erf`.
+  floor,
+  ceil,
+  sqrt,  ///< Correctly rounded.
+  exp,   ///< From here to `erf`, and `pow` to `hypot`: as in C's math library, to within a few ulp.
+  expm1,
+  log,
+  log1p,
+  sin,
+  cos,
+  tanh,
+  erf,
+
+  add,  ///< Integers and floats, from here to `max`.
+  sub,
+  mul,
+  div,  ///< Integers truncate. Their divisor is never 0, and the quotient never overflows.
+  rem,  ///< What `div` leaves; fmod for floats.
+  min,  ///< NaN wins.
+  max,
+  bit_and,  ///< Bool and integers.
+  bit_or,
+  bit_xor,
+  shift_left,   ///< Integers, by less than their width.
+  shift_right,  ///< Likewise; arithmetic if signed.
+  mul_high,     ///< u32 and u64: the upper half of the full product.
+  copysign,     ///< Floats, from here to `hypot`.
+  pow,
+  atan2,
+  hypot,
+  equal,  ///< Integers and floats; these give bool. Only `not_equal` is true of NaN.
+  not_equal,
+  less,
+  less_equal,
+
+  mul_add,  ///< Floats: a * b + c, fused where the target can.
+};
+
+constexpr bool is_unary(Opcode opcode) { return opcode >= Opcode::neg && opcode <= Opcode::erf; }
+constexpr bool is_binary(Opcode opcode) { return opcode >= Opcode::add && opcode <= Opcode::less_equal; }
+constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::equal && opcode <= Opcode::less_equal; }
+
+/// The enumerator's name.
+std::string_view name_of(Opcode opcode);
+
+/// Where a load or store goes.
+struct Access {
+  BufferId buffer = 0;
+  /// In elements, i32 or i64, and possibly negative. A scalar is the first of consecutive lanes; a vector gives each
+  /// lane its own.
+  ValueId offset = no_value;
+  /// A bool scalar for the whole access, a bool for each lane, or none. Memory under a false mask is not touched.
+  ValueId mask = no_value;
+  /// Bytes, a power of two, that divide the address of the first lane; or of each lane, if they have own offsets.
+  int alignment = 1;
+};
+
+struct Value {
+  Opcode opcode = Opcode::constant;
+  Type type{};
+  std::vector<ValueId> operands{};
+  Number constant{};
+  int target = 0;
+  std::vector<int> picks{};
+  Access access{};
+};
+
+struct Buffer {
+  enum class Space : std::uint8_t {
+    argument,  ///< A pointer given at launch. If written, no other argument reaches the same elements.
+    shared,    ///< One for each block, aligned to 16 bytes, with undefined content.
+    local,     ///< One for each thread, aligned to 64 bytes on a CPU and 16 on a GPU, with undefined content.
+  };
+
+  std::string name;  ///< An identifier that the compiler made up: never a user's text.
+  DType element = DType::f32;
+  Space space = Space::argument;
+  std::int64_t size = 0;  ///< In elements, unless this is an argument.
+  bool written = false;
+};
+
+struct Statement;
+using Statements = std::vector<Statement>;
+
+/// Computes a value here.
+struct Define {
+  ValueId value;
+};
+
+/// Sets a variable. The one assignment that `declares` it starts its scope, which is like a value's.
+struct Assign {
+  VariableId variable;
+  ValueId value;
+  bool declares = false;
+};
+
+struct Store {
+  Access access;
+  ValueId value;
+  bool streaming = false;  ///< A hint that the data will not be read soon, and should pass the caches by.
+};
+
+/// for (counter = begin; counter < end; counter = next) body, where `next` is defined at the top level of `body`.
+struct Loop {
+  ValueId counter;
+  ValueId begin;
+  ValueId end;
+  ValueId next;
+  Statements body;
+};
+
+struct If {
+  ValueId condition;  ///< A bool scalar.
+  Statements then;
+  Statements otherwise;
+};
+
+/// Waits for all threads of the block, and orders their accesses to shared buffers.
+struct Barrier {};
+
+struct Statement {
+  std::variant<Define, Assign, Store, Loop, If, Barrier> node;
+};
+
+/// A launch gives a pointer for each argument buffer in order, then an integer for each size, and a number of blocks.
+struct Kernel {
+  std::vector<Buffer> buffers;
+  std::vector<DType> sizes;  ///< The type of each launch parameter.
+  std::vector<Type> variables;
+  std::vector<Value> values;
+  Statements body;
+  int threads = 1;  ///< In a block.
+};
+
+/// The threads that can `exchange` values: consecutive, from a multiple of this.
+inline constexpr int subgroup_size = 32;
+
+}  // namespace tensorc::ir::loop

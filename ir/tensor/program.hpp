@@ -1,0 +1,123 @@
+#pragma once
+
+// The tensor IR. A program is a graph of definitions, each of which gives the elements of a box by one scalar
+// expression. A reduction is always a whole definition, so a scalar binds no variable and substitution cannot capture:
+//
+//     P[i, j] = sum[k < 4](A[i, k] * B[k, j])
+//     C[i, j] = where(j <= i, P[i, j], 0)
+//
+// Nodes are immutable, cheap to copy, and equal when their content is. Constructors check types and fold nothing.
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/index.hpp"
+#include "ir/tensor/op.hpp"
+#include "tensorc/descriptor.hpp"
+
+namespace tensorc::ir {
+
+class Definition;
+
+class Scalar {
+ public:
+  struct Node;
+  explicit Scalar(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+
+  Op op() const;
+  DType dtype() const;
+  const std::vector<Scalar>& operands() const;
+  const Scalar& operand(int n) const { return operands()[n]; }
+
+  const Number& value() const;                   ///< Of a constant.
+  const Index& index() const;                    ///< Of an index or inequality.
+  const Definition& tensor() const;              ///< Of a load or gather.
+  const std::vector<Index>& subscripts() const;  ///< Of a load.
+
+  /// Bit n is set if variable n occurs anywhere below.
+  std::uint64_t variables() const;
+  bool uses(int variable) const { return (variables() >> variable & 1U) != 0; }
+
+  const Digest& digest() const;
+  friend bool operator==(const Scalar& a, const Scalar& b) { return a.digest() == b.digest(); }
+
+ private:
+  std::shared_ptr<const Node> node_;
+};
+
+/// The most index variables in one definition, its axes and those that it reduces together.
+inline constexpr int max_variables = 64;
+
+/// A tensor. In its body, variable n is axis n, and the reduced variables follow the axes.
+/// The body is evaluated at every point of the box, and each load must stay inside its tensor wherever the
+/// inequalities in the conditions of the selects above it let it be chosen.
+class Definition {
+ public:
+  enum class Kind : std::uint8_t {
+    input,
+    map,     ///< T[i] = body(i)
+    reduce,  ///< T[i] = the combination of body(i, k) over all k
+    scan,    ///< T[i, j] = the sum of body(i, k) over k <= j, where j is `scan_axis`
+  };
+
+  /// `name` is for messages and dumps alone, and has no part in equality.
+  static Definition input(std::string name, int position, DType dtype, Shape shape);
+  static Definition map(std::string name, Shape shape, Scalar body);
+  /// `combiner` is add, mul, minimum or maximum.
+  static Definition reduce(std::string name, Shape shape, Op combiner, Shape reduced, Scalar body);
+  static Definition scan(std::string name, Shape shape, int axis, Scalar body);
+
+  Definition renamed(std::string name) const;
+  Definition with_body(Scalar body) const;
+
+  Kind kind() const;
+  const std::string& name() const;
+  DType dtype() const;
+  const Shape& shape() const;
+  int rank() const { return static_cast<int>(shape().size()); }
+
+  int position() const;          ///< Of an input.
+  const Scalar& body() const;    ///< Of anything else.
+  Op combiner() const;           ///< Of a reduction or scan.
+  int scan_axis() const;         ///< Of a scan.
+  const Shape& reduced() const;  ///< Empty unless this is a reduction.
+  /// The extents of all variables: the shape, then the reduced extents.
+  Shape domain() const;
+
+  const Digest& digest() const;
+  friend bool operator==(const Definition& a, const Definition& b) { return a.digest() == b.digest(); }
+
+ private:
+  struct Node;
+  explicit Definition(Node node);
+
+  std::shared_ptr<const Node> node_;
+};
+
+/// `value` is converted to `dtype`.
+Scalar constant(const Number& value, DType dtype);
+Scalar zero(DType dtype);
+Scalar index_value(const Index& index);
+/// The condition `index >= 0`.
+Scalar inequality(const Index& index);
+/// The conditions `a <= b` and `a == b`, made of inequalities.
+Scalar at_most(const Index& a, const Index& b);
+Scalar same(const Index& a, const Index& b);
+Scalar load(const Definition& tensor, std::vector<Index> subscripts);
+Scalar gather(const Definition& tensor, std::vector<Scalar> subscripts);
+/// Returns `operand` itself if it has that type.
+Scalar cast(const Scalar& operand, DType dtype);
+Scalar select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise);
+Scalar unary(Op op, const Scalar& operand);
+Scalar binary(Op op, const Scalar& a, const Scalar& b);
+/// A node like `scalar`, over other operands.
+Scalar with_operands(const Scalar& scalar, std::vector<Scalar> operands);
+
+struct Program {
+  std::vector<Definition> inputs;  ///< In order of position, used or not.
+  std::vector<Definition> outputs;
+};
+
+}  // namespace tensorc::ir

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ir/index.hpp"
+
+namespace tensorc::ir {
+
+/// A set of points in a box, given by constraints `x - y <= c` and `lo <= x <= hi`: a difference-bound matrix.
+/// Triangles, bands, diagonals, slices and single entries are all zones. Axis n is index variable n.
+class Zone {
+ public:
+  /// The whole box.
+  explicit Zone(std::span<const std::int64_t> extents);
+  static Zone nothing(std::span<const std::int64_t> extents);
+
+  int rank() const { return static_cast<int>(extents_.size()); }
+  const std::vector<std::int64_t>& extents() const { return extents_; }
+  bool empty() const { return empty_; }
+  bool is_whole() const;
+
+  /// Keeps the points where `index >= 0`. Returns whether that was exact; if not, some other points stay too.
+  bool constrain(const Index& index);
+  void restrict(int axis, Interval range);
+
+  /// Bounds on values over a zone that is not empty. They are tight for an axis and for a difference of two.
+  Interval bounds(const Index& index) const;
+  Interval range(int axis) const { return {-limit(0, axis + 1), limit(axis + 1, 0)}; }
+  Interval difference(int a, int b) const { return {-limit(b + 1, a + 1), limit(a + 1, b + 1)}; }
+
+  bool contains(const Zone& other) const;
+  friend Zone intersect(const Zone& a, const Zone& b);
+  /// The least zone that holds both.
+  friend Zone hull(const Zone& a, const Zone& b);
+  friend bool operator==(const Zone& a, const Zone& b) { return a.contains(b) && b.contains(a); }
+
+  /// A zone in the box `extents` that holds `subscripts` at every point of this one.
+  Zone image(std::span<const Index> subscripts, std::span<const std::int64_t> extents) const;
+
+  /// Indices that are all `>= 0` just in this zone. None is implied by the box and the others.
+  std::vector<Index> constraints() const;
+
+  /// The number of points: exact for a box, and otherwise an estimate within a few percent.
+  double volume() const;
+
+ private:
+  /// The greatest value of node a minus node b, where node 0 is zero and node n + 1 is axis n.
+  std::int64_t limit(int a, int b) const { return limits_[a * (extents_.size() + 1) + b]; }
+  std::int64_t& limit(int a, int b) { return limits_[a * (extents_.size() + 1) + b]; }
+  void tighten(int a, int b, std::int64_t bound);
+
+  std::vector<std::int64_t> extents_;
+  std::vector<std::int64_t> limits_;  ///< Always closed: no limit is weaker than a path of others.
+  bool empty_ = false;
+};
+
+}  // namespace tensorc::ir

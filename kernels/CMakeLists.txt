@@ -1,0 +1,1 @@
+tensorc_layer(tensorc_kernels USES tensorc_ir)

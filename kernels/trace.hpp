@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/tensor/program.hpp"
+#include "tensorc/expr.hpp"
+
+namespace tensorc::kernels {
+
+/// A program before its inputs' types and shapes are known: it builds the results from the inputs.
+using Body = std::function<std::vector<Expr>(const std::vector<Expr>&)>;
+
+/// Runs `body` on inputs with these names, types and shapes. Strides and alignment have no part in it.
+ir::Program trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs);
+
+}  // namespace tensorc::kernels
