@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "compiler/plan/plan.hpp"
+#include "runtime/backend.hpp"
+
+namespace tensorc::runtime {
+
+/// A plan with its kernels loaded on one device. Safe to run from several threads.
+class Executable {
+ public:
+  /// Takes the kernels from the process's cache, and compiles in parallel those that are not there.
+  /// `backend` must live as long as the process, since the cache keeps its kernels.
+  Executable(compiler::Plan plan, Backend& backend);
+
+  /// Without its kernels' loop IR, which is dropped once they are loaded.
+  const compiler::Plan& plan() const { return plan_; }
+
+  /// Takes the plan's steps on `stream`, and checks nothing. The pointers are those of each tensor's element
+  /// (0, ..., 0); `workspace` has the plan's size and `compiler::workspace_alignment`.
+  void run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream) const;
+
+ private:
+  compiler::Plan plan_;
+  Backend* backend_;
+  std::vector<std::shared_ptr<const LoadedKernel>> kernels_;
+};
+
+}  // namespace tensorc::runtime

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorc/visibility.h"
+
+namespace tensorc {
+
+/// Names a device, which need not be present until it is used. The default is the CPU.
+class TENSORC_API Device {
+ public:
+  enum class Kind : std::uint8_t { cpu, cuda };
+
+  constexpr Device() = default;
+  static constexpr Device cpu() { return {}; }
+  static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+
+  /// Reads "cpu", "cuda" or "cuda:N".
+  static Device parse(std::string_view text);
+
+  constexpr Kind kind() const { return kind_; }
+  constexpr int index() const { return index_; }
+
+  friend bool operator==(Device, Device) = default;
+
+ private:
+  constexpr Device(Kind kind, int index) : kind_(kind), index_(index) {}
+
+  Kind kind_ = Kind::cpu;
+  int index_ = 0;
+};
+
+/// "cpu" or "cuda:N".
+TENSORC_API std::string to_string(Device device);
+
+struct DeviceInfo {
+  Device device;
+  std::string description;  ///< One line for people.
+};
+
+struct DeviceList {
+  std::vector<DeviceInfo> available;    ///< The CPU comes first.
+  std::vector<DeviceInfo> unavailable;  ///< Described by the reason why they cannot be used.
+};
+
+TENSORC_API DeviceList devices();
+
+/// The caller's queue of work on a device: a `cudaStream_t` for CUDA, where null is the default stream.
+/// The CPU ignores it, and finishes each call before it returns.
+class Stream {
+ public:
+  constexpr Stream() = default;
+  constexpr explicit Stream(void* handle) : handle_(handle) {}
+
+  constexpr void* handle() const { return handle_; }
+
+  friend bool operator==(Stream, Stream) = default;
+
+ private:
+  void* handle_ = nullptr;
+};
+
+/// Waits for all work on the stream.
+TENSORC_API void synchronize(Device device, Stream stream = {});
+
+}  // namespace tensorc

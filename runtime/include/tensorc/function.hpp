@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensorc/expr.hpp"
+#include "tensorc/options.hpp"
+#include "tensorc/tensor.hpp"
+
+namespace tensorc {
+
+struct CallOptions {
+  Stream stream{};
+  /// For results and workspace. Null means the device's pool.
+  std::shared_ptr<Allocator> allocator{};
+  /// Where a call without tensors runs, if not on the CPU. Any tensors must be on it.
+  std::optional<Device> device{};
+};
+
+/// The forms that a program takes on its way to machine code.
+enum class Stage : std::uint8_t { ir, plan, loops, source, assembly };
+
+/// What a call would do.
+struct PlanInfo {
+  struct Step {
+    enum class Kind : std::uint8_t { kernel, library, fill };
+
+    Kind kind = Kind::kernel;
+    std::string name;    ///< What it computes.
+    std::string reason;  ///< Why it goes this way.
+    double flops = 0;    ///< What it executes.
+    double bytes = 0;    ///< What it must read and write.
+  };
+
+  std::vector<Step> steps;
+  double flops = 0;  ///< Of all steps, as are the `bytes`.
+  double bytes = 0;
+  std::int64_t workspace_bytes = 0;
+};
+
+/// A program for inputs of any types, shapes and strides, on any device. The first call with each such signature
+/// compiles it, and later ones only launch. Copies share their cache. Every member is safe from several threads.
+class TENSORC_API Function {
+ public:
+  /// Builds the results from the inputs. It runs for each new signature, perhaps on several threads at once.
+  using Body = std::function<std::vector<Expr>(const std::vector<Expr>&)>;
+
+  /// Without names, it takes any number of inputs. `compile` and `jit` are the usual ways to make one.
+  Function(Body body, std::optional<std::vector<std::string>> input_names, const Options& options = {});
+
+  /// In the order in which a call takes them. Empty if it takes any number.
+  const std::vector<std::string>& input_names() const;
+
+  /// The descriptors of the results that `call` would return.
+  std::vector<Descriptor> output_descriptors(const std::vector<Descriptor>& inputs) const;
+
+  /// Runs a program that has one result, on the device where the inputs are.
+  template <std::convertible_to<Tensor>... Inputs>
+  Tensor operator()(const Inputs&... inputs) const {
+    return call_one(std::array<Tensor, sizeof...(Inputs)>{inputs...});
+  }
+  Tensor call_one(Tensors inputs, const CallOptions& options = {}) const;
+
+  /// Runs a program with any number of results, which are new and row-major.
+  std::vector<Tensor> call(Tensors inputs, const CallOptions& options = {}) const;
+
+  /// Writes the results into `outputs`, which may be strided, and must not overlap themselves or each other.
+  /// Where one overlaps an input, the result is as if all inputs had been read first.
+  void call_into(Tensors inputs, Tensors outputs, const CallOptions& options = {}) const;
+
+  /// Runs the program in the slow reference interpreter. The inputs may be anywhere; the results are on the CPU.
+  std::vector<Tensor> interpret(Tensors inputs) const;
+
+  /// These two need no GPU. `target` is "cpu", "sm_NN", "cuda:N", or "cuda": the first GPU if there is one, and
+  /// otherwise sm_90. The descriptors' alignment counts: a new tensor's is `Allocator::alignment`.
+  std::string dump(const std::vector<Descriptor>& inputs, Stage stage = Stage::source,
+                   std::string_view target = "cpu") const;
+  PlanInfo plan(const std::vector<Descriptor>& inputs, std::string_view target = "cpu") const;
+
+  /// Private to the library.
+  class Impl;
+
+ private:
+  std::shared_ptr<Impl> impl_;
+};
+
+/// Parses a program in tensorc's language.
+TENSORC_API Function compile(std::string_view text, const Options& options = {});
+
+/// The kernels that this process has compiled, which all functions share.
+struct CacheInfo {
+  std::int64_t compilations = 0;
+  std::int64_t hits = 0;     ///< The times that a new plan found a kernel already compiled.
+  std::int64_t kernels = 0;  ///< In the cache now.
+};
+
+TENSORC_API CacheInfo cache_info();
+
+}  // namespace tensorc

@@ -1,0 +1,16 @@
+#pragma once
+
+// The whole C++ API.
+
+#include "tensorc/descriptor.hpp"
+#include "tensorc/device.hpp"
+#include "tensorc/dtype.hpp"
+#include "tensorc/error.hpp"
+#include "tensorc/expr.hpp"
+#include "tensorc/function.hpp"
+#include "tensorc/jit.hpp"
+#include "tensorc/memory.hpp"
+#include "tensorc/ops.hpp"
+#include "tensorc/options.hpp"
+#include "tensorc/tensor.hpp"
+#include "tensorc/version.hpp"
