@@ -1,0 +1,221 @@
+#include "ir/tensor/program.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <utility>
+
+#include "ir/fail.hpp"
+#include "ir/layout.hpp"
+#include "ir/overloaded.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::ir {
+
+struct Scalar::Node {
+  Op op;
+  DType dtype;
+  std::vector<Scalar> operands{};
+  Number value{};
+  std::vector<Index> indices{};
+  std::optional<Definition> tensor{};
+  std::uint64_t variables = 0;
+  Digest digest{};
+};
+
+struct Definition::Node {
+  Kind kind;
+  std::string name;
+  DType dtype;
+  Shape shape;
+  std::optional<Scalar> body{};
+  Op combiner = Op::add;
+  Shape reduced{};
+  int position = 0;  ///< Of an input, or the axis of a scan.
+  Digest digest{};
+};
+
+namespace {
+
+std::uint64_t variables_of(const Index& index) {
+  std::uint64_t set = 0;
+  for (const Index::Term& term : index.terms()) {
+    const bool is_variable = term.atom->kind == Index::Atom::Kind::variable;
+    if (is_variable && term.atom->id >= max_variables) fail("a definition has more than {} indices", max_variables);
+    set |= is_variable ? std::uint64_t{1} << term.atom->id : variables_of(term.atom->dividend);
+  }
+  return set;
+}
+
+Scalar finish(Scalar::Node node) {
+  Hasher hasher;
+  hasher << node.op << node.dtype;
+  std::visit(Overloaded{[&](double x) { hasher << std::bit_cast<std::uint64_t>(x); },
+                        [&](std::complex<double> z) {
+                          hasher << std::bit_cast<std::uint64_t>(z.real()) << std::bit_cast<std::uint64_t>(z.imag());
+                        },
+                        [&](auto integer) { hasher << integer; }},
+             node.value);
+  if (node.tensor) hasher << node.tensor->digest();
+  for (const Scalar& operand : node.operands) {
+    hasher << operand.digest();
+    node.variables |= operand.variables();
+  }
+  for (const Index& index : node.indices) {
+    hasher << index.digest();
+    node.variables |= variables_of(index);
+  }
+  node.digest = hasher.digest();
+  return Scalar(std::make_shared<const Scalar::Node>(std::move(node)));
+}
+
+void require(bool well_typed, Op op, std::initializer_list<DType> operands) {
+  if (well_typed) return;
+  std::string types;
+  for (const DType dtype : operands) types += fmt::format(" {}", name_of(dtype));
+  bug("'{}' does not take{}", name_of(op), types);
+}
+
+void require_rank(const Definition& tensor, std::size_t subscripts) {
+  if (subscripts != tensor.shape().size()) {
+    bug("'{}' has rank {} and {} subscripts", tensor.name(), tensor.rank(), subscripts);
+  }
+}
+
+}  // namespace
+
+Op Scalar::op() const { return node_->op; }
+DType Scalar::dtype() const { return node_->dtype; }
+const std::vector<Scalar>& Scalar::operands() const { return node_->operands; }
+const Number& Scalar::value() const { return node_->value; }
+const Index& Scalar::index() const { return node_->indices.front(); }
+const Definition& Scalar::tensor() const { return node_->tensor.value(); }
+const std::vector<Index>& Scalar::subscripts() const { return node_->indices; }
+std::uint64_t Scalar::variables() const { return node_->variables; }
+const Digest& Scalar::digest() const { return node_->digest; }
+
+Definition::Definition(Node node) {
+  if (node.shape.size() + node.reduced.size() > max_variables) {
+    fail("'{}' has more than {} indices", node.name, max_variables);
+  }
+  element_count(node.shape);  // Throws if it is too large.
+  Hasher hasher;
+  hasher << node.kind << node.dtype << node.combiner << node.position << node.shape.size();
+  for (const std::int64_t extent : node.shape) hasher << extent;
+  for (const std::int64_t extent : node.reduced) hasher << extent;
+  if (node.body) hasher << node.body->digest();
+  node.digest = hasher.digest();
+  node_ = std::make_shared<const Node>(std::move(node));
+}
+
+Definition Definition::input(std::string name, int position, DType dtype, Shape shape) {
+  return Definition(
+      {.kind = Kind::input, .name = std::move(name), .dtype = dtype, .shape = std::move(shape), .position = position});
+}
+
+Definition Definition::map(std::string name, Shape shape, Scalar body) {
+  const DType dtype = body.dtype();
+  return Definition({Kind::map, std::move(name), dtype, std::move(shape), std::move(body)});
+}
+
+Definition Definition::reduce(std::string name, Shape shape, Op combiner, Shape reduced, Scalar body) {
+  const DType dtype = body.dtype();
+  require(accepts(combiner, dtype), combiner, {dtype});
+  return Definition(
+      {Kind::reduce, std::move(name), dtype, std::move(shape), std::move(body), combiner, std::move(reduced)});
+}
+
+Definition Definition::scan(std::string name, Shape shape, int axis, Scalar body) {
+  const DType dtype = body.dtype();
+  require(accepts(Op::add, dtype), Op::add, {dtype});
+  return Definition({Kind::scan, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, axis});
+}
+
+Definition Definition::renamed(std::string name) const {
+  Node node = *node_;
+  node.name = std::move(name);
+  return Definition(std::move(node));
+}
+
+Definition Definition::with_body(Scalar body) const {
+  if (body == node_->body) return *this;
+  Node node = *node_;
+  node.dtype = body.dtype();
+  node.body = std::move(body);
+  return Definition(std::move(node));
+}
+
+Definition::Kind Definition::kind() const { return node_->kind; }
+const std::string& Definition::name() const { return node_->name; }
+DType Definition::dtype() const { return node_->dtype; }
+const Shape& Definition::shape() const { return node_->shape; }
+int Definition::position() const { return node_->position; }
+const Scalar& Definition::body() const { return node_->body.value(); }
+Op Definition::combiner() const { return node_->combiner; }
+int Definition::scan_axis() const { return node_->position; }
+const Shape& Definition::reduced() const { return node_->reduced; }
+const Digest& Definition::digest() const { return node_->digest; }
+
+Shape Definition::domain() const {
+  Shape extents = shape();
+  extents.insert(extents.end(), reduced().begin(), reduced().end());
+  return extents;
+}
+
+Scalar constant(const Number& value, DType dtype) {
+  return finish({.op = Op::constant, .dtype = dtype, .value = convert(value, dtype)});
+}
+
+Scalar zero(DType dtype) { return constant(false, dtype); }
+Scalar index_value(const Index& index) { return finish({.op = Op::index, .dtype = DType::i64, .indices = {index}}); }
+
+Scalar inequality(const Index& index) {
+  return finish({.op = Op::inequality, .dtype = DType::boolean, .indices = {index}});
+}
+
+Scalar at_most(const Index& a, const Index& b) { return inequality(b - a); }
+Scalar same(const Index& a, const Index& b) { return binary(Op::bit_and, at_most(a, b), at_most(b, a)); }
+
+Scalar load(const Definition& tensor, std::vector<Index> subscripts) {
+  require_rank(tensor, subscripts.size());
+  return finish({.op = Op::load, .dtype = tensor.dtype(), .indices = std::move(subscripts), .tensor = tensor});
+}
+
+Scalar gather(const Definition& tensor, std::vector<Scalar> subscripts) {
+  require_rank(tensor, subscripts.size());
+  for (const Scalar& subscript : subscripts) require(subscript.dtype() == DType::i64, Op::gather, {subscript.dtype()});
+  return finish({.op = Op::gather, .dtype = tensor.dtype(), .operands = std::move(subscripts), .tensor = tensor});
+}
+
+Scalar cast(const Scalar& operand, DType dtype) {
+  return operand.dtype() == dtype ? operand : finish({Op::cast, dtype, {operand}});
+}
+
+Scalar select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise) {
+  require(condition.dtype() == DType::boolean && chosen.dtype() == otherwise.dtype(), Op::select,
+          {condition.dtype(), chosen.dtype(), otherwise.dtype()});
+  return finish({Op::select, chosen.dtype(), {condition, chosen, otherwise}});
+}
+
+Scalar unary(Op op, const Scalar& operand) {
+  require(is_unary(op) && accepts(op, operand.dtype()), op, {operand.dtype()});
+  return finish({op, result_type(op, operand.dtype()), {operand}});
+}
+
+Scalar binary(Op op, const Scalar& a, const Scalar& b) {
+  require(is_binary(op) && a.dtype() == b.dtype() && accepts(op, a.dtype()), op, {a.dtype(), b.dtype()});
+  return finish({op, result_type(op, a.dtype()), {a, b}});
+}
+
+Scalar with_operands(const Scalar& scalar, std::vector<Scalar> operands) {
+  if (operands == scalar.operands()) return scalar;
+  switch (scalar.op()) {
+    case Op::gather: return gather(scalar.tensor(), std::move(operands));
+    case Op::cast: return cast(operands[0], scalar.dtype());
+    case Op::select: return select(operands[0], operands[1], operands[2]);
+    default:
+      return is_unary(scalar.op()) ? unary(scalar.op(), operands[0]) : binary(scalar.op(), operands[0], operands[1]);
+  }
+}
+
+}  // namespace tensorc::ir
