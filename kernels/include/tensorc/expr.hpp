@@ -1,0 +1,92 @@
+#pragma once
+
+#include <complex>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "tensorc/descriptor.hpp"
+
+namespace tensorc {
+
+/// Python's `start:stop:step`.
+struct Slice {
+  std::optional<std::int64_t> start = std::nullopt;
+  std::optional<std::int64_t> stop = std::nullopt;
+  std::int64_t step = 1;
+};
+
+/// Python's `None` and `...` in a subscript.
+struct NewAxis {};
+struct Ellipsis {};
+
+using Subscript = std::variant<std::int64_t, Slice, NewAxis, Ellipsis>;
+
+/// A tensor in a program that is being traced: it has a type and a shape, and no values yet.
+/// It is immutable and cheap to copy. Operators broadcast and promote as in NumPy 2, and throw `Error` on a fault.
+class TENSORC_API Expr {
+ public:
+  /// A number is a literal of rank 0. Whatever its C++ type, it takes the type of the tensor that it meets.
+  // NOLINTBEGIN(*-explicit-*)
+  template <std::same_as<bool> Bool>
+  Expr(Bool value) : Expr(literal(value)) {}
+  template <std::signed_integral Integer>
+  Expr(Integer value) : Expr(literal(static_cast<std::int64_t>(value))) {}
+  template <std::unsigned_integral Integer>
+    requires(!std::same_as<Integer, bool>)
+  Expr(Integer value) : Expr(literal(static_cast<std::uint64_t>(value))) {}
+  template <std::floating_point Float>
+  Expr(Float value) : Expr(literal(static_cast<double>(value))) {}
+  template <std::floating_point Float>
+  Expr(std::complex<Float> value) : Expr(literal(std::complex<double>(value))) {}
+  // NOLINTEND(*-explicit-*)
+
+  /// For a literal, the type that it has if it meets no tensor.
+  DType dtype() const;
+  const Shape& shape() const;
+  int rank() const { return static_cast<int>(shape().size()); }
+
+  /// All axes reversed; the last two swapped; the last two swapped and the elements conjugated.
+  Expr T() const;
+  Expr mT() const;
+  Expr mH() const;
+
+  /// `a[{Ellipsis{}, Slice{1}, 0}]` is Python's `a[..., 1:, 0]`.
+  Expr operator[](const std::vector<Subscript>& subscripts) const;
+  Expr operator[](std::initializer_list<Subscript> subscripts) const { return (*this)[std::vector(subscripts)]; }
+  Expr operator[](const Subscript& subscript) const { return (*this)[{subscript}]; }
+
+  friend TENSORC_API Expr operator+(const Expr& a);
+  friend TENSORC_API Expr operator-(const Expr& a);
+  friend TENSORC_API Expr operator~(const Expr& a);
+  friend TENSORC_API Expr operator+(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator-(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator*(const Expr& a, const Expr& b);
+  /// As in Python, `/` of integers is a float, and `%` has the divisor's sign.
+  friend TENSORC_API Expr operator/(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator%(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator&(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator|(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator==(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator!=(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator<(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator<=(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator>(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator>=(const Expr& a, const Expr& b);
+
+  /// Opaque outside the library.
+  struct Node;
+  explicit Expr(Node node);
+  const Node& node() const { return *node_; }
+
+ private:
+  static Expr literal(const std::variant<bool, std::int64_t, std::uint64_t, double, std::complex<double>>& value);
+
+  std::shared_ptr<const Node> node_;
+};
+
+}  // namespace tensorc

@@ -1,0 +1,144 @@
+#pragma once
+
+// The ops of the language, on traced tensors. They follow NumPy 2 unless noted: negative axes count from the end,
+// operands broadcast, and types promote. A fault throws an `Error` that names the op and quotes the shapes.
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tensorc/expr.hpp"
+
+namespace tensorc {
+
+/// One axis, several, or by default all.
+struct Axes {
+  Axes() = default;
+  // NOLINTBEGIN(*-explicit-*)
+  Axes(int axis) : listed(std::in_place, 1, axis) {}
+  Axes(std::initializer_list<int> axes) : listed(axes) {}
+  Axes(std::vector<int> axes) : listed(std::move(axes)) {}
+  // NOLINTEND(*-explicit-*)
+
+  std::optional<std::vector<int>> listed;
+};
+
+// Triangles
+
+/// Keeps the elements on and below, or on and above, diagonal `k`. `axes` are the row axis and the column axis.
+TENSORC_API Expr tril(const Expr& a, std::int64_t k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
+TENSORC_API Expr triu(const Expr& a, std::int64_t k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
+/// One triangle and its mirror image. The other triangle is not read.
+TENSORC_API Expr symmetric(const Expr& a, bool lower = true);
+
+// Diagonals
+
+/// The two axes go, and the diagonal becomes the last axis.
+TENSORC_API Expr diagonal(const Expr& a, std::int64_t offset = 0, int axis1 = -2, int axis2 = -1);
+/// The last axis of `v` becomes a diagonal of the result's `axis1` and `axis2`, as in PyTorch.
+TENSORC_API Expr diag_embed(const Expr& v, std::int64_t offset = 0, int axis1 = -2, int axis2 = -1);
+TENSORC_API Expr trace(const Expr& a, std::int64_t offset = 0, int axis1 = -2, int axis2 = -1);
+TENSORC_API Expr eye(std::int64_t n, std::optional<std::int64_t> m = std::nullopt, std::int64_t k = 0,
+                     DType dtype = DType::f64);
+/// Axis `b` goes, and the diagonal stays in the place of axis `a`. Their extents must match.
+TENSORC_API Expr extract_diagonal(const Expr& x, int a, int b);
+/// Adds an axis at position `b` of the result, tied to axis `a` of `x`.
+TENSORC_API Expr embed_diagonal(const Expr& x, int a, int b);
+
+// Products
+
+struct GemmOptions {
+  Expr alpha = 1;  ///< A number or a tensor of rank 0, as is `beta`.
+  Expr beta = 0;
+  bool trans_a = false;
+  bool trans_b = false;
+  bool conj_a = false;
+  bool conj_b = false;
+  bool conj_c = false;
+};
+
+TENSORC_API Expr matmul(const Expr& a, const Expr& b);
+TENSORC_API Expr einsum(std::string_view subscripts, const std::vector<Expr>& operands);
+/// Sums over the last `axes` axes of `a` and the first of `b`, or over the listed pairs of axes.
+TENSORC_API Expr tensordot(const Expr& a, const Expr& b, int axes = 2);
+TENSORC_API Expr tensordot(const Expr& a, const Expr& b, const std::vector<int>& axes_a,
+                           const std::vector<int>& axes_b);
+TENSORC_API Expr outer(const Expr& a, const Expr& b);
+/// alpha * op(a) @ op(b) + beta * op(c). Where beta is 0, `c` is not read.
+TENSORC_API Expr gemm(const Expr& a, const Expr& b, const std::optional<Expr>& c = std::nullopt,
+                      const GemmOptions& options = {});
+
+// Shapes
+
+/// By default, reverses the axes.
+TENSORC_API Expr transpose(const Expr& a, const Axes& axes = {});
+/// One extent may be -1, for what is left.
+TENSORC_API Expr reshape(const Expr& a, const Shape& shape);
+TENSORC_API Expr broadcast_to(const Expr& a, const Shape& shape);
+TENSORC_API Expr flip(const Expr& a, const Axes& axis = {});
+/// With no axis, joins the flattened tensors.
+TENSORC_API Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis = 0);
+/// Widths and values are (before, after) for each axis, or one such pair for all axes.
+TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
+                     const std::vector<std::pair<Expr, Expr>>& constant_values = {{0, 0}});
+
+// Elementwise
+
+/// A float becomes an integer by truncation, saturating at the type's limits; NaN becomes 0.
+TENSORC_API Expr astype(const Expr& x, DType dtype);
+/// The side not chosen has no effect, even if it is NaN.
+TENSORC_API Expr where(const Expr& condition, const Expr& x, const Expr& y);
+/// The language's `**` and `//`.
+TENSORC_API Expr pow(const Expr& x, const Expr& y);
+TENSORC_API Expr floor_divide(const Expr& x, const Expr& y);
+TENSORC_API Expr minimum(const Expr& x, const Expr& y);
+TENSORC_API Expr maximum(const Expr& x, const Expr& y);
+TENSORC_API Expr abs(const Expr& x);
+TENSORC_API Expr sign(const Expr& x);
+TENSORC_API Expr sqrt(const Expr& x);
+TENSORC_API Expr rsqrt(const Expr& x);
+TENSORC_API Expr exp(const Expr& x);
+TENSORC_API Expr expm1(const Expr& x);
+TENSORC_API Expr log(const Expr& x);
+TENSORC_API Expr log1p(const Expr& x);
+TENSORC_API Expr sin(const Expr& x);
+TENSORC_API Expr cos(const Expr& x);
+TENSORC_API Expr tanh(const Expr& x);
+TENSORC_API Expr erf(const Expr& x);
+TENSORC_API Expr sigmoid(const Expr& x);
+TENSORC_API Expr floor(const Expr& x);
+TENSORC_API Expr ceil(const Expr& x);
+TENSORC_API Expr isnan(const Expr& x);
+TENSORC_API Expr conj(const Expr& x);
+TENSORC_API Expr real(const Expr& x);
+TENSORC_API Expr imag(const Expr& x);
+
+// Reductions
+
+TENSORC_API Expr sum(const Expr& a, const Axes& axis = {}, bool keepdims = false);
+TENSORC_API Expr prod(const Expr& a, const Axes& axis = {}, bool keepdims = false);
+TENSORC_API Expr max(const Expr& a, const Axes& axis = {}, bool keepdims = false);
+TENSORC_API Expr min(const Expr& a, const Axes& axis = {}, bool keepdims = false);
+TENSORC_API Expr mean(const Expr& a, const Axes& axis = {}, bool keepdims = false);
+/// With no axis, runs over the flattened tensor.
+TENSORC_API Expr cumsum(const Expr& a, std::optional<int> axis = std::nullopt);
+/// A row of only -inf gives NaN.
+TENSORC_API Expr softmax(const Expr& a, const Axes& axis = -1);
+
+// The catalogue
+
+struct OpInfo {
+  std::string name;
+  std::string family;
+  std::string signature;  ///< As a program would call it: "tril(A, k=0, fill=0, axes=(-2, -1))".
+  std::string summary;
+};
+
+/// Every op that a program can call by name, family by family.
+TENSORC_API std::vector<OpInfo> list_ops();
+
+}  // namespace tensorc
