@@ -1,0 +1,76 @@
+#include "ir/tensor/verify.hpp"
+
+#include <cstddef>
+#include <utility>
+
+#include "ir/fail.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/print.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::ir {
+namespace {
+
+void verify_input(const Definition& input, const Program& program) {
+  const int position = input.position();
+  if (position < 0 || std::cmp_greater_equal(position, program.inputs.size()) || program.inputs[position] != input) {
+    bug("{} is not the program's input {}", input.name(), position);
+  }
+}
+
+void verify_variables(const Index& index, const Definition& tensor, const Shape& domain) {
+  for (const Index::Term& term : index.terms()) {
+    const Index::Atom& atom = *term.atom;
+    if (atom.kind != Index::Atom::Kind::variable) {
+      verify_variables(atom.dividend, tensor, domain);
+    } else if (atom.id < 0 || std::cmp_greater_equal(atom.id, domain.size())) {
+      bug("{} has {} variables, but uses variable {}", tensor.name(), domain.size(), atom.id);
+    } else if (atom.range != Interval{0, domain[atom.id] - 1}) {
+      bug("variable {} of {} has extent {}, but is used as if it ran from {} to {}", atom.id, tensor.name(),
+          domain[atom.id], atom.range.lo, atom.range.hi);
+    }
+  }
+}
+
+/// Facts may hold points at which the load is not chosen, so only a load that leaves at all of them is surely wrong.
+void verify_read(const Scalar& read, const Facts& facts, const Definition& reader) {
+  if (read.op() != Op::load || facts.impossible()) return;
+  const Shape& shape = read.tensor().shape();
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Index& subscript = read.subscripts()[axis];
+    if (facts.proves(-subscript - 1) || facts.proves(subscript - shape[axis])) {
+      bug("in {}, {} leaves axis {} of shape {}", reader.name(), to_string(read), axis, to_string(shape));
+    }
+  }
+}
+
+void verify_body(const Definition& tensor) {
+  const Shape domain = tensor.domain();
+  for (const Scalar& node : nodes_of(tensor.body())) {
+    if (node.op() == Op::index || node.op() == Op::inequality) verify_variables(node.index(), tensor, domain);
+    if (node.op() != Op::load) continue;
+    for (const Index& subscript : node.subscripts()) verify_variables(subscript, tensor, domain);
+  }
+  for_each_read(tensor.body(), Facts(Zone(domain)),
+                [&](const Scalar& read, const Facts& facts) { verify_read(read, facts, tensor); });
+}
+
+}  // namespace
+
+void verify(const Program& program) {
+  for (std::size_t n = 0; n < program.inputs.size(); ++n) {
+    const Definition& input = program.inputs[n];
+    if (input.kind() != Definition::Kind::input || std::cmp_not_equal(input.position(), n)) {
+      bug("{} is listed as input {}, which it is not", input.name(), n);
+    }
+  }
+  for (const Definition& tensor : definitions_of(program.outputs)) {
+    if (tensor.kind() == Definition::Kind::input) {
+      verify_input(tensor, program);
+    } else {
+      verify_body(tensor);
+    }
+  }
+}
+
+}  // namespace tensorc::ir
