@@ -1,0 +1,290 @@
+#include "ir/loop/simulate.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "ir/fail.hpp"
+#include "ir/loop/lanes.hpp"
+#include "ir/loop/simulated_memory.hpp"
+#include "ir/overloaded.hpp"
+
+namespace tensorc::ir::loop {
+namespace {
+
+/// Statements are flattened to instructions, so that a thread's whole state is its registers and one position.
+struct Instruction {
+  enum class Kind : std::uint8_t {
+    define,
+    assign,
+    store,
+    enter_loop,
+    repeat_loop,
+    branch,
+    jump,
+    exchange,
+    barrier,
+    stop
+  };
+
+  Kind kind;
+  const Statement* statement = nullptr;
+  std::size_t target = 0;             ///< Where it may jump.
+  LaneFunction arithmetic = nullptr;  ///< On the operands, or on a loop's counter.
+
+  template <typename Node>
+  const Node& as() const {
+    return std::get<Node>(statement->node);
+  }
+};
+
+using Kind = Instruction::Kind;
+
+void flatten(const Kernel& kernel, const Statements& statements, std::vector<Instruction>& code) {
+  for (const Statement& statement : statements) {
+    const auto emit = [&](Kind kind, LaneFunction arithmetic = nullptr) {
+      code.push_back({kind, &statement, 0, arithmetic});
+      return code.size() - 1;
+    };
+    const auto arithmetic_on = [&](ValueId id) { return arithmetic_of(kernel.values[id].type.element); };
+    std::visit(Overloaded{
+                   [&](const Define& define) {
+                     const Value& value = kernel.values[define.value];
+                     emit(value.opcode == Opcode::exchange ? Kind::exchange : Kind::define,
+                          value.opcode >= Opcode::neg ? arithmetic_on(value.operands[0]) : nullptr);
+                   },
+                   [&](const Assign&) { emit(Kind::assign); },
+                   [&](const Store&) { emit(Kind::store); },
+                   [&](const Barrier&) { emit(Kind::barrier); },
+                   [&](const Loop& loop) {
+                     const std::size_t enter = emit(Kind::enter_loop, arithmetic_on(loop.counter));
+                     flatten(kernel, loop.body, code);
+                     emit(Kind::repeat_loop, arithmetic_on(loop.counter));
+                     code.back().target = enter + 1;
+                     code[enter].target = code.size();
+                   },
+                   [&](const If& branch) {
+                     const std::size_t test = emit(Kind::branch);
+                     flatten(kernel, branch.then, code);
+                     const std::size_t skip = emit(Kind::jump);
+                     code[test].target = code.size();
+                     flatten(kernel, branch.otherwise, code);
+                     code[skip].target = code.size();
+                   },
+               },
+               statement.node);
+  }
+}
+
+Lane lane_of(const Number& number, DType element) {
+  Lane lane = 0;
+  write_element(element, &lane, number);
+  return lane;
+}
+
+class Simulator {
+ public:
+  Simulator(const Kernel& kernel, SimulatedMemory& memory, std::span<const std::int64_t> sizes)
+      : kernel_(kernel), memory_(memory), threads_(kernel.threads) {
+    flatten(kernel, kernel.body, code_);
+    code_.push_back({Kind::stop});
+
+    std::vector<Lane> registers;
+    for (const Value& value : kernel.values) {
+      value_slots_.push_back(registers.size());
+      registers.insert(registers.end(), value.type.lanes, initial_lane(value, sizes));
+    }
+    for (const Type& variable : kernel.variables) {
+      variable_slots_.push_back(registers.size());
+      registers.resize(registers.size() + variable.lanes);
+    }
+    for (int number = 0; number < kernel.threads; ++number) threads_[number] = {number, 0, registers};
+  }
+
+  void run_block(std::int32_t block) {
+    block_ = block;
+    memory_.start_block();
+    for (Thread& thread : threads_) thread.position = 0;
+    while (true) {
+      for (std::size_t first = 0; first < threads_.size(); first += subgroup_size) {
+        run_subgroup(std::span(threads_).subspan(first, std::min<std::size_t>(subgroup_size, threads_.size() - first)));
+      }
+      if (meeting_of(threads_).kind == Kind::stop) return;
+      memory_.pass_barrier();
+      for (Thread& thread : threads_) ++thread.position;
+    }
+  }
+
+ private:
+  struct Thread {
+    int number = 0;
+    std::size_t position = 0;
+    std::vector<Lane> registers;
+  };
+
+  /// Constants and sizes are the same throughout a launch, so they are set only once.
+  static Lane initial_lane(const Value& value, std::span<const std::int64_t> sizes) {
+    if (value.opcode == Opcode::constant) return lane_of(value.constant, value.type.element);
+    return value.opcode == Opcode::size ? lane_of(sizes[value.target], value.type.element) : 0;
+  }
+
+  Lane* lanes(Thread& thread, ValueId id) const { return thread.registers.data() + value_slots_[id]; }
+  Lane* variable(Thread& thread, VariableId id) const { return thread.registers.data() + variable_slots_[id]; }
+  Type type_of(ValueId id) const { return kernel_.values[id].type; }
+
+  /// The instruction at which these threads all wait.
+  const Instruction& meeting_of(std::span<const Thread> threads) const {
+    for (const Thread& thread : threads) {
+      if (thread.position != threads[0].position) {
+        bug("threads {} and {} do not reach the same barrier or exchange", threads[0].number, thread.number);
+      }
+    }
+    return code_[threads[0].position];
+  }
+
+  /// Runs a subgroup to its next barrier, or its end.
+  void run_subgroup(std::span<Thread> subgroup) {
+    while (true) {
+      for (Thread& thread : subgroup) run_thread(thread);
+      const Instruction& meeting = meeting_of(subgroup);
+      if (meeting.kind != Kind::exchange) return;
+      const ValueId id = meeting.as<Define>().value;
+      const Value& value = kernel_.values[id];
+      for (Thread& thread : subgroup) {
+        const auto source = from_lane<std::int32_t>(*lanes(thread, value.operands[1]));
+        if (source < 0 || source >= std::ssize(subgroup)) bug("v{} exchanges with thread {} of a subgroup", id, source);
+        std::copy_n(lanes(subgroup[source], value.operands[0]), value.type.lanes, lanes(thread, id));
+        ++thread.position;
+      }
+    }
+  }
+
+  /// Runs a thread until it must wait for others.
+  void run_thread(Thread& thread) {
+    while (true) {
+      const Instruction& instruction = code_[thread.position];
+      bool jumps = false;
+      switch (instruction.kind) {
+        case Kind::define: define(thread, instruction.as<Define>().value, instruction.arithmetic); break;
+        case Kind::assign: {
+          const auto& assign = instruction.as<Assign>();
+          std::copy_n(lanes(thread, assign.value), type_of(assign.value).lanes, variable(thread, assign.variable));
+          break;
+        }
+        case Kind::store: transfer(thread, instruction.as<Store>().access, instruction.as<Store>().value, true); break;
+        case Kind::enter_loop: jumps = !count(thread, instruction); break;
+        case Kind::repeat_loop: jumps = count(thread, instruction); break;
+        case Kind::branch: jumps = !from_lane<bool>(*lanes(thread, instruction.as<If>().condition)); break;
+        case Kind::jump: jumps = true; break;
+        case Kind::exchange:
+        case Kind::barrier:
+        case Kind::stop: return;
+      }
+      thread.position = jumps ? instruction.target : thread.position + 1;
+    }
+  }
+
+  /// Sets a loop's counter, and returns whether the body is to run.
+  bool count(Thread& thread, const Instruction& instruction) const {
+    const auto& loop = instruction.as<Loop>();
+    const auto less = [&](Lane a, Lane b) { return from_lane<bool>(instruction.arithmetic(Opcode::less, a, b, 0)); };
+    const bool repeats = instruction.kind == Kind::repeat_loop;
+    const Lane next = *lanes(thread, repeats ? loop.next : loop.begin);
+    Lane& counter = *lanes(thread, loop.counter);
+    if (repeats && !less(counter, next)) bug("the loop over v{} does not advance", loop.counter);
+    counter = next;
+    return less(counter, *lanes(thread, loop.end));
+  }
+
+  void define(Thread& thread, ValueId id, LaneFunction arithmetic) {
+    const Value& value = kernel_.values[id];
+    Lane* const result = lanes(thread, id);
+    const auto operand = [&](std::size_t n) {
+      return lanes(thread, value.operands[std::min(n, value.operands.size() - 1)]);
+    };
+    const auto fill = [&](const auto& lane_at) {
+      for (int lane = 0; lane < value.type.lanes; ++lane) result[lane] = lane_at(lane);
+    };
+    switch (value.opcode) {
+      case Opcode::constant:
+      case Opcode::size: break;
+      case Opcode::block: *result = to_lane(block_); break;
+      case Opcode::thread: *result = to_lane<std::int32_t>(thread.number); break;
+      case Opcode::read: std::copy_n(variable(thread, value.target), value.type.lanes, result); break;
+      case Opcode::load: transfer(thread, value.access, id, false); break;
+      case Opcode::shuffle: {
+        const int width = type_of(value.operands[0]).lanes;
+        fill([&](int lane) { return operand(value.picks[lane] / width)[value.picks[lane] % width]; });
+        break;
+      }
+      case Opcode::any:
+        *result = to_lane(std::any_of(operand(0), operand(0) + type_of(value.operands[0]).lanes, from_lane<bool>));
+        break;
+      case Opcode::cast: {
+        const DType from = type_of(value.operands[0]).element;
+        fill([&](int lane) { return lane_of(read_element(from, operand(0) + lane), value.type.element); });
+        break;
+      }
+      case Opcode::bitcast: std::copy_n(operand(0), value.type.lanes, result); break;
+      case Opcode::select:
+        fill([&](int lane) { return operand(from_lane<bool>(operand(0)[lane]) ? 1 : 2)[lane]; });
+        break;
+      default:
+        fill([&, a = operand(0), b = operand(1), c = operand(2)](int lane) {
+          return arithmetic(value.opcode, a[lane], b[lane], c[lane]);
+        });
+    }
+  }
+
+  /// Loads or stores the value `id`.
+  void transfer(Thread& thread, const Access& access, ValueId id, bool is_write) {
+    const Type type = type_of(id);
+    const Type offset_type = type_of(access.offset);
+    const bool is_scattered = offset_type.lanes > 1;
+    const int bytes = size_of(type.element);
+    for (int lane = 0; lane < type.lanes; ++lane) {
+      Lane& data = lanes(thread, id)[lane];
+      if (!is_write) data = 0;
+      if (access.mask != no_value &&
+          !from_lane<bool>(lanes(thread, access.mask)[type_of(access.mask).lanes > 1 ? lane : 0]))
+        continue;
+
+      const Lane given = lanes(thread, access.offset)[is_scattered ? lane : 0];
+      const std::int64_t offset =
+          offset_type.element == DType::i32 ? from_lane<std::int32_t>(given) : from_lane<std::int64_t>(given);
+      std::byte* const address =
+          memory_.touch(access.buffer, is_scattered ? offset : offset + lane, thread.number, is_write);
+      memory_.check_alignment(access.buffer, offset, access.alignment);
+      if (is_write) {
+        std::memcpy(address, &data, bytes);
+      } else {
+        std::memcpy(&data, address, bytes);
+      }
+    }
+  }
+
+  const Kernel& kernel_;
+  SimulatedMemory& memory_;
+  std::vector<Instruction> code_;
+  std::vector<std::size_t> value_slots_;  ///< Where each starts among a thread's registers.
+  std::vector<std::size_t> variable_slots_;
+  std::vector<Thread> threads_;
+  std::int32_t block_ = 0;
+};
+
+}  // namespace
+
+void simulate(const Kernel& kernel, std::span<const SimulatedArgument> arguments, std::span<const std::int64_t> sizes,
+              std::int64_t blocks, const AccessObserver& observer) {
+  if (sizes.size() != kernel.sizes.size()) bug("a kernel of {} sizes is given {}", kernel.sizes.size(), sizes.size());
+  for (std::size_t n = 0; n < sizes.size(); ++n) {
+    if (convert(sizes[n], kernel.sizes[n]) != Number(sizes[n]))
+      bug("size {} is {}, which its type cannot hold", n, sizes[n]);
+  }
+  SimulatedMemory memory(kernel, arguments, observer);
+  Simulator simulator(kernel, memory, sizes);
+  // Last block first, so that a kernel that counts on the natural order goes wrong.
+  for (std::int64_t block = blocks - 1; block >= 0; --block) simulator.run_block(static_cast<std::int32_t>(block));
+}
+
+}  // namespace tensorc::ir::loop

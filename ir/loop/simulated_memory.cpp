@@ -1,0 +1,80 @@
+#include "ir/loop/simulated_memory.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/fail.hpp"
+
+namespace tensorc::ir::loop {
+
+SimulatedMemory::SimulatedMemory(const Kernel& kernel, std::span<const SimulatedArgument> arguments,
+                                 const AccessObserver& observer)
+    : observer_(observer) {
+  const auto expected = std::ranges::count(kernel.buffers, Buffer::Space::argument, &Buffer::space);
+  if (std::cmp_not_equal(expected, arguments.size()))
+    bug("a kernel of {} arguments is given {}", expected, arguments.size());
+  auto argument = arguments.begin();
+  for (const Buffer& buffer : kernel.buffers) {
+    Region& region = regions_.emplace_back(Region{&buffer, size_of(buffer.element)});
+    if (buffer.space == Buffer::Space::argument) {
+      region.argument = *argument++;
+      continue;
+    }
+    const std::int64_t elements = buffer.size * (buffer.space == Buffer::Space::local ? kernel.threads : 1);
+    region.bytes.resize(elements * region.element_bytes);
+    region.histories.resize(elements);
+  }
+}
+
+void SimulatedMemory::check_alignment(BufferId buffer, std::int64_t offset, int alignment) const {
+  const Region& region = regions_[buffer];
+  // The kernel's own buffers are taken to be no better aligned than they promise.
+  std::uintptr_t base = region.buffer->space == Buffer::Space::shared ? 16 : 64;
+  if (region.buffer->space == Buffer::Space::argument) base = reinterpret_cast<std::uintptr_t>(region.argument.data);
+  if ((base + offset * region.element_bytes) % alignment != 0) {
+    bug("{}[{}] is not aligned to {} bytes", region.buffer->name, offset, alignment);
+  }
+}
+
+std::byte* SimulatedMemory::touch(BufferId buffer, std::int64_t offset, int thread, bool is_write) {
+  Region& region = regions_[buffer];
+  const std::int64_t size = region.element_bytes;
+  const char* const verb = is_write ? "writes" : "reads";
+  if (region.buffer->space == Buffer::Space::argument) {
+    const Interval reach = region.argument.reach;
+    std::int64_t first = 0;
+    if (__builtin_mul_overflow(offset, size, &first) || first < reach.lo || first > reach.hi - size + 1) {
+      bug("thread {} {} {}[{}], outside bytes {} to {}", thread, verb, region.buffer->name, offset, reach.lo, reach.hi);
+    }
+    if (observer_) observer_(region.argument.data + first, static_cast<int>(size), is_write);
+    return region.argument.data + first;
+  }
+  if (offset < 0 || offset >= region.buffer->size) {
+    bug("thread {} {} {}[{}], outside its {} elements", thread, verb, region.buffer->name, offset, region.buffer->size);
+  }
+  const std::int64_t element =
+      offset + (region.buffer->space == Buffer::Space::local ? thread * region.buffer->size : 0);
+  record(region, offset, region.histories[element], thread, is_write);
+  return &region.bytes[element * size];
+}
+
+void SimulatedMemory::record(const Region& region, std::int64_t offset, History& history, int thread,
+                             bool is_write) const {
+  const bool other_wrote = history.written_in == phase_ && history.writer != thread;
+  const bool other_read = history.read_in == phase_ && history.reader != thread;
+  if (other_wrote || (is_write && other_read)) {
+    bug("thread {} races with another for {}[{}]", thread, region.buffer->name, offset);
+  }
+  if (is_write) {
+    history.written_in = phase_;
+    history.writer = thread;
+    return;
+  }
+  if (history.written_in < block_start_) {
+    bug("thread {} reads {}[{}], which nothing wrote", thread, region.buffer->name, offset);
+  }
+  history.read_in = phase_;
+  history.reader = other_read ? -1 : thread;
+}
+
+}  // namespace tensorc::ir::loop

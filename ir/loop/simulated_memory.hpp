@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ir/loop/simulate.hpp"
+
+namespace tensorc::ir::loop {
+
+/// A kernel's buffers as one block after another sees them. Each access is checked as `simulate` promises.
+class SimulatedMemory {
+ public:
+  SimulatedMemory(const Kernel& kernel, std::span<const SimulatedArgument> arguments, const AccessObserver& observer);
+
+  /// Makes the content of shared and local buffers undefined.
+  void start_block() { block_start_ = ++phase_; }
+  void pass_barrier() { ++phase_; }
+
+  void check_alignment(BufferId buffer, std::int64_t offset, int alignment) const;
+
+  /// The address of an element that `thread` is about to read or write.
+  std::byte* touch(BufferId buffer, std::int64_t offset, int thread, bool is_write);
+
+ private:
+  /// The last accesses to an element of a shared or local buffer. A phase is the time between two barriers.
+  struct History {
+    std::int64_t written_in = 0;
+    std::int64_t read_in = 0;
+    int writer = 0;
+    int reader = 0;  ///< -1 if there were several in that phase.
+  };
+
+  struct Region {
+    const Buffer* buffer;
+    std::int64_t element_bytes;
+    SimulatedArgument argument{};
+    std::vector<std::byte> bytes{};
+    std::vector<History> histories{};
+  };
+
+  void record(const Region& region, std::int64_t offset, History& history, int thread, bool is_write) const;
+
+  std::vector<Region> regions_;
+  const AccessObserver& observer_;
+  std::int64_t phase_ = 0;
+  std::int64_t block_start_ = 0;
+};
+
+}  // namespace tensorc::ir::loop
