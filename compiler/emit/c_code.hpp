@@ -1,0 +1,38 @@
+#pragma once
+
+// Expressions of a C-like language as text, with no more parentheses than a reader needs.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ir/loop/kernel.hpp"
+
+namespace tensorc::compiler::c {
+
+/// How tightly an expression holds together, loosest first.
+enum class Binding : std::uint8_t { conditional, logical, bitwise, comparison, sum, product, unary, primary };
+
+struct Code {
+  std::string text;
+  Binding binding = Binding::primary;
+};
+
+Code prefix(std::string_view symbol, const Code& operand);
+Code infix(const Code& left, std::string_view symbol, Binding binding, const Code& right);
+Code conditional(const Code& condition, const Code& then, const Code& otherwise);
+Code call(std::string_view function, std::span<const Code> arguments);
+Code call(std::string_view function, const Code& argument);
+
+/// "a, b, c"
+std::string comma_separated(std::span<const Code> items);
+
+/// A decimal number, which may start with a minus sign.
+Code numeral(std::string text);
+
+/// The opcode as C's operator on `operand_type`, if it has one. Promotion and overflow are the caller's concern.
+std::optional<Code> apply_operator(ir::loop::Opcode opcode, DType operand_type, std::span<const Code> operands);
+
+}  // namespace tensorc::compiler::c

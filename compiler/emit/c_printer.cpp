@@ -1,0 +1,187 @@
+#include "compiler/emit/c_printer.hpp"
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "compiler/emit/c_lanes.hpp"
+#include "compiler/emit/c_usage.hpp"
+
+namespace tensorc::compiler::c {
+namespace {
+
+using namespace ir::loop;
+
+/// A longer expression gets a name and a line of its own.
+constexpr std::size_t longest_inlined = 48;
+
+/// Hands out identifiers, each once.
+class Names {
+ public:
+  /// `wanted` itself, if it is free.
+  std::string claim(const std::string& wanted) { return taken_.insert(wanted).second ? wanted : numbered(wanted); }
+
+  std::string numbered(const std::string& stem) {
+    std::string name;
+    do {
+      name = stem + std::to_string(counts_[stem]++);
+    } while (!taken_.insert(name).second);
+    return name;
+  }
+
+ private:
+  std::set<std::string> taken_;
+  std::map<std::string, int> counts_;
+};
+
+class Printer {
+ public:
+  Printer(const Kernel& kernel, Dialect& dialect)
+      : kernel_(split_lanes(kernel, dialect.pack_bytes())),
+        usage_(analyze_usage(kernel_)),
+        dialect_(dialect),
+        code_(kernel_.values.size()),
+        variables_(kernel_.variables.size()) {}
+
+  std::string run(std::string_view name) && {
+    for (Buffer& buffer : kernel_.buffers) buffer.name = names_.claim(buffer.name);
+    while (sizes_.size() < kernel_.sizes.size()) sizes_.push_back(names_.numbered("n"));
+    name_up_front();
+    print(kernel_.body);
+    return dialect_.finish(kernel_, name, sizes_, text_);
+  }
+
+ private:
+  /// Gives their code to the values that hold throughout the kernel, which a loop's head may use before they are
+  /// defined in its body.
+  void name_up_front() {
+    std::map<Opcode, Code> coordinates;
+    for (std::size_t id = 0; id < kernel_.values.size(); ++id) {
+      const Value& value = kernel_.values[id];
+      if (!usage_.values[id].live) continue;
+      if (value.opcode == Opcode::constant) code_[id] = dialect_.constant(value.constant, value.type.element);
+      if (value.opcode == Opcode::size) code_[id] = {sizes_[value.target]};
+      if (value.opcode == Opcode::block || value.opcode == Opcode::thread) {
+        Code& code = coordinates[value.opcode];
+        if (code.text.empty()) {
+          code = bind(value.type, names_.claim(std::string(name_of(value.opcode))), dialect_.coordinate(value.opcode));
+        }
+        code_[id] = code;
+      }
+    }
+  }
+
+  void print(const Statements& statements) {
+    for (const Statement& statement : statements) std::visit([this](const auto& node) { print(node); }, statement.node);
+  }
+
+  void print(const Define& define) {
+    const ValueUsage& usage = usage_.values[define.value];
+    Code& code = code_[define.value];
+    if (!usage.live || !code.text.empty()) return;
+    const Value& value = kernel_.values[define.value];
+    code = expression(value, usage);
+    const bool fits = code.text.size() <= longest_inlined || value.opcode == Opcode::shuffle;
+    if (!usage.inlinable || !fits) code = bind(value.type, names_.numbered("v"), code);
+  }
+
+  void print(const Assign& assign) {
+    if (!usage_.live_variables[assign.variable]) return;
+    std::string& name = variables_[assign.variable];
+    if (assign.declares) {
+      name = names_.numbered("r");
+      line("{};", dialect_.declare_variable(kernel_.variables[assign.variable], name, code_[assign.value]));
+    } else {
+      line("{} = {};", name, code_[assign.value].text);
+    }
+  }
+
+  void print(const Store& store) {
+    const Location to = location(store.access, kernel_.values[store.value].type);
+    line("{};", dialect_.store(to, code_[store.value], store.streaming));
+  }
+
+  void print(const Loop& loop) {
+    const std::string counter = names_.numbered("i");
+    const ValueId step = usage_.values[loop.counter].step;
+    code_[loop.counter] = {counter};
+    line("for ({}; {};{}) {{", dialect_.declare_variable(kernel_.values[loop.counter].type, counter, code_[loop.begin]),
+         infix({counter}, "<", Binding::comparison, code_[loop.end]).text,
+         step == no_value ? "" : fmt::format(" {} += {}", counter, code_[step].text));
+    ++depth_;
+    print(loop.body);
+    if (step == no_value) line("{} = {};", counter, code_[loop.next].text);
+    --depth_;
+    line("}}");
+  }
+
+  void print(const If& branch) {
+    line("if ({}) {{", code_[branch.condition].text);
+    print_indented(branch.then);
+    if (!branch.otherwise.empty()) {
+      line("}} else {{");
+      print_indented(branch.otherwise);
+    }
+    line("}}");
+  }
+
+  void print(const Barrier& /*barrier*/) { line("{};", dialect_.barrier()); }
+
+  void print_indented(const Statements& statements) {
+    ++depth_;
+    print(statements);
+    --depth_;
+  }
+
+  Code expression(const Value& value, const ValueUsage& usage) {
+    std::vector<Code> operands;
+    for (const ValueId operand : value.operands) operands.push_back(code_[operand]);
+    switch (value.opcode) {
+      case Opcode::read: return {variables_[value.target]};
+      case Opcode::load: return dialect_.load(location(value.access, value.type));
+      case Opcode::shuffle:
+        return value.type.lanes == 1 ? dialect_.lane(operands[0], value.picks[0]) : dialect_.pack(value.type, operands);
+      default:
+        return dialect_.operation({.opcode = value.opcode,
+                                   .type = value.type.element,
+                                   .operand_type = kernel_.values[value.operands[0]].type.element,
+                                   .operands = std::move(operands),
+                                   .may_overflow = usage.is_data});
+    }
+  }
+
+  Location location(const Access& access, Type type) const {
+    return {kernel_.buffers[access.buffer], type, code_[access.offset],
+            access.mask == no_value ? std::nullopt : std::optional(code_[access.mask])};
+  }
+
+  Code bind(Type type, std::string name, const Code& value) {
+    line("{};", dialect_.declare_constant(type, name, value));
+    return {std::move(name)};
+  }
+
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    text_.append(2 * depth_, ' ').append(fmt::format(format, std::forward<Args>(args)...)).push_back('\n');
+  }
+
+  Kernel kernel_;
+  Usage usage_;
+  Dialect& dialect_;
+  Names names_;
+  std::vector<Code> code_;  ///< What stands for each value where it is used.
+  std::vector<std::string> variables_;
+  std::vector<std::string> sizes_;
+  std::string text_;
+  std::size_t depth_ = 1;
+};
+
+}  // namespace
+
+std::string print_kernel(const Kernel& kernel, std::string_view name, Dialect& dialect) {
+  return Printer(kernel, dialect).run(name);
+}
+
+}  // namespace tensorc::compiler::c

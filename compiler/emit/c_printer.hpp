@@ -1,0 +1,61 @@
+#pragma once
+
+// One printer for the C-like languages of GPUs. It owns names, statements and what is inlined where; a dialect spells
+// types, operations and accesses.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/emit/c_code.hpp"
+#include "ir/loop/kernel.hpp"
+
+namespace tensorc::compiler::c {
+
+/// An opcode from `exchange` to `mul_add`, on scalars.
+struct Operation {
+  ir::loop::Opcode opcode;
+  DType type;
+  DType operand_type;  ///< Of the first operand.
+  std::vector<Code> operands;
+  bool may_overflow;  ///< False for index arithmetic.
+};
+
+/// An access to one scalar, or one pack (see `split_lanes`).
+struct Location {
+  const ir::loop::Buffer& buffer;
+  ir::loop::Type type;
+  Code offset;
+  std::optional<Code> mask;
+};
+
+/// What differs between languages. Statements come without their semicolon.
+class Dialect {
+ public:
+  virtual ~Dialect() = default;
+
+  /// The widest pack.
+  virtual int pack_bytes() const = 0;
+
+  virtual Code constant(const ir::Number& value, DType type) = 0;
+  virtual Code operation(const Operation& operation) = 0;
+  /// The `block` or `thread` number.
+  virtual Code coordinate(ir::loop::Opcode opcode) = 0;
+  virtual Code pack(ir::loop::Type type, const std::vector<Code>& lanes) = 0;
+  virtual Code lane(const Code& pack, int n) = 0;
+  virtual Code load(const Location& from) = 0;
+
+  virtual std::string store(const Location& to, const Code& value, bool streaming) = 0;
+  virtual std::string barrier() = 0;
+  virtual std::string declare_constant(ir::loop::Type type, std::string_view name, const Code& value) = 0;
+  virtual std::string declare_variable(ir::loop::Type type, std::string_view name, const Code& value) = 0;
+
+  /// The whole source around the kernel's `body`, with whatever the calls above have come to need.
+  virtual std::string finish(const ir::loop::Kernel& kernel, std::string_view name,
+                             const std::vector<std::string>& size_names, std::string_view body) = 0;
+};
+
+std::string print_kernel(const ir::loop::Kernel& kernel, std::string_view name, Dialect& dialect);
+
+}  // namespace tensorc::compiler::c

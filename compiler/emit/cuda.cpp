@@ -1,0 +1,254 @@
+// The CUDA dialect of the C printer. Every expression has exactly the C++ type of its value, so overloads and
+// conversions mean what they appear to.
+
+#include "compiler/emit/cuda.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "compiler/emit/c_printer.hpp"
+#include "compiler/emit/cuda_prelude.hpp"
+#include "compiler/emit/emit.hpp"
+#include "ir/fail.hpp"
+#include "ir/interval.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using namespace ir::loop;
+using c::Binding;
+using c::Code;
+
+constexpr int widest_access = 16;
+constexpr std::int64_t static_shared_limit = std::int64_t{48} * 1024;
+
+std::int64_t padded_bytes(const Buffer& buffer) {
+  return ir::round_up(buffer.size * size_of(buffer.element), widest_access);
+}
+
+/// Whether C++ computes with this type as an int.
+bool is_promoted(DType type) { return size_of(type) < 4; }
+
+bool can_overflow(Opcode opcode) {
+  return opcode == Opcode::neg || opcode == Opcode::add || opcode == Opcode::sub || opcode == Opcode::mul ||
+         opcode == Opcode::shift_left;
+}
+
+/// Whether the access needs one of the prelude's single instructions.
+bool is_wide_and_global(const c::Location& location) {
+  return location.buffer.space == Buffer::Space::argument && location.type.lanes > 1 &&
+         location.type.lanes * size_of(location.type.element) >= 8;
+}
+
+Code address_of(const c::Location& location) {
+  return c::infix({location.buffer.name}, "+", Binding::sum, location.offset);
+}
+
+/// Digits that read back as `value`, even in a compiler that reads an f32 literal by way of f64.
+std::string decimal(double value, DType type) {
+  std::string text = fmt::format("{}", value);
+  if (type == DType::f32) {
+    const std::string shorter = fmt::format("{}", static_cast<float>(value));
+    double read = 0;
+    std::from_chars(shorter.data(), shorter.data() + shorter.size(), read);
+    if (static_cast<float>(read) == static_cast<float>(value)) text = shorter;
+  }
+  if (text.find_first_of(".e") == std::string::npos) text += ".0";
+  return type == DType::f32 ? text + "f" : text;
+}
+
+class CudaDialect final : public c::Dialect {
+ public:
+  explicit CudaDialect(const Target& target) : prelude_(cuda_capability(target)) {}
+
+  int pack_bytes() const override { return widest_access; }
+
+  Code constant(const ir::Number& value, DType type) override {
+    const ir::Number number = ir::convert(value, type);
+    if (type == DType::boolean) return {std::get<bool>(number) ? "true" : "false"};
+    if (ir::is_float(type)) return float_constant(std::get<double>(number), type);
+    if (is_promoted(type)) return c::call(prelude_.type(type), Code{ir::to_string(number, type)});
+    if (ir::is_signed(type)) return signed_constant(std::get<std::int64_t>(number), type);
+    return {fmt::format("{}{}", std::get<std::uint64_t>(number), type == DType::u64 ? "ull" : "u")};
+  }
+
+  Code operation(const c::Operation& operation) override {
+    const auto& [opcode, type, operand_type, operands, may_overflow] = operation;
+    if (opcode == Opcode::cast) return cast(operands[0], operand_type, type);
+    if (opcode == Opcode::bitcast) return c::call(prelude_.bit_cast({type}), operands);
+    if (can_overflow(opcode) && ir::is_integer(type) && (is_promoted(type) || (ir::is_signed(type) && may_overflow))) {
+      return c::call(prelude_.wrapping(opcode, type), operands);
+    }
+    const std::optional<Code> with_operator = c::apply_operator(opcode, operand_type, operands);
+    if (with_operator && (opcode == Opcode::select || type == DType::boolean)) return *with_operator;
+    const Code code = with_operator ? *with_operator : function_call(operation);
+    return is_promoted(type) ? c::call(prelude_.type(type), code) : code;
+  }
+
+  Code coordinate(Opcode opcode) override { return {opcode == Opcode::block ? "blockIdx.x" : "threadIdx.x"}; }
+
+  Code pack(Type type, const std::vector<Code>& lanes) override {
+    return {fmt::format("{}{{{}}}", prelude_.type(type), c::comma_separated(lanes))};
+  }
+
+  Code lane(const Code& pack, int n) override { return {fmt::format("{}.at[{}]", pack.text, n)}; }
+
+  Code load(const c::Location& from) override {
+    if (is_wide_and_global(from)) return masked_call(prelude_.load(from.type, !from.buffer.written), {}, from);
+    if (!from.mask) return element(from, "const ");
+    const Code zero = from.type.lanes == 1 ? constant(std::int64_t{0}, from.type.element) : pack(from.type, {});
+    return c::conditional(*from.mask, element(from, "const "), zero);
+  }
+
+  std::string store(const c::Location& to, const Code& value, bool streaming) override {
+    if (is_wide_and_global(to)) return masked_call(prelude_.store(to.type, streaming), value, to).text;
+    const std::string assignment = fmt::format("{} = {}", element(to, "").text, value.text);
+    return to.mask ? fmt::format("if ({}) {}", to.mask->text, assignment) : assignment;
+  }
+
+  std::string barrier() override { return "__syncthreads()"; }
+
+  std::string declare_constant(Type type, std::string_view name, const Code& value) override {
+    return "const " + declare_variable(type, name, value);
+  }
+
+  std::string declare_variable(Type type, std::string_view name, const Code& value) override {
+    return fmt::format("{} {} = {}", prelude_.type(type), name, value.text);
+  }
+
+  std::string finish(const Kernel& kernel, std::string_view name, const std::vector<std::string>& size_names,
+                     std::string_view body) override {
+    const std::string function =
+        fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}{}}}\n", kernel.threads, name,
+                    parameters(kernel, size_names), arrays(kernel), body);
+    return prelude_.text() + function;
+  }
+
+ private:
+  static Code signed_constant(std::int64_t value, DType type) {
+    const bool wide = type == DType::i64;
+    const std::string_view suffix = wide ? "ll" : "";
+    const std::int64_t least =
+        wide ? std::numeric_limits<std::int64_t>::min() : std::numeric_limits<std::int32_t>::min();
+    if (value == least) return {fmt::format("{}{} - 1", value + 1, suffix), Binding::sum};
+    return c::numeral(fmt::format("{}{}", value, suffix));
+  }
+
+  Code float_constant(double value, DType type) {
+    if (type == DType::f32 && (value == 0 || std::isnormal(static_cast<float>(value)))) {
+      return c::numeral(decimal(value, type));
+    }
+    if (type == DType::f64 && (value == 0 || std::isnormal(value))) return c::numeral(decimal(value, type));
+    std::uint64_t bits = 0;  // Hosts of CUDA are little-endian, so a narrower float fills the low bits.
+    ir::write_element(type, &bits, value);
+    const std::string make = ir::is_half(type) ? prelude_.type(type) : prelude_.bit_cast({type});
+    return {fmt::format("{}({:#x}{} /* {} */)", make, bits, type == DType::f64 ? "ull" : "u", value)};
+  }
+
+  Code cast(const Code& value, DType from, DType to) {
+    if (from == to) return value;
+    if (ir::is_half(from)) return cast(c::call(prelude_.widen(from), value), DType::f32, to);
+    if (ir::is_half(to)) return c::call(prelude_.narrow(to), cast(value, from, DType::f32));
+    if (ir::is_float(from) && ir::is_integer(to)) return c::call(prelude_.saturate(from, to), value);
+    return c::call(prelude_.type(to), value);
+  }
+
+  Code function_call(const c::Operation& operation) {
+    if (operation.opcode == Opcode::exchange) {
+      return {fmt::format("__shfl_sync(0xffffffff, {})", c::comma_separated(operation.operands))};
+    }
+    return c::call(function_name(operation.opcode, operation.type), operation.operands);
+  }
+
+  std::string function_name(Opcode opcode, DType type) {
+    const std::string suffix = type == DType::f32 ? "f" : "";
+    switch (opcode) {
+      case Opcode::min:
+      case Opcode::max: return ir::is_float(type) ? prelude_.extremum(opcode, type) : std::string(name_of(opcode));
+      case Opcode::mul_high: return type == DType::u64 ? "__umul64hi" : "__umulhi";
+      case Opcode::abs: return "fabs" + suffix;
+      case Opcode::rem: return "fmod" + suffix;
+      case Opcode::mul_add: return "fma" + suffix;
+      default: return std::string(name_of(opcode)) + suffix;  // The others are named after C's functions.
+    }
+  }
+
+  Code element(const c::Location& location, std::string_view qualifier) {
+    if (location.type.lanes == 1) return {fmt::format("{}[{}]", location.buffer.name, location.offset.text)};
+    return {fmt::format("*({}{}*)({})", qualifier, prelude_.type(location.type), address_of(location).text),
+            Binding::unary};
+  }
+
+  static Code masked_call(std::string_view function, const std::optional<Code>& value, const c::Location& location) {
+    std::vector<Code> arguments{address_of(location)};
+    if (value) arguments.push_back(*value);
+    if (location.mask) arguments.push_back(*location.mask);
+    return c::call(function, arguments);
+  }
+
+  std::string parameters(const Kernel& kernel, const std::vector<std::string>& size_names) {
+    std::vector<std::string> lines;
+    for (const Buffer& buffer : kernel.buffers) {
+      if (buffer.space != Buffer::Space::argument) continue;
+      lines.push_back(fmt::format("\n    {}{}* __restrict__ {}", buffer.written ? "" : "const ",
+                                  prelude_.type(buffer.element), buffer.name));
+    }
+    for (std::size_t n = 0; n < size_names.size(); ++n) {
+      lines.push_back(
+          fmt::format("{}{} {}", n % 8 == 0 ? "\n    " : " ", prelude_.type(kernel.sizes[n]), size_names[n]));
+    }
+    return fmt::format("{}", fmt::join(lines, ","));
+  }
+
+  /// Declares the shared and local buffers.
+  std::string arrays(const Kernel& kernel) {
+    const bool dynamic = dynamic_shared_bytes(kernel) > 0;
+    std::string text = dynamic ? "  extern __shared__ __align__(16) char dynamic_shared[];\n" : "";
+    std::int64_t offset = 0;
+    for (const Buffer& buffer : kernel.buffers) {
+      if (buffer.space == Buffer::Space::argument) continue;
+      const bool shared = buffer.space == Buffer::Space::shared;
+      const std::string type = prelude_.type(buffer.element);
+      if (shared && dynamic) {
+        text += fmt::format("  {0}* const {1} = ({0}*)(dynamic_shared + {2});\n", type, buffer.name, offset);
+        offset += padded_bytes(buffer);
+      } else {
+        text +=
+            fmt::format("  {}__align__(16) {} {}[{}];\n", shared ? "__shared__ " : "", type, buffer.name, buffer.size);
+      }
+    }
+    return text;
+  }
+
+  CudaPrelude prelude_;
+};
+
+}  // namespace
+
+int cuda_capability(const Target& target) {
+  const std::string_view prefix = "sm_";
+  const std::string& name = target.architecture;
+  int capability = 0;
+  if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), capability);
+  if (capability <= 0) fail("'{}' is not a CUDA architecture such as sm_90", name);
+  return capability;
+}
+
+std::int64_t dynamic_shared_bytes(const Kernel& kernel) {
+  std::int64_t bytes = 0;
+  for (const Buffer& buffer : kernel.buffers) {
+    if (buffer.space == Buffer::Space::shared) bytes += padded_bytes(buffer);
+  }
+  return bytes > static_shared_limit ? bytes : 0;
+}
+
+std::string emit_cuda(const Kernel& kernel, const Target& target, std::string_view name) {
+  CudaDialect dialect(target);
+  return c::print_kernel(kernel, name, dialect);
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,172 @@
+#include "compiler/emit/cuda_prelude.hpp"
+
+#include <cstdint>
+
+#include <fmt/format.h>
+
+#include "ir/fail.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::loop::Opcode;
+using ir::loop::Type;
+
+/// The first capability with instructions for bf16, and for minima that keep NaN.
+constexpr int ampere = 80;
+
+struct Spelling {
+  std::string_view name;
+  std::string_view alias_of{};
+};
+
+Spelling spelling_of(DType element) {
+  switch (element) {
+    case DType::boolean: return {"bool"};
+    case DType::i8: return {"int8", "signed char"};
+    case DType::i16: return {"short"};
+    case DType::i32: return {"int"};
+    case DType::i64: return {"int64", "long long"};
+    case DType::u8: return {"uint8", "unsigned char"};
+    case DType::u16: return {"uint16", "unsigned short"};
+    case DType::u32: return {"unsigned"};
+    case DType::u64: return {"uint64", "unsigned long long"};
+    case DType::f16: return {"f16_bits", "unsigned short"};
+    case DType::bf16: return {"bf16_bits", "unsigned short"};
+    case DType::f32: return {"float"};
+    case DType::f64: return {"double"};
+    default: bug("a kernel holds a value of type {}", name_of(element));
+  }
+}
+
+/// A pack as the 32-bit registers that one instruction moves.
+Type words_of(Type pack) { return {DType::u32, pack.lanes * size_of(pack.element) / 4}; }
+
+/// `pattern` for each number in a range, with commas between.
+std::string listed(std::string_view pattern, int first, int count) {
+  std::string text;
+  for (int n = 0; n < count; ++n) text += (n > 0 ? ", " : "") + fmt::format(fmt::runtime(pattern), first + n);
+  return text;
+}
+
+}  // namespace
+
+std::string CudaPrelude::type(DType element) {
+  const Spelling spelling = spelling_of(element);
+  if (!spelling.alias_of.empty()) define(fmt::format("using {} = {};", spelling.name, spelling.alias_of));
+  return std::string(spelling.name);
+}
+
+std::string CudaPrelude::type(Type type) {
+  if (type.lanes == 1) return this->type(type.element);
+  const std::string name = fmt::format("{}x{}", name_of(type.element), type.lanes);
+  define(fmt::format("struct alignas({}) {} {{ {} at[{}]; }};", type.lanes * size_of(type.element), name,
+                     this->type(type.element), type.lanes));
+  return name;
+}
+
+std::string CudaPrelude::bit_cast(Type to) {
+  define(R"(template <typename To, typename From>
+__device__ inline To bit_cast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+})");
+  return fmt::format("bit_cast<{}>", type(to));
+}
+
+std::string CudaPrelude::widen(DType half) {
+  const std::string_view body = half == DType::bf16 ? "  return __uint_as_float(unsigned(x) << 16);" : R"(  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+  return wide;)";
+  return function("float", fmt::format("from_{}", name_of(half)), type(half) + " x", body);
+}
+
+std::string CudaPrelude::narrow(DType half) {
+  const std::string by_instruction = fmt::format(R"(  {} rounded;
+  asm("cvt.rn.{}.f32 %0, %1;" : "=h"(rounded) : "f"(x));
+  return rounded;)",
+                                                 type(half), name_of(half));
+  const std::string_view by_integers = R"(  const unsigned bits = __float_as_uint(x);
+  return x != x ? 0x7fff : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;)";
+  const bool has_instruction = half == DType::f16 || capability_ >= ampere;
+  return function(type(half), fmt::format("to_{}", name_of(half)), "float x",
+                  has_instruction ? by_instruction : by_integers);
+}
+
+std::string CudaPrelude::saturate(DType from, DType to) {
+  const bool is_signed = ir::is_signed(to);
+  const int digits = 8 * size_of(to) - (is_signed ? 1 : 0);
+  const std::uint64_t greatest = ~std::uint64_t{0} >> (64 - digits);
+  // Unlike the greatest integer, the power of two above it is exact in every float type.
+  const std::string limit = fmt::format("0x1p{}{}", digits, from == DType::f32 ? "f" : "");
+  const std::string low = is_signed ? fmt::format("x != x ? 0 : x <= -{} ? -{} - 1", limit, greatest) : "!(x > 0) ? 0";
+  return function(
+      type(to), fmt::format("saturate_{}", name_of(to)), type(from) + " x",
+      fmt::format("  return {} : x >= {} ? {}{} : {}(x);", low, limit, greatest, is_signed ? "" : "u", type(to)));
+}
+
+std::string CudaPrelude::wrapping(Opcode opcode, DType element) {
+  const std::string own = type(element);
+  const std::string bits = type(size_of(element) == 8 ? DType::u64 : DType::u32);
+  const std::string name = fmt::format("wrapping_{}", name_of(opcode));
+  if (opcode == Opcode::neg) return function(own, name, own + " a", fmt::format("  return -{}(a);", bits));
+  const char* symbol = opcode == Opcode::add ? "+" : opcode == Opcode::sub ? "-" : opcode == Opcode::mul ? "*" : "<<";
+  return function(own, name, fmt::format("{0} a, {0} b", own),
+                  fmt::format("  return {0}(a) {1} {0}(b);", bits, symbol));
+}
+
+std::string CudaPrelude::extremum(Opcode opcode, DType element) {
+  const bool single = element == DType::f32;
+  const std::string body =
+      single && capability_ >= ampere
+          ? fmt::format(R"(  asm("{}.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;)",
+                        name_of(opcode))
+          : fmt::format("  return a != a || b != b ? a + b : f{}{}(a, b);", name_of(opcode), single ? "f" : "");
+  return function(type(element), fmt::format("{}imum", name_of(opcode)), fmt::format("{0} a, {0} b", type(element)),
+                  body);
+}
+
+std::string CudaPrelude::load(Type pack, bool read_only) {
+  const Type words = words_of(pack);
+  const std::string body = fmt::format(
+      R"(  {words} w = {{}};
+  asm volatile("{{ .reg .pred p; setp.ne.b32 p, %{mask}, 0; @p ld.global{cache}.v{count}.b32 {{{registers}}}, [%{count}]; }}"
+               : {outputs}
+               : "l"(__cvta_generic_to_global(from)), "r"(int(mask)){clobber});
+  return {cast}(w);)",
+      fmt::arg("words", type(words)), fmt::arg("count", words.lanes), fmt::arg("mask", words.lanes + 1),
+      fmt::arg("cache", read_only ? ".nc" : ""), fmt::arg("registers", listed("%{}", 0, words.lanes)),
+      fmt::arg("outputs", listed(R"("+r"(w.at[{}]))", 0, words.lanes)),
+      fmt::arg("clobber", read_only ? "" : R"( : "memory")"), fmt::arg("cast", bit_cast(pack)));
+  return function(type(pack), fmt::format("{}_{}", read_only ? "load" : "reload", type(pack)),
+                  fmt::format("const {}* from, bool mask = true", type(pack.element)), body);
+}
+
+std::string CudaPrelude::store(Type pack, bool streaming) {
+  const Type words = words_of(pack);
+  const std::string body = fmt::format(
+      R"(  const {words} w = {cast}(pack);
+  asm volatile("{{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global{cache}.v{count}.b32 [%0], {{{registers}}}; }}"
+               :: "l"(__cvta_generic_to_global(to)), "r"(int(mask)),
+                  {inputs} : "memory");)",
+      fmt::arg("words", type(words)), fmt::arg("cast", bit_cast(words)), fmt::arg("count", words.lanes),
+      fmt::arg("cache", streaming ? ".cs" : ""), fmt::arg("registers", listed("%{}", 2, words.lanes)),
+      fmt::arg("inputs", listed(R"("r"(w.at[{}]))", 0, words.lanes)));
+  return function("void", streaming ? "store_streaming" : "store",
+                  fmt::format("{}* to, {} pack, bool mask = true", type(pack.element), type(pack)), body);
+}
+
+void CudaPrelude::define(const std::string& definition) {
+  if (defined_.insert(definition).second) text_ += definition + "\n\n";
+}
+
+std::string CudaPrelude::function(std::string_view result, std::string name, std::string_view parameters,
+                                  std::string_view body) {
+  define(fmt::format("__device__ inline {} {}({}) {{\n{}\n}}", result, name, parameters, body));
+  return name;
+}
+
+}  // namespace tensorc::compiler

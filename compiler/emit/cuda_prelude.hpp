@@ -1,0 +1,50 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "ir/loop/kernel.hpp"
+
+namespace tensorc::compiler {
+
+/// The types and functions that a CUDA kernel needs in place of headers, which are slow to compile. Each member
+/// returns a name, and sees to it that the name is defined.
+class CudaPrelude {
+ public:
+  /// `capability` is 90 for sm_90.
+  explicit CudaPrelude(int capability) : capability_(capability) {}
+
+  /// f16 and bf16 are held as their bits.
+  std::string type(DType element);
+  std::string type(ir::loop::Type type);
+
+  std::string bit_cast(ir::loop::Type to);
+  /// Casts between f32 and f16 or bf16.
+  std::string widen(DType half);
+  std::string narrow(DType half);
+  /// Casts a float to an integer.
+  std::string saturate(DType from, DType to);
+  /// `neg`, `add`, `sub`, `mul` or `shift_left` on integers, with no undefined overflow.
+  std::string wrapping(ir::loop::Opcode opcode, DType element);
+  /// `min` or `max` on floats.
+  std::string extremum(ir::loop::Opcode opcode, DType element);
+
+  /// Move a pack of 8 or 16 bytes in global memory, as `load(from, mask = true)` and `store(to, pack, mask = true)`.
+  /// Each is one predicated instruction. Written in C++, the compiler would be free to split it, and at times does.
+  std::string load(ir::loop::Type pack, bool read_only);
+  std::string store(ir::loop::Type pack, bool streaming);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  /// Adds a definition, unless it is there already.
+  void define(const std::string& definition);
+  std::string function(std::string_view result, std::string name, std::string_view parameters, std::string_view body);
+
+  int capability_;
+  std::set<std::string> defined_;
+  std::string text_;
+};
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,200 @@
+#include "runtime/cuda/blas.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include <cublas_v2.h>
+
+#include "ir/fail.hpp"
+#include "ir/types.hpp"
+#include "runtime/cuda/library.hpp"
+
+namespace tensorc::runtime::cuda {
+namespace {
+
+using compiler::BatchAxis;
+using compiler::Gemm;
+using compiler::Matrix;
+
+/// What cuBLAS's manual advises for Hopper, and more than enough for older GPUs.
+constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
+
+// The header overloads these two, so their types must be spelled out. The casts check the spelling against it.
+using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
+                              const void*, cudaDataType, int, const void*, cudaDataType, int, const void*, void*,
+                              cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
+using BatchedGemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
+                                     const void*, cudaDataType, int, long long, const void*, cudaDataType, int,
+                                     long long, const void*, void*, cudaDataType, int, long long, int,
+                                     cublasComputeType_t, cublasGemmAlgo_t);
+static_assert(requires { static_cast<GemmEx*>(cublasGemmEx); });
+static_assert(requires { static_cast<BatchedGemmEx*>(cublasGemmStridedBatchedEx); });
+
+cudaDataType data_type(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return CUDA_R_16F;
+    case DType::bf16: return CUDA_R_16BF;
+    case DType::f32: return CUDA_R_32F;
+    case DType::f64: return CUDA_R_64F;
+    case DType::c64: return CUDA_C_32F;
+    case DType::c128: return CUDA_C_64F;
+    default: bug("cuBLAS has no product of {}", name_of(dtype));
+  }
+}
+
+cublasComputeType_t compute_type(const Gemm& call) {
+  const DType real = ir::real_type(call.dtype);
+  if (real == DType::f64) return CUBLAS_COMPUTE_64F;
+  return real == DType::f32 && call.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+cublasOperation_t operation(const Matrix& matrix, DType dtype) {
+  if (matrix.form == Matrix::Form::plain) return CUBLAS_OP_N;
+  return matrix.form == Matrix::Form::adjoint && ir::is_complex(dtype) ? CUBLAS_OP_C : CUBLAS_OP_T;
+}
+
+/// A misaligned access would end CUDA for the whole process.
+void check_alignment(const void* pointer, DType dtype) {
+  if (device_pointer(pointer) % size_of(dtype) != 0) {
+    fail("a product of {} on a GPU needs operands aligned to {} bytes", name_of(dtype), size_of(dtype));
+  }
+}
+
+/// Where cuBLAS finds alpha and beta, in the type that the product accumulates in.
+class Scales {
+ public:
+  Scales(const Gemm& call, const void* on_device) : on_device_(static_cast<const std::byte*>(on_device)) {
+    const DType type = ir::compute_type(call.dtype);
+    stride_ = size_of(type);
+    check_alignment(on_device, type);
+    ir::write_element(type, on_host_.data(), call.alpha);
+    ir::write_element(type, on_host_.data() + stride_, call.beta);
+  }
+
+  cublasPointerMode_t mode() const { return on_device_ ? CUBLAS_POINTER_MODE_DEVICE : CUBLAS_POINTER_MODE_HOST; }
+  const std::byte* alpha() const { return on_device_ ? on_device_ : on_host_.data(); }
+  const std::byte* beta() const { return alpha() + stride_; }
+
+ private:
+  alignas(cuDoubleComplex) std::array<std::byte, 2 * sizeof(cuDoubleComplex)> on_host_{};
+  const std::byte* on_device_;
+  int stride_ = 0;
+};
+
+/// The pointers to product number `n` over the batch axes other than `skipped`.
+GemmPointers member(const Gemm& call, GemmPointers pointers, const BatchAxis& skipped, std::int64_t n) {
+  for (const BatchAxis& axis : call.batch) {
+    if (&axis == &skipped) continue;
+    const std::int64_t scale = n % axis.count * size_of(call.dtype);
+    pointers.a = static_cast<const std::byte*>(pointers.a) + scale * axis.a;
+    pointers.b = static_cast<const std::byte*>(pointers.b) + scale * axis.b;
+    pointers.c = static_cast<std::byte*>(pointers.c) + scale * axis.c;
+    n /= axis.count;
+  }
+  return pointers;
+}
+
+}  // namespace
+
+struct Blas::Api {
+  Library library;
+  decltype(cublasGetStatusString)* status_string =
+      library.find<decltype(cublasGetStatusString)>("cublasGetStatusString");
+  decltype(cublasCreate_v2)* create = library.find<decltype(cublasCreate_v2)>("cublasCreate_v2");
+  decltype(cublasDestroy_v2)* destroy = library.find<decltype(cublasDestroy_v2)>("cublasDestroy_v2");
+  decltype(cublasSetStream_v2)* set_stream = library.find<decltype(cublasSetStream_v2)>("cublasSetStream_v2");
+  decltype(cublasSetWorkspace_v2)* set_workspace =
+      library.find<decltype(cublasSetWorkspace_v2)>("cublasSetWorkspace_v2");
+  decltype(cublasSetMathMode)* set_math_mode = library.find<decltype(cublasSetMathMode)>("cublasSetMathMode");
+  decltype(cublasSetPointerMode_v2)* set_pointer_mode =
+      library.find<decltype(cublasSetPointerMode_v2)>("cublasSetPointerMode_v2");
+  GemmEx* gemm = library.find<GemmEx>("cublasGemmEx");
+  BatchedGemmEx* batched_gemm = library.find<BatchedGemmEx>("cublasGemmStridedBatchedEx");
+
+  void check(cublasStatus_t status, std::string_view action) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    throw Error(fmt::format("cuBLAS could not {}: {}", action, status_string(status)),
+                status == CUBLAS_STATUS_ALLOC_FAILED ? Error::Kind::out_of_memory : Error::Kind::unavailable);
+  }
+};
+
+/// The products of one stream. The device's context must be current throughout.
+class Blas::Queue {
+ public:
+  Queue(const Api& api, Device& device, CUstream stream) : api_(api) {
+    const SetupScope setup;
+    void* workspace = device.allocate(workspace_bytes);
+    try {
+      api.check(api.create(&handle_), "start");
+      api.check(api.set_math_mode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "set its precision");
+      api.check(api.set_stream(handle_, stream), "use the stream");
+      api.check(api.set_workspace(handle_, workspace, workspace_bytes), "take its workspace");
+    } catch (const Error&) {
+      if (handle_ != nullptr) api.destroy(handle_);
+      device.deallocate(workspace);
+      throw;
+    }
+  }
+
+  /// cuBLAS takes the longest batch axis, and the others are a loop.
+  void run(const Gemm& call, const GemmPointers& pointers) {
+    const Scales scales(call, pointers.scales);
+    const BatchAxis unbatched;
+    const BatchAxis& longest =
+        call.batch.empty() ? unbatched : *std::ranges::max_element(call.batch, {}, &BatchAxis::count);
+    std::int64_t calls = 1;
+    for (const BatchAxis& axis : call.batch) calls *= &axis == &longest ? 1 : axis.count;
+
+    const std::lock_guard lock(mutex_);
+    api_.check(api_.set_pointer_mode(handle_, scales.mode()), "take its scales");
+    for (std::int64_t n = 0; n < calls; ++n) {
+      api_.check(multiply(call, member(call, pointers, longest, n), scales, longest), "multiply");
+    }
+  }
+
+ private:
+  /// cuBLAS is column-major, and so sees each matrix transposed: it is asked for c^T = b^T a^T.
+  cublasStatus_t multiply(const Gemm& call, const GemmPointers& at, const Scales& scales,
+                          const BatchAxis& batch) const {
+    const auto narrow = [](std::int64_t size) { return static_cast<int>(size); };
+    const cudaDataType type = data_type(call.dtype);
+    const cublasOperation_t form_a = operation(call.a, call.dtype);
+    const cublasOperation_t form_b = operation(call.b, call.dtype);
+    if (batch.count == 1) {
+      return api_.gemm(handle_, form_b, form_a, narrow(call.n), narrow(call.m), narrow(call.k), scales.alpha(), at.b,
+                       type, narrow(call.b.leading), at.a, type, narrow(call.a.leading), scales.beta(), at.c, type,
+                       narrow(call.c.leading), compute_type(call), CUBLAS_GEMM_DEFAULT);
+    }
+    return api_.batched_gemm(handle_, form_b, form_a, narrow(call.n), narrow(call.m), narrow(call.k), scales.alpha(),
+                             at.b, type, narrow(call.b.leading), batch.b, at.a, type, narrow(call.a.leading), batch.a,
+                             scales.beta(), at.c, type, narrow(call.c.leading), batch.c, narrow(batch.count),
+                             compute_type(call), CUBLAS_GEMM_DEFAULT);
+  }
+
+  const Api& api_;
+  cublasHandle_t handle_ = nullptr;
+  std::mutex mutex_;  ///< One product may be several kernels that pass data through the workspace.
+};
+
+Blas::Blas(Device& device) : device_(device) {}
+
+Blas::~Blas() = default;
+
+void Blas::gemm(const Gemm& call, const GemmPointers& pointers, CUstream stream) {
+  for (const void* matrix : std::array<const void*, 3>{pointers.a, pointers.b, pointers.c})
+    check_alignment(matrix, call.dtype);
+  const ContextScope context(device_);
+  queue_for(stream).run(call, pointers);
+}
+
+Blas::Queue& Blas::queue_for(CUstream stream) {
+  const std::lock_guard lock(mutex_);
+  if (!api_) api_ = std::make_unique<Api>(Api{Library::toolkit("cublas", device_.toolkit_major())});
+  std::unique_ptr<Queue>& queue =
+      queues_[{stream, stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()}];
+  if (!queue) queue = std::make_unique<Queue>(*api_, device_, stream);
+  return *queue;
+}
+
+}  // namespace tensorc::runtime::cuda

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "runtime/backend.hpp"
+#include "runtime/cuda/device.hpp"
+
+namespace tensorc::runtime::cuda {
+
+/// Matrix products on one device, through cuBLAS.
+///
+/// Each stream has its own handle and workspace, so that results do not depend on what else is running. They are never
+/// freed, since a captured graph may still refer to them.
+class Blas {
+ public:
+  explicit Blas(Device& device);
+  ~Blas();
+
+  /// Pointers need no alignment beyond that of a whole element.
+  void gemm(const compiler::Gemm& call, const GemmPointers& pointers, CUstream stream);
+
+ private:
+  struct Api;
+  class Queue;
+  /// The thread matters only for the handle that names a different stream in each.
+  using StreamKey = std::pair<CUstream, std::thread::id>;
+
+  Queue& queue_for(CUstream stream);
+
+  Device& device_;
+  std::mutex mutex_;
+  std::unique_ptr<Api> api_;
+  std::map<StreamKey, std::unique_ptr<Queue>> queues_;
+};
+
+}  // namespace tensorc::runtime::cuda

@@ -1,0 +1,116 @@
+#include "runtime/cuda/device.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include <fmt/core.h>
+
+#include "runtime/cuda/library.hpp"
+
+namespace tensorc::runtime::cuda {
+namespace {
+
+/// CUDA 13 dropped the GPUs before this one.
+constexpr int oldest_capability_of_cuda_13 = 75;
+
+/// Unloading must wait for the whole device, so it is done for this many modules at a time.
+constexpr std::size_t modules_unloaded_together = 64;
+
+}  // namespace
+
+Device::Device(int index) : index_(index) {
+  const Driver& api = driver();
+  api.check(api.get_device(&handle_, index), "open the device");
+  const int capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  target_ = compiler::cuda_target(capability);
+  target_.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  target_.cache_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  toolkit_major_ =
+      capability < oldest_capability_of_cuda_13 ? oldest_major : std::min(api.version / 1000, newest_major);
+}
+
+std::string Device::description() const {
+  const Driver& api = driver();
+  std::array<char, 256> name{};
+  std::size_t bytes = 0;
+  api.check(api.device_name(name.data(), static_cast<int>(name.size()) - 1, handle_), "name the device");
+  api.check(api.device_memory(&bytes, handle_), "size the device's memory");
+  return fmt::format("{}, {}, {} multiprocessors, {:.1f} GiB, driver for CUDA {}.{}", name.data(), target_.architecture,
+                     target_.processors, static_cast<double>(bytes) / (1 << 30), api.version / 1000,
+                     api.version % 1000 / 10);
+}
+
+CUcontext Device::context() {
+  if (CUcontext context = context_) return context;
+  const std::lock_guard lock(mutex_);
+  if (context_ == nullptr) {
+    CUcontext context = nullptr;
+    driver().check(driver().retain_primary_context(&context, handle_), "make a context");
+    context_ = context;
+  }
+  return context_;
+}
+
+void* Device::allocate(std::size_t bytes) {
+  const ContextScope api(*this);
+  const SetupScope setup;
+  CUdeviceptr memory = 0;
+  api->check(api->allocate(&memory, std::max<std::size_t>(bytes, 1)),
+             fmt::format("allocate {} bytes on cuda:{}", bytes, index_));
+  return std::bit_cast<void*>(memory);
+}
+
+void Device::deallocate(void* memory) noexcept {
+  try {
+    const ContextScope api(*this);
+    const SetupScope setup;
+    api->free(device_pointer(memory));
+  } catch (const std::exception&) {
+    return;  // At exit or after a fork the context is gone, and its memory with it.
+  }
+}
+
+CUmodule Device::load(const std::string& cubin) {
+  const ContextScope api(*this);
+  const SetupScope setup;
+  CUmodule module = nullptr;
+  api->check(api->load_module(&module, cubin.data()), "load a kernel");
+  return module;
+}
+
+void Device::retire(CUmodule module) noexcept {
+  try {
+    const ContextScope api(*this);
+    const std::lock_guard lock(mutex_);
+    retired_.push_back(module);
+    if (retired_.size() < modules_unloaded_together || api->synchronize_context() != CUDA_SUCCESS) return;
+    for (CUmodule idle : retired_) api->unload_module(idle);
+    retired_.clear();
+  } catch (const std::exception&) {
+    return;  // At exit or after a fork the context is gone, and its modules with it.
+  }
+}
+
+int Device::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  driver().check(driver().device_attribute(&value, which, handle_), "describe the device");
+  return value;
+}
+
+ContextScope::ContextScope(Device& device) : driver_(driver()) {
+  CUcontext wanted = device.context();
+  CUcontext current = nullptr;
+  driver_.check(driver_.current_context(&current), "find the current context");
+  if (current == wanted) return;
+  driver_.check(driver_.push_context(wanted), "enter the device's context");
+  pushed_ = true;
+}
+
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  if (pushed_) driver_.pop_context(&popped);
+}
+
+}  // namespace tensorc::runtime::cuda

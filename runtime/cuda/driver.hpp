@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string_view>
+
+#include <cudaTypedefs.h>
+
+namespace tensorc::runtime::cuda {
+
+/// The driver API. Each function is looked up at the version in its type's name, since later ones may differ.
+struct Driver {
+  int version = 0;  ///< Of the newest CUDA that it runs: 12040 for 12.4.
+
+  PFN_cuGetErrorName_v6000 error_name = nullptr;
+  PFN_cuGetErrorString_v6000 error_string = nullptr;
+  PFN_cuDeviceGetCount_v2000 device_count = nullptr;
+  PFN_cuDeviceGet_v2000 get_device = nullptr;
+  PFN_cuDeviceGetName_v2000 device_name = nullptr;
+  PFN_cuDeviceGetAttribute_v2000 device_attribute = nullptr;
+  PFN_cuDeviceTotalMem_v3020 device_memory = nullptr;
+  PFN_cuDevicePrimaryCtxRetain_v7000 retain_primary_context = nullptr;
+  PFN_cuCtxGetCurrent_v4000 current_context = nullptr;
+  PFN_cuCtxPushCurrent_v4000 push_context = nullptr;
+  PFN_cuCtxPopCurrent_v4000 pop_context = nullptr;
+  PFN_cuCtxSynchronize_v2000 synchronize_context = nullptr;
+  PFN_cuStreamSynchronize_v2000 synchronize_stream = nullptr;
+  PFN_cuThreadExchangeStreamCaptureMode_v10010 exchange_capture_mode = nullptr;
+  PFN_cuMemAlloc_v3020 allocate = nullptr;
+  PFN_cuMemFree_v3020 free = nullptr;
+  PFN_cuMemsetD8Async_v3020 fill = nullptr;
+  PFN_cuMemcpyAsync_v4000 copy = nullptr;
+  PFN_cuPointerGetAttributes_v7000 pointer_attributes = nullptr;
+  PFN_cuModuleLoadData_v2000 load_module = nullptr;
+  PFN_cuModuleUnload_v2000 unload_module = nullptr;
+  PFN_cuModuleGetFunction_v2000 module_function = nullptr;
+  PFN_cuFuncSetAttribute_v9000 set_function_attribute = nullptr;
+  PFN_cuLaunchKernel_v4000 launch = nullptr;
+
+  /// Throws unless `result` is success. `action` completes "CUDA could not".
+  void check(CUresult result, std::string_view action) const;
+};
+
+/// The driver, started at the first call. Throws if there is none, or if this process was forked after that call.
+const Driver& driver();
+
+}  // namespace tensorc::runtime::cuda

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace tensorc::runtime::cuda {
+
+/// The major versions of CUDA whose libraries can be used.
+inline constexpr int oldest_major = 12;
+inline constexpr int newest_major = 13;
+
+/// A shared library, opened for the rest of the process's life. What is missing is reported as `unavailable`.
+class Library {
+ public:
+  static Library driver();
+
+  /// A part of the Toolkit, such as "cublas", from CUDA `major` or an older one. A copy that the process already has
+  /// comes first; then the loader's own path, CUDA_HOME, and the Toolkit that tensorc was built with.
+  static Library toolkit(std::string_view stem, int major);
+
+  /// Opens a library that lies beside this one, if it does, so that the loader finds it by name from then on.
+  void preload_neighbour(std::string_view file) const;
+
+  template <typename Function>
+  Function* find(const char* symbol) const {
+    return reinterpret_cast<Function*>(address_of(symbol));
+  }
+
+ private:
+  explicit Library(void* handle) : handle_(handle) {}
+
+  void* address_of(const char* symbol) const;
+  std::string path() const;
+
+  void* handle_;
+};
+
+}  // namespace tensorc::runtime::cuda

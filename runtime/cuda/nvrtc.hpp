@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/target.hpp"
+
+namespace tensorc::runtime::cuda {
+
+/// Machine code for the target, by the NVRTC of CUDA `major` or an older one. Calls may run in parallel.
+std::string compile_to_cubin(const std::string& source, const compiler::Target& target, int major);
+
+}  // namespace tensorc::runtime::cuda
