@@ -5,6 +5,7 @@
 #include "tensorc/descriptor.hpp"
 #include "tensorc/device.hpp"
 #include "tensorc/dtype.hpp"
+#include "tensorc/eager.hpp"
 #include "tensorc/error.hpp"
 #include "tensorc/expr.hpp"
 #include "tensorc/function.hpp"

@@ -1,0 +1,25 @@
+find_package(Threads REQUIRED)
+
+tensorc_layer(tensorc_runtime USES tensorc_compiler Threads::Threads EXCLUDE "/cuda/")
+include(cpu/dependencies.cmake)
+include(cuda/dependencies.cmake)
+set_property(SOURCE version.cpp APPEND PROPERTY COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
+
+# The library that users link: every object of the four layers, with only the public headers and symbols showing.
+add_library(tensorc SHARED)
+add_library(tensorc::tensorc ALIAS tensorc)
+foreach(layer IN ITEMS ir kernels compiler runtime)
+  target_sources(tensorc PRIVATE $<TARGET_OBJECTS:tensorc_${layer}>)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/include)
+    target_include_directories(tensorc INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+  endif()
+endforeach()
+target_link_libraries(tensorc PRIVATE tensorc_runtime)  # For the libraries that the layers need.
+target_compile_features(tensorc INTERFACE cxx_std_20)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# Never unloaded: it owns threads and code that outlive any caller.
+target_link_options(tensorc PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed LINKER:--gc-sections
+                                    LINKER:-z,nodelete)
+set_target_properties(tensorc PROPERTIES LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION}
+                                         SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "runtime/context.hpp"
+#include "tensorc/memory.hpp"
+
+namespace tensorc::runtime {
+
+/// Owns memory for use on one stream, from the caller's allocator or else the device's pool. None if `bytes` is 0.
+class Buffer {
+ public:
+  Buffer(Context& context, std::size_t bytes, Stream stream, const std::shared_ptr<Allocator>& allocator);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  std::byte* data() const { return static_cast<std::byte*>(block_.memory); }
+
+  /// Memory that was also used on another stream is safe to reuse on neither, and so is not pooled.
+  void note_use(Stream stream) {
+    if (context_->queue_of(stream) != block_.queue) crossed_streams_.store(true, std::memory_order_relaxed);
+  }
+
+ private:
+  Context* context_;
+  Stream stream_;
+  std::shared_ptr<Allocator> allocator_;
+  Pool::Block block_;
+  std::atomic<bool> crossed_streams_ = false;
+};
+
+}  // namespace tensorc::runtime

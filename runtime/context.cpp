@@ -1,0 +1,71 @@
+#include "runtime/context.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include <unistd.h>
+
+#include "ir/fail.hpp"
+#include "runtime/cpu/cpu.hpp"
+#include "runtime/cuda/cuda.hpp"
+
+namespace tensorc::runtime {
+namespace {
+
+/// Room for a loop whose result and workspace take 2 GiB each, but for no more than half of the host's memory.
+std::size_t default_pool_limit(Device device) {
+  constexpr std::size_t limit = std::size_t{4} << 30U;
+  if (device.kind() != Device::Kind::cpu) return limit;
+  return std::min(limit, static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE)));
+}
+
+void check_present(Device gpu) {
+  const int count = cuda_device_count();
+  if (gpu.index() >= 0 && gpu.index() < count) return;
+  throw Error(fmt::format("there is no device {}: this machine has {} CUDA device{}", to_string(gpu), count,
+                          count == 1 ? "" : "s"),
+              Error::Kind::unavailable);
+}
+
+}  // namespace
+
+Context::Context(Device device, std::unique_ptr<Backend> backend)
+    : device_(device), backend_(std::move(backend)), pool_(*backend_, default_pool_limit(device)) {}
+
+Context& Context::of(Device device) {
+  if (device.kind() == Device::Kind::cpu) {
+    static auto* const cpu = new Context(device, make_cpu_backend());
+    return *cpu;
+  }
+  static std::mutex mutex;
+  static auto* const gpus = new std::map<int, Context*>;
+  const std::lock_guard lock(mutex);
+  if (const auto found = gpus->find(device.index()); found != gpus->end()) return *found->second;
+  check_present(device);
+  return *gpus->emplace(device.index(), new Context(device, make_cuda_backend(device.index()))).first->second;
+}
+
+std::uint64_t Context::cuda_queue_of(Stream stream) {
+  constexpr std::uint64_t legacy = 1;      // CU_STREAM_LEGACY: another name for the default stream.
+  constexpr std::uint64_t per_thread = 2;  // CU_STREAM_PER_THREAD: a different stream in each thread.
+  const auto handle = reinterpret_cast<std::uintptr_t>(stream.handle());
+  if (handle == legacy) return 0;
+  if (handle != per_thread) return handle;
+  // Odd, unlike any real stream's address.
+  static std::atomic<std::uint64_t> threads = 0;
+  thread_local const std::uint64_t own = 2 * threads++ + 1;
+  return own;
+}
+
+int gpu_count() {
+  try {
+    return cuda_device_count();
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+}  // namespace tensorc::runtime

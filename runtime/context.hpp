@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/backend.hpp"
+#include "runtime/pool.hpp"
+#include "tensorc/device.hpp"
+
+namespace tensorc::runtime {
+
+/// All that the process holds for one device. It is made at first use and never destroyed, so that tensors and
+/// functions in statics can outlive anything else.
+class Context {
+ public:
+  /// Throws, saying why, if the device cannot be used.
+  static Context& of(Device device);
+
+  Device device() const { return device_; }
+  bool is_gpu() const { return device_.kind() != Device::Kind::cpu; }
+  Backend& backend() { return *backend_; }
+  Pool& pool() { return pool_; }
+
+  /// Work on streams with equal numbers runs in order.
+  std::uint64_t queue_of(Stream stream) const { return is_gpu() ? cuda_queue_of(stream) : 0; }
+
+ private:
+  Context(Device device, std::unique_ptr<Backend> backend);
+  static std::uint64_t cuda_queue_of(Stream stream);
+
+  Device device_;
+  std::unique_ptr<Backend> backend_;
+  Pool pool_;
+};
+
+/// The number of CUDA devices; 0 if CUDA cannot be used.
+int gpu_count();
+
+}  // namespace tensorc::runtime

@@ -1,0 +1,53 @@
+#include "runtime/kernel_cache.hpp"
+
+#include <mutex>
+
+namespace tensorc::runtime {
+namespace {
+
+constexpr std::size_t max_kernels = 1024;
+
+/// A backend stands for its target, and for the device that holds the code.
+ir::Digest key_of(const Backend& backend, const ir::loop::Kernel& kernel, const std::string& source) {
+  return (ir::Hasher() << &backend << kernel.threads << ir::digest_of(source)).digest();
+}
+
+}  // namespace
+
+struct KernelCache::Slot {
+  std::mutex compiling;
+  std::unique_ptr<LoadedKernel> kernel;
+
+  ~Slot() {
+    const auto unloading = delay_fork();
+    kernel.reset();
+  }
+};
+
+KernelCache& KernelCache::global() {
+  // Never destroyed: at exit, the libraries that hold the code may already be gone.
+  static auto* const cache = new KernelCache(max_kernels);
+  return *cache;
+}
+
+std::shared_ptr<const LoadedKernel> KernelCache::load(Backend& backend, const ir::loop::Kernel& kernel,
+                                                      const std::string& source) {
+  const std::shared_ptr<Slot> slot = slots_.insert(key_of(backend, kernel, source), std::make_shared<Slot>());
+  const auto loading = delay_fork();
+  const std::lock_guard lock(slot->compiling);
+  if (slot->kernel) {
+    ++hits_;
+  } else {
+    slot->kernel = backend.load(kernel, source);
+    ++compilations_;
+  }
+  return {slot, slot->kernel.get()};
+}
+
+CacheInfo KernelCache::info() const {
+  return {.compilations = compilations_, .hits = hits_, .kernels = static_cast<std::int64_t>(slots_.size())};
+}
+
+}  // namespace tensorc::runtime
+
+tensorc::CacheInfo tensorc::cache_info() { return runtime::KernelCache::global().info(); }

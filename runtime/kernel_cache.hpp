@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "runtime/backend.hpp"
+#include "runtime/lru_cache.hpp"
+#include "tensorc/function.hpp"
+
+namespace tensorc::runtime {
+
+/// Loaded kernels by their source and device. A kernel's code is freed once neither the cache nor a plan holds it.
+class KernelCache {
+ public:
+  explicit KernelCache(std::size_t capacity) : slots_(capacity) {}
+
+  /// The one that all functions share.
+  static KernelCache& global();
+
+  /// As `Backend::load`. Of the threads that race for a kernel, one compiles it and the others wait.
+  std::shared_ptr<const LoadedKernel> load(Backend& backend, const ir::loop::Kernel& kernel, const std::string& source);
+
+  CacheInfo info() const;
+
+ private:
+  struct Slot;
+
+  LruCache<Slot> slots_;
+  std::atomic<std::int64_t> compilations_ = 0;
+  std::atomic<std::int64_t> hits_ = 0;
+};
+
+}  // namespace tensorc::runtime

@@ -1,0 +1,55 @@
+#include "runtime/locks.hpp"
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include <pthread.h>
+
+namespace tensorc::runtime {
+namespace {
+
+struct alignas(64) Stripe {
+  std::mutex mutex;
+};
+
+struct Locks {
+  std::shared_mutex fork_gate;
+  std::array<Stripe, 61> stripes;
+};
+
+Locks& locks();
+
+void before_fork() {
+  locks().fork_gate.lock();
+  for (Stripe& stripe : locks().stripes) stripe.mutex.lock();
+}
+
+void after_fork_in_parent() {
+  for (Stripe& stripe : locks().stripes) stripe.mutex.unlock();
+  locks().fork_gate.unlock();
+}
+
+// The child's thread has a new identity, and so may not unlock what the parent's locked.
+void after_fork_in_child() { std::construct_at(&locks()); }
+
+Locks& locks() {
+  // Never destroyed, since tensors and functions in statics need it while the process exits.
+  static Locks* const instance = [] {
+    auto* made = new Locks;
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    return made;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+std::unique_lock<std::mutex> lock_of(const void* object) {
+  auto& stripes = locks().stripes;
+  return std::unique_lock(stripes[reinterpret_cast<std::uintptr_t>(object) % stripes.size()].mutex);
+}
+
+std::shared_lock<std::shared_mutex> delay_fork() { return std::shared_lock(locks().fork_gate); }
+
+}  // namespace tensorc::runtime
