@@ -1,0 +1,133 @@
+#include "tests/support/executors.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <memory>
+#include <sstream>
+
+#include "compiler/compile.hpp"
+#include "ir/fail.hpp"
+#include "runtime/cpu/cpu.hpp"
+#include "runtime/cuda/cuda.hpp"
+#include "runtime/executable.hpp"
+#include "tests/support/host_array.hpp"
+#include "tests/support/programs.hpp"
+#include "tests/support/simulate_plan.hpp"
+
+namespace tensorc::testing {
+namespace {
+
+using Views = Executor::Views;
+
+compiler::Plan compile(const ir::Program& program, Views inputs, Views outputs, const compiler::Target& target,
+                       const Options& options) {
+  const auto layouts = [](Views views) {
+    std::vector<Descriptor> descriptors;
+    for (const ir::HostView& view : views) descriptors.push_back(view.descriptor);
+    return descriptors;
+  };
+  return compiler::compile(program, layouts(inputs), layouts(outputs), target, options);
+}
+
+Executor simulator(std::string name, const compiler::Target& target) {
+  return {std::move(name), [target](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
+            simulate(compile(program, inputs, outputs, target, options), target, inputs, outputs);
+          }};
+}
+
+/// A copy on a device of a view and its gaps, as misaligned as the view. It ends where its allocation does, so that a
+/// sanitizer sees an access past it.
+class Mirror {
+ public:
+  Mirror(runtime::Backend& backend, const ir::HostView& view)
+      : backend_(backend),
+        range_(byte_range(view.descriptor)),
+        host_(static_cast<std::byte*>(view.data) + range_.lo),
+        skew_(reinterpret_cast<std::uintptr_t>(host_) % compiler::workspace_alignment),
+        memory_(static_cast<std::byte*>(backend.allocate(bytes()))) {
+    if (!range_.empty()) backend_.copy(memory_ + skew_, host_, range_.size(), nullptr);
+  }
+
+  Mirror(const Mirror&) = delete;
+  Mirror& operator=(const Mirror&) = delete;
+  ~Mirror() { backend_.deallocate(memory_, bytes()); }
+
+  void* data() const { return memory_ + skew_ - range_.lo; }
+
+  void copy_back() const {
+    if (!range_.empty()) backend_.copy(host_, memory_ + skew_, range_.size(), nullptr);
+  }
+
+ private:
+  std::size_t bytes() const { return std::max<std::size_t>(skew_ + range_.size(), 1); }
+
+  runtime::Backend& backend_;
+  ir::Interval range_;
+  std::byte* host_;
+  std::size_t skew_;
+  std::byte* memory_;
+};
+
+void run_on(runtime::Backend& backend, const ir::Program& program, Views inputs, Views outputs,
+            const Options& options) {
+  const runtime::Executable executable(compile(program, inputs, outputs, backend.target(), options), backend);
+  const HostArray workspace(
+      Descriptor(DType::u8, {executable.plan().workspace_bytes}, {}, compiler::workspace_alignment));
+  std::deque<Mirror> mirrors;
+  const auto place = [&](Views views) {
+    std::vector<void*> pointers;
+    for (const ir::HostView& view : views) {
+      pointers.push_back(backend.target().is_gpu() ? mirrors.emplace_back(backend, view).data() : view.data);
+    }
+    return pointers;
+  };
+  const std::vector<void*> results = place(outputs);
+  const std::size_t copied_back = mirrors.size();
+  const std::vector<void*> arguments = place(inputs);
+  executable.run(arguments, results, place(views_of({&workspace, 1}))[0], nullptr);
+  for (std::size_t n = 0; n < copied_back; ++n) mirrors[n].copy_back();
+  backend.synchronize(nullptr);
+}
+
+/// The backend is never destroyed, since the process's cache keeps its kernels.
+Executor device(std::string name, std::unique_ptr<runtime::Backend> backend) {
+  return {std::move(name),
+          [kept = backend.release()](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
+            run_on(*kept, program, inputs, outputs, options);
+          }};
+}
+
+Executor executor_named(const std::string& name) {
+  if (name == "avx2") return simulator(name, avx2_target());
+  if (name == "avx512") return simulator(name, avx512_target());
+  if (name == "sm_90") return simulator(name, compiler::cuda_target(90));
+  if (name == "cpu") return device(name, runtime::make_cpu_backend());
+  if (name == "cuda") return device(name, runtime::make_cuda_backend(0));
+  fail("TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, cpu or cuda", name);
+}
+
+std::vector<Executor> find_executors() {
+  const char* const chosen = std::getenv("TENSORC_TEST_EXECUTOR");
+  std::istringstream names(chosen != nullptr ? chosen : "avx2,avx512,sm_90,cpu,cuda");
+  std::vector<Executor> found;
+  for (std::string name; std::getline(names, name, ',');) {
+    try {
+      found.push_back(executor_named(name));
+    } catch (const Error& error) {
+      if (chosen != nullptr || name != "cuda" || error.kind() == Error::Kind::internal) throw;
+      fmt::print("skipped: programs do not run on a GPU: {}\n", error.what());
+    }
+  }
+  if (found.empty()) fail("TENSORC_TEST_EXECUTOR names no executor");
+  return found;
+}
+
+}  // namespace
+
+const std::vector<Executor>& executors() {
+  static const auto* const found = new std::vector(find_executors());  // It keeps the backends reachable until exit.
+  return *found;
+}
+
+}  // namespace tensorc::testing

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/tensor/interpret.hpp"
+#include "tensorc/options.hpp"
+
+namespace tensorc::testing {
+
+/// One way to run a program on tensors in host memory, with any layouts.
+struct Executor {
+  using Views = std::span<const ir::HostView>;
+
+  std::string name;
+  std::function<void(const ir::Program& program, Views inputs, Views outputs, const Options& options)> run;
+};
+
+/// Simulators of the plans for "avx2", "avx512" and "sm_90", then the real "cpu" and, if there is a GPU, "cuda".
+/// TENSORC_TEST_EXECUTOR, a list of names with commas, keeps only those; it is an error if one of them is missing.
+const std::vector<Executor>& executors();
+
+}  // namespace tensorc::testing

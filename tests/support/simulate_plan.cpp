@@ -1,0 +1,220 @@
+#include "tests/support/simulate_plan.hpp"
+
+#include <algorithm>
+#include <complex>
+#include <cstddef>
+#include <limits>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ir/fail.hpp"
+#include "ir/loop/simulate.hpp"
+#include "ir/loop/verify.hpp"
+#include "ir/types.hpp"
+#include "tests/support/host_array.hpp"
+
+namespace tensorc::testing {
+namespace {
+
+using compiler::Address;
+using compiler::Gemm;
+using compiler::Matrix;
+using Complex = std::complex<double>;
+
+void require(bool holds, std::string_view what) {
+  if (!holds) bug("{}", what);
+}
+
+bool is_count(std::int64_t n) { return n >= 1 && n <= std::numeric_limits<std::int32_t>::max(); }
+
+/// An input, an output or the workspace.
+class Region {
+ public:
+  Region(const ir::HostView& view, bool is_writable)
+      : data_(static_cast<std::byte*>(view.data)),
+        range_(byte_range(view.descriptor)),
+        states_(range_.size(), State::forbidden) {
+    if (!is_writable) return;
+    for (const std::int64_t offset : byte_offsets(view.descriptor)) {
+      std::fill_n(&states_[offset - range_.lo], size_of(view.descriptor.dtype()), State::unwritten);
+    }
+  }
+
+  ir::loop::SimulatedArgument from(std::int64_t offset) const {
+    return {data_ + offset, {range_.lo - offset, range_.hi - offset}};
+  }
+  bool holds(const std::byte* address) const { return address >= data_ + range_.lo && address <= data_ + range_.hi; }
+  bool is_complete() const { return std::ranges::count(states_, State::unwritten) == 0; }
+
+  void note_write(const std::byte* address, std::int64_t bytes) {
+    for (State& state : std::span(states_).subspan(address - data_ - range_.lo, bytes)) {
+      require(state != State::forbidden, "it writes to an input, or between an output's elements");
+      state = State::written;
+    }
+  }
+
+ private:
+  enum class State : std::uint8_t { forbidden, unwritten, written };
+
+  std::byte* data_;
+  ir::Interval range_;
+  std::vector<State> states_;  ///< Of each byte.
+};
+
+class PlanSimulator {
+ public:
+  PlanSimulator(const compiler::Plan& plan, const compiler::Target& target, std::span<const ir::HostView> inputs,
+                std::span<const ir::HostView> outputs)
+      : plan_(plan),
+        target_(target),
+        workspace_(Descriptor(DType::u8, {plan.workspace_bytes}, {}, compiler::workspace_alignment)) {
+    regions_.emplace_back(workspace_.view(), true);
+    for (const ir::HostView& output : outputs) regions_.emplace_back(output, true);
+    for (const ir::HostView& input : inputs) regions_.emplace_back(input, false);
+  }
+
+  void run() {
+    for (const ir::loop::Kernel& kernel : plan_.kernels) ir::loop::verify(kernel);
+    for (std::size_t n = 0; n < plan_.steps.size(); ++n) {
+      try {
+        std::visit([this](const auto& action) { take(action); }, plan_.steps[n].action);
+      } catch (const Error& error) {
+        throw Error(fmt::format("{}, in step {} ({})", error.what(), n, plan_.steps[n].name), error.kind());
+      }
+    }
+    for (std::size_t n = 0; n < plan_.outputs.size(); ++n) {
+      if (!regions_[1 + n].is_complete()) bug("some elements of output {} are never written", n);
+    }
+  }
+
+ private:
+  Region& region_of(const Address& address) {
+    if (address.base == Address::Base::workspace) return regions_[0];
+    const bool is_input = address.base == Address::Base::input;
+    require(address.position >= 0 && address.position < std::ssize(is_input ? plan_.inputs : plan_.outputs),
+            "it names no tensor");
+    return regions_[1 + (is_input ? plan_.outputs.size() : 0) + address.position];
+  }
+
+  std::byte* touch(const Address& address, std::int64_t offset, std::int64_t bytes, bool is_write) {
+    Region& region = region_of(address);
+    const auto [data, reach] = region.from(address.offset + offset);
+    require(reach.contains({0, bytes - 1}), "it leaves its tensor");
+    if (is_write) region.note_write(data, bytes);
+    return data;
+  }
+
+  void take(const compiler::Fill& fill) {
+    std::fill_n(touch(fill.address, 0, fill.bytes, true), fill.bytes, std::byte{0});
+  }
+
+  void take(const compiler::Launch& launch) {
+    require(is_count(launch.blocks), "its number of blocks is out of range");
+    const ir::loop::Kernel& kernel = plan_.kernels.at(launch.kernel);
+    require(kernel.threads <= (target_.is_gpu() ? 1024 : 1), "its blocks have too many threads");
+    std::vector<ir::loop::SimulatedArgument> arguments;
+    for (const Address& address : launch.arguments) arguments.push_back(region_of(address).from(address.offset));
+    ir::loop::simulate(kernel, arguments, launch.sizes, launch.blocks,
+                       [&](const std::byte* address, int bytes, bool is_write) {
+                         if (!is_write) return;
+                         std::ranges::find_if(regions_, [&](const Region& region) {
+                           return region.holds(address);
+                         })->note_write(address, bytes);
+                       });
+  }
+
+  void check(const Gemm& call) const {
+    require(target_.has_blas, "it calls a library that the target lacks");
+    require(ir::is_inexact(call.dtype) && (target_.is_gpu() || !ir::is_half(call.dtype)), "gemm lacks its type");
+    require(is_count(call.m) && is_count(call.n) && is_count(call.k), "an extent is out of range");
+    require(call.c.form == Matrix::Form::plain, "c is not plain");
+    require(ir::is_complex(call.dtype) || (call.alpha.imag() == 0 && call.beta.imag() == 0),
+            "a real gemm has a complex scale");
+    const auto check_rows = [](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+      require(is_count(matrix.leading) && matrix.leading >= (matrix.form == Matrix::Form::plain ? columns : rows),
+              "a leading dimension is out of range");
+    };
+    check_rows(call.a, call.m, call.k);
+    check_rows(call.b, call.k, call.n);
+    check_rows(call.c, call.m, call.n);
+    for (const compiler::BatchAxis& axis : call.batch) {
+      require(is_count(axis.count) && axis.a >= 0 && axis.b >= 0 && axis.c >= (axis.count > 1 ? 1 : 0),
+              "a batch axis is out of range");
+    }
+  }
+
+  std::byte* element(const Gemm& call, const Matrix& matrix, std::int64_t offset, bool is_write) {
+    const int size = size_of(call.dtype);
+    std::byte* const address = touch(matrix.address, offset * size, size, is_write);
+    require(!target_.is_gpu() || reinterpret_cast<std::uintptr_t>(address) % size == 0,
+            "cuBLAS needs whole elements aligned");
+    return address;
+  }
+
+  /// A matrix in row-major order, with its form applied.
+  std::vector<Complex> unpack(const Gemm& call, const Matrix& matrix, std::int64_t start, std::int64_t rows,
+                              std::int64_t columns) {
+    std::vector<Complex> elements;
+    for (std::int64_t i = 0; i < rows; ++i) {
+      for (std::int64_t j = 0; j < columns; ++j) {
+        const std::int64_t offset =
+            matrix.form == Matrix::Form::plain ? i * matrix.leading + j : j * matrix.leading + i;
+        const Complex z = ir::as_complex(ir::read_element(call.dtype, element(call, matrix, start + offset, false)));
+        elements.push_back(matrix.form == Matrix::Form::adjoint ? std::conj(z) : z);
+      }
+    }
+    return elements;
+  }
+
+  /// Takes the batch axes from `depth` on, with the operands starting at the offsets in `start`.
+  void multiply(const Gemm& call, std::size_t depth, compiler::BatchAxis start) {
+    if (depth < call.batch.size()) {
+      const compiler::BatchAxis& axis = call.batch[depth];
+      for (std::int64_t n = 0; n < axis.count; ++n) {
+        multiply(call, depth + 1, {1, start.a + n * axis.a, start.b + n * axis.b, start.c + n * axis.c});
+      }
+      return;
+    }
+    const auto times = [&](Complex x, Complex y) {
+      return ir::is_complex(call.dtype) ? x * y : Complex(x.real() * y.real());
+    };
+    const std::vector<Complex> a = unpack(call, call.a, start.a, call.m, call.k);
+    const std::vector<Complex> b = unpack(call, call.b, start.b, call.k, call.n);
+    for (std::int64_t i = 0; i < call.m; ++i) {
+      for (std::int64_t j = 0; j < call.n; ++j) {
+        Complex sum = 0;
+        for (std::int64_t k = 0; k < call.k; ++k) sum += times(a[i * call.k + k], b[k * call.n + j]);
+        std::byte* const c = element(call, call.c, start.c + i * call.c.leading + j, true);
+        sum = call.alpha == 0.0 ? 0 : times(call.alpha, sum);  // As BLAS does, this loses NaN in a and b.
+        if (call.beta != 0.0) sum += times(call.beta, ir::as_complex(ir::read_element(call.dtype, c)));
+        ir::write_element(call.dtype, c, sum);
+      }
+    }
+  }
+
+  void take(Gemm call) {
+    check(call);
+    if (call.scales) {
+      const DType dtype = ir::compute_type(call.dtype);
+      const std::byte* const scales = touch(*call.scales, 0, std::int64_t{2} * size_of(dtype), false);
+      call.alpha = ir::as_complex(ir::read_element(dtype, scales));
+      call.beta = ir::as_complex(ir::read_element(dtype, scales + size_of(dtype)));
+    }
+    multiply(call, 0, {});
+  }
+
+  const compiler::Plan& plan_;
+  const compiler::Target& target_;
+  HostArray workspace_;
+  std::vector<Region> regions_;  ///< The workspace, the outputs, then the inputs.
+};
+
+}  // namespace
+
+void simulate(const compiler::Plan& plan, const compiler::Target& target, std::span<const ir::HostView> inputs,
+              std::span<const ir::HostView> outputs) {
+  PlanSimulator(plan, target, inputs, outputs).run();
+}
+
+}  // namespace tensorc::testing

@@ -1,0 +1,176 @@
+#include "tests/support/tolerance.hpp"
+
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "tests/support/estimate.hpp"
+
+namespace tensorc::testing {
+namespace {
+
+using ir::Definition;
+using ir::Op;
+
+/// A tensor whose elements are estimated when first asked for, so that what is never asked for is known to be masked.
+class LazyTensor {
+ public:
+  LazyTensor(const Definition& input, const HostArray& array)
+      : definition_(input), array_(&array), elements_(array.size()) {}
+
+  LazyTensor(const Definition& definition, ir::NodeMap<Definition, LazyTensor>& tensors, const Options& options)
+      : definition_(definition),
+        options_(options),
+        elements_(ir::element_count(definition.shape())),
+        point_(definition.domain().size()) {
+    ir::NodeMap<ir::Scalar, std::size_t> positions;
+    for (const ir::Scalar& scalar : ir::nodes_of(definition.body())) {
+      positions.emplace(scalar, nodes_.size());
+      Node& node = nodes_.emplace_back(Node{scalar});
+      for (const ir::Scalar& operand : scalar.operands()) node.operands.push_back(positions.at(operand));
+      if (scalar.op() == Op::load || scalar.op() == Op::gather) node.tensor = &tensors.at(scalar.tensor());
+    }
+  }
+
+  std::int64_t size() const { return std::ssize(elements_); }
+  bool was_needed(std::int64_t element) const { return elements_[element].has_value(); }
+
+  const Estimate& at(std::int64_t element) {
+    if (!elements_.at(element)) {
+      elements_[element] = array_ != nullptr ? exactly(array_->get(element)) : estimate(element);
+    }
+    return *elements_[element];
+  }
+
+ private:
+  struct Node {
+    ir::Scalar scalar;
+    std::vector<std::size_t> operands{};
+    LazyTensor* tensor = nullptr;
+    Estimate estimate{};
+    std::uint64_t visit = 0;
+  };
+
+  /// Sets the variables from `first` on to the point at a row-major position in `extents`.
+  void move_to(std::int64_t position, const Shape& extents, int first) {
+    for (std::size_t axis = extents.size(); axis-- > 0; position /= extents[axis]) {
+      point_[first + axis] = position % extents[axis];
+    }
+  }
+
+  const Estimate& body() {
+    ++visit_;
+    return estimate_of(nodes_.back());
+  }
+
+  Estimate estimate(std::int64_t element) {
+    move_to(element, definition_.shape(), 0);
+    if (definition_.kind() == Definition::Kind::map) return body();
+    ReductionEstimate reduction(definition_.combiner(), definition_.dtype(), options_);
+    if (definition_.kind() == Definition::Kind::reduce) {
+      for (std::int64_t term = 0, terms = ir::element_count(definition_.reduced()); term < terms; ++term) {
+        move_to(term, definition_.reduced(), definition_.rank());
+        reduction.include(body());
+      }
+      return reduction.total();
+    }
+    // A scan takes up where the element before it on its line left off, if that is known.
+    std::int64_t& step = point_[definition_.scan_axis()];
+    const std::int64_t last = step;
+    const std::int64_t line = element - last * ir::row_major_strides(definition_.shape())[definition_.scan_axis()];
+    auto& [done, partial] = scans_.try_emplace(line, 0, reduction).first->second;
+    if (done > last) {
+      done = 0;
+      partial = reduction;
+    }
+    for (; done <= last; ++done) {
+      step = done;
+      partial.include(body());
+    }
+    return partial.total();
+  }
+
+  const Estimate& estimate_of(Node& node) {
+    if (node.visit != visit_) node.estimate = compute(node);
+    node.visit = visit_;
+    return node.estimate;
+  }
+
+  Estimate compute(const Node& node) {
+    const ir::Scalar& scalar = node.scalar;
+    const auto operand = [&](int n) -> const Estimate& { return estimate_of(nodes_[node.operands[n]]); };
+    switch (scalar.op()) {
+      case Op::constant: return exactly(scalar.value());
+      case Op::index: return {scalar.index().evaluate(point_)};
+      case Op::inequality: return {scalar.index().evaluate(point_) >= 0};
+      case Op::load:
+      case Op::gather: return read(node);
+      case Op::cast: return estimate_cast(operand(0), scalar.dtype());
+      case Op::select: {
+        Estimate chosen = operand(std::get<bool>(operand(0).value) ? 1 : 2);
+        chosen.error += operand(0).error;
+        return chosen;
+      }
+      default: break;
+    }
+    const DType dtype = scalar.operand(0).dtype();
+    if (ir::is_unary(scalar.op())) return estimate_op(scalar.op(), dtype, {&operand(0), 1}, options_);
+    return estimate_op(scalar.op(), dtype, std::array{operand(0), operand(1)}, options_);
+  }
+
+  Estimate read(const Node& node) {
+    const Shape& shape = node.scalar.tensor().shape();
+    std::int64_t element = 0;
+    double doubt = 0;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const Estimate subscript = node.scalar.op() == Op::load
+                                     ? Estimate{node.scalar.subscripts()[axis].evaluate(point_)}
+                                     : estimate_of(nodes_[node.operands[axis]]);
+      element = element * shape[axis] + std::get<std::int64_t>(subscript.value);
+      doubt += subscript.error;
+    }
+    Estimate found = node.tensor->at(element);
+    found.error += doubt;
+    return found;
+  }
+
+  Definition definition_;
+  Options options_;
+  const HostArray* array_ = nullptr;  ///< Of an input.
+  std::vector<std::optional<Estimate>> elements_;
+  std::vector<Node> nodes_;  ///< Operands first.
+  std::vector<std::int64_t> point_;
+  std::uint64_t visit_ = 0;
+  /// By a line's first element: how many terms have been summed, and their sum.
+  std::unordered_map<std::int64_t, std::pair<std::int64_t, ReductionEstimate>> scans_;
+};
+
+}  // namespace
+
+Tolerance tolerance_of(const ir::Program& program, std::span<const HostArray> inputs, const Options& options) {
+  ir::NodeMap<Definition, LazyTensor> tensors;
+  for (const Definition& input : program.inputs) tensors.try_emplace(input, input, inputs[input.position()]);
+  for (const Definition& definition : ir::definitions_of(program.outputs)) {
+    if (definition.kind() != Definition::Kind::input)
+      tensors.emplace(definition, LazyTensor(definition, tensors, options));
+  }
+
+  Tolerance tolerance;
+  for (const Definition& output : program.outputs) {
+    LazyTensor& tensor = tensors.at(output);
+    std::vector<double>& errors = tolerance.errors.emplace_back();
+    for (std::int64_t n = 0; n < tensor.size(); ++n) errors.push_back(tensor.at(n).error);
+  }
+  for (const Definition& input : program.inputs) {
+    const LazyTensor& tensor = tensors.at(input);
+    std::vector<bool>& needed = tolerance.needed.emplace_back();
+    for (std::int64_t n = 0; n < tensor.size(); ++n) needed.push_back(tensor.was_needed(n));
+  }
+  return tolerance;
+}
+
+}  // namespace tensorc::testing
