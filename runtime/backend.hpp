@@ -47,6 +47,7 @@ class Backend {
 
   /// At least one byte, aligned to `compiler::workspace_alignment`. Not pooled, and so slow.
   virtual void* allocate(std::size_t bytes) = 0;
+  /// Work on the memory may still be queued, on any stream.
   virtual void deallocate(void* memory, std::size_t bytes) noexcept = 0;
 
   /// Compiles `source`, which `compiler::emit` made of `kernel` under the name `kernel_entry`.
@@ -54,7 +55,7 @@ class Backend {
 
   virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) = 0;
   virtual void fill_zero(void* memory, std::size_t bytes, void* stream) = 0;
-  /// Either side may be this device's memory or the host's.
+  /// Either side may be this device's memory or the host's. A copy with the host is complete on return.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream) = 0;
   virtual void synchronize(void* stream) = 0;
 };

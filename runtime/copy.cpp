@@ -33,7 +33,6 @@ void copy_across(runtime::Context& gpu, const Tensor& from, const Tensor& to, St
   const bool is_direct = to.descriptor().is_row_major();
   const Tensor landing = is_direct ? to : Tensor::empty({to.dtype(), to.shape()}, to.device(), stream);
   copy_bytes(gpu, packed, landing, stream);
-  gpu.backend().synchronize(stream.handle());
   if (is_direct) return;
   copy_within_device(landing, to, stream);
   synchronize(to.device(), stream);

@@ -65,7 +65,6 @@ class Scale {
     inputs.push_back(Tensor::empty({dtype, {}}, context.device(), call.stream, call.allocator));
     std::array<std::byte, sizeof(std::complex<double>)> bytes{};
     ir::write_element(dtype, bytes.data(), *kernels::as_literal(number_));
-    // A GPU's driver has read ordinary host memory by the time it returns, so this needs no wait.
     context.backend().copy(inputs.back().data(), bytes.data(), size_of(dtype), call.stream.handle());
   }
 

@@ -67,11 +67,7 @@ Tensor Tensor::from_bytes(std::span<const std::byte> bytes, DType dtype, const S
          descriptor.size(), needed, bytes.size());
   }
   Tensor tensor = empty(descriptor, device);
-  if (needed > 0) {
-    runtime::Backend& backend = Context::of(device).backend();
-    backend.copy(tensor.data(), bytes.data(), needed, nullptr);
-    backend.synchronize(nullptr);
-  }
+  if (needed > 0) Context::of(device).backend().copy(tensor.data(), bytes.data(), needed, nullptr);
   return tensor;
 }
 

@@ -1,0 +1,91 @@
+// Functions among threads, across `fork`, and at exit.
+
+#include <atomic>
+#include <future>
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/runtime/devices.hpp"
+
+using namespace tensorc;
+using namespace tensorc::test;
+
+namespace {
+
+// Constructed before anything in the runtime, and so destroyed after it would be.
+Tensor static_tensor;
+std::optional<Function> static_function;
+
+/// Whether `body` returns true in a child process, which is ended if it hangs.
+bool holds_in_child(const std::function<bool()>& body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    try {
+      _exit(body() ? 0 : 1);
+    } catch (...) {
+      _exit(2);
+    }
+  }
+  int status = -1;
+  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+}  // namespace
+
+TEST_SUITE("runtime") {
+  TEST_CASE("a known signature is not traced again, and functions share kernels") {
+    on_every_device([](Device device) {
+      int traces = 0;
+      const Function f = jit([&](const Expr& x) {
+        ++traces;
+        return x * 271 + 828;
+      });
+      const std::int64_t before = cache_info().compilations;
+      for (int call = 0; call < 3; ++call) CHECK(floats(f(counting({1}, device))) == Floats{1099});
+      CHECK(traces == 1);
+      CHECK(floats(compile("x * 271 + 828")(counting({1}, device))) == Floats{1099});
+      CHECK(cache_info().compilations == before + 1);
+    });
+  }
+
+  TEST_CASE("threads share a function, and its kernel is compiled once") {
+    on_every_device([](Device device) {
+      const Function f = compile("x * 314 + 159");
+      const std::int64_t before = cache_info().compilations;
+      std::vector<std::future<bool>> threads;
+      for (const float x : {1.0F, 2.0F, 3.0F, 4.0F, 5.0F, 6.0F}) {
+        threads.push_back(std::async(std::launch::async, [&, x] {
+          const Tensor input = Tensor::from_values(Floats(50, x), {50}, device);
+          bool right = true;
+          for (int call = 0; call < 200; ++call) right = right && floats(f(input)) == Floats(50, x * 314 + 159);
+          return right;
+        }));
+      }
+      for (auto& thread : threads) CHECK(thread.get());
+      CHECK(cache_info().compilations == before + 1);
+    });
+  }
+
+  TEST_CASE("a child of fork can call and compile, whatever other threads were doing") {
+    const Function f = compile("x + x");
+    const Tensor x = counting({1 << 18}, Device::cpu());
+    std::atomic<bool> done = false;
+    auto busy = std::async(std::launch::async, [&] {
+      for (int n = 0; !done; ++n) (n % 50 == 0 ? jit([n](const Expr& a) { return a - n; }) : f)(x);
+    });
+    for (int round = 0; round < 5; ++round) {
+      CHECK(floats(f(x)).at(2) == 6);
+      CHECK(holds_in_child([&] { return floats(f(x)).at(2) == 6 && floats(compile("x * 1414")(x)).at(1) == 2828; }));
+    }
+    done = true;
+    busy.get();
+  }
+
+  TEST_CASE("tensors and functions may live in statics") {
+    static_function = compile("x + 1");
+    static_tensor = (*static_function)(counting({1}, devices().available.back().device));
+    CHECK(floats(static_tensor) == Floats{2});
+  }
+}
