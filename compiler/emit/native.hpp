@@ -13,4 +13,7 @@ std::string compile_to_object(const std::string& source, const Target& target);
 
 std::string compile_to_assembly(const std::string& source, const Target& target);
 
+/// Makes x86-64 and AArch64 known to LLVM, once. The functions above do so themselves.
+void register_architectures();
+
 }  // namespace tensorc::compiler

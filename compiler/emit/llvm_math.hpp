@@ -1,0 +1,25 @@
+#pragma once
+
+// Elementary functions of f32 and f64 as vector code, since LLVM would call the C library once a lane.
+// A lane's result depends on neither its neighbours nor the vector's width.
+
+#include <string_view>
+#include <vector>
+
+#include "compiler/emit/llvm_writer.hpp"
+
+namespace tensorc::compiler::llvm_text {
+
+Operand exp(const Operand& x);
+Operand expm1(const Operand& x);
+Operand log(const Operand& x);
+Operand log1p(const Operand& x);
+Operand sin(const Operand& x);
+Operand cos(const Operand& x);
+Operand tanh(const Operand& x);
+Operand erf(const Operand& x);
+
+/// Calls a function of C's math library on each lane. `name` is that of its f64 form.
+Operand call_libm(std::string_view name, const std::vector<Operand>& arguments);
+
+}  // namespace tensorc::compiler::llvm_text
