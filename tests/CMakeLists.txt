@@ -1,0 +1,31 @@
+find_package(doctest 2.4 REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(FILTER sources EXCLUDE REGEX "^consumers/")
+add_executable(tensorc_tests ${sources})
+target_link_libraries(tensorc_tests PRIVATE tensorc_runtime doctest::doctest)
+# Both keep the build short.
+target_compile_definitions(tensorc_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_options(tensorc_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+
+set(suites ir kernels compiler runtime gpu)
+foreach(suite IN LISTS suites)
+  add_test(NAME ${suite} COMMAND tensorc_tests --test-suite=${suite} --no-colors)
+endforeach()
+set(nothing_ran "assertions: +0 [^\n]*\n[^\n]*Status: SUCCESS")
+set_tests_properties(ir kernels compiler runtime PROPERTIES FAIL_REGULAR_EXPRESSION ${nothing_ran})
+set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION ${nothing_ran})
+
+# A case outside these suites would never run.
+list(JOIN suites "," any_suite)
+add_test(NAME all_cases_have_a_suite COMMAND tensorc_tests --test-suite-exclude=${any_suite} --count --no-colors)
+set_tests_properties(all_cases_have_a_suite PROPERTIES PASS_REGULAR_EXPRESSION "filters: 0\n")
+
+# The command line is compared with NumPy. Debian installs that for /usr/bin/python3, which may not be first on PATH.
+find_program(TENSORC_TEST_PYTHON python3 HINTS /usr/bin DOC "A Python with NumPy and pytest" REQUIRED)
+file(GLOB scripts CONFIGURE_DEPENDS tools/test_*.py)
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "cli_\\1" name ${script})
+  add_test(NAME ${name} COMMAND ${TENSORC_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${script})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT TENSORC_CLI=$<TARGET_FILE:tensorc_cli>)
+endforeach()

@@ -1,0 +1,176 @@
+"""Files that NumPy saved are read, and NumPy reads those that are written."""
+
+import os
+import resource
+import stat
+import subprocess
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli import NUMPY_TYPES, assert_refused, assert_same, call, output, records, results, sample, saved
+
+
+def through(text):
+    output("run", "A", f"A={text}", "-o", "out.npy")
+    return np.load("out.npy")
+
+
+def npy_bytes(header, data=b""):
+    return b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode() + data
+
+
+@pytest.mark.parametrize("dtype", NUMPY_TYPES)
+def test_every_type_in_either_order_and_byte_order(dtype):
+    array = sample(dtype, (2, 3, 5))
+    swapped = array.astype(array.dtype.newbyteorder(">"))
+    for got in results("A, B, C", *saved(A=array, B=np.asfortranarray(array), C=swapped)):
+        assert_same(got, array)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (0,), (3, 0, 2), (1,) * 32, (300, 301)])
+def test_shapes(shape):
+    array = sample("f32", shape)
+    assert_same(results("A", *saved(A=array))[0], array)
+    assert_same(through("A.npy"), array)
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_versions(version):
+    array = sample("i16", (4, 3))
+    with Path("a.npy").open("wb") as file:
+        np.lib.format.write_array(file, array, version)
+    assert_same(through("a.npy"), array)
+
+
+def test_header_of_another_writer():
+    Path("a.npy").write_bytes(npy_bytes('{"shape":(2L,),"fortran_order":False,"descr":"|b1"}', b"\x00\x07"))
+    assert through("a.npy").tobytes() == b"\x00\x01"
+
+
+def test_bf16_is_a_void():
+    bits = (np.array([1.5, -256, np.inf], np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    np.save("a.npy", bits.view("V2"))
+    assert records("A", "A=bf16:a.npy") == [{"dtype": "bf16", "shape": [3], "data": [1.5, -256, "inf"]}]
+    assert_same(through("bf16:a.npy").view(np.uint16), bits)
+    assert_refused(call("run", "A", "A=a.npy"), "a.npy", "bf16:")
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (200, 100)])
+@pytest.mark.parametrize("dtype", ["f16", "i32", "c128"])
+def test_prefix_converts(dtype, shape):
+    array = np.random.default_rng(0).normal(0, 100, shape).T
+    np.save("a.npy", array)
+    assert_same(through(f"{dtype}:a.npy"), array.astype(NUMPY_TYPES[dtype]))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_archives(save):
+    x, y = sample("f64", (50, 70)), sample("u8", (4, 2)).T
+    save("a.npz", x=x, **{"odd: key": y})
+    save("one.npz", x)
+    assert_same(through("a.npz:x"), x)
+    assert_same(through("i64:a.npz:odd: key"), y.astype(np.int64))
+    assert_same(through("one.npz"), x)
+    assert_refused(call("run", "A", "A=a.npz"), "a.npz", "x, odd: key")
+    assert_refused(call("run", "A", "A=a.npz:z"), "a.npz", "'z'", "x, odd: key")
+
+
+@pytest.mark.parametrize("name", ["a b.npy", "12:30.npy", "f64:a.npy", "x=1.npy", "[1].npy", "a.npz:b.npy", "plain"])
+def test_odd_paths(name):
+    array = sample("f32", (3,))
+    with Path(name).open("wb") as file:
+        np.save(file, array)
+    assert_same(through(name), array)
+
+
+def test_output_to_a_pipe():
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    output("run", "A", "A=i8:[1, 2]", "-o", "pipe")
+    Path("out.npy").write_bytes(os.read(reader, 1000))
+    os.close(reader)
+    assert_same(np.load("out.npy"), np.array([1, 2], np.int8))
+
+
+def test_input_from_a_pipe():
+    array = sample("i8", (2,))
+    saved(A=array)
+    with subprocess.Popen(["cat", "A.npy"], stdout=subprocess.PIPE) as cat:
+        assert output("run", "A", "A=/dev/stdin", stdin=cat.stdout) == f"{array}\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "not a .npy"),
+        (b"1,2,3\n4,5,6\n", "not a .npy"),
+        (b"\x93NUMPY\x09\x00\x00\x00", "version 9"),
+        (b"\x93NUMPY\x01\x00\x50\x00{'descr'", "ends within"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff", "4294967295"),
+        (npy_bytes("{'descr': '<f4'}"), "shape"),
+        (npy_bytes("{'descr': '<f4', 'fortran_order': False, 'shape': (-1,)}"), "-1"),
+        (npy_bytes("{'descr': '<f4', 'fortran_order': False, 'shape': (3,)}", b"12345678"), "cut short"),
+        (npy_bytes("{'descr': '<f4', 'fortran_order': True, 'shape': (1000000, 1000000)}"), "cut short"),
+        (npy_bytes(f"{{'descr': '<f4', 'fortran_order': True, 'shape': ({2**62}, {2**62})}}"), str(2**62)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_damaged_files(content, cause):
+    Path("bad.npy").write_bytes(content)
+    assert_refused(call("run", "weights", "weights=bad.npy"), "weights", "bad.npy", cause)
+    with zipfile.ZipFile("bad.npz", "w") as archive:
+        archive.writestr("w.npy", content)
+    assert_refused(call("run", "weights", "weights=bad.npz:w"), "weights", "bad.npz", cause)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [(np.array([{}]), "pickled"), (np.array(["abc"]), "U3"), (np.zeros(2, "i4,f4"), "records")],
+)
+def test_arrays_of_other_things(array, cause):
+    assert_refused(call("run", "A", *saved(A=array)), "A.npy", cause)
+
+
+def test_damaged_archives():
+    np.savez("a.npz", x=np.zeros(1000))
+    content = bytearray(Path("a.npz").read_bytes())
+    Path("short.npz").write_bytes(content[:4000])
+    content[4000] ^= 1
+    Path("flipped.npz").write_bytes(content)
+    assert_refused(call("run", "A", "A=short.npz:x"), "short.npz")
+    assert_refused(call("run", "A", "A=flipped.npz:x"), "flipped.npz", "CRC")
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
+def test_failed_write_keeps_the_old_file(name):
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    Path(name).write_text("old")
+    done = call("run", "A", "A=f32[300,300]", "-o", name, preexec_fn=limit_file_size)
+    assert_refused(done, name, "too large", status=1)
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [(name, "old")]
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
+def test_replacing_keeps_links_and_permissions(name):
+    real = Path("real")
+    real.write_text("old")
+    real.chmod(0o600)
+    Path(name).symlink_to(real)
+    assert output("run", "A", "A=1", "-o", name) == ""
+    assert Path(name).is_symlink()
+    assert real.read_bytes() != b"old"
+    assert stat.S_IMODE(real.stat().st_mode) == 0o600
+
+
+def test_full_disk_and_closed_pipe():
+    with Path("/dev/full").open("w") as full:
+        assert_refused(call("ops", stdout=full), "No space", status=1)
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = call("ops", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, "")

@@ -1,0 +1,110 @@
+"""Every op gives NumPy's type, shape and values. With --check, so does the reference interpreter."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from cli import output, results, sample, saved
+
+REAL = ["f16", "f32", "f64"]
+INEXACT = [*REAL, "c64", "c128"]
+INTEGER = ["i8", "u16", "i32", "i64", "u64"]
+ORDERED = REAL + INTEGER
+NUMERIC = INEXACT + INTEGER
+EVERY = [*NUMERIC, "bool"]
+
+SHAPES = {"A": (2, 4, 5), "B": (2, 4, 5), "M": (5, 3), "S": (3, 4, 4), "v": (5,), "w": (3,)}
+TOLERANCES = {2: 4e-3, 4: 2e-6, 8: 1e-13}  # By the bytes of a real number.
+
+
+def diag_embed(v, offset):
+    return np.apply_along_axis(np.diag, -1, v, offset)
+
+
+def softmax(a, axis):
+    powers = np.exp(a - a.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def erf(a):
+    return np.vectorize(math.erf)(a).astype(a.dtype)
+
+
+# Rows of types, a program, and the same in Python unless that is the same text.
+TABLE = [
+    (EVERY, "tril(A), triu(A, 1), tril(A, -2), triu(A, k=9)"),
+    (NUMERIC, "tril(A, 1, fill=7)", "where(tri(4, 5, 1, bool), A, 7),"),
+    (EVERY, "triu(A, axes=(2, 0))", "triu(A.transpose(1, 2, 0)).transpose(2, 0, 1),"),
+    (EVERY, "symmetric(S)", "where(tri(4, dtype=bool), S, S.swapaxes(1, 2)),"),
+    (EVERY, "symmetric(S, lower=False)", "where(tri(4, dtype=bool), S.swapaxes(1, 2), S),"),
+    (EVERY, "diagonal(A, 1, 1, 2), diagonal(A, -1, 2, 0), diagonal(M, 7)"),
+    (EVERY, "diag_embed(M, 1), diag_embed(v, -2)"),
+    (EVERY, "trace(M), trace(A, 1, -2, -1)"),
+    (["f64"], "eye(3), eye(2, 4, 1), eye(4, k=-1, dtype=i16)"),
+    (EVERY, "extract_diagonal(S, 2, 1)", "einsum('bii->bi', S),"),
+    (EVERY, "embed_diagonal(M, 1, 0)", "diag_embed(M, 0).transpose(1, 0, 2),"),
+    (EVERY, "A @ M, v @ M, A @ v, matmul(v, v), outer(v, w)"),
+    (NUMERIC, 'einsum("bij,jk,k->ib", A, M, w), einsum("...ii", S), einsum("bij,bkj", A, B)'),
+    (NUMERIC, "tensordot(A, M, 1), tensordot(A, B, ((0, 2), (0, 2)))"),
+    (NUMERIC, "gemm(M, M, outer(w, w), alpha=2, beta=3, trans_a=True)", "2 * M.T @ M + 3 * outer(w, w),"),
+    (["c64", "c128"], "gemm(M, M, trans_b=True, conj_b=True), M.mH", "M @ M.conj().T, M.conj().T"),
+    (EVERY, "transpose(A, (1, 2, 0)), reshape(A, (5, -1)), broadcast_to(v, (2, 5)), flip(A, 1), flip(M), M.T"),
+    (EVERY, "concat((A, B), 1), pad(M, ((1, 0), (2, 3)))"),
+    (EVERY, "A[1, ::-2, None, 1:4], A[..., -1], v[4:1], M[-9:9:2]"),
+    (ORDERED, "astype(A, f32), astype(A, bool), astype(A, c128), astype(abs(A), u8)"),
+    (NUMERIC, "A + B, A - v, A * B, -A, A / where(B == 0, 1, B), A ** 2, A != B, abs(A), conj(A), real(A), imag(A)"),
+    (ORDERED, "A // where(B == 0, 1, B), A % where(B == 0, 1, B), A < B, A >= B, sign(A)"),
+    ([*ORDERED, "bool"], "minimum(A, B), maximum(A, v), max(A), min(A, 1), max(A, axis=(0, 2), keepdims=True)"),
+    ([*INTEGER, "bool"], "A & B, A | v, ~A"),
+    ([*INEXACT, "i32"], "sqrt(A), exp(A), expm1(A), sin(A), cos(A), tanh(A), log(abs(A) + 1), log1p(abs(A))"),
+    (INEXACT, "log(where(A == 0, 1, A)), (abs(A) + 1) ** B, isnan(A / B)"),
+    (REAL, "floor(A), ceil(A), erf(A), softmax(A, -1), softmax(A, 0), log(A)"),
+    (REAL, "rsqrt(A), sigmoid(A)", "1 / sqrt(A), 1 / (1 + exp(-A))"),
+    (EVERY, "sum(A), sum(A, 1, keepdims=True), prod(A, 0), mean(A, (0, 2)), cumsum(A, 1), cumsum(M), sum(v[:0])"),
+    (NUMERIC, "C[b, i, j] = where(j <= i, sum[k](A[b, i, k] * M[k, j]), 0)", "tril(A @ M),"),
+    (NUMERIC, "y[i < 3] = sum[k < 3](w[k] * v[i + k])", "convolve(v, w[::-1], 'valid'),"),
+]
+
+NAMES = {
+    **vars(np),
+    **{"diag_embed": diag_embed, "softmax": softmax, "erf": erf, "concat": np.concatenate, "astype": np.ndarray.astype},
+    **{"abs": np.abs, "max": np.amax, "min": np.amin, "bool": bool},
+    **{"f32": np.float32, "c128": np.complex128, "u8": np.uint8, "i16": np.int16},
+}
+
+
+def assert_close(got, wanted):
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+    if wanted.dtype.kind in "fc":
+        tolerance = TOLERANCES[wanted.real.dtype.itemsize]
+        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
+    else:
+        np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "program", "python"), [(dtype, row[1], row[-1]) for row in TABLE for dtype in row[0]]
+)
+def test_op(dtype, program, python):
+    used = set(re.findall(r"\w+", program))
+    inputs = {name: sample(dtype, shape, seed) for seed, (name, shape) in enumerate(SHAPES.items()) if name in used}
+    with np.errstate(all="ignore"):
+        expected = eval(python, {**NAMES, **inputs})
+    for got, wanted in zip(results(program, *saved(**inputs), "--check"), expected, strict=True):
+        assert_close(got, np.asarray(wanted))
+
+
+@pytest.mark.parametrize("dtype", EVERY)
+def test_promotion(dtype):
+    others = {f"x_{other}": sample(other, (3,), 1) for other in EVERY}
+    a = sample(dtype, (3,))
+    products = results(", ".join(f"A * {name}" for name in others), *saved(A=a, **others), "--check")
+    for got, other in zip(products, others.values(), strict=True):
+        assert_close(got, a * other)
+
+
+def test_the_table_has_every_op():
+    listed = set(re.findall(r"^  (\w+)\(", output("ops"), re.MULTILINE))
+    tested = set(re.findall(r"(\w+)\(", " ".join(row[1] for row in TABLE)))
+    assert listed == tested

@@ -1,0 +1,16 @@
+find_package(CLI11 2 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+find_package(Threads REQUIRED)
+# Debian's CMake package for libzip fails unless its command-line tools are installed too.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+
+file(GLOB sources CONFIGURE_DEPENDS tensorc/*.cpp)
+add_executable(tensorc_cli ${sources})
+set_target_properties(tensorc_cli PROPERTIES OUTPUT_NAME tensorc)
+target_include_directories(tensorc_cli PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tensorc_cli PRIVATE tensorc::tensorc CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+                                          PkgConfig::libzip Threads::Threads)
+
+# Parsing arguments takes microseconds to run, and a minute to optimize.
+set_source_files_properties(tensorc/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,129 @@
+#include "tools/tensorc/arguments.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "tensorc/version.hpp"
+#include "tools/tensorc/io.hpp"
+
+namespace tensorc::cli {
+namespace {
+
+using Command = Arguments::Command;
+
+constexpr const char* examples = R"help(Examples:
+  tensorc run "tril(A) @ B" A=a.npy B=b.npy -o c.npy --device cuda
+  tensorc run "sum(diagonal(A))" "A=[[1, 2], [3, 4]]"
+  tensorc dump "tril(A)" "A=f32[4096,4096]" --target sm_90
+  tensorc bench "softmax(A, -1)" "A=f32[4096,4096]"
+
+'tensorc COMMAND --help' describes a command.)help";
+
+constexpr const char* input_forms = R"help(An INPUT is one of:
+  a.npy  data.npz:key  bf16:a.npy        a file; a type in front converts it
+  [[1, 2], [3, 4]]  2.5  c64:[1+2j]      a literal, f32 unless a type is in front
+  f32[4096,4096]                         a type and shape, filled with seeded random data
+
+Types: bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128)help";
+
+// CLI11 would take a program such as "-A" for an option, so it gets such words with a space in front.
+void shield(std::string& word) {
+  if (word.starts_with('-') && !word.starts_with("--") && word != "-o" && word != "-h") word.insert(0, 1, ' ');
+}
+
+std::string unshielded(const std::string& word) { return word.starts_with(" -") ? word.substr(1) : word; }
+
+CLI::App* add_command(CLI::App& app, Arguments& arguments, Command command, const char* name, const char* purpose) {
+  return app.add_subcommand(name, purpose)->callback([&arguments, command] { arguments.command = command; });
+}
+
+void add_program(CLI::App& command, Arguments& arguments) {
+  command.add_option("PROGRAM", arguments.program, "The program's text, or a file ending in .tc")
+      ->required()
+      ->transform(unshielded)
+      ->type_name("");
+  command.add_option("NAME=INPUT", arguments.bindings, "One for each input")->transform(unshielded)->type_name("");
+  command.add_flag("--strict", arguments.options.strict, "Keep products grouped as written, and NumPy's inf and NaN");
+  command.add_flag("--tf32", arguments.options.tf32, "Let f32 products on a GPU round their operands to TF32");
+  command.footer(input_forms);
+}
+
+void add_device(CLI::App& command, Arguments& arguments) {
+  command.add_option("--device", arguments.device, "cpu (the default), cuda or cuda:N")->type_name("DEVICE");
+}
+
+void add_run(CLI::App& app, Arguments& arguments) {
+  CLI::App& run = *add_command(app, arguments, Command::run, "run", "Run a program, and print or save its results");
+  add_program(run, arguments);
+  add_device(run, arguments);
+  run.add_option_function<std::string>(
+         "-o,--output", [&arguments](const std::string& path) { arguments.output = unshielded(path); },
+         "Save to a .npy file, or to a .npz as arr_0, arr_1, ...")
+      ->type_name("FILE");
+  run.add_flag("--json", arguments.json, "Print a line of JSON for each result");
+  run.add_flag("--check", arguments.check, "Compare with the slow reference interpreter");
+}
+
+Stage stage_named(const std::string& name) {
+  const std::map<std::string, Stage> stages = {{"ir", Stage::ir},
+                                               {"plan", Stage::plan},
+                                               {"loops", Stage::loops},
+                                               {"source", Stage::source},
+                                               {"asm", Stage::assembly}};
+  if (!stages.contains(name)) refuse("unknown stage '{}': choose ir, plan, loops, source or asm", name);
+  return stages.at(name);
+}
+
+void add_dump(CLI::App& app, Arguments& arguments) {
+  CLI::App& dump = *add_command(app, arguments, Command::dump, "dump", "Print a stage of compilation; needs no GPU");
+  add_program(dump, arguments);
+  dump.add_option("--target", arguments.target, "cpu (the default), cuda, or an architecture such as sm_90")
+      ->type_name("TARGET");
+  dump.add_option_function<std::string>(
+          "--stage", [&arguments](const std::string& name) { arguments.stage = stage_named(name); },
+          "ir, plan, loops, source (the default: LLVM IR or CUDA C++) or asm")
+      ->type_name("STAGE");
+}
+
+void add_bench(CLI::App& app, Arguments& arguments) {
+  CLI::App& bench = *add_command(app, arguments, Command::bench, "bench", "Time a program, beside a plain copy");
+  add_program(bench, arguments);
+  add_device(bench, arguments);
+  bench.add_flag("--json", arguments.json, "Print the figures as JSON");
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
+  Arguments arguments;
+  CLI::App app("A JIT compiler for tensor expressions, for the CPU and NVIDIA GPUs.", "tensorc");
+  app.set_version_flag("--version", fmt::format("tensorc {}", version()), "Print the version");
+  add_run(app, arguments);
+  add_dump(app, arguments);
+  add_bench(app, arguments);
+  add_command(app, arguments, Command::ops, "ops", "List the ops of the language");
+  add_command(app, arguments, Command::devices, "devices", "List the devices that can run programs");
+  app.require_subcommand(0, 1)->footer(examples);
+
+  std::ranges::for_each(words, shield);
+  std::ranges::reverse(words);  // As CLI11 wants them.
+  try {
+    app.parse(words);
+    if (app.get_subcommands().empty()) refuse("a command is needed\n\n{}", app.help());
+    return arguments;
+  } catch (const CLI::CallForVersion& answer) {
+    print(answer.what());
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> commands = app.get_subcommands();
+    refuse("{}\nSee 'tensorc {}--help'.", error.what(), commands.empty() ? "" : commands.front()->get_name() + " ");
+  }
+  return std::nullopt;
+}
+
+}  // namespace tensorc::cli

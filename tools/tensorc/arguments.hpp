@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensorc/function.hpp"
+
+namespace tensorc::cli {
+
+struct Arguments {
+  enum class Command : std::uint8_t { run, dump, bench, ops, devices };
+
+  Command command = Command::run;
+  std::string program;
+  std::vector<std::string> bindings;
+  Options options;
+  std::string device = "cpu";
+  std::string target = "cpu";
+  Stage stage = Stage::source;
+  std::optional<std::string> output;
+  bool json = false;
+  bool check = false;
+};
+
+/// Reads the words after the program's own name. Returns nothing if it has answered `--help` or `--version`.
+std::optional<Arguments> parse_arguments(std::vector<std::string> words);
+
+}  // namespace tensorc::cli

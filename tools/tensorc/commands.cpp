@@ -1,0 +1,111 @@
+#include "tools/tensorc/commands.hpp"
+
+#include "tensorc/ops.hpp"
+#include "tools/tensorc/bench.hpp"
+#include "tools/tensorc/check.hpp"
+#include "tools/tensorc/io.hpp"
+#include "tools/tensorc/job.hpp"
+#include "tools/tensorc/json.hpp"
+#include "tools/tensorc/npy.hpp"
+#include "tools/tensorc/npz.hpp"
+#include "tools/tensorc/numpy_text.hpp"
+
+namespace tensorc::cli {
+namespace {
+
+Job job_of(const Arguments& arguments) { return {arguments.program, arguments.bindings, arguments.options}; }
+
+/// Fails if the device is not there, before any input is loaded for it.
+Device device_of(const Arguments& arguments) {
+  const Device device = Device::parse(arguments.device);
+  synchronize(device);
+  return device;
+}
+
+bool is_archive(const std::string& path) { return path.ends_with(".npz"); }
+
+void emit_results(const std::vector<Tensor>& results, const Arguments& arguments) {
+  if (arguments.output && is_archive(*arguments.output)) {
+    write_npz(*arguments.output, results);
+  } else if (arguments.output) {
+    write_file(*arguments.output, {npy_header(results.front()), npy_data(results.front())});
+  }
+  for (const Tensor& result : results) {
+    if (arguments.json) {
+      print(to_json_line(result));
+    } else if (!arguments.output) {
+      print((&result == results.data() ? "" : "\n") + to_numpy_text(result));
+    }
+  }
+}
+
+void check_results(const Job& job, Tensors inputs, Tensors results, const Options& options) {
+  const std::vector<Tensor> references = job.function().interpret(inputs);
+  bool all_agree = true;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Verdict verdict = check(results[i], references[i], inputs, options);
+    report(fmt::format("check: result {} {}", i, verdict.summary));
+    all_agree = all_agree && verdict.agrees;
+  }
+  if (!all_agree) throw Error("the check failed", Error::Kind::internal);
+}
+
+void run(const Arguments& arguments) {
+  const Job job = job_of(arguments);
+  const std::size_t count = job.output_descriptors().size();
+  if (arguments.output && count > 1 && !is_archive(*arguments.output)) {
+    refuse("the program has {} results, so they need a .npz file, not '{}'", count, *arguments.output);
+  }
+  const Device device = device_of(arguments);
+  const std::vector<Tensor> inputs = job.load_inputs();
+  std::vector<Tensor> results = job.function().call(moved_to(device, inputs), {.device = device});
+  for (Tensor& result : results) result = result.to(Device::cpu());
+  emit_results(results, arguments);
+  if (arguments.check) check_results(job, inputs, results, arguments.options);
+}
+
+void dump(const Arguments& arguments) {
+  const Job job = job_of(arguments);
+  print(job.function().dump(job.input_descriptors(), arguments.stage, arguments.target));
+}
+
+void bench(const Arguments& arguments) {
+  const Job job = job_of(arguments);
+  const Speed speed = measure_speed(job, device_of(arguments));
+  if (arguments.json) return print(to_json_line(speed));
+  print(fmt::format("first call  {:10.1f} ms, with compilation", speed.compile_ms));
+  print(fmt::format("later calls {:10.1f} us", speed.median_us));
+  print(fmt::format("memory      {:10.1f} GB/s; a plain copy reaches {:.1f}", speed.gb_per_s, speed.copy_gb_per_s));
+  print(fmt::format("arithmetic  {:10.1f} GFLOP/s", speed.gflop_per_s));
+}
+
+void show_ops() {
+  std::string family;
+  for (const OpInfo& op : list_ops()) {
+    if (op.family != family) print(fmt::format("{}{}:", family.empty() ? "" : "\n", op.family));
+    family = op.family;
+    print(fmt::format("  {}\n      {}", op.signature, op.summary));
+  }
+}
+
+void show_devices() {
+  const DeviceList list = devices();
+  for (const auto& [device, description] : list.available) print(fmt::format("{:8}{}", to_string(device), description));
+  // Standard output has only what can be used, for scripts.
+  for (const auto& [device, why] : list.unavailable)
+    report(fmt::format("{} is unavailable: {}", to_string(device), why));
+}
+
+}  // namespace
+
+void execute(const Arguments& arguments) {
+  switch (arguments.command) {
+    case Arguments::Command::run: return run(arguments);
+    case Arguments::Command::dump: return dump(arguments);
+    case Arguments::Command::bench: return bench(arguments);
+    case Arguments::Command::ops: return show_ops();
+    case Arguments::Command::devices: return show_devices();
+  }
+}
+
+}  // namespace tensorc::cli

@@ -1,0 +1,77 @@
+#include "tools/tensorc/input.hpp"
+
+#include <filesystem>
+
+#include "tools/tensorc/elements.hpp"
+#include "tools/tensorc/literal.hpp"
+#include "tools/tensorc/npy.hpp"
+#include "tools/tensorc/npz.hpp"
+#include "tools/tensorc/random.hpp"
+#include "tools/tensorc/scanner.hpp"
+
+namespace tensorc::cli {
+namespace {
+
+constexpr std::string_view archive_suffix = ".npz";
+
+bool exists(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error);
+}
+
+/// Where the colon of `data.npz:key` is, if `text` has that form.
+std::optional<std::size_t> key_colon(const std::string& text) {
+  const std::size_t at = text.rfind(".npz:");
+  if (at == std::string::npos || exists(text)) return std::nullopt;
+  return at + archive_suffix.size();
+}
+
+bool has_file_suffix(const std::string& text) {
+  return text.ends_with(".npy") || text.ends_with(archive_suffix) || key_colon(text);
+}
+
+Reader open_array_file(const std::string& text) {
+  if (const auto colon = key_colon(text)) return open_npz_member(text.substr(0, *colon), text.substr(*colon + 1));
+  return text.ends_with(archive_suffix) ? open_npz_member(text, std::nullopt) : open_file(text);
+}
+
+Input file_input(const std::string& text, std::optional<DType> dtype) {
+  Input stored = open_npy(open_array_file(text), dtype);
+  if (!dtype || *dtype == stored.descriptor.dtype()) return stored;
+  return {{*dtype, stored.descriptor.shape()},
+          [load = stored.load, wanted = *dtype] { return convert(load(), wanted); }};
+}
+
+Input literal_input(const std::string& text, DType dtype) {
+  const Tensor tensor = parse_literal(text, dtype);
+  return {tensor.descriptor(), [tensor] { return Tensor(tensor); }};
+}
+
+Input random_input(DType dtype, std::string_view extents, const std::string& seed) {
+  Scanner scanner(extents);
+  const Shape shape = scanner.shape(']');
+  scanner.expect_end();
+  return {{dtype, shape}, [=] { return random_tensor(dtype, shape, seed); }};
+}
+
+}  // namespace
+
+Input open_input(const std::string& text, const std::string& seed) {
+  const std::size_t mark = text.find_first_of(":[");
+  const std::optional<DType> dtype = mark == std::string::npos ? std::nullopt : dtype_named(text.substr(0, mark));
+  const bool has_prefix = dtype && text[mark] == ':' && !exists(text);
+  const std::string body = has_prefix ? text.substr(mark + 1) : text;
+  const std::optional<DType> prefix = has_prefix ? dtype : std::nullopt;
+
+  if (has_file_suffix(body)) return file_input(body, prefix);
+  if (is_literal(body)) return literal_input(body, prefix.value_or(DType::f32));
+  if (dtype && text[mark] == '[') return random_input(*dtype, text.substr(mark + 1), seed);
+  if (exists(body)) return file_input(body, prefix);
+  if (mark != std::string::npos && !dtype) {
+    refuse("'{}' is not a type; these are: bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
+           text.substr(0, mark));
+  }
+  refuse("'{}' is not a file, a literal such as [1, 2], or a type and shape such as f32[4,4]", body);
+}
+
+}  // namespace tensorc::cli

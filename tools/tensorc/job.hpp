@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tensorc/function.hpp"
+#include "tools/tensorc/input.hpp"
+
+namespace tensorc::cli {
+
+/// A program with its inputs, which are known to suit it.
+class Job {
+ public:
+  /// `program` is text or a .tc file. Each binding is NAME=INPUT, and there must be one for each of its inputs.
+  Job(const std::string& program, const std::vector<std::string>& bindings, const Options& options);
+
+  const Function& function() const { return function_; }
+
+  /// The inputs as they will lie in memory once loaded.
+  std::vector<Descriptor> input_descriptors() const;
+  const std::vector<Descriptor>& output_descriptors() const { return outputs_; }
+
+  /// Reads or makes the inputs, on the host. Call it at most once.
+  std::vector<Tensor> load_inputs() const;
+
+ private:
+  Function function_;
+  std::vector<Input> inputs_;
+  std::vector<Descriptor> outputs_;
+};
+
+/// Host tensors on `device`, with their strides kept.
+std::vector<Tensor> moved_to(Device device, std::vector<Tensor> tensors);
+
+}  // namespace tensorc::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+#include "tensorc/tensor.hpp"
+
+namespace tensorc::cli {
+
+/// Whether `text` is meant as a literal: it is a number, or starts a list.
+bool is_literal(std::string_view text);
+
+/// Reads a number or nested lists of numbers, as Python writes them. Integers keep every digit, and must fit the type.
+Tensor parse_literal(std::string_view text, DType dtype);
+
+}  // namespace tensorc::cli

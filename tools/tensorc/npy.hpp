@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tools/tensorc/input.hpp"
+#include "tools/tensorc/io.hpp"
+
+namespace tensorc::cli {
+
+/// Reads the header of a .npy file. NumPy saves bf16 as a two-byte void, whose type is then `void_type`.
+Input open_npy(const Reader& reader, std::optional<DType> void_type);
+
+/// A .npy file is these two, one after the other. The tensor is row-major, on the host.
+std::string npy_header(const Tensor& tensor);
+std::string_view npy_data(const Tensor& tensor);
+
+}  // namespace tensorc::cli

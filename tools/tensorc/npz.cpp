@@ -1,0 +1,135 @@
+#include "tools/tensorc/npz.hpp"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <vector>
+
+#include <fmt/format.h>
+#include <zip.h>
+
+#include "tools/tensorc/npy.hpp"
+
+namespace tensorc::cli {
+namespace {
+
+constexpr std::string_view suffix = ".npy";
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+[[noreturn]] void fail_with(std::string_view action, zip_error_t* error) {
+  if (zip_error_system_type(error) == ZIP_ET_SYS && zip_error_code_system(error) != 0) {
+    fail_with_errno(action, zip_error_code_system(error));
+  }
+  refuse("cannot {}: {}", action, zip_error_strerror(error));
+}
+
+Archive open_archive(const std::string& path, int flags, std::string_view action) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  if (archive) return archive;
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::unique_ptr<zip_error_t, decltype(&zip_error_fini)> cleanup(&error, zip_error_fini);
+  fail_with(action, &error);
+}
+
+std::vector<std::string> keys_of(zip_t* archive) {
+  std::vector<std::string> keys(zip_get_num_entries(archive, 0));
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (const char* name = zip_get_name(archive, i, 0)) keys[i] = name;
+    if (keys[i].ends_with(suffix)) keys[i].resize(keys[i].size() - suffix.size());
+  }
+  return keys;
+}
+
+/// One open file of an archive.
+class Member {
+ public:
+  Member(Archive archive, std::size_t index, std::string action)
+      : archive_(std::move(archive)),
+        file_(zip_fopen_index(archive_.get(), index, 0), zip_fclose),
+        action_(std::move(action)) {
+    zip_stat_t status;
+    if (!file_ || zip_stat_index(archive_.get(), index, 0, &status) != 0) {
+      fail_with(action_, zip_get_error(archive_.get()));
+    }
+    unread_ = status.size;
+  }
+
+  std::uint64_t unread() const { return unread_; }
+
+  std::size_t read(void* buffer, std::size_t bytes) {
+    constexpr std::size_t most_at_once = 1 << 30;  // zlib counts in 32 bits.
+    std::size_t count = 0;
+    while (count < bytes) {
+      const std::size_t more = read_some(static_cast<char*>(buffer) + count, std::min(bytes - count, most_at_once));
+      if (more == 0) break;
+      count += more;
+    }
+    unread_ -= std::min<std::uint64_t>(count, unread_);
+    // libzip compares the checksum only when a read finds the end.
+    if (char beyond = 0; unread_ == 0) read_some(&beyond, 1);
+    return count;
+  }
+
+ private:
+  std::size_t read_some(char* buffer, std::size_t bytes) {
+    const zip_int64_t count = zip_fread(file_.get(), buffer, bytes);
+    if (count < 0) fail_with(action_, zip_file_get_error(file_.get()));
+    return count;
+  }
+
+  Archive archive_;
+  std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
+  std::string action_;
+  std::uint64_t unread_ = 0;
+};
+
+zip_buffer_fragment_t fragment_of(std::string_view bytes) {
+  return {reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())), bytes.size()};
+}
+
+/// The bytes are read only when the archive is closed.
+bool add_member(zip_t* archive, const std::string& name, std::string_view header, std::string_view data) {
+  const std::array fragments = {fragment_of(header), fragment_of(data)};
+  zip_source_t* source = zip_source_buffer_fragment(archive, fragments.data(), data.empty() ? 1 : 2, 0);
+  if (!source) return false;
+  const zip_int64_t index = zip_file_add(archive, name.c_str(), source, 0);
+  if (index < 0) zip_source_free(source);
+  return index >= 0 && zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0;
+}
+
+}  // namespace
+
+Reader open_npz_member(const std::string& path, const std::optional<std::string>& key) {
+  Archive archive = open_archive(path, ZIP_RDONLY, fmt::format("read '{}'", path));
+  const std::vector<std::string> keys = keys_of(archive.get());
+  if (keys.empty()) refuse("'{}' holds no arrays", path);
+  if (!key && keys.size() > 1)
+    refuse("'{0}' holds {1}: choose one, as in '{0}:{2}'", path, fmt::join(keys, ", "), keys[0]);
+  const auto found = key ? std::ranges::find(keys, *key) : keys.begin();
+  if (found == keys.end()) refuse("'{}' has no array '{}'; it holds {}", path, key.value_or(""), fmt::join(keys, ", "));
+
+  const std::string name = fmt::format("{}:{}", path, *found);
+  const auto member =
+      std::make_shared<Member>(std::move(archive), found - keys.begin(), fmt::format("read '{}'", name));
+  return {name, member->unread(), [member](void* buffer, std::size_t bytes) { return member->read(buffer, bytes); }};
+}
+
+void write_npz(const std::string& path, Tensors tensors) {
+  const std::string action = fmt::format("write '{}'", path);
+  // libzip writes a temporary file and renames it.
+  Archive archive = open_archive(behind_links(path), ZIP_CREATE | ZIP_TRUNCATE, action);
+  std::vector<std::string> headers(tensors.size());
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    headers[i] = npy_header(tensors[i]);
+    if (!add_member(archive.get(), fmt::format("arr_{}{}", i, suffix), headers[i], npy_data(tensors[i]))) {
+      fail_with(action, zip_get_error(archive.get()));
+    }
+  }
+  if (zip_close(archive.get()) != 0) fail_with(action, zip_get_error(archive.get()));
+  [[maybe_unused]] const zip_t* freed_by_closing = archive.release();
+}
+
+}  // namespace tensorc::cli
