@@ -1,0 +1,74 @@
+#include "kernels/contract.hpp"
+
+#include <map>
+#include <span>
+
+#include "kernels/build.hpp"
+#include "kernels/promote.hpp"
+
+namespace tensorc::kernels {
+namespace {
+
+/// The output's labels, then the others in order of first use.
+Labels all_labels(std::span<const Factor> factors, Labels labels) {
+  for (const Factor& factor : factors) {
+    for (const int label : factor.labels) {
+      if (std::ranges::find(labels, label) == labels.end()) labels.push_back(label);
+    }
+  }
+  return labels;
+}
+
+Shape extents_of(std::span<const Factor> factors, const Labels& labels) {
+  std::map<int, std::int64_t> extents;
+  for (const Factor& factor : factors) {
+    for (int axis = 0; axis < factor.tensor.rank(); ++axis) {
+      std::int64_t& extent = extents.try_emplace(factor.labels[axis], 1).first->second;
+      if (extent == 1) extent = factor.tensor.shape()[axis];
+    }
+  }
+  Shape shape;
+  for (const int label : labels) shape.push_back(extents.at(label));
+  return shape;
+}
+
+Expr sum_of_products(std::string_view op, std::span<const Factor> factors, const Labels& output, DType dtype) {
+  const Labels labels = all_labels(factors, output);
+  const Shape reduced = extents_of(factors, Labels(labels.begin() + std::ssize(output), labels.end()));
+  return define_reduction(op, extents_of(factors, output), ir::Op::add, reduced, [&](const Indices& i) {
+    const auto element_of = [&](const Factor& factor) {
+      Indices subscripts;
+      for (const int label : factor.labels) subscripts.push_back(i[std::ranges::find(labels, label) - labels.begin()]);
+      return promoted(op, element_at(factor.tensor, broadcast_subscripts(factor.tensor.shape(), subscripts)), dtype);
+    };
+    ir::Scalar product = element_of(factors.front());
+    for (const Factor& factor : factors.subspan(1)) {
+      product = ir::binary(binary_op_for(ir::Op::mul, dtype), product, element_of(factor));
+    }
+    return product;
+  });
+}
+
+/// Replaces the first two factors by their product, summed over the labels that nothing else has.
+void contract_first_pair(std::string_view op, std::vector<Factor>& factors, const Labels& output, DType dtype) {
+  const std::span<const Factor> pair = std::span(factors).first(2);
+  const Labels needed = all_labels(std::span(factors).subspan(2), output);
+  Labels kept = all_labels(pair, {});
+  std::erase_if(kept, [&](int label) { return std::ranges::find(needed, label) == needed.end(); });
+  factors[1] = {sum_of_products(op, pair, kept, dtype), kept};
+  factors.erase(factors.begin());
+}
+
+}  // namespace
+
+Expr contract(std::string_view op, std::vector<Factor> factors, const Labels& output) {
+  std::vector<Expr> tensors;
+  for (const Factor& factor : factors) tensors.push_back(factor.tensor);
+  const DType dtype = common_type(tensors);
+  while (all_labels(factors, output).size() > ir::max_variables && factors.size() > 2) {
+    contract_first_pair(op, factors, output, dtype);
+  }
+  return sum_of_products(op, factors, output, dtype);
+}
+
+}  // namespace tensorc::kernels

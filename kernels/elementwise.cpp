@@ -1,0 +1,186 @@
+#include <algorithm>
+
+#include "ir/fail.hpp"
+#include "ir/layout.hpp"
+#include "ir/types.hpp"
+#include "kernels/build.hpp"
+#include "kernels/fold.hpp"
+#include "kernels/promote.hpp"
+
+namespace tensorc {
+namespace {
+
+using namespace kernels;
+using ir::Op;
+using ir::Scalar;
+using Elements = std::vector<Element>;
+
+/// Applies `rule` to the broadcast operands. If all are single elements, so is the result: that is how literals stay
+/// literals, and how index notation shares these ops.
+Expr elementwise(std::string_view op, const std::vector<Expr>& operands,
+                 const std::function<Scalar(const Elements&)>& rule) {
+  const auto body = [&](const Indices& i) {
+    Elements elements;
+    for (const Expr& x : operands) elements.push_back(element_at(x, broadcast_subscripts(x.shape(), i)));
+    return rule(elements);
+  };
+  if (std::ranges::all_of(operands, as_element)) {
+    return to_expr({.scalar = body({}), .weak = std::ranges::all_of(operands, is_weak)});
+  }
+  Shape shape;
+  for (const Expr& x : operands) {
+    const std::optional<Shape> both = broadcast(shape, x.shape());
+    if (!both) fail("{}: shapes {} and {} do not broadcast", op, ir::to_string(shape), ir::to_string(x.shape()));
+    shape = *both;
+  }
+  return define(op, shape, body);
+}
+
+Expr unary(Op op, const Expr& x, DType dtype) {
+  if (!accepts(op, dtype)) fail("{}: does not take {}", name_of(op), describe(x));
+  return elementwise(name_of(op), {x},
+                     [&](const Elements& e) { return folded_unary(op, folded_cast(e[0].scalar, dtype)); });
+}
+
+Expr inexact_unary(Op op, const Expr& x) { return unary(op, x, inexact_type(x.dtype())); }
+
+std::optional<ir::Wide> integer_literal(const Expr& x) {
+  return is_weak(x) ? integer_constant(as_element(x)->scalar) : std::nullopt;
+}
+
+Expr binary(Op op, const Expr& a, const Expr& b, DType dtype) {
+  const std::optional<ir::Wide> x = integer_literal(a);
+  const std::optional<ir::Wide> y = integer_literal(b);
+  if (const auto exact = x && y ? literal_arithmetic(op, *x, *y) : std::nullopt) {
+    return to_expr({.scalar = *exact, .weak = true});
+  }
+  const std::string_view name = name_of(op);
+  const Op typed_op = binary_op_for(op, dtype);
+  if (!accepts(typed_op, dtype)) fail("{}: does not take {} and {}", name, describe(a), describe(b));
+  return elementwise(name, {a, b}, [&](const Elements& e) {
+    return folded_binary(typed_op, promoted(name, e[0], dtype), promoted(name, e[1], dtype));
+  });
+}
+
+Expr binary(Op op, const Expr& a, const Expr& b) { return binary(op, a, b, common_type({a, b})); }
+
+/// For ops that have no form for bool.
+DType numeric_type(const Expr& a, const Expr& b) {
+  const DType dtype = common_type({a, b});
+  return dtype == DType::boolean ? DType::i8 : dtype;
+}
+
+/// Compares integers of any two types by their true values.
+Scalar compare_integers(Op op, const Scalar& a, const Scalar& b) {
+  const DType dtype = promote(a.dtype(), b.dtype());
+  if (ir::is_integer(dtype)) return folded_binary(op, folded_cast(a, dtype), folded_cast(b, dtype));
+  const bool first_is_signed = ir::is_signed(a.dtype());
+  const Scalar& signed_one = first_is_signed ? a : b;
+  const bool if_negative = op == Op::not_equal || (op != Op::equal && first_is_signed);
+  return folded_select(folded_binary(Op::less, signed_one, ir::zero(signed_one.dtype())),
+                       ir::constant(if_negative, DType::boolean),
+                       folded_binary(op, folded_cast(a, DType::u64), folded_cast(b, DType::u64)));
+}
+
+Expr compare(Op op, const Expr& a, const Expr& b) {
+  const DType dtype = common_type({a, b});
+  if (!ir::is_integer(a.dtype()) || !ir::is_integer(b.dtype())) return binary(op, a, b, dtype);
+  // A weak integer narrows only if that is sure to keep its value.
+  const auto narrowed = [&](const Element& e) {
+    return e.weak && e.scalar.op() == Op::constant && fits(e, dtype) ? folded_cast(e.scalar, dtype) : e.scalar;
+  };
+  return elementwise(name_of(op), {a, b},
+                     [&](const Elements& e) { return compare_integers(op, narrowed(e[0]), narrowed(e[1])); });
+}
+
+Expr filled_like(std::string_view op, const Expr& x, const Scalar& value) {
+  return elementwise(op, {x}, [&](const Elements&) { return value; });
+}
+
+}  // namespace
+
+Expr operator+(const Expr& a) { return a; }
+Expr operator-(const Expr& a) { return integer_literal(a) ? 0 - a : unary(Op::neg, a, a.dtype()); }
+Expr operator~(const Expr& a) { return unary(Op::bit_not, a, a.dtype()); }
+
+Expr operator+(const Expr& a, const Expr& b) { return binary(Op::add, a, b); }
+Expr operator-(const Expr& a, const Expr& b) { return binary(Op::sub, a, b); }
+Expr operator*(const Expr& a, const Expr& b) { return binary(Op::mul, a, b); }
+Expr operator%(const Expr& a, const Expr& b) { return binary(Op::mod, a, b, numeric_type(a, b)); }
+Expr floor_divide(const Expr& x, const Expr& y) { return binary(Op::floor_div, x, y, numeric_type(x, y)); }
+Expr operator&(const Expr& a, const Expr& b) { return binary(Op::bit_and, a, b); }
+Expr operator|(const Expr& a, const Expr& b) { return binary(Op::bit_or, a, b); }
+Expr minimum(const Expr& x, const Expr& y) { return binary(Op::minimum, x, y); }
+Expr maximum(const Expr& x, const Expr& y) { return binary(Op::maximum, x, y); }
+
+Expr operator/(const Expr& a, const Expr& b) {
+  const DType dtype = common_type({a, b});
+  return binary(Op::div, a, b, ir::is_inexact(dtype) ? dtype : DType::f64);
+}
+
+Expr pow(const Expr& x, const Expr& y) {
+  const DType dtype = numeric_type(x, y);
+  if (ir::is_integer(dtype) && !integer_literal(x) && integer_literal(y).value_or(0) < 0) {
+    fail("pow: {} has no negative integer powers; write the exponent as a float", describe(x));
+  }
+  return binary(Op::pow, x, y, dtype);
+}
+
+Expr operator==(const Expr& a, const Expr& b) { return compare(Op::equal, a, b); }
+Expr operator!=(const Expr& a, const Expr& b) { return compare(Op::not_equal, a, b); }
+Expr operator<(const Expr& a, const Expr& b) { return compare(Op::less, a, b); }
+Expr operator<=(const Expr& a, const Expr& b) { return compare(Op::less_equal, a, b); }
+Expr operator>(const Expr& a, const Expr& b) { return b < a; }
+Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
+
+Expr astype(const Expr& x, DType dtype) {
+  if (const Element* element = as_element(x)) return to_expr({.scalar = folded_cast(element->scalar, dtype)});
+  if (x.dtype() == dtype) return x;
+  return define("astype", x.shape(), [&](const Indices& i) { return ir::cast(at(x, i), dtype); });
+}
+
+Expr where(const Expr& condition, const Expr& x, const Expr& y) {
+  const DType dtype = common_type({x, y});
+  return elementwise("where", {condition, x, y}, [&](const Elements& e) {
+    return folded_select(folded_cast(e[0].scalar, DType::boolean), promoted("where", e[1], dtype),
+                         promoted("where", e[2], dtype));
+  });
+}
+
+Expr abs(const Expr& x) { return x.dtype() == DType::boolean ? x : unary(Op::abs, x, x.dtype()); }
+Expr sign(const Expr& x) { return unary(Op::sign, x, x.dtype()); }
+Expr floor(const Expr& x) { return ir::is_inexact(x.dtype()) ? unary(Op::floor, x, x.dtype()) : x; }
+Expr ceil(const Expr& x) { return ir::is_inexact(x.dtype()) ? unary(Op::ceil, x, x.dtype()) : x; }
+
+Expr sqrt(const Expr& x) { return inexact_unary(Op::sqrt, x); }
+Expr rsqrt(const Expr& x) { return inexact_unary(Op::rsqrt, x); }
+Expr exp(const Expr& x) { return inexact_unary(Op::exp, x); }
+Expr expm1(const Expr& x) { return inexact_unary(Op::expm1, x); }
+Expr log(const Expr& x) { return inexact_unary(Op::log, x); }
+Expr log1p(const Expr& x) { return inexact_unary(Op::log1p, x); }
+Expr sin(const Expr& x) { return inexact_unary(Op::sin, x); }
+Expr cos(const Expr& x) { return inexact_unary(Op::cos, x); }
+Expr tanh(const Expr& x) { return inexact_unary(Op::tanh, x); }
+Expr erf(const Expr& x) { return inexact_unary(Op::erf, x); }
+
+Expr sigmoid(const Expr& x) {
+  const DType dtype = inexact_type(x.dtype());
+  const Scalar one = ir::constant(true, ir::compute_type(dtype));
+  return elementwise("sigmoid", {x}, [&](const Elements& e) {
+    const Scalar decay = folded_unary(Op::exp, folded_unary(Op::neg, folded_cast(e[0].scalar, one.dtype())));
+    return folded_cast(folded_binary(Op::div, one, folded_binary(Op::add, one, decay)), dtype);
+  });
+}
+
+Expr isnan(const Expr& x) {
+  return ir::is_inexact(x.dtype()) ? unary(Op::isnan, x, x.dtype()) : filled_like("isnan", x, ir::zero(DType::boolean));
+}
+
+Expr conj(const Expr& x) { return ir::is_complex(x.dtype()) ? unary(Op::conj, x, x.dtype()) : x; }
+Expr real(const Expr& x) { return ir::is_complex(x.dtype()) ? unary(Op::real, x, x.dtype()) : x; }
+
+Expr imag(const Expr& x) {
+  return ir::is_complex(x.dtype()) ? unary(Op::imag, x, x.dtype()) : filled_like("imag", x, ir::zero(x.dtype()));
+}
+
+}  // namespace tensorc

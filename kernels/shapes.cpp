@@ -1,0 +1,162 @@
+#include <span>
+
+#include "ir/fail.hpp"
+#include "ir/layout.hpp"
+#include "kernels/build.hpp"
+#include "kernels/promote.hpp"
+
+namespace tensorc {
+namespace {
+
+using namespace kernels;
+
+/// `shape` with its -1, if it has one, replaced so that it holds all of `a`.
+Shape completed(const Shape& shape, const Expr& a) {
+  Shape result = shape;
+  const auto unknown = std::ranges::find(result, -1);
+  if (unknown != result.end()) *unknown = 1;
+  if (std::ranges::any_of(result, [](std::int64_t extent) { return extent < 0; })) {
+    fail("reshape: shape {} may have one -1, and no other negative extent", ir::to_string(shape));
+  }
+  check_shape("reshape", result);
+  const std::int64_t size = ir::element_count(a.shape());
+  const std::int64_t known = ir::element_count(result);
+  if (unknown == result.end() ? known != size : known == 0 || size % known != 0) {
+    fail("reshape: cannot give {} the shape {}", describe(a), ir::to_string(shape));
+  }
+  if (unknown != result.end()) *unknown = size / known;
+  return result;
+}
+
+/// An operand of `concat`, and where it starts along the axis.
+struct Part {
+  Expr tensor;
+  std::int64_t start;
+};
+
+/// Bisects, so that many parts make a shallow tree.
+ir::Scalar element_of_parts(std::span<const Part> parts, int axis, Indices i, DType dtype) {
+  if (parts.size() == 1) {
+    i[axis] = i[axis] - parts[0].start;
+    return ir::cast(at(parts[0].tensor, i), dtype);
+  }
+  const std::size_t half = parts.size() / 2;
+  return ir::select(ir::at_most(i[axis], parts[half].start - 1), element_of_parts(parts.first(half), axis, i, dtype),
+                    element_of_parts(parts.subspan(half), axis, i, dtype));
+}
+
+template <typename Pair>
+std::vector<Pair> for_each_axis(std::string_view parameter, const std::vector<Pair>& pairs, const Expr& a) {
+  if (pairs.size() == 1) return std::vector<Pair>(a.rank(), pairs[0]);
+  if (std::ssize(pairs) != a.rank()) fail("pad: {} has {} pairs for {}", parameter, pairs.size(), describe(a));
+  return pairs;
+}
+
+ir::Scalar padding(const Expr& value, DType dtype) {
+  require_scalar("pad", "each of constant_values", value);
+  return promoted("pad", element_at(value, {}), dtype);
+}
+
+}  // namespace
+
+Expr transpose(const Expr& a, const Axes& axes) {
+  std::vector<int> order = axes_of("transpose", a, axes);
+  if (std::ssize(order) != a.rank()) fail("transpose: got {} axes for {}", order.size(), describe(a));
+  if (!axes.listed) std::ranges::reverse(order);
+  Shape shape;
+  for (const int axis : order) shape.push_back(a.shape()[axis]);
+  return define("transpose", shape, [&](const Indices& i) { return at(a, merged({}, order, i)); });
+}
+
+Expr Expr::T() const { return transpose(*this); }
+
+Expr Expr::mT() const {
+  require_rank_at_least("mT", *this, 2);
+  std::vector<int> order = axes_of("mT", *this, {});
+  std::swap(order[rank() - 2], order[rank() - 1]);
+  return transpose(*this, order);
+}
+
+Expr Expr::mH() const {
+  require_rank_at_least("mH", *this, 2);
+  return conj(mT());
+}
+
+Expr reshape(const Expr& a, const Shape& shape) {
+  const Shape result = completed(shape, a);
+  if (result == a.shape()) return a;
+  return define("reshape", result, [&](const Indices& i) {
+    if (ir::element_count(result) == 0) return ir::zero(a.dtype());
+    return at(a, ir::unflatten(ir::offset_of(i, ir::row_major_strides(result)), a.shape()));
+  });
+}
+
+Expr broadcast_to(const Expr& a, const Shape& shape) {
+  if (shape == a.shape()) return a;
+  if (broadcast(a.shape(), shape) != shape) {
+    fail("broadcast_to: {} does not broadcast to {}", describe(a), ir::to_string(shape));
+  }
+  return define("broadcast_to", shape, [&](const Indices& i) { return at(a, broadcast_subscripts(a.shape(), i)); });
+}
+
+Expr flip(const Expr& a, const Axes& axis) {
+  return define("flip", a.shape(), [&](Indices i) {
+    for (const int n : axes_of("flip", a, axis)) i[n] = a.shape()[n] - 1 - i[n];
+    return at(a, i);
+  });
+}
+
+Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis) {
+  if (arrays.empty()) fail("concat: needs at least one tensor");
+  if (!axis) {
+    std::vector<Expr> flattened;
+    for (const Expr& a : arrays) flattened.push_back(reshape(a, {-1}));
+    return concat(flattened, 0);
+  }
+  const Expr& first = arrays.front();
+  const int along = axis_of("concat", first, *axis);
+  Shape shape = first.shape();
+  shape[along] = 0;
+  std::vector<Part> parts;
+  for (const Expr& a : arrays) {
+    if (a.rank() != first.rank() || without(a.shape(), {along}) != without(shape, {along})) {
+      fail("concat: {} and {} may differ only along axis {}", describe(first), describe(a), along);
+    }
+    if (a.shape()[along] > 0) parts.push_back({a, shape[along]});
+    shape[along] = checked_extent("concat", ir::Wide{shape[along]} + a.shape()[along]);
+  }
+  const DType dtype = common_type(arrays);
+  return define("concat", shape, [&](const Indices& i) {
+    return parts.empty() ? ir::zero(dtype) : element_of_parts(parts, along, i, dtype);
+  });
+}
+
+Expr pad(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
+         const std::vector<std::pair<Expr, Expr>>& constant_values) {
+  const auto widths = for_each_axis("pad_width", pad_width, a);
+  const auto values = for_each_axis("constant_values", constant_values, a);
+  Shape shape = a.shape();
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    const auto [before, after] = widths[axis];
+    if (before < 0 || after < 0)
+      fail("pad: the widths ({}, {}) for {} must not be negative", before, after, describe(a));
+    shape[axis] = checked_extent("pad", ir::Wide{before} + shape[axis] + after);
+  }
+  return define("pad", shape, [&](Indices i) {
+    for (int axis = 0; axis < a.rank(); ++axis) i[axis] = i[axis] - widths[axis].first;
+    ir::Scalar element = at(a, i);
+    // Later axes are tested first, so the corners take their values, as in NumPy.
+    for (int axis = 0; axis < a.rank(); ++axis) {
+      if (widths[axis].first > 0) {
+        element = ir::select(ir::at_most(0, i[axis]), element, padding(values[axis].first, a.dtype()));
+      }
+      if (widths[axis].second > 0) {
+        element =
+            ir::select(ir::at_most(i[axis], a.shape()[axis] - 1), element, padding(values[axis].second, a.dtype()));
+      }
+    }
+    return element;
+  });
+}
+
+}  // namespace tensorc

@@ -1,0 +1,200 @@
+#include "kernels/table.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <type_traits>
+
+#include "ir/fail.hpp"
+#include "kernels/argument.hpp"
+
+namespace tensorc {
+namespace kernels {
+namespace {
+
+template <typename T>
+T read_argument(const Operation& op, std::span<const Value> values, std::size_t slot) {
+  if (std::optional<T> argument = Argument<T>::read(values[slot])) return std::move(*argument);
+  fail("{}: {} must be {}, but is {}", op.name, op.parameters[slot].name, Argument<T>::kind(), to_string(values[slot]));
+}
+
+/// The kinds of the parameters are those of `function`.
+template <typename... Types>
+Operation row(std::string_view family, std::string_view name, Expr (*function)(Types...),
+              std::vector<Parameter> parameters, std::string_view summary = {}) {
+  if (parameters.size() != sizeof...(Types)) bug("the row of '{}' does not match its function", name);
+  const auto adapter = [function](const Operation& op, std::span<const Value> values) {
+    std::size_t slot = 0;
+    // Braces evaluate in order.
+    std::tuple<std::decay_t<Types>...> arguments{read_argument<std::decay_t<Types>>(op, values, slot++)...};
+    return std::apply(function, arguments);
+  };
+  return {name, family, std::move(parameters), summary, adapter};
+}
+
+// Ops whose C++ form differs from the language's.
+
+Expr gemm_by_name(const Expr& a, const Expr& b, const std::optional<Expr>& c, const Expr& alpha, const Expr& beta,
+                  bool trans_a, bool trans_b, bool conj_a, bool conj_b, bool conj_c) {
+  return gemm(a, b, c, {alpha, beta, trans_a, trans_b, conj_a, conj_b, conj_c});
+}
+
+using AxisLists = std::pair<std::vector<int>, std::vector<int>>;
+
+Expr tensordot_by_name(const Expr& a, const Expr& b, const std::variant<int, AxisLists>& axes) {
+  if (const int* count = std::get_if<int>(&axes)) return tensordot(a, b, *count);
+  return tensordot(a, b, std::get<AxisLists>(axes).first, std::get<AxisLists>(axes).second);
+}
+
+Expr pad_by_name(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
+                 std::string_view mode, const std::vector<std::pair<Expr, Expr>>& constant_values) {
+  if (mode != "constant") fail(R"(pad: the only mode is "constant", not "{}")", mode);
+  return pad(a, pad_width, constant_values);
+}
+
+constexpr std::string_view elementwise = "elementwise";
+
+std::vector<Operation> make_named_ops() {
+  const Value none;
+  const std::vector<Parameter> triangle{"A", {"k", 0}, {"fill", 0}, {"axes", Value{Tuple{{Expr(-2)}, {Expr(-1)}}}}};
+  const auto diagonal_of = [](const char* tensor) {
+    return std::vector<Parameter>{tensor, {"offset", 0}, {"axis1", -2}, {"axis2", -1}};
+  };
+  const std::vector<Parameter> reduction{"A", {"axis", none}, {"keepdims", false}};
+  // clang-format off
+  return {
+      row("triangles", "tril", tril, triangle, "Keeps what is on and below diagonal k"),
+      row("triangles", "triu", triu, triangle, "Keeps what is on and above diagonal k"),
+      row("triangles", "symmetric", symmetric, {"A", {"lower", true}}, "One triangle and its mirror image"),
+
+      row("diagonals", "diagonal", diagonal, diagonal_of("A"), "A diagonal, as a new last axis"),
+      row("diagonals", "diag_embed", diag_embed, diagonal_of("v"), "Puts the last axis on a diagonal of zeros"),
+      row("diagonals", "trace", tensorc::trace, diagonal_of("A"), "The sum of a diagonal"),
+      row("diagonals", "eye", eye, {"n", {"m", none}, {"k", 0}, {"dtype", Value{DType::f64}}},
+          "Ones on diagonal k of an n by m matrix, square by default"),
+      row("diagonals", "extract_diagonal", extract_diagonal, {"A", "a", "b"},
+          "The diagonal of axes a and b, in the place of a"),
+      row("diagonals", "embed_diagonal", embed_diagonal, {"A", "a", "b"}, "Adds an axis at position b, tied to axis a"),
+
+      row("products", "matmul", matmul, {"A", "B"}, "The matrix product A @ B"),
+      row("products", "einsum", einsum, {"subscripts", "*operands"}, "A sum of products, in Einstein's notation"),
+      row("products", "tensordot", tensordot_by_name, {"A", "B", {"axes", 2}}, "Sums products over pairs of axes"),
+      row("products", "outer", outer, {"A", "B"}, "The outer product of the flattened tensors"),
+      row("products", "gemm", gemm_by_name,
+          {"A", "B", {"C", none}, {"alpha", 1}, {"beta", 0}, {"trans_a", false}, {"trans_b", false},
+           {"conj_a", false}, {"conj_b", false}, {"conj_c", false}},
+          "alpha * op(A) @ op(B) + beta * op(C)"),
+
+      row("shape", "transpose", transpose, {"A", {"axes", none}}, "Reorders the axes; by default, reverses them"),
+      row("shape", "reshape", reshape, {"A", "shape"}, "The same elements, in row-major order, in another shape"),
+      row("shape", "broadcast_to", broadcast_to, {"A", "shape"}, "Repeats along new axes and those of extent 1"),
+      row("shape", "flip", flip, {"A", {"axis", none}}, "Reverses the elements along axes"),
+      row("shape", "concat", concat, {"arrays", {"axis", 0}}, "Joins a tuple of tensors along an axis"),
+      row("shape", "pad", pad_by_name,
+          {"A", "pad_width", {"mode", Value{std::string("constant")}}, {"constant_values", 0}},
+          "Adds constants before and after each axis"),
+
+      row(elementwise, "astype", astype, {"A", "dtype"}, "Converts to another type"),
+      row(elementwise, "where", where, {"condition", "x", "y"}, "x where the condition holds, and y elsewhere"),
+      row(elementwise, "abs", abs, {"x"}, "The absolute value"),
+      row(elementwise, "sign", sign, {"x"}, "x / abs(x), and 0 at 0"),
+      row(elementwise, "sqrt", sqrt, {"x"}, "The square root"),
+      row(elementwise, "rsqrt", rsqrt, {"x"}, "1 / sqrt(x)"),
+      row(elementwise, "exp", exp, {"x"}, "The exponential"),
+      row(elementwise, "expm1", expm1, {"x"}, "exp(x) - 1, accurate near 0"),
+      row(elementwise, "log", log, {"x"}, "The natural logarithm"),
+      row(elementwise, "log1p", log1p, {"x"}, "log(1 + x), accurate near 0"),
+      row(elementwise, "sin", sin, {"x"}, "The sine"),
+      row(elementwise, "cos", cos, {"x"}, "The cosine"),
+      row(elementwise, "tanh", tanh, {"x"}, "The hyperbolic tangent"),
+      row(elementwise, "erf", erf, {"x"}, "The error function"),
+      row(elementwise, "sigmoid", sigmoid, {"x"}, "1 / (1 + exp(-x))"),
+      row(elementwise, "floor", floor, {"x"}, "Rounds down"),
+      row(elementwise, "ceil", ceil, {"x"}, "Rounds up"),
+      row(elementwise, "minimum", minimum, {"x", "y"}, "The lesser of two; NaN wins"),
+      row(elementwise, "maximum", maximum, {"x", "y"}, "The greater of two; NaN wins"),
+      row(elementwise, "isnan", isnan, {"x"}, "Whether x is NaN"),
+      row(elementwise, "conj", conj, {"x"}, "The complex conjugate"),
+      row(elementwise, "real", real, {"x"}, "The real part"),
+      row(elementwise, "imag", imag, {"x"}, "The imaginary part"),
+
+      row("reductions", "sum", sum, reduction, "The sum over axes"),
+      row("reductions", "prod", prod, reduction, "The product over axes"),
+      row("reductions", "max", max, reduction, "The greatest element over axes"),
+      row("reductions", "min", min, reduction, "The least element over axes"),
+      row("reductions", "mean", mean, reduction, "The average over axes"),
+      row("reductions", "cumsum", cumsum, {"A", {"axis", none}}, "Running sums along an axis"),
+      row("reductions", "softmax", softmax, {"A", {"axis", -1}}, "exp(A), scaled to sum to 1 along an axis"),
+  };
+  // clang-format on
+}
+
+template <typename Function>
+Operation prefix(std::string_view symbol) {
+  return row(elementwise, symbol, +[](const Expr& x) { return Function{}(x); }, {"the operand"});
+}
+
+template <typename Function>
+Operation infix(std::string_view symbol) {
+  return row(elementwise, symbol, +[](const Expr& x, const Expr& y) { return Function{}(x, y); },
+             {"the left side", "the right side"});
+}
+
+std::vector<Operation> make_operators() {
+  return {
+      row(elementwise, "+", +[](const Expr& x) { return +x; }, {"the operand"}),
+      prefix<std::negate<>>("-"),
+      prefix<std::bit_not<>>("~"),
+      infix<std::plus<>>("+"),
+      infix<std::minus<>>("-"),
+      infix<std::multiplies<>>("*"),
+      infix<std::divides<>>("/"),
+      infix<std::modulus<>>("%"),
+      infix<std::bit_and<>>("&"),
+      infix<std::bit_or<>>("|"),
+      infix<std::equal_to<>>("=="),
+      infix<std::not_equal_to<>>("!="),
+      infix<std::less<>>("<"),
+      infix<std::less_equal<>>("<="),
+      infix<std::greater<>>(">"),
+      infix<std::greater_equal<>>(">="),
+      row(elementwise, "//", floor_divide, {"the left side", "the right side"}),
+      row(elementwise, "**", pow, {"the left side", "the right side"}),
+      row("products", "@", matmul, {"the left side", "the right side"}),
+      row("shape", ".T", +[](const Expr& a) { return a.T(); }, {"the operand"}),
+      row("shape", ".mT", +[](const Expr& a) { return a.mT(); }, {"the operand"}),
+      row("shape", ".mH", +[](const Expr& a) { return a.mH(); }, {"the operand"}),
+  };
+}
+
+}  // namespace
+
+std::span<const Operation> named_ops() {
+  static const std::vector<Operation> ops = make_named_ops();
+  return ops;
+}
+
+const Operation* find_op(std::string_view name) {
+  const auto found = std::ranges::find(named_ops(), name, &Operation::name);
+  return found == named_ops().end() ? nullptr : &*found;
+}
+
+const Operation* find_operator(std::string_view symbol, std::size_t operands) {
+  static const std::vector<Operation> operators = make_operators();
+  const auto found = std::ranges::find_if(
+      operators, [&](const Operation& op) { return op.name == symbol && op.parameters.size() == operands; });
+  return found == operators.end() ? nullptr : &*found;
+}
+
+bool is_elementwise(const Operation& op) { return op.family == elementwise; }
+
+}  // namespace kernels
+
+std::vector<OpInfo> list_ops() {
+  std::vector<OpInfo> list;
+  for (const kernels::Operation& op : kernels::named_ops()) {
+    list.push_back({std::string(op.name), std::string(op.family), signature_of(op), std::string(op.summary)});
+  }
+  return list;
+}
+
+}  // namespace tensorc

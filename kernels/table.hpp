@@ -1,0 +1,24 @@
+#pragma once
+
+// The one table of ops, which the parser, the bindings and `list_ops` all read.
+
+#include <span>
+#include <string_view>
+
+#include "kernels/signature.hpp"
+
+namespace tensorc::kernels {
+
+/// The ops that have names, family by family.
+std::span<const Operation> named_ops();
+
+/// Null if there is none.
+const Operation* find_op(std::string_view name);
+
+/// The op behind an operator or attribute, such as "//" or ".mT", with this many operands. Null if there is none.
+const Operation* find_operator(std::string_view symbol, std::size_t operands);
+
+/// Whether the op also applies to the single elements of index notation.
+bool is_elementwise(const Operation& op);
+
+}  // namespace tensorc::kernels

@@ -1,0 +1,52 @@
+#include "ir/fail.hpp"
+#include "kernels/build.hpp"
+#include "kernels/promote.hpp"
+
+namespace tensorc {
+namespace {
+
+using namespace kernels;
+
+/// As `where` would give, but the literals 0 and 1 also serve as bools, so that a mask's triangle is a mask.
+DType filled_type(const Expr& a, const Expr& fill) {
+  const std::optional<ir::Number> literal = as_literal(fill);
+  const bool is_bit = literal == ir::Number{std::int64_t{0}} || literal == ir::Number{std::int64_t{1}};
+  return is_bit ? a.dtype() : common_type({a, fill});
+}
+
+Expr triangle(bool lower, const Expr& a, std::int64_t k, const Expr& fill, std::pair<int, int> axes) {
+  const std::string_view op = lower ? "tril" : "triu";
+  axes = axis_pair_of(op, a, axes.first, axes.second);
+  require_scalar(op, "fill", fill);
+  k = std::clamp(k, -a.shape()[axes.first], a.shape()[axes.second]);
+  const DType dtype = filled_type(a, fill);
+  return define(op, a.shape(), [&](const Indices& i) {
+    const ir::Index offset = i[axes.second] - i[axes.first];
+    return ir::select(lower ? ir::at_most(offset, k) : ir::at_most(k, offset), ir::cast(at(a, i), dtype),
+                      promoted(op, element_at(fill, {}), dtype));
+  });
+}
+
+}  // namespace
+
+Expr tril(const Expr& a, std::int64_t k, const Expr& fill, std::pair<int, int> axes) {
+  return triangle(true, a, k, fill, axes);
+}
+
+Expr triu(const Expr& a, std::int64_t k, const Expr& fill, std::pair<int, int> axes) {
+  return triangle(false, a, k, fill, axes);
+}
+
+Expr symmetric(const Expr& a, bool lower) {
+  require_rank_at_least("symmetric", a, 2);
+  const int row = a.rank() - 2;
+  const int column = row + 1;
+  if (a.shape()[row] != a.shape()[column]) fail("symmetric: needs square matrices, but got {}", describe(a));
+  return define("symmetric", a.shape(), [&](const Indices& i) {
+    Indices mirror = i;
+    std::swap(mirror[row], mirror[column]);
+    return ir::select(lower ? ir::at_most(i[column], i[row]) : ir::at_most(i[row], i[column]), at(a, i), at(a, mirror));
+  });
+}
+
+}  // namespace tensorc
