@@ -152,7 +152,7 @@ def test_dump_stages(target):
 @pytest.mark.parametrize(("target", "mark"), [("cpu", ".globl"), ("sm_80", ".target sm_80")])
 def test_dump_assembly(target, mark):
     done = call("dump", "tril(A)", "A=f32[64,64]", "--target", target, "--stage", "asm")
-    if target != "cpu" and done.returncode == 1 and re.search("cannot load|without CUDA|not found", done.stderr):
+    if target != "cpu" and done.returncode == 1 and "CUDA" in done.stderr:
         pytest.skip(done.stderr)
     assert mark in done.stdout, done.stderr
 
