@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <random>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <doctest/doctest.h>
+
+#include "compiler/emit/emit.hpp"
+#include "ir/interval.hpp"
+#include "runtime/cpu/cpu.hpp"
+#include "tests/support/kernel_builder.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::loop::Opcode;
+
+struct Function {
+  Opcode opcode;
+  long double (*reference)(long double);
+  double most_ulps;
+};
+
+const std::vector<Function> functions{
+    {Opcode::exp, expl, 1.5}, {Opcode::expm1, expm1l, 2.5}, {Opcode::log, logl, 1.5},   {Opcode::log1p, log1pl, 2},
+    {Opcode::sin, sinl, 2.5}, {Opcode::cos, cosl, 2.5},     {Opcode::tanh, tanhl, 3.5}, {Opcode::erf, erfl, 2},
+};
+
+constexpr int lanes = 8;
+
+template <typename Real>
+std::vector<Real> computed(Opcode opcode, std::vector<Real> values, runtime::Backend& backend) {
+  const DType dtype = sizeof(Real) == 4 ? DType::f32 : DType::f64;
+  testing::KernelBuilder b;
+  const ir::loop::Access access{b.buffer(dtype, true), b.apply(Opcode::mul, {b.block(), b.constant({}, lanes)})};
+  b.store(access, b.apply(opcode, {b.load(access, lanes)}));
+  const std::array<void*, 1> arguments{values.data()};
+  backend.load(b.kernel, emit_llvm(b.kernel, backend.target(), runtime::kernel_entry))
+      ->launch(arguments, {}, std::ssize(values) / lanes, nullptr);
+  return values;
+}
+
+/// Every binade, the ordinary range densely, and the neighbours of each point where a function changes its method.
+template <typename Real>
+std::vector<Real> test_arguments() {
+  using Limits = std::numeric_limits<Real>;
+  std::vector<Real> values{Limits::infinity(), Limits::quiet_NaN()};
+  const auto add_around = [&](long double centre) {
+    const auto x = static_cast<Real>(centre);
+    values.insert(values.end(), {std::nextafter(x, Real{0}), x, std::nextafter(x, Limits::infinity())});
+  };
+  for (const Real limit : {Limits::denorm_min(), Limits::min(), Limits::max()}) {
+    add_around(limit);
+    add_around(std::log(static_cast<long double>(limit)));
+  }
+  for (int n = 1; n <= 400; ++n) {
+    add_around(n * 0.125L);
+    add_around(n * std::numbers::ln2_v<long double> / 2);
+    add_around(n * std::numbers::pi_v<long double> / 4);
+    add_around(n * 13337 * std::numbers::pi_v<long double> / 2);
+  }
+  std::mt19937_64 random(1);
+  std::uniform_real_distribution<Real> unit(0, 1);
+  for (int n = 0; n < 4000; ++n) {
+    const int exponent = static_cast<int>(random() % (2 * Limits::max_exponent + Limits::digits));
+    values.push_back(std::ldexp(unit(random), Limits::max_exponent - exponent));
+    for (const int range : {1, 2, 8, Limits::max_exponent, 1 << 23}) values.push_back(unit(random) * Real(range));
+  }
+  for (std::size_t n = 0, count = values.size(); n < count; ++n) values.push_back(-values[n]);
+  values.resize(ir::round_up(std::ssize(values), lanes));
+  return values;
+}
+
+/// Infinite if a special value or a sign is wrong.
+template <typename Real>
+double error_in_ulps(Real actual, long double exact) {
+  using Limits = std::numeric_limits<Real>;
+  constexpr double wrong = std::numeric_limits<double>::infinity();
+  const auto rounded = static_cast<Real>(exact);
+  if (std::isnan(exact) || std::isnan(actual)) return std::isnan(exact) == std::isnan(actual) ? 0 : wrong;
+  if (std::signbit(actual) != std::signbit(exact)) return wrong;
+  if (std::isinf(rounded) || exact == 0) return actual == rounded ? 0 : wrong;
+  const int exponent = std::max(std::ilogb(exact) + 1, Limits::min_exponent);
+  return static_cast<double>(std::ldexp(std::abs(actual - exact), Limits::digits - exponent));
+}
+
+}  // namespace
+
+TEST_SUITE("compiler") {
+  TEST_CASE_TEMPLATE("elementary functions are within a few ulp", Real, float, double) {
+    const auto backend = runtime::make_cpu_backend();
+    const std::vector<Real> arguments = test_arguments<Real>();
+    for (const Function& function : functions) {
+      const std::vector<Real> results = computed(function.opcode, arguments, *backend);
+      double worst = 0;
+      Real worst_at = 0;
+      for (std::size_t n = 0; n < arguments.size(); ++n) {
+        const double error = error_in_ulps(results[n], function.reference(arguments[n]));
+        if (error > worst) std::tie(worst, worst_at) = std::pair(error, arguments[n]);
+      }
+      INFO(std::string(name_of(function.opcode)), " at ", worst_at);
+      CHECK(worst <= function.most_ulps);
+    }
+  }
+}
+
+}  // namespace tensorc::compiler

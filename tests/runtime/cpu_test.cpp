@@ -1,0 +1,145 @@
+#include "runtime/cpu/cpu.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <future>
+#include <latch>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <doctest/doctest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "compiler/emit/emit.hpp"
+#include "runtime/cpu/thread_pool.hpp"
+#include "tensorc/error.hpp"
+#include "tests/support/kernel_builder.hpp"
+
+namespace tensorc::runtime {
+namespace {
+
+/// Sets TENSORC_NUM_THREADS while it lives.
+class ThreadSetting {
+ public:
+  explicit ThreadSetting(const char* value) {
+    if (const char* old = std::getenv(name)) previous_ = old;
+    setenv(name, value, 1);
+  }
+  ~ThreadSetting() { previous_ ? setenv(name, previous_->c_str(), 1) : unsetenv(name); }
+
+ private:
+  static constexpr const char* name = "TENSORC_NUM_THREADS";
+  std::optional<std::string> previous_;
+};
+
+/// Each block adds `amount` to its own i32.
+std::unique_ptr<LoadedKernel> load_adder(Backend& backend, int amount) {
+  testing::KernelBuilder b;
+  const ir::loop::Access access{b.buffer(DType::i32, true), b.block()};
+  b.store(access, b.apply(ir::loop::Opcode::add, {b.load(access, 1), b.constant({}, amount)}));
+  return backend.load(b.kernel, compiler::emit(b.kernel, backend.target(), kernel_entry));
+}
+
+bool adds_once(const LoadedKernel& adder, int amount, int blocks) {
+  std::vector<int> counts(blocks + 1);
+  adder.launch(std::array<void*, 1>{counts.data()}, {}, blocks, nullptr);
+  return std::ranges::count(counts, amount) == blocks && counts.back() == 0;
+}
+
+/// Returns only if two tasks run at the same time.
+void meet(cpu::ThreadPool& pool) {
+  std::latch both(2);
+  pool.run(2, [&](std::int64_t, std::int64_t) { both.arrive_and_wait(); });
+}
+
+}  // namespace
+
+TEST_SUITE("runtime") {
+  TEST_CASE("TENSORC_NUM_THREADS sets the CPU's threads") {
+    const ThreadSetting three("3");
+    CHECK(host_target().processors == 3);
+    for (const char* value : {"0", "-1", "two", "2x", " 2", "1.5", "99999999999999"}) {
+      const ThreadSetting bad(value);
+      CHECK_THROWS_WITH_AS(host_target(), doctest::Contains("TENSORC_NUM_THREADS"), Error);
+    }
+  }
+
+  TEST_CASE("the CPU describes itself") {
+    const auto backend = make_cpu_backend();
+    CHECK(backend->description().starts_with(backend->target().architecture));
+    CHECK(backend->description().find("BLAS") != std::string::npos);
+    CHECK(backend->target().cache_bytes > 0);
+  }
+
+  TEST_CASE("CPU memory is aligned, filled and copied") {
+    const auto backend = make_cpu_backend();
+    for (const std::size_t bytes : {1, 1000, (5 << 20) + 3}) {
+      auto* memory = static_cast<char*>(backend->allocate(bytes + 1));
+      CHECK(reinterpret_cast<std::uintptr_t>(memory) % compiler::workspace_alignment == 0);
+      backend->copy(memory, std::string(bytes + 1, 'x').data(), bytes + 1, nullptr);
+      backend->fill_zero(memory, bytes, nullptr);
+      CHECK(std::string_view(memory, bytes + 1).find('x') == bytes);
+      backend->deallocate(memory, bytes + 1);
+    }
+    CHECK_THROWS_WITH_AS(backend->allocate(std::size_t{1} << 62), doctest::Contains("out of memory"), Error);
+  }
+
+  TEST_CASE("a CPU kernel runs each block once, and may outlive its backend") {
+    const auto adder = load_adder(*make_cpu_backend(), 5);
+    for (const int blocks : {1, 2, 3, 127, 100'003}) CHECK(adds_once(*adder, 5, blocks));
+  }
+
+  TEST_CASE("several threads load and launch CPU kernels at once") {
+    const auto backend = make_cpu_backend();
+    const auto work = [&](int amount) {
+      bool right = true;
+      for (int round = 0; round < 5; ++round) {
+        const auto adder = load_adder(*backend, amount);
+        for (int launch = 0; launch < 10; ++launch) right = right && adds_once(*adder, amount, 10'000);
+      }
+      return right;
+    };
+    std::vector<std::future<bool>> results;
+    for (int amount = 1; amount <= 4; ++amount) results.push_back(std::async(std::launch::async, work, amount));
+    for (auto& result : results) CHECK(result.get());
+  }
+
+  TEST_CASE("a caller that finds the workers busy does its own tasks") {
+    cpu::ThreadPool pool(2);
+    std::atomic<std::int64_t> done = 0;
+    pool.run(2, [&](std::int64_t, std::int64_t) {
+      pool.run(1001, [&](std::int64_t first, std::int64_t end) { done += end - first; });
+    });
+    CHECK(done == 2002);
+  }
+
+  TEST_CASE("CPU code without the entry point is an error") {
+    CHECK_THROWS_WITH_AS(make_cpu_backend()->load({}, "define void @other() { ret void }"),
+                         doctest::Contains(kernel_entry), Error);
+  }
+
+  TEST_CASE("a forked child compiles, launches and has workers of its own") {
+    const auto backend = make_cpu_backend();
+    const auto adder = load_adder(*backend, 1);
+    cpu::ThreadPool pool(2);
+    meet(pool);
+    REQUIRE(adds_once(*adder, 1, 1000));
+    const pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+      alarm(60);  // A deadlock must fail the test, not hang it.
+      meet(pool);
+      _exit(adds_once(*adder, 1, 1000) && adds_once(*load_adder(*backend, 2), 2, 1000) ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK(status == 0);
+    meet(pool);
+  }
+}
+
+}  // namespace tensorc::runtime
