@@ -20,6 +20,9 @@ std::string emit_llvm(const ir::loop::Kernel& kernel, const Target& target, std:
 ///     extern "C" __global__ void name(each argument buffer's pointer..., each size as an int or long long...)
 ///
 /// for a one-dimensional grid. It must be compiled without contraction (--fmad=false).
+///
+/// An i32 or i64 that neither comes from memory nor goes into a stored value is taken to be index arithmetic, and must
+/// not overflow. All other integers wrap.
 std::string emit_cuda(const ir::loop::Kernel& kernel, const Target& target, std::string_view name);
 
 /// The kernel in the target's language. The same text and target always mean the same code.
