@@ -1,0 +1,139 @@
+#include "compiler/parse/resolve.hpp"
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+#include <utility>
+
+#include "ir/tensor/program.hpp"
+#include "kernels/table.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using syntax::Binding;
+using syntax::Expression;
+
+class Resolver {
+ public:
+  explicit Resolver(syntax::Program& program) : program_(program), source_(program.source) {}
+
+  std::vector<std::string> run() {
+    for (syntax::Statement& statement : program_.statements) {
+      const auto* indexed = std::get_if<syntax::Indexed>(&statement.value.form);
+      being_defined_ = indexed && !indexed->combiner ? source_.text(statement.value.span) : "";
+      visit(statement.value);
+      if (statement.target) statement.variable = variables_[source_.text(*statement.target)] = program_.variables++;
+    }
+    return inputs_;
+  }
+
+ private:
+  /// The indices bound outside something that takes whole tensors, which may not be used inside it.
+  struct Barrier {
+    std::size_t hidden = 0;
+    std::string_view cause;
+  };
+
+  void visit(Expression& expression) {
+    std::visit([&](auto& form) { this->visit(form, expression); }, expression.form);
+  }
+
+  void visit_all(std::span<Expression> expressions) {
+    for (Expression& expression : expressions) visit(expression);
+  }
+
+  void visit_whole(std::span<Expression> expressions, std::string_view cause) {
+    const Barrier outer = std::exchange(barrier_, {indices_.size(), cause});
+    visit_all(expressions);
+    barrier_ = outer;
+  }
+
+  void visit(syntax::Constant&, Expression&) {}
+  void visit(syntax::Ellipsis&, Expression&) {}
+  void visit(syntax::Slice&, Expression& slice) { visit_all(slice.operands); }
+  void visit(syntax::Tuple&, Expression& tuple) { visit_whole(tuple.operands, "a tuple"); }
+
+  void visit(syntax::Name& name, Expression& expression) {
+    const std::string_view text = source_.text(expression.span);
+    if (const auto found = find_index(text); found != indices_.end()) {
+      if (std::cmp_less(found - indices_.begin(), barrier_.hidden)) {
+        source_.fail(expression.span,
+                     "the index '{}' cannot be used in {}; indices go in elementwise ops, and in subscripts that pick "
+                     "one element",
+                     text, barrier_.cause);
+      }
+      name.index = *found;
+      return;
+    }
+    if (text == being_defined_) source_.fail(expression.span, "the definition of '{}' cannot read itself", text);
+    const auto [entry, is_input] = variables_.try_emplace(text, program_.variables);
+    name.variable = entry->second;
+    if (!is_input) return;
+    inputs_.emplace_back(text);
+    program_.inputs.push_back(program_.variables++);
+  }
+
+  void visit(syntax::Call& call, Expression& expression) {
+    if (is_elementwise(*call.op)) return visit_all(expression.operands);
+    visit_whole(expression.operands, call.op->name);
+  }
+
+  void visit(syntax::Chain& chain, Expression& expression) {
+    const std::span<Expression> operands = expression.operands;
+    const std::size_t whole = chain.whole_operands();
+    visit_whole(operands.first(whole), "a matrix product");
+    visit_all(operands.subspan(whole));
+  }
+
+  void visit(syntax::Subscripted&, Expression& expression) {
+    const std::span<Expression> subscripts = std::span(expression.operands).subspan(1);
+    visit_whole(std::span(expression.operands).first(1), "a tensor that is subscripted");
+    if (!picks_one_element(expression)) return visit_whole(subscripts, "a subscript with slices");
+    visit_all(subscripts);
+    for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+      const auto* name = std::get_if<syntax::Name>(&subscripts[axis].form);
+      if (name && name->index) (*std::ranges::find(indices_, name->index))->uses.push_back({&expression, axis});
+    }
+  }
+
+  void visit(syntax::Indexed& indexed, Expression& expression) {
+    const std::size_t outer = indices_.size();
+    for (Binding& binding : indexed.bindings) bind(binding);
+    visit_all(expression.operands);
+    indices_.resize(outer);
+    for (const Binding& binding : indexed.bindings) {
+      if (binding.bound || !binding.uses.empty()) continue;
+      source_.fail(binding.name, "the extent of '{0}' is unknown; write '{0} < n', or use it as a whole subscript",
+                   source_.text(binding.name));
+    }
+  }
+
+  void bind(Binding& binding) {
+    const std::string_view text = source_.text(binding.name);
+    if (find_index(text) != indices_.end()) source_.fail(binding.name, "the index '{}' is already bound", text);
+    if (indices_.size() == ir::max_variables) {
+      source_.fail(binding.name, "at most {} indices can be bound at once", ir::max_variables);
+    }
+    if (binding.bound) visit_whole({binding.bound.get(), 1}, "a bound");
+    indices_.push_back(&binding);
+  }
+
+  std::vector<Binding*>::iterator find_index(std::string_view text) {
+    return std::ranges::find(indices_, text, [&](const Binding* binding) { return source_.text(binding->name); });
+  }
+
+  syntax::Program& program_;
+  const Source& source_;
+  std::vector<std::string> inputs_;
+  std::unordered_map<std::string_view, std::size_t> variables_;
+  std::string_view being_defined_;
+  std::vector<Binding*> indices_;
+  Barrier barrier_;
+};
+
+}  // namespace
+
+std::vector<std::string> resolve(syntax::Program& program) { return Resolver(program).run(); }
+
+}  // namespace tensorc::compiler

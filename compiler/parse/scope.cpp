@@ -1,0 +1,136 @@
+#include "compiler/parse/scope.hpp"
+
+#include <algorithm>
+
+#include "compiler/parse/ranges.hpp"
+#include "ir/fail.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "kernels/build.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Op;
+using ir::Scalar;
+
+/// A condition on indices that holds wherever `condition` equals `truth`. `budget` bounds the nodes looked at.
+std::optional<Scalar> implied_on_indices(const Scalar& condition, bool truth, int& budget) {
+  if (--budget < 0) return std::nullopt;
+  switch (condition.op()) {
+    case Op::constant:
+      return std::get<bool>(condition.value()) == truth ? std::nullopt : std::optional(ir::inequality(-1));
+    case Op::inequality: return truth ? condition : ir::inequality(-condition.index() - 1);
+    case Op::bit_not: return implied_on_indices(condition.operand(0), !truth, budget);
+    case Op::bit_and:
+    case Op::bit_or: {
+      const bool both_hold = (condition.op() == Op::bit_and) == truth;
+      const std::optional<Scalar> a = implied_on_indices(condition.operand(0), truth, budget);
+      const std::optional<Scalar> b = implied_on_indices(condition.operand(1), truth, budget);
+      if (a && b) return ir::binary(both_hold ? Op::bit_and : Op::bit_or, *a, *b);
+      if (!both_hold) return std::nullopt;
+      return a ? a : b;
+    }
+    default: return std::nullopt;
+  }
+}
+
+Scalar clamped(const Scalar& subscript, std::int64_t extent) {
+  return ir::binary(Op::minimum, ir::binary(Op::maximum, subscript, ir::zero(DType::i64)),
+                    ir::constant(extent - 1, DType::i64));
+}
+
+}  // namespace
+
+ir::Index IndexScope::bind(std::int64_t extent) {
+  extents_.push_back(extent);
+  return ir::Index::axis(static_cast<int>(extents_.size()) - 1, extent);
+}
+
+void IndexScope::push_guard(const Scalar& condition, bool truth) {
+  int budget = 1024;
+  guards_.push_back({condition, truth, implied_on_indices(condition, truth, budget)});
+}
+
+void IndexScope::open_reducer() { reducers_.push_back({extents_.size(), guards_.size()}); }
+
+Scalar IndexScope::close_reducer(std::string_view name, Op combiner, Scalar body) {
+  const Reducer reducer = reducers_.back();
+  reducers_.pop_back();
+  const Shape reduced(extents_.begin() + static_cast<std::ptrdiff_t>(reducer.first_variable), extents_.end());
+  extents_.resize(reducer.first_variable);
+  if ((combiner == Op::minimum || combiner == Op::maximum) && std::ranges::count(reduced, 0) > 0) {
+    fail("{}: has no value over an index of extent 0", name);
+  }
+  if (const std::optional<Scalar> guard = reducer.needs_outer_guards ? conjunction(guards_) : std::nullopt) {
+    body = ir::select(*guard, body, ir::zero(body.dtype()));
+  }
+
+  // An index with under two values is a constant, so its uses do not show. With none, it excuses any subscript.
+  const std::vector<ir::Index> outer = ir::axes_of(extents_);
+  std::vector<int> unused;
+  for (int n = 0; n < std::ssize(extents_); ++n) {
+    if (extents_[n] > 1 && !body.uses(n)) unused.push_back(n);
+  }
+  const Expr hoisted = kernels::define_reduction(
+      name, kernels::without(extents_, unused), combiner, reduced, [&](const kernels::Indices& i) {
+        return unused.empty() ? body
+                              : ir::substitute(body, kernels::merged(i, unused, kernels::Indices(unused.size())));
+      });
+  return kernels::at(hoisted, kernels::without(outer, unused));
+}
+
+Scalar IndexScope::read(std::string_view name, const ir::Definition& tensor, const std::vector<Scalar>& subscripts) {
+  std::vector<Scalar> safe;
+  std::vector<ir::Index> affine;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    safe.push_back(checked(subscripts[axis], name, tensor, axis));
+    if (const std::optional<ir::Index> index = kernels::as_index(safe.back())) affine.push_back(*index);
+  }
+  return affine.size() == safe.size() ? ir::load(tensor, affine) : ir::gather(tensor, safe);
+}
+
+std::optional<Scalar> IndexScope::conjunction(std::span<const Guard> guards) {
+  std::optional<Scalar> all;
+  for (const Guard& guard : guards) {
+    if (guard.on_indices) all = all ? ir::binary(Op::bit_and, *all, *guard.on_indices) : guard.on_indices;
+  }
+  return all;
+}
+
+std::vector<ir::Facts> IndexScope::cases_from(std::size_t first_guard) const {
+  const ir::Facts box{ir::Zone(extents_)};
+  if (box.impossible()) return {};
+  const std::optional<Scalar> condition = conjunction(std::span(guards_).subspan(first_guard));
+  return condition ? ir::cases_where(*condition, true, box) : std::vector{box};
+}
+
+bool IndexScope::is_inside(const Scalar& subscript, std::int64_t extent, std::size_t first_guard) const {
+  return std::ranges::all_of(cases_from(first_guard), [&](const ir::Facts& facts) {
+    if (subscript.op() != Op::index) return kernels::WideRange{0, extent - 1}.contains(range_of(subscript, facts));
+    return facts.proves(subscript.index()) && facts.proves(extent - 1 - subscript.index());
+  });
+}
+
+/// The subscript as an i64 that the IR can see to be in bounds.
+Scalar IndexScope::checked(const Scalar& subscript, std::string_view name, const ir::Definition& tensor, int axis) {
+  const std::int64_t extent = tensor.shape()[axis];
+  Scalar wide = kernels::folded_cast(subscript, DType::i64);
+  const std::size_t own_guards = reducers_.empty() ? 0 : reducers_.back().first_guard;
+  if (is_inside(subscript, extent, guards_.size()) || is_inside(subscript, extent, own_guards)) return wide;
+  if (own_guards > 0 && is_inside(subscript, extent, 0)) {
+    reducers_.back().needs_outer_guards = true;
+    return wide;
+  }
+  for (const ir::Facts& facts : cases_from(0)) {
+    kernels::WideRange range = range_of(subscript, facts);
+    for (const Guard& guard : guards_) range = narrowed(range, subscript, guard.condition, guard.truth, facts);
+    if (extent > 0 && kernels::WideRange{0, extent - 1}.contains(range)) continue;
+    fail("'{}' may be read out of bounds: it is {}, and its subscript on axis {} may reach {}", name,
+         ir::to_string(tensor.dtype(), tensor.shape()), axis, range.lo < 0 ? range.lo : range.hi);
+  }
+  // Only inequalities keep the IR from reading, and this subscript's guard is some other comparison.
+  return clamped(wide, extent);
+}
+
+}  // namespace tensorc::compiler

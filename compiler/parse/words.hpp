@@ -1,0 +1,26 @@
+#pragma once
+
+// The names that have a meaning of their own.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ir/tensor/op.hpp"
+#include "kernels/value.hpp"
+
+namespace tensorc::compiler {
+
+/// The value of `True`, `None`, `inf`, `f32` and the like.
+std::optional<kernels::Value> constant_named(std::string_view name);
+
+/// How `sum[k](...)` and its kin combine their terms.
+std::optional<ir::Op> reducer_named(std::string_view name);
+
+/// Whether the name is kept from variables and indices.
+bool is_reserved(std::string_view name);
+
+/// The message for calling `name`, which is no op.
+std::string unknown_op_message(std::string_view name);
+
+}  // namespace tensorc::compiler
