@@ -1,0 +1,84 @@
+// Random programs against the interpreter. TENSORC_TEST_PROGRAMS and TENSORC_TEST_SEED set how many there are and the
+// first one's seed, and TENSORC_TEST_EXECUTOR where they run.
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <string>
+
+#include <doctest/doctest.h>
+
+#include "compiler/parse/parse.hpp"
+#include "ir/tensor/print.hpp"
+#include "tests/support/estimate.hpp"
+#include "tests/support/programs.hpp"
+#include "tests/support/random_program.hpp"
+
+namespace tensorc::testing {
+namespace {
+
+std::uint64_t setting(const char* name, std::uint64_t fallback) {
+  const char* const text = std::getenv(name);
+  return text != nullptr ? std::stoull(text) : fallback;
+}
+
+/// Goes on after a failure, so that one run shows them all.
+void for_each_trial(std::uint64_t usual_count, const std::function<void(const Trial&)>& visit) {
+  const std::uint64_t first = setting("TENSORC_TEST_SEED", 0);
+  const std::uint64_t end = first + setting("TENSORC_TEST_PROGRAMS", usual_count);
+  for (std::uint64_t seed = first; seed < end; ++seed) {
+    INFO("TENSORC_TEST_SEED=", seed);
+    CHECK_NOTHROW(visit(Trial(random_example(seed))));
+  }
+}
+
+/// Prints the program, parses that, and interprets it. The text may use the inputs in another order, or not at all.
+void interpret_reprinted(const ir::Program& program, Executor::Views inputs, Executor::Views outputs,
+                         const Options& /*options*/) {
+  const std::string text = ir::to_string(program);
+  std::vector<ir::HostView> views;
+  std::vector<Descriptor> descriptors;
+  for (const std::string& name : compiler::parse(text).inputs) {
+    const auto input = std::ranges::find(program.inputs, name, &ir::Definition::name);
+    REQUIRE_MESSAGE(input != program.inputs.end(), name, " is not defined in\n", text);
+    views.push_back(inputs[input->position()]);
+    descriptors.push_back(views.back().descriptor);
+  }
+  ir::interpret(program_of(text, descriptors), views, outputs);
+}
+
+}  // namespace
+
+TEST_SUITE("compiler") {
+  TEST_CASE("random programs agree with the interpreter") {
+    for_each_trial(400, [](const Trial& trial) {
+      for (const Executor& executor : executors()) trial.check(executor);
+    });
+  }
+
+  TEST_CASE("random programs mean the same once printed and parsed") {
+    for_each_trial(200, [](const Trial& trial) { trial.check({"the printed text", interpret_reprinted}); });
+  }
+
+  TEST_CASE("most results of random programs are held to be exact, and few to nothing") {
+    double results = 0;
+    double exact = 0;
+    double unchecked = 0;
+    for (std::uint64_t seed = 0; seed < 100; ++seed) {
+      const Trial trial(random_example(seed));
+      for (const std::vector<double>& errors : trial.tolerance().errors) {
+        if (errors.empty()) continue;
+        const auto share = [&](double error) {
+          return static_cast<double>(std::ranges::count(errors, error)) / static_cast<double>(errors.size());
+        };
+        results += 1;
+        exact += share(0);
+        unchecked += share(unbounded);
+      }
+    }
+    CHECK(exact / results > 0.6);
+    CHECK(unchecked / results < 0.05);
+  }
+}
+
+}  // namespace tensorc::testing

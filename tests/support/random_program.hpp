@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tests/support/trial.hpp"
+
+namespace tensorc::testing {
+
+/// A valid program of one to eight statements from every family of ops, with layouts for its inputs and outputs.
+/// A seed gives the same example on every machine.
+Example random_example(std::uint64_t seed);
+
+}  // namespace tensorc::testing
