@@ -4,6 +4,7 @@
 #include <array>
 #include <complex>
 #include <cstring>
+#include <ranges>
 #include <string_view>
 
 #include <cblas.h>
@@ -63,12 +64,12 @@ void multiply(const Gemm& call, const GemmPointers& pointers, std::int64_t first
     const auto* b = static_cast<const Element*>(pointers.b);
     auto* c = static_cast<Element*>(pointers.c);
     std::int64_t rest = product;
-    for (auto axis = call.batch.rbegin(); axis != call.batch.rend(); ++axis) {
-      const std::int64_t position = rest % axis->count;
-      rest /= axis->count;
-      a += position * axis->a;
-      b += position * axis->b;
-      c += position * axis->c;
+    for (const compiler::BatchAxis& axis : std::views::reverse(call.batch)) {
+      const std::int64_t position = rest % axis.count;
+      rest /= axis.count;
+      a += position * axis.a;
+      b += position * axis.b;
+      c += position * axis.c;
     }
     routine(CblasRowMajor, form_of(call.a), form_of(call.b), narrow(call.m), narrow(call.n), narrow(call.k),
             as_argument(alpha), a, narrow(call.a.leading), b, narrow(call.b.leading), as_argument(beta), c,
