@@ -1,0 +1,128 @@
+#include "compiler/parse/parse.hpp"
+
+#include <doctest/doctest.h>
+
+#include "compiler/parse/grammar.hpp"
+#include "tensorc/error.hpp"
+#include "tests/kernels/examples.hpp"
+
+using namespace tensorc;
+using namespace tensorc::testing;
+
+namespace {
+
+std::string repeated(std::string_view piece, int count) {
+  std::string text;
+  for (int n = 0; n < count; ++n) text += piece;
+  return text;
+}
+
+}  // namespace
+
+TEST_SUITE("compiler") {
+  TEST_CASE("inputs are the names used before they are defined, in order") {
+    using Names = std::vector<std::string>;
+    CHECK(compiler::parse("P = tril(L, fill=c) @ G; P + L * b").inputs == Names{"L", "c", "G", "b"});
+    CHECK(compiler::parse("x = x + 1; y[i] = sum[k](w[k] * x[i]); y * i").inputs == Names{"x", "w", "i"});
+    CHECK(compiler::parse("eye(2, dtype=f32) * inf").inputs.empty());
+  }
+
+  TEST_CASE("the last statement gives the results") {
+    check_results({
+        {"a = s + 1", "f32[] 3"},
+        {"a = s + 1; a = a * a; a, s,", "f32[] 9; f32[] 2"},
+        {"a = s + 1, b = a + 1", "f32[] 3; f32[] 4"},
+        {"(s, 1)", "f32[] 2; i64[] 1"},
+        {"k = 1; shape = (k, -k); reshape(v, shape)", "f32[1,3] 1 2 3"},
+    });
+  }
+
+  TEST_CASE("definitions are named after variables") {
+    const ir::Program program = traced_example("L = tril(S); y[i] = sum[k](L[i, k]); B = S; L, y, B");
+    CHECK(program.outputs[0].name() == "L");
+    CHECK(program.outputs[1].name() == "y");
+    CHECK(program.outputs[2].name() == "S");
+  }
+
+  TEST_CASE("operators bind as in Python") {
+    check_results({
+        {"2 + 3 * 4, 10 - 3 - 2, 24 // 4 * 2", "i64[] 14; i64[] 5; i64[] 12"},
+        {"-2 ** 2, 2 ** 3 ** 2, 2 * -+3, ~1 + 1", "i64[] -4; i64[] 512; i64[] -6; i64[] -1"},
+        {"1 | 6 & 3 + 1, 1 | 2 == 3", "i64[] 5; bool[] True"},
+        {"2 * A.T[0] @ A[:, 0] ** 2", "f32[] 130"},
+    });
+  }
+
+  TEST_CASE("numbers are spelled as in Python") {
+    check_results({
+        {"1_000, 0xfe+1, 1., .5, 1e-2, 2.5E+1", "i64[] 1000; i64[] 255; f64[] 1; f64[] 0.5; f64[] 0.01; f64[] 25"},
+        {"1 - 2j, -inf, nan, 5e-324 > 0", "c128[] 1-2j; f64[] -inf; f64[] nan; bool[] True"},
+    });
+  }
+
+  TEST_CASE("text is read as people save it") {
+    check_results({
+        {"\xEF\xBB\xBF# caf\xC3\xA9\r\n\r\na\t=\ts + 1;\r\n\r\n  a * 2 ;\r\n# the end", "f32[] 6"},
+        {"a = 1\rsum(\n  v,  # rows\n  axis=0,\n) + \\\n a\n\n", "f32[] 7"},
+    });
+  }
+
+  TEST_CASE("a fault quotes its line, with a caret") {
+    CHECK(fault_of_example("B = A\r\n\tC = B @ A\nC") ==
+          "line 2, column 8: matmul: the inner extents of f32[2,3] and f32[2,3] differ: 3 and 2\n"
+          "     C = B @ A\n"
+          "           ^");
+    CHECK(fault_of_example("1 + softmx(A)") ==
+          "line 1, column 5: unknown op 'softmx'; did you mean 'softmax'?\n"
+          "    1 + softmx(A)\n"
+          "        ^~~~~~");
+    CHECK(fault_of_example(repeated("1 + ", 1000) + "$" + repeated(" + 1", 1000)).size() < 400);
+  }
+
+  TEST_CASE("faults of syntax need no shapes") {
+    const Example faults[] = {
+        {" # nothing\n", "the program is empty"},
+        {"a +\nb", "expected a value, but the line ends"},
+        {"a b", "but found 'b'"},
+        {"exp(a b)", "expected ',' or ')'"},
+        {"tril(a", "'(' is never closed"},
+        {"a)", "closes nothing"},
+        {"a[0)", "does not match"},
+        {"einsum(\"ii, a)", "string is never closed"},
+        {"a ^ 2", "unexpected character '^'"},
+        {"\xFF\xFE", "unexpected byte 0xff"},
+        {"2a", "'2a' is no number"},
+        {"18446744073709551616", "does not fit in a 64-bit integer"},
+        {"a < b < c", "do not chain"},
+        {"a.shape", "T, mT or mH"},
+        {"a, b = c, d", "one name and one value"},
+        {"sum = a", "'sum' is reserved"},
+        {"f32 = a", "'f32' is reserved"},
+        {"take + 1", "cannot name a tensor"},
+        {"concatenate(a)", "did you mean 'concat'?"},
+        {"tril(a, q=1)", "no parameter 'q'"},
+        {"y[i] = i", "the extent of 'i' is unknown"},
+        {"y[i] = y[i]", "cannot read itself"},
+        {"y[i] = sum[i](a[i])", "already bound"},
+        {"y[i] = sum(a[i])", "'i' cannot be used in sum"},
+        {"y[i] = a[i, :]", "subscript with slices"},
+        {"y[i < 3, j < i] = 0", "a bound"},
+        {"y[0] = a", "the name of an index"},
+    };
+    for (const Example& fault : faults) {
+      CHECK_THROWS_WITH_AS(compiler::parse(fault.program), doctest::Contains(fault.expected.data()), Error);
+    }
+  }
+
+  TEST_CASE("nesting is bounded, and chains are not") {
+    const int deep = compiler::max_nesting - 1;
+    CHECK(results_of_example(repeated("abs(", deep) + "s" + repeated(")", deep)) == "f32[] 2");
+    constexpr int many = 20000;
+    for (const std::string& text : {repeated("(", many) + "s" + repeated(")", many), repeated("-", many) + "s",
+                                    repeated("s ** ", many) + "s", "s" + repeated(".T", many)}) {
+      CHECK(fault_of_example(text).find("nests more than") != std::string::npos);
+    }
+    CHECK(results_of_example("0" + repeated(" + 1", many)) == "i64[] 20000");
+    CHECK(results_of_example(repeated("s = s + 1\n", 1000)) == "f32[] 1002");
+  }
+}

@@ -1,0 +1,178 @@
+#include <doctest/doctest.h>
+
+#include "tests/kernels/examples.hpp"
+
+using namespace tensorc::testing;
+
+TEST_SUITE("kernels") {
+  TEST_CASE("triangles") {
+    check_results({
+        {"tril(A), triu(A, 1)", "f32[2,3] 1 0 0 4 5 0; f32[2,3] 0 2 3 0 0 6"},
+        {"tril(A, -1, fill=s)", "f32[2,3] 2 2 2 4 2 2"},
+        {"tril(A, axes=(1, 0))", "f32[2,3] 1 2 3 0 5 6"},
+        {"triu(X, axes=(0, 2))", "i32[2,3,2] 0 1 2 3 4 5 0 7 0 9 0 11"},
+        {"tril(A, 2**63 - 1), tril(A, -2**63)", "f32[2,3] 1 2 3 4 5 6; f32[2,3] 0 0 0 0 0 0"},
+        {"tril(N), symmetric(N)", "f32[2,2] 1 0 2 3; f32[2,2] 1 2 2 3"},
+        {"symmetric(S, lower=False)", "f32[3,3] 1 2 3 2 5 6 3 6 9"},
+        {"tril(N > 0)", "bool[2,2] True False True True"},
+        {"tril(X[0, :2], fill=-inf)", "f64[2,2] 0 -inf 2 3"},
+        {"triu(E, -1)", "f32[0,3]"},
+    });
+    check_faults({
+        {"tril(v)", "tril: needs a tensor of rank 2 or more, but got f32[3]"},
+        {"triu(A, axes=(1, -1))", "axis 1 is given twice"},
+        {"tril(A, fill=v)", "fill must be a number"},
+        {"symmetric(A)", "square matrices, but got f32[2,3]"},
+    });
+  }
+
+  TEST_CASE("diagonals") {
+    check_results({
+        {"diagonal(A), diagonal(A, 2), diagonal(A, -1)", "f32[2] 1 5; f32[1] 3; f32[1] 4"},
+        {"diagonal(A, 2**63 - 1), trace(A, -9)", "f32[0]; f32[] 0"},
+        {"diagonal(X, 0, 0, 2)", "i32[3,2] 0 7 2 9 4 11"},
+        {"diagonal(S, 1, 1, 0), trace(X)", "f32[2] 4 8; i64[2] 3 15"},
+        {"diag_embed(v[:2], 1), diag_embed(v[:2], 1, -1, -2)",
+         "f32[3,3] 0 1 0 0 0 2 0 0 0; f32[3,3] 0 0 0 1 0 0 0 2 0"},
+        {"diag_embed(A[:, :1], -1, 0, 2)", "f32[2,2,2] 0 0 0 0 1 0 4 0"},
+        {"diag_embed(v[:0], 2)", "f32[2,2] 0 0 0 0"},
+        {"eye(2), eye(2, 3, 1, dtype=i8)", "f64[2,2] 1 0 0 1; i8[2,3] 0 1 0 0 0 1"},
+        {"extract_diagonal(X, 0, 2), extract_diagonal(X, 2, 0)", "i32[2,3] 0 2 4 7 9 11; i32[3,2] 0 7 2 9 4 11"},
+        {"embed_diagonal(A[:, :2], 1, 0)", "f32[2,2,2] 1 0 4 0 0 2 0 5"},
+    });
+    check_faults({
+        {"extract_diagonal(A, 0, 1)", "axes 0 and 1 of f32[2,3] have different extents"},
+        {"trace(A, 0, 0, 2)", "trace: axis 2 is out of range"},
+        {"diag_embed(v, -2**63)", "too large"},
+        {"eye(-1)", "negative extent"},
+    });
+  }
+
+  TEST_CASE("products") {
+    check_results({
+        {"A @ A.mT", "f32[2,2] 14 32 32 77"},
+        {"A @ v, v @ S, v @ v", "f32[2] 14 32; f32[3] 30 36 42; f32[] 14"},
+        {"p @ X, X[:1].mT @ X[:, :, :1]", "i32[2,2] 0 6 36 42; i32[2,2,1] 20 26 56 80"},
+        {"E.T @ E[:, :1], m @ m, m @ ~m", "f32[3,1] 0 0 0; bool[] True; bool[] False"},
+        {"outer(v[:2], A[:, :1])", "f32[2,2] 1 4 2 8"},
+        {"tensordot(A, A), tensordot(A, A, (0, 0))[0]", "f32[] 91; f32[3] 17 22 27"},
+        {"tensordot(X, X, ((2, 1), (0, 1)))", "i32[2,2] 100 115 280 331"},
+        {"gemm(A, A, trans_b=True, alpha=s)", "f32[2,2] 28 64 64 154"},
+        {"gemm(A, v, v[:2], alpha=0.5, beta=-1)", "f32[2] 6 14"},
+        {"gemm(A, A.T, N), gemm(A, A.T, N, beta=s - 2)", "f32[2,2] 14 32 32 77; f32[2,2] 14 32 32 77"},
+        {"gemm(z, z, conj_a=True), gemm(z, z, z, beta=1j, conj_c=True)", "c64[] 15+0j; c64[2] 7-1j 4+1j"},
+    });
+    check_faults({
+        {"A @ A", "f32[2,3] and f32[2,3] differ: 3 and 2"},
+        {"A @ 2", "matmul: needs a tensor of rank 1 or more"},
+        {"X @ broadcast_to(A, (3, 2, 3))", "batch axes"},
+        {"tensordot(A, S, 2)", "differ in extent"},
+        {"tensordot(A, v, 2)", "cannot sum over 2 axes"},
+        {"gemm(A, S, S, beta=1)", "the product is f32[2,3], but C is f32[3,3]"},
+    });
+  }
+
+  TEST_CASE("einsum") {
+    check_results({
+        {"einsum('ii', S), einsum('ii->i', S), einsum('ji', A)", "f32[] 15; f32[3] 1 5 9; f32[3,2] 1 4 2 5 3 6"},
+        {"einsum('ij, jk, k -> i', A, S, v)", "f32[2] 228 516"},
+        {"einsum('a...a', X), einsum('...j,j', A, v)", "i32[3] 7 11 15; f32[2] 14 32"},
+        {"einsum('i,i', v, v[1:2]), einsum(',i->i', 2, v)", "f32[] 12; f32[3] 2 4 6"},
+        {"einsum('a,B', v[:1], v)", "f32[3,1] 1 2 3"},
+    });
+    check_faults({
+        {"einsum('ij,jk', A, A)", "'j' has extent 3 in f32[2,3], but 2 in f32[2,3]"},
+        {"einsum('ii', A)", "'i' repeats over different extents"},
+        {"einsum('i', A)", "does not fit f32[2,3]"},
+        {"einsum('i,j', v)", "is for 2 operands, but got 1"},
+        {"einsum('i->j', v)", "'j' is in no operand"},
+        {"einsum('i->ii', v)", "repeats 'i'"},
+        {"einsum('...i->i', A)", "needs \"...\""},
+        {"einsum('i1', A)", "only letters"},
+    });
+  }
+
+  TEST_CASE("shapes") {
+    check_results({
+        {"A.T, transpose(X, (2, 0, 1))[1], z[None].mH",
+         "f32[3,2] 1 4 2 5 3 6; i32[2,3] 1 3 5 7 9 11; c64[2,1] 1-2j 3+1j"},
+        {"reshape(A.T, (-1, 3)), reshape(s, 1), reshape(E, (3, 0, 5))", "f32[2,3] 1 4 2 5 3 6; f32[1] 2; f32[3,0,5]"},
+        {"broadcast_to(A[:, :1], (1, 2, 2)), broadcast_to(2.5, 2)", "f32[1,2,2] 1 1 4 4; f64[2] 2.5 2.5"},
+        {"flip(A), flip(A, 0)", "f32[2,3] 6 5 4 3 2 1; f32[2,3] 4 5 6 1 2 3"},
+        {"concat((A, E, v[None])), concat((E, E))", "f32[3,3] 1 2 3 4 5 6 1 2 3; f32[0,3]"},
+        {"concat([p, v, p[:1]]), concat((s, A), None)", "f64[7] 7 -2 1 1 2 3 7; f32[7] 2 1 2 3 4 5 6"},
+        {"pad(v, 1), pad(v, (0, 2), constant_values=s)", "f32[5] 0 1 2 3 0; f32[5] 1 2 3 2 2"},
+        {"pad(A[:1, :1], ((1, 0), (1, 1)), constant_values=((6, 7), (8, 9)))", "f32[2,3] 8 6 9 8 1 9"},
+        {"pad(E, ((1, 0), (0, 0)))", "f32[1,3] 0 0 0"},
+    });
+    check_faults({
+        {"reshape(A, (4, -1))", "cannot give f32[2,3] the shape (4, -1)"},
+        {"reshape(A, (-1, -1))", "one -1"},
+        {"transpose(X, (0, 1))", "got 2 axes for i32[2,3,2]"},
+        {"broadcast_to(A, 3)", "f32[2,3] does not broadcast to (3,)"},
+        {"broadcast_to(s, (2**40, 2**40))", "too large"},
+        {"concat((A, S), 1)", "f32[2,3] and f32[3,3] may differ only along axis 1"},
+        {"pad(v, -1)", "must not be negative"},
+        {"pad(v, 1, 'edge')", "the only mode"},
+    });
+  }
+
+  TEST_CASE("subscripts") {
+    check_results({
+        {"A[-1], A[:, 1], A[1, -3]", "f32[3] 4 5 6; f32[2] 2 5; f32[] 4"},
+        {"v[::-1], v[::2], v[-9:9], v[2:1], v[1::-5]", "f32[3] 3 2 1; f32[2] 1 3; f32[3] 1 2 3; f32[0]; f32[1] 2"},
+        {"v[::-2**63], v[::2**63 - 1], E[::-1]", "f32[1] 3; f32[1] 1; f32[0,3]"},
+        {"X[None, ..., 1, None], s[...]", "i32[1,2,3,1] 1 3 5 7 9 11; f32[] 2"},
+    });
+    check_faults({
+        {"v[3]", "3 is out of range for axis 0 of f32[3]"},
+        {"v[0, 0]", "got 2 subscripts"},
+        {"v[::0]", "step"},
+        {"A[..., ...]", "only one '...'"},
+        {"v[p]", "integer literal"},
+    });
+  }
+
+  TEST_CASE("reductions") {
+    check_results({
+        {"sum(A), sum(A, 0), sum(A, -1, keepdims=True)", "f32[] 21; f32[3] 5 7 9; f32[2,1] 6 15"},
+        {"sum(X, (2, 0)), sum(p, ()), sum(m), sum(s)", "i64[3] 14 22 30; i64[3] 7 -2 1; i64[] 2; f32[] 2"},
+        {"prod(A, 1), max(p), min(m), max(N, 1)", "f32[2] 6 120; i32[] 7; bool[] False; f32[2] nan 3"},
+        {"mean(p), mean(A, 0), mean(z)", "f64[] 2; f32[3] 2.5 3.5 4.5; c64[] 2+0.5j"},
+        {"sum(E, 0), prod(E), mean(E), max(E, 1)", "f32[3] 0 0 0; f32[] 1; f32[] nan; f32[0]"},
+        {"cumsum(A, 0), cumsum(A), cumsum(m, 0)", "f32[2,3] 1 2 3 5 7 9; f32[6] 1 3 6 10 15 21; i64[3] 1 1 2"},
+        {"softmax(v * 1000), softmax(log(v)), softmax(E, 0)", "f32[3] 0 0 1; f32[3] 0.16667 0.33333 0.5; f32[0,3]"},
+        {"softmax(tril(N, -1, fill=-inf), 1)", "f32[2,2] nan nan 1 0"},
+        {"mean(broadcast_to(astype(60000, f16), 4))", "f16[] 60000"},
+    });
+    check_faults({
+        {"max(E, 0)", "max: has no value over an empty axis of f32[0,3]"},
+        {"sum(A, 2)", "axis 2 is out of range for f32[2,3]"},
+        {"softmax(z)", "does not take c64[2]"},
+    });
+  }
+
+  TEST_CASE("elementwise ops") {
+    check_results({
+        {"A * v + s", "f32[2,3] 3 6 11 6 12 20"},
+        {"p // 2, p % -3, p // 0, p / 2", "i32[3] 3 -1 0; i32[3] -2 -2 -2; i32[3] 0 0 0; f64[3] 3.5 -1 0.5"},
+        {"p ** 2, -p, ~p, p & 6 | 8", "i32[3] 49 4 1; i32[3] -7 2 -1; i32[3] -8 1 -2; i32[3] 14 14 8"},
+        {"m + ~m, m * ~m", "bool[3] True True True; bool[3] False False False"},
+        {"where(p - 1, v, -1), minimum(p, 2), maximum(N, 2)", "f32[3] 1 2 -1; i32[3] 2 -2 1; f32[2,2] 2 nan 2 3"},
+        {"abs(p), sign(p), floor(-v / 2), ceil(v / 2)", "i32[3] 7 2 1; i32[3] 1 -1 1; f32[3] -1 -1 -2; f32[3] 1 1 2"},
+        {"sqrt(s), rsqrt(s), exp(s), expm1(s)", "f32[] 1.4142; f32[] 0.70711; f32[] 7.3891; f32[] 6.3891"},
+        {"log(s), log1p(s), sin(s), cos(s)", "f32[] 0.69315; f32[] 1.0986; f32[] 0.9093; f32[] -0.41615"},
+        {"tanh(s), erf(s), sigmoid(s)", "f32[] 0.96403; f32[] 0.99532; f32[] 0.8808"},
+        {"conj(z), real(z), imag(z), imag(p)", "c64[2] 1-2j 3+1j; f32[2] 1 3; f32[2] 2 -1; i32[3] 0 0 0"},
+        {"isnan(N[0]), isnan(p[:1])", "bool[2] False True; bool[1] False"},
+        {"astype(p, u8) + 250, astype(v * -0.9, i8)", "u8[3] 1 248 251; i8[3] 0 -1 -2"},
+    });
+    check_faults({
+        {"A + S", "shapes (2, 3) and (3, 3) do not broadcast"},
+        {"m - m", "does not take bool[3]"},
+        {"v & 1", "does not take f32[3]"},
+        {"floor(z)", "does not take c64[2]"},
+        {"p ** -1", "negative integer powers"},
+    });
+  }
+}
