@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 
 #include "ir/fail.hpp"
 #include "kernels/argument.hpp"
@@ -17,16 +18,21 @@ T read_argument(const Operation& op, std::span<const Value> values, std::size_t 
   fail("{}: {} must be {}, but is {}", op.name, op.parameters[slot].name, Argument<T>::kind(), to_string(values[slot]));
 }
 
+template <typename... Types, std::size_t... slots>
+Expr call_with(Expr (*function)(Types...), const Operation& op, std::span<const Value> values,
+               std::index_sequence<slots...>) {
+  // Braces evaluate in order, so the first bad argument is the one reported.
+  const std::tuple<std::decay_t<Types>...> arguments{read_argument<std::decay_t<Types>>(op, values, slots)...};
+  return std::apply(function, arguments);
+}
+
 /// The kinds of the parameters are those of `function`.
 template <typename... Types>
 Operation row(std::string_view family, std::string_view name, Expr (*function)(Types...),
               std::vector<Parameter> parameters, std::string_view summary = {}) {
   if (parameters.size() != sizeof...(Types)) bug("the row of '{}' does not match its function", name);
   const auto adapter = [function](const Operation& op, std::span<const Value> values) {
-    std::size_t slot = 0;
-    // Braces evaluate in order.
-    std::tuple<std::decay_t<Types>...> arguments{read_argument<std::decay_t<Types>>(op, values, slot++)...};
-    return std::apply(function, arguments);
+    return call_with(function, op, values, std::index_sequence_for<Types...>());
   };
   return {name, family, std::move(parameters), summary, adapter};
 }
