@@ -34,7 +34,8 @@ void emit_results(const std::vector<Tensor>& results, const Arguments& arguments
     if (arguments.json) {
       print(to_json_line(result));
     } else if (!arguments.output) {
-      print((&result == results.data() ? "" : "\n") + to_numpy_text(result));
+      if (&result != results.data()) print("\n");
+      print(to_numpy_text(result));
     }
   }
 }

@@ -58,14 +58,15 @@ Input random_input(DType dtype, std::string_view extents, const std::string& see
 
 Input open_input(const std::string& text, const std::string& seed) {
   const std::size_t mark = text.find_first_of(":[");
-  const std::optional<DType> dtype = mark == std::string::npos ? std::nullopt : dtype_named(text.substr(0, mark));
-  const bool has_prefix = dtype && text[mark] == ':' && !exists(text);
+  const std::optional<DType> dtype = dtype_named(text.substr(0, mark));
+  const char after_type = mark == std::string::npos ? '\0' : text[mark];
+  const bool has_prefix = dtype && after_type == ':' && !exists(text);
   const std::string body = has_prefix ? text.substr(mark + 1) : text;
   const std::optional<DType> prefix = has_prefix ? dtype : std::nullopt;
 
   if (has_file_suffix(body)) return file_input(body, prefix);
   if (is_literal(body)) return literal_input(body, prefix.value_or(DType::f32));
-  if (dtype && text[mark] == '[') return random_input(*dtype, text.substr(mark + 1), seed);
+  if (dtype && after_type == '[') return random_input(*dtype, text.substr(mark + 1), seed);
   if (exists(body)) return file_input(body, prefix);
   if (mark != std::string::npos && !dtype) {
     refuse("'{}' is not a type; these are: bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",

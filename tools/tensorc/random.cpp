@@ -37,7 +37,7 @@ class Normal {
 
   double operator()(std::uint64_t bits) const {
     const double* low = &quantiles_[bits % intervals];
-    const double fraction = static_cast<double>(bits / intervals) * (intervals * 0x1p-64);
+    const double fraction = static_cast<double>(bits >> 16) * 0x1p-48;
     return low[0] + fraction * (low[1] - low[0]);
   }
 
