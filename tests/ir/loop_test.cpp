@@ -1,0 +1,160 @@
+#include <array>
+#include <functional>
+#include <numeric>
+#include <vector>
+
+#include <doctest/doctest.h>
+
+#include "ir/loop/print.hpp"
+#include "ir/loop/simulate.hpp"
+#include "ir/loop/verify.hpp"
+#include "tests/support/kernel_builder.hpp"
+
+namespace tensorc::ir::loop {
+namespace {
+
+/// A kernel of 64 threads over one argument of 64 floats, which hold 0, 1, 2, ...
+struct Bench : testing::KernelBuilder {
+  alignas(64) std::array<float, 64> data{};
+  BufferId floats = buffer(DType::f32, true);
+  BufferId shared = buffer(DType::f32, true, Buffer::Space::shared, 64);
+  ValueId thread = define({.opcode = Opcode::thread});
+
+  Bench() {
+    kernel.threads = 64;
+    std::iota(data.begin(), data.end(), 0.0F);
+  }
+
+  ValueId integer(std::int64_t n) { return constant({DType::i32}, n); }
+  ValueId real(double x, int lanes = 1) { return constant({DType::f32, lanes}, x); }
+  ValueId mirrored() { return apply(Opcode::sub, {integer(63), thread}); }
+  ValueId below(std::int64_t n) { return apply(Opcode::less, {thread, integer(n)}); }
+  void barrier() { kernel.body.push_back({Barrier{}}); }
+  void when(ValueId condition, const std::function<void()>& then) {
+    branch(condition, then, [] {});
+  }
+
+  void run(std::int64_t blocks = 1, const AccessObserver& observer = {}) {
+    verify(kernel);
+    const SimulatedArgument argument{reinterpret_cast<std::byte*>(data.data()), {0, sizeof data - 1}};
+    simulate(kernel, {&argument, 1}, {}, blocks, observer);
+  }
+};
+
+struct Fault {
+  const char* message;
+  void (*build)(Bench&);
+};
+
+void check_faults(const std::vector<Fault>& faults) {
+  for (const Fault& fault : faults) {
+    Bench bench;
+    fault.build(bench);
+    CHECK_THROWS_WITH(bench.run(2), doctest::Contains(fault.message));
+  }
+}
+
+}  // namespace
+
+TEST_SUITE("ir") {
+  TEST_CASE_FIXTURE(Bench, "simulated threads meet at barriers and exchanges") {
+    store({shared, thread}, load({floats, thread}, 1));
+    barrier();
+    const VariableId sum = variable(load({shared, mirrored()}, 1));
+    for (int distance = 1; distance < subgroup_size; distance *= 2) {
+      const ValueId partner = apply(Opcode::bit_xor, {apply(Opcode::rem, {thread, integer(32)}), integer(distance)});
+      assign(sum, apply(Opcode::add, {read(sum), define({Opcode::exchange, {DType::f32}, {read(sum), partner}})}));
+    }
+    store({floats, thread}, read(sum));
+    run();
+    CHECK(data[5] == 1520);  // 32 + ... + 63
+    CHECK(data[40] == 496);  // 0 + ... + 31
+  }
+
+  TEST_CASE_FIXTURE(Bench, "the simulator rounds to each type, and touches nothing under a false mask") {
+    kernel.threads = 1;
+    const ValueId lanes = load({floats, integer(0), no_value, 16}, 4);
+    const ValueId tail = load({floats, integer(62), apply(Opcode::less, {lanes, real(2, 4)})}, 4);
+    store({floats, cast(shuffle({lanes}, {3, 2, 1, 0}), DType::i32)}, apply(Opcode::add, {tail, real(0x1p24, 4)}));
+    int accesses = 0;
+    run(1, [&](const std::byte*, int, bool) { ++accesses; });
+    CHECK(std::vector(data.begin(), data.begin() + 4) == std::vector{0x1p24F, 0x1p24F, 0x1p24F + 64, 0x1p24F + 62});
+    CHECK(accesses == 4 + 2 + 4);
+  }
+
+  TEST_CASE("the simulator reports what a device would get wrong silently") {
+    check_faults({
+        {"reads b0[64], outside", [](Bench& b) { b.load({b.floats, b.integer(61)}, 4); }},
+        {"writes b0[-1], outside", [](Bench& b) { b.store({b.floats, b.integer(-1)}, b.real(1)); }},
+        {"outside its 64 elements", [](Bench& b) { b.store({b.shared, b.integer(64)}, b.real(1)); }},
+        {"not aligned to 16", [](Bench& b) { b.load({b.floats, b.integer(2), no_value, 16}, 4); }},
+        {"which nothing wrote",
+         [](Bench& b) {  // But for another block.
+           b.when(b.apply(Opcode::equal, {b.block(), b.integer(1)}), [&] { b.store({b.shared, b.thread}, b.real(1)); });
+           b.load({b.shared, b.thread}, 1);
+         }},
+        {"races", [](Bench& b) { b.store({b.shared, b.integer(0)}, b.real(1)); }},
+        {"races",
+         [](Bench& b) {
+           b.store({b.shared, b.thread}, b.real(1));
+           b.barrier();
+           b.store({b.shared, b.thread}, b.load({b.shared, b.mirrored()}, 1));
+         }},
+        {"same barrier", [](Bench& b) { b.when(b.below(32), [&] { b.barrier(); }); }},
+        {"same barrier or exchange",
+         [](Bench& b) { b.when(b.below(40), [&] { b.apply(Opcode::exchange, {b.thread, b.integer(0)}); }); }},
+        {"divides 1 by 0", [](Bench& b) { b.apply(Opcode::div, {b.integer(1), b.thread}); }},
+        {"shifts by 32", [](Bench& b) { b.apply(Opcode::shift_left, {b.thread, b.thread}); }},
+        {"does not advance", [](Bench& b) { b.loop(b.integer(0), b.integer(1), 0, [](ValueId) {}); }},
+    });
+  }
+
+  TEST_CASE("the loop verifier checks types and scopes") {
+    check_faults({
+        {"needs f32, but v0 is i32", [](Bench& b) { b.apply(Opcode::add, {b.thread, b.real(1)}); }},
+        {"does not take i32", [](Bench& b) { b.apply(Opcode::sqrt, {b.thread}); }},
+        {"wrong number of operands", [](Bench& b) { b.apply(Opcode::add, {b.thread}); }},
+        {"must go through f32", [](Bench& b) { b.cast(b.thread, DType::f16); }},
+        {"picks a lane", [](Bench& b) { b.shuffle({b.thread}, {0, 1}); }},
+        {"differs in type from its buffer", [](Bench& b) { b.store({b.floats, b.thread}, b.thread); }},
+        {"is defined twice", [](Bench& b) { b.kernel.body.push_back({Define{b.thread}}); }},
+        {"not marked as written", [](Bench& b) { b.store({b.buffer(DType::i32, false), b.thread}, b.thread); }},
+        {"which is not in scope",
+         [](Bench& b) {
+           ValueId inner = no_value;
+           b.when(b.below(1), [&] { inner = b.integer(1); });
+           b.apply(Opcode::neg, {inner});
+         }},
+        {"variable that is not in scope",
+         [](Bench& b) {
+           b.when(b.below(1), [&] { b.variable(b.thread); });
+           b.read(0);
+         }},
+    });
+  }
+
+  TEST_CASE_FIXTURE(Bench, "a printed kernel inlines what is used once, but moves no load past a store") {
+    const ValueId first = load({floats, thread}, 1);
+    store({shared, thread}, real(0));
+    const VariableId total = variable(first);
+    const ValueId begin = integer(0);
+    loop(begin, integer(64), 4, [&](ValueId i) {
+      const ValueId x = load({floats, i, below(3), 16}, 4);
+      store({floats, i}, apply(Opcode::mul, {apply(Opcode::add, {x, real(1, 4)}), x}), true);
+    });
+    when(below(1), [&] { assign(total, apply(Opcode::sqrt, {read(total)})); });
+    CHECK(to_string(kernel) ==
+          "kernel(b0: out f32[]) on 64 threads:\n"
+          "  shared b1: f32[64]\n"
+          "  v1: f32 = b0[thread]\n"
+          "  b1[thread] = 0\n"
+          "  var x0: f32 = v1\n"
+          "  for i5 from 0 below 64 step 4:\n"
+          "    v8: f32x4 = b0[i5 :+ 4 if thread < 3, align 16]\n"
+          "    stream b0[i5 :+ 4] = (v8 + 1) * v8\n"
+          "  if thread < 1:\n"
+          "    x0 = sqrt(x0)\n");
+  }
+}
+
+}  // namespace tensorc::ir::loop
