@@ -1,0 +1,161 @@
+#include "compiler/analyze/conditions.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+
+bool is_junction(const Scalar& node) {
+  return node.dtype() == DType::boolean && (node.op() == Op::bit_and || node.op() == Op::bit_or);
+}
+
+/// For each bool node, conditions on indices that hold wherever it is false, and wherever it is true.
+using Outlines = ir::NodeMap<Scalar, std::array<Scalar, 2>>;
+
+Outlines outlines_of(const std::vector<Scalar>& nodes) {
+  Outlines outlines;
+  for (const Scalar& node : nodes) {
+    if (node.dtype() != DType::boolean) continue;
+    std::array outline{truth(true), truth(true)};
+    if (node.op() == Op::constant) outline = {truth(is_false(node)), node};
+    if (node.op() == Op::inequality) outline = {ir::inequality(-node.index() - 1), node};
+    if (node.op() == Op::bit_not) outline = {outlines.at(node.operand(0))[1], outlines.at(node.operand(0))[0]};
+    if (is_junction(node)) {
+      const auto& a = outlines.at(node.operand(0));
+      const auto& b = outlines.at(node.operand(1));
+      outline = node.op() == Op::bit_and ? std::array{disjoin(a[0], b[0]), conjoin(a[1], b[1])}
+                                         : std::array{conjoin(a[0], b[0]), disjoin(a[1], b[1])};
+    }
+    outlines.emplace(node, outline);
+  }
+  return outlines;
+}
+
+}  // namespace
+
+Scalar truth(bool value) { return ir::constant(value, DType::boolean); }
+bool is_true(const Scalar& scalar) { return scalar.dtype() == DType::boolean && is_constant(scalar, 1); }
+bool is_false(const Scalar& scalar) { return scalar.dtype() == DType::boolean && is_constant(scalar, 0); }
+
+bool is_constant(const Scalar& scalar, double value) {
+  return scalar.op() == Op::constant && ir::as_complex(scalar.value()) == value;
+}
+
+Scalar conjoin(const Scalar& a, const Scalar& b) {
+  if (is_true(a) || is_false(b) || a == b) return b;
+  return is_true(b) || is_false(a) ? a : ir::binary(Op::bit_and, a, b);
+}
+
+Scalar disjoin(const Scalar& a, const Scalar& b) {
+  if (is_false(a) || is_true(b) || a == b) return b;
+  if (a.op() == Op::inequality && b.op() == Op::inequality && (a.index() + b.index()).bounds().lo >= -1)
+    return truth(true);
+  return is_false(b) || is_true(a) ? a : ir::binary(Op::bit_or, a, b);
+}
+
+Scalar negate(const Scalar& condition) {
+  if (is_on_indices(condition)) return outlines_of(ir::nodes_of(condition)).at(condition)[0];
+  return condition.op() == Op::bit_not ? condition.operand(0) : ir::unary(Op::bit_not, condition);
+}
+
+std::vector<Scalar> conjuncts_of(const Scalar& condition) {
+  std::vector<Scalar> conjuncts;
+  ir::NodeSet<Scalar> seen;
+  for (std::vector<Scalar> open{condition}; !open.empty();) {
+    const Scalar next = open.back();
+    open.pop_back();
+    if (is_true(next) || !seen.insert(next).second) continue;
+    if (next.op() == Op::bit_and) {
+      open.insert(open.end(), next.operands().rbegin(), next.operands().rend());
+    } else {
+      conjuncts.push_back(next);
+    }
+  }
+  return conjuncts;
+}
+
+bool is_on_indices(const Scalar& condition) {
+  return std::ranges::all_of(ir::nodes_of(condition), [](const Scalar& node) {
+    const Op op = node.op();
+    return node.dtype() == DType::boolean &&
+           (op == Op::inequality || op == Op::constant || op == Op::bit_not || is_junction(node));
+  });
+}
+
+Scalar all_hold(std::span<const Index> constraints) {
+  Scalar condition = truth(true);
+  for (const Index& constraint : constraints) {
+    const ir::Interval bounds = constraint.bounds();
+    if (bounds.lo < 0) condition = conjoin(condition, bounds.hi < 0 ? truth(false) : ir::inequality(constraint));
+  }
+  return condition;
+}
+
+Scalar lies_in(const ir::Zone& zone, std::span<const Index> subscripts) {
+  std::vector<Index> constraints = zone.constraints();
+  for (Index& constraint : constraints) constraint = constraint.substitute(subscripts);
+  return all_hold(constraints);
+}
+
+ir::Zone zone_of(const Scalar& condition, const Shape& extents) {
+  ir::Zone zone = ir::Zone::nothing(extents);
+  for (const ir::Facts& facts : ir::cases_where(condition, true, ir::Facts(ir::Zone(extents)))) {
+    zone = hull(zone, facts.zone());
+  }
+  return zone;
+}
+
+Scalar within_bounds(const Scalar& load) {
+  std::vector<Index> constraints = load.subscripts();
+  for (int axis = 0; axis < load.tensor().rank(); ++axis) {
+    constraints.push_back(load.tensor().shape()[axis] - 1 - load.subscripts()[axis]);
+  }
+  return all_hold(constraints);
+}
+
+Scalar masked(const Scalar& condition, const Scalar& value) {
+  if (is_false(condition)) return ir::zero(value.dtype());
+  return is_true(condition) ? value : ir::select(condition, value, ir::zero(value.dtype()));
+}
+
+Guarded split_guard(const Scalar& scalar, const ir::Number& fill) {
+  Guarded guarded{truth(true), scalar};
+  const Scalar filler = ir::constant(fill, scalar.dtype());
+  while (guarded.value.op() == Op::select && is_on_indices(guarded.value.operand(0))) {
+    const Scalar choice = guarded.value;
+    if (choice.operand(2) == filler) {
+      guarded = {conjoin(guarded.condition, choice.operand(0)), choice.operand(1)};
+    } else if (choice.operand(1) == filler) {
+      guarded = {conjoin(guarded.condition, negate(choice.operand(0))), choice.operand(2)};
+    } else {
+      break;
+    }
+  }
+  return guarded;
+}
+
+ir::NodeMap<Scalar, Scalar> guards_of_reads(const Scalar& root) {
+  const std::vector<Scalar> nodes = ir::nodes_of(root);
+  const Outlines outlines = outlines_of(nodes);
+  ir::NodeMap<Scalar, Scalar> guards{{root, truth(true)}};
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const Scalar guard = guards.at(*node);
+    for (int n = 0; n < std::ssize(node->operands()); ++n) {
+      const bool is_side = node->op() == Op::select && n > 0;
+      const Scalar reached = is_side ? conjoin(guard, outlines.at(node->operand(0))[n == 1 ? 1 : 0]) : guard;
+      const auto [known, is_new] = guards.try_emplace(node->operand(n), reached);
+      if (!is_new) known->second = disjoin(known->second, reached);
+    }
+    if (node->op() != Op::load && node->op() != Op::gather) guards.erase(*node);
+  }
+  return guards;
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,51 @@
+#pragma once
+
+// Conditions on indices alone: inequalities joined by and and or. They are what masks loads and bounds loops.
+
+#include <span>
+#include <vector>
+
+#include "ir/tensor/program.hpp"
+#include "ir/zone.hpp"
+
+namespace tensorc::compiler {
+
+ir::Scalar truth(bool value);
+bool is_true(const ir::Scalar& scalar);
+bool is_false(const ir::Scalar& scalar);
+/// Whether this is a constant of that value, whatever its type and, for 0, its sign.
+bool is_constant(const ir::Scalar& scalar, double value);
+
+/// These fold constants and repeats.
+ir::Scalar conjoin(const ir::Scalar& a, const ir::Scalar& b);
+ir::Scalar disjoin(const ir::Scalar& a, const ir::Scalar& b);
+ir::Scalar negate(const ir::Scalar& condition);
+
+/// The conditions that `condition` joins by and. None for true.
+std::vector<ir::Scalar> conjuncts_of(const ir::Scalar& condition);
+
+bool is_on_indices(const ir::Scalar& condition);
+
+/// That all `constraints` are `>= 0`.
+ir::Scalar all_hold(std::span<const ir::Index> constraints);
+/// That the point `subscripts` is in a zone.
+ir::Scalar lies_in(const ir::Zone& zone, std::span<const ir::Index> subscripts);
+/// A zone of the box `extents` that holds every point where `condition` does.
+ir::Zone zone_of(const ir::Scalar& condition, const Shape& extents);
+/// That a load is inside its tensor.
+ir::Scalar within_bounds(const ir::Scalar& load);
+
+/// `value` where `condition` holds, and otherwise zero.
+ir::Scalar masked(const ir::Scalar& condition, const ir::Scalar& value);
+
+struct Guarded {
+  ir::Scalar condition;
+  ir::Scalar value;
+};
+/// `scalar` as where(condition, value, fill), with the narrowest condition on indices that its outer selects give.
+Guarded split_guard(const ir::Scalar& scalar, const ir::Number& fill);
+
+/// For each load and gather, a condition on indices that holds wherever it is chosen.
+ir::NodeMap<ir::Scalar, ir::Scalar> guards_of_reads(const ir::Scalar& root);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,71 @@
+#include "compiler/analyze/product.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "ir/types.hpp"
+#include "ir/wide.hpp"
+
+namespace tensorc::compiler {
+
+using ir::Op;
+using ir::Scalar;
+
+std::int64_t Product::extent(const std::vector<int>& variables) const {
+  std::int64_t count = 1;
+  for (const int variable : variables) count = ir::saturate(ir::Wide{count} * zone.extents()[variable]);
+  return count;
+}
+
+Product Product::transposed() const { return {definition, zone, right, left, batch, columns, rows, inner}; }
+
+std::optional<Product> as_product(const ir::Definition& definition) {
+  if (definition.kind() != ir::Definition::Kind::reduce || definition.combiner() != Op::add) return std::nullopt;
+  const auto [guard, term] = split_guard(definition.body(), false);
+  if (!ir::is_inexact(definition.dtype()) || term.op() != Op::mul) return std::nullopt;
+
+  Product product{definition, ir::Zone(definition.domain()), term.operand(0), term.operand(1)};
+  const std::uint64_t axes = (std::uint64_t{1} << definition.rank()) - 1;
+  for (const Scalar& condition : conjuncts_of(guard)) {
+    if (condition.op() == Op::inequality && product.zone.constrain(condition.index())) continue;
+    const auto belongs_to = [&](const Scalar& factor) {
+      return (condition.variables() & axes & ~factor.variables()) == 0;
+    };
+    if (!belongs_to(product.left) && !belongs_to(product.right)) return std::nullopt;
+    // Both sides must be masked where they can: a zero on one would not hide a NaN on the other.
+    for (Scalar* factor : {&product.left, &product.right}) {
+      if (belongs_to(*factor)) *factor = masked(condition, *factor);
+    }
+  }
+
+  for (int variable = 0; variable < product.zone.rank(); ++variable) {
+    if (product.zone.extents()[variable] == 1) continue;
+    const bool in_left = product.left.uses(variable);
+    const bool in_right = product.right.uses(variable);
+    if (variable >= definition.rank()) {
+      product.inner.push_back(variable);
+    } else {
+      (in_left == in_right ? product.batch : in_left ? product.rows : product.columns).push_back(variable);
+    }
+  }
+  return product;
+}
+
+Scaled split_scale(const Scalar& value) {
+  Scaled scaled{1, value};
+  while (true) {
+    const Scalar node = scaled.rest;
+    if (node.op() == Op::neg) {
+      scaled = {-scaled.scale, node.operand(0)};
+      continue;
+    }
+    if (node.op() != Op::mul || node.operand(1).op() != Op::constant) return scaled;
+    // BLAS skips what it scales by zero, and a scale that is not finite would not keep to one term.
+    const std::complex<double> scale = scaled.scale * ir::as_complex(node.operand(1).value());
+    if (!std::isnormal(static_cast<float>(std::abs(scale)))) return scaled;
+    scaled = {scale, node.operand(0)};
+  }
+}
+
+}  // namespace tensorc::compiler

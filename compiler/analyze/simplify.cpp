@@ -1,0 +1,239 @@
+#include "compiler/analyze/simplify.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Facts;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+
+/// The sides of this many selects are simplified with what their condition adds; the rest make do without.
+constexpr int max_contexts = 64;
+
+bool is_literal(const Scalar& scalar) { return scalar.op() == Op::constant; }
+
+/// Whether this is where(condition on indices, x, constant).
+bool is_mask(const Scalar& scalar) {
+  return scalar.op() == Op::select && is_literal(scalar.operand(2)) && is_on_indices(scalar.operand(0));
+}
+
+Scalar fold(const Scalar& node);
+Scalar fold(Op op, const Scalar& a, const Scalar& b) { return fold(ir::binary(op, a, b)); }
+
+Scalar fold_select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise) {
+  if (is_true(condition) || chosen == otherwise) return chosen;
+  if (is_false(condition)) return otherwise;
+  if (is_literal(chosen) && !is_literal(otherwise) && is_on_indices(condition)) {
+    return fold_select(negate(condition), otherwise, chosen);
+  }
+  if (is_mask(chosen) && chosen.operand(2) == otherwise && is_on_indices(condition)) {
+    return ir::select(conjoin(condition, chosen.operand(0)), chosen.operand(1), otherwise);
+  }
+  return ir::select(condition, chosen, otherwise);
+}
+
+/// f(where(c, x, a), where(c, y, b)) is where(c, f(x, y), f(a, b)), which brings a mask out to where it can be seen.
+std::optional<Scalar> lift_mask(const Scalar& node) {
+  const auto mask = std::ranges::find_if(node.operands(), is_mask);
+  if (mask == node.operands().end()) return std::nullopt;
+  std::vector<Scalar> inside;
+  std::vector<Scalar> outside;
+  for (const Scalar& operand : node.operands()) {
+    if (!is_literal(operand) && !(is_mask(operand) && operand.operand(0) == mask->operand(0))) return std::nullopt;
+    inside.push_back(is_literal(operand) ? operand : operand.operand(1));
+    outside.push_back(is_literal(operand) ? operand : operand.operand(2));
+  }
+  return fold_select(mask->operand(0), fold(ir::with_operands(node, inside)), fold(ir::with_operands(node, outside)));
+}
+
+/// Small whole powers are products, as they are in NumPy.
+std::optional<Scalar> expand_power(const Scalar& base, const Scalar& exponent) {
+  const DType dtype = base.dtype();
+  if (is_constant(exponent, 0.5)) return ir::unary(Op::sqrt, base);
+  const std::complex<double> value = ir::as_complex(exponent.value());
+  const double largest = ir::is_float(dtype) ? 4 : 64;
+  if (value != std::floor(value.real()) || std::abs(value) > largest) return std::nullopt;
+  if (value.real() < (ir::is_integer(dtype) ? 0 : ir::is_float(dtype) ? -1 : -largest)) return std::nullopt;
+
+  std::optional<Scalar> power;
+  Scalar square = base;
+  for (auto rest = static_cast<int>(std::abs(value)); rest > 0; rest /= 2) {
+    if (rest % 2 != 0) power = power ? fold(Op::mul, *power, square) : square;
+    square = ir::binary(Op::mul, square, square);
+  }
+  const Scalar one = ir::constant(true, dtype);
+  return value.real() < 0 ? ir::binary(Op::div, one, power.value_or(one)) : power.value_or(one);
+}
+
+Scalar fold_binary(const Scalar& node) {
+  const Op op = node.op();
+  Scalar a = node.operand(0);
+  Scalar b = node.operand(1);
+  if (node.dtype() == DType::boolean && op == Op::bit_and) return conjoin(a, b);
+  if (node.dtype() == DType::boolean && op == Op::bit_or) return disjoin(a, b);
+  if (ir::is_commutative(op) && std::pair(is_literal(b), b.digest()) < std::pair(is_literal(a), a.digest()))
+    std::swap(a, b);
+
+  if ((op == Op::mul || op == Op::div) && is_constant(b, 1) && !ir::is_complex(a.dtype())) return a;
+  if ((op == Op::add || op == Op::sub) && is_constant(b, 0) && ir::is_integer(a.dtype())) return a;
+  if (op == Op::pow && is_literal(b)) return expand_power(a, b).value_or(node);
+  return ir::with_operands(node, {a, b});
+}
+
+/// Simplifies one node whose operands are simple already.
+Scalar fold(const Scalar& node) {
+  const Op op = node.op();
+  if (op == Op::select) return fold_select(node.operand(0), node.operand(1), node.operand(2));
+  if (op == Op::index && node.index().is_constant()) return ir::constant(node.index().constant(), DType::i64);
+  if (op == Op::load || op == Op::gather) {
+    // Nothing can read an empty tensor, so such a read is never chosen.
+    return ir::element_count(node.tensor().shape()) == 0 ? ir::zero(node.dtype()) : node;
+  }
+  if (node.operands().empty()) return node;
+
+  const Scalar& first = node.operand(0);
+  if (std::ranges::all_of(node.operands(), is_literal)) {
+    const std::vector values{first.value(), node.operands().back().value()};
+    return ir::constant(op == Op::cast ? values[0] : ir::evaluate(op, first.dtype(), values), node.dtype());
+  }
+  if (const std::optional<Scalar> lifted = lift_mask(node)) return *lifted;
+  if (op == Op::bit_not && node.dtype() == DType::boolean) return negate(first);
+  if ((op == Op::neg || op == Op::conj) && first.op() == op) return first.operand(0);
+  return ir::is_binary(op) ? fold_binary(node) : node;
+}
+
+/// Simplifies under one set of facts.
+class Context {
+ public:
+  Context(Facts facts, int& contexts_left) : facts_(std::move(facts)), contexts_left_(contexts_left) {}
+
+  Scalar visit(const Scalar& node) {
+    if (const auto found = known_.find(node); found != known_.end()) return found->second;
+    Scalar simple = simplified(node);
+    known_.emplace(node, simple);
+    return simple;
+  }
+
+ private:
+  Scalar simplified(const Scalar& node) {
+    if (node.op() == Op::inequality) {
+      if (const std::optional<bool> settled = facts_.decide(node.index())) return truth(*settled);
+      return ir::inequality(floor_div(node.index(), (node.index() - node.index().constant()).common_factor()));
+    }
+    if (node.op() == Op::select) {
+      const Scalar condition = visit(node.operand(0));
+      if (is_literal(condition)) return visit(node.operand(is_true(condition) ? 1 : 2));
+      return fold_select(condition, side(node.operand(1), condition, true), side(node.operand(2), condition, false));
+    }
+    std::vector<Scalar> operands;
+    for (const Scalar& operand : node.operands()) operands.push_back(visit(operand));
+    const Scalar folded = fold(ir::with_operands(node, std::move(operands)));
+    return folded.op() == Op::bit_and && folded.dtype() == DType::boolean ? without_redundancy(folded) : folded;
+  }
+
+  /// The facts, with the inequalities among `conditions`.
+  Facts assuming(const std::vector<Scalar>& conditions) const {
+    Facts facts = facts_;
+    for (const Scalar& condition : conditions) {
+      if (condition.op() == Op::inequality) facts.assume(condition.index());
+    }
+    return facts;
+  }
+
+  Scalar side(const Scalar& value, const Scalar& condition, bool chosen) {
+    if (value.operands().empty() && value.op() != Op::inequality) return visit(value);
+    if (--contexts_left_ < 0) return visit(value);
+    return Context(assuming(conjuncts_of(chosen ? condition : negate(condition))), contexts_left_).visit(value);
+  }
+
+  Scalar without_redundancy(const Scalar& conjunction) const {
+    std::vector<Scalar> kept = conjuncts_of(conjunction);
+    if (kept.size() > max_contexts) return conjunction;
+    if (assuming(kept).impossible()) return truth(false);
+    std::ranges::sort(kept, {}, &Scalar::digest);
+    for (std::size_t n = kept.size(); n-- > 0;) {
+      const Scalar candidate = std::exchange(kept[n], truth(true));
+      if (candidate.op() != Op::inequality || !assuming(kept).proves(candidate.index())) kept[n] = candidate;
+    }
+    Scalar all = truth(true);
+    for (const Scalar& conjunct : kept) all = conjoin(all, conjunct);
+    return all;
+  }
+
+  Facts facts_;
+  int& contexts_left_;
+  ir::NodeMap<Scalar, Scalar> known_;
+};
+
+/// The one value that a reduced variable can have where `zone` holds, if there is just one.
+std::optional<Index> only_value(const ir::Zone& zone, int variable) {
+  if (zone.range(variable).size() == 1) return zone.range(variable).lo;
+  for (int other = 0; other < variable; ++other) {
+    const ir::Interval gap = zone.difference(variable, other);
+    if (gap.size() == 1) return Index::axis(other, zone.extents()[other]) + gap.lo;
+  }
+  return std::nullopt;
+}
+
+/// sum[k](where(k == i, f(k), 0)) is f(i).
+Definition without_fixed_variables(const Definition& reduction) {
+  const Shape domain = reduction.domain();
+  const ir::Number identity = ir::identity_of(reduction.combiner(), reduction.dtype());
+  const ir::Zone zone = zone_of(split_guard(reduction.body(), identity).condition, domain);
+
+  std::vector<Index> values = ir::axes_of(reduction.shape());
+  std::vector<Index> limits;
+  Shape kept;
+  for (int variable = reduction.rank(); variable < std::ssize(domain); ++variable) {
+    if (const std::optional<Index> value = zone.empty() ? std::nullopt : only_value(zone, variable)) {
+      values.push_back(value->substitute(values));
+      limits.insert(limits.end(), {values.back(), domain[variable] - 1 - values.back()});
+    } else {
+      values.push_back(Index::axis(reduction.rank() + static_cast<int>(kept.size()), domain[variable]));
+      kept.push_back(domain[variable]);
+    }
+  }
+  if (!kept.empty() && kept == reduction.reduced()) return reduction;
+  const Scalar body =
+      ir::select(all_hold(limits), ir::substitute(reduction.body(), values), ir::constant(identity, reduction.dtype()));
+  return simplify(kept.empty()
+                      ? Definition::map(reduction.name(), reduction.shape(), body)
+                      : Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(), kept, body));
+}
+
+}  // namespace
+
+Scalar simplify(const Scalar& scalar, const Facts& facts) {
+  int contexts_left = max_contexts;
+  return Context(facts, contexts_left).visit(scalar);
+}
+
+Definition simplify(const Definition& definition) {
+  const auto filled = [&](const ir::Number& value) {
+    return Definition::map(definition.name(), definition.shape(), ir::constant(value, definition.dtype()));
+  };
+  const ir::Zone domain(definition.domain());
+  const ir::Number identity = ir::identity_of(definition.combiner(), definition.dtype());
+  if (domain.empty()) return filled(identity);
+
+  const Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
+  if (simple.kind() == Definition::Kind::map) return simple;
+  if (simple.body() == ir::constant(identity, simple.dtype())) return filled(identity);
+  if (simple.kind() == Definition::Kind::reduce) return without_fixed_variables(simple);
+  return simple.shape()[simple.scan_axis()] > 1 ? simple
+                                                : Definition::map(simple.name(), simple.shape(), simple.body());
+}
+
+}  // namespace tensorc::compiler

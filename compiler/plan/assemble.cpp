@@ -1,0 +1,172 @@
+#include "compiler/plan/assemble.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/schedule/lower.hpp"
+#include "ir/fail.hpp"
+#include "ir/loop/verify.hpp"
+#include "ir/overloaded.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+std::set<StoredId> reads_of(const Stored& stored) {
+  std::set<StoredId> ids;
+  for (const Job& job : stored.jobs) {
+    std::visit(Overloaded{[&](const KernelJob& kernel) {
+                            for (const auto& [tensor, id] : kernel.reads) ids.insert(id);
+                          },
+                          [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right}); }},
+               job.work);
+  }
+  return ids;
+}
+
+/// Each tensor just before the first that needs it, which keeps few alive at once.
+std::vector<StoredId> order_of(std::span<const Stored> stored) {
+  std::vector<StoredId> order;
+  std::vector<bool> seen(stored.size());
+  std::vector<std::pair<StoredId, bool>> stack;
+  for (auto id = static_cast<StoredId>(stored.size()); id-- > 0;) {
+    if (stored[id].home) stack.emplace_back(id, false);
+  }
+  while (!stack.empty()) {
+    const auto [id, is_ready] = stack.back();
+    stack.pop_back();
+    if (is_ready) order.push_back(id);
+    if (seen[id]) continue;
+    seen[id] = true;
+    stack.emplace_back(id, true);
+    for (const StoredId read : reads_of(stored[id])) stack.emplace_back(read, false);
+  }
+  return order;
+}
+
+/// The workspace, handed out first fit.
+class Arena {
+ public:
+  std::int64_t take(std::int64_t bytes) {
+    bytes = ir::round_up(std::max<std::int64_t>(bytes, 1), workspace_alignment);
+    std::int64_t start = 0;
+    for (const auto& [first, end] : taken_) {
+      if (first - start >= bytes) break;
+      start = end;
+    }
+    if (bytes > (std::int64_t{1} << 62) - start) fail("the program's temporaries need more than 2^62 bytes");
+    taken_.emplace(start, start + bytes);
+    size_ = std::max(size_, start + bytes);
+    return start;
+  }
+
+  void release(std::int64_t start) { taken_.erase(start); }
+  std::int64_t size() const { return size_; }
+
+ private:
+  std::map<std::int64_t, std::int64_t> taken_;
+  std::int64_t size_ = 0;
+};
+
+Address operator+(Address base, const Address& relative) {
+  base.offset += relative.offset;
+  return base;
+}
+
+class Assembler {
+ public:
+  Assembler(std::span<const Stored> stored, const Target& target)
+      : stored_(stored), target_(target), addresses_(stored.size()) {}
+
+  Plan run() && {
+    const std::vector<StoredId> order = order_of(stored_);
+    std::vector<StoredId> last_reader(stored_.size());
+    for (const StoredId id : order) {
+      for (const StoredId read : reads_of(stored_[id])) last_reader[read] = id;
+    }
+    Arena arena;
+    for (const StoredId id : order) {
+      const Stored& stored = stored_[id];
+      const std::int64_t bytes = stored.layout.size() * size_of(stored.layout.dtype());
+      addresses_[id] = stored.home ? *stored.home : Address{Address::Base::workspace, 0, arena.take(bytes)};
+      for (const Job& job : stored.jobs) add_step(id, job);
+      for (const StoredId read : reads_of(stored)) {
+        if (last_reader[read] == id && !stored_[read].home) arena.release(addresses_[read].offset);
+      }
+    }
+    plan_.workspace_bytes = arena.size();
+    for (const Stored& stored : stored_) {
+      if (stored.home)
+        (stored.home->base == Address::Base::input ? plan_.inputs : plan_.outputs).push_back(stored.layout);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  using Action = decltype(Step::action);
+
+  void add_step(StoredId id, const Job& job) {
+    Action action = std::visit([&](const auto& work) { return action_for(id, work); }, job.work);
+    plan_.steps.push_back({std::move(action), stored_[id].tensor.name(), job.reason, job.flops, job.bytes});
+  }
+
+  Action action_for(StoredId id, const GemmJob& job) const {
+    Gemm call = job.call;
+    call.a.address = addresses_[job.left] + call.a.address;
+    call.b.address = addresses_[job.right] + call.b.address;
+    call.c.address = addresses_[id] + call.c.address;
+    return call;
+  }
+
+  Action action_for(StoredId id, const KernelJob& job) {
+    const Descriptor& layout = stored_[id].layout;
+    if (job.value == ir::zero(layout.dtype()) && is_true(job.active) && layout.is_row_major()) {
+      return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
+    }
+
+    Nest nest{layout.shape(), job.value, job.active, job.row_axes, job.scans};
+    Launch launch{.kernel = static_cast<int>(plan_.kernels.size()), .arguments = {}, .sizes = {}};
+    const auto view_of = [&](StoredId source) {
+      const Descriptor& own = stored_[source].layout;
+      nest.arguments.push_back({own.dtype(), own.alignment(), ir::offset_range(own)});
+      launch.arguments.push_back(addresses_[source]);
+      return View{static_cast<int>(nest.arguments.size()) - 1, own.strides()};
+    };
+    nest.result = view_of(id);
+    if (job.overlay) nest.stored.emplace(job.overlay->first, View{nest.result.argument, job.overlay->second});
+    // Arguments go in order of use, so that their numbers do not depend on the tensors' sizes.
+    const std::function<void(const ir::Scalar&)> bind = [&](const ir::Scalar& value) {
+      for (const ir::Scalar& node : ir::nodes_of(value)) {
+        if ((node.op() != ir::Op::load && node.op() != ir::Op::gather) || nest.stored.contains(node.tensor())) continue;
+        const auto read = job.reads.find(node.tensor());
+        if (read == job.reads.end()) {
+          bind(node.tensor().body());
+        } else {
+          nest.stored.emplace(node.tensor(), view_of(read->second));
+        }
+      }
+    };
+    bind(job.value);
+
+    LoweredNest lowered = lower(nest, target_);
+    ir::loop::verify(lowered.code.kernel);
+    plan_.kernels.push_back(std::move(lowered.code.kernel));
+    launch.sizes = std::move(lowered.code.sizes);
+    launch.blocks = lowered.blocks;
+    return launch;
+  }
+
+  std::span<const Stored> stored_;
+  const Target& target_;
+  std::vector<Address> addresses_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan assemble(std::span<const Stored> stored, const Target& target) { return Assembler(stored, target).run(); }
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,149 @@
+#include "compiler/plan/cost.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Op;
+
+// The rates are those of one multiprocessor of an H100, and of one core of a recent x86 server.
+constexpr double gpu_bytes_per_second = 22e9;
+constexpr double gpu_flops_per_second = 390e9;
+constexpr double cpu_bytes_per_second = 12e9;
+constexpr double cpu_most_bytes_per_second = 120e9;
+constexpr double cpu_vector_flops_per_second = 10e9;
+
+double weight_of(Op op) {
+  switch (op) {
+    case Op::constant:
+    case Op::load: return 0;
+    case Op::div:
+    case Op::sqrt:
+    case Op::rsqrt:
+    case Op::gather: return 6;
+    case Op::erf:
+    case Op::exp:
+    case Op::expm1:
+    case Op::log:
+    case Op::log1p:
+    case Op::sin:
+    case Op::cos:
+    case Op::tanh: return 14;
+    case Op::floor_div:
+    case Op::mod:
+    case Op::pow: return 60;
+    default: return 1;
+  }
+}
+
+double padded(std::int64_t extent, std::int64_t multiple) {
+  return static_cast<double>(ir::round_up(extent, multiple));
+}
+
+double elements_of(const GemmSize& size) {
+  const auto m = static_cast<double>(size.m);
+  const auto n = static_cast<double>(size.n);
+  return size.count * ((m + n) * static_cast<double>(size.k) + m * n);
+}
+
+}  // namespace
+
+double CostModel::launch() const { return target_.is_gpu() ? 3e-6 : 1e-7; }
+
+double CostModel::moving(double bytes) const {
+  if (target_.is_gpu()) return bytes / (gpu_bytes_per_second * target_.processors);
+  return bytes / std::min(cpu_bytes_per_second * target_.processors, cpu_most_bytes_per_second);
+}
+
+double CostModel::peak_flops(DType dtype) const {
+  const double part_bytes = std::max(size_of(ir::real_type(dtype)), 4);
+  if (target_.is_gpu()) return gpu_flops_per_second * target_.processors * 4 / part_bytes;
+  return cpu_vector_flops_per_second * target_.processors * target_.vector_bytes / part_bytes;
+}
+
+double CostModel::computing(double operations, DType dtype) const {
+  constexpr double share_of_peak = 0.3;
+  return operations * (ir::is_complex(dtype) ? 4 : 1) / (share_of_peak * peak_flops(dtype));
+}
+
+double CostModel::kernel(double operations, double bytes, DType dtype) const {
+  return launch() + std::max(computing(operations, dtype), moving(bytes));
+}
+
+// The library picks among square tiles, of which the smaller run slower. Tiles go through the multiprocessors in
+// waves, and a last wave that is not full takes as long as the others, unless the library can split the sum.
+double CostModel::gpu_gemm(const GemmSize& size, DType dtype) const {
+  double rate = gpu_flops_per_second;  // Matrix units make f64 as fast as f32.
+  if (options_.tf32 && ir::real_type(dtype) == DType::f32) rate *= 7;
+  if (ir::is_half(dtype)) rate *= 14;
+  const double start_up = ir::is_half(dtype) ? 256 : 32;  // A tile's fixed cost, in steps along k.
+
+  double best = std::numeric_limits<double>::infinity();
+  for (const auto& [side, speed] : {std::pair{128.0, 1.0}, {64.0, ir::is_half(dtype) ? 0.45 : 0.7}, {32.0, 0.2}}) {
+    const double tiles =
+        size.count * std::ceil(static_cast<double>(size.m) / side) * std::ceil(static_cast<double>(size.n) / side);
+    const double slices =
+        size.count > 1
+            ? 1
+            : std::max(std::floor(std::min(target_.processors / tiles, static_cast<double>(size.k) / 512)), 1.0);
+    const double waves = std::ceil(tiles * slices / target_.processors);
+    best = std::min(best, waves * side * side * (static_cast<double>(size.k) / slices + start_up) *
+                              flops_per_term(dtype) / (rate * speed));
+  }
+  return 1.5 * launch() + std::max(best, 1.1 * moving(elements_of(size) * size_of(dtype)));
+}
+
+// The library copies both operands into panels, and wakes its threads for all but small products.
+double CostModel::cpu_gemm(const GemmSize& size, DType dtype) const {
+  const double terms = padded(size.m, 4) * padded(size.n, 8) * static_cast<double>(size.k);
+  const bool is_threaded = target_.processors > 1 && terms > 1 << 18;
+  const double per_call =
+      is_threaded ? 2e-6 * target_.processors : 2e-7 / std::min<double>(size.count, target_.processors);
+  return size.count * (per_call + terms * flops_per_term(dtype) / peak_flops(dtype)) +
+         1.1 * moving(elements_of(size) * size_of(ir::compute_type(dtype)));
+}
+
+double CostModel::gemm(const GemmSize& size, DType dtype) const {
+  return target_.is_gpu() ? gpu_gemm(size, dtype) : cpu_gemm(size, dtype);
+}
+
+double operations_of(const ir::Scalar& value) {
+  double operations = 0;
+  for (const ir::Scalar& node : ir::nodes_of(value)) operations += weight_of(node.op());
+  return operations;
+}
+
+double flops_of(const ir::Scalar& value) {
+  double flops = 0;
+  for (const ir::Scalar& node : ir::nodes_of(value)) {
+    const Op op = node.op();
+    const bool only_moves = op < Op::neg || op == Op::conj || op == Op::real || op == Op::imag;
+    if (only_moves || node.dtype() == DType::boolean) continue;
+    flops += !ir::is_complex(node.dtype()) ? 1 : op == Op::mul || op == Op::div ? 6 : 2;
+  }
+  return flops;
+}
+
+double flops_per_term(DType dtype) { return ir::is_complex(dtype) ? 8 : 2; }
+
+double bytes_read(const ir::Scalar& value, const Shape& extents) {
+  double bytes = 0;
+  for (const ir::Scalar& node : ir::nodes_of(value)) {
+    if (node.op() != Op::load && node.op() != Op::gather) continue;
+    double points = 1;
+    for (int variable = 0; variable < std::ssize(extents); ++variable) {
+      if (node.uses(variable)) points *= static_cast<double>(extents[variable]);
+    }
+    bytes += std::min(points, static_cast<double>(ir::element_count(node.tensor().shape()))) * size_of(node.dtype());
+  }
+  return bytes;
+}
+
+}  // namespace tensorc::compiler

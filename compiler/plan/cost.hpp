@@ -1,0 +1,57 @@
+#pragma once
+
+// The one cost model. It estimates seconds from flops, bytes, launches and waves, well enough to rank choices.
+
+#include <cstdint>
+
+#include "compiler/target.hpp"
+#include "ir/tensor/program.hpp"
+#include "tensorc/options.hpp"
+
+namespace tensorc::compiler {
+
+struct GemmSize {
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  double count = 1;
+};
+
+class CostModel {
+ public:
+  CostModel(const Target& target, const Options& options) : target_(target), options_(options) {}
+
+  const Target& target() const { return target_; }
+  const Options& options() const { return options_; }
+
+  double launch() const;
+  double moving(double bytes) const;
+  /// For this many of the simplest operations, in generated code.
+  double computing(double operations, DType dtype) const;
+  /// One kernel, whose arithmetic hides behind its traffic or the other way round.
+  double kernel(double operations, double bytes, DType dtype) const;
+  /// One call of the library.
+  double gemm(const GemmSize& size, DType dtype) const;
+
+ private:
+  double peak_flops(DType dtype) const;
+  double gpu_gemm(const GemmSize& size, DType dtype) const;
+  double cpu_gemm(const GemmSize& size, DType dtype) const;
+
+  const Target& target_;
+  const Options& options_;
+};
+
+/// What one evaluation costs, in the simplest operations, not counting loads.
+double operations_of(const ir::Scalar& value);
+
+/// The floating-point operations of one evaluation, as people count them: one for each real function or operator.
+double flops_of(const ir::Scalar& value);
+
+/// The real flops in one multiply and add.
+double flops_per_term(DType dtype);
+
+/// The bytes that the loads of `value` reach, over a box of these extents.
+double bytes_read(const ir::Scalar& value, const Shape& extents);
+
+}  // namespace tensorc::compiler

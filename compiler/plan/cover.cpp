@@ -1,0 +1,162 @@
+#include "compiler/plan/cover.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+#include <utility>
+
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Zone;
+
+constexpr int k_axis = 2;
+constexpr std::int64_t smallest_cell = 32;
+constexpr std::size_t most_boxes = 1024;
+/// Boxes start at multiples of this where they can, which keeps their rows aligned.
+constexpr std::int64_t box_alignment = 16;
+
+struct Box {
+  Triple first;
+  Triple size;
+  bool accumulates = false;
+};
+
+Zone zone_of(const Triple& first, const Triple& size, const Shape& extents) {
+  Zone zone(extents);
+  for (int axis = 0; axis < 3; ++axis) zone.restrict(axis, {first[axis], first[axis] + size[axis] - 1});
+  return zone;
+}
+
+Box bounding_box(const Zone& zone, std::int64_t alignment) {
+  Box box{};
+  for (int axis = 0; axis < 3; ++axis) {
+    box.first[axis] = zone.range(axis).lo / alignment * alignment;
+    box.size[axis] = std::min(ir::round_up(zone.range(axis).hi + 1, alignment), zone.extents()[axis]) - box.first[axis];
+  }
+  return box;
+}
+
+/// Whether an edge of the zone runs at a slant to this axis.
+bool is_slanted(const Zone& zone, int axis) {
+  const auto is_tied_to = [&](int other) {
+    const ir::Interval loose{zone.range(axis).lo - zone.range(other).hi, zone.range(axis).hi - zone.range(other).lo};
+    return zone.difference(axis, other) != loose;
+  };
+  return is_tied_to((axis + 1) % 3) || is_tied_to((axis + 2) % 3);
+}
+
+/// Cuts each part that is not a box at the multiples of `cell`, along the axes of its slanted edges.
+std::vector<Zone> cut(std::vector<Zone> parts, std::int64_t cell, bool cuts_k) {
+  std::vector<Zone> finer;
+  for (Zone& part : parts) {
+    std::vector<Zone> pieces{part};
+    for (int axis = 0; axis < (cuts_k ? 3 : 2); ++axis) {
+      if (!is_slanted(part, axis)) continue;
+      for (const Zone& piece : std::exchange(pieces, {})) {
+        for (std::int64_t start = piece.range(axis).lo / cell * cell; start <= piece.range(axis).hi; start += cell) {
+          pieces.push_back(piece);
+          pieces.back().restrict(axis, {start, start + cell - 1});
+        }
+      }
+    }
+    finer.insert(finer.end(), pieces.begin(), pieces.end());
+  }
+  return finer;
+}
+
+/// The area of the result that both boxes write.
+std::int64_t overlap(const Box& a, const Box& b) {
+  std::int64_t area = 1;
+  for (int axis = 0; axis < k_axis; ++axis) {
+    const std::int64_t end = std::min(a.first[axis] + a.size[axis], b.first[axis] + b.size[axis]);
+    area *= std::max<std::int64_t>(end - std::max(a.first[axis], b.first[axis]), 0);
+  }
+  return area;
+}
+
+/// Picks the boxes that write their part of the result first. Fails if a box would be first for only some of it.
+bool choose_first_writers(std::vector<Box>& boxes) {
+  std::ranges::sort(boxes, {},
+                    [](const Box& box) { return std::tuple(box.size[0] * box.size[1], box.size, box.first); });
+  std::vector<Box> writers;
+  for (Box& box : boxes) {
+    std::int64_t written = 0;
+    for (const Box& writer : writers) written += overlap(box, writer);
+    if (written != 0 && written != overlap(box, box)) return false;
+    box.accumulates = written != 0;
+    if (written == 0) writers.push_back(box);
+  }
+  return true;
+}
+
+/// Adds a box to a run that it continues. A batch only steps forward, and never back onto the result it has written.
+bool extend(BoxRun& run, const Box& box) {
+  if (run.size != box.size || run.accumulates != box.accumulates) return false;
+  Triple shift{};
+  for (int axis = 0; axis < 3; ++axis)
+    shift[axis] = box.first[axis] - run.first[axis] - (run.count - 1) * run.shift[axis];
+  const bool is_clear = shift[0] >= box.size[0] || shift[1] >= box.size[1];
+  if (run.count > 1 ? shift != run.shift : !is_clear || std::ranges::min(shift) < 0) return false;
+  run.shift = shift;
+  ++run.count;
+  return true;
+}
+
+Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostModel& cost) {
+  Cover cover;
+  cover.starts_from_zero = !choose_first_writers(boxes);
+  for (Box& box : boxes) box.accumulates = box.accumulates || cover.starts_from_zero;
+  std::ranges::sort(boxes, {}, [](const Box& box) { return std::tuple(box.accumulates, box.size, box.first); });
+  for (const Box& box : boxes) {
+    auto run = cover.runs.rbegin();
+    while (run != cover.runs.rend() && run->size == box.size && !extend(*run, box)) ++run;
+    if (run == cover.runs.rend() || run->size != box.size)
+      cover.runs.push_back({box.first, box.size, 1, {}, box.accumulates});
+  }
+
+  for (const BoxRun& run : cover.runs) {
+    // The library batches along one axis; the other is a loop of calls.
+    const auto count = static_cast<double>(run.count);
+    cover.seconds +=
+        std::min(count, batch) * cost.gemm({run.size[0], run.size[1], run.size[2], std::max(count, batch)}, dtype);
+    const double result_bytes = count * batch * static_cast<double>(run.size[0] * run.size[1]) * size_of(dtype);
+    if (run.accumulates) cover.seconds += cost.moving(result_bytes) * (cover.starts_from_zero ? 1 : 0.5);
+  }
+  return cover;
+}
+
+}  // namespace
+
+Zone BoxRun::hull_in(const Shape& extents) const {
+  Triple last = first;
+  for (int axis = 0; axis < 3; ++axis) last[axis] += (count - 1) * shift[axis];
+  return hull(zone_of(first, size, extents), zone_of(last, size, extents));
+}
+
+Cover cover(const Zone& zone, double batch, DType dtype, const CostModel& cost) {
+  if (!is_slanted(zone, 0) && !is_slanted(zone, 1)) return cover_with({bounding_box(zone, 1)}, batch, dtype, cost);
+
+  Cover best = cover_with({bounding_box(zone, box_alignment)}, batch, dtype, cost);
+  for (const bool cuts_k : {false, true}) {
+    // Partial sums would be rounded to 16 bits between calls.
+    if (cuts_k && (!is_slanted(zone, k_axis) || (ir::is_half(dtype) && cost.target().is_gpu()))) break;
+    std::vector<Zone> parts{zone};
+    auto cell = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::ranges::max(zone.extents()) - 1));
+    for (; cell >= smallest_cell; cell /= 2) {
+      parts = cut(std::move(parts), cell, cuts_k);
+      if (parts.size() > most_boxes) break;
+      std::vector<Box> boxes;
+      for (const Zone& part : parts) boxes.push_back(bounding_box(part, box_alignment));
+      Cover finer = cover_with(std::move(boxes), batch, dtype, cost);
+      if (finer.seconds > 1.5 * best.seconds) break;
+      // More calls must earn their keep by more than the model's error.
+      if (finer.seconds < 0.99 * best.seconds) best = std::move(finer);
+    }
+  }
+  return best;
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,104 @@
+#include "compiler/plan/fuse.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/product.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "compiler/plan/route.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Op;
+using ir::Scalar;
+
+/// A body larger than this is stored, which keeps kernels small and the time to plan a long program linear.
+constexpr std::size_t most_nodes = 200;
+constexpr std::size_t most_view_nodes = 32;
+
+using Choice = std::function<bool(const Definition& original, const Definition& fused)>;
+
+ir::Program inline_maps(const ir::Program& program, const Choice& should_inline) {
+  ir::NodeSet<Definition> inlined;
+  return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
+    const Definition fused = simplify(current.with_body(ir::rewrite(current.body(), [&](const Scalar& node) {
+      if (node.op() != Op::load || !inlined.contains(node.tensor())) return node;
+      return ir::substitute(node.tensor().body(), node.subscripts());
+    })));
+    if (fused.kind() == Definition::Kind::map && should_inline(original, fused)) inlined.insert(fused);
+    return fused;
+  });
+}
+
+bool is_view(const Definition& map) {
+  const Scalar& body = map.body();
+  const bool is_mask =
+      body.op() == Op::select && body.operand(2).op() == Op::constant && is_on_indices(body.operand(0));
+  Scalar moved = split_scale(is_mask ? body.operand(1) : body).rest;
+  while (moved.op() == Op::conj || moved.op() == Op::cast) moved = Scalar(moved.operand(0));
+  return moved.operands().empty() && ir::nodes_of(body).size() <= most_view_nodes;
+}
+
+/// How the rest of a program reads one tensor.
+struct Reads {
+  double evaluations = 0;  ///< Those that do not change along the reader's innermost loop count for less.
+  double passes = 0;       ///< Over its whole box.
+  bool by_library = false;
+  bool is_kept = false;  ///< Whether it is stored in any case.
+};
+
+ir::NodeMap<Definition, Reads> count_reads(const ir::Program& program, const CostModel& cost) {
+  ir::NodeMap<Definition, Reads> reads;
+  for (const Definition& output : program.outputs) reads[output].is_kept = true;
+  for (const Definition& reader : ir::definitions_of(program.outputs)) {
+    if (reader.kind() == Definition::Kind::input) continue;
+    const bool is_library = library_route(reader, cost).has_value();
+    const Shape domain = reader.domain();
+    const double points = working_zone(reader).volume();
+    for (const Scalar& node : ir::nodes_of(reader.body())) {
+      if (node.op() == Op::gather) reads[node.tensor()].is_kept = true;
+      if (node.op() != Op::load) continue;
+      Reads& of_tensor = reads[node.tensor()];
+      const double size = std::max(static_cast<double>(ir::element_count(node.tensor().shape())), 1.0);
+      const bool is_hoisted = !domain.empty() && domain.back() > 1 && !node.uses(static_cast<int>(domain.size()) - 1);
+      of_tensor.evaluations += is_library ? size : is_hoisted ? points / static_cast<double>(domain.back()) : points;
+      of_tensor.passes += std::min(points / size, 1.0);
+      of_tensor.by_library = of_tensor.by_library || is_library;
+    }
+  }
+  return reads;
+}
+
+bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostModel& cost) {
+  if (is_view(map)) return true;
+  // The library reads from memory, so its operand is stored anyway: by its packing if it has no other reader.
+  if (reads.is_kept || (reads.by_library && reads.passes > 1)) return false;
+  if (ir::nodes_of(map.body()).size() > most_nodes) return false;
+
+  const auto size = static_cast<double>(ir::element_count(map.shape()));
+  const double each = cost.computing(operations_of(map.body()), map.dtype());
+  const double reading = cost.moving(bytes_read(map.body(), map.shape()));
+  const double stored =
+      cost.launch() + size * each + reading + (1 + reads.passes) * cost.moving(size * size_of(map.dtype()));
+  return reads.evaluations * each + reads.passes * reading <= stored;
+}
+
+}  // namespace
+
+ir::Program inline_views(const ir::Program& program) {
+  return inline_maps(program, [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
+}
+
+ir::Program fuse(const ir::Program& program, const CostModel& cost) {
+  const ir::NodeMap<Definition, Reads> reads = count_reads(program, cost);
+  return inline_maps(program, [&](const Definition& original, const Definition& fused) {
+    return is_cheaper_inlined(fused, reads.at(original), cost);
+  });
+}
+
+}  // namespace tensorc::compiler

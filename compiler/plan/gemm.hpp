@@ -1,0 +1,38 @@
+#pragma once
+
+// Fits a product that goes to the library onto the layouts of its operands and result.
+
+#include <optional>
+#include <vector>
+
+#include "compiler/plan/layouts.hpp"
+#include "compiler/plan/plan.hpp"
+#include "compiler/plan/route.hpp"
+
+namespace tensorc::compiler {
+
+/// A tensor that the library reads: one of the program's own, or a copy of a factor that is packed for it.
+struct GemmOperand {
+  ir::Definition tensor;
+  Descriptor layout;
+  ir::Zone demand;
+};
+
+/// Calls whose addresses are offsets from element (0, ..., 0) of the two operands and of the result.
+struct GemmCalls {
+  GemmOperand left;
+  GemmOperand right;
+  /// Those whose beta is 0 come first. Alpha holds the constant factors that were not packed.
+  std::vector<Gemm> calls;
+  double seconds;
+};
+
+/// The cheapest calls that write the product with these strides and alignment, if any can.
+std::optional<GemmCalls> fit_gemm(const LibraryRoute& route, const Descriptor& result, const Layouts& layouts,
+                                  const CostModel& cost);
+
+/// The product as a load from another that the library can always write: one whose axes are in the order (batch,
+/// rows, columns), in a type that the target's library takes.
+ir::Scalar through_plain_product(const LibraryRoute& route, const CostModel& cost);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <span>
+
+#include "ir/layout.hpp"
+#include "ir/tensor/program.hpp"
+
+namespace tensorc::compiler {
+
+/// How each tensor of a program lies in memory if it is stored: inputs and outputs as given, the rest row-major.
+class Layouts {
+ public:
+  Layouts(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs);
+
+  Descriptor of(const ir::Definition& tensor) const;
+  static Descriptor temporary(const ir::Definition& tensor);
+
+  /// The offset of the element that a load reads.
+  ir::Index offset_of(const ir::Scalar& load) const {
+    return ir::offset_of(load.subscripts(), of(load.tensor()).strides());
+  }
+
+ private:
+  ir::NodeMap<ir::Definition, Descriptor> given_;
+};
+
+}  // namespace tensorc::compiler

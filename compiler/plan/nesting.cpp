@@ -1,0 +1,89 @@
+#include "compiler/plan/nesting.hpp"
+
+#include <algorithm>
+
+#include "compiler/plan/split.hpp"
+#include "ir/layout.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+/// A reduction this short is unrolled, and can stand anywhere.
+constexpr std::int64_t longest_unrolled = 16;
+/// A kernel with no more points than this is not worth sharing out.
+constexpr std::int64_t largest_serial = 1 << 15;
+
+std::uint64_t variables_of(const Use& use) {
+  std::uint64_t set = 0;
+  for (int variable = 0; variable < std::ssize(use.extents); ++variable) {
+    const auto uses = [&](const ir::Index& subscript) { return subscript.uses(variable); };
+    if (std::ranges::any_of(use.subscripts, uses)) set |= std::uint64_t{1} << variable;
+  }
+  return set;
+}
+
+/// The axes that have more than one point.
+std::uint64_t axes_of(const Shape& shape) { return variables_of({shape, ir::axes_of(shape)}); }
+
+double volume_of(const Shape& extents, std::uint64_t variables) {
+  double volume = 1;
+  for (std::size_t n = 0; n < extents.size(); ++n) {
+    if ((variables >> n & 1U) != 0) volume *= static_cast<double>(extents[n]);
+  }
+  return volume;
+}
+
+bool is_in_loop(const Use& use, std::uint64_t row_identity) {
+  return use.in_loop || (variables_of(use) & ~row_identity) != 0;
+}
+
+bool has_enough_rows(const Shape& shape, std::uint64_t row_identity, const Target& target) {
+  const std::uint64_t along = axes_of(shape) & ~row_identity;
+  if (along == 0 || ir::element_count(shape) <= largest_serial) return true;
+  return volume_of(shape, row_identity) >= static_cast<double>(rows_wanted(along > row_identity, target));
+}
+
+}  // namespace
+
+std::vector<int> Host::row_axes() const {
+  std::vector<int> axes;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (row_identity && shape[axis] > 1 && (*row_identity >> axis & 1U) == 0) axes.push_back(axis);
+  }
+  return axes;
+}
+
+Use Use::inside(const ir::Definition& reduction, const ir::Scalar& load, const Host& host) const {
+  Use inner{extents, {}, is_in_loop(*this, host.row_identity.value_or(axes_of(host.shape)))};
+  std::vector<ir::Index> point = subscripts;
+  for (const std::int64_t extent : reduction.reduced()) {
+    point.push_back(ir::Index::axis(static_cast<int>(inner.extents.size()), extent));
+    inner.extents.push_back(extent);
+  }
+  for (const ir::Index& subscript : load.subscripts()) inner.subscripts.push_back(subscript.substitute(point));
+  return inner;
+}
+
+bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Use> uses, const Target& target) {
+  const std::uint64_t axes = axes_of(host.shape);
+  const std::uint64_t row_identity = host.row_identity.value_or(variables_of(uses.front()) & axes);
+  if (!has_enough_rows(host.shape, row_identity, target)) return false;
+
+  double evaluations = 0;
+  ir::NodeSet<ir::Digest> places;
+  for (const Use& use : uses) {
+    if (use.extents.size() + reduction.reduced().size() > ir::max_variables) return false;
+    const bool in_loop = is_in_loop(use, row_identity);
+    if (in_loop && ir::element_count(reduction.reduced()) > longest_unrolled) return false;
+    ir::Hasher place;
+    for (const ir::Index& subscript : use.subscripts) place << subscript.digest();
+    if (!places.insert(place.digest()).second && !in_loop) continue;
+    const bool in_reduction = use.extents.size() > host.shape.size();
+    evaluations += volume_of(use.extents, !in_loop ? row_identity : in_reduction ? row_identity | ~axes : axes);
+  }
+  if (evaluations > 1.25 * static_cast<double>(ir::element_count(reduction.shape()))) return false;
+  host.row_identity = row_identity;
+  return true;
+}
+
+}  // namespace tensorc::compiler

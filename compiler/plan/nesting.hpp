@@ -1,0 +1,37 @@
+#pragma once
+
+// Whether a generated reduction can be computed inside the kernel that reads it, and never be stored.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compiler/target.hpp"
+#include "ir/tensor/program.hpp"
+
+namespace tensorc::compiler {
+
+/// A kernel, as a place to compute reductions in.
+struct Host {
+  Shape shape;
+  /// The axes that its long reductions depend on, once one has settled that. The others run along its rows.
+  std::optional<std::uint64_t> row_identity{};
+
+  std::vector<int> row_axes() const;
+};
+
+/// One load in a kernel, maybe from within a reduction that the kernel computes.
+struct Use {
+  Shape extents;  ///< Of the host's axes, then of the variables of the reductions around the load.
+  std::vector<ir::Index> subscripts;
+  bool in_loop = false;  ///< Whether a reduction around it is itself computed at every step of a loop.
+
+  /// The uses that the body of `reduction` makes through `load`, if `reduction` is computed at this one.
+  Use inside(const ir::Definition& reduction, const ir::Scalar& load, const Host& host) const;
+};
+
+/// Takes the reduction into the host, if computing it at all these uses costs no more than computing it once.
+bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Use> uses, const Target& target);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,54 @@
+#pragma once
+
+// Decides what is stored, in which part of its box, and by which kernels and library calls.
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/plan/gemm.hpp"
+
+namespace tensorc::compiler {
+
+/// A position in the list of stored tensors.
+using StoredId = int;
+
+/// A generated kernel that writes its tensor where `active` holds. See `Nest`.
+struct KernelJob {
+  ir::Scalar value;
+  ir::Scalar active;
+  std::vector<int> row_axes{};
+  bool scans = false;
+  /// Where the tensors are that it reads from memory. The other loads are of reductions that it computes itself.
+  ir::NodeMap<ir::Definition, StoredId> reads{};
+  /// A tensor that earlier jobs have written into this one's own memory, and its strides there.
+  std::optional<std::pair<ir::Definition, Strides>> overlay{};
+};
+
+struct GemmJob {
+  Gemm call;  ///< Its addresses are offsets from element (0, ..., 0) of each tensor.
+  StoredId left;
+  StoredId right;
+};
+
+struct Job {
+  std::variant<KernelJob, GemmJob> work;
+  std::string reason;
+  double flops = 0;
+  double bytes = 0;
+};
+
+struct Stored {
+  ir::Definition tensor;
+  Descriptor layout;
+  std::optional<Address> home{};  ///< Unless it is a temporary.
+  ir::Zone valid;                 ///< Where its jobs write it, which is all that anything reads.
+  std::vector<Job> jobs{};
+};
+
+/// The stored tensors, of which the first are the program's inputs, and the next its outputs.
+std::vector<Stored> place(const ir::Program& program, std::span<const Descriptor> inputs,
+                          std::span<const Descriptor> outputs, const CostModel& cost);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,55 @@
+#include "compiler/plan/plan.hpp"
+
+#include <fmt/format.h>
+
+#include "ir/number.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+std::string text_of(const Address& address) {
+  const std::string base =
+      address.base == Address::Base::workspace
+          ? "workspace"
+          : fmt::format("{}{}", address.base == Address::Base::input ? "input" : "output", address.position);
+  return address.offset == 0 ? base : fmt::format("{}{:+}", base, address.offset);
+}
+
+std::string text_of(const Matrix& matrix) {
+  const char* form = matrix.form == Matrix::Form::plain ? "" : matrix.form == Matrix::Form::transposed ? ".mT" : ".mH";
+  return fmt::format("[{}, ld {}]{}", text_of(matrix.address), matrix.leading, form);
+}
+
+std::string text_of(std::complex<double> scale) {
+  return scale.imag() == 0 ? ir::to_string(scale.real(), DType::f64) : ir::to_string(scale, DType::c128);
+}
+
+std::string text_of(const Launch& launch) {
+  std::vector<std::string> arguments;
+  for (const Address& address : launch.arguments) arguments.push_back(text_of(address));
+  return fmt::format("kernel {}({}) in {} block{}", launch.kernel, fmt::join(arguments, ", "), launch.blocks,
+                     launch.blocks == 1 ? "" : "s");
+}
+
+std::string text_of(const Gemm& call) {
+  std::string batch;
+  for (const BatchAxis& axis : call.batch) batch += fmt::format("{} x ", axis.count);
+  return fmt::format("gemm {}{}({}, {}, {}): {} = {} * {} @ {} + {} * itself", batch, name_of(call.dtype), call.m,
+                     call.n, call.k, text_of(call.c), text_of(call.alpha), text_of(call.a), text_of(call.b),
+                     text_of(call.beta));
+}
+
+std::string text_of(const Fill& fill) { return fmt::format("fill {} bytes at {}", fill.bytes, text_of(fill.address)); }
+
+}  // namespace
+
+std::string to_string(const Plan& plan) {
+  std::string text = fmt::format("workspace: {} bytes\n", plan.workspace_bytes);
+  for (const Step& step : plan.steps) {
+    text += fmt::format("{}: {}  # {}\n", step.name,
+                        std::visit([](const auto& action) { return text_of(action); }, step.action), step.reason);
+  }
+  return text;
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,115 @@
+#include "compiler/plan/route.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "compiler/analyze/conditions.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Zone;
+
+std::vector<int> axes_of(const Definition& definition) {
+  std::vector<int> axes(definition.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+double generated_seconds(const Definition& definition, const CostModel& cost) {
+  const Zone zone = working_zone(definition);
+  double bytes = projection(zone, axes_of(definition)).volume() * size_of(definition.dtype());
+  for (const ir::Scalar& node : ir::nodes_of(definition.body())) {
+    if (node.op() != ir::Op::load) continue;
+    bytes += zone.image(node.subscripts(), node.tensor().shape()).volume() * size_of(node.dtype());
+  }
+  const double operations = operations_of(split_guard(definition.body(), false).value) + 1;
+  return cost.kernel(zone.volume() * operations, bytes, definition.dtype());
+}
+
+/// The one variable of each kind that the zone constrains. Fails if boxes along those would not describe it.
+std::optional<std::array<std::optional<int>, 3>> constrained_variables(const Product& product) {
+  const std::vector<Index> constraints = product.zone.constraints();
+  const auto is_constrained = [&](int variable) {
+    return std::ranges::any_of(constraints, [&](const Index& constraint) { return constraint.uses(variable); });
+  };
+  if (std::ranges::any_of(product.batch, is_constrained)) return std::nullopt;
+  std::array<std::optional<int>, 3> chosen;
+  const std::array kinds{&product.rows, &product.columns, &product.inner};
+  for (int axis = 0; axis < 3; ++axis) {
+    if (std::ranges::count_if(*kinds[axis], is_constrained) > 1) return std::nullopt;
+    const auto found = std::ranges::find_if(*kinds[axis], is_constrained);
+    if (found != kinds[axis]->end()) chosen[axis] = *found;
+  }
+  if (chosen[2] && product.inner.size() > 1) return std::nullopt;
+  return chosen;
+}
+
+/// Copying a factor that the library cannot read as it is.
+double packing_seconds(const Product& product, const ir::Scalar& factor, const CostModel& cost) {
+  std::vector<int> variables;
+  for (int variable = 0; variable < product.zone.rank(); ++variable) {
+    if (factor.uses(variable)) variables.push_back(variable);
+  }
+  const Zone zone = projection(product.zone, variables);
+  const bool converts = ir::is_half(factor.dtype()) && !cost.target().is_gpu();
+  if (split_scale(factor).rest.op() == ir::Op::load && zone.is_whole() && !converts) return 0;
+  return cost.kernel(zone.volume() * operations_of(factor), 2 * zone.volume() * size_of(factor.dtype()),
+                     factor.dtype());
+}
+
+}  // namespace
+
+Zone projection(const Zone& zone, const std::vector<int>& variables) {
+  std::vector<Index> subscripts;
+  Shape extents;
+  for (const int variable : variables) {
+    extents.push_back(zone.extents()[variable]);
+    subscripts.push_back(Index::axis(variable, extents.back()));
+  }
+  return zone.image(subscripts, extents);
+}
+
+Zone working_zone(const Definition& definition) {
+  const ir::Number identity = ir::identity_of(definition.combiner(), definition.dtype());
+  return zone_of(split_guard(definition.body(), identity).condition, definition.domain());
+}
+
+std::optional<LibraryRoute> library_route(const Definition& definition, const CostModel& cost) {
+  const std::optional<Product> product = cost.target().has_blas ? as_product(definition) : std::nullopt;
+  // A product with a vector reads each element once, and a generated kernel does that best, and sums it more exactly.
+  if (!product || product->rows.empty() || product->columns.empty() || product->zone.empty()) return std::nullopt;
+
+  const auto cut_variables = constrained_variables(*product).value_or(std::array<std::optional<int>, 3>{});
+  const std::array kinds{&product->rows, &product->columns, &product->inner};
+  auto batch = static_cast<double>(product->extent(product->batch));
+  Shape extents;
+  std::vector<Index> subscripts;
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t all = product->extent(*kinds[axis]);
+    extents.push_back(cut_variables[axis] ? product->extent({*cut_variables[axis]}) : all);
+    subscripts.push_back(Index::axis(cut_variables[axis].value_or(ir::max_variables + axis), extents.back()));
+    batch *= static_cast<double>(all) / static_cast<double>(extents.back());
+  }
+  constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
+  if (std::ranges::max(extents) > most || batch > static_cast<double>(most)) return std::nullopt;
+
+  Cover boxes = cover(product->zone.image(subscripts, extents), batch, definition.dtype(), cost);
+  const double seconds =
+      boxes.seconds + packing_seconds(*product, product->left, cost) + packing_seconds(*product, product->right, cost);
+  if (seconds >= generated_seconds(definition, cost)) return std::nullopt;
+  return LibraryRoute{*product, cut_variables, std::move(boxes), seconds};
+}
+
+double seconds_for(const Definition& definition, const CostModel& cost) {
+  const std::optional<LibraryRoute> route = library_route(definition, cost);
+  return route ? route->seconds : generated_seconds(definition, cost);
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,61 @@
+#include "compiler/schedule/accumulator.hpp"
+
+#include <limits>
+
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+
+using ir::Op;
+
+Register::Register(ir::loop::Builder& builder, const Element& initial, int lanes) : builder_(&builder) {
+  for (const Ref part : {initial.real, initial.imag}) {
+    if (part) parts_.push_back(builder.declare(broadcast(part, lanes)));
+  }
+}
+
+Element Register::read() const {
+  return {builder_->read(parts_[0]), parts_.size() > 1 ? builder_->read(parts_[1]) : Ref{}};
+}
+
+void Register::assign(const Element& value) const {
+  builder_->assign(parts_[0], value.real);
+  if (parts_.size() > 1) builder_->assign(parts_[1], value.imag);
+}
+
+Accumulator::Accumulator(ir::loop::Builder& builder, Op combiner, DType dtype, int lanes, bool compensated)
+    : combiner_(combiner),
+      identity_(constant_element(builder, ir::identity_of(combiner, dtype), ir::compute_type(dtype))),
+      total_(builder, identity_, lanes) {
+  if (compensated) error_.emplace(builder, identity_, lanes);
+}
+
+void Accumulator::add(std::span<const Element> terms, std::span<const Ref> masks) {
+  std::vector<Element> tree;
+  for (std::size_t n = 0; n < terms.size(); ++n) tree.push_back(select(masks[n], widened(terms[n]), identity_));
+  for (std::size_t n = 0; n + 1 < tree.size(); n += 2) tree.push_back(apply(combiner_, tree[n], tree[n + 1]));
+
+  const Element before = total_.read();
+  if (!error_) return total_.assign(apply(combiner_, before, tree.back()));
+
+  // Kahan's method. Once the sum is inf or NaN the error means nothing, and would turn inf into NaN.
+  const Element term = apply(Op::add, tree.back(), error_->read());
+  const Element after = apply(Op::add, before, term);
+  const Element error = apply(Op::sub, term, apply(Op::sub, after, before));
+  total_.assign(after);
+  error_->assign(error.map([](Ref part) {
+    const Ref is_finite = apply(ir::loop::Opcode::abs, part) < part.like(std::numeric_limits<double>::infinity());
+    return select(is_finite, part, part.like(0.0));
+  }));
+}
+
+void Accumulator::add_products(std::span<const Element> left, std::span<const Element> right,
+                               std::span<const Ref> masks) {
+  Ref sum = total_.read().real;
+  for (std::size_t n = 0; n < left.size(); ++n) {
+    sum = select(masks[n], mul_add(widened(left[n]).real, widened(right[n]).real, sum), sum);
+  }
+  total_.assign({sum});
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compiler/schedule/element.hpp"
+
+namespace tensorc::compiler {
+
+/// An element that changes as a loop runs.
+class Register {
+ public:
+  Register(ir::loop::Builder& builder, const Element& initial, int lanes);
+
+  Element read() const;
+  void assign(const Element& value) const;
+
+ private:
+  ir::loop::Builder* builder_;
+  std::vector<ir::loop::VariableId> parts_;
+};
+
+/// The running result of a reduction.
+class Accumulator {
+ public:
+  /// A `compensated` sum carries its rounding error forward, so that its accuracy does not depend on its length.
+  Accumulator(ir::loop::Builder& builder, ir::Op combiner, DType dtype, int lanes, bool compensated);
+
+  /// Takes in the lanes of each term that its mask lets through.
+  void add(std::span<const Element> terms, std::span<const Ref> masks);
+  /// The same for the products of real floats, each in one instruction. Not for a compensated sum.
+  void add_products(std::span<const Element> left, std::span<const Element> right, std::span<const Ref> masks);
+
+  Element result() const { return total_.read(); }
+
+ private:
+  ir::Op combiner_;
+  Element identity_;
+  Register total_;
+  std::optional<Register> error_;
+};
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "ir/loop/builder.hpp"
+#include "ir/tensor/op.hpp"
+
+namespace tensorc::compiler {
+
+using ir::loop::Ref;
+
+/// A scalar of the tensor IR as loop values: one for all lanes, or one for each.
+/// An f16 or bf16 stays in its own type for as long as it is only moved, and is an f32 once it is computed on.
+struct Element {
+  Ref real{};
+  Ref imag{};  ///< None unless the type is complex.
+
+  /// Applies `transform` to each part.
+  Element map(const std::function<Ref(Ref)>& transform) const {
+    return {transform(real), imag ? transform(imag) : Ref{}};
+  }
+};
+
+Element constant_element(ir::loop::Builder& builder, const ir::Number& value, DType dtype);
+
+/// The element in the type that arithmetic is done in.
+Element widened(const Element& element);
+
+/// The meaning of each op, as in ir/tensor/op.hpp. `b` is not used by a unary one.
+Element apply(ir::Op op, const Element& a, const Element& b = {});
+Element convert(const Element& element, DType to);
+Element select(Ref condition, const Element& chosen, const Element& otherwise);
+
+/// `apply` for complex operands.
+Element apply_complex(ir::Op op, const Element& a, const Element& b);
+
+}  // namespace tensorc::compiler

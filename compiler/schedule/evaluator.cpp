@@ -1,0 +1,83 @@
+#include "compiler/schedule/evaluator.hpp"
+
+#include "compiler/analyze/conditions.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+
+using ir::Op;
+using ir::Scalar;
+
+Tile points_read(const Scalar& load, const Tile& tile) {
+  Tile read;
+  for (const Point& point : tile) {
+    read.push_back({{}, point.mask});
+    for (const ir::Index& subscript : load.subscripts()) read.back().at.push_back(subscript.substitute(point.at));
+  }
+  return read;
+}
+
+void Evaluator::restrict(Tile& tile, const Scalar& condition) {
+  if (is_true(condition)) return;
+  const std::vector<Element> holds = evaluate(condition, tile, {});
+  for (std::size_t n = 0; n < tile.size(); ++n) {
+    const ir::loop::Value& value = builder_.value(holds[n].real);
+    const bool always = value.opcode == ir::loop::Opcode::constant && std::get<bool>(value.constant);
+    if (!always) tile[n].mask = both(tile[n].mask, holds[n].real);
+  }
+}
+
+Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n, const Values& values) {
+  const auto operand = [&](int which) { return values.at(node.operand(which))[n]; };
+  switch (node.op()) {
+    case Op::constant: return constant_element(builder_, node.value(), node.dtype());
+    case Op::index: return {cast(indexer_.evaluate(node.index().substitute(point.at)), DType::i64)};
+    case Op::inequality: {
+      const Ref holds = indexer_.test(node.index().substitute(point.at));
+      return {holds ? holds : builder_.constant(true, DType::boolean)};
+    }
+    case Op::cast: return convert(operand(0), node.dtype());
+    case Op::select: return select(operand(0).real, operand(1), operand(2));
+    default: return apply(node.op(), operand(0), ir::is_binary(node.op()) ? operand(1) : Element{});
+  }
+}
+
+std::vector<Element> Evaluator::read(const Scalar& node, const Tile& tile, const Values& values) {
+  const View& view = nest_.stored.at(node.tensor());
+  if (node.op() == Op::load) {
+    std::vector<Place> places;
+    for (const Point& point : points_read(node, tile)) places.push_back({view.offset_of(point.at), point.mask});
+    return memory_.load(view.argument, places);
+  }
+  std::vector<Element> elements;
+  for (std::size_t n = 0; n < tile.size(); ++n) {
+    const auto number = [&](std::int64_t value) { return cast(indexer_.evaluate(value), DType::i64); };
+    Ref offset = number(view.offset);
+    for (int axis = 0; axis < node.tensor().rank(); ++axis) {
+      offset = offset + values.at(node.operand(axis))[n].real * number(view.strides[axis]);
+    }
+    elements.push_back(memory_.gather(view.argument, offset, tile[n].mask));
+  }
+  return elements;
+}
+
+std::vector<Element> Evaluator::evaluate(const Scalar& value, const Tile& tile, const Reducer& reduce) {
+  const ir::NodeMap<Scalar, Scalar> guards = guards_of_reads(value);
+  Values values;
+  for (const Scalar& node : ir::nodes_of(value)) {
+    std::vector<Element> elements;
+    if (const auto guard = guards.find(node); guard != guards.end()) {
+      Tile chosen = tile;
+      restrict(chosen, guard->second);
+      elements = nest_.stored.contains(node.tensor())
+                     ? read(node, chosen, values)
+                     : reduce(node.tensor(), points_read(node, chosen), is_true(guard->second));
+    } else {
+      for (std::size_t n = 0; n < tile.size(); ++n) elements.push_back(compute(node, tile[n], n, values));
+    }
+    values.emplace(node, std::move(elements));
+  }
+  return values.at(value);
+}
+
+}  // namespace tensorc::compiler

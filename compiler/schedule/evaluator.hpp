@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/schedule/memory.hpp"
+#include "compiler/schedule/tile.hpp"
+
+namespace tensorc::compiler {
+
+/// Computes expressions on a tile, with no control flow: both sides of a select are computed, and each load is masked
+/// to the lanes that choose it.
+class Evaluator {
+ public:
+  /// Computes a load of a tensor that is not stored, at points of that tensor. `everywhere` says that no select has
+  /// narrowed their masks.
+  using Reducer = std::function<std::vector<Element>(const ir::Definition&, const Tile&, bool everywhere)>;
+
+  Evaluator(ir::loop::Builder& builder, Indexer& indexer, Memory& memory, const Nest& nest)
+      : builder_(builder), indexer_(indexer), memory_(memory), nest_(nest) {}
+
+  /// One element for each point.
+  std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
+
+  /// Masks off the lanes where a condition on indices alone does not hold.
+  void restrict(Tile& tile, const ir::Scalar& condition);
+
+ private:
+  using Values = ir::NodeMap<ir::Scalar, std::vector<Element>>;
+
+  Element compute(const ir::Scalar& node, const Point& point, std::size_t n, const Values& values);
+  std::vector<Element> read(const ir::Scalar& node, const Tile& tile, const Values& values);
+
+  ir::loop::Builder& builder_;
+  Indexer& indexer_;
+  Memory& memory_;
+  const Nest& nest_;
+};
+
+/// The points of the loaded tensor that a load reads on a tile.
+Tile points_read(const ir::Scalar& load, const Tile& tile);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,167 @@
+#include "compiler/schedule/indexer.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <numeric>
+
+#include "ir/wide.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+using ir::loop::Opcode;
+using Kind = Index::Atom::Kind;
+
+constexpr std::int64_t most_i32 = std::numeric_limits<std::int32_t>::max();
+
+/// A bound on the size of every partial sum and dividend in the index.
+std::int64_t magnitude_of(const Index& index) {
+  ir::Wide sum = std::abs(index.constant());
+  std::int64_t inner = 0;
+  for (const auto& [coefficient, atom] : index.terms()) {
+    sum += ir::Wide{std::abs(coefficient)} * std::max(atom->range.hi, -atom->range.lo);
+    inner = std::max(inner, magnitude_of(atom->dividend));
+  }
+  return std::max(ir::saturate(sum), inner);
+}
+
+DType unsigned_type(DType type) { return type == DType::i32 ? DType::u32 : DType::u64; }
+
+/// The index at lane 0 if its sign is the same in all lanes, as when an aligned vector meets an aligned edge.
+Index without_idle_lanes(const Index& index) {
+  if (!index.is_linear_in(Indexer::lane)) return index;
+  const Index first = index.substitute(Indexer::lane, 0);
+  const std::int64_t step = (first - first.constant()).common_factor();
+  const ir::Interval within = (index - first + first.constant()).bounds();
+  return step > 0 && ir::floor_div(within.lo, step) == ir::floor_div(within.hi, step) ? first : index;
+}
+
+}  // namespace
+
+int lanes_of(const Index& index) {
+  int lanes = 1;
+  for (const Index::Term& term : index.terms()) {
+    const bool is_lane = term.atom->kind == Kind::variable && term.atom->id == Indexer::lane;
+    lanes = std::max(lanes, is_lane ? static_cast<int>(term.atom->range.size()) : lanes_of(term.atom->dividend));
+  }
+  return lanes;
+}
+
+Index Indexer::variable(ir::Interval range) {
+  bound_.emplace_back();
+  return Index::variable(static_cast<int>(bound_.size()) - 1, range);
+}
+
+void Indexer::bind(const Index& variable, Ref value) {
+  if (!variable.is_constant()) bound_[variable.as_variable()] = value;
+}
+
+Index Indexer::variable_for(Ref value, ir::Interval range) {
+  Index index = variable(range);
+  bind(index, value);
+  return index;
+}
+
+DType Indexer::scalar_type(std::int64_t magnitude) const {
+  return narrows_scalars_ && magnitude <= most_i32 ? DType::i32 : DType::i64;
+}
+
+DType Indexer::type_for(const Index& index) const {
+  const std::int64_t magnitude = magnitude_of(index);
+  return index.uses(lane) && magnitude <= most_i32 ? DType::i32 : scalar_type(magnitude);
+}
+
+Ref Indexer::number(std::int64_t value, DType type, bool fixed) {
+  return fixed ? builder_.constant(value, type) : builder_.size(value, type);
+}
+
+Ref Indexer::occurrence(std::int64_t value, DType type, const ir::Digest& place) {
+  if (std::abs(value) <= largest_fixed) return builder_.constant(value, type);
+  Ref& parameter = parameters_[(ir::Hasher() << value << type << place).digest()];
+  if (!parameter) parameter = builder_.size(value, type);
+  return parameter;
+}
+
+Ref Indexer::divide(Ref dividend, std::int64_t divisor, bool fixed) {
+  const DType type = dividend.element();
+  const auto shift = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(divisor - 1)));
+  if (fixed && divisor == std::int64_t{1} << shift) return dividend >> dividend.like(shift);
+  const Ref bits = cast(dividend, unsigned_type(type));
+  if (fixed) return cast(bits / bits.like(divisor), type);
+
+  // For n < 2^w and m = ceil(2^(w + shift) / d), n // d is n * m >> (w + shift), and m fits in w + 1 bits.
+  const int width = 8 * size_of(type) - 1;
+  const ir::Wide multiplier = ((ir::Wide{1} << (width + shift)) + divisor - 1) / divisor;
+  const ir::Digest place = (ir::Hasher() << divisor << type).digest();
+  const auto parameter = [&](int which, ir::Wide value) {
+    Ref& known = parameters_[(ir::Hasher() << place << dividend.id << which).digest()];
+    if (!known)
+      known = builder_.size(std::get<std::int64_t>(ir::convert(static_cast<std::uint64_t>(value), type)), type);
+    return cast(known, unsigned_type(type));
+  };
+  return cast(apply(Opcode::mul_high, bits + bits, parameter(0, multiplier)) >> parameter(1, shift), type);
+}
+
+Ref Indexer::evaluate(const Index::Atom& atom, DType type) {
+  if (atom.kind != Kind::variable) {
+    const Ref dividend = evaluate(atom.dividend);
+    const bool is_power = std::has_single_bit(static_cast<std::uint64_t>(atom.divisor));
+    const bool fixed = atom.divisor <= largest_fixed;
+    if (atom.kind == Kind::remainder && fixed && is_power)
+      return cast(dividend & dividend.like(atom.divisor - 1), type);
+    const Ref quotient = divide(dividend, atom.divisor, fixed);
+    if (atom.kind == Kind::quotient) return cast(quotient, type);
+    return cast(dividend - quotient * occurrence(atom.divisor, dividend.element(), atom.digest), type);
+  }
+  if (atom.id != lane) return cast(bound_[atom.id], type);
+  std::vector<Ref> lanes;
+  for (std::int64_t n = 0; n < atom.range.size(); ++n) lanes.push_back(builder_.constant(n, type));
+  return concat(lanes);
+}
+
+Ref Indexer::evaluate(const Index& index, DType type) {
+  struct Addend {
+    Ref magnitude;
+    bool negative;
+  };
+  std::vector<Addend> addends;
+  for (const auto& [coefficient, atom] : index.terms()) {
+    addends.push_back({evaluate(*atom, type) * occurrence(std::abs(coefficient), type, atom->digest), coefficient < 0});
+  }
+  // Outer terms first, so that their sum leaves the inner loops; vectors last, so that most of the work is scalar.
+  std::ranges::stable_sort(addends, {}, [&](const Addend& addend) {
+    return std::tuple(addend.magnitude.lanes(), builder_.loop_depth(addend.magnitude), addend.negative);
+  });
+  const Ref constant = occurrence(index.constant(), type, (index - index.constant()).digest());
+  Ref sum;
+  for (const auto& [magnitude, negative] : addends) {
+    if (!sum) {
+      sum = negative ? -magnitude : magnitude;
+    } else {
+      sum = negative ? sum - magnitude : sum + magnitude;
+    }
+  }
+  return sum ? sum + constant : constant;
+}
+
+Ref Indexer::evaluate(const Index& index) { return evaluate(index, type_for(index)); }
+
+Ref Indexer::test(const Index& index) {
+  const ir::Interval bounds = index.bounds();
+  if (bounds.lo >= 0) return {};
+  if (bounds.hi < 0) return builder_.constant(false, DType::boolean);
+
+  // Compared as people would write it, with the lanes alone on their side.
+  const Index tested = without_idle_lanes(index);
+  Index falling;
+  for (const Index::Term& term : tested.terms()) {
+    const bool has_lanes = Index(term).uses(lane);
+    if (tested.uses(lane) ? has_lanes : term.coefficient < 0) falling = falling - Index(term);
+  }
+  const DType type = type_for(tested);
+  return evaluate(falling, type) <= evaluate(tested + falling, type);
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/schedule/element.hpp"
+#include "compiler/target.hpp"
+#include "ir/index.hpp"
+
+namespace tensorc::compiler {
+
+/// Turns indices into loop values.
+///
+/// Here the variables of an index are a kernel's own: counters, thread numbers, and the lane in a vector. Large
+/// numbers become launch parameters, one for each place where they occur, so that one kernel serves many shapes.
+/// An index is computed in 32 bits where its bounds allow, unless it is a scalar on a CPU, where 64 cost no more.
+class Indexer {
+ public:
+  /// The id of the variable that counts lanes. An index that uses it is a vector.
+  static constexpr int lane = 0;
+  /// Numbers up to this stay in the kernel, where the code can be made for them.
+  static constexpr std::int64_t largest_fixed = 64;
+
+  Indexer(ir::loop::Builder& builder, const Target& target) : builder_(builder), narrows_scalars_(target.is_gpu()) {}
+
+  /// A new variable, to be bound before an index that uses it is evaluated.
+  ir::Index variable(ir::Interval range);
+  void bind(const ir::Index& variable, Ref value);
+  ir::Index variable_for(Ref value, ir::Interval range);
+
+  /// The type in which scalars up to `magnitude` are computed.
+  DType scalar_type(std::int64_t magnitude) const;
+
+  Ref evaluate(const ir::Index& index);
+  /// The bool `index >= 0`, a scalar if all lanes must agree. None if it always holds.
+  Ref test(const ir::Index& index);
+
+  /// A number that follows from the sizes of tensors: a constant if it is `fixed`, and otherwise a parameter.
+  Ref number(std::int64_t value, DType type, bool fixed);
+  /// Rounds down. The dividend must not be negative.
+  Ref divide(Ref dividend, std::int64_t divisor, bool fixed);
+
+ private:
+  Ref evaluate(const ir::Index& index, DType type);
+  Ref evaluate(const ir::Index::Atom& atom, DType type);
+  Ref occurrence(std::int64_t value, DType type, const ir::Digest& place);
+  DType type_for(const ir::Index& index) const;
+
+  ir::loop::Builder& builder_;
+  bool narrows_scalars_;
+  std::vector<Ref> bound_{Ref{}};
+  ir::NodeMap<ir::Digest, Ref> parameters_;
+};
+
+/// The number of lanes that an index's lane variable runs over; 1 if it has none.
+int lanes_of(const ir::Index& index);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,242 @@
+#include "compiler/schedule/lower.hpp"
+
+#include <algorithm>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/schedule/accumulator.hpp"
+#include "compiler/schedule/evaluator.hpp"
+#include "compiler/schedule/team.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+
+/// The reductions that have been computed at some place in the kernel, and can be used there.
+struct Scope {
+  bool in_row = false;  ///< Whether this is inside a loop along a row, where each thread is on its own.
+  ir::NodeMap<ir::Digest, Element> reduced{};
+};
+
+ir::Digest key_of(const Definition& reduction, const Point& point) {
+  ir::Hasher hasher;
+  hasher << reduction.digest();
+  for (const Index& subscript : point.at) hasher << subscript.digest();
+  return hasher.digest();
+}
+
+int lanes_of(const Sweep& sweep) { return sweep.dimensions.empty() ? 1 : sweep.dimensions.back().lanes; }
+
+std::vector<Ref> masks_of(std::span<const Point> points) {
+  std::vector<Ref> masks;
+  for (const Point& point : points) masks.push_back(point.mask);
+  return masks;
+}
+
+class Lowering {
+ public:
+  Lowering(const Nest& nest, const Target& target)
+      : nest_(nest),
+        schedule_(choose_schedule(nest, target)),
+        indexer_(builder_, target),
+        memory_(builder_, indexer_, nest.arguments, target),
+        evaluator_(builder_, indexer_, memory_, nest),
+        grid_(map_grid(builder_, indexer_, schedule_, target)),
+        team_(builder_, indexer_, schedule_, grid_) {}
+
+  LoweredNest run() && {
+    Tile rows = tile_of({Point{}}, schedule_.grid, grid_.positions, nest_.shape);
+    if (schedule_.grid.dimensions.empty()) rows[0].limits.push_back(schedule_.team - 1 - grid_.thread);
+
+    // The conditions of a kernel with row axes are left to the sweep along them.
+    const bool has_row = !nest_.row_axes.empty();
+    const Work work{nest_.shape, has_row ? truth(true) : nest_.value, has_row ? truth(true) : nest_.active};
+    emit_loops(builder_, indexer_, grid_.counters, rows, work, schedule_.grid.splits,
+               [&](Tile& tile, const Scalar& value, const Scalar& active) {
+                 Scope scope;
+                 if (!has_row) return store_points(tile, value, active, scope);
+                 return nest_.scans ? scan_rows(tile, scope) : store_rows(tile, scope);
+               });
+    return {std::move(builder_).finish(schedule_.threads), grid_.blocks};
+  }
+
+ private:
+  std::vector<Element> evaluate(const Scalar& value, const Tile& tile, Scope& scope) {
+    return evaluator_.evaluate(value, tile, [&](const Definition& reduction, const Tile& points, bool everywhere) {
+      return reduce(reduction, points, everywhere, scope);
+    });
+  }
+
+  void store(const Point& point, const Element& element) {
+    memory_.store(nest_.result.argument, {nest_.result.offset_of(point.at), point.mask}, element, schedule_.streams);
+  }
+
+  void store_points(Tile& tile, const Scalar& value, const Scalar& active, Scope& scope) {
+    evaluator_.restrict(tile, active);
+    const std::vector<Element> elements = evaluate(value, tile, scope);
+    for (std::size_t n = 0; n < tile.size(); ++n) {
+      if (!scope.in_row) tile[n].mask = both(tile[n].mask, indexer_.test(-grid_.member));
+      store(tile[n], elements[n]);
+    }
+  }
+
+  void store_rows(const Tile& rows, Scope& scope) {
+    sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
+          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+            store_points(tile, value, active, inner);
+          });
+  }
+
+  void scan_rows(const Tile& rows, Scope& scope) {
+    const Element zero = constant_element(builder_, false, ir::compute_type(nest_.value.dtype()));
+    const Register carry(builder_, zero, lanes_of(schedule_.grid));
+    const int lanes = lanes_of(schedule_.row);
+    sweep(rows, schedule_.row, {nest_.shape, nest_.value, truth(true)}, scope,
+          [&](Tile& tile, const Scalar& value, const Scalar& /*active*/, Scope& inner) {
+            const std::vector<Element> terms = evaluate(value, tile, inner);
+            Element sum = carry.read();
+            for (std::size_t n = 0; n < tile.size(); ++n) {
+              Element sums = select(tile[n].mask, widened(terms[n]), zero);
+              if (schedule_.along_rows)
+                sums = running_lane_sums(sums.map([&](Ref part) { return broadcast(part, lanes); }));
+              const Element last =
+                  schedule_.along_rows ? sums.map([&](Ref part) { return slice(part, lanes - 1, 1); }) : sums;
+              const Team::Sums team = team_.running_sums(last);
+              store(tile[n], apply(Op::add, schedule_.team > 1 ? apply(Op::add, sum, team.before) : sum, sums));
+              sum = apply(Op::add, sum, team.total);
+            }
+            carry.assign(sum);
+          });
+  }
+
+  /// Computes, ahead of a sweep, the reductions that do not change along it.
+  void hoist_reductions(const Tile& outer, const Sweep& sweep, const Scalar& value, Scope& scope) {
+    std::uint64_t swept = 0;
+    for (const Dimension& dimension : sweep.dimensions) {
+      for (const int variable : dimension.variables) swept |= std::uint64_t{1} << variable;
+    }
+    for (const Scalar& node : ir::nodes_of(value)) {
+      if (node.op() != Op::load || nest_.stored.contains(node.tensor()) || (node.variables() & swept) != 0) continue;
+      Tile inside = outer;
+      evaluator_.restrict(inside, within_bounds(node));
+      reduce(node.tensor(), points_read(node, inside), true, scope);
+    }
+  }
+
+  using SweepEmitter = std::function<void(Tile&, const Scalar& value, const Scalar& active, Scope&)>;
+
+  void sweep(Tile outer, const Sweep& sweep, const Work& work, Scope& scope, const SweepEmitter& emit) {
+    for (Point& point : outer) point.at.resize(work.extents.size());
+    hoist_reductions(outer, sweep, work.value, scope);
+
+    const Index member = scope.in_row ? Index(0) : grid_.member;
+    const std::vector<Index> threads = thread_digits(member, sweep);
+    std::vector<Position> positions;
+    std::vector<Counter> counters;
+    for (const Dimension& dimension : sweep.dimensions) {
+      const DType type = indexer_.scalar_type(dimension.steps());
+      positions.push_back({indexer_.variable({0, dimension.steps() - 1}), threads[positions.size()]});
+      counters.push_back({positions.back().step, builder_.constant(false, type),
+                          indexer_.number(dimension.steps(), type, dimension.is_fixed())});
+    }
+    if (sweep.splits) skip_idle(outer, counters);
+    Tile tile = tile_of(outer, sweep, positions, work.extents);
+    if (sweep.dimensions.empty()) {
+      for (Point& point : tile) point.limits.push_back(-member);
+    }
+    emit_loops(builder_, indexer_, counters, tile, work, sweep.splits,
+               [&](Tile& points, const Scalar& value, const Scalar& active) {
+                 Scope inner{true, scope.reduced};
+                 emit(points, value, active, inner);
+               });
+  }
+
+  /// Gives a sweep no steps where all of `outer` is masked off. Masks that then always hold are dropped.
+  static void skip_idle(Tile& outer, std::vector<Counter>& counters) {
+    const auto loop = std::ranges::find_if(counters, [](const Counter& c) { return !c.variable.is_constant(); });
+    if (loop == counters.end() || !std::ranges::all_of(outer, [](const Point& point) { return bool(point.mask); }))
+      return;
+    Ref busy = any(outer.front().mask);
+    for (const Point& point : outer) busy = any(point.mask).id == busy.id ? busy : busy | any(point.mask);
+    loop->end = select(busy, loop->end, loop->begin);
+    for (Point& point : outer) point.mask = point.mask.id == busy.id ? Ref{} : point.mask;
+  }
+
+  std::vector<Element> reduce(const Definition& reduction, const Tile& points, bool everywhere, Scope& scope) {
+    std::vector<Element> results;
+    for (const Point& point : points) {
+      const auto known = scope.reduced.find(key_of(reduction, point));
+      if (known != scope.reduced.end()) results.push_back(known->second);
+    }
+    if (results.size() == points.size()) return results;
+
+    const Sweep order = scope.in_row ? serial_sweep(reduction) : schedule_.reductions.at(reduction);
+    results = accumulate(reduction, points, order, scope);
+    for (std::size_t n = 0; n < points.size(); ++n) {
+      if (lanes_of(order) > 1) results[n] = combine_lanes(reduction.combiner(), results[n]);
+      if (!scope.in_row) results[n] = team_.combine(reduction.combiner(), results[n]);
+      if (everywhere) scope.reduced.emplace(key_of(reduction, points[n]), results[n]);
+    }
+    return results;
+  }
+
+  /// This thread's share of a reduction at each point.
+  std::vector<Element> accumulate(const Definition& reduction, const Tile& points, const Sweep& order, Scope& scope) {
+    const bool sums = reduction.combiner() == Op::add && ir::is_inexact(reduction.dtype());
+    // The rows of a product are summed as BLAS does until they get long: registers are what limits their speed.
+    const std::int64_t short_sum = points.size() > 1 ? 2048 : Indexer::largest_fixed;
+    const bool compensated = sums && ir::element_count(reduction.reduced()) > short_sum;
+
+    std::vector<Accumulator> accumulators;
+    for (const Point& point : points) {
+      int lanes = std::max(lanes_of(order), point.mask ? point.mask.lanes() : 1);
+      for (const Index& subscript : point.at) lanes = std::max(lanes, compiler::lanes_of(subscript));
+      accumulators.emplace_back(builder_, reduction.combiner(), reduction.dtype(), lanes, compensated);
+    }
+
+    const auto [condition, term] =
+        split_guard(reduction.body(), ir::identity_of(reduction.combiner(), reduction.dtype()));
+    const auto share = [&](const auto& all, std::size_t n) {
+      return std::span(all).subspan(n * order.points(), order.points());
+    };
+    sweep(points, order, {reduction.domain(), term, condition}, scope,
+          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+            evaluator_.restrict(tile, active);
+            const bool fuses = sums && !compensated && value.op() == Op::mul && ir::is_float(value.dtype());
+            const std::vector<Element> left = evaluate(fuses ? value.operand(0) : value, tile, inner);
+            const std::vector<Element> right = fuses ? evaluate(value.operand(1), tile, inner) : left;
+            for (std::size_t n = 0; n < points.size(); ++n) {
+              if (fuses) {
+                accumulators[n].add_products(share(left, n), share(right, n), masks_of(share(tile, n)));
+              } else {
+                accumulators[n].add(share(left, n), masks_of(share(tile, n)));
+              }
+            }
+          });
+
+    std::vector<Element> results;
+    for (const Accumulator& accumulator : accumulators) results.push_back(accumulator.result());
+    return results;
+  }
+
+  const Nest& nest_;
+  Schedule schedule_;
+  ir::loop::Builder builder_;
+  Indexer indexer_;
+  Memory memory_;
+  Evaluator evaluator_;
+  Grid grid_;
+  Team team_;
+};
+
+}  // namespace
+
+LoweredNest lower(const Nest& nest, const Target& target) { return Lowering(nest, target).run(); }
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "compiler/schedule/indexer.hpp"
+#include "compiler/schedule/nest.hpp"
+
+namespace tensorc::compiler {
+
+/// A place in an argument for each lane, and the lanes that may go there.
+struct Place {
+  ir::Index offset;
+  Ref mask{};
+};
+
+/// Turns elements' offsets into the widest loads and stores that the layout and the target allow.
+class Memory {
+ public:
+  /// Declares the kernel's argument buffers. Argument n is buffer n.
+  Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target);
+
+  /// One element for each place. Places that lie side by side while their lanes are far apart are read together and
+  /// transposed in registers. A lane that is masked off has some value, and no effect.
+  std::vector<Element> load(int argument, std::span<const Place> places);
+  Element gather(int argument, Ref offsets, Ref mask);
+  void store(int argument, const Place& place, const Element& element, bool streaming);
+
+ private:
+  Element load(int argument, const Place& place);
+  Element load_run(int argument, const ir::Index& first, int lanes, Ref mask);
+  std::vector<Element> load_transposed(int argument, std::span<const Place> places);
+  bool may_read_whole(int argument, const ir::Index& first, int lanes) const;
+  int alignment_of(int argument, const ir::Index& first, int lanes) const;
+  int parts_of(int argument) const;
+
+  ir::loop::Builder& builder_;
+  Indexer& indexer_;
+  std::span<const Argument> arguments_;
+  const Target& target_;
+};
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,48 @@
+#pragma once
+
+// What one generated kernel is to compute: the planner's request to the scheduler.
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/tensor/program.hpp"
+
+namespace tensorc::compiler {
+
+/// Memory that a kernel gets a pointer to.
+struct Argument {
+  DType dtype;
+  std::int64_t alignment;  ///< Of the pointer, in bytes.
+  ir::Interval reach;      ///< The offsets that are inside it, in elements.
+};
+
+/// Where a tensor's elements are in an argument.
+struct View {
+  int argument = 0;
+  Strides strides{};
+  std::int64_t offset = 0;
+
+  ir::Index offset_of(std::span<const ir::Index> subscripts) const {
+    return ir::offset_of(subscripts, strides) + offset;
+  }
+};
+
+/// result[i] = value(i) at each point i of `shape` where `active` holds.
+struct Nest {
+  Shape shape;
+  /// Tensors that are not `stored` are reductions, and are computed where they are read.
+  ir::Scalar value;
+  /// Made of inequalities alone.
+  ir::Scalar active;
+  /// A kernel works on one row at a time. These axes run along the row, and the reductions that do not use them are
+  /// computed once for it.
+  std::vector<int> row_axes{};
+  /// Whether the result is instead the running sum of `value` along the one row axis.
+  bool scans = false;
+
+  std::vector<Argument> arguments{};
+  View result{};
+  ir::NodeMap<ir::Definition, View> stored{};
+};
+
+}  // namespace tensorc::compiler

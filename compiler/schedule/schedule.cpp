@@ -1,0 +1,298 @@
+#include "compiler/schedule/schedule.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <numeric>
+
+#include "compiler/schedule/indexer.hpp"
+#include "ir/layout.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+constexpr int cache_line = 64;
+constexpr int block_threads = 256;
+/// The threads that keep one multiprocessor's memory requests flowing.
+constexpr std::int64_t threads_per_processor = 1024;
+/// The work in a CPU task, in bytes moved: enough to hide the cost of handing it out.
+constexpr double task_bytes = 256 << 10;
+
+int power_at_least(std::int64_t count, int most) {
+  return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil<std::uint64_t>(count), most));
+}
+
+std::vector<int> reduced_variables(const ir::Definition& reduction) {
+  std::vector<int> variables(reduction.reduced().size());
+  std::iota(variables.begin(), variables.end(), reduction.rank());
+  return variables;
+}
+
+std::int64_t steps_of(const std::vector<Dimension>& dimensions) {
+  std::int64_t steps = 1;
+  for (const Dimension& dimension : dimensions) steps *= dimension.steps();
+  return steps;
+}
+
+/// The dimension that is cheapest to put lanes on.
+struct LaneChoice {
+  int dimension = -1;
+  double cost = std::numeric_limits<double>::infinity();
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Nest& nest, const Target& target)
+      : nest_(nest), target_(target), survey_(survey_kernel(nest, target)) {}
+
+  Schedule choose() && {
+    std::vector<int> axes(nest_.shape.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::erase_if(axes, [&](int axis) { return std::ranges::count(nest_.row_axes, axis) > 0; });
+    grid() = dimensions_of(axes, survey_);
+
+    const LaneChoice across = cheapest_lanes(grid(), survey_, [](const Touch&) { return true; });
+    schedule_.along_rows = has_rows() && cost_along_rows() < across.cost;
+    if (!schedule_.along_rows && !grid().empty()) vectorize(grid(), across.dimension, lanes(survey_), survey_);
+    if (has_rows()) {
+      tile_rows();
+    } else if (!grid().empty()) {
+      tile_map();
+    }
+
+    if (target_.is_gpu()) {
+      size_blocks();
+    } else {
+      size_tasks();
+    }
+    schedule_.row = row_sweep(nest_.row_axes, survey_, nest_.scans);
+    for (const ir::Definition& reduction : survey_.reductions) {
+      const Survey survey = survey_reduction(reduction, nest_, target_);
+      schedule_.reductions.emplace(reduction, row_sweep(reduced_variables(reduction), survey, false));
+    }
+    schedule_.streams = streams();
+    return std::move(schedule_);
+  }
+
+ private:
+  std::vector<Dimension>& grid() { return schedule_.grid.dimensions; }
+  bool has_rows() const { return !survey_.row_loops.empty(); }
+
+  std::int64_t longest_row() const {
+    std::int64_t longest = 1;
+    for (const std::vector<int>& loop : survey_.row_loops) {
+      std::int64_t length = 1;
+      for (const int variable : loop) length *= survey_.extents[variable];
+      longest = std::max(longest, length);
+    }
+    return longest;
+  }
+
+  /// The lanes that make the narrowest heavy touch a whole access (on a CPU, a whole cache line), within reason.
+  int lanes(const Survey& survey) const {
+    int narrowest = survey.widest;
+    for (const Touch& touch : survey.touches) {
+      if (survey.is_heavy(touch)) narrowest = std::min(narrowest, touch.bytes);
+    }
+    const int access = target_.is_gpu() ? target_.vector_bytes : cache_line;
+    return std::max(std::min(access / narrowest, 4 * target_.vector_bytes / survey.widest), 1);
+  }
+
+  template <typename Filter>
+  LaneChoice cheapest_lanes(const std::vector<Dimension>& dimensions, const Survey& survey,
+                            const Filter& counts) const {
+    const double wanted = target_.is_gpu() ? 2.0 * lanes(survey) : 0.5 * lanes(survey);
+    LaneChoice best;
+    for (int n = 0; n < std::ssize(dimensions); ++n) {
+      double cost = 1;
+      for (const Touch& touch : survey.touches) {
+        if (!counts(touch)) continue;
+        const std::int64_t step = std::abs(touch.step(dimensions[n].variables.back()));
+        const double scattered = touch.is_store ? 12 : 3;
+        cost += touch.count * (step <= 1 ? 0.5 + 0.5 * static_cast<double>(step) : scattered);
+      }
+      // A short dimension leaves lanes idle, though in a map it can take in its neighbours.
+      const double idle = std::max(wanted / static_cast<double>(dimensions[n].extent), 1.0);
+      cost *= has_rows() ? idle : std::min(idle, 2.0);
+      if (cost <= best.cost) best = {n, cost};
+    }
+    return best;
+  }
+
+  double cost_along_rows() const {
+    constexpr double cost_of_combining_lanes = 16;
+    const double rows = static_cast<double>(ir::element_count(nest_.shape)) / static_cast<double>(row_length());
+    double cost = 0;
+    for (const std::vector<int>& loop : survey_.row_loops) {
+      const auto in_loop = [&](const Touch& touch) {
+        return std::ranges::any_of(loop, [&](int variable) { return touch.offset.uses(variable); });
+      };
+      const LaneChoice choice = cheapest_lanes(dimensions_of(loop, survey_), survey_, in_loop);
+      cost += (choice.dimension < 0 ? 0 : choice.cost) + rows * cost_of_combining_lanes;
+    }
+    return std::min(cost, std::numeric_limits<double>::max());
+  }
+
+  std::int64_t row_length() const {
+    std::int64_t length = 1;
+    for (const int axis : nest_.row_axes) length *= nest_.shape[axis];
+    return length;
+  }
+
+  int rows_per_transposition(const Survey& survey, const Dimension& rows) const {
+    int narrowest = 16;
+    for (const Touch& touch : survey.touches) narrowest = std::min(narrowest, touch.bytes);
+    const int count = std::clamp(target_.vector_bytes / narrowest, 1, 8);
+    return static_cast<int>(std::min<std::uint64_t>(count, std::bit_floor<std::uint64_t>(rows.extent)));
+  }
+
+  /// Starts each run where the store is aligned; or, if there is none, where all heavy loads are. The order of a sum
+  /// thus never depends on which of its factors comes first, and a symmetric product stays exactly so.
+  static void align(Dimension& dimension, const Survey& survey) {
+    if (dimension.extent < std::int64_t{4} * dimension.lanes) return;
+    std::optional<ir::Index> common;
+    for (const Touch& touch : survey.touches) {
+      if (!touch.is_store && !survey.is_heavy(touch)) continue;
+      ir::Index start = touch.offset;
+      for (const int variable : dimension.variables) start = start.substitute(variable, 0);
+      const bool is_run = touch.offset.is_linear() && touch.step(dimension.variables.back()) == 1;
+      if (!is_run || !touch.is_aligned || (common && start != *common)) return;
+      common = start;
+      if (touch.is_store) break;
+    }
+    if (common && common->common_factor() % dimension.lanes != 0) dimension.aligned = common;
+  }
+
+  void tile_map() {
+    if (const std::optional<int> rows = transposed_dimension(grid(), survey_)) {
+      std::rotate(grid().begin() + *rows, grid().begin() + *rows + 1, grid().end() - 1);
+      Dimension& across = grid()[grid().size() - 2];
+      across.unroll = rows_per_transposition(survey_, across);
+      grid().back().lanes = std::min(grid().back().lanes, target_.is_gpu() ? 8 : 16);
+      transposes_ = true;
+    } else if (target_.is_gpu() || streams()) {
+      align(grid().back(), survey_);
+    }
+  }
+
+  /// Works on several rows at once where they read the same elements, as those of a product do.
+  void tile_rows() {
+    if (!nest_.row_axes.empty()) return;
+    int unroll = 4;
+    for (auto dimension = grid().rbegin(); dimension != grid().rend() && unroll > 1; ++dimension) {
+      const auto is_shared = [&](const Touch& touch) {
+        return touch.in_row && touch.count > 2 * static_cast<double>(ir::element_count(nest_.shape)) &&
+               !touch.offset.uses(dimension->variables.back());
+      };
+      if (dimension->lanes > 1 || dimension->extent < unroll || std::ranges::none_of(survey_.touches, is_shared))
+        continue;
+      dimension->unroll = unroll;
+      unroll = schedule_.along_rows ? unroll / 2 : 1;
+    }
+  }
+
+  void size_blocks() {
+    schedule_.threads = block_threads;
+    schedule_.grid.splits = false;
+    const std::int64_t wanted = target_.processors * threads_per_processor;
+    if (schedule_.along_rows) {
+      const std::int64_t vectors = ir::ceil_div(longest_row(), lanes(survey_));
+      const bool is_long = vectors > (steps_of(grid()) * ir::loop::subgroup_size < wanted ? 64 : 512);
+      schedule_.team = is_long ? block_threads : power_at_least(vectors, ir::loop::subgroup_size);
+    } else if (has_rows()) {
+      if (nest_.scans || longest_row() <= Indexer::largest_fixed || steps_of(grid()) >= wanted) return;
+      grid().back().threads = power_at_least(grid().back().steps(), 8);
+      schedule_.team = 32;
+    } else if (transposes_) {
+      // A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
+      Dimension& across = grid()[grid().size() - 2];
+      grid().back().threads = power_at_least(grid().back().steps(), 8);
+      across.threads = power_at_least(across.steps(), block_threads / grid().back().threads);
+    } else if (grid().size() == 1) {
+      grid().back().threads = block_threads;
+      grid().back().unroll = 2;
+    } else if (grid().size() > 1) {
+      Dimension& rows = grid()[grid().size() - 2];
+      rows.unroll = rows.extent % 2 == 0 || !rows.is_fixed() ? 2 : 1;
+    }
+  }
+
+  void size_tasks() {
+    double work = survey_.operations;
+    for (const Touch& touch : survey_.touches) work += touch.count * touch.bytes;
+    double room = task_bytes * static_cast<double>(steps_of(grid())) / work;
+    for (auto dimension = grid().rbegin(); dimension != grid().rend(); ++dimension) {
+      std::int64_t most = dimension->steps();
+      // A transposition goes by squares that stay in the first-level cache.
+      if (transposes_ && dimension == grid().rbegin()) most = std::min<std::int64_t>(most, 128 / dimension->lanes);
+      dimension->task = static_cast<std::int64_t>(std::clamp(room, 1.0, static_cast<double>(most)));
+      room /= static_cast<double>(dimension->task);
+    }
+  }
+
+  /// A result that would push everything out of a CPU's cache is better not read into it first.
+  bool streams() const {
+    const Touch& store = survey_.touches.front();
+    return !target_.is_gpu() && store.is_aligned && store.footprint >= 0.5 * static_cast<double>(target_.cache_bytes);
+  }
+
+  Sweep row_sweep(const std::vector<int>& variables, const Survey& survey, bool scans) const {
+    Sweep sweep{dimensions_of(variables, survey), !(scans && schedule_.team > 1)};
+    std::vector<Dimension>& dimensions = sweep.dimensions;
+    if (dimensions.empty()) return sweep;
+    const bool stores = !survey.touches.empty() && survey.touches.front().is_store;
+
+    if (schedule_.along_rows) {
+      // On a CPU, several registers of accumulators hide the latency of each.
+      const int points = schedule_.grid.points();
+      int wanted = lanes(survey);
+      if (!target_.is_gpu() && !stores)
+        wanted = std::min(std::clamp(8 / points, 1, 4) * target_.vector_bytes / survey.widest, 64);
+      vectorize(dimensions, cheapest_lanes(dimensions, survey, [](const Touch&) { return true; }).dimension, wanted,
+                survey);
+      // Several rows at once share their loads only if they all start at the same place.
+      if (points == 1 && (target_.is_gpu() || (stores && streams()))) align(dimensions.back(), survey);
+    }
+
+    int team = schedule_.team;
+    for (auto dimension = dimensions.rbegin(); dimension != dimensions.rend(); ++dimension) {
+      dimension->threads = dimension + 1 == dimensions.rend() ? team : power_at_least(dimension->steps(), team);
+      team /= dimension->threads;
+    }
+
+    Dimension& inner = dimensions.back();
+    if (schedule_.along_rows) {
+      if (target_.is_gpu() && !scans && schedule_.grid.points() == 1 && inner.steps() >= 4) inner.unroll = 2;
+    } else if (inner.steps() <= 8) {
+      inner.unroll = static_cast<int>(inner.steps());
+    } else {
+      const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };
+      const bool runs_along = schedule_.grid.points() == 1 && std::ranges::any_of(survey.touches, is_run);
+      inner.unroll = runs_along ? rows_per_transposition(survey, inner) : 4;
+    }
+    return sweep;
+  }
+
+  const Nest& nest_;
+  const Target& target_;
+  Survey survey_;
+  Schedule schedule_;
+  bool transposes_ = false;
+};
+
+}  // namespace
+
+Schedule choose_schedule(const Nest& nest, const Target& target) { return Scheduler(nest, target).choose(); }
+
+Sweep serial_sweep(const ir::Definition& reduction) {
+  Sweep sweep;
+  for (const int variable : reduced_variables(reduction)) {
+    sweep.dimensions.push_back({{variable}, reduction.domain()[variable]});
+  }
+  if (!sweep.dimensions.empty() && sweep.dimensions.back().extent <= 16) {
+    sweep.dimensions.back().unroll = static_cast<int>(sweep.dimensions.back().extent);
+  }
+  return sweep;
+}
+
+}  // namespace tensorc::compiler

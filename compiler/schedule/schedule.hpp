@@ -1,0 +1,27 @@
+#pragma once
+
+#include "compiler/schedule/sweep.hpp"
+
+namespace tensorc::compiler {
+
+/// How a nest is mapped onto a machine. The grid runs over its rows, and a team of threads runs along each.
+/// A nest with no row axes has rows of one element, and one with no reductions has teams of one.
+struct Schedule {
+  Sweep grid{};
+  Sweep row{};
+  ir::NodeMap<ir::Definition, Sweep> reductions{};  ///< For those that are computed once a row.
+
+  /// Whether lanes, and neighbouring threads, lie along a row rather than across several.
+  bool along_rows = false;
+  int team = 1;
+  int threads = 1;  ///< In a block.
+  bool streams = false;
+};
+
+/// Chooses from the nest's layouts and the target's description alone.
+Schedule choose_schedule(const Nest& nest, const Target& target);
+
+/// One thread's sweep over a reduction that is computed inside another loop.
+Sweep serial_sweep(const ir::Definition& reduction);
+
+}  // namespace tensorc::compiler

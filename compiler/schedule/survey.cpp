@@ -1,0 +1,130 @@
+#include "compiler/schedule/survey.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+using ir::Op;
+
+class Surveyor {
+ public:
+  Surveyor(const Nest& nest, const Target& target, Shape extents)
+      : nest_(nest), target_(target), survey_{std::move(extents)} {}
+
+  void touch(const View& view, std::span<const Index> subscripts, double count, bool is_store, bool in_row) {
+    const Argument& argument = nest_.arguments[view.argument];
+    const Index offset = view.offset_of(subscripts);
+    double footprint = size_of(argument.dtype);
+    for (int variable = 0; variable < std::ssize(survey_.extents); ++variable) {
+      if (offset.uses(variable)) footprint *= static_cast<double>(survey_.extents[variable]);
+    }
+    const bool is_aligned = argument.alignment >= std::min(target_.vector_bytes, 16);
+    survey_.touches.push_back({offset, size_of(argument.dtype), footprint, count, is_store, in_row, is_aligned});
+  }
+
+  /// `along` are the variables of `point` that the innermost loop around `value` runs over.
+  void visit(const ir::Scalar& value, std::span<const Index> point, double count, std::uint64_t along) {
+    for (const ir::Scalar& node : ir::nodes_of(value)) {
+      survey_.operations += count;
+      if (node.op() == Op::index || node.op() == Op::inequality)
+        survey_.indices.push_back(node.index().substitute(point));
+      if (node.op() != Op::constant) survey_.widest = std::max(survey_.widest, size_of(ir::compute_type(node.dtype())));
+      if (node.op() != Op::load) continue;
+
+      std::vector<Index> subscripts;
+      for (const Index& subscript : node.subscripts()) subscripts.push_back(subscript.substitute(point));
+      if (const auto stored = nest_.stored.find(node.tensor()); stored != nest_.stored.end()) {
+        touch(stored->second, subscripts, count, false, along != 0);
+      } else {
+        visit_reduction(node.tensor(), std::move(subscripts), (node.variables() & along) == 0, count);
+      }
+    }
+  }
+
+  void add_row_loop(std::vector<int> variables) { survey_.row_loops.push_back(std::move(variables)); }
+  Survey finish() && { return std::move(survey_); }
+
+  double rows = 1;
+
+ private:
+  void visit_reduction(const ir::Definition& reduction, std::vector<Index> point, bool once_a_row, double count) {
+    ir::Hasher place;
+    place << reduction.digest();
+    for (const Index& subscript : point) place << subscript.digest();
+    if (!seen_.insert(place.digest()).second) return;
+
+    std::vector<int> variables;
+    count = once_a_row ? rows : count;
+    for (const std::int64_t extent : reduction.reduced()) {
+      variables.push_back(static_cast<int>(survey_.extents.size()));
+      point.push_back(Index::axis(variables.back(), extent));
+      survey_.extents.push_back(extent);
+      count *= static_cast<double>(extent);
+    }
+    if (once_a_row) {
+      survey_.reductions.push_back(reduction);
+      add_row_loop(std::move(variables));
+    }
+    visit(reduction.body(), point, count, once_a_row ? ~std::uint64_t{0} << reduction.rank() : ~std::uint64_t{0});
+  }
+
+  const Nest& nest_;
+  const Target& target_;
+  Survey survey_;
+  ir::NodeSet<ir::Digest> seen_;
+};
+
+double volume_of(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0,
+                         [](double a, std::int64_t b) { return a * static_cast<double>(b); });
+}
+
+}  // namespace
+
+std::int64_t Touch::step(int variable) const {
+  if (offset.is_linear_in(variable)) return offset.coefficient(variable);
+  const auto at = [&](int value) {
+    return offset.substitute([&](const Index::Atom& atom) { return Index(atom.id == variable ? value : 0); })
+        .constant();
+  };
+  return at(1) - at(0);
+}
+
+bool Survey::is_heavy(const Touch& touch) const {
+  return std::ranges::all_of(touches, [&](const Touch& other) { return touch.footprint * 8 >= other.footprint; });
+}
+
+Survey survey_kernel(const Nest& nest, const Target& target) {
+  Surveyor surveyor(nest, target, nest.shape);
+  const std::vector<Index> axes = ir::axes_of(nest.shape);
+  const double count = volume_of(nest.shape);
+  std::uint64_t along = 0;
+  surveyor.rows = count;
+  for (const int axis : nest.row_axes) {
+    along |= std::uint64_t{1} << axis;
+    surveyor.rows /= static_cast<double>(nest.shape[axis]);
+  }
+  if (along != 0) surveyor.add_row_loop(nest.row_axes);
+  surveyor.touch(nest.result, axes, count, true, along != 0);
+  surveyor.visit(nest.value, axes, count, along);
+  for (const ir::Scalar& node : ir::nodes_of(nest.active)) {
+    if (node.op() == Op::inequality) surveyor.visit(node, axes, count, along);
+  }
+  return std::move(surveyor).finish();
+}
+
+Survey survey_reduction(const ir::Definition& reduction, const Nest& nest, const Target& target) {
+  Surveyor surveyor(nest, target, reduction.domain());
+  surveyor.rows = volume_of(reduction.shape());
+  surveyor.visit(reduction.body(), ir::axes_of(reduction.domain()), volume_of(reduction.domain()),
+                 ~std::uint64_t{0} << reduction.rank());
+  return std::move(surveyor).finish();
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/schedule/nest.hpp"
+#include "compiler/target.hpp"
+
+namespace tensorc::compiler {
+
+/// One load or store in a kernel.
+struct Touch {
+  ir::Index offset;
+  int bytes;         ///< Of an element.
+  double footprint;  ///< The bytes that it reaches in all.
+  double count;      ///< How often it runs.
+  bool is_store;
+  bool in_row;      ///< Whether it runs along a row, rather than once for each.
+  bool is_aligned;  ///< Whether its argument is aligned to a vector.
+
+  /// How far it moves when a variable grows by one.
+  std::int64_t step(int variable) const;
+};
+
+/// What the scheduler goes by: how an expression touches memory, reductions and all.
+struct Survey {
+  Shape extents;  ///< Of all variables: those that were given, then those of each reduction.
+  std::vector<Touch> touches{};
+  std::vector<ir::Index> indices{};           ///< Those that are tested, or used as values.
+  std::vector<ir::Definition> reductions{};   ///< Those that are computed once a row.
+  std::vector<std::vector<int>> row_loops{};  ///< The variables of each loop along a row.
+  int widest = 1;                             ///< The largest type computed in, in bytes.
+  double operations = 0;                      ///< In all.
+
+  /// Whether a touch is large enough that the schedule should suit it.
+  bool is_heavy(const Touch& touch) const;
+};
+
+/// All that a kernel does.
+Survey survey_kernel(const Nest& nest, const Target& target);
+
+/// One reduction of the kernel, in its own variables.
+Survey survey_reduction(const ir::Definition& reduction, const Nest& nest, const Target& target);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,110 @@
+#include "compiler/schedule/sweep.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "compiler/schedule/indexer.hpp"
+#include "ir/wide.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+bool continues(const Touch& touch, const Dimension& outer, const Dimension& inner) {
+  const int a = outer.variables.back();
+  const int b = inner.variables.back();
+  return touch.offset.is_linear_in(a) && touch.offset.is_linear_in(b) &&
+         touch.step(a) == ir::Wide{touch.step(b)} * inner.extent;
+}
+
+bool merges_freely(const Dimension& outer, const Dimension& inner, const Survey& survey) {
+  const auto tells_apart = [&](const ir::Index& index) {
+    return !continues({index, 0, 0, 0, false, false, false}, outer, inner);
+  };
+  return std::ranges::none_of(survey.indices, tells_apart) &&
+         std::ranges::all_of(survey.touches, [&](const Touch& touch) { return continues(touch, outer, inner); });
+}
+
+void absorb(Dimension& inner, const Dimension& outer) {
+  inner.variables.insert(inner.variables.begin(), outer.variables.begin(), outer.variables.end());
+  inner.extent *= outer.extent;
+}
+
+}  // namespace
+
+std::int64_t Dimension::steps() const {
+  return ir::ceil_div(extent + (aligned ? lanes - 1 : 0), std::int64_t{lanes} * unroll * threads);
+}
+
+bool Dimension::is_fixed() const { return extent <= Indexer::largest_fixed; }
+
+int Sweep::points() const {
+  int count = 1;
+  for (const Dimension& dimension : dimensions) count *= dimension.unroll;
+  return count;
+}
+
+const Touch* leading_touch(const std::vector<int>& variables, const Survey& survey) {
+  const auto weight = [](const Touch& touch) { return touch.footprint * (touch.is_store ? 4 : 1); };
+  const Touch* leader = nullptr;
+  for (const Touch& touch : survey.touches) {
+    if (std::ranges::none_of(variables, [&](int variable) { return touch.offset.uses(variable); })) continue;
+    if (leader == nullptr || weight(touch) > weight(*leader)) leader = &touch;
+  }
+  return leader;
+}
+
+std::vector<Dimension> dimensions_of(const std::vector<int>& variables, const Survey& survey) {
+  std::vector<int> order = variables;
+  std::erase_if(order, [&](int variable) { return survey.extents[variable] == 1; });
+  if (const Touch* leader = leading_touch(order, survey)) {
+    std::ranges::stable_sort(order, std::greater(), [&](int variable) {
+      return leader->offset.uses(variable) ? std::abs(leader->step(variable))
+                                           : std::numeric_limits<std::int64_t>::max();
+    });
+  }
+  std::vector<Dimension> dimensions;
+  for (const int variable : order) {
+    Dimension inner{{variable}, survey.extents[variable]};
+    if (!dimensions.empty() && merges_freely(dimensions.back(), inner, survey)) {
+      absorb(inner, dimensions.back());
+      dimensions.pop_back();
+    }
+    dimensions.push_back(std::move(inner));
+  }
+  return dimensions;
+}
+
+void vectorize(std::vector<Dimension>& dimensions, int chosen, int lanes, const Survey& survey) {
+  Dimension inner = std::move(dimensions[chosen]);
+  dimensions.erase(dimensions.begin() + chosen);
+
+  const auto wastes_lanes = [&](int count) {
+    return inner.extent % count != 0 && inner.extent < std::int64_t{4} * count;
+  };
+  const int fewest = std::max(lanes / 2, std::min(lanes, 4));
+  for (int next = chosen - 1; next >= 0 && wastes_lanes(fewest); --next) {
+    const auto stays_whole = [&](const Touch& touch) {
+      return !survey.is_heavy(touch) || continues(touch, dimensions[next], inner);
+    };
+    // Under four lanes, even gathering does better.
+    if (inner.extent >= 4 && !std::ranges::all_of(survey.touches, stays_whole)) break;
+    absorb(inner, dimensions[next]);
+    dimensions.erase(dimensions.begin() + next);
+  }
+  inner.lanes = wastes_lanes(lanes) ? fewest : lanes;
+  inner.lanes = static_cast<int>(std::min<std::uint64_t>(inner.lanes, std::bit_ceil<std::uint64_t>(inner.extent)));
+  dimensions.push_back(std::move(inner));
+}
+
+std::optional<int> transposed_dimension(const std::vector<Dimension>& dimensions, const Survey& survey) {
+  for (const Touch& touch : survey.touches) {
+    if (!survey.is_heavy(touch) || std::abs(touch.step(dimensions.back().variables.back())) <= 1) continue;
+    for (int n = 0; n + 1 < std::ssize(dimensions); ++n) {
+      if (touch.step(dimensions[n].variables.back()) == 1) return n;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "compiler/schedule/survey.hpp"
+
+namespace tensorc::compiler {
+
+/// One or more variables, run over as a single flat coordinate. A step covers `lanes * unroll * threads` of it.
+struct Dimension {
+  std::vector<int> variables;  ///< Outermost first.
+  std::int64_t extent = 1;
+  int lanes = 1;
+  int unroll = 1;
+  int threads = 1;
+  /// If set, each run starts early by as much as makes this offset a multiple of `lanes`.
+  std::optional<ir::Index> aligned{};
+  /// The steps in one task of a CPU.
+  std::int64_t task = 1;
+
+  std::int64_t steps() const;
+  /// Whether the kernel's code is made for this extent alone.
+  bool is_fixed() const;
+};
+
+/// How a set of variables is run over. At most one dimension has lanes, and it is the last.
+struct Sweep {
+  std::vector<Dimension> dimensions{};
+  /// Whether tiles that lie inside one piece of the expression get code of their own, with no masks.
+  bool splits = true;
+
+  /// The vectors that one thread works on in a step.
+  int points() const;
+};
+
+/// Dimensions in the order in which `survey` lays them out in memory, merged wherever nothing tells them apart.
+std::vector<Dimension> dimensions_of(const std::vector<int>& variables, const Survey& survey);
+
+/// Moves dimension `chosen` to the end, and gives it up to `lanes` lanes. If it is too short to fill them, it first
+/// takes in the dimensions that continue it in memory.
+void vectorize(std::vector<Dimension>& dimensions, int chosen, int lanes, const Survey& survey);
+
+/// The dimension along which a heavy touch runs through memory while it jumps along the last one, if there is one.
+std::optional<int> transposed_dimension(const std::vector<Dimension>& dimensions, const Survey& survey);
+
+/// The heaviest touch that moves with any of these variables; a store wins a tie.
+const Touch* leading_touch(const std::vector<int>& variables, const Survey& survey);
+
+}  // namespace tensorc::compiler

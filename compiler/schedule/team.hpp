@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "compiler/schedule/grid.hpp"
+
+namespace tensorc::compiler {
+
+/// What the threads that share a row do together. Every thread of the block must take part in each call.
+/// The order of operations is fixed, so the result is the same every time.
+class Team {
+ public:
+  Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid);
+
+  /// Combines the members' values lane by lane, and gives the result to all.
+  Element combine(ir::Op combiner, Element value);
+
+  struct Sums {
+    Element before;  ///< Over the members before this one.
+    Element total;
+  };
+  /// For scalars, and members that are neighbouring threads.
+  Sums running_sums(Element value);
+
+ private:
+  Element from_thread(const Element& value, Ref thread);
+  /// The values of `count` threads: `first`, and those that follow it at `stride`.
+  std::vector<Element> collect(const Element& value, const ir::Index& first, int stride, int count);
+
+  ir::loop::Builder& builder_;
+  Indexer& indexer_;
+  ir::Index thread_;
+  ir::Index member_;
+  int threads_;
+  int size_;
+  int stride_;  ///< Between members' thread numbers.
+  std::map<std::pair<DType, int>, ir::loop::BufferId> buffers_;
+};
+
+/// Combines a vector's lanes into one.
+Element combine_lanes(ir::Op combiner, Element vector);
+
+/// Lane n of the result is the sum of lanes 0 to n.
+Element running_lane_sums(Element vector);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,51 @@
+#include "compiler/schedule/tile.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+
+Point placed(Point point, const Dimension& dimension, const Position& position, int copy, const Shape& extents) {
+  // Neighbouring threads take neighbouring vectors, but along other dimensions a thread's own points are neighbours.
+  const Index vector = dimension.lanes > 1
+                           ? (position.step * dimension.unroll + copy) * dimension.threads + position.thread
+                           : (position.step * dimension.threads + position.thread) * dimension.unroll + copy;
+  Index coordinate = vector * dimension.lanes + Index::axis(Indexer::lane, dimension.lanes);
+  if (dimension.aligned) {
+    const Index start = dimension.aligned->substitute(point.at);
+    coordinate = coordinate - (start - floor_div(start, dimension.lanes) * dimension.lanes);
+    point.limits.push_back(coordinate);
+  }
+  point.limits.push_back(dimension.extent - 1 - coordinate);
+
+  Shape own;
+  for (const int variable : dimension.variables) own.push_back(extents[variable]);
+  const std::vector<Index> values = ir::unflatten(coordinate, own);
+  for (std::size_t n = 0; n < values.size(); ++n) point.at[dimension.variables[n]] = values[n];
+  return point;
+}
+
+}  // namespace
+
+Tile tile_of(const Tile& outer, const Sweep& sweep, std::span<const Position> positions, const Shape& extents) {
+  Tile tile = outer;
+  for (Point& point : tile) point.at.resize(extents.size());
+  for (std::size_t n = 0; n < sweep.dimensions.size(); ++n) {
+    Tile finer;
+    for (const Point& point : tile) {
+      for (int copy = 0; copy < sweep.dimensions[n].unroll; ++copy) {
+        finer.push_back(placed(point, sweep.dimensions[n], positions[n], copy, extents));
+      }
+    }
+    tile = std::move(finer);
+  }
+  return tile;
+}
+
+std::vector<Index> thread_digits(const Index& thread, const Sweep& sweep) {
+  Shape counts;
+  for (const Dimension& dimension : sweep.dimensions) counts.push_back(dimension.threads);
+  return ir::unflatten(thread, counts);
+}
+
+}  // namespace tensorc::compiler

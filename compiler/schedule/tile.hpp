@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "compiler/schedule/indexer.hpp"
+#include "compiler/schedule/sweep.hpp"
+
+namespace tensorc::compiler {
+
+/// One vector's worth of a definition's domain.
+struct Point {
+  std::vector<ir::Index> at;        ///< The value of each variable, in the kernel's own variables.
+  Ref mask{};                       ///< The lanes that count.
+  std::vector<ir::Index> limits{};  ///< More that must be `>= 0` in a lane that counts, not yet in `mask`.
+};
+
+/// What one thread works on at a time, in registers.
+using Tile = std::vector<Point>;
+
+/// Where a thread is in one dimension of a sweep.
+struct Position {
+  ir::Index step;
+  ir::Index thread;
+};
+
+/// The points of one step of `sweep`: `sweep.points()` in a row for each of `outer`, with the swept variables filled
+/// in. `extents` are those of all variables. Every point has its limits in the same order.
+Tile tile_of(const Tile& outer, const Sweep& sweep, std::span<const Position> positions, const Shape& extents);
+
+/// Each dimension's digit of a thread's number, the last dimension's being the fastest.
+std::vector<ir::Index> thread_digits(const ir::Index& thread, const Sweep& sweep);
+
+}  // namespace tensorc::compiler
