@@ -1,19 +1,40 @@
 #include "compiler/compile.hpp"
 
+#include <utility>
+
+#include "compiler/analyze/demand.hpp"
+#include "compiler/analyze/support.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/fuse.hpp"
+#include "compiler/plan/mirror.hpp"
+#include "compiler/plan/narrow.hpp"
+#include "compiler/plan/regroup.hpp"
 #include "compiler/plan/split.hpp"
 #include "ir/tensor/verify.hpp"
 
 namespace tensorc::compiler {
 
 Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
-             const Target& target, const Options& options) {
+             const Target& target, const Options& options, const PassObserver& observer) {
   const CostModel cost(target, options);
-  ir::Program current = inline_views(program);
-  current = fuse(current, cost);
-  current = split_reductions(current, Layouts(current, inputs, outputs), cost);
-  ir::verify(current);
+  ir::Program current = program;
+  // Runs a pass, checks and shows what it made, and says whether that is new.
+  const auto run = [&](std::string_view name, const auto& pass, const auto&... context) {
+    const ir::Program before = std::exchange(current, pass(current, context...));
+    if (current.outputs == before.outputs) return false;
+    ir::verify(current);
+    if (observer) observer(name, current);
+    return true;
+  };
+
+  run("inline views", inline_views);
+  if (!options.strict && run("expose zeros", expose_zeros)) run("inline views", inline_views);
+  run("narrow", narrow, cost);
+  run("mask unread", mask_unread);
+  if (!options.strict && run("regroup", regroup, cost)) run("inline views", inline_views);
+  if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
+  run("fuse", fuse, cost);
+  if (run("split", split_reductions, Layouts(current, inputs, outputs), cost)) run("fuse", fuse, cost);
   return assemble(place(current, inputs, outputs, cost), target);
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <span>
+#include <string_view>
 
 #include "compiler/plan/plan.hpp"
 #include "compiler/target.hpp"
@@ -9,11 +11,14 @@
 
 namespace tensorc::compiler {
 
+/// Hears of the program after each pass that changes it.
+using PassObserver = std::function<void(std::string_view pass, const ir::Program&)>;
+
 /// Plans a program for these layouts, whose types and shapes must be the program's. A pure function.
 ///
 /// Alignment beyond `useful_alignment` changes nothing, so callers can cap it to share plans.
 Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
-             const Target& target, const Options& options);
+             const Target& target, const Options& options, const PassObserver& observer = {});
 
 constexpr std::int64_t useful_alignment(bool is_gpu, bool is_output) {
   if (is_gpu) return 16;

@@ -1,0 +1,48 @@
+#include "compiler/analyze/demand.hpp"
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+
+using ir::Definition;
+using ir::Zone;
+
+Zone domain_over(const Definition& definition, const Zone& zone) {
+  Zone domain(definition.domain());
+  // A running sum is computed whole.
+  if (definition.kind() == Definition::Kind::scan && !zone.empty()) return domain;
+  for (const ir::Index& constraint : zone.constraints()) domain.constrain(constraint);
+  return domain;
+}
+
+ir::NodeMap<Definition, Zone> demands_of(const ir::Program& program) {
+  const std::vector<Definition> definitions = ir::definitions_of(program.outputs);
+  ir::NodeMap<Definition, Zone> demands;
+  for (const Definition& output : program.outputs) demands.emplace(output, Zone(output.shape()));
+  for (const Definition& definition : definitions) demands.emplace(definition, Zone::nothing(definition.shape()));
+
+  for (auto reader = definitions.rbegin(); reader != definitions.rend(); ++reader) {
+    if (reader->kind() == Definition::Kind::input) continue;
+    const ir::Facts known(domain_over(*reader, demands.at(*reader)));
+    ir::for_each_read(reader->body(), known, [&](const ir::Scalar& read, const ir::Facts& facts) {
+      const Shape& shape = read.tensor().shape();
+      Zone& demand = demands.at(read.tensor());
+      demand = hull(demand, read.op() == ir::Op::load ? facts.zone().image(read.subscripts(), shape) : Zone(shape));
+    });
+  }
+  return demands;
+}
+
+ir::Program mask_unread(const ir::Program& program) {
+  const ir::NodeMap<Definition, Zone> demands = demands_of(program);
+  return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
+    const Zone& demand = demands.at(original);
+    if (current.kind() != Definition::Kind::reduce || current.combiner() != ir::Op::add || demand.is_whole())
+      return current;
+    return simplify(current.with_body(masked(lies_in(demand, ir::axes_of(current.shape())), current.body())));
+  });
+}
+
+}  // namespace tensorc::compiler

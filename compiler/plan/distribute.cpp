@@ -1,0 +1,124 @@
+#include "compiler/plan/distribute.hpp"
+
+#include <algorithm>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Op;
+using ir::Scalar;
+
+constexpr std::size_t most_terms = 16;
+
+/// What `value` adds up, looking through the free maps that it reads.
+std::vector<Scalar> terms_of(const Scalar& value, const IsFree& is_free) {
+  std::vector<Scalar> terms;
+  for (std::vector<Scalar> open{value}; !open.empty();) {
+    const Scalar whole = open.back();
+    open.pop_back();
+    const bool is_negated = whole.op() == Op::neg;
+    const Scalar term = is_negated ? whole.operand(0) : whole;
+    const auto signed_as = [&](const Scalar& part, bool flips) {
+      return is_negated != flips ? ir::unary(Op::neg, part) : part;
+    };
+    const bool has_room = terms.size() + open.size() < most_terms;
+    if (has_room && (term.op() == Op::add || term.op() == Op::sub)) {
+      open.insert(open.end(), {signed_as(term.operand(1), term.op() == Op::sub), signed_as(term.operand(0), false)});
+    } else if (has_room && term.op() == Op::load && term.tensor().kind() == Definition::Kind::map &&
+               is_free(term.tensor()) &&
+               (term.tensor().body().op() == Op::add || term.tensor().body().op() == Op::sub)) {
+      open.push_back(signed_as(ir::substitute(term.tensor().body(), term.subscripts()), false));
+    } else {
+      terms.push_back(whole);
+    }
+  }
+  return terms;
+}
+
+Definition sum_of(const Definition& like, const std::vector<Scalar>& terms) {
+  Scalar sum = terms.front();
+  for (std::size_t n = 1; n < terms.size(); ++n) sum = ir::binary(Op::add, sum, terms[n]);
+  return simplify(Definition::map(like.name(), like.shape(), sum));
+}
+
+Scalar whole_load(const Definition& tensor) { return ir::load(tensor, ir::axes_of(tensor.shape())); }
+
+/// A term of a map as a contraction over the map's axes, if it is a free sum times anything.
+std::optional<Contraction> as_product_term(const Scalar& term, const Definition& map, const IsFree& is_free) {
+  Contraction product{map.name(), map.dtype(), map.rank(), map.shape()};
+  product.multiply(term);
+  for (std::size_t factor = 0; factor < product.factors.size(); ++factor) {
+    const std::optional<Definition> tensor = product.tensor_of(factor);
+    if (tensor && tensor->kind() == Definition::Kind::reduce && is_free(*tensor) && product.expand(factor))
+      return product;
+  }
+  return std::nullopt;
+}
+
+/// The product of all factors but one.
+Scalar without(Contraction product, const Scalar& factor) {
+  product.factors.erase(std::ranges::find(product.factors, factor));
+  if (product.factors.empty()) product.factors.push_back(ir::constant(true, product.dtype));
+  product.conditions.clear();
+  return product.body();
+}
+
+std::optional<Definition> joined(const Contraction& a, const Contraction& b) {
+  if (a.extents != b.extents || !std::ranges::is_permutation(a.conditions, b.conditions)) return std::nullopt;
+  const auto shared = std::ranges::find_if(a.factors, [&](const Scalar& factor) {
+    return factor.variables() >> a.rank != 0 && std::ranges::count(b.factors, factor) > 0;
+  });
+  if (shared == a.factors.end()) return std::nullopt;
+  const Scalar rest = ir::binary(Op::add, without(a, *shared), without(b, *shared));
+  return Contraction{a.name, a.dtype, a.rank, a.extents, {*shared, rest}, a.conditions}.definition();
+}
+
+}  // namespace
+
+std::optional<Definition> push_factors_in(const Definition& sum, const IsFree& is_free) {
+  const std::optional<Contraction> whole = sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
+  const auto holds_product = [&](const Scalar& term) {
+    return std::ranges::any_of(ir::nodes_of(term), [&](const Scalar& node) {
+      return node.op() == Op::load && is_free(node.tensor()) && as_contraction(node.tensor());
+    });
+  };
+  for (std::size_t factor = 0; whole && factor < whole->factors.size(); ++factor) {
+    std::vector<Scalar> terms = terms_of(whole->factors[factor], is_free);
+    if (terms.size() < 2 || std::ranges::none_of(terms, holds_product)) continue;
+    for (Scalar& term : terms) {
+      Contraction part = *whole;
+      part.factors.erase(part.factors.begin() + static_cast<std::ptrdiff_t>(factor));
+      part.multiply(term);
+      term = whole_load(part.definition());
+    }
+    return sum_of(sum, terms);
+  }
+  return std::nullopt;
+}
+
+std::optional<Definition> pull_factor_out(const Definition& map, const IsFree& is_free) {
+  if (map.kind() != Definition::Kind::map) return std::nullopt;
+  std::vector<Scalar> terms = terms_of(map.body(), is_free);
+  if (terms.size() < 2) return std::nullopt;
+  std::vector<std::optional<Contraction>> products;
+  for (const Scalar& term : terms) products.push_back(as_product_term(term, map, is_free));
+
+  for (std::size_t a = 0; a < terms.size(); ++a) {
+    for (std::size_t b = 0; b < a; ++b) {
+      const std::optional<Definition> both =
+          products[a] && products[b] ? joined(*products[a], *products[b]) : std::nullopt;
+      if (!both) continue;
+      terms[b] = whole_load(*both);
+      terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(a));
+      return sum_of(map, terms);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tensorc::compiler

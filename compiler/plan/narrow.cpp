@@ -1,0 +1,118 @@
+#include "compiler/plan/narrow.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "compiler/plan/fuse.hpp"
+#include "compiler/plan/route.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+
+constexpr std::size_t most_parts = 8;
+/// Each round narrows one more layer of definitions. What lies deeper is still cut to the hull of its demand.
+constexpr int most_rounds = 12;
+
+/// The variables in a load's subscripts, in order of appearance.
+std::vector<Index::Term> variables_in(const Scalar& load) {
+  std::vector<Index::Term> variables;
+  for (const Index& subscript : load.subscripts()) {
+    subscript.substitute([&](const Index::Atom& atom) {
+      const auto is_same = [&](const Index::Term& known) { return known.atom->id == atom.id; };
+      if (std::ranges::none_of(variables, is_same))
+        variables.push_back(Index::variable(atom.id, atom.range).terms()[0]);
+      return Index();
+    });
+  }
+  return variables;
+}
+
+double points_of(const Scalar& load) {
+  double points = 1;
+  for (const Index::Term& variable : variables_in(load)) points *= static_cast<double>(variable.atom->range.size());
+  return points;
+}
+
+/// A load that gives what `load` does, from a definition that has one axis for each of its variables.
+Scalar through_part(const Scalar& load) {
+  const Definition& whole = load.tensor();
+  Shape shape;
+  std::vector<Index> subscripts;
+  std::vector<Index> renaming(ir::max_variables);
+  for (const Index::Term& variable : variables_in(load)) {
+    renaming[variable.atom->id] = Index::axis(static_cast<int>(shape.size()), variable.atom->range.size());
+    shape.push_back(variable.atom->range.size());
+    subscripts.emplace_back(variable);
+  }
+  const Scalar renamed = ir::substitute(load, renaming);
+  std::vector<Index> point = renamed.subscripts();
+  std::ranges::copy(ir::axes_of(whole.reduced(), static_cast<int>(shape.size())), std::back_inserter(point));
+  const Scalar nothing = ir::constant(ir::identity_of(whole.combiner(), whole.dtype()), whole.dtype());
+  const Scalar body = ir::select(within_bounds(renamed), ir::substitute(whole.body(), point), nothing);
+  return ir::load(simplify(Definition::reduce(whole.name(), shape, whole.combiner(), whole.reduced(), body)),
+                  subscripts);
+}
+
+bool is_worth_narrowing(const Definition& tensor, const std::vector<Scalar>& loads, const CostModel& cost) {
+  if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || loads.size() > most_parts)
+    return false;
+  double points = 0;
+  for (const Scalar& load : loads) {
+    if (load.op() != Op::load || variables_in(load).size() + tensor.reduced().size() > max_rank) return false;
+    points += points_of(load);
+  }
+  if (points >= static_cast<double>(ir::element_count(tensor.shape()))) return false;
+  if (!library_route(tensor, cost)) return true;
+  double seconds = 0;
+  for (const Scalar& load : loads) seconds += seconds_for(through_part(load).tensor(), cost);
+  return seconds <= seconds_for(tensor, cost);
+}
+
+/// The tensors to narrow in this round: those with thin reads, none of them from another such tensor.
+ir::NodeSet<Definition> thinly_read(const ir::Program& program, const CostModel& cost) {
+  const std::vector<Definition> definitions = ir::definitions_of(program.outputs);
+  ir::NodeMap<Definition, std::vector<Scalar>> reads;
+  ir::NodeSet<Definition> kept(program.outputs.begin(), program.outputs.end());
+  ir::NodeSet<Definition> chosen;
+  for (auto tensor = definitions.rbegin(); tensor != definitions.rend(); ++tensor) {
+    if (tensor->kind() == Definition::Kind::input) continue;
+    const bool narrows = !kept.contains(*tensor) && is_worth_narrowing(*tensor, reads[*tensor], cost);
+    if (narrows) chosen.insert(*tensor);
+    for (const Scalar& node : ir::nodes_of(tensor->body())) {
+      if (node.op() != Op::load && node.op() != Op::gather) continue;
+      if (narrows) kept.insert(node.tensor());
+      if (std::ranges::count(reads[node.tensor()], node) == 0) reads[node.tensor()].push_back(node);
+    }
+  }
+  return chosen;
+}
+
+}  // namespace
+
+ir::Program narrow(const ir::Program& program, const CostModel& cost) {
+  ir::Program narrowed = program;
+  for (int round = 0; round < most_rounds; ++round) {
+    const ir::NodeSet<Definition> chosen = thinly_read(narrowed, cost);
+    if (chosen.empty()) break;
+    ir::NodeSet<Definition> rebuilt;
+    narrowed = inline_views(ir::rewrite(narrowed, [&](const Definition& original, const Definition& current) {
+      const Definition reader = current.with_body(ir::rewrite(current.body(), [&](const Scalar& node) {
+        return node.op() == Op::load && rebuilt.contains(node.tensor()) ? through_part(node) : node;
+      }));
+      if (chosen.contains(original)) rebuilt.insert(reader);
+      return reader;
+    }));
+  }
+  return narrowed;
+}
+
+}  // namespace tensorc::compiler

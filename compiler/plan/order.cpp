@@ -1,0 +1,210 @@
+#include "compiler/plan/order.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <tuple>
+#include <unordered_map>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/plan/route.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+using ir::Zone;
+
+/// A set of factors, or of variables.
+using Set = std::uint64_t;
+
+std::vector<int> members_of(Set set) {
+  std::vector<int> members;
+  for (; set != 0; set &= set - 1) members.push_back(std::countr_zero(set));
+  return members;
+}
+
+Set first(std::size_t count) { return (Set{1} << count) - 1; }
+
+class Orderer {
+ public:
+  Orderer(const Contraction& contraction, const CostModel& cost)
+      : whole_(contraction),
+        cost_(cost),
+        zone_(zone_of(split_guard(contraction.body(), false).condition, contraction.extents)) {
+    // Constants go on a factor at the end, where the library takes them as alpha.
+    for (const Scalar& factor : whole_.factors) (factor.op() == Op::constant ? constants_ : factors_).push_back(factor);
+    all_ = first(factors_.size());
+  }
+
+  std::vector<Definition> run() && {
+    if (factors_.size() < 2 || !std::ranges::all_of(factors_, [&](const Scalar& f) { return stands_alone(f); }))
+      return {};
+    std::vector<Set> groups;
+    for (const int factor : members_of(all_)) groups.push_back(Set{1} << factor);
+    while (groups.size() > most_ordered_factors) join_cheapest_pair(groups);
+    join_in_best_order(groups);
+    if (best_.at(all_).seconds == std::numeric_limits<double>::infinity()) return {};
+    build(all_);
+    return std::move(definitions_);
+  }
+
+ private:
+  struct Choice {
+    double seconds;
+    Set left = 0;
+  };
+
+  Scalar guard_over(Set variables) const {
+    const std::vector<int> members = members_of(variables);
+    std::vector<Index> subscripts;
+    for (const int variable : members) subscripts.push_back(Index::axis(variable, whole_.extents[variable]));
+    Scalar guard = lies_in(projection(zone_, members), subscripts);
+    for (const Scalar& condition : whole_.conditions) {
+      if ((condition.variables() & ~variables) == 0) guard = conjoin(guard, condition);
+    }
+    return guard;
+  }
+
+  /// Whether the conditions on a factor's own variables keep its reads inside their tensors.
+  bool stands_alone(const Scalar& factor) const {
+    bool is_inside = true;
+    const ir::Facts box{Zone(whole_.extents)};
+    ir::for_each_read(
+        masked(guard_over(factor.variables()), factor), box, [&](const Scalar& read, const ir::Facts& facts) {
+          is_inside = is_inside && (read.op() == Op::load ? ir::cases_where(within_bounds(read), false, facts).empty()
+                                                          : whole_.conditions.empty());
+        });
+    return is_inside;
+  }
+
+  Set variables_of(Set factors) const {
+    Set variables = 0;
+    for (const int factor : members_of(factors)) variables |= factors_[factor].variables();
+    return variables;
+  }
+
+  /// The axes of the product of these factors: their variables that something else still needs.
+  Set axes_of(Set factors) {
+    if (factors == all_) return first(whole_.rank);
+    const auto [known, is_new] = axes_.try_emplace(factors);
+    if (!is_new) return known->second;
+    const Set own = variables_of(factors);
+    Set needed = first(whole_.rank) | variables_of(all_ & ~factors);
+    for (const Scalar& condition : whole_.conditions) {
+      if ((condition.variables() & ~own) != 0) needed |= condition.variables();
+    }
+    return known->second = own & needed;
+  }
+
+  /// The variables of the step that joins two parts. The last takes those that no factor has.
+  Set domain_of(Set left, Set right) {
+    const Set rest = (left | right) == all_ ? first(whole_.extents.size()) & ~variables_of(all_) : 0;
+    return axes_of(left) | axes_of(right) | rest;
+  }
+
+  double volume_of(Set variables) {
+    const auto [known, is_new] = volumes_.try_emplace(variables);
+    if (is_new) known->second = projection(zone_, members_of(variables)).volume();
+    return known->second;
+  }
+
+  double box_volume(Set variables) const {
+    double volume = 1;
+    for (const int variable : members_of(variables)) volume *= static_cast<double>(whole_.extents[variable]);
+    return volume;
+  }
+
+  double seconds_to_join(Set left, Set right) {
+    const Set result = axes_of(left | right);
+    if (box_volume(result) > 0x1p50) return std::numeric_limits<double>::infinity();
+    const double elements = volume_of(axes_of(left)) + volume_of(axes_of(right)) + volume_of(result);
+    return cost_.kernel(volume_of(domain_of(left, right)), elements * size_of(whole_.dtype), whole_.dtype);
+  }
+
+  double seconds_of(Set factors) const { return std::has_single_bit(factors) ? 0 : best_.at(factors).seconds; }
+
+  void consider(Set left, Set right) {
+    const double seconds = seconds_of(left) + seconds_of(right) + seconds_to_join(left, right);
+    const auto [known, is_new] = best_.try_emplace(left | right, Choice{seconds, left});
+    if (seconds < known->second.seconds) known->second = {seconds, left};
+  }
+
+  void join_cheapest_pair(std::vector<Set>& groups) {
+    std::tuple cheapest{true, std::numeric_limits<double>::infinity(), std::size_t{1}, std::size_t{0}};
+    for (std::size_t a = 0; a < groups.size(); ++a) {
+      for (std::size_t b = 0; b < a; ++b) {
+        const bool is_outer = (axes_of(groups[a]) & axes_of(groups[b])) == 0;
+        cheapest = std::min(cheapest, {is_outer, seconds_to_join(groups[a], groups[b]), a, b});
+      }
+    }
+    const auto [is_outer, seconds, a, b] = cheapest;
+    consider(groups[b], groups[a]);
+    groups[b] |= groups[a];
+    groups.erase(groups.begin() + static_cast<std::ptrdiff_t>(a));
+  }
+
+  void join_in_best_order(const std::vector<Set>& groups) {
+    std::vector<Set> factors(Set{1} << groups.size());
+    for (Set chosen = 1; chosen < factors.size(); ++chosen) {
+      factors[chosen] = factors[chosen & (chosen - 1)] | groups[std::countr_zero(chosen)];
+      for (Set part = (chosen - 1) & chosen; part > (chosen ^ part); part = (part - 1) & chosen) {
+        consider(factors[chosen ^ part], factors[part]);
+      }
+    }
+  }
+
+  /// Defines the sum of `value` over those of `domain` that are not `axes`, and returns its load.
+  Scalar define(const Scalar& value, Set domain, Set axes) {
+    Contraction step{whole_.name, whole_.dtype, std::popcount(axes), {}};
+    std::vector<Index> renaming(whole_.extents.size());
+    std::vector<Index> subscripts;
+    for (const Set group : {axes, domain & ~axes}) {
+      for (const int variable : members_of(group)) {
+        renaming[variable] = Index::axis(static_cast<int>(step.extents.size()), whole_.extents[variable]);
+        step.extents.push_back(whole_.extents[variable]);
+      }
+    }
+    for (const int variable : members_of(axes)) subscripts.push_back(Index::axis(variable, whole_.extents[variable]));
+    step.factors = {ir::substitute(masked(guard_over(domain), value), renaming)};
+    definitions_.push_back(step.definition());
+    return ir::load(definitions_.back(), subscripts);
+  }
+
+  Scalar build(Set factors) {
+    if (std::has_single_bit(factors)) {
+      const Scalar& factor = factors_[std::countr_zero(factors)];
+      return axes_of(factors) == factor.variables() ? factor : define(factor, factor.variables(), axes_of(factors));
+    }
+    const Set part = best_.at(factors).left;
+    Scalar left = build(part);
+    const Scalar right = build(factors & ~part);
+    if (factors == all_) {
+      for (const Scalar& constant : constants_) left = ir::binary(Op::mul, left, constant);
+    }
+    return define(ir::binary(Op::mul, left, right), domain_of(part, factors & ~part), axes_of(factors));
+  }
+
+  const Contraction& whole_;
+  const CostModel& cost_;
+  Zone zone_;
+  std::vector<Scalar> factors_;
+  std::vector<Scalar> constants_;
+  Set all_ = 0;
+  std::unordered_map<Set, Set> axes_;
+  std::unordered_map<Set, double> volumes_;
+  std::unordered_map<Set, Choice> best_;
+  std::vector<Definition> definitions_;
+};
+
+}  // namespace
+
+std::vector<Definition> order_products(const Contraction& contraction, const CostModel& cost) {
+  return Orderer(contraction, cost).run();
+}
+
+}  // namespace tensorc::compiler

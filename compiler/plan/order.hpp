@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/analyze/contraction.hpp"
+#include "compiler/plan/cost.hpp"
+
+namespace tensorc::compiler {
+
+/// The contraction as products of two, in the order that is estimated to be cheapest: new definitions, each after
+/// those that it reads. Every one is masked to the part of it that reaches the result, so a triangle or band counts
+/// for what it is in each grouping. Empty if the factors cannot safely be taken apart.
+std::vector<ir::Definition> order_products(const Contraction& contraction, const CostModel& cost);
+
+/// All orders of this many factors are compared. Beyond that, the cheapest pairs are joined first.
+inline constexpr std::size_t most_ordered_factors = 7;
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/plan/cost.hpp"
+
+namespace tensorc::compiler {
+
+/// Reorders chains of products, and moves factors into and out of sums, wherever the cost model finds the result
+/// faster. Each grouping is costed with its own masks and symmetry. Not for `strict`.
+///
+///     (A @ B) @ v  ->  A @ (B @ v)
+ir::Program regroup(const ir::Program& program, const CostModel& cost);
+
+}  // namespace tensorc::compiler
