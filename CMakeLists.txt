@@ -3,6 +3,8 @@ project(tensorc VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A JIT compiler for tensor expressions that skips what is zero, symmetric or unread")
 
 option(TENSORC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORC_BUILD_TOOLS "Build the command line" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORC_INSTALL "Add the rules that install tensorc" ON)
 option(TENSORC_WITH_CUDA "Support NVIDIA GPUs, if the CUDA Toolkit's headers are found" ON)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -15,6 +17,13 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wpedantic)
+
+# With paths taken from the build folder, all checkouts that are built in a folder directly inside them share their
+# objects. An empty CMAKE_CXX_COMPILER_LAUNCHER turns this off.
+find_program(TENSORC_CCACHE ccache)
+if(TENSORC_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TENSORC_CCACHE})
+endif()
 
 find_package(fmt 9 REQUIRED)
 
@@ -34,7 +43,13 @@ add_subdirectory(ir)
 add_subdirectory(kernels)
 add_subdirectory(compiler)
 add_subdirectory(runtime)
-add_subdirectory(tools)
+if(TENSORC_BUILD_TOOLS OR TENSORC_BUILD_TESTS)
+  add_subdirectory(tools)
+endif()
+
+if(TENSORC_INSTALL)
+  include(runtime/package/install.cmake)
+endif()
 
 if(TENSORC_BUILD_TESTS)
   enable_testing()

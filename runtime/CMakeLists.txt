@@ -1,6 +1,8 @@
 find_package(Threads REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 tensorc_layer(tensorc_runtime USES tensorc_compiler Threads::Threads EXCLUDE "/cuda/")
+target_include_directories(tensorc_runtime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 include(cpu/dependencies.cmake)
 include(cuda/dependencies.cmake)
 set_property(SOURCE version.cpp APPEND PROPERTY COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
@@ -14,6 +16,7 @@ foreach(layer IN ITEMS ir kernels compiler runtime)
     target_include_directories(tensorc INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
   endif()
 endforeach()
+target_include_directories(tensorc SYSTEM INTERFACE $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
 target_link_libraries(tensorc PRIVATE tensorc_runtime)  # For the libraries that the layers need.
 target_compile_features(tensorc INTERFACE cxx_std_20)
 

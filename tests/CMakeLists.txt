@@ -21,6 +21,17 @@ list(JOIN suites "," any_suite)
 add_test(NAME all_cases_have_a_suite COMMAND tensorc_tests --test-suite-exclude=${any_suite} --count --no-colors)
 set_tests_properties(all_cases_have_a_suite PROPERTIES PASS_REGULAR_EXPRESSION "filters: 0\n")
 
+# For tests that build tensorc again: with `cmake -C` of this file, in a folder directly inside their copy of the
+# sources, they find this build's objects in ccache.
+set(same_flags ${PROJECT_BINARY_DIR}/same_flags.cmake)
+string(TOUPPER "${CMAKE_BUILD_TYPE}" config)
+set(settings "")
+foreach(name IN ITEMS CMAKE_BUILD_TYPE CMAKE_C_COMPILER CMAKE_CXX_COMPILER CMAKE_CXX_FLAGS CMAKE_CXX_FLAGS_${config}
+                      CMAKE_COMPILE_WARNING_AS_ERROR TENSORC_WITH_CUDA)
+  string(APPEND settings "set(${name} [[${${name}}]] CACHE STRING \"\")\n")
+endforeach()
+file(WRITE ${same_flags} "${settings}")
+
 # The command line is compared with NumPy. Debian installs that for /usr/bin/python3, which may not be first on PATH.
 find_program(TENSORC_TEST_PYTHON python3 HINTS /usr/bin DOC "A Python with NumPy and pytest" REQUIRED)
 file(GLOB scripts CONFIGURE_DEPENDS tools/test_*.py)

@@ -5,10 +5,10 @@
 build_packages=(
   g++ cmake ninja-build pkgconf
   llvm-19-dev libzstd-dev zlib1g-dev libopenblas-dev libpthreadpool-dev
-  libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
+  libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
 )
-test_packages=(doctest-dev python3-numpy python3-pytest)
-lint_packages=(clang-format-19 clang-tidy-19 git python3-venv shellcheck)
+test_packages=(ccache git doctest-dev python3-numpy python3-pytest)
+lint_packages=(clang-format-19 clang-tidy-19 python3-venv shellcheck)
 
 # Installs those of the given packages that are missing, and says so.
 install_packages() {

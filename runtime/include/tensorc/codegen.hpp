@@ -1,0 +1,148 @@
+#pragma once
+
+// tensorc as another system's code generator. Nothing here touches a device or a file.
+//
+// Plans grow by new members, and by new kinds of steps and addresses. A new kind appears only for a new target, or
+// under a new option that is off by default, so a host never meets one that it did not ask for.
+
+#include <complex>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tensorc/function.hpp"
+
+namespace tensorc::codegen {
+
+struct Options {
+  /// "cpu" (this one), "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "sm_NN", or "cuda", which means sm_90.
+  std::string target = "cpu";
+  /// Without them, a plan has no steps for BLAS: products are generated kernels too.
+  bool library_calls = true;
+  /// Whether to fill `Kernel::code`. For CUDA that needs NVRTC.
+  bool compile = true;
+  /// The threads or multiprocessors that will share a launch's blocks. 0 leaves it to the target.
+  int processors = 0;
+  /// A power of two that will divide the address of every input and output, if their descriptors promise less.
+  std::int64_t alignment = 0;
+  /// A C identifier. Kernels are named NAME_kernel_0, NAME_kernel_1, ...
+  std::string name = "tensorc";
+};
+
+enum class Language : std::uint8_t { llvm, cuda };
+
+/// On a CPU, it runs a range of blocks on the calling thread, and needs only C's math library:
+///
+///     void name(void* const* arguments, const int64_t* sizes, int64_t first_block, int64_t end_block)
+///
+/// For CUDA, its parameters are the arguments and then the sizes, and its grid has one dimension.
+struct Kernel {
+  struct Argument {
+    DType dtype = DType::f32;  ///< What the pointer points to.
+    bool written = false;
+  };
+
+  std::string name;
+  std::string source;  ///< LLVM IR, or CUDA C++ that must be compiled with --fmad=false.
+  std::string code;    ///< The bytes of a position-independent object file, or PTX.
+  std::vector<Argument> arguments;
+  std::vector<DType> sizes;       ///< The type in which a GPU takes each.
+  int threads = 1;                ///< In a block.
+  std::int64_t shared_bytes = 0;  ///< The dynamic shared memory that a launch must ask for.
+};
+
+/// A place in memory, in bytes from element (0, ..., 0) of an input or output, or from the start of the workspace.
+struct Address {
+  enum class Base : std::uint8_t { input, output, workspace };
+
+  Base base = Base::workspace;
+  int position = 0;  ///< Of the input or output.
+  std::int64_t offset = 0;
+};
+
+struct Launch {
+  int kernel = 0;  ///< In `Plan::kernels`.
+  std::vector<Address> arguments;
+  std::vector<std::int64_t> sizes;
+  std::int64_t blocks = 1;  ///< From 1 to 2^31 - 1. They may run in any order, or at once.
+};
+
+/// Sets consecutive bytes to zero.
+struct Fill {
+  Address address;
+  std::int64_t bytes = 0;
+};
+
+/// A row-major matrix as BLAS takes it.
+struct Matrix {
+  enum class Form : std::uint8_t { plain, transposed, adjoint };
+
+  Address address;
+  std::int64_t leading = 1;  ///< Elements from one stored row to the next.
+  Form form = Form::plain;
+};
+
+/// One axis of a batch of calls, with the strides of the three matrices in elements.
+struct BatchAxis {
+  std::int64_t count = 1;
+  std::int64_t a = 0;
+  std::int64_t b = 0;
+  std::int64_t c = 0;
+};
+
+/// c = alpha * a * b + beta * c, with a of m x k and b of k x n once their forms are applied. `c` is plain, and is not
+/// read when beta is 0. Extents, leading dimensions and counts are from 1 to 2^31 - 1.
+struct Gemm {
+  DType dtype = DType::f32;  ///< Of all three. f16 and bf16 occur only on GPUs, and accumulate in f32.
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 1;
+  Matrix a;
+  Matrix b;
+  Matrix c;
+  std::complex<double> alpha = 1;
+  std::complex<double> beta = 0;
+  /// If set, alpha and beta are instead read from here: two numbers of the type that the product accumulates in.
+  std::optional<Address> scales;
+  std::vector<BatchAxis> batch;  ///< Outermost first.
+  bool tf32 = false;
+};
+
+/// Exactly one of its actions is set.
+struct Step {
+  std::string name;  ///< What it computes, for people.
+  std::optional<Launch> launch;
+  std::optional<Fill> fill;
+  std::optional<Gemm> gemm;
+};
+
+/// Steps to take in order. Outputs must not overlap inputs or each other, and every element of them is written.
+struct Plan {
+  Language language = Language::llvm;
+  /// How the tensors must lie, alignment included.
+  std::vector<Descriptor> inputs;
+  std::vector<Descriptor> outputs;
+  std::int64_t workspace_bytes = 0;
+  std::int64_t workspace_alignment = 1;
+  std::vector<Kernel> kernels;
+  std::vector<Step> steps;
+};
+
+/// Plans for row-major outputs, or for the given ones.
+TENSORC_API Plan generate(const Function& function, const std::vector<Descriptor>& inputs, const Options& options = {});
+TENSORC_API Plan generate(const Function& function, const std::vector<Descriptor>& inputs,
+                          const std::vector<Descriptor>& outputs, const Options& options);
+
+struct File {
+  std::string name;
+  std::string content;
+};
+
+/// NAME.h and either NAME.o or NAME.cu: a C function that needs no tensorc, with row-major outputs. On a CPU it runs
+/// its kernels on the calling thread. Of the options, it uses `target`, `library_calls` and `name`. It assumes the
+/// alignment of an element on a CPU and 16 bytes on a GPU, whatever the descriptors say.
+TENSORC_API std::vector<File> export_function(const Function& function, const std::vector<Descriptor>& inputs,
+                                              const Options& options);
+
+}  // namespace tensorc::codegen

@@ -1,0 +1,101 @@
+/* The C99 API, on DLPack's tensors.
+
+   Every function is safe from several threads, and none throws. One that fails sets its last argument, if that is for
+   a new handle, to null. Each `_free` takes null, and each accessor answers null or a bad position with 0 or null.
+
+   Binaries keep working with later versions. A struct that the caller fills starts with its own size, and grows only at
+   its end, by members for which zero means the old behaviour. */
+
+#ifndef TENSORC_TENSORC_H
+#define TENSORC_TENSORC_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tensorc/visibility.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(readability-identifier-naming) */
+
+typedef int32_t tensorc_status;
+enum {
+  TENSORC_OK = 0,
+  TENSORC_INVALID = 1,       /* The program or the arguments are at fault. */
+  TENSORC_UNAVAILABLE = 2,   /* A device or library is missing, too old, or failed. */
+  TENSORC_OUT_OF_MEMORY = 3, /* On the host or a device. */
+  TENSORC_INTERNAL = 4       /* A bug in tensorc. */
+};
+
+/* The cause of this thread's last failure, valid until its next one. Never null. */
+TENSORC_API const char* tensorc_last_error(void);
+
+/* "MAJOR.MINOR.PATCH". */
+TENSORC_API const char* tensorc_version(void);
+
+/* A program for inputs of any types, shapes and strides, on any device. */
+typedef struct tensorc_function tensorc_function;
+
+enum {
+  TENSORC_STRICT = 1, /* Keeps products grouped as written, and NumPy's inf and NaN. */
+  TENSORC_TF32 = 2    /* Lets f32 products on a GPU round their operands to TF32. */
+};
+
+/* Parses a program. `flags` is 0, or those above joined by |. */
+TENSORC_API tensorc_status tensorc_compile(const char* text, uint32_t flags, tensorc_function** function);
+TENSORC_API void tensorc_function_free(tensorc_function* function);
+
+/* The inputs, in the order in which a call takes them. A name lives as long as its function. */
+TENSORC_API size_t tensorc_input_count(const tensorc_function* function);
+TENSORC_API const char* tensorc_input_name(const tensorc_function* function, size_t position);
+
+/* An array of row-major tensors. It owns their shapes, strides and data. */
+typedef struct tensorc_tensors tensorc_tensors;
+
+TENSORC_API size_t tensorc_tensors_count(const tensorc_tensors* tensors);
+TENSORC_API const DLTensor* tensorc_tensors_array(const tensorc_tensors* tensors);
+TENSORC_API void tensorc_tensors_free(tensorc_tensors* tensors);
+
+/* The results' types and shapes, with null data, on the first input's device. It reads no data, and compiles nothing.
+ */
+TENSORC_API tensorc_status tensorc_describe_outputs(const tensorc_function* function, const DLTensor* inputs,
+                                                    size_t input_count, tensorc_tensors** outputs);
+
+/* Zero it, and set `size` to its sizeof. A null pointer to one means the defaults. */
+typedef struct tensorc_call_options {
+  size_t size;
+  /* A cudaStream_t, where null is the default stream. The CPU ignores it, and finishes a call before it returns. */
+  void* stream;
+  /* Where a call without tensors runs, if not on the CPU. */
+  DLDevice device;
+  /* Both or neither: the source of results and workspace, in place of tensorc's pool. `allocate` returns memory aligned
+     to 256 bytes, or null. `deallocate` gets the same arguments, perhaps while work on `stream` is still queued. */
+  void* (*allocate)(void* context, size_t bytes, DLDevice device, void* stream);
+  void (*deallocate)(void* context, void* memory, size_t bytes, DLDevice device, void* stream);
+  void* allocator_context;
+} tensorc_call_options;
+
+/* Runs on the device where the inputs are, and returns new results. Null strides mean row-major; bool has type code 6.
+   The first call with each set of types, shapes and strides compiles. */
+TENSORC_API tensorc_status tensorc_call(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
+                                        const tensorc_call_options* options, tensorc_tensors** outputs);
+
+/* Writes into the caller's outputs, which may be strided, and must not overlap themselves or each other. Where one
+   overlaps an input, the result is as if all inputs had been read first. */
+TENSORC_API tensorc_status tensorc_call_into(const tensorc_function* function, const DLTensor* inputs,
+                                             size_t input_count, const DLTensor* outputs, size_t output_count,
+                                             const tensorc_call_options* options);
+
+/* Waits for all work on the stream. */
+TENSORC_API tensorc_status tensorc_synchronize(DLDevice device, void* stream);
+
+/* NOLINTEND(readability-identifier-naming) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
