@@ -1,11 +1,10 @@
-#include "compiler/plan/assemble.hpp"
-
 #include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/plan/assemble.hpp"
 #include "compiler/schedule/lower.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/verify.hpp"
@@ -18,11 +17,12 @@ namespace {
 std::set<StoredId> reads_of(const Stored& stored) {
   std::set<StoredId> ids;
   for (const Job& job : stored.jobs) {
-    std::visit(Overloaded{[&](const KernelJob& kernel) {
-                            for (const auto& [tensor, id] : kernel.reads) ids.insert(id);
-                          },
-                          [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right}); }},
-               job.work);
+    std::visit(
+        Overloaded{[&](const KernelJob& kernel) {
+                     for (const auto& [tensor, id] : kernel.reads) ids.insert(id);
+                   },
+                   [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); }},
+        job.work);
   }
   return ids;
 }
@@ -118,6 +118,7 @@ class Assembler {
     call.a.address = addresses_[job.left] + call.a.address;
     call.b.address = addresses_[job.right] + call.b.address;
     call.c.address = addresses_[id] + call.c.address;
+    if (job.scales) call.scales = addresses_[*job.scales];
     return call;
   }
 
@@ -127,7 +128,7 @@ class Assembler {
       return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
     }
 
-    Nest nest{layout.shape(), job.value, job.active, job.row_axes, job.scans};
+    Nest nest{layout.shape(), job.value, job.active, job.row_axes, job.scans, job.mirror};
     Launch launch{.kernel = static_cast<int>(plan_.kernels.size()), .arguments = {}, .sizes = {}};
     const auto view_of = [&](StoredId source) {
       const Descriptor& own = stored_[source].layout;

@@ -1,10 +1,10 @@
-#include "compiler/plan/cover.hpp"
-
 #include <algorithm>
 #include <bit>
+#include <set>
 #include <tuple>
 #include <utility>
 
+#include "compiler/plan/cover.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {
@@ -15,6 +15,7 @@ using ir::Zone;
 constexpr int k_axis = 2;
 constexpr std::int64_t smallest_cell = 32;
 constexpr std::size_t most_boxes = 1024;
+constexpr int most_shifts = 32;
 /// Boxes start at multiples of this where they can, which keeps their rows aligned.
 constexpr std::int64_t box_alignment = 16;
 
@@ -92,29 +93,31 @@ bool choose_first_writers(std::vector<Box>& boxes) {
   return true;
 }
 
-/// Adds a box to a run that it continues. A batch only steps forward, and never back onto the result it has written.
-bool extend(BoxRun& run, const Box& box) {
-  if (run.size != box.size || run.accumulates != box.accumulates) return false;
-  Triple shift{};
-  for (int axis = 0; axis < 3; ++axis)
-    shift[axis] = box.first[axis] - run.first[axis] - (run.count - 1) * run.shift[axis];
-  const bool is_clear = shift[0] >= box.size[0] || shift[1] >= box.size[1];
-  if (run.count > 1 ? shift != run.shift : !is_clear || std::ranges::min(shift) < 0) return false;
-  run.shift = shift;
-  ++run.count;
-  return true;
+using BoxKey = std::tuple<bool, Triple, Triple>;
+
+/// The longest run that starts at the first box. A batch only steps forward, and never back onto what it has written.
+BoxRun longest_run(const std::set<BoxKey>& boxes) {
+  const auto& [accumulates, size, first] = *boxes.begin();
+  BoxRun longest{first, size, 1, {}, accumulates};
+  auto second = std::next(boxes.begin());
+  for (int tried = 0; second != boxes.end() && tried < most_shifts; ++second, ++tried) {
+    BoxRun run{first, size, 1, {}, accumulates};
+    for (int axis = 0; axis < 3; ++axis) run.shift[axis] = std::get<2>(*second)[axis] - first[axis];
+    if (std::ranges::min(run.shift) < 0 || (run.shift[0] < size[0] && run.shift[1] < size[1])) continue;
+    while (boxes.contains({accumulates, size, run.at(run.count)})) ++run.count;
+    if (run.count > longest.count) longest = run;
+  }
+  return longest;
 }
 
 Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostModel& cost) {
   Cover cover;
   cover.starts_from_zero = !choose_first_writers(boxes);
-  for (Box& box : boxes) box.accumulates = box.accumulates || cover.starts_from_zero;
-  std::ranges::sort(boxes, {}, [](const Box& box) { return std::tuple(box.accumulates, box.size, box.first); });
-  for (const Box& box : boxes) {
-    auto run = cover.runs.rbegin();
-    while (run != cover.runs.rend() && run->size == box.size && !extend(*run, box)) ++run;
-    if (run == cover.runs.rend() || run->size != box.size)
-      cover.runs.push_back({box.first, box.size, 1, {}, box.accumulates});
+  std::set<BoxKey> left;
+  for (const Box& box : boxes) left.emplace(box.accumulates || cover.starts_from_zero, box.size, box.first);
+  while (!left.empty()) {
+    const BoxRun& run = cover.runs.emplace_back(longest_run(left));
+    for (std::int64_t n = 0; n < run.count; ++n) left.erase({run.accumulates, run.size, run.at(n)});
   }
 
   for (const BoxRun& run : cover.runs) {
@@ -130,10 +133,12 @@ Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostMo
 
 }  // namespace
 
+Triple BoxRun::at(std::int64_t n) const {
+  return {first[0] + n * shift[0], first[1] + n * shift[1], first[2] + n * shift[2]};
+}
+
 Zone BoxRun::hull_in(const Shape& extents) const {
-  Triple last = first;
-  for (int axis = 0; axis < 3; ++axis) last[axis] += (count - 1) * shift[axis];
-  return hull(zone_of(first, size, extents), zone_of(last, size, extents));
+  return hull(zone_of(first, size, extents), zone_of(at(count - 1), size, extents));
 }
 
 Cover cover(const Zone& zone, double batch, DType dtype, const CostModel& cost) {

@@ -32,6 +32,8 @@ struct BoxRun {
   Triple shift{};
   bool accumulates = false;  ///< Whether earlier boxes have written this part of the result.
 
+  /// Where box n starts.
+  Triple at(std::int64_t n) const;
   /// The least zone of the box `extents` that holds all the boxes.
   ir::Zone hull_in(const Shape& extents) const;
 };

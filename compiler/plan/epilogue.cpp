@@ -1,9 +1,8 @@
-#include "compiler/plan/epilogue.hpp"
-
 #include <algorithm>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
+#include "compiler/plan/epilogue.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -33,14 +32,20 @@ bool reads(const Scalar& value, const ir::Definition& tensor) {
   });
 }
 
-std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, const Acceptor& accepts) {
+std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, bool allows_factor, const Acceptor& accepts) {
   const auto term = [&](const Scalar& candidate, double sign,
                         const std::optional<Scalar>& addend) -> std::optional<Epilogue> {
-    const auto [scale, load] = split_scale(candidate);
+    auto [scale, load] = split_scale(candidate);
+    std::optional<Scalar> factor;
+    for (int side = 0; side < 2 && allows_factor && !factor && load.op() == Op::mul; ++side) {
+      if (load.operand(side).variables() != 0) continue;
+      factor = load.operand(side);
+      load = Scalar(load.operand(1 - side));
+    }
     if (load.op() != Op::load || !is_permutation(load, shape) || (addend && reads(*addend, load.tensor())))
       return std::nullopt;
-    if (!accepts(load)) return std::nullopt;
-    return Epilogue{truth(true), sign * scale, load, addend, std::nullopt};
+    if ((factor && reads(*factor, load.tensor())) || !accepts(load)) return std::nullopt;
+    return Epilogue{truth(true), sign * scale, factor, load, addend, std::nullopt};
   };
   if (value.op() != Op::add && value.op() != Op::sub) return term(value, 1, std::nullopt);
   const bool subtracts = value.op() == Op::sub;
@@ -53,7 +58,7 @@ std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, const 
 bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, const Shape& shape) {
   const ir::Definition& product = epilogue.product.tensor();
   if (!reads(otherwise, product)) return true;
-  if (epilogue.scale != 1.0 || epilogue.addend) return false;
+  if (epilogue.scale != 1.0 || epilogue.factor || epilogue.addend) return false;
   bool intact = true;
   ir::for_each_read(masked(negate(epilogue.condition), otherwise), ir::Facts(ir::Zone(shape)),
                     [&](const Scalar& read, const ir::Facts& facts) {
@@ -71,10 +76,12 @@ bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, co
 
 }  // namespace
 
-std::optional<Epilogue> find_epilogue(const Scalar& value, const Shape& shape, const Acceptor& accepts) {
-  if (value.op() != Op::select || !is_on_indices(value.operand(0))) return find_sum(value, shape, accepts);
+std::optional<Epilogue> find_epilogue(const Scalar& value, const Shape& shape, bool allows_factor,
+                                      const Acceptor& accepts) {
+  if (value.op() != Op::select || !is_on_indices(value.operand(0)))
+    return find_sum(value, shape, allows_factor, accepts);
   for (const int side : {1, 2}) {
-    std::optional<Epilogue> found = find_sum(value.operand(side), shape, accepts);
+    std::optional<Epilogue> found = find_sum(value.operand(side), shape, allows_factor, accepts);
     if (!found) continue;
     found->condition = side == 1 ? value.operand(0) : negate(value.operand(0));
     found->otherwise = value.operand(3 - side);

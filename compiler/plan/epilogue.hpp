@@ -10,18 +10,19 @@ namespace tensorc::compiler {
 
 /// A map that a library call can write in place of the product that it reads:
 ///
-///     where(condition, scale * product[axes in any order] + addend, otherwise)
+///     where(condition, scale * factor * product[axes in any order] + addend, otherwise)
 struct Epilogue {
   ir::Scalar condition;
   std::complex<double> scale;
+  std::optional<ir::Scalar> factor;  ///< A number that is known only when the program runs.
   ir::Scalar product;  ///< The load.
   std::optional<ir::Scalar> addend;
-  /// It reads the product only if `scale` is 1 and there is no addend, and then only where `condition` holds.
+  /// It reads the product only if that is not scaled or added to, and then only where `condition` holds.
   std::optional<ir::Scalar> otherwise;
 };
 
 /// Looks in `value`, over a box of this shape, for a product that `accepts`.
 std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Shape& shape,
-                                      const std::function<bool(const ir::Scalar& load)>& accepts);
+                                      bool allows_factor, const std::function<bool(const ir::Scalar& load)>& accepts);
 
 }  // namespace tensorc::compiler

@@ -1,5 +1,3 @@
-#include "compiler/plan/place.hpp"
-
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -10,6 +8,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/epilogue.hpp"
 #include "compiler/plan/nesting.hpp"
+#include "compiler/plan/place.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -42,6 +41,13 @@ struct Wanted {
 };
 
 Scalar whole_load(const Definition& tensor) { return ir::load(tensor, ir::axes_of(tensor.shape())); }
+
+/// Whether computing half of a symmetric map saves more than storing the other half transposed costs.
+bool gains_from_mirror(const Definition& map) {
+  if (map.rank() < 2 || map.shape().back() < 64) return false;
+  const double bytes = static_cast<double>(ir::element_count(map.shape())) * size_of(map.dtype());
+  return bytes_read(map.body(), map.shape()) >= bytes || operations_of(map.body()) >= 32;
+}
 
 /// Places tensors from the outputs back to the inputs, so that all reads of each are known when its turn comes.
 class Placer {
@@ -144,7 +150,7 @@ class Placer {
     Stored& stored = stored_[id];
     const Shape shape = stored.tensor.shape();
     const Scalar computed = masked(job.active, job.value);
-    const double points = zone_of(job.active, shape).volume();
+    const double points = zone_of(job.mirror ? truth(true) : job.active, shape).volume();
     const double flops =
         zone_of(split_guard(computed, false).condition, shape).volume() * (flops_of(job.value) + (job.scans ? 1 : 0));
     stored.jobs.push_back({std::move(job), std::move(reason), flops, points * size_of(stored.tensor.dtype())});
@@ -224,6 +230,15 @@ class Placer {
     return wanted->id;
   }
 
+  /// Alpha and beta in memory, for a call whose alpha has a factor that is known only when it runs.
+  StoredId want_scales(const Gemm& call, const Scalar& factor) {
+    const DType dtype = ir::compute_type(call.dtype);
+    const Scalar alpha = ir::binary(Op::mul, ir::cast(factor, dtype), ir::constant(call.alpha, dtype));
+    const Scalar body = ir::select(ir::at_most(ir::Index::axis(0, 2), 0), alpha, ir::constant(call.beta, dtype));
+    const Definition scales = simplify(Definition::map("scales", {2}, body));
+    return want_stored({scales, Layouts::temporary(scales), Zone(scales.shape())});
+  }
+
   /// The layout that a product has if `load` of it is what tensor `id` holds.
   Descriptor layout_through(StoredId id, const Scalar& load) const {
     const Descriptor& layout = stored_[id].layout;
@@ -253,7 +268,9 @@ class Placer {
     for (Gemm call : fitted.calls) {
       call.alpha *= epilogue.scale;
       if (starts_from_rest && call.beta == 0.0) call.beta = start.scale;
-      stored_[id].jobs.push_back(gemm_job(call, left, right, route));
+      Job job = gemm_job(call, left, right, route);
+      if (epilogue.factor) std::get<GemmJob>(job.work).scales = want_scales(call, *epilogue.factor);
+      stored_[id].jobs.push_back(std::move(job));
     }
 
     add_kernel(id, rest, conjoin(inside, negate(written)), "where the product is zero");
@@ -279,12 +296,24 @@ class Placer {
   void add_map(StoredId id, const Scalar& value, const Scalar& wanted, const char* reason) {
     std::optional<LibraryRoute> route;
     std::optional<GemmCalls> fitted;
-    const std::optional<Epilogue> epilogue = find_epilogue(value, stored_[id].tensor.shape(), [&](const Scalar& load) {
-      if (readers_[load.tensor()] > 1 || !(route = library_route(load.tensor(), cost_))) return false;
-      fitted = fit_gemm(*route, layout_through(id, load), layouts_, cost_);
-      return fitted.has_value();
-    });
+    const std::optional<Epilogue> epilogue =
+        find_epilogue(value, stored_[id].tensor.shape(), !cost_.options().strict, [&](const Scalar& load) {
+          if (readers_[load.tensor()] > 1 || !(route = library_route(load.tensor(), cost_))) return false;
+          fitted = fit_gemm(*route, layout_through(id, load), layouts_, cost_);
+          return fitted.has_value();
+        });
     if (epilogue && route && fitted) return add_product(id, *epilogue, *route, *fitted, wanted);
+    const Definition& tensor = stored_[id].tensor;
+    const bool is_whole = is_true(wanted) && stored_[id].valid.is_whole() && tensor.kind() == Definition::Kind::map;
+    if (const auto symmetry = is_whole && gains_from_mirror(tensor) ? symmetries_.of(tensor) : std::nullopt) {
+      const std::vector<ir::Index> axes = ir::axes_of(tensor.shape());
+      const Scalar is_lower = ir::at_most(axes[symmetry->column], axes[symmetry->row]);
+      const Scalar lower = simplify(value, Facts(zone_of(is_lower, tensor.shape())));
+      OpenKernel& kernel = open_kernel(id, {.value = lower, .active = is_lower, .mirror = symmetry},
+                                       "symmetric, so each tile is stored with its mirror image");
+      kernel.host.row_identity = (std::uint64_t{1} << tensor.rank()) - 1;
+      return note_own_reads(kernel);
+    }
     add_kernel(id, value, wanted, reason);
   }
 
@@ -295,7 +324,8 @@ class Placer {
     const double copying = cost_.kernel(0, 2 * stored_[id].valid.volume() * size_of(load.dtype()), load.dtype());
     const bool is_plain = plain == load && stored_[id].layout == Layouts::temporary(load.tensor());
     if (fitted && (is_plain || fitted->seconds <= 1.5 * route.seconds + copying)) {
-      return add_product(id, {truth(true), 1, load, std::nullopt, std::nullopt}, route, *fitted, truth(true));
+      return add_product(id, {truth(true), 1, std::nullopt, load, std::nullopt, std::nullopt}, route, *fitted,
+                         truth(true));
     }
     if (is_plain) return add_reduction(id);
 
@@ -321,6 +351,7 @@ class Placer {
 
   Layouts layouts_;
   const CostModel& cost_;
+  Symmetries symmetries_{false};
   ir::NodeMap<Definition, int> heights_;
   ir::NodeMap<Definition, int> readers_;
   std::deque<Stored> stored_;

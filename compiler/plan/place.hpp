@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/analyze/symmetry.hpp"
 #include "compiler/plan/gemm.hpp"
 
 namespace tensorc::compiler {
@@ -24,12 +25,14 @@ struct KernelJob {
   ir::NodeMap<ir::Definition, StoredId> reads{};
   /// A tensor that earlier jobs have written into this one's own memory, and its strides there.
   std::optional<std::pair<ir::Definition, Strides>> overlay{};
+  std::optional<Symmetry> mirror{};
 };
 
 struct GemmJob {
   Gemm call;  ///< Its addresses are offsets from element (0, ..., 0) of each tensor.
   StoredId left;
   StoredId right;
+  std::optional<StoredId> scales{};
 };
 
 struct Job {

@@ -1,10 +1,9 @@
-#include "compiler/schedule/lower.hpp"
-
 #include <algorithm>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/schedule/accumulator.hpp"
 #include "compiler/schedule/evaluator.hpp"
+#include "compiler/schedule/lower.hpp"
 #include "compiler/schedule/team.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -73,17 +72,27 @@ class Lowering {
     });
   }
 
-  void store(const Point& point, const Element& element) {
-    memory_.store(nest_.result.argument, {nest_.result.offset_of(point.at), point.mask}, element, schedule_.streams);
+  void store(const Tile& tile, std::span<const Element> elements) {
+    std::vector<Place> places;
+    for (const Point& point : tile) places.push_back({nest_.result.offset_of(point.at), point.mask});
+    memory_.store(nest_.result.argument, places, elements, schedule_.streams);
   }
 
   void store_points(Tile& tile, const Scalar& value, const Scalar& active, Scope& scope) {
     evaluator_.restrict(tile, active);
-    const std::vector<Element> elements = evaluate(value, tile, scope);
+    std::vector<Element> elements = evaluate(value, tile, scope);
+    for (Point& point : tile) point.mask = scope.in_row ? point.mask : both(point.mask, indexer_.test(-grid_.member));
+    if (nest_.mirror) store_mirror_image(tile, elements, *nest_.mirror);
+    store(tile, elements);
+  }
+
+  /// The diagonal is stored too, which spares a mask; the same thread then stores it again as it should be.
+  void store_mirror_image(Tile tile, std::vector<Element> elements, const Symmetry& mirror) {
     for (std::size_t n = 0; n < tile.size(); ++n) {
-      if (!scope.in_row) tile[n].mask = both(tile[n].mask, indexer_.test(-grid_.member));
-      store(tile[n], elements[n]);
+      std::swap(tile[n].at[mirror.row], tile[n].at[mirror.column]);
+      if (mirror.conjugates) elements[n] = apply(Op::conj, elements[n]);
     }
+    store(tile, elements);
   }
 
   void store_rows(const Tile& rows, Scope& scope) {
@@ -101,6 +110,7 @@ class Lowering {
           [&](Tile& tile, const Scalar& value, const Scalar& /*active*/, Scope& inner) {
             const std::vector<Element> terms = evaluate(value, tile, inner);
             Element sum = carry.read();
+            std::vector<Element> results;
             for (std::size_t n = 0; n < tile.size(); ++n) {
               Element sums = select(tile[n].mask, widened(terms[n]), zero);
               if (schedule_.along_rows)
@@ -108,10 +118,11 @@ class Lowering {
               const Element last =
                   schedule_.along_rows ? sums.map([&](Ref part) { return slice(part, lanes - 1, 1); }) : sums;
               const Team::Sums team = team_.running_sums(last);
-              store(tile[n], apply(Op::add, schedule_.team > 1 ? apply(Op::add, sum, team.before) : sum, sums));
+              results.push_back(apply(Op::add, schedule_.team > 1 ? apply(Op::add, sum, team.before) : sum, sums));
               sum = apply(Op::add, sum, team.total);
             }
             carry.assign(sum);
+            store(tile, results);
           });
   }
 

@@ -1,5 +1,3 @@
-#include "compiler/schedule/memory.hpp"
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "compiler/schedule/memory.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {
@@ -56,6 +55,18 @@ std::vector<Ref> transposed(std::vector<Ref> rows) {
     for (int row = column % side; row < count; row += side)
       parts.push_back(slice(rows[row], column / side * side, side));
     columns.push_back(concat(parts));
+  }
+  return columns;
+}
+
+std::vector<Element> transposed(const std::vector<Element>& rows) {
+  std::vector<Element> columns(rows.front().real.lanes());
+  for (Ref Element::* part : {&Element::real, &Element::imag}) {
+    if (!(rows.front().*part)) continue;
+    std::vector<Ref> parts;
+    for (const Element& row : rows) parts.push_back(row.*part);
+    parts = transposed(std::move(parts));
+    for (std::size_t n = 0; n < columns.size(); ++n) columns[n].*part = parts[n];
   }
   return columns;
 }
@@ -127,77 +138,104 @@ Element Memory::load(int argument, const Place& place) {
   return load_run(argument, place.offset.substitute(lane, lanes - 1), lanes, reversed(place.mask)).map(reversed);
 }
 
-std::vector<Element> Memory::load_transposed(int argument, std::span<const Place> places) {
-  const int lanes = lanes_of(places.front().offset);
-  const int width = static_cast<int>(places.size());
-  const bool masks_agree = std::ranges::all_of(places, [&](const Place& p) { return p.mask.id == places[0].mask.id; });
-  const auto mask_of = [&](const Place& place, int n) {
-    if (!place.mask) return builder_.constant(true, DType::boolean);
-    return lanes == 1 || place.mask.lanes() == 1 ? any(place.mask) : slice(place.mask, n, 1);
+std::vector<Memory::Run> Memory::runs_of(int argument, std::span<const Place> places) const {
+  // On a CPU a broadcast is as cheap from memory as from a register, and a masked transposition is long code for the
+  // few tiles at an edge.
+  const auto stands_alone = [&](const Place& place) {
+    return is_run(place.offset) || (!target_.is_gpu() && (place.mask || !place.offset.uses(lane)));
   };
+  const auto widest =
+      static_cast<std::size_t>(std::max((target_.is_gpu() ? 16 : 64) / size_of(arguments_[argument].dtype), 1));
 
-  std::vector<Ref> reals;
-  std::vector<Ref> imags;
-  for (int n = 0; n < lanes; ++n) {
-    std::vector<Ref> masks;
-    for (const Place& place : places.first(masks_agree ? 1 : width)) masks.push_back(mask_of(place, n));
-    const Ref mask = masks_agree && !places[0].mask ? Ref{} : concat(masks);
-    const Element row = load_run(argument, places.front().offset.substitute(lane, n), width, mask);
-    reals.push_back(row.real);
-    if (row.imag) imags.push_back(row.imag);
+  // The rows of memory in order of appearance, each with its places by offset and mask.
+  ir::NodeMap<ir::Digest, std::size_t> row_numbers;
+  std::vector<std::map<std::pair<std::int64_t, int>, std::vector<int>>> rows;
+  for (int n = 0; n < std::ssize(places); ++n) {
+    const Index& offset = places[n].offset;
+    const ir::Digest row =
+        (ir::Hasher() << (offset - offset.constant()).digest() << (stands_alone(places[n]) ? n : -1)).digest();
+    if (row_numbers.try_emplace(row, rows.size()).second) rows.emplace_back();
+    rows[row_numbers[row]][{offset.constant(), places[n].mask.id}].push_back(n);
   }
-  reals = transposed(reals);
-  if (!imags.empty()) imags = transposed(imags);
-  std::vector<Element> elements;
-  for (int n = 0; n < width; ++n) elements.push_back({reals[n], imags.empty() ? Ref{} : imags[n]});
-  return elements;
+
+  std::vector<Run> runs;
+  for (const auto& row : rows) {
+    for (auto first = row.begin(); first != row.end();) {
+      std::size_t length = 0;
+      for (auto next = first; next != row.end() && length < widest; ++next, ++length) {
+        if (next->first.first != first->first.first + static_cast<std::int64_t>(length)) break;
+      }
+      Run& run = runs.emplace_back();
+      for (; run.places.size() < std::bit_floor(length); ++first) {
+        run.places.push_back(places[first->second.front()]);
+        run.positions.push_back(first->second);
+      }
+    }
+  }
+  return runs;
+}
+
+std::vector<Ref> Memory::transposed_masks(std::span<const Place> run) {
+  const int lanes = lanes_of(run.front().offset);
+  const bool agree = std::ranges::all_of(run, [&](const Place& place) { return place.mask.id == run[0].mask.id; });
+  std::vector<Ref> transposed(lanes);
+  for (int n = 0; n < lanes && (!agree || run[0].mask); ++n) {
+    std::vector<Ref> masks;
+    for (const Place& place : run.first(agree ? 1 : run.size())) {
+      const Ref mask = place.mask ? place.mask : builder_.constant(true, DType::boolean);
+      masks.push_back(lanes == 1 || mask.lanes() == 1 ? any(mask) : slice(mask, n, 1));
+    }
+    transposed[n] = concat(masks);
+  }
+  return transposed;
 }
 
 std::vector<Element> Memory::load(int argument, std::span<const Place> places) {
-  // The places of each row of memory, by their position in it. On a CPU a broadcast is as cheap from memory as from
-  // a register, and a masked transposition is long code for the few tiles at an edge.
-  std::map<ir::Digest, std::map<std::int64_t, std::vector<int>>> rows;
-  for (int n = 0; n < std::ssize(places); ++n) {
-    const auto& [offset, mask] = places[n];
-    if (is_run(offset) || (!target_.is_gpu() && (mask || !offset.uses(lane)))) continue;
-    rows[(offset - offset.constant()).digest()][offset.constant()].push_back(n);
-  }
-
   std::vector<Element> elements(places.size());
-  const auto widest = static_cast<std::size_t>(std::max(target_.vector_bytes / size_of(arguments_[argument].dtype), 1));
-  for (int n = 0; n < std::ssize(places); ++n) {
-    if (elements[n].real) continue;
-    const Index& offset = places[n].offset;
-    const auto& row = rows[(offset - offset.constant()).digest()];
-    std::vector<Place> run;
-    std::vector<const std::vector<int>*> readers;
-    for (auto next = row.find(offset.constant()); next != row.end() && run.size() < widest; ++next) {
-      const std::vector<int>& same = next->second;
-      const auto differs = [&](int other) { return places[other].mask.id != places[same[0]].mask.id; };
-      if (next->first != offset.constant() + std::ssize(run) || std::ranges::any_of(same, differs)) break;
-      run.push_back(places[same[0]]);
-      readers.push_back(&same);
+  for (const auto& [run, positions] : runs_of(argument, places)) {
+    std::vector<Element> loaded;
+    if (run.size() == 1) {
+      loaded.push_back(load(argument, run[0]));
+    } else {
+      for (const Ref mask : transposed_masks(run)) {
+        const Index first = run[0].offset.substitute(lane, std::ssize(loaded));
+        loaded.push_back(load_run(argument, first, static_cast<int>(run.size()), mask));
+      }
+      loaded = transposed(loaded);
     }
-    run.resize(std::bit_floor(run.size()));
-    if (run.size() < 2) {
-      elements[n] = load(argument, places[n]);
-      continue;
+    for (std::size_t n = 0; n < run.size(); ++n) {
+      for (const int position : positions[n]) elements[position] = loaded[n];
     }
-    const std::vector<Element> loaded = load_transposed(argument, run);
-    for (std::size_t position = 0; position < run.size(); ++position) {
-      for (const int reader : *readers[position]) elements[reader] = loaded[position];
-    }
-    if (!elements[n].real) elements[n] = load(argument, places[n]);
   }
   return elements;
 }
 
-void Memory::store(int argument, const Place& place, const Element& element, bool streaming) {
+void Memory::store(int argument, std::span<const Place> places, std::span<const Element> elements, bool streaming) {
+  const DType type = stored_type(arguments_[argument].dtype);
+  for (const auto& [run, positions] : runs_of(argument, places)) {
+    const int lanes = lanes_of(run[0].offset);
+    std::vector<Element> rows;
+    for (const std::vector<int>& position : positions) {
+      rows.push_back(elements[position.front()].map([&](Ref part) { return broadcast(cast(part, type), lanes); }));
+    }
+    if (run.size() == 1) {
+      store(argument, run[0], rows[0], streaming);
+      continue;
+    }
+    const std::vector<Ref> masks = transposed_masks(run);
+    const std::vector<Element> columns = transposed(rows);
+    for (int n = 0; n < lanes; ++n) {
+      const Index offset = run[0].offset.substitute(lane, n) + Index::axis(lane, std::ssize(run));
+      store(argument, {offset, masks[n]}, columns[n], streaming);
+    }
+  }
+}
+
+void Memory::store(int argument, const Place& place, const Element& value, bool streaming) {
   const DType dtype = arguments_[argument].dtype;
   const int lanes = lanes_of(place.offset);
   const int parts = parts_of(argument);
   const Ref mask = lanes == 1 ? any(place.mask) : place.mask;
-  const Element value = element.map([&](Ref part) { return broadcast(cast(part, stored_type(dtype)), lanes); });
 
   if (lanes > 1 && lane_stride(place.offset) != 1) {
     const int alignment = size_of(stored_type(dtype));
@@ -214,7 +252,9 @@ void Memory::store(int argument, const Place& place, const Element& element, boo
   const auto write = [&](Ref lanes_written) {
     const Access access{argument, indexer_.evaluate(first * parts).id, lanes_written.id,
                         alignment_of(argument, first, lanes)};
-    builder_.store(access, stored, streaming && (!lanes_written || lanes_written.lanes() == 1));
+    // A CPU must get a whole cache line at once, or it writes the line out in parts.
+    const bool fills_line = target_.is_gpu() || (!lanes_written && lanes * size_of(dtype) >= 64);
+    builder_.store(access, stored, streaming && fills_line);
   };
   if (!mask || mask.lanes() == 1) return write(mask);
   builder_.branch(every(mask), [&] { write({}); }, [&] { write(over_parts(mask, parts)); });

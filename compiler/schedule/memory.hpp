@@ -24,12 +24,23 @@ class Memory {
   /// transposed in registers. A lane that is masked off has some value, and no effect.
   std::vector<Element> load(int argument, std::span<const Place> places);
   Element gather(int argument, Ref offsets, Ref mask);
-  void store(int argument, const Place& place, const Element& element, bool streaming);
+  /// Transposes likewise.
+  void store(int argument, std::span<const Place> places, std::span<const Element> elements, bool streaming);
 
  private:
+  /// Places whose offsets follow one another, each with all the positions in a list of places where it stands.
+  struct Run {
+    std::vector<Place> places;
+    std::vector<std::vector<int>> positions;
+  };
+  /// Covers `places` with runs whose lengths are powers of two. Those that gain nothing from it stand alone.
+  std::vector<Run> runs_of(int argument, std::span<const Place> places) const;
+  /// For each lane of a run's places, the mask of a vector across them.
+  std::vector<Ref> transposed_masks(std::span<const Place> run);
+  void store(int argument, const Place& place, const Element& element, bool streaming);
   Element load(int argument, const Place& place);
   Element load_run(int argument, const ir::Index& first, int lanes, Ref mask);
-  std::vector<Element> load_transposed(int argument, std::span<const Place> places);
+  
   bool may_read_whole(int argument, const ir::Index& first, int lanes) const;
   int alignment_of(int argument, const ir::Index& first, int lanes) const;
   int parts_of(int argument) const;

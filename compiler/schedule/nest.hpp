@@ -3,8 +3,10 @@
 // What one generated kernel is to compute: the planner's request to the scheduler.
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "compiler/analyze/symmetry.hpp"
 #include "ir/tensor/program.hpp"
 
 namespace tensorc::compiler {
@@ -39,6 +41,8 @@ struct Nest {
   std::vector<int> row_axes{};
   /// Whether the result is instead the running sum of `value` along the one row axis.
   bool scans = false;
+  /// If set, each element below the diagonal of these axes is also stored above it.
+  std::optional<Symmetry> mirror{};
 
   std::vector<Argument> arguments{};
   View result{};

@@ -1,11 +1,10 @@
-#include "compiler/schedule/schedule.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <numeric>
 
 #include "compiler/schedule/indexer.hpp"
+#include "compiler/schedule/schedule.hpp"
 #include "ir/layout.hpp"
 
 namespace tensorc::compiler {
@@ -15,6 +14,8 @@ constexpr int cache_line = 64;
 constexpr int block_threads = 256;
 /// The threads that keep one multiprocessor's memory requests flowing.
 constexpr std::int64_t threads_per_processor = 1024;
+/// Large processors report the sum of caches of which one core reaches only its own.
+constexpr std::int64_t largest_reachable_cache = 32 << 20;
 /// The work in a CPU task, in bytes moved: enough to hide the cost of handing it out.
 constexpr double task_bytes = 256 << 10;
 
@@ -200,16 +201,15 @@ class Scheduler {
       const bool is_long = vectors > (steps_of(grid()) * ir::loop::subgroup_size < wanted ? 64 : 512);
       schedule_.team = is_long ? block_threads : power_at_least(vectors, ir::loop::subgroup_size);
     } else if (has_rows()) {
-      if (nest_.scans || longest_row() <= Indexer::largest_fixed || steps_of(grid()) >= wanted) return;
-      grid().back().threads = power_at_least(grid().back().steps(), 8);
-      schedule_.team = 32;
+      const bool has_enough = nest_.scans || steps_of(grid()) >= wanted;
+      schedule_.team = has_enough ? 1 : power_at_least(std::max<std::int64_t>(longest_row() / 8, 1), 32);
     } else if (transposes_) {
       // A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
       Dimension& across = grid()[grid().size() - 2];
       grid().back().threads = power_at_least(grid().back().steps(), 8);
-      across.threads = power_at_least(across.steps(), block_threads / grid().back().threads);
+      across.threads = power_at_least(across.steps(), schedule_.threads / grid().back().threads);
     } else if (grid().size() == 1) {
-      grid().back().threads = block_threads;
+      grid().back().threads = schedule_.threads;
       grid().back().unroll = 2;
     } else if (grid().size() > 1) {
       Dimension& rows = grid()[grid().size() - 2];
@@ -233,7 +233,8 @@ class Scheduler {
   /// A result that would push everything out of a CPU's cache is better not read into it first.
   bool streams() const {
     const Touch& store = survey_.touches.front();
-    return !target_.is_gpu() && store.is_aligned && store.footprint >= 0.5 * static_cast<double>(target_.cache_bytes);
+    const auto cache = static_cast<double>(std::min(target_.cache_bytes, largest_reachable_cache));
+    return !target_.is_gpu() && store.is_aligned && store.footprint >= cache / 2;
   }
 
   Sweep row_sweep(const std::vector<int>& variables, const Survey& survey, bool scans) const {

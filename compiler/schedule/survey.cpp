@@ -1,8 +1,7 @@
-#include "compiler/schedule/survey.hpp"
-
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/schedule/survey.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -112,6 +111,11 @@ Survey survey_kernel(const Nest& nest, const Target& target) {
   }
   if (along != 0) surveyor.add_row_loop(nest.row_axes);
   surveyor.touch(nest.result, axes, count, true, along != 0);
+  if (nest.mirror) {
+    std::vector<Index> swapped = axes;
+    std::swap(swapped[nest.mirror->row], swapped[nest.mirror->column]);
+    surveyor.touch(nest.result, swapped, count, true, false);
+  }
   surveyor.visit(nest.value, axes, count, along);
   for (const ir::Scalar& node : ir::nodes_of(nest.active)) {
     if (node.op() == Op::inequality) surveyor.visit(node, axes, count, along);

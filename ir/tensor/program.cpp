@@ -47,6 +47,19 @@ std::uint64_t variables_of(const Index& index) {
   return set;
 }
 
+/// Frees a node, and then in a loop all that only it kept alive: a long program is too deep for recursion.
+void release(const Scalar::Node* node) {
+  thread_local std::vector<const Scalar::Node*>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(node);
+  std::vector<const Scalar::Node*> nodes;
+  waiting = &nodes;
+  for (delete node; !nodes.empty(); delete node) {
+    node = nodes.back();
+    nodes.pop_back();
+  }
+  waiting = nullptr;
+}
+
 Scalar finish(Scalar::Node node) {
   Hasher hasher;
   hasher << node.op << node.dtype;
@@ -66,7 +79,7 @@ Scalar finish(Scalar::Node node) {
     node.variables |= variables_of(index);
   }
   node.digest = hasher.digest();
-  return Scalar(std::make_shared<const Scalar::Node>(std::move(node)));
+  return Scalar({new Scalar::Node(std::move(node)), release});
 }
 
 void require(bool well_typed, Op op, std::initializer_list<DType> operands) {
