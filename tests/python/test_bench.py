@@ -1,0 +1,120 @@
+"""The benchmark measures the right things; how fast they are is not tested."""
+
+import csv
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+torch = pytest.importorskip("torch")
+for package in ("jax", "matplotlib", "threadpoolctl", "tqdm"):
+    pytest.importorskip(package)
+
+BENCH = Path(__file__).parents[2] / "tools/bench"
+sys.path.insert(0, str(BENCH))
+
+import suite  # noqa: E402
+from contestants import CONTESTANTS  # noqa: E402
+from problem import Problem, WrongResultError  # noqa: E402
+from program import UnsupportedError, translate  # noqa: E402
+from results import Status  # noqa: E402
+from spellings import torch_ops  # noqa: E402
+from worker import Worker  # noqa: E402
+
+
+def tiny(row):
+    inputs = [replace(each, shape=tuple(min(n, 4) for n in each.shape)) for each in row.inputs]
+    return replace(row, inputs=tuple(inputs))
+
+
+ROWS = {row.name: tiny(row) for row in suite.read_rows(suite.SUITE, "cpu")}
+
+
+def bench(folder, *words):
+    return subprocess.run([sys.executable, "-B", BENCH, *words], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", ["tensorc", "numpy", "jax.jit"])
+def test_contestants_agree_on_the_suite(name):
+    contestant = CONTESTANTS[name]("cpu")
+    unsupported = set()
+    for row in ROWS.values():
+        problem = Problem(row, "cpu")
+        try:
+            problem.check(contestant.bind(row, problem.inputs)())
+        except UnsupportedError:
+            unsupported.add(row.name)
+    assert unsupported <= (
+        {"dlrm_packed", "kalman_update", "deltanet_chunk", "gp_likelihood"} if name == "tensorc" else set()
+    )
+
+
+def test_pytorch_traces_each_program_whole():
+    for row in ROWS.values():
+        problem = Problem(row, "cpu")
+        function = translate(row.program, [each.name for each in row.inputs], torch_ops())
+        problem.check(torch.compile(function, backend="eager", fullgraph=True)(*problem.inputs))
+
+
+@pytest.mark.parametrize("program", ["A.real", "open(A)", "abs = print; abs(A)", "import os", "y[i] = A[i]", "A +"])
+def test_only_tensor_programs_are_translated(program):
+    with pytest.raises(UnsupportedError):
+        translate(program, ["A"], torch_ops())
+
+
+def test_wrong_results_are_caught():
+    problem = Problem(ROWS["transpose"], "cpu")
+    right = problem.inputs[0].mT.contiguous()
+    problem.check(right)
+    for wrong in (
+        problem.inputs[0].mT,
+        right.double(),
+        right[1:],
+        right * 1.01,
+        right.clone().fill_diagonal_(torch.nan),
+    ):
+        with pytest.raises(WrongResultError):
+            problem.check(wrong)
+
+
+def test_only_what_matters_must_move():
+    elements = {"tril": 10 + 16, "transpose": 16 + 16, "tril_rowsum": 10 + 4, "diag_of_product": 32 + 4}
+    assert {name: Problem(ROWS[name], "cpu").bytes_to_move // 4 for name in elements} == elements
+
+
+def test_a_worker_is_replaced_after_it_runs_out_of_time():
+    worker = Worker("cpu", ["torch"], {})
+    assert worker.attempt(ROWS["tril"], "torch", deadline=0).status is Status.FAILED
+    assert worker.attempt(ROWS["tril"], "torch", deadline=time.monotonic() + 600, timed=False).status is Status.OK
+    worker.close()
+
+
+def test_a_run_goes_on_after_a_failure_and_writes_its_files(tmp_path):
+    (tmp_path / "extra.tsv").write_text("group\tname\tprogram\tcpu_inputs\nmine\tbroken\tA @ A\tA=f32[2,3]\n")
+    (tmp_path / "orders.txt").write_text("# comment\nabc->cab\ta=3,b=4,c=5\n")
+    (tmp_path / "peers.tsv").write_text("group\tname\tcupy\nmove\ttril@8\t7.5\n")
+    files = ["--extra", "extra.tsv", "--transpositions", "orders.txt", "--recorded", "peers.tsv"]
+    done = bench(tmp_path, "tril", "mine", "transposition", *files, "--size", "8", "--peers", "numpy", "-o", "out")
+    assert done.returncode == 1, done.stderr
+
+    records = list(csv.DictReader(suite.data_lines(tmp_path / "out/results.tsv"), delimiter="\t"))
+    assert [(each["name"], each["contestant"], each["status"]) for each in records] == [
+        (name, contestant, status)
+        for name, status in [("tril@8", "ok"), ("broken", "failed"), ("01_cab", "ok")]
+        for contestant in ("tensorc", "numpy")
+    ]
+    assert "7.50" in done.stdout
+    assert "tensorc: share of a copy in 1 transpositions" in done.stdout
+    assert "| move | tril@8 |" in (tmp_path / "out/table.md").read_text()
+    assert (tmp_path / "out/plot.png").read_bytes().startswith(b"\x89PNG")
+    assert bench(tmp_path, "--report", "out/results.tsv", "--recorded", "peers.tsv").stdout == done.stdout
+
+
+@pytest.mark.parametrize("words", [["nothing"], ["--peers", "cupy"], ["--extra", "absent.tsv"], ["--size", "0"]])
+def test_bad_arguments_are_named(tmp_path, words):
+    done = bench(tmp_path, *words)
+    assert done.returncode == 2
+    assert words[-1] in done.stderr

@@ -1,0 +1,105 @@
+"""Measures tensorc side by side with PyTorch, JAX, and CuPy or NumPy. See docs/benchmark.md."""
+
+import argparse
+import math
+import os
+import sys
+from pathlib import Path
+
+import suite
+from plot import save_plot
+from report import as_markdown, as_text
+from results import Log, Status, add_recorded, read_recorded, read_results
+from run import Settings, run
+from worker import WorkerError
+
+PEERS = {"cpu": ["torch", "torch.compile", "jax.jit", "numpy"], "cuda": ["torch", "torch.compile", "jax.jit", "cupy"]}
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def count(text: str) -> int:
+    positive(text)
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python tools/bench", description=__doc__)
+    add = parser.add_argument
+    large = f"each extent above {suite.LARGEST_SMALL_EXTENT}"
+    add("rows", nargs="*", help="groups or names, with shell wildcards (default: all, or those of the files given)")
+    add("--device", choices=PEERS, default="cpu")
+    add("--peers", type=lambda text: text.split(","), metavar="A,B", help="the peers to run, or none (default: all)")
+    add("--recorded", type=Path, metavar="TSV", help="take the times of peers that do not run from this file")
+    add("--size", type=count, nargs="+", default=[], metavar="N", help=f"replace {large}")
+    add("--scale", type=positive, nargs="+", default=[], metavar="X", help=f"multiply {large}")
+    add("--extra", type=Path, metavar="TSV", help="more rows, laid out like suite.tsv")
+    add("--transpositions", type=Path, metavar="FILE", help="more rows: lines like 'ab->ba', a tab, 'a=3,b=4'")
+    add("--budget", type=positive, default=math.inf, metavar="S", help="skip what is left after so many seconds")
+    add("--timeout", type=positive, default=180, metavar="S", help="for one timing (default: %(default)s)")
+    add("--jobs", type=count, default=min((os.cpu_count() or 1) // 2, 6), help="processes that compile peers ahead")
+    add("--report", type=Path, metavar="TSV", help="measure nothing, and present these earlier results")
+    add("-o", "--output", type=Path, default=Path("build/bench"), metavar="FOLDER", help="default: %(default)s")
+    return parser.parse_intermixed_args()
+
+
+def chosen_rows(arguments: argparse.Namespace) -> list[suite.Row]:
+    standard = list(suite.read_rows(suite.SUITE, arguments.device))
+    added = list(suite.read_rows(arguments.extra, arguments.device)) if arguments.extra else []
+    added += suite.read_transpositions(arguments.transpositions) if arguments.transpositions else []
+    if arguments.rows:
+        rows = suite.choose(standard + added, arguments.rows)
+    else:
+        rows = added if arguments.extra or arguments.transpositions else standard
+    if not rows:
+        raise suite.UsageError("the files given have no rows for this device")
+    variants: list[suite.Row] = []
+    for row in rows:
+        variants += (suite.resized(row, size) for size in arguments.size)
+        variants += (suite.scaled(row, factor) for factor in arguments.scale)
+    return list(dict.fromkeys(variants or rows))
+
+
+def chosen_peers(arguments: argparse.Namespace) -> list[str]:
+    known = PEERS[arguments.device]
+    names = arguments.peers or known
+    if unknown := [name for name in names if name not in (*known, "none")]:
+        raise suite.UsageError(f"{unknown[0]} is not one of this device's peers: {', '.join(known)}")
+    return [name for name in known if name in names]
+
+
+def measure(arguments: argparse.Namespace) -> Path:
+    rows = chosen_rows(arguments)
+    settings = Settings(arguments.device, chosen_peers(arguments), arguments.jobs, arguments.budget, arguments.timeout)
+    log = Log(arguments.output / "results.tsv")
+    try:
+        run(rows, settings, log)
+    except KeyboardInterrupt:
+        log.note(["interrupted"])
+    return log.path
+
+
+def main(arguments: argparse.Namespace) -> int:
+    recorded = read_recorded(arguments.recorded) if arguments.recorded else None
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    results = read_results(arguments.report or measure(arguments))
+    if recorded:
+        add_recorded(results, recorded)
+    print(as_text(results), end="", flush=True)
+    (arguments.output / "table.md").write_text(as_markdown(results))
+    save_plot(results, arguments.output / "plot.png")
+    return int(any(entry.own.status in (Status.WRONG, Status.FAILED, Status.ABSENT) for entry in results.entries))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(parse_arguments()))
+    except (suite.UsageError, OSError, UnicodeDecodeError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        sys.exit(2)
+    except WorkerError as error:
+        sys.exit(f"bench: cannot start measuring: {error}")

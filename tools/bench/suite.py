@@ -1,0 +1,140 @@
+"""The rows to measure: reading them, choosing among them and resizing them."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+SUITE = Path(__file__).with_name("suite.tsv")
+TRANSPOSITIONS = "transposition"
+MEMORY_BOUND_GROUPS = ("move", "fuse", "order", TRANSPOSITIONS)
+LARGEST_SMALL_EXTENT = 256
+
+# PyTorch's name for each type that inputs can have.
+DTYPES = {
+    "bool": "bool",
+    "u8": "uint8",
+    "bf16": "bfloat16",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
+}
+
+
+class UsageError(Exception):
+    """A fault in the arguments or in a file that they name."""
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True)
+class Row:
+    group: str
+    name: str
+    program: str
+    peer_program: str
+    inputs: tuple[Input, ...]  # In order of first use.
+    target: float | None = None
+
+    @property
+    def dtypes(self) -> set[str]:
+        return {each.dtype for each in self.inputs}
+
+    @property
+    def signature(self) -> str:
+        return " ".join(map(str, self.inputs))
+
+
+def data_lines(path: Path) -> list[str]:
+    return [line for line in path.read_text().splitlines() if line.strip() and not line.startswith("#")]
+
+
+def read_table(path: Path, *required: str) -> list[dict[str, str]]:
+    """The records of a tab-separated file whose first line names the columns. `-` stands for nothing."""
+    reader = csv.DictReader(data_lines(path), delimiter="\t", quoting=csv.QUOTE_NONE, restval="")
+    for column in required:
+        if column not in (reader.fieldnames or ()):
+            raise UsageError(f"{path} has no column {column}")
+    return [{key: "" if cell == "-" else cell for key, cell in record.items() if key} for record in reader]
+
+
+def number(cell: str | None) -> float | None:
+    try:
+        return float(cell) if cell else None
+    except ValueError:
+        raise UsageError(f"{cell} is not a number") from None
+
+
+def _parse_inputs(text: str, program: str) -> tuple[Input, ...]:
+    names = re.findall(r"\b[^\W\d]\w*", re.sub(r'"[^"]*"', "", program))
+    inputs = []
+    for word in text.split():
+        match = re.fullmatch(r"(\w+)=(\w+)\[((?:\d+,)*\d+)?\]", word)
+        if not match or match[2] not in DTYPES:
+            raise UsageError(f"{word} is not an input like A=f32[8,8], with one of the types {' '.join(DTYPES)}")
+        if match[1] not in names:
+            raise UsageError(f"{program} has no input {match[1]}")
+        inputs.append(Input(match[1], match[2], tuple(map(int, re.findall(r"\d+", match[3] or "")))))
+    return tuple(sorted(inputs, key=lambda each: names.index(each.name)))
+
+
+def read_rows(path: Path, device: str) -> Iterator[Row]:
+    """The rows that have inputs for the device."""
+    side = "cpu" if device == "cpu" else "gpu"
+    for record in read_table(path, "group", "name", "program", f"{side}_inputs"):
+        if inputs := record[f"{side}_inputs"]:
+            program = record["program"]
+            peer_program = record.get("peer_program") or program
+            target = number(record.get(f"{side}_target"))
+            yield Row(record["group"], record["name"], program, peer_program, _parse_inputs(inputs, program), target)
+
+
+def read_transpositions(path: Path) -> Iterator[Row]:
+    """Lines of an einsum, a tab and its extents, like `ab->ba` and `a=3,b=4`."""
+    for count, line in enumerate(data_lines(path), 1):
+        match = re.match(r"(([a-zA-Z]+)->([a-zA-Z]+))\t(\S+)", line)
+        extents = dict(re.findall(r"(\w)=(\d+)", match[4])) if match else {}
+        if not match or not set(match[2]) <= extents.keys():
+            raise UsageError(f"{path}: expected an einsum, a tab and the extent of each label: {line}")
+        program = f'einsum("{match[1]}", A)'
+        shape = tuple(int(extents[label]) for label in match[2])
+        yield Row(TRANSPOSITIONS, f"{count:02}_{match[3]}", program, program, (Input("A", "f32", shape),))
+
+
+def choose(rows: Sequence[Row], patterns: Sequence[str]) -> list[Row]:
+    """The rows whose group or name matches one of the shell patterns."""
+
+    def matches(row: Row, pattern: str) -> bool:
+        return fnmatchcase(row.group, pattern) or fnmatchcase(row.name, pattern)
+
+    for pattern in patterns:
+        if not any(matches(row, pattern) for row in rows):
+            raise UsageError(f"no group or row for this device matches {pattern}")
+    return [row for row in rows if any(matches(row, pattern) for pattern in patterns)]
+
+
+def _with_large_extents(row: Row, suffix: str, change: Callable[[int], int]) -> Row:
+    inputs = tuple(
+        replace(each, shape=tuple(change(n) if n > LARGEST_SMALL_EXTENT else n for n in each.shape))
+        for each in row.inputs
+    )
+    # A target holds only at the size that it was set for.
+    return row if inputs == row.inputs else replace(row, name=row.name + suffix, inputs=inputs, target=None)
+
+
+def resized(row: Row, size: int) -> Row:
+    return _with_large_extents(row, f"@{size}", lambda _: size)
+
+
+def scaled(row: Row, factor: float) -> Row:
+    return _with_large_extents(row, f"@{factor:g}x", lambda extent: max(1, round(extent * factor)))
