@@ -22,7 +22,10 @@ class __attribute__((visibility("hidden"))) Function::Impl {
  public:
   Impl(Body body, std::optional<std::vector<std::string>> input_names, const Options& options);
 
+  static const Impl& of(const Function& function) { return *function.impl_; }
+
   const std::vector<std::string>& input_names() const { return input_names_; }
+  const Options& options() const { return options_; }
   std::string input_name(std::size_t position) const;
   void check_input_count(std::size_t count) const;
 

@@ -40,3 +40,10 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND ${TENSORC_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${script})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TENSORC_CLI=$<TARGET_FILE:tensorc_cli>)
 endforeach()
+
+# These install this build, and use it from outside the checkout. `ctest --verbose` shows what they skip, and why.
+foreach(name IN ITEMS install export docs git)
+  add_test(NAME consumer_${name} COMMAND ${TENSORC_TEST_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
+                                         ${CMAKE_CURRENT_SOURCE_DIR}/consumers/test_${name}.py)
+  set_tests_properties(consumer_${name} PROPERTIES ENVIRONMENT TENSORC_BUILD=${PROJECT_BINARY_DIR})
+endforeach()

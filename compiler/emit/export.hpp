@@ -1,0 +1,52 @@
+#pragma once
+
+// A whole plan as one C function:
+//
+//     int name(inputs..., outputs..., void* workspace)      and, for CUDA, void* stream
+//
+// The workspace may have any alignment: the function asks for more than the plan needs, and aligns it.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/plan/plan.hpp"
+#include "compiler/target.hpp"
+
+namespace tensorc::compiler {
+
+struct Export {
+  Plan plan;
+  Target target;
+  std::string name;                      ///< One that `check_c_name` accepts.
+  std::vector<std::string> input_names;  ///< Any text.
+};
+
+/// Refuses a name that C or C++ could not declare beside what generated code calls.
+void check_c_name(std::string_view name);
+
+std::string export_header(const Export& function);
+
+/// A module of LLVM IR whose only visible symbol is the function. It calls CBLAS, and runs kernels on one thread.
+std::string export_llvm(const Export& function);
+
+/// CUDA C++ for nvcc. It calls the CUDA runtime and cuBLAS.
+std::string export_cuda(const Export& function);
+
+// What those three share.
+
+std::string kernel_symbol(std::string_view name, std::size_t kernel);
+
+/// The parameters for the inputs and then the outputs. None can be a keyword or a macro.
+std::vector<std::string> tensor_parameters(const Export& function);
+
+/// "int name(...)" in C.
+std::string c_signature(const Export& function);
+
+/// The position of an address's base among the inputs, the outputs and the workspace.
+std::size_t parameter_of(const Plan& plan, const Address& address);
+
+/// alpha and beta as a library reads them: two numbers of the type that the product accumulates in.
+std::vector<unsigned char> scale_bytes(const Gemm& gemm);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,78 @@
+#pragma once
+
+// What every function of the C API does on its way in and out.
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/fail.hpp"
+#include "tensorc/function.hpp"
+#include "tensorc/tensorc.h"
+
+struct tensorc_function {  // NOLINT(readability-identifier-naming)
+  tensorc::Function function;
+};
+
+namespace tensorc::runtime::c {
+
+/// Makes the exception being handled this thread's last error.
+tensorc_status report_exception() noexcept;
+
+template <typename Action>
+tensorc_status guarded(const Action& action) noexcept {
+  try {
+    action();
+    return TENSORC_OK;
+  } catch (...) {
+    return report_exception();
+  }
+}
+
+template <typename T>
+T& required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail("`{}` is null", name);
+  return *pointer;
+}
+
+/// Sets `*handle` to what `make` returns in a unique_ptr, or to null if that fails.
+template <typename Handle, typename Make>
+tensorc_status create(Handle** handle, std::string_view name, const Make& make) noexcept {
+  return guarded([&] {
+    required(handle, name) = nullptr;
+    *handle = make().release();
+  });
+}
+
+/// Reads a struct that starts with its size, from a caller built with an older or a newer header.
+template <typename Options>
+Options read_options(const Options* given) {
+  constexpr std::size_t greatest_size = 4096;
+  Options options{};
+  if (given == nullptr) return options;
+  if (given->size < sizeof given->size || given->size > greatest_size) {
+    fail("the options' `size` is {}: set it to their sizeof", given->size);
+  }
+  const std::span bytes(reinterpret_cast<const char*>(given), given->size);
+  const std::size_t known = std::min(bytes.size(), sizeof options);
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
+    fail("the options use a member that this version of tensorc lacks");
+  }
+  std::memcpy(&options, given, known);
+  return options;
+}
+
+DLDataType to_dlpack(DType dtype);
+DLDevice to_dlpack(Device device);
+/// It points into `layout`.
+DLTensor to_dlpack(const Descriptor& layout, void* data, DLDevice device);
+
+Device device_of(DLDevice device);
+
+/// `role` is "input" or "output", for messages.
+std::vector<Descriptor> descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role);
+std::vector<Tensor> views_of(const DLTensor* tensors, std::size_t count, std::string_view role);
+
+}  // namespace tensorc::runtime::c

@@ -1,0 +1,115 @@
+// <tensorc/tensorc.h>: compiling and calling.
+
+#include <memory>
+
+#include "runtime/c/boundary.hpp"
+#include "tensorc/version.hpp"
+
+namespace tc = tensorc;
+namespace c = tensorc::runtime::c;
+
+struct tensorc_tensors {  // NOLINT(readability-identifier-naming)
+  std::vector<DLTensor> array;
+  // It points into one of these.
+  std::vector<tc::Descriptor> layouts;
+  std::vector<tc::Tensor> results;
+};
+
+namespace {
+
+class CallbackAllocator final : public tc::Allocator {
+ public:
+  explicit CallbackAllocator(const tensorc_call_options& options) : options_(options) {}
+
+  void* allocate(std::size_t bytes, tc::Device device, tc::Stream stream) override {
+    return options_.allocate(options_.allocator_context, bytes, c::to_dlpack(device), stream.handle());
+  }
+
+  void deallocate(void* memory, std::size_t bytes, tc::Device device, tc::Stream stream) noexcept override {
+    options_.deallocate(options_.allocator_context, memory, bytes, c::to_dlpack(device), stream.handle());
+  }
+
+ private:
+  tensorc_call_options options_;
+};
+
+tc::CallOptions call_options(const tensorc_call_options* given) {
+  const tensorc_call_options options = c::read_options(given);
+  if ((options.allocate == nullptr) != (options.deallocate == nullptr)) {
+    tc::fail("an allocator needs both `allocate` and `deallocate`");
+  }
+  tc::CallOptions result{.stream = tc::Stream(options.stream)};
+  if (options.allocate != nullptr) result.allocator = std::make_shared<CallbackAllocator>(options);
+  if (options.device.device_type != DLDeviceType{}) result.device = c::device_of(options.device);
+  return result;
+}
+
+const tc::Function& function_of(const tensorc_function* function) { return c::required(function, "function").function; }
+
+}  // namespace
+
+const char* tensorc_version() { return tc::version().data(); }
+
+tensorc_status tensorc_compile(const char* text, uint32_t flags, tensorc_function** function) {
+  return c::create(function, "function", [&] {
+    if ((flags & ~uint32_t{TENSORC_STRICT | TENSORC_TF32}) != 0) tc::fail("unknown flags in {:#x}", flags);
+    const tc::Options options{.strict = (flags & TENSORC_STRICT) != 0, .tf32 = (flags & TENSORC_TF32) != 0};
+    return std::make_unique<tensorc_function>(tensorc_function{tc::compile(&c::required(text, "text"), options)});
+  });
+}
+
+void tensorc_function_free(tensorc_function* function) { delete function; }
+
+size_t tensorc_input_count(const tensorc_function* function) {
+  return function ? function->function.input_names().size() : 0;
+}
+
+const char* tensorc_input_name(const tensorc_function* function, size_t position) {
+  return position < tensorc_input_count(function) ? function->function.input_names()[position].c_str() : nullptr;
+}
+
+size_t tensorc_tensors_count(const tensorc_tensors* tensors) { return tensors ? tensors->array.size() : 0; }
+
+const DLTensor* tensorc_tensors_array(const tensorc_tensors* tensors) {
+  return tensors ? tensors->array.data() : nullptr;
+}
+
+void tensorc_tensors_free(tensorc_tensors* tensors) { delete tensors; }
+
+tensorc_status tensorc_describe_outputs(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
+                                        tensorc_tensors** outputs) {
+  return c::create(outputs, "outputs", [&] {
+    auto tensors = std::make_unique<tensorc_tensors>();
+    tensors->layouts = function_of(function).output_descriptors(c::descriptors_of(inputs, input_count, "input"));
+    const DLDevice device = input_count > 0 ? inputs->device : c::to_dlpack(tc::Device::cpu());
+    for (const tc::Descriptor& layout : tensors->layouts)
+      tensors->array.push_back(c::to_dlpack(layout, nullptr, device));
+    return tensors;
+  });
+}
+
+tensorc_status tensorc_call(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
+                            const tensorc_call_options* options, tensorc_tensors** outputs) {
+  return c::create(outputs, "outputs", [&] {
+    const std::vector<tc::Tensor> views = c::views_of(inputs, input_count, "input");
+    auto tensors = std::make_unique<tensorc_tensors>();
+    tensors->results = function_of(function).call(views, call_options(options));
+    for (const tc::Tensor& result : tensors->results) {
+      tensors->array.push_back(c::to_dlpack(result.descriptor(), result.data(), c::to_dlpack(result.device())));
+    }
+    return tensors;
+  });
+}
+
+tensorc_status tensorc_call_into(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
+                                 const DLTensor* outputs, size_t output_count, const tensorc_call_options* options) {
+  return c::guarded([&] {
+    const std::vector<tc::Tensor> input_views = c::views_of(inputs, input_count, "input");
+    const std::vector<tc::Tensor> output_views = c::views_of(outputs, output_count, "output");
+    function_of(function).call_into(input_views, output_views, call_options(options));
+  });
+}
+
+tensorc_status tensorc_synchronize(DLDevice device, void* stream) {
+  return c::guarded([&] { tc::synchronize(c::device_of(device), tc::Stream(stream)); });
+}

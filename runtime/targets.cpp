@@ -1,0 +1,58 @@
+#include "runtime/targets.hpp"
+
+#include <array>
+#include <charconv>
+
+#include "ir/fail.hpp"
+#include "runtime/context.hpp"
+#include "runtime/cpu/cpu.hpp"
+
+namespace tensorc::runtime {
+namespace {
+
+struct CpuFamily {
+  std::string_view name;
+  const char* triple;
+  const char* processor;
+  const char* features;  ///< The processor implies them to LLVM, but not to the emitter.
+};
+
+constexpr const char* x86 = "x86_64-unknown-linux-gnu";
+constexpr std::array cpu_families{
+    CpuFamily{"x86-64", x86, "x86-64", "+sse2"},
+    CpuFamily{"x86-64-v3", x86, "x86-64-v3", "+avx,+avx2,+f16c,+fma"},
+    CpuFamily{"x86-64-v4", x86, "x86-64-v4", "+avx,+avx2,+avx512bw,+avx512dq,+avx512f,+avx512vl,+f16c,+fma"},
+    CpuFamily{"aarch64", "aarch64-unknown-linux-gnu", "generic", "+neon"},
+};
+
+/// For a machine that is not this one.
+constexpr int assumed_threads = 8;
+
+}  // namespace
+
+compiler::Target fixed_target(std::string_view name) {
+  if (name == "cpu") return host_target();
+  if (name == "cuda") return compiler::cuda_target(90);
+  for (const auto& [family, triple, processor, features] : cpu_families) {
+    if (name == family) return compiler::cpu_target(triple, processor, features, assumed_threads);
+  }
+  if (constexpr std::string_view prefix = "sm_"; name.starts_with(prefix)) {
+    const char* const end = name.data() + name.size();
+    int capability = 0;
+    const auto [stop, fault] = std::from_chars(name.data() + prefix.size(), end, capability);
+    if (fault == std::errc() && stop == end && capability >= 50 && capability < 1000) {
+      return compiler::cuda_target(capability);
+    }
+  }
+  fail(
+      "unknown target '{}': expected cpu, x86-64, x86-64-v3, x86-64-v4, aarch64, cuda, or a GPU architecture from "
+      "sm_50 on, such as sm_90",
+      name);
+}
+
+compiler::Target target_named(std::string_view name) {
+  const bool is_device = name.starts_with("cuda:") || (name == "cuda" && gpu_count() > 0);
+  return is_device ? Context::of(Device::parse(name)).backend().target() : fixed_target(name);
+}
+
+}  // namespace tensorc::runtime

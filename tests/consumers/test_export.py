@@ -1,0 +1,136 @@
+"""Exported functions, called from plain C with no tensorc, against NumPy."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from consumer import HERE, WARNINGS, has_gpu, needs_nvcc, run, skip_without_gpu
+
+
+def sample(dtype, *shape):
+    """Small whole numbers, so that results are exact."""
+    real, imaginary = np.random.default_rng(shape).integers(-2, 3, (2, *shape))
+    return np.asarray(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+def case(name, program, reference, options=(), on_gpu=True, **inputs):
+    return pytest.param(program, inputs, reference, options, id=name), on_gpu
+
+
+# nvcc takes seconds for each file, so not every case is for it too.
+CASES = [
+    case(
+        "several results",
+        "tril(A) @ B, sum(abs(B), 0), diag_embed(diagonal(A))",
+        lambda a, b: [np.tril(a) @ b, abs(b).sum(0), np.diag(np.diag(a))],
+        A=sample("f4", 301, 301),
+        B=sample("f4", 301, 130),
+    ),
+    case(
+        "complex batch",
+        "2j * (A.mH @ B)",
+        lambda a, b: [2j * (a.conj().swapaxes(-1, -2) @ b)],
+        A=sample("c16", 2, 1, 96, 80),
+        B=sample("c16", 3, 96, 72),
+    ),
+    case(
+        "scales at run time",
+        "gemm(A, B, C, alpha=x, beta=y)",
+        lambda a, b, c, x, y: [x * (a @ b) + y * c],
+        A=np.asfortranarray(sample("f8", 100, 90)),
+        B=sample("f8", 90, 110),
+        C=sample("f8", 100, 110),
+        x=np.float64(3),
+        y=np.float64(-2),
+    ),
+    case("f16", "A @ B", lambda a, b: [a @ b], A=sample("f2", 96, 64), B=sample("f2", 64, 128)),
+    case(
+        "inputs named like C",
+        "int + workspace * stream - f, out0 > NULL",
+        lambda a, b, c, d, e, f: [a + b * c - d, e > f],
+        on_gpu=False,
+        **{
+            name: sample("i4", n + 1, 7)[n]
+            for n, name in enumerate(["int", "workspace", "stream", "f", "out0", "NULL"])
+        },
+    ),
+    case("no BLAS", "A @ A", lambda a: [a @ a], ["--no-blas"], on_gpu=False, A=sample("f4", 130, 130)),
+    case("large", "A.T + 1", lambda a: [a.T + 1], on_gpu=False, A=sample("f4", 2048, 2000)),
+    case("no inputs", "eye(5)", lambda: [np.eye(5)], on_gpu=False),
+    case("empty", "A @ A.T, A", lambda a: [a @ a.T, a], on_gpu=False, A=sample("f4", 9, 0)),
+]
+FIELDS = ("program", "inputs", "reference", "options")
+
+
+def export(program, inputs, outputs, *options):
+    """Exports `f`, writes the files for main.c, and returns its arguments and the options that compile it."""
+    for name, array in inputs.items():
+        np.save(name, array)
+    run("tensorc", "export", program, *(f"{name}={name}.npy" for name in inputs), *options, "--name", "f", "-o", "a/b")
+    contents = [array.tobytes(order="A") for array in inputs.values()] + [b"\xff" * each.nbytes for each in outputs]
+    files = [Path(f"{n}.raw") for n in range(len(contents))]
+    for file, content in zip(files, contents, strict=True):
+        file.write_bytes(content)
+    tensors = ",".join(f"tensors[{n}]" for n in range(len(files)))
+    return files, ["cc", "-std=c99", *WARNINGS, "-Ia/b", f"-DTENSORS={tensors}", HERE / "export/main.c"]
+
+
+def check(files, outputs):
+    run("./app", *files)
+    for file, wanted in zip(files[-len(outputs) :], outputs, strict=True):
+        np.testing.assert_array_equal(np.fromfile(file, wanted.dtype).reshape(wanted.shape), wanted)
+
+
+@pytest.mark.parametrize(FIELDS, [each for each, _ in CASES])
+def test_cpu(program, inputs, reference, options):
+    outputs = reference(*inputs.values())
+    files, compile_main = export(program, inputs, outputs, *options)
+    run(*compile_main, "a/b/f.o", *([] if "--no-blas" in options else ["-lopenblas"]), "-lm", "-o", "app")
+    check(files, outputs)
+    assert run("nm", "--extern-only", "--defined-only", "--just-symbols", "a/b/f.o") == "f\n"
+
+
+@needs_nvcc
+@pytest.mark.parametrize(FIELDS, [each for each, on_gpu in CASES if on_gpu])
+def test_cuda(program, inputs, reference, options):
+    architecture = re.search(r"sm_\d+", run("tensorc", "devices"))[0] if has_gpu() else "sm_90"
+    outputs = reference(*inputs.values())
+    files, compile_main = export(program, inputs, outputs, *options, "--target", architecture)
+    headers = re.search(r'INCLUDES="-I([^"]+)', run("sh", "-c", "nvcc --dryrun -c a/b/f.cu 2>&1"))[1]
+    run(*compile_main, "-DON_GPU", "-isystem", headers, "-c")
+    nvcc = ["nvcc", f"-arch={architecture}", "--fmad=false", "--Werror=all-warnings"]
+    run(*nvcc, "main.o", "a/b/f.cu", "-lcublas", "-o", "app")
+    skip_without_gpu()
+    check(files, outputs)
+
+
+@pytest.mark.parametrize(
+    ("target", "machine"),
+    [("x86-64", "X86-64"), ("x86-64-v3", "X86-64"), ("x86-64-v4", "X86-64"), ("aarch64", "AArch64")],
+)
+def test_other_processors(target, machine):
+    run("tensorc", "export", "softmax(A @ A)", "A=f16[200,200]", "--target", target, "--name", "f", "-o", ".")
+    assert machine in run("readelf", "--file-header", "f.o")
+    assert set(re.findall(r"UND (\S+)", run("readelf", "--symbols", "f.o"))) <= {"cblas_sgemm", "memset"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        *((["--name", name, "-o", "out"], "not a C identifier") for name in ("", "9f", "a-b", "../f", "f();", "é")),
+        *((["--name", name, "-o", "out"], "keyword") for name in ("int", "class")),
+        *((["--name", name, "-o", "out"], "reserved") for name in ("main", "sinf", "_f", "cblas_sgemm")),
+        (["--name", "f", "-o", "out", "--target", "z80"], "unknown target"),
+        (["--name", "f", "-o", "file/out"], "file/out"),
+        (["--name", "f"], "--output"),
+        (["-o", "out"], "--name"),
+    ],
+)
+def test_refusals(options, cause):
+    Path("file").touch()
+    done = subprocess.run(["tensorc", "export", "A + 1", "A=f32[3]", *options], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert not Path("out").exists()
