@@ -38,6 +38,9 @@ Expr extremum(std::string_view op, Op combiner, const Expr& a, const Axes& axis,
   return reduce(op, combiner, a.dtype(), a, axis, keepdims);
 }
 
+/// The last of an op's several definitions bears the op's name in plans.
+Expr result_of(std::string_view op, const Expr& a) { return to_expr(to_definition(a).renamed(std::string(op))); }
+
 }  // namespace
 
 Expr sum(const Expr& a, const Axes& axis, bool keepdims) {
@@ -54,7 +57,7 @@ Expr min(const Expr& a, const Axes& axis, bool keepdims) { return extremum("min"
 Expr mean(const Expr& a, const Axes& axis, bool keepdims) {
   const DType dtype = ir::is_inexact(a.dtype()) ? a.dtype() : DType::f64;
   const Expr total = reduce("mean", Op::add, ir::compute_type(dtype), a, axis, keepdims);
-  return astype(total / count_along("mean", a, axis), dtype);
+  return result_of("mean", astype(total / count_along("mean", a, axis), dtype));
 }
 
 Expr cumsum(const Expr& a, std::optional<int> axis) {
@@ -68,7 +71,7 @@ Expr softmax(const Expr& a, const Axes& axis) {
   const DType dtype = inexact_type(a.dtype());
   const Expr x = astype(a, ir::compute_type(dtype));
   const Expr weights = exp(x - reduce("softmax", Op::maximum, x.dtype(), x, axis, true));
-  return astype(weights * (1 / sum(weights, axis, true)), dtype);
+  return result_of("softmax", astype(weights * (1 / sum(weights, axis, true)), dtype));
 }
 
 }  // namespace tensorc

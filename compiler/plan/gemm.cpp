@@ -1,5 +1,3 @@
-#include "compiler/plan/gemm.hpp"
-
 #include <algorithm>
 #include <limits>
 #include <numeric>
@@ -7,6 +5,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/plan/gemm.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -52,6 +51,8 @@ struct Source {
   std::complex<double> scale = 1;
 };
 
+enum class Packing : std::uint8_t { none, as_it_lies, transposed };
+
 /// The library takes a complex number only where it is aligned as a whole.
 bool is_aligned(const Descriptor& layout) { return layout.alignment() >= size_of(layout.dtype()); }
 
@@ -67,8 +68,10 @@ class Fitter {
     for (const BoxRun& run : route.cover.runs) covered_ = hull(covered_, in_domain(run));
   }
 
-  std::optional<GemmCalls> fit(bool packs_left, bool packs_right) const {
+  std::optional<GemmCalls> fit(Packing left_packing, Packing right_packing) const {
     const Product& product = route_.product;
+    const bool packs_left = left_packing != Packing::none;
+    const bool packs_right = right_packing != Packing::none;
     std::optional<Source> left = packs_left ? std::nullopt : in_place(product.left, product.rows);
     std::optional<Source> right = packs_right ? std::nullopt : in_place(product.right, product.columns);
     if (packs_left == left.has_value() || packs_right == right.has_value()) return std::nullopt;
@@ -77,8 +80,8 @@ class Fitter {
     const Variables rows = by_stride(product.rows, result_);
     const Variables columns = by_stride(product.columns, result_);
     const Variables inner = by_stride(product.inner, left ? left->offset : right ? right->offset : Index());
-    if (packs_left) left = packed(product.left, rows, inner);
-    if (packs_right) right = packed(product.right, columns, inner);
+    if (packs_left) left = packed(product.left, rows, inner, left_packing);
+    if (packs_right) right = packed(product.right, columns, inner, right_packing);
 
     const std::array groups{matrix_axis(rows, 0, left->offset, result_),
                             matrix_axis(columns, 1, right->offset, result_),
@@ -145,16 +148,19 @@ class Fitter {
     return source.offset.is_linear() && is_aligned(source.layout) ? std::optional(source) : std::nullopt;
   }
 
-  /// Keeps the order that the factor's own loads have, where it can, so that packing is no transposition.
-  Source packed(const Scalar& factor, const Variables& own, const Variables& inner) const {
+  Source packed(const Scalar& factor, const Variables& own, const Variables& inner, Packing packing) const {
     const Scalar value = masked(mask_of(own), factor);
     Variables batch = route_.product.batch;
     std::erase_if(batch, [&](int variable) { return !value.uses(variable); });
     const bool own_is_fast = std::ranges::any_of(ir::nodes_of(factor), [&](const Scalar& node) {
       return node.op() == Op::load && std::abs(layouts_.offset_of(node).coefficient(own.back())) == 1;
     });
-    const Axes axes(own_is_fast ? joined({batch, inner, own}) : joined({batch, own, inner}), domain_);
-    const Definition tensor = simplify(Definition::map("packed", axes.shape, ir::substitute(value, axes.renaming)));
+    const Axes axes(
+        own_is_fast == (packing == Packing::as_it_lies) ? joined({batch, inner, own}) : joined({batch, own, inner}),
+        domain_);
+    const Definition copy = simplify(Definition::map("packed", axes.shape, ir::substitute(value, axes.renaming)));
+    const std::vector<Definition> sources = ir::operands_of(copy);
+    const Definition tensor = sources.size() == 1 ? copy.renamed("packed " + sources[0].name()) : copy;
     const Descriptor layout = Layouts::temporary(tensor);
     return {ir::load(tensor, axes.subscripts), layout, ir::offset_of(axes.subscripts, layout.strides())};
   }
@@ -240,8 +246,26 @@ class Fitter {
     if (run.count > 1)
       call.batch.push_back(
           {run.count, moved(a.offset, run.shift), moved(b.offset, run.shift), moved(result_, run.shift)});
+    if (run.triangle && !mark_triangle(call, *run.triangle, i, a.load.tensor() == b.load.tensor())) return std::nullopt;
     const auto steps_back = [](const BatchAxis& axis) { return std::min({axis.a, axis.b, axis.c}) < 0; };
     return std::ranges::any_of(call.batch, steps_back) ? std::nullopt : std::optional(call);
+  }
+
+  /// `down` is the axis of the cover that runs down the call's result. Fails if trmm cannot take these forms.
+  static bool mark_triangle(Gemm& call, std::pair<int, int> triangle, int down, bool reads_one_tensor) {
+    const auto part = [&](int rows) { return triangle.first == rows ? Matrix::Part::lower : Matrix::Part::upper; };
+    const auto spans = [&](int axis) { return triangle.first == axis || triangle.second == axis; };
+    const auto is_plain = [](const Matrix& matrix) { return matrix.form == Matrix::Form::plain; };
+    if (spans(2)) {
+      (spans(down) ? call.a : call.b).part = part(spans(down) ? down : 2);
+      return is_plain(spans(down) ? call.b : call.a);
+    }
+    // A plain gemm gives the triangle too, so this cannot fail.
+    const bool is_one_matrix = reads_one_tensor && call.a.address == call.b.address &&
+                               call.a.leading == call.b.leading &&
+                               std::ranges::all_of(call.batch, [](const BatchAxis& axis) { return axis.a == axis.b; });
+    if (is_one_matrix && is_plain(call.a) != is_plain(call.b) && call.alpha.imag() == 0) call.c.part = part(down);
+    return true;
   }
 
   /// All axes of the result that are not in the matrices, merged where they continue each other.
@@ -271,6 +295,7 @@ class Fitter {
       count *= static_cast<double>(axis.count);
       longest = std::max(longest, static_cast<double>(axis.count));
     }
+    if (route_.cover.runs[0].triangle) return cost_.triangular({call.m, call.n, call.k, count}, call.dtype);
     return count / longest * cost_.gemm({call.m, call.n, call.k, longest}, call.dtype);
   }
 
@@ -291,9 +316,14 @@ std::optional<GemmCalls> fit_gemm(const LibraryRoute& route, const Descriptor& r
   if (needs_conversion(result.dtype(), cost) || !is_aligned(result) || route.product.inner.empty()) return std::nullopt;
   const Fitter fitter(route, result, layouts, cost);
   std::optional<GemmCalls> best;
-  for (const int packs : {0, 1, 2, 3}) {
-    std::optional<GemmCalls> fitted = fitter.fit((packs & 1) != 0, (packs & 2) != 0);
-    if (fitted && (!best || fitted->seconds < best->seconds)) best = std::move(fitted);
+  constexpr std::array packings{Packing::none, Packing::as_it_lies, Packing::transposed};
+  for (const Packing left : packings) {
+    for (const Packing right : packings) {
+      if (best && (left == Packing::transposed || right == Packing::transposed) && !route.cover.runs[0].triangle)
+        continue;
+      std::optional<GemmCalls> fitted = fitter.fit(left, right);
+      if (fitted && (!best || fitted->seconds < best->seconds)) best = std::move(fitted);
+    }
   }
   return best;
 }

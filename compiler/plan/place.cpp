@@ -9,6 +9,7 @@
 #include "compiler/plan/epilogue.hpp"
 #include "compiler/plan/nesting.hpp"
 #include "compiler/plan/place.hpp"
+#include "compiler/plan/split.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -148,7 +149,8 @@ class Placer {
 
   OpenKernel& open_kernel(StoredId id, KernelJob job, std::string reason) {
     Stored& stored = stored_[id];
-    const Shape shape = stored.tensor.shape();
+    if (job.shape.empty()) std::tie(job.shape, job.strides) = std::tie(stored.layout.shape(), stored.layout.strides());
+    const Shape shape = job.shape;
     const Scalar computed = masked(job.active, job.value);
     const double points = zone_of(job.mirror ? truth(true) : job.active, shape).volume();
     const double flops =
@@ -202,6 +204,10 @@ class Placer {
       return false;
     job_of(*kernel).reads.erase(stored.tensor);
     kernel->read.erase(wanted.id);
+    if (kernel->nested == 0) {
+      stored_[kernel->owner].jobs[kernel->job].reason +=
+          as_product(stored.tensor) ? ", with a thin product inside" : ", with a reduction inside";
+    }
     nest(*kernel, stored.tensor, stored.valid, uses);
     return true;
   }
@@ -210,16 +216,23 @@ class Placer {
     const Definition tensor = stored_[id].tensor;
     const char* reason =
         as_product(tensor) ? "a product too thin or small for the library" : "a reduction, with what it reads fused in";
-    OpenKernel& kernel = open_kernel(id, {whole_load(tensor), active_in(id, truth(true))}, reason);
+    OpenKernel& kernel = open_kernel(id, {.value = whole_load(tensor), .active = active_in(id, truth(true))}, reason);
     kernel.host.row_identity = (std::uint64_t{1} << tensor.rank()) - 1;
     nest(kernel, tensor, stored_[id].valid, {{tensor.shape(), ir::axes_of(tensor.shape())}});
   }
 
   void add_scan(StoredId id) {
     const Definition tensor = stored_[id].tensor;
-    OpenKernel& kernel =
-        open_kernel(id, {.value = tensor.body(), .active = truth(true), .scans = true}, "a running sum");
-    kernel.host.row_identity = ((std::uint64_t{1} << tensor.rank()) - 1) & ~(std::uint64_t{1} << tensor.scan_axis());
+    KernelJob job{.value = tensor.body(), .active = truth(true), .scans = true};
+    int axis = tensor.scan_axis();
+    if (const std::optional<SplitScan> split = split_scan(tensor, cost_.target())) {
+      Strides strides = stored_[id].layout.strides();
+      strides.insert(strides.begin() + axis, strides[axis] * split->shape[axis + 1]);
+      job = {.shape = split->shape, .strides = strides, .value = split->value, .active = split->active, .scans = true};
+      ++axis;
+    }
+    OpenKernel& kernel = open_kernel(id, std::move(job), "a running sum");
+    kernel.host.row_identity = ((std::uint64_t{1} << kernel.host.shape.size()) - 1) & ~(std::uint64_t{1} << axis);
     note_own_reads(kernel);
   }
 
@@ -286,9 +299,13 @@ class Placer {
     const auto m = static_cast<double>(call.m);
     const auto n = static_cast<double>(call.n);
     const auto k = static_cast<double>(call.k);
+    const bool is_half = std::max({call.a.part, call.b.part, call.c.part}) != Matrix::Part::whole;
     const char* reason =
         route.product.zone.is_whole() ? "a wide product" : "boxes that cover the part of a product that counts";
-    return {GemmJob{call, left, right}, reason, count * m * n * k * flops_per_term(call.dtype),
+    if (is_half)
+      reason = call.c.part == Matrix::Part::whole ? "a triangle times a matrix: trmm"
+                                                  : "half of a symmetric product: syrk or herk";
+    return {GemmJob{call, left, right}, reason, count * m * n * k * flops_per_term(call.dtype) * (is_half ? 0.5 : 1),
             count * (m * k + k * n + m * n * (call.beta == 0.0 ? 1 : 2)) * size_of(call.dtype)};
   }
 
@@ -297,8 +314,11 @@ class Placer {
     std::optional<LibraryRoute> route;
     std::optional<GemmCalls> fitted;
     const std::optional<Epilogue> epilogue =
-        find_epilogue(value, stored_[id].tensor.shape(), !cost_.options().strict, [&](const Scalar& load) {
+        find_epilogue(value, stored_[id].tensor.shape(), !cost_.options().strict, [&](const Epilogue& found) {
+          const Scalar& load = found.product;
           if (readers_[load.tensor()] > 1 || !(route = library_route(load.tensor(), cost_))) return false;
+          // The triangular routines do not take every alpha and beta.
+          if (route->cover.runs[0].triangle && (found.addend || found.factor || found.scale.imag() != 0)) return false;
           fitted = fit_gemm(*route, layout_through(id, load), layouts_, cost_);
           return fitted.has_value();
         });
@@ -329,7 +349,7 @@ class Placer {
     }
     if (is_plain) return add_reduction(id);
 
-    OpenKernel& kernel = open_kernel(id, {plain, active_in(id, truth(true))},
+    OpenKernel& kernel = open_kernel(id, {.value = plain, .active = active_in(id, truth(true))},
                                      "a product, from the layout and type that the library writes");
     const Scalar source = plain.op() == Op::cast ? plain.operand(0) : plain;
     const Zone demand = stored_[id].valid.image(source.subscripts(), source.tensor().shape());
@@ -341,8 +361,9 @@ class Placer {
   void place(const Wanted& wanted) {
     const Definition tensor = stored_[wanted.id].tensor;
     if (stored_[wanted.id].valid.empty()) return;
-    if (tensor.kind() == Definition::Kind::map)
-      return add_map(wanted.id, tensor.body(), truth(true), "elementwise work, fused");
+    const bool is_operand = wanted.must_be_stored && !stored_[wanted.id].home;
+    const char* reason = is_operand ? "an operand that has to be in memory" : "elementwise work, fused";
+    if (tensor.kind() == Definition::Kind::map) return add_map(wanted.id, tensor.body(), truth(true), reason);
     if (tensor.kind() == Definition::Kind::scan) return add_scan(wanted.id);
     if (const std::optional<LibraryRoute> route = library_route(tensor, cost_))
       return add_library_product(wanted.id, *route);

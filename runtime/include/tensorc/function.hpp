@@ -43,6 +43,7 @@ struct PlanInfo {
   double flops = 0;  ///< Of all steps, as are the `bytes`.
   double bytes = 0;
   std::int64_t workspace_bytes = 0;
+  double dense_flops = 0;  ///< Of the program as written, with every element of every tensor computed.
 };
 
 /// A program for inputs of any types, shapes and strides, on any device. The first call with each such signature
@@ -78,11 +79,13 @@ class TENSORC_API Function {
   /// Runs the program in the slow reference interpreter. The inputs may be anywhere; the results are on the CPU.
   std::vector<Tensor> interpret(Tensors inputs) const;
 
-  /// These two need no GPU. `target` is "cpu", "sm_NN", "cuda:N", or "cuda": the first GPU if there is one, and
+  /// These three need no GPU. `target` is "cpu", "sm_NN", "cuda:N", or "cuda": the first GPU if there is one, and
   /// otherwise sm_90. The descriptors' alignment counts: a new tensor's is `Allocator::alignment`.
   std::string dump(const std::vector<Descriptor>& inputs, Stage stage = Stage::source,
                    std::string_view target = "cpu") const;
   PlanInfo plan(const std::vector<Descriptor>& inputs, std::string_view target = "cpu") const;
+  /// For people, in UTF-8: a picture of where each matrix is zero or never read, and the steps with their reasons.
+  std::string explain(const std::vector<Descriptor>& inputs, std::string_view target = "cpu") const;
 
   /// Private to the library.
   class Impl;

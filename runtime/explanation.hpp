@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "compiler/explain.hpp"
+#include "tensorc/function.hpp"
+
+namespace tensorc::runtime {
+
+/// The text of `Function::explain`: the pictures side by side, a table of the steps, and the totals.
+std::string explanation(std::span<const compiler::Portrait> portraits, const PlanInfo& plan);
+
+}  // namespace tensorc::runtime
