@@ -14,3 +14,11 @@ target_link_libraries(tensorc_cli PRIVATE tensorc::tensorc CLI11::CLI11 fmt::fmt
 
 # Parsing arguments takes microseconds to run, and a minute to optimize.
 set_source_files_properties(tensorc/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+option(TENSORC_BUILD_PYTHON "Build the Python package, for the Python_EXECUTABLE that has nanobind" OFF)
+if(TENSORC_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
+add_executable(tensorc_latency EXCLUDE_FROM_ALL bench/latency.cpp)
+target_link_libraries(tensorc_latency PRIVATE tensorc::tensorc fmt::fmt)

@@ -1,0 +1,34 @@
+#pragma once
+
+// Not for users: what tensorc's own bindings to other languages need. It may change in any release.
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "tensorc/function.hpp"
+
+namespace tensorc::internal {
+
+/// An argument of an op: None, a tensor or a number, a string, a type, or a tuple.
+struct Argument {
+  std::variant<std::monostate, Expr, std::string, DType, std::vector<Argument>> content;
+};
+
+/// Calls an op of `list_ops`, or an operator such as "//" or ".mT". The last arguments are named by `keywords`.
+TENSORC_API Expr call_op(std::string_view name, const std::vector<Argument>& arguments,
+                         const std::vector<std::string>& keywords);
+
+/// A tensor of rank 0 as a number that promotes like a literal, whatever its value.
+TENSORC_API Expr as_number(const Expr& scalar);
+
+/// What `compile` makes a function of.
+struct Program {
+  std::vector<std::string> input_names;
+  Function::Body body;
+};
+
+TENSORC_API Program parse(std::string_view text);
+
+}  // namespace tensorc::internal

@@ -1,0 +1,45 @@
+#include "tensorc/internal.hpp"
+
+#include <utility>
+
+#include "compiler/parse/parse.hpp"
+#include "ir/fail.hpp"
+#include "ir/overloaded.hpp"
+#include "kernels/node.hpp"
+#include "kernels/table.hpp"
+
+namespace tensorc::internal {
+namespace {
+
+kernels::Tuple values_of(const std::vector<Argument>& arguments) {
+  const Overloaded convert{[](std::monostate) { return kernels::Value{}; },
+                           [](const std::vector<Argument>& items) { return kernels::Value{values_of(items)}; },
+                           [](const auto& content) { return kernels::Value{content}; }};
+  kernels::Tuple values;
+  for (const Argument& argument : arguments) values.push_back(std::visit(convert, argument.content));
+  return values;
+}
+
+}  // namespace
+
+Expr call_op(std::string_view name, const std::vector<Argument>& arguments, const std::vector<std::string>& keywords) {
+  const kernels::Operation* op = kernels::find_op(name);
+  if (op == nullptr) op = kernels::find_operator(name, arguments.size());
+  if (op == nullptr) fail("there is no op '{}'", name);
+  if (keywords.size() > arguments.size()) bug("{}: more keywords than arguments", name);
+
+  std::vector<std::string> labels(arguments.size() - keywords.size());
+  labels.insert(labels.end(), keywords.begin(), keywords.end());
+  return kernels::call(*op, values_of(arguments), kernels::match_arguments(*op, labels));
+}
+
+Expr as_number(const Expr& scalar) {
+  return kernels::to_expr(kernels::Element{.scalar = kernels::element_at(scalar, {}).scalar, .weak = true});
+}
+
+Program parse(std::string_view text) {
+  compiler::ParsedProgram parsed = compiler::parse(text);
+  return {std::move(parsed.inputs), std::move(parsed.body)};
+}
+
+}  // namespace tensorc::internal

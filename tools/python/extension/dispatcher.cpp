@@ -1,0 +1,225 @@
+// The base class of `tensorc.Function`: all of a call but tracing.
+
+#include <map>
+#include <optional>
+#include <tuple>
+#include <unordered_map>
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "tensorc/error.hpp"
+#include "tensorc/internal.hpp"
+#include "tensorc/ops.hpp"
+#include "tools/python/extension/memory.hpp"
+#include "tools/python/extension/module.hpp"
+#include "tools/python/extension/operands.hpp"
+
+namespace tensorc::python {
+namespace {
+
+constexpr std::size_t max_factories = 512;
+
+Expr value_of(Expr input, char form) {
+  if ((form & weak) != 0) return internal::as_number(input);
+  if ((form & conjugated) != 0) input = conj(input);
+  return (form & negated) != 0 ? -input : input;
+}
+
+std::vector<Descriptor> descriptors_of(const std::vector<Tensor>& tensors) {
+  std::vector<Descriptor> descriptors;
+  descriptors.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) descriptors.push_back(tensor.descriptor());
+  return descriptors;
+}
+
+/// Stands for all that the factories of a call's results depend on.
+std::string results_key(const Operands& operands) {
+  std::string key;
+  const auto add = [&](std::int64_t word) { key.append(reinterpret_cast<const char*>(&word), sizeof word); };
+  add(reinterpret_cast<std::intptr_t>(&operands.framework()));
+  add(operands.device().index());
+  for (const Tensor& input : operands.inputs()) {
+    add(input.rank() * 256 + static_cast<int>(input.dtype()));
+    for (const std::int64_t extent : input.shape()) add(extent);
+  }
+  return key;
+}
+
+/// A function for one way of calling it: which inputs are named, and the form of each. The GIL guards it.
+class Variant {
+ public:
+  /// `owner` is the Python object that holds this. To count a reference to it would make a cycle.
+  Variant(nb::handle owner, const Operands& operands, std::vector<std::string> names, const Options& options)
+      : owner_(owner),
+        forms_(operands.forms()),
+        keywords_(operands.keywords()),
+        function_([this](const std::vector<Expr>& inputs) { return trace(inputs); }, std::move(names), options) {}
+  Variant(const Variant&) = delete;
+  Variant& operator=(const Variant&) = delete;
+
+  const Function& function() const { return function_; }
+
+  /// Results come from tensorc's pool, since fresh pages cost more than most kernels.
+  nb::object call_on_cpu(const Operands& operands) const {
+    if (operands.out().is_valid()) {
+      without_gil([&] { function_.call_into(operands.inputs(), operands.outputs()); });
+      return nb::borrow(operands.out());
+    }
+    std::vector<Tensor> results = without_gil([&] { return function_.call(operands.inputs()); });
+    const Framework& framework = operands.framework();
+    return pack(results.size(),
+                [&](std::size_t n) { return invoke(framework.from_capsule, to_capsule(std::move(results[n]))); });
+  }
+
+  /// All memory is the framework's own, so its rules for streams and graphs hold.
+  nb::object call_on_gpu(Operands& operands) {
+    std::vector<nb::object> results;
+    if (!operands.out().is_valid()) {
+      for (const nb::handle factory : factories(operands)) results.push_back(operands.add_new_output(factory));
+    }
+    operands.upload_numbers();
+    launch(operands);
+    if (operands.out().is_valid()) return nb::borrow(operands.out());
+    const nb::handle finish = operands.framework().finish;
+    return pack(results.size(),
+                [&](std::size_t n) { return finish.is_none() ? results[n] : invoke(finish, results[n]); });
+  }
+
+ private:
+  std::vector<Expr> trace(std::vector<Expr> inputs) {
+    for (std::size_t n = 0; n < inputs.size(); ++n) inputs[n] = value_of(inputs[n], forms_[n]);
+    const WithGil gil;
+    const nb::object traced = invoke(owner_.attr("_trace"), nb::cast(inputs), nb::cast(keywords_));
+    gives_tuple_ = nb::isinstance<nb::list>(traced);
+    return gives_tuple_ ? nb::cast<std::vector<Expr>>(traced) : std::vector{nb::cast<Expr>(traced)};
+  }
+
+  template <typename Result>
+  nb::object pack(std::size_t count, const Result& result) const {
+    if (count == 1 && !gives_tuple_) return result(0);
+    nb::list results;
+    for (std::size_t n = 0; n < count; ++n) results.append(result(n));
+    return nb::tuple(results);
+  }
+
+  /// For each result, a callable that allocates it.
+  nb::object factories(const Operands& operands) {
+    std::string key = results_key(operands);
+    if (const auto known = factories_.find(key); known != factories_.end()) return known->second;
+    nb::list made;
+    for (const Descriptor& result : function_.output_descriptors(descriptors_of(operands.inputs()))) {
+      made.append(invoke(operands.framework().factory, to_python(result.dtype()), to_python(result.shape()),
+                         nb::int_(operands.device().index())));
+    }
+    if (factories_.size() == max_factories) factories_.clear();
+    return factories_[std::move(key)] = nb::tuple(made);
+  }
+
+  void launch(const Operands& operands) const {
+    const Framework& framework = operands.framework();
+    const Stream stream(PyLong_AsVoidPtr(invoke(framework.current_stream, nb::int_(operands.device().index())).ptr()));
+    FrameworkAllocator allocator(framework);
+    const std::shared_ptr<Allocator> borrowed(std::shared_ptr<void>(), &allocator);
+    without_gil([&] {
+      function_.call_into(operands.inputs(), operands.outputs(), {.stream = stream, .allocator = borrowed});
+      if (!framework.has_streams) synchronize(operands.device(), stream);
+    });
+  }
+
+  nb::handle owner_;
+  std::string forms_;
+  std::vector<std::string> keywords_;
+  Function function_;
+  bool gives_tuple_ = false;
+  std::unordered_map<std::string, nb::object> factories_;
+};
+
+class Dispatcher {
+ public:
+  Dispatcher(bool strict, bool tf32) : options_{.strict = strict, .tf32 = tf32} {}
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+
+  Variant& variant(nb::handle self, const Operands& operands) {
+    const auto key = std::tie(operands.forms(), operands.keywords());
+    if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
+    auto names = nb::cast<std::vector<std::string>>(
+        invoke(self.attr("_name_inputs"), nb::int_(operands.inputs().size()), nb::cast(operands.keywords())));
+    return variants_.try_emplace(Key(key), self, operands, std::move(names), options_).first->second;
+  }
+
+ private:
+  using Key = std::tuple<std::string, std::vector<std::string>>;
+
+  Options options_;
+  std::map<Key, Variant, std::less<>> variants_;
+};
+
+Variant& variant_of(nb::handle self, const Operands& operands) {
+  if (!nb::inst_ready(self)) throw Error("the function was never initialized");
+  return nb::inst_ptr<Dispatcher>(self)->variant(self, operands);
+}
+
+nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
+  Operands operands(positional, keywords);
+  if (operands.is_traced()) {
+    return invoke(self.attr("_inline"), positional, keywords.is_valid() ? nb::borrow(keywords) : nb::dict());
+  }
+  Variant& variant = variant_of(self, operands);
+  return operands.device() == Device::cpu() ? variant.call_on_cpu(operands) : variant.call_on_gpu(operands);
+}
+
+/// A slot of the type, since a bound `__call__` would cost a tenth of a small call.
+PyObject* call_slot(PyObject* self, PyObject* positional, PyObject* keywords) {
+  try {
+    return call(self, positional, keywords).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+    return nullptr;
+  } catch (const Error& error) {
+    return PyErr_Format(error_type().ptr(), "%s", error.what());
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+  }
+}
+
+Stage stage_named(const std::string& name) {
+  static const std::map<std::string, Stage> stages{{"ir", Stage::ir},
+                                                   {"plan", Stage::plan},
+                                                   {"loops", Stage::loops},
+                                                   {"source", Stage::source},
+                                                   {"asm", Stage::assembly}};
+  if (const auto found = stages.find(name); found != stages.end()) return found->second;
+  throw Error("unknown stage '" + name + "': expected ir, plan, loops, source or asm");
+}
+
+std::string dump(nb::handle self, const nb::tuple& positional, const nb::dict& keywords, const std::string& stage,
+                 const std::optional<std::string>& target) {
+  const Operands operands(positional, keywords);
+  if (operands.is_traced()) throw Error("only arrays and numbers have source, not the tensors of a trace");
+  const Function& function = variant_of(self, operands).function();
+  return without_gil([&] {
+    return function.dump(descriptors_of(operands.inputs()), stage_named(stage),
+                         target.value_or(to_string(operands.device())));
+  });
+}
+
+}  // namespace
+
+void define_dispatcher(nb::module_& module) {
+  static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}}};
+  nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
+      .def(nb::init<bool, bool>())
+      .def(
+          "_dump",
+          [](nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional, const nb::dict& keywords,
+             const std::string& stage,
+             const std::optional<std::string>& target) { return dump(self.h, positional, keywords, stage, target); },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+}
+
+}  // namespace tensorc::python

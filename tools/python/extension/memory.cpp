@@ -1,0 +1,170 @@
+#include "tools/python/extension/memory.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include <dlpack/dlpack.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "tensorc/error.hpp"
+
+namespace tensorc::python {
+namespace {
+
+constexpr const char* dlpack_name = "dltensor";
+constexpr std::uint8_t dlpack_bool = 6;  // DLPack has named it since 0.8.
+
+struct Encoding {
+  DType dtype;
+  std::uint8_t dlpack_code;
+  char numpy_kind;
+};
+
+// clang-format off
+constexpr std::array<Encoding, 15> encodings{{
+    {DType::f32, kDLFloat, 'f'}, {DType::f64, kDLFloat, 'f'}, {DType::f16, kDLFloat, 'f'}, {DType::bf16, kDLBfloat, 0},
+    {DType::c64, kDLComplex, 'c'}, {DType::c128, kDLComplex, 'c'}, {DType::boolean, dlpack_bool, 'b'},
+    {DType::i8, kDLInt, 'i'}, {DType::i16, kDLInt, 'i'}, {DType::i32, kDLInt, 'i'}, {DType::i64, kDLInt, 'i'},
+    {DType::u8, kDLUInt, 'u'}, {DType::u16, kDLUInt, 'u'}, {DType::u32, kDLUInt, 'u'}, {DType::u64, kDLUInt, 'u'},
+}};
+// clang-format on
+
+template <typename Code>
+DType decode(Code Encoding::* field, Code code, int bits) {
+  for (const Encoding& encoding : encodings) {
+    if (encoding.*field == code && 8 * size_of(encoding.dtype) == bits) return encoding.dtype;
+  }
+  throw Error("tensorc has no type for its elements of " + std::to_string(bits) + " bits");
+}
+
+Device device_of(DLDevice device) {
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return Device::cpu();
+  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) return Device::cuda(device.device_id);
+  throw Error("it is on neither the CPU nor a CUDA device");
+}
+
+Tensor view_of_dlpack(const DLTensor& tensor) {
+  if (tensor.dtype.lanes != 1) throw Error("tensorc has no type for its packed elements");
+  const DType dtype = decode(&Encoding::dlpack_code, tensor.dtype.code, tensor.dtype.bits);
+  Strides strides = tensor.strides ? Strides(tensor.strides, tensor.strides + tensor.ndim) : Strides();
+  return Tensor::view(static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
+                      {dtype, Shape(tensor.shape, tensor.shape + tensor.ndim), std::move(strides)},
+                      device_of(tensor.device));
+}
+
+/// `strides` count bytes.
+Tensor view_of_bytes(void* data, DType dtype, Shape shape, Strides strides, Device device) {
+  const int element = size_of(dtype);
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] % element != 0) throw Error("its strides are not whole elements");
+    strides[axis] /= element;
+  }
+  return Tensor::view(data, {dtype, std::move(shape), std::move(strides)}, device);
+}
+
+/// The C side of NumPy's array interface, whose layout is fixed.
+struct ArrayStruct {
+  int two;
+  int rank;
+  char kind;
+  int element_bytes;
+  int flags;
+  const Py_intptr_t* shape;
+  const Py_intptr_t* strides;
+  void* data;
+};
+
+Tensor view_of_struct(const ArrayStruct& array) {
+  return view_of_bytes(array.data, decode(&Encoding::numpy_kind, array.kind, 8 * array.element_bytes),
+                       Shape(array.shape, array.shape + array.rank), Strides(array.strides, array.strides + array.rank),
+                       Device::cpu());
+}
+
+Tensor view_of_tuple(nb::handle fields) {
+  const nb::handle gpu = item(fields, 4);
+  return view_of_bytes(PyLong_AsVoidPtr(item(fields, 0).ptr()), dtype_from(item(fields, 1)),
+                       nb::cast<Shape>(item(fields, 2)), nb::cast<Strides>(item(fields, 3)),
+                       gpu.is_none() ? Device::cpu() : Device::cuda(nb::cast<int>(gpu)));
+}
+
+/// Holds no Python object, so that any thread may delete it, even after the interpreter has gone.
+struct Loan {
+  Tensor tensor;
+  DLManagedTensor managed{};
+};
+
+void end_loan(DLManagedTensor* managed) { delete static_cast<Loan*>(managed->manager_ctx); }
+
+/// A consumer that takes the tensor renames the capsule.
+void destroy_capsule(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, dlpack_name) == 0) return;
+  end_loan(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, dlpack_name)));
+}
+
+struct Buffer {
+  explicit Buffer(const nb::capsule& capsule) {
+    const auto* managed = static_cast<const DLManagedTensor*>(capsule.data(dlpack_name));
+    if (managed->deleter != end_loan) throw Error("the capsule is not one of tensorc's");
+    tensor = static_cast<const Loan*>(managed->manager_ctx)->tensor;
+  }
+
+  Tensor tensor;
+};
+
+int get_buffer(PyObject* self, Py_buffer* view, int flags) {
+  const Tensor& tensor = nb::inst_ptr<Buffer>(self)->tensor;
+  return PyBuffer_FillInfo(view, self, tensor.data(), tensor.size() * size_of(tensor.dtype()), 0, flags);
+}
+
+}  // namespace
+
+Tensor view_of(nb::handle exported) {
+  if (PyTuple_Check(exported.ptr())) return view_of_tuple(exported);
+  const char* name = PyCapsule_GetName(exported.ptr());
+  const void* content = PyCapsule_GetPointer(exported.ptr(), name);
+  if (content == nullptr) throw nb::python_error();
+  if (name == nullptr) return view_of_struct(*static_cast<const ArrayStruct*>(content));
+  if (std::strcmp(name, dlpack_name) != 0) throw Error(std::string("it gave a capsule of the unknown kind ") + name);
+  return view_of_dlpack(static_cast<const DLManagedTensor*>(content)->dl_tensor);
+}
+
+nb::object to_capsule(Tensor tensor) {
+  auto loan = std::make_unique<Loan>(Loan{std::move(tensor)});
+  const Descriptor& layout = loan->tensor.descriptor();
+  const std::uint8_t code = std::ranges::find(encodings, layout.dtype(), &Encoding::dtype)->dlpack_code;
+  loan->managed = {.dl_tensor = {.data = loan->tensor.data(),
+                                 .device = {kDLCPU, 0},
+                                 .ndim = layout.rank(),
+                                 .dtype = {code, static_cast<std::uint8_t>(8 * size_of(layout.dtype())), 1},
+                                 .shape = const_cast<std::int64_t*>(layout.shape().data()),
+                                 .strides = const_cast<std::int64_t*>(layout.strides().data()),
+                                 .byte_offset = 0},
+                   .manager_ctx = loan.get(),
+                   .deleter = end_loan};
+  PyObject* capsule = PyCapsule_New(&loan->managed, dlpack_name, destroy_capsule);
+  if (capsule == nullptr) throw nb::python_error();
+  std::ignore = loan.release();
+  return nb::steal(capsule);
+}
+
+DType dtype_from(nb::handle member) {
+  const auto name = nb::cast<std::string>(member.attr("_name_"));
+  if (const std::optional<DType> dtype = dtype_named(name)) return *dtype;
+  throw Error("there is no type " + name);
+}
+
+nb::str to_python(DType dtype) { return nb::str(name_of(dtype).data(), name_of(dtype).size()); }
+
+nb::tuple to_python(const Shape& shape) { return nb::tuple(nb::cast(shape)); }
+
+void define_buffer(nb::module_& module) {
+  static const std::array<PyType_Slot, 2> slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {}}};
+  nb::class_<Buffer>(module, "Buffer", nb::type_slots(slots.data()))
+      .def(nb::init<const nb::capsule&>())
+      .def_prop_ro("dtype", [](const Buffer& buffer) { return to_python(buffer.tensor.dtype()); })
+      .def_prop_ro("shape", [](const Buffer& buffer) { return to_python(buffer.tensor.shape()); });
+}
+
+}  // namespace tensorc::python

@@ -1,0 +1,25 @@
+#pragma once
+
+// How memory passes between tensors and Python objects.
+
+#include "tensorc/tensor.hpp"
+#include "tools/python/extension/interpreter.hpp"
+
+namespace tensorc::python {
+
+/// Views what a framework exported: a DLPack capsule, NumPy's `__array_struct__`, or a tuple of an address, a type, a
+/// shape, strides in bytes and a GPU's index or None. The caller keeps the memory alive.
+Tensor view_of(nb::handle exported);
+
+/// A DLPack capsule that owns a tensor on the CPU.
+nb::object to_capsule(Tensor tensor);
+
+/// Types cross as members of the Python enum `DType` in one direction, and as their names in the other.
+DType dtype_from(nb::handle member);
+nb::str to_python(DType dtype);
+nb::tuple to_python(const Shape& shape);
+
+/// Defines `Buffer`, which shows the tensor in a capsule of `to_capsule` through the buffer protocol.
+void define_buffer(nb::module_& module);
+
+}  // namespace tensorc::python

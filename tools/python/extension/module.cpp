@@ -1,0 +1,42 @@
+#include "tools/python/extension/module.hpp"
+
+#include <nanobind/stl/string_view.h>
+
+#include "tensorc/error.hpp"
+#include "tensorc/function.hpp"
+#include "tensorc/version.hpp"
+#include "tools/python/extension/memory.hpp"
+
+namespace tensorc::python {
+namespace {
+
+nb::handle error_class;
+
+void define_process(nb::module_& module) {
+  module.def("version", version);
+  module.def("cache_info", [] {
+    const CacheInfo info = cache_info();
+    return nb::make_tuple(info.compilations, info.hits, info.kernels);
+  });
+  module.def("release_pool", [] { without_gil([] { release_pool(Device::cpu()); }); });
+}
+
+}  // namespace
+
+nb::handle error_type() { return error_class; }
+
+}  // namespace tensorc::python
+
+NB_MODULE(_core, module) {
+  using namespace tensorc::python;
+  // The table of frameworks lives as long as the process, and with it our types. This affects no other module.
+  nb::set_leak_warnings(false);
+
+  error_class = nb::exception<tensorc::Error>(module, "Error").release();
+  error_class.attr("__module__") = "tensorc";
+  error_class.attr("__doc__") = "Every fault that tensorc reports. The message names the cause.";
+  define_process(module);
+  define_buffer(module);
+  define_tracing(module);
+  define_dispatcher(module);
+}

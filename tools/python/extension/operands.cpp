@@ -1,0 +1,123 @@
+#include "tools/python/extension/operands.hpp"
+
+#include <complex>
+
+#include <nanobind/stl/complex.h>
+#include <nanobind/stl/string.h>
+
+#include "tensorc/error.hpp"
+#include "tools/python/extension/memory.hpp"
+#include "tools/python/extension/module.hpp"
+
+namespace tensorc::python {
+namespace {
+
+template <typename T>
+Tensor scalar_of(T value) {
+  Tensor tensor = Tensor::empty({dtype_of<T>(), {}});
+  *static_cast<T*>(tensor.data()) = value;
+  return tensor;
+}
+
+/// Runs `action`, and says which argument any fault is about.
+template <typename Action, typename Label>
+void blaming(const Label& label, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw Error(label() + ": " + error.what(), error.kind());
+  } catch (const nb::python_error& error) {
+    if (!error.matches(error_type())) throw;
+    throw Error(label() + ": " + nb::str(error.value()).c_str());
+  }
+}
+
+}  // namespace
+
+Operands::Operands(nb::handle positional, nb::handle keywords) {
+  const Py_ssize_t count = PyTuple_GET_SIZE(positional.ptr());
+  inputs_.reserve(count);
+  held_.reserve(count + 2);
+  for (Py_ssize_t n = 0; n < count; ++n) add_input(item(positional, n), {});
+  if (!keywords.is_valid()) return;
+
+  for (const auto [keyword, argument] : nb::borrow<nb::dict>(keywords)) {
+    if (PyUnicode_CompareWithASCIIString(keyword.ptr(), "out") != 0) {
+      add_input(argument, keyword);
+    } else if (!argument.is_none()) {
+      out_ = argument;
+    }
+  }
+  if (!out_.is_valid() || is_traced_) return;
+  if (nb::isinstance<nb::tuple>(out_) || nb::isinstance<nb::list>(out_)) {
+    for (const nb::handle output : out_) add_output(output);
+  } else {
+    add_output(out_);
+  }
+}
+
+void Operands::add_input(nb::handle argument, nb::handle keyword) {
+  if (is_traced_) return;
+  if (keyword.is_valid()) keywords_.push_back(nb::cast<std::string>(keyword));
+  const std::size_t position = inputs_.size();
+  const auto label = [&] { return "input " + (keyword.is_valid() ? keywords_.back() : std::to_string(position)); };
+  blaming(label, [&] {
+    const Framework& framework = Framework::of(argument);
+    is_traced_ = framework.role == Role::traced;
+    if (is_traced_) return;
+    if (framework.role != Role::array) numbers_.emplace_back(position, argument);
+    if (framework.role == Role::number) {
+      inputs_.push_back(std::visit([](auto value) { return scalar_of(value); }, number_from(argument)));
+      forms_.push_back(weak);
+      return;
+    }
+    const nb::handle exported = held_.emplace_back(invoke(framework.export_input, argument));
+    inputs_.push_back(view(framework, item(exported, 0)));
+    forms_.push_back(static_cast<char>(PyLong_AsLong(item(exported, 1).ptr())));
+  });
+}
+
+void Operands::add_output(nb::handle argument) {
+  const auto label = [&] { return "output " + std::to_string(outputs_.size()); };
+  blaming(label, [&] {
+    const Framework& framework = Framework::of(argument);
+    held_.push_back(nb::borrow(argument));
+    outputs_.push_back(view(framework, held_.emplace_back(invoke(framework.export_output, argument))));
+  });
+}
+
+Tensor Operands::view(const Framework& framework, nb::handle exported) {
+  Tensor tensor = view_of(exported);
+  if (framework.role != Role::array) return tensor;
+  if (framework_ == nullptr) {
+    framework_ = &framework;
+    device_ = tensor.device();
+  } else if (tensor.device() != device_) {
+    throw Error("it is on " + to_string(tensor.device()) + ", but the first array is on " + to_string(device_));
+  } else if (&framework != framework_ && device_ != Device::cpu()) {
+    throw Error(nb::cast<std::string>(
+        nb::str("on a GPU, arrays of {} and {} cannot meet in one call, as each has its own stream")
+            .format(framework_->name, framework.name)));
+  }
+  return tensor;
+}
+
+Tensor Operands::view_new(const nb::object& array) {
+  held_.push_back(array);
+  return view_of(item(held_.emplace_back(invoke(framework_->export_input, array)), 0));
+}
+
+void Operands::upload_numbers() {
+  for (const auto& [position, number] : numbers_) {
+    Tensor& input = inputs_[position];
+    input = view_new(invoke(framework_->full, number, to_python(input.dtype()), nb::int_(device_.index())));
+  }
+}
+
+nb::object Operands::add_new_output(nb::handle factory) {
+  nb::object array = invoke(factory);
+  outputs_.push_back(view_new(array));
+  return array;
+}
+
+}  // namespace tensorc::python

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/python/extension/framework.hpp"
+
+namespace tensorc::python {
+
+/// How an input's value follows from its memory, as bits. The Python enum `Form` has the same values.
+enum Form : std::uint8_t { conjugated = 1, negated = 2, weak = 4 };
+
+/// The arguments of one call, as tensors. It keeps their memory alive, and must be destroyed with the GIL held.
+class Operands {
+ public:
+  /// `keywords` is a dict or null. Its `out`, an array or a sequence of them, gives the outputs.
+  Operands(nb::handle positional, nb::handle keywords);
+
+  /// Whether an argument belongs to a trace. Nothing else is valid then.
+  bool is_traced() const { return is_traced_; }
+
+  const std::vector<Tensor>& inputs() const { return inputs_; }
+  const std::vector<Tensor>& outputs() const { return outputs_; }
+  /// As it was given, or null.
+  nb::handle out() const { return out_; }
+
+  /// A `Form` for each input, and the names of the last ones.
+  const std::string& forms() const { return forms_; }
+  const std::vector<std::string>& keywords() const { return keywords_; }
+
+  /// Those of the first array.
+  const Framework& framework() const { return framework_ ? *framework_ : Framework::fallback(); }
+  Device device() const { return device_; }
+
+  /// Puts the numbers on the GPU where the arrays are.
+  void upload_numbers();
+
+  /// Has the framework allocate an output.
+  nb::object add_new_output(nb::handle factory);
+
+ private:
+  void add_input(nb::handle argument, nb::handle keyword);
+  void add_output(nb::handle argument);
+  Tensor view(const Framework& framework, nb::handle exported);
+  /// For memory that the framework has just allocated.
+  Tensor view_new(const nb::object& array);
+
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+  std::vector<nb::object> held_;
+  std::vector<std::pair<std::size_t, nb::handle>> numbers_;
+  std::string forms_;
+  std::vector<std::string> keywords_;
+  nb::handle out_;
+  const Framework* framework_ = nullptr;
+  Device device_;
+  bool is_traced_ = false;
+};
+
+}  // namespace tensorc::python

@@ -1,0 +1,152 @@
+"""Tensors in a function that is being traced."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from types import EllipsisType
+from typing import Any, NoReturn, SupportsIndex, TypeAlias
+
+from tensorc import _core
+from tensorc._core import Error
+from tensorc._dtype import DType, as_dtype, is_numpy_scalar
+
+Subscript: TypeAlias = SupportsIndex | slice | EllipsisType | None
+
+is_tracing: ContextVar[bool] = ContextVar("is_tracing", default=False)
+
+
+def _prefix(symbol: str) -> Callable[[Expr], Expr]:
+    return lambda self: Expr(_core.call_op(symbol, (self._node,), ()))
+
+
+def _infix(symbol: str) -> Callable[[Expr, Expr | complex], Expr]:
+    return lambda self, other: Expr(_core.call_op(symbol, (self._node, to_node(other)), ()))
+
+
+def _reflected(symbol: str) -> Callable[[Expr, Expr | complex], Expr]:
+    return lambda self, other: Expr(_core.call_op(symbol, (to_node(other), self._node), ()))
+
+
+class Expr:
+    """A tensor inside a `jit` function: it has a type and a shape, and no values yet."""
+
+    __slots__ = ("_node",)
+    __array_ufunc__ = None  # NumPy's operators then leave the work to ours.
+
+    def __init__(self, node: _core.Node) -> None:
+        self._node = node
+
+    @property
+    def dtype(self) -> DType:
+        return DType[self._node.dtype]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._node.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Expr:
+        """All axes reversed."""
+        return call_op(".T", (self,), {})
+
+    @property
+    def mT(self) -> Expr:
+        """The last two axes swapped."""
+        return call_op(".mT", (self,), {})
+
+    @property
+    def mH(self) -> Expr:
+        """The last two axes swapped, and the elements conjugated."""
+        return call_op(".mH", (self,), {})
+
+    __pos__, __neg__, __invert__, __abs__ = _prefix("+"), _prefix("-"), _prefix("~"), _prefix("abs")
+    __add__, __radd__ = _infix("+"), _reflected("+")
+    __sub__, __rsub__ = _infix("-"), _reflected("-")
+    __mul__, __rmul__ = _infix("*"), _reflected("*")
+    __truediv__, __rtruediv__ = _infix("/"), _reflected("/")
+    __floordiv__, __rfloordiv__ = _infix("//"), _reflected("//")
+    __mod__, __rmod__ = _infix("%"), _reflected("%")
+    __pow__, __rpow__ = _infix("**"), _reflected("**")
+    __matmul__, __rmatmul__ = _infix("@"), _reflected("@")
+    __and__, __rand__ = _infix("&"), _reflected("&")
+    __or__, __ror__ = _infix("|"), _reflected("|")
+    __lt__, __le__, __gt__, __ge__ = _infix("<"), _infix("<="), _infix(">"), _infix(">=")
+    __eq__, __ne__ = _infix("=="), _infix("!=")  # type: ignore[assignment]
+
+    def __getitem__(self, key: Subscript | tuple[Subscript, ...]) -> Expr:
+        keys = key if isinstance(key, tuple) else (key,)
+        return Expr(self._node.subscript(tuple(_to_subscript(each) for each in keys)))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise Error("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Expr]:
+        return (self[n] for n in range(len(self)))
+
+    def __bool__(self) -> NoReturn:
+        raise Error("a traced tensor has no value yet, so Python cannot branch on it: use tensorc.where")
+
+    def __repr__(self) -> str:
+        return f"Expr({self.dtype}[{','.join(map(str, self.shape))}])"
+
+
+def _to_index(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
+        raise Error(f"a subscript must be an integer, a slice, None or ..., but has {value!r}")
+    # No extent comes near the limits, so the meaning stays.
+    return max(-(2**63) + 1, min(operator.index(value), 2**63 - 1))
+
+
+def _to_subscript(key: Subscript) -> int | slice | EllipsisType | None:
+    if key is None or isinstance(key, EllipsisType):
+        return key
+    if isinstance(key, slice):
+        return slice(*(None if part is None else _to_index(part) for part in (key.start, key.stop, key.step)))
+    return _to_index(key)
+
+
+def to_node(value: Any) -> _core.Node:
+    """A traced tensor or a number. As in NumPy, a Python number takes the type that it meets, and NumPy's keep theirs."""
+    if isinstance(value, Expr):
+        return value._node
+    if is_numpy_scalar(value):
+        dtype = as_dtype(value.dtype)
+        return _core.call_op("astype", (_core.literal(value.item()), dtype), ())
+    if isinstance(value, int | float | complex):
+        return _core.literal(value)
+    raise Error(
+        f"expected a traced tensor or a number, but got {type(value).__name__}; an array must be one of the inputs"
+    )
+
+
+def is_integer(value: Any) -> bool:
+    """Whether an op takes the value as an integer literal, as it must an axis or an extent."""
+    return value.dtype.kind in "biu" if is_numpy_scalar(value) else isinstance(value, int)
+
+
+def _to_argument(value: Any) -> _core._Argument:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, tuple | list):
+        return tuple(_to_argument(each) for each in value)
+    if is_numpy_scalar(value) and is_integer(value):
+        return _core.literal(value.item())
+    return as_dtype(value) or to_node(value)
+
+
+def call_op(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Expr:
+    arguments = tuple(_to_argument(value) for value in (*positional, *named.values()))
+    return Expr(_core.call_op(name, arguments, list(named)))

@@ -1,0 +1,60 @@
+"""What the extension asks of a framework."""
+
+import enum
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from tensorc._core import Error
+
+Memory: TypeAlias = object
+"""A DLPack capsule, NumPy's `__array_struct__`, or (address, DType, shape, strides in bytes, GPU's index or None)."""
+
+
+class Role(enum.Enum):
+    ARRAY = 0
+    NUMBER = 1  # It takes the type of what it meets.
+    SCALAR = 2  # It has a type, but like a number no device.
+    TRACED = 3
+
+
+class Form(enum.IntFlag):
+    """What is still to be done to the elements in memory. A kernel does it as it reads them."""
+
+    CONJUGATED = 1
+    NEGATED = 2
+
+
+class Framework:
+    """Lends tensorc its arrays, and makes the results. A `dtype` here is a name such as "f32"."""
+
+    has_streams = True
+    """If not, a call on a GPU ends before it returns."""
+
+    finish: Callable[[Any], Any] | None = None
+    """The last step for a result that `factory` made."""
+
+    def __init__(self, name: str, role: Role = Role.ARRAY) -> None:
+        self.name = name
+        self.role = role
+
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        """Its `Memory`, its `Form`, and anything else that must live until the call has been made."""
+        raise NotImplementedError
+
+    def export_output(self, array: Any) -> Memory:
+        raise Error(f"a {type(array).__name__} cannot be written")
+
+    def from_capsule(self, capsule: object) -> Any:
+        """A result on the CPU, which takes over the memory in a DLPack capsule."""
+        raise NotImplementedError
+
+    def current_stream(self, gpu: int) -> int:
+        raise NotImplementedError
+
+    def factory(self, dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
+        """What allocates row-major arrays, each for the stream that is current then."""
+        raise NotImplementedError
+
+    def full(self, number: Any, dtype: str, gpu: int) -> Any:
+        """An array of rank 0, filled on the current stream."""
+        raise NotImplementedError

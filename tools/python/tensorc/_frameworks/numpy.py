@@ -1,0 +1,85 @@
+"""NumPy, and through it any other producer of DLPack on the CPU."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from tensorc._core import Buffer, Error
+from tensorc._dtype import DType, dtype_named
+from tensorc._frameworks.base import Framework, Memory, Role
+
+
+@functools.cache
+def to_numpy_dtype(name: str) -> np.dtype[Any]:
+    if DType[name] is not DType.bf16:
+        return np.dtype(DType[name].value)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise Error("a result of type bf16 needs the package ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+@functools.cache
+def from_numpy_dtype(dtype: np.dtype[Any]) -> DType:
+    return dtype_named(dtype.name)
+
+
+def _is_addressable(array: Any) -> bool:
+    """Whether its elements are native, aligned, and a whole number of elements apart."""
+    dtype = array.dtype
+    if not (dtype.isnative and array.flags.aligned):
+        return False
+    return dtype.kind != "c" or all(stride % dtype.itemsize == 0 for stride in array.strides)
+
+
+def _memory_of(array: Any) -> Memory:
+    dtype = from_numpy_dtype(array.dtype)
+    if dtype is DType.bf16:
+        return (array.ctypes.data, dtype, array.shape, array.strides, None)
+    return array.__array_struct__
+
+
+class NumPy(Framework):
+    def __init__(self, role: Role = Role.ARRAY) -> None:
+        super().__init__("NumPy", role)
+
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        if not _is_addressable(array):
+            array = array.astype(array.dtype.newbyteorder("="), order="C")
+        return _memory_of(array), 0, array
+
+    def export_output(self, array: Any) -> Memory:
+        if not array.flags.writeable:
+            raise Error("it is read-only")
+        if not _is_addressable(array):
+            raise Error("its elements are byte-swapped, misaligned, or not a whole number of elements apart")
+        return _memory_of(array)
+
+    def from_capsule(self, capsule: object) -> Any:
+        buffer = Buffer(capsule)
+        return np.ndarray(buffer.shape, to_numpy_dtype(buffer.dtype), buffer)
+
+
+class NumPyScalars(NumPy):
+    def __init__(self) -> None:
+        super().__init__(Role.SCALAR)
+
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        return super().export_input(np.asarray(array))
+
+
+class DLPackOnCpu(NumPy):
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        return super().export_input(self._view(array))
+
+    def export_output(self, array: Any) -> Memory:
+        return super().export_output(self._view(array))
+
+    @staticmethod
+    def _view(array: Any) -> Any:
+        try:
+            return np.from_dlpack(array)
+        except (BufferError, RuntimeError) as error:
+            raise Error(f"its memory cannot be shared on the CPU: {error}") from error

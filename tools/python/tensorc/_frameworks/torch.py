@@ -1,0 +1,59 @@
+"""PyTorch. Its `__dlpack__` and `current_stream` cost more than a small kernel, so this calls what they are made of."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from tensorc._core import Error
+from tensorc._dtype import DType, is_numpy_scalar
+from tensorc._frameworks.base import Form, Framework, Memory
+
+
+def _to_torch_dtype(name: str) -> Any:
+    return getattr(torch, DType[name].value)
+
+
+def _export_lazy(tensor: Any) -> tuple[Memory, Form]:
+    """Each of these views clears the bit that is set."""
+    form = Form(0)
+    if tensor.is_conj():
+        tensor, form = tensor.conj(), form | Form.CONJUGATED
+    if tensor.is_neg():
+        tensor, form = torch._neg_view(tensor), form | Form.NEGATED
+    return to_dlpack(tensor), form
+
+
+class PyTorch(Framework):
+    from_capsule = staticmethod(torch._C._from_dlpack)
+    current_stream = staticmethod(getattr(torch._C, "_cuda_getCurrentRawStream", Framework.current_stream))
+
+    def __init__(self) -> None:
+        super().__init__("PyTorch")
+
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        if array.requires_grad:
+            raise Error("it requires gradients, which this call would not record: pass its .detach()")
+        try:
+            if array.is_neg() or array.is_conj():
+                return _export_lazy(array)
+            return to_dlpack(array), 0
+        except (BufferError, RuntimeError) as error:
+            raise Error(f"PyTorch cannot share its memory: {error}") from error
+
+    def export_output(self, array: Any) -> Memory:
+        memory, form = self.export_input(array)
+        if form:
+            raise Error("it is a lazily conjugated or negated view")
+        # Autograd may have saved the old values.
+        torch.autograd.graph.increment_version(array)
+        return memory
+
+    def factory(self, dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
+        return functools.partial(torch.empty, shape, dtype=_to_torch_dtype(dtype), device=torch.device("cuda", gpu))
+
+    def full(self, number: Any, dtype: str, gpu: int) -> Any:
+        value = number.item() if is_numpy_scalar(number) else number
+        return torch.full((), value, dtype=_to_torch_dtype(dtype), device=torch.device("cuda", gpu))

@@ -1,0 +1,177 @@
+"""Compiled functions. The extension's `Dispatcher` makes each call, and comes back here only to trace."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar, overload
+
+from tensorc import _core
+from tensorc._core import Error
+from tensorc._expr import Expr, is_tracing, to_node
+
+_T = TypeVar("_T")
+
+
+def split_arguments(values: Sequence[_T], keywords: Sequence[str]) -> tuple[Sequence[_T], dict[str, _T]]:
+    """The positional arguments, and the last ones by their keywords."""
+    count = len(values) - len(keywords)
+    return values[:count], dict(zip(keywords, values[count:], strict=True))
+
+
+class Function(_core.Dispatcher):
+    """A program for arrays of any types, shapes and strides, made by `compile` or `jit`.
+
+    Call it with arrays and numbers, by position or by name; `out=` takes the arrays to write. The first call with each
+    signature compiles, and later ones only launch. It is safe to share between threads, and can be pickled.
+    """
+
+    def __init__(self, body: Callable[..., Any], *, strict: bool = False, tf32: bool = False) -> None:
+        self._options = (bool(strict), bool(tf32))
+        super().__init__(*self._options)
+        self._body = body
+
+    def source(
+        self,
+        /,
+        *inputs: Any,
+        target: str | None = None,
+        stage: Literal["ir", "plan", "loops", "source", "asm"] = "source",
+        **named_inputs: Any,
+    ) -> str:
+        """The code for such inputs, on a target such as "cpu" or "sm_90", or else where they are. It needs no GPU."""
+        return self._dump(inputs, named_inputs, stage, target)
+
+    def __repr__(self) -> str:
+        return f"tensorc.jit({self._body!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # As a decorator, this took its body's place in their module. Pickle must look for the body where it is now.
+        name = getattr(self._body, "__qualname__", "")
+        module = sys.modules.get(getattr(self._body, "__module__", ""))
+        if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is self:
+            self._body.__qualname__ = f"{name}.__wrapped__"
+        return _restore_jit, (self._body, *self._options)
+
+    def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
+        """Checks one way of calling, in which the last inputs have keywords, and gives each input a name."""
+        signature = inspect.signature(self._body)
+        positional, named = split_arguments(range(count), keywords)
+        try:
+            bound = signature.bind(*positional, **named)
+        except TypeError as error:
+            raise Error(f"{error}; the inputs are ({', '.join(signature.parameters)})") from None
+        names = {position: name for name, position in bound.arguments.items() if isinstance(position, int)}
+        return [names.get(position, f"x{position}") for position in positional] + keywords
+
+    def _trace(self, inputs: list[_core.Node], keywords: list[str]) -> _core.Node | list[_core.Node]:
+        positional, named = split_arguments([Expr(node) for node in inputs], keywords)
+        token = is_tracing.set(True)
+        try:
+            results = self._body(*positional, **named)
+        finally:
+            is_tracing.reset(token)
+        if results is None:
+            raise Error("the function returned None, and not its results")
+        return [to_node(each) for each in results] if isinstance(results, tuple | list) else to_node(results)
+
+    def _inline(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """A call from inside another function's trace, of which this becomes a part."""
+        if named.pop("out", None) is not None:
+            raise Error("out= cannot be used on traced tensors")
+        self._name_inputs(len(positional) + len(named), list(named))
+        return self._body(*positional, **named)
+
+
+class _TextFunction(Function):
+    def __init__(self, text: str, strict: bool, tf32: bool) -> None:
+        program = _core.parse(text)
+        names = program.input_names
+
+        def body(*positional: Any, **named: Any) -> Expr | tuple[Expr, ...]:
+            inputs = [*positional, *(named[name] for name in names[len(positional) :])]
+            results = tuple(Expr(node) for node in program.apply([to_node(each) for each in inputs]))
+            return results[0] if len(results) == 1 else results
+
+        super().__init__(body, strict=strict, tf32=tf32)
+        self._text = text
+        self._names = names
+
+    def __repr__(self) -> str:
+        return f"tensorc.compile({self._text!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_text, (self._text, *self._options)
+
+    # A program's names may be Python's keywords, which `inspect.Signature` refuses.
+    def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
+        positional = self._names[: count - len(keywords)]
+        if count != len(self._names) or sorted(positional + keywords) != sorted(self._names):
+            named = f", and {', '.join(keywords)} by name" if keywords else ""
+            raise Error(
+                f"the program's inputs are ({', '.join(self._names)}), but it got {count - len(keywords)} by position{named}"
+            )
+        return positional + keywords
+
+
+def compile(program: str, *, strict: bool = False, tf32: bool = False) -> Function:
+    """Makes a function of a program in tensorc's language, such as "tril(A) @ B".
+
+    `strict` keeps products grouped as written, and NumPy's inf and NaN where they meet a structural zero.
+    `tf32` lets f32 products round their operands to TF32 on GPUs that have it.
+    """
+    if not isinstance(program, str):
+        raise Error(f"compile takes a program's text, but got {type(program).__name__}; for a callable, use jit")
+    return _TextFunction(program, strict, tf32)
+
+
+@overload
+def jit(body: Callable[..., Any], /, *, strict: bool = False, tf32: bool = False) -> Function: ...
+@overload
+def jit(*, strict: bool = False, tf32: bool = False) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(
+    body: Callable[..., Any] | None = None, /, *, strict: bool = False, tf32: bool = False
+) -> Function | Callable[[Callable[..., Any]], Function]:
+    """Makes a function of a callable, which gets an `Expr` for each input and returns one or a tuple of them.
+
+    The callable runs again for each new signature. The options are those of `compile`.
+    """
+    if body is None:
+        return lambda body: jit(body, strict=strict, tf32=tf32)
+    if not callable(body):
+        raise Error(f"jit takes a callable, but got {type(body).__name__}; for a program's text, use compile")
+    function = Function(body, strict=strict, tf32=tf32)
+    functools.update_wrapper(function, body, updated=())
+    return function
+
+
+def _restore_jit(body: Callable[..., Any], strict: bool, tf32: bool) -> Function:
+    return jit(body, strict=strict, tf32=tf32)
+
+
+# A worker is sent the same function with each task, and should keep its plans.
+@functools.lru_cache(maxsize=128)
+def _restore_text(text: str, strict: bool, tf32: bool) -> Function:
+    return compile(text, strict=strict, tf32=tf32)
+
+
+class CacheInfo(NamedTuple):
+    """The kernels of this process, which all functions share."""
+
+    compilations: int
+    hits: int
+    """The times that a new plan found a kernel already compiled."""
+    kernels: int
+    """In the cache now."""
+
+
+def cache_info() -> CacheInfo:
+    """Counts the kernels that this process has compiled."""
+    return CacheInfo(*_core.cache_info())
+
+
+def release_memory() -> None:
+    """Gives back the memory of freed results on the CPU, which tensorc keeps for reuse."""
+    _core.release_pool()

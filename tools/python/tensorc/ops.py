@@ -1,0 +1,94 @@
+"""Every op of the language, made from the library's table. An op builds part of a trace, or runs at once on arrays."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from tensorc import _core
+from tensorc._dtype import DType, as_dtype
+from tensorc._expr import Expr, call_op, is_integer, is_tracing
+from tensorc._function import Function, split_arguments
+
+_INPUT = object()
+
+
+def _to_pattern(value: Any, inputs: list[Any]) -> Hashable:
+    """What a program depends on in an argument. Arrays and floats move to `inputs`, and leave a mark."""
+    if isinstance(value, tuple | list):
+        return tuple([_to_pattern(each, inputs) for each in value])
+    if value is None or isinstance(value, str):
+        return value
+    if is_integer(value):
+        return _Integer(value)
+    if dtype := as_dtype(value):
+        return dtype
+    inputs.append(value)
+    return _INPUT
+
+
+class _Integer:
+    """An integer literal as a key, where True is not 1."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Integer) and (type(self.value), self.value) == (type(other.value), other.value)
+
+
+def _from_pattern(pattern: Hashable, inputs: Iterator[Expr]) -> Any:
+    if isinstance(pattern, tuple):
+        return tuple(_from_pattern(each, inputs) for each in pattern)
+    if isinstance(pattern, _Integer):
+        return pattern.value
+    return next(inputs) if pattern is _INPUT else pattern
+
+
+@functools.lru_cache(maxsize=1024)
+def _function_for(name: str, pattern: Hashable, keywords: tuple[str, ...]) -> Function:
+    return Function(lambda *inputs: call_op(name, *split_arguments(_from_pattern(pattern, iter(inputs)), keywords)))
+
+
+def _parse_signature(text: str) -> inspect.Signature:
+    """The table spells signatures as Python does."""
+    definition = ast.parse(f"def {text}: ...").body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    listed = definition.args
+    defaults = [DType[node.id] if isinstance(node, ast.Name) else ast.literal_eval(node) for node in listed.defaults]
+    defaults = [inspect.Parameter.empty] * (len(listed.args) - len(defaults)) + defaults
+    parameters = [
+        inspect.Parameter(argument.arg, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
+        for argument, default in zip(listed.args, defaults, strict=True)
+    ]
+    if listed.vararg:
+        parameters.append(inspect.Parameter(listed.vararg.arg, inspect.Parameter.VAR_POSITIONAL))
+    return inspect.Signature([*parameters, inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)])
+
+
+def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
+    def op(*positional: Any, out: Any = None, **named: Any) -> Any:
+        if is_tracing.get():
+            if out is not None:
+                raise _core.Error("out= cannot be used on traced tensors")
+            return call_op(name, positional, named)
+        inputs: list[Any] = []
+        pattern = _to_pattern((*positional, *named.values()), inputs)
+        return _function_for(name, pattern, tuple(named))(*inputs, out=out)
+
+    op.__name__ = op.__qualname__ = name
+    op.__doc__ = f"{summary}."
+    op.__signature__ = _parse_signature(signature)  # type: ignore[attr-defined]
+    return op
+
+
+# Some hide builtins, such as `sum` and `max`, which this module therefore must not use.
+_OPS = {row[0]: _make_op(*row) for row in _core.list_ops()}
+globals().update(_OPS)
+__all__ = list(_OPS)
