@@ -29,6 +29,8 @@ def save_plot(results: Results, path: Path) -> None:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.use_sticky_edges = not has_peers
+    axes.margins(x=0.1)
     axes.axvline(1, color="gray", linewidth=0.8)
     axes.set_yticks(range(len(bars)), [entry.name for entry, _ in bars], fontsize=8)
     axes.set_ylim(len(bars) - 0.4, -0.6)
