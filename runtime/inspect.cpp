@@ -1,42 +1,28 @@
 // Looking inside a function: its stages as text, its plan as data, and its meaning by the reference interpreter.
 
 #include <algorithm>
-#include <charconv>
 #include <variant>
 
 #include <fmt/format.h>
 
 #include "compiler/emit/emit.hpp"
 #include "compiler/emit/native.hpp"
+#include "compiler/explain.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/print.hpp"
 #include "ir/overloaded.hpp"
 #include "ir/tensor/interpret.hpp"
 #include "ir/tensor/print.hpp"
-#include "runtime/cpu/cpu.hpp"
 #include "runtime/cuda/cuda.hpp"
+#include "runtime/explanation.hpp"
 #include "runtime/function_impl.hpp"
+#include "runtime/targets.hpp"
 
 namespace tensorc {
 namespace {
 
 using compiler::Target;
 using StepKind = PlanInfo::Step::Kind;
-
-Target target_named(std::string_view name) {
-  if (name == "cpu") return runtime::host_target();
-  if (name == "cuda" && runtime::gpu_count() == 0) return compiler::cuda_target(90);
-  if (name == "cuda" || name.starts_with("cuda:")) return runtime::Context::of(Device::parse(name)).backend().target();
-  if (constexpr std::string_view prefix = "sm_"; name.starts_with(prefix)) {
-    const char* const end = name.data() + name.size();
-    int capability = 0;
-    const auto [stop, fault] = std::from_chars(name.data() + prefix.size(), end, capability);
-    if (fault == std::errc() && stop == end && capability >= 50 && capability < 1000) {
-      return compiler::cuda_target(capability);
-    }
-  }
-  fail("unknown target '{}': expected cpu, cuda, cuda:N, or a GPU architecture from sm_50 on, such as sm_90", name);
-}
 
 StepKind kind_of(const compiler::Step& step) {
   return std::visit(Overloaded{[](const compiler::Launch&) { return StepKind::kernel; },
@@ -107,22 +93,27 @@ std::vector<ir::HostView> host_views(const std::vector<Tensor>& tensors) {
 }  // namespace
 
 std::string Function::dump(const std::vector<Descriptor>& inputs, Stage stage, std::string_view target) const {
-  const Target machine = target_named(target);
+  const Target machine = runtime::target_named(target);
   if (stage == Stage::ir) return ir::to_string(impl_->trace(inputs));
   const compiler::Plan plan = impl_->plan(inputs, std::nullopt, machine);
   return stage == Stage::plan ? compiler::to_string(plan) : steps_text(plan, stage, machine);
 }
 
 PlanInfo Function::plan(const std::vector<Descriptor>& inputs, std::string_view target) const {
-  const compiler::Plan plan = impl_->plan(inputs, std::nullopt, target_named(target));
+  const compiler::Plan plan = impl_->plan(inputs, std::nullopt, runtime::target_named(target));
   PlanInfo info;
   info.workspace_bytes = plan.workspace_bytes;
+  info.dense_flops = compiler::dense_flops(impl_->trace(inputs));
   for (const compiler::Step& step : plan.steps) {
     info.steps.push_back({kind_of(step), step.name, step.reason, step.flops, step.bytes});
     info.flops += step.flops;
     info.bytes += step.bytes;
   }
   return info;
+}
+
+std::string Function::explain(const std::vector<Descriptor>& inputs, std::string_view target) const {
+  return runtime::explanation(compiler::portraits_of(impl_->trace(inputs), impl_->options()), plan(inputs, target));
 }
 
 std::vector<Tensor> Function::interpret(Tensors inputs) const {

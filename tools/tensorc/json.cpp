@@ -21,6 +21,14 @@ Json element(double value) {
 
 Json element(std::complex<double> value) { return Json::array({element(value.real()), element(value.imag())}); }
 
+/// An integer, unless it is too large for one.
+Json count(double value) { return value < 0x1p63 ? Json(std::llround(value)) : Json(value); }
+
+const char* kind_of(const PlanInfo::Step& step) {
+  using Kind = PlanInfo::Step::Kind;
+  return step.kind == Kind::kernel ? "kernel" : step.kind == Kind::library ? "library" : "fill";
+}
+
 }  // namespace
 
 std::string to_json_line(const Tensor& tensor) {
@@ -38,6 +46,23 @@ std::string to_json_line(const Speed& speed) {
                      {"gb_per_s", speed.gb_per_s},
                      {"gflop_per_s", speed.gflop_per_s},
                      {"copy_gb_per_s", speed.copy_gb_per_s}};
+  return line.dump();
+}
+
+std::string to_json_line(const PlanInfo& plan) {
+  Json steps = Json::array();
+  for (const PlanInfo::Step& step : plan.steps) {
+    steps.push_back({{"kind", kind_of(step)},
+                     {"name", step.name},
+                     {"reason", step.reason},
+                     {"flops", count(step.flops)},
+                     {"bytes", count(step.bytes)}});
+  }
+  const Json line = {{"flops", count(plan.flops)},
+                     {"dense_flops", count(plan.dense_flops)},
+                     {"bytes", count(plan.bytes)},
+                     {"workspace_bytes", plan.workspace_bytes},
+                     {"steps", steps}};
   return line.dump();
 }
 

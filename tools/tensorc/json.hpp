@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "tensorc/function.hpp"
 #include "tensorc/tensor.hpp"
 #include "tools/tensorc/bench.hpp"
 
@@ -11,5 +12,6 @@ namespace tensorc::cli {
 std::string to_json_line(const Tensor& tensor);
 
 std::string to_json_line(const Speed& speed);
+std::string to_json_line(const PlanInfo& plan);
 
 }  // namespace tensorc::cli
