@@ -19,12 +19,12 @@ def case(name, program, reference, options=(), on_gpu=True, **inputs):
     return pytest.param(program, inputs, reference, options, id=name), on_gpu
 
 
-# nvcc takes seconds for each file, so not every case is for it too.
+# nvcc takes seconds for each file, so only some cases are for it too, with products large enough for cuBLAS.
 CASES = [
     case(
         "several results",
-        "tril(A) @ B, sum(abs(B), 0), diag_embed(diagonal(A))",
-        lambda a, b: [np.tril(a) @ b, abs(b).sum(0), np.diag(np.diag(a))],
+        "tril(A) @ B, sum(abs(B), 0), diag_embed(diagonal(A)), tril(B, -400)",
+        lambda a, b: [np.tril(a) @ b, abs(b).sum(0), np.diag(np.diag(a)), np.tril(b, -400)],
         A=sample("f4", 301, 301),
         B=sample("f4", 301, 130),
     ),
@@ -32,20 +32,26 @@ CASES = [
         "complex batch",
         "2j * (A.mH @ B)",
         lambda a, b: [2j * (a.conj().swapaxes(-1, -2) @ b)],
-        A=sample("c16", 2, 1, 96, 80),
-        B=sample("c16", 3, 96, 72),
+        A=sample("c16", 2, 1, 400, 280),
+        B=sample("c16", 3, 400, 272),
     ),
     case(
         "scales at run time",
         "gemm(A, B, C, alpha=x, beta=y)",
         lambda a, b, c, x, y: [x * (a @ b) + y * c],
-        A=np.asfortranarray(sample("f8", 100, 90)),
-        B=sample("f8", 90, 110),
-        C=sample("f8", 100, 110),
+        A=np.asfortranarray(sample("f8", 700, 590)),
+        B=sample("f8", 590, 610),
+        C=sample("f8", 700, 610),
         x=np.float64(3),
         y=np.float64(-2),
     ),
-    case("f16", "A @ B", lambda a, b: [a @ b], A=sample("f2", 96, 64), B=sample("f2", 64, 128)),
+    case(
+        "f16",
+        "A @ B",
+        lambda a, b: [np.float16(np.float32(a) @ b)],
+        A=sample("f2", 960, 400),
+        B=sample("f2", 400, 1024),
+    ),
     case(
         "inputs named like C",
         "int + workspace * stream - f, out0 > NULL",
