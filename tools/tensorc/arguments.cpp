@@ -96,6 +96,28 @@ void add_bench(CLI::App& app, Arguments& arguments) {
   bench.add_flag("--json", arguments.json, "Print the figures as JSON");
 }
 
+void add_export(CLI::App& app, Arguments& arguments) {
+  CLI::App& command =
+      *add_command(app, arguments, Command::export_code, "export", "Write a C function that needs no tensorc");
+  add_program(command, arguments);
+  command
+      .add_option("--target", arguments.target,
+                  "cpu (this one: the default), x86-64, x86-64-v3, x86-64-v4, aarch64, or a GPU such as sm_90")
+      ->type_name("TARGET");
+  command.add_option("--name", arguments.name, "The function's name")
+      ->required()
+      ->transform(unshielded)
+      ->type_name("NAME");
+  command
+      .add_option_function<std::string>(
+          "-o,--output", [&arguments](const std::string& path) { arguments.output = unshielded(path); },
+          "Where NAME.h and NAME.o or NAME.cu go")
+      ->required()
+      ->type_name("FOLDER");
+  command.add_flag_callback(
+      "--no-blas", [&arguments] { arguments.library_calls = false; }, "Generate kernels for products too");
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
@@ -105,6 +127,7 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   add_run(app, arguments);
   add_dump(app, arguments);
   add_bench(app, arguments);
+  add_export(app, arguments);
   add_command(app, arguments, Command::ops, "ops", "List the ops of the language");
   add_command(app, arguments, Command::devices, "devices", "List the devices that can run programs");
   app.require_subcommand(0, 1)->footer(examples);

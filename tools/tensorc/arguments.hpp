@@ -10,7 +10,7 @@
 namespace tensorc::cli {
 
 struct Arguments {
-  enum class Command : std::uint8_t { run, dump, bench, ops, devices };
+  enum class Command : std::uint8_t { run, dump, bench, export_code, ops, devices };
 
   Command command = Command::run;
   std::string program;
@@ -20,6 +20,8 @@ struct Arguments {
   std::string target = "cpu";
   Stage stage = Stage::source;
   std::optional<std::string> output;
+  std::string name;
+  bool library_calls = true;
   bool json = false;
   bool check = false;
 };

@@ -1,5 +1,8 @@
 #include "tools/tensorc/commands.hpp"
 
+#include <filesystem>
+
+#include "tensorc/codegen.hpp"
 #include "tensorc/ops.hpp"
 #include "tools/tensorc/bench.hpp"
 #include "tools/tensorc/check.hpp"
@@ -80,6 +83,18 @@ void bench(const Arguments& arguments) {
   print(fmt::format("arithmetic  {:10.1f} GFLOP/s", speed.gflop_per_s));
 }
 
+void export_code(const Arguments& arguments) {
+  const Job job = job_of(arguments);
+  const std::vector<codegen::File> files = codegen::export_function(
+      job.function(), job.input_descriptors(),
+      {.target = arguments.target, .library_calls = arguments.library_calls, .name = arguments.name});
+  const std::filesystem::path folder = *arguments.output;
+  std::error_code fault;
+  std::filesystem::create_directories(folder, fault);
+  if (fault) fail_with_errno(fmt::format("make the folder '{}'", folder.string()), fault.value());
+  for (const codegen::File& file : files) write_file(folder / file.name, {file.content});
+}
+
 void show_ops() {
   std::string family;
   for (const OpInfo& op : list_ops()) {
@@ -104,6 +119,7 @@ void execute(const Arguments& arguments) {
     case Arguments::Command::run: return run(arguments);
     case Arguments::Command::dump: return dump(arguments);
     case Arguments::Command::bench: return bench(arguments);
+    case Arguments::Command::export_code: return export_code(arguments);
     case Arguments::Command::ops: return show_ops();
     case Arguments::Command::devices: return show_devices();
   }
