@@ -197,14 +197,16 @@ Stage stage_named(const std::string& name) {
   throw Error("unknown stage '" + name + "': expected ir, plan, loops, source or asm");
 }
 
-std::string dump(nb::handle self, const nb::tuple& positional, const nb::dict& keywords, const std::string& stage,
-                 const std::optional<std::string>& target) {
+/// The text of a stage, or without one, the explanation.
+std::string describe(nb::handle self, const nb::tuple& positional, const nb::dict& keywords,
+                     const std::optional<std::string>& stage, const std::optional<std::string>& target) {
   const Operands operands(positional, keywords);
-  if (operands.is_traced()) throw Error("only arrays and numbers have source, not the tensors of a trace");
+  if (operands.is_traced()) throw Error("only arrays and numbers have a plan, not the tensors of a trace");
   const Function& function = variant_of(self, operands).function();
   return without_gil([&] {
-    return function.dump(descriptors_of(operands.inputs()), stage_named(stage),
-                         target.value_or(to_string(operands.device())));
+    const std::vector<Descriptor> inputs = descriptors_of(operands.inputs());
+    const std::string machine = target.value_or(to_string(operands.device()));
+    return stage ? function.dump(inputs, stage_named(*stage), machine) : function.explain(inputs, machine);
   });
 }
 
@@ -215,11 +217,12 @@ void define_dispatcher(nb::module_& module) {
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
       .def(nb::init<bool, bool>())
       .def(
-          "_dump",
+          "_describe",
           [](nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional, const nb::dict& keywords,
-             const std::string& stage,
-             const std::optional<std::string>& target) { return dump(self.h, positional, keywords, stage, target); },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+             const std::optional<std::string>& stage, const std::optional<std::string>& target) {
+            return describe(self.h, positional, keywords, stage, target);
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace tensorc::python

@@ -42,7 +42,11 @@ class Function(_core.Dispatcher):
         **named_inputs: Any,
     ) -> str:
         """The code for such inputs, on a target such as "cpu" or "sm_90", or else where they are. It needs no GPU."""
-        return self._dump(inputs, named_inputs, stage, target)
+        return self._describe(inputs, named_inputs, stage, target)
+
+    def explain(self, /, *inputs: Any, target: str | None = None, **named_inputs: Any) -> str:
+        """A picture of where each matrix is zero or never read, and the steps for such inputs with their reasons."""
+        return self._describe(inputs, named_inputs, None, target)
 
     def __repr__(self) -> str:
         return f"tensorc.jit({self._body!r})"
@@ -50,7 +54,7 @@ class Function(_core.Dispatcher):
     def __reduce__(self) -> tuple[Any, ...]:
         # As a decorator, this took its body's place in their module. Pickle must look for the body where it is now.
         name = getattr(self._body, "__qualname__", "")
-        module = sys.modules.get(getattr(self._body, "__module__", ""))
+        module: object = sys.modules.get(getattr(self._body, "__module__", ""))
         if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is self:
             self._body.__qualname__ = f"{name}.__wrapped__"
         return _restore_jit, (self._body, *self._options)
@@ -109,10 +113,10 @@ class _TextFunction(Function):
     def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
         positional = self._names[: count - len(keywords)]
         if count != len(self._names) or sorted(positional + keywords) != sorted(self._names):
-            named = f", and {', '.join(keywords)} by name" if keywords else ""
-            raise Error(
-                f"the program's inputs are ({', '.join(self._names)}), but it got {count - len(keywords)} by position{named}"
-            )
+            given = f"{count - len(keywords)} by position"
+            if keywords:
+                given += f", and {', '.join(keywords)} by name"
+            raise Error(f"the program's inputs are ({', '.join(self._names)}), but it got {given}")
         return positional + keywords
 
 
