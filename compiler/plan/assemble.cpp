@@ -124,11 +124,11 @@ class Assembler {
 
   Action action_for(StoredId id, const KernelJob& job) {
     const Descriptor& layout = stored_[id].layout;
-    if (job.value == ir::zero(layout.dtype()) && is_true(job.active) && layout.is_row_major()) {
+    if (job.value == ir::zero(layout.dtype()) && !job.mirror && is_true(job.active) && layout.is_row_major()) {
       return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
     }
 
-    Nest nest{layout.shape(), job.value, job.active, job.row_axes, job.scans, job.mirror};
+    Nest nest{job.shape, job.value, job.active, job.row_axes, job.scans, job.mirror};
     Launch launch{.kernel = static_cast<int>(plan_.kernels.size()), .arguments = {}, .sizes = {}};
     const auto view_of = [&](StoredId source) {
       const Descriptor& own = stored_[source].layout;
@@ -136,7 +136,7 @@ class Assembler {
       launch.arguments.push_back(addresses_[source]);
       return View{static_cast<int>(nest.arguments.size()) - 1, own.strides()};
     };
-    nest.result = view_of(id);
+    nest.result = {view_of(id).argument, job.strides};
     if (job.overlay) nest.stored.emplace(job.overlay->first, View{nest.result.argument, job.overlay->second});
     // Arguments go in order of use, so that their numbers do not depend on the tensors' sizes.
     const std::function<void(const ir::Scalar&)> bind = [&](const ir::Scalar& value) {

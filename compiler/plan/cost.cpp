@@ -1,9 +1,9 @@
-#include "compiler/plan/cost.hpp"
-
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
+#include "compiler/plan/cost.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -19,6 +19,14 @@ constexpr double gpu_flops_per_second = 390e9;
 constexpr double cpu_bytes_per_second = 12e9;
 constexpr double cpu_most_bytes_per_second = 120e9;
 constexpr double cpu_vector_flops_per_second = 10e9;
+
+struct LibraryTile {
+  double down;
+  double across;
+  double speed;
+};
+constexpr std::array<LibraryTile, 5> gpu_tiles{
+    {{128, 256, 1}, {256, 128, 1}, {128, 128, 0.9}, {64, 64, 0.68}, {32, 32, 0.45}}};
 
 double weight_of(Op op) {
   switch (op) {
@@ -77,25 +85,31 @@ double CostModel::kernel(double operations, double bytes, DType dtype) const {
   return launch() + std::max(computing(operations, dtype), moving(bytes));
 }
 
-// The library picks among square tiles, of which the smaller run slower. Tiles go through the multiprocessors in
+// Without tiles in shared memory, a GPU waits for its loads.
+double CostModel::reduction(double terms, double operations, double bytes, DType dtype) const {
+  return kernel(terms * (operations + (target_.is_gpu() ? 3 : 0)), bytes, dtype);
+}
+
+// The library picks among tiles, of which the smaller run slower. Tiles go through the multiprocessors in
 // waves, and a last wave that is not full takes as long as the others, unless the library can split the sum.
 double CostModel::gpu_gemm(const GemmSize& size, DType dtype) const {
-  double rate = gpu_flops_per_second;  // Matrix units make f64 as fast as f32.
+  double rate = gpu_flops_per_second;
+  if (ir::real_type(dtype) == DType::f64) rate *= 1.2;  // On the matrix units.
   if (options_.tf32 && ir::real_type(dtype) == DType::f32) rate *= 7;
   if (ir::is_half(dtype)) rate *= 14;
   const double start_up = ir::is_half(dtype) ? 256 : 32;  // A tile's fixed cost, in steps along k.
 
   double best = std::numeric_limits<double>::infinity();
-  for (const auto& [side, speed] : {std::pair{128.0, 1.0}, {64.0, ir::is_half(dtype) ? 0.45 : 0.7}, {32.0, 0.2}}) {
+  for (const auto& [down, across, speed] : gpu_tiles) {
     const double tiles =
-        size.count * std::ceil(static_cast<double>(size.m) / side) * std::ceil(static_cast<double>(size.n) / side);
+        size.count * std::ceil(static_cast<double>(size.m) / down) * std::ceil(static_cast<double>(size.n) / across);
     const double slices =
         size.count > 1
             ? 1
             : std::max(std::floor(std::min(target_.processors / tiles, static_cast<double>(size.k) / 512)), 1.0);
     const double waves = std::ceil(tiles * slices / target_.processors);
-    best = std::min(best, waves * side * side * (static_cast<double>(size.k) / slices + start_up) *
-                              flops_per_term(dtype) / (rate * speed));
+    const double flops = down * across * (static_cast<double>(size.k) / slices + start_up) * flops_per_term(dtype);
+    best = std::min(best, waves * flops / (rate * (ir::is_half(dtype) ? speed * speed : speed)));
   }
   return 1.5 * launch() + std::max(best, 1.1 * moving(elements_of(size) * size_of(dtype)));
 }
@@ -112,6 +126,16 @@ double CostModel::cpu_gemm(const GemmSize& size, DType dtype) const {
 
 double CostModel::gemm(const GemmSize& size, DType dtype) const {
   return target_.is_gpu() ? gpu_gemm(size, dtype) : cpu_gemm(size, dtype);
+}
+
+double CostModel::triangular(const GemmSize& size, DType dtype) const {
+  const double whole = gemm({size.m, size.n, size.k}, dtype);
+  if (!target_.is_gpu())
+    return size.count *
+           (0.5 * whole + moving(elements_of({size.m, size.n, size.k}) * size_of(dtype) / 2) + 10 * launch());
+  // Tiles are of unequal length, and the longest ones end last.
+  const double longest_tile = gemm({128, 128, size.k, 2.0 * target_.processors}, dtype) / 2;
+  return size.count * (0.5 * whole + 0.4 * longest_tile + 3 * launch());
 }
 
 double operations_of(const ir::Scalar& value) {

@@ -30,8 +30,13 @@ class CostModel {
   double computing(double operations, DType dtype) const;
   /// One kernel, whose arithmetic hides behind its traffic or the other way round.
   double kernel(double operations, double bytes, DType dtype) const;
+  /// The same for a sum of `terms` that cost this many operations each.
+  double reduction(double terms, double operations, double bytes, DType dtype) const;
   /// One call of the library.
   double gemm(const GemmSize& size, DType dtype) const;
+
+ /// One call for each of `size.count` products of which half is a triangle of zeros, or is not wanted.
+  double triangular(const GemmSize& size, DType dtype) const;
 
  private:
   double peak_flops(DType dtype) const;

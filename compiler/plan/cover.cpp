@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -131,6 +132,21 @@ Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostMo
   return cover;
 }
 
+/// The zone as one call of a triangular routine, if it is just half of a square.
+std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost) {
+  if (!cost.target().has_triangular_blas || (ir::is_half(dtype) && cost.target().is_gpu()) || cost.options().tf32)
+    return std::nullopt;
+  const Box box = bounding_box(zone, 1);
+  for (const auto& [a, b] : {std::pair{0, 2}, {2, 0}, {1, 2}, {2, 1}, {0, 1}, {1, 0}}) {
+    const BoxRun run{box.first, box.size, 1, {}, false, std::pair(a, b)};
+    const bool has_routine = a == k_axis || b == k_axis || (is_gram && box.first[0] == box.first[1]);
+    if (has_routine && box.size[a] == box.size[b] && run.hull_in(zone.extents()) == zone) {
+      return Cover{{run}, false, cost.triangular({box.size[0], box.size[1], box.size[2], batch}, dtype)};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Triple BoxRun::at(std::int64_t n) const {
@@ -138,10 +154,15 @@ Triple BoxRun::at(std::int64_t n) const {
 }
 
 Zone BoxRun::hull_in(const Shape& extents) const {
-  return hull(zone_of(first, size, extents), zone_of(at(count - 1), size, extents));
+  Zone zone = hull(zone_of(first, size, extents), zone_of(at(count - 1), size, extents));
+  if (triangle) {
+    const auto along = [&](int axis) { return ir::Index::axis(axis, extents[axis]) - first[axis]; };
+    zone.constrain(along(triangle->first) - along(triangle->second));
+  }
+  return zone;
 }
 
-Cover cover(const Zone& zone, double batch, DType dtype, const CostModel& cost) {
+Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost) {
   if (!is_slanted(zone, 0) && !is_slanted(zone, 1)) return cover_with({bounding_box(zone, 1)}, batch, dtype, cost);
 
   Cover best = cover_with({bounding_box(zone, box_alignment)}, batch, dtype, cost);
@@ -149,6 +170,7 @@ Cover cover(const Zone& zone, double batch, DType dtype, const CostModel& cost) 
     // Partial sums would be rounded to 16 bits between calls.
     if (cuts_k && (!is_slanted(zone, k_axis) || (ir::is_half(dtype) && cost.target().is_gpu()))) break;
     std::vector<Zone> parts{zone};
+    double least = std::numeric_limits<double>::infinity();
     auto cell = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::ranges::max(zone.extents()) - 1));
     for (; cell >= smallest_cell; cell /= 2) {
       parts = cut(std::move(parts), cell, cuts_k);
@@ -156,12 +178,14 @@ Cover cover(const Zone& zone, double batch, DType dtype, const CostModel& cost) 
       std::vector<Box> boxes;
       for (const Zone& part : parts) boxes.push_back(bounding_box(part, box_alignment));
       Cover finer = cover_with(std::move(boxes), batch, dtype, cost);
-      if (finer.seconds > 1.5 * best.seconds) break;
+      least = std::min(least, finer.seconds);
+      if (finer.seconds > 1.5 * least) break;
       // More calls must earn their keep by more than the model's error.
       if (finer.seconds < 0.99 * best.seconds) best = std::move(finer);
     }
   }
-  return best;
+  const std::optional<Cover> triangle = as_triangle(zone, batch, is_gram, dtype, cost);
+  return triangle && triangle->seconds < best.seconds ? *triangle : best;
 }
 
 }  // namespace tensorc::compiler

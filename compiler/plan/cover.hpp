@@ -14,6 +14,8 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "compiler/plan/cost.hpp"
@@ -32,6 +34,9 @@ struct BoxRun {
   Triple shift{};
   bool accumulates = false;  ///< Whether earlier boxes have written this part of the result.
 
+  /// If set, the library skips the half of the box that is further along the second of these axes than the first.
+  std::optional<std::pair<int, int>> triangle{};
+
   /// Where box n starts.
   Triple at(std::int64_t n) const;
   /// The least zone of the box `extents` that holds all the boxes.
@@ -45,6 +50,7 @@ struct Cover {
 };
 
 /// The cheapest boxes found that hold every point of a zone over (i, j, k) once, for `batch` such products.
-Cover cover(const ir::Zone& zone, double batch, DType dtype, const CostModel& cost);
+/// `is_gram` says that the factors are one matrix, and so lets the library skip a triangle of the result.
+Cover cover(const ir::Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost);
 
 }  // namespace tensorc::compiler

@@ -11,7 +11,7 @@ namespace {
 
 using ir::Op;
 using ir::Scalar;
-using Acceptor = std::function<bool(const Scalar&)>;
+using Acceptor = std::function<bool(const Epilogue&)>;
 
 /// Whether a load reads each element of its tensor at just one point of the box.
 bool is_permutation(const Scalar& load, const Shape& shape) {
@@ -44,8 +44,8 @@ std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, bool a
     }
     if (load.op() != Op::load || !is_permutation(load, shape) || (addend && reads(*addend, load.tensor())))
       return std::nullopt;
-    if ((factor && reads(*factor, load.tensor())) || !accepts(load)) return std::nullopt;
-    return Epilogue{truth(true), sign * scale, factor, load, addend, std::nullopt};
+    const Epilogue found{truth(true), sign * scale, factor, load, addend, std::nullopt};
+    return (!factor || !reads(*factor, load.tensor())) && accepts(found) ? std::optional(found) : std::nullopt;
   };
   if (value.op() != Op::add && value.op() != Op::sub) return term(value, 1, std::nullopt);
   const bool subtracts = value.op() == Op::sub;

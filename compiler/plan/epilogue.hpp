@@ -21,8 +21,8 @@ struct Epilogue {
   std::optional<ir::Scalar> otherwise;
 };
 
-/// Looks in `value`, over a box of this shape, for a product that `accepts`.
+/// Looks in `value`, over a box of this shape, for one that `accepts`, which sees it without its condition.
 std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Shape& shape,
-                                      bool allows_factor, const std::function<bool(const ir::Scalar& load)>& accepts);
+                                      bool allows_factor, const std::function<bool(const Epilogue&)>& accepts);
 
 }  // namespace tensorc::compiler

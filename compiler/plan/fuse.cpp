@@ -1,11 +1,10 @@
-#include "compiler/plan/fuse.hpp"
-
 #include <algorithm>
 #include <functional>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/plan/fuse.hpp"
 #include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -81,7 +80,8 @@ bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostMod
   if (ir::nodes_of(map.body()).size() > most_nodes) return false;
 
   const auto size = static_cast<double>(ir::element_count(map.shape()));
-  const double each = cost.computing(operations_of(map.body()), map.dtype());
+  // Much of the arithmetic hides behind the waits for memory.
+  const double each = 0.5 * cost.computing(operations_of(map.body()), map.dtype());
   const double reading = cost.moving(bytes_read(map.body(), map.shape()));
   const double stored =
       cost.launch() + size * each + reading + (1 + reads.passes) * cost.moving(size * size_of(map.dtype()));

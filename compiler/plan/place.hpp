@@ -17,6 +17,8 @@ using StoredId = int;
 
 /// A generated kernel that writes its tensor where `active` holds. See `Nest`.
 struct KernelJob {
+  Shape shape{};
+  Strides strides{};  ///< Those of the tensor, unless the kernel sees it in another shape.
   ir::Scalar value;
   ir::Scalar active;
   std::vector<int> row_axes{};

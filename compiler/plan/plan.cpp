@@ -1,7 +1,6 @@
-#include "compiler/plan/plan.hpp"
-
 #include <fmt/format.h>
 
+#include "compiler/plan/plan.hpp"
 #include "ir/number.hpp"
 
 namespace tensorc::compiler {
@@ -17,7 +16,9 @@ std::string text_of(const Address& address) {
 
 std::string text_of(const Matrix& matrix) {
   const char* form = matrix.form == Matrix::Form::plain ? "" : matrix.form == Matrix::Form::transposed ? ".mT" : ".mH";
-  return fmt::format("[{}, ld {}]{}", text_of(matrix.address), matrix.leading, form);
+  const std::string whole = fmt::format("[{}, ld {}]{}", text_of(matrix.address), matrix.leading, form);
+  if (matrix.part == Matrix::Part::whole) return whole;
+  return fmt::format("{}({})", matrix.part == Matrix::Part::lower ? "tril" : "triu", whole);
 }
 
 std::string text_of(std::complex<double> scale) {

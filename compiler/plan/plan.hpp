@@ -35,10 +35,12 @@ struct Launch {
 /// A row-major matrix as BLAS takes it.
 struct Matrix {
   enum class Form : std::uint8_t { plain, transposed, adjoint };
+  enum class Part : std::uint8_t { whole, lower, upper };
 
   Address address;
   std::int64_t leading = 1;  ///< Elements from one stored row to the next: at least a row's length, and at least 1.
   Form form = Form::plain;
+  Part part = Part::whole;  ///< Of the square matrix once its form is applied. The rest is not touched.
 };
 
 /// One axis of a batch of products, with its strides in elements. Those of `a` and `b` may be 0; none is negative.
@@ -51,6 +53,10 @@ struct BatchAxis {
 
 /// c = alpha * a * b + beta * c, with a of m x k and b of k x n once their forms are applied; `c` is plain, and is not
 /// read when beta is 0. Extents, leading dimensions and counts are from 1 to 2^31 - 1.
+///
+/// One of the three may be a triangle, unless the type has 16 bits:
+/// - `a` or `b`, as in trmm: the rest of it counts as zero, the other factor is plain, and beta is 0;
+/// - `c`, as in syrk and herk: the factors are one matrix, once plain and once not, and for herk the scales are real.
 struct Gemm {
   DType dtype = DType::f32;  ///< Of all three. f16 and bf16 occur only on GPUs, and accumulate in f32.
   std::int64_t m = 1;

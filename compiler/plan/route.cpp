@@ -1,10 +1,9 @@
-#include "compiler/plan/route.hpp"
-
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -30,7 +29,9 @@ double generated_seconds(const Definition& definition, const CostModel& cost) {
     bytes += zone.image(node.subscripts(), node.tensor().shape()).volume() * size_of(node.dtype());
   }
   const double operations = operations_of(split_guard(definition.body(), false).value) + 1;
-  return cost.kernel(zone.volume() * operations, bytes, definition.dtype());
+  if (definition.kind() == Definition::Kind::map)
+    return cost.kernel(zone.volume() * operations, bytes, definition.dtype());
+  return cost.reduction(zone.volume(), operations, bytes, definition.dtype());
 }
 
 /// The one variable of each kind that the zone constrains. Fails if boxes along those would not describe it.
@@ -49,6 +50,20 @@ std::optional<std::array<std::optional<int>, 3>> constrained_variables(const Pro
   }
   if (chosen[2] && product.inner.size() > 1) return std::nullopt;
   return chosen;
+}
+
+/// Whether the two factors are one matrix and its transpose, or its adjoint.
+bool is_gram(const Product& product) {
+  if (product.rows.size() != 1 || product.columns.size() != 1 ||
+      product.extent(product.rows) != product.extent(product.columns))
+    return false;
+  std::vector<Index> swapped = ir::axes_of(product.zone.extents());
+  std::swap(swapped[product.rows[0]], swapped[product.columns[0]]);
+  const auto bare = [](const ir::Scalar& factor) {
+    const ir::Scalar rest = split_scale(factor).rest;
+    return rest.op() == ir::Op::conj ? rest.operand(0) : rest;
+  };
+  return ir::substitute(bare(product.left), swapped) == bare(product.right);
 }
 
 /// Copying a factor that the library cannot read as it is.
@@ -100,7 +115,7 @@ std::optional<LibraryRoute> library_route(const Definition& definition, const Co
   constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
   if (std::ranges::max(extents) > most || batch > static_cast<double>(most)) return std::nullopt;
 
-  Cover boxes = cover(product->zone.image(subscripts, extents), batch, definition.dtype(), cost);
+  Cover boxes = cover(product->zone.image(subscripts, extents), batch, is_gram(*product), definition.dtype(), cost);
   const double seconds =
       boxes.seconds + packing_seconds(*product, product->left, cost) + packing_seconds(*product, product->right, cost);
   if (seconds >= generated_seconds(definition, cost)) return std::nullopt;

@@ -1,11 +1,11 @@
-#include "compiler/plan/split.hpp"
-
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/route.hpp"
+#include "compiler/plan/split.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -18,6 +18,8 @@ using ir::Scalar;
 
 /// Parts start at multiples of this, so that they are as aligned as the whole.
 constexpr std::int64_t part_alignment = 1024;
+
+constexpr std::int64_t widest_band = 64;
 
 /// The offset of the load that reaches the most memory.
 Index leading_offset(const Definition& definition, const Layouts& layouts) {
@@ -68,7 +70,66 @@ Definition split(const Definition& reduction, const std::vector<int>& order, std
   return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::load(total, axes), reduction.dtype()));
 }
 
+/// sum[k](where(|k - i| <= 1, f(k), 0)) is sum[d < 3](f(i + d - 1)), where that is inside the box.
+Definition across_band(const Definition& reduction) {
+  const ir::Zone zone = working_zone(reduction);
+  const Shape domain = reduction.domain();
+  for (int variable = reduction.rank(); variable < zone.rank() && !zone.empty(); ++variable) {
+    for (int axis = 0; axis < reduction.rank(); ++axis) {
+      const ir::Interval band = zone.difference(variable, axis);
+      if (band.size() > widest_band || 2 * band.size() > domain[variable]) continue;
+      std::vector<Index> values = ir::axes_of(domain);
+      values[variable] = values[axis] + band.lo + Index::axis(variable, band.size());
+      Shape reduced = reduction.reduced();
+      reduced[variable - reduction.rank()] = band.size();
+      const Scalar nothing = ir::constant(ir::identity_of(reduction.combiner(), reduction.dtype()), reduction.dtype());
+      const std::array limits{values[variable], domain[variable] - 1 - values[variable]};
+      const Scalar term = ir::select(all_hold(limits), ir::substitute(reduction.body(), values), nothing);
+      return simplify(Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(), reduced, term));
+    }
+  }
+  return reduction;
+}
+
 }  // namespace
+
+std::optional<SplitScan> split_scan(const Definition& scan, const Target& target) {
+  const int axis = scan.scan_axis();
+  const Shape& whole = scan.shape();
+  const std::int64_t rows = ir::element_count(whole) / whole[axis];
+  const bool is_contiguous = ir::row_major_strides(whole)[axis] == 1;
+  // Across rows there are no teams, so a GPU needs a row for every lane of every thread.
+  const std::int64_t wanted = rows_wanted(is_contiguous, target) * (target.is_gpu() && !is_contiguous ? 16 : 1);
+  const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 16384 : 64, 65536 / rows);
+  const std::int64_t parts = std::min(ir::ceil_div(4 * wanted, rows), whole[axis] / shortest);
+  // Splitting reads everything twice, which two threads cannot make up for.
+  if (2 * rows >= wanted || parts < 4 || target.processors <= 2 || scan.rank() + 1 >= max_rank) return std::nullopt;
+
+  const std::int64_t length = ir::round_up(ir::ceil_div(whole[axis], parts), is_contiguous ? part_alignment : 8);
+  Shape totals_shape = whole;
+  totals_shape[axis] = ir::ceil_div(whole[axis], length);
+  const DType dtype = ir::compute_type(scan.dtype());
+  const auto term_at = [&](std::vector<Index> point, const Index& within) {
+    point[axis] = point[axis] * length + within;
+    return Guarded{all_hold(std::array{whole[axis] - 1 - point[axis]}),
+                   ir::cast(ir::substitute(scan.body(), point), dtype)};
+  };
+  const std::vector<Index> axes = ir::axes_of(totals_shape);
+  const Guarded summed = term_at(axes, Index::axis(scan.rank(), length));
+  const Definition totals = simplify(
+      Definition::reduce(scan.name(), totals_shape, ir::Op::add, {length}, masked(summed.condition, summed.value)));
+  const Definition running = Definition::scan(scan.name(), totals_shape, axis, ir::load(totals, axes));
+
+  Shape shape = totals_shape;
+  shape.insert(shape.begin() + axis + 1, length);
+  std::vector<Index> point = ir::axes_of(shape);
+  const Index within = point[axis + 1];
+  point.erase(point.begin() + axis + 1);
+  const Guarded term = term_at(point, within);
+  point[axis] = point[axis] - 1;
+  const Scalar earlier = masked(all_hold(std::array{point[axis], -within}), ir::load(running, point));
+  return SplitScan{shape, ir::binary(ir::Op::add, term.value, earlier), term.condition};
+}
 
 std::int64_t rows_wanted(bool are_contiguous, const Target& target) {
   if (target.is_gpu()) return std::int64_t{target.processors} * (are_contiguous ? 4 : 48);
@@ -79,6 +140,9 @@ ir::Program split_reductions(const ir::Program& program, const Layouts& layouts,
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     const bool has_room = current.rank() + 2 * current.reduced().size() <= max_rank;
     if (current.kind() != Definition::Kind::reduce || !has_room) return current;
+
+    if (const Definition banded = across_band(current); banded != current && !library_route(current, cost))
+      return banded;
 
     const Index offset = leading_offset(original, layouts);
     std::vector<int> order(current.reduced().size());

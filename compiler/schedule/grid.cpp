@@ -1,7 +1,6 @@
-#include "compiler/schedule/grid.hpp"
-
 #include <limits>
 
+#include "compiler/schedule/grid.hpp"
 #include "ir/fail.hpp"
 
 namespace tensorc::compiler {
@@ -31,7 +30,7 @@ Grid map_tasks(Builder& builder, Indexer& indexer, const std::vector<Dimension>&
     grid.blocks *= tasks;
 
     Counter& counter = grid.counters[n];
-    counter = {indexer.variable({0, dimension.steps() - 1}), block.like(0.0),
+    counter = {indexer.variable(dimension.step_range()), block.like(0.0),
                indexer.number(dimension.steps(), DType::i64, fixed)};
     grid.positions[n].step = counter.variable;
     if (fixed && tasks == 1) continue;
@@ -67,7 +66,7 @@ Grid map_threads(Builder& builder, Indexer& indexer, const Schedule& schedule) {
   for (std::size_t n = dimensions.size(); n-- > 0;) {
     const std::int64_t count = dimensions[n].steps();
     // The last block may run past the end of the outermost dimension.
-    const std::int64_t last = n == 0 ? count - 1 + ir::ceil_div(groups - 1, steps / count) : count - 1;
+    const std::int64_t last = dimensions[n].step_range().hi + (n == 0 ? ir::ceil_div(groups - 1, steps / count) : 0);
     const Ref step = n == 0 ? group : take_digit(indexer, group, count, dimensions[n].is_fixed());
     grid.positions[n] = {indexer.variable_for(step, {0, last}), digits[n]};
   }

@@ -1,10 +1,9 @@
-#include "compiler/schedule/indexer.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <numeric>
 
+#include "compiler/schedule/indexer.hpp"
 #include "ir/wide.hpp"
 
 namespace tensorc::compiler {
@@ -64,6 +63,16 @@ Index Indexer::variable_for(Ref value, ir::Interval range) {
   return index;
 }
 
+Index Indexer::quotient_variable(const Index& dividend, int divisor) {
+  const auto [known, is_new] = quotient_variables_.try_emplace((ir::Hasher() << dividend.digest() << divisor).digest());
+  if (is_new) {
+    known->second =
+        variable({ir::floor_div(dividend.bounds().lo, divisor), ir::floor_div(dividend.bounds().hi, divisor)});
+    quotients_.emplace(known->second.as_variable(), std::pair(dividend, divisor));
+  }
+  return known->second;
+}
+
 DType Indexer::scalar_type(std::int64_t magnitude) const {
   return narrows_scalars_ && magnitude <= most_i32 ? DType::i32 : DType::i64;
 }
@@ -78,7 +87,8 @@ Ref Indexer::number(std::int64_t value, DType type, bool fixed) {
 }
 
 Ref Indexer::occurrence(std::int64_t value, DType type, const ir::Digest& place) {
-  if (std::abs(value) <= largest_fixed) return builder_.constant(value, type);
+  // Offsets within a tile stay in the code; a long extent less such an offset is still above this.
+  if (std::abs(value) <= largest_fixed / 2 || std::abs(value) == largest_fixed) return builder_.constant(value, type);
   Ref& parameter = parameters_[(ir::Hasher() << value << type << place).digest()];
   if (!parameter) parameter = builder_.size(value, type);
   return parameter;
@@ -114,6 +124,9 @@ Ref Indexer::evaluate(const Index::Atom& atom, DType type) {
     const Ref quotient = divide(dividend, atom.divisor, fixed);
     if (atom.kind == Kind::quotient) return cast(quotient, type);
     return cast(dividend - quotient * occurrence(atom.divisor, dividend.element(), atom.digest), type);
+  }
+  if (const auto quotient = quotients_.find(atom.id); quotient != quotients_.end()) {
+    return cast(divide(evaluate(quotient->second.first), quotient->second.second, true), type);
   }
   if (atom.id != lane) return cast(bound_[atom.id], type);
   std::vector<Ref> lanes;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "compiler/schedule/element.hpp"
@@ -18,7 +20,7 @@ class Indexer {
  public:
   /// The id of the variable that counts lanes. An index that uses it is a vector.
   static constexpr int lane = 0;
-  /// Numbers up to this stay in the kernel, where the code can be made for them.
+  /// A kernel is made for the very extent of an axis up to this long.
   static constexpr std::int64_t largest_fixed = 64;
 
   Indexer(ir::loop::Builder& builder, const Target& target) : builder_(builder), narrows_scalars_(target.is_gpu()) {}
@@ -27,6 +29,9 @@ class Indexer {
   ir::Index variable(ir::Interval range);
   void bind(const ir::Index& variable, Ref value);
   ir::Index variable_for(Ref value, ir::Interval range);
+
+  /// `dividend // divisor` as a variable, so that the kernel does not depend on what the two have in common.
+  ir::Index quotient_variable(const ir::Index& dividend, int divisor);
 
   /// The type in which scalars up to `magnitude` are computed.
   DType scalar_type(std::int64_t magnitude) const;
@@ -37,7 +42,7 @@ class Indexer {
 
   /// A number that follows from the sizes of tensors: a constant if it is `fixed`, and otherwise a parameter.
   Ref number(std::int64_t value, DType type, bool fixed);
-  /// Rounds down. The dividend must not be negative.
+  /// Rounds down. The dividend must not be negative, unless the divisor is a fixed power of two.
   Ref divide(Ref dividend, std::int64_t divisor, bool fixed);
 
  private:
@@ -49,6 +54,8 @@ class Indexer {
   ir::loop::Builder& builder_;
   bool narrows_scalars_;
   std::vector<Ref> bound_{Ref{}};
+  std::map<int, std::pair<ir::Index, int>> quotients_;
+  ir::NodeMap<ir::Digest, ir::Index> quotient_variables_;
   ir::NodeMap<ir::Digest, Ref> parameters_;
 };
 

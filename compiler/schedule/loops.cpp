@@ -1,5 +1,3 @@
-#include "compiler/schedule/loops.hpp"
-
 #include <algorithm>
 #include <iterator>
 #include <optional>
@@ -8,6 +6,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/pieces.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/schedule/loops.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -60,8 +59,8 @@ struct Interior {
 class LoopEmitter {
  public:
   LoopEmitter(ir::loop::Builder& builder, Indexer& indexer, std::span<const Counter> counters, const Tile& tile,
-              const Work& work, const TileEmitter& emit)
-      : builder_(builder), indexer_(indexer), tile_(tile), work_(work), emit_(emit) {
+              const Work& work, const TileEmitter& emit, const std::function<void()>& emit_edge)
+      : builder_(builder), indexer_(indexer), tile_(tile), work_(work), emit_(emit), emit_edge_(emit_edge) {
     for (const Counter& counter : counters) {
       if (!counter.variable.is_constant()) counters_.push_back(counter);
     }
@@ -167,7 +166,7 @@ class LoopEmitter {
 
   /// Finds the interior that the tile is in. With a `rest` of the innermost loop, goes on to that interior's end.
   void dispatch(std::size_t first, const std::optional<Counter>& rest, ir::loop::VariableId resume) {
-    if (first == interiors_.size()) return emit_edge();
+    if (first == interiors_.size()) return emit_edge_ && !interiors_.empty() ? emit_edge_() : emit_masked();
     const Interior& interior = interiors_[first];
     Ref inside;
     for (const Index& constraint : interior.constraints) inside = both(inside, indexer_.test(constraint));
@@ -193,7 +192,7 @@ class LoopEmitter {
     emit_(tile, interior.value, interior.active);
   }
 
-  void emit_edge() {
+  void emit_masked() {
     Tile tile = tile_;
     for (Point& point : tile) {
       for (const Index& limit : std::exchange(point.limits, {})) point.mask = both(point.mask, indexer_.test(limit));
@@ -206,6 +205,7 @@ class LoopEmitter {
   const Tile& tile_;
   Work work_;
   const TileEmitter& emit_;
+  const std::function<void()>& emit_edge_;
   std::vector<Counter> counters_;
   std::vector<Index> bounds_;
   std::vector<Interior> interiors_;
@@ -214,8 +214,8 @@ class LoopEmitter {
 }  // namespace
 
 void emit_loops(ir::loop::Builder& builder, Indexer& indexer, std::span<const Counter> counters, const Tile& tile,
-                const Work& work, bool splits, const TileEmitter& emit) {
-  LoopEmitter(builder, indexer, counters, tile, work, emit).run(splits);
+                const Work& work, bool splits, const TileEmitter& emit, const std::function<void()>& emit_edge) {
+  LoopEmitter(builder, indexer, counters, tile, work, emit, emit_edge).run(splits);
 }
 
 }  // namespace tensorc::compiler

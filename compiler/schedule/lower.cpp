@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/schedule/accumulator.hpp"
@@ -44,28 +45,45 @@ class Lowering {
       : nest_(nest),
         schedule_(choose_schedule(nest, target)),
         indexer_(builder_, target),
-        memory_(builder_, indexer_, nest.arguments, target),
+        memory_(builder_, indexer_, nest.arguments, target, schedule_.prefetch),
         evaluator_(builder_, indexer_, memory_, nest),
         grid_(map_grid(builder_, indexer_, schedule_, target)),
         team_(builder_, indexer_, schedule_, grid_) {}
 
   LoweredNest run() && {
-    Tile rows = tile_of({Point{}}, schedule_.grid, grid_.positions, nest_.shape);
+    Tile rows = tile_of(indexer_, {Point{}}, schedule_.grid, grid_.positions, nest_.shape);
     if (schedule_.grid.dimensions.empty()) rows[0].limits.push_back(schedule_.team - 1 - grid_.thread);
 
     // The conditions of a kernel with row axes are left to the sweep along them.
     const bool has_row = !nest_.row_axes.empty();
     const Work work{nest_.shape, has_row ? truth(true) : nest_.value, has_row ? truth(true) : nest_.active};
-    emit_loops(builder_, indexer_, grid_.counters, rows, work, schedule_.grid.splits,
-               [&](Tile& tile, const Scalar& value, const Scalar& active) {
-                 Scope scope;
-                 if (!has_row) return store_points(tile, value, active, scope);
-                 return nest_.scans ? scan_rows(tile, scope) : store_rows(tile, scope);
-               });
+    const TileEmitter emit = [&](Tile& tile, const Scalar& value, const Scalar& active) {
+      Scope scope;
+      if (!has_row) return store_points(tile, value, active, scope);
+      return nest_.scans ? scan_rows(tile, scope) : store_rows(tile, scope);
+    };
+    std::function<void()> emit_edge;
+    if (schedule_.threads == 1 && rows.size() > 1) emit_edge = [&] { emit_point_by_point(work, emit); };
+    emit_loops(builder_, indexer_, grid_.counters, rows, work, schedule_.grid.splits, emit, emit_edge);
     return {std::move(builder_).finish(schedule_.threads), grid_.blocks};
   }
 
  private:
+  /// One tile as a loop over its points: slower than all at once, but far less code.
+  void emit_point_by_point(const Work& work, const TileEmitter& emit) {
+    Sweep single = schedule_.grid;
+    std::vector<Position> positions = grid_.positions;
+    std::vector<Counter> counters;
+    for (std::size_t n = 0; n < positions.size(); ++n) {
+      const std::int64_t unroll = std::exchange(single.dimensions[n].unroll, 1);
+      counters.push_back({indexer_.variable({0, unroll - 1}), builder_.constant(false, DType::i64),
+                          builder_.constant(unroll, DType::i64)});
+      positions[n].step = positions[n].step * unroll + counters.back().variable;
+    }
+    emit_loops(builder_, indexer_, counters, tile_of(indexer_, {Point{}}, single, positions, nest_.shape), work, false,
+               emit);
+  }
+
   std::vector<Element> evaluate(const Scalar& value, const Tile& tile, Scope& scope) {
     return evaluator_.evaluate(value, tile, [&](const Definition& reduction, const Tile& points, bool everywhere) {
       return reduce(reduction, points, everywhere, scope);
@@ -106,8 +124,9 @@ class Lowering {
     const Element zero = constant_element(builder_, false, ir::compute_type(nest_.value.dtype()));
     const Register carry(builder_, zero, lanes_of(schedule_.grid));
     const int lanes = lanes_of(schedule_.row);
-    sweep(rows, schedule_.row, {nest_.shape, nest_.value, truth(true)}, scope,
-          [&](Tile& tile, const Scalar& value, const Scalar& /*active*/, Scope& inner) {
+    sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
+          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+            evaluator_.restrict(tile, active);
             const std::vector<Element> terms = evaluate(value, tile, inner);
             Element sum = carry.read();
             std::vector<Element> results;
@@ -152,12 +171,12 @@ class Lowering {
     std::vector<Counter> counters;
     for (const Dimension& dimension : sweep.dimensions) {
       const DType type = indexer_.scalar_type(dimension.steps());
-      positions.push_back({indexer_.variable({0, dimension.steps() - 1}), threads[positions.size()]});
+      positions.push_back({indexer_.variable(dimension.step_range()), threads[positions.size()]});
       counters.push_back({positions.back().step, builder_.constant(false, type),
                           indexer_.number(dimension.steps(), type, dimension.is_fixed())});
     }
     if (sweep.splits) skip_idle(outer, counters);
-    Tile tile = tile_of(outer, sweep, positions, work.extents);
+    Tile tile = tile_of(indexer_, outer, sweep, positions, work.extents);
     if (sweep.dimensions.empty()) {
       for (Point& point : tile) point.limits.push_back(-member);
     }
@@ -201,7 +220,7 @@ class Lowering {
   std::vector<Element> accumulate(const Definition& reduction, const Tile& points, const Sweep& order, Scope& scope) {
     const bool sums = reduction.combiner() == Op::add && ir::is_inexact(reduction.dtype());
     // The rows of a product are summed as BLAS does until they get long: registers are what limits their speed.
-    const std::int64_t short_sum = points.size() > 1 ? 2048 : Indexer::largest_fixed;
+    const std::int64_t short_sum = schedule_.grid.points() > 1 ? 2048 : Indexer::largest_fixed;
     const bool compensated = sums && ir::element_count(reduction.reduced()) > short_sum;
 
     std::vector<Accumulator> accumulators;

@@ -73,8 +73,9 @@ std::vector<Element> transposed(const std::vector<Element>& rows) {
 
 }  // namespace
 
-Memory::Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target)
-    : builder_(builder), indexer_(indexer), arguments_(arguments), target_(target) {
+Memory::Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target,
+               int prefetch)
+    : builder_(builder), indexer_(indexer), arguments_(arguments), target_(target), prefetch_(prefetch) {
   for (std::size_t n = 0; n < arguments.size(); ++n) {
     builder.add_buffer(
         {.name = n == 0 ? "out" : fmt::format("in{}", n - 1), .element = stored_type(arguments[n].dtype)});
@@ -85,8 +86,12 @@ int Memory::parts_of(int argument) const { return ir::is_complex(arguments_[argu
 
 int Memory::alignment_of(int argument, const Index& first, int lanes) const {
   const Argument& memory = arguments_[argument];
-  const std::int64_t elements = std::gcd<std::int64_t>(first.common_factor(), lanes);
-  return static_cast<int>(std::min(memory.alignment, elements * size_of(memory.dtype)));
+  // Only two cases are told apart, since each makes a kernel of its own.
+  const std::int64_t vector = std::min(lanes * size_of(memory.dtype), target_.is_gpu() ? 16 : 64);
+  const std::int64_t known =
+      std::min(memory.alignment, std::gcd<std::int64_t>(first.common_factor(), lanes) * size_of(memory.dtype));
+  return static_cast<int>(known >= std::min<std::int64_t>(vector, 16) ? std::min(known, vector)
+                                                                      : size_of(stored_type(memory.dtype)));
 }
 
 // A GPU has no masked vector load, but a vector that is aligned, in an argument that is a whole number of them, is
@@ -101,8 +106,10 @@ Element Memory::load_run(int argument, const Index& first, int lanes, Ref mask) 
   const bool is_ragged = mask && mask.lanes() > 1 && target_.is_gpu();
   const bool inside = arguments_[argument].reach.contains({first.bounds().lo, first.bounds().hi + lanes - 1});
   const auto read = [&](Ref lanes_read) {
-    const Access access{argument, indexer_.evaluate(first * parts).id, lanes_read.id,
-                        alignment_of(argument, first, lanes)};
+    const int alignment =
+        target_.is_gpu() ? alignment_of(argument, first, lanes) : size_of(stored_type(arguments_[argument].dtype));
+    const Access access{argument, indexer_.evaluate(first * parts).id, lanes_read.id, alignment,
+                        lanes > 1 ? prefetch_ : 0};
     return builder_.load_unchanging(access, lanes * parts, inside);
   };
 
@@ -145,7 +152,7 @@ std::vector<Memory::Run> Memory::runs_of(int argument, std::span<const Place> pl
     return is_run(place.offset) || (!target_.is_gpu() && (place.mask || !place.offset.uses(lane)));
   };
   const auto widest =
-      static_cast<std::size_t>(std::max((target_.is_gpu() ? 16 : 64) / size_of(arguments_[argument].dtype), 1));
+      static_cast<std::size_t>(std::max(target_.is_gpu() ? 16 : 64 / size_of(arguments_[argument].dtype), 1));
 
   // The rows of memory in order of appearance, each with its places by offset and mask.
   ir::NodeMap<ir::Digest, std::size_t> row_numbers;
@@ -250,11 +257,11 @@ void Memory::store(int argument, const Place& place, const Element& value, bool 
       parts == 1 ? value.real
                  : shuffle(std::array{value.real, value.imag}, 2 * lanes, [&](int n) { return n % 2 * lanes + n / 2; });
   const auto write = [&](Ref lanes_written) {
-    const Access access{argument, indexer_.evaluate(first * parts).id, lanes_written.id,
-                        alignment_of(argument, first, lanes)};
-    // A CPU must get a whole cache line at once, or it writes the line out in parts.
-    const bool fills_line = target_.is_gpu() || (!lanes_written && lanes * size_of(dtype) >= 64);
-    builder_.store(access, stored, streaming && fills_line);
+    // A CPU must get a whole cache line at once, or it writes the line out in parts. Only then does it need alignment.
+    const bool streams = streaming && !lanes_written && lanes * size_of(dtype) >= 64;
+    const int alignment =
+        streams || target_.is_gpu() ? alignment_of(argument, first, lanes) : size_of(stored_type(dtype));
+    builder_.store({argument, indexer_.evaluate(first * parts).id, lanes_written.id, alignment}, stored, streams);
   };
   if (!mask || mask.lanes() == 1) return write(mask);
   builder_.branch(every(mask), [&] { write({}); }, [&] { write(over_parts(mask, parts)); });

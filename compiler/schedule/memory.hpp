@@ -18,7 +18,7 @@ struct Place {
 class Memory {
  public:
   /// Declares the kernel's argument buffers. Argument n is buffer n.
-  Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target);
+  Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target, int prefetch);
 
   /// One element for each place. Places that lie side by side while their lanes are far apart are read together and
   /// transposed in registers. A lane that is masked off has some value, and no effect.
@@ -49,6 +49,7 @@ class Memory {
   Indexer& indexer_;
   std::span<const Argument> arguments_;
   const Target& target_;
+  int prefetch_;
 };
 
 }  // namespace tensorc::compiler

@@ -23,6 +23,11 @@ int power_at_least(std::int64_t count, int most) {
   return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil<std::uint64_t>(count), most));
 }
 
+/// Up to `most` threads, and fewer only where the kernel is made for a short extent anyway.
+int threads_along(const Dimension& dimension, int most) {
+  return dimension.is_fixed() ? power_at_least(dimension.steps(), most) : most;
+}
+
 std::vector<int> reduced_variables(const ir::Definition& reduction) {
   std::vector<int> variables(reduction.reduced().size());
   std::iota(variables.begin(), variables.end(), reduction.rank());
@@ -33,6 +38,13 @@ std::int64_t steps_of(const std::vector<Dimension>& dimensions) {
   std::int64_t steps = 1;
   for (const Dimension& dimension : dimensions) steps *= dimension.steps();
   return steps;
+}
+
+/// Where a touch is at the start of a dimension.
+ir::Index start_of(const Touch& touch, const Dimension& dimension) {
+  ir::Index start = touch.offset;
+  for (const int variable : dimension.variables) start = start.substitute(variable, 0);
+  return start;
 }
 
 /// The dimension that is cheapest to put lanes on.
@@ -72,6 +84,7 @@ class Scheduler {
       schedule_.reductions.emplace(reduction, row_sweep(reduced_variables(reduction), survey, false));
     }
     schedule_.streams = streams();
+    schedule_.prefetch = prefetch();
     return std::move(schedule_);
   }
 
@@ -154,8 +167,7 @@ class Scheduler {
     std::optional<ir::Index> common;
     for (const Touch& touch : survey.touches) {
       if (!touch.is_store && !survey.is_heavy(touch)) continue;
-      ir::Index start = touch.offset;
-      for (const int variable : dimension.variables) start = start.substitute(variable, 0);
+      const ir::Index start = start_of(touch, dimension);
       const bool is_run = touch.offset.is_linear() && touch.step(dimension.variables.back()) == 1;
       if (!is_run || !touch.is_aligned || (common && start != *common)) return;
       common = start;
@@ -164,12 +176,20 @@ class Scheduler {
     if (common && common->common_factor() % dimension.lanes != 0) dimension.aligned = common;
   }
 
+  /// Whether all that is stored lies in aligned vectors along the last dimension.
+  bool takes_vectors() {
+    const Touch& store = survey_.touches.front();
+    return store.is_aligned && start_of(store, grid().back()).common_factor() % grid().back().lanes == 0;
+  }
+
   void tile_map() {
     if (const std::optional<int> rows = transposed_dimension(grid(), survey_)) {
       std::rotate(grid().begin() + *rows, grid().begin() + *rows + 1, grid().end() - 1);
       Dimension& across = grid()[grid().size() - 2];
       across.unroll = rows_per_transposition(survey_, across);
-      grid().back().lanes = std::min(grid().back().lanes, target_.is_gpu() ? 8 : 16);
+      // A GPU that cannot use vectors needs neighbouring threads at neighbouring elements instead.
+      const int most = !target_.is_gpu() ? 16 : takes_vectors() ? 8 : 1;
+      grid().back().lanes = std::min(grid().back().lanes, most);
       transposes_ = true;
     } else if (target_.is_gpu() || streams()) {
       align(grid().back(), survey_);
@@ -179,7 +199,7 @@ class Scheduler {
   /// Works on several rows at once where they read the same elements, as those of a product do.
   void tile_rows() {
     if (!nest_.row_axes.empty()) return;
-    int unroll = 4;
+    int unroll = target_.is_gpu() && longest_row() <= 8 ? 2 : 4;
     for (auto dimension = grid().rbegin(); dimension != grid().rend() && unroll > 1; ++dimension) {
       const auto is_shared = [&](const Touch& touch) {
         return touch.in_row && touch.count > 2 * static_cast<double>(ir::element_count(nest_.shape)) &&
@@ -192,28 +212,52 @@ class Scheduler {
     }
   }
 
+  void size_teams_along_rows(std::int64_t threads_wanted) {
+    constexpr int subgroup = ir::loop::subgroup_size;
+    // One more, in case the row starts early to be aligned.
+    const std::int64_t vectors =
+        ir::ceil_div(longest_row(), lanes(survey_)) + (longest_row() % lanes(survey_) != 0 ? 1 : 0);
+    const bool is_crowded = steps_of(grid()) * subgroup >= threads_wanted;
+    if (longest_row() <= Indexer::largest_fixed) {
+      schedule_.team = power_at_least(vectors, subgroup);
+    } else if (survey_.row_loops.size() > 1 && !nest_.scans) {
+      // A row that is passed over several times stays in registers, if it fits.
+      schedule_.team = vectors <= 4 * subgroup ? subgroup : block_threads;
+      const std::int64_t each = ir::ceil_div(vectors, schedule_.team);
+      held_vectors_ = each > 8 ? 0 : each > 4 ? 8 : 4;
+    } else if (schedule_.grid.points() > 4 && is_crowded) {
+      schedule_.team = 8;  // A tile of a product has many sums to combine.
+    } else {
+      schedule_.team = vectors > (is_crowded ? 512 : 256) ? block_threads : subgroup;
+    }
+  }
+
   void size_blocks() {
     schedule_.threads = block_threads;
     schedule_.grid.splits = false;
     const std::int64_t wanted = target_.processors * threads_per_processor;
     if (schedule_.along_rows) {
-      const std::int64_t vectors = ir::ceil_div(longest_row(), lanes(survey_));
-      const bool is_long = vectors > (steps_of(grid()) * ir::loop::subgroup_size < wanted ? 64 : 512);
-      schedule_.team = is_long ? block_threads : power_at_least(vectors, ir::loop::subgroup_size);
+      size_teams_along_rows(wanted);
     } else if (has_rows()) {
       const bool has_enough = nest_.scans || steps_of(grid()) >= wanted;
       schedule_.team = has_enough ? 1 : power_at_least(std::max<std::int64_t>(longest_row() / 8, 1), 32);
     } else if (transposes_) {
       // A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
       Dimension& across = grid()[grid().size() - 2];
-      grid().back().threads = power_at_least(grid().back().steps(), 8);
-      across.threads = power_at_least(across.steps(), schedule_.threads / grid().back().threads);
-    } else if (grid().size() == 1) {
-      grid().back().threads = schedule_.threads;
-      grid().back().unroll = 2;
-    } else if (grid().size() > 1) {
-      Dimension& rows = grid()[grid().size() - 2];
-      rows.unroll = rows.extent % 2 == 0 || !rows.is_fixed() ? 2 : 1;
+      grid().back().threads = threads_along(grid().back(), grid().back().lanes == 1   ? 32
+                                                           : grid().back().lanes == 8 ? 4
+                                                                                      : 16);
+      across.threads = threads_along(across, schedule_.threads / grid().back().threads);
+    } else if (!grid().empty()) {
+      // Skipping the masks pays where a vector has many lanes or ragged ends, and whole subgroups go the same way.
+      const Dimension& last = grid().back();
+      schedule_.grid.splits = (last.aligned || last.lanes > 4) && last.extent >= 2048;
+      // With nothing large to wait for, threads end faster than they can be started.
+      const auto is_heavy_load = [&](const Touch& touch) { return !touch.is_store && survey_.is_heavy(touch); };
+      const bool doubles = std::ranges::none_of(survey_.touches, is_heavy_load) || last.lanes > 4;
+      Dimension& doubled = grid()[grid().size() > 1 ? grid().size() - 2 : 0];
+      if (grid().size() == 1) doubled.threads = schedule_.threads;
+      doubled.unroll = doubles && (doubled.extent % 2 == 0 || !doubled.is_fixed()) ? 2 : 1;
     }
   }
 
@@ -237,6 +281,15 @@ class Scheduler {
     return !target_.is_gpu() && store.is_aligned && store.footprint >= cache / 2;
   }
 
+  /// Hardware foresees long runs through memory, but not short ones with gaps between them.
+  int prefetch() {
+    const bool is_large =
+        std::ranges::any_of(survey_.touches, [&](const Touch& touch) { return touch.footprint >= 1 << 20; });
+    if (target_.is_gpu() || grid().empty() || schedule_.along_rows || !is_large) return 0;
+    if (transposes_ || (has_rows() && longest_row() > Indexer::largest_fixed)) return 2 * cache_line;
+    return grid().back().is_fixed() && !survey_.indices.empty() ? 16 * cache_line : 0;
+  }
+
   Sweep row_sweep(const std::vector<int>& variables, const Survey& survey, bool scans) const {
     Sweep sweep{dimensions_of(variables, survey), !(scans && schedule_.team > 1)};
     std::vector<Dimension>& dimensions = sweep.dimensions;
@@ -257,19 +310,23 @@ class Scheduler {
 
     int team = schedule_.team;
     for (auto dimension = dimensions.rbegin(); dimension != dimensions.rend(); ++dimension) {
-      dimension->threads = dimension + 1 == dimensions.rend() ? team : power_at_least(dimension->steps(), team);
+      dimension->threads = dimension + 1 == dimensions.rend() ? team : threads_along(*dimension, team);
       team /= dimension->threads;
     }
 
     Dimension& inner = dimensions.back();
     if (schedule_.along_rows) {
-      if (target_.is_gpu() && !scans && schedule_.grid.points() == 1 && inner.steps() >= 4) inner.unroll = 2;
-    } else if (inner.steps() <= 8) {
+      if (!target_.is_gpu() || scans || schedule_.grid.points() > 1 || inner.is_fixed()) return sweep;
+      inner.unroll = held_vectors_ > 0 ? held_vectors_ : 2;
+      inner.is_one_step = held_vectors_ > 0 && inner.steps() == 1;
+      sweep.splits = !inner.is_one_step;
+    } else if (inner.steps() <= 8 && inner.is_fixed()) {
       inner.unroll = static_cast<int>(inner.steps());
     } else {
       const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };
       const bool runs_along = schedule_.grid.points() == 1 && std::ranges::any_of(survey.touches, is_run);
-      inner.unroll = runs_along ? rows_per_transposition(survey, inner) : 4;
+      // A GPU then reads whole sectors, and a CPU whole cache lines.
+      inner.unroll = runs_along ? 2 * rows_per_transposition(survey, inner) : scans && target_.is_gpu() ? 8 : 4;
     }
     return sweep;
   }
@@ -279,6 +336,7 @@ class Scheduler {
   Survey survey_;
   Schedule schedule_;
   bool transposes_ = false;
+  int held_vectors_ = 0;  ///< Of a row, by each thread, if the row stays in registers.
 };
 
 }  // namespace

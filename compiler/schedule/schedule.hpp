@@ -16,6 +16,7 @@ struct Schedule {
   int team = 1;
   int threads = 1;  ///< In a block.
   bool streams = false;
+  int prefetch = 0;  ///< See `ir::loop::Access`.
 };
 
 /// Chooses from the nest's layouts and the target's description alone.

@@ -1,10 +1,9 @@
-#include "compiler/schedule/sweep.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <limits>
 
 #include "compiler/schedule/indexer.hpp"
+#include "compiler/schedule/sweep.hpp"
 #include "ir/wide.hpp"
 
 namespace tensorc::compiler {
@@ -34,6 +33,10 @@ void absorb(Dimension& inner, const Dimension& outer) {
 
 std::int64_t Dimension::steps() const {
   return ir::ceil_div(extent + (aligned ? lanes - 1 : 0), std::int64_t{lanes} * unroll * threads);
+}
+
+ir::Interval Dimension::step_range() const {
+  return {0, is_fixed() || is_one_step || lanes * unroll * threads == 1 ? steps() - 1 : steps()};
 }
 
 bool Dimension::is_fixed() const { return extent <= Indexer::largest_fixed; }

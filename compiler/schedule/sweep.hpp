@@ -17,10 +17,15 @@ struct Dimension {
   int threads = 1;
   /// If set, each run starts early by as much as makes this offset a multiple of `lanes`.
   std::optional<ir::Index> aligned{};
+  /// Whether the kernel is made for taking just one step.
+  bool is_one_step = false;
   /// The steps in one task of a CPU.
   std::int64_t task = 1;
 
   std::int64_t steps() const;
+  /// The values that a step can have as far as the kernel's code knows. They reach past the end of a long dimension,
+  /// so that the code is the same whether or not the last step is full.
+  ir::Interval step_range() const;
   /// Whether the kernel's code is made for this extent alone.
   bool is_fixed() const;
 };

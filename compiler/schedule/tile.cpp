@@ -5,7 +5,8 @@ namespace {
 
 using ir::Index;
 
-Point placed(Point point, const Dimension& dimension, const Position& position, int copy, const Shape& extents) {
+Point placed(Indexer& indexer, Point point, const Dimension& dimension, const Position& position, int copy,
+             const Shape& extents) {
   // Neighbouring threads take neighbouring vectors, but along other dimensions a thread's own points are neighbours.
   const Index vector = dimension.lanes > 1
                            ? (position.step * dimension.unroll + copy) * dimension.threads + position.thread
@@ -13,7 +14,7 @@ Point placed(Point point, const Dimension& dimension, const Position& position, 
   Index coordinate = vector * dimension.lanes + Index::axis(Indexer::lane, dimension.lanes);
   if (dimension.aligned) {
     const Index start = dimension.aligned->substitute(point.at);
-    coordinate = coordinate - (start - floor_div(start, dimension.lanes) * dimension.lanes);
+    coordinate = coordinate - (start - indexer.quotient_variable(start, dimension.lanes) * dimension.lanes);
     point.limits.push_back(coordinate);
   }
   point.limits.push_back(dimension.extent - 1 - coordinate);
@@ -27,14 +28,15 @@ Point placed(Point point, const Dimension& dimension, const Position& position, 
 
 }  // namespace
 
-Tile tile_of(const Tile& outer, const Sweep& sweep, std::span<const Position> positions, const Shape& extents) {
+Tile tile_of(Indexer& indexer, const Tile& outer, const Sweep& sweep, std::span<const Position> positions,
+             const Shape& extents) {
   Tile tile = outer;
   for (Point& point : tile) point.at.resize(extents.size());
   for (std::size_t n = 0; n < sweep.dimensions.size(); ++n) {
     Tile finer;
     for (const Point& point : tile) {
       for (int copy = 0; copy < sweep.dimensions[n].unroll; ++copy) {
-        finer.push_back(placed(point, sweep.dimensions[n], positions[n], copy, extents));
+        finer.push_back(placed(indexer, point, sweep.dimensions[n], positions[n], copy, extents));
       }
     }
     tile = std::move(finer);

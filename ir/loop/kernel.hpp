@@ -105,6 +105,8 @@ struct Access {
   ValueId mask = no_value;
   /// Bytes, a power of two, that divide the address of the first lane; or of each lane, if they have own offsets.
   int alignment = 1;
+  /// A hint: if not 0, the memory this many bytes further on will soon be read, and hardware would not guess it.
+  int prefetch = 0;
 };
 
 struct Value {

@@ -55,7 +55,7 @@ class Pruner {
 
   ValueId id(ValueId old) const { return old == no_value ? no_value : renumbered_[old]; }
   Access copy(const Access& access) const {
-    return {access.buffer, id(access.offset), id(access.mask), access.alignment};
+    return {access.buffer, id(access.offset), id(access.mask), access.alignment, access.prefetch};
   }
 
   ValueId keep(ValueId old) {

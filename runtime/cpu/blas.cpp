@@ -54,11 +54,39 @@ auto as_argument(const Element& scale) {
   }
 }
 
+/// The triangle that `matrix.part` is in memory.
+CBLAS_UPLO stored_triangle(const Matrix& matrix) {
+  return (matrix.part == Matrix::Part::lower) == (matrix.form == Matrix::Form::plain) ? CblasLower : CblasUpper;
+}
+
+int narrow(std::int64_t size) { return static_cast<int>(size); }
+
+/// trmm works in place, so the other factor is first copied to the result.
+template <typename Element, auto trmm>
+void multiply_by_triangle(const Gemm& call, Element alpha, const Element* a, const Element* b, Element* c) {
+  const bool is_left = call.a.part != Matrix::Part::whole;
+  const Matrix& triangle = is_left ? call.a : call.b;
+  const std::int64_t leading = (is_left ? call.b : call.a).leading;
+  for (std::int64_t row = 0; row < call.m; ++row) std::copy_n((is_left ? b : a) + row * leading, call.n, c + row * call.c.leading);
+  trmm(CblasRowMajor, is_left ? CblasLeft : CblasRight, stored_triangle(triangle), form_of(triangle), CblasNonUnit, narrow(call.m),
+       narrow(call.n), as_argument(alpha), is_left ? a : b, narrow(triangle.leading), c, narrow(call.c.leading));
+}
+
+template <typename Element, auto syrk, auto herk>
+void multiply_by_itself(const Gemm& call, Element alpha, Element beta, const Element* a, Element* c) {
+  const auto run = [&](auto routine, auto scale, auto scale_of_c) {
+    routine(CblasRowMajor, stored_triangle(call.c), form_of(call.a), narrow(call.m), narrow(call.k), scale, a, narrow(call.a.leading),
+            scale_of_c, c, narrow(call.c.leading));
+  };
+  if (std::max(call.a.form, call.b.form) == Matrix::Form::adjoint) return run(herk, std::real(alpha), std::real(beta));
+  run(syrk, as_argument(alpha), as_argument(beta));
+}
+
 /// The products from `first` to `end` of the batch, counted in row-major order.
-template <typename Element, auto routine>
+template <typename Element, auto routine, auto trmm, auto syrk, auto herk>
 void multiply(const Gemm& call, const GemmPointers& pointers, std::int64_t first, std::int64_t end) {
   const auto [alpha, beta] = scales_of<Element>(call, pointers);
-  const auto narrow = [](std::int64_t size) { return static_cast<int>(size); };
+  
   for (std::int64_t product = first; product < end; ++product) {
     const auto* a = static_cast<const Element*>(pointers.a);
     const auto* b = static_cast<const Element*>(pointers.b);
@@ -71,18 +99,23 @@ void multiply(const Gemm& call, const GemmPointers& pointers, std::int64_t first
       b += position * axis.b;
       c += position * axis.c;
     }
-    routine(CblasRowMajor, form_of(call.a), form_of(call.b), narrow(call.m), narrow(call.n), narrow(call.k),
-            as_argument(alpha), a, narrow(call.a.leading), b, narrow(call.b.leading), as_argument(beta), c,
-            narrow(call.c.leading));
+    if (call.c.part != Matrix::Part::whole) {
+      multiply_by_itself<Element, syrk, herk>(call, alpha, beta, a, c);
+    } else if (call.a.part != call.b.part) {
+      multiply_by_triangle<Element, trmm>(call, alpha, a, b, c);
+    } else {
+      routine(CblasRowMajor, form_of(call.a), form_of(call.b), narrow(call.m), narrow(call.n), narrow(call.k),
+              as_argument(alpha), a, narrow(call.a.leading), b, narrow(call.b.leading), as_argument(beta), c, narrow(call.c.leading));
+    }
   }
 }
 
 auto multiplier_of(DType dtype) {
   switch (dtype) {
-    case DType::f32: return &multiply<float, cblas_sgemm>;
-    case DType::f64: return &multiply<double, cblas_dgemm>;
-    case DType::c64: return &multiply<std::complex<float>, cblas_cgemm>;
-    case DType::c128: return &multiply<std::complex<double>, cblas_zgemm>;
+    case DType::f32: return &multiply<float, cblas_sgemm, cblas_strmm, cblas_ssyrk, cblas_ssyrk>;
+    case DType::f64: return &multiply<double, cblas_dgemm, cblas_dtrmm, cblas_dsyrk, cblas_dsyrk>;
+    case DType::c64: return &multiply<std::complex<float>, cblas_cgemm, cblas_ctrmm, cblas_csyrk, cblas_cherk>;
+    case DType::c128: return &multiply<std::complex<double>, cblas_zgemm, cblas_ztrmm, cblas_zsyrk, cblas_zherk>;
     default: bug("BLAS has no product of {}", name_of(dtype));
   }
 }
@@ -91,7 +124,7 @@ auto multiplier_of(DType dtype) {
 /// over ours: larger ones would contend for its threads, whose number is the whole process's and not ours to change.
 bool is_single_threaded(const Gemm& call) {
   const std::int64_t limit = ir::is_complex(call.dtype) ? 1 << 15 : 1 << 18;
-  return call.m * call.n <= limit / call.k;
+  return call.m * call.n <= limit / call.k && std::max({call.a.part, call.b.part, call.c.part}) == Matrix::Part::whole;
 }
 
 }  // namespace

@@ -31,6 +31,22 @@ using BatchedGemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOp
 static_assert(requires { static_cast<GemmEx*>(cublasGemmEx); });
 static_assert(requires { static_cast<BatchedGemmEx*>(cublasGemmStridedBatchedEx); });
 
+// These differ between types only in what their pointers point to.
+using Trmm = cublasStatus_t(cublasHandle_t, cublasSideMode_t, cublasFillMode_t, cublasOperation_t, cublasDiagType_t,
+                            int, int, const void*, const void*, int, const void*, int, void*, int);
+using Syrk = cublasStatus_t(cublasHandle_t, cublasFillMode_t, cublasOperation_t, int, int, const void*, const void*,
+                            int, const void*, void*, int);
+
+int narrow(std::int64_t size) { return static_cast<int>(size); }
+
+/// The triangle that `matrix.part` is in memory, read by columns.
+cublasFillMode_t stored_triangle(const Matrix& matrix) {
+  const bool is_lower_by_rows = (matrix.part == Matrix::Part::lower) == (matrix.form == Matrix::Form::plain);
+  return is_lower_by_rows ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
+}
+
+bool has_triangle(const Gemm& call) { return std::max({call.a.part, call.b.part, call.c.part}) != Matrix::Part::whole; }
+
 cudaDataType data_type(DType dtype) {
   switch (dtype) {
     case DType::f16: return CUDA_R_16F;
@@ -112,6 +128,14 @@ struct Blas::Api {
   GemmEx* gemm = library.find<GemmEx>("cublasGemmEx");
   BatchedGemmEx* batched_gemm = library.find<BatchedGemmEx>("cublasGemmStridedBatchedEx");
 
+  // For f32, f64, c64 and c128. A real matrix is its own conjugate.
+  std::array<Trmm*, 4> trmm{library.find<Trmm>("cublasStrmm_v2"), library.find<Trmm>("cublasDtrmm_v2"),
+                            library.find<Trmm>("cublasCtrmm_v2"), library.find<Trmm>("cublasZtrmm_v2")};
+  std::array<Syrk*, 4> syrk{library.find<Syrk>("cublasSsyrk_v2"), library.find<Syrk>("cublasDsyrk_v2"),
+                            library.find<Syrk>("cublasCsyrk_v2"), library.find<Syrk>("cublasZsyrk_v2")};
+  std::array<Syrk*, 4> herk{syrk[0], syrk[1], library.find<Syrk>("cublasCherk_v2"),
+                            library.find<Syrk>("cublasZherk_v2")};
+
   void check(cublasStatus_t status, std::string_view action) const {
     if (status == CUBLAS_STATUS_SUCCESS) return;
     throw Error(fmt::format("cuBLAS could not {}: {}", action, status_string(status)),
@@ -122,27 +146,25 @@ struct Blas::Api {
 /// The products of one stream. The device's context must be current throughout.
 class Blas::Queue {
  public:
-  Queue(const Api& api, Device& device, CUstream stream) : api_(api) {
+  explicit Queue(const Api& api) : api_(api) {
     const SetupScope setup;
-    void* workspace = device.allocate(workspace_bytes);
-    try {
-      api.check(api.create(&handle_), "start");
-      api.check(api.set_math_mode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "set its precision");
-      api.check(api.set_stream(handle_, stream), "use the stream");
-      api.check(api.set_workspace(handle_, workspace, workspace_bytes), "take its workspace");
-    } catch (const Error&) {
-      if (handle_ != nullptr) api.destroy(handle_);
-      device.deallocate(workspace);
-      throw;
-    }
+    api.check(api.create(&handle_), "start");
+    api.check(api.set_math_mode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "set its precision");
+  }
+  ~Queue() { api_.destroy(handle_); }
+
+  void attach(CUstream stream, void* workspace) {
+    api_.check(api_.set_stream(handle_, stream), "use the stream");
+    api_.check(api_.set_workspace(handle_, workspace, workspace_bytes), "take its workspace");
   }
 
   /// cuBLAS takes the longest batch axis, and the others are a loop.
   void run(const Gemm& call, const GemmPointers& pointers) {
     const Scales scales(call, pointers.scales);
     const BatchAxis unbatched;
-    const BatchAxis& longest =
-        call.batch.empty() ? unbatched : *std::ranges::max_element(call.batch, {}, &BatchAxis::count);
+    const BatchAxis& longest = call.batch.empty() || has_triangle(call)
+                                   ? unbatched
+                                   : *std::ranges::max_element(call.batch, {}, &BatchAxis::count);
     std::int64_t calls = 1;
     for (const BatchAxis& axis : call.batch) calls *= &axis == &longest ? 1 : axis.count;
 
@@ -157,7 +179,7 @@ class Blas::Queue {
   /// cuBLAS is column-major, and so sees each matrix transposed: it is asked for c^T = b^T a^T.
   cublasStatus_t multiply(const Gemm& call, const GemmPointers& at, const Scales& scales,
                           const BatchAxis& batch) const {
-    const auto narrow = [](std::int64_t size) { return static_cast<int>(size); };
+    if (has_triangle(call)) return multiply_triangle(call, at, scales);
     const cudaDataType type = data_type(call.dtype);
     const cublasOperation_t form_a = operation(call.a, call.dtype);
     const cublasOperation_t form_b = operation(call.b, call.dtype);
@@ -170,6 +192,22 @@ class Blas::Queue {
                              at.b, type, narrow(call.b.leading), batch.b, at.a, type, narrow(call.a.leading), batch.a,
                              scales.beta(), at.c, type, narrow(call.c.leading), batch.c, narrow(batch.count),
                              compute_type(call), CUBLAS_GEMM_DEFAULT);
+  }
+
+  cublasStatus_t multiply_triangle(const Gemm& call, const GemmPointers& at, const Scales& scales) const {
+    const auto type = static_cast<std::size_t>(call.dtype) - static_cast<std::size_t>(DType::f32);
+    if (call.c.part != Matrix::Part::whole) {
+      const auto& routines = std::max(call.a.form, call.b.form) == Matrix::Form::adjoint ? api_.herk : api_.syrk;
+      return routines.at(type)(handle_, stored_triangle(call.c), operation(call.b, call.dtype), narrow(call.n),
+                               narrow(call.k), scales.alpha(), at.b, narrow(call.b.leading), scales.beta(), at.c,
+                               narrow(call.c.leading));
+    }
+    const bool is_first = call.a.part != Matrix::Part::whole;
+    const Matrix& triangle = is_first ? call.a : call.b;
+    return api_.trmm.at(type)(handle_, is_first ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT, stored_triangle(triangle),
+                              operation(triangle, call.dtype), CUBLAS_DIAG_NON_UNIT, narrow(call.n), narrow(call.m),
+                              scales.alpha(), is_first ? at.a : at.b, narrow(triangle.leading), is_first ? at.b : at.a,
+                              narrow((is_first ? call.b : call.a).leading), at.c, narrow(call.c.leading));
   }
 
   const Api& api_;
@@ -185,15 +223,38 @@ void Blas::gemm(const Gemm& call, const GemmPointers& pointers, CUstream stream)
   for (const void* matrix : std::array<const void*, 3>{pointers.a, pointers.b, pointers.c})
     check_alignment(matrix, call.dtype);
   const ContextScope context(device_);
-  queue_for(stream).run(call, pointers);
+  if (const std::shared_ptr<Recording> recording = device_.recording(stream)) {
+    record(call, pointers, stream, *recording);
+  } else {
+    queue_for(stream).run(call, pointers);
+  }
+}
+
+void Blas::start() {
+  if (!api_) api_ = std::make_unique<Api>(Api{Library::toolkit("cublas", device_.toolkit_major())});
+  if (!recorder_) recorder_ = std::make_unique<Queue>(*api_);
+}
+
+void Blas::record(const Gemm& call, const GemmPointers& pointers, CUstream stream, Recording& recording) {
+  const std::lock_guard lock(mutex_);
+  start();
+  // What is recorded next may reuse the workspace, since it comes after this product.
+  void* workspace = recording.allocate(workspace_bytes, device_.name(), Stream(stream));
+  recording.deallocate(workspace, workspace_bytes, device_.name(), Stream(stream));
+  recorder_->attach(stream, workspace);
+  recorder_->run(call, pointers);
 }
 
 Blas::Queue& Blas::queue_for(CUstream stream) {
   const std::lock_guard lock(mutex_);
-  if (!api_) api_ = std::make_unique<Api>(Api{Library::toolkit("cublas", device_.toolkit_major())});
+  start();
   std::unique_ptr<Queue>& queue =
       queues_[{stream, stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()}];
-  if (!queue) queue = std::make_unique<Queue>(*api_, device_, stream);
+  if (!queue) {
+    auto made = std::make_unique<Queue>(*api_);
+    made->attach(stream, device_.allocate(workspace_bytes));
+    queue = std::move(made);
+  }
   return *queue;
 }
 

@@ -131,6 +131,11 @@ class PlanSimulator {
     require(call.c.form == Matrix::Form::plain, "c is not plain");
     require(ir::is_complex(call.dtype) || (call.alpha.imag() == 0 && call.beta.imag() == 0),
             "a real gemm has a complex scale");
+    const auto is_whole = [](const Matrix& matrix) { return matrix.part == Matrix::Part::whole; };
+    const auto is_plain = [](const Matrix& matrix) { return matrix.form == Matrix::Form::plain; };
+    require(is_whole(call.a) || (is_whole(call.b) && is_plain(call.b) && call.m == call.k && call.beta == 0.0), "trmm does not fit a");
+    require(is_whole(call.b) || (is_plain(call.a) && call.n == call.k && call.beta == 0.0), "trmm does not fit b");
+    require(is_whole(call.c) || (call.a.address == call.b.address && is_plain(call.a) != is_plain(call.b) && call.m == call.n), "syrk does not fit");
     const auto check_rows = [](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
       require(is_count(matrix.leading) && matrix.leading >= (matrix.form == Matrix::Form::plain ? columns : rows),
               "a leading dimension is out of range");
@@ -152,14 +157,21 @@ class PlanSimulator {
     return address;
   }
 
+  static bool is_in_part(const Matrix& matrix, std::int64_t i, std::int64_t j) {
+    return matrix.part == Matrix::Part::whole || (matrix.part == Matrix::Part::lower ? j <= i : i <= j);
+  }
+
   /// A matrix in row-major order, with its form applied.
   std::vector<Complex> unpack(const Gemm& call, const Matrix& matrix, std::int64_t start, std::int64_t rows,
                               std::int64_t columns) {
     std::vector<Complex> elements;
     for (std::int64_t i = 0; i < rows; ++i) {
       for (std::int64_t j = 0; j < columns; ++j) {
-        const std::int64_t offset =
-            matrix.form == Matrix::Form::plain ? i * matrix.leading + j : j * matrix.leading + i;
+        if (!is_in_part(matrix, i, j)) {
+          elements.emplace_back();
+          continue;
+        }
+        const std::int64_t offset = matrix.form == Matrix::Form::plain ? i * matrix.leading + j : j * matrix.leading + i;
         const Complex z = ir::as_complex(ir::read_element(call.dtype, element(call, matrix, start + offset, false)));
         elements.push_back(matrix.form == Matrix::Form::adjoint ? std::conj(z) : z);
       }
@@ -183,6 +195,7 @@ class PlanSimulator {
     const std::vector<Complex> b = unpack(call, call.b, start.b, call.k, call.n);
     for (std::int64_t i = 0; i < call.m; ++i) {
       for (std::int64_t j = 0; j < call.n; ++j) {
+        if (!is_in_part(call.c, i, j)) continue;
         Complex sum = 0;
         for (std::int64_t k = 0; k < call.k; ++k) sum += times(a[i * call.k + k], b[k * call.n + j]);
         std::byte* const c = element(call, call.c, start.c + i * call.c.leading + j, true);
