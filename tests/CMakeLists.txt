@@ -47,3 +47,7 @@ foreach(name IN ITEMS install export docs git)
                                          ${CMAKE_CURRENT_SOURCE_DIR}/consumers/test_${name}.py)
   set_tests_properties(consumer_${name} PROPERTIES ENVIRONMENT TENSORC_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+if(TENSORC_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()

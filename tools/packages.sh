@@ -7,8 +7,8 @@ build_packages=(
   llvm-19-dev libzstd-dev zlib1g-dev libopenblas-dev libpthreadpool-dev
   libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
 )
-test_packages=(ccache git doctest-dev python3-numpy python3-pytest)
-lint_packages=(clang-format-19 clang-tidy-19 python3-venv shellcheck)
+test_packages=(ccache git doctest-dev python3-dev python3-numpy python3-pytest python3-venv)
+lint_packages=(clang-format-19 clang-tidy-19 shellcheck)
 
 # Installs those of the given packages that are missing, and says so.
 install_packages() {
@@ -34,4 +34,19 @@ install_packages() {
   fi
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# The Python that builds and tests the Python package. An environment that is already there is used as it is.
+python_env=build/python-env
+
+# Installs the package's requirements there, and any others that are given.
+install_python_packages() {
+  [[ -x $python_env/bin/python ]] || /usr/bin/python3 -m venv $python_env
+  $python_env/bin/python -m pip install --quiet --disable-pip-version-check -r tests/python/requirements.txt "$@"
+}
+
+# Configures a build of everything, with any other CMake options that are given.
+configure() {
+  cmake --preset default -DTENSORC_BUILD_TESTS=ON -DTENSORC_BUILD_PYTHON=ON \
+    -DPython_EXECUTABLE="$PWD/$python_env/bin/python" "$@"
 }

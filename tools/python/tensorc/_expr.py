@@ -119,7 +119,7 @@ def _to_subscript(key: Subscript) -> int | slice | EllipsisType | None:
 
 
 def to_node(value: Any) -> _core.Node:
-    """A traced tensor or a number. As in NumPy, a Python number takes the type that it meets, and NumPy's keep theirs."""
+    """A traced tensor or a number. A Python number takes the type that it meets, and NumPy's keep theirs."""
     if isinstance(value, Expr):
         return value._node
     if is_numpy_scalar(value):

@@ -18,7 +18,8 @@ def to_numpy_dtype(name: str) -> np.dtype[Any]:
         import ml_dtypes
     except ImportError:
         raise Error("a result of type bf16 needs the package ml_dtypes") from None
-    return np.dtype(ml_dtypes.bfloat16)
+    bf16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bf16
 
 
 @functools.cache

@@ -28,7 +28,8 @@ def _export_lazy(tensor: Any) -> tuple[Memory, Form]:
 
 class PyTorch(Framework):
     from_capsule = staticmethod(torch._C._from_dlpack)
-    current_stream = staticmethod(getattr(torch._C, "_cuda_getCurrentRawStream", Framework.current_stream))
+    if hasattr(torch._C, "_cuda_getCurrentRawStream"):
+        current_stream = staticmethod(torch._C._cuda_getCurrentRawStream)
 
     def __init__(self) -> None:
         super().__init__("PyTorch")

@@ -1,0 +1,293 @@
+"""Every op gives NumPy's type, shape and values, on random shapes, types and strides."""
+
+import inspect
+import math
+import operator
+
+import numpy as np
+import pytest
+import tensorc
+from support import EVERY, INEXACT, INTEGER, REAL, sample
+
+hypothesis = pytest.importorskip("hypothesis")
+st = hypothesis.strategies
+
+NUMERIC = INTEGER + INEXACT
+ORDERED = INTEGER + REAL
+TOLERANCES = {2: 1e-2, 4: 1e-5, 8: 1e-12}  # By the bytes of a real number.
+EXTENTS = [3, 2, 1, 5, 8, 17]
+SEEDED = hypothesis.settings(
+    max_examples=10, derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+
+
+class Draw:
+    """Random arguments."""
+
+    def __init__(self, data):
+        self.draw = data.draw
+
+    def pick(self, *choices):
+        return self.draw(st.sampled_from(choices))
+
+    def integer(self, low=-3, high=3):
+        return self.draw(st.integers(low, high))
+
+    def flag(self):
+        return self.draw(st.booleans())
+
+    def shape(self, low=0, high=3, empty=True):
+        return tuple(self.pick(*EXTENTS, *[0] * empty) for _ in range(self.integer(low, high)))
+
+    def axes(self, rank, count=None):
+        order = self.draw(st.permutations(range(rank)))
+        return tuple(axis - rank * self.flag() for axis in order[: self.integer(0, rank) if count is None else count])
+
+    def array(self, shape, types=EVERY):
+        """A view with its axes in any order, and with steps, reversals, an offset and repeats."""
+        order = self.draw(st.permutations(range(len(shape))))
+        steps = [self.pick(1, 1, -1, 2, -3, 0) for _ in shape]
+        extents = [extent * abs(step) + 1 if step else 1 for extent, step in zip(shape, steps, strict=True)]
+        base = sample([extents[axis] for axis in order], self.pick(*types), self.integer(0, 99))
+        view = base.transpose(np.argsort(order))
+        view = view[(*(slice(1, None) if step else slice(None) for step in steps), ...)]
+        return np.broadcast_to(view[(*(slice(None, None, step or 1) for step in steps), ...)], shape)
+
+    def any(self, types=EVERY, low=0, empty=True):
+        return self.array(self.shape(low, empty=empty), types)
+
+    def broadcast(self, *types):
+        shape = self.shape()
+        parts = [shape[self.integer(0, len(shape)) :] if self.flag() else shape for _ in types]
+        return [
+            self.array([self.pick(extent, extent, 1) for extent in part], each)
+            for part, each in zip(parts, types, strict=True)
+        ]
+
+
+# A case draws an op's arguments, and gives them with NumPy's result.
+
+
+def like_numpy(function, draw_arguments):
+    def case(d):
+        arguments = draw_arguments(d)
+        return arguments, function(*arguments)
+
+    return case
+
+
+def unary(function, types):
+    return like_numpy(function, lambda d: [d.any(types)])
+
+
+def binary(function, types):
+    return like_numpy(function, lambda d: d.broadcast(types, types))
+
+
+def triangle(keeps):
+    def case(d):
+        a = d.any(low=2)
+        k, fill, (row, column) = d.integer(), d.pick(False, True), d.axes(a.ndim, 2)
+        index = np.indices(a.shape)
+        return (a, k, fill, (row, column)), np.where(keeps(index[column] - index[row], k), a, fill)
+
+    return case
+
+
+def symmetric(d):
+    n, lower = d.pick(*EXTENTS), d.flag()
+    a = d.array((*d.shape(high=1), n, n))
+    return (a, lower), np.where(np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T, a, a.mT)
+
+
+def diagonal_arguments(d):
+    a = d.any(low=2)
+    return a, d.integer(), *d.axes(a.ndim, 2)
+
+
+def embedded(v, offset=0):
+    """The last axis, as a diagonal of the last two."""
+    n, along = v.shape[-1] + abs(offset), np.arange(v.shape[-1])
+    result = np.zeros((*v.shape[:-1], n, n), v.dtype)
+    result[..., along + max(-offset, 0), along + max(offset, 0)] = v
+    return result
+
+
+def diag_embed(d):
+    v = d.any(low=1)
+    offset, axes = d.integer(), d.axes(v.ndim + 1, 2)
+    return (v, offset, *axes), np.moveaxis(embedded(v, offset), (-2, -1), axes)
+
+
+def extract_diagonal(d):
+    shape = list(d.shape(2))
+    a, b = (axis % len(shape) for axis in d.axes(len(shape), 2))
+    shape[b] = shape[a]
+    x = d.array(shape)
+    return (x, a, b), np.moveaxis(np.diagonal(x, 0, a, b), -1, a - (b < a))
+
+
+def embed_diagonal(d):
+    x = d.any(low=1)
+    a, b = d.integer(0, x.ndim - 1), d.integer(0, x.ndim)
+    return (x, a, b), np.moveaxis(embedded(np.moveaxis(x, a, -1)), (-2, -1), (a + (b <= a), b))
+
+
+def matmul_arguments(d):
+    m, k, n = d.shape(3, 3)
+    batch = d.shape(high=1)
+    return d.array(d.pick((*batch, m, k), (k,))), d.array(d.pick((*batch, k, n), (k, n), (k,)))
+
+
+def einsum_arguments(d):
+    subscripts = d.pick("ij,jk->ki", "bii->bi", "i,ij,j", "bij,bkj->bik", "ij->", "ij,jk,kb->ib")
+    extents = dict(zip("bijk", d.shape(4, 4), strict=True))
+    dtype = [d.pick("int32", "int64", "float32", "float64", "complex64")]
+    terms = subscripts.partition("->")[0].split(",")
+    return subscripts, *(d.array([extents[label] for label in term], dtype) for term in terms)
+
+
+def tensordot_arguments(d):
+    shared = d.shape(high=2)
+    return d.array(d.shape(high=1) + shared, NUMERIC), d.array(shared + d.shape(high=1), NUMERIC), len(shared)
+
+
+def gemm(d):
+    m, k, n = d.shape(3, 3)
+    types = [d.pick(*INEXACT)]
+    trans_a, trans_b, conj_a, conj_b, conj_c = (d.flag() for _ in range(5))
+    a, b, c = d.array((m, k), types), d.array((k, n), types), d.array((m, n), types)
+    alpha, beta = d.pick(1, -2, 0.5), d.pick(0, 1, 0.0, 1.5)
+    x, y, z = (each.conj() if flag else each for each, flag in [(a, conj_a), (b, conj_b), (c, conj_c)])
+    operands = (a.T if trans_a else a, b.T if trans_b else b, c)
+    return (*operands, alpha, beta, trans_a, trans_b, conj_a, conj_b, conj_c), alpha * (x @ y) + beta * z
+
+
+def with_array(draw_rest, **kind):
+    def draw_arguments(d):
+        a = d.any(**kind)
+        return a, *draw_rest(d, a)
+
+    return draw_arguments
+
+
+def concat_arguments(d):
+    shape = d.shape(1)
+    axis = d.integer(0, len(shape) - 1)
+    shapes = [(*shape[:axis], *d.shape(1, 1), *shape[axis + 1 :]) for _ in range(d.integer(1, 3))]
+    return [d.array(each) for each in shapes], axis
+
+
+def reduction(function, **kind):
+    arguments = with_array(lambda d, a: [d.pick(None, d.axes(a.ndim)), d.flag()], **kind)
+    return like_numpy(lambda a, axis, keepdims: function(a, axis, keepdims=keepdims), arguments)
+
+
+def softmax(a, axis):
+    powers = np.exp(a.astype(float))
+    return (powers / powers.sum(axis, keepdims=True)).astype(a.dtype)
+
+
+def one_axis(d, a):
+    return d.axes(a.ndim, 1)
+
+
+CASES = {
+    "tril": triangle(operator.le),
+    "triu": triangle(operator.ge),
+    "symmetric": symmetric,
+    "diagonal": like_numpy(np.diagonal, diagonal_arguments),
+    "trace": like_numpy(np.trace, diagonal_arguments),
+    "diag_embed": diag_embed,
+    "eye": like_numpy(np.eye, lambda d: [*d.shape(2, 2), d.integer(), np.dtype(d.pick(*EVERY))]),
+    "extract_diagonal": extract_diagonal,
+    "embed_diagonal": embed_diagonal,
+    "matmul": like_numpy(np.matmul, matmul_arguments),
+    "einsum": like_numpy(np.einsum, einsum_arguments),
+    "tensordot": like_numpy(np.tensordot, tensordot_arguments),
+    "outer": like_numpy(np.outer, lambda d: [d.array(d.shape(high=2)), d.array(d.shape(high=2))]),
+    "gemm": gemm,
+    "transpose": like_numpy(np.transpose, with_array(lambda d, a: [d.axes(a.ndim, a.ndim)])),
+    "reshape": like_numpy(np.reshape, with_array(lambda d, a: [d.pick(a.shape[::-1], (1, a.size))])),
+    "broadcast_to": like_numpy(np.broadcast_to, with_array(lambda d, a: [d.shape(high=2) + a.shape])),
+    "flip": like_numpy(np.flip, with_array(lambda d, a: [d.axes(a.ndim)])),
+    "concat": like_numpy(np.concat, concat_arguments),
+    "pad": like_numpy(np.pad, with_array(lambda d, a: [[d.shape(2, 2) for _ in a.shape]], low=1)),
+    "astype": like_numpy(
+        np.astype, with_array(lambda d, a: [np.dtype(d.pick("bool", "int16", *INEXACT))], types=ORDERED)
+    ),
+    "where": like_numpy(np.where, lambda d: d.broadcast(["bool"], EVERY, EVERY)),
+    **{name: unary(getattr(np, name), NUMERIC) for name in ["abs", "sign", "isnan", "conj", "real", "imag"]},
+    **{name: unary(getattr(np, name), NUMERIC) for name in ["exp", "expm1", "sin", "cos", "tanh"]},
+    **{name: unary(getattr(np, name), ORDERED) for name in ["sqrt", "log", "log1p"]},
+    **{name: like_numpy(getattr(np, name), lambda d: [np.asarray(d.any(REAL) / 2)]) for name in ["floor", "ceil"]},
+    "rsqrt": unary(lambda x: 1 / np.sqrt(x), REAL),
+    "erf": unary(lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x), REAL),
+    "sigmoid": unary(lambda x: 1 / (1 + np.exp(-x)), REAL),
+    "minimum": binary(np.minimum, ["bool", *ORDERED]),
+    "maximum": binary(np.maximum, ["bool", *ORDERED]),
+    "sum": reduction(np.sum),
+    "prod": reduction(np.prod, types=["bool", *INTEGER]),
+    "max": reduction(np.max, types=["bool", *ORDERED], empty=False),
+    "min": reduction(np.min, types=["bool", *ORDERED], empty=False),
+    "mean": reduction(np.mean, empty=False),
+    "cumsum": like_numpy(np.cumsum, with_array(one_axis, low=1)),
+    "softmax": like_numpy(softmax, with_array(one_axis, types=REAL, low=1, empty=False)),
+}
+
+OPERATORS = {
+    **dict.fromkeys(["add", "sub", "mul", "eq", "ne"], NUMERIC),
+    **dict.fromkeys(["truediv", "floordiv", "mod", "lt", "le", "gt", "ge"], ORDERED),
+    **dict.fromkeys(["and_", "or_"], ("bool", "int8", "uint16", "int64")),
+    "pow": ["uint8", "uint32", *REAL],
+}
+
+
+def assert_close(got, wanted):
+    wanted = np.asarray(wanted)
+    if wanted.dtype.kind in "fc":
+        tolerance = TOLERANCES[wanted.real.dtype.itemsize]
+        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance, strict=True)
+    else:
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_every_op_has_a_case():
+    assert set(CASES) == set(tensorc.ops.__all__)
+
+
+@pytest.mark.parametrize("name", CASES)
+@SEEDED
+@hypothesis.given(data=st.data())
+def test_op(name, data):
+    with np.errstate(all="ignore"):
+        arguments, wanted = CASES[name](Draw(data))
+    op = getattr(tensorc, name)
+    inspect.signature(op).bind(*arguments)
+    assert_close(op(*arguments), wanted)
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@SEEDED
+@hypothesis.given(data=st.data())
+def test_operator(name, data):
+    function = getattr(operator, name)
+
+    def program(a, b):
+        return function(a, b), function(a, 2), function(3, b)
+
+    a, b = Draw(data).broadcast(OPERATORS[name], OPERATORS[name])
+    with np.errstate(all="ignore"):
+        expected = program(a, b)
+    for got, wanted in zip(tensorc.jit(program)(a, b), expected, strict=True):
+        assert_close(got, wanted)
+
+
+@hypothesis.settings(SEEDED, max_examples=30)
+@hypothesis.given(data=st.data())
+def test_subscripts(data):
+    from hypothesis.extra.numpy import basic_indices
+
+    a = Draw(data).any(low=1)
+    key = data.draw(basic_indices(a.shape, allow_newaxis=True, max_dims=4))
+    assert_close(tensorc.jit(lambda x: x[key])(a), a[key])

@@ -1,0 +1,154 @@
+"""Threads, pickling, Dask, and the interpreter's start and end."""
+
+import functools
+import operator
+import pickle
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tensorc
+from support import assert_same, run_python, sample
+
+A = sample((6, 6))
+
+
+@tensorc.jit(strict=True)
+def decorated(a):
+    return tensorc.tril(a) @ a
+
+
+def plain(a):
+    return tensorc.tril(a) @ a
+
+
+def test_threads_race_to_trace_and_call():
+    f = tensorc.jit(lambda a, s: tensorc.tril(a) * s)
+    start = threading.Barrier(8)
+
+    def work(thread):
+        start.wait()
+        for n in range(100):
+            a = sample((2 + n % 3, 4), seed=thread)
+            assert_same(f(a, float(n)), np.tril(a) * n)
+            assert_same(tensorc.triu(a), np.triu(a))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_one_thread_calls_while_another_traces():
+    with ThreadPoolExecutor(1) as pool:
+
+        @tensorc.jit
+        def f(a):
+            if a.shape == A.shape:
+                assert_same(pool.submit(f, A[0]).result(timeout=60), -A[0])
+            return -a
+
+        assert_same(f(A), -A)
+
+
+def test_calls_release_the_gil():
+    """With forced switches off, the other thread can only run during a call."""
+    f, a = tensorc.compile("exp(A)"), sample((500, 500))
+    f(a)
+    go, ran = threading.Event(), threading.Event()
+    thread = threading.Thread(target=lambda: (go.wait(), ran.set()))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        thread.start()
+        go.set()
+        assert any(f(a) is not None and ran.is_set() for _ in range(10_000))
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+@pytest.mark.parametrize("f", [tensorc.compile("tril(A) @ A", strict=True), decorated, tensorc.jit(plain, strict=True)])
+def test_pickle_keeps_the_program_and_its_options(f):
+    for _ in range(2):
+        copy = pickle.loads(pickle.dumps(f))
+        assert_same(copy(A), np.tril(A) @ A)
+        assert np.isnan(copy(np.array([[1, np.inf], [np.inf, 1]]))[0, 0])
+
+
+def test_ops_types_and_errors_pickle():
+    assert pickle.loads(pickle.dumps((tensorc.tril, tensorc.f32))) == (tensorc.tril, tensorc.f32)
+    assert isinstance(pickle.loads(pickle.dumps(tensorc.Error("x"))), tensorc.Error)
+
+
+def test_cloudpickle_carries_functions_out_of_main():
+    pytest.importorskip("cloudpickle")
+    script = """
+import cloudpickle, tensorc
+K = 1
+@tensorc.jit
+def inner(a): return tensorc.tril(a, K)
+@tensorc.jit
+def outer(a): return inner(a) * 2
+print(cloudpickle.dumps(outer).hex())
+"""
+    assert_same(pickle.loads(bytes.fromhex(run_python("-c", script)))(A), np.tril(A, 1) * 2)
+
+
+def test_no_framework_is_imported_unasked():
+    script = """
+import sys, tensorc
+loaded = lambda: sorted({"numpy", "torch", "jax", "cupy", "ml_dtypes"} & set(sys.modules))
+print(loaded())
+tensorc.tril(tensorc.eye(3))
+print(loaded())
+"""
+    assert run_python("-c", script) == "[]\n['numpy']\n"
+
+
+def test_exit_is_clean_with_live_objects_and_busy_threads():
+    script = """
+import threading, numpy, tensorc
+kept = []
+@tensorc.jit
+def f(a):
+    kept.append(a)
+    return a + 1
+a = f(numpy.ones(1000))
+f(a)
+started = threading.Barrier(4)
+def work():
+    started.wait()
+    while True: f(a)
+for _ in range(3): threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    assert run_python("-c", script) == ""
+
+
+@pytest.fixture(scope="module")
+def dask_array():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 2, "processes": True, "host": "127.0.0.1"}
+    with distributed.LocalCluster(**options, dashboard_address=None) as cluster, distributed.Client(cluster):
+        yield pytest.importorskip("dask.array")
+
+
+def test_dask_map_blocks(dask_array):
+    x = sample((10, 6, 6))
+    blocks = dask_array.from_array(x, chunks=(3, 6, 6))
+    for f in [tensorc.compile("tril(A) @ A"), tensorc.jit(lambda a: tensorc.tril(a) @ a)]:
+        assert_same(blocks.map_blocks(f).compute(), np.tril(x) @ x)
+
+
+def test_dask_blocked_product(dask_array):
+    a, b = sample((40, 40)), sample((40, 24), seed=1)
+    x, y = dask_array.from_array(a, chunks=16), dask_array.from_array(b, chunks=(16, 24))
+    on_diagonal, below = tensorc.compile("tril(A) @ B"), tensorc.compile("A @ B")
+
+    def term(i, k):
+        f = on_diagonal if i == k else below
+        return dask_array.blockwise(f, "ij", x.blocks[i, k], "ik", y.blocks[k], "kj", concatenate=True, dtype=a.dtype)
+
+    rows = [functools.reduce(operator.add, [term(i, k) for k in range(i + 1)]) for i in range(3)]
+    assert_same(dask_array.concatenate(rows).compute(), np.tril(a) @ b)
