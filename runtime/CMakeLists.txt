@@ -3,6 +3,8 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 tensorc_layer(tensorc_runtime USES tensorc_compiler Threads::Threads EXCLUDE "/cuda/")
 target_include_directories(tensorc_runtime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+# The disk cache tells builds apart by their ID. The rest drops the parts of LLVM, and their libraries, that go unused.
+target_link_options(tensorc_runtime INTERFACE LINKER:--build-id=sha1 LINKER:--as-needed LINKER:--gc-sections)
 include(cpu/dependencies.cmake)
 include(cuda/dependencies.cmake)
 set_property(SOURCE version.cpp APPEND PROPERTY COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
@@ -22,7 +24,6 @@ target_compile_features(tensorc INTERFACE cxx_std_20)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Never unloaded: it owns threads and code that outlive any caller.
-target_link_options(tensorc PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed LINKER:--gc-sections
-                                    LINKER:-z,nodelete)
+target_link_options(tensorc PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
 set_target_properties(tensorc PROPERTIES LINK_DEPENDS ${exports} VERSION ${PROJECT_VERSION}
                                          SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -10,11 +10,17 @@
 
 #include "compiler/plan/plan.hpp"
 #include "compiler/target.hpp"
+#include "tensorc/memory.hpp"
 
 namespace tensorc::runtime {
 
 /// The name of the entry point in every source that a backend loads.
 inline constexpr const char* kernel_entry = "tensorc_kernel";
+
+/// Machine code that any process can load: an object file, or a cubin.
+struct Binary {
+  std::string bytes;
+};
 
 /// A compiled kernel. Its code is freed with it.
 class LoadedKernel {
@@ -23,6 +29,14 @@ class LoadedKernel {
 
   virtual void launch(std::span<void* const> arguments, std::span<const std::int64_t> sizes, std::int64_t blocks,
                       void* stream) const = 0;
+};
+
+/// Work that is being recorded to run later, as a CUDA graph is. Its memory lasts as long as the work can be replayed,
+/// and once deallocated is reused only for what is recorded next.
+class Recording : public Allocator {
+ public:
+  /// Holds `code` for as long as that memory.
+  virtual void keep(std::shared_ptr<const void> code) = 0;
 };
 
 /// What the addresses of a library call stand for in one run.
@@ -50,8 +64,14 @@ class Backend {
   /// Work on the memory may still be queued, on any stream.
   virtual void deallocate(void* memory, std::size_t bytes) noexcept = 0;
 
-  /// Compiles `source`, which `compiler::emit` made of `kernel` under the name `kernel_entry`.
-  virtual std::unique_ptr<LoadedKernel> load(const ir::loop::Kernel& kernel, const std::string& source) = 0;
+  /// All that decides what `compile` makes of a source, other than tensorc's own code: compiler, options and target.
+  virtual std::string compiler_identity() const = 0;
+  /// `source` is what `compiler::emit` made of a kernel under the name `kernel_entry`.
+  virtual Binary compile(const std::string& source) const = 0;
+  virtual std::unique_ptr<LoadedKernel> load(const ir::loop::Kernel& kernel, const Binary& binary) = 0;
+
+  /// Null unless work on `stream` is now being recorded instead of run.
+  virtual std::shared_ptr<Recording> recording(void* /*stream*/) { return nullptr; }
 
   virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) = 0;
   virtual void fill_zero(void* memory, std::size_t bytes, void* stream) = 0;

@@ -59,14 +59,17 @@ void bind(Tensors tensors, Stream stream, runtime::Pointers& pointers) {
   }
 }
 
-void run(const Executable& executable, Context& context, Tensors inputs, Tensors outputs, const CallOptions& options) {
+void run(const std::shared_ptr<const Executable>& executable, Context& context, Tensors inputs, Tensors outputs,
+         const CallOptions& options) {
+  const std::shared_ptr<runtime::Recording> recording = context.backend().recording(options.stream.handle());
+  if (recording) recording->keep(executable);
   runtime::Pointers input_data;
   runtime::Pointers output_data;
   bind(inputs, options.stream, input_data);
   bind(outputs, options.stream, output_data);
-  const runtime::Buffer workspace(context, static_cast<std::size_t>(executable.plan().workspace_bytes), options.stream,
-                                  options.allocator);
-  executable.run(input_data, output_data, workspace.data(), options.stream.handle());
+  const runtime::Buffer workspace(context, static_cast<std::size_t>(executable->plan().workspace_bytes), options.stream,
+                                  recording ? recording : options.allocator);
+  executable->run(input_data, output_data, workspace.data(), options.stream.handle());
 }
 
 Tensor allocate(const Descriptor& layout, const Context& context, const CallOptions& options) {
@@ -74,15 +77,15 @@ Tensor allocate(const Descriptor& layout, const Context& context, const CallOpti
 }
 
 /// Computes each output that overlaps an input in a tensor of its own, and copies it over once all inputs are read.
-void run_staged(Function::Impl& function, Context& context, Tensors inputs, Tensors outputs,
-                const CallOptions& options) {
+void run_staged(Function::Impl& function, Context& context, Tensors inputs, Tensors outputs, CallOptions options) {
+  if (auto recording = context.backend().recording(options.stream.handle())) options.allocator = std::move(recording);
   std::vector<Tensor> staged;
   staged.reserve(outputs.size());
   for (const Tensor& output : outputs) {
     staged.push_back(overlaps_any(output, inputs) ? allocate({output.dtype(), output.shape()}, context, options)
                                                   : output);
   }
-  run(*function.executable(context, inputs, staged), context, inputs, staged, options);
+  run(function.executable(context, inputs, staged), context, inputs, staged, options);
   for (std::size_t n = 0; n < outputs.size(); ++n) {
     if (staged[n].data() != outputs[n].data()) staged[n].copy_to(outputs[n], options.stream);
   }
@@ -96,7 +99,7 @@ Tensor Function::call_one(Tensors inputs, const CallOptions& options) const {
   const std::vector<Descriptor>& layouts = executable->plan().outputs;
   if (layouts.size() != 1) fail("the program has {} results: use `call` to get them all", layouts.size());
   Tensor result = allocate(layouts.front(), context, options);
-  run(*executable, context, inputs, {&result, 1}, options);
+  run(executable, context, inputs, {&result, 1}, options);
   return result;
 }
 
@@ -106,7 +109,7 @@ std::vector<Tensor> Function::call(Tensors inputs, const CallOptions& options) c
   std::vector<Tensor> results;
   results.reserve(executable->plan().outputs.size());
   for (const Descriptor& layout : executable->plan().outputs) results.push_back(allocate(layout, context, options));
-  run(*executable, context, inputs, results, options);
+  run(executable, context, inputs, results, options);
   return results;
 }
 
@@ -118,7 +121,7 @@ void Function::call_into(Tensors inputs, Tensors outputs, const CallOptions& opt
   if (std::ranges::any_of(outputs, [&](const Tensor& output) { return overlaps_any(output, inputs); })) {
     run_staged(*impl_, context, inputs, outputs, options);
   } else {
-    run(*executable, context, inputs, outputs, options);
+    run(executable, context, inputs, outputs, options);
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "runtime/build_id.hpp"
+
 namespace tensorc::runtime {
 namespace {
 
@@ -10,6 +12,13 @@ constexpr std::size_t max_kernels = 1024;
 /// A backend stands for its target, and for the device that holds the code.
 ir::Digest key_of(const Backend& backend, const ir::loop::Kernel& kernel, const std::string& source) {
   return (ir::Hasher() << &backend << kernel.threads << ir::digest_of(source)).digest();
+}
+
+/// Options such as `strict` act through the source.
+ir::Digest disk_key_of(const Backend& backend, const std::string& source) {
+  ir::Hasher key;
+  key << ir::digest_of(build_id()) << ir::digest_of(backend.compiler_identity()) << ir::digest_of(source);
+  return key.digest();
 }
 
 }  // namespace
@@ -26,7 +35,7 @@ struct KernelCache::Slot {
 
 KernelCache& KernelCache::global() {
   // Never destroyed: at exit, the libraries that hold the code may already be gone.
-  static auto* const cache = new KernelCache(max_kernels);
+  static auto* const cache = new KernelCache(max_kernels, build_id().empty() ? DiskCache() : DiskCache::global());
   return *cache;
 }
 
@@ -38,10 +47,25 @@ std::shared_ptr<const LoadedKernel> KernelCache::load(Backend& backend, const ir
   if (slot->kernel) {
     ++hits_;
   } else {
-    slot->kernel = backend.load(kernel, source);
-    ++compilations_;
+    slot->kernel = fetch(backend, kernel, source);
   }
   return {slot, slot->kernel.get()};
+}
+
+std::unique_ptr<LoadedKernel> KernelCache::fetch(Backend& backend, const ir::loop::Kernel& kernel,
+                                                 const std::string& source) {
+  const ir::Digest key = disk_key_of(backend, source);
+  if (std::optional<std::string> stored = disk_.find(key)) {
+    std::unique_ptr<LoadedKernel> loaded = backend.load(kernel, {std::move(*stored)});
+    ++hits_;
+    return loaded;
+  }
+  const Binary binary = backend.compile(source);
+  ++compilations_;
+  // Only what has loaded once is stored.
+  std::unique_ptr<LoadedKernel> loaded = backend.load(kernel, binary);
+  disk_.store(key, binary.bytes);
+  return loaded;
 }
 
 CacheInfo KernelCache::info() const {

@@ -94,8 +94,14 @@ class CpuBackend final : public Backend {
 
   void deallocate(void* memory, std::size_t /*bytes*/) noexcept override { std::free(memory); }
 
-  std::unique_ptr<LoadedKernel> load(const ir::loop::Kernel& /*kernel*/, const std::string& source) override {
-    return std::make_unique<CpuKernel>(compiler::compile_to_object(source, target_), pool_);
+  std::string compiler_identity() const override {
+    return fmt::format("LLVM {} {} {} {}", cpu::llvm_version(), target_.triple, target_.architecture, target_.features);
+  }
+
+  Binary compile(const std::string& source) const override { return {compiler::compile_to_object(source, target_)}; }
+
+  std::unique_ptr<LoadedKernel> load(const ir::loop::Kernel& /*kernel*/, const Binary& binary) override {
+    return std::make_unique<CpuKernel>(binary.bytes, pool_);
   }
 
   void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* /*stream*/) override {

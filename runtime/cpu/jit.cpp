@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <fmt/format.h>
+#include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/TargetParser/Host.h>
@@ -89,6 +90,8 @@ Processor detect_processor() {
   std::ranges::sort(features);
   return {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), fmt::to_string(fmt::join(features, ","))};
 }
+
+const char* llvm_version() { return LLVM_VERSION_STRING; }
 
 LinkedObject::LinkedObject() : library_(&make_library()) {}
 

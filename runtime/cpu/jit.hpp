@@ -20,6 +20,8 @@ struct Processor {
 
 Processor detect_processor();
 
+const char* llvm_version();
+
 /// An object file, linked into this process for as long as this lives.
 class LinkedObject {
  public:

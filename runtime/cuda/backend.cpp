@@ -100,8 +100,18 @@ class CudaBackend final : public Backend {
   void* allocate(std::size_t bytes) override { return device_.allocate(bytes); }
   void deallocate(void* memory, std::size_t /*bytes*/) noexcept override { device_.deallocate(memory); }
 
-  std::unique_ptr<LoadedKernel> load(const ir::loop::Kernel& kernel, const std::string& source) override {
-    return std::make_unique<CudaKernel>(device_, kernel, compile_to_cubin(source, target(), device_.toolkit_major()));
+  std::string compiler_identity() const override { return nvrtc_identity(target(), device_.toolkit_major()); }
+
+  Binary compile(const std::string& source) const override {
+    return {compile_to_cubin(source, target(), device_.toolkit_major())};
+  }
+
+  std::unique_ptr<LoadedKernel> load(const ir::loop::Kernel& kernel, const Binary& binary) override {
+    return std::make_unique<CudaKernel>(device_, kernel, binary.bytes);
+  }
+
+  std::shared_ptr<Recording> recording(void* stream) override {
+    return device_.recording(static_cast<CUstream>(stream));
   }
 
   void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) override {

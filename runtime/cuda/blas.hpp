@@ -14,7 +14,7 @@ namespace tensorc::runtime::cuda {
 /// Matrix products on one device, through cuBLAS.
 ///
 /// Each stream has its own handle and workspace, so that results do not depend on what else is running. They are never
-/// freed, since a captured graph may still refer to them.
+/// freed. A CUDA graph may be replayed beside any stream, and so has a workspace of its own.
 class Blas {
  public:
   explicit Blas(Device& device);
@@ -29,11 +29,15 @@ class Blas {
   /// The thread matters only for the handle that names a different stream in each.
   using StreamKey = std::pair<CUstream, std::thread::id>;
 
+  /// The caller holds the lock.
+  void start();
+  void record(const compiler::Gemm& call, const GemmPointers& pointers, CUstream stream, Recording& recording);
   Queue& queue_for(CUstream stream);
 
   Device& device_;
   std::mutex mutex_;
   std::unique_ptr<Api> api_;
+  std::unique_ptr<Queue> recorder_;  ///< For all captures, and made by the first product, so that none has to make it.
   std::map<StreamKey, std::unique_ptr<Queue>> queues_;
 };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/target.hpp"
+#include "runtime/cuda/capture.hpp"
 #include "runtime/cuda/driver.hpp"
 
 namespace tensorc::runtime::cuda {
@@ -17,6 +18,7 @@ class Device {
  public:
   explicit Device(int index);
 
+  tensorc::Device name() const { return tensorc::Device::cuda(index_); }
   const compiler::Target& target() const { return target_; }
   std::string description() const;
   /// The newest major version of CUDA whose libraries work with this GPU and driver.
@@ -30,6 +32,8 @@ class Device {
   /// Unloads the module some time after the work that is now in flight has finished.
   void retire(CUmodule module) noexcept;
 
+  std::shared_ptr<Recording> recording(CUstream stream) { return captures_.recording(stream); }
+
  private:
   int attribute(CUdevice_attribute which) const;
 
@@ -41,6 +45,7 @@ class Device {
   std::mutex mutex_;
   std::atomic<CUcontext> context_ = nullptr;
   std::vector<CUmodule> retired_;
+  Captures captures_{*this};
 };
 
 /// Makes a device's context current in this thread for as long as it lives, and gives access to the driver.

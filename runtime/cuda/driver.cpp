@@ -48,6 +48,9 @@ void resolve_all(Driver& api, const Resolver& resolve) {
   resolve(api.synchronize_context, "cuCtxSynchronize", 2000);
   resolve(api.synchronize_stream, "cuStreamSynchronize", 2000);
   resolve(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode", 10010);
+  resolve(api.capture_info, "cuStreamGetCaptureInfo", 11030);
+  resolve(api.create_user_object, "cuUserObjectCreate", 11030);
+  resolve(api.retain_user_object, "cuGraphRetainUserObject", 11030);
   resolve(api.allocate, "cuMemAlloc", 3020);
   resolve(api.free, "cuMemFree", 3020);
   resolve(api.fill, "cuMemsetD8Async", 3020);

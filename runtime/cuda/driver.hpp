@@ -24,6 +24,9 @@ struct Driver {
   PFN_cuCtxSynchronize_v2000 synchronize_context = nullptr;
   PFN_cuStreamSynchronize_v2000 synchronize_stream = nullptr;
   PFN_cuThreadExchangeStreamCaptureMode_v10010 exchange_capture_mode = nullptr;
+  PFN_cuStreamGetCaptureInfo_v11030 capture_info = nullptr;
+  PFN_cuUserObjectCreate_v11030 create_user_object = nullptr;
+  PFN_cuGraphRetainUserObject_v11030 retain_user_object = nullptr;
   PFN_cuMemAlloc_v3020 allocate = nullptr;
   PFN_cuMemFree_v3020 free = nullptr;
   PFN_cuMemsetD8Async_v3020 fill = nullptr;

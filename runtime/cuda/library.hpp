@@ -21,6 +21,8 @@ class Library {
   /// Opens a library that lies beside this one, if it does, so that the loader finds it by name from then on.
   void preload_neighbour(std::string_view file) const;
 
+  std::string path() const;
+
   template <typename Function>
   Function* find(const char* symbol) const {
     return reinterpret_cast<Function*>(address_of(symbol));
@@ -30,7 +32,6 @@ class Library {
   explicit Library(void* handle) : handle_(handle) {}
 
   void* address_of(const char* symbol) const;
-  std::string path() const;
 
   void* handle_;
 };

@@ -1,11 +1,13 @@
 #include "runtime/cuda/nvrtc.hpp"
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include <fmt/format.h>
 #include <nvrtc.h>
 
 #include "ir/fail.hpp"
@@ -30,6 +32,14 @@ class Nvrtc {
 
   std::string ptx(const std::string& source, const compiler::Target& target) const {
     return read_text(compile(source, target.architecture), ptx_);
+  }
+
+  /// NVRTC does not tell its patch level, for which the size of its file stands in.
+  std::string identity(const compiler::Target& target) const {
+    std::error_code ignored;
+    return fmt::format("NVRTC {}.{} {} {} {}", version_.first, version_.second,
+                       std::filesystem::file_size(library_.path(), ignored), target.architecture,
+                       fmt::join(options(), " "));
   }
 
  private:
@@ -119,6 +129,8 @@ const Nvrtc& nvrtc(int major) {
 std::string compile_to_cubin(const std::string& source, const compiler::Target& target, int major) {
   return nvrtc(major).cubin(source, target);
 }
+
+std::string nvrtc_identity(const compiler::Target& target, int major) { return nvrtc(major).identity(target); }
 
 }  // namespace cuda
 

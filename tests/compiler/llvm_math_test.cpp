@@ -40,7 +40,7 @@ std::vector<Real> computed(Opcode opcode, std::vector<Real> values, runtime::Bac
   const ir::loop::Access access{b.buffer(dtype, true), b.apply(Opcode::mul, {b.block(), b.constant({}, lanes)})};
   b.store(access, b.apply(opcode, {b.load(access, lanes)}));
   const std::array<void*, 1> arguments{values.data()};
-  backend.load(b.kernel, emit_llvm(b.kernel, backend.target(), runtime::kernel_entry))
+  backend.load(b.kernel, backend.compile(emit_llvm(b.kernel, backend.target(), runtime::kernel_entry)))
       ->launch(arguments, {}, std::ssize(values) / lanes, nullptr);
   return values;
 }

@@ -41,7 +41,7 @@ std::unique_ptr<LoadedKernel> load_adder(Backend& backend, int amount) {
   testing::KernelBuilder b;
   const ir::loop::Access access{b.buffer(DType::i32, true), b.block()};
   b.store(access, b.apply(ir::loop::Opcode::add, {b.load(access, 1), b.constant({}, amount)}));
-  return backend.load(b.kernel, compiler::emit(b.kernel, backend.target(), kernel_entry));
+  return backend.load(b.kernel, backend.compile(compiler::emit(b.kernel, backend.target(), kernel_entry)));
 }
 
 bool adds_once(const LoadedKernel& adder, int amount, int blocks) {
@@ -118,7 +118,8 @@ TEST_SUITE("runtime") {
   }
 
   TEST_CASE("CPU code without the entry point is an error") {
-    CHECK_THROWS_WITH_AS(make_cpu_backend()->load({}, "define void @other() { ret void }"),
+    const auto backend = make_cpu_backend();
+    CHECK_THROWS_WITH_AS(backend->load({}, backend->compile("define void @other() { ret void }")),
                          doctest::Contains(kernel_entry), Error);
   }
 

@@ -11,6 +11,7 @@ namespace tensorc::test {
 /// A device that only counts its memory and its kernels.
 class FakeBackend : public runtime::Backend {
  public:
+  std::string compiler = "fake 1.0";
   std::size_t capacity = std::numeric_limits<std::size_t>::max();
   std::atomic<std::size_t> live_bytes = 0;
   std::atomic<int> allocations = 0;
@@ -31,8 +32,14 @@ class FakeBackend : public runtime::Backend {
     delete static_cast<std::byte*>(memory);
   }
 
-  std::unique_ptr<runtime::LoadedKernel> load(const ir::loop::Kernel&, const std::string& source) override {
+  std::string compiler_identity() const override { return compiler; }
+
+  runtime::Binary compile(const std::string& source) const override {
     if (source.empty()) throw Error("there is no source");
+    return {source};
+  }
+
+  std::unique_ptr<runtime::LoadedKernel> load(const ir::loop::Kernel&, const runtime::Binary&) override {
     return std::make_unique<Kernel>(live_kernels);
   }
 

@@ -322,7 +322,8 @@ Contents simulated(const SampleKernel& sample) {
 }
 
 Contents executed(const SampleKernel& sample, runtime::Backend& backend, const compiler::Target& target) {
-  const auto loaded = backend.load(sample.kernel, compiler::emit(sample.kernel, target, runtime::kernel_entry));
+  const auto loaded =
+      backend.load(sample.kernel, backend.compile(compiler::emit(sample.kernel, target, runtime::kernel_entry)));
   std::vector<void*> memory;
   std::vector<void*> pointers;
   for (const auto& [content, origin] : sample.arguments) {

@@ -19,6 +19,7 @@ constexpr const char* examples = R"help(Examples:
   tensorc run "tril(A) @ B" A=a.npy B=b.npy -o c.npy --device cuda
   tensorc run "sum(diagonal(A))" "A=[[1, 2], [3, 4]]"
   tensorc dump "tril(A)" "A=f32[4096,4096]" --target sm_90
+  tensorc explain "diagonal(A @ B)" "A=f32[4096,4096]" "B=f32[4096,4096]"
   tensorc bench "softmax(A, -1)" "A=f32[4096,4096]"
 
 'tensorc COMMAND --help' describes a command.)help";
@@ -56,6 +57,11 @@ void add_device(CLI::App& command, Arguments& arguments) {
   command.add_option("--device", arguments.device, "cpu (the default), cuda or cuda:N")->type_name("DEVICE");
 }
 
+void add_target(CLI::App& command, Arguments& arguments) {
+  command.add_option("--target", arguments.target, "cpu (the default), cuda, or an architecture such as sm_90")
+      ->type_name("TARGET");
+}
+
 void add_run(CLI::App& app, Arguments& arguments) {
   CLI::App& run = *add_command(app, arguments, Command::run, "run", "Run a program, and print or save its results");
   add_program(run, arguments);
@@ -81,12 +87,19 @@ Stage stage_named(const std::string& name) {
 void add_dump(CLI::App& app, Arguments& arguments) {
   CLI::App& dump = *add_command(app, arguments, Command::dump, "dump", "Print a stage of compilation; needs no GPU");
   add_program(dump, arguments);
-  dump.add_option("--target", arguments.target, "cpu (the default), cuda, or an architecture such as sm_90")
-      ->type_name("TARGET");
+  add_target(dump, arguments);
   dump.add_option_function<std::string>(
           "--stage", [&arguments](const std::string& name) { arguments.stage = stage_named(name); },
           "ir, plan, loops, source (the default: LLVM IR or CUDA C++) or asm")
       ->type_name("STAGE");
+}
+
+void add_explain(CLI::App& app, Arguments& arguments) {
+  CLI::App& explain =
+      *add_command(app, arguments, Command::explain, "explain", "Draw a program's structure, and list its steps");
+  add_program(explain, arguments);
+  add_target(explain, arguments);
+  explain.add_flag("--json", arguments.json, "Print the steps and totals as JSON");
 }
 
 void add_bench(CLI::App& app, Arguments& arguments) {
@@ -126,10 +139,13 @@ std::optional<Arguments> parse_arguments(std::vector<std::string> words) {
   app.set_version_flag("--version", fmt::format("tensorc {}", version()), "Print the version");
   add_run(app, arguments);
   add_dump(app, arguments);
+  add_explain(app, arguments);
   add_bench(app, arguments);
   add_export(app, arguments);
   add_command(app, arguments, Command::ops, "ops", "List the ops of the language");
   add_command(app, arguments, Command::devices, "devices", "List the devices that can run programs");
+  add_command(app, arguments, Command::cache, "cache", "Describe the disk cache of compiled kernels")
+      ->add_flag("--clear", arguments.clear, "Remove its entries first");
   app.require_subcommand(0, 1)->footer(examples);
 
   std::ranges::for_each(words, shield);

@@ -10,7 +10,7 @@
 namespace tensorc::cli {
 
 struct Arguments {
-  enum class Command : std::uint8_t { run, dump, bench, export_code, ops, devices };
+  enum class Command : std::uint8_t { run, dump, explain, bench, export_code, ops, devices, cache };
 
   Command command = Command::run;
   std::string program;
@@ -24,6 +24,7 @@ struct Arguments {
   bool library_calls = true;
   bool json = false;
   bool check = false;
+  bool clear = false;
 };
 
 /// Reads the words after the program's own name. Returns nothing if it has answered `--help` or `--version`.

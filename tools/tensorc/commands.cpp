@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "tensorc/codegen.hpp"
+#include "tensorc/disk_cache.hpp"
 #include "tensorc/ops.hpp"
 #include "tools/tensorc/bench.hpp"
 #include "tools/tensorc/check.hpp"
@@ -73,6 +74,12 @@ void dump(const Arguments& arguments) {
   print(job.function().dump(job.input_descriptors(), arguments.stage, arguments.target));
 }
 
+void explain(const Arguments& arguments) {
+  const Job job = job_of(arguments);
+  if (arguments.json) return print(to_json_line(job.function().plan(job.input_descriptors(), arguments.target)));
+  print(job.function().explain(job.input_descriptors(), arguments.target));
+}
+
 void bench(const Arguments& arguments) {
   const Job job = job_of(arguments);
   const Speed speed = measure_speed(job, device_of(arguments));
@@ -112,16 +119,26 @@ void show_devices() {
     report(fmt::format("{} is unavailable: {}", to_string(device), why));
 }
 
+void show_cache(const Arguments& arguments) {
+  if (arguments.clear) clear_disk_cache();
+  const DiskCacheInfo cache = disk_cache_info();
+  if (cache.folder.empty()) return print("the disk cache is off: set TENSORC_CACHE_DIR to a folder to turn it on");
+  print(fmt::format("folder   {}\nentries  {}\nsize     {} KiB of {} MiB", cache.folder, cache.entries,
+                    cache.bytes >> 10, cache.limit_bytes >> 20));
+}
+
 }  // namespace
 
 void execute(const Arguments& arguments) {
   switch (arguments.command) {
     case Arguments::Command::run: return run(arguments);
     case Arguments::Command::dump: return dump(arguments);
+    case Arguments::Command::explain: return explain(arguments);
     case Arguments::Command::bench: return bench(arguments);
     case Arguments::Command::export_code: return export_code(arguments);
     case Arguments::Command::ops: return show_ops();
     case Arguments::Command::devices: return show_devices();
+    case Arguments::Command::cache: return show_cache(arguments);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "tensorc/descriptor.hpp"
 #include "tensorc/device.hpp"
+#include "tensorc/disk_cache.hpp"
 #include "tensorc/dtype.hpp"
 #include "tensorc/eager.hpp"
 #include "tensorc/error.hpp"
