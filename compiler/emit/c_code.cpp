@@ -13,6 +13,10 @@ using ir::loop::Opcode;
 
 std::string enclosed_unless(bool bare, const Code& code) { return bare ? code.text : "(" + code.text + ")"; }
 
+bool is_negative_numeral(const Code& code) {
+  return code.binding == Binding::unary && code.text.starts_with('-') && code.text[1] >= '0' && code.text[1] <= '9';
+}
+
 struct Operator {
   std::string_view symbol;
   Binding binding;
@@ -48,10 +52,11 @@ Code prefix(std::string_view symbol, const Code& operand) {
 Code infix(const Code& left, std::string_view symbol, Binding binding, const Code& right) {
   // Few readers know how the bitwise operators rank, or && against ||, so those are always spelled out.
   const Binding above = binding == Binding::bitwise ? Binding::product : binding;
-  const bool chains = binding >= Binding::sum && left.binding == binding;
+  const bool repeats = binding == Binding::logical && left.symbol == symbol;
+  const bool chains = left.binding == binding && (binding >= Binding::sum || repeats);
   return {fmt::format("{} {} {}", enclosed_unless(chains || left.binding > above, left), symbol,
                       enclosed_unless(right.binding > above, right)),
-          binding};
+          binding, symbol};
 }
 
 Code conditional(const Code& condition, const Code& then, const Code& otherwise) {
@@ -80,6 +85,9 @@ std::optional<Code> apply_operator(Opcode opcode, DType operand_type, std::span<
   if (opcode == Opcode::select) return conditional(operands[0], operands[1], operands[2]);
   if (opcode == Opcode::neg) return prefix("-", operands[0]);
   if (opcode == Opcode::bit_not) return prefix(operand_type == DType::boolean ? "!" : "~", operands[0]);
+  if (opcode == Opcode::add && is_negative_numeral(operands[1])) {
+    return infix(operands[0], "-", Binding::sum, {operands[1].text.substr(1)});
+  }
   const std::optional<Operator> binary = binary_operator(opcode, operand_type);
   if (!binary) return std::nullopt;
   return infix(operands[0], binary->symbol, binary->binding, operands[1]);

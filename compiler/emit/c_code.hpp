@@ -18,6 +18,7 @@ enum class Binding : std::uint8_t { conditional, logical, bitwise, comparison, s
 struct Code {
   std::string text;
   Binding binding = Binding::primary;
+  std::string_view symbol{};  ///< The outermost infix operator, if there is one. It views a literal.
 };
 
 Code prefix(std::string_view symbol, const Code& operand);

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/types.hpp"
+
 namespace tensorc::compiler::c {
 namespace {
 
@@ -48,7 +50,7 @@ class Splitter {
     const int width = pack_width(store.access, type);
     for (int first = 0; first < type.lanes; first += width) {
       const auto lanes = lanes_[store.value].begin() + first;
-      const ValueId value = width == 1 ? *lanes : pack(type.element, {lanes, lanes + width});
+      const ValueId value = width == 1 ? *lanes : stored_pack(type.element, {lanes, lanes + width});
       const Access access = part_of(store.access, first, width * size_of(type.element));
       current_.push_back({Store{access, value, store.streaming}});
     }
@@ -115,6 +117,16 @@ class Splitter {
       for (int n = 0; n < width; ++n) lanes.push_back(width == 1 ? part : unpack(element, part, n));
     }
     return lanes;
+  }
+
+  /// Floats are narrowed after they are packed, since one instruction can narrow two.
+  ValueId stored_pack(DType element, Lanes lanes) {
+    const auto is_narrowed = [&](ValueId lane) { return result_.values[lane].opcode == Opcode::cast; };
+    const bool is_uniform = std::ranges::count(lanes, lanes.front()) == std::ssize(lanes);
+    if (!ir::is_half(element) || is_uniform || !std::ranges::all_of(lanes, is_narrowed)) return pack(element, lanes);
+    for (ValueId& lane : lanes) lane = result_.values[lane].operands[0];
+    const Type type{element, static_cast<int>(lanes.size())};
+    return define({.opcode = Opcode::cast, .type = type, .operands = {pack(DType::f32, lanes)}});
   }
 
   ValueId pack(DType element, const Lanes& lanes) {

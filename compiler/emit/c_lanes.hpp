@@ -8,7 +8,7 @@ namespace tensorc::compiler::c {
 ///
 /// Vectors remain only as *packs*: what one naturally aligned access of at most `pack_bytes` moves, under a scalar
 /// mask or none. A loaded pack is used only by shuffles that pick one lane; a stored one is a shuffle of scalars, in
-/// order. With 8 lanes of f32 aligned to 16 bytes,
+/// order, or such a shuffle of f32 cast to f16 or bf16. With 8 lanes of f32 aligned to 16 bytes,
 ///
 ///     y[i] = -x[i]     becomes     p = x[i], q = x[i + 4], y[i] = {-p.0, ..., -p.3}, y[i + 4] = {-q.0, ..., -q.3}
 ir::loop::Kernel split_lanes(const ir::loop::Kernel& kernel, int pack_bytes);

@@ -142,14 +142,24 @@ class Printer {
       case Opcode::read: return {variables_[value.target]};
       case Opcode::load: return dialect_.load(location(value.access, value.type));
       case Opcode::shuffle:
-        return value.type.lanes == 1 ? dialect_.lane(operands[0], value.picks[0]) : dialect_.pack(value.type, operands);
+        return value.type.lanes == 1 ? dialect_.lane(operands[0], value.picks[0]) : pack(value.type, operands);
       default:
+        if (value.type.lanes > 1) return dialect_.narrow(value.type, operands[0]);
         return dialect_.operation({.opcode = value.opcode,
                                    .type = value.type.element,
                                    .operand_type = kernel_.values[value.operands[0]].type.element,
                                    .operands = std::move(operands),
                                    .may_overflow = usage.is_data});
     }
+  }
+
+  Code pack(Type type, std::vector<Code> lanes) {
+    if (comma_separated(lanes).size() > 2 * longest_inlined) {
+      for (Code& lane : lanes) {
+        if (lane.text.find(' ') != std::string::npos) lane = bind({type.element}, names_.numbered("v"), lane);
+      }
+    }
+    return dialect_.pack(type, lanes);
   }
 
   Location location(const Access& access, Type type) const {

@@ -43,6 +43,8 @@ class Dialect {
   /// The `block` or `thread` number.
   virtual Code coordinate(ir::loop::Opcode opcode) = 0;
   virtual Code pack(ir::loop::Type type, const std::vector<Code>& lanes) = 0;
+  /// Casts a pack of f32 to one of f16 or bf16.
+  virtual Code narrow(ir::loop::Type to, const Code& pack) = 0;
   virtual Code lane(const Code& pack, int n) = 0;
   virtual Code load(const Location& from) = 0;
 

@@ -50,6 +50,7 @@ class Analysis {
         definitions_(kernel.values.size()),
         printed_by_(kernel.values.size()),
         assignments_(kernel.variables.size()),
+        is_coordinate_(kernel.values.size()),
         values_(kernel.values.size()) {}
 
   Usage run() && {
@@ -79,7 +80,15 @@ class Analysis {
   void scan(const Define& define, Place place) {
     const Value& value = kernel_.values[define.value];
     definitions_[define.value] = place;
-    for (const ValueId operand : value.operands) flow(operand, {define.value, place});
+    is_coordinate_[define.value] = is_coordinate(value);
+    const bool tests_position = is_comparison(value.opcode) && has_only_coordinates(value);
+    for (const ValueId operand : value.operands) {
+      if (tests_position) {
+        need(operand, {define.value, place});
+      } else {
+        flow(operand, {define.value, place});
+      }
+    }
     if (value.opcode == Opcode::read) flow(node_of(value.target), {define.value, place});
     if (value.opcode == Opcode::load) {
       loaded_.push_back(define.value);
@@ -100,6 +109,7 @@ class Analysis {
 
   void scan(const Loop& loop, Place place) {
     definitions_[loop.counter] = place;
+    is_coordinate_[loop.counter] = is_coordinate(kernel_.values[loop.counter]);
     need(loop.begin, {no_node, place});
     need(loop.end, {no_node, loop_head});
     scan(loop.body);
@@ -125,11 +135,22 @@ class Analysis {
     if (access.mask != no_value) need(access.mask, use);
   }
 
-  /// A use that passes on the node's content, as an offset or a mask does not.
+  /// A use that passes on the node's content, as an offset, a mask or a test of position does not.
   void flow(Node node, const Use& use) {
     need(node, use);
     made_from_[use.user].push_back(node);
     goes_into_[node].push_back(use.user);
+  }
+
+  /// Whether this is 32-bit arithmetic on nothing but positions, sizes and constants. A program's own arithmetic on
+  /// an index, which may wrap, is never that: it starts from an i64.
+  bool is_coordinate(const Value& value) const {
+    const bool is_32_bit = value.type.element == DType::i32 || value.type.element == DType::u32;
+    return is_32_bit && value.opcode != Opcode::load && value.opcode != Opcode::read && has_only_coordinates(value);
+  }
+
+  bool has_only_coordinates(const Value& value) const {
+    return std::ranges::all_of(value.operands, [&](ValueId operand) { return is_coordinate_[operand]; });
   }
 
   ValueId step_of(const Loop& loop) const {
@@ -189,6 +210,7 @@ class Analysis {
   std::vector<Place> definitions_;
   std::vector<int> printed_by_;                ///< The last position at which each value's expression may stand.
   std::vector<std::vector<int>> assignments_;  ///< Each variable's, by position.
+  std::vector<bool> is_coordinate_;
   std::vector<ValueUsage> values_;
   int position_ = 0;
 };

@@ -95,6 +95,8 @@ class CudaDialect final : public c::Dialect {
     return {fmt::format("{}{{{}}}", prelude_.type(type), c::comma_separated(lanes))};
   }
 
+  Code narrow(Type to, const Code& pack) override { return c::call(prelude_.narrow(to), pack); }
+
   Code lane(const Code& pack, int n) override { return {fmt::format("{}.at[{}]", pack.text, n)}; }
 
   Code load(const c::Location& from) override {
@@ -143,9 +145,13 @@ class CudaDialect final : public c::Dialect {
       return c::numeral(decimal(value, type));
     }
     if (type == DType::f64 && (value == 0 || std::isnormal(value))) return c::numeral(decimal(value, type));
+    if (std::isinf(value) && !ir::is_half(type)) {
+      return value > 0 ? Code{prelude_.infinity(type)} : c::prefix("-", {prelude_.infinity(type)});
+    }
     std::uint64_t bits = 0;  // Hosts of CUDA are little-endian, so a narrower float fills the low bits.
     ir::write_element(type, &bits, value);
     const std::string make = ir::is_half(type) ? prelude_.type(type) : prelude_.bit_cast({type});
+    if (bits == 0) return c::call(make, Code{"0"});
     return {fmt::format("{}({:#x}{} /* {} */)", make, bits, type == DType::f64 ? "ull" : "u", value)};
   }
 

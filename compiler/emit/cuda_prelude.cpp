@@ -76,6 +76,12 @@ __device__ inline To bit_cast(From from) {
   return fmt::format("bit_cast<{}>", type(to));
 }
 
+std::string CudaPrelude::infinity(DType element) {
+  const std::string_view body = element == DType::f32 ? "  return __uint_as_float(0x7f800000);"
+                                                      : "  return __longlong_as_double(0x7ff0000000000000);";
+  return function(type(element), fmt::format("inf_{}", name_of(element)), "", body) + "()";
+}
+
 std::string CudaPrelude::widen(DType half) {
   const std::string_view body = half == DType::bf16 ? "  return __uint_as_float(unsigned(x) << 16);" : R"(  float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
@@ -93,6 +99,23 @@ std::string CudaPrelude::narrow(DType half) {
   const bool has_instruction = half == DType::f16 || capability_ >= ampere;
   return function(type(half), fmt::format("to_{}", name_of(half)), "float x",
                   has_instruction ? by_instruction : by_integers);
+}
+
+std::string CudaPrelude::narrow(Type halves) {
+  const std::string_view half = name_of(halves.element);
+  const std::string body = capability_ >= ampere
+                               ? fmt::format(R"(  unsigned pair;
+  asm("cvt.rn.{}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;)",
+                                             half)
+                               : fmt::format("  return {0}(low) | unsigned({0}(high)) << 16;", narrow(halves.element));
+  const std::string pair = function("unsigned", fmt::format("two_{}", half), "float low, float high", body);
+  std::string pairs;
+  for (int n = 0; n < halves.lanes; n += 2) {
+    pairs += fmt::format("{}\n      {}(x.at[{}], x.at[{}])", n > 0 ? "," : "", pair, n, n + 1);
+  }
+  return function(type(halves), fmt::format("to_{}", half), type({DType::f32, halves.lanes}) + " x",
+                  fmt::format("  return {}({}{{{}}});", bit_cast(halves), type(words_of(halves)), pairs));
 }
 
 std::string CudaPrelude::saturate(DType from, DType to) {

@@ -20,9 +20,12 @@ class CudaPrelude {
   std::string type(ir::loop::Type type);
 
   std::string bit_cast(ir::loop::Type to);
+  /// An expression, for f32 or f64.
+  std::string infinity(DType element);
   /// Casts between f32 and f16 or bf16.
   std::string widen(DType half);
   std::string narrow(DType half);
+  std::string narrow(ir::loop::Type halves);
   /// Casts a float to an integer.
   std::string saturate(DType from, DType to);
   /// `neg`, `add`, `sub`, `mul` or `shift_left` on integers, with no undefined overflow.

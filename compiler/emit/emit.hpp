@@ -22,7 +22,8 @@ std::string emit_llvm(const ir::loop::Kernel& kernel, const Target& target, std:
 /// for a one-dimensional grid. It must be compiled without contraction (--fmad=false).
 ///
 /// An i32 or i64 that neither comes from memory nor goes into a stored value is taken to be index arithmetic, and must
-/// not overflow. All other integers wrap.
+/// not overflow. So are the sides of a comparison made only of 32-bit positions, sizes and constants. All other
+/// integers wrap.
 std::string emit_cuda(const ir::loop::Kernel& kernel, const Target& target, std::string_view name);
 
 /// The kernel in the target's language. The same text and target always mean the same code.

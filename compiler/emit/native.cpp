@@ -14,6 +14,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Target/TargetMachine.h>
@@ -26,6 +27,14 @@ namespace tensorc::compiler {
 namespace {
 
 using Machine = std::unique_ptr<llvm::TargetMachine>;
+
+/// Loop strength reduction takes a quarter of the time, and finds little in loops that are unrolled and have their
+/// invariants hoisted. Its only switch is global, but this copy of LLVM is tensorc's own.
+void skip_strength_reduction() {
+  if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup("disable-lsr")) {
+    option->addOccurrence(0, option->ArgStr, "true");
+  }
+}
 
 Machine make_machine(const Target& target) {
   register_architectures();
@@ -129,6 +138,7 @@ void register_architectures() {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    skip_strength_reduction();
   });
 }
 

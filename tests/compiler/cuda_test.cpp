@@ -7,6 +7,7 @@
 #include "compiler/emit/c_lanes.hpp"
 #include "compiler/emit/emit.hpp"
 #include "ir/loop/verify.hpp"
+#include "tensorc/function.hpp"
 #include "tests/support/gpu.hpp"
 #include "tests/support/gpu_kernels.hpp"
 #include "tests/support/kernel_builder.hpp"
@@ -22,6 +23,10 @@ std::string source_of(const Kernel& kernel, int capability = 90) {
 
 std::string ptx_of(const Kernel& kernel, int capability = 90) {
   return runtime::compile_to_ptx(source_of(kernel, capability), compiler::cuda_target(capability));
+}
+
+std::string dump_of(std::string_view program, DType dtype, Stage stage, std::string_view target = "sm_90") {
+  return compile(program).dump({Descriptor(dtype, {4096, 4096}, {}, 16)}, stage, target);
 }
 
 int lines_with(const std::string& text, std::string_view part) {
@@ -65,6 +70,23 @@ extern "C" __global__ void __launch_bounds__(1) kernel(
   b1[block] = r0;
 }
 )");
+  }
+
+  TEST_CASE("in CUDA a program's own arithmetic wraps, and that of a mask need not") {
+    CHECK(lines_with(dump_of("tril(A)", DType::f32, Stage::source), "wrapping") == 0);
+    for (const char* program :
+         {"B[i, j] = where(astype(i, i32) * 1103515245 < 0, A[i, j], 0)", "where(A * A < 0, 1, 2)"}) {
+      CHECK(lines_with(dump_of(program, DType::i32, Stage::source), "wrapping_mul") > 0);
+    }
+  }
+
+  TEST_CASE("CUDA narrows floats in pairs where it can" * doctest::skip(!testing::has_nvrtc())) {
+    for (const DType half : {DType::f16, DType::bf16}) {
+      const std::string ptx = dump_of("A * 3", half, Stage::assembly);
+      CHECK(lines_with(ptx, fmt::format("cvt.rn.{}x2.f32", name_of(half))) > 0);
+      CHECK(lines_with(ptx, fmt::format("cvt.rn.{}.f32", name_of(half))) == 0);
+      CHECK(lines_with(dump_of("A * 3", half, Stage::assembly, "sm_75"), "x2.f32") == 0);
+    }
   }
 
   TEST_CASE("splitting lanes leaves a valid kernel") {
