@@ -25,7 +25,10 @@ class Captures::Holdings final : public Recording {
   void deallocate(void* memory, std::size_t /*bytes*/, tensorc::Device /*device*/,
                   Stream /*stream*/) noexcept override {
     const std::lock_guard lock(mutex_);
-    std::ranges::find(blocks_, memory, &Block::memory)->is_taken = false;
+    // It is gone already if the graph was destroyed first.
+    if (const auto block = std::ranges::find(blocks_, memory, &Block::memory); block != blocks_.end()) {
+      block->is_taken = false;
+    }
   }
 
   void keep(std::shared_ptr<const void> code) override {
