@@ -14,10 +14,10 @@ struct Target {
   std::string triple;        ///< For LLVM, as are the `features`: "+avx2,+fma".
   std::string features;
 
-  int vector_bytes = 16;         ///< The widest access that one thread makes at full speed.
-  int processors = 1;            ///< Threads of a CPU; multiprocessors of a GPU.
-  std::int64_t cache_bytes = 0;  ///< The last level.
-  bool has_blas = true;          ///< Whether plans may call a library.
+  int vector_bytes = 16;            ///< The widest access that one thread makes at full speed.
+  int processors = 1;               ///< Threads of a CPU; multiprocessors of a GPU.
+  std::int64_t cache_bytes = 0;     ///< The last level.
+  bool has_blas = true;             ///< Whether plans may call a library.
   bool has_triangular_blas = true;  ///< Whether they may call its trmm, syrk and herk too.
 
   bool is_gpu() const { return language != Language::llvm; }

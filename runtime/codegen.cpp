@@ -30,6 +30,7 @@ Target target_of(const Options& options) {
   }
   Target target = runtime::fixed_target(options.target);
   target.has_blas = options.library_calls;
+  target.has_triangular_blas = false;  // A host is asked for gemm alone.
   if (options.processors > 0) target.processors = options.processors;
   return target;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <random>
 
 #include "ir/tensor/walk.hpp"
 
@@ -110,6 +111,31 @@ ir::Zone zone_of(const Scalar& condition, const Shape& extents) {
     zone = hull(zone, facts.zone());
   }
   return zone;
+}
+
+double share_of_zone(const Scalar& condition, const Shape& extents) {
+  const ir::Zone zone = zone_of(condition, extents);
+  const std::vector<Index> edges = zone.constraints();
+  std::vector<Index> others;
+  for (const Scalar& conjunct : conjuncts_of(condition)) {
+    if (conjunct.op() == Op::inequality && !zone.empty() && zone.bounds(conjunct.index()).lo < 0)
+      others.push_back(conjunct.index());
+  }
+
+  std::minstd_rand random;  // NOLINT(cert-*): the same points every time
+  std::vector<std::int64_t> point(extents.size());
+  const auto holds = [&](const Index& constraint) { return constraint.evaluate(point) >= 0; };
+  double in_zone = 1;
+  double inside = 1;
+  for (int sample = 0; sample < 1024 && !others.empty(); ++sample) {
+    for (int axis = 0; axis < zone.rank(); ++axis) {
+      point[axis] = zone.range(axis).lo + static_cast<std::int64_t>(random()) % zone.range(axis).size();
+    }
+    if (!std::ranges::all_of(edges, holds)) continue;
+    ++in_zone;
+    if (std::ranges::all_of(others, holds)) ++inside;
+  }
+  return inside / in_zone;
 }
 
 Scalar within_bounds(const Scalar& load) {

@@ -32,6 +32,8 @@ ir::Scalar all_hold(std::span<const ir::Index> constraints);
 ir::Scalar lies_in(const ir::Zone& zone, std::span<const ir::Index> subscripts);
 /// A zone of the box `extents` that holds every point where `condition` does.
 ir::Zone zone_of(const ir::Scalar& condition, const Shape& extents);
+/// About what share of the points of `zone_of(condition)` the condition really holds at.
+double share_of_zone(const ir::Scalar& condition, const Shape& extents);
 /// That a load is inside its tensor.
 ir::Scalar within_bounds(const ir::Scalar& load);
 

@@ -170,6 +170,14 @@ class Translator {
     }
   }
 
+  void prefetch(const loop::Access& access) {
+    const std::string first =
+        body_.address(kernel_.buffers[access.buffer].element, buffers_[access.buffer], values_[access.offset]);
+    body_.declare("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)");
+    const std::string ahead = body_.assign("getelementptr i8, ptr {}, i64 {}", first, access.prefetch);
+    body_.perform("call void @llvm.prefetch.p0(ptr {}, i32 0, i32 2, i32 1)", ahead);  // Data, to read, into L2.
+  }
+
   void translate(const loop::Define& define) { values_[define.value] = evaluate(kernel_.values[define.value]); }
 
   void translate(const loop::Assign& assign) { body_.store(values_[assign.value], variables_[assign.variable], 1); }
@@ -219,7 +227,9 @@ class Translator {
       case Opcode::block: return block_;
       case Opcode::thread: return body_.constant(value.type, 0);
       case Opcode::read: return body_.load(value.type, variables_[value.target], 1);
-      case Opcode::load: return load(place_of(value.access), value.type);
+      case Opcode::load:
+        if (value.access.prefetch != 0) prefetch(value.access);
+        return load(place_of(value.access), value.type);
       case Opcode::shuffle: return shuffle(x, value.picks);
       case Opcode::any: return any(x[0]);
       case Opcode::cast: return cast(x[0], value.type.element);

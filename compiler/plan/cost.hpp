@@ -35,7 +35,7 @@ class CostModel {
   /// One call of the library.
   double gemm(const GemmSize& size, DType dtype) const;
 
- /// One call for each of `size.count` products of which half is a triangle of zeros, or is not wanted.
+  /// One call for each of `size.count` products of which half is a triangle of zeros, or is not wanted.
   double triangular(const GemmSize& size, DType dtype) const;
 
  private:

@@ -15,14 +15,14 @@ struct Epilogue {
   ir::Scalar condition;
   std::complex<double> scale;
   std::optional<ir::Scalar> factor;  ///< A number that is known only when the program runs.
-  ir::Scalar product;  ///< The load.
+  ir::Scalar product;                ///< The load.
   std::optional<ir::Scalar> addend;
   /// It reads the product only if that is not scaled or added to, and then only where `condition` holds.
   std::optional<ir::Scalar> otherwise;
 };
 
 /// Looks in `value`, over a box of this shape, for one that `accepts`, which sees it without its condition.
-std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Shape& shape,
-                                      bool allows_factor, const std::function<bool(const Epilogue&)>& accepts);
+std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Shape& shape, bool allows_factor,
+                                      const std::function<bool(const Epilogue&)>& accepts);
 
 }  // namespace tensorc::compiler

@@ -95,9 +95,10 @@ class Fitter {
       fitted.calls.push_back(*call);
       fitted.seconds += seconds_of(*call);
     }
+    // A copy also takes memory, so it has to win clearly.
     for (const auto& [is_packed, side] : {std::pair{packs_left, &fitted.left}, {packs_right, &fitted.right}}) {
       if (is_packed)
-        fitted.seconds += cost_.kernel(0, 2 * side->demand.volume() * size_of(side->tensor.dtype()), DType::f32);
+        fitted.seconds += 2 * cost_.kernel(0, 2 * side->demand.volume() * size_of(side->tensor.dtype()), DType::f32);
     }
     // The library writes rows, so a result that lies by columns is the transposed product.
     if (writes_columns(groups)) std::swap(fitted.left, fitted.right);

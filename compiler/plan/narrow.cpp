@@ -1,11 +1,10 @@
-#include "compiler/plan/narrow.hpp"
-
 #include <algorithm>
 #include <iterator>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/fuse.hpp"
+#include "compiler/plan/narrow.hpp"
 #include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -56,10 +55,12 @@ Scalar through_part(const Scalar& load) {
   const Scalar renamed = ir::substitute(load, renaming);
   std::vector<Index> point = renamed.subscripts();
   std::ranges::copy(ir::axes_of(whole.reduced(), static_cast<int>(shape.size())), std::back_inserter(point));
+  const bool is_map = whole.kind() == Definition::Kind::map;
   const Scalar nothing = ir::constant(ir::identity_of(whole.combiner(), whole.dtype()), whole.dtype());
   const Scalar body = ir::select(within_bounds(renamed), ir::substitute(whole.body(), point), nothing);
-  return ir::load(simplify(Definition::reduce(whole.name(), shape, whole.combiner(), whole.reduced(), body)),
-                  subscripts);
+  const Definition part = is_map ? Definition::map(whole.name(), shape, body)
+                                 : Definition::reduce(whole.name(), shape, whole.combiner(), whole.reduced(), body);
+  return ir::load(simplify(part), subscripts);
 }
 
 bool is_worth_narrowing(const Definition& tensor, const std::vector<Scalar>& loads, const CostModel& cost) {

@@ -32,6 +32,7 @@ struct OpenKernel {
   Host host;
   int nested = 0;
   std::map<StoredId, Zone> read{};  ///< What it reads of each tensor.
+  double share_read = 1;            ///< Of those zones, where its masks say more than a zone can.
 };
 
 /// The reads so far of a tensor that has not been placed yet.
@@ -84,7 +85,8 @@ class Placer {
     for (OpenKernel& kernel : kernels_) {
       Job& job = stored_[kernel.owner].jobs[kernel.job];
       std::get<KernelJob>(job.work).row_axes = kernel.host.row_axes();
-      for (const auto& [id, zone] : kernel.read) job.bytes += zone.volume() * size_of(stored_[id].tensor.dtype());
+      for (const auto& [id, zone] : kernel.read)
+        job.bytes += kernel.share_read * zone.volume() * size_of(stored_[id].tensor.dtype());
     }
     return {stored_.begin(), stored_.end()};
   }
@@ -185,9 +187,12 @@ class Placer {
     const Shape domain = reduction.domain();
     Zone zone(domain);
     for (const ir::Index& constraint : demand.constraints()) zone.constrain(constraint);
+    const double share = share_of_zone(
+        split_guard(reduction.body(), ir::identity_of(reduction.combiner(), reduction.dtype())).condition, domain);
+    if (reduction == stored_[kernel.owner].tensor) kernel.share_read = share;
     const double combining = ir::is_complex(reduction.dtype()) ? 2 : 1;
     stored_[kernel.owner].jobs[kernel.job].flops +=
-        intersect(zone, working_zone(reduction)).volume() * (flops_of(reduction.body()) + combining);
+        share * intersect(zone, working_zone(reduction)).volume() * (flops_of(reduction.body()) + combining);
     note_reads(kernel, reduction.body(), zone, [&](const Scalar& load) {
       std::vector<Use> inner;
       for (const Use& use : uses) inner.push_back(use.inside(reduction, load, kernel.host));

@@ -33,11 +33,14 @@ std::string text_of(const Launch& launch) {
 }
 
 std::string text_of(const Gemm& call) {
+  const auto scale = [&](std::complex<double> fixed, int n) {
+    return call.scales ? fmt::format("({})[{}]", text_of(*call.scales), n) : text_of(fixed);
+  };
   std::string batch;
   for (const BatchAxis& axis : call.batch) batch += fmt::format("{} x ", axis.count);
   return fmt::format("gemm {}{}({}, {}, {}): {} = {} * {} @ {} + {} * itself", batch, name_of(call.dtype), call.m,
-                     call.n, call.k, text_of(call.c), text_of(call.alpha), text_of(call.a), text_of(call.b),
-                     text_of(call.beta));
+                     call.n, call.k, text_of(call.c), scale(call.alpha, 0), text_of(call.a), text_of(call.b),
+                     scale(call.beta, 1));
 }
 
 std::string text_of(const Fill& fill) { return fmt::format("fill {} bytes at {}", fill.bytes, text_of(fill.address)); }

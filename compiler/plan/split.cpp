@@ -21,6 +21,9 @@ constexpr std::int64_t part_alignment = 1024;
 
 constexpr std::int64_t widest_band = 64;
 
+/// Each small number of parts would make a kernel of its own, so only a few are used.
+std::int64_t usual_count(std::int64_t most) { return most > 64 ? most : most >= 16 ? 16 : 1; }
+
 /// The offset of the load that reaches the most memory.
 Index leading_offset(const Definition& definition, const Layouts& layouts) {
   Index offset;
@@ -39,11 +42,12 @@ Definition split(const Definition& reduction, const std::vector<int>& order, std
   Shape counts;
   Shape lengths;
   for (const int variable : order) {
-    std::int64_t length = ir::ceil_div(domain[variable], parts);
-    if (length >= part_alignment / 16) length = ir::round_up(length, length >= part_alignment ? part_alignment : 32);
+    // The last part is never full, so that the kernel is the same whether or not the parts divide the extent.
+    std::int64_t length = domain[variable] / parts + 1;
+    if (length > 64) length = ir::round_up(length, length >= part_alignment ? part_alignment : 32);
     lengths.push_back(parts == 1 ? domain[variable] : length);
-    counts.push_back(ir::ceil_div(domain[variable], lengths.back()));
-    parts = lengths.back() == 1 ? ir::ceil_div(parts, domain[variable]) : 1;
+    counts.push_back(length == 1 ? domain[variable] : parts);
+    parts = length == 1 && parts > 2 * domain[variable] ? usual_count(parts / domain[variable]) : 1;
   }
 
   const int cut = static_cast<int>(order.size());
@@ -153,9 +157,9 @@ ir::Program split_reductions(const ir::Program& program, const Layouts& layouts,
 
     const std::int64_t results = ir::element_count(current.shape());
     const std::int64_t wanted = rows_wanted(is_contiguous, cost.target());
-    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 8192 : 256, 32768 / results);
-    const std::int64_t parts =
-        std::min(ir::ceil_div(4 * wanted, results), ir::element_count(current.reduced()) / shortest);
+    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 4096 : 128, 16384 / results);
+    const std::int64_t parts = usual_count(
+        std::min(std::max<std::int64_t>(4 * wanted / results, 16), ir::element_count(current.reduced()) / shortest));
     if (results >= wanted || parts < 2 || library_route(current, cost)) return current;
     return split(current, order, parts);
   });

@@ -39,6 +39,13 @@ Index without_idle_lanes(const Index& index) {
 
 }  // namespace
 
+bool is_certain(const Index& index) {
+  const auto is_long = [](const Index::Term& term) { return term.atom->range.size() > Indexer::largest_fixed; };
+  const auto is_rising = [](const Index::Term& term) { return term.coefficient > 0; };
+  return index.bounds().lo >= 0 &&
+         (std::ranges::none_of(index.terms(), is_long) || std::ranges::all_of(index.terms(), is_rising));
+}
+
 int lanes_of(const Index& index) {
   int lanes = 1;
   for (const Index::Term& term : index.terms()) {
@@ -63,8 +70,15 @@ Index Indexer::variable_for(Ref value, ir::Interval range) {
   return index;
 }
 
+Index Indexer::extent_variable(std::int64_t extent, int lanes, int axis) {
+  const int unit = is_gpu_ && extent % lanes == 0 ? lanes : 1;
+  const auto [known, is_new] = shared_variables_.try_emplace((ir::Hasher() << extent << unit << axis).digest());
+  if (is_new) known->second = variable_for(builder_.size(extent / unit, scalar_type(extent)), {0, extent});
+  return known->second * unit;
+}
+
 Index Indexer::quotient_variable(const Index& dividend, int divisor) {
-  const auto [known, is_new] = quotient_variables_.try_emplace((ir::Hasher() << dividend.digest() << divisor).digest());
+  const auto [known, is_new] = shared_variables_.try_emplace((ir::Hasher() << dividend.digest() << divisor).digest());
   if (is_new) {
     known->second =
         variable({ir::floor_div(dividend.bounds().lo, divisor), ir::floor_div(dividend.bounds().hi, divisor)});
@@ -73,8 +87,19 @@ Index Indexer::quotient_variable(const Index& dividend, int divisor) {
   return known->second;
 }
 
+bool Indexer::has_quotient_variable(const Index& index) const {
+  return std::ranges::any_of(quotients_, [&](const auto& quotient) { return index.uses(quotient.first); });
+}
+
+bool Indexer::is_linear_in(const Index& index, int variable) const {
+  const auto hides_it = [&](const auto& quotient) {
+    return index.uses(quotient.first) && quotient.second.first.uses(variable);
+  };
+  return index.is_linear_in(variable) && std::ranges::none_of(quotients_, hides_it);
+}
+
 DType Indexer::scalar_type(std::int64_t magnitude) const {
-  return narrows_scalars_ && magnitude <= most_i32 ? DType::i32 : DType::i64;
+  return is_gpu_ && magnitude <= most_i32 ? DType::i32 : DType::i64;
 }
 
 DType Indexer::type_for(const Index& index) const {
@@ -162,9 +187,8 @@ Ref Indexer::evaluate(const Index& index, DType type) {
 Ref Indexer::evaluate(const Index& index) { return evaluate(index, type_for(index)); }
 
 Ref Indexer::test(const Index& index) {
-  const ir::Interval bounds = index.bounds();
-  if (bounds.lo >= 0) return {};
-  if (bounds.hi < 0) return builder_.constant(false, DType::boolean);
+  if (is_certain(index)) return {};
+  if (is_certain(-index - 1)) return builder_.constant(false, DType::boolean);
 
   // Compared as people would write it, with the lanes alone on their side.
   const Index tested = without_idle_lanes(index);

@@ -23,15 +23,22 @@ class Indexer {
   /// A kernel is made for the very extent of an axis up to this long.
   static constexpr std::int64_t largest_fixed = 64;
 
-  Indexer(ir::loop::Builder& builder, const Target& target) : builder_(builder), narrows_scalars_(target.is_gpu()) {}
+  Indexer(ir::loop::Builder& builder, const Target& target) : builder_(builder), is_gpu_(target.is_gpu()) {}
 
   /// A new variable, to be bound before an index that uses it is evaluated.
   ir::Index variable(ir::Interval range);
   void bind(const ir::Index& variable, Ref value);
   ir::Index variable_for(Ref value, ir::Interval range);
 
+  /// A long extent as a variable, so that the kernel does not depend on where its last tile ends. A GPU still gets to
+  /// know whether it is whole vectors. `axis` tells it from other extents that happen to be equal.
+  ir::Index extent_variable(std::int64_t extent, int lanes, int axis);
   /// `dividend // divisor` as a variable, so that the kernel does not depend on what the two have in common.
   ir::Index quotient_variable(const ir::Index& dividend, int divisor);
+
+  bool has_quotient_variable(const ir::Index& index) const;
+  /// As `Index::is_linear_in`, but seeing into such quotients.
+  bool is_linear_in(const ir::Index& index, int variable) const;
 
   /// The type in which scalars up to `magnitude` are computed.
   DType scalar_type(std::int64_t magnitude) const;
@@ -52,12 +59,15 @@ class Indexer {
   DType type_for(const ir::Index& index) const;
 
   ir::loop::Builder& builder_;
-  bool narrows_scalars_;
+  bool is_gpu_;
   std::vector<Ref> bound_{Ref{}};
   std::map<int, std::pair<ir::Index, int>> quotients_;
-  ir::NodeMap<ir::Digest, ir::Index> quotient_variables_;
+  ir::NodeMap<ir::Digest, ir::Index> shared_variables_;
   ir::NodeMap<ir::Digest, Ref> parameters_;
 };
+
+/// Whether `index >= 0` always holds, and for reasons that would not change with a tensor's long extents.
+bool is_certain(const ir::Index& index);
 
 /// The number of lanes that an index's lane variable runs over; 1 if it has none.
 int lanes_of(const ir::Index& index);

@@ -82,11 +82,12 @@ class LoopEmitter {
     return values;
   }
 
+  bool is_linear_in(const Index& index, const Counter& counter) const {
+    return indexer_.is_linear_in(index, counter.variable.as_variable());
+  }
+
   bool is_linear(const Index& index) const {
-    const auto is_linear_in = [&](const Counter& counter) {
-      return index.is_linear_in(counter.variable.as_variable());
-    };
-    return index.is_linear_in(Indexer::lane) && (counters_.empty() || is_linear_in(counters_.back()));
+    return index.is_linear_in(Indexer::lane) && (counters_.empty() || is_linear_in(index, counters_.back()));
   }
 
   bool can_split_on(const Index& inequality) const {
@@ -96,7 +97,10 @@ class LoopEmitter {
   /// The innermost loop whose counter is in `index`, or -1.
   int level_of(const Index& index) const {
     int level = static_cast<int>(counters_.size()) - 1;
-    while (level >= 0 && !index.uses(counters_[level].variable.as_variable())) --level;
+    const auto is_free_of = [&](const Counter& counter) {
+      return !index.uses(counter.variable.as_variable()) && is_linear_in(index, counter);
+    };
+    while (level >= 0 && is_free_of(counters_[level])) --level;
     return level;
   }
 
@@ -106,7 +110,7 @@ class LoopEmitter {
       if (conjunct.op() != ir::Op::inequality || !can_split_on(conjunct.index())) continue;
       const std::vector<Index> best = extremes(at_points(conjunct.index()), true);
       const int level = level_of(best.front());
-      if (best.size() > 1 || level < 0 || !best.front().is_linear_in(counters_[level].variable.as_variable())) continue;
+      if (best.size() > 1 || level < 0 || !is_linear_in(best.front(), counters_[level])) continue;
       bounds_.push_back(best.front());
       if (best == extremes(at_points(conjunct.index()), false)) facts.assume(conjunct.index());
     }
@@ -126,7 +130,7 @@ class LoopEmitter {
         std::ranges::copy(at_points(constraint), std::back_inserter(needed));
       }
       needed = extremes(needed, false);
-      std::erase_if(needed, [](const Index& index) { return index.bounds().lo >= 0; });
+      std::erase_if(needed, is_certain);
       const bool is_skipped = is_false(piece.active) && !bounds_.empty();
       if (!contradictory(needed) && !is_skipped) interiors_.push_back({needed, piece.value, piece.active});
     }

@@ -84,39 +84,52 @@ Memory::Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Arg
 
 int Memory::parts_of(int argument) const { return ir::is_complex(arguments_[argument].dtype) ? 2 : 1; }
 
-int Memory::alignment_of(int argument, const Index& first, int lanes) const {
+std::int64_t Memory::grain_of(std::span<const Run> runs) {
+  std::int64_t grain = 0;
+  for (const Run& run : runs) {
+    const Index& offset = run.places[0].offset;
+    const int lanes = lanes_of(offset);
+    for (int n = 0; n < lanes; ++n) {
+      const bool starts_vector = run.places.size() > 1 || (lanes > 1 && n == (lane_stride(offset) < 0 ? lanes - 1 : 0));
+      if (starts_vector) grain = std::gcd(grain, offset.substitute(lane, n).common_factor());
+    }
+  }
+  return grain;
+}
+
+int Memory::alignment_of(int argument, std::int64_t grain, int lanes) const {
   const Argument& memory = arguments_[argument];
-  // Only two cases are told apart, since each makes a kernel of its own.
-  const std::int64_t vector = std::min(lanes * size_of(memory.dtype), target_.is_gpu() ? 16 : 64);
-  const std::int64_t known =
-      std::min(memory.alignment, std::gcd<std::int64_t>(first.common_factor(), lanes) * size_of(memory.dtype));
-  return static_cast<int>(known >= std::min<std::int64_t>(vector, 16) ? std::min(known, vector)
-                                                                      : size_of(stored_type(memory.dtype)));
+  const int vector = std::min(lanes * size_of(memory.dtype), target_.is_gpu() ? 16 : 64);
+  const auto known = static_cast<int>(std::min<std::int64_t>(memory.alignment, vector));
+  const bool is_aligned = grain % std::max(vector / size_of(memory.dtype), 1) == 0 && known >= std::min(vector, 16);
+  return is_aligned ? known : size_of(stored_type(memory.dtype));
 }
 
 // A GPU has no masked vector load, but a vector that is aligned, in an argument that is a whole number of them, is
 // inside it if any lane is. Reading the other lanes too costs nothing: they share a memory sector.
 bool Memory::may_read_whole(int argument, const Index& first, int lanes) const {
   const ir::Interval reach = arguments_[argument].reach;
-  return target_.is_gpu() && first.common_factor() % lanes == 0 && reach.lo % lanes == 0 && (reach.hi + 1) % lanes == 0;
+  return first.common_factor() % lanes == 0 && !indexer_.has_quotient_variable(first) && reach.lo % lanes == 0 &&
+         (reach.hi + 1) % lanes == 0;
 }
 
-Element Memory::load_run(int argument, const Index& first, int lanes, Ref mask) {
+Element Memory::load_run(int argument, const Index& first, int lanes, Ref mask, std::int64_t grain) {
   const int parts = parts_of(argument);
-  const bool is_ragged = mask && mask.lanes() > 1 && target_.is_gpu();
+
   const bool inside = arguments_[argument].reach.contains({first.bounds().lo, first.bounds().hi + lanes - 1});
+  const int natural = size_of(stored_type(arguments_[argument].dtype));
+  const int alignment = target_.is_gpu() ? alignment_of(argument, grain, lanes) : natural;
   const auto read = [&](Ref lanes_read) {
-    const int alignment =
-        target_.is_gpu() ? alignment_of(argument, first, lanes) : size_of(stored_type(arguments_[argument].dtype));
     const Access access{argument, indexer_.evaluate(first * parts).id, lanes_read.id, alignment,
                         lanes > 1 ? prefetch_ : 0};
     return builder_.load_unchanging(access, lanes * parts, inside);
   };
 
+  const bool is_ragged = mask && mask.lanes() > 1 && alignment > natural;
   Ref loaded;
   if (is_ragged && may_read_whole(argument, first, lanes)) {
     loaded = read(any(mask));
-  } else if (is_ragged && alignment_of(argument, first, lanes) > size_of(arguments_[argument].dtype)) {
+  } else if (is_ragged) {
     loaded = select(every(mask), read(every(mask)), read(over_parts(mask & ~every(mask), parts)));
   } else {
     loaded = read(over_parts(mask, parts));
@@ -137,12 +150,13 @@ Element Memory::gather(int argument, Ref offsets, Ref mask) {
   return {read(wide + wide), read(wide + wide + wide.like(1.0))};
 }
 
-Element Memory::load(int argument, const Place& place) {
+Element Memory::load(int argument, const Place& place, std::int64_t grain) {
   const int lanes = lanes_of(place.offset);
-  if (lanes == 1) return load_run(argument, place.offset, 1, any(place.mask));
+  if (lanes == 1) return load_run(argument, place.offset, 1, any(place.mask), grain);
   if (!is_run(place.offset)) return gather(argument, indexer_.evaluate(place.offset), place.mask);
-  if (lane_stride(place.offset) > 0) return load_run(argument, place.offset.substitute(lane, 0), lanes, place.mask);
-  return load_run(argument, place.offset.substitute(lane, lanes - 1), lanes, reversed(place.mask)).map(reversed);
+  if (lane_stride(place.offset) > 0)
+    return load_run(argument, place.offset.substitute(lane, 0), lanes, place.mask, grain);
+  return load_run(argument, place.offset.substitute(lane, lanes - 1), lanes, reversed(place.mask), grain).map(reversed);
 }
 
 std::vector<Memory::Run> Memory::runs_of(int argument, std::span<const Place> places) const {
@@ -199,14 +213,16 @@ std::vector<Ref> Memory::transposed_masks(std::span<const Place> run) {
 
 std::vector<Element> Memory::load(int argument, std::span<const Place> places) {
   std::vector<Element> elements(places.size());
-  for (const auto& [run, positions] : runs_of(argument, places)) {
+  const std::vector<Run> runs = runs_of(argument, places);
+  const std::int64_t grain = grain_of(runs);
+  for (const auto& [run, positions] : runs) {
     std::vector<Element> loaded;
     if (run.size() == 1) {
-      loaded.push_back(load(argument, run[0]));
+      loaded.push_back(load(argument, run[0], grain));
     } else {
       for (const Ref mask : transposed_masks(run)) {
         const Index first = run[0].offset.substitute(lane, std::ssize(loaded));
-        loaded.push_back(load_run(argument, first, static_cast<int>(run.size()), mask));
+        loaded.push_back(load_run(argument, first, static_cast<int>(run.size()), mask, grain));
       }
       loaded = transposed(loaded);
     }
@@ -219,26 +235,28 @@ std::vector<Element> Memory::load(int argument, std::span<const Place> places) {
 
 void Memory::store(int argument, std::span<const Place> places, std::span<const Element> elements, bool streaming) {
   const DType type = stored_type(arguments_[argument].dtype);
-  for (const auto& [run, positions] : runs_of(argument, places)) {
+  const std::vector<Run> runs = runs_of(argument, places);
+  const std::int64_t grain = grain_of(runs);
+  for (const auto& [run, positions] : runs) {
     const int lanes = lanes_of(run[0].offset);
     std::vector<Element> rows;
     for (const std::vector<int>& position : positions) {
       rows.push_back(elements[position.front()].map([&](Ref part) { return broadcast(cast(part, type), lanes); }));
     }
     if (run.size() == 1) {
-      store(argument, run[0], rows[0], streaming);
+      store(argument, run[0], rows[0], grain, streaming);
       continue;
     }
     const std::vector<Ref> masks = transposed_masks(run);
     const std::vector<Element> columns = transposed(rows);
     for (int n = 0; n < lanes; ++n) {
       const Index offset = run[0].offset.substitute(lane, n) + Index::axis(lane, std::ssize(run));
-      store(argument, {offset, masks[n]}, columns[n], streaming);
+      store(argument, {offset, masks[n]}, columns[n], grain, streaming);
     }
   }
 }
 
-void Memory::store(int argument, const Place& place, const Element& value, bool streaming) {
+void Memory::store(int argument, const Place& place, const Element& value, std::int64_t grain, bool streaming) {
   const DType dtype = arguments_[argument].dtype;
   const int lanes = lanes_of(place.offset);
   const int parts = parts_of(argument);
@@ -258,9 +276,9 @@ void Memory::store(int argument, const Place& place, const Element& value, bool 
                  : shuffle(std::array{value.real, value.imag}, 2 * lanes, [&](int n) { return n % 2 * lanes + n / 2; });
   const auto write = [&](Ref lanes_written) {
     // A CPU must get a whole cache line at once, or it writes the line out in parts. Only then does it need alignment.
-    const bool streams = streaming && !lanes_written && lanes * size_of(dtype) >= 64;
-    const int alignment =
-        streams || target_.is_gpu() ? alignment_of(argument, first, lanes) : size_of(stored_type(dtype));
+    const int known = alignment_of(argument, grain, lanes);
+    const bool streams = streaming && !lanes_written && lanes * size_of(dtype) >= 64 && known >= 16;
+    const int alignment = streams || target_.is_gpu() ? known : size_of(stored_type(dtype));
     builder_.store({argument, indexer_.evaluate(first * parts).id, lanes_written.id, alignment}, stored, streams);
   };
   if (!mask || mask.lanes() == 1) return write(mask);

@@ -18,7 +18,8 @@ struct Place {
 class Memory {
  public:
   /// Declares the kernel's argument buffers. Argument n is buffer n.
-  Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target, int prefetch);
+  Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target,
+         int prefetch);
 
   /// One element for each place. Places that lie side by side while their lanes are far apart are read together and
   /// transposed in registers. A lane that is masked off has some value, and no effect.
@@ -37,12 +38,15 @@ class Memory {
   std::vector<Run> runs_of(int argument, std::span<const Place> places) const;
   /// For each lane of a run's places, the mask of a vector across them.
   std::vector<Ref> transposed_masks(std::span<const Place> run);
-  void store(int argument, const Place& place, const Element& element, bool streaming);
-  Element load(int argument, const Place& place);
-  Element load_run(int argument, const ir::Index& first, int lanes, Ref mask);
-  
+  /// What all the vectors that cover `runs` start at a multiple of. They count as aligned all or not at all, since
+  /// every other case would make a kernel of its own.
+  static std::int64_t grain_of(std::span<const Run> runs);
+
+  Element load(int argument, const Place& place, std::int64_t grain);
+  Element load_run(int argument, const ir::Index& first, int lanes, Ref mask, std::int64_t grain);
+  void store(int argument, const Place& place, const Element& value, std::int64_t grain, bool streaming);
   bool may_read_whole(int argument, const ir::Index& first, int lanes) const;
-  int alignment_of(int argument, const ir::Index& first, int lanes) const;
+  int alignment_of(int argument, std::int64_t grain, int lanes) const;
   int parts_of(int argument) const;
 
   ir::loop::Builder& builder_;

@@ -166,10 +166,11 @@ class Scheduler {
     if (dimension.extent < std::int64_t{4} * dimension.lanes) return;
     std::optional<ir::Index> common;
     for (const Touch& touch : survey.touches) {
-      if (!touch.is_store && !survey.is_heavy(touch)) continue;
+      if (!touch.offset.uses(dimension.variables.back()) || (!touch.is_store && !survey.is_heavy(touch))) continue;
       const ir::Index start = start_of(touch, dimension);
       const bool is_run = touch.offset.is_linear() && touch.step(dimension.variables.back()) == 1;
-      if (!is_run || !touch.is_aligned || (common && start != *common)) return;
+      const bool is_known = start.terms().empty() || start.terms().back().atom->id < survey.given;
+      if (!is_run || !is_known || !touch.is_aligned || (common && start != *common)) return;
       common = start;
       if (touch.is_store) break;
     }
@@ -240,7 +241,9 @@ class Scheduler {
       size_teams_along_rows(wanted);
     } else if (has_rows()) {
       const bool has_enough = nest_.scans || steps_of(grid()) >= wanted;
-      schedule_.team = has_enough ? 1 : power_at_least(std::max<std::int64_t>(longest_row() / 8, 1), 32);
+      schedule_.team = has_enough                               ? 1
+                       : longest_row() > Indexer::largest_fixed ? 32
+                                                                : power_at_least(longest_row() / 8, 8);
     } else if (transposes_) {
       // A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
       Dimension& across = grid()[grid().size() - 2];

@@ -13,8 +13,8 @@ using ir::Op;
 
 class Surveyor {
  public:
-  Surveyor(const Nest& nest, const Target& target, Shape extents)
-      : nest_(nest), target_(target), survey_{std::move(extents)} {}
+  Surveyor(const Nest& nest, const Target& target, const Shape& extents)
+      : nest_(nest), target_(target), survey_{extents, static_cast<int>(extents.size())} {}
 
   void touch(const View& view, std::span<const Index> subscripts, double count, bool is_store, bool in_row) {
     const Argument& argument = nest_.arguments[view.argument];

@@ -25,6 +25,7 @@ struct Touch {
 /// What the scheduler goes by: how an expression touches memory, reductions and all.
 struct Survey {
   Shape extents;  ///< Of all variables: those that were given, then those of each reduction.
+  int given = 0;  ///< How many were given.
   std::vector<Touch> touches{};
   std::vector<ir::Index> indices{};           ///< Those that are tested, or used as values.
   std::vector<ir::Definition> reductions{};   ///< Those that are computed once a row.

@@ -36,7 +36,7 @@ std::int64_t Dimension::steps() const {
 }
 
 ir::Interval Dimension::step_range() const {
-  return {0, is_fixed() || is_one_step || lanes * unroll * threads == 1 ? steps() - 1 : steps()};
+  return {0, is_fixed() || is_one_step ? steps() - 1 : std::max(steps() - 1, Indexer::largest_fixed)};
 }
 
 bool Dimension::is_fixed() const { return extent <= Indexer::largest_fixed; }

@@ -23,8 +23,7 @@ struct Dimension {
   std::int64_t task = 1;
 
   std::int64_t steps() const;
-  /// The values that a step can have as far as the kernel's code knows. They reach past the end of a long dimension,
-  /// so that the code is the same whether or not the last step is full.
+  /// The values that a step can have, as far as the kernel's code knows.
   ir::Interval step_range() const;
   /// Whether the kernel's code is made for this extent alone.
   bool is_fixed() const;

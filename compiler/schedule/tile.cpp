@@ -17,7 +17,12 @@ Point placed(Indexer& indexer, Point point, const Dimension& dimension, const Po
     coordinate = coordinate - (start - indexer.quotient_variable(start, dimension.lanes) * dimension.lanes);
     point.limits.push_back(coordinate);
   }
-  point.limits.push_back(dimension.extent - 1 - coordinate);
+  if (dimension.is_fixed()) {
+    point.limits.push_back(dimension.extent - 1 - coordinate);
+  } else if (dimension.lanes * dimension.unroll * dimension.threads > 1 || coordinate.bounds().hi >= dimension.extent) {
+    point.limits.push_back(indexer.extent_variable(dimension.extent, dimension.lanes, dimension.variables.back()) - 1 -
+                           coordinate);
+  }
 
   Shape own;
   for (const int variable : dimension.variables) own.push_back(extents[variable]);

@@ -25,8 +25,9 @@ struct Position {
 };
 
 /// The points of one step of `sweep`: `sweep.points()` in a row for each of `outer`, with the swept variables filled
-/// in. `extents` are those of all variables. Every point has its limits in the same order.
-Tile tile_of(Indexer& indexer, const Tile& outer, const Sweep& sweep, std::span<const Position> positions, const Shape& extents);
+/// in. `extents` are those of all variables.
+Tile tile_of(Indexer& indexer, const Tile& outer, const Sweep& sweep, std::span<const Position> positions,
+             const Shape& extents);
 
 /// Each dimension's digit of a thread's number, the last dimension's being the fastest.
 std::vector<ir::Index> thread_digits(const ir::Index& thread, const Sweep& sweep);

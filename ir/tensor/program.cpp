@@ -20,6 +20,7 @@ struct Scalar::Node {
   std::vector<Index> indices{};
   std::optional<Definition> tensor{};
   std::uint64_t variables = 0;
+  std::uint64_t form = 0;
   Digest digest{};
 };
 
@@ -45,6 +46,20 @@ std::uint64_t variables_of(const Index& index) {
     set |= is_variable ? std::uint64_t{1} << term.atom->id : variables_of(term.atom->dividend);
   }
   return set;
+}
+
+std::uint64_t form_of(const Scalar::Node& node) {
+  Hasher hasher;
+  hasher << node.op << node.dtype;
+  for (const Scalar& operand : node.operands) hasher << operand.form();
+  for (const Index& index : node.indices) {
+    hasher << variables_of(index) << (!index.is_constant() && index.terms().front().coefficient > 0);
+  }
+  if (const std::optional<Definition>& tensor = node.tensor) {
+    hasher << tensor->combiner()
+           << (tensor->kind() == Definition::Kind::input ? tensor->position() : tensor->body().form());
+  }
+  return hasher.digest().low;
 }
 
 /// Frees a node, and then in a loop all that only it kept alive: a long program is too deep for recursion.
@@ -79,6 +94,7 @@ Scalar finish(Scalar::Node node) {
     node.variables |= variables_of(index);
   }
   node.digest = hasher.digest();
+  node.form = form_of(node);
   return Scalar({new Scalar::Node(std::move(node)), release});
 }
 
@@ -105,6 +121,7 @@ const Index& Scalar::index() const { return node_->indices.front(); }
 const Definition& Scalar::tensor() const { return node_->tensor.value(); }
 const std::vector<Index>& Scalar::subscripts() const { return node_->indices; }
 std::uint64_t Scalar::variables() const { return node_->variables; }
+std::uint64_t Scalar::form() const { return node_->form; }
 const Digest& Scalar::digest() const { return node_->digest; }
 
 Definition::Definition(Node node) {

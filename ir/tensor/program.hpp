@@ -40,6 +40,8 @@ class Scalar {
   std::uint64_t variables() const;
   bool uses(int variable) const { return (variables() >> variable & 1U) != 0; }
 
+  /// A hash of the expression that leaves out all extents, offsets and strides.
+  std::uint64_t form() const;
   const Digest& digest() const;
   friend bool operator==(const Scalar& a, const Scalar& b) { return a.digest() == b.digest(); }
 

@@ -67,16 +67,18 @@ void multiply_by_triangle(const Gemm& call, Element alpha, const Element* a, con
   const bool is_left = call.a.part != Matrix::Part::whole;
   const Matrix& triangle = is_left ? call.a : call.b;
   const std::int64_t leading = (is_left ? call.b : call.a).leading;
-  for (std::int64_t row = 0; row < call.m; ++row) std::copy_n((is_left ? b : a) + row * leading, call.n, c + row * call.c.leading);
-  trmm(CblasRowMajor, is_left ? CblasLeft : CblasRight, stored_triangle(triangle), form_of(triangle), CblasNonUnit, narrow(call.m),
-       narrow(call.n), as_argument(alpha), is_left ? a : b, narrow(triangle.leading), c, narrow(call.c.leading));
+  for (std::int64_t row = 0; row < call.m; ++row)
+    std::copy_n((is_left ? b : a) + row * leading, call.n, c + row * call.c.leading);
+  trmm(CblasRowMajor, is_left ? CblasLeft : CblasRight, stored_triangle(triangle), form_of(triangle), CblasNonUnit,
+       narrow(call.m), narrow(call.n), as_argument(alpha), is_left ? a : b, narrow(triangle.leading), c,
+       narrow(call.c.leading));
 }
 
 template <typename Element, auto syrk, auto herk>
 void multiply_by_itself(const Gemm& call, Element alpha, Element beta, const Element* a, Element* c) {
   const auto run = [&](auto routine, auto scale, auto scale_of_c) {
-    routine(CblasRowMajor, stored_triangle(call.c), form_of(call.a), narrow(call.m), narrow(call.k), scale, a, narrow(call.a.leading),
-            scale_of_c, c, narrow(call.c.leading));
+    routine(CblasRowMajor, stored_triangle(call.c), form_of(call.a), narrow(call.m), narrow(call.k), scale, a,
+            narrow(call.a.leading), scale_of_c, c, narrow(call.c.leading));
   };
   if (std::max(call.a.form, call.b.form) == Matrix::Form::adjoint) return run(herk, std::real(alpha), std::real(beta));
   run(syrk, as_argument(alpha), as_argument(beta));
@@ -86,7 +88,7 @@ void multiply_by_itself(const Gemm& call, Element alpha, Element beta, const Ele
 template <typename Element, auto routine, auto trmm, auto syrk, auto herk>
 void multiply(const Gemm& call, const GemmPointers& pointers, std::int64_t first, std::int64_t end) {
   const auto [alpha, beta] = scales_of<Element>(call, pointers);
-  
+
   for (std::int64_t product = first; product < end; ++product) {
     const auto* a = static_cast<const Element*>(pointers.a);
     const auto* b = static_cast<const Element*>(pointers.b);
@@ -105,7 +107,8 @@ void multiply(const Gemm& call, const GemmPointers& pointers, std::int64_t first
       multiply_by_triangle<Element, trmm>(call, alpha, a, b, c);
     } else {
       routine(CblasRowMajor, form_of(call.a), form_of(call.b), narrow(call.m), narrow(call.n), narrow(call.k),
-              as_argument(alpha), a, narrow(call.a.leading), b, narrow(call.b.leading), as_argument(beta), c, narrow(call.c.leading));
+              as_argument(alpha), a, narrow(call.a.leading), b, narrow(call.b.leading), as_argument(beta), c,
+              narrow(call.c.leading));
     }
   }
 }

@@ -133,9 +133,12 @@ class PlanSimulator {
             "a real gemm has a complex scale");
     const auto is_whole = [](const Matrix& matrix) { return matrix.part == Matrix::Part::whole; };
     const auto is_plain = [](const Matrix& matrix) { return matrix.form == Matrix::Form::plain; };
-    require(is_whole(call.a) || (is_whole(call.b) && is_plain(call.b) && call.m == call.k && call.beta == 0.0), "trmm does not fit a");
+    require(is_whole(call.a) || (is_whole(call.b) && is_plain(call.b) && call.m == call.k && call.beta == 0.0),
+            "trmm does not fit a");
     require(is_whole(call.b) || (is_plain(call.a) && call.n == call.k && call.beta == 0.0), "trmm does not fit b");
-    require(is_whole(call.c) || (call.a.address == call.b.address && is_plain(call.a) != is_plain(call.b) && call.m == call.n), "syrk does not fit");
+    require(is_whole(call.c) ||
+                (call.a.address == call.b.address && is_plain(call.a) != is_plain(call.b) && call.m == call.n),
+            "syrk does not fit");
     const auto check_rows = [](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
       require(is_count(matrix.leading) && matrix.leading >= (matrix.form == Matrix::Form::plain ? columns : rows),
               "a leading dimension is out of range");
@@ -171,7 +174,8 @@ class PlanSimulator {
           elements.emplace_back();
           continue;
         }
-        const std::int64_t offset = matrix.form == Matrix::Form::plain ? i * matrix.leading + j : j * matrix.leading + i;
+        const std::int64_t offset =
+            matrix.form == Matrix::Form::plain ? i * matrix.leading + j : j * matrix.leading + i;
         const Complex z = ir::as_complex(ir::read_element(call.dtype, element(call, matrix, start + offset, false)));
         elements.push_back(matrix.form == Matrix::Form::adjoint ? std::conj(z) : z);
       }
