@@ -27,6 +27,19 @@ endif()
 
 find_package(fmt 9 REQUIRED)
 
+# With CMAKE_UNITY_BUILD, which the preset and the wheel set, each folder of a target is one translation unit. That
+# builds and lints several times faster, but the files of a folder cannot each have a private name that is the same.
+function(tensorc_group_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # One layer of the library, from all sources in the current folder. It sees its own headers and those of `USES`.
 function(tensorc_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;EXCLUDE")
@@ -35,6 +48,7 @@ function(tensorc_layer name)
     list(FILTER sources EXCLUDE REGEX ${pattern})
   endforeach()
   add_library(${name} STATIC ${sources})
+  tensorc_group_by_folder(${name})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} include)
   target_link_libraries(${name} PUBLIC ${layer_USES})
 endfunction()

@@ -7,6 +7,7 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
 file(GLOB sources CONFIGURE_DEPENDS tensorc/*.cpp)
 add_executable(tensorc_cli ${sources})
+tensorc_group_by_folder(tensorc_cli)
 set_target_properties(tensorc_cli PROPERTIES OUTPUT_NAME tensorc)
 target_include_directories(tensorc_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensorc_cli PRIVATE tensorc::tensorc CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json

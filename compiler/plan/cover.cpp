@@ -26,7 +26,7 @@ struct Box {
   bool accumulates = false;
 };
 
-Zone zone_of(const Triple& first, const Triple& size, const Shape& extents) {
+Zone zone_of_box(const Triple& first, const Triple& size, const Shape& extents) {
   Zone zone(extents);
   for (int axis = 0; axis < 3; ++axis) zone.restrict(axis, {first[axis], first[axis] + size[axis] - 1});
   return zone;
@@ -141,7 +141,9 @@ std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, D
     const BoxRun run{box.first, box.size, 1, {}, false, std::pair(a, b)};
     const bool has_routine = a == k_axis || b == k_axis || (is_gram && box.first[0] == box.first[1]);
     if (has_routine && box.size[a] == box.size[b] && run.hull_in(zone.extents()) == zone) {
-      return Cover{{run}, false, cost.triangular({box.size[0], box.size[1], box.size[2], batch}, dtype)};
+      return Cover{{run},
+                   false,
+                   cost.triangular({box.size[0], box.size[1], box.size[2], batch}, dtype, a != k_axis && b != k_axis)};
     }
   }
   return std::nullopt;
@@ -154,7 +156,7 @@ Triple BoxRun::at(std::int64_t n) const {
 }
 
 Zone BoxRun::hull_in(const Shape& extents) const {
-  Zone zone = hull(zone_of(first, size, extents), zone_of(at(count - 1), size, extents));
+  Zone zone = hull(zone_of_box(first, size, extents), zone_of_box(at(count - 1), size, extents));
   if (triangle) {
     const auto along = [&](int axis) { return ir::Index::axis(axis, extents[axis]) - first[axis]; };
     zone.constrain(along(triangle->first) - along(triangle->second));

@@ -1,9 +1,8 @@
-#include "compiler/plan/distribute.hpp"
-
 #include <algorithm>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/plan/distribute.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -45,8 +44,6 @@ Definition sum_of(const Definition& like, const std::vector<Scalar>& terms) {
   for (std::size_t n = 1; n < terms.size(); ++n) sum = ir::binary(Op::add, sum, terms[n]);
   return simplify(Definition::map(like.name(), like.shape(), sum));
 }
-
-Scalar whole_load(const Definition& tensor) { return ir::load(tensor, ir::axes_of(tensor.shape())); }
 
 /// A term of a map as a contraction over the map's axes, if it is a free sum times anything.
 std::optional<Contraction> as_product_term(const Scalar& term, const Definition& map, const IsFree& is_free) {
@@ -94,7 +91,7 @@ std::optional<Definition> push_factors_in(const Definition& sum, const IsFree& i
       Contraction part = *whole;
       part.factors.erase(part.factors.begin() + static_cast<std::ptrdiff_t>(factor));
       part.multiply(term);
-      term = whole_load(part.definition());
+      term = ir::load(part.definition(), ir::axes_of(sum.shape()));
     }
     return sum_of(sum, terms);
   }
@@ -113,7 +110,7 @@ std::optional<Definition> pull_factor_out(const Definition& map, const IsFree& i
       const std::optional<Definition> both =
           products[a] && products[b] ? joined(*products[a], *products[b]) : std::nullopt;
       if (!both) continue;
-      terms[b] = whole_load(*both);
+      terms[b] = ir::load(*both, ir::axes_of(both->shape()));
       terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(a));
       return sum_of(map, terms);
     }

@@ -17,3 +17,4 @@ endif()
 
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
 target_sources(tensorc_runtime PRIVATE ${cuda_sources})
+tensorc_group_by_folder(tensorc_runtime)

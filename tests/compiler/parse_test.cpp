@@ -80,7 +80,7 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("faults of syntax need no shapes") {
-    const Example faults[] = {
+    const Expectation faults[] = {
         {" # nothing\n", "the program is empty"},
         {"a +\nb", "expected a value, but the line ends"},
         {"a b", "but found 'b'"},
@@ -109,7 +109,7 @@ TEST_SUITE("compiler") {
         {"y[i < 3, j < i] = 0", "a bound"},
         {"y[0] = a", "the name of an index"},
     };
-    for (const Example& fault : faults) {
+    for (const Expectation& fault : faults) {
       CHECK_THROWS_WITH_AS(compiler::parse(fault.program), doctest::Contains(fault.expected.data()), Error);
     }
   }

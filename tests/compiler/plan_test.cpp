@@ -25,7 +25,6 @@ constexpr double dense_product = 2.0 * n * n * n;
 
 std::vector<Target> targets() { return {avx2_target(), avx512_target(), compiler::cuda_target(90)}; }
 
-Descriptor f32(Shape shape, Strides strides = {}) { return {DType::f32, std::move(shape), std::move(strides), 256}; }
 std::vector<Descriptor> squares(int count, std::int64_t side = n) {
   return {static_cast<std::size_t>(count), f32({side, side})};
 }
@@ -45,16 +44,16 @@ std::vector<Action> all_of(const Plan& plan) {
   return actions;
 }
 
-struct Case {
+struct BoundedCase {
   const char* program;
   std::vector<Descriptor> inputs;
   double bound = 0;
 };
 
 template <typename Check>
-void for_each_plan(const std::vector<Case>& cases, const Check& check, const Options& options = {}) {
+void for_each_plan(const std::vector<BoundedCase>& cases, const Check& check, const Options& options = {}) {
   for (const Target& target : targets()) {
-    for (const Case& example : cases) {
+    for (const BoundedCase& example : cases) {
       const Plan plan = plan_of(example.program, example.inputs, target, options);
       INFO(std::string(example.program), " on ", target.architecture, ":\n", to_string(plan));
       check(plan, example.bound);

@@ -16,7 +16,6 @@ namespace {
 Descriptor of(DType dtype, Shape shape, Strides strides = {}) {
   return {dtype, std::move(shape), std::move(strides), 64};
 }
-Descriptor f32(Shape shape) { return of(DType::f32, std::move(shape)); }
 
 struct Case {
   const char* program;

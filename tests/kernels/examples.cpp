@@ -84,15 +84,15 @@ std::string fault_of_example(std::string_view program) {
   return "";
 }
 
-void check_results(std::initializer_list<Example> examples) {
-  for (const Example& example : examples) {
+void check_results(std::initializer_list<Expectation> examples) {
+  for (const Expectation& example : examples) {
     INFO(std::string(example.program));
     CHECK_EQ(results_of_example(example.program), std::string(example.expected));
   }
 }
 
-void check_types(std::initializer_list<Example> examples) {
-  for (const Example& example : examples) {
+void check_types(std::initializer_list<Expectation> examples) {
+  for (const Expectation& example : examples) {
     INFO(std::string(example.program));
     const ir::Program program = traced_example(example.program);
     std::vector<std::string_view> types;
@@ -101,8 +101,8 @@ void check_types(std::initializer_list<Example> examples) {
   }
 }
 
-void check_faults(std::initializer_list<Example> examples) {
-  for (const Example& example : examples) {
+void check_faults(std::initializer_list<Expectation> examples) {
+  for (const Expectation& example : examples) {
     const std::string fault = fault_of_example(example.program);
     INFO(std::string(example.program), " gave: ", fault);
     CHECK(fault.substr(0, fault.find('\n')).find(example.expected) != std::string::npos);

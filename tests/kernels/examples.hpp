@@ -15,7 +15,7 @@
 
 namespace tensorc::testing {
 
-struct Example {
+struct Expectation {
   std::string_view program;
   std::string_view expected;
 };
@@ -29,10 +29,10 @@ std::string results_of_example(std::string_view program);
 std::string fault_of_example(std::string_view program);
 
 /// Each program must give just its `expected` results.
-void check_results(std::initializer_list<Example> examples);
+void check_results(std::initializer_list<Expectation> examples);
 /// Each program's results must have these types, such as "f32 i64".
-void check_types(std::initializer_list<Example> examples);
+void check_types(std::initializer_list<Expectation> examples);
 /// Each program's fault must mention `expected`.
-void check_faults(std::initializer_list<Example> examples);
+void check_faults(std::initializer_list<Expectation> examples);
 
 }  // namespace tensorc::testing

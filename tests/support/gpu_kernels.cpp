@@ -13,15 +13,15 @@ namespace {
 
 using namespace ir::loop;
 
-constexpr int length = 512;
+constexpr int buffer_length = 512;
 
-/// Builds a sample whose arguments each start as `length` small numbers.
+/// Builds a sample whose arguments each start as `buffer_length` small numbers.
 class Sample : public KernelBuilder {
  public:
   BufferId argument(DType dtype, bool written) {
     const std::size_t size = size_of(dtype);
-    std::vector<std::byte> bytes(length * size);
-    for (std::size_t n = 0; n < length; ++n) {
+    std::vector<std::byte> bytes(buffer_length * size);
+    for (std::size_t n = 0; n < buffer_length; ++n) {
       ir::write_element(dtype, &bytes[n * size], static_cast<std::int64_t>((n * 7 + arguments_.size()) % 251) - 125);
     }
     arguments_.push_back({std::move(bytes)});
@@ -67,7 +67,7 @@ SampleKernel cooperation(DType dtype, int shared_bytes) {
   }
   b.store({out, own, no_value, lanes * size}, value);
   return b.finish(fmt::format("cooperation on {} in {} bytes", name_of(dtype), shared_bytes),
-                  length / (threads * lanes));
+                  buffer_length / (threads * lanes));
 }
 
 /// Values that are used after what they came from has changed.
@@ -147,7 +147,7 @@ SampleKernel wide_accesses(DType dtype, int alignment) {
   b.branch(
       b.with(Opcode::less, block, 10), [&] { b.store(at(updated, no_value), value); },
       [&] { b.store(at(updated, no_value), b.shuffle({b.load(at(updated, no_value), lanes)}, reversed)); });
-  return b.finish(fmt::format("accesses to {} aligned to {}", name_of(dtype), alignment), length / lanes - 1);
+  return b.finish(fmt::format("accesses to {} aligned to {}", name_of(dtype), alignment), buffer_length / lanes - 1);
 }
 
 std::vector<SampleKernel> gpu_kernels() {

@@ -16,6 +16,8 @@ namespace tensorc::testing {
 compiler::Target avx2_target();
 compiler::Target avx512_target();
 
+Descriptor f32(Shape shape, Strides strides = {});
+
 ir::Program program_of(std::string_view text, const std::vector<Descriptor>& inputs);
 
 /// Row-major and well aligned, as results are when the runtime allocates them.

@@ -8,15 +8,17 @@ set(package ${PROJECT_BINARY_DIR}/python/tensorc)
 
 file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
 nanobind_add_module(tensorc_extension NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tensorc ${sources})
+tensorc_group_by_folder(tensorc_extension)
 target_include_directories(tensorc_extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensorc_extension PRIVATE tensorc::tensorc)
 set_target_properties(tensorc_extension PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                                    BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/lib)
-# nanobind's own sources are not ours to keep free of warnings.
+# nanobind's own sources are not ours to keep free of warnings, or of names that clash.
 get_directory_property(targets BUILDSYSTEM_TARGETS)
 list(REMOVE_ITEM targets tensorc_extension)
 foreach(target IN LISTS targets)
   target_compile_options(${target} PRIVATE -w)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
 endforeach()
 
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tensorc tensorc/*.py tensorc/*.pyi
