@@ -40,7 +40,7 @@ enum class Op : std::uint8_t {
   real,
   imag,
 
-  add,        ///< Not for bool, nor are `sub`, `mul` and `pow`.
+  add,  ///< Not for bool, nor are `sub`, `mul` and `pow`.
   sub,
   mul,
   div,        ///< Float and complex.
