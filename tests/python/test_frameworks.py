@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import importlib.util
 
 import numpy as np
 import pytest
 import tensorc
-from support import EVERY, assert_same, sample
+from support import EVERY, assert_same, run_python, sample
 
 A, B = sample((70, 70)), sample((70, 33), seed=1)
 PRODUCT = tensorc.compile("tril(A) @ B")
@@ -274,3 +275,10 @@ def test_cupy_graph(place):
         a += 1
         graph.launch(stream)
         assert_same(place.get(out), np.tril(A + 1))
+
+
+@pytest.mark.parametrize("name", ["torch", "jax"])
+def test_a_framework_can_be_imported_after_tensorc(name):
+    if not importlib.util.find_spec(name):
+        pytest.skip(f"there is no {name}")
+    assert run_python("-c", f"import tensorc, {name}") == ""

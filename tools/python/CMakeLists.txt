@@ -13,6 +13,9 @@ target_include_directories(tensorc_extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tensorc_extension PRIVATE tensorc::tensorc)
 set_target_properties(tensorc_extension PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                                    BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN/lib)
+# A RUNPATH would hide the interpreter's own search path. A conda Python would then get the system's libstdc++, which
+# is too old for the packages that it imports next.
+target_link_options(tensorc_extension PRIVATE LINKER:--disable-new-dtags)
 # nanobind's own sources are not ours to keep free of warnings, or of names that clash.
 get_directory_property(targets BUILDSYSTEM_TARGETS)
 list(REMOVE_ITEM targets tensorc_extension)
