@@ -128,14 +128,17 @@ double CostModel::gemm(const GemmSize& size, DType dtype) const {
   return target_.is_gpu() ? gpu_gemm(size, dtype) : cpu_gemm(size, dtype);
 }
 
-double CostModel::triangular(const GemmSize& size, DType dtype) const {
+double CostModel::triangular(const GemmSize& size, DType dtype, bool is_result) const {
   const double whole = gemm({size.m, size.n, size.k}, dtype);
-  if (!target_.is_gpu())
-    return size.count *
-           (0.5 * whole + moving(elements_of({size.m, size.n, size.k}) * size_of(dtype) / 2) + 10 * launch());
-  // Tiles are of unequal length, and the longest ones end last.
+  if (!target_.is_gpu()) {
+    const double copying =
+        is_result ? 0 : moving(2.0 * static_cast<double>(size.m) * static_cast<double>(size.n) * size_of(dtype));
+    return size.count * (0.5 * whole + copying + 10 * launch());
+  }
+  // The last tiles leave most of the GPU idle, and trmm makes less of the matrix units than gemm does.
   const double longest_tile = gemm({128, 128, size.k, 2.0 * target_.processors}, dtype) / 2;
-  return size.count * (0.5 * whole + 0.4 * longest_tile + 3 * launch());
+  const double share = !is_result && ir::real_type(dtype) == DType::f64 ? 0.6 : 0.5;
+  return size.count * (share * whole + (is_result ? 0.2 : 0.4) * longest_tile + 4 * launch());
 }
 
 double operations_of(const ir::Scalar& value) {

@@ -35,8 +35,8 @@ class CostModel {
   /// One call of the library.
   double gemm(const GemmSize& size, DType dtype) const;
 
-  /// One call for each of `size.count` products of which half is a triangle of zeros, or is not wanted.
-  double triangular(const GemmSize& size, DType dtype) const;
+  /// One call for each of `size.count` products in which a factor, or else the result, is a triangle.
+  double triangular(const GemmSize& size, DType dtype, bool is_result) const;
 
  private:
   double peak_flops(DType dtype) const;

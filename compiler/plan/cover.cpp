@@ -141,7 +141,9 @@ std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, D
     const BoxRun run{box.first, box.size, 1, {}, false, std::pair(a, b)};
     const bool has_routine = a == k_axis || b == k_axis || (is_gram && box.first[0] == box.first[1]);
     if (has_routine && box.size[a] == box.size[b] && run.hull_in(zone.extents()) == zone) {
-      return Cover{{run}, false, cost.triangular({box.size[0], box.size[1], box.size[2], batch}, dtype)};
+      return Cover{{run},
+                   false,
+                   cost.triangular({box.size[0], box.size[1], box.size[2], batch}, dtype, a != k_axis && b != k_axis)};
     }
   }
   return std::nullopt;

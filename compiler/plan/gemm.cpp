@@ -296,7 +296,8 @@ class Fitter {
       count *= static_cast<double>(axis.count);
       longest = std::max(longest, static_cast<double>(axis.count));
     }
-    if (route_.cover.runs[0].triangle) return cost_.triangular({call.m, call.n, call.k, count}, call.dtype);
+    if (route_.cover.runs[0].triangle)
+      return cost_.triangular({call.m, call.n, call.k, count}, call.dtype, call.a.part == call.b.part);
     return count / longest * cost_.gemm({call.m, call.n, call.k, longest}, call.dtype);
   }
 

@@ -31,7 +31,10 @@ double generated_seconds(const Definition& definition, const CostModel& cost) {
   const double operations = operations_of(split_guard(definition.body(), false).value) + 1;
   if (definition.kind() == Definition::Kind::map)
     return cost.kernel(zone.volume() * operations, bytes, definition.dtype());
-  return cost.reduction(zone.volume(), operations, bytes, definition.dtype());
+  // On a GPU the longest rows of a triangle set the pace.
+  const double terms =
+      cost.target().is_gpu() ? std::min(3 * zone.volume(), Zone(zone.extents()).volume()) : zone.volume();
+  return cost.reduction(terms, operations, bytes, definition.dtype());
 }
 
 /// The one variable of each kind that the zone constrains. Fails if boxes along those would not describe it.
@@ -73,8 +76,10 @@ double packing_seconds(const Product& product, const ir::Scalar& factor, const C
     if (factor.uses(variable)) variables.push_back(variable);
   }
   const Zone zone = projection(product.zone, variables);
+  const bool is_box =
+      std::ranges::all_of(zone.constraints(), [](const Index& edge) { return edge.terms().size() == 1; });
   const bool converts = ir::is_half(factor.dtype()) && !cost.target().is_gpu();
-  if (split_scale(factor).rest.op() == ir::Op::load && zone.is_whole() && !converts) return 0;
+  if (split_scale(factor).rest.op() == ir::Op::load && is_box && !converts) return 0;
   return cost.kernel(zone.volume() * operations_of(factor), 2 * zone.volume() * size_of(factor.dtype()),
                      factor.dtype());
 }

@@ -63,16 +63,17 @@ class Lowering {
       return nest_.scans ? scan_rows(tile, scope) : store_rows(tile, scope);
     };
     std::function<void()> emit_edge;
-    if (schedule_.threads == 1 && rows.size() > 1) emit_edge = [&] { emit_point_by_point(work, emit); };
+    if (schedule_.threads == 1 && rows.size() > 1) {
+      emit_edge = [&] { emit_point_by_point({Point{}}, schedule_.grid, grid_.positions, work, emit); };
+    }
     emit_loops(builder_, indexer_, grid_.counters, rows, work, schedule_.grid.splits, emit, emit_edge);
     return {std::move(builder_).finish(schedule_.threads), grid_.blocks};
   }
 
  private:
   /// One tile as a loop over its points: slower than all at once, but far less code.
-  void emit_point_by_point(const Work& work, const TileEmitter& emit) {
-    Sweep single = schedule_.grid;
-    std::vector<Position> positions = grid_.positions;
+  void emit_point_by_point(const Tile& outer, Sweep single, std::vector<Position> positions, const Work& work,
+                           const TileEmitter& emit) {
     std::vector<Counter> counters;
     for (std::size_t n = 0; n < positions.size(); ++n) {
       const std::int64_t unroll = std::exchange(single.dimensions[n].unroll, 1);
@@ -80,7 +81,7 @@ class Lowering {
                           builder_.constant(unroll, DType::i64)});
       positions[n].step = positions[n].step * unroll + counters.back().variable;
     }
-    emit_loops(builder_, indexer_, counters, tile_of(indexer_, {Point{}}, single, positions, nest_.shape), work, false,
+    emit_loops(builder_, indexer_, counters, tile_of(indexer_, outer, single, positions, work.extents), work, false,
                emit);
   }
 
@@ -161,7 +162,8 @@ class Lowering {
 
   using SweepEmitter = std::function<void(Tile&, const Scalar& value, const Scalar& active, Scope&)>;
 
-  void sweep(Tile outer, const Sweep& sweep, const Work& work, Scope& scope, const SweepEmitter& emit) {
+  void sweep(Tile outer, Sweep sweep, const Work& work, Scope& scope, const SweepEmitter& emit) {
+    if (outer.front().mask && is_costly_when_masked(sweep)) sweep.dimensions.back().unroll = 1;
     for (Point& point : outer) point.at.resize(work.extents.size());
     hoist_reductions(outer, sweep, work.value, scope);
 
@@ -180,12 +182,17 @@ class Lowering {
     if (sweep.dimensions.empty()) {
       for (Point& point : tile) point.limits.push_back(-member);
     }
-    emit_loops(builder_, indexer_, counters, tile, work, sweep.splits,
-               [&](Tile& points, const Scalar& value, const Scalar& active) {
-                 Scope inner{true, scope.reduced};
-                 emit(points, value, active, inner);
-               });
+    const TileEmitter in_row = [&](Tile& points, const Scalar& value, const Scalar& active) {
+      Scope inner{true, scope.reduced};
+      emit(points, value, active, inner);
+    };
+    std::function<void()> emit_edge;
+    if (is_costly_when_masked(sweep)) emit_edge = [&] { emit_point_by_point(outer, sweep, positions, work, in_row); };
+    emit_loops(builder_, indexer_, counters, tile, work, sweep.splits, in_row, emit_edge);
   }
+
+  /// Whether a sweep is unrolled far so as to transpose, which a CPU does only without masks.
+  bool is_costly_when_masked(const Sweep& sweep) const { return schedule_.threads == 1 && sweep.points() > 8; }
 
   /// Gives a sweep no steps where all of `outer` is masked off. Masks that then always hold are dropped.
   static void skip_idle(Tile& outer, std::vector<Counter>& counters) {
@@ -233,7 +240,8 @@ class Lowering {
     const auto [condition, term] =
         split_guard(reduction.body(), ir::identity_of(reduction.combiner(), reduction.dtype()));
     const auto share = [&](const auto& all, std::size_t n) {
-      return std::span(all).subspan(n * order.points(), order.points());
+      const std::size_t each = all.size() / points.size();
+      return std::span(all).subspan(n * each, each);
     };
     sweep(points, order, {reduction.domain(), term, condition}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {

@@ -12,6 +12,10 @@ namespace {
 
 constexpr int cache_line = 64;
 constexpr int block_threads = 256;
+constexpr int most_threads = 1024;
+constexpr int most_nodes = 1024;
+/// The vectors of a row that one thread keeps in registers.
+constexpr int held_vectors = 4;
 /// The threads that keep one multiprocessor's memory requests flowing.
 constexpr std::int64_t threads_per_processor = 1024;
 /// Large processors report the sum of caches of which one core reaches only its own.
@@ -26,12 +30,6 @@ int power_at_least(std::int64_t count, int most) {
 /// Up to `most` threads, and fewer only where the kernel is made for a short extent anyway.
 int threads_along(const Dimension& dimension, int most) {
   return dimension.is_fixed() ? power_at_least(dimension.steps(), most) : most;
-}
-
-std::vector<int> reduced_variables(const ir::Definition& reduction) {
-  std::vector<int> variables(reduction.reduced().size());
-  std::iota(variables.begin(), variables.end(), reduction.rank());
-  return variables;
 }
 
 std::int64_t steps_of(const std::vector<Dimension>& dimensions) {
@@ -66,7 +64,15 @@ class Scheduler {
 
     const LaneChoice across = cheapest_lanes(grid(), survey_, [](const Touch&) { return true; });
     schedule_.along_rows = has_rows() && cost_along_rows() < across.cost;
-    if (!schedule_.along_rows && !grid().empty()) vectorize(grid(), across.dimension, lanes(survey_), survey_);
+    if (!schedule_.along_rows && !grid().empty()) {
+      // Scattered elements come soonest to a GPU when neighbouring threads ask for the nearest ones.
+      const bool gathers =
+          target_.is_gpu() && std::ranges::any_of(survey_.touches, [&](const Touch& t) { return is_scattered(t); });
+      // And a few rows are better spread over many of its threads.
+      const bool is_small = target_.is_gpu() && has_rows() && std::ranges::all_of(grid(), &Dimension::is_fixed) &&
+                            steps_of(grid()) <= 1 << 14;
+      vectorize(grid(), across.dimension, gathers || is_small ? 1 : lanes(survey_), survey_);
+    }
     if (has_rows()) {
       tile_rows();
     } else if (!grid().empty()) {
@@ -90,6 +96,7 @@ class Scheduler {
 
  private:
   std::vector<Dimension>& grid() { return schedule_.grid.dimensions; }
+  int grid_lanes() const { return schedule_.grid.dimensions.back().lanes; }
   bool has_rows() const { return !survey_.row_loops.empty(); }
 
   std::int64_t longest_row() const {
@@ -100,6 +107,12 @@ class Scheduler {
       longest = std::max(longest, length);
     }
     return longest;
+  }
+
+  /// How far the code for one vector of `width` lanes can be unrolled before it takes too long to compile.
+  int room_to_unroll(const Survey& survey, int width, int points) const {
+    const int each = std::max(survey.nodes, 8) * points * (target_.is_gpu() ? width : 4);
+    return static_cast<int>(std::bit_floor<unsigned>(std::max(most_nodes / each, 1)));
   }
 
   /// The lanes that make the narrowest heavy touch a whole access (on a CPU, a whole cache line), within reason.
@@ -187,7 +200,7 @@ class Scheduler {
     if (const std::optional<int> rows = transposed_dimension(grid(), survey_)) {
       std::rotate(grid().begin() + *rows, grid().begin() + *rows + 1, grid().end() - 1);
       Dimension& across = grid()[grid().size() - 2];
-      across.unroll = rows_per_transposition(survey_, across);
+      across.unroll = std::min(rows_per_transposition(survey_, across), std::max(room_to_unroll(survey_, 4, 1), 2));
       // A GPU that cannot use vectors needs neighbouring threads at neighbouring elements instead.
       const int most = !target_.is_gpu() ? 16 : takes_vectors() ? 8 : 1;
       grid().back().lanes = std::min(grid().back().lanes, most);
@@ -206,6 +219,7 @@ class Scheduler {
         return touch.in_row && touch.count > 2 * static_cast<double>(ir::element_count(nest_.shape)) &&
                !touch.offset.uses(dimension->variables.back());
       };
+      if (room_to_unroll(survey_, lanes(survey_), schedule_.grid.points()) < unroll) return;
       if (dimension->lanes > 1 || dimension->extent < unroll || std::ranges::none_of(survey_.touches, is_shared))
         continue;
       dimension->unroll = unroll;
@@ -213,23 +227,27 @@ class Scheduler {
     }
   }
 
+  /// A row that is passed over several times stays in registers if it fits, unless loops could skip masked parts of it.
+  bool holds_rows(std::int64_t vectors) const {
+    const bool is_whole_vectors = longest_row() % lanes(survey_) == 0;
+    return survey_.row_loops.size() > 1 && !nest_.scans && survey_.indices.empty() && is_whole_vectors &&
+           room_to_unroll(survey_, lanes(survey_), 1) >= 2 && vectors <= std::int64_t{held_vectors} * most_threads;
+  }
+
   void size_teams_along_rows(std::int64_t threads_wanted) {
     constexpr int subgroup = ir::loop::subgroup_size;
-    // One more, in case the row starts early to be aligned.
-    const std::int64_t vectors =
-        ir::ceil_div(longest_row(), lanes(survey_)) + (longest_row() % lanes(survey_) != 0 ? 1 : 0);
+    const std::int64_t vectors = ir::ceil_div(longest_row(), lanes(survey_));
     const bool is_crowded = steps_of(grid()) * subgroup >= threads_wanted;
     if (longest_row() <= Indexer::largest_fixed) {
       schedule_.team = power_at_least(vectors, subgroup);
-    } else if (survey_.row_loops.size() > 1 && !nest_.scans) {
-      // A row that is passed over several times stays in registers, if it fits.
-      schedule_.team = vectors <= 4 * subgroup ? subgroup : block_threads;
-      const std::int64_t each = ir::ceil_div(vectors, schedule_.team);
-      held_vectors_ = each > 8 ? 0 : each > 4 ? 8 : 4;
+    } else if (holds_rows(vectors)) {
+      schedule_.team = std::max(power_at_least(ir::ceil_div(vectors, held_vectors), most_threads), subgroup / 2);
+      schedule_.threads = std::max(schedule_.threads, schedule_.team);
+      holds_rows_ = true;
     } else if (schedule_.grid.points() > 4 && is_crowded) {
       schedule_.team = 8;  // A tile of a product has many sums to combine.
     } else {
-      schedule_.team = vectors > (is_crowded ? 512 : 256) ? block_threads : subgroup;
+      schedule_.team = vectors > (is_crowded && survey_.row_loops.size() == 1 ? 512 : 256) ? block_threads : subgroup;
     }
   }
 
@@ -247,9 +265,7 @@ class Scheduler {
     } else if (transposes_) {
       // A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
       Dimension& across = grid()[grid().size() - 2];
-      grid().back().threads = threads_along(grid().back(), grid().back().lanes == 1   ? 32
-                                                           : grid().back().lanes == 8 ? 4
-                                                                                      : 16);
+      grid().back().threads = threads_along(grid().back(), grid().back().lanes == 1 ? 32 : nest_.mirror ? 16 : 4);
       across.threads = threads_along(across, schedule_.threads / grid().back().threads);
     } else if (!grid().empty()) {
       // Skipping the masks pays where a vector has many lanes or ragged ends, and whole subgroups go the same way.
@@ -264,9 +280,17 @@ class Scheduler {
     }
   }
 
+  /// Whether a touch has no neighbours in memory along any variable, so that each element costs a whole access.
+  bool is_scattered(const Touch& touch) const {
+    for (int variable = 0; variable < std::ssize(survey_.extents); ++variable) {
+      if (touch.offset.uses(variable) && std::abs(touch.step(variable)) * touch.bytes < cache_line) return false;
+    }
+    return survey_.is_heavy(touch) && !touch.offset.is_constant();
+  }
+
   void size_tasks() {
     double work = survey_.operations;
-    for (const Touch& touch : survey_.touches) work += touch.count * touch.bytes;
+    for (const Touch& touch : survey_.touches) work += touch.count * (is_scattered(touch) ? cache_line : touch.bytes);
     double room = task_bytes * static_cast<double>(steps_of(grid())) / work;
     for (auto dimension = grid().rbegin(); dimension != grid().rend(); ++dimension) {
       std::int64_t most = dimension->steps();
@@ -289,7 +313,7 @@ class Scheduler {
     const bool is_large =
         std::ranges::any_of(survey_.touches, [&](const Touch& touch) { return touch.footprint >= 1 << 20; });
     if (target_.is_gpu() || grid().empty() || schedule_.along_rows || !is_large) return 0;
-    if (transposes_ || (has_rows() && longest_row() > Indexer::largest_fixed)) return 2 * cache_line;
+    if (transposes_ || (has_rows() && longest_row() > Indexer::largest_fixed)) return cache_line;
     return grid().back().is_fixed() && !survey_.indices.empty() ? 16 * cache_line : 0;
   }
 
@@ -320,17 +344,18 @@ class Scheduler {
     Dimension& inner = dimensions.back();
     if (schedule_.along_rows) {
       if (!target_.is_gpu() || scans || schedule_.grid.points() > 1 || inner.is_fixed()) return sweep;
-      inner.unroll = held_vectors_ > 0 ? held_vectors_ : 2;
-      inner.is_one_step = held_vectors_ > 0 && inner.steps() == 1;
+      inner.unroll = holds_rows_ ? held_vectors : 2;
+      inner.is_one_step = holds_rows_ && inner.steps() == 1;
       sweep.splits = !inner.is_one_step;
-    } else if (inner.steps() <= 8 && inner.is_fixed()) {
-      inner.unroll = static_cast<int>(inner.steps());
-    } else {
-      const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };
-      const bool runs_along = schedule_.grid.points() == 1 && std::ranges::any_of(survey.touches, is_run);
-      // A GPU then reads whole sectors, and a CPU whole cache lines.
-      inner.unroll = runs_along ? 2 * rows_per_transposition(survey, inner) : scans && target_.is_gpu() ? 8 : 4;
+      return sweep;
     }
+    const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };
+    int unroll = scans && target_.is_gpu() ? 8 : 4;
+    // A GPU then reads whole sectors, and a CPU whole cache lines.
+    if (schedule_.grid.points() == 1 && std::ranges::any_of(survey.touches, is_run))
+      unroll = 2 * rows_per_transposition(survey, inner);
+    if (inner.is_fixed() && inner.steps() <= std::max(unroll, 8)) unroll = static_cast<int>(inner.steps());
+    inner.unroll = std::min(unroll, room_to_unroll(survey, grid_lanes(), schedule_.grid.points()));
     return sweep;
   }
 
@@ -339,22 +364,11 @@ class Scheduler {
   Survey survey_;
   Schedule schedule_;
   bool transposes_ = false;
-  int held_vectors_ = 0;  ///< Of a row, by each thread, if the row stays in registers.
+  bool holds_rows_ = false;
 };
 
 }  // namespace
 
 Schedule choose_schedule(const Nest& nest, const Target& target) { return Scheduler(nest, target).choose(); }
-
-Sweep serial_sweep(const ir::Definition& reduction) {
-  Sweep sweep;
-  for (const int variable : reduced_variables(reduction)) {
-    sweep.dimensions.push_back({{variable}, reduction.domain()[variable]});
-  }
-  if (!sweep.dimensions.empty() && sweep.dimensions.back().extent <= 16) {
-    sweep.dimensions.back().unroll = static_cast<int>(sweep.dimensions.back().extent);
-  }
-  return sweep;
-}
 
 }  // namespace tensorc::compiler

@@ -22,7 +22,6 @@ struct Schedule {
 /// Chooses from the nest's layouts and the target's description alone.
 Schedule choose_schedule(const Nest& nest, const Target& target);
 
-/// One thread's sweep over a reduction that is computed inside another loop.
-Sweep serial_sweep(const ir::Definition& reduction);
+
 
 }  // namespace tensorc::compiler

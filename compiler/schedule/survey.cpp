@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "compiler/schedule/survey.hpp"
+#include "compiler/schedule/sweep.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -31,6 +32,7 @@ class Surveyor {
   void visit(const ir::Scalar& value, std::span<const Index> point, double count, std::uint64_t along) {
     for (const ir::Scalar& node : ir::nodes_of(value)) {
       survey_.operations += count;
+      survey_.nodes += copies_ * (ir::is_complex(node.dtype()) ? 4 : 1);
       if (node.op() == Op::index || node.op() == Op::inequality)
         survey_.indices.push_back(node.index().substitute(point));
       if (node.op() != Op::constant) survey_.widest = std::max(survey_.widest, size_of(ir::compute_type(node.dtype())));
@@ -70,13 +72,17 @@ class Surveyor {
       survey_.reductions.push_back(reduction);
       add_row_loop(std::move(variables));
     }
+    const int copies = copies_;
+    if (!once_a_row) copies_ = std::min(copies * serial_sweep(reduction).points(), 1 << 10);
     visit(reduction.body(), point, count, once_a_row ? ~std::uint64_t{0} << reduction.rank() : ~std::uint64_t{0});
+    copies_ = copies;
   }
 
   const Nest& nest_;
   const Target& target_;
   Survey survey_;
   ir::NodeSet<ir::Digest> seen_;
+  int copies_ = 1;  ///< Of the code that is being visited.
 };
 
 double volume_of(const Shape& shape) {

@@ -31,6 +31,7 @@ struct Survey {
   std::vector<ir::Definition> reductions{};   ///< Those that are computed once a row.
   std::vector<std::vector<int>> row_loops{};  ///< The variables of each loop along a row.
   int widest = 1;                             ///< The largest type computed in, in bytes.
+  int nodes = 0;  ///< In the code for one element, with short reductions unrolled.
   double operations = 0;                      ///< In all.
 
   /// Whether a touch is large enough that the schedule should suit it.

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "compiler/schedule/indexer.hpp"
 #include "compiler/schedule/sweep.hpp"
+#include "ir/tensor/walk.hpp"
 #include "ir/wide.hpp"
 
 namespace tensorc::compiler {
@@ -45,6 +47,23 @@ int Sweep::points() const {
   int count = 1;
   for (const Dimension& dimension : dimensions) count *= dimension.unroll;
   return count;
+}
+
+std::vector<int> reduced_variables(const ir::Definition& reduction) {
+  std::vector<int> variables(reduction.reduced().size());
+  std::iota(variables.begin(), variables.end(), reduction.rank());
+  return variables;
+}
+
+Sweep serial_sweep(const ir::Definition& reduction) {
+  Sweep sweep;
+  for (const int variable : reduced_variables(reduction))
+    sweep.dimensions.push_back({{variable}, reduction.domain()[variable]});
+  const auto is_computed = [](const ir::Definition& operand) { return operand.kind() == ir::Definition::Kind::reduce; };
+  Dimension& inner = sweep.dimensions.back();
+  if (inner.extent <= 8 && std::ranges::none_of(ir::operands_of(reduction), is_computed))
+    inner.unroll = static_cast<int>(inner.extent);
+  return sweep;
 }
 
 const Touch* leading_touch(const std::vector<int>& variables, const Survey& survey) {

@@ -39,6 +39,11 @@ struct Sweep {
   int points() const;
 };
 
+std::vector<int> reduced_variables(const ir::Definition& reduction);
+
+/// One thread's sweep over a reduction that is computed inside another loop.
+Sweep serial_sweep(const ir::Definition& reduction);
+
 /// Dimensions in the order in which `survey` lays them out in memory, merged wherever nothing tells them apart.
 std::vector<Dimension> dimensions_of(const std::vector<int>& variables, const Survey& survey);
 

@@ -222,6 +222,15 @@ TEST_SUITE("compiler") {
     CHECK(values < 50000);
   }
 
+  TEST_CASE("nested and narrow-typed reductions are not unrolled without end") {
+    const Descriptor bytes(DType::u8, {17, 17}, {}, 256);
+    const Descriptor wide(DType::c128, {9, 9}, {}, 256);
+    for_each_plan({{"trace(A @ symmetric(B) + A, 1)", {bytes, bytes}}, {"mean(abs(abs(A @ B) @ A[0]))", {wide, wide}}},
+                  [](const Plan& plan, double) {
+                    for (const auto& kernel : plan.kernels) CHECK(kernel.values.size() < 2500);
+                  });
+  }
+
   TEST_CASE("200 shapes of one program need at most 8 kernels") {
     for (const char* program : {"tril(A)", "A.mT * 2", "sum(tril(A), -1)", "sum(A * A, 0)", "softmax(A, -1)",
                                 "softmax(tril(A, fill=-inf), -1)", "cumsum(A, 1)", "A - A[0]"}) {

@@ -46,7 +46,7 @@ std::size_t generated_code_bytes() {
 TEST_SUITE("runtime") {
   TEST_CASE("a warm call with given outputs allocates nothing") {
     on_every_device([](Device device) {
-      const Tensor a = counting({256, 256}, device);
+      const Tensor a = counting({512, 512}, device);
       for (const std::string program : {"tril(A)", "softmax(A, -1) + sum(A)", "abs(A) @ A"}) {
         CAPTURE(program);
         const Function f = compile(program);

@@ -31,7 +31,7 @@ TEST_SUITE("runtime") {
   TEST_CASE("a given allocator provides results and workspace, and gets both back") {
     on_every_device([](Device device) {
       const Function f = compile("abs(A) @ A");
-      const Tensor a = counting({256, 256}, device);
+      const Tensor a = counting({512, 512}, device);
       REQUIRE(f.plan({a.descriptor()}, to_string(device)).workspace_bytes > 0);
 
       const auto allocator = std::make_shared<CountingAllocator>();
