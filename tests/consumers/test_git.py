@@ -2,9 +2,8 @@
 
 import os
 import shutil
-from pathlib import Path
 
-from consumer import BUILD, HERE, PRODUCT_AND_FAULT, ROOT, run
+from consumer import HERE, PRODUCT_AND_FAULT, ROOT, run
 
 
 def publish(folder):
@@ -20,13 +19,10 @@ def publish(folder):
 
 
 def test_fetch_content(tmp_path):
+    """This is also the one build without CUDA, and without optimization."""
     for name in ("git", "package"):
         shutil.copytree(HERE / name, name)
-    configure = ["cmake", "-S", "git", "-G", "Ninja", "-C", BUILD / "same_flags.cmake"]
-    configure += [f"-DTENSORC_URL={publish(tmp_path / 'origin')}", f"-DFETCHCONTENT_BASE_DIR={tmp_path / 'fetched'}"]
-    run(*configure, "-B", "first")
-    # Only a build directly inside the sources finds its objects in ccache, so they are fetched beforehand.
-    build = Path("fetched/tensorc-src/build")
-    run(*configure, "-B", build)
-    run("cmake", "--build", build, "--parallel", str(len(os.sched_getaffinity(0))))
-    assert run(build / "app") == PRODUCT_AND_FAULT
+    options = [f"-DTENSORC_URL={publish(tmp_path / 'origin')}", "-DTENSORC_WITH_CUDA=OFF", "-DCMAKE_UNITY_BUILD=ON"]
+    run("cmake", "-S", "git", "-B", "build", "-G", "Ninja", *options)
+    run("cmake", "--build", "build", "--parallel", str(len(os.sched_getaffinity(0))))
+    assert run("build/app") == PRODUCT_AND_FAULT

@@ -142,8 +142,8 @@ def test_dump_stages(target):
     def dump(*stage):
         return output("dump", "tril(prices)", "prices=f32[100000,100000]", "--target", target, *stage)
 
-    assert "where(" in dump("--stage", "ir")
-    assert "prices" in dump("--stage", "plan")
+    assert all(text in dump("--stage", "ir") for text in ("where(", "prices"))
+    assert "(output0, input0)" in dump("--stage", "plan")
     assert "for " in dump("--stage", "loops")
     assert ("define " if target == "cpu" else "__global__") in dump()
     assert dump("--stage", "source") == dump()
