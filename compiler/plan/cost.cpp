@@ -111,7 +111,8 @@ double CostModel::gpu_gemm(const GemmSize& size, DType dtype) const {
     const double flops = down * across * (static_cast<double>(size.k) / slices + start_up) * flops_per_term(dtype);
     best = std::min(best, waves * flops / (rate * (ir::is_half(dtype) ? speed * speed : speed)));
   }
-  return 1.5 * launch() + std::max(best, 1.1 * moving(elements_of(size) * size_of(dtype)));
+  constexpr double host_seconds = 15e-6;  // What the library takes to choose a kernel.
+  return std::max(1.5 * launch() + std::max(best, 1.1 * moving(elements_of(size) * size_of(dtype))), host_seconds);
 }
 
 // The library copies both operands into panels, and wakes its threads for all but small products.

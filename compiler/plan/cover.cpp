@@ -32,11 +32,15 @@ Zone zone_of_box(const Triple& first, const Triple& size, const Shape& extents) 
   return zone;
 }
 
-Box bounding_box(const Zone& zone, std::int64_t alignment) {
+/// Rounded outward to be aligned, but not past `limits`.
+Box bounding_box(const Zone& zone, const Zone& limits) {
   Box box{};
   for (int axis = 0; axis < 3; ++axis) {
-    box.first[axis] = zone.range(axis).lo / alignment * alignment;
-    box.size[axis] = std::min(ir::round_up(zone.range(axis).hi + 1, alignment), zone.extents()[axis]) - box.first[axis];
+    const ir::Interval aligned{zone.range(axis).lo / box_alignment * box_alignment,
+                               ir::round_up(zone.range(axis).hi + 1, box_alignment) - 1};
+    const ir::Interval range = intersect(aligned, limits.range(axis));
+    box.first[axis] = range.lo;
+    box.size[axis] = range.size();
   }
   return box;
 }
@@ -136,7 +140,7 @@ Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostMo
 std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost) {
   if (!cost.target().has_triangular_blas || (ir::is_half(dtype) && cost.target().is_gpu()) || cost.options().tf32)
     return std::nullopt;
-  const Box box = bounding_box(zone, 1);
+  const Box box = bounding_box(zone, zone);
   for (const auto& [a, b] : {std::pair{0, 2}, {2, 0}, {1, 2}, {2, 1}, {0, 1}, {1, 0}}) {
     const BoxRun run{box.first, box.size, 1, {}, false, std::pair(a, b)};
     const bool has_routine = a == k_axis || b == k_axis || (is_gram && box.first[0] == box.first[1]);
@@ -165,9 +169,11 @@ Zone BoxRun::hull_in(const Shape& extents) const {
 }
 
 Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost) {
-  if (!is_slanted(zone, 0) && !is_slanted(zone, 1)) return cover_with({bounding_box(zone, 1)}, batch, dtype, cost);
+  if (!is_slanted(zone, 0) && !is_slanted(zone, 1)) return cover_with({bounding_box(zone, zone)}, batch, dtype, cost);
 
-  Cover best = cover_with({bounding_box(zone, box_alignment)}, batch, dtype, cost);
+  // A box that reached past the zone would need its operands masked, which is free only if they are so already.
+  const Zone limits = is_slanted(zone, k_axis) ? Zone(zone.extents()) : zone;
+  Cover best = cover_with({bounding_box(zone, limits)}, batch, dtype, cost);
   for (const bool cuts_k : {false, true}) {
     // Partial sums would be rounded to 16 bits between calls.
     if (cuts_k && (!is_slanted(zone, k_axis) || (ir::is_half(dtype) && cost.target().is_gpu()))) break;
@@ -178,7 +184,7 @@ Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const Cos
       parts = cut(std::move(parts), cell, cuts_k);
       if (parts.size() > most_boxes) break;
       std::vector<Box> boxes;
-      for (const Zone& part : parts) boxes.push_back(bounding_box(part, box_alignment));
+      for (const Zone& part : parts) boxes.push_back(bounding_box(part, limits));
       Cover finer = cover_with(std::move(boxes), batch, dtype, cost);
       least = std::min(least, finer.seconds);
       if (finer.seconds > 1.5 * least) break;

@@ -143,9 +143,8 @@ Ref Indexer::evaluate(const Index::Atom& atom, DType type) {
   if (atom.kind != Kind::variable) {
     const Ref dividend = evaluate(atom.dividend);
     const bool is_power = std::has_single_bit(static_cast<std::uint64_t>(atom.divisor));
-    const bool fixed = atom.divisor <= largest_fixed;
-    if (atom.kind == Kind::remainder && fixed && is_power)
-      return cast(dividend & dividend.like(atom.divisor - 1), type);
+    const bool fixed = atom.divisor <= largest_fixed || is_power;
+    if (atom.kind == Kind::remainder && is_power) return cast(dividend & dividend.like(atom.divisor - 1), type);
     const Ref quotient = divide(dividend, atom.divisor, fixed);
     if (atom.kind == Kind::quotient) return cast(quotient, type);
     return cast(dividend - quotient * occurrence(atom.divisor, dividend.element(), atom.digest), type);

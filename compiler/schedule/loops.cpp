@@ -66,11 +66,12 @@ class LoopEmitter {
     }
   }
 
-  void run(bool splits) {
-    if (splits) {
+  void run(Splitting splitting) {
+    if (splitting != Splitting::never) {
       ir::Facts facts{ir::Zone(work_.extents)};
       find_bounds(facts);
       find_interiors(facts);
+      if (splitting == Splitting::to_skip && interiors_.size() < 2) interiors_.clear();
     }
     loop(0);
   }
@@ -218,8 +219,9 @@ class LoopEmitter {
 }  // namespace
 
 void emit_loops(ir::loop::Builder& builder, Indexer& indexer, std::span<const Counter> counters, const Tile& tile,
-                const Work& work, bool splits, const TileEmitter& emit, const std::function<void()>& emit_edge) {
-  LoopEmitter(builder, indexer, counters, tile, work, emit, emit_edge).run(splits);
+                const Work& work, Splitting splitting, const TileEmitter& emit,
+                const std::function<void()>& emit_edge) {
+  LoopEmitter(builder, indexer, counters, tile, work, emit, emit_edge).run(splitting);
 }
 
 }  // namespace tensorc::compiler

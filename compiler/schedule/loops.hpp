@@ -32,9 +32,9 @@ struct Work {
 using TileEmitter = std::function<void(Tile& tile, const ir::Scalar& value, const ir::Scalar& active)>;
 
 /// Loops over `counters`, outermost first, and covers `work` with `tile`. Steps with nothing active are left out, and
-/// tiles that lie in one piece of the expression get code without masks. Unless it `splits`, all threads take the
-/// same path, so that they can work together. `emit_edge`, if given, stands in for the masked code of all other tiles.
+/// tiles that lie in one piece of the expression get code without masks, as far as `splitting` allows. `emit_edge`, if
+/// given, stands in for the masked code of all other tiles.
 void emit_loops(ir::loop::Builder& builder, Indexer& indexer, std::span<const Counter> counters, const Tile& tile,
-                const Work& work, bool splits, const TileEmitter& emit, const std::function<void()>& emit_edge = {});
+                const Work& work, Splitting splitting, const TileEmitter& emit, const std::function<void()>& emit_edge = {});
 
 }  // namespace tensorc::compiler

@@ -66,7 +66,7 @@ class Lowering {
     if (schedule_.threads == 1 && rows.size() > 1) {
       emit_edge = [&] { emit_point_by_point({Point{}}, schedule_.grid, grid_.positions, work, emit); };
     }
-    emit_loops(builder_, indexer_, grid_.counters, rows, work, schedule_.grid.splits, emit, emit_edge);
+    emit_loops(builder_, indexer_, grid_.counters, rows, work, schedule_.grid.splitting, emit, emit_edge);
     return {std::move(builder_).finish(schedule_.threads), grid_.blocks};
   }
 
@@ -81,8 +81,8 @@ class Lowering {
                           builder_.constant(unroll, DType::i64)});
       positions[n].step = positions[n].step * unroll + counters.back().variable;
     }
-    emit_loops(builder_, indexer_, counters, tile_of(indexer_, outer, single, positions, work.extents), work, false,
-               emit);
+    emit_loops(builder_, indexer_, counters, tile_of(indexer_, outer, single, positions, work.extents), work,
+               Splitting::never, emit);
   }
 
   std::vector<Element> evaluate(const Scalar& value, const Tile& tile, Scope& scope) {
@@ -177,7 +177,7 @@ class Lowering {
       counters.push_back({positions.back().step, builder_.constant(false, type),
                           indexer_.number(dimension.steps(), type, dimension.is_fixed())});
     }
-    if (sweep.splits) skip_idle(outer, counters);
+    if (sweep.splitting != Splitting::never) skip_idle(outer, counters);
     Tile tile = tile_of(indexer_, outer, sweep, positions, work.extents);
     if (sweep.dimensions.empty()) {
       for (Point& point : tile) point.limits.push_back(-member);
@@ -188,7 +188,7 @@ class Lowering {
     };
     std::function<void()> emit_edge;
     if (is_costly_when_masked(sweep)) emit_edge = [&] { emit_point_by_point(outer, sweep, positions, work, in_row); };
-    emit_loops(builder_, indexer_, counters, tile, work, sweep.splits, in_row, emit_edge);
+    emit_loops(builder_, indexer_, counters, tile, work, sweep.splitting, in_row, emit_edge);
   }
 
   /// Whether a sweep is unrolled far so as to transpose, which a CPU does only without masks.

@@ -196,7 +196,34 @@ class Scheduler {
     return store.is_aligned && start_of(store, grid().back()).common_factor() % grid().back().lanes == 0;
   }
 
+  /// The heaviest load, if it runs through the outer dimensions in another order than the store.
+  const Touch* permuted_load() {
+    const Touch* heaviest = nullptr;
+    for (const Touch& touch : survey_.touches) {
+      if (!touch.is_store && (heaviest == nullptr || touch.footprint > heaviest->footprint)) heaviest = &touch;
+    }
+    if (heaviest == nullptr || nest_.mirror || heaviest->footprint < survey_.touches.front().footprint / 2)
+      return nullptr;
+    const auto step = [&](const Dimension& dimension) { return std::abs(heaviest->step(dimension.variables.back())); };
+    return std::ranges::is_sorted(grid(), std::greater(), step) ? nullptr : heaviest;
+  }
+
+  /// A CPU that streams its stores can scatter them for free, so its loops follow the load. A GPU needs long runs on
+  /// both sides: the load's next dimension comes in where its run would otherwise be short.
+  void follow(const Touch& load) {
+    const auto step = [&](const Dimension& dimension) { return std::abs(load.step(dimension.variables.back())); };
+    const auto outer_end = grid().end() - (transposes_ ? 2 : 1);
+    if (streams()) {
+      std::ranges::stable_sort(grid().begin(), outer_end, std::greater(), step);
+    } else if (target_.is_gpu() && grid().begin() != outer_end && outer_end->extent * load.bytes <= 4 * cache_line) {
+      const auto next = std::ranges::min_element(grid().begin(), outer_end, {}, step);
+      if (!transposes_) next->unroll = power_at_least(next->extent, 2);
+      std::rotate(next, next + 1, outer_end - (!transposes_ && next + 1 != outer_end ? 1 : 0));
+    }
+  }
+
   void tile_map() {
+    const Touch* permuted = permuted_load();
     if (const std::optional<int> rows = transposed_dimension(grid(), survey_)) {
       std::rotate(grid().begin() + *rows, grid().begin() + *rows + 1, grid().end() - 1);
       Dimension& across = grid()[grid().size() - 2];
@@ -208,6 +235,7 @@ class Scheduler {
     } else if (target_.is_gpu() || streams()) {
       align(grid().back(), survey_);
     }
+    if (permuted != nullptr) follow(*permuted);
   }
 
   /// Works on several rows at once where they read the same elements, as those of a product do.
@@ -242,41 +270,45 @@ class Scheduler {
       schedule_.team = power_at_least(vectors, subgroup);
     } else if (holds_rows(vectors)) {
       schedule_.team = std::max(power_at_least(ir::ceil_div(vectors, held_vectors), most_threads), subgroup / 2);
-      schedule_.threads = std::max(schedule_.threads, schedule_.team);
+
       holds_rows_ = true;
     } else if (schedule_.grid.points() > 4 && is_crowded) {
       schedule_.team = 8;  // A tile of a product has many sums to combine.
     } else {
       schedule_.team = vectors > (is_crowded && survey_.row_loops.size() == 1 ? 512 : 256) ? block_threads : subgroup;
     }
+    // Small blocks come and go sooner when rows are of unequal length.
+    schedule_.threads = std::max(schedule_.team, block_threads / 2);
   }
 
   void size_blocks() {
     schedule_.threads = block_threads;
-    schedule_.grid.splits = false;
+    schedule_.grid.splitting = Splitting::never;
     const std::int64_t wanted = target_.processors * threads_per_processor;
     if (schedule_.along_rows) {
       size_teams_along_rows(wanted);
     } else if (has_rows()) {
       const bool has_enough = nest_.scans || steps_of(grid()) >= wanted;
-      schedule_.team = has_enough                               ? 1
-                       : longest_row() > Indexer::largest_fixed ? 32
-                                                                : power_at_least(longest_row() / 8, 8);
+      schedule_.team = has_enough ? 1
+                       : longest_row() > Indexer::largest_fixed
+                           ? 32
+                           : power_at_least(longest_row() / (2 * grid_lanes()), 32);
     } else if (transposes_) {
       // A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
       Dimension& across = grid()[grid().size() - 2];
       grid().back().threads = threads_along(grid().back(), grid().back().lanes == 1 ? 32 : nest_.mirror ? 16 : 4);
       across.threads = threads_along(across, schedule_.threads / grid().back().threads);
     } else if (!grid().empty()) {
-      // Skipping the masks pays where a vector has many lanes or ragged ends, and whole subgroups go the same way.
+      // Skipping the masks pays where a vector has many lanes, and whole subgroups go the same way.
       const Dimension& last = grid().back();
-      schedule_.grid.splits = (last.aligned || last.lanes > 4) && last.extent >= 2048;
+      if (last.lanes > 4 && last.extent >= 2048) schedule_.grid.splitting = Splitting::always;
       // With nothing large to wait for, threads end faster than they can be started.
       const auto is_heavy_load = [&](const Touch& touch) { return !touch.is_store && survey_.is_heavy(touch); };
       const bool doubles = std::ranges::none_of(survey_.touches, is_heavy_load) || last.lanes > 4;
       Dimension& doubled = grid()[grid().size() > 1 ? grid().size() - 2 : 0];
       if (grid().size() == 1) doubled.threads = schedule_.threads;
-      doubled.unroll = doubles && (doubled.extent % 2 == 0 || !doubled.is_fixed()) ? 2 : 1;
+      if (doubles && schedule_.grid.points() == 1 && (doubled.extent % 2 == 0 || !doubled.is_fixed()))
+        doubled.unroll = 2;
     }
   }
 
@@ -294,8 +326,9 @@ class Scheduler {
     double room = task_bytes * static_cast<double>(steps_of(grid())) / work;
     for (auto dimension = grid().rbegin(); dimension != grid().rend(); ++dimension) {
       std::int64_t most = dimension->steps();
-      // A transposition goes by squares that stay in the first-level cache.
-      if (transposes_ && dimension == grid().rbegin()) most = std::min<std::int64_t>(most, 128 / dimension->lanes);
+      // A transposition reads as many rows at once as it has columns in a task: few enough for hardware to follow.
+      if (transposes_ && dimension == grid().rbegin() && most * dimension->lanes > 48)
+        most = std::max(32 / dimension->lanes, 1);
       dimension->task = static_cast<std::int64_t>(std::clamp(room, 1.0, static_cast<double>(most)));
       room /= static_cast<double>(dimension->task);
     }
@@ -318,7 +351,8 @@ class Scheduler {
   }
 
   Sweep row_sweep(const std::vector<int>& variables, const Survey& survey, bool scans) const {
-    Sweep sweep{dimensions_of(variables, survey), !(scans && schedule_.team > 1)};
+    Sweep sweep{dimensions_of(variables, survey), target_.is_gpu() ? Splitting::to_skip : Splitting::always};
+    if (scans && schedule_.team > 1) sweep.splitting = Splitting::never;
     std::vector<Dimension>& dimensions = sweep.dimensions;
     if (dimensions.empty()) return sweep;
     const bool stores = !survey.touches.empty() && survey.touches.front().is_store;
@@ -346,7 +380,7 @@ class Scheduler {
       if (!target_.is_gpu() || scans || schedule_.grid.points() > 1 || inner.is_fixed()) return sweep;
       inner.unroll = holds_rows_ ? held_vectors : 2;
       inner.is_one_step = holds_rows_ && inner.steps() == 1;
-      sweep.splits = !inner.is_one_step;
+
       return sweep;
     }
     const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };

@@ -29,11 +29,17 @@ struct Dimension {
   bool is_fixed() const;
 };
 
+/// How far a sweep's code follows the masks of what it computes.
+enum class Splitting : std::uint8_t {
+  never,    ///< All threads take the same path, so that they can work together.
+  to_skip,  ///< Masks bound the loops, and each of several pieces gets code of its own.
+  always,   ///< Even a single piece gets code without masks for the tiles that lie inside it.
+};
+
 /// How a set of variables is run over. At most one dimension has lanes, and it is the last.
 struct Sweep {
   std::vector<Dimension> dimensions{};
-  /// Whether tiles that lie inside one piece of the expression get code of their own, with no masks.
-  bool splits = true;
+  Splitting splitting = Splitting::always;
 
   /// The vectors that one thread works on in a step.
   int points() const;
