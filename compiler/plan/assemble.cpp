@@ -1,10 +1,11 @@
+#include "compiler/plan/assemble.hpp"
+
 #include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/plan/assemble.hpp"
 #include "compiler/schedule/lower.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/verify.hpp"

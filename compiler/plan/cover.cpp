@@ -1,3 +1,5 @@
+#include "compiler/plan/cover.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -5,7 +7,6 @@
 #include <tuple>
 #include <utility>
 
-#include "compiler/plan/cover.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {

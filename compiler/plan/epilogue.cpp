@@ -1,8 +1,9 @@
+#include "compiler/plan/epilogue.hpp"
+
 #include <algorithm>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
-#include "compiler/plan/epilogue.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 

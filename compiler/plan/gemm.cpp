@@ -1,3 +1,5 @@
+#include "compiler/plan/gemm.hpp"
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
@@ -5,7 +7,6 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/plan/gemm.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 

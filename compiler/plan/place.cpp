@@ -1,3 +1,5 @@
+#include "compiler/plan/place.hpp"
+
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -8,7 +10,6 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/epilogue.hpp"
 #include "compiler/plan/nesting.hpp"
-#include "compiler/plan/place.hpp"
 #include "compiler/plan/split.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"

@@ -1,6 +1,7 @@
+#include "compiler/plan/plan.hpp"
+
 #include <fmt/format.h>
 
-#include "compiler/plan/plan.hpp"
 #include "ir/number.hpp"
 
 namespace tensorc::compiler {

@@ -1,9 +1,10 @@
+#include "compiler/plan/route.hpp"
+
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"

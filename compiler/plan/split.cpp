@@ -1,3 +1,5 @@
+#include "compiler/plan/split.hpp"
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -5,7 +7,6 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/route.hpp"
-#include "compiler/plan/split.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 

@@ -1,9 +1,10 @@
+#include "compiler/schedule/indexer.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <numeric>
 
-#include "compiler/schedule/indexer.hpp"
 #include "ir/wide.hpp"
 
 namespace tensorc::compiler {

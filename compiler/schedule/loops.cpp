@@ -1,3 +1,5 @@
+#include "compiler/schedule/loops.hpp"
+
 #include <algorithm>
 #include <iterator>
 #include <optional>
@@ -6,7 +8,6 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/pieces.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/schedule/loops.hpp"
 
 namespace tensorc::compiler {
 namespace {

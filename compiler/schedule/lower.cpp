@@ -1,10 +1,11 @@
+#include "compiler/schedule/lower.hpp"
+
 #include <algorithm>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/schedule/accumulator.hpp"
 #include "compiler/schedule/evaluator.hpp"
-#include "compiler/schedule/lower.hpp"
 #include "compiler/schedule/team.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"

@@ -1,3 +1,5 @@
+#include "compiler/schedule/memory.hpp"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -6,7 +8,6 @@
 
 #include <fmt/core.h>
 
-#include "compiler/schedule/memory.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {

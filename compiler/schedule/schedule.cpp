@@ -1,10 +1,11 @@
+#include "compiler/schedule/schedule.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <numeric>
 
 #include "compiler/schedule/indexer.hpp"
-#include "compiler/schedule/schedule.hpp"
 #include "ir/layout.hpp"
 
 namespace tensorc::compiler {

@@ -1,10 +1,11 @@
+#include "compiler/schedule/sweep.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <numeric>
 
 #include "compiler/schedule/indexer.hpp"
-#include "compiler/schedule/sweep.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/wide.hpp"
 
