@@ -28,7 +28,7 @@ class Hasher {
   template <typename Field>
     requires std::has_unique_object_representations_v<Field>
   Hasher& operator<<(const Field& field) {
-    bytes_.append(reinterpret_cast<const char*>(&field), sizeof field);
+    bytes_.append(reinterpret_cast<const char*>(&field), sizeof(Field));
     return *this;
   }
 

@@ -223,7 +223,7 @@ double Zone::volume() const {
     constexpr double budget = 256;  // Samples in all.
     const double each = std::pow(budget, 1.0 / std::max<double>(static_cast<double>(group.size()) - 1, 1));
     std::vector<std::int64_t> chosen;
-    product *= count_points(*this, group, chosen, std::min(static_cast<int>(each + 0.5), 64));
+    product *= count_points(*this, group, chosen, std::min(static_cast<int>(std::lround(each)), 64));
   }
   return product;
 }

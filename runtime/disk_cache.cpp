@@ -95,9 +95,9 @@ std::int64_t requested_limit() {
 
 }  // namespace
 
-DiskCache::DiskCache(fs::path folder, std::int64_t limit_bytes) : limit_bytes_(limit_bytes) {
+DiskCache::DiskCache(const fs::path& folder, std::int64_t limit_bytes) : limit_bytes_(limit_bytes) {
   std::error_code ignored;
-  if (!folder.empty()) folder_ = fs::absolute(std::move(folder), ignored);
+  if (!folder.empty()) folder_ = fs::absolute(folder, ignored);
 }
 
 const DiskCache& DiskCache::global() {

@@ -17,7 +17,7 @@ class DiskCache {
  public:
   /// One that is turned off.
   DiskCache() = default;
-  DiskCache(std::filesystem::path folder, std::int64_t limit_bytes);
+  DiskCache(const std::filesystem::path& folder, std::int64_t limit_bytes);
 
   /// The one that the environment described when this was first called.
   static const DiskCache& global();

@@ -232,7 +232,7 @@ Definition simplify(const Definition& definition) {
   const ir::Number identity = ir::identity_of(definition.combiner(), definition.dtype());
   if (domain.empty()) return filled(identity);
 
-  const Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
+  Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
   if (simple.kind() == Definition::Kind::map) return simple;
   if (simple.body() == ir::constant(identity, simple.dtype())) return filled(identity);
   if (simple.kind() == Definition::Kind::reduce) return without_fixed_variables(simple);

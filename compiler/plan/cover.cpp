@@ -56,9 +56,9 @@ bool is_slanted(const Zone& zone, int axis) {
 }
 
 /// Cuts each part that is not a box at the multiples of `cell`, along the axes of its slanted edges.
-std::vector<Zone> cut(std::vector<Zone> parts, std::int64_t cell, bool cuts_k) {
+std::vector<Zone> cut(const std::vector<Zone>& parts, std::int64_t cell, bool cuts_k) {
   std::vector<Zone> finer;
-  for (Zone& part : parts) {
+  for (const Zone& part : parts) {
     std::vector<Zone> pieces{part};
     for (int axis = 0; axis < (cuts_k ? 3 : 2); ++axis) {
       if (!is_slanted(part, axis)) continue;
@@ -182,7 +182,7 @@ Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const Cos
     double least = std::numeric_limits<double>::infinity();
     auto cell = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::ranges::max(zone.extents()) - 1));
     for (; cell >= smallest_cell; cell /= 2) {
-      parts = cut(std::move(parts), cell, cuts_k);
+      parts = cut(parts, cell, cuts_k);
       if (parts.size() > most_boxes) break;
       std::vector<Box> boxes;
       for (const Zone& part : parts) boxes.push_back(bounding_box(part, limits));

@@ -1,6 +1,7 @@
+#include "compiler/plan/nesting.hpp"
+
 #include <algorithm>
 
-#include "compiler/plan/nesting.hpp"
 #include "compiler/plan/split.hpp"
 #include "ir/layout.hpp"
 
@@ -40,7 +41,7 @@ bool has_enough_rows(const Shape& shape, std::uint64_t row_identity, const Targe
   const std::uint64_t along = axes_of(shape) & ~row_identity;
   if (along == 0 || ir::element_count(shape) <= largest_serial) return true;
   // One team is through such a row before a second kernel would have started.
-  if (target.is_gpu() && along > row_identity && volume_of(shape, along) <= largest_serial / 2) return true;
+  if (target.is_gpu() && along > row_identity && volume_of(shape, along) * 2 <= largest_serial) return true;
   return volume_of(shape, row_identity) >= static_cast<double>(rows_wanted(along > row_identity, target));
 }
 

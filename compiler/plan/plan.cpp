@@ -17,7 +17,7 @@ std::string text_of(const Address& address) {
 
 std::string text_of(const Matrix& matrix) {
   const char* form = matrix.form == Matrix::Form::plain ? "" : matrix.form == Matrix::Form::transposed ? ".mT" : ".mH";
-  const std::string whole = fmt::format("[{}, ld {}]{}", text_of(matrix.address), matrix.leading, form);
+  std::string whole = fmt::format("[{}, ld {}]{}", text_of(matrix.address), matrix.leading, form);
   if (matrix.part == Matrix::Part::whole) return whole;
   return fmt::format("{}({})", matrix.part == Matrix::Part::lower ? "tril" : "triu", whole);
 }

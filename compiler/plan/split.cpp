@@ -69,8 +69,8 @@ Definition split(const Definition& reduction, const std::vector<int>& order, std
   std::vector<Index> subscripts = ir::axes_of(counts, reduction.rank());
   const std::vector<Index> axes = ir::axes_of(reduction.shape());
   subscripts.insert(subscripts.end(), axes.begin(), axes.end());
-  const Definition total = simplify(Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(),
-                                                       counts, ir::load(partial, subscripts)));
+  Definition total = simplify(Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(), counts,
+                                                 ir::load(partial, subscripts)));
   if (dtype == reduction.dtype()) return total;
   return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::load(total, axes), reduction.dtype()));
 }

@@ -39,7 +39,7 @@ class Names {
 
   /// The language's own words are longer than a letter, end in no number, and but for three start in lower case.
   std::string fresh(const std::string& wish) {
-    const std::string stem = is_identifier(wish) ? wish : "T";
+    std::string stem = is_identifier(wish) ? wish : "T";
     if ((stem.size() == 1 || is_upper(stem[0])) && taken_.insert(stem).second) return stem;
     while (true) {
       std::string name = fmt::format("{}_{}", stem, ++suffixes_[stem]);

@@ -9,7 +9,7 @@ TEST_SUITE("runtime") {
   TEST_CASE("text and C++ callables give the same results") {
     const Function text = compile("tril(A) @ B");
     const Function typed = jit([](const Expr& a, const Expr& b) { return matmul(tril(a), b); });
-    const Function generic = jit([](auto a, auto b) { return std::vector{matmul(tril(a), b)}; });
+    const Function generic = jit([](const auto& a, const auto& b) { return std::vector{matmul(tril(a), b)}; });
     const Function any_number = jit([](const std::vector<Expr>& x) { return matmul(tril(x.at(0)), x.at(1)); });
     CHECK(text.input_names() == std::vector<std::string>{"A", "B"});
     CHECK(generic.input_names() == std::vector<std::string>{"x0", "x1"});
