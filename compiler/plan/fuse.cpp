@@ -1,10 +1,11 @@
+#include "compiler/plan/fuse.hpp"
+
 #include <algorithm>
 #include <functional>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/plan/fuse.hpp"
 #include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"

@@ -1,10 +1,11 @@
+#include "compiler/plan/narrow.hpp"
+
 #include <algorithm>
 #include <iterator>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/fuse.hpp"
-#include "compiler/plan/narrow.hpp"
 #include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"

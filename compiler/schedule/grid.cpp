@@ -1,6 +1,7 @@
+#include "compiler/schedule/grid.hpp"
+
 #include <limits>
 
-#include "compiler/schedule/grid.hpp"
 #include "ir/fail.hpp"
 
 namespace tensorc::compiler {
