@@ -144,7 +144,7 @@ def test_dump_stages(target):
 
     assert all(text in dump("--stage", "ir") for text in ("where(", "prices"))
     assert "(output0, input0)" in dump("--stage", "plan")
-    assert "for " in dump("--stage", "loops")
+    assert "in0[" in dump("--stage", "loops")
     assert ("define " if target == "cpu" else "__global__") in dump()
     assert dump("--stage", "source") == dump()
 
