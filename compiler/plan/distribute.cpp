@@ -1,8 +1,9 @@
+#include "compiler/plan/distribute.hpp"
+
 #include <algorithm>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/plan/distribute.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {

@@ -27,12 +27,6 @@ bool is_permutation(const Scalar& load, const Shape& shape) {
   return ir::element_count(load.tensor().shape()) == ir::element_count(shape);
 }
 
-bool reads(const Scalar& value, const ir::Definition& tensor) {
-  return std::ranges::any_of(ir::nodes_of(value), [&](const Scalar& node) {
-    return (node.op() == Op::load || node.op() == Op::gather) && node.tensor() == tensor;
-  });
-}
-
 std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, bool allows_factor, const Acceptor& accepts) {
   const auto term = [&](const Scalar& candidate, double sign,
                         const std::optional<Scalar>& addend) -> std::optional<Epilogue> {

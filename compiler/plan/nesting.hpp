@@ -21,6 +21,9 @@ struct Host {
   std::vector<int> row_axes() const;
 };
 
+/// The set of the first `rank` axes.
+constexpr std::uint64_t all_axes(int rank) { return (std::uint64_t{1} << rank) - 1; }
+
 /// One load in a kernel, maybe from within a reduction that the kernel computes.
 struct Use {
   Shape extents;  ///< Of the host's axes, then of the variables of the reductions around the load.

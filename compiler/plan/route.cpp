@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
 #include "ir/layout.hpp"
@@ -16,15 +15,9 @@ using ir::Definition;
 using ir::Index;
 using ir::Zone;
 
-std::vector<int> axes_of(const Definition& definition) {
-  std::vector<int> axes(definition.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 double generated_seconds(const Definition& definition, const CostModel& cost) {
   const Zone zone = working_zone(definition);
-  double bytes = projection(zone, axes_of(definition)).volume() * size_of(definition.dtype());
+  double bytes = results_of(definition, zone).volume() * size_of(definition.dtype());
   for (const ir::Scalar& node : ir::nodes_of(definition.body())) {
     if (node.op() != ir::Op::load) continue;
     bytes += zone.image(node.subscripts(), node.tensor().shape()).volume() * size_of(node.dtype());
@@ -95,6 +88,10 @@ Zone projection(const Zone& zone, const std::vector<int>& variables) {
     subscripts.push_back(Index::axis(variable, extents.back()));
   }
   return zone.image(subscripts, extents);
+}
+
+Zone results_of(const Definition& definition, const Zone& zone) {
+  return zone.image(ir::axes_of(definition.shape()), definition.shape());
 }
 
 Zone working_zone(const Definition& definition) {

@@ -28,6 +28,9 @@ double seconds_for(const ir::Definition& definition, const CostModel& cost);
 /// The points of a definition's domain at which its body is not a constant that adds nothing.
 ir::Zone working_zone(const ir::Definition& definition);
 
+/// The points of a definition's own box that a zone of its domain goes into.
+ir::Zone results_of(const ir::Definition& definition, const ir::Zone& zone);
+
 /// The values that some variables take in a zone.
 ir::Zone projection(const ir::Zone& zone, const std::vector<int>& variables);
 

@@ -35,6 +35,7 @@ using TileEmitter = std::function<void(Tile& tile, const ir::Scalar& value, cons
 /// tiles that lie in one piece of the expression get code without masks, as far as `splitting` allows. `emit_edge`, if
 /// given, stands in for the masked code of all other tiles.
 void emit_loops(ir::loop::Builder& builder, Indexer& indexer, std::span<const Counter> counters, const Tile& tile,
-                const Work& work, Splitting splitting, const TileEmitter& emit, const std::function<void()>& emit_edge = {});
+                const Work& work, Splitting splitting, const TileEmitter& emit,
+                const std::function<void()>& emit_edge = {});
 
 }  // namespace tensorc::compiler

@@ -22,6 +22,4 @@ struct Schedule {
 /// Chooses from the nest's layouts and the target's description alone.
 Schedule choose_schedule(const Nest& nest, const Target& target);
 
-
-
 }  // namespace tensorc::compiler

@@ -1,7 +1,8 @@
+#include "compiler/schedule/survey.hpp"
+
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/schedule/survey.hpp"
 #include "compiler/schedule/sweep.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -99,6 +100,24 @@ std::int64_t Touch::step(int variable) const {
         .constant();
   };
   return at(1) - at(0);
+}
+
+bool Touch::moves_with(const std::vector<int>& variables) const {
+  return std::ranges::any_of(variables, [&](int variable) { return offset.uses(variable); });
+}
+
+bool Survey::is_scattered(const Touch& touch) const {
+  constexpr int nearby_bytes = 64;
+  for (int variable = 0; variable < std::ssize(extents); ++variable) {
+    if (touch.offset.uses(variable) && std::abs(touch.step(variable)) * touch.bytes < nearby_bytes) return false;
+  }
+  return is_heavy(touch) && !touch.offset.is_constant();
+}
+
+std::int64_t Survey::extent_of(const std::vector<int>& variables) const {
+  std::int64_t extent = 1;
+  for (const int variable : variables) extent *= extents[variable];
+  return extent;
 }
 
 bool Survey::is_heavy(const Touch& touch) const {

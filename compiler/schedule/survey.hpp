@@ -20,6 +20,7 @@ struct Touch {
 
   /// How far it moves when a variable grows by one.
   std::int64_t step(int variable) const;
+  bool moves_with(const std::vector<int>& variables) const;
 };
 
 /// What the scheduler goes by: how an expression touches memory, reductions and all.
@@ -31,11 +32,16 @@ struct Survey {
   std::vector<ir::Definition> reductions{};   ///< Those that are computed once a row.
   std::vector<std::vector<int>> row_loops{};  ///< The variables of each loop along a row.
   int widest = 1;                             ///< The largest type computed in, in bytes.
-  int nodes = 0;  ///< In the code for one element, with short reductions unrolled.
+  int nodes = 0;                              ///< In the code for one element, with short reductions unrolled.
   double operations = 0;                      ///< In all.
 
   /// Whether a touch is large enough that the schedule should suit it.
   bool is_heavy(const Touch& touch) const;
+  /// Whether it is heavy and has no neighbours in memory along any variable, so that each element is an access.
+  bool is_scattered(const Touch& touch) const;
+  /// Whether it is of a whole kernel, whose first touch is its store.
+  bool stores() const { return !touches.empty() && touches.front().is_store; }
+  std::int64_t extent_of(const std::vector<int>& variables) const;
 };
 
 /// All that a kernel does.

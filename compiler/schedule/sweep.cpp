@@ -27,6 +27,17 @@ bool merges_freely(const Dimension& outer, const Dimension& inner, const Survey&
          std::ranges::all_of(survey.touches, [&](const Touch& touch) { return continues(touch, outer, inner); });
 }
 
+/// The heaviest touch that moves with any of these variables; a store counts for more.
+const Touch* leading_touch(const std::vector<int>& variables, const Survey& survey) {
+  const auto weight = [](const Touch& touch) { return touch.footprint * (touch.is_store ? 4 : 1); };
+  const Touch* leader = nullptr;
+  for (const Touch& touch : survey.touches) {
+    if (!touch.moves_with(variables)) continue;
+    if (leader == nullptr || weight(touch) > weight(*leader)) leader = &touch;
+  }
+  return leader;
+}
+
 void absorb(Dimension& inner, const Dimension& outer) {
   inner.variables.insert(inner.variables.begin(), outer.variables.begin(), outer.variables.end());
   inner.extent *= outer.extent;
@@ -65,16 +76,6 @@ Sweep serial_sweep(const ir::Definition& reduction) {
   if (inner.extent <= 8 && std::ranges::none_of(ir::operands_of(reduction), is_computed))
     inner.unroll = static_cast<int>(inner.extent);
   return sweep;
-}
-
-const Touch* leading_touch(const std::vector<int>& variables, const Survey& survey) {
-  const auto weight = [](const Touch& touch) { return touch.footprint * (touch.is_store ? 4 : 1); };
-  const Touch* leader = nullptr;
-  for (const Touch& touch : survey.touches) {
-    if (std::ranges::none_of(variables, [&](int variable) { return touch.offset.uses(variable); })) continue;
-    if (leader == nullptr || weight(touch) > weight(*leader)) leader = &touch;
-  }
-  return leader;
 }
 
 std::vector<Dimension> dimensions_of(const std::vector<int>& variables, const Survey& survey) {
@@ -120,9 +121,34 @@ void vectorize(std::vector<Dimension>& dimensions, int chosen, int lanes, const 
   dimensions.push_back(std::move(inner));
 }
 
+std::int64_t stride_along(const Dimension& dimension, const Touch& touch) {
+  return std::abs(touch.step(dimension.variables.back()));
+}
+
+ir::Index start_of(const Dimension& dimension, const Touch& touch) {
+  ir::Index start = touch.offset;
+  for (const int variable : dimension.variables) start = start.substitute(variable, 0);
+  return start;
+}
+
+void align(Dimension& dimension, const Survey& survey) {
+  if (dimension.extent < std::int64_t{4} * dimension.lanes) return;
+  std::optional<ir::Index> common;
+  for (const Touch& touch : survey.touches) {
+    if (!touch.offset.uses(dimension.variables.back()) || (!touch.is_store && !survey.is_heavy(touch))) continue;
+    const ir::Index start = start_of(dimension, touch);
+    const bool is_run = touch.offset.is_linear() && touch.step(dimension.variables.back()) == 1;
+    const bool is_known = start.terms().empty() || start.terms().back().atom->id < survey.given;
+    if (!is_run || !is_known || !touch.is_aligned || (common && start != *common)) return;
+    common = start;
+    if (touch.is_store) break;
+  }
+  if (common && common->common_factor() % dimension.lanes != 0) dimension.aligned = common;
+}
+
 std::optional<int> transposed_dimension(const std::vector<Dimension>& dimensions, const Survey& survey) {
   for (const Touch& touch : survey.touches) {
-    if (!survey.is_heavy(touch) || std::abs(touch.step(dimensions.back().variables.back())) <= 1) continue;
+    if (!survey.is_heavy(touch) || stride_along(dimensions.back(), touch) <= 1) continue;
     for (int n = 0; n + 1 < std::ssize(dimensions); ++n) {
       if (touch.step(dimensions[n].variables.back()) == 1) return n;
     }

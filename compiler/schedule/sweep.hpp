@@ -60,7 +60,13 @@ void vectorize(std::vector<Dimension>& dimensions, int chosen, int lanes, const 
 /// The dimension along which a heavy touch runs through memory while it jumps along the last one, if there is one.
 std::optional<int> transposed_dimension(const std::vector<Dimension>& dimensions, const Survey& survey);
 
-/// The heaviest touch that moves with any of these variables; a store wins a tie.
-const Touch* leading_touch(const std::vector<int>& variables, const Survey& survey);
+/// Starts each run of a dimension where the store is aligned; or, if there is none, where all heavy loads are. The
+/// order of a sum thus never depends on which of its factors comes first, and a symmetric product stays exactly so.
+void align(Dimension& dimension, const Survey& survey);
+
+/// How far apart a touch's neighbours along a dimension are.
+std::int64_t stride_along(const Dimension& dimension, const Touch& touch);
+/// Where a touch is at the start of a dimension.
+ir::Index start_of(const Dimension& dimension, const Touch& touch);
 
 }  // namespace tensorc::compiler

@@ -82,6 +82,13 @@ std::vector<Scalar> nodes_of(const Scalar& root) {
   return post_order(std::span(&root, 1), [](const Scalar& node) -> const auto& { return node.operands(); });
 }
 
+bool reads(const Scalar& value, const Definition& tensor) {
+  return std::ranges::any_of(nodes_of(value),
+                             [&](const Scalar& node) { return is_read(node) && node.tensor() == tensor; });
+}
+
+Scalar whole_load(const Definition& tensor) { return load(tensor, axes_of(tensor.shape())); }
+
 std::vector<Definition> operands_of(const Definition& definition) {
   std::vector<Definition> operands;
   if (definition.kind() == Definition::Kind::input) return operands;

@@ -14,6 +14,12 @@ namespace tensorc::ir {
 /// The distinct nodes of `root`, operands first. It does not enter the tensors that are loaded.
 std::vector<Scalar> nodes_of(const Scalar& root);
 
+/// Whether `value` loads or gathers from `tensor`.
+bool reads(const Scalar& value, const Definition& tensor);
+
+/// The load of a tensor at its own axes.
+Scalar whole_load(const Definition& tensor);
+
 /// The distinct tensors that a definition's body reads.
 std::vector<Definition> operands_of(const Definition& definition);
 

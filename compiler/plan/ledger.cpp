@@ -1,0 +1,211 @@
+#include "compiler/plan/ledger.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/demand.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Facts;
+using ir::Op;
+using ir::Scalar;
+using ir::Zone;
+
+/// A kernel takes in no more reductions than this.
+constexpr int most_nested = 16;
+
+}  // namespace
+
+Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs)
+    : layouts_(program, inputs, outputs) {
+  for (const Definition& definition : ir::definitions_of(program.outputs)) {
+    height_of(definition);
+    for (const Definition& operand : ir::operands_of(definition)) ++readers_[operand];
+  }
+  for (const Definition& input : program.inputs) {
+    stored_.push_back(
+        {input, inputs[input.position()], Address{Address::Base::input, input.position()}, Zone(input.shape())});
+  }
+  std::vector<StoredId> copies;
+  for (int n = 0; n < std::ssize(outputs); ++n) {
+    const Definition& output = program.outputs[n];
+    const auto id = static_cast<StoredId>(stored_.size());
+    stored_.push_back({output, outputs[n], Address{Address::Base::output, n}, Zone(output.shape())});
+    readers_[output] += 2;
+    const bool is_first = output.kind() != Definition::Kind::input &&
+                          std::ranges::find(program.outputs, output) - program.outputs.begin() == n;
+    if (is_first) waiting_.emplace(key_of(output, outputs[n]), Wanted{id, {}, true});
+    if (!is_first && outputs[n].size() > 0) copies.push_back(id);
+  }
+  for (const StoredId id : copies)
+    add_kernel(id, ir::whole_load(stored_[id].tensor), truth(true), "a copy, since the result is also elsewhere");
+}
+
+std::optional<Wanted> Ledger::take_next() {
+  if (waiting_.empty()) return std::nullopt;
+  return std::move(waiting_.extract(std::prev(waiting_.end())).mapped());
+}
+
+std::vector<Stored> Ledger::close() && {
+  for (OpenKernel& kernel : kernels_) {
+    Job& job = stored_[kernel.owner].jobs[kernel.job];
+    std::get<KernelJob>(job.work).row_axes = kernel.host.row_axes();
+    for (const auto& [id, zone] : kernel.read)
+      job.bytes += kernel.share_read * zone.volume() * size_of(stored_[id].tensor.dtype());
+  }
+  return {stored_.begin(), stored_.end()};
+}
+
+int Ledger::height_of(const Definition& definition) {
+  if (const auto known = heights_.find(definition); known != heights_.end()) return known->second;
+  int below = 0;
+  for (const Definition& operand : ir::operands_of(definition)) below = std::max(below, height_of(operand));
+  return heights_[definition] = below + (definition.kind() == Definition::Kind::reduce ? 2 : 1);
+}
+
+Ledger::Key Ledger::key_of(const Definition& tensor, const Descriptor& layout) {
+  return {height_of(tensor), tensor.digest(), layout.strides(), layout.alignment()};
+}
+
+Wanted* Ledger::want(const Definition& tensor, const Descriptor& layout, const Zone& demand) {
+  if (tensor.kind() == Definition::Kind::input) return nullptr;
+  const auto [entry, is_new] =
+      waiting_.try_emplace(key_of(tensor, layout), Wanted{static_cast<StoredId>(stored_.size())});
+  if (is_new) stored_.push_back({tensor, layout, std::nullopt, demand});
+  Zone& valid = stored_[entry->second.id].valid;
+  valid = hull(valid, demand);
+  return &entry->second;
+}
+
+StoredId Ledger::want_stored(const Definition& tensor, const Descriptor& layout, const Zone& demand) {
+  Wanted* wanted = want(tensor, layout, demand);
+  if (wanted == nullptr) return tensor.position();
+  wanted->must_be_stored = true;
+  return wanted->id;
+}
+
+KernelJob& Ledger::job_of(const OpenKernel& kernel) {
+  return std::get<KernelJob>(stored_[kernel.owner].jobs[kernel.job].work);
+}
+
+void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zone, const UsesOf& uses_of) {
+  ir::NodeMap<Scalar, Zone> demands;
+  ir::for_each_read(value, Facts(zone), [&](const Scalar& read, const Facts& facts) {
+    const Shape& shape = read.tensor().shape();
+    const Zone demand = read.op() == Op::load ? facts.zone().image(read.subscripts(), shape) : Zone(shape);
+    const auto [known, is_new] = demands.try_emplace(read, demand);
+    if (!is_new) known->second = hull(known->second, demand);
+  });
+  for (const Scalar& read : ir::nodes_of(value)) {
+    if (read.op() != Op::load && read.op() != Op::gather) continue;
+    const Definition& tensor = read.tensor();
+    const Zone demand = demands.contains(read) ? demands.at(read) : Zone::nothing(tensor.shape());
+    const auto& overlay = job_of(kernel).overlay;
+    StoredId id = kernel.owner;
+    if (!overlay || overlay->first != tensor) {
+      Wanted* wanted = want(tensor, layouts_.of(tensor), demand);
+      id = wanted != nullptr ? wanted->id : tensor.position();
+      job_of(kernel).reads[tensor] = id;
+      if (wanted != nullptr && read.op() == Op::gather) wanted->must_be_stored = true;
+      if (wanted != nullptr && read.op() == Op::load)
+        std::ranges::copy(uses_of(read), std::back_inserter(wanted->uses[&kernel]));
+    }
+    const auto [known, is_new] = kernel.read.try_emplace(id, demand);
+    if (!is_new && id != kernel.owner) known->second = hull(known->second, demand);
+  }
+}
+
+OpenKernel& Ledger::open_kernel(StoredId id, KernelJob job, std::string reason) {
+  Stored& stored = stored_[id];
+  if (job.shape.empty()) std::tie(job.shape, job.strides) = std::tie(stored.layout.shape(), stored.layout.strides());
+  const Shape shape = job.shape;
+  const Scalar computed = masked(job.active, job.value);
+  const double points = zone_of(job.mirror ? truth(true) : job.active, shape).volume();
+  const double flops =
+      zone_of(split_guard(computed, false).condition, shape).volume() * (flops_of(job.value) + (job.scans ? 1 : 0));
+  stored.jobs.push_back({std::move(job), std::move(reason), flops, points * size_of(stored.tensor.dtype())});
+  return kernels_.emplace_back(OpenKernel{id, stored.jobs.size() - 1, Host{shape}});
+}
+
+void Ledger::add_job(StoredId id, KernelJob job, std::string reason, std::optional<std::uint64_t> row_identity) {
+  const Scalar computed = masked(job.active, job.value);
+  OpenKernel& kernel = open_kernel(id, std::move(job), std::move(reason));
+  kernel.host.row_identity = row_identity;
+  const Shape& shape = kernel.host.shape;
+  note_reads(kernel, computed, Zone(shape),
+             [&](const Scalar& load) { return std::vector<Use>{{shape, load.subscripts()}}; });
+}
+
+Scalar Ledger::active_in(StoredId id, const Scalar& wanted) const {
+  const Shape& shape = stored_[id].tensor.shape();
+  return simplify(conjoin(lies_in(stored_[id].valid, ir::axes_of(shape)), wanted), Facts(Zone(shape)));
+}
+
+void Ledger::add_kernel(StoredId id, const Scalar& value, const Scalar& wanted, std::string reason,
+                        std::optional<std::pair<Definition, Strides>> overlay) {
+  const Scalar active = active_in(id, wanted);
+  if (is_false(active)) return;
+  const Scalar simple = simplify(value, Facts(zone_of(active, stored_[id].tensor.shape())));
+  add_job(id, {.value = simple, .active = active, .overlay = std::move(overlay)}, std::move(reason));
+}
+
+void Ledger::add_reduction(StoredId id, std::string reason) {
+  const Definition tensor = stored_[id].tensor;
+  OpenKernel& kernel =
+      open_kernel(id, {.value = ir::whole_load(tensor), .active = active_in(id, truth(true))}, std::move(reason));
+  kernel.host.row_identity = all_axes(tensor.rank());
+  nest(kernel, tensor, stored_[id].valid, {{tensor.shape(), ir::axes_of(tensor.shape())}});
+}
+
+void Ledger::add_copy(StoredId id, const Scalar& value, std::string reason) {
+  OpenKernel& kernel = open_kernel(id, {.value = value, .active = active_in(id, truth(true))}, std::move(reason));
+  const Scalar& load = value.op() == Op::cast ? value.operand(0) : value;
+  const Zone demand = stored_[id].valid.image(load.subscripts(), load.tensor().shape());
+  const StoredId temporary = want_stored(load.tensor(), Layouts::temporary(load.tensor()), demand);
+  job_of(kernel).reads.emplace(load.tensor(), temporary);
+  kernel.read.emplace(temporary, demand);
+}
+
+void Ledger::nest(OpenKernel& kernel, const Definition& reduction, const Zone& demand, const std::vector<Use>& uses) {
+  ++kernel.nested;
+  const Shape domain = reduction.domain();
+  const Zone zone = domain_over(reduction, demand);
+  const double share = share_of_zone(
+      split_guard(reduction.body(), ir::identity_of(reduction.combiner(), reduction.dtype())).condition, domain);
+  if (reduction == stored_[kernel.owner].tensor) kernel.share_read = share;
+  const double combining = ir::is_complex(reduction.dtype()) ? 2 : 1;
+  stored_[kernel.owner].jobs[kernel.job].flops +=
+      share * intersect(zone, working_zone(reduction)).volume() * (flops_of(reduction.body()) + combining);
+  note_reads(kernel, reduction.body(), zone, [&](const Scalar& load) {
+    std::vector<Use> inner;
+    for (const Use& use : uses) inner.push_back(use.inside(reduction, load, kernel.host));
+    return inner;
+  });
+}
+
+bool Ledger::nest_in_reader(const Wanted& wanted, const Target& target) {
+  if (wanted.must_be_stored || wanted.uses.size() != 1) return false;
+  const auto& [kernel, uses] = *wanted.uses.begin();
+  const Stored& stored = stored_[wanted.id];
+  if (kernel->nested >= most_nested || uses.size() > most_nested ||
+      !try_nesting(kernel->host, stored.tensor, uses, target))
+    return false;
+  job_of(*kernel).reads.erase(stored.tensor);
+  kernel->read.erase(wanted.id);
+  if (kernel->nested == 0) {
+    stored_[kernel->owner].jobs[kernel->job].reason +=
+        as_product(stored.tensor) ? ", with a thin product inside" : ", with a reduction inside";
+  }
+  nest(*kernel, stored.tensor, stored.valid, uses);
+  return true;
+}
+
+}  // namespace tensorc::compiler

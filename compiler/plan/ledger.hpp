@@ -1,0 +1,92 @@
+#pragma once
+
+// The books that placing keeps: which tensors are wanted, where, by which kernels, and the jobs made so far.
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "compiler/plan/nesting.hpp"
+#include "compiler/plan/place.hpp"
+
+namespace tensorc::compiler {
+
+/// A kernel job that is still taking in reductions.
+struct OpenKernel {
+  StoredId owner;
+  std::size_t job;
+  Host host;
+  int nested = 0;
+  std::map<StoredId, ir::Zone> read{};  ///< What it reads of each tensor.
+  double share_read = 1;                ///< Of those zones, where its masks say more than a zone can.
+};
+
+/// The reads so far of a tensor that has not been placed yet.
+struct Wanted {
+  StoredId id;
+  std::map<OpenKernel*, std::vector<Use>> uses{};
+  bool must_be_stored = false;
+};
+
+class Ledger {
+ public:
+  /// Starts with the outputs wanted.
+  Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs);
+
+  const Layouts& layouts() const { return layouts_; }
+  Stored& operator[](StoredId id) { return stored_[id]; }
+  /// Whether no more than one definition of the program reads it, and it is no output.
+  bool has_one_reader(const ir::Definition& tensor) { return readers_[tensor] <= 1; }
+
+  /// The next tensor to place. They come from the outputs back to the inputs, so all its reads are known.
+  std::optional<Wanted> take_next();
+  /// Notes that part of a tensor must be in memory with this layout.
+  StoredId want_stored(const ir::Definition& tensor, const Descriptor& layout, const ir::Zone& demand);
+
+  /// The condition that a point of a tensor is both demanded and `wanted`.
+  ir::Scalar active_in(StoredId id, const ir::Scalar& wanted) const;
+
+  /// Adds a kernel job, and notes what it reads. `row_identity` is as in `Host`.
+  void add_job(StoredId id, KernelJob job, std::string reason, std::optional<std::uint64_t> row_identity = {});
+  /// The same for `value` where a point is demanded and `wanted`, unless there is no such point.
+  void add_kernel(StoredId id, const ir::Scalar& value, const ir::Scalar& wanted, std::string reason,
+                  std::optional<std::pair<ir::Definition, Strides>> overlay = {});
+  /// A kernel for a tensor that is a reduction.
+  void add_reduction(StoredId id, std::string reason);
+  /// A kernel whose `value` is one load, maybe cast, of a temporary that nothing else shares.
+  void add_copy(StoredId id, const ir::Scalar& value, std::string reason);
+  /// Computes a reduction inside the one kernel that reads it, if that is no more work.
+  bool nest_in_reader(const Wanted& wanted, const Target& target);
+
+  std::vector<Stored> close() &&;
+
+ private:
+  using Key = std::tuple<int, ir::Digest, Strides, std::int64_t>;
+  using UsesOf = std::function<std::vector<Use>(const ir::Scalar& load)>;
+
+  /// More than that of anything that it reads. A product leaves room for the packed copies between them.
+  int height_of(const ir::Definition& definition);
+  Key key_of(const ir::Definition& tensor, const Descriptor& layout);
+  /// Notes that part of a tensor is read. Returns null for an input, which needs no placing.
+  Wanted* want(const ir::Definition& tensor, const Descriptor& layout, const ir::Zone& demand);
+
+  OpenKernel& open_kernel(StoredId id, KernelJob job, std::string reason);
+  KernelJob& job_of(const OpenKernel& kernel);
+  /// Notes what `value` reads at the points `zone` of a kernel, or of a reduction in it.
+  void note_reads(OpenKernel& kernel, const ir::Scalar& value, const ir::Zone& zone, const UsesOf& uses_of);
+  void nest(OpenKernel& kernel, const ir::Definition& reduction, const ir::Zone& demand, const std::vector<Use>& uses);
+
+  Layouts layouts_;
+  ir::NodeMap<ir::Definition, int> heights_;
+  ir::NodeMap<ir::Definition, int> readers_;
+  std::deque<Stored> stored_;
+  std::deque<OpenKernel> kernels_;
+  std::map<Key, Wanted> waiting_;
+};
+
+}  // namespace tensorc::compiler

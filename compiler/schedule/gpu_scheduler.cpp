@@ -1,0 +1,144 @@
+// Schedules for GPUs: aligned 16-byte vectors, neighbouring threads at neighbouring addresses, and teams along rows.
+
+#include <algorithm>
+
+#include "compiler/schedule/indexer.hpp"
+#include "compiler/schedule/scheduler.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::loop::subgroup_size;
+
+constexpr int block_threads = 256;
+constexpr int most_threads = 1024;
+/// The threads that keep one multiprocessor's memory requests flowing.
+constexpr std::int64_t threads_per_processor = 1024;
+/// The vectors of a row that one thread keeps in registers.
+constexpr int held_vectors = 4;
+/// A run through memory up to this long does not get its full bandwidth.
+constexpr int short_run_bytes = 256;
+
+class GpuScheduler : public Scheduler {
+ public:
+  using Scheduler::Scheduler;
+
+ private:
+  int access_bytes() const override { return target_.vector_bytes; }
+  double filling_extent(int lanes) const override { return 2.0 * lanes; }
+  int copies_per_vector(int lanes) const override { return lanes; }
+  int rows_sharing_loads() const override { return longest_row() <= 8 ? 2 : 4; }
+
+  // Scattered elements come soonest when neighbouring threads ask for the nearest ones, and a few rows are better
+  // spread over many threads.
+  int lanes_across() const override {
+    const auto is_scattered = [&](const Touch& touch) { return survey_.is_scattered(touch); };
+    const bool is_small = has_rows() && std::ranges::all_of(grid(), &Dimension::is_fixed) && grid_steps() <= 1 << 14;
+    return is_small || std::ranges::any_of(survey_.touches, is_scattered) ? 1 : lanes(survey_);
+  }
+
+  void shape_map(const Touch* permuted) override {
+    Dimension& last = grid().back();
+    if (transposes_) {
+      // Where it cannot store vectors, neighbouring threads must take neighbouring elements instead.
+      const Touch& store = survey_.touches.front();
+      const bool takes_vectors = store.is_aligned && start_of(last, store).common_factor() % last.lanes == 0;
+      last.lanes = std::min(last.lanes, takes_vectors ? 8 : 1);
+    } else {
+      align(last, survey_);
+    }
+    if (permuted != nullptr) lengthen_run(*permuted);
+  }
+
+  /// Brings in the load's next dimension where its run would otherwise be short.
+  void lengthen_run(const Touch& load) {
+    const auto run = grid().end() - (transposes_ ? 2 : 1);
+    if (run == grid().begin() || run->extent * load.bytes > short_run_bytes) return;
+    const auto next = std::ranges::min_element(grid().begin(), run, {},
+                                               [&](const Dimension& outer) { return stride_along(outer, load); });
+    if (!transposes_) next->unroll = power_at_least(next->extent, 2);
+    std::rotate(next, next + 1, !transposes_ && next + 1 != run ? run - 1 : run);
+  }
+
+  void share_out() override {
+    schedule_.threads = block_threads;
+    schedule_.grid.splitting = Splitting::never;
+    if (schedule_.along_rows) {
+      schedule_.team = team_along_rows();
+      // Small blocks come and go sooner when rows are of unequal length.
+      schedule_.threads = std::max(schedule_.team, block_threads / 2);
+    } else if (has_rows()) {
+      schedule_.team = team_across_rows();
+    } else if (transposes_) {
+      share_transposition();
+    } else if (!grid().empty()) {
+      share_map();
+    }
+  }
+
+  bool fills_machine(int team) const { return grid_steps() * team >= target_.processors * threads_per_processor; }
+  std::int64_t row_vectors() const { return ir::ceil_div(longest_row(), lanes(survey_)); }
+
+  /// A row that is passed over several times stays in registers if it fits, unless loops could skip masked parts of it.
+  bool holds_rows() const {
+    return survey_.row_loops.size() > 1 && !nest_.scans && survey_.indices.empty() &&
+           longest_row() % lanes(survey_) == 0 && row_vectors() <= std::int64_t{held_vectors} * most_threads &&
+           room_to_unroll(survey_, lanes(survey_), 1) >= 2;
+  }
+
+  int team_along_rows() const {
+    if (longest_row() <= Indexer::largest_fixed) return power_at_least(row_vectors(), subgroup_size);
+    if (holds_rows())
+      return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors), most_threads), subgroup_size / 2);
+    const bool has_many_rows = fills_machine(subgroup_size);
+    if (has_many_rows && schedule_.grid.points() > 4) return 8;  // A tile of a product has many sums to combine.
+    return row_vectors() > (has_many_rows && survey_.row_loops.size() == 1 ? 512 : 256) ? block_threads : subgroup_size;
+  }
+
+  int team_across_rows() const {
+    constexpr int largest = 32;
+    if (nest_.scans || fills_machine(1)) return 1;
+    if (longest_row() > Indexer::largest_fixed) return largest;
+    return power_at_least(longest_row() / 2 / grid().back().lanes, largest);
+  }
+
+  /// A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
+  void share_transposition() {
+    Dimension& last = grid().back();
+    Dimension& across = grid()[grid().size() - 2];
+    const int for_vectors = nest_.mirror ? 16 : 4;
+    last.threads = threads_along(last, last.lanes == 1 ? subgroup_size : for_vectors);
+    across.threads = threads_along(across, block_threads / last.threads);
+  }
+
+  void share_map() {
+    Dimension& last = grid().back();
+    const bool has_many_lanes = last.lanes > 4;
+    // Skipping the masks pays where there are many of them to a vector, and whole subgroups go the same way.
+    if (has_many_lanes && last.extent >= 2048) schedule_.grid.splitting = Splitting::always;
+    if (grid().size() == 1) last.threads = block_threads;
+
+    // With nothing large to wait for, threads end faster than they can be started.
+    const auto is_heavy_load = [&](const Touch& touch) { return !touch.is_store && survey_.is_heavy(touch); };
+    const bool doubles = has_many_lanes || std::ranges::none_of(survey_.touches, is_heavy_load);
+    Dimension& doubled = grid().size() > 1 ? grid()[grid().size() - 2] : last;
+    if (doubles && schedule_.grid.points() == 1 && (doubled.extent % 2 == 0 || !doubled.is_fixed())) doubled.unroll = 2;
+  }
+
+  void shape_row(Sweep& sweep, const Survey& swept, bool scans) const override {
+    sweep.splitting = scans && schedule_.team > 1 ? Splitting::never : Splitting::to_skip;
+    // Several rows at once share their loads only if they all start at the same place.
+    if (!schedule_.along_rows || schedule_.grid.points() > 1) return;
+    Dimension& inner = sweep.dimensions.back();
+    align(inner, swept);
+    if (scans || inner.is_fixed()) return;
+    inner.unroll = holds_rows() ? held_vectors : 2;
+    inner.is_one_step = holds_rows() && inner.steps() == 1;
+  }
+};
+
+}  // namespace
+
+Schedule schedule_for_gpu(const Nest& nest, const Target& target) { return GpuScheduler(nest, target).choose(); }
+
+}  // namespace tensorc::compiler
