@@ -4,6 +4,7 @@
 #include <array>
 #include <complex>
 #include <cstring>
+#include <mutex>
 #include <ranges>
 #include <string_view>
 
@@ -13,6 +14,7 @@
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
 #include "ir/types.hpp"
+#include "runtime/locks.hpp"
 
 namespace tensorc::runtime::cpu {
 namespace {
@@ -61,16 +63,27 @@ CBLAS_UPLO stored_triangle(const Matrix& matrix) {
 
 int narrow(std::int64_t size) { return static_cast<int>(size); }
 
+/// How each product of a batch is cut into tiles of its result, which are the tasks.
+struct Tiling {
+  std::int64_t m;  ///< Of a tile, as is `n`. The last ones may be smaller.
+  std::int64_t n;
+
+  std::int64_t across(const Gemm& call) const { return ir::ceil_div(call.n, n); }
+  std::int64_t count(const Gemm& call) const { return ir::ceil_div(call.m, m) * across(call); }
+};
+
 /// trmm works in place, so the other factor is first copied to the result.
 template <typename Element, auto trmm>
-void multiply_by_triangle(const Gemm& call, Element alpha, const Element* a, const Element* b, Element* c) {
+void multiply_by_triangle(const Gemm& call, Tiling tile, Element alpha, const Element* a, const Element* b,
+                          Element* c) {
   const bool is_left = call.a.part != Matrix::Part::whole;
   const Matrix& triangle = is_left ? call.a : call.b;
   const std::int64_t leading = (is_left ? call.b : call.a).leading;
-  for (std::int64_t row = 0; row < call.m; ++row)
-    std::copy_n((is_left ? b : a) + row * leading, call.n, c + row * call.c.leading);
+  for (std::int64_t row = 0; row < tile.m; ++row) {
+    std::copy_n((is_left ? b : a) + row * leading, tile.n, c + row * call.c.leading);
+  }
   trmm(CblasRowMajor, is_left ? CblasLeft : CblasRight, stored_triangle(triangle), form_of(triangle), CblasNonUnit,
-       narrow(call.m), narrow(call.n), as_argument(alpha), is_left ? a : b, narrow(triangle.leading), c,
+       narrow(tile.m), narrow(tile.n), as_argument(alpha), is_left ? a : b, narrow(triangle.leading), c,
        narrow(call.c.leading));
 }
 
@@ -84,16 +97,22 @@ void multiply_by_itself(const Gemm& call, Element alpha, Element beta, const Ele
   run(syrk, as_argument(alpha), as_argument(beta));
 }
 
-/// The products from `first` to `end` of the batch, counted in row-major order.
+/// The tiles from `first` to `end` of the batch, counted in row-major order.
 template <typename Element, auto routine, auto trmm, auto syrk, auto herk>
-void multiply(const Gemm& call, const GemmPointers& pointers, std::int64_t first, std::int64_t end) {
+void multiply(const Gemm& call, const GemmPointers& pointers, Tiling tiling, std::int64_t first, std::int64_t end) {
   const auto [alpha, beta] = scales_of<Element>(call, pointers);
 
-  for (std::int64_t product = first; product < end; ++product) {
-    const auto* a = static_cast<const Element*>(pointers.a);
-    const auto* b = static_cast<const Element*>(pointers.b);
-    auto* c = static_cast<Element*>(pointers.c);
-    std::int64_t rest = product;
+  const std::int64_t tiles = tiling.count(call);
+  for (std::int64_t task = first; task < end; ++task) {
+    const std::int64_t i = task % tiles / tiling.across(call) * tiling.m;
+    const std::int64_t j = task % tiling.across(call) * tiling.n;
+    const Tiling tile{std::min(tiling.m, call.m - i), std::min(tiling.n, call.n - j)};
+    const auto* a =
+        static_cast<const Element*>(pointers.a) + i * (call.a.form == Matrix::Form::plain ? call.a.leading : 1);
+    const auto* b =
+        static_cast<const Element*>(pointers.b) + j * (call.b.form == Matrix::Form::plain ? 1 : call.b.leading);
+    auto* c = static_cast<Element*>(pointers.c) + i * call.c.leading + j;
+    std::int64_t rest = task / tiles;
     for (const compiler::BatchAxis& axis : std::views::reverse(call.batch)) {
       const std::int64_t position = rest % axis.count;
       rest /= axis.count;
@@ -104,9 +123,9 @@ void multiply(const Gemm& call, const GemmPointers& pointers, std::int64_t first
     if (call.c.part != Matrix::Part::whole) {
       multiply_by_itself<Element, syrk, herk>(call, alpha, beta, a, c);
     } else if (call.a.part != call.b.part) {
-      multiply_by_triangle<Element, trmm>(call, alpha, a, b, c);
+      multiply_by_triangle<Element, trmm>(call, tile, alpha, a, b, c);
     } else {
-      routine(CblasRowMajor, form_of(call.a), form_of(call.b), narrow(call.m), narrow(call.n), narrow(call.k),
+      routine(CblasRowMajor, form_of(call.a), form_of(call.b), narrow(tile.m), narrow(tile.n), narrow(call.k),
               as_argument(alpha), a, narrow(call.a.leading), b, narrow(call.b.leading), as_argument(beta), c,
               narrow(call.c.leading));
     }
@@ -123,34 +142,75 @@ auto multiplier_of(DType dtype) {
   }
 }
 
-/// OpenBLAS keeps a product of up to so many multiplications on the calling thread. Only such products may be spread
-/// over ours: larger ones would contend for its threads, whose number is the whole process's and not ours to change.
+/// OpenBLAS keeps a product of up to so many multiplications on the calling thread.
 bool is_single_threaded(const Gemm& call) {
   const std::int64_t limit = ir::is_complex(call.dtype) ? 1 << 15 : 1 << 18;
   return call.m * call.n <= limit / call.k && std::max({call.a.part, call.b.part, call.c.part}) == Matrix::Part::whole;
 }
 
+/// Halves the tiles until the threads have even shares. A triangle is never cut.
+Tiling tiling_for(const Gemm& call, std::int64_t products, int threads) {
+  constexpr std::int64_t shortest_side = 64;
+  Tiling tiling{call.m, call.n};
+  while (call.c.part == Matrix::Part::whole) {
+    const std::int64_t tasks = products * tiling.count(call);
+    const std::int64_t m = call.a.part == Matrix::Part::whole ? tiling.m : 0;
+    const std::int64_t n = call.b.part == Matrix::Part::whole ? tiling.n : 0;
+    if (tasks % threads == 0 || tasks >= std::int64_t{4} * threads || std::max(m, n) < 2 * shortest_side) break;
+    std::int64_t& longer = m >= n ? tiling.m : tiling.n;
+    longer = ir::round_up(ir::ceil_div(longer, 2), 16);
+  }
+  return tiling;
+}
+
+/// The BLAS's own threads share their copies of the operands, but wait for each other often. That pays only when
+/// each has much to do, or when there is no other way to share the work out.
+bool suits_library_threads(const Gemm& call, std::int64_t products, int threads) {
+  if (call.c.part != Matrix::Part::whole) return products < threads;
+  const double terms = static_cast<double>(call.m) * static_cast<double>(call.n) * static_cast<double>(call.k);
+  return call.a.part == call.b.part && terms >= 0x1p29 * threads;
+}
+
+// Only OpenBLAS can be told how many threads to use.
+auto* const get_threads = find_extension<int()>("openblas_get_num_threads");
+auto* const set_threads = find_extension<void(int)>("openblas_set_num_threads");
+
 }  // namespace
 
 void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
   const auto multiplier = multiplier_of(call.dtype);
+  const Tiling whole{call.m, call.n};
   std::int64_t products = 1;
   for (const compiler::BatchAxis& axis : call.batch) products *= axis.count;
-  if (!is_single_threaded(call)) {
-    multiplier(call, pointers, 0, products);
-    return;
+
+  if (is_single_threaded(call)) {
+    // In multiplications: what repays waking a thread, and what a call costs however small it is.
+    constexpr std::int64_t task_cost = 1 << 20;
+    constexpr std::int64_t call_cost = 1 << 12;
+    const std::int64_t per_task = task_cost / (call.m * call.n * call.k + call_cost);
+    return pool.run(ir::ceil_div(products, per_task), [&](std::int64_t first, std::int64_t end) {
+      multiplier(call, pointers, whole, first * per_task, std::min(end * per_task, products));
+    });
   }
-  // In multiplications: what repays waking a thread, and what a call costs however small it is.
-  constexpr std::int64_t task_cost = 1 << 20;
-  constexpr std::int64_t call_cost = 1 << 12;
-  const std::int64_t per_task = task_cost / (call.m * call.n * call.k + call_cost);
-  pool.run(ir::ceil_div(products, per_task), [&](std::int64_t first, std::int64_t end) {
-    multiplier(call, pointers, first * per_task, std::min(end * per_task, products));
-  });
+
+  // The BLAS's thread count is the whole process's, and the bits of a product depend on it, so large products take
+  // turns. Each uses every core anyway.
+  static std::mutex turn;
+  const auto no_fork = delay_fork();
+  const std::lock_guard lock(turn);
+  const int threads = get_threads != nullptr && set_threads != nullptr ? get_threads() : 1;
+  if (threads == 1 || suits_library_threads(call, products, threads))
+    return multiplier(call, pointers, whole, 0, products);
+
+  const Tiling tiling = tiling_for(call, products, threads);
+  set_threads(1);
+  pool.run(products * tiling.count(call),
+           [&](std::int64_t first, std::int64_t end) { multiplier(call, pointers, tiling, first, end); });
+  set_threads(threads);
 }
 
 void set_blas_threads(int threads) {
-  if (auto* set = find_extension<void(int)>("openblas_set_num_threads")) set(threads);
+  if (set_threads != nullptr) set_threads(threads);
 }
 
 std::string describe_blas() {
