@@ -189,8 +189,9 @@ Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const Cos
       Cover finer = cover_with(std::move(boxes), batch, dtype, cost);
       least = std::min(least, finer.seconds);
       if (finer.seconds > 1.5 * least) break;
-      // More calls must earn their keep by more than the model's error.
-      if (finer.seconds < 0.99 * best.seconds) best = std::move(finer);
+      // More calls must earn their keep by more than the model's error, which is greatest for small products.
+      const double margin = best.runs.size() == 1 ? 5 * cost.launch() : 0;
+      if (finer.seconds + margin < 0.99 * best.seconds) best = std::move(finer);
     }
   }
   const std::optional<Cover> triangle = as_triangle(zone, batch, is_gram, dtype, cost);
