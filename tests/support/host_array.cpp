@@ -11,6 +11,7 @@
 namespace tensorc::testing {
 
 std::vector<std::int64_t> byte_offsets(const Descriptor& descriptor) {
+  if (descriptor.size() == 0) return {};  // Its other extents may be huge.
   std::vector<std::int64_t> offsets{0};
   for (int axis = 0; axis < descriptor.rank(); ++axis) {
     const std::int64_t step = descriptor.strides()[axis] * size_of(descriptor.dtype());
