@@ -179,7 +179,7 @@ ir::NodeMap<Scalar, Scalar> guards_of_reads(const Scalar& root) {
       const auto [known, is_new] = guards.try_emplace(node->operand(n), reached);
       if (!is_new) known->second = disjoin(known->second, reached);
     }
-    if (node->op() != Op::load && node->op() != Op::gather) guards.erase(*node);
+    if (!ir::is_read(*node)) guards.erase(*node);
   }
   return guards;
 }

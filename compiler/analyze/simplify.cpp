@@ -101,7 +101,7 @@ Scalar fold(const Scalar& node) {
   const Op op = node.op();
   if (op == Op::select) return fold_select(node.operand(0), node.operand(1), node.operand(2));
   if (op == Op::index && node.index().is_constant()) return ir::constant(node.index().constant(), DType::i64);
-  if (op == Op::load || op == Op::gather) {
+  if (ir::is_read(node)) {
     // Nothing can read an empty tensor, so such a read is never chosen.
     return ir::element_count(node.tensor().shape()) == 0 ? ir::zero(node.dtype()) : node;
   }

@@ -142,7 +142,7 @@ class Assembler {
     // Arguments go in order of use, so that their numbers do not depend on the tensors' sizes.
     const std::function<void(const ir::Scalar&)> bind = [&](const ir::Scalar& value) {
       for (const ir::Scalar& node : ir::nodes_of(value)) {
-        if ((node.op() != ir::Op::load && node.op() != ir::Op::gather) || nest.stored.contains(node.tensor())) continue;
+        if (!ir::is_read(node) || nest.stored.contains(node.tensor())) continue;
         const auto read = job.reads.find(node.tensor());
         if (read == job.reads.end()) {
           bind(node.tensor().body());

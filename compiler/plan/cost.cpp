@@ -165,7 +165,7 @@ double flops_per_term(DType dtype) { return ir::is_complex(dtype) ? 8 : 2; }
 double bytes_read(const ir::Scalar& value, const Shape& extents) {
   double bytes = 0;
   for (const ir::Scalar& node : ir::nodes_of(value)) {
-    if (node.op() != Op::load && node.op() != Op::gather) continue;
+    if (!ir::is_read(node)) continue;
     double points = 1;
     for (int variable = 0; variable < std::ssize(extents); ++variable) {
       if (node.uses(variable)) points *= static_cast<double>(extents[variable]);

@@ -92,7 +92,7 @@ std::optional<Definition> push_factors_in(const Definition& sum, const IsFree& i
       Contraction part = *whole;
       part.factors.erase(part.factors.begin() + static_cast<std::ptrdiff_t>(factor));
       part.multiply(term);
-      term = ir::load(part.definition(), ir::axes_of(sum.shape()));
+      term = ir::whole_load(part.definition());
     }
     return sum_of(sum, terms);
   }
@@ -111,7 +111,7 @@ std::optional<Definition> pull_factor_out(const Definition& map, const IsFree& i
       const std::optional<Definition> both =
           products[a] && products[b] ? joined(*products[a], *products[b]) : std::nullopt;
       if (!both) continue;
-      terms[b] = ir::load(*both, ir::axes_of(both->shape()));
+      terms[b] = ir::whole_load(*both);
       terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(a));
       return sum_of(map, terms);
     }

@@ -105,7 +105,7 @@ void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zon
     if (!is_new) known->second = hull(known->second, demand);
   });
   for (const Scalar& read : ir::nodes_of(value)) {
-    if (read.op() != Op::load && read.op() != Op::gather) continue;
+    if (!ir::is_read(read)) continue;
     const Definition& tensor = read.tensor();
     const Zone demand = demands.contains(read) ? demands.at(read) : Zone::nothing(tensor.shape());
     const auto& overlay = job_of(kernel).overlay;

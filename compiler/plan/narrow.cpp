@@ -90,7 +90,7 @@ ir::NodeSet<Definition> thinly_read(const ir::Program& program, const CostModel&
     const bool narrows = !kept.contains(*tensor) && is_worth_narrowing(*tensor, reads[*tensor], cost);
     if (narrows) chosen.insert(*tensor);
     for (const Scalar& node : ir::nodes_of(tensor->body())) {
-      if (node.op() != Op::load && node.op() != Op::gather) continue;
+      if (!ir::is_read(node)) continue;
       if (narrows) kept.insert(node.tensor());
       if (std::ranges::count(reads[node.tensor()], node) == 0) reads[node.tensor()].push_back(node);
     }

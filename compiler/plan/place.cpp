@@ -41,7 +41,7 @@ Job gemm_job(const Gemm& call, StoredId left, StoredId right, const LibraryRoute
   const auto m = static_cast<double>(call.m);
   const auto n = static_cast<double>(call.n);
   const auto k = static_cast<double>(call.k);
-  const bool is_half = std::max({call.a.part, call.b.part, call.c.part}) != Matrix::Part::whole;
+  const bool is_half = call.has_triangle();
   const char* reason =
       route.product.zone.is_whole() ? "a wide product" : "boxes that cover the part of a product that counts";
   if (is_half)

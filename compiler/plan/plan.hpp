@@ -71,6 +71,10 @@ struct Gemm {
   std::optional<Address> scales;
   std::vector<BatchAxis> batch;  ///< Outermost first.
   bool tf32 = false;
+
+  bool has_triangle() const {
+    return a.part != Matrix::Part::whole || b.part != Matrix::Part::whole || c.part != Matrix::Part::whole;
+  }
 };
 
 /// Sets consecutive bytes to zero.

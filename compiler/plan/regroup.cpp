@@ -65,8 +65,7 @@ class Regrouper {
     for (const Definition& reader : ir::definitions_of(program.outputs)) {
       if (reader.kind() == Definition::Kind::input) continue;
       for (const Scalar& node : ir::nodes_of(reader.body())) {
-        if (node.op() == Op::load || node.op() == Op::gather)
-          reads[node.tensor()] += node.op() == Op::load ? 1 : most_reads_ + 1;
+        if (ir::is_read(node)) reads[node.tensor()] += node.op() == Op::load ? 1 : most_reads_ + 1;
       }
     }
     return ir::rewrite(program, [&](const Definition& original, const Definition& current) {

@@ -31,8 +31,6 @@ std::vector<Node> post_order(std::span<const Node> roots, const Children& childr
   return order;
 }
 
-bool is_read(const Scalar& node) { return node.op() == Op::load || node.op() == Op::gather; }
-
 /// `budget` bounds the nodes looked at; those past it add nothing to what is known.
 std::vector<Facts> refine(const Scalar& condition, bool truth, const Facts& known, int& budget) {
   if (--budget < 0) return {known};
@@ -81,6 +79,8 @@ void add_cases(Cases& to, const Cases& more) {
 std::vector<Scalar> nodes_of(const Scalar& root) {
   return post_order(std::span(&root, 1), [](const Scalar& node) -> const auto& { return node.operands(); });
 }
+
+bool is_read(const Scalar& node) { return node.op() == Op::load || node.op() == Op::gather; }
 
 bool reads(const Scalar& value, const Definition& tensor) {
   return std::ranges::any_of(nodes_of(value),

@@ -14,6 +14,9 @@ namespace tensorc::ir {
 /// The distinct nodes of `root`, operands first. It does not enter the tensors that are loaded.
 std::vector<Scalar> nodes_of(const Scalar& root);
 
+/// Whether a node is a load or a gather.
+bool is_read(const Scalar& node);
+
 /// Whether `value` loads or gathers from `tensor`.
 bool reads(const Scalar& value, const Definition& tensor);
 

@@ -145,7 +145,7 @@ auto multiplier_of(DType dtype) {
 /// OpenBLAS keeps a product of up to so many multiplications on the calling thread.
 bool is_single_threaded(const Gemm& call) {
   const std::int64_t limit = ir::is_complex(call.dtype) ? 1 << 15 : 1 << 18;
-  return call.m * call.n <= limit / call.k && std::max({call.a.part, call.b.part, call.c.part}) == Matrix::Part::whole;
+  return call.m * call.n <= limit / call.k && !call.has_triangle();
 }
 
 /// Halves the tiles until the threads have even shares. A triangle is never cut.

@@ -45,8 +45,6 @@ cublasFillMode_t stored_triangle(const Matrix& matrix) {
   return is_lower_by_rows ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
 }
 
-bool has_triangle(const Gemm& call) { return std::max({call.a.part, call.b.part, call.c.part}) != Matrix::Part::whole; }
-
 cudaDataType data_type(DType dtype) {
   switch (dtype) {
     case DType::f16: return CUDA_R_16F;
@@ -162,7 +160,7 @@ class Blas::Queue {
   void run(const Gemm& call, const GemmPointers& pointers) {
     const Scales scales(call, pointers.scales);
     const BatchAxis unbatched;
-    const BatchAxis& longest = call.batch.empty() || has_triangle(call)
+    const BatchAxis& longest = call.batch.empty() || call.has_triangle()
                                    ? unbatched
                                    : *std::ranges::max_element(call.batch, {}, &BatchAxis::count);
     std::int64_t calls = 1;
@@ -179,7 +177,7 @@ class Blas::Queue {
   /// cuBLAS is column-major, and so sees each matrix transposed: it is asked for c^T = b^T a^T.
   cublasStatus_t multiply(const Gemm& call, const GemmPointers& at, const Scales& scales,
                           const BatchAxis& batch) const {
-    if (has_triangle(call)) return multiply_triangle(call, at, scales);
+    if (call.has_triangle()) return multiply_triangle(call, at, scales);
     const cudaDataType type = data_type(call.dtype);
     const cublasOperation_t form_a = operation(call.a, call.dtype);
     const cublasOperation_t form_b = operation(call.b, call.dtype);
