@@ -19,6 +19,12 @@ std::int64_t alignment_of(const void* data) {
   return std::int64_t{1} << std::countr_zero(address_of(data) | Allocator::alignment);
 }
 
+/// A copy is quicker than a new descriptor, which is checked.
+Descriptor realigned(const Descriptor& layout, std::int64_t alignment) {
+  return alignment == layout.alignment() ? layout
+                                         : Descriptor(layout.dtype(), layout.shape(), layout.strides(), alignment);
+}
+
 void check_pointer(const void* data, const Descriptor& descriptor) {
   if (data == nullptr) {
     fail("a tensor of {} cannot view a null pointer", ir::to_string(descriptor.dtype(), descriptor.shape()));
@@ -33,8 +39,7 @@ void check_pointer(const void* data, const Descriptor& descriptor) {
 Tensor Tensor::Impl::make(const Descriptor& layout, std::byte* data, Storage storage) {
   Tensor tensor;
   tensor.impl_ = std::make_shared<const Impl>(
-      Impl{Descriptor(layout.dtype(), layout.shape(), layout.strides(), alignment_of(data)), data,
-           byte_range(layout, address_of(data)), std::move(storage)});
+      Impl{realigned(layout, alignment_of(data)), data, byte_range(layout, address_of(data)), std::move(storage)});
   return tensor;
 }
 

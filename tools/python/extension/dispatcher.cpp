@@ -1,7 +1,9 @@
 // The base class of `tensorc.Function`: all of a call but tracing.
 
 #include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <unordered_map>
 
@@ -19,7 +21,7 @@
 namespace tensorc::python {
 namespace {
 
-constexpr std::size_t max_factories = 512;
+constexpr std::size_t max_blueprints = 512;
 
 Expr value_of(Expr input, char form) {
   if ((form & weak) != 0) return internal::as_number(input);
@@ -34,15 +36,27 @@ std::vector<Descriptor> descriptors_of(const std::vector<Tensor>& tensors) {
   return descriptors;
 }
 
-/// Stands for all that the factories of a call's results depend on.
+/// A result on a GPU, and a callable that allocates one.
+struct Blueprint {
+  Descriptor layout;
+  nb::object factory;
+};
+
+using Blueprints = std::shared_ptr<const std::vector<Blueprint>>;
+
+/// Stands for all that the blueprints of a call depend on.
 std::string results_key(const Operands& operands) {
+  constexpr std::size_t usual_bytes = 256;
   std::string key;
-  const auto add = [&](std::int64_t word) { key.append(reinterpret_cast<const char*>(&word), sizeof word); };
-  add(reinterpret_cast<std::intptr_t>(&operands.framework()));
-  add(operands.device().index());
+  key.reserve(usual_bytes);
+  const auto add = [&](std::span<const std::int64_t> words) {
+    key.append(reinterpret_cast<const char*>(words.data()), words.size_bytes());
+  };
+  add(std::array<std::int64_t, 2>{reinterpret_cast<std::intptr_t>(&operands.framework()), operands.device().index()});
   for (const Tensor& input : operands.inputs()) {
-    add(input.rank() * 256 + static_cast<int>(input.dtype()));
-    for (const std::int64_t extent : input.shape()) add(extent);
+    const Descriptor& layout = input.descriptor();
+    add(std::array<std::int64_t, 1>{layout.rank() * 256 + static_cast<int>(layout.dtype())});
+    add(layout.shape());
   }
   return key;
 }
@@ -77,7 +91,10 @@ class Variant {
   nb::object call_on_gpu(Operands& operands) {
     std::vector<nb::object> results;
     if (!operands.out().is_valid()) {
-      for (const nb::handle factory : factories(operands)) results.push_back(operands.add_new_output(factory));
+      const Blueprints blueprints = blueprints_for(operands);
+      for (const auto& [layout, factory] : *blueprints) {
+        operands.add_new_output(results.emplace_back(invoke(factory)), layout);
+      }
     }
     operands.upload_numbers();
     launch(operands);
@@ -104,17 +121,16 @@ class Variant {
     return nb::tuple(results);
   }
 
-  /// For each result, a callable that allocates it.
-  nb::object factories(const Operands& operands) {
+  Blueprints blueprints_for(const Operands& operands) {
     std::string key = results_key(operands);
-    if (const auto known = factories_.find(key); known != factories_.end()) return known->second;
-    nb::list made;
+    if (const auto known = blueprints_.find(key); known != blueprints_.end()) return known->second;
+    std::vector<Blueprint> made;
     for (const Descriptor& result : function_.output_descriptors(descriptors_of(operands.inputs()))) {
-      made.append(invoke(operands.framework().factory, to_python(result.dtype()), to_python(result.shape()),
-                         nb::int_(operands.device().index())));
+      made.push_back({result, invoke(operands.framework().factory, to_python(result.dtype()), to_python(result.shape()),
+                                     nb::int_(operands.device().index()))});
     }
-    if (factories_.size() == max_factories) factories_.clear();
-    return factories_[std::move(key)] = nb::tuple(made);
+    if (blueprints_.size() == max_blueprints) blueprints_.clear();
+    return blueprints_[std::move(key)] = std::make_shared<const std::vector<Blueprint>>(std::move(made));
   }
 
   void launch(const Operands& operands) const {
@@ -133,7 +149,7 @@ class Variant {
   std::vector<std::string> keywords_;
   Function function_;
   bool gives_tuple_ = false;
-  std::unordered_map<std::string, nb::object> factories_;
+  std::unordered_map<std::string, Blueprints> blueprints_;
 };
 
 class Dispatcher {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "tools/python/extension/memory.hpp"
+#include <nanobind/stl/vector.h>
 
 namespace tensorc::python {
 namespace {
@@ -33,12 +33,15 @@ Framework::Framework(nb::handle adapter)
     : role(static_cast<Role>(nb::cast<int>(adapter.attr("role").attr("value")))),
       has_streams(nb::cast<bool>(adapter.attr("has_streams"))),
       name(adapter.attr("name")),
+      exchange_api(exchange_api_in(adapter.attr("exchange_api"))),
+      caveats(nb::cast<std::vector<nb::object>>(adapter.attr("caveats"))),
       export_input(adapter.attr("export_input")),
       export_output(adapter.attr("export_output")),
       from_capsule(adapter.attr("from_capsule")),
       current_stream(adapter.attr("current_stream")),
       factory(adapter.attr("factory")),
       full(adapter.attr("full")),
+      address(adapter.attr("address")),
       finish(adapter.attr("finish")) {}
 
 const Framework& Framework::of(nb::handle object) {
@@ -49,13 +52,22 @@ const Framework& Framework::of(nb::handle object) {
 
 const Framework& Framework::fallback() { return of_adapter(invoke(lookup("fallback"))); }
 
+std::optional<Tensor> Framework::view_if_plain(nb::handle array) const {
+  if (exchange_api == nullptr) return std::nullopt;
+  for (const nb::handle caveat : caveats) {
+    if (invoke(caveat, array).ptr() != Py_False) return std::nullopt;
+  }
+  std::optional<Tensor> tensor = view_through(*exchange_api, array);
+  // DLPack cannot tell of a lazy conjugate.
+  if (tensor && (tensor->dtype() == DType::c64 || tensor->dtype() == DType::c128)) return std::nullopt;
+  return tensor;
+}
+
 void* FrameworkAllocator::allocate(std::size_t bytes, Device device, Stream /*stream*/) {
   const WithGil gil;
-  const nb::object array =
-      invoke(invoke(framework_.factory, to_python(DType::u8), nb::make_tuple(bytes), nb::int_(device.index())));
-  const nb::object exported = invoke(framework_.export_input, array);
-  held_.insert(held_.end(), {array, exported});
-  return view_of(item(exported, 0)).data();
+  const nb::object factory =
+      invoke(framework_.factory, to_python(DType::u8), nb::make_tuple(bytes), nb::int_(device.index()));
+  return framework_.address_of(held_.emplace_back(invoke(factory)));
 }
 
 }  // namespace tensorc::python

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "tensorc/tensor.hpp"
 #include "tools/python/extension/interpreter.hpp"
+#include "tools/python/extension/memory.hpp"
 
 namespace tensorc::python {
 
@@ -20,15 +22,24 @@ struct Framework {
   /// NumPy's, for a call that has no arrays.
   static const Framework& fallback();
 
+  /// An input's memory by the quickest way, or nothing if it takes `export_input`.
+  std::optional<Tensor> view_if_plain(nb::handle array) const;
+
+  /// Where an array starts that `factory` or `full` made.
+  void* address_of(nb::handle array) const { return PyLong_AsVoidPtr(invoke(address, array).ptr()); }
+
   Role role;
   bool has_streams;
   nb::object name;
+  const ExchangeApi* exchange_api;
+  std::vector<nb::object> caveats;
   nb::object export_input;
   nb::object export_output;
   nb::object from_capsule;
   nb::object current_stream;
   nb::object factory;
   nb::object full;
+  nb::object address;
   nb::object finish;
 };
 

@@ -130,6 +130,27 @@ Tensor view_of(nb::handle exported) {
   return view_of_dlpack(static_cast<const DLManagedTensor*>(content)->dl_tensor);
 }
 
+/// DLPack 1.2 fixed this layout, and the headers of the systems that we support are older.
+struct ExchangeApi {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  std::array<const void*, 4> unused;
+  int (*view)(void* array, DLTensor* tensor);
+};
+
+const ExchangeApi* exchange_api_in(nb::handle capsule) {
+  constexpr const char* name = "dlpack_exchange_api";
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return nullptr;
+  const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  return api->major_version == 1 && api->view != nullptr ? api : nullptr;
+}
+
+std::optional<Tensor> view_through(const ExchangeApi& api, nb::handle array) {
+  if (DLTensor tensor{}; api.view(array.ptr(), &tensor) == 0) return view_of_dlpack(tensor);
+  PyErr_Clear();
+  return std::nullopt;
+}
+
 nb::object to_capsule(Tensor tensor) {
   auto loan = std::make_unique<Loan>(Loan{std::move(tensor)});
   const Descriptor& layout = loan->tensor.descriptor();

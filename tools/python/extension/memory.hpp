@@ -2,6 +2,8 @@
 
 // How memory passes between tensors and Python objects.
 
+#include <optional>
+
 #include "tensorc/tensor.hpp"
 #include "tools/python/extension/interpreter.hpp"
 
@@ -10,6 +12,15 @@ namespace tensorc::python {
 /// Views what a framework exported: a DLPack capsule, NumPy's `__array_struct__`, or a tuple of an address, a type, a
 /// shape, strides in bytes and a GPU's index or None. The caller keeps the memory alive.
 Tensor view_of(nb::handle exported);
+
+/// The table in a type's `__dlpack_c_exchange_api__`.
+struct ExchangeApi;
+
+/// Null for None, and for a table that tensorc cannot use.
+const ExchangeApi* exchange_api_in(nb::handle capsule);
+
+/// Views an array without running Python. Gives nothing if its framework refuses.
+std::optional<Tensor> view_through(const ExchangeApi& api, nb::handle array);
 
 /// A DLPack capsule that owns a tensor on the CPU.
 nb::object to_capsule(Tensor tensor);

@@ -37,7 +37,6 @@ void blaming(const Label& label, const Action& action) {
 Operands::Operands(nb::handle positional, nb::handle keywords) {
   const Py_ssize_t count = PyTuple_GET_SIZE(positional.ptr());
   inputs_.reserve(count);
-  held_.reserve(count + 2);
   for (Py_ssize_t n = 0; n < count; ++n) add_input(item(positional, n), {});
   if (!keywords.is_valid()) return;
 
@@ -71,8 +70,13 @@ void Operands::add_input(nb::handle argument, nb::handle keyword) {
       forms_.push_back(weak);
       return;
     }
+    if (std::optional<Tensor> plain = framework.view_if_plain(argument)) {
+      inputs_.push_back(admit(framework, std::move(*plain)));
+      forms_.push_back(0);
+      return;
+    }
     const nb::handle exported = held_.emplace_back(invoke(framework.export_input, argument));
-    inputs_.push_back(view(framework, item(exported, 0)));
+    inputs_.push_back(admit(framework, view_of(item(exported, 0))));
     forms_.push_back(static_cast<char>(PyLong_AsLong(item(exported, 1).ptr())));
   });
 }
@@ -82,12 +86,11 @@ void Operands::add_output(nb::handle argument) {
   blaming(label, [&] {
     const Framework& framework = Framework::of(argument);
     held_.push_back(nb::borrow(argument));
-    outputs_.push_back(view(framework, held_.emplace_back(invoke(framework.export_output, argument))));
+    outputs_.push_back(admit(framework, view_of(held_.emplace_back(invoke(framework.export_output, argument)))));
   });
 }
 
-Tensor Operands::view(const Framework& framework, nb::handle exported) {
-  Tensor tensor = view_of(exported);
+Tensor Operands::admit(const Framework& framework, Tensor tensor) {
   if (framework.role != Role::array) return tensor;
   if (framework_ == nullptr) {
     framework_ = &framework;
@@ -102,22 +105,17 @@ Tensor Operands::view(const Framework& framework, nb::handle exported) {
   return tensor;
 }
 
-Tensor Operands::view_new(const nb::object& array) {
-  held_.push_back(array);
-  return view_of(item(held_.emplace_back(invoke(framework_->export_input, array)), 0));
-}
-
 void Operands::upload_numbers() {
   for (const auto& [position, number] : numbers_) {
     Tensor& input = inputs_[position];
-    input = view_new(invoke(framework_->full, number, to_python(input.dtype()), nb::int_(device_.index())));
+    const nb::handle array =
+        held_.emplace_back(invoke(framework_->full, number, to_python(input.dtype()), nb::int_(device_.index())));
+    input = Tensor::view(framework_->address_of(array), input.descriptor(), device_);
   }
 }
 
-nb::object Operands::add_new_output(nb::handle factory) {
-  nb::object array = invoke(factory);
-  outputs_.push_back(view_new(array));
-  return array;
+void Operands::add_new_output(nb::handle array, const Descriptor& layout) {
+  outputs_.push_back(Tensor::view(framework_->address_of(array), layout, device_));
 }
 
 }  // namespace tensorc::python

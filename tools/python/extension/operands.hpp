@@ -35,15 +35,14 @@ class Operands {
   /// Puts the numbers on the GPU where the arrays are.
   void upload_numbers();
 
-  /// Has the framework allocate an output.
-  nb::object add_new_output(nb::handle factory);
+  /// An array that the framework has just allocated, and that the caller keeps alive.
+  void add_new_output(nb::handle array, const Descriptor& layout);
 
  private:
   void add_input(nb::handle argument, nb::handle keyword);
   void add_output(nb::handle argument);
-  Tensor view(const Framework& framework, nb::handle exported);
-  /// For memory that the framework has just allocated.
-  Tensor view_new(const nb::object& array);
+  /// Checks that it can meet the arrays before it.
+  Tensor admit(const Framework& framework, Tensor tensor);
 
   std::vector<Tensor> inputs_;
   std::vector<Tensor> outputs_;

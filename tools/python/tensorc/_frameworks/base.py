@@ -30,6 +30,11 @@ class Framework:
     has_streams = True
     """If not, a call on a GPU ends before it returns."""
 
+    exchange_api: object = None
+    """DLPack's table of C functions. With it, inputs that are not complex and have no caveat skip `export_input`."""
+
+    caveats: tuple[Callable[[Any], bool], ...] = ()
+
     finish: Callable[[Any], Any] | None = None
     """The last step for a result that `factory` made."""
 
@@ -57,4 +62,8 @@ class Framework:
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         """An array of rank 0, filled on the current stream."""
+        raise NotImplementedError
+
+    def address(self, array: Any) -> int:
+        """Where an array from `factory` or `full` starts. It may be used on the current stream at once."""
         raise NotImplementedError

@@ -39,3 +39,6 @@ class CuPy(Framework):
             array = cupy.empty((), to_numpy_dtype(dtype))
             array.fill(number)
         return array
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)

@@ -79,6 +79,9 @@ class Jax(Framework):
         with jax.enable_x64(True):
             return jax.device_put(np.asarray(number, to_numpy_dtype(dtype)), self._device(gpu))
 
+    def address(self, array: Any) -> int:
+        return int(array.block_until_ready().unsafe_buffer_pointer())
+
     @staticmethod
     def _device(gpu: int) -> Any:
         return next(device for device in jax.local_devices(backend="cuda") if device.local_hardware_id == gpu)

@@ -1,6 +1,11 @@
-"""PyTorch. Its `__dlpack__` and `current_stream` cost more than a small kernel, so this calls what they are made of."""
+"""PyTorch. `__dlpack__`, `current_stream` and `empty` cost as much as a small kernel, so this calls their parts.
+
+Results on a GPU do not come through DLPack's allocator: PyTorch would take their memory for a stranger's, and ignore
+`record_stream` on it.
+"""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -26,8 +31,26 @@ def _export_lazy(tensor: Any) -> tuple[Memory, Form]:
     return to_dlpack(tensor), form
 
 
+@functools.lru_cache(maxsize=512)
+def _factory(dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
+    anywhere = functools.partial(torch.empty, shape, dtype=_to_torch_dtype(dtype), device=torch.device("cuda", gpu))
+    # The code that PyTorch's own compiler generates allocates with this. It knows only the current GPU.
+    undispatched = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+    if undispatched is None:
+        return anywhere
+    here = functools.partial(undispatched, shape, anywhere(device="meta").stride(), _to_torch_dtype(dtype))
+    if torch.cuda.device_count() == 1:
+        return here
+    current_gpu = torch._C._cuda_getDevice
+    return lambda: here() if current_gpu() == gpu else anywhere()
+
+
 class PyTorch(Framework):
+    exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    caveats = (operator.attrgetter("requires_grad"), torch.Tensor.is_neg)
     from_capsule = staticmethod(torch._C._from_dlpack)
+    factory = staticmethod(_factory)
+    address = staticmethod(torch.Tensor.data_ptr)
     if hasattr(torch._C, "_cuda_getCurrentRawStream"):
         current_stream = staticmethod(torch._C._cuda_getCurrentRawStream)
 
@@ -52,9 +75,6 @@ class PyTorch(Framework):
         torch.autograd.graph.increment_version(array)
         return memory
 
-    def factory(self, dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
-        return functools.partial(torch.empty, shape, dtype=_to_torch_dtype(dtype), device=torch.device("cuda", gpu))
-
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         value = number.item() if is_numpy_scalar(number) else number
-        return torch.full((), value, dtype=_to_torch_dtype(dtype), device=torch.device("cuda", gpu))
+        return _factory(dtype, (), gpu)().fill_(value)
