@@ -9,6 +9,7 @@
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/support.hpp"
+#include "compiler/analyze/system.hpp"
 #include "compiler/plan/cost.hpp"
 #include "compiler/plan/fuse.hpp"
 #include "compiler/plan/route.hpp"
@@ -170,6 +171,10 @@ double dense_flops(const ir::Program& program) {
   double flops = 0;
   for (const Definition& tensor : ir::definitions_of(program.outputs)) {
     if (is_input(tensor)) continue;
+    if (tensor.is_solver()) {
+      flops += flops_of_solver(tensor);
+      continue;
+    }
     const double combining = tensor.kind() == Definition::Kind::map ? 0 : ir::is_complex(tensor.dtype()) ? 2 : 1;
     flops += Zone(tensor.domain()).volume() * (flops_of(tensor.body()) + combining);
   }

@@ -32,6 +32,11 @@ void require_rank_at_least(std::string_view op, const Expr& a, int rank) {
   if (a.rank() < rank) fail("{}: needs a tensor of rank {} or more, but got {}", op, rank, describe(a));
 }
 
+void require_square(std::string_view op, const Expr& a) {
+  require_rank_at_least(op, a, 2);
+  if (a.shape()[a.rank() - 2] != a.shape().back()) fail("{}: needs square matrices, but got {}", op, describe(a));
+}
+
 void require_scalar(std::string_view op, std::string_view parameter, const Expr& a) {
   if (a.rank() != 0) fail("{}: {} must be a number or a tensor of rank 0, but is {}", op, parameter, describe(a));
 }
@@ -80,6 +85,8 @@ std::pair<int, int> axis_pair_of(std::string_view op, const Expr& a, int first, 
   const std::vector<int> axes = axes_of(op, a, {first, second}, added);
   return {axes[0], axes[1]};
 }
+
+Shape batch_of(const Expr& a) { return {a.shape().begin(), a.shape().end() - std::min(a.rank(), 2)}; }
 
 std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
   if (a.size() < b.size()) return broadcast(b, a);

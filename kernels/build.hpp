@@ -21,6 +21,7 @@ void check_shape(std::string_view op, const Shape& shape);
 /// Throws unless an axis can have this extent.
 std::int64_t checked_extent(std::string_view op, ir::Wide extent);
 void require_rank_at_least(std::string_view op, const Expr& a, int rank);
+void require_square(std::string_view op, const Expr& a);
 void require_scalar(std::string_view op, std::string_view parameter, const Expr& a);
 
 /// The tensor `T[i] = body(i)`.
@@ -39,6 +40,8 @@ int axis_of(std::string_view op, const Expr& a, int axis, int added = 0);
 std::vector<int> axes_of(std::string_view op, const Expr& a, const Axes& axes, int added = 0);
 std::pair<int, int> axis_pair_of(std::string_view op, const Expr& a, int first, int second, int added = 0);
 
+/// The extents before those of the matrices.
+Shape batch_of(const Expr& a);
 /// The shape that both broadcast to, if any.
 std::optional<Shape> broadcast(const Shape& a, const Shape& b);
 /// The subscripts into `shape` of the element that broadcasts to position `i`.

@@ -16,8 +16,6 @@ Labels counting(int first, int count) {
   return labels;
 }
 
-Shape batch_of(const Expr& a) { return {a.shape().begin(), a.shape().end() - std::min(a.rank(), 2)}; }
-
 Expr matrix_product(std::string_view op, const Expr& a, const Expr& b) {
   require_rank_at_least(op, a, 1);
   require_rank_at_least(op, b, 1);

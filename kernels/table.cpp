@@ -71,6 +71,8 @@ std::vector<Operation> make_named_ops() {
       row("triangles", "tril", tril, triangle, "Keeps what is on and below diagonal k"),
       row("triangles", "triu", triu, triangle, "Keeps what is on and above diagonal k"),
       row("triangles", "symmetric", symmetric, {"A", {"lower", true}}, "One triangle and its mirror image"),
+      row("triangles", "pack_tril", pack_tril, {"A", {"k", 0}}, "The elements of tril(A, k), row by row, as one axis"),
+      row("triangles", "unpack_tril", unpack_tril, {"v", {"k", 0}}, "The square triangle that pack_tril packs into v"),
 
       row("diagonals", "diagonal", diagonal, diagonal_of("A"), "A diagonal, as a new last axis"),
       row("diagonals", "diag_embed", diag_embed, diagonal_of("v"), "Puts the last axis on a diagonal of zeros"),
@@ -98,6 +100,7 @@ std::vector<Operation> make_named_ops() {
       row("shape", "pad", pad_by_name,
           {"A", "pad_width", {"mode", Value{std::string("constant")}}, {"constant_values", 0}},
           "Adds constants before and after each axis"),
+      row("shape", "take", take, {"A", "indices", {"axis", none}}, "The elements at indices along an axis"),
 
       row(elementwise, "astype", astype, {"A", "dtype"}, "Converts to another type"),
       row(elementwise, "where", where, {"condition", "x", "y"}, "x where the condition holds, and y elsewhere"),
@@ -130,6 +133,10 @@ std::vector<Operation> make_named_ops() {
       row("reductions", "mean", mean, reduction, "The average over axes"),
       row("reductions", "cumsum", cumsum, {"A", {"axis", none}}, "Running sums along an axis"),
       row("reductions", "softmax", softmax, {"A", {"axis", -1}}, "exp(A), scaled to sum to 1 along an axis"),
+
+      row("solves", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
+      row("solves", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},
+          "The X for which a triangle of T, times X, is B"),
   };
   // clang-format on
 }

@@ -1,4 +1,3 @@
-#include "ir/fail.hpp"
 #include "kernels/build.hpp"
 #include "kernels/promote.hpp"
 
@@ -38,10 +37,9 @@ Expr triu(const Expr& a, std::int64_t k, const Expr& fill, std::pair<int, int> a
 }
 
 Expr symmetric(const Expr& a, bool lower) {
-  require_rank_at_least("symmetric", a, 2);
+  require_square("symmetric", a);
   const int row = a.rank() - 2;
   const int column = row + 1;
-  if (a.shape()[row] != a.shape()[column]) fail("symmetric: needs square matrices, but got {}", describe(a));
   return define("symmetric", a.shape(), [&](const Indices& i) {
     Indices mirror = i;
     std::swap(mirror[row], mirror[column]);

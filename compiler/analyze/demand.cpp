@@ -11,8 +11,9 @@ using ir::Zone;
 
 Zone domain_over(const Definition& definition, const Zone& zone) {
   Zone domain(definition.domain());
-  // A running sum is computed whole.
-  if (definition.kind() == Definition::Kind::scan && !zone.empty()) return domain;
+  if (zone.empty()) return Zone::nothing(definition.domain());
+  // Running sums and solvers are computed whole.
+  if (definition.kind() == Definition::Kind::scan || definition.is_solver()) return domain;
   for (const ir::Index& constraint : zone.constraints()) domain.constrain(constraint);
   return domain;
 }

@@ -230,10 +230,10 @@ Definition simplify(const Definition& definition) {
   };
   const ir::Zone domain(definition.domain());
   const ir::Number identity = ir::identity_of(definition.combiner(), definition.dtype());
-  if (domain.empty()) return filled(identity);
+  if (domain.empty() || ir::element_count(definition.shape()) == 0) return filled(identity);
 
   Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
-  if (simple.kind() == Definition::Kind::map) return simple;
+  if (simple.kind() == Definition::Kind::map || simple.is_solver()) return simple;
   if (simple.body() == ir::constant(identity, simple.dtype())) return filled(identity);
   if (simple.kind() == Definition::Kind::reduce) return without_fixed_variables(simple);
   return simple.shape()[simple.scan_axis()] > 1 ? simple

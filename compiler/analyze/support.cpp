@@ -4,6 +4,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/system.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -45,7 +46,9 @@ bool keeps_zero(Op op) {
 class Exposer {
  public:
   Exposer(const Definition& definition, const ir::NodeMap<Definition, Zone>& supports)
-      : domain_(definition.domain()), is_sum_(definition.kind() != Definition::Kind::map), supports_(supports) {}
+      : domain_(definition.domain()),
+        is_sum_(definition.kind() != Definition::Kind::map && !definition.is_solver()),
+        supports_(supports) {}
 
   Scalar visit(const Scalar& node) const {
     const Op op = node.op();
@@ -94,19 +97,30 @@ class Exposer {
   const ir::NodeMap<Definition, Zone>& supports_;
 };
 
-/// Where a definition can be other than zero, if its body can only in `terms`.
-Zone support_of(const Definition& definition, const Zone& terms) {
-  std::vector<Index> axes = ir::axes_of(definition.shape());
-  if (definition.kind() != Definition::Kind::scan) return terms.image(axes, definition.shape());
-
-  // A running sum carries each term on to all later places.
-  Shape extents = definition.shape();
-  extents.push_back(extents[definition.scan_axis()]);
+/// `terms`, with all the places that come after one of them along `axis`, or before.
+Zone carried_along(const Zone& terms, int axis, bool forward) {
+  Shape extents = terms.extents();
+  std::vector<Index> axes = ir::axes_of(extents);
+  extents.push_back(extents[axis]);
   Zone carried(extents);
   for (const Index& constraint : terms.constraints()) carried.constrain(constraint);
-  const Index later = Index::axis(definition.rank(), extents.back());
-  carried.constrain(later - std::exchange(axes[definition.scan_axis()], later));
-  return carried.image(axes, definition.shape());
+  const Index reached = Index::axis(terms.rank(), extents.back());
+  carried.constrain((reached - std::exchange(axes[axis], reached)) * (forward ? 1 : -1));
+  return carried.image(axes, terms.extents());
+}
+
+/// Where a definition can be other than zero.
+Zone support_of(const Definition& definition, const ir::NodeMap<Definition, Zone>& supports) {
+  const auto terms_of = [&](const Definition& tensor) { return Exposer(tensor, supports).support_of(tensor.body()); };
+  const std::vector<Index> axes = ir::axes_of(definition.shape());
+  const int row = definition.rank() - 2;
+  switch (definition.kind()) {
+    case Definition::Kind::scan: return carried_along(terms_of(definition), definition.scan_axis(), true);
+    case Definition::Kind::cholesky: return zone_of(ir::at_most(axes.back(), axes[row]), definition.shape());
+    case Definition::Kind::solve:
+      return carried_along(terms_of(system_of(definition).right_side), row, definition.triangle().lower);
+    default: return terms_of(definition).image(axes, definition.shape());
+  }
 }
 
 }  // namespace
@@ -117,7 +131,7 @@ ir::Program expose_zeros(const ir::Program& program) {
     const Exposer exposer(current, supports);
     const Scalar body = ir::rewrite(current.body(), [&](const Scalar& node) { return exposer.visit(node); });
     const Definition exposed = body == current.body() ? current : simplify(current.with_body(body));
-    const Zone support = support_of(exposed, Exposer(exposed, supports).support_of(exposed.body()));
+    const Zone support = support_of(exposed, supports);
     if (!support.is_whole()) supports.emplace(exposed, support);
     return exposed;
   });

@@ -47,7 +47,7 @@ std::optional<Symmetry> Symmetries::of(const Definition& definition) {
 }
 
 std::optional<Symmetry> Symmetries::find(const Definition& definition) {
-  if (definition.kind() == Definition::Kind::input || definition.kind() == Definition::Kind::scan) return std::nullopt;
+  if (definition.kind() != Definition::Kind::map && definition.kind() != Definition::Kind::reduce) return std::nullopt;
   const auto axes = candidate_axes(definition);
   if (!axes) return std::nullopt;
 

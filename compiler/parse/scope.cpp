@@ -35,11 +35,6 @@ std::optional<Scalar> implied_on_indices(const Scalar& condition, bool truth, in
   }
 }
 
-Scalar clamped(const Scalar& subscript, std::int64_t extent) {
-  return ir::binary(Op::minimum, ir::binary(Op::maximum, subscript, ir::zero(DType::i64)),
-                    ir::constant(extent - 1, DType::i64));
-}
-
 }  // namespace
 
 ir::Index IndexScope::bind(std::int64_t extent) {
@@ -130,7 +125,7 @@ Scalar IndexScope::checked(const Scalar& subscript, std::string_view name, const
          ir::to_string(tensor.dtype(), tensor.shape()), axis, range.lo < 0 ? range.lo : range.hi);
   }
   // Only inequalities keep the IR from reading, and this subscript's guard is some other comparison.
-  return clamped(wide, extent);
+  return ir::clamped(wide, extent);
 }
 
 }  // namespace tensorc::compiler

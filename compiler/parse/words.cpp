@@ -1,7 +1,6 @@
 #include "compiler/parse/words.hpp"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -13,11 +12,8 @@
 namespace tensorc::compiler {
 namespace {
 
-/// Reserved, so that no program changes its meaning when these ops arrive.
-bool is_future_op(std::string_view name) {
-  constexpr std::array names{"cholesky", "solve_triangular", "pack_tril", "unpack_tril", "take", "to_blocks"};
-  return std::ranges::find(names, name) != names.end();
-}
+/// Reserved, so that no program changes its meaning when the op arrives.
+bool is_future_op(std::string_view name) { return name == "to_blocks"; }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);

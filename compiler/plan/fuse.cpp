@@ -6,6 +6,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/system.hpp"
 #include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -52,11 +53,24 @@ struct Reads {
   bool is_kept = false;  ///< Whether it is stored in any case.
 };
 
+/// The definitions that read others. A solve reads through its two sides, each of which has a size of its own.
+std::vector<Definition> readers_in(const ir::Program& program) {
+  std::vector<Definition> readers;
+  for (const Definition& definition : ir::definitions_of(program.outputs)) {
+    if (definition.kind() == Definition::Kind::solve) {
+      const System system = system_of(definition);
+      readers.insert(readers.end(), {system.matrix, system.right_side});
+    } else if (definition.kind() != Definition::Kind::input) {
+      readers.push_back(definition);
+    }
+  }
+  return readers;
+}
+
 ir::NodeMap<Definition, Reads> count_reads(const ir::Program& program, const CostModel& cost) {
   ir::NodeMap<Definition, Reads> reads;
   for (const Definition& output : program.outputs) reads[output].is_kept = true;
-  for (const Definition& reader : ir::definitions_of(program.outputs)) {
-    if (reader.kind() == Definition::Kind::input) continue;
+  for (const Definition& reader : readers_in(program)) {
     const bool is_library = library_route(reader, cost).has_value();
     const Shape domain = reader.domain();
     const double points = working_zone(reader).volume();
@@ -96,9 +110,9 @@ ir::Program inline_views(const ir::Program& program) {
 }
 
 ir::Program fuse(const ir::Program& program, const CostModel& cost) {
-  const ir::NodeMap<Definition, Reads> reads = count_reads(program, cost);
+  ir::NodeMap<Definition, Reads> reads = count_reads(program, cost);
   return inline_maps(program, [&](const Definition& original, const Definition& fused) {
-    return is_cheaper_inlined(fused, reads.at(original), cost);
+    return is_cheaper_inlined(fused, reads[original], cost);
   });
 }
 

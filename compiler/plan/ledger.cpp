@@ -68,7 +68,8 @@ int Ledger::height_of(const Definition& definition) {
   if (const auto known = heights_.find(definition); known != heights_.end()) return known->second;
   int below = 0;
   for (const Definition& operand : ir::operands_of(definition)) below = std::max(below, height_of(operand));
-  return heights_[definition] = below + (definition.kind() == Definition::Kind::reduce ? 2 : 1);
+  return heights_[definition] =
+             below + (definition.kind() == Definition::Kind::reduce || definition.is_solver() ? 2 : 1);
 }
 
 Ledger::Key Ledger::key_of(const Definition& tensor, const Descriptor& layout) {

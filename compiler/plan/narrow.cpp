@@ -65,8 +65,8 @@ Scalar through_part(const Scalar& load) {
 }
 
 bool is_worth_narrowing(const Definition& tensor, const std::vector<Scalar>& loads, const CostModel& cost) {
-  if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || loads.size() > most_parts)
-    return false;
+  const bool has_parts = tensor.kind() == Definition::Kind::map || tensor.kind() == Definition::Kind::reduce;
+  if (!has_parts || loads.size() > most_parts) return false;
   double points = 0;
   for (const Scalar& load : loads) {
     if (load.op() != Op::load || variables_in(load).size() + tensor.reduced().size() > max_rank) return false;

@@ -9,6 +9,7 @@
 
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/solvers.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -230,6 +231,22 @@ void scan_into(Elements& result, const Definition& tensor, Evaluator& body) {
   });
 }
 
+void solve_into(Elements& result, const Definition& solver, Evaluator& body) {
+  if (element_count(solver.shape()) == 0) return;
+  const Shape domain = solver.domain();
+  const Shape given(domain.end() - 2, domain.end());
+  const Shape found{given[0], solver.shape().back()};
+  for_each_point({domain.begin(), domain.end() - 2}, [&](Point point) {
+    point.resize(domain.size());
+    Numbers matrix;
+    for (bool more = true; more; more = advance(point, given)) matrix.push_back(body.at(point));
+    for (const Number& element : result_of_solver(solver, matrix)) {
+      result.write(point, element);
+      advance(point, found);
+    }
+  });
+}
+
 Elements compute(const Definition& tensor, const Memory& memory) {
   Elements result(tensor);
   Evaluator body(tensor.body(), memory);
@@ -237,6 +254,8 @@ Elements compute(const Definition& tensor, const Memory& memory) {
     reduce_into(result, tensor, body);
   } else if (tensor.kind() == Definition::Kind::scan) {
     scan_into(result, tensor, body);
+  } else if (tensor.is_solver()) {
+    solve_into(result, tensor, body);
   } else {
     for_each_point(tensor.shape(), [&](const Point& point) { result.write(point, body.at(point)); });
   }

@@ -196,11 +196,26 @@ class ExpressionWriter {
   NodeMap<Scalar, Phrase> phrases_;
 };
 
+/// A gather whose computed subscripts are clamped, since the parser cannot know that they stay inside anyway.
+Scalar visibly_inside(const Scalar& gather) {
+  std::vector<Scalar> subscripts = gather.operands();
+  for (int axis = 0; axis < gather.tensor().rank(); ++axis) {
+    Scalar& subscript = subscripts[axis];
+    const std::int64_t extent = gather.tensor().shape()[axis];
+    if (extent == 0) return zero(gather.dtype());
+    const bool may_be_clamped = subscript.op() == Op::minimum && subscript.operand(0).op() == Op::maximum;
+    const bool is_clamped = may_be_clamped && subscript == clamped(subscript.operand(0).operand(0), extent);
+    if (subscript.op() != Op::index && !is_clamped) subscript = clamped(subscript, extent);
+  }
+  return with_operands(gather, std::move(subscripts));
+}
+
 /// The body, with loads that the parser accepts. One that is never inside its tensor is never chosen, and goes. If
 /// parts of the body will be written as definitions, away from the selects above them, each load gets its own guard.
 Scalar printable_body(const Definition& tensor) {
   const bool will_split = !nodes_to_name(tensor.body()).empty();
   return rewrite(tensor.body(), [&](const Scalar& node) {
+    if (node.op() == Op::gather) return visibly_inside(node);
     if (node.op() != Op::load) return node;
     Scalar guarded = node;
     for (int axis = 0; axis < node.tensor().rank(); ++axis) {
@@ -223,6 +238,19 @@ std::string_view reducer_of(Op combiner) {
     case Op::minimum: return "min";
     default: return "max";
   }
+}
+
+/// The ops that make a scan or a solver of `terms`, which holds its body.
+std::string applied_to(const std::string& terms, const Definition& tensor) {
+  if (tensor.kind() == Definition::Kind::cholesky) return fmt::format("cholesky({})", terms);
+  if (tensor.kind() == Definition::Kind::solve) {
+    return fmt::format("solve_triangular({0}[..., :{1}], {0}[..., {1}:]{2}{3})", terms,
+                       tensor.shape()[tensor.rank() - 2], tensor.triangle().lower ? "" : ", lower=False",
+                       tensor.triangle().unit ? ", unit=True" : "");
+  }
+  const std::string sums = fmt::format("cumsum({}, {})", terms, tensor.scan_axis());
+  const bool widens = is_integer(tensor.dtype()) && size_of(tensor.dtype()) < size_of(DType::i64);
+  return widens ? fmt::format("astype({}, {})", sums, name_of(tensor.dtype())) : sums;
 }
 
 class ProgramWriter {
@@ -272,15 +300,11 @@ class ProgramWriter {
 
   void define(const Definition& tensor) {
     const std::string element = element_of(tensor);
-    const bool is_scan = tensor.kind() == Definition::Kind::scan;
-    const std::string name = is_scan ? names_.fresh("terms") : names_.declare(tensor);
-    text_ += fmt::format("{}{} = {}\n", name, binder(tensor.shape(), [](int) { return true; }), element);
-    if (!is_scan) return;
-
-    std::string sums = fmt::format("cumsum({}, {})", name, tensor.scan_axis());
-    const bool widens = is_integer(tensor.dtype()) && size_of(tensor.dtype()) < size_of(DType::i64);
-    if (widens) sums = fmt::format("astype({}, {})", sums, name_of(tensor.dtype()));
-    text_ += fmt::format("{} = {}\n", names_.declare(tensor), sums);
+    const bool is_direct = tensor.kind() == Definition::Kind::map || tensor.kind() == Definition::Kind::reduce;
+    const std::string name = is_direct ? names_.declare(tensor) : names_.fresh("terms");
+    const Shape box = is_direct ? tensor.shape() : tensor.domain();
+    text_ += fmt::format("{}{} = {}\n", name, binder(box, [](int) { return true; }), element);
+    if (!is_direct) text_ += fmt::format("{} = {}\n", names_.declare(tensor), applied_to(name, tensor));
   }
 
   Names names_;

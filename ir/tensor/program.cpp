@@ -33,6 +33,7 @@ struct Definition::Node {
   Op combiner = Op::add;
   Shape reduced{};
   int position = 0;  ///< Of an input, or the axis of a scan.
+  Triangle triangle{};
   Digest digest{};
 };
 
@@ -130,7 +131,8 @@ Definition::Definition(Node node) {
   }
   element_count(node.shape);  // Throws if it is too large.
   Hasher hasher;
-  hasher << node.kind << node.dtype << node.combiner << node.position << node.shape.size();
+  hasher << node.kind << node.dtype << node.combiner << node.position << node.triangle.lower << node.triangle.unit
+         << node.shape.size();
   for (const std::int64_t extent : node.shape) hasher << extent;
   for (const std::int64_t extent : node.reduced) hasher << extent;
   if (node.body) hasher << node.body->digest();
@@ -161,6 +163,16 @@ Definition Definition::scan(std::string name, Shape shape, int axis, Scalar body
   return Definition({Kind::scan, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, axis});
 }
 
+Definition Definition::cholesky(std::string name, Shape shape, Scalar body) {
+  const DType dtype = body.dtype();
+  return Definition({Kind::cholesky, std::move(name), dtype, std::move(shape), std::move(body)});
+}
+
+Definition Definition::solve(std::string name, Shape shape, Triangle triangle, Scalar body) {
+  const DType dtype = body.dtype();
+  return Definition({Kind::solve, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, 0, triangle});
+}
+
 Definition Definition::renamed(std::string name) const {
   Node node = *node_;
   node.name = std::move(name);
@@ -183,11 +195,13 @@ int Definition::position() const { return node_->position; }
 const Scalar& Definition::body() const { return node_->body.value(); }
 Op Definition::combiner() const { return node_->combiner; }
 int Definition::scan_axis() const { return node_->position; }
+Triangle Definition::triangle() const { return node_->triangle; }
 const Shape& Definition::reduced() const { return node_->reduced; }
 const Digest& Definition::digest() const { return node_->digest; }
 
 Shape Definition::domain() const {
   Shape extents = shape();
+  if (kind() == Kind::solve) extents.back() += extents[rank() - 2];
   extents.insert(extents.end(), reduced().begin(), reduced().end());
   return extents;
 }
@@ -206,6 +220,10 @@ Scalar inequality(const Index& index) {
 Scalar at_most(const Index& a, const Index& b) { return inequality(b - a); }
 Scalar same(const Index& a, const Index& b) { return binary(Op::bit_and, at_most(a, b), at_most(b, a)); }
 
+Scalar in_triangle(Triangle triangle, const Index& row, const Index& column) {
+  return inequality((triangle.lower ? row - column : column - row) - (triangle.unit ? 1 : 0));
+}
+
 Scalar load(const Definition& tensor, std::vector<Index> subscripts) {
   require_rank(tensor, subscripts.size());
   return finish({.op = Op::load, .dtype = tensor.dtype(), .indices = std::move(subscripts), .tensor = tensor});
@@ -215,6 +233,10 @@ Scalar gather(const Definition& tensor, std::vector<Scalar> subscripts) {
   require_rank(tensor, subscripts.size());
   for (const Scalar& subscript : subscripts) require(subscript.dtype() == DType::i64, Op::gather, {subscript.dtype()});
   return finish({.op = Op::gather, .dtype = tensor.dtype(), .operands = std::move(subscripts), .tensor = tensor});
+}
+
+Scalar clamped(const Scalar& subscript, std::int64_t extent) {
+  return binary(Op::minimum, binary(Op::maximum, subscript, zero(DType::i64)), constant(extent - 1, DType::i64));
 }
 
 Scalar cast(const Scalar& operand, DType dtype) {

@@ -52,6 +52,12 @@ class Scalar {
 /// The most index variables in one definition, its axes and those that it reduces together.
 inline constexpr int max_variables = 64;
 
+/// What a triangular solve reads of its matrix.
+struct Triangle {
+  bool lower = true;
+  bool unit = false;  ///< Whether the diagonal counts as ones, and is not read.
+};
+
 /// A tensor. In its body, variable n is axis n, and the reduced variables follow the axes.
 /// The body is evaluated at every point of the box, and each load must stay inside its tensor wherever the
 /// inequalities in the conditions of the selects above it let it be chosen.
@@ -62,6 +68,11 @@ class Definition {
     map,     ///< T[i] = body(i)
     reduce,  ///< T[i] = the combination of body(i, k) over all k
     scan,    ///< T[i, j] = the sum of body(i, k) over k <= j, where j is `scan_axis`
+    // The solvers work on the last two axes, in f32, f64, c64 or c128. Their bodies are zero where they do not count.
+    /// The lower triangle L with L L^H = the lower triangle of the body, whose diagonal counts as real. If a pivot is
+    /// not > 0, all of that matrix's triangle is NaN, in both parts of a complex number.
+    cholesky,
+    solve,  ///< The n x m matrix X with T X = B, where the body is the n x (n + m) matrix [T | B].
   };
 
   /// `name` is for messages and dumps alone, and has no part in equality.
@@ -70,11 +81,14 @@ class Definition {
   /// `combiner` is add, mul, minimum or maximum.
   static Definition reduce(std::string name, Shape shape, Op combiner, Shape reduced, Scalar body);
   static Definition scan(std::string name, Shape shape, int axis, Scalar body);
+  static Definition cholesky(std::string name, Shape shape, Scalar body);
+  static Definition solve(std::string name, Shape shape, Triangle triangle, Scalar body);
 
   Definition renamed(std::string name) const;
   Definition with_body(Scalar body) const;
 
   Kind kind() const;
+  bool is_solver() const { return kind() == Kind::cholesky || kind() == Kind::solve; }
   const std::string& name() const;
   DType dtype() const;
   const Shape& shape() const;
@@ -84,8 +98,9 @@ class Definition {
   const Scalar& body() const;    ///< Of anything else.
   Op combiner() const;           ///< Of a reduction or scan.
   int scan_axis() const;         ///< Of a scan.
+  Triangle triangle() const;     ///< Of a solver.
   const Shape& reduced() const;  ///< Empty unless this is a reduction.
-  /// The extents of all variables: the shape, then the reduced extents.
+  /// The extents of all variables: the shape, then the reduced extents. For a solve, the shape of [T | B].
   Shape domain() const;
 
   const Digest& digest() const;
@@ -107,8 +122,12 @@ Scalar inequality(const Index& index);
 /// The conditions `a <= b` and `a == b`, made of inequalities.
 Scalar at_most(const Index& a, const Index& b);
 Scalar same(const Index& a, const Index& b);
+/// That an element is among those that `triangle` reads.
+Scalar in_triangle(Triangle triangle, const Index& row, const Index& column);
 Scalar load(const Definition& tensor, std::vector<Index> subscripts);
 Scalar gather(const Definition& tensor, std::vector<Scalar> subscripts);
+/// The nearest subscript that is inside an axis.
+Scalar clamped(const Scalar& subscript, std::int64_t extent);
 /// Returns `operand` itself if it has that type.
 Scalar cast(const Scalar& operand, DType dtype);
 Scalar select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise);

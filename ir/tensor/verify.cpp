@@ -7,6 +7,7 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/print.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::ir {
 namespace {
@@ -44,7 +45,16 @@ void verify_read(const Scalar& read, const Facts& facts, const Definition& reade
   }
 }
 
+void verify_solver(const Definition& solver) {
+  const Shape& shape = solver.shape();
+  const bool has_matrices =
+      solver.rank() >= 2 && (solver.kind() == Definition::Kind::solve || shape.back() == shape[solver.rank() - 2]);
+  if (!has_matrices || !is_inexact(solver.dtype()) || is_half(solver.dtype()))
+    bug("{} is a solver, which cannot be {}", solver.name(), to_string(solver.dtype(), shape));
+}
+
 void verify_body(const Definition& tensor) {
+  if (tensor.is_solver()) verify_solver(tensor);
   const Shape domain = tensor.domain();
   for (const Scalar& node : nodes_of(tensor.body())) {
     if (node.op() == Op::index || node.op() == Op::inequality) verify_variables(node.index(), tensor, domain);

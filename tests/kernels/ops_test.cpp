@@ -26,6 +26,49 @@ TEST_SUITE("kernels") {
     });
   }
 
+  TEST_CASE("packed triangles") {
+    check_results({
+        {"pack_tril(S), pack_tril(S, -1), pack_tril(S, 1)", "f32[6] 1 4 5 7 8 9; f32[3] 4 7 8; f32[8] 1 2 4 5 6 7 8 9"},
+        {"pack_tril(A), pack_tril(X), pack_tril(N)", "f32[3] 1 4 5; i32[2,5] 0 2 3 4 5 6 8 9 10 11; f32[3] 1 2 3"},
+        {"pack_tril(A, 2**63 - 1), pack_tril(A, -2**63), pack_tril(E)", "f32[6] 1 2 3 4 5 6; f32[0]; f32[0]"},
+        {"unpack_tril(A), unpack_tril(v, -1)", "f32[2,2,2] 1 0 2 3 4 0 5 6; f32[3,3] 0 0 0 1 0 0 2 3 0"},
+        {"unpack_tril(pack_tril(S, 1), 1)", "f32[3,3] 1 2 0 4 5 6 7 8 9"},
+        {"unpack_tril(v[:0]), unpack_tril(v[:0], -1), unpack_tril(v[:1], 2**63 - 1)",
+         "f32[0,0]; f32[1,1] 0; f32[1,1] 1"},
+    });
+    check_faults({
+        {"pack_tril(v)", "pack_tril: needs a tensor of rank 2 or more"},
+        {"unpack_tril(v[:2])", "one of 1 rows has 1, and one of 2 has 3"},
+        {"unpack_tril(v, -2**63)", "too large"},
+    });
+  }
+
+  TEST_CASE("take") {
+    check_results({
+        {"take(v, p), take(A, p, 1), take(A, -1, 0)", "f32[3] nan 2 2; f32[2,3] nan 2 2 nan 5 5; f32[3] 4 5 6"},
+        {"take(p, X[0] - 4), take(A.T, p)", "i32[3,2] 0 7 -2 1 7 -2; f32[3] nan 3 4"},
+        {"take(v, astype(p, u64)), take(E, p[:1], 0), take(s, 0)", "f32[3] nan nan 2; f32[1,3] nan nan nan; f32[] 2"},
+    });
+    check_faults({{"take(v, m)", "indices must be integers, but are bool[3]"}, {"take(v, p, 1)", "out of range"}});
+  }
+
+  TEST_CASE("solves") {
+    check_results({
+        {"cholesky(N + 4 * eye(2) - 1), cholesky(N)", "f64[2,2] 2 0 0.5 2.3979; f32[2,2] nan 0 nan nan"},
+        {"cholesky(outer(z, conj(z)) + diag_embed(v[:2] * 4 + 1j))", "c64[2,2] 3+0j 0+0j 0.33333-2.3333j 3.5277+0j"},
+        {"solve_triangular(N, A), solve_triangular(N, v[:2], unit=True)",
+         "f32[2,3] 1 2 3 0.66667 0.33333 0; f32[2] 1 0"},
+        {"solve_triangular(S, X[:, :, :1], False, True)", "f64[2,3,1] 32 -22 4 80 -52 10"},
+        {"cholesky(E[:, :0]), solve_triangular(S, E.T), solve_triangular(E[:, :0], E)", "f32[0,0]; f32[3,0]; f32[0,3]"},
+    });
+    check_types({{"cholesky(X[0, :2]), cholesky(astype(S, bf16)), solve_triangular(N, z)", "f64 bf16 c64"}});
+    check_faults({
+        {"cholesky(A)", "cholesky: needs square matrices, but got f32[2,3]"},
+        {"solve_triangular(S, A)", "f32[3,3] has 3 rows, but f32[2,3] has 2"},
+        {"solve_triangular(broadcast_to(S, (3, 3, 3)), X)", "batch axes"},
+    });
+  }
+
   TEST_CASE("diagonals") {
     check_results({
         {"diagonal(A), diagonal(A, 2), diagonal(A, -1)", "f32[2] 1 5; f32[1] 3; f32[1] 4"},

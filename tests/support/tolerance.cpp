@@ -1,5 +1,6 @@
 #include "tests/support/tolerance.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "tests/support/estimate.hpp"
+#include "tests/support/solver_estimate.hpp"
 
 namespace tensorc::testing {
 namespace {
@@ -67,7 +69,24 @@ class LazyTensor {
     return estimate_of(nodes_.back());
   }
 
+  /// A solver gives a whole matrix at once.
+  Estimate estimate_matrix_of(std::int64_t element) {
+    const Shape domain = definition_.domain();
+    const std::int64_t rows = domain[domain.size() - 2];
+    const std::int64_t size = rows * definition_.shape().back();
+    const std::int64_t matrix = element / size;
+    std::vector<Estimate> given;
+    for (std::int64_t n = 0; n < rows * domain.back(); ++n) {
+      move_to(matrix * rows * domain.back() + n, domain, 0);
+      given.push_back(body());
+    }
+    const std::vector<Estimate> found = estimate_solver(definition_, given);
+    std::ranges::copy(found, elements_.begin() + matrix * size);
+    return found[element % size];
+  }
+
   Estimate estimate(std::int64_t element) {
+    if (definition_.is_solver()) return estimate_matrix_of(element);
     move_to(element, definition_.shape(), 0);
     if (definition_.kind() == Definition::Kind::map) return body();
     ReductionEstimate reduction(definition_.combiner(), definition_.dtype(), options_);

@@ -34,6 +34,10 @@ TENSORC_API Expr tril(const Expr& a, std::int64_t k = 0, const Expr& fill = 0, s
 TENSORC_API Expr triu(const Expr& a, std::int64_t k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
 /// One triangle and its mirror image. The other triangle is not read.
 TENSORC_API Expr symmetric(const Expr& a, bool lower = true);
+/// The elements on and below diagonal `k`, row by row, as one last axis.
+TENSORC_API Expr pack_tril(const Expr& a, std::int64_t k = 0);
+/// The square matrices that `pack_tril` packs into `v`, with zeros above diagonal `k`.
+TENSORC_API Expr unpack_tril(const Expr& v, std::int64_t k = 0);
 
 // Diagonals
 
@@ -85,6 +89,9 @@ TENSORC_API Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis
 /// Widths and values are (before, after) for each axis, or one such pair for all axes.
 TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
                      const std::vector<std::pair<Expr, Expr>>& constant_values = {{0, 0}});
+/// Indices from -n to -1 wrap; any other that is out of range gives NaN, or 0 for integers. With no axis, takes from
+/// the flattened tensor.
+TENSORC_API Expr take(const Expr& a, const Expr& indices, std::optional<int> axis = std::nullopt);
 
 // Elementwise
 
@@ -128,6 +135,14 @@ TENSORC_API Expr mean(const Expr& a, const Axes& axis = {}, bool keepdims = fals
 TENSORC_API Expr cumsum(const Expr& a, std::optional<int> axis = std::nullopt);
 /// A row of only -inf gives NaN.
 TENSORC_API Expr softmax(const Expr& a, const Axes& axis = -1);
+
+// Solves
+
+/// Reads and returns the lower triangle. A matrix that is not positive definite gives NaN in all of its own.
+TENSORC_API Expr cholesky(const Expr& a);
+/// The x with t @ x = b, where a `b` of rank 1 is a vector. Reads one triangle of `t`; with `unit`, its diagonal counts
+/// as ones and is not read.
+TENSORC_API Expr solve_triangular(const Expr& t, const Expr& b, bool lower = true, bool unit = false);
 
 // The catalogue
 

@@ -1,0 +1,174 @@
+// The ops whose subscripts are not quasi-affine.
+
+#include <limits>
+#include <ranges>
+
+#include "ir/fail.hpp"
+#include "ir/types.hpp"
+#include "kernels/build.hpp"
+
+namespace tensorc {
+namespace {
+
+using namespace kernels;
+using ir::Op;
+using ir::Scalar;
+using ir::Wide;
+
+Scalar whole_number(std::int64_t value) { return ir::constant(value, DType::i64); }
+Scalar plus(const Scalar& a, const Scalar& b) { return ir::binary(Op::add, a, b); }
+Scalar times(const Scalar& a, const Scalar& b) { return ir::binary(Op::mul, a, b); }
+
+std::vector<Scalar> as_values(std::span<const ir::Index> subscripts) {
+  std::vector<Scalar> values;
+  for (const ir::Index& subscript : subscripts) values.push_back(ir::index_value(subscript));
+  return values;
+}
+
+/// Where the elements on and below diagonal k lie once they are packed. After the empty rows come those that are each
+/// one longer than the last, and then those that the matrix's width cuts short.
+class Packing {
+ public:
+  Packing(std::int64_t rows, std::int64_t columns, std::int64_t k)
+      : columns_(columns),
+        empty_(-std::clamp<std::int64_t>(k, -rows, 0)),
+        shortest_(std::clamp<std::int64_t>(k, 0, columns) + 1),
+        growing_(std::min(columns - shortest_ + 1, rows - empty_)),
+        full_(rows - empty_ - growing_) {}
+
+  Wide size() const { return in_growing() + Wide{full_} * columns_; }
+
+  /// Where a row that is not empty starts.
+  Scalar start_of(const ir::Index& row) const {
+    const ir::Index step = row - empty_;
+    const Scalar in_triangle = start_of_growing(ir::index_value(step));
+    if (full_ == 0) return in_triangle;
+    const Scalar beyond = ir::index_value((step - growing_) * columns_ + static_cast<std::int64_t>(in_growing()));
+    return ir::select(ir::at_most(step, growing_ - 1), in_triangle, beyond);
+  }
+
+  Scalar row_of(const ir::Index& place) const {
+    const ir::Index beyond = place - static_cast<std::int64_t>(in_growing());
+    const Scalar in_triangle = plus(growing_row_of(ir::index_value(place)), whole_number(empty_));
+    if (full_ == 0) return in_triangle;
+    return ir::select(ir::inequality(beyond), ir::index_value(floor_div(beyond, columns_) + empty_ + growing_),
+                      in_triangle);
+  }
+
+  Scalar column_of(const ir::Index& place, const Scalar& row) const {
+    const ir::Index beyond = place - static_cast<std::int64_t>(in_growing());
+    const Scalar start = start_of_growing(plus(row, whole_number(-empty_)));
+    const Scalar in_triangle = ir::binary(Op::sub, ir::index_value(place), start);
+    if (full_ == 0) return in_triangle;
+    return ir::select(ir::inequality(beyond), ir::index_value(floor_mod(beyond, columns_)), in_triangle);
+  }
+
+ private:
+  Wide in_growing() const { return Wide{growing_} * shortest_ + Wide{growing_} * (growing_ - 1) / 2; }
+
+  /// With b = 2 * shortest - 1, growing row t starts at t (t + b) / 2.
+  Scalar start_of_growing(const Scalar& step) const {
+    const Scalar twice = ir::cast(times(step, plus(step, whole_number(2 * (shortest_ - 1) + 1))), DType::u64);
+    return ir::cast(ir::binary(Op::floor_div, twice, ir::constant(std::uint64_t{2}, DType::u64)), DType::i64);
+  }
+
+  /// Solves t (t + b) / 2 = place + 1/2, whose half keeps the root away from whole numbers, where rounding would count.
+  Scalar growing_row_of(const Scalar& place) const {
+    const auto real = [](double value) { return ir::constant(value, DType::f64); };
+    const double half_b = static_cast<double>(shortest_) - 0.5;
+    const Scalar twice = plus(times(ir::cast(place, DType::f64), real(2)), real(1));
+    const Scalar root = ir::unary(Op::sqrt, plus(twice, real(half_b * half_b)));
+    if (shortest_ + growing_ <= longest_exact_row) return ir::cast(plus(root, real(-half_b)), DType::i64);
+
+    // This form does not cancel, so it is at most a row out.
+    const Scalar guess = ir::cast(ir::binary(Op::div, twice, plus(root, real(half_b))), DType::i64);
+    const auto has_begun = [&](const Scalar& step) {
+      return ir::cast(ir::binary(Op::less_equal, start_of_growing(step), place), DType::i64);
+    };
+    return plus(plus(guess, whole_number(-1)), plus(has_begun(guess), has_begun(plus(guess, whole_number(1)))));
+  }
+
+  static constexpr std::int64_t longest_exact_row = 1 << 22;
+
+  std::int64_t columns_;
+  std::int64_t empty_;
+  std::int64_t shortest_;
+  std::int64_t growing_;
+  std::int64_t full_;
+};
+
+/// The side of the largest square whose packing fits the last axis of `v`. Throws unless it fills it.
+std::int64_t side_of_packed(const Expr& v, std::int64_t k) {
+  const std::int64_t length = v.shape().back();
+  const auto size_at = [&](std::int64_t side) { return Packing(side, side, k).size(); };
+  const auto sides = std::views::iota(std::int64_t{0}, std::int64_t{1} << 32);
+  const auto fits = [&](std::int64_t side) { return size_at(side) <= length; };
+  const std::int64_t side = *std::ranges::prev(std::ranges::partition_point(sides, fits));
+  check_shape("unpack_tril", {side, side});
+  if (size_at(side) != length) {
+    fail(
+        "unpack_tril: with k = {}, no square packs into the {} elements of {}: one of {} rows has {}, and one of {} "
+        "has {}",
+        k, length, describe(v), side, size_at(side), side + 1, size_at(side + 1));
+  }
+  return side;
+}
+
+}  // namespace
+
+Expr pack_tril(const Expr& a, std::int64_t k) {
+  require_rank_at_least("pack_tril", a, 2);
+  const Packing packing(a.shape()[a.rank() - 2], a.shape().back(), k);
+  Shape shape = batch_of(a);
+  shape.push_back(static_cast<std::int64_t>(packing.size()));
+  if (shape.back() == 0) return define("pack_tril", shape, [&](const Indices&) { return ir::zero(a.dtype()); });
+
+  const Expr rows = define("rows", {shape.back()}, [&](const Indices& p) { return packing.row_of(p[0]); });
+  const Expr columns =
+      define("columns", {shape.back()}, [&](const Indices& p) { return packing.column_of(p[0], at(rows, p)); });
+  return define("pack_tril", shape, [&](const Indices& i) {
+    std::vector<Scalar> subscripts = as_values({i.begin(), i.end() - 1});
+    subscripts.insert(subscripts.end(), {at(rows, {i.back()}), at(columns, {i.back()})});
+    return ir::gather(to_definition(tril(a, k)), subscripts);
+  });
+}
+
+Expr unpack_tril(const Expr& v, std::int64_t k) {
+  require_rank_at_least("unpack_tril", v, 1);
+  const std::int64_t side = side_of_packed(v, k);
+  Shape shape = v.shape();
+  shape.back() = side;
+  shape.push_back(side);
+  return define("unpack_tril", shape, [&](const Indices& i) {
+    const ir::Index& row = i[v.rank() - 1];
+    std::vector<Scalar> subscripts = as_values({i.begin(), i.end() - 2});
+    subscripts.push_back(plus(Packing(side, side, k).start_of(row), ir::index_value(i.back())));
+    return ir::select(ir::at_most(i.back() - row, std::clamp(k, -side, side)), ir::gather(to_definition(v), subscripts),
+                      ir::zero(v.dtype()));
+  });
+}
+
+Expr take(const Expr& a, const Expr& indices, std::optional<int> axis) {
+  if (!axis) return take(reshape(a, {-1}), indices, 0);
+  if (!ir::is_integer(indices.dtype())) fail("take: indices must be integers, but are {}", describe(indices));
+  const int along = axis_of("take", a, *axis);
+  const std::int64_t extent = a.shape()[along];
+  Shape shape = without(a.shape(), {along});
+  shape.insert(shape.begin() + along, indices.shape().begin(), indices.shape().end());
+
+  const Scalar missing = ir::is_inexact(a.dtype()) ? ir::constant(std::numeric_limits<double>::quiet_NaN(), a.dtype())
+                                                   : ir::zero(a.dtype());
+  return define("take", shape, [&](Indices i) {
+    if (extent == 0) return missing;
+    const auto first = i.begin() + along;
+    Scalar place = ir::cast(at(indices, {first, first + indices.rank()}), DType::i64);
+    if (ir::is_signed(indices.dtype()))
+      place = ir::select(ir::binary(Op::less, place, whole_number(0)), plus(place, whole_number(extent)), place);
+    i.erase(first, first + indices.rank());
+    const Scalar inside = ir::clamped(place, extent);
+    const Scalar element = ir::gather(to_definition(a), merged(as_values(i), {along}, {inside}));
+    return ir::select(ir::binary(Op::equal, inside, place), element, missing);
+  });
+}
+
+}  // namespace tensorc
