@@ -5,6 +5,7 @@
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/plan/assemble.hpp"
+#include "compiler/plan/blocks.hpp"
 #include "compiler/plan/fuse.hpp"
 #include "compiler/plan/mirror.hpp"
 #include "compiler/plan/narrow.hpp"
@@ -28,6 +29,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   };
 
   run("inline views", inline_views);
+  if (run("cut solvers", cut_solvers, cost)) run("inline views", inline_views);
   if (!options.strict && run("expose zeros", expose_zeros)) run("inline views", inline_views);
   run("narrow", narrow, cost);
   run("mask unread", mask_unread);

@@ -7,6 +7,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/demand.hpp"
+#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/system.hpp"
@@ -102,8 +103,7 @@ ir::NodeMap<Definition, Zones> separate_demands(std::span<const Definition> resu
   ir::NodeMap<Definition, Zones> demands;
   for (const Definition& result : results) include(demands[result], Zone(result.shape()));
   const auto note = [&](const Scalar& read, const ir::Facts& facts) {
-    const Shape& shape = read.tensor().shape();
-    include(demands[read.tensor()], read.op() == Op::load ? facts.zone().image(read.subscripts(), shape) : Zone(shape));
+    include(demands[read.tensor()], reach_of(read, facts.zone()));
   };
   const std::vector<Definition> definitions = ir::definitions_of(results);
   for (auto reader = definitions.rbegin(); reader != definitions.rend(); ++reader) {

@@ -19,6 +19,7 @@ struct Target {
   std::int64_t cache_bytes = 0;     ///< The last level.
   bool has_blas = true;             ///< Whether plans may call a library.
   bool has_triangular_blas = true;  ///< Whether they may call its trmm, syrk and herk too.
+  bool has_lapack = true;           ///< Whether they may call potrf and trsm.
 
   bool is_gpu() const { return language != Language::llvm; }
 };

@@ -74,6 +74,8 @@ class Backend {
   virtual std::shared_ptr<Recording> recording(void* /*stream*/) { return nullptr; }
 
   virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) = 0;
+  virtual void factor(const compiler::Factorization& call, void* c, void* stream) = 0;
+  virtual void solve(const compiler::Solve& call, const void* a, void* c, void* stream) = 0;
   virtual void fill_zero(void* memory, std::size_t bytes, void* stream) = 0;
   /// Either side may be this device's memory or the host's. A copy with the host is complete on return.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream) = 0;

@@ -31,6 +31,7 @@ Target target_of(const Options& options) {
   Target target = runtime::fixed_target(options.target);
   target.has_blas = options.library_calls;
   target.has_triangular_blas = false;  // A host is asked for gemm alone.
+  target.has_lapack = false;
   if (options.processors > 0) target.processors = options.processors;
   return target;
 }
@@ -89,7 +90,8 @@ Step publish(const compiler::Step& step) {
   result.name = step.name;
   std::visit(Overloaded{[&](const compiler::Launch& launch) { result.launch = publish(launch); },
                         [&](const compiler::Gemm& gemm) { result.gemm = publish(gemm); },
-                        [&](const compiler::Fill& fill) { result.fill = Fill{publish(fill.address), fill.bytes}; }},
+                        [&](const compiler::Fill& fill) { result.fill = Fill{publish(fill.address), fill.bytes}; },
+                        [](const auto&) { bug("a host is asked to factor or solve"); }},
              step.action);
   return result;
 }

@@ -57,6 +57,8 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
         const void* scales = gemm.scales ? at(*gemm.scales) : nullptr;
         backend_->gemm(gemm, {at(gemm.a.address), at(gemm.b.address), at(gemm.c.address), scales}, stream);
       },
+      [&](const compiler::Factorization& call) { backend_->factor(call, at(call.c.address), stream); },
+      [&](const compiler::Solve& call) { backend_->solve(call, at(call.a.address), at(call.c.address), stream); },
       [&](const compiler::Fill& fill) {
         backend_->fill_zero(at(fill.address), static_cast<std::size_t>(fill.bytes), stream);
       },

@@ -25,10 +25,10 @@ using compiler::Target;
 using StepKind = PlanInfo::Step::Kind;
 
 StepKind kind_of(const compiler::Step& step) {
-  return std::visit(Overloaded{[](const compiler::Launch&) { return StepKind::kernel; },
-                               [](const compiler::Gemm&) { return StepKind::library; },
-                               [](const compiler::Fill&) { return StepKind::fill; }},
-                    step.action);
+  return std::visit(
+      Overloaded{[](const compiler::Launch&) { return StepKind::kernel; },
+                 [](const compiler::Fill&) { return StepKind::fill; }, [](const auto&) { return StepKind::library; }},
+      step.action);
 }
 
 std::string_view comment_mark(Stage stage, const Target& target) {
@@ -51,6 +51,12 @@ std::string heading(const compiler::Plan& plan, const compiler::Step& step) {
       },
       [](const compiler::Gemm& gemm) {
         return fmt::format("library gemm of {}, m {}, n {}, k {}", name_of(gemm.dtype), gemm.m, gemm.n, gemm.k);
+      },
+      [](const compiler::Factorization& call) {
+        return fmt::format("library potrf of {}, n {}", name_of(call.dtype), call.n);
+      },
+      [](const compiler::Solve& call) {
+        return fmt::format("library trsm of {}, n {}, m {}", name_of(call.dtype), call.n, call.m);
       },
       [](const compiler::Fill& fill) { return fmt::format("fill of {} bytes", fill.bytes); },
   };

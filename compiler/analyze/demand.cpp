@@ -1,6 +1,7 @@
 #include "compiler/analyze/demand.hpp"
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -28,9 +29,8 @@ ir::NodeMap<Definition, Zone> demands_of(const ir::Program& program) {
     if (reader->kind() == Definition::Kind::input) continue;
     const ir::Facts known(domain_over(*reader, demands.at(*reader)));
     ir::for_each_read(reader->body(), known, [&](const ir::Scalar& read, const ir::Facts& facts) {
-      const Shape& shape = read.tensor().shape();
       Zone& demand = demands.at(read.tensor());
-      demand = hull(demand, read.op() == ir::Op::load ? facts.zone().image(read.subscripts(), shape) : Zone(shape));
+      demand = hull(demand, reach_of(read, facts.zone()));
     });
   }
   return demands;

@@ -49,4 +49,12 @@ std::size_t parameter_of(const Plan& plan, const Address& address);
 /// alpha and beta as a library reads them: two numbers of the type that the product accumulates in.
 std::vector<unsigned char> scale_bytes(const Gemm& gemm);
 
+/// Visits a step of an exported plan, whose target has no LAPACK.
+template <typename Visitor>
+auto visit_exported(const Visitor& visitor, const Step& step) {
+  if (const auto* launch = std::get_if<Launch>(&step.action)) return visitor(*launch);
+  if (const auto* gemm = std::get_if<Gemm>(&step.action)) return visitor(*gemm);
+  return visitor(std::get<Fill>(step.action));
+}
+
 }  // namespace tensorc::compiler

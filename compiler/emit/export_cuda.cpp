@@ -151,7 +151,7 @@ std::string export_cuda(const Export& function) {
   std::string steps;
   bool calls_library = false;
   for (const Step& step : function.plan.steps) {
-    steps += std::visit(StepWriter{function}, step.action);
+    steps += visit_exported(StepWriter{function}, step);
     calls_library = calls_library || std::holds_alternative<Gemm>(step.action);
   }
   return fmt::format(

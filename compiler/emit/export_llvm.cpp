@@ -43,7 +43,7 @@ class Module {
     for (std::size_t n = 0; n < plan_.kernels.size(); ++n) add_kernel(n);
     for (std::size_t n = 0; n < plan_.steps.size(); ++n) {
       line("define internal void @{}.step{}({}ptr {}) nounwind {{\nentry:", function_.name, n, tensors_, workspace_);
-      std::visit([this](const auto& action) { this->take(action); }, plan_.steps[n].action);
+      visit_exported([this](const auto& action) { this->take(action); }, plan_.steps[n]);
       line("  ret void\n}}");
     }
     add_entry();

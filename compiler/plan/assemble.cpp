@@ -22,7 +22,8 @@ std::set<StoredId> reads_of(const Stored& stored) {
         Overloaded{[&](const KernelJob& kernel) {
                      for (const auto& [tensor, id] : kernel.reads) ids.insert(id);
                    },
-                   [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); }},
+                   [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); },
+                   [&](const SolveJob& solve) { ids.insert(solve.triangle); }, [](const Factorization&) {}},
         job.work);
   }
   return ids;
@@ -120,6 +121,18 @@ class Assembler {
     call.b.address = addresses_[job.right] + call.b.address;
     call.c.address = addresses_[id] + call.c.address;
     if (job.scales) call.scales = addresses_[*job.scales];
+    return call;
+  }
+
+  Action action_for(StoredId id, Factorization call) const {
+    call.c.address = addresses_[id];
+    return call;
+  }
+
+  Action action_for(StoredId id, const SolveJob& job) const {
+    Solve call = job.call;
+    call.a.address = addresses_[job.triangle] + call.a.address;
+    call.c.address = addresses_[id];
     return call;
   }
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/system.hpp"
@@ -28,7 +29,8 @@ ir::Program inline_maps(const ir::Program& program, const Choice& should_inline)
   ir::NodeSet<Definition> inlined;
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     const Definition fused = simplify(current.with_body(ir::rewrite(current.body(), [&](const Scalar& node) {
-      if (node.op() != Op::load || !inlined.contains(node.tensor())) return node;
+      if (!ir::is_read(node) || !inlined.contains(node.tensor())) return node;
+      if (node.op() == Op::gather) return through_view(node).value_or(node);
       return ir::substitute(node.tensor().body(), node.subscripts());
     })));
     if (fused.kind() == Definition::Kind::map && should_inline(original, fused)) inlined.insert(fused);

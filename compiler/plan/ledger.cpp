@@ -6,6 +6,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/demand.hpp"
+#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -100,8 +101,7 @@ KernelJob& Ledger::job_of(const OpenKernel& kernel) {
 void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zone, const UsesOf& uses_of) {
   ir::NodeMap<Scalar, Zone> demands;
   ir::for_each_read(value, Facts(zone), [&](const Scalar& read, const Facts& facts) {
-    const Shape& shape = read.tensor().shape();
-    const Zone demand = read.op() == Op::load ? facts.zone().image(read.subscripts(), shape) : Zone(shape);
+    const Zone demand = reach_of(read, facts.zone());
     const auto [known, is_new] = demands.try_emplace(read, demand);
     if (!is_new) known->second = hull(known->second, demand);
   });

@@ -1,11 +1,13 @@
 #include "compiler/plan/place.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/epilogue.hpp"
+#include "compiler/plan/lapack.hpp"
 #include "compiler/plan/ledger.hpp"
 #include "compiler/plan/split.hpp"
 #include "ir/tensor/walk.hpp"
@@ -73,6 +75,8 @@ class Placer {
               is_operand ? "an operand that has to be in memory" : "elementwise work, fused");
     } else if (tensor.kind() == Definition::Kind::scan) {
       add_scan(id);
+    } else if (tensor.is_solver()) {
+      add_library_solver(ledger_, id, cost_.target(), std::bind_front(&Placer::add_map, this, id));
     } else if (const std::optional<LibraryRoute> route = library_route(tensor, cost_)) {
       add_library_product(id, *route);
     } else if (!ledger_.nest_in_reader(wanted, cost_.target())) {

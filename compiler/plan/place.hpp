@@ -37,8 +37,13 @@ struct GemmJob {
   std::optional<StoredId> scales{};
 };
 
+struct SolveJob {
+  Solve call;  ///< Its addresses are offsets, as above.
+  StoredId triangle;
+};
+
 struct Job {
-  std::variant<KernelJob, GemmJob> work;
+  std::variant<KernelJob, GemmJob, Factorization, SolveJob> work;
   std::string reason;
   double flops = 0;
   double bytes = 0;

@@ -1,5 +1,7 @@
 #include "compiler/plan/plan.hpp"
 
+#include <ranges>
+
 #include <fmt/format.h>
 
 #include "ir/number.hpp"
@@ -33,20 +35,52 @@ std::string text_of(const Launch& launch) {
                      launch.blocks == 1 ? "" : "s");
 }
 
+std::string text_of(const std::vector<BatchAxis>& batch) {
+  std::string text;
+  for (const BatchAxis& axis : batch) text += fmt::format("{} x ", axis.count);
+  return text;
+}
+
 std::string text_of(const Gemm& call) {
   const auto scale = [&](std::complex<double> fixed, int n) {
     return call.scales ? fmt::format("({})[{}]", text_of(*call.scales), n) : text_of(fixed);
   };
-  std::string batch;
-  for (const BatchAxis& axis : call.batch) batch += fmt::format("{} x ", axis.count);
-  return fmt::format("gemm {}{}({}, {}, {}): {} = {} * {} @ {} + {} * itself", batch, name_of(call.dtype), call.m,
-                     call.n, call.k, text_of(call.c), scale(call.alpha, 0), text_of(call.a), text_of(call.b),
+  return fmt::format("gemm {}{}({}, {}, {}): {} = {} * {} @ {} + {} * itself", text_of(call.batch), name_of(call.dtype),
+                     call.m, call.n, call.k, text_of(call.c), scale(call.alpha, 0), text_of(call.a), text_of(call.b),
                      scale(call.beta, 1));
+}
+
+std::string text_of(const Factorization& call) {
+  return fmt::format("potrf {}{}({}): {} = its factor", text_of(call.batch), name_of(call.dtype), call.n,
+                     text_of(call.c));
+}
+
+std::string text_of(const Solve& call) {
+  return fmt::format("trsm {}{}({}, {}): {} = inverse of {}{} @ itself", text_of(call.batch), name_of(call.dtype),
+                     call.n, call.m, text_of(call.c), call.unit ? "unit " : "", text_of(call.a));
 }
 
 std::string text_of(const Fill& fill) { return fmt::format("fill {} bytes at {}", fill.bytes, text_of(fill.address)); }
 
 }  // namespace
+
+std::int64_t count_of(std::span<const BatchAxis> batch) {
+  std::int64_t count = 1;
+  for (const BatchAxis& axis : batch) count *= axis.count;
+  return count;
+}
+
+BatchAxis member_of(std::span<const BatchAxis> batch, std::int64_t n) {
+  BatchAxis offsets;
+  for (const BatchAxis& axis : std::views::reverse(batch)) {
+    const std::int64_t position = n % axis.count;
+    n /= axis.count;
+    offsets.a += position * axis.a;
+    offsets.b += position * axis.b;
+    offsets.c += position * axis.c;
+  }
+  return offsets;
+}
 
 std::string to_string(const Plan& plan) {
   std::string text = fmt::format("workspace: {} bytes\n", plan.workspace_bytes);

@@ -5,6 +5,7 @@
 #include <complex>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -43,13 +44,17 @@ struct Matrix {
   Part part = Part::whole;  ///< Of the square matrix once its form is applied. The rest is not touched.
 };
 
-/// One axis of a batch of products, with its strides in elements. Those of `a` and `b` may be 0; none is negative.
+/// One axis of a batch of library calls, with its strides in elements. Those of `a` and `b` may be 0; none is negative.
 struct BatchAxis {
   std::int64_t count = 1;
   std::int64_t a = 0;
   std::int64_t b = 0;
   std::int64_t c = 0;
 };
+
+std::int64_t count_of(std::span<const BatchAxis> batch);
+/// The offsets of the operands of member `n` of a batch, counted in row-major order.
+BatchAxis member_of(std::span<const BatchAxis> batch, std::int64_t n);
 
 /// c = alpha * a * b + beta * c, with a of m x k and b of k x n once their forms are applied; `c` is plain, and is not
 /// read when beta is 0. Extents, leading dimensions and counts are from 1 to 2^31 - 1.
@@ -77,6 +82,26 @@ struct Gemm {
   }
 };
 
+/// Replaces the lower triangle of the n x n matrix `c` by its Cholesky factor, or by NaN if a pivot is not > 0. `c` is
+/// not adjoint, and its other triangle may be overwritten. Sizes are as in `Gemm`, but counts have no limit.
+struct Factorization {
+  DType dtype = DType::f32;  ///< f32, f64, c64 or c128.
+  std::int64_t n = 1;
+  Matrix c;
+  std::vector<BatchAxis> batch;
+};
+
+/// Replaces the plain n x m matrix `c` by the x with a * x = c, where `a` is a triangle. The rest is as above.
+struct Solve {
+  DType dtype = DType::f32;
+  std::int64_t n = 1;
+  std::int64_t m = 1;
+  Matrix a;
+  bool unit = false;  ///< Whether the diagonal of `a` counts as ones, and is not read.
+  Matrix c;
+  std::vector<BatchAxis> batch;
+};
+
 /// Sets consecutive bytes to zero.
 struct Fill {
   Address address;
@@ -84,7 +109,7 @@ struct Fill {
 };
 
 struct Step {
-  std::variant<Launch, Gemm, Fill> action;
+  std::variant<Launch, Gemm, Factorization, Solve, Fill> action;
   std::string name;    ///< What it computes, for people.
   std::string reason;  ///< Why it goes this way.
   double flops = 0;    ///< What it executes.

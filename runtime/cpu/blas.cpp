@@ -5,15 +5,14 @@
 #include <complex>
 #include <cstring>
 #include <mutex>
-#include <ranges>
 #include <string_view>
 
-#include <cblas.h>
 #include <dlfcn.h>
 
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
 #include "ir/types.hpp"
+#include "runtime/cpu/cblas.hpp"
 #include "runtime/locks.hpp"
 
 namespace tensorc::runtime::cpu {
@@ -28,11 +27,6 @@ Signature* find_extension(const char* name) {
   return reinterpret_cast<Signature*>(dlsym(RTLD_DEFAULT, name));
 }
 
-CBLAS_TRANSPOSE form_of(const Matrix& matrix) {
-  if (matrix.form == Matrix::Form::plain) return CblasNoTrans;
-  return matrix.form == Matrix::Form::transposed ? CblasTrans : CblasConjTrans;
-}
-
 template <typename Element>
 std::array<Element, 2> scales_of(const Gemm& call, const GemmPointers& pointers) {
   std::array<Element, 2> scales{};
@@ -45,23 +39,6 @@ std::array<Element, 2> scales_of(const Gemm& call, const GemmPointers& pointers)
   }
   return scales;
 }
-
-/// CBLAS takes a real scale by value, and a complex one by address.
-template <typename Element>
-auto as_argument(const Element& scale) {
-  if constexpr (std::is_floating_point_v<Element>) {
-    return scale;
-  } else {
-    return &scale;
-  }
-}
-
-/// The triangle that `matrix.part` is in memory.
-CBLAS_UPLO stored_triangle(const Matrix& matrix) {
-  return (matrix.part == Matrix::Part::lower) == (matrix.form == Matrix::Form::plain) ? CblasLower : CblasUpper;
-}
-
-int narrow(std::int64_t size) { return static_cast<int>(size); }
 
 /// How each product of a batch is cut into tiles of its result, which are the tasks.
 struct Tiling {
@@ -112,14 +89,10 @@ void multiply(const Gemm& call, const GemmPointers& pointers, Tiling tiling, std
     const auto* b =
         static_cast<const Element*>(pointers.b) + j * (call.b.form == Matrix::Form::plain ? 1 : call.b.leading);
     auto* c = static_cast<Element*>(pointers.c) + i * call.c.leading + j;
-    std::int64_t rest = task / tiles;
-    for (const compiler::BatchAxis& axis : std::views::reverse(call.batch)) {
-      const std::int64_t position = rest % axis.count;
-      rest /= axis.count;
-      a += position * axis.a;
-      b += position * axis.b;
-      c += position * axis.c;
-    }
+    const compiler::BatchAxis member = member_of(call.batch, task / tiles);
+    a += member.a;
+    b += member.b;
+    c += member.c;
     if (call.c.part != Matrix::Part::whole) {
       multiply_by_itself<Element, syrk, herk>(call, alpha, beta, a, c);
     } else if (call.a.part != call.b.part) {
@@ -175,13 +148,28 @@ bool suits_library_threads(const Gemm& call, std::int64_t products, int threads)
 auto* const get_threads = find_extension<int()>("openblas_get_num_threads");
 auto* const set_threads = find_extension<void(int)>("openblas_set_num_threads");
 
+std::mutex turn_mutex;
+
 }  // namespace
+
+BlasTurn::BlasTurn()
+    : no_fork_(delay_fork()),
+      lock_(turn_mutex),
+      threads_(get_threads != nullptr && set_threads != nullptr ? get_threads() : 1) {}
+
+BlasTurn::~BlasTurn() {
+  if (is_on_callers_) set_blas_threads(threads_);
+}
+
+void BlasTurn::keep_on_callers() {
+  is_on_callers_ = true;
+  set_blas_threads(1);
+}
 
 void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
   const auto multiplier = multiplier_of(call.dtype);
   const Tiling whole{call.m, call.n};
-  std::int64_t products = 1;
-  for (const compiler::BatchAxis& axis : call.batch) products *= axis.count;
+  const std::int64_t products = count_of(call.batch);
 
   if (is_single_threaded(call)) {
     // In multiplications: what repays waking a thread, and what a call costs however small it is.
@@ -193,20 +181,14 @@ void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
     });
   }
 
-  // The BLAS's thread count is the whole process's, and the bits of a product depend on it, so large products take
-  // turns. Each uses every core anyway.
-  static std::mutex turn;
-  const auto no_fork = delay_fork();
-  const std::lock_guard lock(turn);
-  const int threads = get_threads != nullptr && set_threads != nullptr ? get_threads() : 1;
-  if (threads == 1 || suits_library_threads(call, products, threads))
+  BlasTurn turn;
+  if (turn.threads() == 1 || suits_library_threads(call, products, turn.threads()))
     return multiplier(call, pointers, whole, 0, products);
 
-  const Tiling tiling = tiling_for(call, products, threads);
-  set_threads(1);
+  const Tiling tiling = tiling_for(call, products, turn.threads());
+  turn.keep_on_callers();
   pool.run(products * tiling.count(call),
            [&](std::int64_t first, std::int64_t end) { multiplier(call, pointers, tiling, first, end); });
-  set_threads(threads);
 }
 
 void set_blas_threads(int threads) {

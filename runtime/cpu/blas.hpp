@@ -1,11 +1,34 @@
 #pragma once
 
+#include <mutex>
+#include <shared_mutex>
 #include <string>
 
 #include "runtime/backend.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 
 namespace tensorc::runtime::cpu {
+
+/// The BLAS's thread count is the whole process's, and the bits of a result depend on it, so large calls take turns.
+/// Each uses every core anyway.
+class BlasTurn {
+ public:
+  BlasTurn();
+  BlasTurn(const BlasTurn&) = delete;
+  BlasTurn& operator=(const BlasTurn&) = delete;
+  ~BlasTurn();
+
+  /// 1 unless the BLAS can be told how many to use.
+  int threads() const { return threads_; }
+  /// For the rest of the turn, each call runs on the thread that makes it.
+  void keep_on_callers();
+
+ private:
+  std::shared_lock<std::shared_mutex> no_fork_;
+  std::lock_guard<std::mutex> lock_;
+  int threads_;
+  bool is_on_callers_ = false;
+};
 
 void gemm(const compiler::Gemm& call, const GemmPointers& pointers, ThreadPool& pool);
 

@@ -17,6 +17,7 @@
 #include "ir/interval.hpp"
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/jit.hpp"
+#include "runtime/cpu/lapack.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 
 namespace tensorc::runtime {
@@ -106,6 +107,12 @@ class CpuBackend final : public Backend {
 
   void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* /*stream*/) override {
     cpu::gemm(call, pointers, *pool_);
+  }
+
+  void factor(const compiler::Factorization& call, void* c, void* /*stream*/) override { cpu::factor(call, c, *pool_); }
+
+  void solve(const compiler::Solve& call, const void* a, void* c, void* /*stream*/) override {
+    cpu::solve(call, a, c, *pool_);
   }
 
   void fill_zero(void* memory, std::size_t bytes, void* /*stream*/) override {

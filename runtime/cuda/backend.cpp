@@ -7,6 +7,7 @@
 #include "runtime/cuda/blas.hpp"
 #include "runtime/cuda/cuda.hpp"
 #include "runtime/cuda/device.hpp"
+#include "runtime/cuda/lapack.hpp"
 #include "runtime/cuda/nvrtc.hpp"
 
 namespace tensorc::runtime {
@@ -15,10 +16,11 @@ namespace {
 
 /// What all users of one GPU share.
 struct Gpu {
-  explicit Gpu(int index) : device(index), blas(device) {}
+  explicit Gpu(int index) : device(index), blas(device), lapack(device) {}
 
   Device device;
   Blas blas;
+  Lapack lapack;
 };
 
 /// These are never destroyed: tensors and kernels may outlive any static object, and at exit CUDA's libraries may
@@ -92,7 +94,7 @@ bool is_device_memory(const ContextScope& api, const void* memory) {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(Gpu& gpu) : device_(gpu.device), blas_(gpu.blas) {}
+  explicit CudaBackend(Gpu& gpu) : device_(gpu.device), blas_(gpu.blas), lapack_(gpu.lapack) {}
 
   const compiler::Target& target() const override { return device_.target(); }
   std::string description() const override { return device_.description(); }
@@ -118,6 +120,14 @@ class CudaBackend final : public Backend {
     blas_.gemm(call, pointers, static_cast<CUstream>(stream));
   }
 
+  void factor(const compiler::Factorization& call, void* c, void* stream) override {
+    lapack_.factor(call, c, static_cast<CUstream>(stream));
+  }
+
+  void solve(const compiler::Solve& call, const void* a, void* c, void* stream) override {
+    blas_.solve(call, a, c, static_cast<CUstream>(stream));
+  }
+
   void fill_zero(void* memory, std::size_t bytes, void* stream) override {
     if (bytes == 0) return;
     const ContextScope api(device_);
@@ -141,6 +151,7 @@ class CudaBackend final : public Backend {
  private:
   Device& device_;
   Blas& blas_;
+  Lapack& lapack_;
 };
 
 }  // namespace

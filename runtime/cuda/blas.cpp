@@ -9,6 +9,7 @@
 #include "ir/fail.hpp"
 #include "ir/types.hpp"
 #include "runtime/cuda/library.hpp"
+#include "runtime/cuda/operands.hpp"
 
 namespace tensorc::runtime::cuda {
 namespace {
@@ -36,26 +37,12 @@ using Trmm = cublasStatus_t(cublasHandle_t, cublasSideMode_t, cublasFillMode_t, 
                             int, int, const void*, const void*, int, const void*, int, void*, int);
 using Syrk = cublasStatus_t(cublasHandle_t, cublasFillMode_t, cublasOperation_t, int, int, const void*, const void*,
                             int, const void*, void*, int);
+using Trsm = cublasStatus_t(cublasHandle_t, cublasSideMode_t, cublasFillMode_t, cublasOperation_t, cublasDiagType_t,
+                            int, int, const void*, const void*, int, void*, int);
+using Trsv = cublasStatus_t(cublasHandle_t, cublasFillMode_t, cublasOperation_t, cublasDiagType_t, int, const void*,
+                            int, void*, int);
 
 int narrow(std::int64_t size) { return static_cast<int>(size); }
-
-/// The triangle that `matrix.part` is in memory, read by columns.
-cublasFillMode_t stored_triangle(const Matrix& matrix) {
-  const bool is_lower_by_rows = (matrix.part == Matrix::Part::lower) == (matrix.form == Matrix::Form::plain);
-  return is_lower_by_rows ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER;
-}
-
-cudaDataType data_type(DType dtype) {
-  switch (dtype) {
-    case DType::f16: return CUDA_R_16F;
-    case DType::bf16: return CUDA_R_16BF;
-    case DType::f32: return CUDA_R_32F;
-    case DType::f64: return CUDA_R_64F;
-    case DType::c64: return CUDA_C_32F;
-    case DType::c128: return CUDA_C_64F;
-    default: bug("cuBLAS has no product of {}", name_of(dtype));
-  }
-}
 
 cublasComputeType_t compute_type(const Gemm& call) {
   const DType real = ir::real_type(call.dtype);
@@ -66,13 +53,6 @@ cublasComputeType_t compute_type(const Gemm& call) {
 cublasOperation_t operation(const Matrix& matrix, DType dtype) {
   if (matrix.form == Matrix::Form::plain) return CUBLAS_OP_N;
   return matrix.form == Matrix::Form::adjoint && ir::is_complex(dtype) ? CUBLAS_OP_C : CUBLAS_OP_T;
-}
-
-/// A misaligned access would end CUDA for the whole process.
-void check_alignment(const void* pointer, DType dtype) {
-  if (device_pointer(pointer) % size_of(dtype) != 0) {
-    fail("a product of {} on a GPU needs operands aligned to {} bytes", name_of(dtype), size_of(dtype));
-  }
 }
 
 /// Where cuBLAS finds alpha and beta, in the type that the product accumulates in.
@@ -133,6 +113,10 @@ struct Blas::Api {
                             library.find<Syrk>("cublasCsyrk_v2"), library.find<Syrk>("cublasZsyrk_v2")};
   std::array<Syrk*, 4> herk{syrk[0], syrk[1], library.find<Syrk>("cublasCherk_v2"),
                             library.find<Syrk>("cublasZherk_v2")};
+  std::array<Trsm*, 4> trsm{library.find<Trsm>("cublasStrsm_v2"), library.find<Trsm>("cublasDtrsm_v2"),
+                            library.find<Trsm>("cublasCtrsm_v2"), library.find<Trsm>("cublasZtrsm_v2")};
+  std::array<Trsv*, 4> trsv{library.find<Trsv>("cublasStrsv_v2"), library.find<Trsv>("cublasDtrsv_v2"),
+                            library.find<Trsv>("cublasCtrsv_v2"), library.find<Trsv>("cublasZtrsv_v2")};
 
   void check(cublasStatus_t status, std::string_view action) const {
     if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -141,7 +125,7 @@ struct Blas::Api {
   }
 };
 
-/// The products of one stream. The device's context must be current throughout.
+/// The calls of one stream. The device's context must be current throughout.
 class Blas::Queue {
  public:
   explicit Queue(const Api& api) : api_(api) {
@@ -173,7 +157,36 @@ class Blas::Queue {
     }
   }
 
+  void run(const compiler::Solve& call, const std::byte* a, std::byte* c) {
+    const std::lock_guard lock(mutex_);
+    api_.check(api_.set_pointer_mode(handle_, CUBLAS_POINTER_MODE_HOST), "take its scales");
+    for (std::int64_t n = 0, count = count_of(call.batch); n < count; ++n) {
+      const BatchAxis at = member_of(call.batch, n);
+      api_.check(substitute(call, a + at.a * size_of(call.dtype), c + at.c * size_of(call.dtype)), "solve");
+    }
+  }
+
  private:
+  static std::size_t place_of(DType dtype) {
+    return static_cast<std::size_t>(dtype) - static_cast<std::size_t>(DType::f32);
+  }
+
+  /// By columns, a matrix of solutions is the x^T with x^T a^T = c^T, but a vector is itself.
+  cublasStatus_t substitute(const compiler::Solve& call, const void* a, void* c) const {
+    const cublasOperation_t form = operation(call.a, call.dtype);
+    const cublasDiagType_t diagonal = call.unit ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
+    if (call.m == 1 && form != CUBLAS_OP_C) {
+      return api_.trsv.at(place_of(call.dtype))(handle_, stored_triangle(call.a),
+                                                form == CUBLAS_OP_N ? CUBLAS_OP_T : CUBLAS_OP_N, diagonal,
+                                                narrow(call.n), a, narrow(call.a.leading), c, narrow(call.c.leading));
+    }
+    cuDoubleComplex one{};
+    ir::write_element(call.dtype, &one, true);
+    return api_.trsm.at(place_of(call.dtype))(handle_, CUBLAS_SIDE_RIGHT, stored_triangle(call.a), form, diagonal,
+                                              narrow(call.m), narrow(call.n), &one, a, narrow(call.a.leading), c,
+                                              narrow(call.c.leading));
+  }
+
   /// cuBLAS is column-major, and so sees each matrix transposed: it is asked for c^T = b^T a^T.
   cublasStatus_t multiply(const Gemm& call, const GemmPointers& at, const Scales& scales,
                           const BatchAxis& batch) const {
@@ -193,7 +206,7 @@ class Blas::Queue {
   }
 
   cublasStatus_t multiply_triangle(const Gemm& call, const GemmPointers& at, const Scales& scales) const {
-    const auto type = static_cast<std::size_t>(call.dtype) - static_cast<std::size_t>(DType::f32);
+    const std::size_t type = place_of(call.dtype);
     if (call.c.part != Matrix::Part::whole) {
       const auto& routines = std::max(call.a.form, call.b.form) == Matrix::Form::adjoint ? api_.herk : api_.syrk;
       return routines.at(type)(handle_, stored_triangle(call.c), operation(call.b, call.dtype), narrow(call.n),
@@ -217,15 +230,28 @@ Blas::Blas(Device& device) : device_(device) {}
 
 Blas::~Blas() = default;
 
+template <typename... Arguments>
+void Blas::enqueue(CUstream stream, const Arguments&... arguments) {
+  const ContextScope context(device_);
+  const std::shared_ptr<Recording> recording = device_.recording(stream);
+  if (!recording) return queue_for(stream).run(arguments...);
+
+  const std::lock_guard lock(mutex_);
+  start();
+  recorder_->attach(stream, borrow(*recording, workspace_bytes, device_, stream));
+  recorder_->run(arguments...);
+}
+
 void Blas::gemm(const Gemm& call, const GemmPointers& pointers, CUstream stream) {
   for (const void* matrix : std::array<const void*, 3>{pointers.a, pointers.b, pointers.c})
     check_alignment(matrix, call.dtype);
-  const ContextScope context(device_);
-  if (const std::shared_ptr<Recording> recording = device_.recording(stream)) {
-    record(call, pointers, stream, *recording);
-  } else {
-    queue_for(stream).run(call, pointers);
-  }
+  enqueue(stream, call, pointers);
+}
+
+void Blas::solve(const compiler::Solve& call, const void* a, void* c, CUstream stream) {
+  check_alignment(a, call.dtype);
+  check_alignment(c, call.dtype);
+  enqueue(stream, call, static_cast<const std::byte*>(a), static_cast<std::byte*>(c));
 }
 
 void Blas::start() {
@@ -233,21 +259,10 @@ void Blas::start() {
   if (!recorder_) recorder_ = std::make_unique<Queue>(*api_);
 }
 
-void Blas::record(const Gemm& call, const GemmPointers& pointers, CUstream stream, Recording& recording) {
-  const std::lock_guard lock(mutex_);
-  start();
-  // What is recorded next may reuse the workspace, since it comes after this product.
-  void* workspace = recording.allocate(workspace_bytes, device_.name(), Stream(stream));
-  recording.deallocate(workspace, workspace_bytes, device_.name(), Stream(stream));
-  recorder_->attach(stream, workspace);
-  recorder_->run(call, pointers);
-}
-
 Blas::Queue& Blas::queue_for(CUstream stream) {
   const std::lock_guard lock(mutex_);
   start();
-  std::unique_ptr<Queue>& queue =
-      queues_[{stream, stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()}];
+  std::unique_ptr<Queue>& queue = queues_[key_of(stream)];
   if (!queue) {
     auto made = std::make_unique<Queue>(*api_);
     made->attach(stream, device_.allocate(workspace_bytes));

@@ -3,15 +3,13 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
-#include <utility>
 
 #include "runtime/backend.hpp"
 #include "runtime/cuda/device.hpp"
 
 namespace tensorc::runtime::cuda {
 
-/// Matrix products on one device, through cuBLAS.
+/// Matrix products and triangular solves on one device, through cuBLAS.
 ///
 /// Each stream has its own handle and workspace, so that results do not depend on what else is running. They are never
 /// freed. A CUDA graph may be replayed beside any stream, and so has a workspace of its own.
@@ -22,16 +20,17 @@ class Blas {
 
   /// Pointers need no alignment beyond that of a whole element.
   void gemm(const compiler::Gemm& call, const GemmPointers& pointers, CUstream stream);
+  void solve(const compiler::Solve& call, const void* a, void* c, CUstream stream);
 
  private:
   struct Api;
   class Queue;
-  /// The thread matters only for the handle that names a different stream in each.
-  using StreamKey = std::pair<CUstream, std::thread::id>;
 
   /// The caller holds the lock.
   void start();
-  void record(const compiler::Gemm& call, const GemmPointers& pointers, CUstream stream, Recording& recording);
+  /// Passes the arguments to `Queue::run`.
+  template <typename... Arguments>
+  void enqueue(CUstream stream, const Arguments&... arguments);
   Queue& queue_for(CUstream stream);
 
   Device& device_;

@@ -6,7 +6,7 @@ endif()
 
 if(TENSORC_WITH_CUDA AND CUDAToolkit_FOUND)
   message(STATUS "CUDA support: on, with the headers of Toolkit ${CUDAToolkit_VERSION}")
-  set(cuda_sources backend.cpp blas.cpp capture.cpp device.cpp driver.cpp library.cpp nvrtc.cpp)
+  set(cuda_sources backend.cpp blas.cpp capture.cpp device.cpp driver.cpp lapack.cpp library.cpp nvrtc.cpp)
   target_include_directories(tensorc_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(tensorc_runtime PRIVATE TENSORC_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
   target_link_libraries(tensorc_runtime PRIVATE ${CMAKE_DL_LIBS})

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <mutex>
 #include <string>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "compiler/target.hpp"
@@ -75,6 +77,13 @@ class SetupScope {
   const Driver& driver_ = driver();
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
+
+/// Tells streams apart. The thread matters only for the handle that names a different stream in each.
+using StreamKey = std::pair<CUstream, std::thread::id>;
+
+inline StreamKey key_of(CUstream stream) {
+  return {stream, stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()};
+}
 
 inline CUdeviceptr device_pointer(const void* memory) { return reinterpret_cast<CUdeviceptr>(memory); }
 

@@ -36,10 +36,10 @@ Library Library::driver() {
               Error::Kind::unavailable);
 }
 
-Library Library::toolkit(std::string_view stem, int major) {
+Library Library::toolkit(std::string_view stem, int major, int lag) {
   std::vector<std::string> files;
   for (int version = major; version >= oldest_major; --version)
-    files.push_back(fmt::format("lib{}.so.{}", stem, version));
+    files.push_back(fmt::format("lib{}.so.{}", stem, version - lag));
   for (const std::string& file : files) {
     if (void* handle = dlopen(file.c_str(), open_flags | RTLD_NOLOAD)) return Library(handle);
   }

@@ -15,8 +15,9 @@ class Library {
   static Library driver();
 
   /// A part of the Toolkit, such as "cublas", from CUDA `major` or an older one. A copy that the process already has
-  /// comes first; then the loader's own path, CUDA_HOME, and the Toolkit that tensorc was built with.
-  static Library toolkit(std::string_view stem, int major);
+  /// comes first; then the loader's own path, CUDA_HOME, and the Toolkit that tensorc was built with. The number
+  /// in its file's name is `lag` less than CUDA's.
+  static Library toolkit(std::string_view stem, int major, int lag = 0);
 
   /// Opens a library that lies beside this one, if it does, so that the loader finds it by name from then on.
   void preload_neighbour(std::string_view file) const;

@@ -100,6 +100,53 @@ def symmetric(d):
     return (a, lower), np.where(np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T, a, a.mT)
 
 
+def pack_tril(d):
+    a, k = d.any(low=2), d.integer()
+    return (a, k), a[(..., *np.tril_indices(a.shape[-2], k, a.shape[-1]))]
+
+
+def unpack_tril(d):
+    k = d.integer()
+    n = d.pick(*EXTENTS) + max(-k, 0)
+    places = np.tril_indices(n, k)
+    v = d.array((*d.shape(high=1), len(places[0])))
+    result = np.zeros((*v.shape[:-1], n, n), v.dtype)
+    result[(..., *places)] = v
+    return (v, k), result
+
+
+def take(d):
+    a, places = d.any(low=1, empty=False), d.array(d.shape(high=2), INTEGER)
+    axis = d.pick(None, *d.axes(a.ndim, 1))
+    n = a.size if axis is None else a.shape[axis]
+    inside = (places >= -n) & (places < n)
+    taken = np.take(a, np.where(inside, places, 0).astype(int), axis)
+    after = 0 if axis is None else a.ndim - 1 - axis % a.ndim
+    missing = np.array(np.nan if a.dtype.kind in "fc" else 0, a.dtype)
+    return (a, places, axis), np.where(np.reshape(inside, places.shape + (1,) * after), taken, missing)
+
+
+def dominant(d, n):
+    """Matrices whose diagonals outweigh the rest, even as ones."""
+    a = d.array((*d.shape(high=1), n, n), INEXACT)
+    return a / (16 * n + 16) + 2 * np.eye(n, dtype=a.dtype)
+
+
+def cholesky(d):
+    a = dominant(d, d.pick(*EXTENTS, 0, 70))
+    return (a,), np.linalg.cholesky(a.astype(np.result_type(a, float))).astype(a.dtype)
+
+
+def solve_triangular(d):
+    n, lower, unit = d.pick(*EXTENTS, 0, 70), d.flag(), d.flag()
+    t = dominant(d, n)
+    b = d.array(d.pick((*t.shape[:-2], n, 3), (2, 1, n, 17), (n,)), INEXACT)
+    read = np.tril(t, -unit) if lower else np.triu(t, +unit)
+    return (t, b, lower, unit), np.linalg.solve(read + unit * np.eye(n), b.astype(np.result_type(b, float))).astype(
+        np.result_type(t, b)
+    )
+
+
 def diagonal_arguments(d):
     a = d.any(low=2)
     return a, d.integer(), *d.axes(a.ndim, 2)
@@ -196,6 +243,8 @@ CASES = {
     "tril": triangle(operator.le),
     "triu": triangle(operator.ge),
     "symmetric": symmetric,
+    "pack_tril": pack_tril,
+    "unpack_tril": unpack_tril,
     "diagonal": like_numpy(np.diagonal, diagonal_arguments),
     "trace": like_numpy(np.trace, diagonal_arguments),
     "diag_embed": diag_embed,
@@ -213,6 +262,7 @@ CASES = {
     "flip": like_numpy(np.flip, with_array(lambda d, a: [d.axes(a.ndim)])),
     "concat": like_numpy(np.concat, concat_arguments),
     "pad": like_numpy(np.pad, with_array(lambda d, a: [[d.shape(2, 2) for _ in a.shape]], low=1)),
+    "take": take,
     "astype": like_numpy(
         np.astype, with_array(lambda d, a: [np.dtype(d.pick("bool", "int16", *INEXACT))], types=ORDERED)
     ),
@@ -233,6 +283,8 @@ CASES = {
     "mean": reduction(np.mean, empty=False),
     "cumsum": like_numpy(np.cumsum, with_array(one_axis, low=1)),
     "softmax": like_numpy(softmax, with_array(one_axis, types=REAL, low=1, empty=False)),
+    "cholesky": cholesky,
+    "solve_triangular": solve_triangular,
 }
 
 OPERATORS = {

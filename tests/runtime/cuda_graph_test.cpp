@@ -75,7 +75,9 @@ TEST_SUITE("gpu" * doctest::skip(!testing::has_gpu())) {
     const Stream replaying = new_stream();
     // The long rows make cuBLAS split the sum, and so use its workspace.
     const Shape shape = {64, 1 << 16};
-    for (const std::string program : {"tril(A) * 2", "sum(A) + A", "abs(A) @ A.mT"}) {
+    for (const std::string program : {"tril(A) * 2", "sum(A) + A", "abs(A) @ A.mT",
+                                      "L = cholesky(A[0, :300] * eye(300, dtype=f32) + 9 * eye(300, dtype=f32) + 1); "
+                                      "solve_triangular(L, A[:, :300].mT)"}) {
       CAPTURE(program);
       const Function f = compile(program);
       const Tensor input = pattern(shape, 3);

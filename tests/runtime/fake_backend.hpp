@@ -44,6 +44,8 @@ class FakeBackend : public runtime::Backend {
   }
 
   void gemm(const compiler::Gemm&, const runtime::GemmPointers&, void*) override {}
+  void factor(const compiler::Factorization&, void*, void*) override {}
+  void solve(const compiler::Solve&, const void*, void*, void*) override {}
   void fill_zero(void*, std::size_t, void*) override {}
   void copy(void*, const void*, std::size_t, void*) override {}
   void synchronize(void*) override {}

@@ -287,6 +287,40 @@ std::string reduction(Draft& d) {
   return write("{}({}, {}, {})", {op, x.rank() >= 2 ? masked(d, x.name) : x.name, axes, d.percent(25)});
 }
 
+std::string gather(Draft& d) {
+  const Operand x = d.operand(d.among({1, 2}));
+  if (x.rank() >= 2 && d.percent(40)) return write("pack_tril({}, {})", {masked(d, x.name), offset(d)});
+  if (d.percent(30)) {
+    const std::int64_t side = d.extent();
+    const std::int64_t k = offset(d);
+    std::int64_t length = 0;
+    for (std::int64_t row = 0; row < side; ++row) length += std::clamp<std::int64_t>(row + k + 1, 0, side);
+    return write("unpack_tril({}, {})", {d.shaped(joined(d.batch(), {length})), k});
+  }
+  const Operand places = d.shaped(d.percent(60) ? Shape{d.extent()} : d.batch(), ir::is_integer);
+  return write("take({}, {} * {}, {})", {x.rank() >= 2 ? masked(d, x.name) : x.name, places, d.among({1, 1, 5}),
+                                         d.percent(15) ? Word("None") : Word(d.below(x.rank()))});
+}
+
+/// The matrices are dominated by their diagonals, as long as the operands are not large.
+std::string solver(Draft& d) {
+  const std::int64_t n = std::min<std::int64_t>(d.extent(), 96);
+  const Shape batch = d.batch();
+  const auto dominated = [&](const std::string& x) {
+    return write("({0} / {1} + 2 * eye({2}, dtype=i8))", {x, 64 * (n + 1), n});
+  };
+  const auto factor = [&] {
+    if (d.percent(50)) return write("cholesky({})", {dominated(matrix(d, batch, n, n))});
+    return write("cholesky({})", {dominated(write("({0} @ {0}.mH / 64)", {matrix(d, batch, n, d.extent())}))});
+  };
+  if (d.percent(35)) return factor();
+  const bool lower = d.percent(60);
+  const std::string t =
+      d.percent(30) ? factor() + (lower ? "" : ".mH") : dominated(matrix(d, d.percent(70) ? batch : Shape{}, n, n));
+  const std::string b = d.percent(15) ? d.shaped({n}).name : matrix(d, d.percent(70) ? batch : Shape{}, n, d.extent());
+  return write("solve_triangular({}, {}, {}, {})", {t, b, lower, d.percent(25)});
+}
+
 /// A condition on the indices i and j.
 std::string guard(Draft& d, int depth = 1) {
   if (depth > 0 && d.percent(35))
@@ -332,10 +366,11 @@ std::string index_notation(Draft& d) {
 
 std::string random_statement(Draft& draft) {
   if (draft.percent(12)) return index_notation(draft);
-  return " = " + draft.among({triangle,      triangle,   diagonal,   embedding, product,   product,
-                              product,       product,    gemm,       einsum,    tensordot, rearrangement,
-                              rearrangement, subscripts, extension,  function,  function,  arithmetic,
-                              arithmetic,    arithmetic, arithmetic, reduction, reduction, reduction})(draft);
+  return " = " +
+         draft.among({triangle,  triangle,  diagonal,  embedding,  product,       product,       product,
+                      product,   gemm,      einsum,    tensordot,  rearrangement, rearrangement, subscripts,
+                      extension, function,  function,  arithmetic, arithmetic,    arithmetic,    arithmetic,
+                      reduction, reduction, reduction, gather,     gather,        solver,        solver})(draft);
 }
 
 }  // namespace tensorc::testing

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <complex>
 #include <cstddef>
+#include <cstdlib>
 #include <limits>
 #include <string_view>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "ir/fail.hpp"
 #include "ir/loop/simulate.hpp"
 #include "ir/loop/verify.hpp"
+#include "ir/tensor/solvers.hpp"
 #include "ir/types.hpp"
 #include "tests/support/host_array.hpp"
 
@@ -27,6 +29,11 @@ void require(bool holds, std::string_view what) {
 }
 
 bool is_count(std::int64_t n) { return n >= 1 && n <= std::numeric_limits<std::int32_t>::max(); }
+
+void check_rows(const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+  require(is_count(matrix.leading) && matrix.leading >= (matrix.form == Matrix::Form::plain ? columns : rows),
+          "a leading dimension is out of range");
+}
 
 /// An input, an output or the workspace.
 class Region {
@@ -139,10 +146,6 @@ class PlanSimulator {
     require(is_whole(call.c) ||
                 (call.a.address == call.b.address && is_plain(call.a) != is_plain(call.b) && call.m == call.n),
             "syrk does not fit");
-    const auto check_rows = [](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
-      require(is_count(matrix.leading) && matrix.leading >= (matrix.form == Matrix::Form::plain ? columns : rows),
-              "a leading dimension is out of range");
-    };
     check_rows(call.a, call.m, call.k);
     check_rows(call.b, call.k, call.n);
     check_rows(call.c, call.m, call.n);
@@ -152,8 +155,8 @@ class PlanSimulator {
     }
   }
 
-  std::byte* element(const Gemm& call, const Matrix& matrix, std::int64_t offset, bool is_write) {
-    const int size = size_of(call.dtype);
+  std::byte* element(DType dtype, const Matrix& matrix, std::int64_t offset, bool is_write) {
+    const int size = size_of(dtype);
     std::byte* const address = touch(matrix.address, offset * size, size, is_write);
     require(!target_.is_gpu() || reinterpret_cast<std::uintptr_t>(address) % size == 0,
             "cuBLAS needs whole elements aligned");
@@ -164,8 +167,12 @@ class PlanSimulator {
     return matrix.part == Matrix::Part::whole || (matrix.part == Matrix::Part::lower ? j <= i : i <= j);
   }
 
+  static std::int64_t offset_in(const Matrix& matrix, std::int64_t i, std::int64_t j) {
+    return matrix.form == Matrix::Form::plain ? i * matrix.leading + j : j * matrix.leading + i;
+  }
+
   /// A matrix in row-major order, with its form applied.
-  std::vector<Complex> unpack(const Gemm& call, const Matrix& matrix, std::int64_t start, std::int64_t rows,
+  std::vector<Complex> unpack(DType dtype, const Matrix& matrix, std::int64_t start, std::int64_t rows,
                               std::int64_t columns) {
     std::vector<Complex> elements;
     for (std::int64_t i = 0; i < rows; ++i) {
@@ -174,9 +181,8 @@ class PlanSimulator {
           elements.emplace_back();
           continue;
         }
-        const std::int64_t offset =
-            matrix.form == Matrix::Form::plain ? i * matrix.leading + j : j * matrix.leading + i;
-        const Complex z = ir::as_complex(ir::read_element(call.dtype, element(call, matrix, start + offset, false)));
+        const Complex z =
+            ir::as_complex(ir::read_element(dtype, element(dtype, matrix, start + offset_in(matrix, i, j), false)));
         elements.push_back(matrix.form == Matrix::Form::adjoint ? std::conj(z) : z);
       }
     }
@@ -195,14 +201,14 @@ class PlanSimulator {
     const auto times = [&](Complex x, Complex y) {
       return ir::is_complex(call.dtype) ? x * y : Complex(x.real() * y.real());
     };
-    const std::vector<Complex> a = unpack(call, call.a, start.a, call.m, call.k);
-    const std::vector<Complex> b = unpack(call, call.b, start.b, call.k, call.n);
+    const std::vector<Complex> a = unpack(call.dtype, call.a, start.a, call.m, call.k);
+    const std::vector<Complex> b = unpack(call.dtype, call.b, start.b, call.k, call.n);
     for (std::int64_t i = 0; i < call.m; ++i) {
       for (std::int64_t j = 0; j < call.n; ++j) {
         if (!is_in_part(call.c, i, j)) continue;
         Complex sum = 0;
         for (std::int64_t k = 0; k < call.k; ++k) sum += times(a[i * call.k + k], b[k * call.n + j]);
-        std::byte* const c = element(call, call.c, start.c + i * call.c.leading + j, true);
+        std::byte* const c = element(call.dtype, call.c, start.c + i * call.c.leading + j, true);
         sum = call.alpha == 0.0 ? 0 : times(call.alpha, sum);  // As BLAS does, this loses NaN in a and b.
         if (call.beta != 0.0) sum += times(call.beta, ir::as_complex(ir::read_element(call.dtype, c)));
         ir::write_element(call.dtype, c, sum);
@@ -219,6 +225,48 @@ class PlanSimulator {
       call.beta = ir::as_complex(ir::read_element(dtype, scales + size_of(dtype)));
     }
     multiply(call, 0, {});
+  }
+
+  /// The other triangle, which a library may use, is left as NaN.
+  void take(const compiler::Factorization& call) {
+    require(target_.has_lapack, "it calls a library that the target lacks");
+    require(call.c.part == Matrix::Part::lower && call.c.form != Matrix::Form::adjoint, "potrf does not fit");
+    check_rows(call.c, call.n, call.n);
+    for (std::int64_t member = 0; member < count_of(call.batch); ++member) {
+      const std::int64_t start = member_of(call.batch, member).c;
+      ir::Numbers matrix;
+      for (const Complex z : unpack(call.dtype, call.c, start, call.n, call.n))
+        matrix.push_back(ir::convert(z, call.dtype));
+      const ir::Numbers factor = ir::factor_of(matrix, call.n, call.dtype);
+      for (std::int64_t at = 0; at < call.n * call.n; ++at) {
+        const auto [i, j] = std::div(at, call.n);
+        ir::write_element(call.dtype, element(call.dtype, call.c, start + offset_in(call.c, i, j), true),
+                          j <= i ? factor[at] : std::numeric_limits<double>::quiet_NaN());
+      }
+    }
+  }
+
+  void take(const compiler::Solve& call) {
+    require(target_.has_lapack, "it calls a library that the target lacks");
+    require(call.a.part != Matrix::Part::whole && call.c.form == Matrix::Form::plain, "trsm does not fit");
+    check_rows(call.a, call.n, call.n);
+    check_rows(call.c, call.n, call.m);
+    for (std::int64_t member = 0; member < count_of(call.batch); ++member) {
+      const compiler::BatchAxis start = member_of(call.batch, member);
+      const std::vector<Complex> a = unpack(call.dtype, call.a, start.a, call.n, call.n);
+      const std::vector<Complex> c = unpack(call.dtype, call.c, start.c, call.n, call.m);
+      ir::Numbers system;
+      for (std::int64_t i = 0; i < call.n; ++i) {
+        for (std::int64_t j = 0; j < call.n + call.m; ++j)
+          system.push_back(ir::convert(j < call.n ? a[i * call.n + j] : c[i * call.m + j - call.n], call.dtype));
+      }
+      const ir::Numbers x =
+          ir::solution_of(system, call.n, {call.a.part == Matrix::Part::lower, call.unit}, call.dtype);
+      for (std::int64_t at = 0; at < call.n * call.m; ++at) {
+        const std::int64_t offset = start.c + offset_in(call.c, at / call.m, at % call.m);
+        ir::write_element(call.dtype, element(call.dtype, call.c, offset, true), x[at]);
+      }
+    }
   }
 
   const compiler::Plan& plan_;

@@ -13,6 +13,7 @@ INTEGER = ["i8", "u16", "i32", "i64", "u64"]
 ORDERED = REAL + INTEGER
 NUMERIC = INEXACT + INTEGER
 EVERY = [*NUMERIC, "bool"]
+SOLVED = ["f32", "f64", "c64", "c128", "i32"]
 
 SHAPES = {"A": (2, 4, 5), "B": (2, 4, 5), "M": (5, 3), "S": (3, 4, 4), "v": (5,), "w": (3,)}
 TOLERANCES = {2: 4e-3, 4: 2e-6, 8: 1e-13}  # By the bytes of a real number.
@@ -31,6 +32,10 @@ def erf(a):
     return np.vectorize(math.erf)(a).astype(a.dtype)
 
 
+def pack_tril(a, k=0):
+    return a[(..., *np.tril_indices(a.shape[-2], k, a.shape[-1]))]
+
+
 # Rows of types, a program, and the same in Python unless that is the same text.
 TABLE = [
     (EVERY, "tril(A), triu(A, 1), tril(A, -2), triu(A, k=9)"),
@@ -38,6 +43,19 @@ TABLE = [
     (EVERY, "triu(A, axes=(2, 0))", "triu(A.transpose(1, 2, 0)).transpose(2, 0, 1),"),
     (EVERY, "symmetric(S)", "where(tri(4, dtype=bool), S, S.swapaxes(1, 2)),"),
     (EVERY, "symmetric(S, lower=False)", "where(tri(4, dtype=bool), S.swapaxes(1, 2), S),"),
+    (EVERY, "pack_tril(A), pack_tril(M, -1), pack_tril(S, 2)"),
+    (EVERY, "unpack_tril(pack_tril(S, 1), 1), unpack_tril(pack_tril(S, -2), -2)", "tril(S, 1), tril(S, -2)"),
+    (
+        EVERY,
+        "p[i < 3] = 2 * i - 3; take(A, p, 2), take(M, p[:, None])",
+        "A[..., [-3, -1, 1]], take(M, [[-3], [-1], [1]])",
+    ),
+    (SOLVED, "cholesky(S + 40 * eye(4, dtype=i8))", "linalg.cholesky(S + 40 * eye(4, dtype=int8)),"),
+    (
+        SOLVED,
+        "T = S + 40 * eye(4, dtype=i8); solve_triangular(T, A[0]), solve_triangular(T[0], A, lower=False)",
+        "linalg.solve(tril(T := S + 40 * eye(4, dtype=int8)), A[:1]), linalg.solve(triu(T[:1]), A)",
+    ),
     (EVERY, "diagonal(A, 1, 1, 2), diagonal(A, -1, 2, 0), diagonal(M, 7)"),
     (EVERY, "diag_embed(M, 1), diag_embed(v, -2)"),
     (EVERY, "trace(M), trace(A, 1, -2, -1)"),
@@ -69,7 +87,7 @@ TABLE = [
 NAMES = {
     **vars(np),
     **{"diag_embed": diag_embed, "softmax": softmax, "erf": erf, "concat": np.concatenate, "astype": np.ndarray.astype},
-    **{"abs": np.abs, "max": np.amax, "min": np.amin, "bool": bool},
+    **{"pack_tril": pack_tril, "abs": np.abs, "max": np.amax, "min": np.amin, "bool": bool},
     **{"f32": np.float32, "c128": np.complex128, "u8": np.uint8, "i16": np.int16},
 }
 

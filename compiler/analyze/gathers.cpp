@@ -1,0 +1,84 @@
+#include "compiler/analyze/gathers.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+
+std::optional<Index> as_affine(const Scalar& subscript) {
+  if (subscript.op() == Op::constant) return std::get<std::int64_t>(subscript.value());
+  return subscript.op() == Op::index ? std::optional(subscript.index()) : std::nullopt;
+}
+
+/// `index` with variable n replaced by `values[n]`. What is quasi-affine stays an index.
+Scalar value_at(const Index& index, std::span<const Scalar> values) {
+  const auto number = [](std::int64_t value) { return ir::constant(value, DType::i64); };
+  Index affine = index.constant();
+  std::optional<Scalar> computed;
+  for (const auto& [coefficient, atom] : index.terms()) {
+    const bool is_variable = atom->kind == Index::Atom::Kind::variable;
+    const bool is_quotient = atom->kind == Index::Atom::Kind::quotient;
+    Scalar term = is_variable ? values[atom->id] : value_at(atom->dividend, values);
+    if (std::optional<Index> known = as_affine(term)) {
+      if (!is_variable) known = is_quotient ? floor_div(*known, atom->divisor) : floor_mod(*known, atom->divisor);
+      affine = affine + *known * coefficient;
+      continue;
+    }
+    if (!is_variable) term = ir::binary(is_quotient ? Op::floor_div : Op::mod, term, number(atom->divisor));
+    term = ir::binary(Op::mul, term, number(coefficient));
+    computed = computed ? ir::binary(Op::add, *computed, term) : term;
+  }
+  return computed ? ir::binary(Op::add, *computed, ir::index_value(affine)) : ir::index_value(affine);
+}
+
+}  // namespace
+
+ir::Zone reach_of(const Scalar& read, const ir::Zone& zone) {
+  const Shape& shape = read.tensor().shape();
+  if (read.op() == Op::load) return zone.image(read.subscripts(), shape);
+  // A computed subscript may be anything, as a variable is that the zone knows nothing of.
+  std::vector<Index> subscripts;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    subscripts.push_back(as_affine(read.operand(axis)).value_or(Index::axis(ir::max_variables + axis, shape[axis])));
+  }
+  return zone.image(subscripts, shape);
+}
+
+std::optional<Scalar> through_view(const Scalar& gather) {
+  // A mask on computed subscripts no longer guards the read beneath it, which only an input can do without.
+  const auto is_allowed = [](const Scalar& node) {
+    if (node.op() == Op::load) return node.tensor().kind() == ir::Definition::Kind::input;
+    return node.op() != Op::gather;
+  };
+  const Scalar& body = gather.tensor().body();
+  const std::vector<Scalar> nodes = ir::nodes_of(body);
+  if (!std::ranges::all_of(nodes, is_allowed) || std::ranges::count(nodes, Op::load, &Scalar::op) > 1)
+    return std::nullopt;
+
+  return ir::rewrite(body, [&](const Scalar& node) {
+    if (node.op() == Op::index) return value_at(node.index(), gather.operands());
+    if (node.op() == Op::inequality) {
+      const Scalar value = value_at(node.index(), gather.operands());
+      return value.op() == Op::index ? ir::inequality(value.index())
+                                     : ir::binary(Op::less_equal, ir::zero(DType::i64), value);
+    }
+    if (node.op() != Op::load) return node;
+    std::vector<Scalar> subscripts;
+    for (const Index& subscript : node.subscripts()) {
+      const std::int64_t extent = node.tensor().shape()[subscripts.size()];
+      const Scalar value = value_at(subscript, gather.operands());
+      subscripts.push_back(ir::Interval{0, extent - 1}.contains(subscript.bounds()) ? value
+                                                                                    : ir::clamped(value, extent));
+    }
+    return ir::gather(node.tensor(), std::move(subscripts));
+  });
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/tensor/program.hpp"
+#include "ir/zone.hpp"
+
+namespace tensorc::compiler {
+
+/// A zone that holds all that a load or gather reads at the points `zone`.
+ir::Zone reach_of(const ir::Scalar& read, const ir::Zone& zone);
+
+/// What a gather gives, without its tensor, if that only moves, masks or scales an input.
+///
+///     T[i, j] = where(j <= i, A[i, j], 0);  T[p[i], j]  ->  where(j <= p[i], A[p[i], j], 0)
+std::optional<ir::Scalar> through_view(const ir::Scalar& gather);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,251 @@
+#include "compiler/plan/blocks.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/contraction.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/system.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+
+constexpr std::int64_t most_small_rows = 64;
+constexpr std::int64_t most_small_columns = 128;
+constexpr std::int64_t most_small_bytes = 48 << 10;
+
+std::int64_t height(const Definition& matrices) { return matrices.shape()[matrices.rank() - 2]; }
+std::int64_t width(const Definition& matrices) { return matrices.shape().back(); }
+std::int64_t right_columns(const Definition& solver) { return solver.domain().back() - height(solver); }
+
+double matrices_in(const Definition& matrices) {
+  return static_cast<double>(ir::element_count({matrices.shape().begin(), matrices.shape().end() - 2}));
+}
+
+/// The most columns that a small system of n rows has on its right. Negative if its triangle alone is too large.
+std::int64_t room_beside(std::int64_t n, DType dtype) {
+  if (n > most_small_rows) return -1;
+  return std::min(most_small_columns, most_small_bytes / (std::max<std::int64_t>(n, 1) * size_of(dtype)) - n);
+}
+
+/// A multiple of a vector's width, for the products' sake.
+std::int64_t first_half(std::int64_t n) { return ir::round_up(ir::ceil_div(n, 2), 16); }
+
+/// Builds definitions over the batch axes of one solver, from their rows and columns.
+class Blocks {
+ public:
+  explicit Blocks(const Definition& solver)
+      : name_(solver.name()), dtype_(solver.dtype()), batch_(solver.shape().begin(), solver.shape().end() - 2) {}
+
+  Definition of(const Definition& solver) const {
+    if (solver.kind() == Definition::Kind::solve) {
+      const System system = system_of(solver);
+      return solve(system.matrix, system.right_side, solver.triangle());
+    }
+    // A failure spreads to all that comes after it, so the last pivot tells.
+    const std::int64_t n = height(solver);
+    const Definition l = factor(Definition::map(name_, solver.shape(), solver.body()));
+    constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+    return map(n, n, [&](const Index& i, const Index& j) {
+      return masked(ir::at_most(j, i), ir::select(ir::unary(Op::isnan, inside(l, n - 1, n - 1)),
+                                                  ir::constant(std::complex(nan, nan), dtype_), inside(l, i, j)));
+    });
+  }
+
+ private:
+  using Element = std::function<Scalar(const Index& row, const Index& column)>;
+
+  int row_variable() const { return static_cast<int>(batch_.size()); }
+
+  Shape shape(std::int64_t rows, std::int64_t columns) const {
+    Shape extents = batch_;
+    extents.insert(extents.end(), {rows, columns});
+    return extents;
+  }
+
+  std::vector<Index> point(std::initializer_list<Index> last) const {
+    std::vector<Index> subscripts = ir::axes_of(batch_);
+    subscripts.insert(subscripts.end(), last);
+    return subscripts;
+  }
+
+  Scalar at(const Definition& a, const Index& i, const Index& j) const { return ir::load(a, point({i, j})); }
+
+  /// As `at`, but it looks into a map, so that a part of it is all that is computed.
+  Scalar inside(const Definition& a, const Index& i, const Index& j) const {
+    return a.kind() == Definition::Kind::map ? ir::substitute(a.body(), point({i, j})) : at(a, i, j);
+  }
+
+  Definition map(std::int64_t rows, std::int64_t columns, const Element& element) const {
+    const Scalar body = element(Index::axis(row_variable(), rows), Index::axis(row_variable() + 1, columns));
+    return simplify(Definition::map(name_, shape(rows, columns), body));
+  }
+
+  Definition block(const Definition& a, ir::Interval rows, ir::Interval columns) const {
+    const Definition part = map(rows.size(), columns.size(),
+                                [&](const Index& i, const Index& j) { return inside(a, i + rows.lo, j + columns.lo); });
+    const Scalar& body = part.body();
+    const bool is_whole =
+        body.op() == Op::load && body.tensor().shape() == part.shape() && body == ir::whole_load(body.tensor());
+    return is_whole ? body.tensor() : part;
+  }
+
+  Definition adjoint(const Definition& a) const {
+    return map(width(a), height(a), [&](const Index& i, const Index& j) { return conjugated(at(a, j, i)); });
+  }
+
+  /// c - a @ b
+  Definition minus_product(const Definition& c, const Definition& a, const Definition& b) const {
+    const std::vector<Index> ijk = ir::axes_of(Shape{height(a), width(b), width(a)}, row_variable());
+    const Definition product = Definition::reduce(name_, c.shape(), Op::add, {width(a)},
+                                                  ir::binary(Op::mul, at(a, ijk[0], ijk[2]), at(b, ijk[2], ijk[1])));
+    return map(height(c), width(c),
+               [&](const Index& i, const Index& j) { return ir::binary(Op::sub, inside(c, i, j), at(product, i, j)); });
+  }
+
+  Definition factor(const Definition& a) const {
+    const std::int64_t n = height(a);
+    if (room_beside(n, dtype_) >= 0) {
+      const auto lower = [&](const Index& i, const Index& j) { return masked(ir::at_most(j, i), inside(a, i, j)); };
+      return Definition::cholesky(name_, a.shape(), map(n, n, lower).body());
+    }
+    const std::int64_t half = first_half(n);
+    const ir::Interval first{0, half - 1};
+    const ir::Interval second{half, n - 1};
+    const Definition top = factor(block(a, first, first));
+    const Definition w = solve(top, adjoint(block(a, second, first)), {});
+    const Definition bottom = factor(minus_product(block(a, second, second), adjoint(w), w));
+    return map(n, n, [&](const Index& i, const Index& j) {
+      const Scalar left = ir::select(ir::at_most(half, i), conjugated(at(w, j, i - half)), at(top, i, j));
+      return ir::select(ir::at_most(half, j), masked(ir::at_most(half, i), at(bottom, i - half, j - half)), left);
+    });
+  }
+
+  Definition solve(const Definition& t, const Definition& b, ir::Triangle triangle) const {
+    const std::int64_t n = height(b);
+    constexpr std::int64_t fewest_columns = 32;
+    if (room_beside(n, dtype_) >= std::min(width(b), fewest_columns)) return solve_in_strips(t, b, triangle);
+
+    const std::int64_t half = first_half(n);
+    ir::Interval first{0, half - 1};
+    ir::Interval second{half, n - 1};
+    if (!triangle.lower) std::swap(first, second);
+    const ir::Interval all{0, width(b) - 1};
+    Definition top = solve(block(t, first, first), block(b, first, all), triangle);
+    Definition bottom =
+        solve(block(t, second, second), minus_product(block(b, second, all), block(t, second, first), top), triangle);
+    if (!triangle.lower) std::swap(top, bottom);
+    return map(n, width(b), [&](const Index& i, const Index& j) {
+      return ir::select(ir::at_most(half, i), at(bottom, i - half, j), at(top, i, j));
+    });
+  }
+
+  /// The strips of columns are one more batch axis, if there are several.
+  Definition solve_in_strips(const Definition& t, const Definition& b, ir::Triangle triangle) const {
+    const std::int64_t n = height(b);
+    const std::int64_t m = width(b);
+    const std::int64_t strips = ir::ceil_div(m, room_beside(n, dtype_));
+    const std::int64_t each = ir::ceil_div(m, strips);
+    Shape extents = shape(n, each);
+    if (strips > 1) extents.insert(extents.end() - 2, strips);
+
+    const int rank = static_cast<int>(extents.size());
+    const Index i = Index::axis(rank - 2, n);
+    const Index j = Index::axis(rank - 1, n + each);
+    const Index column = Index::axis(row_variable(), strips) * each + j - n;
+    const Scalar system = ir::select(ir::at_most(n, j), masked(ir::at_most(column, m - 1), at(b, i, column)),
+                                     masked(ir::in_triangle(triangle, i, j), at(t, i, j)));
+    Definition x = Definition::solve(name_, extents, triangle, system);
+    if (strips == 1) return x;
+    return map(n, m, [&](const Index& row, const Index& at) {
+      return ir::load(x, point({floor_div(at, each), row, floor_mod(at, each)}));
+    });
+  }
+
+  std::string name_;
+  DType dtype_;
+  Shape batch_;
+};
+
+/// The small solvers wait for each other, and each level of halving passes over the matrices a few times.
+double seconds_in_blocks(const Definition& solver, const CostModel& cost) {
+  const double leaves = std::ceil(static_cast<double>(height(solver)) / most_small_rows);
+  const double levels = 1 + std::log2(leaves);
+  const double steps = solver.kind() == Definition::Kind::cholesky ? leaves * (1 + levels) / 2 : leaves;
+  const double bytes = ir::Zone(solver.domain()).volume() * size_of(solver.dtype());
+  return 20 * steps * cost.launch() + cost.moving(3 * levels * bytes) +
+         cost.computing(flops_of_solver(solver), ir::real_type(solver.dtype()));
+}
+
+/// The same solve, with the batch axes along which its triangle does not change among its columns.
+Definition with_batch_as_columns(const Definition& solve) {
+  const System system = system_of(solve);
+  const int row = solve.rank() - 2;
+  Shape shape = solve.shape();
+  Shape shared(shape.size(), 1);
+  for (int axis = 0; axis < row; ++axis) {
+    if (!system.matrix.body().uses(axis)) std::swap(shape[axis], shared[axis]);
+  }
+  shared.back() = width(solve);
+  shape.back() = ir::element_count(shared);
+  if (shape == solve.shape()) return solve;
+
+  const std::int64_t n = height(solve);
+  Shape domain = shape;
+  domain.back() += n;
+  const std::vector<Index> wide = ir::axes_of(domain);
+  std::vector<Index> source = ir::unflatten(floor_mod(wide.back() - n, shape.back()), shared);
+  std::vector<Index> found = ir::axes_of(solve.shape());
+  std::vector<Index> among_columns = found;
+  for (int axis = 0; axis <= row; ++axis) {
+    source[axis] = source[axis] + wide[axis];
+    (shared[axis] > 1 ? found : among_columns)[axis] = 0;
+  }
+  found.back() = ir::offset_of(among_columns, ir::row_major_strides(shared));
+  const Scalar body = ir::select(ir::at_most(n, wide.back()), ir::substitute(system.right_side.body(), source),
+                                 ir::substitute(system.matrix.body(), wide));
+  return Definition::map(solve.name(), solve.shape(),
+                         ir::load(Definition::solve(solve.name(), shape, solve.triangle(), body), found));
+}
+
+Definition routed(const Definition& solver, const CostModel& cost) {
+  const std::optional<double> library = library_seconds(solver, cost);
+  // Blocks make a long plan, and have to be well worth it.
+  if (library && (!cost.target().is_gpu() || *library <= 1.5 * seconds_in_blocks(solver, cost))) return solver;
+  return Blocks(solver).of(solver);
+}
+
+}  // namespace
+
+bool is_small(const Definition& solver) { return right_columns(solver) <= room_beside(height(solver), solver.dtype()); }
+
+std::optional<double> library_seconds(const Definition& solver, const CostModel& cost) {
+  if (!cost.target().has_lapack || std::max(height(solver), width(solver)) > std::numeric_limits<std::int32_t>::max())
+    return std::nullopt;
+  const double bytes = ir::Zone(solver.domain()).volume() * size_of(solver.dtype());
+  return cost.kernel(0, 3 * bytes, solver.dtype()) +
+         cost.lapack(height(solver), matrices_in(solver), flops_of_solver(solver), solver.dtype());
+}
+
+ir::Program cut_solvers(const ir::Program& program, const CostModel& cost) {
+  return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+    if (!current.is_solver() || is_small(current)) return current;
+    const Definition wide = current.kind() == Definition::Kind::solve ? with_batch_as_columns(current) : current;
+    if (wide == current) return routed(current, cost);
+    return wide.with_body(ir::load(routed(wide.body().tensor(), cost), wide.body().subscripts()));
+  });
+}
+
+}  // namespace tensorc::compiler
