@@ -10,6 +10,7 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
+#include "kernels/fold.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -34,15 +35,40 @@ bool is_mask(const Scalar& scalar) {
   return scalar.op() == Op::select && is_literal(scalar.operand(2)) && is_on_indices(scalar.operand(0));
 }
 
+/// Whether a select is to have `literal`, and not `other`, as the fill of its mask.
+bool fills_better(const Scalar& literal, const Scalar& other) {
+  return !is_literal(other) || (is_constant(literal, 0) && !is_constant(other, 0));
+}
+
+/// The index whose value this is exactly, in whatever type.
+std::optional<Index> exact_index(const Scalar& scalar) {
+  if (scalar.op() != Op::cast || scalar.operand(0).op() != Op::index) return kernels::as_index(scalar);
+  constexpr std::int64_t exact_in_f32 = 1 << 24;
+  const ir::Interval bounds = scalar.operand(0).index().bounds();
+  const bool is_wide = scalar.dtype() == DType::i32 || scalar.dtype() == DType::f32 || scalar.dtype() == DType::f64;
+  if (!is_wide || bounds.lo < -exact_in_f32 || bounds.hi > exact_in_f32) return std::nullopt;
+  return scalar.operand(0).index();
+}
+
+/// Tensors of indices, once inlined, combine as the indices themselves do in index notation.
+std::optional<Scalar> fold_indices(Op op, const Scalar& a, const Scalar& b) {
+  const std::optional<Index> x = exact_index(a);
+  const std::optional<Index> y = exact_index(b);
+  if (!x || !y || (a.dtype() != DType::i64 && !ir::is_comparison(op))) return std::nullopt;
+  const Scalar folded = kernels::folded_binary(op, ir::index_value(*x), ir::index_value(*y));
+  return folded.op() == Op::bit_not ? negate(folded.operand(0)) : folded;
+}
+
 Scalar fold(const Scalar& node);
 Scalar fold(Op op, const Scalar& a, const Scalar& b) { return fold(ir::binary(op, a, b)); }
 
 Scalar fold_select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise) {
   if (is_true(condition) || chosen == otherwise) return chosen;
   if (is_false(condition)) return otherwise;
-  if (is_literal(chosen) && !is_literal(otherwise) && is_on_indices(condition)) {
+  if (is_literal(chosen) && fills_better(chosen, otherwise) && is_on_indices(condition)) {
     return fold_select(negate(condition), otherwise, chosen);
   }
+  if (is_false(otherwise) && is_on_indices(chosen) && is_on_indices(condition)) return conjoin(condition, chosen);
   if (is_mask(chosen) && chosen.operand(2) == otherwise && is_on_indices(condition)) {
     return ir::select(conjoin(condition, chosen.operand(0)), chosen.operand(1), otherwise);
   }
@@ -89,6 +115,7 @@ Scalar fold_binary(const Scalar& node) {
   if (node.dtype() == DType::boolean && op == Op::bit_and) return conjoin(a, b);
   if (node.dtype() == DType::boolean && op == Op::bit_or) return disjoin(a, b);
   if (ir::is_commutative(op) && rank_of(b) < rank_of(a)) std::swap(a, b);
+  if (const std::optional<Scalar> on_indices = fold_indices(op, a, b)) return *on_indices;
 
   if ((op == Op::mul || op == Op::div) && is_constant(b, 1) && !ir::is_complex(a.dtype())) return a;
   if ((op == Op::add || op == Op::sub) && is_constant(b, 0) && ir::is_integer(a.dtype())) return a;
@@ -113,6 +140,7 @@ Scalar fold(const Scalar& node) {
     return ir::constant(op == Op::cast ? values[0] : ir::evaluate(op, first.dtype(), values), node.dtype());
   }
   if (const std::optional<Scalar> lifted = lift_mask(node)) return *lifted;
+  if (op == Op::cast && is_on_indices(first)) return masked(first, ir::constant(true, node.dtype()));
   if (op == Op::bit_not && node.dtype() == DType::boolean) return negate(first);
   if ((op == Op::neg || op == Op::conj) && first.op() == op) return first.operand(0);
   return ir::is_binary(op) ? fold_binary(node) : node;

@@ -44,7 +44,7 @@ bool is_view(const Definition& map) {
       body.op() == Op::select && body.operand(2).op() == Op::constant && is_on_indices(body.operand(0));
   Scalar moved = split_scale(is_mask ? body.operand(1) : body).rest;
   while (moved.op() == Op::conj || moved.op() == Op::cast) moved = Scalar(moved.operand(0));
-  return moved.operands().empty() && ir::nodes_of(body).size() <= most_view_nodes;
+  return (moved.operands().empty() || is_on_indices(moved)) && ir::nodes_of(body).size() <= most_view_nodes;
 }
 
 /// How the rest of a program reads one tensor.
