@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from compiled import assert_matches_eager, torch
 
-torch = pytest.importorskip("torch")
 for package in ("jax", "matplotlib", "threadpoolctl", "tqdm"):
     pytest.importorskip(package)
 
@@ -52,11 +52,12 @@ def test_contestants_agree_on_the_suite(name):
     )
 
 
-def test_pytorch_traces_each_program_whole():
-    for row in ROWS.values():
-        problem = Problem(row, "cpu")
+def test_the_backend_agrees_with_eager_pytorch_on_the_suite():
+    for row in {row.program: row for row in ROWS.values()}.values():
         function = translate(row.program, [each.name for each in row.inputs], torch_ops())
-        problem.check(torch.compile(function, backend="eager", fullgraph=True)(*problem.inputs))
+        inputs = [each.requires_grad_() for each in Problem(row, "cpu").inputs]
+        left = assert_matches_eager(function, *inputs, tolerance=1e-3).left
+        assert not left or row.name == "dlrm_packed", row.name
 
 
 @pytest.mark.parametrize("program", ["A.real", "open(A)", "abs = print; abs(A)", "import os", "y[i] = A[i]", "A +"])
@@ -97,16 +98,19 @@ def test_a_run_goes_on_after_a_failure_and_writes_its_files(tmp_path):
     (tmp_path / "orders.txt").write_text("# comment\nabc->cab\ta=3,b=4,c=5\n")
     (tmp_path / "peers.tsv").write_text("group\tname\tcupy\nmove\ttril@8\t7.5\n")
     files = ["--extra", "extra.tsv", "--transpositions", "orders.txt", "--recorded", "peers.tsv"]
-    done = bench(tmp_path, "tril", "mine", "transposition", *files, "--size", "8", "--peers", "numpy", "-o", "out")
+    done = bench(
+        tmp_path, "tril", "mine", "transposition", *files, "--size", "8", "--peers", "numpy", "--backend", "-o", "out"
+    )
     assert done.returncode == 1, done.stderr
 
     records = list(csv.DictReader(suite.data_lines(tmp_path / "out/results.tsv"), delimiter="\t"))
     assert [(each["name"], each["contestant"], each["status"]) for each in records] == [
         (name, contestant, status)
         for name, status in [("tril@8", "ok"), ("broken", "failed"), ("01_cab", "ok")]
-        for contestant in ("tensorc", "numpy")
+        for contestant in ("tensorc", "backend", "numpy")
     ]
     assert "7.50" in done.stdout
+    assert " kept " in done.stdout
     assert "tensorc: share of a copy in 1 transpositions" in done.stdout
     assert "| move | tril@8 |" in (tmp_path / "out/table.md").read_text()
     assert (tmp_path / "out/plot.png").read_bytes().startswith(b"\x89PNG")

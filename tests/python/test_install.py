@@ -13,12 +13,14 @@ SAME_FLAGS = os.environ.get("TENSORC_SAME_FLAGS")
 pytestmark = pytest.mark.skipif(not SAME_FLAGS, reason="it builds tensorc again, which is quick only under CTest")
 
 SCRIPT = """
-import pathlib, sys, numpy as np, tensorc
+import importlib.metadata, pathlib, sys, numpy as np, tensorc
 a, b = np.arange(9.0).reshape(3, 3), np.ones((3, 2))
 assert (tensorc.compile("tril(A) @ B")(a, b) == np.tril(a) @ b).all()
 package = pathlib.Path(tensorc.__file__).parent
 assert package.is_relative_to(sys.prefix)
 assert all((package / name).exists() for name in ["py.typed", "_core.pyi", "ops.pyi"])
+assert importlib.metadata.entry_points(group="torch_dynamo_backends")["tensorc"].value == "tensorc.torch:backend"
+assert (package / "torch" / "__init__.py").exists()
 libraries = {line.split()[-1] for line in open("/proc/self/maps") if "libtensorc" in line}
 assert libraries == {str(package.resolve() / "lib" / "libtensorc.so")}, libraries
 """

@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("rows", nargs="*", help="groups or names, with shell wildcards (default: all, or those of the files given)")
     add("--device", choices=PEERS, default="cpu")
     add("--peers", type=lambda text: text.split(","), metavar="A,B", help="the peers to run, or none (default: all)")
+    add("--backend", action="store_true", help="also run tensorc as the backend of torch.compile")
     add("--recorded", type=Path, metavar="TSV", help="take the times of peers that do not run from this file")
     add("--size", type=count, nargs="+", default=[], metavar="N", help=f"replace {large}")
     add("--scale", type=positive, nargs="+", default=[], metavar="X", help=f"multiply {large}")
@@ -74,7 +75,14 @@ def chosen_peers(arguments: argparse.Namespace) -> list[str]:
 
 def measure(arguments: argparse.Namespace) -> Path:
     rows = chosen_rows(arguments)
-    settings = Settings(arguments.device, chosen_peers(arguments), arguments.jobs, arguments.budget, arguments.timeout)
+    settings = Settings(
+        arguments.device,
+        chosen_peers(arguments),
+        arguments.jobs,
+        arguments.budget,
+        arguments.timeout,
+        arguments.backend,
+    )
     log = Log(arguments.output / "results.tsv")
     try:
         run(rows, settings, log)

@@ -66,8 +66,15 @@ class Torch(Contestant):
 
 
 class TorchCompile(Torch):
+    backend = "inductor"
+
     def bind(self, row: Row, inputs: Sequence[Array]) -> Call:
-        return partial(torch.compile(_translate(row, torch_ops()), dynamic=False, fullgraph=True), *inputs)
+        program = _translate(row, torch_ops())
+        return partial(torch.compile(program, backend=self.backend, dynamic=False, fullgraph=True), *inputs)
+
+
+class TensorcBackend(TorchCompile):
+    backend = "tensorc"
 
 
 class Jax(Contestant):
@@ -104,6 +111,7 @@ class CuPy(NumPy):
 
 CONTESTANTS: dict[str, type[Contestant]] = {
     "tensorc": Tensorc,
+    "backend": TensorcBackend,
     "torch": Torch,
     "torch.compile": TorchCompile,
     "jax.jit": Jax,

@@ -32,11 +32,14 @@ def _contestants(results: Results) -> list[str]:
 def _cells(results: Results) -> list[list[str]]:
     """The table with its header, less the columns that are empty."""
     names = _contestants(results)
-    table = [["group", "name", *(f"{name} µs" for name in names), "ratio", "target", "of a copy", "first call ms"]]
+    table = [
+        ["group", "name", *(f"{name} µs" for name in names), "ratio", "target", "of a copy", "kept", "first call ms"]
+    ]
     for entry in results.entries:
         times = (_time(entry.outcomes.get(name)) for name in names)
         share = f"{entry.own.copy_share:.0%}" if entry.own.copy_share else "-"
-        figures = (_figure(entry.ratio), _target(entry), share, _figure(entry.own.first_ms))
+        kept = f"{entry.kept_by_backend:.0%}" if entry.kept_by_backend else "-"
+        figures = (_figure(entry.ratio), _target(entry), share, kept, _figure(entry.own.first_ms))
         table.append([entry.group, entry.name, *times, *figures])
     columns = [column for column in zip(*table, strict=True) if set(column[1:]) != {"-"}]
     return [list(line) for line in zip(*columns, strict=True)]

@@ -8,6 +8,8 @@ from pathlib import Path
 from suite import Row, UsageError, number, read_table
 
 SUBJECT = "tensorc"
+BACKEND = "backend"
+"""tensorc through `torch.compile`, which is no peer."""
 _COLUMNS = ("group", "name", "inputs", "target", "contestant", "status", "us", "first_ms", "copy_share", "note")
 
 
@@ -46,8 +48,14 @@ class Entry:
     @property
     def ratio(self) -> float | None:
         """The fastest peer's time over tensorc's."""
-        peers = [each.us for name, each in self.outcomes.items() if name != SUBJECT and each.us]
+        peers = [each.us for name, each in self.outcomes.items() if name not in (SUBJECT, BACKEND) and each.us]
         return min(peers) / self.own.us if peers and self.own.us else None
+
+    @property
+    def kept_by_backend(self) -> float | None:
+        """The share of tensorc's speed, and so of its ratio, that is left through `torch.compile`."""
+        backend = self.outcomes.get(BACKEND)
+        return self.own.us / backend.us if backend and backend.us and self.own.us else None
 
     @property
     def missed(self) -> bool:
@@ -116,6 +124,6 @@ def add_recorded(results: Results, recorded: list[Entry]) -> None:
         for earlier in recorded:
             if (earlier.group, earlier.name) == (entry.group, entry.name) and earlier.inputs in ("", entry.inputs):
                 for peer, outcome in earlier.outcomes.items():
-                    if peer != SUBJECT and peer not in entry.outcomes and outcome.us:
+                    if peer not in (SUBJECT, BACKEND) and peer not in entry.outcomes and outcome.us:
                         entry.outcomes[f"{peer}*"] = outcome
     results.notes.append("*: recorded in another run")

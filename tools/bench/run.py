@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
-from results import SUBJECT, Log, Outcome, Status
+from results import BACKEND, SUBJECT, Log, Outcome, Status
 from suite import Row
 from tqdm import tqdm
 from worker import Worker
@@ -30,6 +30,7 @@ class Settings:
     jobs: int
     budget: float
     timeout: float
+    with_backend: bool
 
     def deadline(self, end: float) -> float:
         return min(time.monotonic() + self.timeout, end)
@@ -85,7 +86,7 @@ def _compile_ahead(rows: list[Row], settings: Settings, environment: dict[str, s
 def run(rows: list[Row], settings: Settings, log: Log) -> None:
     start = time.monotonic()
     end = start + settings.budget
-    names = [SUBJECT, *settings.peers]
+    names = [SUBJECT, *([BACKEND] if settings.with_backend else []), *settings.peers]
     with tempfile.TemporaryDirectory(prefix="tensorc-bench-", ignore_cleanup_errors=True) as caches:
         environment = _environment(settings.device, caches)
         with closing(Worker(settings.device, names, environment)) as worker:

@@ -35,6 +35,11 @@ foreach(module IN LISTS modules)
 endforeach()
 list(TRANSFORM modules PREPEND ${package}/)
 
+# PyTorch finds its backends in the metadata of installed packages, which for a wheel comes from pyproject.toml.
+set(metadata ${PROJECT_BINARY_DIR}/python/tensorc.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA CONTENT "Metadata-Version: 2.1\nName: tensorc\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt CONTENT "[torch_dynamo_backends]\ntensorc = tensorc.torch:backend\n")
+
 add_custom_command(OUTPUT ${package}/ops.pyi DEPENDS write_stubs.py tensorc tensorc_extension ${modules}
                    COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py
                            ${PROJECT_BINARY_DIR}/python

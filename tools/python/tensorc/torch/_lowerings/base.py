@@ -1,0 +1,92 @@
+"""What the lowerings share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+
+from tensorc import _core
+from tensorc._dtype import DType, dtype_named
+from tensorc._expr import Expr, call_op
+
+Lowering: TypeAlias = Callable[..., Expr | Sequence[Expr]]
+"""Takes the type of the first result, and then ATen's arguments. Its results are converted to their types later."""
+
+Operand: TypeAlias = Expr | complex
+
+
+class UnsupportedError(Exception):
+    """Says why an op is left to PyTorch."""
+
+
+class _Ops:
+    """The language's ops, on traced tensors and literals."""
+
+    def __getattr__(self, name: str) -> Callable[..., Expr]:
+        return lambda *positional, **named: call_op(name, positional, named)
+
+
+ops = _Ops()
+
+
+def dtype_of(dtype: Any) -> DType:
+    return dtype_named(str(dtype).removeprefix("torch."))
+
+
+def to_torch(dtype: DType) -> Any:
+    return getattr(torch, dtype.value)
+
+
+def is_inexact(dtype: DType) -> bool:
+    return bool(to_torch(dtype).is_floating_point or to_torch(dtype).is_complex)
+
+
+def widened(dtype: DType) -> DType:
+    """The type that PyTorch computes in."""
+    return DType.f32 if dtype in (DType.f16, DType.bf16) else dtype
+
+
+def untyped(function: Callable[..., Expr | Sequence[Expr]]) -> Lowering:
+    """For an op that does not need the type of its result."""
+    return lambda _, /, *arguments, **keywords: function(*arguments, **keywords)
+
+
+def is_literal(value: Operand, number: complex) -> bool:
+    return not isinstance(value, Expr) and value == number
+
+
+def filled(shape: Sequence[int], value: Operand, dtype: DType) -> Expr:
+    return ops.broadcast_to(ops.astype(value, dtype), shape)
+
+
+def positions(extent: int) -> Expr:
+    """0, 1, 2 and so on, as an index, so that comparisons of it are masks that the compiler understands."""
+    return Expr(_core.parse(f"position[i < {extent:d}] = i").apply([])[0])
+
+
+def positions_along(x: Expr, axis: int) -> Expr:
+    """Each element's position on one axis, in a shape that broadcasts against `x`."""
+    return ops.reshape(positions(x.shape[axis]), with_extent([1] * x.ndim, axis, x.shape[axis]))
+
+
+def with_extent(shape: Sequence[int], axis: int, extent: int) -> list[int]:
+    changed = list(shape)
+    changed[axis] = extent
+    return changed
+
+
+def along(x: Expr, axis: int, subscript: int | slice | None) -> Expr:
+    """A subscript on one axis. None makes a new one, whose position is counted in the result."""
+    rank = x.ndim + (subscript is None)
+    return x[(*[slice(None)] * (axis % rank), subscript)]
+
+
+def padded(x: Expr, axis: int, before: int, after: int, value: Operand = 0) -> Expr:
+    """A negative width cuts."""
+    if before > 0 or after > 0:
+        widths = [(0, 0)] * x.ndim
+        widths[axis] = (max(before, 0), max(after, 0))
+        x = ops.pad(x, widths, constant_values=ops.astype(value, x.dtype))
+    if before < 0 or after < 0:
+        x = along(x, axis, slice(max(-before, 0), x.shape[axis] + min(after, 0)))
+    return x

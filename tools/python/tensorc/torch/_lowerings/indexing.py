@@ -1,0 +1,111 @@
+"""Ops that move elements to new memory."""
+
+from collections.abc import Sequence
+
+from tensorc._dtype import DType
+from tensorc._expr import Expr
+from tensorc.torch._lowerings.base import (
+    Lowering,
+    UnsupportedError,
+    along,
+    is_inexact,
+    ops,
+    padded,
+    positions_along,
+    untyped,
+    with_extent,
+)
+
+
+def _cat(dtype: DType, parts: Sequence[Expr], dim: int = 0) -> Expr:
+    """A tensor of shape (0,) joins any other."""
+    kept = [ops.astype(part, dtype) for part in parts if part.shape != (0,)]
+    return ops.concat(kept, dim) if kept else parts[0]
+
+
+def _pad(x: Expr, widths: Sequence[int], value: complex = 0) -> Expr:
+    for n, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
+        x = padded(x, -1 - n, before, after, value)
+    return x
+
+
+def _roll(x: Expr, shifts: Sequence[int], dims: Sequence[int] = ()) -> Expr:
+    if not dims:
+        return ops.reshape(_roll(ops.reshape(x, [x.size]), shifts, [0]), x.shape)
+    for shift, dim in zip(shifts, dims, strict=True):
+        cut = -shift % max(x.shape[dim], 1)
+        x = ops.concat([along(x, dim, slice(cut, None)), along(x, dim, slice(cut))], dim)
+    return x
+
+
+def _repeat(x: Expr, counts: Sequence[int]) -> Expr:
+    pairs = list(zip(counts, [1] * (len(counts) - x.ndim) + [*x.shape], strict=True))
+    spread = ops.reshape(x, [n for _, extent in pairs for n in (1, extent)])
+    return ops.reshape(ops.broadcast_to(spread, [n for pair in pairs for n in pair]), [a * b for a, b in pairs])
+
+
+def _select_scatter(x: Expr, source: Expr, dim: int, index: int) -> Expr:
+    return ops.where(positions_along(x, dim) == index % x.shape[dim], along(source, dim, None), x)
+
+
+def _slice_scatter(
+    x: Expr, source: Expr, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Expr:
+    dim %= x.ndim
+    places = range(x.shape[dim])[start:end:step]
+    if not places:
+        return x
+    position = positions_along(x, dim)
+    is_inside = (position >= places[0]) & (position <= places[-1])
+    if step > 1:
+        is_inside &= (position - places[0]) % step == 0
+        spaced = padded(along(source, dim + 1, None), dim + 1, 0, step - 1)
+        source = ops.reshape(spaced, with_extent(x.shape, dim, len(places) * step))
+    return ops.where(is_inside, padded(source, dim, places[0], x.shape[dim] - places[0] - source.shape[dim]), x)
+
+
+def _diagonal_scatter(x: Expr, source: Expr, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Expr:
+    square = ops.diag_embed(source, offset, dim1, dim2)
+    for dim in (dim1, dim2):
+        square = padded(square, dim, 0, x.shape[dim] - square.shape[dim])
+    return ops.where(positions_along(x, dim2) - positions_along(x, dim1) == offset, square, x)
+
+
+def _take(x: Expr, indices: Expr, axis: int) -> Expr:
+    """PyTorch raises an error for an index out of range, where a kernel can only give NaN."""
+    if not is_inexact(x.dtype):
+        raise UnsupportedError("an integer could not show that an index is out of range")
+    return ops.take(x, indices, axis)
+
+
+def _take_without_wrapping(x: Expr, indices: Expr, axis: int) -> Expr:
+    return _take(x, ops.where(indices < 0, x.shape[axis], ops.astype(indices, DType.i64)), axis)
+
+
+def _index_select(x: Expr, dim: int, indices: Expr) -> Expr:
+    if x.ndim == 0:
+        raise UnsupportedError("the tensor has no axis")
+    return _take_without_wrapping(x, ops.reshape(indices, [indices.size]), dim)
+
+
+def _index(x: Expr, indices: Sequence[Expr | None]) -> Expr:
+    given = {axis: each for axis, each in enumerate(indices) if each is not None}
+    if len(given) != 1 or any(each.dtype in (DType.bool, DType.u8) for each in given.values()):
+        raise UnsupportedError("tensorc takes one tensor of integers as a subscript")
+    ((axis, subscript),) = given.items()
+    return _take(x, subscript, axis)
+
+
+TABLE: dict[str, Lowering] = {
+    "cat.default": _cat,
+    "constant_pad_nd": untyped(_pad),
+    "flip": untyped(lambda x, dims: ops.flip(x, dims) if x.ndim else x),
+    "roll": untyped(_roll),
+    "repeat": untyped(_repeat),
+    "select_scatter": untyped(_select_scatter),
+    "slice_scatter": untyped(_slice_scatter),
+    "diagonal_scatter": untyped(_diagonal_scatter),
+    "embedding": untyped(lambda table, indices, *_: _take_without_wrapping(table, indices, 0)),
+    "index_select.default": untyped(_index_select),
+    "index.Tensor": untyped(_index),
+}

@@ -1,0 +1,105 @@
+"""Questions about the nodes of an ATen graph."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import fx
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def name_of(node: fx.Node) -> str:
+    """Such as "add.Tensor", or "prims.iota.default" outside ATen."""
+    if isinstance(node.target, torch._ops.OpOverload):
+        return str(node.target).removeprefix("aten.")
+    return str(getattr(node.target, "__name__", node.target))
+
+
+def family_of(node: fx.Node) -> str:
+    """The name without its overload."""
+    return name_of(node).rpartition(".")[0]
+
+
+def value_of(node: fx.Node) -> Any:
+    """A fake tensor, a number or a sequence of them, or None if unknown."""
+    return node.meta.get("val")
+
+
+def tensors_of(node: fx.Node) -> list[Any]:
+    value = value_of(node)
+    return [each for each in (value if isinstance(value, tuple | list) else [value]) if isinstance(each, torch.Tensor)]
+
+
+def is_item(node: fx.Node) -> bool:
+    """Whether it picks one of the results of an op that has several."""
+    return node.target is operator.getitem
+
+
+def is_pointwise(node: fx.Node) -> bool:
+    return torch.Tag.pointwise in getattr(node.target, "tags", ())
+
+
+def is_view(node: fx.Node) -> bool:
+    """Whether it shares the memory of its first argument."""
+    if is_item(node):
+        return is_view(node.args[0])
+    return bool(getattr(node.target, "is_view", False)) or family_of(node) in ("_unsafe_view", "unsafe_split")
+
+
+def base_of(node: fx.Node) -> fx.Node:
+    """The node whose memory this one has."""
+    while is_view(node):
+        node = node.args[0]
+    return node
+
+
+def ancestors(results: Sequence[Any]) -> set[fx.Node]:
+    """The nodes among them, and all that those depend on."""
+    found: set[fx.Node] = set()
+    open_nodes = [each for each in results if isinstance(each, fx.Node)]
+    while open_nodes:
+        if (node := open_nodes.pop()) not in found:
+            found.add(node)
+            open_nodes += node.all_input_nodes
+    return found
+
+
+def has_unknown_size(node: fx.Node) -> bool:
+    """Whether a shape or a number depends on the values in a tensor."""
+    value = value_of(node)
+    return any(map(has_free_unbacked_symbols, [value] if isinstance(value, SYMBOLIC) else tensors_of(node)))
+
+
+def example(number: Any) -> Any:
+    """What a symbolic number was in the call that is being compiled. Asking adds no guard."""
+    return number.node.hint if isinstance(number, SYMBOLIC) else number
+
+
+def memory_order(tensor: Any) -> list[int]:
+    """The axes from the outermost in memory. One of extent 1 goes within another of the same stride."""
+    shape, strides = [*map(example, tensor.shape)], [*map(example, tensor.stride())]
+    return sorted(range(tensor.ndim), key=lambda axis: (-strides[axis], shape[axis] == 1))
+
+
+def has_gaps(tensor: Any) -> bool:
+    """Whether it is anything but a row-major tensor with its axes permuted."""
+    expected = 1
+    for axis in reversed(memory_order(tensor)):
+        extent = example(tensor.shape[axis])
+        if extent > 1 and example(tensor.stride(axis)) != expected:
+            return True
+        expected *= extent
+    return bool(example(tensor.storage_offset()) != 0)
+
+
+def as_number(value: Any) -> Any:
+    """As a node, it marks a number that regions take as an input, so that a new value compiles nothing."""
+    return value
+
+
+def is_tensor(node: fx.Node) -> bool:
+    """Whether it gives tensors, and not a number."""
+    return node.target is not as_number and bool(tensors_of(node))

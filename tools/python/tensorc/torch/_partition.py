@@ -1,0 +1,99 @@
+"""Cuts a graph into regions and the ops that are left between them."""
+
+import operator
+from collections.abc import Iterator
+
+from torch import fx
+
+from tensorc.torch import _nodes as nodes
+from tensorc.torch._region import Options, Region
+from tensorc.torch._roles import Role, Roles
+
+Members = list[fx.Node]
+
+
+def _connected(seeds: Members, waiting: dict[fx.Node, Members]) -> Members:
+    """Removes from `waiting`, which gives each node's neighbours, all that the seeds are connected to."""
+    members, open_nodes = [], list(seeds)
+    while open_nodes:
+        if (node := open_nodes.pop()) in waiting:
+            members.append(node)
+            open_nodes += waiting.pop(node)
+    return members
+
+
+def _by_device(members: Members) -> Iterator[Members]:
+    groups: dict[object, Members] = {}
+    for node in members:
+        groups.setdefault(nodes.tensors_of(node)[0].device, []).append(node)
+    yield from groups.values()
+
+
+def _schedule(graph: fx.Graph, roles: Roles) -> Iterator[fx.Node | Members]:
+    """PyTorch's ops keep their order, and with it their random numbers. A region grows until one of them needs it."""
+    waiting: dict[fx.Node, Members] = {}
+
+    def wait(node: fx.Node) -> None:
+        waiting[node] = [source for source in roles.sources(node) if source in waiting]
+        for source in waiting[node]:
+            waiting[source].append(node)
+
+    for node in graph.nodes:
+        if roles[node] is Role.LEFT:
+            yield from _by_device(_connected(roles.sources(node), waiting))
+            yield node
+        elif roles[node] is Role.COMPUTED and not nodes.is_item(node):
+            for member in (node, *filter(nodes.is_item, node.users)):
+                wait(member)
+
+
+class _Builder:
+    """Makes the graph that PyTorch runs."""
+
+    def __init__(self, graph: fx.Graph, roles: Roles, options: Options) -> None:
+        self.graph = fx.Graph()
+        self._roles = roles
+        self._options = options
+        self._copies: dict[fx.Node, fx.Node] = {}
+        self._positions = {node: position for position, node in enumerate(graph.nodes)}
+        self._readers: dict[fx.Node, set[fx.Node]] = {node: set() for node in graph.nodes}
+        for node in graph.nodes:
+            for source in roles.sources(node) if roles[node] is not Role.REPEATED else ():
+                self._readers[source].add(node)
+
+    def add_node(self, node: fx.Node) -> None:
+        for each in self._with_repeated([node]):
+            if each not in self._copies:
+                self._copies[each] = self.graph.node_copy(each, self._copies.__getitem__)
+
+    def add_region(self, members: Members) -> None:
+        body, inside = self._with_repeated(members), set(members)
+        outputs = [node for node in body if node in inside and not self._readers[node] <= inside]
+        if not outputs:
+            return
+        region = Region(body, outputs, self._options)
+        call = self.graph.call_function(region.run, tuple(self._copies[node] for node in region.arguments))
+        call.meta["region"] = region
+        for position, node in enumerate(outputs):
+            self._copies[node] = self.graph.call_function(operator.getitem, (call, position))
+
+    def _with_repeated(self, members: Members) -> Members:
+        """With the views and constants that they read, in the order of the graph."""
+        found, open_nodes = set(members), list(members)
+        while open_nodes:
+            for argument in open_nodes.pop().all_input_nodes:
+                if self._roles[argument] is Role.REPEATED and argument not in found:
+                    found.add(argument)
+                    open_nodes.append(argument)
+        return sorted(found, key=self._positions.__getitem__)
+
+
+def partition(graph: fx.Graph, roles: Roles, options: Options) -> fx.Graph:
+    """An equal graph in which each region is one call, with the region in its `meta`."""
+    builder = _Builder(graph, roles, options)
+    for step in _schedule(graph, roles):
+        if isinstance(step, list):
+            builder.add_region(step)
+        else:
+            builder.add_node(step)
+    return builder.graph

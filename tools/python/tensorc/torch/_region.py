@@ -1,0 +1,90 @@
+"""A part of a graph as a tensorc function."""
+
+import functools
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from torch import fx
+
+from tensorc._expr import Expr
+from tensorc._function import Function
+from tensorc.torch import _nodes as nodes
+from tensorc.torch._lowerings import lower
+from tensorc.torch._lowerings.base import dtype_of, ops
+
+log = logging.getLogger("tensorc.torch")
+
+_MAX_FUNCTIONS = 512
+
+
+class Options(NamedTuple):
+    strict: bool
+    tf32: bool
+
+
+def _input_as(node: fx.Node, given: Expr) -> Expr:
+    """A number that was a tensor of rank 0 gets its type back."""
+    tensors = nodes.tensors_of(node)
+    return ops.astype(given, dtype_of(tensors[0].dtype)) if tensors else given
+
+
+def _transposed(x: Expr, order: list[int]) -> Expr:
+    """A transposition of something that is also read would be a copy."""
+    return x if order == sorted(order) else ops.transpose(x, order)
+
+
+class Region:
+    """Computes `outputs`, each with its axes in the order in memory that PyTorch would give them."""
+
+    def __init__(self, body: Sequence[fx.Node], outputs: Sequence[fx.Node], options: Options) -> None:
+        inside = set(body)
+        read = dict.fromkeys(each for node in body for each in node.all_input_nodes if each not in inside)
+        self._inputs = [node for node in read if nodes.is_tensor(node) or node.target is nodes.as_number]
+        self._sizes = [node for node in read if node not in self._inputs]
+        self.arguments = [*self._sizes, *self._inputs]
+        self._on_host = [
+            n for n, node in enumerate(self._inputs) if not nodes.is_tensor(node) and nodes.tensors_of(node)
+        ]
+        self.body = body
+        self._orders = {node: nodes.memory_order(nodes.value_of(node)) for node in outputs}
+        self._permuted = [
+            (position, [order.index(axis) for axis in sorted(order)])
+            for position, order in enumerate(self._orders.values())
+            if order != sorted(order)
+        ]
+        self._options = options
+        self._function_for = functools.lru_cache(_MAX_FUNCTIONS)(self._make_function)
+        self._is_newly_planned = False
+
+    def run(self, *arguments: Any) -> tuple[Any, ...]:
+        count = len(self._sizes)
+        function = self._function_for(arguments[:count])
+        # AOTAutograd records the gradients.
+        inputs = [each.detach() if getattr(each, "requires_grad", False) else each for each in arguments[count:]]
+        for position in self._on_host:
+            inputs[position] = inputs[position].item()
+        results: tuple[Any, ...] = function(*inputs)
+        if self._is_newly_planned:
+            self._log_plan(function, inputs)
+        for position, axes in self._permuted:
+            # In place, since autograd forbids changing a view that was made in here.
+            view = results[position].permute(axes)
+            results[position].as_strided_(view.shape, view.stride())
+        return results
+
+    def _make_function(self, sizes: tuple[Any, ...]) -> Function:
+        """The language takes sizes only as literals."""
+        return Function(lambda *inputs: self._trace(sizes, inputs), **self._options._asdict())
+
+    def _trace(self, sizes: tuple[Any, ...], inputs: Sequence[Expr]) -> list[Expr]:
+        values = dict(zip(self.arguments, (*sizes, *map(_input_as, self._inputs, inputs)), strict=True))
+        for node in self.body:
+            values[node] = lower(node, values.__getitem__)
+        self._is_newly_planned = True
+        return [_transposed(values[node], order) for node, order in self._orders.items()]
+
+    def _log_plan(self, function: Function, inputs: Sequence[Any]) -> None:
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("the plan for %s\n%s", ", ".join(map(str, self._orders)), function.explain(*inputs))
+        self._is_newly_planned = False

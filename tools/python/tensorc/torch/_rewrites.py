@@ -1,0 +1,124 @@
+"""Changes to an ATen graph that let its regions be larger, and do less."""
+
+import functools
+import math
+import operator
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import fx
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
+
+from tensorc.torch import _nodes as nodes
+from tensorc.torch._roles import Role, Roles
+
+_aten = torch.ops.aten
+_SELECTING = ("diagonal", "select", "slice")
+
+
+def _insert_after(anchor: fx.Node, target: Any, arguments: tuple[Any, ...], value: Any) -> fx.Node:
+    with anchor.graph.inserting_after(anchor):
+        node = anchor.graph.call_function(target, arguments)
+    node.meta["val"] = value
+    return node
+
+
+def _compute_sizes_from_inputs(graph: fx.Graph) -> None:
+    """To ask a tensor for its size would have it stored, and end its region."""
+    tracer = fx.proxy.GraphAppendingTracer(graph)
+    symbols = {
+        nodes.value_of(node).node.expr: fx.Proxy(node, tracer)
+        for node in graph.find_nodes(op="placeholder")
+        if isinstance(nodes.value_of(node), torch.SymInt)
+    }
+    for node in list(graph.nodes):
+        size = nodes.value_of(node)
+        if nodes.family_of(node) not in ("sym_size", "sym_numel") or not isinstance(size, torch.SymInt):
+            continue
+        if size.node.expr.free_symbols and size.node.expr.free_symbols <= symbols.keys():
+            with graph.inserting_before(node):
+                computed = sympy_interp(PythonReferenceAnalysis, symbols, size.node.expr).node
+            computed.meta["val"] = size
+            node.replace_all_uses_with(computed)
+
+
+def _spell_out_literals(module: fx.GraphModule) -> None:
+    """`torch.tensor(0.0)` is a constant, like the number."""
+    for node in module.graph.find_nodes(op="call_function", target=_aten.lift_fresh_copy.default):
+        if node.args[0].op == "get_attr" and nodes.value_of(node).ndim == 0:
+            tensor = operator.attrgetter(node.args[0].target)(module)
+            with unset_fake_temporarily():
+                node.target, node.args = _aten.full.default, ((), tensor.item())
+            node.kwargs = {"dtype": tensor.dtype, "device": tensor.device}
+
+
+def _is_number_for(argument: fx.Node, result: Any) -> bool:
+    """Integers stay literals unless they meet floats, since they may be the edges of masks."""
+    value = nodes.value_of(argument)
+    if isinstance(value, torch.Tensor):
+        is_literal = nodes.family_of(argument) in ("full", "scalar_tensor")
+        return value.ndim == 0 and value.is_cpu and not result.is_cpu and not is_literal
+    return isinstance(value, torch.SymFloat) or (isinstance(value, torch.SymInt) and result.is_floating_point())
+
+
+def _mark_numbers(graph: fx.Graph) -> None:
+    """Pointwise ops take symbolic numbers, and on a GPU the CPU's tensors of rank 0."""
+    for node in list(graph.nodes):
+        if not nodes.is_pointwise(node) or not isinstance(nodes.value_of(node), torch.Tensor):
+            continue
+        for argument in node.all_input_nodes:
+            if _is_number_for(argument, nodes.value_of(node)):
+                number = _insert_after(node.prev, nodes.as_number, (argument,), nodes.value_of(argument))
+                node.replace_input_with(argument, number)
+
+
+def prepare(module: fx.GraphModule) -> None:
+    _compute_sizes_from_inputs(module.graph)
+    _spell_out_literals(module)
+    _mark_numbers(module.graph)
+    module.graph.eliminate_dead_code()
+
+
+def _holds_minus_infinity(constant: fx.Node) -> bool:
+    written = (each for node in nodes.ancestors([constant]) for each in node.args)
+    return any(isinstance(each, float) and each == -math.inf for each in written)
+
+
+def select_by_added_masks(graph: fx.Graph, roles: Roles) -> None:
+    """Where a constant that is added is -inf, so is the sum, and the other operand need not be computed."""
+    for node in graph.find_nodes(op="call_function", target=_aten.add.Tensor):
+        if roles[node] is not Role.COMPUTED or node.kwargs:
+            continue
+        for mask in filter(_holds_minus_infinity, roles.constants.intersection(node.all_input_nodes)):
+            is_hidden = _insert_after(node, _aten.isneginf.default, (mask,), nodes.value_of(mask).isneginf())
+            arguments = (node, is_hidden, -math.inf)
+            filled = _insert_after(is_hidden, _aten.masked_fill.Scalar, arguments, nodes.value_of(node))
+            node.replace_all_uses_with(filled, functools.partial(operator.is_not, filled))
+            roles.add(is_hidden)
+            roles.add(filled)
+
+
+def _is_part_of_base(node: fx.Node, roles: Roles) -> bool:
+    chain = []
+    while nodes.is_view(node) and roles[node] is Role.REPEATED:
+        chain.append(nodes.family_of(node))
+        node = node.args[0]
+    return roles[node] is Role.COMPUTED and "expand" not in chain and any(name in _SELECTING for name in chain)
+
+
+def store_only_returned_parts(graph: fx.Graph, roles: Roles) -> None:
+    """Returns `(a @ b).diagonal()` as a copy, so that the rest is not computed, if no one could tell it from a view."""
+    if roles.addresses_memory:
+        return
+    output = graph.output_node()
+    left = (node for node in graph.nodes if roles[node] is Role.LEFT and node is not output)
+    seen = [*(each for node in left for each in node.all_input_nodes), *output.args[0]]
+    sightings = Counter(nodes.base_of(each) for each in seen if isinstance(each, fx.Node))
+    for view in output.all_input_nodes:
+        if sightings[nodes.base_of(view)] == 1 and _is_part_of_base(view, roles):
+            copy = _insert_after(view, _aten.clone.default, (view,), nodes.value_of(view))
+            output.replace_input_with(view, copy)
+            roles.add(copy)
