@@ -1,4 +1,4 @@
-"""Runs the Python examples of each page, in order, as one script."""
+"""Runs the Python examples of each page, in order, as one script, and each script in docs/examples."""
 
 import re
 import subprocess
@@ -17,9 +17,9 @@ def script_of(page):
 PAGES = [page for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")]) if script_of(page)]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/examples/*.py"))], ids=lambda page: page.name)
 def test_examples(page, tmp_path):
-    script = script_of(page)
+    script = page.read_text() if page.suffix == ".py" else script_of(page)
     for module in OPTIONAL:
         if re.search(rf"^\s*(import|from) {module}\b", script, re.MULTILINE):
             pytest.importorskip(module)
