@@ -157,7 +157,8 @@ class Splitter {
     return {.buffer = whole.buffer,
             .offset = consecutive ? advanced(lane(whole.offset, 0), first) : lane(whole.offset, first),
             .mask = whole.mask == no_value ? no_value : lane(whole.mask, first),
-            .alignment = std::min(whole.alignment, bytes)};
+            .alignment = std::min(whole.alignment, bytes),
+            .prefetch = whole.prefetch};
   }
 
   ValueId advanced(ValueId offset, std::int64_t distance) {

@@ -16,6 +16,8 @@ using namespace ir::loop;
 
 /// A longer expression gets a name and a line of its own.
 constexpr std::size_t longest_inlined = 48;
+/// Unrolling this many statements takes long and gains nothing, unless it makes the loop go away.
+constexpr std::size_t long_body = 32;
 
 /// Hands out identifiers, each once.
 class Names {
@@ -103,10 +105,18 @@ class Printer {
     line("{};", dialect_.store(to, code_[store.value], store.streaming));
   }
 
+  bool is_unrolled_enough(const Loop& loop) const {
+    const auto is_constant = [&](ValueId id) { return kernel_.values[id].opcode == Opcode::constant; };
+    const Value& end = kernel_.values[loop.end];
+    const bool has_fixed_count = is_constant(end.opcode == Opcode::select ? end.operands[1] : loop.end);
+    return !has_fixed_count && loop.body.size() >= long_body;
+  }
+
   void print(const Loop& loop) {
     const std::string counter = names_.numbered("i");
     const ValueId step = usage_.values[loop.counter].step;
     code_[loop.counter] = {counter};
+    if (is_unrolled_enough(loop)) line("{}", dialect_.no_unrolling());
     line("for ({}; {};{}) {{", dialect_.declare_variable(kernel_.values[loop.counter].type, counter, code_[loop.begin]),
          infix({counter}, "<", Binding::comparison, code_[loop.end]).text,
          step == no_value ? "" : fmt::format(" {} += {}", counter, code_[step].text));
@@ -164,7 +174,7 @@ class Printer {
 
   Location location(const Access& access, Type type) const {
     return {kernel_.buffers[access.buffer], type, code_[access.offset],
-            access.mask == no_value ? std::nullopt : std::optional(code_[access.mask])};
+            access.mask == no_value ? std::nullopt : std::optional(code_[access.mask]), access.prefetch != 0};
   }
 
   Code bind(Type type, std::string name, const Code& value) {

@@ -28,6 +28,7 @@ struct Location {
   ir::loop::Type type;
   Code offset;
   std::optional<Code> mask;
+  bool prefetches;  ///< Whether its neighbours will soon be read.
 };
 
 /// What differs between languages. Statements come without their semicolon.
@@ -50,6 +51,8 @@ class Dialect {
 
   virtual std::string store(const Location& to, const Code& value, bool streaming) = 0;
   virtual std::string barrier() = 0;
+  /// The line that keeps the compiler from unrolling the loop after it.
+  virtual std::string no_unrolling() = 0;
   virtual std::string declare_constant(ir::loop::Type type, std::string_view name, const Code& value) = 0;
   virtual std::string declare_variable(ir::loop::Type type, std::string_view name, const Code& value) = 0;
 

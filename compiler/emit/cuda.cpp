@@ -100,7 +100,8 @@ class CudaDialect final : public c::Dialect {
   Code lane(const Code& pack, int n) override { return {fmt::format("{}.at[{}]", pack.text, n)}; }
 
   Code load(const c::Location& from) override {
-    if (is_wide_and_global(from)) return masked_call(prelude_.load(from.type, !from.buffer.written), {}, from);
+    if (is_wide_and_global(from))
+      return masked_call(prelude_.load(from.type, !from.buffer.written, from.prefetches), {}, from);
     if (!from.mask) return element(from, "const ");
     const Code zero = from.type.lanes == 1 ? constant(std::int64_t{0}, from.type.element) : pack(from.type, {});
     return c::conditional(*from.mask, element(from, "const "), zero);
@@ -113,6 +114,8 @@ class CudaDialect final : public c::Dialect {
   }
 
   std::string barrier() override { return "__syncthreads()"; }
+
+  std::string no_unrolling() override { return "#pragma unroll 1"; }
 
   std::string declare_constant(Type type, std::string_view name, const Code& value) override {
     return "const " + declare_variable(type, name, value);

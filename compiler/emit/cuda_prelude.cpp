@@ -13,7 +13,7 @@ namespace {
 using ir::loop::Opcode;
 using ir::loop::Type;
 
-/// The first capability with instructions for bf16, and for minima that keep NaN.
+/// The first capability with instructions for bf16, for minima that keep NaN, and for loads that prefetch.
 constexpr int ampere = 80;
 
 struct Spelling {
@@ -152,7 +152,10 @@ std::string CudaPrelude::extremum(Opcode opcode, DType element) {
                   body);
 }
 
-std::string CudaPrelude::load(Type pack, bool read_only) {
+std::string CudaPrelude::load(Type pack, bool read_only, bool prefetches) {
+  const bool takes_line = prefetches && read_only && capability_ >= ampere;
+  const std::string cache = fmt::format("{}{}", read_only ? ".nc" : "", takes_line ? ".L2::128B" : "");
+  const std::string name = fmt::format("{}load{}_{}", read_only ? "" : "re", takes_line ? "_ahead" : "", type(pack));
   const Type words = words_of(pack);
   const std::string body = fmt::format(
       R"(  {words} w = {{}};
@@ -161,11 +164,10 @@ std::string CudaPrelude::load(Type pack, bool read_only) {
                : "l"(__cvta_generic_to_global(from)), "r"(int(mask)){clobber});
   return {cast}(w);)",
       fmt::arg("words", type(words)), fmt::arg("count", words.lanes), fmt::arg("mask", words.lanes + 1),
-      fmt::arg("cache", read_only ? ".nc" : ""), fmt::arg("registers", listed("%{}", 0, words.lanes)),
+      fmt::arg("cache", cache), fmt::arg("registers", listed("%{}", 0, words.lanes)),
       fmt::arg("outputs", listed(R"("+r"(w.at[{}]))", 0, words.lanes)),
       fmt::arg("clobber", read_only ? "" : R"( : "memory")"), fmt::arg("cast", bit_cast(pack)));
-  return function(type(pack), fmt::format("{}_{}", read_only ? "load" : "reload", type(pack)),
-                  fmt::format("const {}* from, bool mask = true", type(pack.element)), body);
+  return function(type(pack), name, fmt::format("const {}* from, bool mask = true", type(pack.element)), body);
 }
 
 std::string CudaPrelude::store(Type pack, bool streaming) {

@@ -35,7 +35,8 @@ class CudaPrelude {
 
   /// Move a pack of 8 or 16 bytes in global memory, as `load(from, mask = true)` and `store(to, pack, mask = true)`.
   /// Each is one predicated instruction. Written in C++, the compiler would be free to split it, and at times does.
-  std::string load(ir::loop::Type pack, bool read_only);
+  /// A load that `prefetches` brings its whole cache line nearer.
+  std::string load(ir::loop::Type pack, bool read_only, bool prefetches);
   std::string store(ir::loop::Type pack, bool streaming);
 
   const std::string& text() const { return text_; }

@@ -28,12 +28,16 @@ namespace {
 
 using Machine = std::unique_ptr<llvm::TargetMachine>;
 
-/// Loop strength reduction takes a quarter of the time, and finds little in loops that are unrolled and have their
-/// invariants hoisted. Its only switch is global, but this copy of LLVM is tensorc's own.
-void skip_strength_reduction() {
-  if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup("disable-lsr")) {
-    option->addOccurrence(0, option->ArgStr, "true");
-  }
+/// Strength reduction, instruction scheduling and the splitting of live ranges by region take half of the time. They
+/// find little in loops that are unrolled, have their invariants hoisted, and wait on memory. Their only switches are
+/// global, but this copy of LLVM is tensorc's own.
+void skip_slow_passes() {
+  const auto set = [](const char* name, const char* value) {
+    if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) option->addOccurrence(0, name, value);
+  };
+  set("disable-lsr", "true");
+  set("enable-misched", "false");
+  set("grow-region-complexity-budget", "0");
 }
 
 Machine make_machine(const Target& target) {
@@ -48,7 +52,7 @@ Machine make_machine(const Target& target) {
   options.AllowFPOpFusion = llvm::FPOpFusion::Standard;  // Only where the IR says fmuladd.
   return Machine(architecture->createTargetMachine(target.triple, target.architecture, target.features, options,
                                                    llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                                   llvm::CodeGenOptLevel::Default));
+                                                   llvm::CodeGenOptLevel::Less));
 }
 
 /// A machine takes long to set up and serves one thread at a time, so each compilation borrows an idle one.
@@ -138,7 +142,7 @@ void register_architectures() {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    skip_strength_reduction();
+    skip_slow_passes();
   });
 }
 

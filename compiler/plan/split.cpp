@@ -7,6 +7,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/route.hpp"
+#include "compiler/schedule/indexer.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -22,8 +23,13 @@ constexpr std::int64_t part_alignment = 1024;
 
 constexpr std::int64_t widest_band = 64;
 
-/// Each small number of parts would make a kernel of its own, so only a few are used.
-std::int64_t usual_count(std::int64_t most) { return most > 64 ? most : most >= 16 ? 16 : 1; }
+/// Each extent below this would make a kernel of its own, so of those only `few_parts` is used.
+constexpr std::int64_t long_extent = Indexer::largest_fixed + 1;
+constexpr std::int64_t few_parts = 16;
+/// A reduction of up to this many terms in all is not worth a second kernel.
+constexpr std::int64_t fewest_terms = 16384;
+
+std::int64_t usual_count(std::int64_t most) { return most >= long_extent ? most : most >= few_parts ? few_parts : 1; }
 
 /// The offset of the load that reaches the most memory.
 Index leading_offset(const Definition& definition, const Layouts& layouts) {
@@ -42,12 +48,18 @@ Definition split(const Definition& reduction, const std::vector<int>& order, std
   const Shape domain = reduction.domain();
   Shape counts;
   Shape lengths;
+  std::int64_t results = ir::element_count(reduction.shape());
+  std::int64_t row = ir::element_count(reduction.reduced());
   for (const int variable : order) {
-    // The last part is never full, so that the kernel is the same whether or not the parts divide the extent.
-    std::int64_t length = domain[variable] / parts + 1;
-    if (length > 64) length = ir::round_up(length, length >= part_alignment ? part_alignment : 32);
+    row /= domain[variable];
+    // Long rows are parts as they stand. Otherwise the last part is never full, so that the kernel is the same whether
+    // or not the parts divide the extent.
+    const bool takes_rows = parts > 1 && row >= long_extent && results * domain[variable] <= fewest_terms;
+    std::int64_t length = takes_rows ? 1 : domain[variable] / parts + 1;
+    if (length >= long_extent) length = ir::round_up(length, length >= part_alignment ? part_alignment : 32);
     lengths.push_back(parts == 1 ? domain[variable] : length);
     counts.push_back(length == 1 ? domain[variable] : parts);
+    results *= counts.back();
     parts = length == 1 && parts > 2 * domain[variable] ? usual_count(parts / domain[variable]) : 1;
   }
 
@@ -110,9 +122,11 @@ std::optional<SplitScan> split_scan(const Definition& scan, const Target& target
   // Splitting reads everything twice, which two threads cannot make up for.
   if (2 * rows >= wanted || parts < 4 || target.processors <= 2 || scan.rank() + 1 >= max_rank) return std::nullopt;
 
-  const std::int64_t length = ir::round_up(ir::ceil_div(whole[axis], parts), is_contiguous ? part_alignment : 8);
+  // Parts that are left empty cost a GPU less than too few would.
   Shape totals_shape = whole;
-  totals_shape[axis] = ir::ceil_div(whole[axis], length);
+  totals_shape[axis] = target.is_gpu() || parts >= long_extent ? std::max(parts, long_extent) : few_parts;
+  const std::int64_t length =
+      ir::round_up(std::max(whole[axis] / totals_shape[axis] + 1, long_extent), is_contiguous ? part_alignment : 8);
   const DType dtype = ir::compute_type(scan.dtype());
   const auto term_at = [&](std::vector<Index> point, const Index& within) {
     point[axis] = point[axis] * length + within;
@@ -158,7 +172,7 @@ ir::Program split_reductions(const ir::Program& program, const Layouts& layouts,
 
     const std::int64_t results = ir::element_count(current.shape());
     const std::int64_t wanted = rows_wanted(is_contiguous, cost.target());
-    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 4096 : 128, 16384 / results);
+    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 4096 : 128, fewest_terms / results);
     const std::int64_t parts = usual_count(
         std::min(std::max<std::int64_t>(4 * wanted / results, 16), ir::element_count(current.reduced()) / shortest));
     if (results >= wanted || parts < 2 || library_route(current, cost)) return current;

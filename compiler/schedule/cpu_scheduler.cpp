@@ -13,8 +13,13 @@ constexpr int cache_line = 64;
 constexpr std::int64_t largest_reachable_cache = 32 << 20;
 /// The work in a task, in bytes moved: enough to hide the cost of handing it out.
 constexpr double task_bytes = 256 << 10;
+/// Less than this is likely to be in a near cache already.
+constexpr double large_bytes = 1 << 20;
 /// The runs through memory that hardware follows at once.
 constexpr int most_streams = 32;
+constexpr int most_transposed_lanes = 16;
+/// The vectors that hide the latency of adding one.
+constexpr int vectors_at_once = 4;
 
 class CpuScheduler : public Scheduler {
  public:
@@ -30,16 +35,29 @@ class CpuScheduler : public Scheduler {
   double filling_extent(int lanes) const override { return 0.5 * lanes; }
   int copies_per_vector(int /*lanes*/) const override { return 4; }
 
-  // Several registers of accumulators hide the latency of each.
+  // An element that has a cache line to itself needs a prefetch to itself.
+  int lanes_across() const override { return distance_to_next_blocks() > 0 ? 1 : lanes(survey_); }
+
+  /// Whether a reduction hides latency by adding up several vectors first, which keeps its edge and its end short.
+  bool adds_in_trees(const Survey& swept) const {
+    return schedule_.along_rows && !swept.stores() && schedule_.grid.points() == 1 &&
+           longest_row() > Indexer::largest_fixed;
+  }
+
+  // Otherwise several registers of accumulators hide it.
   int lanes_along(const Survey& swept) const override {
     if (swept.stores()) return lanes(swept);
-    return std::min(std::clamp(8 / schedule_.grid.points(), 1, 4) * target_.vector_bytes / swept.widest, 64);
+    const int registers = adds_in_trees(swept) ? 1 : std::clamp(8 / schedule_.grid.points(), 1, vectors_at_once);
+    return std::min(registers * target_.vector_bytes / swept.widest, 64);
   }
 
   void shape_map(const Touch* permuted) override {
-    if (transposes_) grid().back().lanes = std::min(grid().back().lanes, 16);
+    if (transposes_) grid().back().lanes = std::min(grid().back().lanes, most_transposed_lanes);
     if (!schedule_.streams) return;
+    // Only whole cache lines can be streamed.
+    const int line = cache_line / survey_.touches.front().bytes;
     if (!transposes_) align(grid().back(), survey_);
+    if (transposes_ && line <= most_transposed_lanes) widen_transposition(grid(), line, survey_);
     // Streamed stores can be scattered for free, so the loops follow the load.
     if (permuted == nullptr) return;
     std::ranges::stable_sort(grid().begin(), grid().end() - (transposes_ ? 2 : 1), std::greater(),
@@ -63,16 +81,35 @@ class CpuScheduler : public Scheduler {
     schedule_.prefetch = prefetch_distance();
   }
 
+  /// If the kernel just copies scattered elements from small blocks, as a diagonal of many matrices does, how far ahead
+  /// of each the same one is in a later block. Otherwise 0.
+  int distance_to_next_blocks() const {
+    constexpr std::int64_t elements_ahead = 128;
+    constexpr std::int64_t largest_block = Indexer::largest_fixed * Indexer::largest_fixed;
+    const bool has_wide_gathers = target_.vector_bytes >= cache_line;  // They keep enough loads under way.
+    if (survey_.nodes > 1 || grid().size() < 2 || !grid().back().is_fixed() || has_wide_gathers) return 0;
+    for (const Touch& touch : survey_.touches) {
+      if (touch.is_store || !survey_.is_scattered(touch) || touch.count * cache_line < large_bytes) continue;
+      const std::int64_t block = touch.step(grid()[grid().size() - 2].variables.back());
+      if (block > 0 && block <= largest_block)
+        return static_cast<int>(ir::ceil_div(elements_ahead, grid().back().extent) * block * touch.bytes);
+    }
+    return 0;
+  }
+
   /// Hardware foresees long runs through memory, but not short ones with gaps between them.
   int prefetch_distance() const {
-    const auto is_large = [](const Touch& touch) { return touch.footprint >= 1 << 20; };
+    if (const int distance = distance_to_next_blocks()) return distance;
+    const auto is_large = [](const Touch& touch) { return touch.footprint >= large_bytes; };
     if (grid().empty() || schedule_.along_rows || std::ranges::none_of(survey_.touches, is_large)) return 0;
     if (transposes_ || (has_rows() && longest_row() > Indexer::largest_fixed)) return cache_line;
     return grid().back().is_fixed() && !survey_.indices.empty() ? 16 * cache_line : 0;
   }
 
   void shape_row(Sweep& sweep, const Survey& swept, bool /*scans*/) const override {
-    if (schedule_.along_rows && schedule_.streams && swept.stores()) align(sweep.dimensions.back(), swept);
+    Dimension& inner = sweep.dimensions.back();
+    if (schedule_.along_rows && schedule_.streams && swept.stores()) align(inner, swept);
+    if (adds_in_trees(swept)) inner.unroll = static_cast<int>(std::min<std::int64_t>(inner.steps(), vectors_at_once));
   }
 };
 

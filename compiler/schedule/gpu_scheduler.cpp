@@ -14,10 +14,14 @@ constexpr int block_threads = 256;
 constexpr int most_threads = 1024;
 /// The threads that keep one multiprocessor's memory requests flowing.
 constexpr std::int64_t threads_per_processor = 1024;
-/// The vectors of a row that one thread keeps in registers.
-constexpr int held_vectors = 4;
+/// The vectors of a row that one thread keeps in registers, and the bytes that it can if a row needs more.
+constexpr int usual_held_vectors = 4;
+constexpr int most_held_bytes = 128;
+/// With more of a row to each thread, the rows under way would leave the cache before their next pass.
+constexpr int most_reread_vectors = 12;
 /// A run through memory up to this long does not get its full bandwidth.
 constexpr int short_run_bytes = 256;
+constexpr int cache_line_bytes = 128;
 
 class GpuScheduler : public Scheduler {
  public:
@@ -32,22 +36,36 @@ class GpuScheduler : public Scheduler {
   // Scattered elements come soonest when neighbouring threads ask for the nearest ones, and a few rows are better
   // spread over many threads.
   int lanes_across() const override {
-    const auto is_scattered = [&](const Touch& touch) { return survey_.is_scattered(touch); };
     const bool is_small = has_rows() && std::ranges::all_of(grid(), &Dimension::is_fixed) && grid_steps() <= 1 << 14;
-    return is_small || std::ranges::any_of(survey_.touches, is_scattered) ? 1 : lanes(survey_);
+    return is_small || is_scattered() ? 1 : lanes(survey_);
+  }
+
+  bool is_scattered() const {
+    return std::ranges::any_of(survey_.touches, [&](const Touch& touch) { return survey_.is_scattered(touch); });
   }
 
   void shape_map(const Touch* permuted) override {
-    Dimension& last = grid().back();
     if (transposes_) {
-      // Where it cannot store vectors, neighbouring threads must take neighbouring elements instead.
-      const Touch& store = survey_.touches.front();
-      const bool takes_vectors = store.is_aligned && start_of(last, store).common_factor() % last.lanes == 0;
-      last.lanes = std::min(last.lanes, takes_vectors ? 8 : 1);
+      shape_transposition();
     } else {
-      align(last, survey_);
+      align(grid().back(), survey_);
     }
     if (permuted != nullptr) lengthen_run(*permuted);
+  }
+
+  void shape_transposition() {
+    Dimension& last = grid().back();
+    const Touch& store = survey_.touches.front();
+    const bool takes_vectors = store.is_aligned && start_of(last, store).common_factor() % last.lanes == 0;
+    // Long rows of words can be skewed until their vectors are aligned. Narrower elements would need too many loads.
+    if (!takes_vectors && store.bytes == 4 && last.lanes == 4 && !last.is_fixed() && !nest_.mirror)
+      align(last, survey_);
+    if (last.aligned) {
+      grid()[grid().size() - 2].unroll = 2;
+    } else {
+      // Where it cannot store vectors, neighbouring threads must take neighbouring elements instead.
+      last.lanes = std::min(last.lanes, takes_vectors ? 8 : 1);
+    }
   }
 
   /// Brings in the load's next dimension where its run would otherwise be short.
@@ -79,26 +97,36 @@ class GpuScheduler : public Scheduler {
   bool fills_machine(int team) const { return grid_steps() * team >= target_.processors * threads_per_processor; }
   std::int64_t row_vectors() const { return ir::ceil_div(longest_row(), lanes(survey_)); }
 
+  int held_vectors() const {
+    if (row_vectors() <= std::int64_t{usual_held_vectors} * most_threads) return usual_held_vectors;
+    return std::clamp(most_held_bytes / (lanes(survey_) * survey_.widest), usual_held_vectors, 2 * usual_held_vectors);
+  }
+
   /// A row that is passed over several times stays in registers if it fits, unless loops could skip masked parts of it.
   bool holds_rows() const {
     return survey_.row_loops.size() > 1 && !nest_.scans && survey_.indices.empty() &&
-           longest_row() % lanes(survey_) == 0 && row_vectors() <= std::int64_t{held_vectors} * most_threads &&
+           longest_row() % lanes(survey_) == 0 && row_vectors() <= std::int64_t{held_vectors()} * most_threads &&
            room_to_unroll(survey_, lanes(survey_), 1) >= 2;
   }
 
   int team_along_rows() const {
     if (longest_row() <= Indexer::largest_fixed) return power_at_least(row_vectors(), subgroup_size);
     if (holds_rows())
-      return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors), most_threads), subgroup_size / 2);
+      return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors()), most_threads), subgroup_size / 2);
     const bool has_many_rows = fills_machine(subgroup_size);
     if (has_many_rows && schedule_.grid.points() > 4) return 8;  // A tile of a product has many sums to combine.
-    return row_vectors() > (has_many_rows && survey_.row_loops.size() == 1 ? 512 : 256) ? block_threads : subgroup_size;
+    if (survey_.row_loops.size() > 1 && row_vectors() > block_threads * most_reread_vectors)
+      return power_at_least(row_vectors() / most_reread_vectors, most_threads);
+    const bool is_long = row_vectors() > (has_many_rows && survey_.row_loops.size() == 1 ? 512 : 256);
+    return is_long || grid().empty() ? block_threads : subgroup_size;
   }
 
   int team_across_rows() const {
     constexpr int largest = 32;
     if (nest_.scans || fills_machine(1)) return 1;
     if (longest_row() > Indexer::largest_fixed) return largest;
+    // Scattered elements come soonest when all are asked for at once.
+    if (is_scattered()) return power_at_least(longest_row(), Indexer::largest_fixed);
     return power_at_least(longest_row() / 2 / grid().back().lanes, largest);
   }
 
@@ -106,7 +134,7 @@ class GpuScheduler : public Scheduler {
   void share_transposition() {
     Dimension& last = grid().back();
     Dimension& across = grid()[grid().size() - 2];
-    const int for_vectors = nest_.mirror ? 16 : 4;
+    const int for_vectors = nest_.mirror ? 16 : last.aligned ? 8 : 4;
     last.threads = threads_along(last, last.lanes == 1 ? subgroup_size : for_vectors);
     across.threads = threads_along(across, block_threads / last.threads);
   }
@@ -120,9 +148,12 @@ class GpuScheduler : public Scheduler {
 
     // With nothing large to wait for, threads end faster than they can be started.
     const auto is_heavy_load = [&](const Touch& touch) { return !touch.is_store && survey_.is_heavy(touch); };
-    const bool doubles = has_many_lanes || std::ranges::none_of(survey_.touches, is_heavy_load);
+    const bool has_heavy_load = std::ranges::any_of(survey_.touches, is_heavy_load);
+    const bool doubles = (has_many_lanes && !last.aligned) || !has_heavy_load;
     Dimension& doubled = grid().size() > 1 ? grid()[grid().size() - 2] : last;
     if (doubles && schedule_.grid.points() == 1 && (doubled.extent % 2 == 0 || !doubled.is_fixed())) doubled.unroll = 2;
+    // Each trip to memory for a small operand interrupts the stores.
+    if (!has_heavy_load) schedule_.prefetch = cache_line_bytes;
   }
 
   void shape_row(Sweep& sweep, const Survey& swept, bool scans) const override {
@@ -132,7 +163,7 @@ class GpuScheduler : public Scheduler {
     Dimension& inner = sweep.dimensions.back();
     align(inner, swept);
     if (scans || inner.is_fixed()) return;
-    inner.unroll = holds_rows() ? held_vectors : 2;
+    inner.unroll = holds_rows() ? held_vectors() : 2;
     inner.is_one_step = holds_rows() && inner.steps() == 1;
   }
 };

@@ -46,7 +46,8 @@ class Lowering {
       : nest_(nest),
         schedule_(choose_schedule(nest, target)),
         indexer_(builder_, target),
-        memory_(builder_, indexer_, nest.arguments, target, schedule_.prefetch),
+        memory_(builder_, indexer_, nest.arguments, target, schedule_.prefetch,
+                lanes_of(schedule_.grid) * lanes_of(schedule_.row) > 1),
         evaluator_(builder_, indexer_, memory_, nest),
         grid_(map_grid(builder_, indexer_, schedule_, target)),
         team_(builder_, indexer_, schedule_, grid_) {}
@@ -188,12 +189,14 @@ class Lowering {
       emit(points, value, active, inner);
     };
     std::function<void()> emit_edge;
-    if (is_costly_when_masked(sweep)) emit_edge = [&] { emit_point_by_point(outer, sweep, positions, work, in_row); };
+    if (is_costly_when_masked(sweep) || (schedule_.threads == 1 && sweep.points() > 1 && lanes_of(sweep) > 1)) {
+      emit_edge = [&] { emit_point_by_point(outer, sweep, positions, work, in_row); };
+    }
     emit_loops(builder_, indexer_, counters, tile, work, sweep.splitting, in_row, emit_edge);
   }
 
   /// Whether a sweep is unrolled far so as to transpose, which a CPU does only without masks.
-  bool is_costly_when_masked(const Sweep& sweep) const { return schedule_.threads == 1 && sweep.points() > 8; }
+  bool is_costly_when_masked(const Sweep& sweep) const { return schedule_.threads == 1 && sweep.points() >= 8; }
 
   /// Gives a sweep no steps where all of `outer` is masked off. Masks that then always hold are dropped.
   static void skip_idle(Tile& outer, std::vector<Counter>& counters) {

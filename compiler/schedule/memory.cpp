@@ -36,13 +36,26 @@ Ref over_parts(Ref mask, int parts) {
 
 Ref every(Ref mask) { return ~any(~mask); }
 
+/// In each square of `side` rows and lanes, interleaves the upper rows with the lower. log2(side) rounds transpose it.
+std::vector<Ref> interleaved(const std::vector<Ref>& rows, int side) {
+  const int width = rows.front().lanes();
+  std::vector<Ref> result;
+  for (int row = 0; row < std::ssize(rows); ++row) {
+    const int upper = row - row % side + row % side / 2;
+    const auto pick = [&](int n) { return n % 2 * width + n - n % side + (row % 2 * side + n % side) / 2; };
+    result.push_back(shuffle(std::array{rows[upper], rows[upper + side / 2]}, width, pick));
+  }
+  return result;
+}
+
 /// Takes `rows` of n lanes each, and gives n vectors with a lane for each row.
 std::vector<Ref> transposed(std::vector<Ref> rows) {
   const int count = static_cast<int>(rows.size());
   const int width = rows.front().lanes();
   const int side = std::min(count, width);
+  const int group = std::clamp(16 / size_of(rows.front().element()), 1, side);
   // Each round swaps the off-diagonal blocks of one size, in all squares of `side` at once.
-  for (int block = side / 2; block >= 1; block /= 2) {
+  for (int block = side / 2; block >= group; block /= 2) {
     for (int row = 0; row < count; ++row) {
       if ((row & block) != 0) continue;
       const std::array pair{rows[row], rows[row + block]};
@@ -50,6 +63,8 @@ std::vector<Ref> transposed(std::vector<Ref> rows) {
       rows[row + block] = shuffle(pair, width, [&](int n) { return (n & block) == 0 ? n + block : width + n; });
     }
   }
+  // Within 16 bytes, processors interleave in one instruction and swap in two.
+  for (int round = 1; round < group; round *= 2) rows = interleaved(rows, group);
   std::vector<Ref> columns;
   for (int column = 0; column < width; ++column) {
     std::vector<Ref> parts;
@@ -75,8 +90,13 @@ std::vector<Element> transposed(const std::vector<Element>& rows) {
 }  // namespace
 
 Memory::Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target,
-               int prefetch)
-    : builder_(builder), indexer_(indexer), arguments_(arguments), target_(target), prefetch_(prefetch) {
+               int prefetch, bool has_vectors)
+    : builder_(builder),
+      indexer_(indexer),
+      arguments_(arguments),
+      target_(target),
+      prefetch_(prefetch),
+      has_vectors_(has_vectors) {
   for (std::size_t n = 0; n < arguments.size(); ++n) {
     builder.add_buffer(
         {.name = n == 0 ? "out" : fmt::format("in{}", n - 1), .element = stored_type(arguments[n].dtype)});
@@ -122,7 +142,7 @@ Element Memory::load_run(int argument, const Index& first, int lanes, Ref mask, 
   const int alignment = target_.is_gpu() ? alignment_of(argument, grain, lanes) : natural;
   const auto read = [&](Ref lanes_read) {
     const Access access{argument, indexer_.evaluate(first * parts).id, lanes_read.id, alignment,
-                        lanes > 1 ? prefetch_ : 0};
+                        lanes > 1 || !has_vectors_ ? prefetch_ : 0};
     return builder_.load_unchanging(access, lanes * parts, inside);
   };
 

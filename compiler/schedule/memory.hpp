@@ -17,9 +17,10 @@ struct Place {
 /// Turns elements' offsets into the widest loads and stores that the layout and the target allow.
 class Memory {
  public:
-  /// Declares the kernel's argument buffers. Argument n is buffer n.
+  /// Declares the kernel's argument buffers. Argument n is buffer n. In a kernel that `has_vectors`, only they are
+  /// prefetched.
   Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target,
-         int prefetch);
+         int prefetch, bool has_vectors = true);
 
   /// One element for each place. Places that lie side by side while their lanes are far apart are read together and
   /// transposed in registers. A lane that is masked off has some value, and no effect.
@@ -54,6 +55,7 @@ class Memory {
   std::span<const Argument> arguments_;
   const Target& target_;
   int prefetch_;
+  bool has_vectors_;
 };
 
 }  // namespace tensorc::compiler

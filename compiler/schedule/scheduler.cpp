@@ -189,10 +189,10 @@ Sweep Scheduler::row_sweep(const std::vector<int>& variables, const Survey& swep
 // The steps along a row to take at once, when the lanes lie across rows.
 int Scheduler::unroll_across(const Dimension& inner, const Survey& swept, bool scans) const {
   int unroll = scans ? 8 : 4;
-  // What runs along the row is transposed, in runs that are whole sectors on a GPU and whole cache lines on a CPU.
+  // What runs along the row is transposed, in runs that are whole sectors on a GPU, and fit the registers of a CPU.
   const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };
   if (schedule_.grid.points() == 1 && std::ranges::any_of(swept.touches, is_run)) {
-    unroll = 2 * rows_per_transposition(swept, inner);
+    unroll = std::min(2 * rows_per_transposition(swept, inner), target_.is_gpu() ? 16 : 8);
   }
   if (inner.is_fixed() && inner.steps() <= std::max(unroll, 8)) unroll = static_cast<int>(inner.steps());
   return std::min(unroll, room_to_unroll(swept, grid().back().lanes, schedule_.grid.points()));

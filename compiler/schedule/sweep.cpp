@@ -121,6 +121,22 @@ void vectorize(std::vector<Dimension>& dimensions, int chosen, int lanes, const 
   dimensions.push_back(std::move(inner));
 }
 
+void widen_transposition(std::vector<Dimension>& dimensions, int lanes, const Survey& survey) {
+  if (dimensions.size() < 3 || !survey.indices.empty()) return;
+  const auto next = dimensions.end() - 3;
+  const Dimension& across = next[1];
+  Dimension& inner = next[2];
+  const auto stays_whole = [&](const Touch& touch) {
+    return continues(touch, *next, inner) || (!touch.is_store && touch.step(across.variables.back()) == 1);
+  };
+  if (inner.extent % lanes == 0 || inner.extent * next->extent % lanes != 0 ||
+      !std::ranges::all_of(survey.touches, stays_whole))
+    return;
+  absorb(inner, *next);
+  inner.lanes = lanes;
+  dimensions.erase(next);
+}
+
 std::int64_t stride_along(const Dimension& dimension, const Touch& touch) {
   return std::abs(touch.step(dimension.variables.back()));
 }

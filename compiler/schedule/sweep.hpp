@@ -57,6 +57,10 @@ std::vector<Dimension> dimensions_of(const std::vector<int>& variables, const Su
 /// takes in the dimensions that continue it in memory.
 void vectorize(std::vector<Dimension>& dimensions, int chosen, int lanes, const Survey& survey);
 
+/// Lets the last dimension of a transposition take in the one that continues it in the result, if that makes it whole
+/// vectors of `lanes` and needs no gathering.
+void widen_transposition(std::vector<Dimension>& dimensions, int lanes, const Survey& survey);
+
 /// The dimension along which a heavy touch runs through memory while it jumps along the last one, if there is one.
 std::optional<int> transposed_dimension(const std::vector<Dimension>& dimensions, const Survey& survey);
 

@@ -35,6 +35,21 @@ double flops_of(const Plan& plan) {
   return flops;
 }
 
+/// The different kernels in plans for a chain of matrices, with random extents from 100 to 5,000.
+std::size_t kernels_for_200_shapes(const char* program, int matrices, const Target& target) {
+  std::mt19937 random(1);
+  const auto extent = [&] { return 100 + static_cast<std::int64_t>(random() % 4901); };
+  std::set<std::string> sources;
+  for (int shape = 0; shape < 200; ++shape) {
+    std::vector<Descriptor> inputs{f32({extent(), extent()})};
+    while (std::ssize(inputs) < matrices) inputs.push_back(f32({inputs.back().shape()[1], extent()}));
+    for (const auto& kernel : plan_of(program, inputs, target).kernels) {
+      sources.insert(compiler::emit(kernel, target, "kernel"));
+    }
+  }
+  return sources.size();
+}
+
 template <typename Action>
 std::vector<Action> all_of(const Plan& plan) {
   std::vector<Action> actions;
@@ -236,20 +251,23 @@ TEST_SUITE("compiler") {
 
   TEST_CASE("200 shapes of one program need at most 8 kernels") {
     for (const char* program : {"tril(A)", "A.mT * 2", "sum(tril(A), -1)", "sum(A * A, 0)", "softmax(A, -1)",
-                                "softmax(tril(A, fill=-inf), -1)", "cumsum(A, 1)", "A - A[0]"}) {
-      for (const Target& target : {avx2_target(), compiler::cuda_target(90)}) {
-        std::mt19937 random(1);
-        const auto extent = [&] { return 100 + static_cast<std::int64_t>(random() % 4901); };
-        std::set<std::string> sources;
-        for (int shape = 0; shape < 200; ++shape) {
-          for (const auto& kernel : plan_of(program, {f32({extent(), extent()})}, target).kernels) {
-            sources.insert(compiler::emit(kernel, target, "kernel"));
-          }
-        }
-        INFO(std::string(program), " on ", target.architecture);
-        CHECK(sources.size() <= 8);
-      }
+                                "softmax(tril(A, fill=-inf), -1)", "cumsum(A, 1)", "A - A[0]", "sum(A)", "sum(tril(A))",
+                                "sum(A, 0)", "cumsum(A, 0)"}) {
+      INFO(std::string(program));
+      CHECK(kernels_for_200_shapes(program, 1, avx2_target()) <= 8);
+      CHECK(kernels_for_200_shapes(program, 1, compiler::cuda_target(90)) <= 8);
     }
+    for (const char* program : {"trace(A @ B)", "tril(A) @ B"}) {
+      INFO(std::string(program));
+      CHECK(kernels_for_200_shapes(program, 2, avx2_target()) <= 8);
+    }
+  }
+
+  TEST_CASE("plans of many steps, or with several operands to align, need a few more") {
+    CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, avx2_target()) <= 12);
+    CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, compiler::cuda_target(90)) <= 18);
+    CHECK(kernels_for_200_shapes("trace(A @ B)", 2, compiler::cuda_target(90)) <= 18);
+    CHECK(kernels_for_200_shapes("tril(A) @ B", 2, compiler::cuda_target(90)) <= 15);
   }
 }
 

@@ -60,11 +60,23 @@ TEST_SUITE("compiler") {
   TEST_CASE("long sums and scans are split and put together again") {
     check_on_devices({{"sum(A), cumsum(A, 0), min(A), sum(A[1:] > 0)", {f32({300007})}},
                       {"sum(tril(A)), sum(A, 0), cumsum(A, 0), prod(A * 0 + 1)", {f32({4099, 70})}},
-                      {"sum(A), cumsum(A, 1)", {of(DType::bf16, {2, 70001, 2})}}});
+                      {"sum(A), cumsum(A, 1)", {of(DType::bf16, {2, 70001, 2})}},
+                      {"sum(A), cumsum(A, 0)", {f32({300, 900})}}});
+  }
+
+  TEST_CASE("rows are normalised whether or not they fit in a team's registers") {
+    for (const std::int64_t length : {20000, 40001}) check_all({{"softmax(A, -1)", {f32({2, length})}}});
+  }
+
+  TEST_CASE("scattered elements are picked and summed") {
+    check_on_devices({{"diagonal(A)", {f32({900, 20, 20})}}});
+    check_all({{"einsum('ajbj->ab', A)", {f32({5, 50, 7, 50})}}});
   }
 
   TEST_CASE("results too large for the cache are streamed whatever the length of a row") {
-    check_on_devices({{"triu(A, 1)", {of(DType::c128, {1030, 1027})}}, {"A.mT", {of(DType::f64, {1456, 1456})}}});
+    check_on_devices({{"triu(A, 1)", {of(DType::c128, {1030, 1027})}},
+                      {"A.mT", {of(DType::f64, {1456, 1456})}},
+                      {"transpose(A, (3, 0, 2, 1))", {of(DType::c128, {1400, 6, 10, 13})}}});
   }
 
   TEST_CASE("structured products are right by boxes and by the triangular routines") {
