@@ -15,9 +15,7 @@ using ir::Op;
 using ir::Scalar;
 using ir::Wide;
 
-Scalar whole_number(std::int64_t value) { return ir::constant(value, DType::i64); }
-Scalar plus(const Scalar& a, const Scalar& b) { return ir::binary(Op::add, a, b); }
-Scalar times(const Scalar& a, const Scalar& b) { return ir::binary(Op::mul, a, b); }
+Scalar plus(const Scalar& a, const ir::Number& b) { return ir::binary(Op::add, a, ir::constant(b, a.dtype())); }
 
 std::vector<Scalar> as_values(std::span<const ir::Index> subscripts) {
   std::vector<Scalar> values;
@@ -38,54 +36,59 @@ class Packing {
 
   Wide size() const { return in_growing() + Wide{full_} * columns_; }
 
+  // These are computed in 32 bits where that is enough, which is several times faster in vectors.
+
   /// Where a row that is not empty starts.
   Scalar start_of(const ir::Index& row) const {
     const ir::Index step = row - empty_;
-    const Scalar in_triangle = start_of_growing(ir::index_value(step));
+    const Scalar in_triangle = start_of_growing(value_of(step));
     if (full_ == 0) return in_triangle;
-    const Scalar beyond = ir::index_value((step - growing_) * columns_ + static_cast<std::int64_t>(in_growing()));
+    const Scalar beyond = value_of((step - growing_) * columns_ + static_cast<std::int64_t>(in_growing()));
     return ir::select(ir::at_most(step, growing_ - 1), in_triangle, beyond);
   }
 
   Scalar row_of(const ir::Index& place) const {
     const ir::Index beyond = place - static_cast<std::int64_t>(in_growing());
-    const Scalar in_triangle = plus(growing_row_of(ir::index_value(place)), whole_number(empty_));
+    const Scalar in_triangle = plus(growing_row_of(value_of(place)), empty_);
     if (full_ == 0) return in_triangle;
-    return ir::select(ir::inequality(beyond), ir::index_value(floor_div(beyond, columns_) + empty_ + growing_),
-                      in_triangle);
+    return ir::select(ir::inequality(beyond), value_of(floor_div(beyond, columns_) + empty_ + growing_), in_triangle);
   }
 
   Scalar column_of(const ir::Index& place, const Scalar& row) const {
     const ir::Index beyond = place - static_cast<std::int64_t>(in_growing());
-    const Scalar start = start_of_growing(plus(row, whole_number(-empty_)));
-    const Scalar in_triangle = ir::binary(Op::sub, ir::index_value(place), start);
+    const Scalar in_triangle = ir::binary(Op::sub, value_of(place), start_of_growing(plus(row, -empty_)));
     if (full_ == 0) return in_triangle;
-    return ir::select(ir::inequality(beyond), ir::index_value(floor_mod(beyond, columns_)), in_triangle);
+    return ir::select(ir::inequality(beyond), value_of(floor_mod(beyond, columns_)), in_triangle);
   }
 
  private:
   Wide in_growing() const { return Wide{growing_} * shortest_ + Wide{growing_} * (growing_ - 1) / 2; }
 
+  Scalar value_of(const ir::Index& index) const {
+    return ir::cast(ir::index_value(index), size() + empty_ < (1 << 29) ? DType::i32 : DType::i64);
+  }
+
   /// With b = 2 * shortest - 1, growing row t starts at t (t + b) / 2.
   Scalar start_of_growing(const Scalar& step) const {
-    const Scalar twice = ir::cast(times(step, plus(step, whole_number(2 * (shortest_ - 1) + 1))), DType::u64);
-    return ir::cast(ir::binary(Op::floor_div, twice, ir::constant(std::uint64_t{2}, DType::u64)), DType::i64);
+    const DType bits = step.dtype() == DType::i32 ? DType::u32 : DType::u64;
+    const Scalar twice = ir::cast(ir::binary(Op::mul, step, plus(step, 2 * (shortest_ - 1) + 1)), bits);
+    return ir::cast(ir::binary(Op::floor_div, twice, ir::constant(std::int64_t{2}, bits)), step.dtype());
   }
 
   /// Solves t (t + b) / 2 = place + 1/2, whose half keeps the root away from whole numbers, where rounding would count.
   Scalar growing_row_of(const Scalar& place) const {
-    const auto real = [](double value) { return ir::constant(value, DType::f64); };
     const double half_b = static_cast<double>(shortest_) - 0.5;
-    const Scalar twice = plus(times(ir::cast(place, DType::f64), real(2)), real(1));
-    const Scalar root = ir::unary(Op::sqrt, plus(twice, real(half_b * half_b)));
-    if (shortest_ + growing_ <= longest_exact_row) return ir::cast(plus(root, real(-half_b)), DType::i64);
+    const Scalar twice = ir::binary(Op::mul, ir::cast(place, DType::f64), ir::constant(2.0, DType::f64));
+    const Scalar root = ir::unary(Op::sqrt, plus(twice, 1 + half_b * half_b));
+    if (shortest_ + growing_ <= longest_exact_row) return ir::cast(plus(root, -half_b), place.dtype());
 
     // This form does not cancel, so it is at most a row out.
-    const Scalar guess = ir::cast(ir::binary(Op::div, twice, plus(root, real(half_b))), DType::i64);
+    const Scalar guess = ir::cast(ir::binary(Op::div, plus(twice, 1.0), plus(root, half_b)), place.dtype());
     const auto has_begun = [&](const Scalar& step) {
-      return ir::cast(ir::binary(Op::less_equal, start_of_growing(step), place), DType::i64);
+      return ir::cast(ir::binary(Op::less_equal, start_of_growing(step), place), place.dtype());
     };
-    return plus(plus(guess, whole_number(-1)), plus(has_begun(guess), has_begun(plus(guess, whole_number(1)))));
+    const Scalar before = plus(guess, std::int64_t{-1});
+    return ir::binary(Op::add, before, ir::binary(Op::add, has_begun(guess), has_begun(plus(guess, std::int64_t{1}))));
   }
 
   static constexpr std::int64_t longest_exact_row = 1 << 22;
@@ -128,7 +131,7 @@ Expr pack_tril(const Expr& a, std::int64_t k) {
       define("columns", {shape.back()}, [&](const Indices& p) { return packing.column_of(p[0], at(rows, p)); });
   return define("pack_tril", shape, [&](const Indices& i) {
     std::vector<Scalar> subscripts = as_values({i.begin(), i.end() - 1});
-    subscripts.insert(subscripts.end(), {at(rows, {i.back()}), at(columns, {i.back()})});
+    for (const Expr& places : {rows, columns}) subscripts.push_back(ir::cast(at(places, {i.back()}), DType::i64));
     return ir::gather(to_definition(tril(a, k)), subscripts);
   });
 }
@@ -142,7 +145,8 @@ Expr unpack_tril(const Expr& v, std::int64_t k) {
   return define("unpack_tril", shape, [&](const Indices& i) {
     const ir::Index& row = i[v.rank() - 1];
     std::vector<Scalar> subscripts = as_values({i.begin(), i.end() - 2});
-    subscripts.push_back(plus(Packing(side, side, k).start_of(row), ir::index_value(i.back())));
+    const Scalar start = ir::cast(Packing(side, side, k).start_of(row), DType::i64);
+    subscripts.push_back(ir::binary(Op::add, start, ir::index_value(i.back())));
     return ir::select(ir::at_most(i.back() - row, std::clamp(k, -side, side)), ir::gather(to_definition(v), subscripts),
                       ir::zero(v.dtype()));
   });
@@ -163,7 +167,7 @@ Expr take(const Expr& a, const Expr& indices, std::optional<int> axis) {
     const auto first = i.begin() + along;
     Scalar place = ir::cast(at(indices, {first, first + indices.rank()}), DType::i64);
     if (ir::is_signed(indices.dtype()))
-      place = ir::select(ir::binary(Op::less, place, whole_number(0)), plus(place, whole_number(extent)), place);
+      place = ir::select(ir::binary(Op::less, place, ir::zero(DType::i64)), plus(place, extent), place);
     i.erase(first, first + indices.rank());
     const Scalar inside = ir::clamped(place, extent);
     const Scalar element = ir::gather(to_definition(a), merged(as_values(i), {along}, {inside}));

@@ -40,6 +40,21 @@ Scalar value_at(const Index& index, std::span<const Scalar> values) {
 
 }  // namespace
 
+SplitSubscripts split_subscripts(const Scalar& gather) {
+  SplitSubscripts split{std::vector<Index>(gather.operands().size()), {}};
+  for (int axis = 0; axis < std::ssize(split.affine); ++axis) {
+    const Scalar& subscript = gather.operand(axis);
+    for (const Scalar& term : subscript.op() == Op::add ? subscript.operands() : std::vector{subscript}) {
+      if (term.op() == Op::index) {
+        split.affine[axis] = split.affine[axis] + term.index();
+      } else {
+        split.computed.emplace_back(axis, term);
+      }
+    }
+  }
+  return split;
+}
+
 ir::Zone reach_of(const Scalar& read, const ir::Zone& zone) {
   const Shape& shape = read.tensor().shape();
   if (read.op() == Op::load) return zone.image(read.subscripts(), shape);

@@ -1,11 +1,21 @@
 #pragma once
 
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "ir/tensor/program.hpp"
 #include "ir/zone.hpp"
 
 namespace tensorc::compiler {
+
+/// A gather's subscripts, each as an index plus any number of computed terms.
+struct SplitSubscripts {
+  std::vector<ir::Index> affine;
+  std::vector<std::pair<int, ir::Scalar>> computed;  ///< With their axes.
+};
+
+SplitSubscripts split_subscripts(const ir::Scalar& gather);
 
 /// A zone that holds all that a load or gather reads at the points `zone`.
 ir::Zone reach_of(const ir::Scalar& read, const ir::Zone& zone);

@@ -1,6 +1,10 @@
 #include "compiler/schedule/evaluator.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/gathers.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -43,20 +47,39 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
 }
 
 std::vector<Element> Evaluator::read(const Scalar& node, const Tile& tile, const Values& values) {
+  if (node.op() == Op::gather) return gather(node, tile, values);
   const View& view = nest_.stored.at(node.tensor());
-  if (node.op() == Op::load) {
-    std::vector<Place> places;
-    for (const Point& point : points_read(node, tile)) places.push_back({view.offset_of(point.at), point.mask});
-    return memory_.load(view.argument, places);
-  }
+  std::vector<Place> places;
+  for (const Point& point : points_read(node, tile)) places.push_back({view.offset_of(point.at), point.mask});
+  return memory_.load(view.argument, places);
+}
+
+// Where all lanes agree on what is computed, that becomes a variable, and the gather is a load like any other.
+std::vector<Element> Evaluator::gather(const Scalar& node, const Tile& tile, const Values& values) {
+  const View& view = nest_.stored.at(node.tensor());
+  const auto [affine, computed] = split_subscripts(node);
+  const ir::Index known = view.offset_of(affine);
+  std::int64_t grain = 0;
+  for (const auto& [axis, term] : computed) grain = std::gcd(grain, view.strides[axis]);
+  grain = std::max<std::int64_t>(grain, 1);
+  const std::int64_t farthest =
+      nest_.arguments[view.argument].reach.size() + std::max(known.bounds().hi, -known.bounds().lo) + grain;
+  const DType type = farthest < (1 << 29) ? DType::i32 : DType::i64;
+  const auto number = [&](const ir::Index& index) { return cast(indexer_.evaluate(index), type); };
+
   std::vector<Element> elements;
   for (std::size_t n = 0; n < tile.size(); ++n) {
-    const auto number = [&](std::int64_t value) { return cast(indexer_.evaluate(value), DType::i64); };
-    Ref offset = number(view.offset);
-    for (int axis = 0; axis < node.tensor().rank(); ++axis) {
-      offset = offset + values.at(node.operand(axis))[n].real * number(view.strides[axis]);
+    Ref steps = number(0);
+    for (const auto& [axis, term] : computed)
+      steps = steps + cast(values.at(term)[n].real, type) * number(view.strides[axis] / grain);
+    const ir::Index offset = known.substitute(tile[n].at);
+    if (steps.lanes() > 1) {
+      elements.push_back(memory_.gather(view.argument, steps * number(grain) + number(offset), tile[n].mask));
+    } else {
+      const Place place{offset + indexer_.variable_for(steps, {-farthest / grain, farthest / grain}) * grain,
+                        tile[n].mask};
+      elements.push_back(memory_.load(view.argument, {&place, 1}).front());
     }
-    elements.push_back(memory_.gather(view.argument, offset, tile[n].mask));
   }
   return elements;
 }

@@ -30,6 +30,7 @@ class Evaluator {
 
   Element compute(const ir::Scalar& node, const Point& point, std::size_t n, const Values& values);
   std::vector<Element> read(const ir::Scalar& node, const Tile& tile, const Values& values);
+  std::vector<Element> gather(const ir::Scalar& node, const Tile& tile, const Values& values);
 
   ir::loop::Builder& builder_;
   Indexer& indexer_;
