@@ -116,7 +116,8 @@ void add_solve(Ledger& ledger, StoredId id, const Matrices& result, const Target
 
   const Zone read = zone_of(is_read_by(tensor, matrix.shape()), matrix.shape());
   const Scalar value = read.empty() ? matrix.body() : simplify(matrix.body(), ir::Facts(read));
-  const std::optional<Triangles> found = triangles_in_place(value, matrix.shape(), ledger.layouts(), target);
+  std::optional<Triangles> found = triangles_in_place(value, matrix.shape(), ledger.layouts(), target);
+  if (value.op() == Op::conj && result.first.form != Matrix::Form::plain) found.reset();
   auto [load, layout, triangles] = found ? *found : packed_triangles(matrix, target);
   const Zone demand = read.image(load.subscripts(), layout.shape());
 
@@ -129,8 +130,7 @@ void add_solve(Ledger& ledger, StoredId id, const Matrices& result, const Target
                    .c = result.first,
                    .batch = batch_over(tensor.shape(), triangles.strides, result.strides)};
   const SolveJob job{call, ledger.want_stored(load.tensor(), layout, demand)};
-  ledger[id].jobs.push_back({job, call.m == 1 ? "a triangular solve: trsv" : "a triangular solve: trsm",
-                             flops_of_solver(tensor),
+  ledger[id].jobs.push_back({job, "a triangular solve: trsm or trsv", flops_of_solver(tensor),
                              (demand.volume() + 2 * ledger[id].valid.volume()) * size_of(call.dtype)});
 }
 
@@ -141,12 +141,15 @@ void add_library_solver(Ledger& ledger, StoredId id, const Target& target, const
   if (!target.has_lapack) bug("{} needs a library that the target lacks", tensor.name());
   const Scalar load = ir::whole_load(tensor);
   const std::optional<Matrices> result = as_matrices(load, tensor.shape(), ledger[id].layout, target);
-  if (result && tensor.kind() == Definition::Kind::cholesky) {
+  const Matrix::Form fastest = as_matrices(load, tensor.shape(), Layouts::temporary(tensor), target).value().first.form;
+  const bool factors = tensor.kind() == Definition::Kind::cholesky;
+  if (!result || (target.is_gpu() && result->first.form != fastest)) {
+    ledger.add_copy(id, factors ? masked(is_read_by(tensor, tensor.shape()), load) : load,
+                    "a copy, from the layout that the library writes");
+  } else if (factors) {
     add_factorization(ledger, id, *result, write);
-  } else if (result && result->first.form == Matrix::Form::plain) {
-    add_solve(ledger, id, *result, target, write);
   } else {
-    ledger.add_copy(id, load, "a copy, from the layout that the library writes");
+    add_solve(ledger, id, *result, target, write);
   }
 }
 

@@ -1,8 +1,23 @@
 #include "compiler/plan/layouts.hpp"
 
+#include <utility>
+
+#include "compiler/plan/blocks.hpp"
 #include "compiler/plan/plan.hpp"
 
 namespace tensorc::compiler {
+namespace {
+
+/// cuSOLVER factors a matrix twice as fast when it lies by columns, and cuBLAS solves for a thin one so. A CPU's
+/// libraries do not mind.
+bool lies_by_columns(const ir::Definition& tensor) {
+  if (!tensor.is_solver() || is_small(tensor)) return false;
+  const std::int64_t columns = tensor.shape().back();
+  return tensor.kind() == ir::Definition::Kind::cholesky ||
+         (columns > 1 && columns <= tensor.shape()[tensor.rank() - 2] / 4);
+}
+
+}  // namespace
 
 Layouts::Layouts(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs) {
   // A tensor that is given twice stays where it is first given, and is copied from there.
@@ -16,7 +31,10 @@ Descriptor Layouts::of(const ir::Definition& tensor) const {
 }
 
 Descriptor Layouts::temporary(const ir::Definition& tensor) {
-  return {tensor.dtype(), tensor.shape(), {}, workspace_alignment};
+  if (!lies_by_columns(tensor)) return {tensor.dtype(), tensor.shape(), {}, workspace_alignment};
+  Strides strides = ir::row_major_strides(tensor.shape());
+  strides[tensor.rank() - 2] = std::exchange(strides.back(), tensor.shape()[tensor.rank() - 2]);
+  return {tensor.dtype(), tensor.shape(), std::move(strides), workspace_alignment};
 }
 
 }  // namespace tensorc::compiler

@@ -168,8 +168,10 @@ void Ledger::add_reduction(StoredId id, std::string reason) {
 
 void Ledger::add_copy(StoredId id, const Scalar& value, std::string reason) {
   OpenKernel& kernel = open_kernel(id, {.value = value, .active = active_in(id, truth(true))}, std::move(reason));
-  const Scalar& load = value.op() == Op::cast ? value.operand(0) : value;
-  const Zone demand = stored_[id].valid.image(load.subscripts(), load.tensor().shape());
+  const auto [mask, copied] = split_guard(value, false);
+  const Scalar& load = copied.op() == Op::cast ? copied.operand(0) : copied;
+  const Zone& valid = stored_[id].valid;
+  const Zone demand = reach_of(load, intersect(valid, zone_of(mask, valid.extents())));
   const StoredId temporary = want_stored(load.tensor(), Layouts::temporary(load.tensor()), demand);
   job_of(kernel).reads.emplace(load.tensor(), temporary);
   kernel.read.emplace(temporary, demand);

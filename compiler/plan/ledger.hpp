@@ -58,7 +58,7 @@ class Ledger {
                   std::optional<std::pair<ir::Definition, Strides>> overlay = {});
   /// A kernel for a tensor that is a reduction.
   void add_reduction(StoredId id, std::string reason);
-  /// A kernel whose `value` is one load, maybe cast, of a temporary that nothing else shares.
+  /// A kernel whose `value` is one load, maybe cast or masked, of a temporary that nothing else shares.
   void add_copy(StoredId id, const ir::Scalar& value, std::string reason);
   /// Computes a reduction inside the one kernel that reads it, if that is no more work.
   bool nest_in_reader(const Wanted& wanted, const Target& target);

@@ -91,7 +91,8 @@ struct Factorization {
   std::vector<BatchAxis> batch;
 };
 
-/// Replaces the plain n x m matrix `c` by the x with a * x = c, where `a` is a triangle. The rest is as above.
+/// Replaces the n x m matrix `c` by the x with a * x = c, where `a` is a triangle, which is adjoint only if `c` is
+/// plain. The rest is as above.
 struct Solve {
   DType dtype = DType::f32;
   std::int64_t n = 1;

@@ -51,15 +51,24 @@ template <typename Element, auto trsm, auto trsv>
 void solve_columns(const Solve& call, const void* first_a, void* first_c, std::int64_t member, ir::Interval columns) {
   const compiler::BatchAxis offsets = member_of(call.batch, member);
   const Element* const a = static_cast<const Element*>(first_a) + offsets.a;
-  Element* const c = static_cast<Element*>(first_c) + offsets.c + columns.lo;
+  const bool is_plain = call.c.form == compiler::Matrix::Form::plain;
+  Element* const c = static_cast<Element*>(first_c) + offsets.c + columns.lo * (is_plain ? 1 : call.c.leading);
+  const CBLAS_UPLO triangle = stored_triangle(call.a);
   const CBLAS_DIAG diagonal = call.unit ? CblasUnit : CblasNonUnit;
-  if (call.m == 1) {
-    return trsv(CblasRowMajor, stored_triangle(call.a), form_of(call.a), diagonal, narrow(call.n), a,
-                narrow(call.a.leading), c, narrow(call.c.leading));
-  }
+  const int n = narrow(call.n);
+  const int m = narrow(columns.size());
   const Element one = 1;
-  trsm(CblasRowMajor, CblasLeft, stored_triangle(call.a), form_of(call.a), diagonal, narrow(call.n),
-       narrow(columns.size()), as_argument(one), a, narrow(call.a.leading), c, narrow(call.c.leading));
+  if (call.m == 1) {
+    trsv(CblasRowMajor, triangle, form_of(call.a), diagonal, n, a, narrow(call.a.leading), c,
+         is_plain ? narrow(call.c.leading) : 1);
+  } else if (is_plain) {
+    trsm(CblasRowMajor, CblasLeft, triangle, form_of(call.a), diagonal, n, m, as_argument(one), a,
+         narrow(call.a.leading), c, narrow(call.c.leading));
+  } else {
+    // x^T a^T = c^T
+    trsm(CblasRowMajor, CblasRight, triangle, form_of(call.a) == CblasNoTrans ? CblasTrans : CblasNoTrans, diagonal, m,
+         n, as_argument(one), a, narrow(call.a.leading), c, narrow(call.c.leading));
+  }
 }
 
 auto factorizer_of(DType dtype) {

@@ -162,7 +162,7 @@ class Blas::Queue {
     api_.check(api_.set_pointer_mode(handle_, CUBLAS_POINTER_MODE_HOST), "take its scales");
     for (std::int64_t n = 0, count = count_of(call.batch); n < count; ++n) {
       const BatchAxis at = member_of(call.batch, n);
-      api_.check(substitute(call, a + at.a * size_of(call.dtype), c + at.c * size_of(call.dtype)), "solve");
+      substitute(call, a + at.a * size_of(call.dtype), c + at.c * size_of(call.dtype));
     }
   }
 
@@ -171,20 +171,30 @@ class Blas::Queue {
     return static_cast<std::size_t>(dtype) - static_cast<std::size_t>(DType::f32);
   }
 
-  /// By columns, a matrix of solutions is the x^T with x^T a^T = c^T, but a vector is itself.
-  cublasStatus_t substitute(const compiler::Solve& call, const void* a, void* c) const {
-    const cublasOperation_t form = operation(call.a, call.dtype);
+  /// By columns, a plain matrix of solutions is the x^T with x^T a^T = c^T.
+  void substitute(const compiler::Solve& call, const void* a, std::byte* c) const {
+    constexpr std::int64_t most_vectors = 3;  // For so few columns, trsm is slower than a call of trsv for each.
+    const bool is_plain = call.c.form == Matrix::Form::plain;
+    const cublasFillMode_t triangle = stored_triangle(call.a);
+    const cublasOperation_t on_right = operation(call.a, call.dtype);
+    const cublasOperation_t on_left = on_right == CUBLAS_OP_N ? CUBLAS_OP_T : CUBLAS_OP_N;
     const cublasDiagType_t diagonal = call.unit ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
-    if (call.m == 1 && form != CUBLAS_OP_C) {
-      return api_.trsv.at(place_of(call.dtype))(handle_, stored_triangle(call.a),
-                                                form == CUBLAS_OP_N ? CUBLAS_OP_T : CUBLAS_OP_N, diagonal,
-                                                narrow(call.n), a, narrow(call.a.leading), c, narrow(call.c.leading));
+    if (call.m <= most_vectors && on_right != CUBLAS_OP_C) {
+      for (std::int64_t column = 0; column < call.m; ++column) {
+        std::byte* const x = c + column * (is_plain ? 1 : call.c.leading) * size_of(call.dtype);
+        api_.check(api_.trsv.at(place_of(call.dtype))(handle_, triangle, on_left, diagonal, narrow(call.n), a,
+                                                      narrow(call.a.leading), x, is_plain ? narrow(call.c.leading) : 1),
+                   "solve");
+      }
+      return;
     }
     cuDoubleComplex one{};
     ir::write_element(call.dtype, &one, true);
-    return api_.trsm.at(place_of(call.dtype))(handle_, CUBLAS_SIDE_RIGHT, stored_triangle(call.a), form, diagonal,
-                                              narrow(call.m), narrow(call.n), &one, a, narrow(call.a.leading), c,
-                                              narrow(call.c.leading));
+    api_.check(api_.trsm.at(place_of(call.dtype))(
+                   handle_, is_plain ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT, triangle, is_plain ? on_right : on_left,
+                   diagonal, narrow(is_plain ? call.m : call.n), narrow(is_plain ? call.n : call.m), &one, a,
+                   narrow(call.a.leading), c, narrow(call.c.leading)),
+               "solve");
   }
 
   /// cuBLAS is column-major, and so sees each matrix transposed: it is asked for c^T = b^T a^T.

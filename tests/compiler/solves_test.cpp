@@ -70,9 +70,11 @@ TEST_SUITE("compiler") {
                "L = cholesky(S); L, solve_triangular(L.mH, solve_triangular(L, B), False), "
                "solve_triangular(L.mT, v, False), solve_triangular(L.mH, v, False), solve_triangular(L, v)",
            {square, by_columns(dtype, 67, 19), {dtype, {67}, {-2}}}});
-      check_everywhere(
-          {conditioned(67) + "solve_triangular(T, B, unit=True), solve_triangular(conj(T), B, False, True)",
-           {by_columns(dtype, 67, 67), {dtype, {67, 3}}}});
+      check_everywhere({conditioned(67) +
+                            "solve_triangular(T, B, unit=True), solve_triangular(conj(T), B, False, True), "
+                            "2 * solve_triangular(A.mH / 999, B[:, :2], False, True), 2 * solve_triangular(T.mT, B[:, "
+                            ":3]), 2 * solve_triangular(T, B, False)",
+                        {by_columns(dtype, 67, 67), {dtype, {67, 7}}}});
     }
   }
 
@@ -115,6 +117,19 @@ TEST_SUITE("compiler") {
     for (const Example& example : examples) bounded_trial(example).check({"blocks", interpret_in_blocks});
   }
 
+  TEST_CASE("a GPU takes a batch of middling matrices in blocks, and one large matrix whole") {
+    const Example example{conditioned(70) + "solve_triangular(cholesky(S), B)", {f32({24, 70, 70}), f32({70, 3})}};
+    const compiler::Target target = compiler::cuda_target(90);
+    const auto is_whole = [&](const Descriptor& matrices) {
+      const ir::Program program = program_of("cholesky(A)", {matrices});
+      return compiler::cut_solvers(program, compiler::CostModel(target, {})).outputs == program.outputs;
+    };
+    CHECK(!is_whole(example.inputs[0]));
+    CHECK(!is_whole(f32({1000, 256, 256})));
+    CHECK(is_whole(f32({2, 4096, 4096})));
+    check_everywhere(example);
+  }
+
   TEST_CASE("a factorization takes one triangle of a product, in its own memory") {
     constexpr double cube = 4096.0 * 4096 * 4096;
     for (const compiler::Target& target : library_targets()) {
@@ -138,6 +153,8 @@ TEST_SUITE("compiler") {
         CHECK(plan.steps.size() == 2);
         CHECK(plan.workspace_bytes == 0);
       }
+      const compiler::Plan thin = plan_of("sum(solve_triangular(cholesky(A), B[:, :9]))", {square, square}, target);
+      CHECK(std::get<compiler::Factorization>(thin.steps.at(1).action).c.form == compiler::Matrix::Form::transposed);
       const compiler::Plan plan = plan_of("solve_triangular(T, B)", {f32({512, 512}), f32({300, 512, 1})}, target);
       CHECK(std::get<compiler::Solve>(plan.steps.at(1).action).m == 300);
     }

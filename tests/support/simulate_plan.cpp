@@ -248,7 +248,9 @@ class PlanSimulator {
 
   void take(const compiler::Solve& call) {
     require(target_.has_lapack, "it calls a library that the target lacks");
-    require(call.a.part != Matrix::Part::whole && call.c.form == Matrix::Form::plain, "trsm does not fit");
+    require(call.a.part != Matrix::Part::whole && call.c.form != Matrix::Form::adjoint &&
+                (call.a.form != Matrix::Form::adjoint || call.c.form == Matrix::Form::plain),
+            "trsm does not fit");
     check_rows(call.a, call.n, call.n);
     check_rows(call.c, call.n, call.m);
     for (std::int64_t member = 0; member < count_of(call.batch); ++member) {
