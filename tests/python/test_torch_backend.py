@@ -190,6 +190,15 @@ def test_both_passes_keep_structure(name):
     assert backward < share * (2 * N**3)
 
 
+@pytest.mark.parametrize(("columns", "is_packing"), [(5, True), (4, False)])
+def test_tril_indices_pack_a_triangle(columns, is_packing, device):
+    def pack(x):
+        places = torch.tril_indices(x.shape[-2], columns, -1, device=x.device)
+        return (x * 2)[:, places[0], places[1]]
+
+    assert bool(assert_matches_eager(pack, normal(2, 6, 5, device=device)).left) != is_packing
+
+
 def test_strict_keeps_nan_times_a_mask():
     def masked(x):
         return x * _ones(x).tril()

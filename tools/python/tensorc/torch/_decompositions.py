@@ -53,8 +53,11 @@ def _trace(input: Any) -> Any:
 
 def spell_out_traces(module: fx.GraphModule) -> None:
     """The gradient of `trace` scatters, which hides its diagonal. So this must come before autograd does."""
-    for node in module.graph.nodes:
-        is_method = node.op == "call_method" and node.target == "trace"
-        if is_method or node.target is torch.trace:
-            node.op, node.target = "call_function", _trace
+    graph = module.graph
+    for op, target in [("call_method", "trace"), ("call_function", torch.trace)]:
+        for node in graph.find_nodes(op=op, target=target):
+            with graph.inserting_after(node):
+                replacement = graph.call_function(_trace, node.args, node.kwargs)
+            node.replace_all_uses_with(replacement, propagate_meta=True)
+            graph.erase_node(node)
     module.recompile()

@@ -4,11 +4,13 @@ import functools
 import math
 import operator
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
@@ -19,11 +21,15 @@ _aten = torch.ops.aten
 _SELECTING = ("diagonal", "select", "slice")
 
 
-def _insert_after(anchor: fx.Node, target: Any, arguments: tuple[Any, ...], value: Any) -> fx.Node:
+def _insert_after(anchor: fx.Node, target: Any, arguments: tuple[Any, ...], value: Any, **keywords: Any) -> fx.Node:
     with anchor.graph.inserting_after(anchor):
-        node = anchor.graph.call_function(target, arguments)
+        node = anchor.graph.call_function(target, arguments, keywords)
     node.meta["val"] = value
     return node
+
+
+def _replace(node: fx.Node, target: Any, arguments: tuple[Any, ...], **keywords: Any) -> None:
+    node.replace_all_uses_with(_insert_after(node, target, arguments, nodes.value_of(node), **keywords))
 
 
 def _compute_sizes_from_inputs(graph: fx.Graph) -> None:
@@ -51,8 +57,34 @@ def _spell_out_literals(module: fx.GraphModule) -> None:
         if node.args[0].op == "get_attr" and nodes.value_of(node).ndim == 0:
             tensor = operator.attrgetter(node.args[0].target)(module)
             with unset_fake_temporarily():
-                node.target, node.args = _aten.full.default, ((), tensor.item())
-            node.kwargs = {"dtype": tensor.dtype, "device": tensor.device}
+                _replace(node, _aten.full.default, ((), tensor.item()), dtype=tensor.dtype, device=tensor.device)
+
+
+def pack_tril(x: Any, offset: int) -> Any:
+    """As a node, it has a lowering under this name."""
+    rows, columns = torch.tril_indices(*x.shape[-2:], offset, device=x.device)
+    return x[..., rows, columns]
+
+
+def _packed_offset(x: fx.Node, subscripts: Sequence[fx.Node | None]) -> Any:
+    """The offset, if these are the two rows of `tril_indices` for the last two axes, and otherwise None."""
+    shape, given = nodes.value_of(x).shape, [each for each in subscripts if each is not None]
+    if len(subscripts) != len(shape) or len(given) != 2 or given != list(subscripts[-2:]):
+        return None
+    table = nodes.base_of(given[0])
+    if nodes.family_of(table) != "tril_indices":
+        return None
+    if [(each.target, *each.args) for each in given] != [(_aten.select.int, table, 0, row) for row in (0, 1)]:
+        return None
+    rows, columns, offset = (*table.args, 0)[:3]
+    return offset if statically_known_true(sym_eq(fx.map_arg((rows, columns), nodes.value_of), shape[-2:])) else None
+
+
+def _spell_out_packing(graph: fx.Graph) -> None:
+    """`x[..., rows, columns]` reads only a triangle if those come from `tril_indices`."""
+    for node in graph.find_nodes(op="call_function", target=_aten.index.Tensor):
+        if (offset := _packed_offset(*node.args)) is not None:
+            _replace(node, pack_tril, (node.args[0], offset))
 
 
 def _is_number_for(argument: fx.Node, result: Any) -> bool:
@@ -78,6 +110,7 @@ def _mark_numbers(graph: fx.Graph) -> None:
 def prepare(module: fx.GraphModule) -> None:
     _compute_sizes_from_inputs(module.graph)
     _spell_out_literals(module)
+    _spell_out_packing(module.graph)
     _mark_numbers(module.graph)
     module.graph.eliminate_dead_code()
 

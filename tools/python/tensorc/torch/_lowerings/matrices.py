@@ -30,6 +30,7 @@ def _solve_triangular(t: Expr, b: Expr, *, upper: bool, left: bool = True, unitr
 TABLE: dict[str, Lowering] = {
     "tril": untyped(ops.tril),
     "triu": untyped(ops.triu),
+    "pack_tril": untyped(ops.pack_tril),
     "diag_embed": untyped(ops.diag_embed),
     "trace": untyped(ops.trace),
     **dict.fromkeys(("mm.default", "bmm.default", "mv", "dot"), untyped(ops.matmul)),
