@@ -4,6 +4,7 @@
 
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
+#include "compiler/analyze/types.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/blocks.hpp"
 #include "compiler/plan/fuse.hpp"
@@ -29,6 +30,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   };
 
   run("inline views", inline_views);
+  require_types(current, target);
   if (run("cut solvers", cut_solvers, cost)) run("inline views", inline_views);
   if (!options.strict && run("expose zeros", expose_zeros)) run("inline views", inline_views);
   run("narrow", narrow, cost);

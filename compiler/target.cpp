@@ -27,7 +27,37 @@ Target cuda_target(int capability) {
           .features = {},
           .vector_bytes = 16,
           .processors = 132,
-          .cache_bytes = std::int64_t{50} << 20};
+          .cache_bytes = std::int64_t{50} << 20,
+          .most_threads = 1024,
+          .has_subgroups = true};
+}
+
+Target opencl_target() {
+  return {.language = Target::Language::opencl,
+          .architecture = "opencl",
+          .triple = {},
+          .features = {},
+          .processors = 64,
+          .cache_bytes = std::int64_t{4} << 20,
+          .has_triangular_blas = false,
+          .has_lapack = false,
+          .most_threads = 256,
+          .blas_types = {DType::f32, DType::f64, DType::c64, DType::c128},  // CLBlast would sum f16 in f16.
+          .blas_reads_scales = false};
+}
+
+Target wgsl_target() {
+  return {.language = Target::Language::wgsl,
+          .architecture = "wgsl",
+          .triple = {},
+          .features = {},
+          .processors = 32,
+          .cache_bytes = std::int64_t{4} << 20,
+          .has_blas = false,
+          .has_triangular_blas = false,
+          .has_lapack = false,
+          .most_threads = 256,
+          .types = {DType::boolean, DType::i32, DType::u32, DType::f16, DType::f32}};
 }
 
 }  // namespace tensorc::compiler

@@ -1,16 +1,38 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
+
+#include "tensorc/dtype.hpp"
 
 namespace tensorc::compiler {
 
+class TypeSet {
+ public:
+  constexpr TypeSet(std::initializer_list<DType> types) {
+    for (const DType type : types) bits_ |= bit(type);
+  }
+
+  static constexpr TypeSet all() { return TypeSet(2 * bit(DType::c128) - 1); }
+
+  constexpr bool has(DType type) const { return (bits_ & bit(type)) != 0; }
+  constexpr TypeSet without(TypeSet other) const { return TypeSet(bits_ & ~other.bits_); }
+  friend bool operator==(TypeSet, TypeSet) = default;
+
+ private:
+  constexpr explicit TypeSet(unsigned bits) : bits_(bits) {}
+  static constexpr unsigned bit(DType type) { return 1U << static_cast<unsigned>(type); }
+
+  unsigned bits_ = 0;
+};
+
 /// All that the compiler knows of a machine. Schedules and costs are chosen from these numbers alone.
 struct Target {
-  enum class Language : std::uint8_t { llvm, cuda };
+  enum class Language : std::uint8_t { llvm, cuda, opencl, wgsl };
 
   Language language = Language::llvm;
-  std::string architecture;  ///< An LLVM processor name, or "sm_90".
+  std::string architecture;  ///< An LLVM processor name, "sm_90", or else what messages call the device.
   std::string triple;        ///< For LLVM, as are the `features`: "+avx2,+fma".
   std::string features;
 
@@ -21,6 +43,13 @@ struct Target {
   bool has_triangular_blas = true;  ///< Whether they may call its trmm, syrk and herk too.
   bool has_lapack = true;           ///< Whether they may call potrf and trsm.
 
+  int most_threads = 1;                 ///< In a block: a power of two.
+  bool has_subgroups = false;           ///< Whether threads can `exchange` values without shared memory.
+  TypeSet types = TypeSet::all();       ///< Those that programs may use.
+  TypeSet blas_types = TypeSet::all();  ///< Those whose products may go to the library, if it has one.
+  bool blas_reads_scales = true;        ///< Whether the library can take alpha and beta from the device's memory.
+
+  bool has_blas_for(DType type) const { return has_blas && blas_types.has(type); }
   bool is_gpu() const { return language != Language::llvm; }
 };
 
@@ -29,5 +58,11 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
 
 /// An NVIDIA GPU of compute capability `capability` / 10, sized like an H100 until the caller says otherwise.
 Target cuda_target(int capability);
+
+/// An OpenCL device with f64 and CLBlast, sized like a large GPU until the caller says otherwise.
+Target opencl_target();
+
+/// A WebGPU device with the default limits, and f16.
+Target wgsl_target();
 
 }  // namespace tensorc::compiler

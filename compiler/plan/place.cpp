@@ -104,8 +104,8 @@ class Placer {
       fitted = fit_gemm(*route, layout_through(ledger_[id].layout, found.product), ledger_.layouts(), cost_);
       return fitted.has_value();
     };
-    const std::optional<Epilogue> epilogue =
-        find_epilogue(value, ledger_[id].tensor.shape(), !cost_.options().strict, fits);
+    const bool allows_factor = !cost_.options().strict && cost_.target().blas_reads_scales;
+    const std::optional<Epilogue> epilogue = find_epilogue(value, ledger_[id].tensor.shape(), allows_factor, fits);
     if (!epilogue || !route || !fitted) return false;
     add_product(id, *epilogue, *route, *fitted, wanted);
     return true;

@@ -100,7 +100,8 @@ Zone working_zone(const Definition& definition) {
 }
 
 std::optional<LibraryRoute> library_route(const Definition& definition, const CostModel& cost) {
-  const std::optional<Product> product = cost.target().has_blas ? as_product(definition) : std::nullopt;
+  const std::optional<Product> product =
+      cost.target().has_blas_for(definition.dtype()) ? as_product(definition) : std::nullopt;
   // A product with a vector reads each element once, and a generated kernel does that best, and sums it more exactly.
   if (!product || product->rows.empty() || product->columns.empty() || product->zone.empty()) return std::nullopt;
 

@@ -136,13 +136,16 @@ Ref apply_float(Op op, Ref a, Ref b) {
   }
 }
 
-/// An f64 as an f32 whose last bit is set if it is inexact, so that rounding it again is as good as rounding once.
+/// A wider number as an f32 whose last bit is set if it is inexact, so that rounding it again is as good as rounding
+/// once.
 Ref round_to_odd(Ref wide) {
   const Ref narrow = cast(wide, DType::f32);
-  const Ref back = cast(narrow, DType::f64);
+  const Ref back = cast(narrow, wide.element());
   const Ref bits = bitcast(narrow, DType::u32);
   const Ref one = bits.like(1.0);
-  const Ref toward_zero = select(apply(Opcode::abs, wide) < apply(Opcode::abs, back), bits - one, bits);
+  const Ref zero = wide.like(0.0);
+  const Ref overshoots = ((zero < wide) & (wide < back)) | ((wide < zero) & (back < wide));
+  const Ref toward_zero = select(overshoots, bits - one, bits);
   return bitcast(select(equal(back, wide), bits, toward_zero | one), DType::f32);
 }
 
@@ -151,7 +154,7 @@ Ref convert_real(Ref a, DType to) {
   a = cast(a, ir::compute_type(a.element()));
   if (!ir::is_half(to)) return cast(a, to);
   const bool fits_f32 = a.element() == DType::f32 || size_of(a.element()) <= 2;
-  return cast(fits_f32 ? cast(a, DType::f32) : round_to_odd(cast(a, DType::f64)), to);
+  return cast(fits_f32 ? cast(a, DType::f32) : round_to_odd(a), to);
 }
 
 }  // namespace

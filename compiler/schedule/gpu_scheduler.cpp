@@ -10,8 +10,7 @@ namespace {
 
 using ir::loop::subgroup_size;
 
-constexpr int block_threads = 256;
-constexpr int most_threads = 1024;
+constexpr int usual_block_threads = 256;
 /// The threads that keep one multiprocessor's memory requests flowing.
 constexpr std::int64_t threads_per_processor = 1024;
 /// The vectors of a row that one thread keeps in registers, and the bytes that it can if a row needs more.
@@ -79,14 +78,14 @@ class GpuScheduler : public Scheduler {
   }
 
   void share_out() override {
-    schedule_.threads = block_threads;
+    schedule_.threads = block_threads();
     schedule_.grid.splitting = Splitting::never;
     if (schedule_.along_rows) {
-      schedule_.team = team_along_rows();
+      schedule_.team = std::min(team_along_rows(), target_.most_threads);
       // Small blocks come and go sooner when rows are of unequal length.
-      schedule_.threads = std::max(schedule_.team, block_threads / 2);
+      schedule_.threads = std::max(schedule_.team, block_threads() / 2);
     } else if (has_rows()) {
-      schedule_.team = team_across_rows();
+      schedule_.team = std::min(team_across_rows(), block_threads());
     } else if (transposes_) {
       share_transposition();
     } else if (!grid().empty()) {
@@ -94,31 +93,34 @@ class GpuScheduler : public Scheduler {
     }
   }
 
+  int block_threads() const { return std::min(usual_block_threads, target_.most_threads); }
   bool fills_machine(int team) const { return grid_steps() * team >= target_.processors * threads_per_processor; }
   std::int64_t row_vectors() const { return ir::ceil_div(longest_row(), lanes(survey_)); }
 
   int held_vectors() const {
-    if (row_vectors() <= std::int64_t{usual_held_vectors} * most_threads) return usual_held_vectors;
+    if (row_vectors() <= std::int64_t{usual_held_vectors} * target_.most_threads) return usual_held_vectors;
     return std::clamp(most_held_bytes / (lanes(survey_) * survey_.widest), usual_held_vectors, 2 * usual_held_vectors);
   }
 
   /// A row that is passed over several times stays in registers if it fits, unless loops could skip masked parts of it.
   bool holds_rows() const {
     return survey_.row_loops.size() > 1 && !nest_.scans && survey_.indices.empty() &&
-           longest_row() % lanes(survey_) == 0 && row_vectors() <= std::int64_t{held_vectors()} * most_threads &&
+           longest_row() % lanes(survey_) == 0 &&
+           row_vectors() <= std::int64_t{held_vectors()} * target_.most_threads &&
            room_to_unroll(survey_, lanes(survey_), 1) >= 2;
   }
 
   int team_along_rows() const {
     if (longest_row() <= Indexer::largest_fixed) return power_at_least(row_vectors(), subgroup_size);
     if (holds_rows())
-      return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors()), most_threads), subgroup_size / 2);
+      return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors()), target_.most_threads),
+                      subgroup_size / 2);
     const bool has_many_rows = fills_machine(subgroup_size);
     if (has_many_rows && schedule_.grid.points() > 4) return 8;  // A tile of a product has many sums to combine.
-    if (survey_.row_loops.size() > 1 && row_vectors() > block_threads * most_reread_vectors)
-      return power_at_least(row_vectors() / most_reread_vectors, most_threads);
+    if (survey_.row_loops.size() > 1 && row_vectors() > block_threads() * most_reread_vectors)
+      return power_at_least(row_vectors() / most_reread_vectors, target_.most_threads);
     const bool is_long = row_vectors() > (has_many_rows && survey_.row_loops.size() == 1 ? 512 : 256);
-    return is_long || grid().empty() ? block_threads : subgroup_size;
+    return is_long || grid().empty() ? block_threads() : subgroup_size;
   }
 
   int team_across_rows() const {
@@ -135,8 +137,8 @@ class GpuScheduler : public Scheduler {
     Dimension& last = grid().back();
     Dimension& across = grid()[grid().size() - 2];
     const int for_vectors = nest_.mirror ? 16 : last.aligned ? 8 : 4;
-    last.threads = threads_along(last, last.lanes == 1 ? subgroup_size : for_vectors);
-    across.threads = threads_along(across, block_threads / last.threads);
+    last.threads = threads_along(last, std::min(last.lanes == 1 ? subgroup_size : for_vectors, block_threads()));
+    across.threads = threads_along(across, block_threads() / last.threads);
   }
 
   void share_map() {
@@ -144,7 +146,7 @@ class GpuScheduler : public Scheduler {
     const bool has_many_lanes = last.lanes > 4;
     // Skipping the masks pays where there are many of them to a vector, and whole subgroups go the same way.
     if (has_many_lanes && last.extent >= 2048) schedule_.grid.splitting = Splitting::always;
-    if (grid().size() == 1) last.threads = block_threads;
+    if (grid().size() == 1) last.threads = block_threads();
 
     // With nothing large to wait for, threads end faster than they can be started.
     const auto is_heavy_load = [&](const Touch& touch) { return !touch.is_store && survey_.is_heavy(touch); };

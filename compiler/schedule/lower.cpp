@@ -50,7 +50,7 @@ class Lowering {
                 lanes_of(schedule_.grid) * lanes_of(schedule_.row) > 1),
         evaluator_(builder_, indexer_, memory_, nest),
         grid_(map_grid(builder_, indexer_, schedule_, target)),
-        team_(builder_, indexer_, schedule_, grid_) {}
+        team_(builder_, indexer_, schedule_, grid_, target) {}
 
   LoweredNest run() && {
     Tile rows = tile_of(indexer_, {Point{}}, schedule_.grid, grid_.positions, nest_.shape);

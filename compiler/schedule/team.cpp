@@ -18,14 +18,17 @@ Element zero_like(const Element& element) {
 
 }  // namespace
 
-Team::Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid)
+Team::Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid,
+           const Target& target)
     : builder_(builder),
       indexer_(indexer),
       thread_(grid.thread),
       member_(grid.member),
       threads_(schedule.threads),
       size_(schedule.team),
-      stride_(schedule.along_rows ? 1 : schedule.threads / schedule.team) {}
+      stride_(schedule.along_rows ? 1 : schedule.threads / schedule.team),
+      subgroup_(target.has_subgroups ? subgroup_size : 1),
+      fan_in_(target.has_subgroups ? subgroup_size : 8) {}
 
 Element Team::from_thread(const Element& value, Ref thread) {
   return value.map([&](Ref part) { return builder_.exchange(part, thread); });
@@ -62,24 +65,25 @@ std::vector<Element> Team::collect(const Element& value, const Index& first, int
 Element Team::combine(Op combiner, Element value) {
   const int span = stride_ * size_;
   int distance = stride_;
-  for (; distance < std::min(span, subgroup_size); distance *= 2) {
+  for (; distance < std::min(span, subgroup_); distance *= 2) {
     const Ref own = indexer_.evaluate(floor_mod(thread_, subgroup_size));
     value = apply(combiner, value, from_thread(value, own ^ own.like(std::int64_t{distance})));
   }
-  if (distance == span) return value;
-
-  const Index first = floor_div(thread_, span) * span + floor_mod(thread_, distance);
-  const std::vector<Element> parts = collect(value, first, distance, span / distance);
-  value = parts.front();
-  for (std::size_t n = 1; n < parts.size(); ++n) value = apply(combiner, value, parts[n]);
+  while (distance < span) {
+    const int reach = std::min(distance * fan_in_, span);
+    const Index first = floor_div(thread_, reach) * reach + floor_mod(thread_, distance);
+    const std::vector<Element> parts = collect(value, first, distance, reach / distance);
+    value = parts.front();
+    for (std::size_t n = 1; n < parts.size(); ++n) value = apply(combiner, value, parts[n]);
+    distance = reach;
+  }
   return value;
 }
 
-Team::Sums Team::running_sums(Element value) {
+Team::Sums Team::subgroup_sums(Element value, int width) {
   const Element zero = zero_like(value);
-  if (size_ == 1) return {zero, value};
+  if (width == 1) return {zero, value};
 
-  const int width = std::min(size_, subgroup_size);
   const Index place = floor_mod(thread_, width);
   const auto behind = [&](const Element& sums, int distance) {
     const Ref source = indexer_.evaluate(floor_mod(thread_ - distance, subgroup_size));
@@ -87,17 +91,26 @@ Team::Sums Team::running_sums(Element value) {
   };
   for (int distance = 1; distance < width; distance *= 2) value = apply(Op::add, behind(value, distance), value);
   const Index last = floor_div(floor_mod(thread_, subgroup_size), width) * width + (width - 1);
-  Sums sums{behind(value, 1), from_thread(value, indexer_.evaluate(last))};
-  if (size_ == width) return sums;
+  return {behind(value, 1), from_thread(value, indexer_.evaluate(last))};
+}
 
-  const std::vector<Element> totals = collect(sums.total, floor_div(thread_, size_) * size_, width, size_ / width);
-  Element earlier = zero;
-  sums.total = zero;
-  for (int n = 0; n < std::ssize(totals); ++n) {
-    earlier = select(indexer_.test(member_ - std::int64_t{n} * width), sums.total, earlier);
-    sums.total = apply(Op::add, sums.total, totals[n]);
+Team::Sums Team::running_sums(Element value) {
+  const Element zero = zero_like(value);
+  int width = std::min(size_, subgroup_);
+  Sums sums = subgroup_sums(value, width);
+  // The sums within runs of `width` members give those within longer runs.
+  while (width < size_) {
+    const int reach = std::min(width * fan_in_, size_);
+    const std::vector<Element> totals = collect(sums.total, floor_div(thread_, reach) * reach, width, reach / width);
+    Element earlier = zero;
+    sums.total = zero;
+    for (int n = 0; n < std::ssize(totals); ++n) {
+      earlier = select(indexer_.test(floor_mod(member_, reach) - std::int64_t{n} * width), sums.total, earlier);
+      sums.total = apply(Op::add, sums.total, totals[n]);
+    }
+    sums.before = apply(Op::add, earlier, sums.before);
+    width = reach;
   }
-  sums.before = apply(Op::add, earlier, sums.before);
   return sums;
 }
 

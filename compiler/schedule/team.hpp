@@ -12,7 +12,7 @@ namespace tensorc::compiler {
 /// The order of operations is fixed, so the result is the same every time.
 class Team {
  public:
-  Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid);
+  Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid, const Target& target);
 
   /// Combines the members' values lane by lane, and gives the result to all.
   Element combine(ir::Op combiner, Element value);
@@ -25,6 +25,7 @@ class Team {
   Sums running_sums(Element value);
 
  private:
+  Sums subgroup_sums(Element value, int width);
   Element from_thread(const Element& value, Ref thread);
   /// The values of `count` threads: `first`, and those that follow it at `stride`.
   std::vector<Element> collect(const Element& value, const ir::Index& first, int stride, int count);
@@ -35,7 +36,9 @@ class Team {
   ir::Index member_;
   int threads_;
   int size_;
-  int stride_;  ///< Between members' thread numbers.
+  int stride_;    ///< Between members' thread numbers.
+  int subgroup_;  ///< The threads that can exchange values: 1 if the target has no subgroups.
+  int fan_in_;    ///< The most values that a thread collects at once.
   std::map<std::pair<DType, int>, ir::loop::BufferId> buffers_;
 };
 

@@ -228,6 +228,18 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a type that the target or its library lacks is not used") {
+    Target target = compiler::opencl_target();
+    CHECK(all_of<Gemm>(plan_of("astype(A, f16) @ astype(B, f16)", squares(2), target)).empty());
+    target.types = target.types.without({DType::f64, DType::c128});
+    CHECK_THROWS_WITH(plan_of("A + 1", {{DType::f64, {3}}}, target),
+                      doctest::Contains("the input A needs the type f64, which opencl lacks"));
+    CHECK_THROWS_WITH(plan_of("astype(exp(astype(A, f64)), f32)", squares(1), target),
+                      doctest::Contains("the program needs the type f64"));
+    const Plan plan = plan_of("astype(A, bf16)", {{DType::i64, {9}}}, target);
+    for (const ir::loop::Value& value : plan.kernels.at(0).values) CHECK(value.type.element != DType::f64);
+  }
+
   TEST_CASE("a value that is reused over and over does not explode") {
     std::string program = "x0 = A";
     for (int step = 1; step <= 60; ++step) {

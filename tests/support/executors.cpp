@@ -98,18 +98,28 @@ Executor device(std::string name, std::unique_ptr<runtime::Backend> backend) {
           }};
 }
 
+/// It has no subgroups, small blocks, and a library for only some types.
+compiler::Target small_gpu_target() {
+  compiler::Target target = compiler::opencl_target();
+  target.processors = 8;
+  target.most_threads = 64;
+  target.has_lapack = true;
+  return target;
+}
+
 Executor executor_named(const std::string& name) {
   if (name == "avx2") return simulator(name, avx2_target());
   if (name == "avx512") return simulator(name, avx512_target());
   if (name == "sm_90") return simulator(name, compiler::cuda_target(90));
+  if (name == "small_gpu") return simulator(name, small_gpu_target());
   if (name == "cpu") return device(name, runtime::make_cpu_backend());
   if (name == "cuda") return device(name, runtime::make_cuda_backend(0));
-  fail("TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, cpu or cuda", name);
+  fail("TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, small_gpu, cpu or cuda", name);
 }
 
 std::vector<Executor> find_executors() {
   const char* const chosen = std::getenv("TENSORC_TEST_EXECUTOR");
-  std::istringstream names(chosen != nullptr ? chosen : "avx2,avx512,sm_90,cpu,cuda");
+  std::istringstream names(chosen != nullptr ? chosen : "avx2,avx512,sm_90,small_gpu,cpu,cuda");
   std::vector<Executor> found;
   for (std::string name; std::getline(names, name, ',');) {
     try {

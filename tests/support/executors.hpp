@@ -18,7 +18,7 @@ struct Executor {
   std::function<void(const ir::Program& program, Views inputs, Views outputs, const Options& options)> run;
 };
 
-/// Simulators of the plans for "avx2", "avx512" and "sm_90", then the real "cpu" and, if there is a GPU, "cuda".
+/// Simulators of the plans for "avx2", "avx512", "sm_90" and "small_gpu", then the real "cpu" and, with a GPU, "cuda".
 /// TENSORC_TEST_EXECUTOR, a list of names with commas, keeps only those; it is an error if one of them is missing.
 const std::vector<Executor>& executors();
 

@@ -119,7 +119,10 @@ class PlanSimulator {
   void take(const compiler::Launch& launch) {
     require(is_count(launch.blocks), "its number of blocks is out of range");
     const ir::loop::Kernel& kernel = plan_.kernels.at(launch.kernel);
-    require(kernel.threads <= (target_.is_gpu() ? 1024 : 1), "its blocks have too many threads");
+    require(kernel.threads <= target_.most_threads, "its blocks have too many threads");
+    for (const ir::loop::Value& value : kernel.values) {
+      require(value.opcode != ir::loop::Opcode::exchange || target_.has_subgroups, "the target has no subgroups");
+    }
     std::vector<ir::loop::SimulatedArgument> arguments;
     for (const Address& address : launch.arguments) arguments.push_back(region_of(address).from(address.offset));
     ir::loop::simulate(kernel, arguments, launch.sizes, launch.blocks,
@@ -132,9 +135,10 @@ class PlanSimulator {
   }
 
   void check(const Gemm& call) const {
-    require(target_.has_blas, "it calls a library that the target lacks");
+    require(target_.has_blas_for(call.dtype), "it calls a library that the target lacks");
     require(ir::is_inexact(call.dtype) && (target_.is_gpu() || !ir::is_half(call.dtype)), "gemm lacks its type");
     require(is_count(call.m) && is_count(call.n) && is_count(call.k), "an extent is out of range");
+    require(!call.scales || target_.blas_reads_scales, "the library cannot read its scales");
     require(call.c.form == Matrix::Form::plain, "c is not plain");
     require(ir::is_complex(call.dtype) || (call.alpha.imag() == 0 && call.beta.imag() == 0),
             "a real gemm has a complex scale");
