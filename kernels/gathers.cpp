@@ -41,7 +41,7 @@ class Packing {
   /// Where a row that is not empty starts.
   Scalar start_of(const ir::Index& row) const {
     const ir::Index step = row - empty_;
-    const Scalar in_triangle = start_of_growing(value_of(step));
+    Scalar in_triangle = start_of_growing(value_of(step));
     if (full_ == 0) return in_triangle;
     const Scalar beyond = value_of((step - growing_) * columns_ + static_cast<std::int64_t>(in_growing()));
     return ir::select(ir::at_most(step, growing_ - 1), in_triangle, beyond);
@@ -49,14 +49,14 @@ class Packing {
 
   Scalar row_of(const ir::Index& place) const {
     const ir::Index beyond = place - static_cast<std::int64_t>(in_growing());
-    const Scalar in_triangle = plus(growing_row_of(value_of(place)), empty_);
+    Scalar in_triangle = plus(growing_row_of(value_of(place)), empty_);
     if (full_ == 0) return in_triangle;
     return ir::select(ir::inequality(beyond), value_of(floor_div(beyond, columns_) + empty_ + growing_), in_triangle);
   }
 
   Scalar column_of(const ir::Index& place, const Scalar& row) const {
     const ir::Index beyond = place - static_cast<std::int64_t>(in_growing());
-    const Scalar in_triangle = ir::binary(Op::sub, value_of(place), start_of_growing(plus(row, -empty_)));
+    Scalar in_triangle = ir::binary(Op::sub, value_of(place), start_of_growing(plus(row, -empty_)));
     if (full_ == 0) return in_triangle;
     return ir::select(ir::inequality(beyond), value_of(floor_mod(beyond, columns_)), in_triangle);
   }
@@ -160,8 +160,8 @@ Expr take(const Expr& a, const Expr& indices, std::optional<int> axis) {
   Shape shape = without(a.shape(), {along});
   shape.insert(shape.begin() + along, indices.shape().begin(), indices.shape().end());
 
-  const Scalar missing = ir::is_inexact(a.dtype()) ? ir::constant(std::numeric_limits<double>::quiet_NaN(), a.dtype())
-                                                   : ir::zero(a.dtype());
+  Scalar missing = ir::is_inexact(a.dtype()) ? ir::constant(std::numeric_limits<double>::quiet_NaN(), a.dtype())
+                                             : ir::zero(a.dtype());
   return define("take", shape, [&](Indices i) {
     if (extent == 0) return missing;
     const auto first = i.begin() + along;
