@@ -49,7 +49,7 @@ class Packing {
 
   Scalar row_of(const ir::Index& place) const {
     const ir::Index beyond = place - static_cast<std::int64_t>(in_growing());
-    Scalar in_triangle = plus(growing_row_of(value_of(place)), empty_);
+    Scalar in_triangle = plus(growing_row_of(place), empty_);
     if (full_ == 0) return in_triangle;
     return ir::select(ir::inequality(beyond), value_of(floor_div(beyond, columns_) + empty_ + growing_), in_triangle);
   }
@@ -75,8 +75,22 @@ class Packing {
     return ir::cast(ir::binary(Op::floor_div, twice, ir::constant(std::int64_t{2}, bits)), step.dtype());
   }
 
+  /// 1 if growing row `step` starts at or before `place`, and otherwise 0.
+  Scalar has_begun(const Scalar& step, const Scalar& place) const {
+    return ir::cast(ir::binary(Op::less_equal, start_of_growing(step), place), place.dtype());
+  }
+
+  /// Past the short rows, at most one starts within a group of places, so one root serves a whole vector.
+  Scalar growing_row_of(const ir::Index& place) const {
+    constexpr std::int64_t group = 16;
+    if (growing_ <= 4 * group) return root_at(value_of(place));
+    const Scalar first = root_at(value_of(floor_div(place, group) * group));
+    const Scalar row = ir::binary(Op::add, first, has_begun(plus(first, std::int64_t{1}), value_of(place)));
+    return ir::select(ir::at_most(group * group / 2, place), row, root_at(value_of(place)));
+  }
+
   /// Solves t (t + b) / 2 = place + 1/2, whose half keeps the root away from whole numbers, where rounding would count.
-  Scalar growing_row_of(const Scalar& place) const {
+  Scalar root_at(const Scalar& place) const {
     const double half_b = static_cast<double>(shortest_) - 0.5;
     const Scalar twice = ir::binary(Op::mul, ir::cast(place, DType::f64), ir::constant(2.0, DType::f64));
     const Scalar root = ir::unary(Op::sqrt, plus(twice, 1 + half_b * half_b));
@@ -84,11 +98,9 @@ class Packing {
 
     // This form does not cancel, so it is at most a row out.
     const Scalar guess = ir::cast(ir::binary(Op::div, plus(twice, 1.0), plus(root, half_b)), place.dtype());
-    const auto has_begun = [&](const Scalar& step) {
-      return ir::cast(ir::binary(Op::less_equal, start_of_growing(step), place), place.dtype());
-    };
     const Scalar before = plus(guess, std::int64_t{-1});
-    return ir::binary(Op::add, before, ir::binary(Op::add, has_begun(guess), has_begun(plus(guess, std::int64_t{1}))));
+    return ir::binary(Op::add, before,
+                      ir::binary(Op::add, has_begun(guess, place), has_begun(plus(guess, std::int64_t{1}), place)));
   }
 
   static constexpr std::int64_t longest_exact_row = 1 << 22;

@@ -29,8 +29,8 @@ struct LibraryTile {
 constexpr std::array<LibraryTile, 5> gpu_tiles{
     {{128, 256, 1}, {256, 128, 1}, {128, 128, 0.9}, {64, 64, 0.68}, {32, 32, 0.45}}};
 
-double weight_of(Op op) {
-  switch (op) {
+double weight_of(const ir::Scalar& node) {
+  switch (node.op()) {
     case Op::constant:
     case Op::load: return 0;
     case Op::div:
@@ -46,7 +46,7 @@ double weight_of(Op op) {
     case Op::cos:
     case Op::tanh: return 14;
     case Op::floor_div:
-    case Op::mod:
+    case Op::mod: return ir::is_integer(node.dtype()) && node.operand(1).op() == Op::constant ? 2 : 60;
     case Op::pow: return 60;
     default: return 1;
   }
@@ -152,7 +152,7 @@ double CostModel::lapack(std::int64_t n, double count, double flops, DType dtype
 
 double operations_of(const ir::Scalar& value) {
   double operations = 0;
-  for (const ir::Scalar& node : ir::nodes_of(value)) operations += weight_of(node.op());
+  for (const ir::Scalar& node : ir::nodes_of(value)) operations += weight_of(node);
   return operations;
 }
 

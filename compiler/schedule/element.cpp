@@ -60,13 +60,19 @@ Ref apply_bool(Op op, Ref a, Ref b) {
   }
 }
 
+/// Dividing by one of these takes no division, as long as the emitter can see it.
+bool is_positive_constant(Ref a) {
+  const ir::loop::Value& value = a.builder->value(a);
+  return value.opcode == Opcode::constant && ir::as_complex(value.constant).real() > 0;
+}
+
 Ref integer_division(Op op, Ref a, Ref b) {
   const Ref zero = a.like(0.0);
   const Ref one = a.like(1.0);
   const bool is_signed = ir::is_signed(a.element());
   // The machine must not divide by 0 or -1. For both, the quotient is a * b and the remainder 0.
   const Ref special = is_signed ? equal(b, zero) | equal(b, a.like(-1.0)) : equal(b, zero);
-  const Ref divisor = select(special, one, b);
+  const Ref divisor = is_positive_constant(b) ? b : select(special, one, b);
   Ref quotient = a / divisor;
   Ref remainder = a - quotient * divisor;
   if (is_signed) {

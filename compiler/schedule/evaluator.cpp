@@ -74,7 +74,7 @@ std::vector<Element> Evaluator::gather(const Scalar& node, const Tile& tile, con
       steps = steps + cast(values.at(term)[n].real, type) * number(view.strides[axis] / grain);
     const ir::Index offset = known.substitute(tile[n].at);
     if (steps.lanes() > 1) {
-      elements.push_back(memory_.gather(view.argument, steps * number(grain) + number(offset), tile[n].mask));
+      elements.push_back(memory_.gather_or_load(view.argument, steps * number(grain) + number(offset), tile[n].mask));
     } else {
       const Place place{offset + indexer_.variable_for(steps, {-farthest / grain, farthest / grain}) * grain,
                         tile[n].mask};

@@ -171,6 +171,18 @@ Element Memory::gather(int argument, Ref offsets, Ref mask) {
   return {read(wide + wide), read(wide + wide + wide.like(1.0))};
 }
 
+// A GPU joins its threads' loads by itself.
+Element Memory::gather_or_load(int argument, Ref offsets, Ref mask) {
+  if (target_.is_gpu() || mask || parts_of(argument) > 1) return gather(argument, offsets, mask);
+  const Ref first = slice(offsets, 0, 1);
+  const Ref steps = cast(indexer_.evaluate(Index::axis(lane, offsets.lanes())), offsets.element());
+  const Ref is_apart = any(not_equal(offsets - steps, first));
+  const DType dtype = arguments_[argument].dtype;
+  const Access run{argument, first.id, (~is_apart).id, size_of(stored_type(dtype))};
+  const Ref together = cast(builder_.load_unchanging(run, offsets.lanes(), false), dtype);
+  return {select(is_apart, gather(argument, offsets, is_apart).real, together)};
+}
+
 Element Memory::load(int argument, const Place& place, std::int64_t grain) {
   const int lanes = lanes_of(place.offset);
   if (lanes == 1) return load_run(argument, place.offset, 1, any(place.mask), grain);

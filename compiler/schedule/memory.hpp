@@ -26,6 +26,8 @@ class Memory {
   /// transposed in registers. A lane that is masked off has some value, and no effect.
   std::vector<Element> load(int argument, std::span<const Place> places);
   Element gather(int argument, Ref offsets, Ref mask);
+  /// As `gather`, for offsets that may well turn out to follow one another.
+  Element gather_or_load(int argument, Ref offsets, Ref mask);
   /// Transposes likewise.
   void store(int argument, std::span<const Place> places, std::span<const Element> elements, bool streaming);
 
