@@ -9,7 +9,7 @@ from torch._decomp import get_decompositions
 
 # PyTorch's own decompositions, where all that they give has a lowering.
 _COMPOSITE = (
-    *("addcdiv", "addcmul", "addr", "lerp", "rsub", "nan_to_num", "logaddexp", "logit", "xlogy"),
+    *("addcdiv", "addcmul", "addr", "lerp", "rsub", "nan_to_num", "logaddexp", "logit", "logit_backward", "xlogy"),
     *("elu", "elu_backward", "gelu", "gelu_backward", "glu", "glu_backward", "hardsigmoid", "hardsigmoid_backward"),
     *("hardswish", "hardswish_backward", "hardtanh", "hardtanh_backward", "leaky_relu", "leaky_relu_backward"),
     *("log_sigmoid_forward", "log_sigmoid_backward", "mish", "mish_backward", "silu", "silu_backward"),

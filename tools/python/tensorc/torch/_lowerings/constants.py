@@ -13,6 +13,10 @@ def _full(dtype: DType, shape: Sequence[int], value: complex, /, **_: Any) -> Ex
     return filled(shape, value, dtype)
 
 
+def _zeros(dtype: DType, shape: Sequence[int], /, **_: Any) -> Expr:
+    return filled(shape, 0, dtype)
+
+
 def _arange(_: DType, start: float, end: float, step: float = 1, /, **__: Any) -> Expr:
     is_exact = all(isinstance(each, int) for each in (start, end, step))
     count = int(-((start - end) // step)) if is_exact else math.ceil((end - start) / step)
@@ -23,8 +27,7 @@ TABLE: dict[str, Lowering] = {
     "full.default": _full,
     "full_like": lambda dtype, like, value, /, **_: filled(like.shape, value, dtype),
     "ones.default": lambda dtype, shape, /, **_: filled(shape, 1, dtype),
-    "zeros.default": lambda dtype, shape, /, **_: filled(shape, 0, dtype),
-    "empty.memory_format": lambda dtype, shape, /, **_: filled(shape, 0, dtype),
+    **dict.fromkeys(("zeros.default", "_efficientzerotensor", "empty.memory_format"), _zeros),
     "empty_like": lambda dtype, like, /, **_: filled(like.shape, 0, dtype),
     "scalar_tensor": lambda dtype, value, /, **_: filled((), value, dtype),
     "eye": lambda dtype, /, *extents, **_: ops.eye(*extents, dtype=dtype),

@@ -138,6 +138,7 @@ TABLE: dict[str, Lowering] = {
     "sub": _adding(operator.sub),
     "mul": _promoting(operator.mul),
     "div": _divide,
+    "true_divide": _divide,
     "floor_divide": _promoting(operator.floordiv),
     "remainder": _promoting(operator.mod),
     "pow": _power,
