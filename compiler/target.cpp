@@ -17,10 +17,12 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
           .features = std::move(features),
           .vector_bytes = vector_bytes,
           .processors = threads,
-          .cache_bytes = std::int64_t{32} << 20};
+          .cache_bytes = std::int64_t{32} << 20,
+          .local_bytes = std::int64_t{448} << 10};
 }
 
 Target cuda_target(int capability) {
+  const std::int64_t shared_kilobytes = capability >= 80 ? 96 : capability >= 70 ? 64 : 48;
   return {.language = Target::Language::cuda,
           .architecture = "sm_" + std::to_string(capability),
           .triple = {},
@@ -28,6 +30,7 @@ Target cuda_target(int capability) {
           .vector_bytes = 16,
           .processors = 132,
           .cache_bytes = std::int64_t{50} << 20,
+          .local_bytes = shared_kilobytes << 10,
           .most_threads = 1024,
           .has_subgroups = true};
 }
@@ -39,6 +42,7 @@ Target opencl_target() {
           .features = {},
           .processors = 64,
           .cache_bytes = std::int64_t{4} << 20,
+          .local_bytes = 32 << 10,
           .has_triangular_blas = false,
           .has_lapack = false,
           .most_threads = 256,
@@ -53,6 +57,7 @@ Target wgsl_target() {
           .features = {},
           .processors = 32,
           .cache_bytes = std::int64_t{4} << 20,
+          .local_bytes = 16 << 10,
           .has_blas = false,
           .has_triangular_blas = false,
           .has_lapack = false,

@@ -146,6 +146,14 @@ Scalar within_bounds(const Scalar& load) {
   return all_hold(constraints);
 }
 
+bool reads_stay_inside(const Scalar& value, const Shape& extents) {
+  bool is_inside = true;
+  ir::for_each_read(value, ir::Facts(ir::Zone(extents)), [&](const Scalar& read, const ir::Facts& facts) {
+    is_inside = is_inside && read.op() == Op::load && ir::cases_where(within_bounds(read), false, facts).empty();
+  });
+  return is_inside;
+}
+
 Scalar masked(const Scalar& condition, const Scalar& value) {
   if (is_false(condition)) return ir::zero(value.dtype());
   return is_true(condition) ? value : ir::select(condition, value, ir::zero(value.dtype()));

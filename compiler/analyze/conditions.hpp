@@ -36,6 +36,9 @@ ir::Zone zone_of(const ir::Scalar& condition, const Shape& extents);
 double share_of_zone(const ir::Scalar& condition, const Shape& extents);
 /// That a load is inside its tensor.
 ir::Scalar within_bounds(const ir::Scalar& load);
+/// Whether the selects in `value` are known to keep all its loads inside their tensors, everywhere in a box. Nothing is
+/// known of a gather.
+bool reads_stay_inside(const ir::Scalar& value, const Shape& extents);
 
 /// `value` where `condition` holds, and otherwise zero.
 ir::Scalar masked(const ir::Scalar& condition, const ir::Scalar& value);

@@ -12,6 +12,21 @@ namespace tensorc::compiler {
 using ir::Op;
 using ir::Scalar;
 
+namespace {
+
+/// Makes a factor safe to read all over a zone, though it was only the other factor's mask that kept it inside.
+bool confine(Scalar& factor, const ir::Zone& zone) {
+  const Scalar in_zone = lies_in(zone, ir::axes_of(zone.extents()));
+  if (reads_stay_inside(masked(in_zone, factor), zone.extents())) return true;
+  const Scalar bare = split_scale(split_guard(factor, false).value).rest;
+  const Scalar& read = bare.op() == Op::conj ? bare.operand(0) : bare;
+  if (read.op() != Op::load) return false;
+  factor = masked(within_bounds(read), factor);
+  return true;
+}
+
+}  // namespace
+
 std::int64_t Product::extent(const std::vector<int>& variables) const {
   std::int64_t count = 1;
   for (const int variable : variables) count = ir::saturate(ir::Wide{count} * zone.extents()[variable]);
@@ -27,8 +42,10 @@ std::optional<Product> as_product(const ir::Definition& definition) {
 
   Product product{definition, ir::Zone(definition.domain()), term.operand(0), term.operand(1)};
   const std::uint64_t axes = (std::uint64_t{1} << definition.rank()) - 1;
+  bool is_zone = true;
   for (const Scalar& condition : conjuncts_of(guard)) {
     if (condition.op() == Op::inequality && product.zone.constrain(condition.index())) continue;
+    is_zone = false;
     const auto belongs_to = [&](const Scalar& factor) {
       return (condition.variables() & axes & ~factor.variables()) == 0;
     };
@@ -38,6 +55,8 @@ std::optional<Product> as_product(const ir::Definition& definition) {
       if (belongs_to(*factor)) *factor = masked(condition, *factor);
     }
   }
+
+  if (!is_zone && !(confine(product.left, product.zone) && confine(product.right, product.zone))) return std::nullopt;
 
   for (int variable = 0; variable < product.zone.rank(); ++variable) {
     if (product.zone.extents()[variable] == 1) continue;

@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/schedule/lower.hpp"
+#include "compiler/arena.hpp"
+#include "compiler/schedule/local/lower.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/verify.hpp"
 #include "ir/overloaded.hpp"
@@ -17,11 +18,13 @@ namespace {
 
 std::set<StoredId> reads_of(const Stored& stored) {
   std::set<StoredId> ids;
+  if (stored.written_by && stored.jobs.empty()) ids.insert(*stored.written_by);
   for (const Job& job : stored.jobs) {
     std::visit(
         Overloaded{[&](const KernelJob& kernel) {
                      for (const auto& [tensor, id] : kernel.reads) ids.insert(id);
                    },
+                   [&](const GroupJob& group) { ids.insert(group.reads.begin(), group.reads.end()); },
                    [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); },
                    [&](const SolveJob& solve) { ids.insert(solve.triangle); }, [](const Factorization&) {}},
         job.work);
@@ -49,30 +52,6 @@ std::vector<StoredId> order_of(std::span<const Stored> stored) {
   return order;
 }
 
-/// The workspace, handed out first fit.
-class Arena {
- public:
-  std::int64_t take(std::int64_t bytes) {
-    bytes = ir::round_up(std::max<std::int64_t>(bytes, 1), workspace_alignment);
-    std::int64_t start = 0;
-    for (const auto& [first, end] : taken_) {
-      if (first - start >= bytes) break;
-      start = end;
-    }
-    if (bytes > (std::int64_t{1} << 62) - start) fail("the program's temporaries need more than 2^62 bytes");
-    taken_.emplace(start, start + bytes);
-    size_ = std::max(size_, start + bytes);
-    return start;
-  }
-
-  void release(std::int64_t start) { taken_.erase(start); }
-  std::int64_t size() const { return size_; }
-
- private:
-  std::map<std::int64_t, std::int64_t> taken_;
-  std::int64_t size_ = 0;
-};
-
 Address operator+(Address base, const Address& relative) {
   base.offset += relative.offset;
   return base;
@@ -89,17 +68,16 @@ class Assembler {
     for (const StoredId id : order) {
       for (const StoredId read : reads_of(stored_[id])) last_reader[read] = id;
     }
-    Arena arena;
+
     for (const StoredId id : order) {
       const Stored& stored = stored_[id];
-      const std::int64_t bytes = stored.layout.size() * size_of(stored.layout.dtype());
-      addresses_[id] = stored.home ? *stored.home : Address{Address::Base::workspace, 0, arena.take(bytes)};
+      if (!stored.written_by) allot(id);
       for (const Job& job : stored.jobs) add_step(id, job);
       for (const StoredId read : reads_of(stored)) {
-        if (last_reader[read] == id && !stored_[read].home) arena.release(addresses_[read].offset);
+        if (last_reader[read] == id && !stored_[read].home) arena_.release(addresses_[read].offset);
       }
     }
-    plan_.workspace_bytes = arena.size();
+    plan_.workspace_bytes = arena_.size();
     for (const Stored& stored : stored_) {
       if (stored.home)
         (stored.home->base == Address::Base::input ? plan_.inputs : plan_.outputs).push_back(stored.layout);
@@ -109,6 +87,29 @@ class Assembler {
 
  private:
   using Action = decltype(Step::action);
+
+  void allot(StoredId id) {
+    const Stored& stored = stored_[id];
+    const std::int64_t bytes = stored.layout.size() * size_of(stored.layout.dtype());
+    addresses_[id] = stored.home ? *stored.home : Address{Address::Base::workspace, 0, arena_.take(bytes)};
+  }
+
+  /// Gives a kernel a pointer to a tensor.
+  View pass(StoredId id, std::vector<Argument>& arguments, Launch& launch) const {
+    const Descriptor& layout = stored_[id].layout;
+    arguments.push_back({layout.dtype(), layout.alignment(), ir::offset_range(layout)});
+    launch.arguments.push_back(addresses_[id]);
+    return {static_cast<int>(arguments.size()) - 1, layout.strides()};
+  }
+
+  Launch with_kernel(Launch launch, LoweredNest lowered) {
+    ir::loop::verify(lowered.code.kernel);
+    launch.kernel = static_cast<int>(plan_.kernels.size());
+    plan_.kernels.push_back(std::move(lowered.code.kernel));
+    launch.sizes = std::move(lowered.code.sizes);
+    launch.blocks = lowered.blocks;
+    return launch;
+  }
 
   void add_step(StoredId id, const Job& job) {
     Action action = std::visit([&](const auto& work) { return action_for(id, work); }, job.work);
@@ -136,6 +137,17 @@ class Assembler {
     return call;
   }
 
+  Action action_for(StoredId /*id*/, const GroupJob& job) {
+    Batch batch = job.batch;
+    Launch launch;
+    for (const StoredId id : job.results) {
+      allot(id);
+      batch.results.emplace(stored_[id].tensor, pass(id, batch.arguments, launch));
+    }
+    for (const StoredId id : job.reads) batch.stored.emplace(stored_[id].tensor, pass(id, batch.arguments, launch));
+    return with_kernel(std::move(launch), lower(batch, target_));
+  }
+
   Action action_for(StoredId id, const KernelJob& job) {
     const Descriptor& layout = stored_[id].layout;
     if (job.value == ir::zero(layout.dtype()) && !job.mirror && is_true(job.active) && layout.is_row_major()) {
@@ -143,14 +155,8 @@ class Assembler {
     }
 
     Nest nest{job.shape, job.value, job.active, job.row_axes, job.scans, job.mirror};
-    Launch launch{.kernel = static_cast<int>(plan_.kernels.size()), .arguments = {}, .sizes = {}};
-    const auto view_of = [&](StoredId source) {
-      const Descriptor& own = stored_[source].layout;
-      nest.arguments.push_back({own.dtype(), own.alignment(), ir::offset_range(own)});
-      launch.arguments.push_back(addresses_[source]);
-      return View{static_cast<int>(nest.arguments.size()) - 1, own.strides()};
-    };
-    nest.result = {view_of(id).argument, job.strides};
+    Launch launch;
+    nest.result = {pass(id, nest.arguments, launch).argument, job.strides};
     if (job.overlay) nest.stored.emplace(job.overlay->first, View{nest.result.argument, job.overlay->second});
     // Arguments go in order of use, so that their numbers do not depend on the tensors' sizes.
     const std::function<void(const ir::Scalar&)> bind = [&](const ir::Scalar& value) {
@@ -160,23 +166,19 @@ class Assembler {
         if (read == job.reads.end()) {
           bind(node.tensor().body());
         } else {
-          nest.stored.emplace(node.tensor(), view_of(read->second));
+          nest.stored.emplace(node.tensor(), pass(read->second, nest.arguments, launch));
         }
       }
     };
     bind(job.value);
 
-    LoweredNest lowered = lower(nest, target_);
-    ir::loop::verify(lowered.code.kernel);
-    plan_.kernels.push_back(std::move(lowered.code.kernel));
-    launch.sizes = std::move(lowered.code.sizes);
-    launch.blocks = lowered.blocks;
-    return launch;
+    return with_kernel(std::move(launch), lower(nest, target_));
   }
 
   std::span<const Stored> stored_;
   const Target& target_;
   std::vector<Address> addresses_;
+  Arena arena_{workspace_alignment};
   Plan plan_;
 };
 

@@ -24,7 +24,6 @@ using ir::Scalar;
 
 constexpr std::int64_t most_small_rows = 64;
 constexpr std::int64_t most_small_columns = 128;
-constexpr std::int64_t most_small_bytes = 48 << 10;
 
 std::int64_t height(const Definition& matrices) { return matrices.shape()[matrices.rank() - 2]; }
 std::int64_t width(const Definition& matrices) { return matrices.shape().back(); }
@@ -35,7 +34,9 @@ double matrices_in(const Definition& matrices) {
 }
 
 /// The most columns that a small system of n rows has on its right. Negative if its triangle alone is too large.
-std::int64_t room_beside(std::int64_t n, DType dtype) {
+std::int64_t room_beside(std::int64_t n, DType dtype, const Target& target) {
+  // The rest of local memory is for padding, and for what is done before and after.
+  const std::int64_t most_small_bytes = target.local_bytes / 2;
   if (n > most_small_rows) return -1;
   return std::min(most_small_columns, most_small_bytes / (std::max<std::int64_t>(n, 1) * size_of(dtype)) - n);
 }
@@ -46,8 +47,11 @@ std::int64_t first_half(std::int64_t n) { return ir::round_up(ir::ceil_div(n, 2)
 /// Builds definitions over the batch axes of one solver, from their rows and columns.
 class Blocks {
  public:
-  explicit Blocks(const Definition& solver)
-      : name_(solver.name()), dtype_(solver.dtype()), batch_(solver.shape().begin(), solver.shape().end() - 2) {}
+  Blocks(const Definition& solver, const Target& target)
+      : target_(target),
+        name_(solver.name()),
+        dtype_(solver.dtype()),
+        batch_(solver.shape().begin(), solver.shape().end() - 2) {}
 
   Definition of(const Definition& solver) const {
     if (solver.kind() == Definition::Kind::solve) {
@@ -117,7 +121,7 @@ class Blocks {
 
   Definition factor(const Definition& a) const {
     const std::int64_t n = height(a);
-    if (room_beside(n, dtype_) >= 0) {
+    if (room_beside(n, dtype_, target_) >= 0) {
       const auto lower = [&](const Index& i, const Index& j) { return masked(ir::at_most(j, i), inside(a, i, j)); };
       return Definition::cholesky(name_, a.shape(), map(n, n, lower).body());
     }
@@ -136,7 +140,7 @@ class Blocks {
   Definition solve(const Definition& t, const Definition& b, ir::Triangle triangle) const {
     const std::int64_t n = height(b);
     constexpr std::int64_t fewest_columns = 32;
-    if (room_beside(n, dtype_) >= std::min(width(b), fewest_columns)) return solve_in_strips(t, b, triangle);
+    if (room_beside(n, dtype_, target_) >= std::min(width(b), fewest_columns)) return solve_in_strips(t, b, triangle);
 
     const std::int64_t half = first_half(n);
     ir::Interval first{0, half - 1};
@@ -156,7 +160,7 @@ class Blocks {
   Definition solve_in_strips(const Definition& t, const Definition& b, ir::Triangle triangle) const {
     const std::int64_t n = height(b);
     const std::int64_t m = width(b);
-    const std::int64_t strips = ir::ceil_div(m, room_beside(n, dtype_));
+    const std::int64_t strips = ir::ceil_div(m, room_beside(n, dtype_, target_));
     const std::int64_t each = ir::ceil_div(m, strips);
     Shape extents = shape(n, each);
     if (strips > 1) extents.insert(extents.end() - 2, strips);
@@ -174,6 +178,7 @@ class Blocks {
     });
   }
 
+  const Target& target_;
   std::string name_;
   DType dtype_;
   Shape batch_;
@@ -224,12 +229,14 @@ Definition routed(const Definition& solver, const CostModel& cost) {
   const std::optional<double> library = library_seconds(solver, cost);
   // Blocks make a long plan, and have to be well worth it.
   if (library && (!cost.target().is_gpu() || *library <= 1.5 * seconds_in_blocks(solver, cost))) return solver;
-  return Blocks(solver).of(solver);
+  return Blocks(solver, cost.target()).of(solver);
 }
 
 }  // namespace
 
-bool is_small(const Definition& solver) { return right_columns(solver) <= room_beside(height(solver), solver.dtype()); }
+bool is_small(const Definition& solver, const Target& target) {
+  return right_columns(solver) <= room_beside(height(solver), solver.dtype(), target);
+}
 
 std::optional<double> library_seconds(const Definition& solver, const CostModel& cost) {
   if (!cost.target().has_lapack || std::max(height(solver), width(solver)) > std::numeric_limits<std::int32_t>::max())
@@ -241,7 +248,7 @@ std::optional<double> library_seconds(const Definition& solver, const CostModel&
 
 ir::Program cut_solvers(const ir::Program& program, const CostModel& cost) {
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    if (!current.is_solver() || is_small(current)) return current;
+    if (!current.is_solver() || is_small(current, cost.target())) return current;
     const Definition wide = current.kind() == Definition::Kind::solve ? with_batch_as_columns(current) : current;
     if (wide == current) return routed(current, cost);
     return wide.with_body(ir::load(routed(wide.body().tensor(), cost), wide.body().subscripts()));

@@ -9,7 +9,7 @@
 namespace tensorc::compiler {
 
 /// Whether a generated kernel can hold each of a solver's matrices whole.
-bool is_small(const ir::Definition& solver);
+bool is_small(const ir::Definition& solver, const Target& target);
 
 /// What potrf or trsm takes for all of its matrices, with writing them first, if the target's library can do it.
 std::optional<double> library_seconds(const ir::Definition& solver, const CostModel& cost);

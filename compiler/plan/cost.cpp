@@ -86,9 +86,19 @@ double CostModel::kernel(double operations, double bytes, DType dtype) const {
   return launch() + std::max(computing(operations, dtype), moving(bytes));
 }
 
-// Without tiles in shared memory, a GPU waits for its loads.
-double CostModel::reduction(double terms, double operations, double bytes, DType dtype) const {
-  return kernel(terms * (operations + (target_.is_gpu() ? 3 : 0)), bytes, dtype);
+// Without tiles in local memory, a kernel waits for its loads.
+double CostModel::reduction(double terms, double operations, double bytes, DType dtype, bool is_wide) const {
+  return kernel(terms * (operations + (target_.is_gpu() ? 3 : is_wide ? 2 : 0)), bytes, dtype);
+}
+
+// A block loads, computes and stores by turns, and other blocks fill only part of its waits.
+double CostModel::local(double operations, double bytes, DType dtype, double threads, int lanes) const {
+  const double all_lanes = static_cast<double>(target_.vector_bytes) / std::max(size_of(ir::real_type(dtype)), 4);
+  const double busy = target_.is_gpu() ? std::min(threads / (256.0 * target_.processors), 1.0)
+                                       : std::min(threads / lanes / target_.processors, 1.0) * lanes / all_lanes;
+  const auto [shorter, longer] =
+      std::minmax({computing(operations, ir::real_type(dtype)) / busy * (target_.is_gpu() ? 1 : 0.6), moving(bytes)});
+  return launch() + longer + 0.3 * shorter;
 }
 
 // The library picks among tiles, of which the smaller run slower. Tiles go through the multiprocessors in

@@ -30,8 +30,10 @@ class CostModel {
   double computing(double operations, DType dtype) const;
   /// One kernel, whose arithmetic hides behind its traffic or the other way round.
   double kernel(double operations, double bytes, DType dtype) const;
-  /// The same for a sum of `terms` that cost this many operations each.
-  double reduction(double terms, double operations, double bytes, DType dtype) const;
+  /// The same for a sum of `terms` that cost this many operations each. A wide one loads each element often.
+  double reduction(double terms, double operations, double bytes, DType dtype, bool is_wide) const;
+  /// A kernel over a batch of small matrices, which has work for so many threads, or else for so many `lanes`.
+  double local(double operations, double bytes, DType dtype, double threads, int lanes) const;
   /// One call of the library.
   double gemm(const GemmSize& size, DType dtype) const;
 

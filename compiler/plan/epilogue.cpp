@@ -14,17 +14,31 @@ using ir::Op;
 using ir::Scalar;
 using Acceptor = std::function<bool(const Epilogue&)>;
 
+/// A subscript as one digit of a variable: the variable itself, or its quotient or remainder.
+struct Digit {
+  int variable;
+  std::int64_t weight;
+};
+
+std::optional<Digit> as_digit(const ir::Index& subscript) {
+  if (subscript.terms().size() != 1 || subscript.terms()[0].coefficient != 1) return std::nullopt;
+  const ir::Index::Atom& atom = *subscript.terms()[0].atom;
+  const int variable = atom.kind == ir::Index::Atom::Kind::variable ? atom.id : atom.dividend.as_variable();
+  if (variable < 0) return std::nullopt;
+  return Digit{variable, atom.kind == ir::Index::Atom::Kind::quotient ? atom.divisor : 1};
+}
+
 /// Whether a load reads each element of its tensor at just one point of the box.
 bool is_permutation(const Scalar& load, const Shape& shape) {
-  std::uint64_t seen = 0;
-  for (int axis = 0; axis < load.tensor().rank(); ++axis) {
-    const std::int64_t extent = load.tensor().shape()[axis];
-    const int variable = load.subscripts()[axis].as_variable();
-    if (extent == 1 && load.subscripts()[axis] == 0) continue;
-    if (variable < 0 || shape[variable] != extent || (seen >> variable & 1U) != 0) return false;
-    seen |= std::uint64_t{1} << variable;
+  std::vector<ir::Index> rebuilt(shape.size());
+  for (const ir::Index& subscript : load.subscripts()) {
+    if (subscript == 0) continue;
+    const std::optional<Digit> digit = as_digit(subscript);
+    if (!digit) return false;
+    rebuilt[digit->variable] = rebuilt[digit->variable] + subscript * digit->weight;
   }
-  return ir::element_count(load.tensor().shape()) == ir::element_count(shape);
+  return rebuilt == ir::axes_of(shape) && is_true(within_bounds(load)) &&
+         ir::element_count(load.tensor().shape()) == ir::element_count(shape);
 }
 
 std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, bool allows_factor, const Acceptor& accepts) {
@@ -60,8 +74,8 @@ bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, co
                       if (read.tensor() != product) return;
                       std::vector<ir::Index> point(shape.size());
                       for (std::size_t axis = 0; axis < read.subscripts().size(); ++axis) {
-                        const int variable = epilogue.product.subscripts()[axis].as_variable();
-                        if (variable >= 0) point[variable] = read.subscripts()[axis];
+                        if (const std::optional<Digit> digit = as_digit(epilogue.product.subscripts()[axis]))
+                          point[digit->variable] = point[digit->variable] + read.subscripts()[axis] * digit->weight;
                       }
                       intact = intact && read.op() == Op::load &&
                                ir::cases_where(ir::substitute(epilogue.condition, point), false, facts).empty();
@@ -70,6 +84,15 @@ bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, co
 }
 
 }  // namespace
+
+Descriptor layout_through(const Descriptor& layout, const Scalar& load) {
+  Strides strides;
+  for (const ir::Index& subscript : load.subscripts()) {
+    const std::optional<Digit> digit = as_digit(subscript);
+    strides.push_back(digit ? layout.strides()[digit->variable] * digit->weight : 0);
+  }
+  return {layout.dtype(), load.tensor().shape(), strides, layout.alignment()};
+}
 
 std::optional<Epilogue> find_epilogue(const Scalar& value, const Shape& shape, bool allows_factor,
                                       const Acceptor& accepts) {

@@ -10,7 +10,7 @@ namespace tensorc::compiler {
 
 /// A map that a library call can write in place of the product that it reads:
 ///
-///     where(condition, scale * factor * product[axes in any order] + addend, otherwise)
+///     where(condition, scale * factor * product[axes, maybe split, in any order] + addend, otherwise)
 struct Epilogue {
   ir::Scalar condition;
   std::complex<double> scale;
@@ -20,6 +20,9 @@ struct Epilogue {
   /// It reads the product only if that is not scaled or added to, and then only where `condition` holds.
   std::optional<ir::Scalar> otherwise;
 };
+
+/// The layout that a product has if an epilogue's `load` of it is what a tensor with `layout` holds.
+Descriptor layout_through(const Descriptor& layout, const ir::Scalar& load);
 
 /// Looks in `value`, over a box of this shape, for one that `accepts`, which sees it without its condition.
 std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Shape& shape, bool allows_factor,

@@ -7,6 +7,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/plan/axes.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -27,21 +28,6 @@ Variables joined(std::initializer_list<Variables> groups) {
   for (const Variables& group : groups) all.insert(all.end(), group.begin(), group.end());
   return all;
 }
-
-/// Some of a product's variables, in a chosen order, as the axes of a new tensor.
-struct Axes {
-  Shape shape;
-  std::vector<Index> subscripts;  ///< Of that tensor, in the product's variables.
-  std::vector<Index> renaming;    ///< For each of the product's variables, its axis there.
-
-  Axes(const Variables& variables, const Shape& domain) : renaming(domain.size()) {
-    for (const int variable : variables) {
-      renaming[variable] = Index::axis(static_cast<int>(shape.size()), domain[variable]);
-      subscripts.push_back(Index::axis(variable, domain[variable]));
-      shape.push_back(domain[variable]);
-    }
-  }
-};
 
 /// A factor as it lies in memory.
 struct Source {

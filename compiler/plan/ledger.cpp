@@ -50,6 +50,21 @@ Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, s
     add_kernel(id, ir::whole_load(stored_[id].tensor), truth(true), "a copy, since the result is also elsewhere");
 }
 
+void Ledger::add_group(Group group) {
+  Job job{GroupJob{std::move(group.batch)}, "small matrices, through all their steps in local memory", group.flops,
+          group.bytes};
+  auto& work = std::get<GroupJob>(job.work);
+  const auto want_whole = [&](const Definition& tensor) {
+    readers_[tensor] += 2;
+    return want_stored(tensor, layouts_.of(tensor), Zone(tensor.shape()));
+  };
+  std::ranges::transform(group.operands, std::back_inserter(work.reads), want_whole);
+  std::ranges::transform(group.results, std::back_inserter(work.results), want_whole);
+  const StoredId owner = work.results.back();
+  for (const StoredId id : work.results) stored_[id].written_by = owner;
+  stored_[owner].jobs.push_back(std::move(job));
+}
+
 std::optional<Wanted> Ledger::take_next() {
   if (waiting_.empty()) return std::nullopt;
   return std::move(waiting_.extract(std::prev(waiting_.end())).mapped());

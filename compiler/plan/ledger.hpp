@@ -13,6 +13,7 @@
 
 #include "compiler/plan/nesting.hpp"
 #include "compiler/plan/place.hpp"
+#include "compiler/plan/stages.hpp"
 
 namespace tensorc::compiler {
 
@@ -42,6 +43,9 @@ class Ledger {
   Stored& operator[](StoredId id) { return stored_[id]; }
   /// Whether no more than one definition of the program reads it, and it is no output.
   bool has_one_reader(const ir::Definition& tensor) { return readers_[tensor] <= 1; }
+
+  /// Adds the job of a group, before anything is placed.
+  void add_group(Group group);
 
   /// The next tensor to place. They come from the outputs back to the inputs, so all its reads are known.
   std::optional<Wanted> take_next();

@@ -72,14 +72,8 @@ class Orderer {
 
   /// Whether the conditions on a factor's own variables keep its reads inside their tensors.
   bool stands_alone(const Scalar& factor) const {
-    bool is_inside = true;
-    const ir::Facts box{Zone(whole_.extents)};
-    ir::for_each_read(
-        masked(guard_over(factor.variables()), factor), box, [&](const Scalar& read, const ir::Facts& facts) {
-          is_inside = is_inside && (read.op() == Op::load ? ir::cases_where(within_bounds(read), false, facts).empty()
-                                                          : whole_.conditions.empty());
-        });
-    return is_inside;
+    return whole_.conditions.empty() ||
+           reads_stay_inside(masked(guard_over(factor.variables()), factor), whole_.extents);
   }
 
   Set variables_of(Set factors) const {

@@ -7,6 +7,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/epilogue.hpp"
+#include "compiler/plan/group.hpp"
 #include "compiler/plan/lapack.hpp"
 #include "compiler/plan/ledger.hpp"
 #include "compiler/plan/split.hpp"
@@ -26,15 +27,6 @@ bool gains_from_mirror(const Definition& map) {
   if (map.rank() < 2 || map.shape().back() < 64) return false;
   const double bytes = static_cast<double>(ir::element_count(map.shape())) * size_of(map.dtype());
   return bytes_read(map.body(), map.shape()) >= bytes || operations_of(map.body()) >= 32;
-}
-
-/// The layout that a product has if `load` of it is what a tensor with `layout` holds.
-Descriptor layout_through(const Descriptor& layout, const Scalar& load) {
-  Strides strides;
-  for (const ir::Index& subscript : load.subscripts()) {
-    strides.push_back(subscript.is_constant() ? 0 : layout.strides()[subscript.as_variable()]);
-  }
-  return {layout.dtype(), load.tensor().shape(), strides, layout.alignment()};
 }
 
 Job gemm_job(const Gemm& call, StoredId left, StoredId right, const LibraryRoute& route) {
@@ -57,7 +49,9 @@ class Placer {
  public:
   Placer(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
          const CostModel& cost)
-      : ledger_(program, inputs, outputs), cost_(cost) {}
+      : ledger_(program, inputs, outputs), cost_(cost) {
+    for (Group& group : find_groups(program, ledger_.layouts(), cost)) ledger_.add_group(std::move(group));
+  }
 
   std::vector<Stored> run() && {
     while (const std::optional<Wanted> wanted = ledger_.take_next()) place(*wanted);
@@ -68,7 +62,7 @@ class Placer {
   void place(const Wanted& wanted) {
     const StoredId id = wanted.id;
     const Definition tensor = ledger_[id].tensor;
-    if (ledger_[id].valid.empty()) return;
+    if (ledger_[id].valid.empty() || ledger_[id].written_by) return;
     if (tensor.kind() == Definition::Kind::map) {
       const bool is_operand = wanted.must_be_stored && !ledger_[id].home;
       add_map(id, tensor.body(), truth(true),

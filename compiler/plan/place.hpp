@@ -9,6 +9,7 @@
 
 #include "compiler/analyze/symmetry.hpp"
 #include "compiler/plan/gemm.hpp"
+#include "compiler/schedule/local/batch.hpp"
 
 namespace tensorc::compiler {
 
@@ -37,13 +38,20 @@ struct GemmJob {
   std::optional<StoredId> scales{};
 };
 
+/// A generated kernel that writes several tensors, of which its own is the last.
+struct GroupJob {
+  Batch batch;
+  std::vector<StoredId> reads{};
+  std::vector<StoredId> results{};
+};
+
 struct SolveJob {
   Solve call;  ///< Its addresses are offsets, as above.
   StoredId triangle;
 };
 
 struct Job {
-  std::variant<KernelJob, GemmJob, Factorization, SolveJob> work;
+  std::variant<KernelJob, GroupJob, GemmJob, Factorization, SolveJob> work;
   std::string reason;
   double flops = 0;
   double bytes = 0;
@@ -55,6 +63,7 @@ struct Stored {
   std::optional<Address> home{};  ///< Unless it is a temporary.
   ir::Zone valid;                 ///< Where its jobs write it, which is all that anything reads.
   std::vector<Job> jobs{};
+  std::optional<StoredId> written_by{};  ///< If a group writes it, the tensor that has the job.
 };
 
 /// The stored tensors, of which the first are the program's inputs, and the next its outputs.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/analyze/symmetry.hpp"
+#include "compiler/plan/chunk.hpp"
 #include "compiler/plan/distribute.hpp"
 #include "compiler/plan/order.hpp"
 #include "compiler/plan/route.hpp"
@@ -94,6 +95,10 @@ class Regrouper {
         if (better || depth >= deepest_distribution) break;
         const std::optional<Definition> proposal = propose(definition, free);
         if (proposal) better = if_cheaper(definition, with_parts_improved(*proposal, depth + 1));
+      }
+      if (!better) {
+        const std::optional<Definition> proposal = sum_by_chunks(definition, free, cost_);
+        if (proposal) better = if_cheaper(definition, *proposal);
       }
       if (!better) return definition;
       definition = *better;

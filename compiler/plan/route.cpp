@@ -28,7 +28,9 @@ double generated_seconds(const Definition& definition, const CostModel& cost) {
   // On a GPU the longest rows of a triangle set the pace.
   const double terms =
       cost.target().is_gpu() ? std::min(3 * zone.volume(), Zone(zone.extents()).volume()) : zone.volume();
-  return cost.reduction(terms, operations, bytes, definition.dtype());
+  const std::optional<Product> product = as_product(definition);
+  const bool is_wide = product && std::min(product->extent(product->rows), product->extent(product->columns)) > 8;
+  return cost.reduction(terms, operations, bytes, definition.dtype(), is_wide);
 }
 
 /// The one variable of each kind that the zone constrains. Fails if boxes along those would not describe it.

@@ -46,9 +46,25 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
   }
 }
 
+Tile Evaluator::points_gathered(const Scalar& gather, const Tile& tile, const Values& values) {
+  Tile points(tile.size());
+  for (std::size_t n = 0; n < tile.size(); ++n) {
+    points[n].mask = tile[n].mask;
+    for (int axis = 0; axis < gather.tensor().rank(); ++axis) {
+      // Where a point is masked off, its subscripts may be anything.
+      const std::int64_t last = gather.tensor().shape()[axis] - 1;
+      const Ref given = values.at(gather.operand(axis))[n].real;
+      const Ref inside =
+          apply(ir::loop::Opcode::min, apply(ir::loop::Opcode::max, given, given.like(false)), given.like(last));
+      points[n].at.push_back(indexer_.variable_for(inside, {0, last}));
+    }
+  }
+  return points;
+}
+
 std::vector<Element> Evaluator::read(const Scalar& node, const Tile& tile, const Values& values) {
   if (node.op() == Op::gather) return gather(node, tile, values);
-  const View& view = nest_.stored.at(node.tensor());
+  const View& view = stored_.at(node.tensor());
   std::vector<Place> places;
   for (const Point& point : points_read(node, tile)) places.push_back({view.offset_of(point.at), point.mask});
   return memory_.load(view.argument, places);
@@ -56,14 +72,14 @@ std::vector<Element> Evaluator::read(const Scalar& node, const Tile& tile, const
 
 // Where all lanes agree on what is computed, that becomes a variable, and the gather is a load like any other.
 std::vector<Element> Evaluator::gather(const Scalar& node, const Tile& tile, const Values& values) {
-  const View& view = nest_.stored.at(node.tensor());
+  const View& view = stored_.at(node.tensor());
   const auto [affine, computed] = split_subscripts(node);
   const ir::Index known = view.offset_of(affine);
   std::int64_t grain = 0;
   for (const auto& [axis, term] : computed) grain = std::gcd(grain, view.strides[axis]);
   grain = std::max<std::int64_t>(grain, 1);
   const std::int64_t farthest =
-      nest_.arguments[view.argument].reach.size() + std::max(known.bounds().hi, -known.bounds().lo) + grain;
+      memory_.reach_of(view.argument).size() + std::max(known.bounds().hi, -known.bounds().lo) + grain;
   const DType type = farthest < (1 << 29) ? DType::i32 : DType::i64;
   const auto number = [&](const ir::Index& index) { return cast(indexer_.evaluate(index), type); };
 
@@ -92,9 +108,12 @@ std::vector<Element> Evaluator::evaluate(const Scalar& value, const Tile& tile, 
     if (const auto guard = guards.find(node); guard != guards.end()) {
       Tile chosen = tile;
       restrict(chosen, guard->second);
-      elements = nest_.stored.contains(node.tensor())
-                     ? read(node, chosen, values)
-                     : reduce(node.tensor(), points_read(node, chosen), is_true(guard->second));
+      if (stored_.contains(node.tensor())) {
+        elements = read(node, chosen, values);
+      } else {
+        const Tile points = node.op() == Op::load ? points_read(node, chosen) : points_gathered(node, chosen, values);
+        elements = reduce(node.tensor(), points, is_true(guard->second));
+      }
     } else {
       for (std::size_t n = 0; n < tile.size(); ++n) elements.push_back(compute(node, tile[n], n, values));
     }

@@ -12,12 +12,13 @@ namespace tensorc::compiler {
 /// to the lanes that choose it.
 class Evaluator {
  public:
-  /// Computes a load of a tensor that is not stored, at points of that tensor. `everywhere` says that no select has
+  /// Gives a tensor that is not stored, at points of that tensor. `everywhere` says that no select has
   /// narrowed their masks.
   using Reducer = std::function<std::vector<Element>(const ir::Definition&, const Tile&, bool everywhere)>;
 
-  Evaluator(ir::loop::Builder& builder, Indexer& indexer, Memory& memory, const Nest& nest)
-      : builder_(builder), indexer_(indexer), memory_(memory), nest_(nest) {}
+  Evaluator(ir::loop::Builder& builder, Indexer& indexer, Memory& memory,
+            const ir::NodeMap<ir::Definition, View>& stored)
+      : builder_(builder), indexer_(indexer), memory_(memory), stored_(stored) {}
 
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
@@ -29,13 +30,14 @@ class Evaluator {
   using Values = ir::NodeMap<ir::Scalar, std::vector<Element>>;
 
   Element compute(const ir::Scalar& node, const Point& point, std::size_t n, const Values& values);
+  Tile points_gathered(const ir::Scalar& gather, const Tile& tile, const Values& values);
   std::vector<Element> read(const ir::Scalar& node, const Tile& tile, const Values& values);
   std::vector<Element> gather(const ir::Scalar& node, const Tile& tile, const Values& values);
 
   ir::loop::Builder& builder_;
   Indexer& indexer_;
   Memory& memory_;
-  const Nest& nest_;
+  const ir::NodeMap<ir::Definition, View>& stored_;
 };
 
 /// The points of the loaded tensor that a load reads on a tile.

@@ -114,7 +114,7 @@ Ref Indexer::number(std::int64_t value, DType type, bool fixed) {
 
 Ref Indexer::occurrence(std::int64_t value, DType type, const ir::Digest& place) {
   // Offsets within a tile stay in the code; a long extent less such an offset is still above this.
-  if (std::abs(value) <= largest_fixed / 2 || std::abs(value) == largest_fixed) return builder_.constant(value, type);
+  if (std::abs(value) <= fixed_up_to_ || std::abs(value) == largest_fixed) return builder_.constant(value, type);
   Ref& parameter = parameters_[(ir::Hasher() << value << type << place).digest()];
   if (!parameter) parameter = builder_.size(value, type);
   return parameter;
@@ -144,7 +144,7 @@ Ref Indexer::evaluate(const Index::Atom& atom, DType type) {
   if (atom.kind != Kind::variable) {
     const Ref dividend = evaluate(atom.dividend);
     const bool is_power = std::has_single_bit(static_cast<std::uint64_t>(atom.divisor));
-    const bool fixed = atom.divisor <= largest_fixed || is_power;
+    const bool fixed = atom.divisor <= std::max(largest_fixed, fixed_up_to_) || is_power;
     if (atom.kind == Kind::remainder && is_power) return cast(dividend & dividend.like(atom.divisor - 1), type);
     const Ref quotient = divide(dividend, atom.divisor, fixed);
     if (atom.kind == Kind::quotient) return cast(quotient, type);

@@ -23,7 +23,9 @@ class Indexer {
   /// A kernel is made for the very extent of an axis up to this long.
   static constexpr std::int64_t largest_fixed = 64;
 
-  Indexer(ir::loop::Builder& builder, const Target& target) : builder_(builder), is_gpu_(target.is_gpu()) {}
+  /// Strides, offsets and divisors up to `fixed_up_to` all stay in the code.
+  Indexer(ir::loop::Builder& builder, const Target& target, std::int64_t fixed_up_to = largest_fixed / 2)
+      : builder_(builder), is_gpu_(target.is_gpu()), fixed_up_to_(fixed_up_to) {}
 
   /// A new variable, to be bound before an index that uses it is evaluated.
   ir::Index variable(ir::Interval range);
@@ -60,6 +62,7 @@ class Indexer {
 
   ir::loop::Builder& builder_;
   bool is_gpu_;
+  std::int64_t fixed_up_to_;
   std::vector<Ref> bound_{Ref{}};
   std::map<int, std::pair<ir::Index, int>> quotients_;
   ir::NodeMap<ir::Digest, ir::Index> shared_variables_;

@@ -48,7 +48,7 @@ class Lowering {
         indexer_(builder_, target),
         memory_(builder_, indexer_, nest.arguments, target, schedule_.prefetch,
                 lanes_of(schedule_.grid) * lanes_of(schedule_.row) > 1),
-        evaluator_(builder_, indexer_, memory_, nest),
+        evaluator_(builder_, indexer_, memory_, nest.stored),
         grid_(map_grid(builder_, indexer_, schedule_, target)),
         team_(builder_, indexer_, schedule_, grid_, target) {}
 

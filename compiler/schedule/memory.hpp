@@ -22,6 +22,8 @@ class Memory {
   Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target,
          int prefetch, bool has_vectors = true);
 
+  ir::Interval reach_of(int argument) const { return arguments_[argument].reach; }
+
   /// One element for each place. Places that lie side by side while their lanes are far apart are read together and
   /// transposed in registers. A lane that is masked off has some value, and no effect.
   std::vector<Element> load(int argument, std::span<const Place> places);

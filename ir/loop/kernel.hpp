@@ -131,6 +131,8 @@ struct Buffer {
   Space space = Space::argument;
   std::int64_t size = 0;  ///< In elements, unless this is an argument.
   bool written = false;
+  /// Whether elements that nothing wrote may be read, so long as they have no effect on any result.
+  bool has_gaps = false;
 };
 
 struct Statement;

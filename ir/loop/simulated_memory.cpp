@@ -54,6 +54,8 @@ std::byte* SimulatedMemory::touch(BufferId buffer, std::int64_t offset, int thre
   }
   const std::int64_t element =
       offset + (region.buffer->space == Buffer::Space::local ? thread * region.buffer->size : 0);
+  if (region.histories[element].written_in < block_start_)
+    std::fill_n(&region.bytes[element * size], size, std::byte{0xff});
   record(region, offset, region.histories[element], thread, is_write);
   return &region.bytes[element * size];
 }
@@ -70,7 +72,7 @@ void SimulatedMemory::record(const Region& region, std::int64_t offset, History&
     history.writer = thread;
     return;
   }
-  if (history.written_in < block_start_) {
+  if (history.written_in < block_start_ && !region.buffer->has_gaps) {
     bug("thread {} reads {}[{}], which nothing wrote", thread, region.buffer->name, offset);
   }
   history.read_in = phase_;

@@ -89,14 +89,17 @@ bool reads(const Scalar& value, const Definition& tensor) {
 
 Scalar whole_load(const Definition& tensor) { return load(tensor, axes_of(tensor.shape())); }
 
-std::vector<Definition> operands_of(const Definition& definition) {
-  std::vector<Definition> operands;
-  if (definition.kind() == Definition::Kind::input) return operands;
+std::vector<Definition> tensors_in(const Scalar& value) {
+  std::vector<Definition> tensors;
   NodeSet<Definition> seen;
-  for (const Scalar& node : nodes_of(definition.body())) {
-    if (is_read(node) && seen.insert(node.tensor()).second) operands.push_back(node.tensor());
+  for (const Scalar& node : nodes_of(value)) {
+    if (is_read(node) && seen.insert(node.tensor()).second) tensors.push_back(node.tensor());
   }
-  return operands;
+  return tensors;
+}
+
+std::vector<Definition> operands_of(const Definition& definition) {
+  return definition.kind() == Definition::Kind::input ? std::vector<Definition>{} : tensors_in(definition.body());
 }
 
 std::vector<Definition> definitions_of(std::span<const Definition> outputs) { return post_order(outputs, operands_of); }

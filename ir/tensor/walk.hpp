@@ -23,7 +23,8 @@ bool reads(const Scalar& value, const Definition& tensor);
 /// The load of a tensor at its own axes.
 Scalar whole_load(const Definition& tensor);
 
-/// The distinct tensors that a definition's body reads.
+/// The distinct tensors that a value, or a definition's body, reads.
+std::vector<Definition> tensors_in(const Scalar& value);
 std::vector<Definition> operands_of(const Definition& definition);
 
 /// All that `outputs` depend on, inputs included, each after what it reads.

@@ -46,7 +46,7 @@ void interpret_in_blocks(const ir::Program& program, Executor::Views inputs, Exe
   target.has_lapack = false;
   const ir::Program cut = compiler::cut_solvers(program, compiler::CostModel(target, options));
   for (const ir::Definition& tensor : ir::definitions_of(cut.outputs))
-    CHECK((!tensor.is_solver() || compiler::is_small(tensor)));
+    CHECK((!tensor.is_solver() || compiler::is_small(tensor, target)));
   ir::interpret(cut, inputs, outputs);
 }
 

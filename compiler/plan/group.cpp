@@ -1,0 +1,210 @@
+#include "compiler/plan/group.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "compiler/analyze/product.hpp"
+#include "compiler/plan/blocks.hpp"
+#include "compiler/plan/route.hpp"
+#include "compiler/schedule/local/schedule.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Op;
+using ir::Scalar;
+using Definitions = std::vector<Definition>;
+
+/// A kernel is made for the very extents of an item, so they are kept few. Its sums are plain, so they are kept short.
+constexpr std::int64_t longest_short_side = 64;
+constexpr std::int64_t longest_side = 256;
+/// This bounds the time to compile a kernel.
+constexpr std::size_t most_members = 32;
+
+bool is_seed(const Definition& tensor) {
+  if (tensor.is_solver()) return true;
+  const std::optional<Product> product = tensor.rank() >= 2 ? as_product(tensor) : std::nullopt;
+  return product && !product->rows.empty() && !product->columns.empty() &&
+         std::ranges::min(std::span(tensor.shape()).last(2)) <= longest_short_side;
+}
+
+bool can_be_member(const Definition& tensor, const Shape& batch, const Target& target) {
+  const Shape domain = tensor.domain();
+  const auto rank = std::ssize(batch);
+  if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || tensor.rank() < rank ||
+      !std::equal(batch.begin(), batch.end(), domain.begin()) || std::ranges::count(domain, 0) > 0)
+    return false;
+  if (tensor.is_solver()) return tensor.rank() == rank + 2 && is_small(tensor, target);
+  const auto gathers = [](const Scalar& node) { return node.op() == Op::gather; };
+  const bool is_reduction = tensor.kind() == Definition::Kind::reduce;
+  if (is_reduction && (tensor.reduced().empty() || std::ranges::any_of(ir::nodes_of(tensor.body()), gathers)))
+    return false;
+  return ir::element_count(tensor.reduced()) <= longest_side &&
+         ir::element_count({domain.begin() + rank, domain.begin() + tensor.rank()}) <=
+             longest_short_side * longest_side;
+}
+
+/// Whether each item of `reader` reads only the same item of `operand`, and all items the same places in it.
+bool reads_own_item(const Definition& reader, const Definition& operand, const Shape& batch) {
+  const std::vector<ir::Index> axes = ir::axes_of(batch);
+  return std::ranges::all_of(ir::nodes_of(reader.body()), [&](const Scalar& node) {
+    if (!ir::is_read(node) || node.tensor() != operand) return true;
+    for (int axis = 0; axis < operand.rank(); ++axis) {
+      const Scalar subscript = node.op() == Op::load ? ir::index_value(node.subscripts()[axis]) : node.operand(axis);
+      const bool fits = axis < std::ssize(batch) ? batch[axis] == 1 || subscript == ir::index_value(axes[axis])
+                                                 : std::countr_zero(subscript.variables()) >= std::ssize(batch);
+      if (!fits) return false;
+    }
+    return true;
+  });
+}
+
+class Grouper {
+ public:
+  Grouper(const ir::Program& program, const Layouts& layouts, const CostModel& cost)
+      : program_(program), layouts_(layouts), cost_(cost), order_(ir::definitions_of(program.outputs)) {
+    for (const Definition& reader : order_) {
+      for (const Definition& operand : ir::operands_of(reader)) readers_[operand].push_back(reader);
+    }
+  }
+
+  std::vector<Group> run() && {
+    for (const Definition& tensor : order_) {
+      if (!regions_.contains(tensor) && is_seed(tensor)) spread_from(tensor);
+    }
+    for (const auto& [place, layer] : layers()) {
+      for (const Definitions& part : connected_parts(layer)) cut_into_groups(batches_[place.first], part);
+    }
+    return std::move(groups_);
+  }
+
+ private:
+  /// Makes a region of all that is joined to a seed by reads within an item.
+  void spread_from(const Definition& seed) {
+    const Shape batch(seed.shape().begin(), seed.shape().end() - 2);
+    if (!can_be_member(seed, batch, cost_.target())) return;
+    regions_.emplace(seed, batches_.size());
+    for (Definitions open{seed}; !open.empty();) {
+      const Definition member = open.back();
+      open.pop_back();
+      const auto consider = [&](const Definition& other, const Definition& reader, const Definition& operand) {
+        if (regions_.contains(other) || !can_be_member(other, batch, cost_.target()) ||
+            !reads_own_item(reader, operand, batch))
+          return;
+        regions_.emplace(other, batches_.size());
+        open.push_back(other);
+      };
+      for (const Definition& operand : ir::operands_of(member)) consider(operand, member, operand);
+      for (const Definition& reader : readers_[member]) consider(reader, reader, member);
+    }
+    batches_.push_back(batch);
+  }
+
+  /// The members of each region, by how many times a path to them has left a kernel. So no path leaves a layer and
+  /// comes back.
+  std::map<std::pair<std::size_t, int>, Definitions> layers() const {
+    std::map<std::pair<std::size_t, int>, Definitions> found;
+    ir::NodeMap<Definition, int> depths;
+    for (const Definition& tensor : order_) {
+      const auto region = regions_.find(tensor);
+      int depth = 0;
+      for (const Definition& operand : ir::operands_of(tensor)) {
+        const auto source = regions_.find(operand);
+        const bool leaves = source != regions_.end() && (region == regions_.end() || region->second != source->second ||
+                                                         !reads_own_item(tensor, operand, batches_[source->second]));
+        depth = std::max(depth, depths.at(operand) + (leaves ? 1 : 0));
+      }
+      depths.emplace(tensor, depth);
+      if (region != regions_.end()) found[{region->second, depth}].push_back(tensor);
+    }
+    return found;
+  }
+
+  static std::vector<Definitions> connected_parts(const Definitions& layer) {
+    ir::NodeMap<Definition, std::size_t> positions;
+    std::vector<std::size_t> parents;
+    const auto root = [&](std::size_t n) {
+      while (parents[n] != n) n = parents[n] = parents[parents[n]];
+      return n;
+    };
+    for (const Definition& member : layer) {
+      const std::size_t own = parents.emplace_back(parents.size());
+      positions.emplace(member, own);
+      for (const Definition& operand : ir::operands_of(member)) {
+        if (positions.contains(operand)) parents[root(positions.at(operand))] = own;
+      }
+    }
+    std::vector<Definitions> parts(layer.size());
+    for (std::size_t n = 0; n < layer.size(); ++n) parts[root(n)].push_back(layer[n]);
+    return parts;
+  }
+
+  /// Takes the longest runs that fit. Where a run does not pay, its solves may still do so alone.
+  void cut_into_groups(const Shape& batch, std::span<const Definition> members) {
+    while (!members.empty()) {
+      std::size_t length = std::min(members.size(), most_members);
+      while (length > 1 && !choose_schedule(group_of(batch, members.first(length)).batch, cost_.target())) --length;
+      const std::span run = members.first(length);
+      if (!add_if_faster(batch, run) && length > 1) {
+        for (const Definition& member : run) {
+          if (member.is_solver()) add_if_faster(batch, {&member, 1});
+        }
+      }
+      members = members.subspan(length);
+    }
+  }
+
+  Group group_of(const Shape& batch, std::span<const Definition> members) {
+    const auto is_outside = [&](const Definition& reader) { return std::ranges::count(members, reader) == 0; };
+    Definitions results;
+    std::ranges::copy_if(members, std::back_inserter(results), [&](const Definition& member) {
+      return std::ranges::count(program_.outputs, member) > 0 || std::ranges::any_of(readers_[member], is_outside);
+    });
+    Group roomy = stage(batch, members, results, layouts_, true);
+    return choose_schedule(roomy.batch, cost_.target()) ? roomy : stage(batch, members, results, layouts_, false);
+  }
+
+  bool add_if_faster(const Shape& batch, std::span<const Definition> members) {
+    if (std::ranges::none_of(members, is_seed)) return false;
+    Group group = group_of(batch, members);
+    const std::optional<LocalSchedule> schedule = choose_schedule(group.batch, cost_.target());
+    if (!schedule) return false;
+
+    // The estimates for separate kernels know nothing of what those could fuse, so a group has to win clearly.
+    const double gain_needed = 0.8;
+    double apart = 0;
+    for (const Definition& member : members) {
+      apart += member.is_solver() ? library_seconds(member, cost_).value_or(std::numeric_limits<double>::infinity())
+                                  : seconds_for(member, cost_);
+    }
+    const auto count = static_cast<double>(ir::element_count(batch));
+    const double together = cost_.local(count * schedule->operations, group.bytes, members.front().dtype(),
+                                        count * schedule->team, schedule->items);
+    if (together >= gain_needed * apart) return false;
+    groups_.push_back(std::move(group));
+    return true;
+  }
+
+  const ir::Program& program_;
+  const Layouts& layouts_;
+  const CostModel& cost_;
+  Definitions order_;
+  ir::NodeMap<Definition, Definitions> readers_;
+  ir::NodeMap<Definition, std::size_t> regions_;
+  std::vector<Shape> batches_;  ///< Of each region.
+  std::vector<Group> groups_;
+};
+
+}  // namespace
+
+std::vector<Group> find_groups(const ir::Program& program, const Layouts& layouts, const CostModel& cost) {
+  return Grouper(program, layouts, cost).run();
+}
+
+}  // namespace tensorc::compiler
