@@ -22,7 +22,6 @@ using ir::Index;
 using ir::Op;
 using ir::Scalar;
 
-constexpr std::int64_t most_small_rows = 64;
 constexpr std::int64_t most_small_columns = 128;
 
 std::int64_t height(const Definition& matrices) { return matrices.shape()[matrices.rank() - 2]; }

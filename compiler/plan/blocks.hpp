@@ -2,11 +2,14 @@
 
 // Which way a factorization or solve goes: to the library, into one generated kernel, or first into blocks.
 
+#include <cstdint>
 #include <optional>
 
 #include "compiler/plan/cost.hpp"
 
 namespace tensorc::compiler {
+
+inline constexpr std::int64_t most_small_rows = 64;
 
 /// Whether a generated kernel can hold each of a solver's matrices whole.
 bool is_small(const ir::Definition& solver, const Target& target);

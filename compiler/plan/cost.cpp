@@ -98,7 +98,7 @@ double CostModel::local(double operations, double bytes, DType dtype, double thr
                                        : std::min(threads / lanes / target_.processors, 1.0) * lanes / all_lanes;
   const auto [shorter, longer] =
       std::minmax({computing(operations, ir::real_type(dtype)) / busy * (target_.is_gpu() ? 1 : 0.6), moving(bytes)});
-  return launch() + longer + 0.3 * shorter;
+  return launch() + longer + (target_.is_gpu() ? 0.15 : 0.3) * shorter;
 }
 
 // The library picks among tiles, of which the smaller run slower. Tiles go through the multiprocessors in
@@ -108,7 +108,6 @@ double CostModel::gpu_gemm(const GemmSize& size, DType dtype) const {
   if (ir::real_type(dtype) == DType::f64) rate *= 1.2;  // On the matrix units.
   if (options_.tf32 && ir::real_type(dtype) == DType::f32) rate *= 7;
   if (ir::is_half(dtype)) rate *= 14;
-  const double start_up = ir::is_half(dtype) ? 256 : 32;  // A tile's fixed cost, in steps along k.
 
   double best = std::numeric_limits<double>::infinity();
   for (const auto& [down, across, speed] : gpu_tiles) {
@@ -119,6 +118,8 @@ double CostModel::gpu_gemm(const GemmSize& size, DType dtype) const {
             ? 1
             : std::max(std::floor(std::min(target_.processors / tiles, static_cast<double>(size.k) / 512)), 1.0);
     const double waves = std::ceil(tiles * slices / target_.processors);
+    // A tile's fixed cost, in steps along k. Large ones have fewer others to hide it behind.
+    const double start_up = ir::is_half(dtype) ? 256 : down >= 128 ? 56 : 32;
     const double flops = down * across * (static_cast<double>(size.k) / slices + start_up) * flops_per_term(dtype);
     best = std::min(best, waves * flops / (rate * (ir::is_half(dtype) ? speed * speed : speed)));
   }

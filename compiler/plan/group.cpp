@@ -177,7 +177,7 @@ class Grouper {
     if (!schedule) return false;
 
     // The estimates for separate kernels know nothing of what those could fuse, so a group has to win clearly.
-    const double gain_needed = 0.8;
+    constexpr double gain_needed = 0.9;
     double apart = 0;
     for (const Definition& member : members) {
       apart += member.is_solver() ? library_seconds(member, cost_).value_or(std::numeric_limits<double>::infinity())

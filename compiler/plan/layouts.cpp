@@ -11,7 +11,7 @@ namespace {
 /// cuSOLVER factors a matrix twice as fast when it lies by columns, and cuBLAS solves for a thin one so. A CPU's
 /// libraries do not mind.
 bool lies_by_columns(const ir::Definition& tensor) {
-  if (!tensor.is_solver() || is_small(tensor)) return false;
+  if (!tensor.is_solver() || tensor.shape()[tensor.rank() - 2] <= most_small_rows) return false;
   const std::int64_t columns = tensor.shape().back();
   return tensor.kind() == ir::Definition::Kind::cholesky ||
          (columns > 1 && columns <= tensor.shape()[tensor.rank() - 2] / 4);

@@ -98,6 +98,11 @@ class BatchLowering {
     }
   }
 
+  bool touches_memory(const Stage& stage) const {
+    const auto is_stored = [&](const Definition& tensor) { return batch_.stored.contains(tensor); };
+    return stage.action == Stage::Action::write || std::ranges::any_of(ir::tensors_in(stage.value), is_stored);
+  }
+
   Point point_at(const Index& item, const std::vector<Index>& within, Ref mask = {}) const {
     Point point{ir::unflatten(first_item_ + item, batch_.shape), mask};
     point.at.insert(point.at.end(), within.begin(), within.end());
@@ -146,13 +151,18 @@ class BatchLowering {
   /// Neighbouring threads take neighbouring elements, whatever their items, and each has several loads under way.
   void emit_map_across_threads(const Stage& stage) {
     Shape extents = batch_.item_of(stage.tensor);
-    std::int64_t width = extents.empty() ? 1 : std::min(target_.vector_bytes / size_of(stage.tensor.dtype()), 8);
+    // Within local memory, rows that do not divide into strips are padded to do so.
+    const std::int64_t columns = extents.empty() ? 1 : extents.back();
+    if (!extents.empty() && !touches_memory(stage)) extents.back() = schedule_.slots.at(stage.tensor).extents.back();
+    std::int64_t width =
+        extents.empty() ? 1
+                        : std::min(target_.vector_bytes / size_of(stage.tensor.dtype()), touches_memory(stage) ? 8 : 4);
     while (width > 1 && extents.back() % width != 0) width /= 2;
     if (!extents.empty()) extents.back() /= width;
     extents.insert(extents.begin(), schedule_.items);
     const std::int64_t strips = ir::element_count(extents);
     const std::int64_t each = ir::ceil_div(strips, shop_.threads());
-    const std::int64_t most = stage.value.op() == Op::load && stage.action == Stage::Action::fill ? 16 : 2;
+    const std::int64_t most = stage.value.op() == Op::load && stage.action == Stage::Action::fill ? 16 : 3;
     const std::int64_t rounds = ir::ceil_div(each, most);
     const std::int64_t unroll = ir::ceil_div(each, rounds);
 
@@ -166,8 +176,11 @@ class BatchLowering {
         within.erase(within.begin());
         if (!within.empty()) within.back() = within.back() * width;
         const Tile tile = strip_at(item, within, width, is_inside);
+        Tile read = tile;
+        for (Point& point : std::span(read).subspan(columns % width == 0 ? width : columns % width))
+          point.mask = both(point.mask, shop_.number(point.at.back()) < shop_.number(columns));
         stores.emplace_back(
-            [&, tile, item, elements = evaluate(stage.value, tile, item)] { store(stage, tile, item, elements); });
+            [&, tile, item, elements = evaluate(stage.value, read, item)] { store(stage, tile, item, elements); });
       }
       for (const auto& store_strip : stores) store_strip();
     });
@@ -177,11 +190,9 @@ class BatchLowering {
   void emit_map_across_lanes(const Stage& stage) {
     const Shape item = batch_.item_of(stage.tensor);
     const std::int64_t columns = item.empty() ? 1 : item.back();
-    const auto is_stored = [&](const Definition& tensor) { return batch_.stored.contains(tensor); };
-    const bool transposes =
-        stage.action == Stage::Action::write || std::ranges::any_of(ir::tensors_in(stage.value), is_stored);
-    const auto width = static_cast<std::int64_t>(
-        std::bit_floor<std::uint64_t>(std::min<std::int64_t>(columns, transposes ? std::min(shop_.lanes(), 8) : 1)));
+
+    const auto width = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
+        std::min<std::int64_t>(columns, touches_memory(stage) ? std::min(shop_.lanes(), 8) : 1)));
     const std::int64_t strips = ir::ceil_div(columns, width);
     shop_.share(0, ir::element_count(item) / columns, [&](const Index& row) {
       shop_.share(0, strips, [&](const Index& strip) {

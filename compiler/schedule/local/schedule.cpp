@@ -17,7 +17,8 @@ namespace {
 using ir::Definition;
 using ir::Index;
 
-/// A GPU needs about a thread for this much shared memory to hide the waits for loads.
+/// A GPU needs about a thread for this much shared memory to hide the waits for loads; and twice as many where an item
+/// has a block to itself, since all of it then waits at once.
 constexpr std::int64_t bytes_per_thread = 384;
 constexpr int gpu_threads = 128;
 /// A CPU's task should repay waking a thread.
@@ -176,8 +177,9 @@ std::optional<LocalSchedule> choose_schedule(const Batch& batch, const Target& t
     schedule.rounds = power_at_most(static_cast<std::int64_t>(operations_per_task / schedule.operations));
     return schedule;
   }
-  schedule.team = power_at_most(
-      std::min<std::int64_t>(2 * std::max(heaviest.second, bytes / bytes_per_thread) - 1, 2 * gpu_threads));
+  const std::int64_t for_memory =
+      bytes / bytes_per_thread * (bytes >= bytes_per_thread * ir::loop::subgroup_size ? 2 : 1);
+  schedule.team = power_at_most(std::min<std::int64_t>(2 * std::max(heaviest.second, for_memory) - 1, 2 * gpu_threads));
   // Within a subgroup, threads of one item spread over the banks by the skew, and those of several by the odd sizes.
   if (schedule.team < ir::loop::subgroup_size)
     schedule.items =
