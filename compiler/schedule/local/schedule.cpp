@@ -179,12 +179,13 @@ std::optional<LocalSchedule> choose_schedule(const Batch& batch, const Target& t
   }
   const std::int64_t for_memory =
       bytes / bytes_per_thread * (bytes >= bytes_per_thread * ir::loop::subgroup_size ? 2 : 1);
-  schedule.team = power_at_most(std::min<std::int64_t>(2 * std::max(heaviest.second, for_memory) - 1, 2 * gpu_threads));
+  schedule.team = power_at_most(std::min<std::int64_t>(2 * std::max(heaviest.second, for_memory) - 1,
+                                                       std::min(2 * gpu_threads, target.most_threads)));
   // Within a subgroup, threads of one item spread over the banks by the skew, and those of several by the odd sizes.
   if (schedule.team < ir::loop::subgroup_size)
-    schedule.items =
-        power_at_most(std::min<std::int64_t>({count, gpu_threads / schedule.team, target.local_bytes / bytes}));
-  schedule.team = std::max(schedule.team, ir::loop::subgroup_size / schedule.items);
+    schedule.items = power_at_most(std::min<std::int64_t>(
+        {count, std::min(gpu_threads, target.most_threads) / schedule.team, target.local_bytes / bytes}));
+  schedule.team = std::max(schedule.team, std::min(ir::loop::subgroup_size, target.most_threads) / schedule.items);
   return schedule;
 }
 
