@@ -83,9 +83,9 @@ class Fitter {
       fitted.seconds += seconds_of(*call);
     }
     // A copy also takes memory, so it has to win clearly.
-    for (const auto& [is_packed, side] : {std::pair{packs_left, &fitted.left}, {packs_right, &fitted.right}}) {
-      if (is_packed)
-        fitted.seconds += 2 * cost_.kernel(0, 2 * side->demand.volume() * size_of(side->tensor.dtype()), DType::f32);
+    for (const auto& [packing, side] : {std::pair{left_packing, &fitted.left}, {right_packing, &fitted.right}}) {
+      const double weight = packing == Packing::none ? 0 : packing == Packing::as_it_lies ? 2 : 2.5;
+      fitted.seconds += weight * cost_.kernel(0, 2 * side->demand.volume() * size_of(side->tensor.dtype()), DType::f32);
     }
     // The library writes rows, so a result that lies by columns is the transposed product.
     if (writes_columns(groups)) std::swap(fitted.left, fitted.right);
@@ -140,9 +140,7 @@ class Fitter {
     const Scalar value = masked(mask_of(own), factor);
     Variables batch = route_.product.batch;
     std::erase_if(batch, [&](int variable) { return !value.uses(variable); });
-    const bool own_is_fast = std::ranges::any_of(ir::nodes_of(factor), [&](const Scalar& node) {
-      return node.op() == Op::load && std::abs(layouts_.offset_of(node).coefficient(own.back())) == 1;
-    });
+    const bool own_is_fast = std::abs(layouts_.leading_offset(factor, domain_).coefficient(own.back())) == 1;
     const Axes axes(
         own_is_fast == (packing == Packing::as_it_lies) ? joined({batch, inner, own}) : joined({batch, own, inner}),
         domain_);

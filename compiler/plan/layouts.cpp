@@ -4,6 +4,7 @@
 
 #include "compiler/plan/blocks.hpp"
 #include "compiler/plan/plan.hpp"
+#include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -28,6 +29,17 @@ Layouts::Layouts(const ir::Program& program, std::span<const Descriptor> inputs,
 Descriptor Layouts::of(const ir::Definition& tensor) const {
   const auto found = given_.find(tensor);
   return found != given_.end() ? found->second : temporary(tensor);
+}
+
+ir::Index Layouts::leading_offset(const ir::Scalar& value, const Shape& extents) const {
+  ir::Index offset;
+  double most = 0;
+  for (const ir::Scalar& node : ir::nodes_of(value)) {
+    if (node.op() != ir::Op::load || bytes_read(node, extents) <= most) continue;
+    most = bytes_read(node, extents);
+    offset = offset_of(node);
+  }
+  return offset;
 }
 
 Descriptor Layouts::temporary(const ir::Definition& tensor) {

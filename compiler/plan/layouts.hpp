@@ -21,6 +21,9 @@ class Layouts {
     return ir::offset_of(load.subscripts(), of(load.tensor()).strides());
   }
 
+  /// That of the load in `value` that reaches the most memory over a box of these extents.
+  ir::Index leading_offset(const ir::Scalar& value, const Shape& extents) const;
+
  private:
   ir::NodeMap<ir::Definition, Descriptor> given_;
 };

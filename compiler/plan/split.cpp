@@ -31,18 +31,6 @@ constexpr std::int64_t fewest_terms = 16384;
 
 std::int64_t usual_count(std::int64_t most) { return most >= long_extent ? most : most >= few_parts ? few_parts : 1; }
 
-/// The offset of the load that reaches the most memory.
-Index leading_offset(const Definition& definition, const Layouts& layouts) {
-  Index offset;
-  double most = 0;
-  for (const Scalar& node : ir::nodes_of(definition.body())) {
-    if (node.op() != ir::Op::load || bytes_read(node, definition.domain()) <= most) continue;
-    most = bytes_read(node, definition.domain());
-    offset = layouts.offset_of(node);
-  }
-  return offset;
-}
-
 /// `order` lists the reduced variables from the outermost, of which the first become axes until there are `parts`.
 Definition split(const Definition& reduction, const std::vector<int>& order, std::int64_t parts) {
   const Shape domain = reduction.domain();
@@ -163,7 +151,7 @@ ir::Program split_reductions(const ir::Program& program, const Layouts& layouts,
     if (const Definition banded = across_band(current); banded != current && !library_route(current, cost))
       return banded;
 
-    const Index offset = leading_offset(original, layouts);
+    const Index offset = layouts.leading_offset(original.body(), original.domain());
     std::vector<int> order(current.reduced().size());
     std::iota(order.begin(), order.end(), current.rank());
     std::ranges::stable_sort(order, std::greater(),
