@@ -62,7 +62,8 @@ Target wgsl_target() {
           .has_triangular_blas = false,
           .has_lapack = false,
           .most_threads = 256,
-          .types = {DType::boolean, DType::i32, DType::u32, DType::f16, DType::f32}};
+          .types = {DType::boolean, DType::i32, DType::u32, DType::f16, DType::f32},
+          .bindings = Bindings{8, std::int64_t{128} << 20}};
 }
 
 }  // namespace tensorc::compiler

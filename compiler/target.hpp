@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 
 #include "tensorc/dtype.hpp"
@@ -27,6 +28,13 @@ class TypeSet {
   unsigned bits_ = 0;
 };
 
+/// The limits of a device whose kernels bind whole buffers instead of taking pointers. Each tensor is then a buffer of
+/// its own, which starts at its lowest element.
+struct Bindings {
+  int most;                 ///< In one kernel.
+  std::int64_t most_bytes;  ///< In one buffer.
+};
+
 /// All that the compiler knows of a machine. Schedules and costs are chosen from these numbers alone.
 struct Target {
   enum class Language : std::uint8_t { llvm, cuda, opencl, wgsl };
@@ -49,6 +57,7 @@ struct Target {
   TypeSet types = TypeSet::all();       ///< Those that programs may use.
   TypeSet blas_types = TypeSet::all();  ///< Those whose products may go to the library, if it has one.
   bool blas_reads_scales = true;        ///< Whether the library can take alpha and beta from the device's memory.
+  std::optional<Bindings> bindings{};
 
   bool has_blas_for(DType type) const { return has_blas && blas_types.has(type); }
   bool is_gpu() const { return language != Language::llvm; }

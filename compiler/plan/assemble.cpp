@@ -7,6 +7,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/arena.hpp"
+#include "compiler/plan/tiled_gemm.hpp"
 #include "compiler/schedule/local/lower.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/verify.hpp"
@@ -116,7 +117,18 @@ class Assembler {
     plan_.steps.push_back({std::move(action), stored_[id].tensor.name(), job.reason, job.flops, job.bytes});
   }
 
-  Action action_for(StoredId id, const GemmJob& job) const {
+  Launch tiled_launch(StoredId id, const GemmJob& job) {
+    Gemm call = job.call;
+    Launch launch;
+    std::vector<Argument> arguments;
+    for (const auto& [matrix, source] : {std::pair{&call.c, id}, {&call.a, job.left}, {&call.b, job.right}})
+      matrix->address.offset += pass(source, arguments, launch).offset * size_of(call.dtype);
+    if (job.scales) call.scales = launch.arguments.emplace_back(addresses_[*job.scales]);
+    return with_kernel(std::move(launch), lower_gemm(call, arguments, target_));
+  }
+
+  Action action_for(StoredId id, const GemmJob& job) {
+    if (has_tiled_gemm(job.call.dtype, target_)) return tiled_launch(id, job);
     Gemm call = job.call;
     call.a.address = addresses_[job.left] + call.a.address;
     call.b.address = addresses_[job.right] + call.b.address;

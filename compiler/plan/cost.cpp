@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "compiler/plan/tiled_gemm.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -137,8 +138,14 @@ double CostModel::cpu_gemm(const GemmSize& size, DType dtype) const {
          1.1 * moving(elements_of(size) * size_of(ir::compute_type(dtype)));
 }
 
-double CostModel::gemm(const GemmSize& size, DType dtype) const {
-  return target_.is_gpu() ? gpu_gemm(size, dtype) : cpu_gemm(size, dtype);
+double CostModel::tiled_gemm(const GemmSize& size, DType dtype) const {
+  const double flops = choose_tiling(size, dtype, target_).terms * flops_per_term(dtype) * target_.processors;
+  return launch() + std::max(flops / peak_flops(dtype), 1.1 * moving(elements_of(size) * size_of(dtype)));
+}
+
+double CostModel::gemm(const GemmSize& size, DType dtype, double calls) const {
+  if (has_tiled_gemm(dtype, target_)) return tiled_gemm({size.m, size.n, size.k, size.count * calls}, dtype);
+  return calls * (target_.is_gpu() ? gpu_gemm(size, dtype) : cpu_gemm(size, dtype));
 }
 
 double CostModel::triangular(const GemmSize& size, DType dtype, bool is_result) const {

@@ -34,8 +34,8 @@ class CostModel {
   double reduction(double terms, double operations, double bytes, DType dtype, bool is_wide) const;
   /// A kernel over a batch of small matrices, which has work for so many threads, or else for so many `lanes`.
   double local(double operations, double bytes, DType dtype, double threads, int lanes) const;
-  /// One call of the library.
-  double gemm(const GemmSize& size, DType dtype) const;
+  /// For `calls` calls of the library, or for the one tiled kernel that takes their place.
+  double gemm(const GemmSize& size, DType dtype, double calls = 1) const;
 
   /// One call for each of `size.count` products in which a factor, or else the result, is a triangle.
   double triangular(const GemmSize& size, DType dtype, bool is_result) const;
@@ -46,6 +46,7 @@ class CostModel {
  private:
   double peak_flops(DType dtype) const;
   double gpu_gemm(const GemmSize& size, DType dtype) const;
+  double tiled_gemm(const GemmSize& size, DType dtype) const;
   double cpu_gemm(const GemmSize& size, DType dtype) const;
 
   const Target& target_;

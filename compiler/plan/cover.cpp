@@ -130,7 +130,7 @@ Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostMo
     // The library batches along one axis; the other is a loop of calls.
     const auto count = static_cast<double>(run.count);
     cover.seconds +=
-        std::min(count, batch) * cost.gemm({run.size[0], run.size[1], run.size[2], std::max(count, batch)}, dtype);
+        cost.gemm({run.size[0], run.size[1], run.size[2], std::max(count, batch)}, dtype, std::min(count, batch));
     const double result_bytes = count * batch * static_cast<double>(run.size[0] * run.size[1]) * size_of(dtype);
     if (run.accumulates) cover.seconds += cost.moving(result_bytes) * (cover.starts_from_zero ? 1 : 0.5);
   }
@@ -139,7 +139,9 @@ Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostMo
 
 /// The zone as one call of a triangular routine, if it is just half of a square.
 std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost) {
-  if (!cost.target().has_triangular_blas || (ir::is_half(dtype) && cost.target().is_gpu()) || cost.options().tf32)
+  const Target& target = cost.target();
+  if (!target.has_blas_for(dtype) || !target.has_triangular_blas || (ir::is_half(dtype) && target.is_gpu()) ||
+      cost.options().tf32)
     return std::nullopt;
   const Box box = bounding_box(zone, zone);
   for (const auto& [a, b] : {std::pair{0, 2}, {2, 0}, {1, 2}, {2, 1}, {0, 1}, {1, 0}}) {

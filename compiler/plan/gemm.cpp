@@ -283,7 +283,7 @@ class Fitter {
     }
     if (route_.cover.runs[0].triangle)
       return cost_.triangular({call.m, call.n, call.k, count}, call.dtype, call.a.part == call.b.part);
-    return count / longest * cost_.gemm({call.m, call.n, call.k, longest}, call.dtype);
+    return cost_.gemm({call.m, call.n, call.k, longest}, call.dtype, count / longest);
   }
 
   const LibraryRoute& route_;

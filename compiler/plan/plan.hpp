@@ -126,6 +126,8 @@ struct Plan {
   std::int64_t workspace_bytes = 0;
   std::vector<ir::loop::Kernel> kernels;
   std::vector<Step> steps;
+  /// If the target binds buffers, the sizes of those that the workspace is, end to end. Each temporary starts one.
+  std::vector<std::int64_t> workspace_buffers{};
 };
 
 /// The steps, one a line, with the memory that they use.

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/plan/tiled_gemm.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -102,8 +103,9 @@ Zone working_zone(const Definition& definition) {
 }
 
 std::optional<LibraryRoute> library_route(const Definition& definition, const CostModel& cost) {
-  const std::optional<Product> product =
-      cost.target().has_blas_for(definition.dtype()) ? as_product(definition) : std::nullopt;
+  const DType dtype = definition.dtype();
+  const bool has_gemm = cost.target().has_blas_for(dtype) || has_tiled_gemm(dtype, cost.target());
+  const std::optional<Product> product = has_gemm ? as_product(definition) : std::nullopt;
   // A product with a vector reads each element once, and a generated kernel does that best, and sums it more exactly.
   if (!product || product->rows.empty() || product->columns.empty() || product->zone.empty()) return std::nullopt;
 

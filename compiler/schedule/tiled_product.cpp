@@ -1,0 +1,252 @@
+#include "compiler/schedule/tiled_product.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <utility>
+
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::loop::Access;
+using ir::loop::Buffer;
+using ir::loop::Opcode;
+
+/// The widest access. Lines in shared memory are padded by as much, which spreads a column over the banks.
+constexpr int widest_bytes = 16;
+constexpr int most_bytes_of_sums = 256;
+constexpr int shallowest_slice = 8;
+
+constexpr std::array<ProductTiling, 7> all_tilings{{{128, 128, 8, 8, 8},
+                                                    {128, 64, 16, 8, 4},
+                                                    {64, 128, 16, 4, 8},
+                                                    {64, 64, 16, 4, 4},
+                                                    {32, 32, 16, 4, 4},
+                                                    {32, 32, 16, 2, 2},
+                                                    {16, 16, 16, 2, 2}}};
+
+int parts_in(DType dtype) { return ir::is_complex(dtype) ? 2 : 1; }
+
+std::int64_t shared_bytes_of(const ProductTiling& tiling, DType dtype) {
+  const int lines =
+      (tiling.rows + tiling.columns) * size_of(ir::compute_type(dtype)) + 2 * widest_bytes * parts_in(dtype);
+  return std::int64_t{2} * tiling.depth * lines;
+}
+
+Ref plus(Ref a, std::int64_t b) { return a + a.like(b); }
+Ref times(Ref a, std::int64_t b) { return a * a.like(b); }
+
+std::pair<Ref, Ref> quotient_and_remainder(Ref a, int power_of_two) {
+  return {a >> a.like(std::int64_t{std::countr_zero(static_cast<unsigned>(power_of_two))}),
+          a & a.like(std::int64_t{power_of_two - 1})};
+}
+
+Ref part_at(const Element& element, std::size_t n) { return n == 0 ? element.real : element.imag; }
+
+Element lanes_from(const Element& element, int first, int lanes) {
+  return element.map([&](Ref part) { return slice(part, first, lanes); });
+}
+
+Element scaled_by(const Element& scale, const Element& element) {
+  return scale.imag ? apply(ir::Op::mul, scale, element) : element.map([&](Ref part) { return scale.real * part; });
+}
+
+/// The parts of each lane side by side, as memory holds them.
+Ref interleaved(const Element& element) {
+  if (!element.imag) return element.real;
+  const int lanes = element.real.lanes();
+  return shuffle(std::array{element.real, element.imag}, 2 * lanes, [&](int n) { return n % 2 * lanes + n / 2; });
+}
+
+}  // namespace
+
+// Shared memory holds a thread back, by the share of its operations that are loads.
+double ProductTiling::speed() const {
+  const double loads_per_term = static_cast<double>(rows_each + columns_each) / (rows_each * columns_each);
+  return std::min(0.75, 0.22 / loads_per_term);
+}
+
+std::vector<ProductTiling> tilings_for(DType dtype, const Target& target) {
+  std::vector<ProductTiling> fitting;
+  for (ProductTiling tiling : all_tilings) {
+    if (shared_bytes_of(tiling, dtype) > target.local_bytes) tiling.depth = shallowest_slice;
+    if (tiling.threads() <= target.most_threads && shared_bytes_of(tiling, dtype) <= target.local_bytes &&
+        tiling.rows_each * tiling.columns_each * size_of(ir::compute_type(dtype)) <= most_bytes_of_sums)
+      fitting.push_back(tiling);
+  }
+  return fitting;
+}
+
+TiledProduct::TiledProduct(ir::loop::Builder& builder, const ProductTiling& tiling, DType dtype, Ref rows, Ref columns)
+    : builder_(builder),
+      tiling_(tiling),
+      dtype_(dtype),
+      part_(ir::compute_type(ir::real_type(dtype))),
+      thread_(builder.pure({Opcode::thread, {DType::i32, 1}})),
+      sides_{{{tiling.rows, tiling.rows_each, rows, {}}, {tiling.columns, tiling.columns_each, columns, {}}}} {
+  // Neighbours share their columns and the next pair their rows, so that shared memory serves two with each read.
+  const auto [pair, in_pair] = quotient_and_remainder(thread_, 2);
+  const auto [pair_down, across] = quotient_and_remainder(pair, tiling.columns / tiling.columns_each);
+  sides_[0].thread = times(pair_down, 2) + in_pair;
+  sides_[1].thread = across;
+
+  sums_.resize(tiling.rows_each);
+  for (int part = 0; part < parts_in(dtype); ++part) {
+    for (Side& side : sides_) {
+      const std::int64_t size = std::int64_t{2} * tiling.depth * line_of(side);
+      side.shared.push_back(builder.add_buffer({"slices", part_, Buffer::Space::shared, size}));
+    }
+    for (auto& row : sums_) row.push_back(builder.declare(builder.constant(0.0, part_, tiling.columns_each)));
+  }
+}
+
+int TiledProduct::line_of(const Side& side) const { return side.extent + widest_bytes / size_of(part_); }
+
+/// A thread's share of a side is runs of this length, evenly spread.
+int TiledProduct::run_of(const Side& side) const { return std::min(side.each, widest_bytes / size_of(part_)); }
+
+Ref TiledProduct::position_of(const Side& side, int n) const {
+  const int run = run_of(side);
+  return plus(times(side.thread, run), n / run * (side.extent / side.each * run) + n % run);
+}
+
+int TiledProduct::width_of(const TiledMatrix& matrix, int most) const {
+  return matrix.step ? 1 : std::clamp(std::min(matrix.alignment, widest_bytes) / size_of(dtype_), 1, most);
+}
+
+/// `row` and `column` are as stored.
+Access TiledProduct::access_to(const TiledMatrix& matrix, Ref row, Ref column, Ref mask, int width) const {
+  const DType type = matrix.offset.element();
+  const Ref along = matrix.step ? cast(column, type) * matrix.step : cast(column, type);
+  const Ref offset = times(matrix.offset + cast(row, type) * matrix.leading + along, parts_in(dtype_));
+  const int least = size_of(ir::real_type(dtype_));
+  return {matrix.buffer, offset.id, mask.id, std::clamp(matrix.alignment, least, width * size_of(dtype_))};
+}
+
+Element TiledProduct::load(const Access& access, int width, bool is_unchanging) {
+  const int lanes = width * parts_in(dtype_);
+  const Ref all = is_unchanging ? builder_.load_unchanging(access, lanes, false) : builder_.load(access, lanes);
+  if (!ir::is_complex(dtype_)) return {all};
+  const auto part = [&](int which) { return shuffle(std::array{all}, width, [&](int n) { return 2 * n + which; }); };
+  return {part(0), part(1)};
+}
+
+/// This thread's share of the slice that starts at `first`. Neighbouring threads read neighbouring memory.
+std::vector<TiledProduct::Piece> TiledProduct::fetch(const Side& side, const TiledMatrix& matrix, bool runs_along_sum,
+                                                     Ref first, Ref k) {
+  const int share = side.extent * tiling_.depth / tiling_.threads();
+  const int length = runs_along_sum ? tiling_.depth : side.extent;
+  const int width = width_of(matrix, std::min(share, length));
+  const auto [first_row, first_vector] = quotient_and_remainder(thread_, length / width);
+
+  std::vector<Piece> pieces;
+  for (int n = 0; n < share / width; ++n) {
+    const int start = n * tiling_.threads() * width;
+    const Ref row = plus(first_row, start / length);
+    const Ref column = plus(times(first_vector, width), start % length);
+    const auto [position, depth] = runs_along_sum ? std::pair(row, column) : std::pair(column, row);
+    const Ref term = first + cast(depth, k.element());
+    const Ref mask = (cast(position, side.limit.element()) < side.limit) & (term < k);
+    const Access access = runs_along_sum ? access_to(matrix, position, term, mask, width)
+                                         : access_to(matrix, term, position, mask, width);
+    Element value = load(access, width, true);
+    if (matrix.conjugated && value.imag) value.imag = -value.imag;
+    pieces.push_back({value, times(depth, line_of(side)) + position, runs_along_sum ? line_of(side) : 1});
+  }
+  return pieces;
+}
+
+void TiledProduct::stage(const Side& side, const std::vector<Piece>& pieces, Ref slice) {
+  const Ref start = times(slice, std::int64_t{tiling_.depth} * line_of(side));
+  for (const auto& [value, place, step] : pieces) {
+    const int lanes = value.real.lanes();
+    const int width = step == 1 ? std::min(lanes, widest_bytes / size_of(part_)) : 1;
+    for (int lane = 0; lane < lanes; lane += width) {
+      const Element run = lanes_from(widened(value), lane, width);
+      const Ref offset = plus(start + place, std::int64_t{lane} * step);
+      for (std::size_t part = 0; part < side.shared.size(); ++part)
+        builder_.store({side.shared[part], offset.id, ir::loop::no_value, width * size_of(part_)}, part_at(run, part));
+    }
+  }
+}
+
+/// This thread's numbers in a line of shared memory, as one vector.
+Element TiledProduct::share_of(const Side& side, Ref line) {
+  const int run = run_of(side);
+  const auto read = [&](ir::loop::BufferId buffer) {
+    std::vector<Ref> runs;
+    for (int n = 0; n < side.each; n += run) {
+      const Ref offset = times(line, line_of(side)) + position_of(side, n);
+      runs.push_back(builder_.load({buffer, offset.id, ir::loop::no_value, run * size_of(part_)}, run));
+    }
+    return concat(runs);
+  };
+  return {read(side.shared[0]), side.shared.size() > 1 ? read(side.shared[1]) : Ref{}};
+}
+
+Element TiledProduct::sums_in_row(int row) {
+  return {builder_.read(sums_[row][0]), sums_[row].size() > 1 ? builder_.read(sums_[row][1]) : Ref{}};
+}
+
+void TiledProduct::multiply(Ref slice) {
+  builder_.loop(slice.like(0.0), slice.like(std::int64_t{tiling_.depth}), [&](Ref step) {
+    const Ref line = times(slice, tiling_.depth) + step;
+    const Element column = share_of(sides_[0], line);
+    const Element b = share_of(sides_[1], line);
+    for (int row = 0; row < tiling_.rows_each; ++row) {
+      const Element a = lanes_from(column, row, 1);
+      const Element sum = sums_in_row(row);
+      const Ref real = mul_add(a.real, b.real, sum.real);
+      builder_.assign(sums_[row][0], a.imag ? mul_add(-a.imag, b.imag, real) : real);
+      if (a.imag) builder_.assign(sums_[row][1], mul_add(a.imag, b.real, mul_add(a.real, b.imag, sum.imag)));
+    }
+    return plus(step, 1);
+  });
+}
+
+// The two slices take turns, so one barrier a step is enough.
+void TiledProduct::add(const TiledMatrix& a, const TiledMatrix& b, Ref k) {
+  const auto refill = [&](Ref first, Ref slice, const std::function<void()>& meanwhile) {
+    const std::vector<Piece> left = fetch(sides_[0], a, !a.transposed, first, k);
+    const std::vector<Piece> right = fetch(sides_[1], b, b.transposed, first, k);
+    meanwhile();
+    stage(sides_[0], left, slice);
+    stage(sides_[1], right, slice);
+    builder_.barrier();
+  };
+  refill(k.like(0.0), thread_.like(0.0), [] {});
+  builder_.loop(k.like(0.0), k, [&](Ref first) {
+    const Ref next = plus(first, tiling_.depth);
+    const Ref slice = cast(quotient_and_remainder(first, tiling_.depth).first & k.like(1.0), DType::i32);
+    refill(next, slice ^ slice.like(1.0), [&] { multiply(slice); });
+    return next;
+  });
+}
+
+void TiledProduct::store(const TiledMatrix& c, const std::optional<Element>& alpha,
+                         const std::optional<Element>& beta) {
+  const auto is_set = [](Ref part) { return not_equal(part, part.like(0.0)); };
+  const Ref reads = !beta ? Ref{} : beta->imag ? is_set(beta->real) | is_set(beta->imag) : is_set(beta->real);
+
+  const int width = c.transposed ? 1 : width_of(c, run_of(sides_[1]));
+  const auto is_inside = [](const Side& side, Ref at) { return cast(at, side.limit.element()) < side.limit; };
+  for (int row = 0; row < tiling_.rows_each; ++row) {
+    const Element sums = alpha ? scaled_by(*alpha, sums_in_row(row)) : sums_in_row(row);
+    for (int column = 0; column < tiling_.columns_each; column += width) {
+      Ref i = position_of(sides_[0], row);
+      Ref j = position_of(sides_[1], column);
+      const Ref mask = is_inside(sides_[0], i) & is_inside(sides_[1], j);
+      if (c.transposed) std::swap(i, j);
+      Element result = lanes_from(sums, column, width);
+      if (beta) {
+        const Element before = widened(load(access_to(c, i, j, both(mask, reads), width), width, false));
+        result = apply(ir::Op::add, result, scaled_by(*beta, before));
+      }
+      builder_.store(access_to(c, i, j, mask, width), cast(interleaved(result), ir::real_type(dtype_)));
+    }
+  }
+}
+
+}  // namespace tensorc::compiler
