@@ -18,6 +18,7 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
           .vector_bytes = vector_bytes,
           .processors = threads,
           .cache_bytes = std::int64_t{32} << 20,
+          .launch_seconds = 1e-7,
           .local_bytes = std::int64_t{448} << 10};
 }
 

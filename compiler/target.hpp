@@ -47,6 +47,7 @@ struct Target {
   int vector_bytes = 16;            ///< The widest access that one thread makes at full speed.
   int processors = 1;               ///< Threads of a CPU; multiprocessors of a GPU.
   std::int64_t cache_bytes = 0;     ///< The last level.
+  double launch_seconds = 3e-6;     ///< What a kernel costs, however small.
   std::int64_t local_bytes = 0;     ///< What one block may keep: on the stack, or in shared memory.
   bool has_blas = true;             ///< Whether plans may call a library.
   bool has_triangular_blas = true;  ///< Whether they may call its trmm, syrk and herk too.

@@ -65,7 +65,7 @@ double elements_of(const GemmSize& size) {
 
 }  // namespace
 
-double CostModel::launch() const { return target_.is_gpu() ? 3e-6 : 1e-7; }
+double CostModel::launch() const { return target_.launch_seconds; }
 
 double CostModel::moving(double bytes) const {
   if (target_.is_gpu()) return bytes / (gpu_bytes_per_second * target_.processors);
@@ -124,7 +124,7 @@ double CostModel::gpu_gemm(const GemmSize& size, DType dtype) const {
     const double flops = down * across * (static_cast<double>(size.k) / slices + start_up) * flops_per_term(dtype);
     best = std::min(best, waves * flops / (rate * (ir::is_half(dtype) ? speed * speed : speed)));
   }
-  constexpr double host_seconds = 15e-6;  // What the library takes to choose a kernel.
+  const double host_seconds = 5 * launch();  // What the library takes to choose a kernel.
   return std::max(1.5 * launch() + std::max(best, 1.1 * moving(elements_of(size) * size_of(dtype))), host_seconds);
 }
 

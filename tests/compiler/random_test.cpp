@@ -56,6 +56,21 @@ TEST_SUITE("compiler") {
     });
   }
 
+  TEST_CASE("random programs take every route") {
+    for (const compiler::Target& target : {avx2_target(), scaled_down(compiler::cuda_target(90))}) {
+      std::string reasons;
+      for (std::uint64_t seed = 0; seed < 250; ++seed) {
+        const Example example = random_example(seed);
+        for (const compiler::Step& step : plan_of(example.text, example.inputs, target).steps)
+          reasons += step.reason + "\n";
+      }
+      for (const char* route :
+           {"a wide product", "boxes", "too thin", "reduction inside", "running sum", "local memory", "solve"}) {
+        CHECK_MESSAGE(reasons.find(route) != std::string::npos, std::string(route), " on ", target.architecture);
+      }
+    }
+  }
+
   TEST_CASE("random programs mean the same once printed and parsed") {
     for_each_trial(200, [](const Trial& trial) { trial.check({"the printed text", interpret_reprinted}); });
   }

@@ -69,9 +69,9 @@ class Mirror {
   std::byte* memory_;
 };
 
-void run_on(runtime::Backend& backend, const ir::Program& program, Views inputs, Views outputs,
-            const Options& options) {
-  const runtime::Executable executable(compile(program, inputs, outputs, backend.target(), options), backend);
+void run_on(runtime::Backend& backend, const compiler::Target& target, const ir::Program& program, Views inputs,
+            Views outputs, const Options& options) {
+  const runtime::Executable executable(compile(program, inputs, outputs, target, options), backend);
   const HostArray workspace(
       Descriptor(DType::u8, {executable.plan().workspace_bytes}, {}, compiler::workspace_alignment));
   std::deque<Mirror> mirrors;
@@ -94,14 +94,18 @@ void run_on(runtime::Backend& backend, const ir::Program& program, Views inputs,
 Executor device(std::string name, std::unique_ptr<runtime::Backend> backend) {
   return {std::move(name),
           [kept = backend.release()](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
-            run_on(*kept, program, inputs, outputs, options);
+            // A GPU plans every other program as it would a large one.
+            // library.
+            compiler::Target target = kept->target();
+            if (target.is_gpu() && program.outputs.front().digest().low % 2 == 0) target = scaled_down(target);
+            run_on(*kept, target, program, inputs, outputs, options);
           }};
 }
 
-/// It has no subgroups, small blocks, and a library for only some types.
+/// It has no subgroups, small blocks, and a library for only some types, to which even small products go.
 compiler::Target small_gpu_target() {
   compiler::Target target = compiler::opencl_target();
-  target.processors = 8;
+  target = scaled_down(target);
   target.most_threads = 64;
   target.has_lapack = true;
   return target;

@@ -14,6 +14,12 @@ compiler::Target avx512_target() {
                               "+avx,+avx2,+f16c,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl", 16);
 }
 
+compiler::Target scaled_down(compiler::Target target) {
+  target.processors = 1;
+  target.launch_seconds /= 100;
+  return target;
+}
+
 Descriptor f32(Shape shape, Strides strides) { return {DType::f32, std::move(shape), std::move(strides), 64}; }
 
 ir::Program program_of(std::string_view text, const std::vector<Descriptor>& inputs) {

@@ -8,6 +8,7 @@
 #include "compiler/parse/parse.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 #include "tests/support/programs.hpp"
 
 namespace tensorc::testing {
@@ -44,9 +45,14 @@ bool is_affordable(const ir::Definition& tensor) {
 
 Draft::Draft(std::uint64_t seed) : Random(seed), dtype_(random_type(*this)) {
   for (int count = among({1, 2, 2, 3, 3}); count > 0; --count) extents_.push_back(random_extent(*this));
+  if (!percent(25)) return;
+  common_batch_ = percent(75) ? Shape{between(5, 70)} : Shape{between(2, 5), between(3, 9)};
+  for (std::int64_t& length : extents_) length = percent(90) ? between(2, 13) : between(14, 34);
+  if (!ir::is_inexact(dtype_) && percent(80)) dtype_ = DType::f32;
 }
 
 Shape Draft::batch() {
+  if (!common_batch_.empty() && percent(90)) return common_batch_;
   Shape shape(among({0, 0, 0, 0, 1, 1, 2}));
   for (std::int64_t& length : shape) length = percent(10) ? extent() : between(1, 4);
   return shape;
@@ -69,6 +75,11 @@ Operand Draft::choose(const std::function<bool(const Operand&)>& fits, const std
 Operand Draft::operand(int least_rank, TypeFilter filter) {
   return choose([&](const Operand& x) { return x.rank() >= least_rank && filter(x.dtype); },
                 [&] {
+                  if (!common_batch_.empty() && least_rank <= 3 && percent(90)) {
+                    Shape shape = common_batch_;
+                    shape.insert(shape.end(), {extent(), extent()});
+                    return new_input(dtype(filter), shape);
+                  }
                   Shape shape(std::max(least_rank, among({0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5})));
                   for (std::int64_t& length : shape) length = extent();
                   while (ir::element_count(shape) > most_elements / (shape.size() > 2 ? 4 : 1)) {

@@ -58,6 +58,7 @@ class Draft : public Random {
 
   std::vector<std::int64_t> extents_;
   DType dtype_;
+  Shape common_batch_;  ///< If not empty, the program is mostly about this batch of small matrices.
   std::vector<Operand> operands_;
   std::map<std::string, Descriptor> inputs_;
   std::vector<std::string> defined_;

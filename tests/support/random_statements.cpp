@@ -126,6 +126,20 @@ std::string product(Draft& d) {
   return d.percent(12) ? write("{}({}, {})", {d.among({"diagonal", "trace"}), text, offset(d)}) : text;
 }
 
+/// Long and thin, so that chunks pay.
+std::string attention(Draft& d) {
+  const std::int64_t rows = d.percent(40) ? d.among({128, 192, 256}) : d.between(100, 300);
+  const std::int64_t columns = d.percent(60) ? rows : d.between(100, 300);
+  const std::int64_t depth = d.between(1, 3);
+  const Shape batch = d.percent(25) ? Shape{2} : Shape{};
+  const std::string scores = write(
+      "{}({} @ {}{}, {})", {d.among({"tril", "triu"}), matrix(d, batch, rows, depth), matrix(d, batch, depth, columns),
+                            d.among({"", "", " * 2"}), d.percent(75) ? offset(d) : d.between(-150, 150)});
+  if (d.percent(20)) return write("sum({}, {})", {scores, d.among({-1, -2})});
+  if (d.percent(30)) return write("{}.mH @ {}", {scores, matrix(d, batch, rows, d.between(1, 3))});
+  return write("{} @ {}", {scores, matrix(d, batch, columns, d.between(1, 3))});
+}
+
 std::string gemm(Draft& d) {
   const Shape batch = d.batch();
   const std::array extents{d.extent(), d.extent(), d.extent()};
@@ -366,6 +380,7 @@ std::string index_notation(Draft& d) {
 
 std::string random_statement(Draft& draft) {
   if (draft.percent(12)) return index_notation(draft);
+  if (draft.percent(2)) return " = " + attention(draft);
   return " = " +
          draft.among({triangle,  triangle,  diagonal,  embedding,  product,       product,       product,
                       product,   gemm,      einsum,    tensordot,  rearrangement, rearrangement, subscripts,
