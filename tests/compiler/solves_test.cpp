@@ -7,9 +7,7 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
-#include "compiler/compile.hpp"
 #include "compiler/plan/blocks.hpp"
-#include "ir/tensor/walk.hpp"
 #include "tests/support/estimate.hpp"
 #include "tests/support/programs.hpp"
 #include "tests/support/trial.hpp"
@@ -39,15 +37,11 @@ void check_everywhere(Example example) {
   for (const Executor& executor : executors()) trial.check(executor);
 }
 
-/// Interprets the program once its solvers are cut for a target without LAPACK.
-void interpret_in_blocks(const ir::Program& program, Executor::Views inputs, Executor::Views outputs,
-                         const Options& options) {
+/// As exported code runs.
+Executor without_lapack() {
   compiler::Target target = avx2_target();
   target.has_lapack = false;
-  const ir::Program cut = compiler::cut_solvers(program, compiler::CostModel(target, options));
-  for (const ir::Definition& tensor : ir::definitions_of(cut.outputs))
-    CHECK((!tensor.is_solver() || compiler::is_small(tensor, target)));
-  ir::interpret(cut, inputs, outputs);
+  return simulator("avx2 without LAPACK", target);
 }
 
 template <typename Action>
@@ -103,7 +97,7 @@ TEST_SUITE("compiler") {
       const Trial trial =
           bounded_trial({conditioned(70) + spoilt + "cholesky(S + astype(D, f32))", {{dtype, {70, 70}}}});
       for (const Executor& executor : executors()) trial.check(executor);
-      trial.check({"blocks", interpret_in_blocks});
+      trial.check(without_lapack());
     }
   }
 
@@ -114,7 +108,7 @@ TEST_SUITE("compiler") {
         {conditioned(81) + "solve_triangular(T, B, unit=True)", {f32({81, 81}), f32({2, 81, 3})}},
         {conditioned(9) + "solve_triangular(T, B), solve_triangular(T, B, False, True)",
          {f32({2, 9, 9}), f32({9, 301})}}};
-    for (const Example& example : examples) bounded_trial(example).check({"blocks", interpret_in_blocks});
+    for (const Example& example : examples) bounded_trial(example).check(without_lapack());
   }
 
   TEST_CASE("a GPU takes a batch of middling matrices in blocks, and one large matrix whole") {

@@ -5,9 +5,7 @@
 
 #include <doctest/doctest.h>
 
-#include "compiler/compile.hpp"
 #include "tests/support/programs.hpp"
-#include "tests/support/simulate_plan.hpp"
 #include "tests/support/trial.hpp"
 
 namespace tensorc::testing {
@@ -86,16 +84,7 @@ TEST_SUITE("compiler") {
       target.vector_bytes = 16;
       target.processors = 1;
       target.has_triangular_blas = has_triangular_blas;
-      const Executor executor{
-          "one narrow core", [&](const ir::Program& program, auto inputs, auto outputs, const Options& options) {
-            const auto descriptors = [](Executor::Views views) {
-              std::vector<Descriptor> all;
-              for (const ir::HostView& view : views) all.push_back(view.descriptor);
-              return all;
-            };
-            simulate(compiler::compile(program, descriptors(inputs), descriptors(outputs), target, options), target,
-                     inputs, outputs);
-          }};
+      const Executor executor = simulator("one narrow core", target);
       const Descriptor square = of(DType::c128, {77, 77});
       for (const char* program : {"tril(A) @ B", "B @ triu(A, 2).mH", "tril(A, -1) @ B.mT", "tril(A) @ tril(B)",
                                   "tril(triu(A) @ tril(B))", "A @ A.mH + B", "A.mT @ A - B @ B.mT",

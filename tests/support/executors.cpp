@@ -30,12 +30,6 @@ compiler::Plan compile(const ir::Program& program, Views inputs, Views outputs, 
   return compiler::compile(program, layouts(inputs), layouts(outputs), target, options);
 }
 
-Executor simulator(std::string name, const compiler::Target& target) {
-  return {std::move(name), [target](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
-            simulate(compile(program, inputs, outputs, target, options), target, inputs, outputs);
-          }};
-}
-
 /// A copy on a device of a view and its gaps, as misaligned as the view. It ends where its allocation does, so that a
 /// sanitizer sees an access past it.
 class Mirror {
@@ -138,6 +132,12 @@ std::vector<Executor> find_executors() {
 }
 
 }  // namespace
+
+Executor simulator(std::string name, const compiler::Target& target) {
+  return {std::move(name), [target](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
+            simulate(compile(program, inputs, outputs, target, options), target, inputs, outputs);
+          }};
+}
 
 const std::vector<Executor>& executors() {
   static const auto* const found = new std::vector(find_executors());  // It keeps the backends reachable until exit.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/target.hpp"
 #include "ir/tensor/interpret.hpp"
 #include "tensorc/options.hpp"
 
@@ -17,6 +18,9 @@ struct Executor {
   std::string name;
   std::function<void(const ir::Program& program, Views inputs, Views outputs, const Options& options)> run;
 };
+
+/// Compiles for a target, and takes the plan's steps on the host.
+Executor simulator(std::string name, const compiler::Target& target);
 
 /// Simulators of the plans for "avx2", "avx512", "sm_90" and "small_gpu", then the real "cpu" and, with a GPU, "cuda".
 /// TENSORC_TEST_EXECUTOR, a list of names with commas, keeps only those; it is an error if one of them is missing.
