@@ -189,7 +189,7 @@ double seconds_in_blocks(const Definition& solver, const CostModel& cost) {
   const double levels = 1 + std::log2(leaves);
   const double steps = solver.kind() == Definition::Kind::cholesky ? leaves * (1 + levels) / 2 : leaves;
   const double bytes = ir::Zone(solver.domain()).volume() * size_of(solver.dtype());
-  return 20 * steps * cost.launch() + cost.moving(3 * levels * bytes) +
+  return 8 * steps * cost.launch() + cost.moving(3 * levels * bytes) +
          cost.computing(flops_of_solver(solver), ir::real_type(solver.dtype()));
 }
 
@@ -241,8 +241,12 @@ std::optional<double> library_seconds(const Definition& solver, const CostModel&
   if (!cost.target().has_lapack || std::max(height(solver), width(solver)) > std::numeric_limits<std::int32_t>::max())
     return std::nullopt;
   const double bytes = ir::Zone(solver.domain()).volume() * size_of(solver.dtype());
-  return cost.kernel(0, 3 * bytes, solver.dtype()) +
-         cost.lapack(height(solver), matrices_in(solver), flops_of_solver(solver), solver.dtype());
+  // A row of a solve is a shorter wait than one of a factorization, and that of a vector much shorter.
+  const double waiting =
+      solver.kind() == Definition::Kind::solve ? static_cast<double>(std::min<std::int64_t>(width(solver), 4)) / 6 : 1;
+  return cost.kernel(0, 3 * bytes, solver.dtype()) + cost.lapack(waiting * static_cast<double>(height(solver)),
+                                                                 matrices_in(solver), flops_of_solver(solver),
+                                                                 solver.dtype());
 }
 
 ir::Program cut_solvers(const ir::Program& program, const CostModel& cost) {

@@ -162,8 +162,7 @@ double CostModel::triangular(const GemmSize& size, DType dtype, bool is_result) 
 }
 
 // Each row waits for the one before it. Threads of a CPU take different matrices, but a GPU takes one at a time.
-double CostModel::lapack(std::int64_t n, double count, double flops, DType dtype) const {
-  const auto rows = static_cast<double>(n);
+double CostModel::lapack(double rows, double count, double flops, DType dtype) const {
   if (target_.is_gpu()) return count * (15e-6 + 0.35e-6 * rows) + flops / (0.7 * peak_flops(dtype));
   return std::ceil(count / target_.processors) * (3e-7 + 5e-8 * rows) + flops / (0.5 * peak_flops(dtype));
 }

@@ -40,8 +40,8 @@ class CostModel {
   /// One call for each of `size.count` products in which a factor, or else the result, is a triangle.
   double triangular(const GemmSize& size, DType dtype, bool is_result) const;
 
-  /// One call of potrf or trsm for each of `count` matrices with n rows, which take these flops in all.
-  double lapack(std::int64_t n, double count, double flops, DType dtype) const;
+  /// One call of potrf or trsm for each of `count` matrices with this many rows, which take these flops in all.
+  double lapack(double rows, double count, double flops, DType dtype) const;
 
  private:
   double peak_flops(DType dtype) const;
