@@ -126,6 +126,17 @@ Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis) {
     shape[along] = checked_extent("concat", ir::Wide{shape[along]} + a.shape()[along]);
   }
   const DType dtype = common_type(arrays);
+  // A kernel takes a pointer and sizes for each part, so many are joined in rounds.
+  constexpr std::ptrdiff_t most_parts = 32;
+  if (std::ssize(parts) > most_parts) {
+    std::vector<Expr> joined;
+    for (auto next = parts.begin(); next != parts.end();) {
+      std::vector<Expr> some;
+      for (; next != parts.end() && std::ssize(some) < most_parts; ++next) some.push_back(astype(next->tensor, dtype));
+      joined.push_back(concat(some, along));
+    }
+    return concat(joined, along);
+  }
   return define("concat", shape, [&](const Indices& i) {
     return parts.empty() ? ir::zero(dtype) : element_of_parts(parts, along, i, dtype);
   });

@@ -1,10 +1,38 @@
 #include "kernels/trace.hpp"
 
+#include <algorithm>
+
 #include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/node.hpp"
 
 namespace tensorc::kernels {
+
+namespace {
+
+constexpr std::size_t most_definitions = 100'000;
+/// One definition is at least one kernel, whose arguments and time to compile follow its nodes.
+constexpr std::size_t most_nodes = 10'000;
+/// Passes recurse through a body, on whatever stack the caller has.
+constexpr int most_depth = 500;
+
+void check_size(const ir::Definition& definition) {
+  const std::vector<ir::Scalar> nodes = ir::nodes_of(definition.body());
+  ir::NodeMap<ir::Scalar, int> depths;
+  for (const ir::Scalar& node : nodes) {
+    int& depth = depths[node];
+    for (const ir::Scalar& operand : node.operands()) depth = std::max(depth, depths.at(operand) + 1);
+  }
+  const int depth = depths.at(definition.body());
+  if (nodes.size() > most_nodes || depth > most_depth) {
+    fail(
+        "an element of '{}' takes {} operations, {} of them in a row, and the limits are {} and {}; give parts of it "
+        "names",
+        definition.name(), nodes.size(), depth, most_nodes, most_depth);
+  }
+}
+
+}  // namespace
 
 ir::Program trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
   if (names.size() != inputs.size()) fail("the program takes {} inputs, but got {}", names.size(), inputs.size());
@@ -18,8 +46,14 @@ ir::Program trace(const Body& body, std::span<const std::string> names, std::spa
   for (const Expr& result : body(arguments)) program.outputs.push_back(to_definition(result));
   if (program.outputs.empty()) fail("the program has no result");
 
-  for (const ir::Definition& definition : ir::definitions_of(program.outputs)) {
-    if (definition.kind() != ir::Definition::Kind::input) continue;
+  const std::vector<ir::Definition> definitions = ir::definitions_of(program.outputs);
+  if (definitions.size() > most_definitions)
+    fail("the program has {} operations, and the limit is {}; run it in parts", definitions.size(), most_definitions);
+  for (const ir::Definition& definition : definitions) {
+    if (definition.kind() != ir::Definition::Kind::input) {
+      check_size(definition);
+      continue;
+    }
     const auto position = static_cast<std::size_t>(definition.position());
     if (position >= inputs.size() || definition != program.inputs[position]) {
       fail("the program uses '{}', which is an input of another trace", definition.name());

@@ -1,6 +1,7 @@
 #include "compiler/analyze/contraction.hpp"
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -40,7 +41,7 @@ std::optional<Definition> Contraction::tensor_of(std::size_t factor) const {
 bool Contraction::expand(std::size_t factor) {
   const std::optional<Definition> tensor = tensor_of(factor);
   if (!tensor || !as_contraction(*tensor) || extents.size() + tensor->reduced().size() > max_rank) return false;
-  if (factors.size() + 2 > most_factors) return false;
+  if (factors.size() + 2 > most_factors || has_intricate_index(factors[factor])) return false;
 
   const bool conjugates = factors[factor].op() == Op::conj;
   std::vector<ir::Index> point = (conjugates ? factors[factor].operand(0) : factors[factor]).subscripts();

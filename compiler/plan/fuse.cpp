@@ -5,6 +5,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/gathers.hpp"
+#include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/system.hpp"
@@ -33,7 +34,8 @@ ir::Program inline_maps(const ir::Program& program, const Choice& should_inline)
       if (node.op() == Op::gather) return through_view(node).value_or(node);
       return ir::substitute(node.tensor().body(), node.subscripts());
     })));
-    if (fused.kind() == Definition::Kind::map && should_inline(original, fused)) inlined.insert(fused);
+    if (fused.kind() == Definition::Kind::map && should_inline(original, fused) && !has_intricate_index(fused.body()))
+      inlined.insert(fused);
     return fused;
   });
 }

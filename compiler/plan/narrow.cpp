@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/plan/fuse.hpp"
 #include "compiler/plan/route.hpp"
@@ -69,7 +70,9 @@ bool is_worth_narrowing(const Definition& tensor, const std::vector<Scalar>& loa
   if (!has_parts || loads.size() > most_parts) return false;
   double points = 0;
   for (const Scalar& load : loads) {
-    if (load.op() != Op::load || variables_in(load).size() + tensor.reduced().size() > max_rank) return false;
+    if (load.op() != Op::load || has_intricate_index(load) ||
+        variables_in(load).size() + tensor.reduced().size() > max_rank)
+      return false;
     points += points_of(load);
   }
   if (points >= static_cast<double>(ir::element_count(tensor.shape()))) return false;

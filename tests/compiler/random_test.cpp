@@ -13,6 +13,7 @@
 #include "tests/support/estimate.hpp"
 #include "tests/support/programs.hpp"
 #include "tests/support/random_program.hpp"
+#include "tests/support/shrink.hpp"
 
 namespace tensorc::testing {
 namespace {
@@ -52,8 +53,23 @@ void interpret_reprinted(const ir::Program& program, Executor::Views inputs, Exe
 TEST_SUITE("compiler") {
   TEST_CASE("random programs agree with the interpreter") {
     for_each_trial(400, [](const Trial& trial) {
-      for (const Executor& executor : executors()) trial.check(executor);
+      for (const Executor& executor : executors()) {
+        if (trial.check(executor)) continue;
+        const auto fails = [&](const Trial& simpler) { return !simpler.fault_of(executor).empty(); };
+        MESSAGE("shrunk, it is ", to_string(shrink(trial.example(), fails)));
+      }
     });
+  }
+
+  TEST_CASE("an example that fails is shrunk") {
+    const Example example{"V0 = A @ B\nV1 = tril(V0, 1)\nV2 = V0 + 1\nV3 = V1 * 2\nV3, V2",
+                          {f32({9, 30}, {1, 9}), f32({30, 17})}};
+    const Example small = shrink(example, [](const Trial& trial) {
+      const ir::Program& program = trial.program();
+      return ir::to_string(program).find("where") != std::string::npos && program.outputs[0].shape()[1] > 2;
+    });
+    CHECK(small.text == "V1 = tril(V0, 1)\nV1");
+    CHECK(small.inputs.at(0).shape() == Shape{1, 3});
   }
 
   TEST_CASE("random programs take every route") {

@@ -89,7 +89,6 @@ Executor device(std::string name, std::unique_ptr<runtime::Backend> backend) {
   return {std::move(name),
           [kept = backend.release()](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
             // A GPU plans every other program as it would a large one.
-            // library.
             compiler::Target target = kept->target();
             if (target.is_gpu() && program.outputs.front().digest().low % 2 == 0) target = scaled_down(target);
             run_on(*kept, target, program, inputs, outputs, options);

@@ -27,6 +27,7 @@ class Trial {
  public:
   explicit Trial(Example example);
 
+  const Example& example() const { return example_; }
   const ir::Program& program() const { return program_; }
   const Tolerance& tolerance() const { return tolerance_; }
 
