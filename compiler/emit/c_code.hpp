@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,5 +36,20 @@ Code numeral(std::string text);
 
 /// The opcode as C's operator on `operand_type`, if it has one. Promotion and overflow are the caller's concern.
 std::optional<Code> apply_operator(ir::loop::Opcode opcode, DType operand_type, std::span<const Code> operands);
+
+/// The definitions that come before a kernel, in the order in which it came to need them.
+class Prelude {
+ public:
+  /// Adds a definition, unless it is there already.
+  void define(const std::string& definition) {
+    if (defined_.insert(definition).second) text_ += definition + "\n\n";
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::set<std::string> defined_;
+  std::string text_;
+};
 
 }  // namespace tensorc::compiler::c

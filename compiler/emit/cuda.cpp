@@ -5,11 +5,11 @@
 
 #include <charconv>
 #include <cmath>
-#include <limits>
 
 #include <fmt/format.h>
 
 #include "compiler/emit/c_printer.hpp"
+#include "compiler/emit/c_scalars.hpp"
 #include "compiler/emit/cuda_prelude.hpp"
 #include "compiler/emit/emit.hpp"
 #include "ir/fail.hpp"
@@ -30,14 +30,6 @@ std::int64_t padded_bytes(const Buffer& buffer) {
   return ir::round_up(buffer.size * size_of(buffer.element), widest_access);
 }
 
-/// Whether C++ computes with this type as an int.
-bool is_promoted(DType type) { return size_of(type) < 4; }
-
-bool can_overflow(Opcode opcode) {
-  return opcode == Opcode::neg || opcode == Opcode::add || opcode == Opcode::sub || opcode == Opcode::mul ||
-         opcode == Opcode::shift_left;
-}
-
 /// Whether the access needs one of the prelude's single instructions.
 bool is_wide_and_global(const c::Location& location) {
   return location.buffer.space == Buffer::Space::argument && location.type.lanes > 1 &&
@@ -46,19 +38,6 @@ bool is_wide_and_global(const c::Location& location) {
 
 Code address_of(const c::Location& location) {
   return c::infix({location.buffer.name}, "+", Binding::sum, location.offset);
-}
-
-/// Digits that read back as `value`, even in a compiler that reads an f32 literal by way of f64.
-std::string decimal(double value, DType type) {
-  std::string text = fmt::format("{}", value);
-  if (type == DType::f32) {
-    const std::string shorter = fmt::format("{}", static_cast<float>(value));
-    double read = 0;
-    std::from_chars(shorter.data(), shorter.data() + shorter.size(), read);
-    if (static_cast<float>(read) == static_cast<float>(value)) text = shorter;
-  }
-  if (text.find_first_of(".e") == std::string::npos) text += ".0";
-  return type == DType::f32 ? text + "f" : text;
 }
 
 class CudaDialect final : public c::Dialect {
@@ -71,22 +50,19 @@ class CudaDialect final : public c::Dialect {
     const ir::Number number = ir::convert(value, type);
     if (type == DType::boolean) return {std::get<bool>(number) ? "true" : "false"};
     if (ir::is_float(type)) return float_constant(std::get<double>(number), type);
-    if (is_promoted(type)) return c::call(prelude_.type(type), Code{ir::to_string(number, type)});
-    if (ir::is_signed(type)) return signed_constant(std::get<std::int64_t>(number), type);
-    return {fmt::format("{}{}", std::get<std::uint64_t>(number), type == DType::u64 ? "ull" : "u")};
+    if (c::is_promoted(type)) return c::call(prelude_.type(type), Code{ir::to_string(number, type)});
+    return c::integer_literal(number, type, "ll");
   }
 
   Code operation(const c::Operation& operation) override {
     const auto& [opcode, type, operand_type, operands, may_overflow] = operation;
     if (opcode == Opcode::cast) return cast(operands[0], operand_type, type);
     if (opcode == Opcode::bitcast) return c::call(prelude_.bit_cast({type}), operands);
-    if (can_overflow(opcode) && ir::is_integer(type) && (is_promoted(type) || (ir::is_signed(type) && may_overflow))) {
-      return c::call(prelude_.wrapping(opcode, type), operands);
-    }
+    if (c::needs_wrapping(operation)) return c::call(prelude_.wrapping(opcode, type), operands);
     const std::optional<Code> with_operator = c::apply_operator(opcode, operand_type, operands);
     if (with_operator && (opcode == Opcode::select || type == DType::boolean)) return *with_operator;
     const Code code = with_operator ? *with_operator : function_call(operation);
-    return is_promoted(type) ? c::call(prelude_.type(type), code) : code;
+    return c::is_promoted(type) ? c::call(prelude_.type(type), code) : code;
   }
 
   Code coordinate(Opcode opcode) override { return {opcode == Opcode::block ? "blockIdx.x" : "threadIdx.x"}; }
@@ -134,20 +110,8 @@ class CudaDialect final : public c::Dialect {
   }
 
  private:
-  static Code signed_constant(std::int64_t value, DType type) {
-    const bool wide = type == DType::i64;
-    const std::string_view suffix = wide ? "ll" : "";
-    const std::int64_t least =
-        wide ? std::numeric_limits<std::int64_t>::min() : std::numeric_limits<std::int32_t>::min();
-    if (value == least) return {fmt::format("{}{} - 1", value + 1, suffix), Binding::sum};
-    return c::numeral(fmt::format("{}{}", value, suffix));
-  }
-
   Code float_constant(double value, DType type) {
-    if (type == DType::f32 && (value == 0 || std::isnormal(static_cast<float>(value)))) {
-      return c::numeral(decimal(value, type));
-    }
-    if (type == DType::f64 && (value == 0 || std::isnormal(value))) return c::numeral(decimal(value, type));
+    if (const std::optional<Code> literal = c::float_literal(value, type)) return *literal;
     if (std::isinf(value) && !ir::is_half(type)) {
       return value > 0 ? Code{prelude_.infinity(type)} : c::prefix("-", {prelude_.infinity(type)});
     }

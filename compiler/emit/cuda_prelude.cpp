@@ -1,11 +1,9 @@
 #include "compiler/emit/cuda_prelude.hpp"
 
-#include <cstdint>
-
 #include <fmt/format.h>
 
+#include "compiler/emit/c_scalars.hpp"
 #include "ir/fail.hpp"
-#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -119,15 +117,8 @@ std::string CudaPrelude::narrow(Type halves) {
 }
 
 std::string CudaPrelude::saturate(DType from, DType to) {
-  const bool is_signed = ir::is_signed(to);
-  const int digits = 8 * size_of(to) - (is_signed ? 1 : 0);
-  const std::uint64_t greatest = ~std::uint64_t{0} >> (64 - digits);
-  // Unlike the greatest integer, the power of two above it is exact in every float type.
-  const std::string limit = fmt::format("0x1p{}{}", digits, from == DType::f32 ? "f" : "");
-  const std::string low = is_signed ? fmt::format("x != x ? 0 : x <= -{} ? -{} - 1", limit, greatest) : "!(x > 0) ? 0";
-  return function(
-      type(to), fmt::format("saturate_{}", name_of(to)), type(from) + " x",
-      fmt::format("  return {} : x >= {} ? {}{} : {}(x);", low, limit, greatest, is_signed ? "" : "u", type(to)));
+  return function(type(to), fmt::format("saturate_{}", name_of(to)), type(from) + " x",
+                  fmt::format("  return {};", c::saturated_x(from, to, type(to))));
 }
 
 std::string CudaPrelude::wrapping(Opcode opcode, DType element) {
@@ -182,10 +173,6 @@ std::string CudaPrelude::store(Type pack, bool streaming) {
       fmt::arg("inputs", listed(R"("r"(w.at[{}]))", 0, words.lanes)));
   return function("void", streaming ? "store_streaming" : "store",
                   fmt::format("{}* to, {} pack, bool mask = true", type(pack.element), type(pack)), body);
-}
-
-void CudaPrelude::define(const std::string& definition) {
-  if (defined_.insert(definition).second) text_ += definition + "\n\n";
 }
 
 std::string CudaPrelude::function(std::string_view result, std::string name, std::string_view parameters,

@@ -1,16 +1,16 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 
+#include "compiler/emit/c_code.hpp"
 #include "ir/loop/kernel.hpp"
 
 namespace tensorc::compiler {
 
 /// The types and functions that a CUDA kernel needs in place of headers, which are slow to compile. Each member
 /// returns a name, and sees to it that the name is defined.
-class CudaPrelude {
+class CudaPrelude : public c::Prelude {
  public:
   /// `capability` is 90 for sm_90.
   explicit CudaPrelude(int capability) : capability_(capability) {}
@@ -39,16 +39,10 @@ class CudaPrelude {
   std::string load(ir::loop::Type pack, bool read_only, bool prefetches);
   std::string store(ir::loop::Type pack, bool streaming);
 
-  const std::string& text() const { return text_; }
-
  private:
-  /// Adds a definition, unless it is there already.
-  void define(const std::string& definition);
   std::string function(std::string_view result, std::string name, std::string_view parameters, std::string_view body);
 
   int capability_;
-  std::set<std::string> defined_;
-  std::string text_;
 };
 
 }  // namespace tensorc::compiler

@@ -26,8 +26,17 @@ std::string emit_llvm(const ir::loop::Kernel& kernel, const Target& target, std:
 /// integers wrap.
 std::string emit_cuda(const ir::loop::Kernel& kernel, const Target& target, std::string_view name);
 
+/// OpenCL C 1.2 that defines
+///
+///     __kernel void name(each argument's buffer, then its offset in bytes as a long..., each size as an int or
+///     long...)
+///
+/// for a one-dimensional range, with a work-group for each block. Integers are as in CUDA.
+std::string emit_opencl(const ir::loop::Kernel& kernel, std::string_view name);
+
 /// The kernel in the target's language. The same text and target always mean the same code.
 inline std::string emit(const ir::loop::Kernel& kernel, const Target& target, std::string_view name) {
+  if (target.language == Target::Language::opencl) return emit_opencl(kernel, name);
   return target.language == Target::Language::llvm ? emit_llvm(kernel, target, name) : emit_cuda(kernel, target, name);
 }
 
