@@ -6,6 +6,7 @@ option(TENSORC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORC_BUILD_TOOLS "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORC_INSTALL "Add the rules that install tensorc" ON)
 option(TENSORC_WITH_CUDA "Support NVIDIA GPUs, if the CUDA Toolkit's headers are found" ON)
+option(TENSORC_WITH_OPENCL "Support OpenCL devices, if the headers of OpenCL and CLBlast are found" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -1,12 +1,13 @@
 find_package(Threads REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
-tensorc_layer(tensorc_runtime USES tensorc_compiler Threads::Threads EXCLUDE "/cuda/")
+tensorc_layer(tensorc_runtime USES tensorc_compiler Threads::Threads EXCLUDE "/runtime/(cuda|opencl)/[^/]*$")
 target_include_directories(tensorc_runtime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 # The disk cache tells builds apart by their ID. The rest drops the parts of LLVM, and their libraries, that go unused.
 target_link_options(tensorc_runtime INTERFACE LINKER:--build-id=sha1 LINKER:--as-needed LINKER:--gc-sections)
 include(cpu/dependencies.cmake)
 include(cuda/dependencies.cmake)
+include(opencl/dependencies.cmake)
 set_property(SOURCE version.cpp APPEND PROPERTY COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
 
 # The library that users link: every object of the four layers, with only the public headers and symbols showing.

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "ir/fail.hpp"
+#include "runtime/opencl/opencl.hpp"
 
 namespace tensorc::runtime {
 namespace {
@@ -27,8 +28,8 @@ Buffer::Buffer(Context& context, std::size_t bytes, Stream stream, const std::sh
   if (bytes == 0) return;
   const std::uint64_t queue = context.queue_of(stream);
   if (allocator) {
-    block_ = {allocate_from(*allocator, bytes, context.device(), stream), bytes, queue};
-    allocator_ = allocator;
+    allocator_ = context.device().kind() == Device::Kind::opencl ? with_opencl_addresses(allocator) : allocator;
+    block_ = {allocate_from(*allocator_, bytes, context.device(), stream), bytes, queue};
   } else {
     block_ = context.pool().take(bytes, queue);
   }

@@ -49,6 +49,11 @@ Descriptors aligned(Descriptors layouts, std::int64_t alignment) {
   return layouts;
 }
 
+Language publish(Target::Language language) {
+  if (language == Target::Language::opencl) return Language::opencl;
+  return language == Target::Language::cuda ? Language::cuda : Language::llvm;
+}
+
 Address publish(const compiler::Address& address) {
   using Base = compiler::Address::Base;
   if (address.base == Base::workspace) return {Address::Base::workspace, 0, address.offset};
@@ -100,7 +105,7 @@ Kernel publish(const ir::loop::Kernel& kernel, std::string name, const Target& t
   Kernel result;
   result.name = std::move(name);
   result.source = compiler::emit(kernel, target, result.name);
-  if (compile) {
+  if (compile && target.language != Target::Language::opencl) {
     result.code = (target.is_gpu() ? runtime::compile_to_ptx : compiler::compile_to_object)(result.source, target);
   }
   for (const ir::loop::Buffer& buffer : kernel.buffers) {
@@ -108,7 +113,7 @@ Kernel publish(const ir::loop::Kernel& kernel, std::string name, const Target& t
   }
   result.sizes = kernel.sizes;
   result.threads = kernel.threads;
-  result.shared_bytes = target.is_gpu() ? compiler::dynamic_shared_bytes(kernel) : 0;
+  result.shared_bytes = target.language == Target::Language::cuda ? compiler::dynamic_shared_bytes(kernel) : 0;
   return result;
 }
 
@@ -122,7 +127,7 @@ Plan generate(const Function& function, const Descriptors& inputs, const Descrip
   const Target target = target_of(options);
   const compiler::Plan plan = Function::Impl::of(function).plan(aligned(inputs, options.alignment),
                                                                 aligned(outputs, options.alignment), target);
-  Plan result{.language = target.is_gpu() ? Language::cuda : Language::llvm,
+  Plan result{.language = publish(target.language),
               .inputs = plan.inputs,
               .outputs = plan.outputs,
               .workspace_bytes = plan.workspace_bytes,
@@ -139,6 +144,9 @@ Plan generate(const Function& function, const Descriptors& inputs, const Descrip
 
 std::vector<File> export_function(const Function& function, const Descriptors& inputs, const Options& options) {
   Target target = target_of({.target = options.target, .library_calls = options.library_calls, .name = options.name});
+  if (target.is_gpu() && target.language != Target::Language::cuda)
+    fail("export is for CPUs and CUDA; for {}, take the kernels and their launches from dump or the codegen API",
+         options.target);
   if (!target.is_gpu()) target.processors = 1;
   const std::int64_t alignment = target.is_gpu() ? compiler::useful_alignment(true, false) : 0;
   const Function::Impl& impl = Function::Impl::of(function);

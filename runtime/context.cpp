@@ -11,6 +11,7 @@
 #include "ir/fail.hpp"
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/cuda/cuda.hpp"
+#include "runtime/opencl/opencl.hpp"
 
 namespace tensorc::runtime {
 namespace {
@@ -22,9 +23,10 @@ std::size_t default_pool_limit(Device device) {
   return std::min(limit, static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE)));
 }
 
-void check_present(Device gpu) {
+std::unique_ptr<Backend> make_gpu_backend(Device gpu) {
+  if (gpu.kind() == Device::Kind::opencl) return make_opencl_backend(gpu.index());
   const int count = cuda_device_count();
-  if (gpu.index() >= 0 && gpu.index() < count) return;
+  if (gpu.index() >= 0 && gpu.index() < count) return make_cuda_backend(gpu.index());
   throw Error(fmt::format("there is no device {}: this machine has {} CUDA device{}", to_string(gpu), count,
                           count == 1 ? "" : "s"),
               Error::Kind::unavailable);
@@ -41,14 +43,14 @@ Context& Context::of(Device device) {
     return *cpu;
   }
   static std::mutex mutex;
-  static auto* const gpus = new std::map<int, Context*>;
+  static auto* const gpus = new std::map<std::pair<Device::Kind, int>, Context*>;
+  const std::pair key(device.kind(), device.index());
   const std::lock_guard lock(mutex);
-  if (const auto found = gpus->find(device.index()); found != gpus->end()) return *found->second;
-  check_present(device);
-  return *gpus->emplace(device.index(), new Context(device, make_cuda_backend(device.index()))).first->second;
+  if (const auto found = gpus->find(key); found != gpus->end()) return *found->second;
+  return *gpus->emplace(key, new Context(device, make_gpu_backend(device))).first->second;
 }
 
-std::uint64_t Context::cuda_queue_of(Stream stream) {
+std::uint64_t Context::gpu_queue_of(Stream stream) {
   constexpr std::uint64_t legacy = 1;      // CU_STREAM_LEGACY: another name for the default stream.
   constexpr std::uint64_t per_thread = 2;  // CU_STREAM_PER_THREAD: a different stream in each thread.
   const auto handle = reinterpret_cast<std::uintptr_t>(stream.handle());
@@ -60,9 +62,9 @@ std::uint64_t Context::cuda_queue_of(Stream stream) {
   return own;
 }
 
-int gpu_count() {
+int device_count(Device::Kind kind) {
   try {
-    return cuda_device_count();
+    return kind == Device::Kind::cuda ? cuda_device_count() : opencl_device_count();
   } catch (const Error&) {
     return 0;
   }

@@ -22,18 +22,18 @@ class Context {
   Pool& pool() { return pool_; }
 
   /// Work on streams with equal numbers runs in order.
-  std::uint64_t queue_of(Stream stream) const { return is_gpu() ? cuda_queue_of(stream) : 0; }
+  std::uint64_t queue_of(Stream stream) const { return is_gpu() ? gpu_queue_of(stream) : 0; }
 
  private:
   Context(Device device, std::unique_ptr<Backend> backend);
-  static std::uint64_t cuda_queue_of(Stream stream);
+  static std::uint64_t gpu_queue_of(Stream stream);
 
   Device device_;
   std::unique_ptr<Backend> backend_;
   Pool pool_;
 };
 
-/// The number of CUDA devices; 0 if CUDA cannot be used.
-int gpu_count();
+/// The number of CUDA or OpenCL devices; 0 if that kind cannot be used.
+int device_count(Device::Kind kind);
 
 }  // namespace tensorc::runtime

@@ -11,18 +11,21 @@ using runtime::Context;
 
 Device Device::parse(std::string_view text) {
   if (text == "cpu") return cpu();
-  if (text == "cuda") return cuda();
-  if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
-    const char* const end = text.data() + text.size();
-    int index = 0;
-    const auto [stop, fault] = std::from_chars(text.data() + prefix.size(), end, index);
-    if (fault == std::errc() && stop == end && index >= 0) return cuda(index);
+  const std::string_view kind = text.substr(0, text.find(':'));
+  const std::string_view digits = kind == text ? "0" : text.substr(kind.size() + 1);
+  const char* const end = digits.data() + digits.size();
+  int index = 0;
+  const auto [stop, fault] = std::from_chars(digits.data(), end, index);
+  if (fault == std::errc() && stop == end && index >= 0) {
+    if (kind == "cuda") return cuda(index);
+    if (kind == "opencl") return opencl(index);
   }
-  fail("unknown device '{}': expected cpu, cuda or cuda:N", text);
+  fail("unknown device '{}': expected cpu, cuda, cuda:N, opencl or opencl:N", text);
 }
 
 std::string to_string(Device device) {
-  return device.kind() == Device::Kind::cpu ? "cpu" : fmt::format("cuda:{}", device.index());
+  if (device.kind() == Device::Kind::cpu) return "cpu";
+  return fmt::format("{}:{}", device.kind() == Device::Kind::cuda ? "cuda" : "opencl", device.index());
 }
 
 DeviceList devices() {
@@ -35,8 +38,10 @@ DeviceList devices() {
     }
   };
   add(Device::cpu());
-  add(Device::cuda());  // If there is none, this gives the reason.
-  for (int index = 1; index < runtime::gpu_count(); ++index) add(Device::cuda(index));
+  for (const auto numbered : {Device::cuda, Device::opencl}) {
+    add(numbered(0));  // If there is none, this gives the reason.
+    for (int index = 1; index < runtime::device_count(numbered(0).kind()); ++index) add(numbered(index));
+  }
   return list;
 }
 

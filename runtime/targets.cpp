@@ -33,6 +33,7 @@ constexpr int assumed_threads = 8;
 compiler::Target fixed_target(std::string_view name) {
   if (name == "cpu") return host_target();
   if (name == "cuda") return compiler::cuda_target(90);
+  if (name == "opencl") return compiler::opencl_target();
   for (const auto& [family, triple, processor, features] : cpu_families) {
     if (name == family) return compiler::cpu_target(triple, processor, features, assumed_threads);
   }
@@ -45,13 +46,15 @@ compiler::Target fixed_target(std::string_view name) {
     }
   }
   fail(
-      "unknown target '{}': expected cpu, x86-64, x86-64-v3, x86-64-v4, aarch64, cuda, or a GPU architecture from "
+      "unknown target '{}': expected cpu, x86-64, x86-64-v3, x86-64-v4, aarch64, opencl, cuda, or a GPU architecture "
+      "from "
       "sm_50 on, such as sm_90",
       name);
 }
 
 compiler::Target target_named(std::string_view name) {
-  const bool is_device = name.starts_with("cuda:") || (name == "cuda" && gpu_count() > 0);
+  const bool is_device = name.starts_with("cuda:") || name.starts_with("opencl:") ||
+                         ((name == "cuda" || name == "opencl") && device_count(Device::parse(name).kind()) > 0);
   return is_device ? Context::of(Device::parse(name)).backend().target() : fixed_target(name);
 }
 

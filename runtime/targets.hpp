@@ -9,7 +9,7 @@ namespace tensorc::runtime {
 /// "cpu", a family of CPUs such as "x86-64-v3", "sm_NN", or "cuda", which means sm_90. It asks no GPU.
 compiler::Target fixed_target(std::string_view name);
 
-/// Those, and "cuda:N". Here "cuda" is the first GPU, if there is one.
+/// Those, "cuda:N" and "opencl:N". Here "cuda" and "opencl" are the first such device, if there is one.
 compiler::Target target_named(std::string_view name);
 
 }  // namespace tensorc::runtime

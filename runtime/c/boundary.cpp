@@ -5,6 +5,7 @@
 #include <string>
 
 #include "ir/types.hpp"
+#include "tensorc/opencl.hpp"
 
 namespace tensorc::runtime::c {
 namespace {
@@ -61,6 +62,10 @@ Descriptor descriptor_of(const DLTensor& tensor) {
 }
 
 Tensor view_of(const DLTensor& tensor) {
+  if (const Device device = device_of(tensor.device); device.kind() == Device::Kind::opencl) {
+    return tensorc::opencl::view({static_cast<tensorc::opencl::Buffer>(tensor.data), tensor.byte_offset},
+                                 descriptor_of(tensor), device);
+  }
   void* const data = tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
   return Tensor::view(data, descriptor_of(tensor), device_of(tensor.device));
 }
@@ -97,7 +102,10 @@ tensorc_status report_exception() noexcept {
 
 DLDataType to_dlpack(DType dtype) { return {code_of(dtype), static_cast<std::uint8_t>(8 * size_of(dtype)), 1}; }
 
-DLDevice to_dlpack(Device device) { return {device.kind() == Device::Kind::cuda ? kDLCUDA : kDLCPU, device.index()}; }
+DLDevice to_dlpack(Device device) {
+  if (device.kind() == Device::Kind::opencl) return {kDLOpenCL, device.index()};
+  return {device.kind() == Device::Kind::cuda ? kDLCUDA : kDLCPU, device.index()};
+}
 
 DLTensor to_dlpack(const Descriptor& layout, void* data, DLDevice device) {
   return {.data = data,
@@ -109,11 +117,21 @@ DLTensor to_dlpack(const Descriptor& layout, void* data, DLDevice device) {
           .byte_offset = 0};
 }
 
+DLTensor to_dlpack(const Tensor& tensor) {
+  DLTensor result = to_dlpack(tensor.descriptor(), tensor.data(), to_dlpack(tensor.device()));
+  if (tensor.device().kind() != Device::Kind::opencl) return result;
+  const tensorc::opencl::Place place = tensorc::opencl::place_of(tensor);
+  result.data = place.buffer;
+  result.byte_offset = place.offset;
+  return result;
+}
+
 Device device_of(DLDevice device) {
   const auto type = std::bit_cast<std::int32_t>(device.device_type);
   if (type == kDLCPU || type == kDLCUDAHost) return Device::cpu();
   if (type == kDLCUDA || type == kDLCUDAManaged) return Device::cuda(device.device_id);
-  fail("DLPack's device type {} is neither the CPU nor CUDA", type);
+  if (type == kDLOpenCL) return Device::opencl(device.device_id);
+  fail("DLPack's device type {} is neither the CPU, CUDA nor OpenCL", type);
 }
 
 std::vector<Descriptor> descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role) {

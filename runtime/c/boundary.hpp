@@ -68,6 +68,7 @@ DLDataType to_dlpack(DType dtype);
 DLDevice to_dlpack(Device device);
 /// It points into `layout`.
 DLTensor to_dlpack(const Descriptor& layout, void* data, DLDevice device);
+DLTensor to_dlpack(const Tensor& tensor);
 
 Device device_of(DLDevice device);
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "runtime/c/boundary.hpp"
+#include "tensorc/opencl.hpp"
 #include "tensorc/version.hpp"
 
 namespace tc = tensorc;
@@ -94,9 +95,7 @@ tensorc_status tensorc_call(const tensorc_function* function, const DLTensor* in
     const std::vector<tc::Tensor> views = c::views_of(inputs, input_count, "input");
     auto tensors = std::make_unique<tensorc_tensors>();
     tensors->results = function_of(function).call(views, call_options(options));
-    for (const tc::Tensor& result : tensors->results) {
-      tensors->array.push_back(c::to_dlpack(result.descriptor(), result.data(), c::to_dlpack(result.device())));
-    }
+    for (const tc::Tensor& result : tensors->results) tensors->array.push_back(c::to_dlpack(result));
     return tensors;
   });
 }
@@ -107,6 +106,13 @@ tensorc_status tensorc_call_into(const tensorc_function* function, const DLTenso
     const std::vector<tc::Tensor> input_views = c::views_of(inputs, input_count, "input");
     const std::vector<tc::Tensor> output_views = c::views_of(outputs, output_count, "output");
     function_of(function).call_into(input_views, output_views, call_options(options));
+  });
+}
+
+tensorc_status tensorc_opencl_device(void* context, void* device_id, DLDevice* device) {
+  return c::guarded([&] {
+    c::required(device, "device") = c::to_dlpack(
+        tc::opencl::device(static_cast<tc::opencl::Context>(context), static_cast<tc::opencl::DeviceId>(device_id)));
   });
 }
 

@@ -19,12 +19,15 @@ static_assert(static_cast<int>(Address::Base::input) == TENSORC_BASE_INPUT &&
 static_assert(static_cast<int>(Matrix::Form::plain) == TENSORC_FORM_PLAIN &&
               static_cast<int>(Matrix::Form::transposed) == TENSORC_FORM_TRANSPOSED &&
               static_cast<int>(Matrix::Form::adjoint) == TENSORC_FORM_ADJOINT);
+static_assert(static_cast<int>(codegen::Language::llvm) == TENSORC_LANGUAGE_LLVM &&
+              static_cast<int>(codegen::Language::cuda) == TENSORC_LANGUAGE_CUDA &&
+              static_cast<int>(codegen::Language::opencl) == TENSORC_LANGUAGE_OPENCL);
 
 /// A C plan, with all that it points to.
 class OwnedPlan : public tensorc_plan {
  public:
   explicit OwnedPlan(codegen::Plan plan) : tensorc_plan(), plan_(std::move(plan)) {
-    language = plan_.language == codegen::Language::cuda ? TENSORC_LANGUAGE_CUDA : TENSORC_LANGUAGE_LLVM;
+    language = static_cast<std::int32_t>(plan_.language);
     outputs = array(plan_.outputs);
     output_count = plan_.outputs.size();
     workspace_bytes = plan_.workspace_bytes;
@@ -62,6 +65,7 @@ class OwnedPlan : public tensorc_plan {
   static tensorc_fill convert(const codegen::Fill& fill) { return {convert(fill.address), fill.bytes}; }
 
   DLTensor convert(const Descriptor& layout) const {
+    if (language == TENSORC_LANGUAGE_OPENCL) return to_dlpack(layout, nullptr, to_dlpack(Device::opencl()));
     return to_dlpack(layout, nullptr, to_dlpack(language == TENSORC_LANGUAGE_CUDA ? Device::cuda() : Device::cpu()));
   }
 

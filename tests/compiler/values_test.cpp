@@ -29,7 +29,7 @@ void check_on_devices(const std::vector<Case>& cases) {
   for (const Case& example : cases) {
     const Trial trial({example.program, example.inputs});
     for (const Executor& executor : executors()) {
-      if (executor.name == "cpu" || executor.name == "cuda") trial.check(executor);
+      if (executor.name == "cpu" || executor.name == "cuda" || executor.name == "opencl") trial.check(executor);
     }
   }
 }

@@ -19,10 +19,11 @@ def publish(folder):
 
 
 def test_fetch_content(tmp_path):
-    """This is also the one build without CUDA, and without optimization."""
+    """This is also the one build without CUDA or OpenCL, and without optimization."""
     for name in ("git", "package"):
         shutil.copytree(HERE / name, name)
-    options = [f"-DTENSORC_URL={publish(tmp_path / 'origin')}", "-DTENSORC_WITH_CUDA=OFF", "-DCMAKE_UNITY_BUILD=ON"]
+    options = [f"-DTENSORC_URL={publish(tmp_path / 'origin')}", "-DCMAKE_UNITY_BUILD=ON"]
+    options += ["-DTENSORC_WITH_CUDA=OFF", "-DTENSORC_WITH_OPENCL=OFF"]
     run("cmake", "-S", "git", "-B", "build", "-G", "Ninja", *options)
     run("cmake", "--build", "build", "--parallel", str(len(os.sched_getaffinity(0))))
     assert run("build/app") == PRODUCT_AND_FAULT

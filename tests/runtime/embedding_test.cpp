@@ -36,6 +36,7 @@ void check_invalid(tensorc_status status, const std::string& cause) {
 TEST_SUITE("runtime") {
   TEST_CASE("C: a call takes offsets and strides, on every device") {
     on_every_device([](Device device) {
+      if (device.kind() == Device::Kind::opencl) return;  // Its tensors are buffers, and have a test of their own.
       const DLDevice place = {device == Device::cpu() ? kDLCPU : kDLCUDA, device.index()};
       const Tensor a = counting({2, 3}, device);
       const Tensor c = counting({2, 2}, device);

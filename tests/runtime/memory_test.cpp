@@ -77,6 +77,7 @@ TEST_SUITE("runtime") {
 
   TEST_CASE("memory that was used on two streams is not pooled") {
     on_every_device([](Device device) {
+      if (device.kind() == Device::Kind::opencl) return;
       const Stream per_thread(reinterpret_cast<void*>(2));  // cudaStreamPerThread, which needs no creating.
       Tensor a = counting({1024}, device);
       const Tensor result = compile("-A").call_one({a}, {.stream = per_thread});

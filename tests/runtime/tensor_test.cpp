@@ -11,7 +11,9 @@ TEST_SUITE("runtime") {
     CHECK(Device::parse("cpu") == Device());
     CHECK(Device::parse("cuda") == Device::cuda(0));
     CHECK(to_string(Device::parse("cuda:12")) == "cuda:12");
-    for (const char* text : {"", "gpu", "cpu:0", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"}) {
+    CHECK(to_string(Device::parse("opencl")) == "opencl:0");
+    for (const char* text :
+         {"", "gpu", "opencl:", "openclx", "cpu:0", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"}) {
       check_fault("unknown device", [&] { Device::parse(text); });
     }
 

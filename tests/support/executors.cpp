@@ -11,6 +11,7 @@
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/cuda/cuda.hpp"
 #include "runtime/executable.hpp"
+#include "runtime/opencl/opencl.hpp"
 #include "tests/support/host_array.hpp"
 #include "tests/support/programs.hpp"
 #include "tests/support/simulate_plan.hpp"
@@ -100,7 +101,6 @@ compiler::Target small_gpu_target() {
   compiler::Target target = compiler::opencl_target();
   target = scaled_down(target);
   target.most_threads = 64;
-  target.has_lapack = true;
   return target;
 }
 
@@ -111,7 +111,8 @@ Executor executor_named(const std::string& name) {
   if (name == "small_gpu") return simulator(name, small_gpu_target());
   if (name == "cpu") return device(name, runtime::make_cpu_backend());
   if (name == "cuda") return device(name, runtime::make_cuda_backend(0));
-  fail("TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, small_gpu, cpu or cuda", name);
+  if (name == "opencl") return device(name, runtime::make_opencl_backend(0));
+  fail("TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, small_gpu, cpu, cuda or opencl", name);
 }
 
 std::vector<Executor> find_executors() {

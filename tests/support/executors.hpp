@@ -23,7 +23,7 @@ struct Executor {
 Executor simulator(std::string name, const compiler::Target& target);
 
 /// Simulators of the plans for "avx2", "avx512", "sm_90" and "small_gpu", then the real "cpu" and, with a GPU, "cuda".
-/// TENSORC_TEST_EXECUTOR, a list of names with commas, keeps only those; it is an error if one of them is missing.
+/// TENSORC_TEST_EXECUTOR, a list of names with commas, chooses among those and "opencl"; none of them may be missing.
 const std::vector<Executor>& executors();
 
 }  // namespace tensorc::testing

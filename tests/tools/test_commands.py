@@ -173,3 +173,9 @@ def test_listings():
     assert "bench" in output("--help")
     for command, option in [("run", "--check"), ("dump", "--stage"), ("bench", "--device")]:
         assert option in output(command, "--help")
+
+
+def test_opencl_is_a_target_without_assembly():
+    arguments = ["dump", "tril(A)", "A=f16[100,100]", "--target", "opencl"]
+    assert "__kernel" in output(*arguments)
+    assert_refused(call(*arguments, "--stage", "asm"), "no assembly")

@@ -54,11 +54,11 @@ void add_program(CLI::App& command, Arguments& arguments) {
 }
 
 void add_device(CLI::App& command, Arguments& arguments) {
-  command.add_option("--device", arguments.device, "cpu (the default), cuda or cuda:N")->type_name("DEVICE");
+  command.add_option("--device", arguments.device, "cpu (the default), cuda[:N] or opencl[:N]")->type_name("DEVICE");
 }
 
 void add_target(CLI::App& command, Arguments& arguments) {
-  command.add_option("--target", arguments.target, "cpu (the default), cuda, or an architecture such as sm_90")
+  command.add_option("--target", arguments.target, "cpu (the default), cuda, opencl, or an architecture such as sm_90")
       ->type_name("TARGET");
 }
 
@@ -90,7 +90,7 @@ void add_dump(CLI::App& app, Arguments& arguments) {
   add_target(dump, arguments);
   dump.add_option_function<std::string>(
           "--stage", [&arguments](const std::string& name) { arguments.stage = stage_named(name); },
-          "ir, plan, loops, source (the default: LLVM IR or CUDA C++) or asm")
+          "ir, plan, loops, source (the default: LLVM IR, CUDA C++ or OpenCL C) or asm")
       ->type_name("STAGE");
 }
 

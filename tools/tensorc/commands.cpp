@@ -113,7 +113,7 @@ void show_ops() {
 
 void show_devices() {
   const DeviceList list = devices();
-  for (const auto& [device, description] : list.available) print(fmt::format("{:8}{}", to_string(device), description));
+  for (const auto& [device, description] : list.available) print(fmt::format("{:9} {}", to_string(device), description));
   // Standard output has only what can be used, for scripts.
   for (const auto& [device, why] : list.unavailable)
     report(fmt::format("{} is unavailable: {}", to_string(device), why));

@@ -98,7 +98,7 @@ typedef struct tensorc_step {
   const tensorc_gemm* gemm;
 } tensorc_step;
 
-enum { TENSORC_LANGUAGE_LLVM = 0, TENSORC_LANGUAGE_CUDA = 1 };
+enum { TENSORC_LANGUAGE_LLVM = 0, TENSORC_LANGUAGE_CUDA = 1, TENSORC_LANGUAGE_OPENCL = 2 };
 
 typedef struct tensorc_plan {
   int32_t language;

@@ -16,7 +16,7 @@
 namespace tensorc::codegen {
 
 struct Options {
-  /// "cpu" (this one), "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "sm_NN", or "cuda", which means sm_90.
+  /// "cpu" (this one), "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "opencl", "sm_NN", or "cuda", which means sm_90.
   std::string target = "cpu";
   /// Without them, a plan has no steps for BLAS: products are generated kernels too.
   bool library_calls = true;
@@ -30,13 +30,16 @@ struct Options {
   std::string name = "tensorc";
 };
 
-enum class Language : std::uint8_t { llvm, cuda };
+enum class Language : std::uint8_t { llvm, cuda, opencl };
 
 /// On a CPU, it runs a range of blocks on the calling thread, and needs only C's math library:
 ///
 ///     void name(void* const* arguments, const int64_t* sizes, int64_t first_block, int64_t end_block)
 ///
 /// For CUDA, its parameters are the arguments and then the sizes, and its grid has one dimension.
+///
+/// For OpenCL, each argument is two parameters: a `cl_mem`, and the offset in it in bytes as a `cl_long`. The sizes
+/// follow. Its range has one dimension, with a work-group for each block.
 struct Kernel {
   struct Argument {
     DType dtype = DType::f32;  ///< What the pointer points to.
@@ -44,8 +47,8 @@ struct Kernel {
   };
 
   std::string name;
-  std::string source;  ///< LLVM IR, or CUDA C++ that must be compiled with --fmad=false.
-  std::string code;    ///< The bytes of a position-independent object file, or PTX.
+  std::string source;  ///< LLVM IR, OpenCL C 1.2, or CUDA C++ that must be compiled with --fmad=false.
+  std::string code;    ///< The bytes of a position-independent object file, or PTX. OpenCL has none.
   std::vector<Argument> arguments;
   std::vector<DType> sizes;       ///< The type in which a GPU takes each.
   int threads = 1;                ///< In a block.

@@ -12,13 +12,15 @@ namespace tensorc {
 /// Names a device, which need not be present until it is used. The default is the CPU.
 class TENSORC_API Device {
  public:
-  enum class Kind : std::uint8_t { cpu, cuda };
+  enum class Kind : std::uint8_t { cpu, cuda, opencl };
 
   constexpr Device() = default;
   static constexpr Device cpu() { return {}; }
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+  /// The devices of all platforms are numbered together, GPUs first.
+  static constexpr Device opencl(int index = 0) { return {Kind::opencl, index}; }
 
-  /// Reads "cpu", "cuda" or "cuda:N".
+  /// Reads "cpu", "cuda", "cuda:N", "opencl" or "opencl:N".
   static Device parse(std::string_view text);
 
   constexpr Kind kind() const { return kind_; }
@@ -33,7 +35,7 @@ class TENSORC_API Device {
   int index_ = 0;
 };
 
-/// "cpu" or "cuda:N".
+/// "cpu", "cuda:N" or "opencl:N".
 TENSORC_API std::string to_string(Device device);
 
 struct DeviceInfo {
@@ -48,8 +50,9 @@ struct DeviceList {
 
 TENSORC_API DeviceList devices();
 
-/// The caller's queue of work on a device: a `cudaStream_t` for CUDA, where null is the default stream.
-/// The CPU ignores it, and finishes each call before it returns.
+/// The caller's queue of work on a device: a `cudaStream_t` for CUDA, where null is the default stream, or an in-order
+/// `cl_command_queue` for OpenCL, where null is tensorc's own. The CPU ignores it, and finishes each call before it
+/// returns.
 class Stream {
  public:
   constexpr Stream() = default;

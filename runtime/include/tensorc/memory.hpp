@@ -14,6 +14,7 @@ class TENSORC_API Allocator {
   virtual ~Allocator();
 
   /// At least one byte, aligned to `alignment`, for use on `stream`. On failure it throws, or returns null.
+  /// For OpenCL it may be a `cl_mem`.
   virtual void* allocate(std::size_t bytes, Device device, Stream stream) = 0;
 
   /// Gets the arguments that `allocate` got. Work on the memory may still be queued on `stream`.

@@ -63,7 +63,7 @@ class TENSORC_API Tensor {
   int rank() const { return descriptor().rank(); }
   std::int64_t size() const { return descriptor().size(); }
   Device device() const;
-  /// The address of element (0, ..., 0).
+  /// The address of element (0, ..., 0). For OpenCL it only stands for a place in a buffer: see `opencl::place_of`.
   void* data() const;
 
   /// Another view of the same memory, which it must not leave. It starts `offset` elements from `data`.

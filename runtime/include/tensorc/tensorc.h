@@ -67,12 +67,14 @@ TENSORC_API tensorc_status tensorc_describe_outputs(const tensorc_function* func
 /* Zero it, and set `size` to its sizeof. A null pointer to one means the defaults. */
 typedef struct tensorc_call_options {
   size_t size;
-  /* A cudaStream_t, where null is the default stream. The CPU ignores it, and finishes a call before it returns. */
+  /* A cudaStream_t or an in-order cl_command_queue, where null is the default stream or tensorc's own queue. The CPU
+     ignores it, and finishes a call before it returns. */
   void* stream;
   /* Where a call without tensors runs, if not on the CPU. */
   DLDevice device;
   /* Both or neither: the source of results and workspace, in place of tensorc's pool. `allocate` returns memory aligned
-     to 256 bytes, or null. `deallocate` gets the same arguments, perhaps while work on `stream` is still queued. */
+     to 256 bytes (for OpenCL, a cl_mem), or null. `deallocate` gets the same arguments, perhaps while work on `stream`
+     is still queued. */
   void* (*allocate)(void* context, size_t bytes, DLDevice device, void* stream);
   void (*deallocate)(void* context, void* memory, size_t bytes, DLDevice device, void* stream);
   void* allocator_context;
@@ -88,6 +90,10 @@ TENSORC_API tensorc_status tensorc_call(const tensorc_function* function, const 
 TENSORC_API tensorc_status tensorc_call_into(const tensorc_function* function, const DLTensor* inputs,
                                              size_t input_count, const DLTensor* outputs, size_t output_count,
                                              const tensorc_call_options* options);
+
+/* The kDLOpenCL device that stands for a cl_device_id in the caller's cl_context, which is retained from then on.
+   A tensor there has a cl_mem of that context for `data`, and element (0, ..., 0) at `byte_offset`. */
+TENSORC_API tensorc_status tensorc_opencl_device(void* context, void* device_id, DLDevice* device);
 
 /* Waits for all work on the stream. */
 TENSORC_API tensorc_status tensorc_synchronize(DLDevice device, void* stream);

@@ -1,0 +1,20 @@
+# As with CUDA, only headers are used: the ICD loader and CLBlast are opened at run time.
+if(TENSORC_WITH_OPENCL)
+  find_path(OPENCL_INCLUDE_DIR CL/cl.h)
+  find_path(CLBLAST_INCLUDE_DIR clblast_c.h)
+endif()
+
+if(TENSORC_WITH_OPENCL AND OPENCL_INCLUDE_DIR AND CLBLAST_INCLUDE_DIR)
+  message(STATUS "OpenCL support: on")
+  set(opencl_sources addresses.cpp backend.cpp blas.cpp device.cpp interop.cpp loader.cpp)
+  set_property(TARGET tensorc_runtime PROPERTY HAS_OPENCL ON)
+  target_include_directories(tensorc_runtime SYSTEM PUBLIC ${OPENCL_INCLUDE_DIR} ${CLBLAST_INCLUDE_DIR})
+  target_link_libraries(tensorc_runtime PRIVATE ${CMAKE_DL_LIBS})
+else()
+  message(STATUS "OpenCL support: off (it needs TENSORC_WITH_OPENCL, and the headers of OpenCL and CLBlast)")
+  set(opencl_sources absent.cpp)
+endif()
+
+list(TRANSFORM opencl_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
+target_sources(tensorc_runtime PRIVATE ${opencl_sources})
+tensorc_group_by_folder(tensorc_runtime)

@@ -1,0 +1,71 @@
+#include "runtime/opencl/loader.hpp"
+
+#include <atomic>
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include "tensorc/error.hpp"
+
+namespace tensorc::runtime::cl {
+namespace {
+
+std::atomic<bool> is_forked = false;
+
+std::string_view meaning_of(cl_int status) {
+  switch (status) {
+    case CL_DEVICE_NOT_AVAILABLE: return "the device is not available";
+    case CL_COMPILER_NOT_AVAILABLE: return "the driver has no compiler";
+    case CL_MEM_OBJECT_ALLOCATION_FAILURE: return "the device is out of memory";
+    case CL_OUT_OF_RESOURCES: return "the device is out of resources";
+    case CL_OUT_OF_HOST_MEMORY: return "the host is out of memory";
+    case CL_INVALID_DEVICE: return "the device is not valid, or not one of the context's";
+    case CL_INVALID_CONTEXT: return "the context is not valid, or not that of the buffers";
+    case CL_INVALID_COMMAND_QUEUE: return "the queue is not valid";
+    case CL_INVALID_MEM_OBJECT: return "a buffer is not valid";
+    case CL_INVALID_WORK_GROUP_SIZE: return "the device cannot run work-groups of that size";
+    default: return "the driver refused";
+  }
+}
+
+}  // namespace
+
+Library::Library(const char* file, std::string_view advice)
+    : file_(file), handle_(dlopen(file, RTLD_LAZY | RTLD_LOCAL)) {
+  if (handle_ == nullptr) throw Error(fmt::format("{} ({})", advice, dlerror()), Error::Kind::unavailable);
+}
+
+void* Library::address_of(const char* symbol) const {
+  if (void* address = dlsym(handle_, symbol)) return address;
+  throw Error(fmt::format("{} is too old: it lacks {}", file_, symbol), Error::Kind::unavailable);
+}
+
+const Loader& api() {
+  static const Loader loader;
+  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+  if (!is_forked) return loader;
+  throw Error("OpenCL cannot be used in a process that was forked after OpenCL had started: spawn the process instead",
+              Error::Kind::unavailable);
+}
+
+void check(cl_int status, std::string_view action) {
+  if (status == CL_SUCCESS) return;
+  const bool lacks_memory = status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
+  throw Error(fmt::format("OpenCL could not {}: {} (error {})", action, meaning_of(status), status),
+              lacks_memory ? Error::Kind::out_of_memory : Error::Kind::unavailable);
+}
+
+void Release::operator()(cl_mem buffer) const noexcept {
+  if (!is_forked) api().release_buffer(buffer);
+}
+
+void Release::operator()(cl_program program) const noexcept {
+  if (!is_forked) api().release_program(program);
+}
+
+void Release::operator()(cl_kernel kernel) const noexcept {
+  if (!is_forked) api().release_kernel(kernel);
+}
+
+}  // namespace tensorc::runtime::cl
