@@ -36,6 +36,12 @@ std::vector<Descriptor> descriptors_of(const std::vector<Tensor>& tensors) {
   return descriptors;
 }
 
+/// It is a call, so that the outputs are checked as in any other.
+void copy_all(const std::vector<Tensor>& results, const std::vector<Tensor>& outputs) {
+  static const auto* const identity = new Function([](const std::vector<Expr>& inputs) { return inputs; }, std::nullopt);
+  identity->call_into(results, outputs);
+}
+
 /// A result on a GPU, and a callable that allocates one.
 struct Blueprint {
   Descriptor layout;
@@ -81,10 +87,20 @@ class Variant {
       without_gil([&] { function_.call_into(operands.inputs(), operands.outputs()); });
       return nb::borrow(operands.out());
     }
-    std::vector<Tensor> results = without_gil([&] { return function_.call(operands.inputs()); });
-    const Framework& framework = operands.framework();
-    return pack(results.size(),
-                [&](std::size_t n) { return invoke(framework.from_capsule, to_capsule(std::move(results[n]))); });
+    return hand_over(without_gil([&] { return function_.call(operands.inputs()); }), operands.framework());
+  }
+
+  /// The arrays are on the CPU, and are copied to `device` and back.
+  nb::object call_through(Device device, const Operands& operands) const {
+    std::vector<Tensor> results = without_gil([&] {
+      std::vector<Tensor> inputs = operands.inputs();
+      for (Tensor& input : inputs) input = input.to(device);
+      std::vector<Tensor> computed = function_.call(inputs, {.device = device});
+      for (Tensor& result : computed) result = result.to(Device::cpu());
+      if (operands.out().is_valid()) copy_all(computed, operands.outputs());
+      return computed;
+    });
+    return operands.out().is_valid() ? nb::borrow(operands.out()) : hand_over(std::move(results), operands.framework());
   }
 
   /// All memory is the framework's own, so its rules for streams and graphs hold.
@@ -121,6 +137,11 @@ class Variant {
     return nb::tuple(results);
   }
 
+  nb::object hand_over(std::vector<Tensor> results, const Framework& framework) const {
+    return pack(results.size(),
+                [&](std::size_t n) { return invoke(framework.from_capsule, to_capsule(std::move(results[n]))); });
+  }
+
   Blueprints blueprints_for(const Operands& operands) {
     std::string key = results_key(operands);
     if (const auto known = blueprints_.find(key); known != blueprints_.end()) return known->second;
@@ -154,9 +175,15 @@ class Variant {
 
 class Dispatcher {
  public:
-  Dispatcher(bool strict, bool tf32) : options_{.strict = strict, .tf32 = tf32} {}
+  Dispatcher(bool strict, bool tf32, const std::string& device)
+      : options_{.strict = strict, .tf32 = tf32}, device_(Device::parse(device)) {}
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
+
+  /// Where a call runs.
+  Device device_for(const Operands& operands) const {
+    return operands.device() == Device::cpu() ? device_ : operands.device();
+  }
 
   Variant& variant(nb::handle self, const Operands& operands) {
     const auto key = std::tie(operands.forms(), operands.keywords());
@@ -170,6 +197,7 @@ class Dispatcher {
   using Key = std::tuple<std::string, std::vector<std::string>>;
 
   Options options_;
+  Device device_;  ///< For arrays on the CPU.
   std::map<Key, Variant, std::less<>> variants_;
 };
 
@@ -184,7 +212,9 @@ nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
     return invoke(self.attr("_inline"), positional, keywords.is_valid() ? nb::borrow(keywords) : nb::dict());
   }
   Variant& variant = variant_of(self, operands);
-  return operands.device() == Device::cpu() ? variant.call_on_cpu(operands) : variant.call_on_gpu(operands);
+  if (operands.device() != Device::cpu()) return variant.call_on_gpu(operands);
+  const Device device = nb::inst_ptr<Dispatcher>(self)->device_for(operands);
+  return device == Device::cpu() ? variant.call_on_cpu(operands) : variant.call_through(device, operands);
 }
 
 /// A slot of the type, since a bound `__call__` would cost a tenth of a small call.
@@ -221,7 +251,7 @@ std::string describe(nb::handle self, const nb::tuple& positional, const nb::dic
   const Function& function = variant_of(self, operands).function();
   return without_gil([&] {
     const std::vector<Descriptor> inputs = descriptors_of(operands.inputs());
-    const std::string machine = target.value_or(to_string(operands.device()));
+    const std::string machine = target.value_or(to_string(nb::inst_ptr<Dispatcher>(self)->device_for(operands)));
     return stage ? function.dump(inputs, stage_named(*stage), machine) : function.explain(inputs, machine);
   });
 }
@@ -231,7 +261,7 @@ std::string describe(nb::handle self, const nb::tuple& positional, const nb::dic
 void define_dispatcher(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
-      .def(nb::init<bool, bool>())
+      .def(nb::init<bool, bool, const std::string&>())
       .def(
           "_describe",
           [](nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional, const nb::dict& keywords,

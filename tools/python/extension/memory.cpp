@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "tensorc/error.hpp"
+#include "tensorc/opencl.hpp"
 
 namespace tensorc::python {
 namespace {
@@ -55,13 +56,13 @@ Tensor view_of_dlpack(const DLTensor& tensor) {
 }
 
 /// `strides` count bytes.
-Tensor view_of_bytes(void* data, DType dtype, Shape shape, Strides strides, Device device) {
+Descriptor layout_of_bytes(DType dtype, Shape shape, Strides strides) {
   const int element = size_of(dtype);
   for (std::size_t axis = 0; axis < strides.size(); ++axis) {
     if (shape[axis] > 1 && strides[axis] % element != 0) throw Error("its strides are not whole elements");
     strides[axis] /= element;
   }
-  return Tensor::view(data, {dtype, std::move(shape), std::move(strides)}, device);
+  return {dtype, std::move(shape), std::move(strides)};
 }
 
 /// The C side of NumPy's array interface, whose layout is fixed.
@@ -77,16 +78,20 @@ struct ArrayStruct {
 };
 
 Tensor view_of_struct(const ArrayStruct& array) {
-  return view_of_bytes(array.data, decode(&Encoding::numpy_kind, array.kind, 8 * array.element_bytes),
-                       Shape(array.shape, array.shape + array.rank), Strides(array.strides, array.strides + array.rank),
-                       Device::cpu());
+  return Tensor::view(array.data, layout_of_bytes(decode(&Encoding::numpy_kind, array.kind, 8 * array.element_bytes),
+                                                  Shape(array.shape, array.shape + array.rank),
+                                                  Strides(array.strides, array.strides + array.rank)));
 }
 
 Tensor view_of_tuple(nb::handle fields) {
+  void* const data = PyLong_AsVoidPtr(item(fields, 0).ptr());
+  const Descriptor layout = layout_of_bytes(dtype_from(item(fields, 1)), nb::cast<Shape>(item(fields, 2)),
+                                            nb::cast<Strides>(item(fields, 3)));
   const nb::handle gpu = item(fields, 4);
-  return view_of_bytes(PyLong_AsVoidPtr(item(fields, 0).ptr()), dtype_from(item(fields, 1)),
-                       nb::cast<Shape>(item(fields, 2)), nb::cast<Strides>(item(fields, 3)),
-                       gpu.is_none() ? Device::cpu() : Device::cuda(nb::cast<int>(gpu)));
+  if (gpu.is_none()) return Tensor::view(data, layout);
+  if (nb::len(fields) == 5) return Tensor::view(data, layout, Device::cuda(nb::cast<int>(gpu)));
+  return opencl::view({static_cast<opencl::Buffer>(data), nb::cast<std::size_t>(item(fields, 5))}, layout,
+                      Device::opencl(nb::cast<int>(gpu)));
 }
 
 /// Holds no Python object, so that any thread may delete it, even after the interpreter has gone.

@@ -10,7 +10,8 @@
 namespace tensorc::python {
 
 /// Views what a framework exported: a DLPack capsule, NumPy's `__array_struct__`, or a tuple of an address, a type, a
-/// shape, strides in bytes and a GPU's index or None. The caller keeps the memory alive.
+/// shape, strides in bytes and a GPU's index or None. For OpenCL the address is a `cl_mem`, and an offset in bytes
+/// comes last. The caller keeps the memory alive.
 Tensor view_of(nb::handle exported);
 
 /// The table in a type's `__dlpack_c_exchange_api__`.

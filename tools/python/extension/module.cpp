@@ -4,6 +4,7 @@
 
 #include "tensorc/error.hpp"
 #include "tensorc/function.hpp"
+#include "tensorc/opencl.hpp"
 #include "tensorc/version.hpp"
 #include "tools/python/extension/memory.hpp"
 
@@ -17,6 +18,11 @@ void define_process(nb::module_& module) {
   module.def("cache_info", [] {
     const CacheInfo info = cache_info();
     return nb::make_tuple(info.compilations, info.hits, info.kernels);
+  });
+  module.def("opencl_device", [](const nb::int_& context, const nb::int_& id) {
+    return opencl::device(static_cast<opencl::Context>(PyLong_AsVoidPtr(context.ptr())),
+                          static_cast<opencl::DeviceId>(PyLong_AsVoidPtr(id.ptr())))
+        .index();
   });
   module.def("release_pool", [] { without_gil([] { release_pool(Device::cpu()); }); });
 }

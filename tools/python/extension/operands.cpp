@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 
 #include "tensorc/error.hpp"
+#include "tensorc/opencl.hpp"
 #include "tools/python/extension/memory.hpp"
 #include "tools/python/extension/module.hpp"
 
@@ -110,12 +111,18 @@ void Operands::upload_numbers() {
     Tensor& input = inputs_[position];
     const nb::handle array =
         held_.emplace_back(invoke(framework_->full, number, to_python(input.dtype()), nb::int_(device_.index())));
-    input = Tensor::view(framework_->address_of(array), input.descriptor(), device_);
+    input = view_of_new(array, input.descriptor());
   }
 }
 
 void Operands::add_new_output(nb::handle array, const Descriptor& layout) {
-  outputs_.push_back(Tensor::view(framework_->address_of(array), layout, device_));
+  outputs_.push_back(view_of_new(array, layout));
+}
+
+Tensor Operands::view_of_new(nb::handle array, const Descriptor& layout) const {
+  void* const address = framework_->address_of(array);
+  if (device_.kind() != Device::Kind::opencl) return Tensor::view(address, layout, device_);
+  return opencl::view({static_cast<opencl::Buffer>(address)}, layout, device_);
 }
 
 }  // namespace tensorc::python

@@ -41,6 +41,7 @@ class Operands {
  private:
   void add_input(nb::handle argument, nb::handle keyword);
   void add_output(nb::handle argument);
+  Tensor view_of_new(nb::handle array, const Descriptor& layout) const;
   /// Checks that it can meet the arrays before it.
   Tensor admit(const Framework& framework, Tensor tensor);
 

@@ -28,8 +28,10 @@ class Function(_core.Dispatcher):
     signature compiles, and later ones only launch. It is safe to share between threads, and can be pickled.
     """
 
-    def __init__(self, body: Callable[..., Any], *, strict: bool = False, tf32: bool = False) -> None:
-        self._options = (bool(strict), bool(tf32))
+    def __init__(
+        self, body: Callable[..., Any], *, strict: bool = False, tf32: bool = False, device: str = "cpu"
+    ) -> None:
+        self._options = (bool(strict), bool(tf32), str(device))
         super().__init__(*self._options)
         self._body = body
 
@@ -90,7 +92,7 @@ class Function(_core.Dispatcher):
 
 
 class _TextFunction(Function):
-    def __init__(self, text: str, strict: bool, tf32: bool) -> None:
+    def __init__(self, text: str, strict: bool, tf32: bool, device: str) -> None:
         program = _core.parse(text)
         names = program.input_names
 
@@ -99,7 +101,7 @@ class _TextFunction(Function):
             results = tuple(Expr(node) for node in program.apply([to_node(each) for each in inputs]))
             return results[0] if len(results) == 1 else results
 
-        super().__init__(body, strict=strict, tf32=tf32)
+        super().__init__(body, strict=strict, tf32=tf32, device=device)
         self._text = text
         self._names = names
 
@@ -120,45 +122,48 @@ class _TextFunction(Function):
         return positional + keywords
 
 
-def compile(program: str, *, strict: bool = False, tf32: bool = False) -> Function:
+def compile(program: str, *, strict: bool = False, tf32: bool = False, device: str = "cpu") -> Function:
     """Makes a function of a program in tensorc's language, such as "tril(A) @ B".
 
     `strict` keeps products grouped as written, and NumPy's inf and NaN where they meet a structural zero.
     `tf32` lets f32 products round their operands to TF32 on GPUs that have it.
+    `device`, such as "opencl", is where arrays of the CPU are computed; each call copies them there and back.
     """
     if not isinstance(program, str):
         raise Error(f"compile takes a program's text, but got {type(program).__name__}; for a callable, use jit")
-    return _TextFunction(program, strict, tf32)
+    return _TextFunction(program, strict, tf32, device)
 
 
 @overload
-def jit(body: Callable[..., Any], /, *, strict: bool = False, tf32: bool = False) -> Function: ...
+def jit(body: Callable[..., Any], /, *, strict: bool = False, tf32: bool = False, device: str = "cpu") -> Function: ...
 @overload
-def jit(*, strict: bool = False, tf32: bool = False) -> Callable[[Callable[..., Any]], Function]: ...
 def jit(
-    body: Callable[..., Any] | None = None, /, *, strict: bool = False, tf32: bool = False
+    *, strict: bool = False, tf32: bool = False, device: str = "cpu"
+) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(
+    body: Callable[..., Any] | None = None, /, *, strict: bool = False, tf32: bool = False, device: str = "cpu"
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Makes a function of a callable, which gets an `Expr` for each input and returns one or a tuple of them.
 
     The callable runs again for each new signature. The options are those of `compile`.
     """
     if body is None:
-        return lambda body: jit(body, strict=strict, tf32=tf32)
+        return lambda body: jit(body, strict=strict, tf32=tf32, device=device)
     if not callable(body):
         raise Error(f"jit takes a callable, but got {type(body).__name__}; for a program's text, use compile")
-    function = Function(body, strict=strict, tf32=tf32)
+    function = Function(body, strict=strict, tf32=tf32, device=device)
     functools.update_wrapper(function, body, updated=())
     return function
 
 
-def _restore_jit(body: Callable[..., Any], strict: bool, tf32: bool) -> Function:
-    return jit(body, strict=strict, tf32=tf32)
+def _restore_jit(body: Callable[..., Any], strict: bool, tf32: bool, device: str) -> Function:
+    return jit(body, strict=strict, tf32=tf32, device=device)
 
 
 # A worker is sent the same function with each task, and should keep its plans.
 @functools.lru_cache(maxsize=128)
-def _restore_text(text: str, strict: bool, tf32: bool) -> Function:
-    return compile(text, strict=strict, tf32=tf32)
+def _restore_text(text: str, strict: bool, tf32: bool, device: str) -> Function:
+    return compile(text, strict=strict, tf32=tf32, device=device)
 
 
 class CacheInfo(NamedTuple):

@@ -13,6 +13,7 @@ _ADAPTERS = {
     ("numpy", "generic"): ("numpy", "NumPyScalars"),
     ("torch", "Tensor"): ("torch", "PyTorch"),
     ("cupy", "ndarray"): ("cupy", "CuPy"),
+    ("pyopencl", "Array"): ("pyopencl", "PyOpenCL"),
     ("jax", "Array"): ("jax", "Jax"),
     ("jaxlib", "Array"): ("jax", "Jax"),
     ("jaxlib", "ArrayImpl"): ("jax", "Jax"),

@@ -7,7 +7,10 @@ from typing import Any, TypeAlias
 from tensorc._core import Error
 
 Memory: TypeAlias = object
-"""A DLPack capsule, NumPy's `__array_struct__`, or (address, DType, shape, strides in bytes, GPU's index or None)."""
+"""A DLPack capsule, NumPy's `__array_struct__`, or (address, DType, shape, strides in bytes, GPU's index or None).
+
+For OpenCL the address is a `cl_mem`, here and in `Framework.address`, and the tuple ends with an offset in bytes.
+"""
 
 
 class Role(enum.Enum):
