@@ -13,7 +13,11 @@ from results import Log, Status, add_recorded, read_recorded, read_results
 from run import Settings, run
 from worker import WorkerError
 
-PEERS = {"cpu": ["torch", "torch.compile", "jax.jit", "numpy"], "cuda": ["torch", "torch.compile", "jax.jit", "cupy"]}
+PEERS = {
+    "cpu": ["torch", "torch.compile", "jax.jit", "numpy"],
+    "cuda": ["torch", "torch.compile", "jax.jit", "cupy"],
+    "opencl": ["cuda", "clblast"],
+}
 
 
 def positive(text: str) -> float:

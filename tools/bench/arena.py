@@ -13,6 +13,7 @@ from pathlib import Path
 
 import torch
 from contestants import CONTESTANTS, Call, Contestant
+from opencl import OPENCL_CONTESTANTS
 from problem import Problem, WrongResultError
 from program import Array, UnsupportedError
 from results import Outcome, Status
@@ -73,6 +74,9 @@ def _failure(error: Exception) -> Outcome:
 class Arena:
     def __init__(self, device: str, names: list[str]) -> None:
         torch.set_float32_matmul_precision("highest")
+        kinds = CONTESTANTS
+        if device == "opencl":  # PyTorch makes the inputs and checks the results wherever it can.
+            kinds, device = CONTESTANTS | OPENCL_CONTESTANTS, "cuda" if torch.cuda.is_available() else "cpu"
         self._device = device
         self._gpu = torch.cuda.get_device_name() if device == "cuda" else None
         self._problem: Problem | None = None
@@ -81,7 +85,7 @@ class Arena:
         self._blas_owners = dict.fromkeys(_loaded_blas(), "numpy")  # PyTorch has imported it.
         for name in dict.fromkeys(["torch", *names]):
             try:
-                self._contestants[name] = CONTESTANTS[name](device)
+                self._contestants[name] = kinds[name](device)
             except Exception as error:
                 self._absent[name] = Outcome(Status.ABSENT, note=_failure(error).note)
             for blas in _loaded_blas():
@@ -121,7 +125,7 @@ class Arena:
             first_ms = (time.perf_counter() - start) * 1e3
             if not timed:
                 return Outcome(Status.OK, first_ms=first_ms)
-            problem.check(result)
+            problem.check(contestant.fetch(result))
             del result
             return self._time(problem, contestant, call, first_ms)
         except Exception as error:

@@ -30,6 +30,10 @@ class Contestant(ABC):
         if self.device == "cuda":
             torch.cuda.synchronize()
 
+    def fetch(self, result: Array) -> Array:
+        """The result in a form that PyTorch can view."""
+        return result
+
     def release(self) -> None:  # noqa: B027
         """Gives cached device memory back."""
 

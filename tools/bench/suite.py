@@ -95,7 +95,7 @@ def read_rows(path: Path, device: str) -> Iterator[Row]:
         if inputs := record[f"{side}_inputs"]:
             program = record["program"]
             peer_program = record.get("peer_program") or program
-            target = number(record.get(f"{side}_target"))
+            target = number(record.get("opencl_target" if device == "opencl" else f"{side}_target"))
             yield Row(record["group"], record["name"], program, peer_program, _parse_inputs(inputs, program), target)
 
 
