@@ -114,6 +114,8 @@ Device::Device(cl_context context, cl_device_id id)
     target_.types = target_.types.without({DType::f64, DType::c128});
   if ((info<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
     build_options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+  // The vectorizer of PoCL 3.1 loses sums in some masked products, and this is the only option that turns it off.
+  if (is_pocl()) build_options_ += " -cl-opt-disable";
 }
 
 std::string Device::description() const {

@@ -34,7 +34,7 @@ class Device {
   std::string binary_of(cl_program program) const;
 
   /// PoCL does not: it compiles a kernel a second time to make its binary, and has a disk cache of its own.
-  bool gains_by_binaries() const { return info<std::string>(CL_DEVICE_VERSION).find("PoCL") == std::string::npos; }
+  bool gains_by_binaries() const { return !is_pocl(); }
 
  private:
   template <typename Answer>
@@ -42,6 +42,7 @@ class Device {
     return ask<Answer>(api().device_info, id_, name);
   }
 
+  bool is_pocl() const { return info<std::string>(CL_DEVICE_VERSION).find("PoCL") != std::string::npos; }
   void build(cl_program program) const;
 
   cl_context context_;
