@@ -14,6 +14,7 @@ struct alignas(64) Stripe {
 };
 
 struct Locks {
+  std::mutex turnstile;  ///< Holds newcomers back from the gate, or threads that overlap would never let `fork` in.
   std::shared_mutex fork_gate;
   std::array<Stripe, 61> stripes;
 };
@@ -21,6 +22,7 @@ struct Locks {
 Locks& locks();
 
 void before_fork() {
+  locks().turnstile.lock();
   locks().fork_gate.lock();
   for (Stripe& stripe : locks().stripes) stripe.mutex.lock();
 }
@@ -28,6 +30,7 @@ void before_fork() {
 void after_fork_in_parent() {
   for (Stripe& stripe : locks().stripes) stripe.mutex.unlock();
   locks().fork_gate.unlock();
+  locks().turnstile.unlock();
 }
 
 // The child's thread has a new identity, and so may not unlock what the parent's locked.
@@ -50,6 +53,9 @@ std::unique_lock<std::mutex> lock_of(const void* object) {
   return std::unique_lock(stripes[reinterpret_cast<std::uintptr_t>(object) % stripes.size()].mutex);
 }
 
-std::shared_lock<std::shared_mutex> delay_fork() { return std::shared_lock(locks().fork_gate); }
+std::shared_lock<std::shared_mutex> delay_fork() {
+  const std::lock_guard in_turn(locks().turnstile);
+  return std::shared_lock(locks().fork_gate);
+}
 
 }  // namespace tensorc::runtime

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <climits>
 #include <complex>
 #include <cstring>
 #include <mutex>
 #include <string_view>
 
 #include <dlfcn.h>
+#include <semaphore.h>
 
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
@@ -78,7 +81,7 @@ void multiply_by_itself(const Gemm& call, Element alpha, Element beta, const Ele
 template <typename Element, auto routine, auto trmm, auto syrk, auto herk>
 void multiply(const Gemm& call, const GemmPointers& pointers, Tiling tiling, std::int64_t first, std::int64_t end) {
   const auto [alpha, beta] = scales_of<Element>(call, pointers);
-
+  const BlasSeat seat;
   const std::int64_t tiles = tiling.count(call);
   for (std::int64_t task = first; task < end; ++task) {
     const std::int64_t i = task % tiles / tiling.across(call) * tiling.m;
@@ -150,7 +153,38 @@ auto* const set_threads = find_extension<void(int)>("openblas_set_num_threads");
 
 std::mutex turn_mutex;
 
+/// OpenBLAS's name, its version and the flags of its build. Empty for another library.
+std::string_view configuration() {
+  // It is asked once, since each call writes the text anew.
+  static auto* const describe = find_extension<char*()>("openblas_get_config");
+  static const char* const text = describe != nullptr ? strdup(describe()) : "";
+  return text;
+}
+
+sem_t& free_seats() {
+  static sem_t seats;  // libstdc++'s semaphore can miss a release.
+  [[maybe_unused]] static const int started = sem_init(&seats, 0, BlasSeat::count());
+  return seats;
+}
+
 }  // namespace
+
+BlasSeat::BlasSeat() {
+  while (sem_wait(&free_seats()) != 0) continue;  // A signal came.
+}
+
+BlasSeat::~BlasSeat() { sem_post(&free_seats()); }
+
+// There are two buffers for each thread that the build allows, and the library's own threads may hold half. A build
+// without threads may have no locks either.
+int BlasSeat::count() {
+  constexpr std::string_view flag = "MAX_THREADS=";
+  const std::string_view text = configuration();
+  int seats = text.empty() ? SEM_VALUE_MAX : 1;
+  if (const std::size_t at = text.find(flag); at != std::string_view::npos)
+    std::from_chars(text.data() + at + flag.size(), text.data() + text.size(), seats);
+  return seats;
+}
 
 BlasTurn::BlasTurn()
     : no_fork_(delay_fork()),
@@ -176,6 +210,7 @@ void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
     constexpr std::int64_t task_cost = 1 << 20;
     constexpr std::int64_t call_cost = 1 << 12;
     const std::int64_t per_task = task_cost / (call.m * call.n * call.k + call_cost);
+    const auto no_fork = delay_fork();
     return pool.run(ir::ceil_div(products, per_task), [&](std::int64_t first, std::int64_t end) {
       multiplier(call, pointers, whole, first * per_task, std::min(end * per_task, products));
     });
@@ -196,9 +231,8 @@ void set_blas_threads(int threads) {
 }
 
 std::string describe_blas() {
-  auto* configuration = find_extension<char*()>("openblas_get_config");
   auto* core = find_extension<char*()>("openblas_get_corename");
-  if (configuration == nullptr || core == nullptr) return "CBLAS";
+  if (configuration().empty() || core == nullptr) return "CBLAS";
   // The name and version come before the build's flags.
   const std::string_view text = configuration();
   return fmt::format("{} with {} kernels", text.substr(0, text.find(' ', text.find(' ') + 1)), core());

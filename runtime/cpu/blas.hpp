@@ -30,6 +30,18 @@ class BlasTurn {
   bool is_on_callers_ = false;
 };
 
+/// A thread holds one while it calls the BLAS. OpenBLAS has buffers for only so many callers, and more would end the
+/// process. `fork` must be delayed meanwhile, as a turn does.
+class BlasSeat {
+ public:
+  BlasSeat();
+  BlasSeat(const BlasSeat&) = delete;
+  BlasSeat& operator=(const BlasSeat&) = delete;
+  ~BlasSeat();
+
+  static int count();
+};
+
 void gemm(const compiler::Gemm& call, const GemmPointers& pointers, ThreadPool& pool);
 
 /// Sets the BLAS's thread count, for the whole process, if it is one that can be told.

@@ -95,6 +95,7 @@ auto solver_of(DType dtype) {
 template <typename Work>
 void share_out(std::int64_t tasks, double multiplications, BlasTurn& turn, ThreadPool& pool, const Work& work) {
   const auto run = [&](std::int64_t first, std::int64_t end) {
+    const BlasSeat seat;
     for (std::int64_t task = first; task < end; ++task) work(task);
   };
   const bool is_short = static_cast<double>(tasks) * (multiplications + 0x1p12) < 0x1p20;

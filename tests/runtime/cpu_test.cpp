@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <future>
 #include <latch>
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 #include "compiler/emit/emit.hpp"
+#include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "tensorc/error.hpp"
 #include "tests/support/kernel_builder.hpp"
@@ -115,6 +117,19 @@ TEST_SUITE("runtime") {
       pool.run(1001, [&](std::int64_t first, std::int64_t end) { done += end - first; });
     });
     CHECK(done == 2002);
+  }
+
+  TEST_CASE("a product waits while the BLAS has as many callers as it can take" *
+            doctest::skip(cpu::BlasSeat::count() > 4096)) {
+    const auto backend = make_cpu_backend();
+    const float a = 3;
+    float c = 0;
+    std::optional<std::vector<cpu::BlasSeat>> seats(std::in_place, cpu::BlasSeat::count());
+    auto product = std::async(std::launch::async, [&] { backend->gemm({}, {&a, &a, &c, nullptr}, nullptr); });
+    CHECK(product.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
+    seats.reset();
+    product.get();
+    CHECK(c == 9);
   }
 
   TEST_CASE("CPU code without the entry point is an error") {

@@ -83,6 +83,24 @@ TEST_SUITE("runtime") {
     busy.get();
   }
 
+  TEST_CASE("fork gets its turn among threads that multiply without pause, and its child can multiply") {
+    const Function f = compile("x @ x");
+    for (const std::int64_t side : {60, 200}) {
+      const Tensor x = Tensor::from_values(Floats(side * side, 1), {side, side}, Device::cpu());
+      const auto multiplies = [&] { return floats(f(x)).back() == static_cast<float>(side); };
+      REQUIRE(multiplies());
+      std::atomic<bool> done = false;
+      std::vector<std::future<void>> busy(4);
+      for (auto& thread : busy) {
+        thread = std::async(std::launch::async, [&] {
+          while (!done) f(x);
+        });
+      }
+      for (int round = 0; round < 5; ++round) CHECK(holds_in_child(multiplies));
+      done = true;
+    }
+  }
+
   TEST_CASE("tensors and functions may live in statics") {
     static_function = compile("x + 1");
     static_tensor = (*static_function)(counting({1}, devices().available.back().device));
