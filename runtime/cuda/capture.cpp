@@ -41,6 +41,13 @@ class Captures::Holdings final : public Recording {
     for (const Block& block : std::exchange(blocks_, {})) captures_.device_.deallocate(block.memory);
   }
 
+  /// What is kept may hold memory from here, and with it this very object.
+  void drop_code() {
+    std::set<std::shared_ptr<const void>> code;
+    const std::lock_guard lock(mutex_);
+    code.swap(code_);
+  }
+
   bool is_abandoned() const { return is_abandoned_; }
 
   /// The driver calls this once the graph and all made from it are destroyed, and have finished running.
@@ -102,7 +109,11 @@ void Captures::free_abandoned(bool is_capturing) {
     }
   } else {
     has_abandoned_ = false;
-    std::erase_if(holdings_, [](const auto& entry) { return entry.second->is_abandoned(); });
+    std::erase_if(holdings_, [](const auto& entry) {
+      if (!entry.second->is_abandoned()) return false;
+      entry.second->drop_code();
+      return true;
+    });
   }
 }
 

@@ -82,15 +82,28 @@ CUmodule Device::load(const std::string& cubin) {
 
 void Device::retire(CUmodule module) noexcept {
   try {
-    const ContextScope api(*this);
+    driver();  // It refuses after a fork, when the mutex may be held for ever.
     const std::lock_guard lock(mutex_);
     retired_.push_back(module);
-    if (retired_.size() < modules_unloaded_together || api->synchronize_context() != CUDA_SUCCESS) return;
-    for (CUmodule idle : retired_) api->unload_module(idle);
-    retired_.clear();
+    has_many_retired_ = retired_.size() >= modules_unloaded_together;
   } catch (const std::exception&) {
-    return;  // At exit or after a fork the context is gone, and its modules with it.
+    return;
   }
+}
+
+void Device::unload_retired() {
+  const ContextScope api(*this);
+  const std::lock_guard lock(mutex_);
+  if (!has_many_retired_.exchange(false)) return;
+  api->check(api->synchronize_context(), "finish its work");
+  for (CUmodule idle : std::exchange(retired_, {})) api->unload_module(idle);
+}
+
+std::shared_ptr<Recording> Device::recording(CUstream stream) {
+  std::shared_ptr<Recording> recording = captures_.recording(stream);
+  // To wait for the device would spoil a capture, during which a garbage collector may well destroy a function.
+  if (!recording && has_many_retired_) unload_retired();
+  return recording;
 }
 
 int Device::attribute(CUdevice_attribute which) const {

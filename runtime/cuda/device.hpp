@@ -34,10 +34,12 @@ class Device {
   /// Unloads the module some time after the work that is now in flight has finished.
   void retire(CUmodule module) noexcept;
 
-  std::shared_ptr<Recording> recording(CUstream stream) { return captures_.recording(stream); }
+  /// As `Backend::recording`. It also frees what has been let go of since the last call.
+  std::shared_ptr<Recording> recording(CUstream stream);
 
  private:
   int attribute(CUdevice_attribute which) const;
+  void unload_retired();
 
   int index_;
   CUdevice handle_ = 0;
@@ -47,6 +49,7 @@ class Device {
   std::mutex mutex_;
   std::atomic<CUcontext> context_ = nullptr;
   std::vector<CUmodule> retired_;
+  std::atomic<bool> has_many_retired_ = false;
   Captures captures_{*this};
 };
 

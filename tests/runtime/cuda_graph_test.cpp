@@ -121,14 +121,38 @@ TEST_SUITE("gpu" * doctest::skip(!testing::has_gpu())) {
     cu("cuGraphExecDestroy", graph);
   }
 
+  TEST_CASE("kernels that are destroyed during a capture do not spoil it") {
+    const Host host;
+    const Stream stream = new_stream();
+    runtime::Backend& gpu = runtime::Context::of(Device::cuda(0)).backend();
+    const runtime::Binary binary = gpu.compile(R"(extern "C" __global__ void tensorc_kernel() {})");
+    std::vector<std::unique_ptr<runtime::LoadedKernel>> kernels(100);
+    for (auto& kernel : kernels) kernel = gpu.load({}, binary);
+    const Function f = compile("A + 1");
+    const Tensor a = counting({2}, Device::cuda(0));
+    const Tensor b = f(a);
+    f.call_into({b}, {a});
+    void* graph = capture(stream, [&] {
+      kernels.clear();
+      f.call_into({a}, {b}, {.stream = stream});
+    });
+    synchronize(Device::cuda(0));
+    cu("cuGraphLaunch", graph, stream.handle());
+    CHECK(b.to_vector<float>(stream) == Floats{4, 5});
+    CHECK(floats(f(b)) == Floats{5, 6});
+    cu("cuGraphExecDestroy", graph);
+  }
+
   TEST_CASE("a graph holds its code until it is destroyed") {
     const Host host;
     const Stream stream = new_stream();
     runtime::Backend& gpu = runtime::Context::of(Device::cuda(0)).backend();
     const Tensor a = counting({4}, Device::cuda(0));
-    std::weak_ptr<int> code;
+    std::weak_ptr<Tensor> code;
     void* graph = capture(stream, [&] {
-      const auto held = std::make_shared<int>();
+      // What the graph holds may itself hold the graph's memory.
+      const auto held = std::make_shared<Tensor>(
+          Tensor::empty({DType::f32, {4}}, Device::cuda(0), stream, gpu.recording(stream.handle())));
       code = held;
       gpu.recording(stream.handle())->keep(held);
       gpu.fill_zero(a.data(), sizeof(float), stream.handle());

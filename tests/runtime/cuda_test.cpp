@@ -34,7 +34,7 @@ TEST_SUITE("runtime") {
     CHECK(
         fails_with(Error::Kind::unavailable, "sm_11", [] { runtime::compile_to_ptx("", compiler::cuda_target(11)); }));
     CHECK(fails_with(Error::Kind::internal, "nonsense",
-                     [] { runtime::compile_to_ptx("nonsense;", compiler::cuda_target(75)); }));
+                     [] { runtime::compile_to_ptx("int x = nonsense;", compiler::cuda_target(75)); }));
   }
 }
 
