@@ -192,6 +192,32 @@ def test_tensors_without_plain_memory(place):
             tensorc.tril(tensor)
 
 
+@on(*TORCH)
+@pytest.mark.filterwarnings("ignore:.*data pointer")
+def test_views_of_no_memory(place):
+    torch, freed = place.module, place.put(A)
+    view = freed[1:]
+    freed.untyped_storage().resize_(0)
+    fake = torch._subclasses.FakeTensorMode().from_tensor(place.put(A))[1:]
+    for call in [
+        lambda: tensorc.tril(view),
+        lambda: tensorc.tril(place.put(A)[1:], out=view),
+        lambda: tensorc.tril(fake),
+        lambda: torch.func.functionalize(lambda x: tensorc.tril(x[1:]))(place.put(A)),
+    ]:
+        with pytest.raises(tensorc.Error, match="cannot share its memory"):
+            call()
+
+
+@on(*TORCH)
+def test_a_tangent_is_never_dropped(place):
+    forward_ad, a = place.module.autograd.forward_ad, place.put(A)
+    with forward_ad.dual_level():
+        assert_same(place.get(tensorc.tril(a)), np.tril(A))
+        with pytest.raises(tensorc.Error, match="requires gradients"):
+            tensorc.tril(forward_ad.make_dual(a, a))
+
+
 @on("torch-cuda")
 def test_pinned_memory_is_the_cpu_s(place):
     assert_same(tensorc.tril(place.module.tensor(A).pin_memory()).numpy(), np.tril(A))

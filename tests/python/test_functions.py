@@ -162,6 +162,20 @@ def test_any_producer_of_dlpack():
     assert_same(tensorc.tril(Foreign()), np.tril(A.T))
 
 
+def test_a_producer_s_copy_is_no_output():
+    class Copier:
+        __dlpack_device__ = A.__dlpack_device__
+
+        def __dlpack__(self, copy=None, **options):
+            if copy is False:
+                raise BufferError("only a copy can be given")
+            return A.copy().__dlpack__(**options)
+
+    assert_same(tensorc.tril(Copier()), np.tril(A))
+    with pytest.raises(tensorc.Error, match="output 0"):
+        tensorc.tril(A, out=Copier())
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

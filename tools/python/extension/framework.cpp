@@ -2,8 +2,6 @@
 
 #include <unordered_map>
 
-#include <nanobind/stl/vector.h>
-
 namespace tensorc::python {
 namespace {
 
@@ -34,7 +32,7 @@ Framework::Framework(nb::handle adapter)
       has_streams(nb::cast<bool>(adapter.attr("has_streams"))),
       name(adapter.attr("name")),
       exchange_api(exchange_api_in(adapter.attr("exchange_api"))),
-      caveats(nb::cast<std::vector<nb::object>>(adapter.attr("caveats"))),
+      has_caveat(adapter.attr("has_caveat")),
       export_input(adapter.attr("export_input")),
       export_output(adapter.attr("export_output")),
       from_capsule(adapter.attr("from_capsule")),
@@ -53,10 +51,7 @@ const Framework& Framework::of(nb::handle object) {
 const Framework& Framework::fallback() { return of_adapter(invoke(lookup("fallback"))); }
 
 std::optional<Tensor> Framework::view_if_plain(nb::handle array) const {
-  if (exchange_api == nullptr) return std::nullopt;
-  for (const nb::handle caveat : caveats) {
-    if (invoke(caveat, array).ptr() != Py_False) return std::nullopt;
-  }
+  if (exchange_api == nullptr || invoke(has_caveat, array).ptr() != Py_False) return std::nullopt;
   std::optional<Tensor> tensor = view_through(*exchange_api, array);
   // DLPack cannot tell of a lazy conjugate.
   if (tensor && (tensor->dtype() == DType::c64 || tensor->dtype() == DType::c128)) return std::nullopt;

@@ -32,7 +32,7 @@ struct Framework {
   bool has_streams;
   nb::object name;
   const ExchangeApi* exchange_api;
-  std::vector<nb::object> caveats;
+  nb::object has_caveat;
   nb::object export_input;
   nb::object export_output;
   nb::object from_capsule;

@@ -36,14 +36,16 @@ class Framework:
     exchange_api: object = None
     """DLPack's table of C functions. With it, inputs that are not complex and have no caveat skip `export_input`."""
 
-    caveats: tuple[Callable[[Any], bool], ...] = ()
-
     finish: Callable[[Any], Any] | None = None
     """The last step for a result that `factory` made."""
 
     def __init__(self, name: str, role: Role = Role.ARRAY) -> None:
         self.name = name
         self.role = role
+
+    def has_caveat(self, array: Any) -> bool:
+        """Whether `exchange_api` might not tell all about it."""
+        return False
 
     def export_input(self, array: Any) -> tuple[Any, ...]:
         """Its `Memory`, its `Form`, and anything else that must live until the call has been made."""

@@ -24,6 +24,8 @@ def to_numpy_dtype(name: str) -> np.dtype[Any]:
 
 @functools.cache
 def from_numpy_dtype(dtype: np.dtype[Any]) -> DType:
+    if not dtype.isnative:
+        raise Error("its elements are byte-swapped")
     return dtype_named(dtype.name)
 
 
@@ -76,11 +78,13 @@ class DLPackOnCpu(NumPy):
         return super().export_input(self._view(array))
 
     def export_output(self, array: Any) -> Memory:
-        return super().export_output(self._view(array))
+        # Before NumPy 2.1 a copy cannot be forbidden, but every view is read-only.
+        forbids_copy = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+        return super().export_output(self._view(array, copy=False) if forbids_copy else self._view(array))
 
     @staticmethod
-    def _view(array: Any) -> Any:
+    def _view(array: Any, **options: Any) -> Any:
         try:
-            return np.from_dlpack(array)
-        except (BufferError, RuntimeError) as error:
+            return np.from_dlpack(array, **options)
+        except (BufferError, RuntimeError, TypeError) as error:
             raise Error(f"its memory cannot be shared on the CPU: {error}") from error

@@ -5,11 +5,11 @@ Results on a GPU do not come through DLPack's allocator: PyTorch would take thei
 """
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
 from tensorc._core import Error
@@ -19,6 +19,19 @@ from tensorc._frameworks.base import Form, Framework, Memory
 
 def _to_torch_dtype(name: str) -> Any:
     return getattr(torch, DType[name].value)
+
+
+def _is_view_of_nothing(tensor: Any) -> bool:
+    """A fake, wrapped or freed tensor has no memory, and a view of one would pass its offset for an address."""
+    try:
+        offset: int = tensor.storage_offset()
+        return offset != 0 and tensor.data_ptr() == offset * tensor.element_size()
+    except RuntimeError:
+        return True
+
+
+def _has_caveat(array: Any) -> bool:
+    return array.requires_grad or array.is_neg() or forward_ad._current_level >= 0 or _is_view_of_nothing(array)
 
 
 def _export_lazy(tensor: Any) -> tuple[Memory, Form]:
@@ -47,7 +60,7 @@ def _factory(dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
 
 class PyTorch(Framework):
     exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-    caveats = (operator.attrgetter("requires_grad"), torch.Tensor.is_neg)
+    has_caveat = staticmethod(_has_caveat)
     from_capsule = staticmethod(torch._C._from_dlpack)
     factory = staticmethod(_factory)
     address = staticmethod(torch.Tensor.data_ptr)
@@ -58,8 +71,10 @@ class PyTorch(Framework):
         super().__init__("PyTorch")
 
     def export_input(self, array: Any) -> tuple[Any, ...]:
-        if array.requires_grad:
+        if array.requires_grad or forward_ad.unpack_dual(array).tangent is not None:
             raise Error("it requires gradients, which this call would not record: pass its .detach()")
+        if _is_view_of_nothing(array):
+            raise Error("PyTorch cannot share its memory: it has none")
         try:
             if array.is_neg() or array.is_conj():
                 return _export_lazy(array)
