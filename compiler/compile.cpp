@@ -3,9 +3,11 @@
 #include <utility>
 
 #include "compiler/analyze/demand.hpp"
+#include "compiler/analyze/integers.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
 #include "compiler/plan/assemble.hpp"
+#include "compiler/plan/bindings.hpp"
 #include "compiler/plan/blocks.hpp"
 #include "compiler/plan/fuse.hpp"
 #include "compiler/plan/mirror.hpp"
@@ -29,6 +31,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
     return true;
   };
 
+  run("narrow integers", narrow_integers, target);
   run("inline views", inline_views);
   require_types(current, target);
   if (run("cut solvers", cut_solvers, cost)) run("inline views", inline_views);
@@ -39,6 +42,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
   if (run("split", split_reductions, Layouts(current, inputs, outputs), cost)) run("fuse", fuse, cost);
+  run("limit bindings", limit_bindings, target);
   return assemble(place(current, inputs, outputs, cost), target);
 }
 

@@ -51,9 +51,10 @@ Target opencl_target() {
           .blas_reads_scales = false};
 }
 
-Target wgsl_target() {
+Target wgsl_target(bool has_f16) {
+  const TypeSet types{DType::boolean, DType::i32, DType::u32, DType::f16, DType::f32};
   return {.language = Target::Language::wgsl,
-          .architecture = "wgsl",
+          .architecture = has_f16 ? "wgsl-f16" : "wgsl",
           .triple = {},
           .features = {},
           .processors = 32,
@@ -63,7 +64,7 @@ Target wgsl_target() {
           .has_triangular_blas = false,
           .has_lapack = false,
           .most_threads = 256,
-          .types = {DType::boolean, DType::i32, DType::u32, DType::f16, DType::f32},
+          .types = has_f16 ? types : types.without({DType::f16}),
           .bindings = Bindings{8, std::int64_t{128} << 20}};
 }
 

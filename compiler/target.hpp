@@ -73,7 +73,7 @@ Target cuda_target(int capability);
 /// An OpenCL device with f64 and CLBlast, sized like a large GPU until the caller says otherwise.
 Target opencl_target();
 
-/// A WebGPU device with the default limits, and f16.
-Target wgsl_target();
+/// A WebGPU device with the default limits.
+Target wgsl_target(bool has_f16 = true);
 
 }  // namespace tensorc::compiler

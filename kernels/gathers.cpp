@@ -92,7 +92,9 @@ class Packing {
   /// Solves t (t + b) / 2 = place + 1/2, whose half keeps the root away from whole numbers, where rounding would count.
   Scalar root_at(const Scalar& place) const {
     const double half_b = static_cast<double>(shortest_) - 0.5;
-    const Scalar twice = ir::binary(Op::mul, ir::cast(place, DType::f64), ir::constant(2.0, DType::f64));
+    const DType real = place.dtype() == DType::i32 ? DType::f32 : DType::f64;  // Some GPUs have no f64.
+    const std::int64_t longest_exact_row = real == DType::f32 ? 1 << 8 : 1 << 22;
+    const Scalar twice = ir::binary(Op::mul, ir::cast(place, real), ir::constant(2.0, real));
     const Scalar root = ir::unary(Op::sqrt, plus(twice, 1 + half_b * half_b));
     if (shortest_ + growing_ <= longest_exact_row) return ir::cast(plus(root, -half_b), place.dtype());
 
@@ -102,8 +104,6 @@ class Packing {
     return ir::binary(Op::add, before,
                       ir::binary(Op::add, has_begun(guess, place), has_begun(plus(guess, std::int64_t{1}), place)));
   }
-
-  static constexpr std::int64_t longest_exact_row = 1 << 22;
 
   std::int64_t columns_;
   std::int64_t empty_;
@@ -177,9 +177,12 @@ Expr take(const Expr& a, const Expr& indices, std::optional<int> axis) {
   return define("take", shape, [&](Indices i) {
     if (extent == 0) return missing;
     const auto first = i.begin() + along;
-    Scalar place = ir::cast(at(indices, {first, first + indices.rank()}), DType::i64);
-    if (ir::is_signed(indices.dtype()))
-      place = ir::select(ir::binary(Op::less, place, ir::zero(DType::i64)), plus(place, extent), place);
+    Scalar place = at(indices, {first, first + indices.rank()});
+    if (ir::is_signed(indices.dtype())) {
+      place = ir::cast(place, indices.dtype() != DType::i64 && extent < (1 << 30) ? DType::i32 : DType::i64);
+      place = ir::select(ir::binary(Op::less, place, ir::zero(place.dtype())), plus(place, extent), place);
+    }
+    place = ir::cast(place, DType::i64);
     i.erase(first, first + indices.rank());
     const Scalar inside = ir::clamped(place, extent);
     const Scalar element = ir::gather(to_definition(a), merged(as_values(i), {along}, {inside}));

@@ -10,7 +10,9 @@
 #include "compiler/emit/emit.hpp"
 #include "compiler/emit/export.hpp"
 #include "compiler/emit/native.hpp"
+#include "compiler/emit/wgsl.hpp"
 #include "ir/fail.hpp"
+#include "ir/interval.hpp"
 #include "ir/overloaded.hpp"
 #include "runtime/cuda/cuda.hpp"
 #include "runtime/function_impl.hpp"
@@ -29,7 +31,7 @@ Target target_of(const Options& options) {
     fail("an alignment must be a power of two, not {}", options.alignment);
   }
   Target target = runtime::fixed_target(options.target);
-  target.has_blas = options.library_calls;
+  target.has_blas = target.has_blas && options.library_calls;
   target.has_triangular_blas = false;  // A host is asked for gemm alone.
   target.has_lapack = false;
   if (options.processors > 0) target.processors = options.processors;
@@ -51,6 +53,7 @@ Descriptors aligned(Descriptors layouts, std::int64_t alignment) {
 
 Language publish(Target::Language language) {
   if (language == Target::Language::opencl) return Language::opencl;
+  if (language == Target::Language::wgsl) return Language::wgsl;
   return language == Target::Language::cuda ? Language::cuda : Language::llvm;
 }
 
@@ -105,7 +108,7 @@ Kernel publish(const ir::loop::Kernel& kernel, std::string name, const Target& t
   Kernel result;
   result.name = std::move(name);
   result.source = compiler::emit(kernel, target, result.name);
-  if (compile && target.language != Target::Language::opencl) {
+  if (compile && (!target.is_gpu() || target.language == Target::Language::cuda)) {
     result.code = (target.is_gpu() ? runtime::compile_to_ptx : compiler::compile_to_object)(result.source, target);
   }
   for (const ir::loop::Buffer& buffer : kernel.buffers) {
@@ -117,6 +120,26 @@ Kernel publish(const ir::loop::Kernel& kernel, std::string name, const Target& t
   return result;
 }
 
+/// Puts a plan in WebGPU's terms: whole buffers, workgroups, and sizes of 32 bits that end with the number of blocks.
+void adapt_to_webgpu(Plan& plan) {
+  const auto to_buffer = [&](Address& address) {
+    while (address.base == Address::Base::workspace && address.offset > 0)
+      address.offset -= plan.workspace_buffers[address.position++];
+    address.offset = 0;
+  };
+  for (Kernel& kernel : plan.kernels) kernel.sizes.assign(kernel.sizes.size() + 1, DType::i32);
+  for (Step& step : plan.steps) {
+    if (step.fill) {
+      to_buffer(step.fill->address);
+      step.fill->bytes = ir::round_up(step.fill->bytes, 4);
+    } else if (step.launch) {
+      std::ranges::for_each(step.launch->arguments, to_buffer);
+      step.launch->sizes.push_back(step.launch->blocks);
+      step.launch->workgroups = compiler::workgroups_for(step.launch->blocks);
+    }
+  }
+}
+
 }  // namespace
 
 Plan generate(const Function& function, const Descriptors& inputs, const Options& options) {
@@ -125,20 +148,23 @@ Plan generate(const Function& function, const Descriptors& inputs, const Options
 
 Plan generate(const Function& function, const Descriptors& inputs, const Descriptors& outputs, const Options& options) {
   const Target target = target_of(options);
-  const compiler::Plan plan = Function::Impl::of(function).plan(aligned(inputs, options.alignment),
-                                                                aligned(outputs, options.alignment), target);
+  const std::int64_t alignment = target.bindings ? target.vector_bytes : options.alignment;
+  const compiler::Plan plan =
+      Function::Impl::of(function).plan(aligned(inputs, alignment), aligned(outputs, alignment), target);
   Plan result{.language = publish(target.language),
               .inputs = plan.inputs,
               .outputs = plan.outputs,
               .workspace_bytes = plan.workspace_bytes,
               .workspace_alignment = compiler::workspace_alignment,
               .kernels = {},
-              .steps = {}};
+              .steps = {},
+              .workspace_buffers = plan.workspace_buffers};
   for (std::size_t n = 0; n < plan.kernels.size(); ++n) {
     result.kernels.push_back(
         publish(plan.kernels[n], compiler::kernel_symbol(options.name, n), target, options.compile));
   }
   for (const compiler::Step& step : plan.steps) result.steps.push_back(publish(step));
+  if (result.language == Language::wgsl) adapt_to_webgpu(result);
   return result;
 }
 

@@ -70,8 +70,8 @@ std::string kernel_text(const compiler::Plan& plan, int kernel, Stage stage, con
   if (stage == Stage::loops) return ir::loop::to_string(plan.kernels[kernel]);
   std::string source = compiler::emit(plan.kernels[kernel], target, kernel_name(plan, kernel));
   if (stage == Stage::source) return source;
-  if (target.language == Target::Language::opencl)
-    fail("OpenCL has no assembly to show: each driver compiles the source");
+  if (target.is_gpu() && target.language != Target::Language::cuda)
+    fail("OpenCL and WGSL have no assembly to show: each driver compiles the source");
   return target.is_gpu() ? runtime::compile_to_ptx(source, target) : compiler::compile_to_assembly(source, target);
 }
 

@@ -34,6 +34,7 @@ compiler::Target fixed_target(std::string_view name) {
   if (name == "cpu") return host_target();
   if (name == "cuda") return compiler::cuda_target(90);
   if (name == "opencl") return compiler::opencl_target();
+  if (name == "wgsl" || name == "wgsl-f16") return compiler::wgsl_target(name == "wgsl-f16");
   for (const auto& [family, triple, processor, features] : cpu_families) {
     if (name == family) return compiler::cpu_target(triple, processor, features, assumed_threads);
   }
@@ -46,9 +47,8 @@ compiler::Target fixed_target(std::string_view name) {
     }
   }
   fail(
-      "unknown target '{}': expected cpu, x86-64, x86-64-v3, x86-64-v4, aarch64, opencl, cuda, or a GPU architecture "
-      "from "
-      "sm_50 on, such as sm_90",
+      "unknown target '{}': expected cpu, x86-64, x86-64-v3, x86-64-v4, aarch64, opencl, wgsl, wgsl-f16, cuda, or a "
+      "GPU architecture from sm_50 on, such as sm_90",
       name);
 }
 

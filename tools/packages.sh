@@ -7,7 +7,10 @@ build_packages=(
   llvm-19-dev libzstd-dev zlib1g-dev libopenblas-dev libpthreadpool-dev ocl-icd-opencl-dev libclblast-dev
   libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
 )
-test_packages=(ccache git doctest-dev pocl-opencl-icd python3-dev python3-numpy python3-pytest python3-venv)
+test_packages=(
+  ccache git doctest-dev pocl-opencl-icd mesa-vulkan-drivers libvulkan1
+  python3-dev python3-numpy python3-pytest python3-venv
+)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck)
 
 # Installs those of the given packages that are missing, and says so.

@@ -34,7 +34,7 @@ class Names {
   }
 
  private:
-  std::set<std::string> taken_;
+  std::set<std::string> taken_{"i32"};  ///< A counter of that name would hide WGSL's type.
   std::map<std::string, int> counts_;
 };
 
@@ -116,7 +116,7 @@ class Printer {
     const std::string counter = names_.numbered("i");
     const ValueId step = usage_.values[loop.counter].step;
     code_[loop.counter] = {counter};
-    if (is_unrolled_enough(loop)) line("{}", dialect_.no_unrolling());
+    if (is_unrolled_enough(loop) && !dialect_.no_unrolling().empty()) line("{}", dialect_.no_unrolling());
     line("for ({}; {};{}) {{", dialect_.declare_variable(kernel_.values[loop.counter].type, counter, code_[loop.begin]),
          infix({counter}, "<", Binding::comparison, code_[loop.end]).text,
          step == no_value ? "" : fmt::format(" {} += {}", counter, code_[step].text));

@@ -51,7 +51,7 @@ class Dialect {
 
   virtual std::string store(const Location& to, const Code& value, bool streaming) = 0;
   virtual std::string barrier() = 0;
-  /// The line that keeps the compiler from unrolling the loop after it.
+  /// The line that keeps the compiler from unrolling the loop after it, if the language has one.
   virtual std::string no_unrolling() = 0;
   virtual std::string declare_constant(ir::loop::Type type, std::string_view name, const Code& value) = 0;
   virtual std::string declare_variable(ir::loop::Type type, std::string_view name, const Code& value) = 0;

@@ -34,8 +34,14 @@ std::string emit_cuda(const ir::loop::Kernel& kernel, const Target& target, std:
 /// for a one-dimensional range, with a work-group for each block. Integers are as in CUDA.
 std::string emit_opencl(const ir::loop::Kernel& kernel, std::string_view name);
 
+/// A WGSL module whose entry point is `name`. Group 0 binds each argument as a storage buffer, and then a uniform
+/// buffer with 32 bits for each size and for the number of blocks. See `workgroups_for`. 64-bit integers must fit in 32
+/// bits.
+std::string emit_wgsl(const ir::loop::Kernel& kernel, std::string_view name);
+
 /// The kernel in the target's language. The same text and target always mean the same code.
 inline std::string emit(const ir::loop::Kernel& kernel, const Target& target, std::string_view name) {
+  if (target.language == Target::Language::wgsl) return emit_wgsl(kernel, name);
   if (target.language == Target::Language::opencl) return emit_opencl(kernel, name);
   return target.language == Target::Language::llvm ? emit_llvm(kernel, target, name) : emit_cuda(kernel, target, name);
 }

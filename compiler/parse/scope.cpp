@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/parse/ranges.hpp"
+#include "compiler/analyze/ranges.hpp"
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/arena.hpp"
+#include "compiler/plan/bindings.hpp"
 #include "compiler/plan/tiled_gemm.hpp"
 #include "compiler/schedule/local/lower.hpp"
 #include "ir/fail.hpp"
@@ -58,6 +60,36 @@ Address operator+(Address base, const Address& relative) {
   return base;
 }
 
+/// The memory for temporaries. Where kernels bind buffers it is several, and each is only ever reused whole.
+class Workspace {
+ public:
+  explicit Workspace(const Target& target) : is_buffers_(target.bindings.has_value()) {}
+
+  std::int64_t take(std::int64_t bytes) {
+    if (!is_buffers_) return arena_.take(bytes);
+    if (const auto spare = spare_.lower_bound(bytes); spare != spare_.end()) return spare_.extract(spare).mapped();
+    const std::int64_t start = arena_.take(bytes);
+    buffers_.emplace(start, arena_.size() - start);
+    return start;
+  }
+
+  void release(std::int64_t start) {
+    if (!is_buffers_) return arena_.release(start);
+    spare_.emplace(buffers_.at(start), start);
+  }
+
+  void describe_in(Plan& plan) const {
+    plan.workspace_bytes = arena_.size();
+    for (const auto& [start, size] : buffers_) plan.workspace_buffers.push_back(size);
+  }
+
+ private:
+  bool is_buffers_;
+  Arena arena_{workspace_alignment};
+  std::map<std::int64_t, std::int64_t> buffers_;     ///< Each one's size, by its start.
+  std::multimap<std::int64_t, std::int64_t> spare_;  ///< The starts of those that are free, by size.
+};
+
 class Assembler {
  public:
   Assembler(std::span<const Stored> stored, const Target& target)
@@ -75,10 +107,10 @@ class Assembler {
       if (!stored.written_by) allot(id);
       for (const Job& job : stored.jobs) add_step(id, job);
       for (const StoredId read : reads_of(stored)) {
-        if (last_reader[read] == id && !stored_[read].home) arena_.release(addresses_[read].offset);
+        if (last_reader[read] == id && !stored_[read].home) workspace_.release(addresses_[read].offset);
       }
     }
-    plan_.workspace_bytes = arena_.size();
+    workspace_.describe_in(plan_);
     for (const Stored& stored : stored_) {
       if (stored.home)
         (stored.home->base == Address::Base::input ? plan_.inputs : plan_.outputs).push_back(stored.layout);
@@ -92,19 +124,24 @@ class Assembler {
   void allot(StoredId id) {
     const Stored& stored = stored_[id];
     const std::int64_t bytes = stored.layout.size() * size_of(stored.layout.dtype());
-    addresses_[id] = stored.home ? *stored.home : Address{Address::Base::workspace, 0, arena_.take(bytes)};
+    addresses_[id] = stored.home ? *stored.home : Address{Address::Base::workspace, 0, workspace_.take(bytes)};
   }
 
   /// Gives a kernel a pointer to a tensor.
   View pass(StoredId id, std::vector<Argument>& arguments, Launch& launch) const {
     const Descriptor& layout = stored_[id].layout;
-    arguments.push_back({layout.dtype(), layout.alignment(), ir::offset_range(layout)});
-    launch.arguments.push_back(addresses_[id]);
-    return {static_cast<int>(arguments.size()) - 1, layout.strides()};
+    check_binding(stored_[id].tensor.name(), layout, target_);
+    const ir::Interval reach = ir::offset_range(layout);
+    const std::int64_t origin = target_.bindings ? -reach.lo : 0;
+    const std::int64_t bytes = origin * size_of(layout.dtype());
+    arguments.push_back({layout.dtype(), std::gcd(layout.alignment(), bytes), {reach.lo + origin, reach.hi + origin}});
+    launch.arguments.push_back(addresses_[id] + Address{.offset = -bytes});
+    return {static_cast<int>(arguments.size()) - 1, layout.strides(), origin};
   }
 
   Launch with_kernel(Launch launch, LoweredNest lowered) {
     ir::loop::verify(lowered.code.kernel);
+    check_bindings(lowered.code.kernel, target_);
     launch.kernel = static_cast<int>(plan_.kernels.size());
     plan_.kernels.push_back(std::move(lowered.code.kernel));
     launch.sizes = std::move(lowered.code.sizes);
@@ -168,8 +205,10 @@ class Assembler {
 
     Nest nest{job.shape, job.value, job.active, job.row_axes, job.scans, job.mirror};
     Launch launch;
-    nest.result = {pass(id, nest.arguments, launch).argument, job.strides};
-    if (job.overlay) nest.stored.emplace(job.overlay->first, View{nest.result.argument, job.overlay->second});
+    nest.result = pass(id, nest.arguments, launch);
+    nest.result.strides = job.strides;
+    if (job.overlay)
+      nest.stored.emplace(job.overlay->first, View{nest.result.argument, job.overlay->second, nest.result.offset});
     // Arguments go in order of use, so that their numbers do not depend on the tensors' sizes.
     const std::function<void(const ir::Scalar&)> bind = [&](const ir::Scalar& value) {
       for (const ir::Scalar& node : ir::nodes_of(value)) {
@@ -190,7 +229,7 @@ class Assembler {
   std::span<const Stored> stored_;
   const Target& target_;
   std::vector<Address> addresses_;
-  Arena arena_{workspace_alignment};
+  Workspace workspace_{target_};
   Plan plan_;
 };
 

@@ -149,7 +149,7 @@ class Grouper {
   void cut_into_groups(const Shape& batch, std::span<const Definition> members) {
     while (!members.empty()) {
       std::size_t length = std::min(members.size(), most_members);
-      while (length > 1 && !choose_schedule(group_of(batch, members.first(length)).batch, cost_.target())) --length;
+      while (length > 1 && !schedule_of(group_of(batch, members.first(length)))) --length;
       const std::span run = members.first(length);
       if (!add_if_faster(batch, run) && length > 1) {
         for (const Definition& member : run) {
@@ -158,6 +158,12 @@ class Grouper {
       }
       members = members.subspan(length);
     }
+  }
+
+  std::optional<LocalSchedule> schedule_of(const Group& group) const {
+    const std::optional<Bindings>& bindings = cost_.target().bindings;
+    if (bindings && std::ssize(group.operands) + std::ssize(group.results) > bindings->most) return std::nullopt;
+    return choose_schedule(group.batch, cost_.target());
   }
 
   Group group_of(const Shape& batch, std::span<const Definition> members) {
@@ -173,7 +179,7 @@ class Grouper {
   bool add_if_faster(const Shape& batch, std::span<const Definition> members) {
     if (std::ranges::none_of(members, is_seed)) return false;
     Group group = group_of(batch, members);
-    const std::optional<LocalSchedule> schedule = choose_schedule(group.batch, cost_.target());
+    const std::optional<LocalSchedule> schedule = schedule_of(group);
     if (!schedule) return false;
 
     // The estimates for separate kernels know nothing of what those could fuse, so a group has to win clearly.

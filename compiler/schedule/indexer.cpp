@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "ir/fail.hpp"
 #include "ir/wide.hpp"
 
 namespace tensorc::compiler {
@@ -100,6 +101,11 @@ bool Indexer::is_linear_in(const Index& index, int variable) const {
 }
 
 DType Indexer::scalar_type(std::int64_t magnitude) const {
+  if (magnitude > most_i32 && !has_i64_)
+    fail(
+        "an index may reach {}, and the target lacks the type i64; convert indices with astype(i, i32) or astype(i, "
+        "u32) before computing with them",
+        magnitude);
   return is_gpu_ && magnitude <= most_i32 ? DType::i32 : DType::i64;
 }
 

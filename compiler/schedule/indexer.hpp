@@ -25,7 +25,10 @@ class Indexer {
 
   /// Strides, offsets and divisors up to `fixed_up_to` all stay in the code.
   Indexer(ir::loop::Builder& builder, const Target& target, std::int64_t fixed_up_to = largest_fixed / 2)
-      : builder_(builder), is_gpu_(target.is_gpu()), fixed_up_to_(fixed_up_to) {}
+      : builder_(builder),
+        is_gpu_(target.is_gpu()),
+        has_i64_(target.types.has(DType::i64)),
+        fixed_up_to_(fixed_up_to) {}
 
   /// A new variable, to be bound before an index that uses it is evaluated.
   ir::Index variable(ir::Interval range);
@@ -62,6 +65,7 @@ class Indexer {
 
   ir::loop::Builder& builder_;
   bool is_gpu_;
+  bool has_i64_;
   std::int64_t fixed_up_to_;
   std::vector<Ref> bound_{Ref{}};
   std::map<int, std::pair<ir::Index, int>> quotients_;

@@ -21,7 +21,8 @@ static_assert(static_cast<int>(Matrix::Form::plain) == TENSORC_FORM_PLAIN &&
               static_cast<int>(Matrix::Form::adjoint) == TENSORC_FORM_ADJOINT);
 static_assert(static_cast<int>(codegen::Language::llvm) == TENSORC_LANGUAGE_LLVM &&
               static_cast<int>(codegen::Language::cuda) == TENSORC_LANGUAGE_CUDA &&
-              static_cast<int>(codegen::Language::opencl) == TENSORC_LANGUAGE_OPENCL);
+              static_cast<int>(codegen::Language::opencl) == TENSORC_LANGUAGE_OPENCL &&
+              static_cast<int>(codegen::Language::wgsl) == TENSORC_LANGUAGE_WGSL);
 
 /// A C plan, with all that it points to.
 class OwnedPlan : public tensorc_plan {
@@ -36,6 +37,8 @@ class OwnedPlan : public tensorc_plan {
     kernel_count = plan_.kernels.size();
     steps = array(plan_.steps);
     step_count = plan_.steps.size();
+    workspace_buffers = plan_.workspace_buffers.data();
+    workspace_buffer_count = plan_.workspace_buffers.size();
   }
 
  private:
@@ -76,7 +79,11 @@ class OwnedPlan : public tensorc_plan {
   }
 
   tensorc_launch convert(const codegen::Launch& launch) {
-    return {static_cast<std::size_t>(launch.kernel), array(launch.arguments), launch.sizes.data(), launch.blocks};
+    return {static_cast<std::size_t>(launch.kernel),
+            array(launch.arguments),
+            launch.sizes.data(),
+            launch.blocks,
+            {launch.workgroups[0], launch.workgroups[1]}};
   }
 
   tensorc_gemm convert(const codegen::Gemm& gemm) {

@@ -14,6 +14,7 @@
 #include "tests/support/programs.hpp"
 #include "tests/support/random_program.hpp"
 #include "tests/support/shrink.hpp"
+#include "tests/support/webgpu.hpp"
 
 namespace tensorc::testing {
 namespace {
@@ -24,12 +25,13 @@ std::uint64_t setting(const char* name, std::uint64_t fallback) {
 }
 
 /// Goes on after a failure, so that one run shows them all.
-void for_each_trial(std::uint64_t usual_count, const std::function<void(const Trial&)>& visit) {
+void for_each_trial(std::uint64_t usual_count, const std::function<void(const Trial&)>& visit,
+                    TypeFilter favoured = any_type) {
   const std::uint64_t first = setting("TENSORC_TEST_SEED", 0);
   const std::uint64_t end = first + setting("TENSORC_TEST_PROGRAMS", usual_count);
   for (std::uint64_t seed = first; seed < end; ++seed) {
     INFO("TENSORC_TEST_SEED=", seed);
-    CHECK_NOTHROW(visit(Trial(random_example(seed))));
+    CHECK_NOTHROW(visit(Trial(random_example(seed, favoured))));
   }
 }
 
@@ -85,6 +87,21 @@ TEST_SUITE("compiler") {
         CHECK_MESSAGE(reasons.find(route) != std::string::npos, std::string(route), " on ", target.architecture);
       }
     }
+  }
+
+  TEST_CASE("random programs in the types of WGSL agree with the interpreter") {
+    int made = 0;
+    int taken = 0;
+    const auto check = [&](const Trial& trial) {
+      ++made;
+      if (!has_wgsl_types(trial.program())) return;
+      ++taken;
+      for (const Executor& executor : executors()) {
+        if (executor.takes == has_wgsl_types) trial.check(executor);
+      }
+    };
+    for_each_trial(150, check, [](DType dtype) { return compiler::wgsl_target().types.has(dtype); });
+    CHECK(3 * taken >= made - 3);
   }
 
   TEST_CASE("random programs mean the same once printed and parsed") {

@@ -180,7 +180,7 @@ TEST_SUITE("compiler") {
 
   TEST_CASE("packing is exact at sizes that no memory holds") {
     // The last place of a row and the first of the next, far down a triangle whose elements are their columns.
-    for (const std::int64_t row : {(1 << 22) - 2, 94'906'266, 2'000'000'011}) {
+    for (const std::int64_t row : {254, 32'765, (1 << 22) - 2, 94'906'266, 2'000'000'011}) {
       const std::int64_t start = row * (row + 1) / 2;
       const ir::Program program =
           program_of(fmt::format("C[i < {0}, j < {0}] = j; pack_tril(C)[{1}:{2}]", row + 1, start - 1, start + 1), {});

@@ -8,3 +8,4 @@ foreach(script IN LISTS scripts)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ warnings?)? in "
                        ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;TENSORC_SAME_FLAGS=${same_flags}")
 endforeach()
+set_property(TEST python_webgpu APPEND PROPERTY ENVIRONMENT TENSORC_TESTS=$<TARGET_FILE:tensorc_tests>)

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "compiler/compile.hpp"
+#include "compiler/emit/emit.hpp"
 #include "ir/fail.hpp"
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/cuda/cuda.hpp"
@@ -15,6 +16,7 @@
 #include "tests/support/host_array.hpp"
 #include "tests/support/programs.hpp"
 #include "tests/support/simulate_plan.hpp"
+#include "tests/support/webgpu.hpp"
 
 namespace tensorc::testing {
 namespace {
@@ -104,20 +106,33 @@ compiler::Target small_gpu_target() {
   return target;
 }
 
+/// The kernels must also be ones that WGSL can say.
+void simulate_wgsl(const ir::Program& program, Views inputs, Views outputs, const Options& options) {
+  const compiler::Target target = compiler::wgsl_target();
+  const compiler::Plan plan = compile(program, inputs, outputs, target, options);
+  for (const ir::loop::Kernel& kernel : plan.kernels) compiler::emit(kernel, target, "kernel");
+  simulate(plan, target, inputs, outputs);
+}
+
 Executor executor_named(const std::string& name) {
   if (name == "avx2") return simulator(name, avx2_target());
   if (name == "avx512") return simulator(name, avx512_target());
   if (name == "sm_90") return simulator(name, compiler::cuda_target(90));
   if (name == "small_gpu") return simulator(name, small_gpu_target());
+  if (name == "wgsl") return {name, simulate_wgsl, has_wgsl_types};
+  if (name == "webgpu") return {name, run_on_webgpu, has_wgsl_types};
   if (name == "cpu") return device(name, runtime::make_cpu_backend());
   if (name == "cuda") return device(name, runtime::make_cuda_backend(0));
   if (name == "opencl") return device(name, runtime::make_opencl_backend(0));
-  fail("TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, small_gpu, cpu, cuda or opencl", name);
+  fail(
+      "TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, small_gpu, wgsl, webgpu, cpu, cuda or "
+      "opencl",
+      name);
 }
 
 std::vector<Executor> find_executors() {
   const char* const chosen = std::getenv("TENSORC_TEST_EXECUTOR");
-  std::istringstream names(chosen != nullptr ? chosen : "avx2,avx512,sm_90,small_gpu,cpu,cuda");
+  std::istringstream names(chosen != nullptr ? chosen : "avx2,avx512,sm_90,small_gpu,wgsl,cpu,cuda");
   std::vector<Executor> found;
   for (std::string name; std::getline(names, name, ',');) {
     try {

@@ -17,6 +17,8 @@ struct Executor {
 
   std::string name;
   std::function<void(const ir::Program& program, Views inputs, Views outputs, const Options& options)> run;
+  /// If set, it is not tried on other programs.
+  bool (*takes)(const ir::Program& program) = nullptr;
 };
 
 /// Compiles for a target, and takes the plan's steps on the host.
@@ -24,6 +26,7 @@ Executor simulator(std::string name, const compiler::Target& target);
 
 /// Simulators of the plans for "avx2", "avx512", "sm_90" and "small_gpu", then the real "cpu" and, with a GPU, "cuda".
 /// TENSORC_TEST_EXECUTOR, a list of names with commas, chooses among those and "opencl"; none of them may be missing.
+/// "wgsl" simulates the plans for WebGPU. "webgpu" runs them, and is there only when named: see webgpu.hpp.
 const std::vector<Executor>& executors();
 
 }  // namespace tensorc::testing

@@ -28,7 +28,7 @@ std::int64_t random_extent(Random& random) {
   return random.among({96, 127, 128, 129, 200, 256, 257, 300});
 }
 
-DType random_type(Random& random) {
+DType any_random_type(Random& random) {
   if (random.percent(45)) return random.among({DType::f32, DType::f32, DType::f64});
   return static_cast<DType>(random.below(static_cast<int>(DType::c128) + 1));
 }
@@ -43,7 +43,13 @@ bool is_affordable(const ir::Definition& tensor) {
 
 }  // namespace
 
-Draft::Draft(std::uint64_t seed) : Random(seed), dtype_(random_type(*this)) {
+DType Draft::random_type() {
+  DType chosen = any_random_type(*this);
+  while (!favoured_(chosen) && !percent(1)) chosen = any_random_type(*this);
+  return chosen;
+}
+
+Draft::Draft(std::uint64_t seed, TypeFilter favoured) : Random(seed), favoured_(favoured), dtype_(random_type()) {
   for (int count = among({1, 2, 2, 3, 3}); count > 0; --count) extents_.push_back(random_extent(*this));
   if (!percent(25)) return;
   common_batch_ = percent(75) ? Shape{between(5, 70)} : Shape{between(2, 5), between(3, 9)};
@@ -59,8 +65,8 @@ Shape Draft::batch() {
 }
 
 DType Draft::dtype(TypeFilter filter) {
-  DType chosen = percent(85) ? dtype_ : random_type(*this);
-  while (!filter(chosen)) chosen = random_type(*this);
+  DType chosen = percent(85) ? dtype_ : random_type();
+  while (!filter(chosen)) chosen = random_type();
   return chosen;
 }
 
@@ -141,7 +147,7 @@ bool Draft::try_statement(const std::function<std::string(Draft&)>& write) {
   const std::string name = fmt::format("V{}", defined_.size());
   const std::string longer = text_ + name + write(*this) + "\n";
   const ir::Definition result = program_of(longer + name, inputs_of(longer + name)).outputs.front();
-  if (!is_affordable(result)) {
+  if (!is_affordable(result) || (!favoured_(result.dtype()) && percent(70))) {
     operands_ = before;
     return false;
   }

@@ -27,7 +27,8 @@ inline bool any_type(DType /*dtype*/) { return true; }
 
 class Draft : public Random {
  public:
-  explicit Draft(std::uint64_t seed);
+  /// Nearly all its tensors have `favoured` types.
+  Draft(std::uint64_t seed, TypeFilter favoured);
 
   /// One of the few extents that this program favours, so that shapes often match.
   std::int64_t extent() { return among(extents_); }
@@ -54,9 +55,11 @@ class Draft : public Random {
   std::vector<Descriptor> inputs_of(const std::string& text) const;
 
  private:
+  DType random_type();
   Operand choose(const std::function<bool(const Operand&)>& fits, const std::function<Operand()>& otherwise);
 
   std::vector<std::int64_t> extents_;
+  TypeFilter favoured_;
   DType dtype_;
   Shape common_batch_;  ///< If not empty, the program is mostly about this batch of small matrices.
   std::vector<Operand> operands_;

@@ -5,8 +5,8 @@
 
 namespace tensorc::testing {
 
-Example random_example(std::uint64_t seed) {
-  Draft draft(seed);
+Example random_example(std::uint64_t seed, TypeFilter favoured) {
+  Draft draft(seed, favoured);
   for (int statements = draft.among({1, 1, 2, 2, 2, 3, 3, 4, 5, 6, 7, 8}); statements > 0;) {
     if (draft.try_statement(random_statement)) --statements;
   }

@@ -83,6 +83,7 @@ Trial::Trial(Example example) : example_(std::move(example)), program_(program_o
 }
 
 std::string Trial::fault_of(const Executor& executor) const {
+  if (executor.takes != nullptr && !executor.takes(program_)) return "";
   std::vector<HostArray> outputs;
   for (const Descriptor& output : example_.outputs) outputs.emplace_back(output);
   try {

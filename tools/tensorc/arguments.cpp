@@ -58,7 +58,9 @@ void add_device(CLI::App& command, Arguments& arguments) {
 }
 
 void add_target(CLI::App& command, Arguments& arguments) {
-  command.add_option("--target", arguments.target, "cpu (the default), cuda, opencl, or an architecture such as sm_90")
+  command
+      .add_option("--target", arguments.target,
+                  "cpu (the default), cuda, opencl, wgsl, wgsl-f16, or an architecture such as sm_90")
       ->type_name("TARGET");
 }
 
@@ -90,7 +92,7 @@ void add_dump(CLI::App& app, Arguments& arguments) {
   add_target(dump, arguments);
   dump.add_option_function<std::string>(
           "--stage", [&arguments](const std::string& name) { arguments.stage = stage_named(name); },
-          "ir, plan, loops, source (the default: LLVM IR, CUDA C++ or OpenCL C) or asm")
+          "ir, plan, loops, source (the default: LLVM IR, CUDA C++, OpenCL C or WGSL) or asm")
       ->type_name("STAGE");
 }
 

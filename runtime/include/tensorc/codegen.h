@@ -60,6 +60,7 @@ typedef struct tensorc_launch {
   const tensorc_address* arguments; /* As many as the kernel has; so are the sizes. */
   const int64_t* sizes;
   int64_t blocks;
+  int64_t workgroups[2];
 } tensorc_launch;
 
 typedef struct tensorc_fill {
@@ -98,7 +99,7 @@ typedef struct tensorc_step {
   const tensorc_gemm* gemm;
 } tensorc_step;
 
-enum { TENSORC_LANGUAGE_LLVM = 0, TENSORC_LANGUAGE_CUDA = 1, TENSORC_LANGUAGE_OPENCL = 2 };
+enum { TENSORC_LANGUAGE_LLVM = 0, TENSORC_LANGUAGE_CUDA = 1, TENSORC_LANGUAGE_OPENCL = 2, TENSORC_LANGUAGE_WGSL = 3 };
 
 typedef struct tensorc_plan {
   int32_t language;
@@ -110,6 +111,8 @@ typedef struct tensorc_plan {
   size_t kernel_count;
   const tensorc_step* const* steps;
   size_t step_count;
+  const int64_t* workspace_buffers;
+  size_t workspace_buffer_count;
 } tensorc_plan;
 
 /* Reads only the tensors' types, shapes and strides. With no outputs given, it plans for row-major ones. */

@@ -5,6 +5,7 @@
 // Plans grow by new members, and by new kinds of steps and addresses. A new kind appears only for a new target, or
 // under a new option that is off by default, so a host never meets one that it did not ask for.
 
+#include <array>
 #include <complex>
 #include <cstdint>
 #include <optional>
@@ -16,7 +17,8 @@
 namespace tensorc::codegen {
 
 struct Options {
-  /// "cpu" (this one), "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "opencl", "sm_NN", or "cuda", which means sm_90.
+  /// "cpu" (this one), "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "opencl", "wgsl", "wgsl-f16", "sm_NN", or "cuda",
+  /// which means sm_90.
   std::string target = "cpu";
   /// Without them, a plan has no steps for BLAS: products are generated kernels too.
   bool library_calls = true;
@@ -30,7 +32,7 @@ struct Options {
   std::string name = "tensorc";
 };
 
-enum class Language : std::uint8_t { llvm, cuda, opencl };
+enum class Language : std::uint8_t { llvm, cuda, opencl, wgsl };
 
 /// On a CPU, it runs a range of blocks on the calling thread, and needs only C's math library:
 ///
@@ -40,6 +42,9 @@ enum class Language : std::uint8_t { llvm, cuda, opencl };
 ///
 /// For OpenCL, each argument is two parameters: a `cl_mem`, and the offset in it in bytes as a `cl_long`. The sizes
 /// follow. Its range has one dimension, with a work-group for each block.
+///
+/// For WGSL, binding n of group 0 is argument n: a storage buffer, which is read-only unless it is `written`. The next
+/// binding is a uniform buffer of the sizes, with 32 bits for each.
 struct Kernel {
   struct Argument {
     DType dtype = DType::f32;  ///< What the pointer points to.
@@ -47,8 +52,8 @@ struct Kernel {
   };
 
   std::string name;
-  std::string source;  ///< LLVM IR, OpenCL C 1.2, or CUDA C++ that must be compiled with --fmad=false.
-  std::string code;    ///< The bytes of a position-independent object file, or PTX. OpenCL has none.
+  std::string source;  ///< LLVM IR, OpenCL C 1.2, WGSL, or CUDA C++ that must be compiled with --fmad=false.
+  std::string code;    ///< The bytes of a position-independent object file, or PTX. Others have none.
   std::vector<Argument> arguments;
   std::vector<DType> sizes;       ///< The type in which a GPU takes each.
   int threads = 1;                ///< In a block.
@@ -68,7 +73,8 @@ struct Launch {
   int kernel = 0;  ///< In `Plan::kernels`.
   std::vector<Address> arguments;
   std::vector<std::int64_t> sizes;
-  std::int64_t blocks = 1;  ///< From 1 to 2^31 - 1. They may run in any order, or at once.
+  std::int64_t blocks = 1;                   ///< From 1 to 2^31 - 1. They may run in any order, or at once.
+  std::array<std::int64_t, 2> workgroups{};  ///< For WGSL: the counts to dispatch along x and y.
 };
 
 /// Sets consecutive bytes to zero.
@@ -130,6 +136,9 @@ struct Plan {
   std::int64_t workspace_alignment = 1;
   std::vector<Kernel> kernels;
   std::vector<Step> steps;
+  /// For WGSL, the sizes of the buffers that the workspace is. There each address is a whole buffer: one of these, by
+  /// its `position`, or a tensor's own, which starts at its lowest element and is padded to a multiple of 16 bytes.
+  std::vector<std::int64_t> workspace_buffers{};
 };
 
 /// Plans for row-major outputs, or for the given ones.

@@ -11,6 +11,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "tensorc/codegen.hpp"
 #include "tensorc/error.hpp"
 #include "tensorc/internal.hpp"
 #include "tensorc/ops.hpp"
@@ -38,7 +39,8 @@ std::vector<Descriptor> descriptors_of(const std::vector<Tensor>& tensors) {
 
 /// It is a call, so that the outputs are checked as in any other.
 void copy_all(const std::vector<Tensor>& results, const std::vector<Tensor>& outputs) {
-  static const auto* const identity = new Function([](const std::vector<Expr>& inputs) { return inputs; }, std::nullopt);
+  static const auto* const identity =
+      new Function([](const std::vector<Expr>& inputs) { return inputs; }, std::nullopt);
   identity->call_into(results, outputs);
 }
 
@@ -243,12 +245,24 @@ Stage stage_named(const std::string& name) {
   throw Error("unknown stage '" + name + "': expected ir, plan, loops, source or asm");
 }
 
+const Function& function_to_plan(nb::handle self, const Operands& operands) {
+  if (operands.is_traced()) throw Error("only arrays and numbers have a plan, not the tensors of a trace");
+  return variant_of(self, operands).function();
+}
+
+codegen::Plan generate_plan(nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional,
+                            const nb::dict& keywords, const std::string& target) {
+  const Operands operands(positional, keywords);
+  const Function& function = function_to_plan(self.h, operands);
+  return without_gil(
+      [&] { return codegen::generate(function, descriptors_of(operands.inputs()), {.target = target}); });
+}
+
 /// The text of a stage, or without one, the explanation.
 std::string describe(nb::handle self, const nb::tuple& positional, const nb::dict& keywords,
                      const std::optional<std::string>& stage, const std::optional<std::string>& target) {
   const Operands operands(positional, keywords);
-  if (operands.is_traced()) throw Error("only arrays and numbers have a plan, not the tensors of a trace");
-  const Function& function = variant_of(self, operands).function();
+  const Function& function = function_to_plan(self, operands);
   return without_gil([&] {
     const std::vector<Descriptor> inputs = descriptors_of(operands.inputs());
     const std::string machine = target.value_or(to_string(nb::inst_ptr<Dispatcher>(self)->device_for(operands)));
@@ -262,6 +276,7 @@ void define_dispatcher(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
       .def(nb::init<bool, bool, const std::string&>())
+      .def("_generate", generate_plan)
       .def(
           "_describe",
           [](nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional, const nb::dict& keywords,

@@ -44,5 +44,6 @@ NB_MODULE(_core, module) {
   define_process(module);
   define_buffer(module);
   define_tracing(module);
+  define_codegen(module);
   define_dispatcher(module);
 }

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 from tensorc._dtype import DType
 
@@ -28,9 +28,46 @@ class Program:
     def input_names(self) -> list[str]: ...
     def apply(self, inputs: Sequence[Node], /) -> list[Node]: ...
 
+class Descriptor:
+    dtype: Final[str]
+    shape: Final[list[int]]
+
+class Address:
+    base: Final[Literal["input", "output", "workspace"]]
+    position: Final[int]
+    offset: Final[int]
+
+class Launch:
+    kernel: Final[int]
+    arguments: Final[list[Address]]
+    sizes: Final[list[int]]
+    blocks: Final[int]
+    workgroups: Final[list[int]]
+
+class Fill:
+    address: Final[Address]
+    bytes: Final[int]
+
+class Step:
+    name: Final[str]
+    launch: Final[Launch | None]
+    fill: Final[Fill | None]
+
+class Kernel:
+    name: Final[str]
+    source: Final[str]
+    threads: Final[int]
+
+class Plan:
+    outputs: Final[list[Descriptor]]
+    workspace_buffers: Final[list[int]]
+    kernels: Final[list[Kernel]]
+    steps: Final[list[Step]]
+
 class Dispatcher:
     def __init__(self, strict: bool, tf32: bool, device: str, /) -> None: ...
     def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any: ...
+    def _generate(self, inputs: tuple[Any, ...], named: dict[str, Any], target: str, /) -> Plan: ...
     def _describe(
         self, inputs: tuple[Any, ...], named: dict[str, Any], stage: str | None, target: str | None, /
     ) -> str: ...

@@ -1,8 +1,9 @@
-#include "compiler/parse/ranges.hpp"
+#include "compiler/analyze/ranges.hpp"
 
 #include <algorithm>
 #include <array>
 
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -78,29 +79,31 @@ WideRange binary_range(Op op, WideRange a, WideRange b) {
   }
 }
 
-WideRange range_at(const Scalar& scalar, const Facts& facts, int depth);
+WideRange range_at(const Scalar& scalar, const Facts& facts, const TensorRanges& known, int depth);
 
-WideRange select_range(const Scalar& select, const Facts& facts, int depth) {
+WideRange select_range(const Scalar& select, const Facts& facts, const TensorRanges& known, int depth) {
   std::optional<WideRange> found;
   for (const bool truth : {true, false}) {
     const std::vector<Facts> cases = ir::cases_where(select.operand(0), truth, facts);
     if (cases.empty()) continue;
     const Scalar& side = select.operand(truth ? 1 : 2);
-    const WideRange range = range_at(side, cases.size() == 1 ? cases.front() : facts, depth);
+    const WideRange range = range_at(side, cases.size() == 1 ? cases.front() : facts, known, depth);
     found = found ? hull(*found, range) : range;
   }
   return found.value_or(anything);
 }
 
-WideRange unwrapped_range(const Scalar& scalar, const Facts& facts, int depth) {
-  const auto operand = [&](int n) { return range_at(scalar.operand(n), facts, depth); };
+WideRange unwrapped_range(const Scalar& scalar, const Facts& facts, const TensorRanges& known, int depth) {
+  const auto operand = [&](int n) { return range_at(scalar.operand(n), facts, known, depth); };
   if (const std::optional<Wide> value = kernels::integer_constant(scalar)) return {*value, *value};
   switch (scalar.op()) {
     case Op::index: {
       const ir::Interval bounds = facts.zone().bounds(scalar.index());
       return {bounds.lo, bounds.hi};
     }
-    case Op::select: return select_range(scalar, facts, depth);
+    case Op::load:
+    case Op::gather: return known.contains(scalar.tensor()) ? known.at(scalar.tensor()) : anything;
+    case Op::select: return select_range(scalar, facts, known, depth);
     case Op::cast: return ir::is_inexact(scalar.operand(0).dtype()) ? anything : operand(0);
     case Op::neg: return binary_range(Op::sub, {0, 0}, operand(0));
     case Op::abs: return absolute(operand(0));
@@ -109,16 +112,35 @@ WideRange unwrapped_range(const Scalar& scalar, const Facts& facts, int depth) {
   }
 }
 
-WideRange range_at(const Scalar& scalar, const Facts& facts, int depth) {
+WideRange range_at(const Scalar& scalar, const Facts& facts, const TensorRanges& known, int depth) {
   const WideRange of_type = kernels::range_of(scalar.dtype());
   if (depth == max_depth || scalar.dtype() == DType::boolean) return of_type;
-  const WideRange range = unwrapped_range(scalar, facts, depth + 1);
+  const WideRange range = unwrapped_range(scalar, facts, known, depth + 1);
   return of_type.contains(range) ? range : of_type;
 }
 
 }  // namespace
 
-WideRange range_of(const Scalar& scalar, const Facts& facts) { return range_at(scalar, facts, 0); }
+WideRange range_of(const Scalar& scalar, const Facts& facts, const TensorRanges& known) {
+  return range_at(scalar, facts, known, 0);
+}
+
+WideRange range_of(const ir::Definition& tensor, const TensorRanges& known) {
+  WideRange range = range_of(tensor.body(), Facts(ir::Zone(tensor.domain())), known);
+  if (tensor.kind() == ir::Definition::Kind::map) return range;
+  const bool scans = tensor.kind() == ir::Definition::Kind::scan;
+  const Wide terms = scans ? tensor.shape()[tensor.scan_axis()] : ir::element_count(tensor.reduced());
+  if (tensor.combiner() == Op::add) {
+    range = product(range, {scans ? 1 : terms, terms});
+  } else if (tensor.combiner() == Op::mul) {
+    const Wide most = absolute(range).hi <= 1 ? 1 : power(absolute(range), {terms, terms}).hi;
+    range = {range.lo < 0 ? -most : 0, most};
+  } else if (terms == 0) {
+    range = anything;
+  }
+  const WideRange of_type = kernels::range_of(tensor.dtype());
+  return of_type.contains(range) ? range : of_type;
+}
 
 WideRange narrowed(WideRange range, const Scalar& scalar, const Scalar& condition, bool truth, const Facts& facts) {
   std::vector<std::pair<Scalar, bool>> known{{condition, truth}};

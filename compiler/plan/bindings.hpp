@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include "compiler/target.hpp"
+#include "ir/loop/kernel.hpp"
+#include "ir/tensor/program.hpp"
+
+namespace tensorc::compiler {
+
+/// Stores parts of each definition that reads more tensors than one of the target's kernels can bind.
+ir::Program limit_bindings(const ir::Program& program, const Target& target);
+
+/// Where the target binds buffers, these fail if a tensor or a kernel passes one of its limits, and name that.
+void check_binding(std::string_view name, const Descriptor& layout, const Target& target);
+void check_bindings(const ir::loop::Kernel& kernel, const Target& target);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,146 @@
+"""Runs functions on NumPy arrays through WebGPU. This is a whole host for `tensorc.codegen`, and a model for others."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike, NDArray
+
+import tensorc
+from tensorc import codegen
+
+try:
+    import wgpu
+except ImportError as error:
+    raise ImportError("tensorc.webgpu needs wgpu: pip install 'tensorc[webgpu]'") from error
+
+__all__ = ["Device"]
+
+_Array = NDArray[Any]
+_MOST_PLANS = 256
+_MOST_PIPELINES = 1024
+
+
+class Device:
+    """A WebGPU device, with the plans and pipelines made for it.
+
+    It takes a `wgpu.GPUDevice`, or else opens the fastest adapter, with f16 if that has it.
+    """
+
+    def __init__(self, device: wgpu.GPUDevice | None = None) -> None:
+        self.device = _open_device() if device is None else device
+        self.target: Literal["wgsl", "wgsl-f16"] = "wgsl-f16" if "shader-f16" in self.device.features else "wgsl"
+        self._plans: dict[object, codegen.Plan] = {}
+        self._pipeline = functools.lru_cache(_MOST_PIPELINES)(self._create_pipeline)
+
+    def run(self, function: tensorc.Function, /, *inputs: ArrayLike, **named_inputs: ArrayLike) -> Any:
+        """Uploads the inputs, runs the function, and returns its result, or a tuple of several.
+
+        Python's own numbers have 64 bits, which WGSL lacks: pass `np.float32(x)` or `np.int32(n)`.
+        """
+        if not isinstance(function, tensorc.Function):
+            raise tensorc.Error(f"run takes what tensorc.compile or tensorc.jit made, not a {type(function).__name__}")
+        arrays = [_as_array(each) for each in (*inputs, *named_inputs.values())]
+        plan = self._plan(function, arrays, tuple(named_inputs))
+        buffers = {
+            "input": [self._upload(_memory_of(array), wgpu.BufferUsage.STORAGE) for array in arrays],
+            "output": [self._allocate(_bytes_of(output)) for output in plan.outputs],
+            "workspace": [self._allocate(size) for size in plan.workspace_buffers],
+        }
+        self._submit(plan, buffers)
+        results = tuple(map(self._download, buffers["output"], plan.outputs))
+        return results[0] if len(results) == 1 else results
+
+    def _plan(self, function: tensorc.Function, arrays: list[_Array], names: tuple[str, ...]) -> codegen.Plan:
+        key = (function, names, *((array.dtype, array.shape, array.strides) for array in arrays))
+        plan = self._plans.get(key)
+        if plan is None:
+            count = len(arrays) - len(names)
+            named = dict(zip(names, arrays[count:], strict=True))
+            plan = codegen.generate(function, self.target, *arrays[:count], **named)
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            self._plans[key] = plan
+        return plan
+
+    def _submit(self, plan: codegen.Plan, buffers: dict[str, list[wgpu.GPUBuffer]]) -> None:
+        encoder = self.device.create_command_encoder()
+        kernels = plan.kernels
+        for step in plan.steps:
+            if fill := step.fill:
+                encoder.clear_buffer(buffers[fill.address.base][fill.address.position], 0, fill.bytes)
+            elif launch := step.launch:
+                kernel = kernels[launch.kernel]
+                pipeline = self._pipeline(kernel.source, kernel.name)
+                bound = [buffers[address.base][address.position] for address in launch.arguments]
+                bound.append(self._upload(np.array(launch.sizes, np.int32), wgpu.BufferUsage.UNIFORM))
+                entries = [{"binding": n, "resource": {"buffer": buffer}} for n, buffer in enumerate(bound)]
+                group = self.device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
+                compute = encoder.begin_compute_pass(label=step.name)
+                compute.set_pipeline(pipeline)
+                compute.set_bind_group(0, group)
+                compute.dispatch_workgroups(*launch.workgroups)
+                compute.end()
+        self.device.queue.submit([encoder.finish()])
+
+    # Large extents are sizes and not part of the source, so one pipeline serves many shapes.
+    def _create_pipeline(self, source: str, name: str) -> wgpu.GPUComputePipeline:
+        module = self.device.create_shader_module(code=source)
+        return self.device.create_compute_pipeline(layout="auto", compute={"module": module, "entry_point": name})
+
+    def _allocate(self, size: int) -> wgpu.GPUBuffer:
+        usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+        return self.device.create_buffer(size=_padded(size), usage=usage)
+
+    def _upload(self, data: _Array, usage: int) -> wgpu.GPUBuffer:
+        padded = np.zeros(_padded(data.nbytes), np.uint8)
+        padded[: data.nbytes] = data.view(np.uint8)
+        return self.device.create_buffer_with_data(data=padded, usage=usage)
+
+    def _download(self, buffer: wgpu.GPUBuffer, output: codegen.Descriptor) -> _Array:
+        data = self.device.queue.read_buffer(buffer)
+        return np.frombuffer(data, _dtype_of(output), math.prod(output.shape)).reshape(output.shape)
+
+
+def _open_device() -> wgpu.GPUDevice:
+    try:
+        adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+    except RuntimeError as error:
+        raise tensorc.Error(f"WebGPU has no adapter here: {error}") from error
+    return adapter.request_device_sync(required_features=sorted({"shader-f16"} & adapter.features))
+
+
+def _padded(size: int) -> int:
+    return max(-(-size // 16), 1) * 16
+
+
+def _dtype_of(output: codegen.Descriptor) -> np.dtype[Any]:
+    name = output.dtype
+    return np.dtype(bool if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+
+
+def _bytes_of(output: codegen.Descriptor) -> int:
+    return math.prod(output.shape) * _dtype_of(output).itemsize
+
+
+def _as_array(value: ArrayLike) -> _Array:
+    """Kernels take any strides, but an array with wide gaps is sooner packed than uploaded whole."""
+    array = np.asarray(value)
+    is_usable = array.dtype.isnative and array.flags.aligned
+    if is_usable and _memory_of(array).size <= 2 * array.size:
+        return array
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _memory_of(array: _Array) -> _Array:
+    """All that lies between an array's lowest element and its highest."""
+    if array.size == 0:
+        return array.reshape(0)
+    falling = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
+    rising = np.flip(array, falling) if falling else array
+    last = sum((extent - 1) * stride for extent, stride in zip(rising.shape, rising.strides, strict=True))
+    return as_strided(rising, (last // array.itemsize + 1,), (array.itemsize,))
