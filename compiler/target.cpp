@@ -33,7 +33,8 @@ Target cuda_target(int capability) {
           .cache_bytes = std::int64_t{50} << 20,
           .local_bytes = shared_kilobytes << 10,
           .most_threads = 1024,
-          .has_subgroups = true};
+          .has_subgroups = true,
+          .has_tensor_cores = capability >= 80};
 }
 
 Target opencl_target() {

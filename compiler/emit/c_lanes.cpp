@@ -75,8 +75,16 @@ class Splitter {
       case Opcode::load: return loaded(value);
       case Opcode::shuffle: return shuffled(value);
       case Opcode::any: return {any_of(lanes_[value.operands[0]])};
-      default: return lane_by_lane(value);
+      default: return is_matrix(value.opcode) ? on_packs(value) : lane_by_lane(value);
     }
+  }
+
+  Lanes on_packs(Value value) {
+    for (ValueId& operand : value.operands) operand = pack(source_.values[operand].type.element, lanes_[operand]);
+    const ValueId result = define(value);
+    Lanes lanes;
+    for (int n = 0; n < value.type.lanes; ++n) lanes.push_back(unpack(value.type.element, result, n));
+    return lanes;
   }
 
   /// A lane that would repeat the one before it shares its scalar, so that a uniform mask is seen to be one.

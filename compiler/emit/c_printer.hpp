@@ -13,7 +13,7 @@
 
 namespace tensorc::compiler::c {
 
-/// An opcode from `exchange` to `mul_add`, on scalars.
+/// An opcode from `exchange` to `mul_add`, on scalars; but a matrix product is on packs.
 struct Operation {
   ir::loop::Opcode opcode;
   DType type;

@@ -175,6 +175,8 @@ class Analysis {
     switch (kernel_.values[id].opcode) {
       case Opcode::shuffle: return true;  // A lane of a named pack, or a pack just before its store.
       case Opcode::load:                  // Loads are issued early and in order, which hides their latency.
+      case Opcode::matrix_f16:
+      case Opcode::matrix_bf16:
       case Opcode::exchange: return false;
       case Opcode::read: return stays_in_list && !is_overwritten(id);
       default: return stays_in_list && uses.size() == 1;

@@ -74,6 +74,19 @@ __device__ inline To bit_cast(From from) {
   return fmt::format("bit_cast<{}>", type(to));
 }
 
+std::string CudaPrelude::matrix_mul_add(DType half) {
+  const std::string sums = type({DType::f32, 4});
+  const std::string parameters = fmt::format("{} a, {} b, {} c", type({DType::u32, 4}), type({DType::u32, 2}), sums);
+  return function(sums, fmt::format("mma_{}", name_of(half)), parameters,
+                  fmt::format(R"(  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 "
+      "{{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
+      : {1}
+      : {2}, {3});
+  return c;)",
+                              name_of(half), listed("\"+f\"(c.at[{}])", 0, 4), listed("\"r\"(a.at[{}])", 0, 4),
+                              listed("\"r\"(b.at[{}])", 0, 2)));
+}
+
 std::string CudaPrelude::infinity(DType element) {
   const std::string_view body = element == DType::f32 ? "  return __uint_as_float(0x7f800000);"
                                                       : "  return __longlong_as_double(0x7ff0000000000000);";

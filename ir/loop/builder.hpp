@@ -54,6 +54,8 @@ class Builder {
   Ref load(const Access& access, int lanes);
   void store(const Access& access, Ref value, bool streaming = false);
   Ref exchange(Ref value, Ref thread);
+  /// See `Opcode::matrix_f16`.
+  Ref matrix_mul_add(DType half, Ref a, Ref b, Ref c);
   void barrier();
 
   VariableId declare(Ref initial);

@@ -44,9 +44,14 @@ enum class Opcode : std::uint8_t {
   shuffle,   ///< Lane n is lane `Value::picks[n]` of the operands, all of one type, laid end to end.
   any,       ///< Whether any lane of a bool vector is set: a bool scalar.
   exchange,  ///< (value, i32 scalar n): the value in thread n of this subgroup. All its threads must take part.
-  cast,      ///< As `convert`, between any element types.
-  bitcast,   ///< Between element types of one size.
-  select,    ///< (bool with the result's lanes, a, b)
+  /// (u32 x 4, u32 x 2, f32 x 4): a 16 x 16 matrix times a 16 x 8 one, plus a third, all spread over a subgroup whose
+  /// threads must all take part. A word is two steps along the sum. Thread 4 g + m has the words m and then m + 4 of
+  /// rows g and g + 8 in turn; the same of column g; and columns 2 m and 2 m + 1 of row g and then of row g + 8.
+  matrix_f16,
+  matrix_bf16,
+  cast,     ///< As `convert`, between any element types.
+  bitcast,  ///< Between element types of one size.
+  select,   ///< (bool with the result's lanes, a, b)
 
   neg,      ///< Integers and floats.
   bit_not,  ///< Bool and integers.
@@ -88,6 +93,7 @@ enum class Opcode : std::uint8_t {
   mul_add,  ///< Floats: a * b + c, fused where the target can.
 };
 
+constexpr bool is_matrix(Opcode opcode) { return opcode == Opcode::matrix_f16 || opcode == Opcode::matrix_bf16; }
 constexpr bool is_unary(Opcode opcode) { return opcode >= Opcode::neg && opcode <= Opcode::erf; }
 constexpr bool is_binary(Opcode opcode) { return opcode >= Opcode::add && opcode <= Opcode::less_equal; }
 constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::equal && opcode <= Opcode::less_equal; }

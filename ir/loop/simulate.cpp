@@ -50,7 +50,7 @@ void flatten(const Kernel& kernel, const Statements& statements, std::vector<Ins
     std::visit(Overloaded{
                    [&](const Define& define) {
                      const Value& value = kernel.values[define.value];
-                     emit(value.opcode == Opcode::exchange ? Kind::exchange : Kind::define,
+                     emit(value.opcode == Opcode::exchange || is_matrix(value.opcode) ? Kind::exchange : Kind::define,
                           value.opcode >= Opcode::neg ? arithmetic_on(value.operands[0]) : nullptr);
                    },
                    [&](const Assign&) { emit(Kind::assign); },
@@ -151,11 +151,32 @@ class Simulator {
       const ValueId id = meeting.as<Define>().value;
       const Value& value = kernel_.values[id];
       for (Thread& thread : subgroup) {
-        const auto source = from_lane<std::int32_t>(*lanes(thread, value.operands[1]));
-        if (source < 0 || source >= std::ssize(subgroup)) bug("v{} exchanges with thread {} of a subgroup", id, source);
-        std::copy_n(lanes(subgroup[source], value.operands[0]), value.type.lanes, lanes(thread, id));
+        is_matrix(value.opcode) ? multiply(subgroup, thread, id) : exchange(subgroup, thread, id);
         ++thread.position;
       }
+    }
+  }
+
+  void exchange(std::span<Thread> subgroup, Thread& thread, ValueId id) const {
+    const Value& value = kernel_.values[id];
+    const auto source = from_lane<std::int32_t>(*lanes(thread, value.operands[1]));
+    if (source < 0 || source >= std::ssize(subgroup)) bug("v{} exchanges with thread {} of a subgroup", id, source);
+    std::copy_n(lanes(subgroup[source], value.operands[0]), value.type.lanes, lanes(thread, id));
+  }
+
+  void multiply(std::span<Thread> subgroup, Thread& thread, ValueId id) const {
+    const Value& value = kernel_.values[id];
+    const auto element = [&](int operand, int group, int lane, int k) {
+      const Lane half = lanes(subgroup[4 * group + k / 2 % 4], value.operands[operand])[lane] >> (16 * (k % 2));
+      return std::get<double>(read_element(value.opcode == Opcode::matrix_f16 ? DType::f16 : DType::bf16, &half));
+    };
+    const int number = thread.number % subgroup_size;
+    for (int lane = 0; lane < 4; ++lane) {
+      double sum = from_lane<float>(lanes(thread, value.operands[2])[lane]);
+      for (int k = 0; k < 16; ++k) {
+        sum += element(0, number / 4, k / 8 * 2 + lane / 2, k) * element(1, number % 4 * 2 + lane % 2, k / 8, k);
+      }
+      lanes(thread, id)[lane] = to_lane(static_cast<float>(sum));
     }
   }
 

@@ -41,7 +41,7 @@ bool accepts(Opcode opcode, DType t) {
 
 std::size_t operand_count(Opcode opcode) {
   if (opcode <= Opcode::load) return 0;
-  if (opcode == Opcode::select || opcode == Opcode::mul_add) return 3;
+  if (opcode == Opcode::select || opcode == Opcode::mul_add || is_matrix(opcode)) return 3;
   return opcode == Opcode::exchange || is_binary(opcode) ? 2 : 1;
 }
 
@@ -147,6 +147,14 @@ class Verifier {
         require(kernel_.threads % subgroup_size == 0, "needs whole subgroups");
         expect(value.operands[0], type);
         expect(value.operands[1], i32_scalar);
+        break;
+      case Opcode::matrix_f16:
+      case Opcode::matrix_bf16:
+        require(kernel_.threads % subgroup_size == 0 && type == Type{DType::f32, 4},
+                "needs whole subgroups of f32 x 4");
+        expect(value.operands[0], {DType::u32, 4});
+        expect(value.operands[1], {DType::u32, 2});
+        expect(value.operands[2], type);
         break;
       case Opcode::cast:
       case Opcode::bitcast: check_conversion(value); break;
