@@ -30,6 +30,8 @@ namespace kernels {
 Expr to_expr(ir::Definition definition) { return Expr(Expr::Node{std::move(definition)}); }
 Expr to_expr(Element element) { return Expr(Expr::Node{std::move(element)}); }
 
+bool is_in_blocks(const Expr& expr) { return expr.node().in_blocks; }
+
 const Element* as_element(const Expr& expr) { return std::get_if<Element>(&expr.node().content); }
 
 bool is_weak(const Expr& expr) {

@@ -31,6 +31,8 @@ std::optional<ir::Number> as_literal(const Expr& expr);
 /// An element, which must use no index, becomes a tensor of rank 0.
 ir::Definition to_definition(const Expr& expr);
 
+bool is_in_blocks(const Expr& expr);
+
 /// One element of `expr`.
 Element element_at(const Expr& expr, std::vector<ir::Index> subscripts);
 
@@ -41,4 +43,5 @@ std::string describe(const Expr& expr);
 
 struct tensorc::Expr::Node {
   std::variant<ir::Definition, kernels::Element> content;
+  bool in_blocks = false;  ///< Whether, as a result, it is to be block-sparse.
 };

@@ -137,6 +137,8 @@ std::vector<Operation> make_named_ops() {
       row("solves", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
       row("solves", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},
           "The X for which a triangle of T, times X, is B"),
+
+      row("blocks", "to_blocks", to_blocks, {"A"}, "As a result, is block-sparse with the blocks that can be non-zero"),
   };
   // clang-format on
 }

@@ -34,7 +34,7 @@ void check_size(const ir::Definition& definition) {
 
 }  // namespace
 
-ir::Program trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
+Trace trace_with_formats(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
   if (names.size() != inputs.size()) fail("the program takes {} inputs, but got {}", names.size(), inputs.size());
   ir::Program program;
   std::vector<Expr> arguments;
@@ -43,7 +43,11 @@ ir::Program trace(const Body& body, std::span<const std::string> names, std::spa
         ir::Definition::input(names[n], static_cast<int>(n), inputs[n].dtype(), inputs[n].shape()));
     arguments.push_back(to_expr(program.inputs.back()));
   }
-  for (const Expr& result : body(arguments)) program.outputs.push_back(to_definition(result));
+  std::vector<bool> in_blocks;
+  for (const Expr& result : body(arguments)) {
+    program.outputs.push_back(to_definition(result));
+    in_blocks.push_back(is_in_blocks(result));
+  }
   if (program.outputs.empty()) fail("the program has no result");
 
   const std::vector<ir::Definition> definitions = ir::definitions_of(program.outputs);
@@ -59,7 +63,7 @@ ir::Program trace(const Body& body, std::span<const std::string> names, std::spa
       fail("the program uses '{}', which is an input of another trace", definition.name());
     }
   }
-  return program;
+  return {program, in_blocks};
 }
 
 }  // namespace tensorc::kernels

@@ -13,7 +13,16 @@ namespace tensorc::kernels {
 /// A program before its inputs' types and shapes are known: it builds the results from the inputs.
 using Body = std::function<std::vector<Expr>(const std::vector<Expr>&)>;
 
+struct Trace {
+  ir::Program program;
+  std::vector<bool> in_blocks;  ///< For each result, whether it is written `to_blocks(X)`.
+};
+
 /// Runs `body` on inputs with these names, types and shapes. Strides and alignment have no part in it.
-ir::Program trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs);
+Trace trace_with_formats(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs);
+
+inline ir::Program trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
+  return trace_with_formats(body, names, inputs).program;
+}
 
 }  // namespace tensorc::kernels

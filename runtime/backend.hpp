@@ -10,7 +10,12 @@
 
 #include "compiler/plan/plan.hpp"
 #include "compiler/target.hpp"
+#include "ir/fail.hpp"
 #include "tensorc/memory.hpp"
+
+namespace tensorc::compiler::sparse {
+struct PairList;
+}  // namespace tensorc::compiler::sparse
 
 namespace tensorc::runtime {
 
@@ -76,6 +81,10 @@ class Backend {
   virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) = 0;
   virtual void factor(const compiler::Factorization& call, void* c, void* stream) = 0;
   virtual void solve(const compiler::Solve& call, const void* a, void* c, void* stream) = 0;
+  /// Only plans for a CPU have these: a GPU's kernels walk the list themselves.
+  virtual void multiply_pairs(const compiler::sparse::PairList& /*list*/, const GemmPointers& /*pointers*/) {
+    bug("this device's library takes no lists of products");
+  }
   virtual void fill_zero(void* memory, std::size_t bytes, void* stream) = 0;
   /// Either side may be this device's memory or the host's. A copy with the host is complete on return.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream) = 0;

@@ -5,6 +5,7 @@
 #include "runtime/buffer.hpp"
 #include "runtime/function_impl.hpp"
 #include "runtime/small_vector.hpp"
+#include "runtime/sparse/block_calls.hpp"
 #include "runtime/tensor_impl.hpp"
 
 namespace tensorc {
@@ -14,31 +15,6 @@ using runtime::Context;
 using runtime::Executable;
 
 const Tensor::Impl& impl_of(const Tensor& tensor) { return Tensor::Impl::of(tensor); }
-
-/// Checks the number of inputs, and that all tensors are on one device.
-Context& context_of_call(const Function::Impl& function, Tensors inputs, Tensors outputs, const CallOptions& options) {
-  function.check_input_count(inputs.size());
-  const std::size_t count = inputs.size() + outputs.size();
-  if (count == 0) return Context::of(options.device.value_or(Device::cpu()));
-
-  const auto context_at = [&](std::size_t n) -> Context& {
-    return impl_of(n < inputs.size() ? inputs[n] : outputs[n - inputs.size()]).context();
-  };
-  const auto place_of = [&](std::size_t n) {
-    const std::string device = to_string(context_at(n).device());
-    return n < inputs.size() ? fmt::format("input {} is on {}", function.input_name(n), device)
-                             : fmt::format("output {} is on {}", n - inputs.size(), device);
-  };
-  Context& context = context_at(0);
-  if (options.device && *options.device != context.device()) {
-    fail("the call is to run on {}, but {}", to_string(*options.device), place_of(0));
-  }
-  for (std::size_t n = 1; n < count; ++n) {
-    if (&context_at(n) != &context)
-      fail("a call's tensors must share a device, but {} and {}", place_of(0), place_of(n));
-  }
-  return context;
-}
 
 void check_apart(Tensors outputs) {
   for (std::size_t n = 1; n < outputs.size(); ++n) {
@@ -91,21 +67,63 @@ void run_staged(Function::Impl& function, Context& context, Tensors inputs, Tens
   }
 }
 
+/// The dense plan for new results, or null if an input or a result has blocks. The latter shows only in a trace.
+std::shared_ptr<const Executable> dense_executable(Function::Impl& function, Context& context, Tensors inputs) {
+  if (runtime::has_blocks(inputs) || function.gives_blocks()) return nullptr;
+  auto executable = function.executable(context, inputs, std::nullopt);
+  return function.gives_blocks() ? nullptr : executable;
+}
+
+void check_one_result(std::size_t count) {
+  if (count != 1) fail("the program has {} results: use `call` to get them all", count);
+}
+
 }  // namespace
 
+Context& runtime::context_of_call(const Function::Impl& function, Tensors inputs, Tensors outputs,
+                                  const CallOptions& options) {
+  function.check_input_count(inputs.size());
+  const std::size_t count = inputs.size() + outputs.size();
+  if (count == 0) return Context::of(options.device.value_or(Device::cpu()));
+
+  const auto context_at = [&](std::size_t n) -> Context& {
+    return impl_of(n < inputs.size() ? inputs[n] : outputs[n - inputs.size()]).context();
+  };
+  const auto place_of = [&](std::size_t n) {
+    const std::string device = to_string(context_at(n).device());
+    return n < inputs.size() ? fmt::format("input {} is on {}", function.input_name(n), device)
+                             : fmt::format("output {} is on {}", n - inputs.size(), device);
+  };
+  Context& context = context_at(0);
+  if (options.device && *options.device != context.device()) {
+    fail("the call is to run on {}, but {}", to_string(*options.device), place_of(0));
+  }
+  for (std::size_t n = 1; n < count; ++n) {
+    if (&context_at(n) != &context)
+      fail("a call's tensors must share a device, but {} and {}", place_of(0), place_of(n));
+  }
+  return context;
+}
+
 Tensor Function::call_one(Tensors inputs, const CallOptions& options) const {
-  Context& context = context_of_call(*impl_, inputs, {}, options);
-  const auto executable = impl_->executable(context, inputs, std::nullopt);
+  Context& context = runtime::context_of_call(*impl_, inputs, {}, options);
+  const auto executable = dense_executable(*impl_, context, inputs);
+  if (!executable) {
+    const std::vector<Tensor> results = runtime::call_with_blocks(*impl_, context, inputs, options);
+    check_one_result(results.size());
+    return results.front();
+  }
   const std::vector<Descriptor>& layouts = executable->plan().outputs;
-  if (layouts.size() != 1) fail("the program has {} results: use `call` to get them all", layouts.size());
+  check_one_result(layouts.size());
   Tensor result = allocate(layouts.front(), context, options);
   run(executable, context, inputs, {&result, 1}, options);
   return result;
 }
 
 std::vector<Tensor> Function::call(Tensors inputs, const CallOptions& options) const {
-  Context& context = context_of_call(*impl_, inputs, {}, options);
-  const auto executable = impl_->executable(context, inputs, std::nullopt);
+  Context& context = runtime::context_of_call(*impl_, inputs, {}, options);
+  const auto executable = dense_executable(*impl_, context, inputs);
+  if (!executable) return runtime::call_with_blocks(*impl_, context, inputs, options);
   std::vector<Tensor> results;
   results.reserve(executable->plan().outputs.size());
   for (const Descriptor& layout : executable->plan().outputs) results.push_back(allocate(layout, context, options));
@@ -114,7 +132,10 @@ std::vector<Tensor> Function::call(Tensors inputs, const CallOptions& options) c
 }
 
 void Function::call_into(Tensors inputs, Tensors outputs, const CallOptions& options) const {
-  Context& context = context_of_call(*impl_, inputs, outputs, options);
+  Context& context = runtime::context_of_call(*impl_, inputs, outputs, options);
+  if (runtime::has_blocks(inputs) || runtime::has_blocks(outputs)) {
+    return runtime::call_with_blocks_into(*impl_, context, inputs, outputs, options);
+  }
   check_apart(outputs);
   // This also checks the outputs' own layouts, which staging would hide until after the program had run.
   const auto executable = impl_->executable(context, inputs, outputs);

@@ -111,12 +111,33 @@ Lines picture_of(const Portrait& portrait) {
   return lines;
 }
 
-std::string gallery_of(std::span<const Portrait> portraits) {
+/// The last two axes are drawn, with a cell for each section or run of them.
+Lines picture_of(const BlockPortrait& portrait) {
+  const ir::Pattern& pattern = *portrait.pattern;
+  Lines lines{portrait.name, ir::to_string(portrait.dtype, pattern.shape())};
+  if (const int row = pattern.rank() - 2; row >= 0) {
+    const std::array sections{std::ssize(pattern.cuts()[row]) - 1, std::ssize(pattern.cuts()[row + 1]) - 1};
+    const std::array cells{std::min(sections[0], most_cells), std::min(sections[1], most_cells)};
+    std::vector marks(cells[0], std::vector(cells[1], zero_cell));
+    for (std::int64_t block = 0; block < pattern.count(); ++block) {
+      const auto at = pattern.coordinates(block).last(2);
+      marks[at[0] * cells[0] / sections[0]][at[1] * cells[1] / sections[1]] = needed_cell;
+    }
+    for (const auto& line : marks) lines.push_back(fmt::format("{}", fmt::join(line, "")));
+  }
+  const auto size = static_cast<double>(std::max<std::int64_t>(ir::element_count(pattern.shape()), 1));
+  lines.push_back(
+      fmt::format("{} blocks, {:.3g}% stored", pattern.count(), 100 * static_cast<double>(pattern.size()) / size));
+  return lines;
+}
+
+template <typename Subject>
+std::string gallery_of(std::span<const Subject> portraits) {
   if (portraits.empty()) return "";
   std::string text;
   std::vector<Lines> shelf;
   std::size_t width = 0;
-  for (const Portrait& portrait : portraits) {
+  for (const Subject& portrait : portraits) {
     Lines picture = picture_of(portrait);
     if (!shelf.empty() && width + width_of_all(picture) > page_width) {
       text += side_by_side(shelf) + '\n';
@@ -177,12 +198,20 @@ std::string comparison_of(const PlanInfo& plan) {
   return fmt::format("{:.0f}% of the {}", 100 * plan.flops / plan.dense_flops, written);
 }
 
+std::string account_of(const PlanInfo& plan) {
+  return fmt::format("{}work        {}, {}\ntraffic     {}\nworkspace   {}\n", table_of(plan.steps),
+                     amount(plan.flops, "flop"), comparison_of(plan), amount(plan.bytes, "B"),
+                     amount(static_cast<double>(plan.workspace_bytes), "B"));
+}
+
 }  // namespace
 
 std::string explanation(std::span<const Portrait> portraits, const PlanInfo& plan) {
-  return fmt::format("{}{}work        {}, {}\ntraffic     {}\nworkspace   {}\n", gallery_of(portraits),
-                     table_of(plan.steps), amount(plan.flops, "flop"), comparison_of(plan), amount(plan.bytes, "B"),
-                     amount(static_cast<double>(plan.workspace_bytes), "B"));
+  return gallery_of(portraits) + account_of(plan);
+}
+
+std::string explanation(std::span<const BlockPortrait> portraits, const PlanInfo& plan) {
+  return gallery_of(portraits) + account_of(plan);
 }
 
 }  // namespace tensorc::runtime

@@ -15,6 +15,8 @@ namespace tensorc {
 namespace {
 
 constexpr std::size_t max_plans = 512;
+/// These are fewer, since each holds tables that grow with its patterns.
+constexpr std::size_t max_block_plans = 128;
 
 /// As much of a tensor's alignment as can change a plan.
 std::int64_t relevant_alignment(const Descriptor& layout, bool is_gpu, bool is_output) {
@@ -22,14 +24,13 @@ std::int64_t relevant_alignment(const Descriptor& layout, bool is_gpu, bool is_o
                   runtime::element_alignment(layout.dtype()));
 }
 
-void cap_alignment(std::vector<Descriptor>& layouts, bool is_gpu, bool is_output) {
-  for (Descriptor& layout : layouts) {
-    layout = {layout.dtype(), layout.shape(), layout.strides(), relevant_alignment(layout, is_gpu, is_output)};
-  }
+}  // namespace
+
+void runtime::cap_alignment(Descriptor& layout, bool is_gpu, bool is_output) {
+  layout = {layout.dtype(), layout.shape(), layout.strides(), relevant_alignment(layout, is_gpu, is_output)};
 }
 
-/// Stands for everything about a call that its plan depends on.
-ir::Digest signature_of(const runtime::Context& context, Tensors inputs, std::optional<Tensors> outputs) {
+ir::Digest runtime::signature_of(const Context& context, Tensors inputs, std::optional<Tensors> outputs) {
   runtime::SmallVector<std::int64_t, 1024> words;
   const auto add = [&](Tensors tensors, bool is_output) {
     words.push_back(std::ssize(tensors));
@@ -49,7 +50,7 @@ ir::Digest signature_of(const runtime::Context& context, Tensors inputs, std::op
   return ir::digest_of({reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t)});
 }
 
-void check_outputs(const std::vector<Descriptor>& given, const std::vector<Descriptor>& results) {
+void runtime::check_outputs(const std::vector<Descriptor>& given, const std::vector<Descriptor>& results) {
   if (given.size() != results.size()) {
     fail("the program has {} result{}, but the number of outputs given is {}", results.size(),
          results.size() == 1 ? "" : "s", given.size());
@@ -59,14 +60,15 @@ void check_outputs(const std::vector<Descriptor>& given, const std::vector<Descr
       fail("output {} is {}, but the program gives {}", n, ir::to_string(given[n].dtype(), given[n].shape()),
            ir::to_string(results[n].dtype(), results[n].shape()));
     }
-    if (runtime::may_overlap_itself(given[n])) {
-      fail("output {} overlaps itself: it has shape {} and strides {}", n, ir::to_string(given[n].shape()),
-           ir::to_string(given[n].strides()));
-    }
+    check_no_overlap(given[n], n);
   }
 }
 
-}  // namespace
+void runtime::check_no_overlap(const Descriptor& output, std::size_t position) {
+  if (!may_overlap_itself(output)) return;
+  fail("output {} overlaps itself: it has shape {} and strides {}", position, ir::to_string(output.shape()),
+       ir::to_string(output.strides()));
+}
 
 std::vector<Descriptor> runtime::descriptors_of(Tensors tensors) {
   std::vector<Descriptor> descriptors;
@@ -89,7 +91,8 @@ Function::Impl::Impl(Body body, std::optional<std::vector<std::string>> input_na
       takes_any_number_(!input_names),
       input_names_(std::move(input_names).value_or(std::vector<std::string>())),
       options_(options),
-      executables_(max_plans) {
+      executables_(max_plans),
+      block_executables_(max_block_plans) {
   if (!body_) fail("a function needs a body");
 }
 
@@ -104,11 +107,13 @@ void Function::Impl::check_input_count(std::size_t count) const {
        fmt::join(input_names_, ", "), count);
 }
 
-ir::Program Function::Impl::trace(const std::vector<Descriptor>& inputs) const {
+kernels::Trace Function::Impl::trace_with_formats(const std::vector<Descriptor>& inputs) const {
   check_input_count(inputs.size());
   std::vector<std::string> names(inputs.size());
   for (std::size_t n = 0; n < names.size(); ++n) names[n] = input_name(n);
-  return kernels::trace(body_, names, inputs);
+  kernels::Trace trace = kernels::trace_with_formats(body_, names, inputs);
+  if (std::ranges::count(trace.in_blocks, true) > 0) gives_blocks_.store(true, std::memory_order_relaxed);
+  return trace;
 }
 
 compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
@@ -116,17 +121,17 @@ compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optiona
   const ir::Program program = trace(inputs);
   std::vector<Descriptor> results = runtime::result_descriptors(program);
   if (outputs) {
-    check_outputs(*outputs, results);
+    runtime::check_outputs(*outputs, results);
     results = std::move(*outputs);
   }
-  cap_alignment(inputs, target.is_gpu(), false);
-  cap_alignment(results, target.is_gpu(), true);
+  for (Descriptor& layout : inputs) runtime::cap_alignment(layout, target.is_gpu(), false);
+  for (Descriptor& layout : results) runtime::cap_alignment(layout, target.is_gpu(), true);
   return compiler::compile(program, inputs, results, target, options_);
 }
 
 std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::Context& context, Tensors inputs,
                                                                       std::optional<Tensors> outputs) {
-  const ir::Digest signature = signature_of(context, inputs, outputs);
+  const ir::Digest signature = runtime::signature_of(context, inputs, outputs);
   if (auto known = executables_.find(signature)) return known;
 
   std::optional<std::vector<Descriptor>> given;

@@ -16,7 +16,10 @@
 #include "runtime/cuda/cuda.hpp"
 #include "runtime/explanation.hpp"
 #include "runtime/function_impl.hpp"
+#include "runtime/sparse/block_calls.hpp"
+#include "runtime/sparse/blocks.hpp"
 #include "runtime/targets.hpp"
+#include "tensorc/block_sparse.hpp"
 
 namespace tensorc {
 namespace {
@@ -42,6 +45,13 @@ std::string kernel_name(const compiler::Plan& plan, int kernel) {
   return plan.kernels.size() == 1 ? runtime::kernel_entry : fmt::format("{}_{}", runtime::kernel_entry, kernel);
 }
 
+/// A name may be the user's, and must stay inside its comment.
+std::string safe_name(const compiler::Step& step) {
+  std::string name = step.name;
+  std::erase_if(name, [](unsigned char c) { return c < ' ' || c == '\\'; });
+  return name;
+}
+
 /// One line on how a step is taken, and what it computes.
 std::string heading(const compiler::Plan& plan, const compiler::Step& step) {
   const Overloaded describe{
@@ -60,10 +70,7 @@ std::string heading(const compiler::Plan& plan, const compiler::Step& step) {
       },
       [](const compiler::Fill& fill) { return fmt::format("fill of {} bytes", fill.bytes); },
   };
-  // A name may be the user's, and must stay inside its comment.
-  std::string name = step.name;
-  std::erase_if(name, [](unsigned char c) { return c < ' ' || c == '\\'; });
-  return fmt::format("{}: {}", name, std::visit(describe, step.action));
+  return fmt::format("{}: {}", safe_name(step), std::visit(describe, step.action));
 }
 
 std::string kernel_text(const compiler::Plan& plan, int kernel, Stage stage, const Target& target) {
@@ -98,37 +105,119 @@ std::vector<ir::HostView> host_views(const std::vector<Tensor>& tensors) {
   return views;
 }
 
-}  // namespace
-
-std::string Function::dump(const std::vector<Descriptor>& inputs, Stage stage, std::string_view target) const {
-  const Target machine = runtime::target_named(target);
-  if (stage == Stage::ir) return ir::to_string(impl_->trace(inputs));
-  const compiler::Plan plan = impl_->plan(inputs, std::nullopt, machine);
-  return stage == Stage::plan ? compiler::to_string(plan) : steps_text(plan, stage, machine);
-}
-
-PlanInfo Function::plan(const std::vector<Descriptor>& inputs, std::string_view target) const {
-  const compiler::Plan plan = impl_->plan(inputs, std::nullopt, runtime::target_named(target));
-  PlanInfo info;
-  info.workspace_bytes = plan.workspace_bytes;
-  info.dense_flops = compiler::dense_flops(impl_->trace(inputs));
+void add_steps(PlanInfo& info, const compiler::Plan& plan) {
   for (const compiler::Step& step : plan.steps) {
     info.steps.push_back({kind_of(step), step.name, step.reason, step.flops, step.bytes});
     info.flops += step.flops;
     info.bytes += step.bytes;
   }
-  return info;
+}
+
+/// A function with examples of its inputs.
+class Inspection {
+ public:
+  Inspection(const Function& function, const std::vector<InputExample>& inputs, std::string_view target)
+      : function_(Function::Impl::of(function)), target_(runtime::target_named(target)) {
+    for (const InputExample& input : inputs) {
+      const auto* blocks = std::get_if<BlockSparse>(&input);
+      formats_.push_back(blocks ? runtime::format_of(*blocks) : compiler::sparse::Format{std::get<Descriptor>(input)});
+      descriptors_.push_back(formats_.back().descriptor);
+      has_blocks_ = has_blocks_ || blocks != nullptr;
+    }
+    program_ = function_.trace(descriptors_);
+    has_blocks_ = has_blocks_ || function_.gives_blocks();
+  }
+
+  std::string dump(Stage stage) const {
+    if (stage == Stage::ir) return ir::to_string(program_);
+    std::string text;
+    for (const compiler::sparse::Phase& phase : plan().phases) {
+      if (!phase.pairs && (stage != Stage::plan || !phase.plan.outputs.empty())) {
+        text += stage == Stage::plan ? compiler::to_string(phase.plan) : steps_text(phase.plan, stage, target_);
+        continue;
+      }
+      const std::string mark = stage == Stage::plan ? "" : fmt::format("{} ", comment_mark(stage, target_));
+      for (const compiler::Step& step : phase.plan.steps)
+        text += fmt::format("{}{}: {}\n", mark, safe_name(step), step.reason);
+    }
+    return text;
+  }
+
+  PlanInfo info() const { return info_of(plan()); }
+
+  std::string explain() const {
+    const compiler::sparse::BlockPlan planned = plan();
+    if (!has_blocks_)
+      return runtime::explanation(compiler::portraits_of(program_, function_.options()), info_of(planned));
+    std::vector<runtime::BlockPortrait> portraits;
+    const auto portray = [&](const std::string& name, const compiler::sparse::Format& format) {
+      if (format.pattern) portraits.push_back({name, format.descriptor.dtype(), format.pattern.get()});
+    };
+    for (std::size_t n = 0; n < formats_.size(); ++n) portray(function_.input_name(n), formats_[n]);
+    for (std::size_t n = 0; n < planned.outputs.size(); ++n) portray(fmt::format("result {}", n), planned.outputs[n]);
+    return runtime::explanation(portraits, info_of(planned));
+  }
+
+ private:
+  /// A dense plan is a single phase.
+  compiler::sparse::BlockPlan plan() const {
+    if (has_blocks_) return runtime::plan_with_blocks(function_, formats_, std::nullopt, target_);
+    compiler::sparse::BlockPlan dense;
+    dense.phases.push_back({function_.plan(descriptors_, std::nullopt, target_)});
+    dense.workspace_bytes = dense.phases.front().plan.workspace_bytes;
+    return dense;
+  }
+
+  PlanInfo info_of(const compiler::sparse::BlockPlan& plan) const {
+    PlanInfo info;
+    info.workspace_bytes = plan.workspace_bytes + plan.scratch_bytes;
+    info.dense_flops = compiler::dense_flops(program_);
+    for (const compiler::sparse::Phase& phase : plan.phases) add_steps(info, phase.plan);
+    return info;
+  }
+
+  const Function::Impl& function_;
+  Target target_;
+  std::vector<compiler::sparse::Format> formats_;
+  std::vector<Descriptor> descriptors_;
+  ir::Program program_;
+  bool has_blocks_ = false;
+};
+
+}  // namespace
+
+std::string dump(const Function& function, const std::vector<InputExample>& inputs, Stage stage,
+                 std::string_view target) {
+  return Inspection(function, inputs, target).dump(stage);
+}
+
+PlanInfo plan(const Function& function, const std::vector<InputExample>& inputs, std::string_view target) {
+  return Inspection(function, inputs, target).info();
+}
+
+std::string explain(const Function& function, const std::vector<InputExample>& inputs, std::string_view target) {
+  return Inspection(function, inputs, target).explain();
+}
+
+std::string Function::dump(const std::vector<Descriptor>& inputs, Stage stage, std::string_view target) const {
+  return tensorc::dump(*this, {inputs.begin(), inputs.end()}, stage, target);
+}
+
+PlanInfo Function::plan(const std::vector<Descriptor>& inputs, std::string_view target) const {
+  return tensorc::plan(*this, {inputs.begin(), inputs.end()}, target);
 }
 
 std::string Function::explain(const std::vector<Descriptor>& inputs, std::string_view target) const {
-  return runtime::explanation(compiler::portraits_of(impl_->trace(inputs), impl_->options()), plan(inputs, target));
+  return tensorc::explain(*this, {inputs.begin(), inputs.end()}, target);
 }
 
 std::vector<Tensor> Function::interpret(Tensors inputs) const {
   const ir::Program program = impl_->trace(runtime::descriptors_of(inputs));
   std::vector<Tensor> on_host;
   for (const Tensor& input : inputs) {
-    on_host.push_back(input.device() == Device::cpu() ? input : input.to(Device::cpu()));
+    const Tensor moved = input.device() == Device::cpu() ? input : input.to(Device::cpu());
+    const std::optional<BlockSparse> blocks = BlockSparse::of(moved);
+    on_host.push_back(blocks ? blocks->to_dense() : moved);
   }
   std::vector<Tensor> results;
   for (const Descriptor& layout : runtime::result_descriptors(program)) results.push_back(Tensor::empty(layout));

@@ -7,6 +7,7 @@
 #include "ir/overloaded.hpp"
 #include "kernels/node.hpp"
 #include "kernels/table.hpp"
+#include "runtime/sparse/block_calls.hpp"
 
 namespace tensorc::internal {
 namespace {
@@ -35,6 +36,15 @@ Expr call_op(std::string_view name, const std::vector<Argument>& arguments, cons
 
 Expr as_number(const Expr& scalar) {
   return kernels::to_expr(kernels::Element{.scalar = kernels::element_at(scalar, {}).scalar, .weak = true});
+}
+
+bool gives_blocks(const Function& function) { return Function::Impl::of(function).gives_blocks(); }
+
+std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, const CallOptions& options,
+                                     const std::function<Tensor(const Descriptor&)>& allocate) {
+  Function::Impl& impl = Function::Impl::of(function);
+  return runtime::call_with_blocks(impl, runtime::context_of_call(impl, inputs, {}, options), inputs, options,
+                                   allocate);
 }
 
 Program parse(std::string_view text) {

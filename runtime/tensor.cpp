@@ -36,11 +36,14 @@ void check_pointer(const void* data, const Descriptor& descriptor) {
 
 }  // namespace
 
-Tensor Tensor::Impl::make(const Descriptor& layout, std::byte* data, Storage storage) {
+Tensor Tensor::Impl::make(Impl impl) {
   Tensor tensor;
-  tensor.impl_ = std::make_shared<const Impl>(
-      Impl{realigned(layout, alignment_of(data)), data, byte_range(layout, address_of(data)), std::move(storage)});
+  tensor.impl_ = std::make_shared<const Impl>(std::move(impl));
   return tensor;
+}
+
+Tensor Tensor::Impl::make(const Descriptor& layout, std::byte* data, Storage storage) {
+  return make({realigned(layout, alignment_of(data)), data, byte_range(layout, address_of(data)), std::move(storage)});
 }
 
 Tensor Tensor::empty(const Descriptor& descriptor, Device device, Stream stream,
@@ -80,10 +83,10 @@ const Descriptor& Tensor::descriptor() const { return Impl::of(*this).descriptor
 
 Device Tensor::device() const { return Impl::of(*this).context().device(); }
 
-void* Tensor::data() const { return Impl::of(*this).data; }
+void* Tensor::data() const { return Impl::of_dense(*this).data; }
 
 Tensor Tensor::strided(const Shape& shape, const Strides& strides, std::int64_t offset) const {
-  const Impl& base = Impl::of(*this);
+  const Impl& base = Impl::of_dense(*this);
   const Descriptor layout(dtype(), shape, strides);
   if (layout.size() == 0) return Impl::make(layout, base.data, base.storage);
 

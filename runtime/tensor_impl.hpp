@@ -12,6 +12,9 @@
 #include "tensorc/tensor.hpp"
 
 namespace tensorc {
+namespace runtime {
+class Blocks;
+}  // namespace runtime
 
 struct __attribute__((visibility("hidden"))) Tensor::Impl {
   /// What all views of some memory share.
@@ -26,12 +29,19 @@ struct __attribute__((visibility("hidden"))) Tensor::Impl {
   std::byte* data;
   runtime::ByteRange range;
   Storage storage;
+  std::shared_ptr<const runtime::Blocks> blocks{};  ///< Of a block-sparse tensor, which has no `data` or `range`.
 
   static const Impl& of(const Tensor& tensor) {
     if (!tensor.impl_) fail("this tensor holds nothing: it was default-constructed or moved from");
     return *tensor.impl_;
   }
 
+  static const Impl& of_dense(const Tensor& tensor) {
+    if (of(tensor).blocks) fail("a block-sparse tensor has no strides or single address: take its blocks, or to_dense");
+    return of(tensor);
+  }
+
+  static Tensor make(Impl impl);
   /// Takes the alignment from `data`, and checks nothing.
   static Tensor make(const Descriptor& layout, std::byte* data, Storage storage);
 

@@ -24,7 +24,8 @@ Value named(Value value, std::string_view name) {
   if (!expr || kernels::as_element(*expr)) return value;
   const ir::Definition definition = kernels::to_definition(*expr);
   if (definition.kind() == ir::Definition::Kind::input) return value;
-  return {kernels::to_expr(definition.renamed(std::string(name)))};
+  const Expr renamed = kernels::to_expr(definition.renamed(std::string(name)));
+  return {kernels::is_in_blocks(*expr) ? to_blocks(renamed) : renamed};
 }
 
 /// `T[i] = body`. If that only copies a reduction, as in `C[i, j] = sum[k](...)`, it is the reduction itself.

@@ -12,9 +12,6 @@
 namespace tensorc::compiler {
 namespace {
 
-/// Reserved, so that no program changes its meaning when the op arrives.
-bool is_future_op(std::string_view name) { return name == "to_blocks"; }
-
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -49,10 +46,9 @@ std::optional<ir::Op> reducer_named(std::string_view name) {
   return std::nullopt;
 }
 
-bool is_reserved(std::string_view name) { return kernels::find_op(name) || constant_named(name) || is_future_op(name); }
+bool is_reserved(std::string_view name) { return kernels::find_op(name) || constant_named(name); }
 
 std::string unknown_op_message(std::string_view name) {
-  if (is_future_op(name)) return fmt::format("this version of tensorc does not have the op '{}'", name);
   // A name that merely goes on, such as "concatenate", is as near as one slip of the fingers.
   const auto distance = [&](const kernels::Operation& op) {
     return std::pair(name.starts_with(op.name) ? 1 : edit_distance(name, op.name), -std::ssize(op.name));

@@ -61,23 +61,19 @@ Descriptor descriptor_of(const DLTensor& tensor) {
   return {row_major.dtype(), row_major.shape(), std::move(strides)};
 }
 
-Tensor view_of(const DLTensor& tensor) {
-  if (const Device device = device_of(tensor.device); device.kind() == Device::Kind::opencl) {
-    return tensorc::opencl::view({static_cast<tensorc::opencl::Buffer>(tensor.data), tensor.byte_offset},
-                                 descriptor_of(tensor), device);
-  }
-  void* const data = tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
-  return Tensor::view(data, descriptor_of(tensor), device_of(tensor.device));
+Tensor view_of_operand(const tensorc_operand& operand) {
+  if ((operand.dense == nullptr) == (operand.blocks == nullptr)) fail("just one of `dense` and `blocks` must be set");
+  return operand.dense != nullptr ? view_of(*operand.dense) : operand.blocks->tensor();
 }
 
-template <typename Result>
-std::vector<Result> convert_all(const DLTensor* tensors, std::size_t count, std::string_view role,
-                                Result (*convert)(const DLTensor&)) {
+template <typename Given, typename Result>
+std::vector<Result> convert_all(const Given* tensors, std::size_t count, std::string_view role,
+                                Result (*convert)(const Given&)) {
   if (count > 0 && tensors == nullptr) fail("`{}s` is null, but their count is {}", role, count);
   std::vector<Result> results;
   results.reserve(count);
   try {
-    for (const DLTensor& tensor : std::span(tensors, count)) results.push_back(convert(tensor));
+    for (const Given& tensor : std::span(tensors, count)) results.push_back(convert(tensor));
   } catch (const Error& error) {
     throw Error(fmt::format("{} {}: {}", role, results.size(), error.what()), error.kind());
   }
@@ -134,12 +130,25 @@ Device device_of(DLDevice device) {
   fail("DLPack's device type {} is neither the CPU, CUDA nor OpenCL", type);
 }
 
+Tensor view_of(const DLTensor& tensor) {
+  if (const Device device = device_of(tensor.device); device.kind() == Device::Kind::opencl) {
+    return tensorc::opencl::view({static_cast<tensorc::opencl::Buffer>(tensor.data), tensor.byte_offset},
+                                 descriptor_of(tensor), device);
+  }
+  void* const data = tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
+  return Tensor::view(data, descriptor_of(tensor), device_of(tensor.device));
+}
+
 std::vector<Descriptor> descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role) {
   return convert_all(tensors, count, role, descriptor_of);
 }
 
 std::vector<Tensor> views_of(const DLTensor* tensors, std::size_t count, std::string_view role) {
   return convert_all(tensors, count, role, view_of);
+}
+
+std::vector<Tensor> views_of(const tensorc_operand* operands, std::size_t count, std::string_view role) {
+  return convert_all(operands, count, role, view_of_operand);
 }
 
 }  // namespace tensorc::runtime::c

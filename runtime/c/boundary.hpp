@@ -4,16 +4,37 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "ir/fail.hpp"
+#include "tensorc/block_sparse.hpp"
 #include "tensorc/function.hpp"
 #include "tensorc/tensorc.h"
 
 struct tensorc_function {  // NOLINT(readability-identifier-naming)
   tensorc::Function function;
+};
+
+struct tensorc_blocks {  // NOLINT(readability-identifier-naming)
+ public:
+  explicit tensorc_blocks(tensorc::BlockSparse blocks) : blocks_(std::move(blocks)) {}
+
+  const tensorc::Tensor& tensor() const { return blocks_; }
+  /// Made at first need, since it takes time for each block.
+  const tensorc_blocks_descriptor& descriptor() const;
+
+ private:
+  tensorc::BlockSparse blocks_;
+  mutable std::once_flag is_described_;
+  mutable tensorc_blocks_descriptor descriptor_{};
+  mutable std::vector<std::int64_t> counts_;
+  mutable std::vector<std::int64_t> extents_;
+  mutable std::vector<std::int64_t> coordinates_;
+  mutable std::vector<std::int64_t> strides_;
+  mutable std::vector<void*> pointers_;
 };
 
 namespace tensorc::runtime::c {
@@ -71,9 +92,11 @@ DLTensor to_dlpack(const Descriptor& layout, void* data, DLDevice device);
 DLTensor to_dlpack(const Tensor& tensor);
 
 Device device_of(DLDevice device);
+Tensor view_of(const DLTensor& tensor);
 
 /// `role` is "input" or "output", for messages.
 std::vector<Descriptor> descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role);
 std::vector<Tensor> views_of(const DLTensor* tensors, std::size_t count, std::string_view role);
+std::vector<Tensor> views_of(const tensorc_operand* operands, std::size_t count, std::string_view role);
 
 }  // namespace tensorc::runtime::c

@@ -14,6 +14,7 @@ struct tensorc_tensors {  // NOLINT(readability-identifier-naming)
   // It points into one of these.
   std::vector<tc::Descriptor> layouts;
   std::vector<tc::Tensor> results;
+  std::vector<std::unique_ptr<tensorc_blocks>> blocks;  ///< For each result, or null.
 };
 
 namespace {
@@ -47,6 +48,33 @@ tc::CallOptions call_options(const tensorc_call_options* given) {
 
 const tc::Function& function_of(const tensorc_function* function) { return c::required(function, "function").function; }
 
+template <typename Given>
+tensorc_status call(const tensorc_function* function, const Given* inputs, size_t input_count,
+                    const tensorc_call_options* options, tensorc_tensors** outputs) {
+  return c::create(outputs, "outputs", [&] {
+    const std::vector<tc::Tensor> views = c::views_of(inputs, input_count, "input");
+    auto tensors = std::make_unique<tensorc_tensors>();
+    tensors->results = function_of(function).call(views, call_options(options));
+    for (const tc::Tensor& result : tensors->results) {
+      const std::optional<tc::BlockSparse> blocks = tc::BlockSparse::of(result);
+      tensors->blocks.push_back(blocks ? std::make_unique<tensorc_blocks>(*blocks) : nullptr);
+      tensors->array.push_back(blocks ? c::to_dlpack(result.descriptor(), nullptr, c::to_dlpack(result.device()))
+                                      : c::to_dlpack(result));
+    }
+    return tensors;
+  });
+}
+
+template <typename Given>
+tensorc_status call_into(const tensorc_function* function, const Given* inputs, size_t input_count,
+                         const Given* outputs, size_t output_count, const tensorc_call_options* options) {
+  return c::guarded([&] {
+    const std::vector<tc::Tensor> input_views = c::views_of(inputs, input_count, "input");
+    const std::vector<tc::Tensor> output_views = c::views_of(outputs, output_count, "output");
+    function_of(function).call_into(input_views, output_views, call_options(options));
+  });
+}
+
 }  // namespace
 
 const char* tensorc_version() { return tc::version().data(); }
@@ -75,6 +103,10 @@ const DLTensor* tensorc_tensors_array(const tensorc_tensors* tensors) {
   return tensors ? tensors->array.data() : nullptr;
 }
 
+const tensorc_blocks* tensorc_tensors_blocks(const tensorc_tensors* tensors, size_t position) {
+  return tensors && position < tensors->blocks.size() ? tensors->blocks[position].get() : nullptr;
+}
+
 void tensorc_tensors_free(tensorc_tensors* tensors) { delete tensors; }
 
 tensorc_status tensorc_describe_outputs(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
@@ -91,22 +123,24 @@ tensorc_status tensorc_describe_outputs(const tensorc_function* function, const 
 
 tensorc_status tensorc_call(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
                             const tensorc_call_options* options, tensorc_tensors** outputs) {
-  return c::create(outputs, "outputs", [&] {
-    const std::vector<tc::Tensor> views = c::views_of(inputs, input_count, "input");
-    auto tensors = std::make_unique<tensorc_tensors>();
-    tensors->results = function_of(function).call(views, call_options(options));
-    for (const tc::Tensor& result : tensors->results) tensors->array.push_back(c::to_dlpack(result));
-    return tensors;
-  });
+  return call(function, inputs, input_count, options, outputs);
+}
+
+tensorc_status tensorc_call_operands(const tensorc_function* function, const tensorc_operand* inputs,
+                                     size_t input_count, const tensorc_call_options* options,
+                                     tensorc_tensors** outputs) {
+  return call(function, inputs, input_count, options, outputs);
 }
 
 tensorc_status tensorc_call_into(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
                                  const DLTensor* outputs, size_t output_count, const tensorc_call_options* options) {
-  return c::guarded([&] {
-    const std::vector<tc::Tensor> input_views = c::views_of(inputs, input_count, "input");
-    const std::vector<tc::Tensor> output_views = c::views_of(outputs, output_count, "output");
-    function_of(function).call_into(input_views, output_views, call_options(options));
-  });
+  return call_into(function, inputs, input_count, outputs, output_count, options);
+}
+
+tensorc_status tensorc_call_operands_into(const tensorc_function* function, const tensorc_operand* inputs,
+                                          size_t input_count, const tensorc_operand* outputs, size_t output_count,
+                                          const tensorc_call_options* options) {
+  return call_into(function, inputs, input_count, outputs, output_count, options);
 }
 
 tensorc_status tensorc_opencl_device(void* context, void* device_id, DLDevice* device) {

@@ -18,6 +18,7 @@
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/jit.hpp"
 #include "runtime/cpu/lapack.hpp"
+#include "runtime/cpu/pairs.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 
 namespace tensorc::runtime {
@@ -113,6 +114,10 @@ class CpuBackend final : public Backend {
 
   void solve(const compiler::Solve& call, const void* a, void* c, void* /*stream*/) override {
     cpu::solve(call, a, c, *pool_);
+  }
+
+  void multiply_pairs(const compiler::sparse::PairList& list, const GemmPointers& pointers) override {
+    cpu::multiply_pairs(list, pointers, *pool_);
   }
 
   void fill_zero(void* memory, std::size_t bytes, void* /*stream*/) override {

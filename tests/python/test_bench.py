@@ -30,7 +30,7 @@ def tiny(row):
     return replace(row, inputs=tuple(inputs))
 
 
-ROWS = {row.name: tiny(row) for row in suite.read_rows(suite.SUITE, "cpu")}
+ROWS = {row.name: tiny(row) for row in suite.read_rows(suite.SUITE, "cpu") if not row.has_blocks}
 
 
 def bench(folder, *words):
@@ -50,6 +50,13 @@ def test_contestants_agree_on_the_suite(name):
     assert unsupported <= (
         {"dlrm_packed", "kalman_update", "deltanet_chunk", "gp_likelihood"} if name == "tensorc" else set()
     )
+
+
+@pytest.mark.parametrize("name", ["tensorc", "torch"])
+def test_contestants_agree_on_blocks(name):
+    for row in suite.choose(list(suite.read_rows(suite.SUITE, "cpu")), ["blocks"]):
+        problem = Problem(tiny(row), "cpu")
+        problem.check(CONTESTANTS[name]("cpu").bind(problem.row, problem.inputs)())
 
 
 def test_the_backend_agrees_with_eager_pytorch_on_the_suite():

@@ -305,7 +305,7 @@ def assert_close(got, wanted):
 
 
 def test_every_op_has_a_case():
-    assert set(CASES) == set(tensorc.ops.__all__)
+    assert {*CASES, "to_blocks"} == set(tensorc.ops.__all__)  # NumPy has no blocks: see test_blocks.py.
 
 
 @pytest.mark.parametrize("name", CASES)

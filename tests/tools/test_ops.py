@@ -68,6 +68,7 @@ TABLE = [
     (NUMERIC, "gemm(M, M, outer(w, w), alpha=2, beta=3, trans_a=True)", "2 * M.T @ M + 3 * outer(w, w),"),
     (["c64", "c128"], "gemm(M, M, trans_b=True, conj_b=True), M.mH", "M @ M.conj().T, M.conj().T"),
     (EVERY, "transpose(A, (1, 2, 0)), reshape(A, (5, -1)), broadcast_to(v, (2, 5)), flip(A, 1), flip(M), M.T"),
+    (["f32"], "to_blocks(A) + 1", "A + 1,"),
     (EVERY, "concat((A, B), 1), pad(M, ((1, 0), (2, 3)))"),
     (EVERY, "A[1, ::-2, None, 1:4], A[..., -1], v[4:1], M[-9:9:2]"),
     (ORDERED, "astype(A, f32), astype(A, bool), astype(A, c128), astype(abs(A), u8)"),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
+from blocks import Blocks, densified, for_each_block
 from program import Array, Function, UnsupportedError, translate
 from spellings import Ops, jax_ops, numpy_like_ops, torch_ops
 from suite import Row
@@ -46,8 +47,12 @@ class Tensorc(Contestant):
     package = "tensorc"
 
     def bind(self, row: Row, inputs: Sequence[Array]) -> Call:
-        if self.device == "cpu" and "bf16" not in row.dtypes:
-            inputs = [each.numpy() for each in inputs]
+        def view(each: Array) -> Array:
+            if isinstance(each, Blocks):
+                return self.module.BlockSparse.from_values(each.sections, each.coordinates, view(each.values))
+            return each.numpy() if self.device == "cpu" and "bf16" not in row.dtypes else each
+
+        inputs = [view(each) for each in inputs]
         try:
             function = self.module.compile(row.program)
         except self.module.Error as error:
@@ -62,11 +67,24 @@ class Torch(Contestant):
     package = "torch"
 
     def bind(self, row: Row, inputs: Sequence[Array]) -> Call:
-        return partial(_translate(row, torch_ops()), *inputs)
+        if row.is_block_diagonal:
+            return for_each_block(_translate(row, torch_ops()), list(inputs))
+        return partial(_translate(row, torch_ops()), *densified(list(inputs)))
 
     def release(self) -> None:
         if self.device == "cuda":
             torch.cuda.empty_cache()
+
+
+class TorchBsr(Torch):
+    def bind(self, row: Row, inputs: Sequence[Array]) -> Call:
+        if row.is_block_diagonal:
+            raise UnsupportedError("BSR has no unequal blocks")
+        operands = [
+            each.to_dense().to_sparse_bsr([axis[0] for axis in each.sections]) if isinstance(each, Blocks) else each
+            for each in inputs
+        ]
+        return partial(_translate(row, torch_ops()), *operands)
 
 
 class TorchCompile(Torch):
@@ -117,6 +135,7 @@ CONTESTANTS: dict[str, type[Contestant]] = {
     "tensorc": Tensorc,
     "backend": TensorcBackend,
     "torch": Torch,
+    "torch.bsr": TorchBsr,
     "torch.compile": TorchCompile,
     "jax.jit": Jax,
     "numpy": NumPy,

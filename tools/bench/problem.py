@@ -1,9 +1,11 @@
 """A row's inputs on the device, and what its results must be."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import torch
+from blocks import densified, flattened, for_each_block, random_blocks
 from program import Array, UnsupportedError, translate
 from spellings import torch_ops
 from suite import DTYPES, Input, Row
@@ -19,6 +21,8 @@ class WrongResultError(Exception):
 
 
 def _random(spec: Input, generator: Array) -> Array:
+    if spec.blocks:
+        return random_blocks(spec, lambda size: _random(replace(spec, shape=(size,), blocks=""), generator))
     options = {"dtype": getattr(torch, DTYPES[spec.dtype]), "device": generator.device, "generator": generator}
     if options["dtype"].is_floating_point or options["dtype"].is_complex:
         return torch.randn(spec.shape, **options)
@@ -68,7 +72,9 @@ class Problem:
             function = translate(self.row.peer_program, [each.name for each in self.row.inputs], torch_ops())
         except UnsupportedError as error:
             raise UnsupportedError(f"no result to check with ({error}): give the row a peer_program") from error
-        return _as_tuple(function(*inputs))
+        if self.row.is_block_diagonal:
+            return (flattened(for_each_block(function, inputs)()),)
+        return _as_tuple(function(*densified(inputs)))
 
     @cached_property
     def _reference(self) -> list[tuple[Array, float]]:
@@ -77,6 +83,10 @@ class Problem:
     def check(self, results: Array) -> None:
         """Compares any framework's results with eager PyTorch's, on the device."""
         tolerance = max((_TOLERANCES.get(dtype, _DOUBLE_TOLERANCE) for dtype in self.row.dtypes), default=0.0)
+        if self.row.is_block_diagonal:
+            results = flattened(results if isinstance(results, list) else list(results.blocks.values()))
+        elif hasattr(results, "blocks"):
+            results = results.to_dense()
         for result, (wanted, scale) in zip(_as_tuple(results), self._reference, strict=True):
             got = result if isinstance(result, torch.Tensor) else torch.from_dlpack(result)
             if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):

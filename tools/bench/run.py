@@ -53,6 +53,7 @@ def _environment(device: str, caches: str) -> dict[str, str]:
 def _compile_ahead(rows: list[Row], settings: Settings, environment: dict[str, str], end: float) -> FirstCalls:
     """Fills the peers' disk caches from several processes, and returns how long their first calls took."""
     peers = [each for each in settings.peers if each in _COMPILING_PEERS]
+    rows = [row for row in rows if not row.has_blocks]
     jobs = min(settings.jobs, len(rows))
     first_calls: FirstCalls = {}
     if not peers or jobs < 2:
@@ -87,12 +88,15 @@ def run(rows: list[Row], settings: Settings, log: Log) -> None:
     start = time.monotonic()
     end = start + settings.budget
     names = [SUBJECT, *([BACKEND] if settings.with_backend else []), *settings.peers]
+    block_names = [SUBJECT, *(["torch", "torch.bsr"] if "torch" in settings.peers else [])]
     with tempfile.TemporaryDirectory(prefix="tensorc-bench-", ignore_cleanup_errors=True) as caches:
         environment = _environment(settings.device, caches)
-        with closing(Worker(settings.device, names, environment)) as worker:
+        with closing(Worker(settings.device, names + block_names, environment)) as worker:
             first_calls = _compile_ahead(rows, settings, environment, start + settings.budget / 2)
             log.note(worker.describe(settings.deadline(end)))
-            progress = tqdm([(row, name) for row in rows for name in names], unit="timing")
+            progress = tqdm(
+                [(row, name) for row in rows for name in (block_names if row.has_blocks else names)], unit="timing"
+            )
             for row, name in progress:
                 progress.set_description(f"{row.name}: {name}", refresh=sys.stderr.isatty())
                 outcome = Outcome(Status.SKIPPED)

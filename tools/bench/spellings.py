@@ -50,6 +50,7 @@ def torch_ops() -> Ops:
         ".mT": lambda a: a.mT,
         ".mH": lambda a: a.mH,
         ".dense": lambda a: a.contiguous().resolve_conj() if a.is_complex() else a.contiguous(),
+        "to_blocks": lambda a: a,
         "tril": triangle(torch.tril),
         "triu": triangle(torch.triu),
         "pack_tril": pack_tril,

@@ -32,9 +32,14 @@ class Input:
     name: str
     dtype: str
     shape: tuple[int, ...]
+    blocks: str = ""  # A side and the share of blocks present, "128:0.1"; or labels for the axes of a diagonal, "mk".
+
+    @property
+    def is_block_diagonal(self) -> bool:
+        return self.blocks.isalpha()
 
     def __str__(self) -> str:
-        return f"{self.name}={self.dtype}[{','.join(map(str, self.shape))}]"
+        return f"{self.name}={self.dtype}[{','.join(map(str, self.shape))}]{self.blocks and '/'}{self.blocks}"
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,14 @@ class Row:
     @property
     def dtypes(self) -> set[str]:
         return {each.dtype for each in self.inputs}
+
+    @property
+    def has_blocks(self) -> bool:
+        return any(each.blocks for each in self.inputs)
+
+    @property
+    def is_block_diagonal(self) -> bool:
+        return self.has_blocks and all(each.is_block_diagonal for each in self.inputs)
 
     @property
     def signature(self) -> str:
@@ -79,12 +92,15 @@ def _parse_inputs(text: str, program: str) -> tuple[Input, ...]:
     names = re.findall(r"\b[^\W\d]\w*", re.sub(r'"[^"]*"', "", program))
     inputs = []
     for word in text.split():
-        match = re.fullmatch(r"(\w+)=(\w+)\[((?:\d+,)*\d+)?\]", word)
+        match = re.fullmatch(r"(\w+)=(\w+)\[((?:\d+,)*\d+)?\](?:/([1-9]\d*:[01](?:\.\d+)?|[a-z]{2}))?", word)
         if not match or match[2] not in DTYPES:
             raise UsageError(f"{word} is not an input like A=f32[8,8], with one of the types {' '.join(DTYPES)}")
         if match[1] not in names:
             raise UsageError(f"{program} has no input {match[1]}")
-        inputs.append(Input(match[1], match[2], tuple(map(int, re.findall(r"\d+", match[3] or "")))))
+        shape = tuple(map(int, re.findall(r"\d+", match[3] or "")))
+        if match[4] and len(shape) != 2:
+            raise UsageError(f"{word} has blocks, and so must be a matrix")
+        inputs.append(Input(match[1], match[2], shape, match[4] or ""))
     return tuple(sorted(inputs, key=lambda each: names.index(each.name)))
 
 

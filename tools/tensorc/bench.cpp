@@ -64,10 +64,14 @@ double copy_bytes_per_second(std::size_t bytes, Device device) {
   return 2 * static_cast<double>(bytes) / seconds;
 }
 
-std::size_t copy_size(const Job& job) {
+std::size_t copy_size(Tensors inputs, Tensors results) {
   std::size_t largest = 0;
-  for (const Descriptor& input : job.input_descriptors()) largest = std::max(largest, bytes_of(input));
-  for (const Descriptor& output : job.output_descriptors()) largest = std::max(largest, bytes_of(output));
+  for (const Tensors tensors : {inputs, results}) {
+    for (const Tensor& tensor : tensors) {
+      const std::optional<BlockSparse> blocks = BlockSparse::of(tensor);
+      largest = std::max(largest, bytes_of((blocks ? blocks->values() : tensor).descriptor()));
+    }
+  }
   return std::clamp<std::size_t>(largest, 1 << 20, 1 << 30);
 }
 
@@ -82,12 +86,13 @@ Speed measure_speed(const Job& job, Device device) {
   };
   const double first = seconds_for(run, 1);
   const double seconds = seconds_per_call(run);
-  const PlanInfo plan = job.function().plan(job.input_descriptors(), to_string(device));
+  const PlanInfo plan = tensorc::plan(job.function(), job.input_examples(), to_string(device));
+  const std::size_t copy_bytes = copy_size(inputs, job.function().call(inputs, options));
   return {.compile_ms = first * 1e3,
           .median_us = seconds * 1e6,
           .gb_per_s = plan.bytes / seconds / 1e9,
           .gflop_per_s = plan.flops / seconds / 1e9,
-          .copy_gb_per_s = copy_bytes_per_second(copy_size(job), device) / 1e9};
+          .copy_gb_per_s = copy_bytes_per_second(copy_bytes, device) / 1e9};
 }
 
 }  // namespace tensorc::cli

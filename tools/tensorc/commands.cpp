@@ -6,6 +6,7 @@
 #include "tensorc/disk_cache.hpp"
 #include "tensorc/ops.hpp"
 #include "tools/tensorc/bench.hpp"
+#include "tools/tensorc/block_file.hpp"
 #include "tools/tensorc/check.hpp"
 #include "tools/tensorc/io.hpp"
 #include "tools/tensorc/job.hpp"
@@ -28,10 +29,20 @@ Device device_of(const Arguments& arguments) {
 
 bool is_archive(const std::string& path) { return path.ends_with(".npz"); }
 
-void emit_results(const std::vector<Tensor>& results, const Arguments& arguments) {
-  if (arguments.output && is_archive(*arguments.output)) {
-    write_npz(*arguments.output, results);
-  } else if (arguments.output) {
+std::vector<Tensor> densified(std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) {
+    if (const std::optional<BlockSparse> blocks = BlockSparse::of(tensor)) tensor = blocks->to_dense();
+  }
+  return tensors;
+}
+
+/// Only an archive keeps a result in blocks.
+void emit_results(const std::vector<Tensor>& given, const Arguments& arguments) {
+  const bool to_archive = arguments.output && is_archive(*arguments.output);
+  if (to_archive) write_npz(*arguments.output, arrays_of(given));
+  if (to_archive && !arguments.json) return;
+  const std::vector<Tensor> results = densified(given);
+  if (arguments.output && !to_archive) {
     write_file(*arguments.output, {npy_header(results.front()), npy_data(results.front())});
   }
   for (const Tensor& result : results) {
@@ -66,18 +77,18 @@ void run(const Arguments& arguments) {
   std::vector<Tensor> results = job.function().call(moved_to(device, inputs), {.device = device});
   for (Tensor& result : results) result = result.to(Device::cpu());
   emit_results(results, arguments);
-  if (arguments.check) check_results(job, inputs, results, arguments.options);
+  if (arguments.check) check_results(job, inputs, densified(results), arguments.options);
 }
 
 void dump(const Arguments& arguments) {
   const Job job = job_of(arguments);
-  print(job.function().dump(job.input_descriptors(), arguments.stage, arguments.target));
+  print(tensorc::dump(job.function(), job.input_examples(), arguments.stage, arguments.target));
 }
 
 void explain(const Arguments& arguments) {
   const Job job = job_of(arguments);
-  if (arguments.json) return print(to_json_line(job.function().plan(job.input_descriptors(), arguments.target)));
-  print(job.function().explain(job.input_descriptors(), arguments.target));
+  if (arguments.json) return print(to_json_line(plan(job.function(), job.input_examples(), arguments.target)));
+  print(tensorc::explain(job.function(), job.input_examples(), arguments.target));
 }
 
 void bench(const Arguments& arguments) {
@@ -92,6 +103,9 @@ void bench(const Arguments& arguments) {
 
 void export_code(const Arguments& arguments) {
   const Job job = job_of(arguments);
+  for (const InputExample& input : job.input_examples()) {
+    if (std::holds_alternative<BlockSparse>(input)) refuse("code cannot be exported for block-sparse inputs");
+  }
   const std::vector<codegen::File> files = codegen::export_function(
       job.function(), job.input_descriptors(),
       {.target = arguments.target, .library_calls = arguments.library_calls, .name = arguments.name});

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "tools/tensorc/block_file.hpp"
 #include "tools/tensorc/elements.hpp"
 #include "tools/tensorc/literal.hpp"
 #include "tools/tensorc/npy.hpp"
@@ -17,13 +18,6 @@ constexpr std::string_view archive_suffix = ".npz";
 bool exists(const std::string& path) {
   std::error_code error;
   return std::filesystem::exists(path, error);
-}
-
-/// Where the colon of `data.npz:key` is, if `text` has that form.
-std::optional<std::size_t> key_colon(const std::string& text) {
-  const std::size_t at = text.rfind(".npz:");
-  if (at == std::string::npos || exists(text)) return std::nullopt;
-  return at + archive_suffix.size();
 }
 
 bool has_file_suffix(const std::string& text) {
@@ -64,6 +58,10 @@ Input open_input(const std::string& text, const std::string& seed) {
   const std::string body = has_prefix ? text.substr(mark + 1) : text;
   const std::optional<DType> prefix = has_prefix ? dtype : std::nullopt;
 
+  if (constexpr std::string_view blocks = "blocks:"; body.starts_with(blocks) && !exists(body)) {
+    const BlockSparse tensor = read_blocks(body.substr(blocks.size()), prefix);
+    return {tensor.tensor().descriptor(), [tensor] { return tensor.tensor(); }, tensor};
+  }
   if (has_file_suffix(body)) return file_input(body, prefix);
   if (is_literal(body)) return literal_input(body, prefix.value_or(DType::f32));
   if (dtype && after_type == '[') return random_input(*dtype, text.substr(mark + 1), seed);

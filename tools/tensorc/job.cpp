@@ -62,6 +62,15 @@ std::vector<Descriptor> Job::input_descriptors() const {
   return descriptors;
 }
 
+std::vector<InputExample> Job::input_examples() const {
+  std::vector<InputExample> examples;
+  for (const Descriptor& descriptor : input_descriptors()) {
+    const std::optional<BlockSparse>& blocks = inputs_[examples.size()].blocks;
+    examples.push_back(blocks ? InputExample(*blocks) : descriptor);
+  }
+  return examples;
+}
+
 std::vector<Tensor> Job::load_inputs() const {
   std::vector<Tensor> tensors(inputs_.size());
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -73,6 +82,10 @@ std::vector<Tensor> Job::load_inputs() const {
 std::vector<Tensor> moved_to(Device device, std::vector<Tensor> tensors) {
   if (device == Device::cpu()) return tensors;
   for (Tensor& tensor : tensors) {
+    if (BlockSparse::of(tensor)) {
+      tensor = tensor.to(device);
+      continue;
+    }
     const Tensor copy = Tensor::empty(tensor.descriptor(), device);
     tensor.copy_to(copy);
     tensor = copy;

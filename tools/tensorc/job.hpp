@@ -18,6 +18,8 @@ class Job {
 
   /// The inputs as they will lie in memory once loaded.
   std::vector<Descriptor> input_descriptors() const;
+  /// The same, with the patterns of those that are block-sparse.
+  std::vector<InputExample> input_examples() const;
   const std::vector<Descriptor>& output_descriptors() const { return outputs_; }
 
   /// Reads or makes the inputs, on the host. Call it at most once.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -117,14 +118,26 @@ Reader open_npz_member(const std::string& path, const std::optional<std::string>
   return {name, member->unread(), [member](void* buffer, std::size_t bytes) { return member->read(buffer, bytes); }};
 }
 
-void write_npz(const std::string& path, Tensors tensors) {
+std::vector<std::string> npz_keys(const std::string& path) {
+  return keys_of(open_archive(path, ZIP_RDONLY, fmt::format("read '{}'", path)).get());
+}
+
+std::optional<std::size_t> key_colon(const std::string& text) {
+  constexpr std::string_view mark = ".npz:";
+  const std::size_t at = text.rfind(mark);
+  if (std::error_code error; at == std::string::npos || std::filesystem::exists(text, error)) return std::nullopt;
+  return at + mark.size() - 1;
+}
+
+void write_npz(const std::string& path, const std::vector<NamedArray>& arrays) {
   const std::string action = fmt::format("write '{}'", path);
   // libzip writes a temporary file and renames it.
   Archive archive = open_archive(behind_links(path), ZIP_CREATE | ZIP_TRUNCATE, action);
-  std::vector<std::string> headers(tensors.size());
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    headers[i] = npy_header(tensors[i]);
-    if (!add_member(archive.get(), fmt::format("arr_{}{}", i, suffix), headers[i], npy_data(tensors[i]))) {
+  std::vector<std::string> headers(arrays.size());
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    headers[i] = npy_header(arrays[i].tensor);
+    if (!add_member(archive.get(), fmt::format("{}{}", arrays[i].key, suffix), headers[i],
+                    npy_data(arrays[i].tensor))) {
       fail_with(action, zip_get_error(archive.get()));
     }
   }

@@ -97,6 +97,8 @@ TENSORC_API Expr take(const Expr& a, const Expr& indices, std::optional<int> axi
 
 /// A float becomes an integer by truncation, saturating at the type's limits; NaN becomes 0.
 TENSORC_API Expr astype(const Expr& x, DType dtype);
+/// The same values. As a result it is a `BlockSparse`, with the blocks that can be non-zero.
+TENSORC_API Expr to_blocks(const Expr& a);
 /// The side not chosen has no effect, even if it is NaN.
 TENSORC_API Expr where(const Expr& condition, const Expr& x, const Expr& y);
 /// The language's `**` and `//`.

@@ -23,6 +23,14 @@ TENSORC_API Expr call_op(std::string_view name, const std::vector<Argument>& arg
 /// A tensor of rank 0 as a number that promotes like a literal, whatever its value.
 TENSORC_API Expr as_number(const Expr& scalar);
 
+/// Whether any result that the function has traced so far is written `to_blocks(X)`.
+TENSORC_API bool gives_blocks(const Function& function);
+
+/// `Function::call` for programs with blocks. `allocate` provides each dense result, or the values of a block-sparse
+/// one.
+TENSORC_API std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, const CallOptions& options,
+                                                 const std::function<Tensor(const Descriptor&)>& allocate);
+
 /// What `compile` makes a function of.
 struct Program {
   std::vector<std::string> input_names;

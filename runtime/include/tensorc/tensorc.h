@@ -95,6 +95,54 @@ TENSORC_API tensorc_status tensorc_call_into(const tensorc_function* function, c
    A tensor there has a cl_mem of that context for `data`, and element (0, ..., 0) at `byte_offset`. */
 TENSORC_API tensorc_status tensorc_opencl_device(void* context, void* device_id, DLDevice* device);
 
+/* A tensor whose axes are cut into sections, and of which only some blocks are stored. The rest is zero. */
+typedef struct tensorc_blocks tensorc_blocks;
+
+typedef struct tensorc_sections {
+  int32_t rank;           /* At most 8. */
+  const int64_t* counts;  /* The number of sections of each axis. */
+  const int64_t* extents; /* Those of the first axis's sections, then of the second's, and so on. */
+} tensorc_sections;
+
+/* Zero it, and set `size` to its sizeof. The blocks may be in any order. */
+typedef struct tensorc_blocks_descriptor {
+  size_t size;
+  DLDataType dtype;
+  DLDevice device;
+  tensorc_sections sections;
+  size_t block_count;
+  const int64_t* coordinates; /* For each block, its section on each axis. */
+  void* const* pointers;      /* For each block, its first element. */
+  const int64_t* strides;     /* For each block, its stride on each axis, in elements. Null means row-major. */
+} tensorc_blocks_descriptor;
+
+/* Views the blocks, which must outlive the handle; the descriptor and its arrays need not. */
+TENSORC_API tensorc_status tensorc_blocks_create(const tensorc_blocks_descriptor* descriptor, tensorc_blocks** blocks);
+/* Copies the blocks that are not all zero. It waits for the stream. */
+TENSORC_API tensorc_status tensorc_blocks_from_dense(const DLTensor* dense, const tensorc_sections* sections,
+                                                     void* stream, tensorc_blocks** blocks);
+TENSORC_API tensorc_status tensorc_blocks_to_dense(const tensorc_blocks* blocks, const DLTensor* dense, void* stream);
+/* It lives as long as the handle. */
+TENSORC_API const tensorc_blocks_descriptor* tensorc_blocks_describe(const tensorc_blocks* blocks);
+TENSORC_API void tensorc_blocks_free(tensorc_blocks* blocks);
+
+/* Null unless this result is written `to_blocks(X)`; its DLTensor then has null data. `tensors` owns it. */
+TENSORC_API const tensorc_blocks* tensorc_tensors_blocks(const tensorc_tensors* tensors, size_t position);
+
+/* A tensor of either kind: one member is null. */
+typedef struct tensorc_operand {
+  const DLTensor* dense;
+  const tensorc_blocks* blocks;
+} tensorc_operand;
+
+/* As `tensorc_call` and `tensorc_call_into`. Of a block-sparse output, only the listed blocks are computed. */
+TENSORC_API tensorc_status tensorc_call_operands(const tensorc_function* function, const tensorc_operand* inputs,
+                                                 size_t input_count, const tensorc_call_options* options,
+                                                 tensorc_tensors** outputs);
+TENSORC_API tensorc_status tensorc_call_operands_into(const tensorc_function* function, const tensorc_operand* inputs,
+                                                      size_t input_count, const tensorc_operand* outputs,
+                                                      size_t output_count, const tensorc_call_options* options);
+
 /* Waits for all work on the stream. */
 TENSORC_API tensorc_status tensorc_synchronize(DLDevice device, void* stream);
 

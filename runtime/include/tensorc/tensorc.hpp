@@ -2,6 +2,7 @@
 
 // The whole C++ API.
 
+#include "tensorc/block_sparse.hpp"
 #include "tensorc/descriptor.hpp"
 #include "tensorc/device.hpp"
 #include "tensorc/disk_cache.hpp"

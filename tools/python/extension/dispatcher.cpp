@@ -15,6 +15,7 @@
 #include "tensorc/error.hpp"
 #include "tensorc/internal.hpp"
 #include "tensorc/ops.hpp"
+#include "tools/python/extension/blocks.hpp"
 #include "tools/python/extension/memory.hpp"
 #include "tools/python/extension/module.hpp"
 #include "tools/python/extension/operands.hpp"
@@ -109,13 +110,15 @@ class Variant {
   nb::object call_on_gpu(Operands& operands) {
     std::vector<nb::object> results;
     if (!operands.out().is_valid()) {
-      const Blueprints blueprints = blueprints_for(operands);
+      const Blueprints blueprints = operands.has_blocks() ? nullptr : blueprints_for(operands);
+      if (!blueprints) return call_with_blocks_on_gpu(operands);
       for (const auto& [layout, factory] : *blueprints) {
         operands.add_new_output(results.emplace_back(invoke(factory)), layout);
       }
     }
     operands.upload_numbers();
-    launch(operands);
+    launch(operands,
+           [&](const CallOptions& options) { function_.call_into(operands.inputs(), operands.outputs(), options); });
     if (operands.out().is_valid()) return nb::borrow(operands.out());
     const nb::handle finish = operands.framework().finish;
     return pack(results.size(),
@@ -140,29 +143,60 @@ class Variant {
   }
 
   nb::object hand_over(std::vector<Tensor> results, const Framework& framework) const {
-    return pack(results.size(),
-                [&](std::size_t n) { return invoke(framework.from_capsule, to_capsule(std::move(results[n]))); });
+    return pack(results.size(), [&](std::size_t n) {
+      const std::optional<BlockSparse> blocks = BlockSparse::of(results[n]);
+      const nb::object array =
+          invoke(framework.from_capsule, to_capsule(blocks ? blocks->values() : std::move(results[n])));
+      return blocks ? wrap_blocks(*blocks, array) : array;
+    });
   }
 
+  /// The size of a block-sparse result is known only once the call has been planned.
+  nb::object call_with_blocks_on_gpu(Operands& operands) const {
+    const Framework& framework = operands.framework();
+    std::vector<nb::object> arrays;
+    const auto allocate = [&](const Descriptor& layout) {
+      const WithGil gil;
+      arrays.push_back(invoke(factory_for(layout, operands)));
+      return Tensor::view(framework.address_of(arrays.back()), layout, operands.device());
+    };
+    operands.upload_numbers();
+    std::vector<Tensor> results;
+    launch(operands, [&](const CallOptions& options) {
+      results = internal::call_with_blocks(function_, operands.inputs(), options, allocate);
+    });
+    return pack(results.size(), [&](std::size_t n) {
+      const nb::object array = framework.finish.is_none() ? arrays[n] : invoke(framework.finish, arrays[n]);
+      const std::optional<BlockSparse> blocks = BlockSparse::of(results[n]);
+      return blocks ? wrap_blocks(*blocks, array) : array;
+    });
+  }
+
+  static nb::object factory_for(const Descriptor& layout, const Operands& operands) {
+    return invoke(operands.framework().factory, to_python(layout.dtype()), to_python(layout.shape()),
+                  nb::int_(operands.device().index()));
+  }
+
+  /// Null if a result has blocks.
   Blueprints blueprints_for(const Operands& operands) {
     std::string key = results_key(operands);
     if (const auto known = blueprints_.find(key); known != blueprints_.end()) return known->second;
     std::vector<Blueprint> made;
-    for (const Descriptor& result : function_.output_descriptors(descriptors_of(operands.inputs()))) {
-      made.push_back({result, invoke(operands.framework().factory, to_python(result.dtype()), to_python(result.shape()),
-                                     nb::int_(operands.device().index()))});
-    }
+    const std::vector<Descriptor> layouts = function_.output_descriptors(descriptors_of(operands.inputs()));
+    if (internal::gives_blocks(function_)) return blueprints_[std::move(key)] = nullptr;
+    for (const Descriptor& result : layouts) made.push_back({result, factory_for(result, operands)});
     if (blueprints_.size() == max_blueprints) blueprints_.clear();
     return blueprints_[std::move(key)] = std::make_shared<const std::vector<Blueprint>>(std::move(made));
   }
 
-  void launch(const Operands& operands) const {
+  template <typename Call>
+  static void launch(const Operands& operands, const Call& call) {
     const Framework& framework = operands.framework();
-    const Stream stream(PyLong_AsVoidPtr(invoke(framework.current_stream, nb::int_(operands.device().index())).ptr()));
+    const Stream stream = operands.stream();
     FrameworkAllocator allocator(framework);
     const std::shared_ptr<Allocator> borrowed(std::shared_ptr<void>(), &allocator);
     without_gil([&] {
-      function_.call_into(operands.inputs(), operands.outputs(), {.stream = stream, .allocator = borrowed});
+      call(CallOptions{.stream = stream, .allocator = borrowed});
       if (!framework.has_streams) synchronize(operands.device(), stream);
     });
   }
@@ -264,9 +298,13 @@ std::string describe(nb::handle self, const nb::tuple& positional, const nb::dic
   const Operands operands(positional, keywords);
   const Function& function = function_to_plan(self, operands);
   return without_gil([&] {
-    const std::vector<Descriptor> inputs = descriptors_of(operands.inputs());
+    std::vector<InputExample> inputs;
+    for (const Tensor& input : operands.inputs()) {
+      const std::optional<BlockSparse> blocks = BlockSparse::of(input);
+      inputs.push_back(blocks ? InputExample(*blocks) : input.descriptor());
+    }
     const std::string machine = target.value_or(to_string(nb::inst_ptr<Dispatcher>(self)->device_for(operands)));
-    return stage ? function.dump(inputs, stage_named(*stage), machine) : function.explain(inputs, machine);
+    return stage ? dump(function, inputs, stage_named(*stage), machine) : explain(function, inputs, machine);
   });
 }
 

@@ -11,7 +11,7 @@
 namespace tensorc::python {
 
 /// What an argument is to a call. The Python enum `Role` has the same values.
-enum class Role : std::uint8_t { array, number, scalar, traced };
+enum class Role : std::uint8_t { array, number, scalar, traced, blocks };
 
 /// A `Framework` of tensorc/_frameworks, where its methods are described, with those that every call needs looked up.
 struct Framework {

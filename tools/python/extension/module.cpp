@@ -43,6 +43,7 @@ NB_MODULE(_core, module) {
   error_class.attr("__doc__") = "Every fault that tensorc reports. The message names the cause.";
   define_process(module);
   define_buffer(module);
+  define_blocks(module);
   define_tracing(module);
   define_codegen(module);
   define_dispatcher(module);

@@ -18,6 +18,7 @@ using Number = std::variant<bool, std::int64_t, std::uint64_t, double, std::comp
 /// The value of a bool, an int, a float or a complex.
 Number number_from(nb::handle number);
 
+void define_blocks(nb::module_& module);
 void define_tracing(nb::module_& module);
 void define_codegen(nb::module_& module);
 void define_dispatcher(nb::module_& module);

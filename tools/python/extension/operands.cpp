@@ -7,6 +7,7 @@
 
 #include "tensorc/error.hpp"
 #include "tensorc/opencl.hpp"
+#include "tools/python/extension/blocks.hpp"
 #include "tools/python/extension/memory.hpp"
 #include "tools/python/extension/module.hpp"
 
@@ -18,19 +19,6 @@ Tensor scalar_of(T value) {
   Tensor tensor = Tensor::empty({dtype_of<T>(), {}});
   *static_cast<T*>(tensor.data()) = value;
   return tensor;
-}
-
-/// Runs `action`, and says which argument any fault is about.
-template <typename Action, typename Label>
-void blaming(const Label& label, const Action& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    throw Error(label() + ": " + error.what(), error.kind());
-  } catch (const nb::python_error& error) {
-    if (!error.matches(error_type())) throw;
-    throw Error(label() + ": " + nb::str(error.value()).c_str());
-  }
 }
 
 }  // namespace
@@ -65,6 +53,13 @@ void Operands::add_input(nb::handle argument, nb::handle keyword) {
     const Framework& framework = Framework::of(argument);
     is_traced_ = framework.role == Role::traced;
     if (is_traced_) return;
+    if (framework.role == Role::blocks) {
+      const Blocks& blocks = Blocks::of(argument);
+      inputs_.push_back(admit(*blocks.framework, blocks.tensor));
+      forms_.push_back(0);
+      has_blocks_ = true;
+      return;
+    }
     if (framework.role != Role::array) numbers_.emplace_back(position, argument);
     if (framework.role == Role::number) {
       inputs_.push_back(std::visit([](auto value) { return scalar_of(value); }, number_from(argument)));
@@ -87,6 +82,11 @@ void Operands::add_output(nb::handle argument) {
   blaming(label, [&] {
     const Framework& framework = Framework::of(argument);
     held_.push_back(nb::borrow(argument));
+    if (framework.role == Role::blocks) {
+      invoke(argument.attr("_check_writable"));
+      const Blocks& blocks = Blocks::of(argument);
+      return outputs_.push_back(admit(*blocks.framework, blocks.tensor));
+    }
     outputs_.push_back(admit(framework, view_of(held_.emplace_back(invoke(framework.export_output, argument)))));
   });
 }
@@ -104,6 +104,11 @@ Tensor Operands::admit(const Framework& framework, Tensor tensor) {
             .format(framework_->name, framework.name)));
   }
   return tensor;
+}
+
+Stream Operands::stream() const {
+  if (device_ == Device::cpu()) return {};
+  return Stream(PyLong_AsVoidPtr(invoke(framework_->current_stream, nb::int_(device_.index())).ptr()));
 }
 
 void Operands::upload_numbers() {

@@ -3,12 +3,27 @@
 #include <string>
 #include <vector>
 
+#include "tensorc/error.hpp"
 #include "tools/python/extension/framework.hpp"
+#include "tools/python/extension/module.hpp"
 
 namespace tensorc::python {
 
 /// How an input's value follows from its memory, as bits. The Python enum `Form` has the same values.
 enum Form : std::uint8_t { conjugated = 1, negated = 2, weak = 4 };
+
+/// Runs `action`, and says which argument any fault is about.
+template <typename Action, typename Label>
+void blaming(const Label& label, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw Error(label() + ": " + error.what(), error.kind());
+  } catch (const nb::python_error& error) {
+    if (!error.matches(error_type())) throw;
+    throw Error(label() + ": " + nb::str(error.value()).c_str());
+  }
+}
 
 /// The arguments of one call, as tensors. It keeps their memory alive, and must be destroyed with the GIL held.
 class Operands {
@@ -31,6 +46,11 @@ class Operands {
   /// Those of the first array.
   const Framework& framework() const { return framework_ ? *framework_ : Framework::fallback(); }
   Device device() const { return device_; }
+
+  /// The framework's current one on that device.
+  Stream stream() const;
+  /// Whether an input is block-sparse.
+  bool has_blocks() const { return has_blocks_; }
 
   /// Puts the numbers on the GPU where the arrays are.
   void upload_numbers();
@@ -55,6 +75,7 @@ class Operands {
   const Framework* framework_ = nullptr;
   Device device_;
   bool is_traced_ = false;
+  bool has_blocks_ = false;
 };
 
 }  // namespace tensorc::python

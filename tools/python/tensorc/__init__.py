@@ -1,6 +1,7 @@
 """A just-in-time compiler for tensor expressions, on the arrays of NumPy, PyTorch, JAX and CuPy."""
 
 from tensorc import _core
+from tensorc._blocks import BlockSparse as BlockSparse
 from tensorc._core import Error as Error
 from tensorc._dtype import DType as DType
 from tensorc._expr import Expr as Expr

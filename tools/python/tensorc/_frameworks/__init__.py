@@ -21,6 +21,7 @@ _ADAPTERS = {
 
 _NUMBERS = Framework("Python", Role.NUMBER)
 _TRACED = Framework("tensorc", Role.TRACED)
+_BLOCKS = Framework("tensorc", Role.BLOCKS)
 
 
 @functools.cache
@@ -35,6 +36,8 @@ def framework_of(kind: type) -> Framework:
         raise Error("a masked array would lose its mask: pass its .filled()")
     if ("jax", "Tracer") in bases:
         raise Error("JAX is tracing it, but tensorc needs its values: call tensorc outside jax.jit, grad and vmap")
+    if ("tensorc", "BlockSparse") in bases:
+        return _BLOCKS
     for base in bases:
         if base in _ADAPTERS:
             return _load(*_ADAPTERS[base])

@@ -18,6 +18,7 @@ class Role(enum.Enum):
     NUMBER = 1  # It takes the type of what it meets.
     SCALAR = 2  # It has a type, but like a number no device.
     TRACED = 3
+    BLOCKS = 4
 
 
 class Form(enum.IntFlag):

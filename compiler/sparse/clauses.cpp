@@ -1,0 +1,116 @@
+#include "compiler/sparse/clauses.hpp"
+
+#include <algorithm>
+
+#include "compiler/analyze/conditions.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler::sparse {
+namespace {
+
+using ir::Op;
+using ir::Scalar;
+using Clauses = std::vector<Clause>;
+
+/// A product of sums is multiplied out no further than this.
+constexpr std::size_t most_clauses = 64;
+
+Clauses anywhere() { return {Clause{}}; }
+
+template <typename Item>
+void add_new(std::vector<Item>& items, const std::vector<Item>& more) {
+  for (const Item& item : more) {
+    if (std::ranges::find(items, item) == items.end()) items.push_back(item);
+  }
+}
+
+bool implies(const Clause& narrow, const Clause& wide) {
+  const auto has_all = [](const auto& items, const auto& wanted) {
+    return std::ranges::all_of(wanted, [&](const auto& item) { return std::ranges::count(items, item) > 0; });
+  };
+  return has_all(narrow.loads, wide.loads) && has_all(narrow.constraints, wide.constraints);
+}
+
+Clauses either(Clauses a, const Clauses& b) {
+  for (const Clause& added : b) {
+    if (std::ranges::any_of(a, [&](const Clause& known) { return implies(added, known); })) continue;
+    std::erase_if(a, [&](const Clause& known) { return implies(known, added); });
+    a.push_back(added);
+  }
+  return a;
+}
+
+Clauses jointly(const Clauses& a, const Clauses& b) {
+  if (std::min(a.size(), b.size()) > 1 && a.size() * b.size() > most_clauses) return a.size() < b.size() ? a : b;
+  Clauses all;
+  for (const Clause& left : a) {
+    for (Clause joint : b) {
+      add_new(joint.loads, left.loads);
+      add_new(joint.constraints, left.constraints);
+      all = either(std::move(all), {joint});
+    }
+  }
+  return all;
+}
+
+/// Whether an op gives zero where each operand that is not a constant is zero.
+bool keeps_zero(const Scalar& node) {
+  if (node.op() == Op::cast) return true;
+  std::vector<ir::Number> values;
+  for (const Scalar& operand : node.operands()) {
+    values.push_back((operand.op() == Op::constant ? operand : ir::zero(operand.dtype())).value());
+  }
+  return ir::as_complex(ir::evaluate(node.op(), node.operand(0).dtype(), values)) == 0.0;
+}
+
+class ClauseFinder {
+ public:
+  ClauseFinder(const std::function<bool(const Scalar&)>& is_sparse, bool strict)
+      : is_sparse_(is_sparse), strict_(strict) {}
+
+  Clauses of(const Scalar& node) {
+    if (const auto found = known_.find(node); found != known_.end()) return found->second;
+    return known_[node] = derive(node);
+  }
+
+ private:
+  Clauses derive(const Scalar& node) {
+    const Op op = node.op();
+    if (op == Op::constant && is_constant(node, 0)) return {};
+    if (op == Op::inequality && node.index().is_linear()) return {Clause{.constraints = {node.index()}}};
+    if (op == Op::load && is_sparse_(node)) return {Clause{.loads = {node}}};
+    if (node.operands().empty() || op == Op::gather) return anywhere();
+
+    const Scalar& first = node.operand(0);
+    if (op == Op::select) {
+      const Clauses otherwise = is_on_indices(first) ? of(negate(first)) : anywhere();
+      return either(jointly(of(first), of(node.operand(1))), jointly(otherwise, of(node.operand(2))));
+    }
+    if (!strict_ || !ir::is_inexact(node.dtype())) {
+      if (op == Op::mul || op == Op::bit_and) return jointly(of(first), of(node.operand(1)));
+      if (op == Op::div || op == Op::floor_div) return of(first);
+    }
+    if (!keeps_zero(node)) return anywhere();
+    Clauses any;
+    for (const Scalar& operand : node.operands()) {
+      if (operand.op() == Op::constant) continue;
+      // It would be in every cell along the variables that it lacks, and is then better done as dense.
+      if (op == Op::mul && operand.variables() != node.variables()) return anywhere();
+      any = either(std::move(any), of(operand));
+    }
+    return any;
+  }
+
+  const std::function<bool(const Scalar&)>& is_sparse_;
+  bool strict_;
+  ir::NodeMap<Scalar, Clauses> known_;
+};
+
+}  // namespace
+
+std::vector<Clause> clauses_of(const Scalar& value, const std::function<bool(const Scalar&)>& is_sparse, bool strict) {
+  return ClauseFinder(is_sparse, strict).of(value);
+}
+
+}  // namespace tensorc::compiler::sparse

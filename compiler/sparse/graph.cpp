@@ -1,0 +1,161 @@
+#include "compiler/sparse/graph.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler::sparse {
+namespace {
+
+using ir::Definition;
+using ir::Scalar;
+
+bool can_go_by_cells(const Definition& definition) {
+  return definition.kind() == Definition::Kind::map || definition.kind() == Definition::Kind::reduce;
+}
+
+Vertex& add_vertex(Graph& graph, const Definition& definition, bool strict) {
+  Vertex vertex{definition};
+  for (const std::int64_t extent : definition.domain())
+    vertex.mesh.push_back(extent > 0 ? ir::Cuts{0, extent} : ir::Cuts{0});
+  if (vertex.is_input()) return graph.vertices.emplace_back(std::move(vertex));
+
+  for (const Scalar& node : ir::nodes_of(definition.body())) {
+    if (!ir::is_read(node)) continue;
+    vertex.reads.push_back(node);
+    ++graph.source_of(node).readers;
+  }
+  const auto is_sparse = [&](const Scalar& read) { return graph.source_of(read).is_sparse && keeps_boxes(read); };
+  vertex.clauses = clauses_of(definition.body(), is_sparse, strict);
+  vertex.in_blocks = can_go_by_cells(definition) && std::ranges::any_of(vertex.reads, is_sparse) &&
+                     std::ranges::none_of(vertex.clauses, &Clause::always_holds);
+  vertex.is_sparse = vertex.in_blocks && definition.rank() > 0;
+  return graph.vertices.emplace_back(std::move(vertex));
+}
+
+Vertex& add_copy(Graph& graph, const Definition& tensor) {
+  Vertex& copy = add_vertex(graph, Definition::map(tensor.name(), tensor.shape(), ir::whole_load(tensor)), false);
+  copy.is_copy = copy.in_blocks = true;
+  return copy;
+}
+
+/// A result is computed straight into its output where it can be, and is otherwise copied there.
+void assign_outputs(Graph& graph, const ir::Program& program, std::span<const Format> outputs) {
+  for (int n = 0; n < std::ssize(outputs); ++n) {
+    const Definition& result = program.outputs[n];
+    Vertex& own = graph.vertices[graph.places.at(result)];
+    const bool is_dense = outputs[n].kind == Format::Kind::dense;
+    const bool suits_blocks = own.readers == 0 && std::ranges::count(program.outputs, result) == 1 &&
+                              (outputs[n].pattern ? can_go_by_cells(result) : own.in_blocks);
+    Vertex& writer = !own.is_input() && own.output < 0 && (is_dense || suits_blocks) ? own : add_copy(graph, result);
+    writer.output = n;
+    writer.is_dense = is_dense;
+    writer.in_blocks = writer.in_blocks || !is_dense;
+  }
+}
+
+bool reads_each_once(const Vertex& reader, const Scalar& read) {
+  const Shape domain = reader.definition.domain();
+  for (int variable = 0; variable < std::ssize(domain); ++variable) {
+    if (domain[variable] > 1 && !read.uses(variable)) return false;
+  }
+  return keeps_boxes(read) && read.variables() != 0;
+}
+
+void choose_storage(Graph& graph, std::span<const Format> outputs) {
+  for (std::size_t n = graph.vertices.size(); n-- > 0;) {
+    const Vertex& reader = graph.vertices[n];
+    const bool reads_all = std::ranges::any_of(reader.clauses, &Clause::always_holds) && reader.output >= 0 &&
+                           !outputs[reader.output].pattern;
+    for (const Scalar& read : reader.reads) {
+      Vertex& source = graph.source_of(read);
+      source.is_followed = reader.in_blocks && !reads_all && source.readers == 1 && source.output < 0 &&
+                           can_go_by_cells(source.definition) && reads_each_once(reader, read);
+      source.in_blocks = source.in_blocks || source.is_followed;
+      source.is_dense = source.is_dense || !reader.in_blocks || !graph.is_by_blocks(read);
+    }
+  }
+}
+
+/// A variable that a mask ties to another, as in a diagonal, takes that one's cuts if it has none.
+void share_cuts(Vertex& vertex) {
+  for (const Clause& clause : vertex.clauses) {
+    for (const ir::Index& constraint : clause.constraints) {
+      const std::vector<ir::Index::Term>& terms = constraint.terms();
+      if (terms.size() != 2 || terms[0].coefficient * terms[1].coefficient != -1) continue;
+      for (const auto& [to, from] : {std::pair(terms[0], terms[1]), std::pair(terms[1], terms[0])}) {
+        ir::Cuts& cuts = vertex.mesh[to.atom->id];
+        if (cuts.size() == 2) add_cuts(cuts, vertex.mesh[from.atom->id], -constraint.constant() * to.coefficient);
+      }
+    }
+  }
+}
+
+/// Calls `visit` with the cuts of an axis, those of the variable that reads it, and the axis's index less the variable.
+template <typename Visit>
+void for_each_axis(Vertex& source, Vertex& reader, const Scalar& load, const Visit& visit) {
+  for (int axis = 0; axis < source.definition.rank(); ++axis) {
+    const ir::Index& subscript = load.subscripts()[axis];
+    const int variable = shifted_variable(subscript);
+    if (variable >= 0) visit(source.mesh[axis], reader.mesh[variable], subscript.constant());
+  }
+}
+
+/// Dense tensors pass cuts on too, so that a result that is put in blocks has the sections of the inputs.
+void cut_forward(Graph& graph) {
+  for (Vertex& reader : graph.vertices) {
+    if (reader.definition.kind() == Definition::Kind::solve) continue;
+    for (const Scalar& read : reader.reads) {
+      Vertex& source = graph.source_of(read);
+      if (!keeps_boxes(read) || (reader.in_blocks && !reader.is_copy && !source.in_blocks)) continue;
+      for_each_axis(source, reader, read,
+                    [](ir::Cuts& axis, ir::Cuts& variable, std::int64_t shift) { add_cuts(variable, axis, -shift); });
+    }
+    share_cuts(reader);
+  }
+}
+
+void cut_backward(Graph& graph) {
+  for (std::size_t n = graph.vertices.size(); n-- > 0;) {
+    for (const Scalar& read : graph.vertices[n].reads) {
+      Vertex& source = graph.source_of(read);
+      if (!source.is_followed) continue;
+      for_each_axis(source, graph.vertices[n], read,
+                    [](ir::Cuts& axis, ir::Cuts& variable, std::int64_t shift) { add_cuts(axis, variable, shift); });
+    }
+  }
+}
+
+}  // namespace
+
+Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
+               bool strict) {
+  Graph graph;
+  for (const Definition& definition : ir::definitions_of(program.outputs)) {
+    graph.places.emplace(definition, graph.vertices.size());
+    Vertex& vertex = add_vertex(graph, definition, strict);
+    if (!vertex.is_input() || !inputs[definition.position()].pattern) continue;
+    vertex.is_sparse = vertex.in_blocks = true;
+    vertex.mesh = inputs[definition.position()].pattern->cuts();
+  }
+  assign_outputs(graph, program, outputs);
+  choose_storage(graph, outputs);
+  for (const Definition& input : program.inputs) {
+    const auto place = graph.places.find(input);
+    if (place == graph.places.end()) continue;
+    const Vertex& vertex = graph.vertices[place->second];
+    if (vertex.in_blocks && vertex.is_dense) add_copy(graph, input).is_dense = true;
+  }
+
+  for (Vertex& vertex : graph.vertices) {
+    if (vertex.output < 0 || !outputs[vertex.output].pattern) continue;
+    std::ranges::copy(outputs[vertex.output].pattern->cuts(), vertex.mesh.begin());
+  }
+  cut_forward(graph);
+  cut_backward(graph);
+  cut_forward(graph);
+  return graph;
+}
+
+}  // namespace tensorc::compiler::sparse

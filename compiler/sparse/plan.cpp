@@ -1,0 +1,161 @@
+#include "compiler/sparse/plan.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/compile.hpp"
+#include "compiler/sparse/boxes.hpp"
+#include "compiler/sparse/graph.hpp"
+#include "compiler/sparse/prepare.hpp"
+#include "compiler/sparse/products.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler::sparse {
+namespace {
+
+using ir::Definition;
+
+Format dense_format(const Definition& tensor) { return {{tensor.dtype(), tensor.shape(), {}, workspace_alignment}}; }
+
+/// Gives each tensor of a graph its memory, and the phases that compute it.
+class Planner {
+ public:
+  Planner(const ir::Program& program, const Graph& graph, std::span<const Format> inputs,
+          std::span<const Format> outputs, Draft& draft)
+      : program_(program), graph_(graph), draft_(draft), outputs_(draft.plan().outputs) {
+    outputs_.assign(outputs.begin(), outputs.end());
+    for (const Definition& input : program.inputs) {
+      const Format& format = inputs[input.position()];
+      (format.pattern ? blocks_ : dense_)
+          .emplace(input, draft.store_at(format, {Slot::Base::operand, input.position()}));
+    }
+  }
+
+  void plan() {
+    // The dense copies of inputs come last in the graph, but are needed first.
+    const auto densifies = [](const Vertex& vertex) { return vertex.is_copy && vertex.output < 0; };
+    for (const Vertex& vertex : graph_.vertices) {
+      if (densifies(vertex)) dense_.emplace(vertex.reads.front().tensor(), compute_in_blocks(vertex));
+    }
+    std::vector<Definition> dense_results;
+    for (const Vertex& vertex : graph_.vertices) {
+      if (vertex.is_input() || densifies(vertex)) continue;
+      if (vertex.in_blocks) {
+        const Store store = compute_in_blocks(vertex);
+        if (!vertex.is_copy) (vertex.is_dense ? dense_ : blocks_).emplace(vertex.definition, store);
+      } else if (vertex.output >= 0) {
+        dense_results.push_back(vertex.definition);
+      }
+    }
+    compute_densely(std::move(dense_results));
+  }
+
+ private:
+  Store store_for(const Vertex& vertex) {
+    const bool is_dense = vertex.is_dense || !vertex.in_blocks;
+    const auto found_blocks = [&] { return packed_format(vertex.definition.dtype(), vertex.boxes, vertex.mesh); };
+    if (vertex.output < 0) {
+      return draft_.new_store(is_dense ? dense_format(vertex.definition) : found_blocks(), Slot::Base::workspace);
+    }
+    Format& format = outputs_[vertex.output];
+    if (!is_dense && !format.pattern) format = found_blocks();
+    return draft_.store_at(format, {Slot::Base::operand, static_cast<int>(program_.inputs.size()) + vertex.output});
+  }
+
+  /// Makes one dense plan of all that these tensors need and that is not stored yet.
+  void compute_densely(std::vector<Definition> tensors) {
+    std::erase_if(tensors, [&](const Definition& tensor) { return dense_.contains(tensor); });
+    if (tensors.empty()) return;
+    Phase phase;
+    std::vector<Descriptor> inputs;
+    std::vector<Definition> arguments;
+    const auto add_input = [&](const Definition& tensor) {
+      const auto stored = dense_.find(tensor);
+      inputs.push_back((stored == dense_.end() ? dense_format(tensor) : stored->second.format).descriptor);
+      phase.inputs.push_back(stored == dense_.end() ? Slot{} : stored->second.data);
+      const int position = static_cast<int>(arguments.size());
+      return arguments.emplace_back(Definition::input(tensor.name(), position, tensor.dtype(), tensor.shape()));
+    };
+    for (const Definition& input : program_.inputs) add_input(input);
+    ir::Program part = ir::rewrite({{}, tensors}, [&](const Definition& original, const Definition& current) {
+      return dense_.contains(original) ? add_input(original) : current;
+    });
+    part.inputs = arguments;
+
+    std::vector<Descriptor> outputs;
+    for (const Definition& tensor : tensors) {
+      const Store& store = dense_.emplace(tensor, store_for(graph_.vertices[graph_.places.at(tensor)])).first->second;
+      outputs.push_back(store.format.descriptor);
+      phase.outputs.push_back(store.data);
+    }
+    phase.plan = compile(part, inputs, outputs, draft_.target(), draft_.options());
+    phase.workspace = draft_.allocate(Slot::Base::scratch, phase.plan.workspace_bytes);
+    draft_.release_scratch();
+    draft_.plan().phases.push_back(std::move(phase));
+  }
+
+  std::vector<Source> sources_of(const Vertex& vertex) {
+    const auto is_by_blocks = [&](const ir::Scalar& read) {
+      return keeps_boxes(read) && blocks_.contains(read.tensor());
+    };
+    std::vector<Definition> dense;
+    for (const ir::Scalar& read : vertex.reads) {
+      if (!is_by_blocks(read) && std::ranges::count(dense, read.tensor()) == 0) dense.push_back(read.tensor());
+    }
+    compute_densely(std::move(dense));
+    std::vector<Source> sources;
+    for (const ir::Scalar& read : vertex.reads) {
+      sources.push_back({read, (is_by_blocks(read) ? blocks_ : dense_).at(read.tensor())});
+    }
+    return sources;
+  }
+
+  void clear_gaps(const Vertex& vertex, const Store& store) {
+    const std::int64_t size = store.format.descriptor.size();
+    if (packed_format(store.dtype(), vertex.boxes, vertex.mesh).pattern->size() == size) return;
+    const std::int64_t bytes = size * size_of(store.dtype());
+    Phase phase{.plan = {}, .outputs = {store.data}};
+    phase.plan.steps.push_back({Fill{{Address::Base::output}, bytes}, vertex.definition.name(),
+                                "it is dense, and some blocks are absent", 0, static_cast<double>(bytes)});
+    draft_.plan().phases.push_back(std::move(phase));
+  }
+
+  Store compute_in_blocks(const Vertex& vertex) {
+    const Definition& definition = vertex.definition;
+    const Formula formula{definition.body(),
+                          sources_of(vertex),
+                          store_for(vertex),
+                          variables_from(0, definition.rank()),
+                          variables_from(definition.rank(), static_cast<int>(vertex.mesh.size())),
+                          definition.combiner()};
+    if (formula.result.is_dense()) clear_gaps(vertex, formula.result);
+    if (formula.reduced.empty()) {
+      add_map(draft_, formula, vertex.boxes, vertex.mesh, definition.name());
+    } else if (!add_product(draft_, vertex, formula)) {
+      add_reduction(draft_, formula, vertex.boxes, vertex.cells, vertex.mesh, definition.name());
+    }
+    draft_.release_scratch();
+    return formula.result;
+  }
+
+  const ir::Program& program_;
+  const Graph& graph_;
+  Draft& draft_;
+  std::vector<Format>& outputs_;
+  ir::NodeMap<Definition, Store> blocks_;
+  ir::NodeMap<Definition, Store> dense_;
+};
+
+}  // namespace
+
+BlockPlan plan_blocks(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
+                      const Target& target, const Options& options) {
+  const ir::Program prepared = prepare(program, CostModel(target, options));
+  Graph graph = graph_of(prepared, inputs, outputs, options.strict);
+  find_work(graph, inputs, outputs);
+  Draft draft(target, options);
+  Planner(prepared, graph, inputs, outputs, draft).plan();
+  return std::move(draft.plan());
+}
+
+}  // namespace tensorc::compiler::sparse

@@ -1,0 +1,89 @@
+#include "compiler/sparse/prepare.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/analyze/contraction.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "compiler/plan/fuse.hpp"
+#include "compiler/plan/order.hpp"
+#include "compiler/sparse/cells.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler::sparse {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Scalar;
+
+/// Thin reads are followed through this many definitions.
+constexpr int deepest_narrowing = 8;
+
+Definition narrow_reads(const Definition& definition, int depth);
+
+/// P[i, i] becomes d[i], with d[i] = sum[k](A[i, k] * B[k, i]).
+Scalar narrowed(const Scalar& load, const Shape& domain, int depth) {
+  if (!keeps_boxes(load) || load.tensor().kind() == Definition::Kind::input) return load;
+  const Definition& tensor = load.tensor();
+  if (tensor.kind() != Definition::Kind::reduce && tensor.kind() != Definition::Kind::map) return load;
+  const auto long_axes = std::ranges::count_if(tensor.shape(), [](std::int64_t extent) { return extent > 1; });
+  if (std::popcount(load.variables()) >= long_axes) return load;
+
+  Shape shape;
+  std::vector<Index> subscripts;
+  std::vector<Index> renamed(domain.size());
+  for (int variable = 0; variable < std::ssize(domain); ++variable) {
+    if (!load.uses(variable)) continue;
+    renamed[variable] = Index::axis(static_cast<int>(shape.size()), domain[variable]);
+    subscripts.push_back(Index::axis(variable, domain[variable]));
+    shape.push_back(domain[variable]);
+  }
+  std::vector<Index> point;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    point.push_back(load.subscripts()[axis].substitute(renamed));
+    if (!ir::Interval{0, tensor.shape()[axis] - 1}.contains(point.back().bounds())) return load;
+  }
+  for (const Index& summed : ir::axes_of(tensor.reduced(), static_cast<int>(shape.size()))) point.push_back(summed);
+  const Scalar body = ir::substitute(tensor.body(), point);
+  const Definition thin = tensor.reduced().empty()
+                              ? Definition::map(tensor.name(), shape, body)
+                              : Definition::reduce(tensor.name(), shape, tensor.combiner(), tensor.reduced(), body);
+  return ir::load(narrow_reads(simplify(thin), depth + 1), subscripts);
+}
+
+Definition narrow_reads(const Definition& definition, int depth) {
+  if (depth == deepest_narrowing) return definition;
+  const Shape domain = definition.domain();
+  return definition.with_body(
+      ir::rewrite(definition.body(), [&](const Scalar& node) { return narrowed(node, domain, depth); }));
+}
+
+Definition in_pairs(const Definition& definition, const CostModel& cost) {
+  if (definition.kind() != Definition::Kind::reduce) return definition;
+  const std::optional<Contraction> contraction = as_contraction(definition);
+  if (!contraction) return definition;
+  const std::uint64_t all = definition.body().variables();
+  const auto varies = [](const Scalar& factor) { return factor.variables() != 0; };
+  const auto spans = [&](const Scalar& factor) { return factor.variables() == all; };
+  if (std::ranges::count_if(contraction->factors, varies) <= 2 || std::ranges::any_of(contraction->factors, spans)) {
+    return definition;
+  }
+  const std::vector<Definition> steps = order_products(*contraction, cost);
+  return steps.empty() ? definition : steps.back();
+}
+
+}  // namespace
+
+ir::Program prepare(const ir::Program& program, const CostModel& cost) {
+  ir::Program current = ir::rewrite(inline_views(program), [](const Definition& /*original*/, const Definition& now) {
+    return narrow_reads(now, 0);
+  });
+  if (!cost.options().strict) {
+    current = ir::rewrite(inline_views(current),
+                          [&](const Definition& /*original*/, const Definition& now) { return in_pairs(now, cost); });
+  }
+  return fuse(current, cost);
+}
+
+}  // namespace tensorc::compiler::sparse

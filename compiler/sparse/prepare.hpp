@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/plan/cost.hpp"
+
+namespace tensorc::compiler::sparse {
+
+/// Rewrites a program into the definitions that are worth computing one by one: views and cheap maps are inlined, a
+/// diagonal or a row of a reduction is a reduction of its own, and a sum of products has two factors.
+ir::Program prepare(const ir::Program& program, const CostModel& cost);
+
+}  // namespace tensorc::compiler::sparse

@@ -1,0 +1,127 @@
+#include "compiler/sparse/stores.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/fail.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler::sparse {
+namespace {
+
+std::vector<std::int64_t> directory_of(const Format& format) {
+  const Descriptor& whole = format.descriptor;
+  std::vector<std::int64_t> directory;
+  Shape origin(whole.rank());
+  Strides strides = whole.strides();
+  // A kernel looks at the first entry even for a block that is absent.
+  if (!format.pattern || format.pattern->count() == 0) add_to_directory(directory, whole.dtype(), 0, origin, strides);
+  for (std::int64_t block = 0; format.pattern && block < format.pattern->count(); ++block) {
+    std::int64_t stride = 1;
+    for (int axis = whole.rank(); axis-- > 0; stride *= format.pattern->extent(block, axis)) {
+      origin[axis] = format.pattern->origin(block, axis);
+      strides[axis] = stride;
+    }
+    const std::int64_t offset = format.pattern->offset(block) * (ir::is_complex(whole.dtype()) ? 2 : 1);
+    add_to_directory(directory, whole.dtype(), offset, origin, strides);
+  }
+  return directory;
+}
+
+}  // namespace
+
+void add_to_directory(std::vector<std::int64_t>& directory, DType dtype, std::int64_t offset,
+                      std::span<const std::int64_t> origin, std::span<const std::int64_t> strides) {
+  const int parts = ir::is_complex(dtype) ? 2 : 1;
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) offset -= origin[axis] * strides[axis] * parts;
+  directory.push_back(offset);
+  for (const std::int64_t stride : strides) directory.push_back(stride * parts);
+}
+
+int Store::unit_axis() const {
+  const Descriptor& whole = format.descriptor;
+  if (!is_dense()) return format.kind == Format::Kind::scattered ? -1 : whole.rank() - 1;
+  int axis = whole.rank() - 1;
+  while (axis >= 0 && (whole.strides()[axis] != 1 || whole.shape()[axis] == 1)) --axis;
+  return axis;
+}
+
+Locator::Locator(const Source& source, const Relation& cells, const Mesh& mesh) {
+  if (source.store.is_dense()) return;
+  const ir::Pattern& pattern = *source.store.format.pattern;
+  for (int axis = 0; axis < pattern.rank(); ++axis) {
+    maps_.emplace_back(source.read.subscripts()[axis], pattern.cuts()[axis], cells, mesh);
+  }
+  index_.emplace(pattern.coordinates(), pattern.count(), variables_from(0, pattern.rank()));
+  key_.resize(maps_.size());
+}
+
+std::int64_t Locator::operator()(Row cell) {
+  if (!index_) return 0;
+  for (std::size_t axis = 0; axis < maps_.size(); ++axis) key_[axis] = maps_[axis](cell);
+  return index_->find(key_);
+}
+
+Slot Draft::allocate(Slot::Base base, std::int64_t bytes) {
+  constexpr std::int64_t most_bytes = std::int64_t{1} << 60;
+  std::int64_t& used = base == Slot::Base::scratch ? scratch_bytes_ : plan_.workspace_bytes;
+  if (bytes > most_bytes - used) fail("the program needs more than 2^60 bytes of workspace");
+  const Slot slot{.base = base, .offset = used};
+  used += ir::round_up(bytes, workspace_alignment);
+  plan_.scratch_bytes = std::max(plan_.scratch_bytes, scratch_bytes_);
+  return slot;
+}
+
+Slot Draft::add_table(const std::vector<std::int64_t>& words) {
+  const Slot slot{.base = Slot::Base::tables, .offset = std::ssize(plan_.tables) * size_of(DType::i64)};
+  plan_.tables.insert(plan_.tables.end(), words.begin(), words.end());
+  return slot;
+}
+
+std::span<const std::int64_t> Draft::entry(const Store& store, std::int64_t block) const {
+  const int width = 1 + store.format.descriptor.rank();
+  return std::span(plan_.tables).subspan(store.directory.offset / sizeof(std::int64_t) + block * width, width);
+}
+
+Store Draft::store_at(const Format& format, Slot data) {
+  const bool is_fixed = format.kind == Format::Kind::dense || format.kind == Format::Kind::packed;
+  return {format, data, is_fixed ? add_table(directory_of(format)) : Slot{Slot::Base::directory, data.position}};
+}
+
+Store Draft::new_store(const Format& format, Slot::Base base) {
+  Store store = store_at(format, {});
+  store.data = allocate(base, store.size() * size_of(store.dtype()));
+  return store;
+}
+
+void Draft::launch(ir::loop::Kernel kernel, std::vector<std::int64_t> sizes, std::int64_t blocks,
+                   const std::vector<Slot>& arguments, Step step) {
+  // Kernels in a row share a phase, and so are compiled together.
+  if (plan_.phases.empty() || !plan_.phases.back().outputs.empty()) plan_.phases.emplace_back();
+  Phase& phase = plan_.phases.back();
+  Launch launch{static_cast<int>(phase.plan.kernels.size()), {}, std::move(sizes), blocks};
+  phase.plan.kernels.push_back(std::move(kernel));
+  if (blocks == 0) return;
+  for (const Slot& argument : arguments) {
+    launch.arguments.push_back({Address::Base::input, static_cast<int>(phase.inputs.size())});
+    phase.inputs.push_back(argument);
+  }
+  step.action = std::move(launch);
+  phase.plan.steps.push_back(std::move(step));
+}
+
+Format packed_format(DType dtype, const Relation& blocks, const Mesh& mesh) {
+  Mesh cuts;
+  for (const int variable : blocks.variables) cuts.push_back(mesh[variable]);
+  auto pattern = std::make_shared<const ir::Pattern>(std::move(cuts), blocks.sections, blocks.count);
+  return {{dtype, pattern->shape(), {}, workspace_alignment}, Format::Kind::packed, pattern};
+}
+
+ir::Scalar stand_in(DType dtype, const std::vector<int>& variables) {
+  std::vector<ir::Index> subscripts;
+  subscripts.reserve(variables.size());
+  for (const int variable : variables) subscripts.push_back(ir::Index::axis(variable, 2));
+  return ir::load(ir::Definition::input("temporary", -1, dtype, Shape(variables.size(), 2)), subscripts);
+}
+
+}  // namespace tensorc::compiler::sparse

@@ -1,0 +1,173 @@
+"""Block-sparse tensors, against the same programs on dense arrays."""
+
+import itertools
+import pickle
+import string
+
+import numpy as np
+import pytest
+import tensorc
+from tensorc import BlockSparse
+
+SECTIONS = [[4, 2, 3, 4, 5], [2, 3, 7]]
+COORDINATES = [(0, 0), (0, 2), (1, 1), (2, 1), (2, 2), (3, 0), (4, 1), (4, 2)]
+
+
+def numbers(rng, shape, dtype):
+    """Small whole numbers, so that all results are exact."""
+    values = rng.integers(1, 4, shape) * rng.choice([-1, 1], shape)
+    return (values + 1j * rng.integers(-2, 3, shape) if np.dtype(dtype).kind == "c" else values).astype(dtype)
+
+
+def cut(rng, extent):
+    return np.diff([0, *sorted(rng.integers(0, extent + 1, rng.integers(0, 5))), extent]).tolist()
+
+
+def sparse(rng, sections, dtype="f4", layout=np.ascontiguousarray, share=0.5):
+    grid = [at for at in itertools.product(*(range(len(each)) for each in sections)) if rng.random() < share]
+    chosen = [grid[n] for n in rng.permutation(len(grid))] or [(0,) * len(sections)]
+    shapes = [[each[n] for each, n in zip(sections, at, strict=True)] for at in chosen]
+    blocks = [numbers(rng, shape, dtype) for shape in shapes]
+    if layout is None:
+        return BlockSparse.from_values(sections, chosen, np.concatenate([each.ravel() for each in blocks]))
+    return BlockSparse(sections, dict(zip(chosen, map(layout, blocks), strict=True)))
+
+
+def dense(x):
+    if not isinstance(x, BlockSparse):
+        return x
+    whole = np.zeros(x.shape, x.dtype.value)
+    for where, block in zip(places(x), x.blocks.values(), strict=True):
+        whole[where] = block
+    return whole
+
+
+def places(x):
+    starts = [np.cumsum([0, *each]) for each in x.sections]
+    return [tuple(slice(s[n], s[n + 1]) for s, n in zip(starts, at, strict=True)) for at in x.blocks]
+
+
+def example():
+    return BlockSparse(SECTIONS, {(i, j): np.ones((SECTIONS[0][i], SECTIONS[1][j])) for i, j in COORDINATES})
+
+
+def test_conversions():
+    a = example()
+    assert (a.sections, list(a.blocks), a.shape, a.dtype) == (SECTIONS, COORDINATES, (18, 12), tensorc.f64)
+    np.testing.assert_array_equal(a.to_dense(), dense(a))
+    for copy in (BlockSparse.from_dense(dense(a), SECTIONS), pickle.loads(pickle.dumps(a)), tensorc.to_blocks(a)):
+        assert (copy.sections, list(copy.blocks)) == (SECTIONS, COORDINATES)
+        np.testing.assert_array_equal(dense(copy), dense(a))
+    a.blocks[1, 1][...] = 7
+    assert a.to_dense()[4, 2] == 7
+    assert not BlockSparse(SECTIONS, {}).to_dense().any()
+    assert list(tensorc.to_blocks(np.ones((2, 3))).blocks) == [(0, 0)]
+
+
+def test_bsr():
+    scipy, torch = pytest.importorskip("scipy.sparse"), pytest.importorskip("torch")
+    whole = np.kron([[1, 0, 2], [0, 0, 0], [0, 3, 0]], np.arange(1.0, 7).reshape(2, 3))
+    for matrix in (scipy.bsr_array(whole, blocksize=(2, 3)), torch.tensor(whole).to_sparse_bsr((2, 3))):
+        a = BlockSparse.from_bsr(matrix)
+        assert (a.sections, list(a.blocks)) == ([[2] * 3, [3] * 3], [(0, 0), (0, 2), (2, 1)])
+        assert isinstance(a.to_dense(), type(a.blocks[0, 0]))
+        np.testing.assert_array_equal(a.to_dense(), whole)
+
+
+PROGRAMS = [
+    "A @ B",
+    "D @ A.mT",
+    "gemm(A, D, B, alpha=2, beta=3, conj_a=True, trans_b=True)",
+    "2 * A - B.mT + tril(A, 1)",
+    "tril(A) @ B + diag_embed(diagonal(A @ B))",
+    "sum(A, 0) * max(real(B), 1) + trace(A) + diagonal(D @ A)",
+    "A * (D @ D.mT)",
+    'einsum("ij,jk,kl->li", A, D, B)',
+    "concat((A[2:, 1:], B[:3, :-1]), 0)",
+    "cumsum(A, 1) + flip(B, 0) + reshape(A @ B, (-1,))[3] + 1",
+]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_matrices_agree_with_dense(program):
+    rng = np.random.default_rng(PROGRAMS.index(program))
+    f, in_blocks = tensorc.compile(program), tensorc.compile(f"to_blocks({program})")
+    for dtype, layout in [("f4", None), ("c16", np.asfortranarray)]:
+        given = {name: sparse(rng, [cut(rng, 21), cut(rng, 21)], dtype, layout) for name in "AB"}
+        given["D"] = numbers(rng, (21, 21), dtype)
+        inputs = {name: x for name, x in given.items() if name in program}
+        wanted = f(**{name: dense(x) for name, x in inputs.items()})
+        np.testing.assert_array_equal(f(**inputs), wanted)
+        np.testing.assert_array_equal(dense(in_blocks(**inputs)), wanted)
+        out = sparse(rng, [cut(rng, n) for n in wanted.shape], wanted.dtype, layout)
+        assert f(**inputs, out=out) is out
+        for where, block in zip(places(out), out.blocks.values(), strict=True):
+            np.testing.assert_array_equal(block, wanted[where])
+
+
+@pytest.mark.parametrize("rank", range(1, 9))
+def test_contractions_of_each_rank(rank):
+    rng = np.random.default_rng(rank)
+    extents = dict(zip(string.ascii_lowercase, rng.integers(2, 5 if rank > 4 else 12, 16).tolist(), strict=False))
+    left = rng.permutation(list(extents)[:rank])
+    right = rng.permutation(list(extents)[rank // 2 : rank // 2 + rank])
+    result = rng.permutation(sorted(set(left) ^ set(right)))
+    labels = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
+    dtype = ["f2", "f4", "f8", "c8"][rank % 4]
+    a, b = (sparse(rng, [cut(rng, extents[n])[:2] for n in side], dtype) for side in (left, right))
+    a, b = (
+        BlockSparse([[*s, extents[n] - sum(s)] for s, n in zip(x.sections, side, strict=True)], x.blocks)
+        for x, side in ((a, left), (b, right))
+    )
+    got = tensorc.compile(f'to_blocks(einsum("{labels}", A, B))')(a, b)
+    np.testing.assert_array_equal(dense(got), np.einsum(labels, dense(a), dense(b), optimize=True))
+
+
+def test_an_output_may_be_an_input():
+    rng = np.random.default_rng(0)
+    a = sparse(rng, [[3, 4], [3, 4]], share=1)
+    wanted = dense(a) @ dense(a).T + dense(a)
+    tensorc.compile("A @ A.mT + A")(a, out=a)
+    np.testing.assert_array_equal(dense(a), wanted)
+
+
+def test_absent_blocks_meet_nan_only_under_strict():
+    a, x = BlockSparse([[1, 1], [1, 1]], {(0, 0): np.ones((1, 1))}), np.array([[1, 1], [np.nan, 1]])
+    np.testing.assert_array_equal(tensorc.compile("A @ X")(a, x), [[1, 1], [0, 0]])
+    np.testing.assert_array_equal(tensorc.compile("A @ X", strict=True)(a, x), dense(a) @ x)
+
+
+def test_a_new_pattern_compiles_nothing():
+    rng = np.random.default_rng(1)
+    f = tensorc.compile("C = A @ B; to_blocks(tril(C) + A), mean(A, 1), trace(A @ B)")
+    counts = []
+    for extent, share in [(30, 0.5), (30, 0.1), (300, 1), (7, 0.4)]:
+        f(*(sparse(rng, [cut(rng, extent), cut(rng, extent)], layout=None, share=share) for _ in "AB"))
+        counts.append(tensorc.cache_info().compilations)
+    assert len(set(counts)) == 1
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: BlockSparse(SECTIONS, [((1, 1), np.ones((2, 3)))] * 2), r"block \(1, 1\) is given twice"),
+        (lambda: BlockSparse(SECTIONS, {(1, 3): np.ones((2, 3))}), r"block \(1, 3\) is out of range: axis 1 has 3"),
+        (lambda: BlockSparse(SECTIONS, {(-1, 0): np.ones((5, 2))}), r"block \(-1, 0\) is out of range"),
+        (lambda: BlockSparse(SECTIONS, {(1,): np.ones(2)}), r"block \(1,\) has 1 coordinates"),
+        (lambda: BlockSparse(SECTIONS, {(1, 1): np.ones((3, 2))}), r"block \(1, 1\) has shape \(3, 2\).* \(2, 3\)"),
+        (lambda: BlockSparse(SECTIONS, {(1, 1): [1]}), r"block \(1, 1\): expected an array"),
+        (lambda: BlockSparse([[1, 1]], {0: np.ones(1), 1: np.ones(1, "f4")}), r"block \(1,\) is f32, but block \(0,\)"),
+        (lambda: BlockSparse.from_values(SECTIONS, COORDINATES, np.ones(40)), r"run out in block \(1, 1\)"),
+        (lambda: BlockSparse.from_dense(np.ones((18, 13)), SECTIONS), "sections of axis 1 add up to 12"),
+        (lambda: BlockSparse([[2, -1]], {}), "section 1 of axis 0 has the negative extent"),
+        (lambda: BlockSparse([[1]] * 9, {}), "at most 8 axes"),
+        (lambda: tensorc.matmul(example(), np.ones((13, 2))), "12 and 13"),
+        (
+            lambda: tensorc.abs(np.ones(2), out=BlockSparse([[1, 1]], dict.fromkeys([0, 1], np.ones(1)))),
+            r"block \(0,\) overlaps block \(1,\)",
+        ),
+    ],
+)
+def test_faults_are_named(make, message):
+    with pytest.raises(tensorc.Error, match=message):
+        make()

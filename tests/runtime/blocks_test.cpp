@@ -1,0 +1,231 @@
+#include "runtime/sparse/blocks.hpp"
+
+#include <array>
+#include <cstring>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <doctest/doctest.h>
+#include <fmt/core.h>
+
+#include "ir/loop/simulate.hpp"
+#include "ir/loop/verify.hpp"
+#include "ir/number.hpp"
+#include "runtime/sparse/block_calls.hpp"
+#include "tensorc/tensorc.h"
+#include "tensorc/tensorc.hpp"
+
+namespace tensorc::block_tests {
+namespace {
+
+using compiler::sparse::Slot;
+
+/// Small whole numbers, so that all results are exact.
+Tensor small_numbers(std::mt19937& random, DType dtype, const Shape& shape) {
+  Tensor tensor = Tensor::empty({dtype, shape});
+  for (std::int64_t n = 0; n < tensor.size(); ++n) {
+    const auto part = [&] { return static_cast<double>(random() % 3) - 1; };
+    ir::write_element(dtype, static_cast<std::byte*>(tensor.data()) + n * size_of(dtype), std::complex{part(), part()});
+  }
+  return tensor;
+}
+
+/// About half of the blocks, the last one first.
+BlockSparse random_blocks(std::mt19937& random, DType dtype, const BlockSparse::Sections& sections) {
+  std::int64_t count = 1;
+  for (const auto& axis : sections) count *= std::ssize(axis);
+  std::vector<BlockSparse::Coordinates> coordinates;
+  std::int64_t size = 0;
+  for (std::int64_t block = count; block-- > 0;) {
+    if (!coordinates.empty() && random() % 2 == 0) continue;
+    BlockSparse::Coordinates& at = coordinates.emplace_back();
+    std::int64_t elements = 1;
+    std::int64_t rest = block;
+    for (const auto& axis : sections) {
+      elements *= axis[at.emplace_back(rest % std::ssize(axis))];
+      rest /= std::ssize(axis);
+    }
+    size += elements;
+  }
+  return {sections, coordinates, small_numbers(random, dtype, {size})};
+}
+
+/// Runs a program of packed and dense tensors as it is planned for a GPU, with every access checked.
+Tensor simulated(const Function& function, std::vector<Tensor> operands, compiler::Target target) {
+  target.has_blas = false;
+  std::vector<compiler::sparse::Format> formats;
+  for (Tensor& operand : operands) {
+    formats.push_back(runtime::format_of(operand));
+    if (const auto blocks = BlockSparse::of(operand)) operand = blocks->values();
+  }
+  const auto plan = runtime::plan_with_blocks(Function::Impl::of(function), formats, std::nullopt, target);
+  const auto& [whole, kind, pattern] = plan.outputs.front();
+  const Tensor result = Tensor::empty({whole.dtype(), pattern ? Shape{pattern->size()} : whole.shape()});
+  operands.push_back(result);
+  const Tensor workspace = Tensor::empty({DType::u8, {plan.workspace_bytes}});
+  const Tensor scratch = Tensor::empty({DType::u8, {plan.scratch_bytes}});
+  const Tensor tables = runtime::upload(plan.tables, Device::cpu());
+  for (const Tensor& unset : {result, workspace, scratch}) {
+    if (unset.size() > 0) std::memset(unset.data(), 0xff, unset.size() * size_of(unset.dtype()));
+  }
+  for (const compiler::sparse::Phase& phase : plan.phases) {
+    const auto at = [&](const compiler::Address& address) -> ir::loop::SimulatedArgument {
+      using Base = compiler::Address::Base;
+      const Slot slot = address.base == Base::workspace
+                            ? phase.workspace
+                            : (address.base == Base::input ? phase.inputs : phase.outputs)[address.position];
+      const Tensor& base = slot.base == Slot::Base::operand     ? operands[slot.position]
+                           : slot.base == Slot::Base::tables    ? tables
+                           : slot.base == Slot::Base::workspace ? workspace
+                                                                : scratch;
+      const std::int64_t offset = slot.offset + address.offset;
+      return {static_cast<std::byte*>(base.data()) + offset,
+              {-offset, base.size() * size_of(base.dtype()) - offset - 1}};
+    };
+    for (const ir::loop::Kernel& kernel : phase.plan.kernels) ir::loop::verify(kernel);
+    for (const compiler::Step& step : phase.plan.steps) {
+      if (const auto* fill = std::get_if<compiler::Fill>(&step.action)) {
+        std::memset(at(fill->address).data, 0, fill->bytes);
+        continue;
+      }
+      const auto& launch = std::get<compiler::Launch>(step.action);
+      std::vector<ir::loop::SimulatedArgument> arguments;
+      for (const compiler::Address& address : launch.arguments) arguments.push_back(at(address));
+      ir::loop::simulate(phase.plan.kernels[launch.kernel], arguments, launch.sizes, launch.blocks);
+    }
+  }
+  return pattern ? runtime::Blocks::packed(pattern, result) : result;
+}
+
+bool have_equal_values(const Tensor& got, const Tensor& wanted) {
+  const Tensor dense = Tensor::empty({got.dtype(), got.shape()});
+  got.copy_to(dense);
+  const auto at = [](const Tensor& tensor, std::int64_t n) {
+    return ir::read_element(tensor.dtype(), static_cast<const std::byte*>(tensor.data()) + n * size_of(tensor.dtype()));
+  };
+  for (std::int64_t n = 0; n < wanted.size(); ++n) {
+    if (at(dense, n) != at(wanted, n)) return false;
+  }
+  return got.shape() == wanted.shape();
+}
+
+void check_everywhere(const std::string& program, const std::vector<Tensor>& inputs) {
+  CAPTURE(program);
+  CAPTURE(name_of(inputs.front().dtype()));
+  const Function function = compile(program);
+  const Tensor wanted = function.interpret(inputs).front();
+  CHECK(have_equal_values(simulated(function, inputs, compiler::cuda_target(90)), wanted));
+  for (const DeviceInfo& each : devices().available) {
+    CAPTURE(each.description);
+    std::vector<Tensor> moved;
+    for (const Tensor& input : inputs) moved.push_back(input.to(each.device));
+    CHECK(have_equal_values(function.call_one(moved), wanted));
+  }
+}
+
+}  // namespace
+
+TEST_SUITE("runtime") {
+  TEST_CASE("block-sparse matrices agree with dense ones, on each device and in the simulator") {
+    std::mt19937 random(1);
+    const std::vector<std::pair<std::string, DType>> cases{
+        {"to_blocks(A @ B)", DType::f32},
+        {"A.mH @ B.mT", DType::c64},
+        {"to_blocks(tril(A @ B) - 2 * B.mT)", DType::f64},
+        {"diagonal(A @ B) + max(A, 0) * sum(B, 1)", DType::f32},
+        {"cumsum(A, 0) @ B", DType::f16},
+    };
+    for (const auto& [program, dtype] : cases) {
+      check_everywhere(program, {random_blocks(random, dtype, {{3, 0, 33, 4}, {20, 1, 19}}),
+                                 random_blocks(random, dtype, {{18, 2, 20}, {5, 35}})});
+    }
+  }
+
+  TEST_CASE("large aligned blocks take whole vectors, and tensor cores") {
+    std::mt19937 random(2);
+    const std::vector<std::pair<std::string, DType>> cases{
+        {"A @ B", DType::bf16}, {"A.mT @ B.mT", DType::f16}, {"A @ B", DType::f32}};
+    for (const auto& [program, dtype] : cases) {
+      const BlockSparse::Sections sections =
+          program == "A @ B" ? BlockSparse::Sections{{120}, {8, 40}} : BlockSparse::Sections{{8, 40}, {120}};
+      const Shape shape = program == "A @ B" ? Shape{48, 104} : Shape{104, 48};
+      check_everywhere(program, {random_blocks(random, dtype, sections), small_numbers(random, dtype, shape)});
+    }
+  }
+
+  TEST_CASE("block-sparse tensors of each rank agree with dense ones") {
+    std::mt19937 random(3);
+    for (int rank = 1; rank <= max_block_rank; ++rank) {
+      const auto operand = [&] {
+        BlockSparse::Sections sections;
+        for (int axis = 0; axis < rank; ++axis) {
+          const std::int64_t extent = rank > 4 ? 2 : 4;
+          const auto first = static_cast<std::int64_t>(rank > 4 && axis % 2 == 0 ? 2 : 1 + random() % extent);
+          sections.push_back({first, extent - first});
+        }
+        return random_blocks(random, DType::f32, sections);
+      };
+      check_everywhere(fmt::format("to_blocks(tensordot(A, B.T, {}))", (rank + 1) / 2), {operand(), operand()});
+    }
+  }
+
+  TEST_CASE("work follows the stored blocks and the pairs that meet") {
+    // 10^12 elements, in 10^5 blocks of 10 x 10 that lie on one diagonal, 7 blocks above the main one.
+    constexpr std::int64_t count = 100'000;
+    std::vector<BlockSparse::Coordinates> coordinates;
+    for (std::int64_t n = 0; n < count; ++n) coordinates.push_back({n, (n + 7) % count});
+    const BlockSparse a({Shape(count, 10), Shape(count, 10)}, coordinates, Tensor::empty({DType::f32, {100 * count}}));
+    const std::vector<std::pair<std::string, double>> cases{{"to_blocks(A @ A)", 2000.0 * count},
+                                                            {"to_blocks(tril(A @ A))", 2000.0 * 14},
+                                                            {"diagonal(A @ A.mT)", 210.0 * count},
+                                                            {"diagonal(A @ A)", 0}};
+    for (const auto& [program, flops] : cases) {
+      const PlanInfo info = plan(compile(program), {a});
+      CHECK(info.flops == flops);
+      CHECK(info.workspace_bytes <= 100 * count);
+      CHECK(info.steps.size() <= 3);
+    }
+  }
+
+  TEST_CASE("the C API takes blocks with their own pointers and strides") {
+    const std::array<std::int64_t, 2> counts{2, 2};
+    const std::array<std::int64_t, 4> extents{1, 2, 2, 1};
+    std::array<std::int64_t, 4> coordinates{1, 0, 0, 1};
+    const std::array<std::int64_t, 4> strides{1, 2, 1, 1};
+    std::array<float, 4> square{1, 2, 3, 4};
+    float corner = 5;
+    const std::array<void*, 2> pointers{square.data(), &corner};
+    const DLDataType f32{kDLFloat, 32, 1};
+    const tensorc_blocks_descriptor descriptor{
+        sizeof descriptor, f32,           {kDLCPU, 0}, {2, counts.data(), extents.data()}, 2, coordinates.data(),
+        pointers.data(),   strides.data()};
+    tensorc_blocks* blocks = nullptr;
+    tensorc_function* function = nullptr;
+    tensorc_tensors* results = nullptr;
+    REQUIRE(tensorc_blocks_create(&descriptor, &blocks) == TENSORC_OK);
+    REQUIRE(tensorc_compile("to_blocks(A @ A.mT)", 0, &function) == TENSORC_OK);
+    const tensorc_operand input{nullptr, blocks};
+    REQUIRE(tensorc_call_operands(function, &input, 1, nullptr, &results) == TENSORC_OK);
+    CHECK(tensorc_blocks_describe(tensorc_tensors_blocks(results, 0))->block_count == 2);
+
+    std::array<float, 9> product{};
+    std::array<std::int64_t, 2> shape{3, 3};
+    const DLTensor dense{product.data(), {kDLCPU, 0}, 2, f32, shape.data(), nullptr, 0};
+    CHECK(tensorc_blocks_to_dense(tensorc_tensors_blocks(results, 0), &dense, nullptr) == TENSORC_OK);
+    CHECK(product == std::array<float, 9>{25, 0, 0, 0, 10, 14, 0, 14, 20});
+    tensorc_tensors_free(results);
+    tensorc_blocks_free(blocks);
+
+    REQUIRE(tensorc_blocks_from_dense(&dense, &descriptor.sections, nullptr, &blocks) == TENSORC_OK);
+    CHECK(tensorc_blocks_describe(blocks)->block_count == 3);
+    tensorc_blocks_free(blocks);
+    tensorc_function_free(function);
+
+    coordinates[3] = 2;
+    CHECK(tensorc_blocks_create(&descriptor, &blocks) == TENSORC_INVALID);
+    CHECK(std::string(tensorc_last_error()) == "block (0, 2) is out of range: axis 1 has 2 sections");
+  }
+}
+
+}  // namespace tensorc::block_tests

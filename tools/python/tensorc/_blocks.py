@@ -1,0 +1,159 @@
+"""Block-sparse tensors over the arrays of any framework."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from tensorc import _core
+from tensorc._core import Error
+from tensorc._dtype import DType
+from tensorc._frameworks import framework_of
+from tensorc._function import compile
+
+Coordinates: TypeAlias = tuple[int, ...]
+
+_dense = compile("X")
+_packed = compile("to_blocks(X)")
+
+
+def _integers(numbers: Any, what: str) -> list[int]:
+    try:
+        integers = [operator.index(number) for number in numbers]
+    except TypeError:
+        raise Error(f"{what} must be a sequence of integers, not {numbers!r}") from None
+    if any(abs(number) >= 2**63 for number in integers):
+        raise Error(f"{what} must fit in 64 bits, unlike {numbers!r}")
+    return integers
+
+
+def _sections(sections: Iterable[Iterable[int]]) -> list[list[int]]:
+    return [_integers(extents, f"the sections of axis {axis}") for axis, extents in enumerate(sections)]
+
+
+def _coordinates(rows: Iterable[Any]) -> list[list[int]]:
+    return [_integers(row if isinstance(row, Iterable) else [row], "a block's coordinates") for row in rows]
+
+
+class BlockSparse:
+    """A tensor whose axes are cut into sections, and of which only some blocks are stored. The rest is zero.
+
+    It is an input like any array, and can be given as `out=`. It views its blocks without a copy, so a call sees what
+    they hold at that time.
+    """
+
+    _blocks: _core.Blocks
+    _values: Any = None
+    _is_writable = False
+
+    def __init__(
+        self,
+        sections: Iterable[Iterable[int]],
+        blocks: Mapping[Any, Any] | Iterable[tuple[Any, Any]],
+    ) -> None:
+        """`sections` has the extents for each axis, and `blocks` an array with any strides for some coordinates.
+
+        With no blocks at all it is NumPy's f64; `from_values` can make any other.
+        """
+        pairs = list(blocks.items() if isinstance(blocks, Mapping) else blocks)
+        if not pairs:
+            import numpy as np
+
+            self._values = np.empty(0)
+            self._blocks = _core.Blocks.from_values(_sections(sections), [], self._values)
+            return
+        rows = _coordinates(at for at, _ in pairs)
+        arrays = [array for _, array in pairs]
+        self._blocks = _core.Blocks.from_arrays(_sections(sections), rows, arrays)
+        self._arrays = dict(zip(map(tuple, rows), arrays, strict=True))
+
+    @staticmethod
+    def from_values(
+        sections: Iterable[Iterable[int]], coordinates: Iterable[Sequence[int]], values: Any
+    ) -> BlockSparse:
+        """Views one vector that has the blocks in the order of `coordinates`, each row-major."""
+        return wrap(_core.Blocks.from_values(_sections(sections), _coordinates(coordinates), values), values)
+
+    @staticmethod
+    def from_dense(x: Any, sections: Iterable[Iterable[int]]) -> BlockSparse:
+        """Copies the blocks of an array that are not all zero."""
+        copy: BlockSparse = _packed(wrap(_core.Blocks.from_dense(x, _sections(sections)), None))
+        return copy
+
+    @staticmethod
+    def from_bsr(matrix: Any) -> BlockSparse:
+        """Views a BSR matrix of SciPy or PyTorch. It copies values that are not row-major, or that SciPy has twice."""
+        if getattr(matrix, "format", None) == "bsr":
+            if not matrix.has_canonical_format:
+                matrix = matrix.copy()
+                matrix.sum_duplicates()
+            starts, columns, values = matrix.indptr, matrix.indices, matrix.data[: matrix.indptr[-1]]
+        elif str(getattr(matrix, "layout", None)) == "torch.sparse_bsr":
+            if matrix.ndim != 2:
+                raise Error(f"from_bsr takes one matrix of numbers, but this has shape {tuple(matrix.shape)}")
+            starts, columns, values = matrix.crow_indices(), matrix.col_indices(), matrix.values()
+        else:
+            raise Error(f"from_bsr takes a BSR matrix of SciPy or PyTorch, but got {type(matrix).__name__}")
+        sections = [[side] * (extent // side) for extent, side in zip(matrix.shape, values.shape[1:], strict=True)]
+        rows = [row for row, (a, b) in enumerate(itertools.pairwise(starts.tolist())) for _ in range(a, b)]
+        return BlockSparse.from_values(sections, zip(rows, columns.tolist(), strict=True), values.reshape(-1))
+
+    @property
+    def sections(self) -> list[list[int]]:
+        return self._blocks.sections()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(sum(extents) for extents in self.sections)
+
+    @property
+    def dtype(self) -> DType:
+        return DType[self._blocks.dtype()]
+
+    @property
+    def blocks(self) -> dict[Coordinates, Any]:
+        """The arrays by their coordinates. Their elements can be written, but the pattern is fixed."""
+        return self._arrays
+
+    @functools.cached_property
+    def _arrays(self) -> dict[Coordinates, Any]:
+        sections = self.sections
+        arrays = {}
+        start = 0
+        for at in self._blocks.coordinates():
+            shape = [extents[n] for extents, n in zip(sections, at, strict=True)]
+            arrays[at] = self._values[start : (start := start + math.prod(shape))].reshape(shape)
+        return arrays
+
+    def with_values(self, values: Any) -> BlockSparse:
+        """The same pattern over a vector as `from_values` takes it, at a cost that does not grow with the blocks."""
+        return wrap(self._blocks.with_values(values), values)
+
+    def to_dense(self) -> Any:
+        return _dense(self)
+
+    def _check_writable(self) -> None:
+        if not self._is_writable:
+            for array in self._arrays.values() if self._values is None else [self._values]:
+                framework_of(type(array)).export_output(array)
+            self._is_writable = True
+
+    def __repr__(self) -> str:
+        return f"<tensorc.BlockSparse {self.dtype.name}{list(self.shape)}, {len(self._blocks.coordinates())} blocks>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._values is None:
+            return BlockSparse, (self.sections, self._arrays)
+        return BlockSparse.from_values, (self.sections, self._blocks.coordinates(), self._values)
+
+
+def wrap(blocks: _core.Blocks, values: Any) -> BlockSparse:
+    """`blocks` views the vector `values`."""
+    tensor = object.__new__(BlockSparse)
+    tensor._blocks = blocks
+    tensor._values = values
+    return tensor
