@@ -56,6 +56,7 @@ struct Target {
   int most_threads = 1;                 ///< In a block: a power of two.
   bool has_subgroups = false;           ///< Whether threads can `exchange` values without shared memory.
   bool has_tensor_cores = false;        ///< Whether subgroups can multiply matrices of f16 and bf16.
+  bool has_f64_tensor_cores = false;    ///< Whether they can those of f64, and gain by it.
   TypeSet types = TypeSet::all();       ///< Those that programs may use.
   TypeSet blas_types = TypeSet::all();  ///< Those whose products may go to the library, if it has one.
   bool blas_reads_scales = true;        ///< Whether the library can take alpha and beta from the device's memory.

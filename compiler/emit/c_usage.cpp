@@ -177,6 +177,7 @@ class Analysis {
       case Opcode::load:                  // Loads are issued early and in order, which hides their latency.
       case Opcode::matrix_f16:
       case Opcode::matrix_bf16:
+      case Opcode::matrix_f64:
       case Opcode::exchange: return false;
       case Opcode::read: return stays_in_list && !is_overwritten(id);
       default: return stays_in_list && uses.size() == 1;

@@ -144,6 +144,7 @@ class CudaDialect final : public c::Dialect {
       case Opcode::max: return ir::is_float(type) ? prelude_.extremum(opcode, type) : std::string(name_of(opcode));
       case Opcode::matrix_f16: return prelude_.matrix_mul_add(DType::f16);
       case Opcode::matrix_bf16: return prelude_.matrix_mul_add(DType::bf16);
+      case Opcode::matrix_f64: return prelude_.matrix_mul_add(DType::f64);
       case Opcode::mul_high: return type == DType::u64 ? "__umul64hi" : "__umulhi";
       case Opcode::abs: return "fabs" + suffix;
       case Opcode::rem: return "fmod" + suffix;

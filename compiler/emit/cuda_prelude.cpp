@@ -74,17 +74,23 @@ __device__ inline To bit_cast(From from) {
   return fmt::format("bit_cast<{}>", type(to));
 }
 
-std::string CudaPrelude::matrix_mul_add(DType half) {
-  const std::string sums = type({DType::f32, 4});
-  const std::string parameters = fmt::format("{} a, {} b, {} c", type({DType::u32, 4}), type({DType::u32, 2}), sums);
-  return function(sums, fmt::format("mma_{}", name_of(half)), parameters,
-                  fmt::format(R"(  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 "
+std::string CudaPrelude::matrix_mul_add(DType factors) {
+  const bool is_f64 = factors == DType::f64;
+  const DType word = is_f64 ? DType::f64 : DType::u32;
+  const std::string sums = type({ir::compute_type(factors), 4});
+  const std::string parameters = fmt::format("{} a, {} b, {} c", type({word, 4}), type({word, 2}), sums);
+  const auto registers = [](std::string_view constraint, char pack, int count) {
+    return listed(fmt::format("\"{}\"({}.at[{{}}])", constraint, pack), 0, count);
+  };
+  return function(sums, fmt::format("mma_{}", name_of(factors)), parameters,
+                  fmt::format(R"(  asm volatile("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} "
       "{{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
-      : {1}
-      : {2}, {3});
+      : {3}
+      : {4}, {5});
   return c;)",
-                              name_of(half), listed("\"+f\"(c.at[{}])", 0, 4), listed("\"r\"(a.at[{}])", 0, 4),
-                              listed("\"r\"(b.at[{}])", 0, 2)));
+                              is_f64 ? 8 : 16, name_of(ir::compute_type(factors)), name_of(factors),
+                              registers(is_f64 ? "+d" : "+f", 'c', 4), registers(is_f64 ? "d" : "r", 'a', 4),
+                              registers(is_f64 ? "d" : "r", 'b', 2)));
 }
 
 std::string CudaPrelude::infinity(DType element) {

@@ -32,8 +32,8 @@ class CudaPrelude : public c::Prelude {
   std::string wrapping(ir::loop::Opcode opcode, DType element);
   /// `min` or `max` on floats.
   std::string extremum(ir::loop::Opcode opcode, DType element);
-  /// `matrix_f16` or `matrix_bf16`.
-  std::string matrix_mul_add(DType half);
+  /// `matrix_f16`, `matrix_bf16` or `matrix_f64`.
+  std::string matrix_mul_add(DType factors);
 
   /// Move a pack of 8 or 16 bytes in global memory, as `load(from, mask = true)` and `store(to, pack, mask = true)`.
   /// Each is one predicated instruction. Written in C++, the compiler would be free to split it, and at times does.

@@ -13,7 +13,7 @@ namespace tensorc::compiler {
 /// matrices are aligned to 16 bytes, have no step, and are not conjugated.
 class TensorCoreProduct {
  public:
-  static constexpr ProductTiling tiling{128, 128, 32, 8, 16};
+  static constexpr ProductTiling tiling{128, 128, 32, 8, 16, true};
 
   TensorCoreProduct(ir::loop::Builder& builder, DType dtype, Ref rows, Ref columns);
 

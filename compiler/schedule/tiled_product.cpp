@@ -64,6 +64,7 @@ Ref interleaved(const Element& element) {
 
 // Shared memory holds a thread back, by the share of its operations that are loads.
 double ProductTiling::speed() const {
+  if (on_tensor_cores) return 1.5 * std::min(rows, columns) / 128 + 0.25;
   const double loads_per_term = static_cast<double>(rows_each + columns_each) / (rows_each * columns_each);
   return std::min(0.75, 0.22 / loads_per_term);
 }
@@ -91,6 +92,13 @@ TiledProduct::TiledProduct(ir::loop::Builder& builder, const ProductTiling& tili
   const auto [pair_down, across] = quotient_and_remainder(pair, tiling.columns / tiling.columns_each);
   sides_[0].thread = times(pair_down, 2) + in_pair;
   sides_[1].thread = across;
+  if (tiling.on_tensor_cores) {
+    const auto [subgroup, in_subgroup] = quotient_and_remainder(thread_, ir::loop::subgroup_size);
+    const auto [down, along] = quotient_and_remainder(subgroup, tiling.columns / tiling.columns_each / 4);
+    const Ref group = quotient_and_remainder(in_subgroup, 4).first;
+    sides_[0].thread = times(down, std::int64_t{8} * tiling.rows_each) + times(group, 2);
+    sides_[1].thread = times(along, std::int64_t{4} * tiling.columns_each) + times(group, 2);
+  }
 
   sums_.resize(tiling.rows_each);
   for (int part = 0; part < parts_in(dtype); ++part) {
@@ -108,8 +116,16 @@ int TiledProduct::line_of(const Side& side) const { return side.extent + widest_
 int TiledProduct::run_of(const Side& side) const { return std::min(side.each, widest_bytes / size_of(part_)); }
 
 Ref TiledProduct::position_of(const Side& side, int n) const {
+  if (tiling_.on_tensor_cores) return plus(side.thread, n / 2 * 16 + n % 2);
   const int run = run_of(side);
   return plus(times(side.thread, run), n / run * (side.extent / side.each * run) + n % run);
+}
+
+/// Tensor cores leave member m of a group with the columns that the groups 2 m and 2 m + 1 read.
+Ref TiledProduct::column_of_sum(int n) const {
+  if (!tiling_.on_tensor_cores) return position_of(sides_[1], n);
+  const Ref corner = times(quotient_and_remainder(sides_[1].thread, 16).first, 16);
+  return plus(corner + times(quotient_and_remainder(thread_, 4).second, 4), n / 4 * 16 + n % 4);
 }
 
 int TiledProduct::width_of(const TiledMatrix& matrix, int most) const {
@@ -173,11 +189,11 @@ void TiledProduct::stage(const Side& side, const std::vector<Piece>& pieces, Ref
 }
 
 /// This thread's numbers in a line of shared memory, as one vector.
-Element TiledProduct::share_of(const Side& side, Ref line) {
+Element TiledProduct::share_of(const Side& side, Ref line, int count) {
   const int run = run_of(side);
   const auto read = [&](ir::loop::BufferId buffer) {
     std::vector<Ref> runs;
-    for (int n = 0; n < side.each; n += run) {
+    for (int n = 0; n < count; n += run) {
       const Ref offset = times(line, line_of(side)) + position_of(side, n);
       runs.push_back(builder_.load({buffer, offset.id, ir::loop::no_value, run * size_of(part_)}, run));
     }
@@ -193,8 +209,8 @@ Element TiledProduct::sums_in_row(int row) {
 void TiledProduct::multiply(Ref slice) {
   builder_.loop(slice.like(0.0), slice.like(std::int64_t{tiling_.depth}), [&](Ref step) {
     const Ref line = times(slice, tiling_.depth) + step;
-    const Element column = share_of(sides_[0], line);
-    const Element b = share_of(sides_[1], line);
+    const Element column = share_of(sides_[0], line, tiling_.rows_each);
+    const Element b = share_of(sides_[1], line, tiling_.columns_each);
     for (int row = 0; row < tiling_.rows_each; ++row) {
       const Element a = lanes_from(column, row, 1);
       const Element sum = sums_in_row(row);
@@ -204,6 +220,43 @@ void TiledProduct::multiply(Ref slice) {
     }
     return plus(step, 1);
   });
+}
+
+/// Adds to two rows of one part of the sums. The operands are this thread's shares of two lines.
+void TiledProduct::add_matrix_product(int part, int row, const std::array<Ref, 2>& a, const std::array<Ref, 2>& b) {
+  const int lanes = tiling_.columns_each;
+  const Ref left = shuffle(a, {row, row + 1, tiling_.rows_each + row, tiling_.rows_each + row + 1});
+  const std::array before{builder_.read(sums_[row][part]), builder_.read(sums_[row + 1][part])};
+  std::vector<Ref> tiles;
+  for (int n = 0; n < lanes / 2; ++n) {
+    const int first = n / 2 * 4 + n % 2;
+    const Ref sums = shuffle(before, {first, first + 2, lanes + first, lanes + first + 2});
+    tiles.push_back(builder_.matrix_mul_add(part_, left, shuffle(b, {n, lanes / 2 + n}), sums));
+  }
+  for (int half = 0; half < 2; ++half) {
+    const auto pick = [&](int n) { return 4 * (n / 4 * 2 + n % 2) + 2 * half + n / 2 % 2; };
+    builder_.assign(sums_[row + half][part], shuffle(tiles, lanes, pick));
+  }
+}
+
+// Of each eight lines, member m of a group takes 2 m and 2 m + 1, which lie in other banks than its neighbours'.
+void TiledProduct::multiply_on_tensor_cores(Ref slice) {
+  for (int step = 0; step < tiling_.depth; step += 8) {
+    const Ref line = plus(times(slice, tiling_.depth) + times(quotient_and_remainder(thread_, 4).second, 2), step);
+    const auto lines_of = [&](const Side& side, int count) {
+      const std::array both{share_of(side, line, count), share_of(side, plus(line, 1), count)};
+      return std::pair(std::array{both[0].real, both[1].real}, std::array{both[0].imag, both[1].imag});
+    };
+    const auto [a, a_imag] = lines_of(sides_[0], tiling_.rows_each);
+    const auto [b, b_imag] = lines_of(sides_[1], tiling_.columns_each / 2);
+    for (int row = 0; row < tiling_.rows_each; row += 2) {
+      add_matrix_product(0, row, a, b);
+      if (!ir::is_complex(dtype_)) continue;
+      add_matrix_product(1, row, a, b_imag);
+      add_matrix_product(0, row, a_imag, {-b_imag[0], -b_imag[1]});
+      add_matrix_product(1, row, a_imag, b);
+    }
+  }
 }
 
 // The two slices take turns, so one barrier a step is enough.
@@ -220,7 +273,8 @@ void TiledProduct::add(const TiledMatrix& a, const TiledMatrix& b, Ref k) {
   builder_.loop(k.like(0.0), k, [&](Ref first) {
     const Ref next = plus(first, tiling_.depth);
     const Ref slice = cast(quotient_and_remainder(first, tiling_.depth).first & k.like(1.0), DType::i32);
-    refill(next, slice ^ slice.like(1.0), [&] { multiply(slice); });
+    refill(next, slice ^ slice.like(1.0),
+           [&] { tiling_.on_tensor_cores ? multiply_on_tensor_cores(slice) : multiply(slice); });
     return next;
   });
 }
@@ -236,7 +290,7 @@ void TiledProduct::store(const TiledMatrix& c, const std::optional<Element>& alp
     const Element sums = alpha ? scaled_by(*alpha, sums_in_row(row)) : sums_in_row(row);
     for (int column = 0; column < tiling_.columns_each; column += width) {
       Ref i = position_of(sides_[0], row);
-      Ref j = position_of(sides_[1], column);
+      Ref j = column_of_sum(column);
       const Ref mask = is_inside(sides_[0], i) & is_inside(sides_[1], j);
       if (c.transposed) std::swap(i, j);
       Element result = lanes_from(sums, column, width);

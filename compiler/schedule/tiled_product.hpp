@@ -21,6 +21,8 @@ struct ProductTiling {
   int depth;      ///< Of a slice.
   int rows_each;  ///< Of a thread's share, as are `columns_each`.
   int columns_each;
+  /// A subgroup then has 8 threads' rows and 4 threads' columns, at least 4 each. `TiledProduct` does so only in f64.
+  bool on_tensor_cores = false;
 
   int threads() const { return rows / rows_each * (columns / columns_each); }
   /// The share of a library's rate that a busy multiprocessor reaches.
@@ -65,7 +67,7 @@ class TiledProduct {
     int extent;
     int each;
     Ref limit;
-    Ref thread;  ///< This thread's number along it.
+    Ref thread;  ///< This thread's number along it; on tensor cores, its first row or column of the operand.
     /// For each part of a number, two slices. A slice has a padded line of `extent` for each step along the sum.
     std::vector<ir::loop::BufferId> shared{};
   };
@@ -80,14 +82,17 @@ class TiledProduct {
   int line_of(const Side& side) const;
   int run_of(const Side& side) const;
   Ref position_of(const Side& side, int n) const;
+  Ref column_of_sum(int n) const;
   int width_of(const TiledMatrix& matrix, int most) const;
   ir::loop::Access access_to(const TiledMatrix& matrix, Ref row, Ref column, Ref mask, int width) const;
   Element load(const ir::loop::Access& access, int width, bool is_unchanging);
 
   std::vector<Piece> fetch(const Side& side, const TiledMatrix& matrix, bool runs_along_sum, Ref first, Ref k);
   void stage(const Side& side, const std::vector<Piece>& pieces, Ref slice);
-  Element share_of(const Side& side, Ref line);
+  Element share_of(const Side& side, Ref line, int count);
   void multiply(Ref slice);
+  void multiply_on_tensor_cores(Ref slice);
+  void add_matrix_product(int part, int row, const std::array<Ref, 2>& a, const std::array<Ref, 2>& b);
   Element sums_in_row(int row);
 
   ir::loop::Builder& builder_;

@@ -21,19 +21,26 @@ constexpr int vector_alignment = 16;
 struct Method {
   ProductTiling tiling;
   bool needs_alignment;  ///< Whether every row of every matrix must be whole vectors.
-  bool on_tensor_cores = false;
 
-  double cost(const Sum& sum) const {
+  double cost(const Sum& sum, DType dtype) const {
     const double area = static_cast<double>(ir::round_up(sum.m, tiling.rows) * ir::round_up(sum.n, tiling.columns));
-    return area / tiling.speed() * (on_tensor_cores ? 0.15 : needs_alignment ? 0.8 : 1);
+    return area / tiling.speed() / (ir::is_half(dtype) && tiling.on_tensor_cores ? 3 : needs_alignment ? 1.25 : 1);
   }
 };
 
-/// The largest tiles for matrices that are aligned, and square ones of each smaller size for any.
+/// The largest tiles for matrices that are aligned, and then square ones of each smaller size for any.
 std::vector<Method> methods_for(DType dtype, const Target& target) {
+  if (ir::real_type(dtype) == DType::f64 && target.has_f64_tensor_cores) {
+    const ProductTiling largest =
+        dtype == DType::f64 ? ProductTiling{128, 128, 16, 8, 8, true} : ProductTiling{128, 64, 8, 4, 8, true};
+    return {{largest, true},
+            {{64, 64, dtype == DType::f64 ? 16 : 8, 4, 8, true}, false},
+            {{32, 32, 16, 2, 4, true}, false},
+            {{16, 16, 8, 2, 4, true}, false}};
+  }
   const std::vector<ProductTiling> tilings = tilings_for(dtype, target);
-  std::vector<Method> methods{{tilings.front(), true}};
-  if (ir::is_half(dtype) && target.has_tensor_cores) methods = {{TensorCoreProduct::tiling, true, true}};
+  const bool has_tensor_cores = ir::is_half(dtype) && target.has_tensor_cores;
+  std::vector<Method> methods{{has_tensor_cores ? TensorCoreProduct::tiling : tilings.front(), true}};
   for (const ProductTiling& tiling : tilings) {
     const bool is_smaller = methods.size() == 1 || tiling.rows < methods.back().tiling.rows;
     if (tiling.rows == tiling.columns && tiling.rows <= 64 && is_smaller) methods.push_back({tiling, false});
@@ -62,7 +69,8 @@ ir::loop::Kernel pair_kernel(const PairList& list, const Method& method) {
   const BufferId tiles = builder.add_buffer({"tiles", DType::i64});
   const BufferId pairs = builder.add_buffer({"pairs", DType::i64});
   const DType part = ir::real_type(list.dtype);
-  const DType read = method.on_tensor_cores ? DType::u32 : part;
+  const bool takes_words = ir::is_half(list.dtype) && method.tiling.on_tensor_cores;
+  const DType read = takes_words ? DType::u32 : part;
   const std::array matrices{builder.add_buffer({"a", read}), builder.add_buffer({"b", read}),
                             builder.add_buffer({"c", part})};
   const auto word = [&](BufferId table, Ref row, std::int64_t width, std::int64_t column) {
@@ -90,7 +98,7 @@ ir::loop::Kernel pair_kernel(const PairList& list, const Method& method) {
   };
   const Ref rows = small(of_tile(tile_rows));
   const Ref columns = small(of_tile(tile_columns));
-  if (method.on_tensor_cores) {
+  if (takes_words) {
     sum_pairs(TensorCoreProduct(builder, list.dtype, rows, columns));
   } else {
     sum_pairs(TiledProduct(builder, method.tiling, list.dtype, rows, columns));
@@ -161,8 +169,8 @@ void add_pair_kernels(Draft& draft, const PairList& list, const std::array<Store
   std::vector<std::vector<Sum>> shares(methods.size());
   for (const Sum& sum : list.sums) {
     const auto first = std::ranges::find(methods, is_aligned(list, sum, stores), &Method::needs_alignment);
-    const auto best =
-        std::ranges::min_element(first, methods.end(), {}, [&](const Method& each) { return each.cost(sum); });
+    const auto best = std::ranges::min_element(first, methods.end(), {},
+                                               [&](const Method& each) { return each.cost(sum, list.dtype); });
     shares[best - methods.begin()].push_back(sum);
   }
   std::vector<std::int64_t> pairs;
@@ -176,7 +184,7 @@ void add_pair_kernels(Draft& draft, const PairList& list, const std::array<Store
     Step step = describe_sums(list, shares[n], stores);
     step.name = name;
     step.reason += fmt::format(", in tiles of {} x {}{}", tiling.rows, tiling.columns,
-                               methods[n].on_tensor_cores ? " on tensor cores" : "");
+                               tiling.on_tensor_cores ? " on tensor cores" : "");
     draft.launch(pair_kernel(list, methods[n]), {}, std::ssize(tiles) / tile_words,
                  {draft.add_table(tiles), pair_table, stores[0].data, stores[1].data, stores[2].data}, std::move(step));
   }

@@ -104,8 +104,9 @@ void Builder::store(const Access& access, Ref value, bool streaming) {
   scopes_.back().statements.push_back({Store{access, value.id, streaming}});
 }
 
-Ref Builder::matrix_mul_add(DType half, Ref a, Ref b, Ref c) {
-  return in_place({half == DType::f16 ? Opcode::matrix_f16 : Opcode::matrix_bf16, c.type(), {a.id, b.id, c.id}});
+Ref Builder::matrix_mul_add(DType factors, Ref a, Ref b, Ref c) {
+  const Opcode on_halves = factors == DType::f16 ? Opcode::matrix_f16 : Opcode::matrix_bf16;
+  return in_place({factors == DType::f64 ? Opcode::matrix_f64 : on_halves, c.type(), {a.id, b.id, c.id}});
 }
 
 Ref Builder::exchange(Ref value, Ref thread) {

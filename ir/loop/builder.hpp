@@ -55,7 +55,7 @@ class Builder {
   void store(const Access& access, Ref value, bool streaming = false);
   Ref exchange(Ref value, Ref thread);
   /// See `Opcode::matrix_f16`.
-  Ref matrix_mul_add(DType half, Ref a, Ref b, Ref c);
+  Ref matrix_mul_add(DType factors, Ref a, Ref b, Ref c);
   void barrier();
 
   VariableId declare(Ref initial);

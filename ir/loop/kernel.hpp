@@ -49,9 +49,10 @@ enum class Opcode : std::uint8_t {
   /// rows g and g + 8 in turn; the same of column g; and columns 2 m and 2 m + 1 of row g and then of row g + 8.
   matrix_f16,
   matrix_bf16,
-  cast,     ///< As `convert`, between any element types.
-  bitcast,  ///< Between element types of one size.
-  select,   ///< (bool with the result's lanes, a, b)
+  matrix_f64,  ///< The same on f64 throughout, where a word is one step, so that the sum has 8.
+  cast,        ///< As `convert`, between any element types.
+  bitcast,     ///< Between element types of one size.
+  select,      ///< (bool with the result's lanes, a, b)
 
   neg,      ///< Integers and floats.
   bit_not,  ///< Bool and integers.
@@ -93,7 +94,7 @@ enum class Opcode : std::uint8_t {
   mul_add,  ///< Floats: a * b + c, fused where the target can.
 };
 
-constexpr bool is_matrix(Opcode opcode) { return opcode == Opcode::matrix_f16 || opcode == Opcode::matrix_bf16; }
+constexpr bool is_matrix(Opcode opcode) { return opcode >= Opcode::matrix_f16 && opcode <= Opcode::matrix_f64; }
 constexpr bool is_unary(Opcode opcode) { return opcode >= Opcode::neg && opcode <= Opcode::erf; }
 constexpr bool is_binary(Opcode opcode) { return opcode >= Opcode::add && opcode <= Opcode::less_equal; }
 constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::equal && opcode <= Opcode::less_equal; }

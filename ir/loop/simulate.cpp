@@ -166,17 +166,21 @@ class Simulator {
 
   void multiply(std::span<Thread> subgroup, Thread& thread, ValueId id) const {
     const Value& value = kernel_.values[id];
+    const bool is_f64 = value.opcode == Opcode::matrix_f64;
+    const DType factors = is_f64 ? DType::f64 : value.opcode == Opcode::matrix_f16 ? DType::f16 : DType::bf16;
+    const int steps = is_f64 ? 1 : 2;
     const auto element = [&](int operand, int group, int lane, int k) {
-      const Lane half = lanes(subgroup[4 * group + k / 2 % 4], value.operands[operand])[lane] >> (16 * (k % 2));
-      return std::get<double>(read_element(value.opcode == Opcode::matrix_f16 ? DType::f16 : DType::bf16, &half));
+      const Lane bits = lanes(subgroup[4 * group + k / steps % 4], value.operands[operand])[lane] >> (16 * (k % steps));
+      return std::get<double>(read_element(factors, &bits));
     };
     const int number = thread.number % subgroup_size;
     for (int lane = 0; lane < 4; ++lane) {
-      double sum = from_lane<float>(lanes(thread, value.operands[2])[lane]);
-      for (int k = 0; k < 16; ++k) {
-        sum += element(0, number / 4, k / 8 * 2 + lane / 2, k) * element(1, number % 4 * 2 + lane % 2, k / 8, k);
+      double sum = std::get<double>(read_element(value.type.element, lanes(thread, value.operands[2]) + lane));
+      for (int k = 0; k < 8 * steps; ++k) {
+        const int word = k / steps / 4;
+        sum += element(0, number / 4, 2 * word + lane / 2, k) * element(1, number % 4 * 2 + lane % 2, word, k);
       }
-      lanes(thread, id)[lane] = to_lane(static_cast<float>(sum));
+      lanes(thread, id)[lane] = lane_of(sum, value.type.element);
     }
   }
 

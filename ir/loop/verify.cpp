@@ -149,13 +149,8 @@ class Verifier {
         expect(value.operands[1], i32_scalar);
         break;
       case Opcode::matrix_f16:
-      case Opcode::matrix_bf16:
-        require(kernel_.threads % subgroup_size == 0 && type == Type{DType::f32, 4},
-                "needs whole subgroups of f32 x 4");
-        expect(value.operands[0], {DType::u32, 4});
-        expect(value.operands[1], {DType::u32, 2});
-        expect(value.operands[2], type);
-        break;
+      case Opcode::matrix_bf16: check_matrix_product(value, DType::u32, DType::f32); break;
+      case Opcode::matrix_f64: check_matrix_product(value, DType::f64, DType::f64); break;
       case Opcode::cast:
       case Opcode::bitcast: check_conversion(value); break;
       case Opcode::select:
@@ -165,6 +160,14 @@ class Verifier {
         break;
       default: check_arithmetic(value);
     }
+  }
+
+  void check_matrix_product(const Value& value, DType word, DType sum) const {
+    require(kernel_.threads % subgroup_size == 0, "needs whole subgroups");
+    require(value.type == Type{sum, 4}, "has the wrong type");
+    expect(value.operands[0], {word, 4});
+    expect(value.operands[1], {word, 2});
+    expect(value.operands[2], value.type);
   }
 
   void check_shuffle(const Value& value) const {

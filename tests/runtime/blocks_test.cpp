@@ -144,8 +144,11 @@ TEST_SUITE("runtime") {
 
   TEST_CASE("large aligned blocks take whole vectors, and tensor cores") {
     std::mt19937 random(2);
-    const std::vector<std::pair<std::string, DType>> cases{
-        {"A @ B", DType::bf16}, {"A.mT @ B.mT", DType::f16}, {"A @ B", DType::f32}};
+    const std::vector<std::pair<std::string, DType>> cases{{"A @ B", DType::bf16},
+                                                           {"A.mT @ B.mT", DType::f16},
+                                                           {"A @ B", DType::f32},
+                                                           {"A @ B", DType::f64},
+                                                           {"A.mT @ B.mT", DType::c128}};
     for (const auto& [program, dtype] : cases) {
       const BlockSparse::Sections sections =
           program == "A @ B" ? BlockSparse::Sections{{120}, {8, 40}} : BlockSparse::Sections{{8, 40}, {120}};
