@@ -45,6 +45,13 @@ Relation support_of(const Vertex& vertex, Graph& graph) {
   return union_of(std::move(parts), axes, vertex.mesh);
 }
 
+/// A dense reduction with few gaps writes its own zeros, which saves clearing all of it first.
+bool has_few_gaps(const Vertex& vertex) {
+  double all = 1;
+  for (const int axis : vertex.boxes.variables) all *= static_cast<double>(vertex.mesh[axis].size() - 1);
+  return vertex.is_dense && !vertex.definition.reduced().empty() && all <= 4 * static_cast<double>(vertex.boxes.count);
+}
+
 void find_cells(Vertex& vertex, const ir::Pattern* given, Graph& graph) {
   if (given != nullptr) {
     const ir::Scalar itself = ir::whole_load(vertex.definition);
@@ -58,8 +65,9 @@ void find_cells(Vertex& vertex, const ir::Pattern* given, Graph& graph) {
   for (const Clause& clause : vertex.clauses) parts.push_back(cells_where(clause, vertex.demand, vertex, graph));
   vertex.cells = union_of(std::move(parts), variables_from(0, static_cast<int>(vertex.mesh.size())), vertex.mesh);
   // Every block that the caller gives is written, if only with zeros.
-  vertex.boxes = union_of({given != nullptr ? vertex.demand : vertex.cells},
-                          variables_from(0, vertex.definition.rank()), vertex.mesh);
+  const std::vector<int> axes = variables_from(0, vertex.definition.rank());
+  vertex.boxes = union_of({given != nullptr ? vertex.demand : vertex.cells}, axes, vertex.mesh);
+  if (has_few_gaps(vertex)) vertex.boxes = union_of({Relation::everything()}, axes, vertex.mesh);
 }
 
 }  // namespace
