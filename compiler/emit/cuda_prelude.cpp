@@ -4,6 +4,7 @@
 
 #include "compiler/emit/c_scalars.hpp"
 #include "ir/fail.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {

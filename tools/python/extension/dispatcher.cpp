@@ -157,8 +157,8 @@ class Variant {
     std::vector<nb::object> arrays;
     const auto allocate = [&](const Descriptor& layout) {
       const WithGil gil;
-      arrays.push_back(invoke(factory_for(layout, operands)));
-      return Tensor::view(framework.address_of(arrays.back()), layout, operands.device());
+      operands.add_new_output(arrays.emplace_back(invoke(factory_for(layout, operands))), layout);
+      return operands.outputs().back();
     };
     operands.upload_numbers();
     std::vector<Tensor> results;
