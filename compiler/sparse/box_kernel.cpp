@@ -57,8 +57,8 @@ class BoxWriter {
   }
 
   ir::loop::SizedKernel write(std::int64_t boxes) && {
-    const Ref thread = team_ == 1 ? number(0) : position(ir::loop::Opcode::thread);
-    member_ = team_ == 1 ? thread : thread % number(team_);
+    const Ref thread = team_ * teams_ == 1 ? number(0) : position(ir::loop::Opcode::thread);
+    member_ = team_ == 1 ? number(0) : thread % number(team_);
     const Ref box = position(ir::loop::Opcode::block) * number(teams_) + thread / number(team_);
     box_ = box * number(box_header_words + 2 * std::ssize(formula_.axes));
     builder_.branch(box < builder_.size(boxes, DType::i64), [&] {

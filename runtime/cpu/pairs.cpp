@@ -91,6 +91,7 @@ void multiply_pairs(const PairList& list, const GemmPointers& pointers, ThreadPo
   BlasTurn turn;
   turn.keep_on_callers();
   pool.run(std::ssize(task_starts) - 1, [&](std::int64_t first, std::int64_t end) {
+    const BlasSeat seat;
     for (std::size_t n = task_starts[first]; n < task_starts[end]; ++n) summer(list, pointers, tiles[n]);
   });
 }
