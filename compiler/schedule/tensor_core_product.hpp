@@ -38,11 +38,11 @@ class TensorCoreProduct {
     Ref place;
   };
 
-  Ref position_of(const Side& side, Ref group, int n) const;
-  std::vector<Ref> fetch(const Side& side, const TiledMatrix& matrix, Ref first, Ref k);
-  std::vector<Piece> arrange(const Side& side, const std::vector<Ref>& fetched) const;
-  std::vector<Ref> share_of(const Side& side, Ref slice);
-  void multiply(Ref slice);
+  Ref position_of(const Side& of, Ref group, int n) const;
+  std::vector<Ref> fetch(const Side& of, const TiledMatrix& matrix, Ref first, Ref k);
+  std::vector<Piece> arrange(const Side& of, const std::vector<Ref>& fetched) const;
+  std::vector<Ref> share_of(const Side& of, Ref which);
+  void multiply(Ref which);
 
   ir::loop::Builder& builder_;
   DType dtype_;
