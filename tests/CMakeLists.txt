@@ -1,7 +1,7 @@
 find_package(doctest 2.4 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(FILTER sources EXCLUDE REGEX "^consumers/")
+list(FILTER sources EXCLUDE REGEX "^(consumers|fuzz)/")
 get_target_property(has_opencl tensorc_runtime HAS_OPENCL)
 if(NOT has_opencl)
   list(REMOVE_ITEM sources runtime/opencl_test.cpp)
@@ -61,6 +61,7 @@ foreach(name IN ITEMS install export docs git)
   set_tests_properties(consumer_${name} PROPERTIES ENVIRONMENT TENSORC_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
+add_subdirectory(fuzz)
 if(TENSORC_BUILD_PYTHON)
   add_subdirectory(python)
 endif()

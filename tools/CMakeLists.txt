@@ -5,13 +5,19 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
-file(GLOB sources CONFIGURE_DEPENDS tensorc/*.cpp)
-add_executable(tensorc_cli ${sources})
-tensorc_group_by_folder(tensorc_cli)
+# All of the command line but its entry, which the fuzzer replaces.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} tensorc/*.cpp)
+list(REMOVE_ITEM sources tensorc/main.cpp)
+add_library(tensorc_cli_parts OBJECT ${sources})
+tensorc_group_by_folder(tensorc_cli_parts)
+target_include_directories(tensorc_cli_parts PUBLIC ${PROJECT_SOURCE_DIR}
+                                                    $<TARGET_PROPERTY:tensorc,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(tensorc_cli_parts PUBLIC CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::libzip
+                                               Threads::Threads)
+
+add_executable(tensorc_cli tensorc/main.cpp)
 set_target_properties(tensorc_cli PROPERTIES OUTPUT_NAME tensorc)
-target_include_directories(tensorc_cli PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tensorc_cli PRIVATE tensorc::tensorc CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
-                                          PkgConfig::libzip Threads::Threads)
+target_link_libraries(tensorc_cli PRIVATE tensorc_cli_parts tensorc::tensorc)
 
 # Parsing arguments takes microseconds to run, and a minute to optimize.
 set_source_files_properties(tensorc/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)

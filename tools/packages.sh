@@ -11,6 +11,7 @@ test_packages=(
   ccache git doctest-dev pocl-opencl-icd mesa-vulkan-drivers libvulkan1
   python3-dev python3-numpy python3-pytest python3-venv
 )
+sanitizer_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck)
 
 # Installs those of the given packages that are missing, and says so.
