@@ -35,7 +35,9 @@ Target cuda_target(int capability) {
           .most_threads = 1024,
           .has_subgroups = true,
           .has_tensor_cores = capability >= 80,
-          .has_f64_tensor_cores = capability == 90 || capability == 100};
+          .has_f64_tensor_cores = capability == 90 || capability == 100,
+          .most_arguments = 256,  // Before CUDA 12.1, parameters stop at 4 KiB.
+          .most_sizes = 256};
 }
 
 Target opencl_target() {
@@ -50,7 +52,9 @@ Target opencl_target() {
           .has_lapack = false,
           .most_threads = 256,
           .blas_types = {DType::f32, DType::f64, DType::c64, DType::c128},  // CLBlast would sum f16 in f16.
-          .blas_reads_scales = false};
+          .blas_reads_scales = false,
+          .most_arguments = 32,  // Only 1 KiB of parameters is promised, and each of these takes 16 bytes.
+          .most_sizes = 64};
 }
 
 Target wgsl_target(bool has_f16) {
@@ -67,7 +71,8 @@ Target wgsl_target(bool has_f16) {
           .has_lapack = false,
           .most_threads = 256,
           .types = has_f16 ? types : types.without({DType::f16}),
-          .bindings = Bindings{8, std::int64_t{128} << 20}};
+          .bindings = Bindings{std::int64_t{128} << 20},
+          .most_arguments = 8};
 }
 
 }  // namespace tensorc::compiler

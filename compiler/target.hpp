@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -31,7 +32,6 @@ class TypeSet {
 /// The limits of a device whose kernels bind whole buffers instead of taking pointers. Each tensor is then a buffer of
 /// its own, which starts at its lowest element.
 struct Bindings {
-  int most;                 ///< In one kernel.
   std::int64_t most_bytes;  ///< In one buffer.
 };
 
@@ -61,6 +61,8 @@ struct Target {
   TypeSet blas_types = TypeSet::all();  ///< Those whose products may go to the library, if it has one.
   bool blas_reads_scales = true;        ///< Whether the library can take alpha and beta from the device's memory.
   std::optional<Bindings> bindings{};
+  int most_arguments = std::numeric_limits<int>::max();  ///< The tensors that one kernel may take.
+  int most_sizes = std::numeric_limits<int>::max();      ///< The numbers that it may take beside them.
 
   bool has_blas_for(DType type) const { return has_blas && blas_types.has(type); }
   bool is_gpu() const { return language != Language::llvm; }

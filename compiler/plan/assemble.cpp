@@ -140,6 +140,7 @@ class Assembler {
   }
 
   Launch with_kernel(Launch launch, LoweredNest lowered) {
+    limit_sizes(lowered.code, target_);
     ir::loop::verify(lowered.code.kernel);
     check_bindings(lowered.code.kernel, target_);
     launch.kernel = static_cast<int>(plan_.kernels.size());

@@ -55,8 +55,8 @@ Scalar stored_part(const Scalar& part, const Definition& whole) {
 }  // namespace
 
 ir::Program limit_bindings(const ir::Program& program, const Target& target) {
-  if (!target.bindings) return program;
-  const int most_reads = target.bindings->most - 1;
+  if (!target.is_gpu()) return program;
+  const int most_reads = target.most_arguments - 1;
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
     if (tensors_read_by(current.body()) <= most_reads) return current;
     return current.with_body(ir::rewrite(current.body(), [&](Scalar node) {
@@ -72,6 +72,17 @@ ir::Program limit_bindings(const ir::Program& program, const Target& target) {
   });
 }
 
+void limit_sizes(ir::loop::SizedKernel& code, const Target& target) {
+  if (std::ssize(code.sizes) <= target.most_sizes) return;
+  for (ir::loop::Value& value : code.kernel.values) {
+    if (value.opcode != ir::loop::Opcode::size || value.target < target.most_sizes) continue;
+    const ir::Number number = ir::convert(code.sizes[value.target], value.type.element);
+    value = {.opcode = ir::loop::Opcode::constant, .type = value.type, .constant = number};
+  }
+  code.sizes.resize(target.most_sizes);
+  code.kernel.sizes.resize(target.most_sizes);
+}
+
 void check_binding(std::string_view name, const Descriptor& layout, const Target& target) {
   if (!target.bindings || ir::offset_range(layout).size() <= target.bindings->most_bytes / size_of(layout.dtype()))
     return;
@@ -83,9 +94,9 @@ void check_bindings(const ir::loop::Kernel& kernel, const Target& target) {
   if (!target.bindings) return;
   using ir::loop::Buffer;
   const auto bound = std::ranges::count(kernel.buffers, Buffer::Space::argument, &Buffer::space);
-  if (bound > target.bindings->most) {
+  if (bound > target.most_arguments) {
     fail("a kernel would bind {} tensors, and WebGPU's limit is {} (maxStorageBuffersPerShaderStage)", bound,
-         target.bindings->most);
+         target.most_arguments);
   }
   std::int64_t shared = 0;
   for (const Buffer& buffer : kernel.buffers) {

@@ -3,13 +3,16 @@
 #include <string_view>
 
 #include "compiler/target.hpp"
-#include "ir/loop/kernel.hpp"
+#include "ir/loop/builder.hpp"
 #include "ir/tensor/program.hpp"
 
 namespace tensorc::compiler {
 
 /// Stores parts of each definition that reads more tensors than one of the target's kernels can bind.
 ir::Program limit_bindings(const ir::Program& program, const Target& target);
+
+/// Makes constants of the sizes that the kernel has no room to take as parameters.
+void limit_sizes(ir::loop::SizedKernel& code, const Target& target);
 
 /// Where the target binds buffers, these fail if a tensor or a kernel passes one of its limits, and name that.
 void check_binding(std::string_view name, const Descriptor& layout, const Target& target);

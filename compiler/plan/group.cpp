@@ -161,8 +161,7 @@ class Grouper {
   }
 
   std::optional<LocalSchedule> schedule_of(const Group& group) const {
-    const std::optional<Bindings>& bindings = cost_.target().bindings;
-    if (bindings && std::ssize(group.operands) + std::ssize(group.results) > bindings->most) return std::nullopt;
+    if (std::ssize(group.operands) + std::ssize(group.results) > cost_.target().most_arguments) return std::nullopt;
     return choose_schedule(group.batch, cost_.target());
   }
 

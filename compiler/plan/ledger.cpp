@@ -213,13 +213,11 @@ bool Ledger::nest_in_reader(const Wanted& wanted, const Target& target) {
   if (wanted.must_be_stored || wanted.uses.size() != 1) return false;
   const auto& [kernel, uses] = *wanted.uses.begin();
   const Stored& stored = stored_[wanted.id];
-  if (target.bindings) {
-    const std::vector<Definition> operands = ir::operands_of(stored.tensor);
-    const auto& reads = job_of(*kernel).reads;
-    const auto added = std::ranges::count_if(operands, [&](const Definition& read) { return !reads.contains(read); });
-    // The reduction's own binding goes, and the result has one.
-    if (std::ssize(reads) + added > target.bindings->most) return false;
-  }
+  const std::vector<Definition> operands = ir::operands_of(stored.tensor);
+  const auto& reads = job_of(*kernel).reads;
+  const auto added = std::ranges::count_if(operands, [&](const Definition& read) { return !reads.contains(read); });
+  // The reduction's own argument goes, and the result has one.
+  if (std::ssize(reads) + added > target.most_arguments) return false;
   if (kernel->nested >= most_nested || uses.size() > most_nested ||
       !try_nesting(kernel->host, stored.tensor, uses, target))
     return false;
