@@ -171,3 +171,13 @@ def test_a_new_pattern_compiles_nothing():
 def test_faults_are_named(make, message):
     with pytest.raises(tensorc.Error, match=message):
         make()
+
+
+def test_autograd_sees_every_write_to_blocks():
+    torch = pytest.importorskip("torch")
+    given, saved = (tensorc.BlockSparse([[2]], {(0,): torch.ones(2)}) for _ in range(2))
+    for _ in range(2):
+        loss = (torch.ones(2, requires_grad=True) * saved.blocks[0,]).sum()
+        tensorc.compile("2 * x")(given, out=saved)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()

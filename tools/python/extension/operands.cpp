@@ -83,7 +83,7 @@ void Operands::add_output(nb::handle argument) {
     const Framework& framework = Framework::of(argument);
     held_.push_back(nb::borrow(argument));
     if (framework.role == Role::blocks) {
-      invoke(argument.attr("_check_writable"));
+      invoke(argument.attr("_prepare_to_write"));
       const Blocks& blocks = Blocks::of(argument);
       return outputs_.push_back(admit(*blocks.framework, blocks.tensor));
     }

@@ -13,6 +13,7 @@ from tensorc import _core
 from tensorc._core import Error
 from tensorc._dtype import DType
 from tensorc._frameworks import framework_of
+from tensorc._frameworks.base import Framework
 from tensorc._function import compile
 
 Coordinates: TypeAlias = tuple[int, ...]
@@ -48,7 +49,6 @@ class BlockSparse:
 
     _blocks: _core.Blocks
     _values: Any = None
-    _is_writable = False
 
     def __init__(
         self,
@@ -136,11 +136,18 @@ class BlockSparse:
     def to_dense(self) -> Any:
         return _dense(self)
 
-    def _check_writable(self) -> None:
-        if not self._is_writable:
-            for array in self._arrays.values() if self._values is None else [self._values]:
-                framework_of(type(array)).export_output(array)
-            self._is_writable = True
+    @functools.cached_property
+    def _writable_arrays(self) -> dict[Framework, list[Any]]:
+        arrays: dict[Framework, list[Any]] = {}
+        for array in self._arrays.values() if self._values is None else [self._values]:
+            framework = framework_of(type(array))
+            framework.export_output(array)
+            arrays.setdefault(framework, []).append(array)
+        return arrays
+
+    def _prepare_to_write(self) -> None:
+        for framework, arrays in self._writable_arrays.items():
+            framework.note_writes(arrays)
 
     def __repr__(self) -> str:
         return f"<tensorc.BlockSparse {self.dtype.name}{list(self.shape)}, {len(self._blocks.coordinates())} blocks>"

@@ -55,6 +55,9 @@ class Framework:
     def export_output(self, array: Any) -> Memory:
         raise Error(f"a {type(array).__name__} cannot be written")
 
+    def note_writes(self, arrays: list[Any]) -> None:
+        """Outputs that were exported before are about to be written again."""
+
     def from_capsule(self, capsule: object) -> Any:
         """A result on the CPU, which takes over the memory in a DLPack capsule."""
         raise NotImplementedError

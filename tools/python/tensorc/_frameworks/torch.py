@@ -90,6 +90,9 @@ class PyTorch(Framework):
         torch.autograd.graph.increment_version(array)
         return memory
 
+    def note_writes(self, arrays: list[Any]) -> None:
+        torch.autograd.graph.increment_version(arrays)
+
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         value = number.item() if is_numpy_scalar(number) else number
         return _factory(dtype, (), gpu)().fill_(value)
