@@ -133,7 +133,7 @@ double CostModel::cpu_gemm(const GemmSize& size, DType dtype) const {
   const double terms = padded(size.m, 4) * padded(size.n, 8) * static_cast<double>(size.k);
   const bool is_threaded = target_.processors > 1 && terms > 1 << 18;
   const double per_call =
-      is_threaded ? 2e-6 * target_.processors : 2e-7 / std::min<double>(size.count, target_.processors);
+      is_threaded ? 2e-6 * std::min(target_.processors, 16) : 2e-7 / std::min<double>(size.count, target_.processors);
   return size.count * (per_call + terms * flops_per_term(dtype) / peak_flops(dtype)) +
          1.1 * moving(elements_of(size) * size_of(ir::compute_type(dtype)));
 }
