@@ -17,6 +17,9 @@ std::size_t characters_in(std::string_view text) {
 }  // namespace
 
 Source::Source(std::string_view text) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    tensorc::fail("the program is UTF-16 text: save it as UTF-8");
+  }
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   for (std::size_t n = 0; n < text.size(); ++n) {

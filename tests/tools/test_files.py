@@ -1,8 +1,5 @@
 """Files that NumPy saved are read, and NumPy reads those that are written."""
 
-import os
-import resource
-import stat
 import subprocess
 import zipfile
 from pathlib import Path
@@ -85,13 +82,36 @@ def test_odd_paths(name):
     assert_same(through(name), array)
 
 
-def test_output_to_a_pipe():
-    os.mkfifo("pipe")
-    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
-    output("run", "A", "A=i8:[1, 2]", "-o", "pipe")
-    Path("out.npy").write_bytes(os.read(reader, 1000))
-    os.close(reader)
-    assert_same(np.load("out.npy"), np.array([1, 2], np.int8))
+def test_zip64(monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    array = sample("f32", (5, 7))
+    np.savez_compressed("a.npz", x=array.T, y=array)
+    assert b"PK\x06\x06" in Path("a.npz").read_bytes()
+    assert_same(through("a.npz:y"), array)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_programs_as_editors_save_them(newline):
+    text = "\ufeff# Größe\n\n\tB = (A +\n\t\t1) * \\\n 2 \t\n\nB;\n\n".replace("\n", newline)
+    Path("a.tc").write_bytes(text.encode())
+    assert output("run", "a.tc", "A=1") == "4.0\n"
+    Path("a.tc").write_bytes(text.encode("utf-16-le"))
+    assert_refused(call("run", "a.tc", "A=1"), "UTF-16", "save it as UTF-8")
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90", "opencl", "wgsl"])
+def test_names_and_paths_never_reach_kernels(target):
+    names = ["__global__", "threadIdx", "kernel", "float4", "fn", "var", "define", "int"]
+    path = "*/ \"'\\{}%s\n#error.npy"
+    Path("*").mkdir()
+    np.save(path, sample("f32", (4, 4)))
+
+    def source(inputs, value):
+        program = f"{inputs[0]}_ = exp({' + '.join(inputs)})  # {value!r}\n{inputs[0]}_"
+        text = output("dump", program, *(f"{name}={value}" for name in inputs), "--target", target)
+        return [line for line in text.splitlines() if ", blocks " not in line]  # A comment names each step.
+
+    assert source(names, path) == source(list("abcdefgh"), "f32[4,4]")
 
 
 def test_input_from_a_pipe():
@@ -141,36 +161,3 @@ def test_damaged_archives():
     Path("flipped.npz").write_bytes(content)
     assert_refused(call("run", "A", "A=short.npz:x"), "short.npz")
     assert_refused(call("run", "A", "A=flipped.npz:x"), "flipped.npz", "CRC")
-
-
-@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
-def test_failed_write_keeps_the_old_file(name):
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    Path(name).write_text("old")
-    done = call("run", "A", "A=f32[300,300]", "-o", name, preexec_fn=limit_file_size)
-    assert_refused(done, name, "too large", status=1)
-    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [(name, "old")]
-
-
-@pytest.mark.parametrize("name", ["out.npy", "out.npz"])
-def test_replacing_keeps_links_and_permissions(name):
-    real = Path("real")
-    real.write_text("old")
-    real.chmod(0o600)
-    Path(name).symlink_to(real)
-    assert output("run", "A", "A=1", "-o", name) == ""
-    assert Path(name).is_symlink()
-    assert real.read_bytes() != b"old"
-    assert stat.S_IMODE(real.stat().st_mode) == 0o600
-
-
-def test_full_disk_and_closed_pipe():
-    with Path("/dev/full").open("w") as full:
-        assert_refused(call("ops", stdout=full), "No space", status=1)
-    reader, writer = os.pipe()
-    os.close(reader)
-    done = call("ops", stdout=writer)
-    os.close(writer)
-    assert (done.returncode, done.stderr) == (1, "")

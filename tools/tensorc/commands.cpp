@@ -1,5 +1,6 @@
 #include "tools/tensorc/commands.hpp"
 
+#include <deque>
 #include <filesystem>
 
 #include "tensorc/codegen.hpp"
@@ -14,6 +15,7 @@
 #include "tools/tensorc/npy.hpp"
 #include "tools/tensorc/npz.hpp"
 #include "tools/tensorc/numpy_text.hpp"
+#include "tools/tensorc/output.hpp"
 
 namespace tensorc::cli {
 namespace {
@@ -42,9 +44,7 @@ void emit_results(const std::vector<Tensor>& given, const Arguments& arguments) 
   if (to_archive) write_npz(*arguments.output, arrays_of(given));
   if (to_archive && !arguments.json) return;
   const std::vector<Tensor> results = densified(given);
-  if (arguments.output && !to_archive) {
-    write_file(*arguments.output, {npy_header(results.front()), npy_data(results.front())});
-  }
+  if (arguments.output && !to_archive) write_npy(*arguments.output, results.front());
   for (const Tensor& result : results) {
     if (arguments.json) {
       print(to_json_line(result));
@@ -113,7 +113,14 @@ void export_code(const Arguments& arguments) {
   std::error_code fault;
   std::filesystem::create_directories(folder, fault);
   if (fault) fail_with_errno(fmt::format("make the folder '{}'", folder.string()), fault.value());
-  for (const codegen::File& file : files) write_file(folder / file.name, {file.content});
+  // A new header must not end up beside old code.
+  std::deque<Output> outputs;
+  for (const codegen::File& file : files) {
+    Output& output = outputs.emplace_back(folder / file.name);
+    output.write(file.content);
+    output.finish();
+  }
+  for (Output& output : outputs) output.publish();
 }
 
 void show_ops() {
@@ -127,7 +134,8 @@ void show_ops() {
 
 void show_devices() {
   const DeviceList list = devices();
-  for (const auto& [device, description] : list.available) print(fmt::format("{:9} {}", to_string(device), description));
+  for (const auto& [device, description] : list.available)
+    print(fmt::format("{:9} {}", to_string(device), description));
   // Standard output has only what can be used, for scripts.
   for (const auto& [device, why] : list.unavailable)
     report(fmt::format("{} is unavailable: {}", to_string(device), why));

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,12 +43,6 @@ struct Reader {
 Reader open_file(const std::string& path);
 
 std::string read_text_file(const std::string& path);
-
-/// The file that `path` leads to, which a rename must replace so that symbolic links stay.
-std::string behind_links(const std::string& path);
-
-/// Writes a file whole or not at all: on any failure, what was at `path` is still there.
-void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
 
 /// Thrown when standard output has lost its reader, as in `tensorc ops | head -1`. That needs no message.
 struct ClosedPipe : std::exception {};

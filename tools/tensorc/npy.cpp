@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "tools/tensorc/elements.hpp"
+#include "tools/tensorc/output.hpp"
 #include "tools/tensorc/scanner.hpp"
 
 namespace tensorc::cli {
@@ -138,6 +139,13 @@ std::string npy_header(const Tensor& tensor) {
 
 std::string_view npy_data(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.data()), bytes_of(tensor.descriptor())};
+}
+
+void write_npy(const std::string& path, const Tensor& tensor) {
+  Output output(path);
+  output.write(npy_header(tensor));
+  output.write(npy_data(tensor));
+  output.publish();
 }
 
 }  // namespace tensorc::cli

@@ -16,4 +16,7 @@ Input open_npy(const Reader& reader, std::optional<DType> void_type);
 std::string npy_header(const Tensor& tensor);
 std::string_view npy_data(const Tensor& tensor);
 
+/// Saves a row-major host tensor. The file is written whole or not at all.
+void write_npy(const std::string& path, const Tensor& tensor);
+
 }  // namespace tensorc::cli

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <vector>
@@ -10,6 +12,7 @@
 #include <zip.h>
 
 #include "tools/tensorc/npy.hpp"
+#include "tools/tensorc/output.hpp"
 
 namespace tensorc::cli {
 namespace {
@@ -25,14 +28,14 @@ using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
   refuse("cannot {}: {}", action, zip_error_strerror(error));
 }
 
-Archive open_archive(const std::string& path, int flags, std::string_view action) {
+Archive open_archive(const std::string& path) {
   int code = 0;
-  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
   if (archive) return archive;
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::unique_ptr<zip_error_t, decltype(&zip_error_fini)> cleanup(&error, zip_error_fini);
-  fail_with(action, &error);
+  fail_with(fmt::format("read '{}'", path), &error);
 }
 
 std::vector<std::string> keys_of(zip_t* archive) {
@@ -87,6 +90,55 @@ class Member {
   std::uint64_t unread_ = 0;
 };
 
+/// An empty file that allows seeking, as the place where libzip writes an archive. It must outlive the archive.
+class Sink {
+ public:
+  explicit Sink(std::FILE* file) : file_(file) {}
+
+  Archive open() {
+    zip_source_t* source = zip_source_function_create(obey, this, nullptr);
+    Archive archive(source ? zip_open_from_source(source, ZIP_CREATE | ZIP_TRUNCATE, nullptr) : nullptr, zip_discard);
+    if (archive) return archive;
+    zip_source_free(source);
+    throw std::bad_alloc();
+  }
+
+ private:
+  static zip_int64_t obey(void* self, void* data, zip_uint64_t bytes, zip_source_cmd_t command) {
+    Sink& sink = *static_cast<Sink*>(self);
+    const zip_int64_t result = sink.perform(data, bytes, command);
+    if (result < 0) zip_error_set(&sink.error_, ZIP_ER_WRITE, errno);
+    return result;
+  }
+
+  zip_int64_t perform(void* data, zip_uint64_t bytes, zip_source_cmd_t command) {
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      case ZIP_SOURCE_ERROR: return zip_error_to_data(&error_, data, bytes);
+      case ZIP_SOURCE_WRITE: return std::fwrite(data, 1, bytes, file_) == bytes ? static_cast<zip_int64_t>(bytes) : -1;
+      case ZIP_SOURCE_TELL_WRITE: return ftello(file_);
+      case ZIP_SOURCE_SEEK_WRITE: {
+        const auto& seek = *static_cast<const zip_source_args_seek_t*>(data);
+        return fseeko(file_, seek.offset, seek.whence);
+      }
+      case ZIP_SOURCE_COMMIT_WRITE: return std::fflush(file_);
+      default: return 0;  // There is nothing to read, and the file's owner opens and removes it.
+    }
+  }
+
+  std::FILE* file_;
+  zip_error_t error_{};
+};
+
+/// Writes all of `file` to `output`.
+void pour(std::FILE* file, Output& output) {
+  std::rewind(file);
+  std::array<char, 1 << 16> buffer{};
+  while (const std::size_t count = std::fread(buffer.data(), 1, buffer.size(), file))
+    output.write({buffer.data(), count});
+  if (std::ferror(file)) output.fail(errno);
+}
+
 zip_buffer_fragment_t fragment_of(std::string_view bytes) {
   return {reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())), bytes.size()};
 }
@@ -104,7 +156,7 @@ bool add_member(zip_t* archive, const std::string& name, std::string_view header
 }  // namespace
 
 Reader open_npz_member(const std::string& path, const std::optional<std::string>& key) {
-  Archive archive = open_archive(path, ZIP_RDONLY, fmt::format("read '{}'", path));
+  Archive archive = open_archive(path);
   const std::vector<std::string> keys = keys_of(archive.get());
   if (keys.empty()) refuse("'{}' holds no arrays", path);
   if (!key && keys.size() > 1)
@@ -118,9 +170,7 @@ Reader open_npz_member(const std::string& path, const std::optional<std::string>
   return {name, member->unread(), [member](void* buffer, std::size_t bytes) { return member->read(buffer, bytes); }};
 }
 
-std::vector<std::string> npz_keys(const std::string& path) {
-  return keys_of(open_archive(path, ZIP_RDONLY, fmt::format("read '{}'", path)).get());
-}
+std::vector<std::string> npz_keys(const std::string& path) { return keys_of(open_archive(path).get()); }
 
 std::optional<std::size_t> key_colon(const std::string& text) {
   constexpr std::string_view mark = ".npz:";
@@ -131,8 +181,11 @@ std::optional<std::size_t> key_colon(const std::string& text) {
 
 void write_npz(const std::string& path, const std::vector<NamedArray>& arrays) {
   const std::string action = fmt::format("write '{}'", path);
-  // libzip writes a temporary file and renames it.
-  Archive archive = open_archive(behind_links(path), ZIP_CREATE | ZIP_TRUNCATE, action);
+  Output output(path);
+  const Stdio spool(output.is_draft() ? nullptr : std::tmpfile(), std::fclose);  // libzip must be able to seek.
+  if (!output.is_draft() && !spool) output.fail(errno);
+  Sink sink(spool ? spool.get() : output.stream());
+  Archive archive = sink.open();
   std::vector<std::string> headers(arrays.size());
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     headers[i] = npy_header(arrays[i].tensor);
@@ -143,6 +196,8 @@ void write_npz(const std::string& path, const std::vector<NamedArray>& arrays) {
   }
   if (zip_close(archive.get()) != 0) fail_with(action, zip_get_error(archive.get()));
   [[maybe_unused]] const zip_t* freed_by_closing = archive.release();
+  if (spool) pour(spool.get(), output);
+  output.publish();
 }
 
 }  // namespace tensorc::cli
