@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include <dlfcn.h>
 #include <fmt/format.h>
+#include <gnu/lib-names.h>
 
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
@@ -23,10 +25,12 @@ constexpr std::string_view keywords =
     " throw true try typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while"
     " xor xor_eq ";
 
-/// What generated code calls, or compilers define. Each also stands for itself with an "f" after it.
+/// What compilers define, beyond the C library.
 constexpr std::string_view taken_names =
-    " abs atan2 ceil copysign cos erf exp expm1 fabs floor fma fmax fmin fmod hypot linux log log1p main max memcpy"
-    " memmove memset min NULL pow rsqrt sin sqrt std tanh unix ";
+    " blockDim blockIdx dim3 gridDim linux main max min NULL rsqrt rsqrtf std threadIdx unix warpSize ";
+
+/// These are CUDA's vector types with a digit from 1 to 4 after them.
+constexpr std::string_view lane_types = " char double float int long longlong short uchar uint ulong ulonglong ushort ";
 
 bool lists(std::string_view words, std::string_view word) {
   return words.find(fmt::format(" {} ", word)) != std::string_view::npos;
@@ -36,10 +40,17 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool is_alphanumeric(char c) { return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
+/// A function of such a name would take the library's place, throughout the program that it is linked into.
+bool is_in_c_library(std::string_view name) {
+  static void* const math_and_c = dlopen(LIBM_SO, RTLD_LAZY);
+  return dlsym(math_and_c, std::string(name).c_str()) != nullptr;
+}
+
 bool is_taken(std::string_view name) {
   if (name.starts_with('_') || name.ends_with("_t") || name.starts_with("cblas_")) return true;
   if (name.starts_with("cublas") || (name.starts_with("cuda") && !name.starts_with("cuda_"))) return true;
-  return lists(taken_names, name) || (name.ends_with('f') && lists(taken_names, name.substr(0, name.size() - 1)));
+  if (name.back() >= '1' && name.back() <= '4' && lists(lane_types, name.substr(0, name.size() - 1))) return true;
+  return lists(taken_names, name) || is_in_c_library(name);
 }
 
 /// Callers spell bool, 16-bit floats and complex numbers in many ways, and void takes them all.

@@ -128,6 +128,7 @@ def test_other_processors(target, machine):
         *((["--name", name, "-o", "out"], "not a C identifier") for name in ("", "9f", "a-b", "../f", "f();", "é")),
         *((["--name", name, "-o", "out"], "keyword") for name in ("int", "class")),
         *((["--name", name, "-o", "out"], "reserved") for name in ("main", "sinf", "_f", "cblas_sgemm")),
+        *((["--name", name, "-o", "out"], "reserved") for name in ("free", "tan", "float4", "threadIdx")),
         (["--name", "f", "-o", "out", "--target", "z80"], "unknown target"),
         (["--name", "f", "-o", "file/out"], "file/out"),
         (["--name", "f"], "--output"),
