@@ -120,8 +120,11 @@ struct Blas::Api {
 
   void check(cublasStatus_t status, std::string_view action) const {
     if (status == CUBLAS_STATUS_SUCCESS) return;
-    throw Error(fmt::format("cuBLAS could not {}: {}", action, status_string(status)),
-                status == CUBLAS_STATUS_ALLOC_FAILED ? Error::Kind::out_of_memory : Error::Kind::unavailable);
+    // A handle that could not be made for lack of memory is "not initialized".
+    const bool lacks_memory = status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED;
+    throw Error(fmt::format("cuBLAS could not {}: {}{}", action, status_string(status),
+                            lacks_memory ? ". The GPU may be full: free some memory" : ""),
+                lacks_memory ? Error::Kind::out_of_memory : Error::Kind::unavailable);
   }
 };
 

@@ -17,20 +17,45 @@ constexpr std::string_view fork_advice =
 
 std::atomic<bool> forked = false;
 
+/// What the user can do about a fault, if anything.
+std::string_view advice_for(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY: return "Free memory on the GPU, or use smaller tensors; nvidia-smi shows who has it";
+    case CUDA_ERROR_NOT_INITIALIZED: return fork_advice;  // Another library started it before the fork.
+    case CUDA_ERROR_NO_DEVICE: return "Check CUDA_VISIBLE_DEVICES, and that nvidia-smi lists a GPU";
+    case CUDA_ERROR_DEVICE_UNAVAILABLE: return "Wait for the process that has the GPU to itself, or choose another";
+    case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+    case CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+      return "Reboot if the driver was updated, or take any other libcuda.so.1 off LD_LIBRARY_PATH";
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU: return "Update the driver, or use a CUDA Toolkit that is no newer than it";
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_LAUNCH_FAILED:
+      return "CUDA stays unusable until the process restarts. Check that each tensor's memory is alive and on this GPU";
+    default: return "";
+  }
+}
+
 class Resolver {
  public:
   template <typename Function>
   void operator()(Function& function, const char* name, int version) const {
     void* address = nullptr;
-    if (get_address_(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr) != CUDA_SUCCESS || !address) {
-      throw Error(fmt::format("the NVIDIA driver lacks {}: update it", name), Error::Kind::unavailable);
+    const CUresult result = get_address_(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
+    if (result == CUDA_ERROR_STUB_LIBRARY) {
+      throw Error(
+          fmt::format("{} is the Toolkit's stub, not a driver: take its folder off LD_LIBRARY_PATH", library_.path()),
+          Error::Kind::unavailable);
     }
+    if (result != CUDA_SUCCESS || !address) library_.fail_without(name);
     function = reinterpret_cast<Function>(address);
   }
 
  private:
+  Library library_ = Library::driver();
   PFN_cuGetProcAddress_v12000 get_address_ =
-      Library::driver().find<std::remove_pointer_t<PFN_cuGetProcAddress_v12000>>("cuGetProcAddress_v2");
+      library_.find<std::remove_pointer_t<PFN_cuGetProcAddress_v12000>>("cuGetProcAddress_v2");
 };
 
 void resolve_all(Driver& api, const Resolver& resolve) {
@@ -72,12 +97,7 @@ Driver start() {
   resolve(initialize, "cuInit", 2000);
   resolve(get_version, "cuDriverGetVersion", 2020);
 
-  const CUresult result = initialize(0);
-  // This is the driver's answer when another library started it before the fork.
-  if (result == CUDA_ERROR_NOT_INITIALIZED) {
-    throw Error(fmt::format("the NVIDIA driver did not start. {}", fork_advice), Error::Kind::unavailable);
-  }
-  api.check(result, "start");
+  api.check(initialize(0), "start");
   api.check(get_version(&api.version), "tell its version");
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return api;
@@ -91,8 +111,9 @@ void Driver::check(CUresult result, std::string_view action) const {
   const char* text = nullptr;
   error_name(result, &name);
   error_string(result, &text);
-  throw Error(fmt::format("CUDA could not {}: {} ({})", action, text ? text : "unknown error",
-                          name ? name : std::to_string(result)),
+  const std::string_view advice = advice_for(result);
+  throw Error(fmt::format("CUDA could not {}: {} ({}){}{}", action, text ? text : "unknown error",
+                          name ? name : std::to_string(result), advice.empty() ? "" : ". ", advice),
               result == CUDA_ERROR_OUT_OF_MEMORY ? Error::Kind::out_of_memory : Error::Kind::unavailable);
 }
 

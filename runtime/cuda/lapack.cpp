@@ -42,8 +42,10 @@ CUfunction load_marker(Device& device) {
 
 void check_solver(cusolverStatus_t status, std::string_view action) {
   if (status == CUSOLVER_STATUS_SUCCESS) return;
-  throw Error(fmt::format("cuSOLVER could not {}: status {}", action, static_cast<int>(status)),
-              status == CUSOLVER_STATUS_ALLOC_FAILED ? Error::Kind::out_of_memory : Error::Kind::unavailable);
+  const bool lacks_memory = status == CUSOLVER_STATUS_ALLOC_FAILED || status == CUSOLVER_STATUS_NOT_INITIALIZED;
+  throw Error(fmt::format("cuSOLVER could not {}: status {}{}", action, static_cast<int>(status),
+                          lacks_memory ? ". The GPU may be full: free some memory" : ""),
+              lacks_memory ? Error::Kind::out_of_memory : Error::Kind::unavailable);
 }
 
 }  // namespace

@@ -31,30 +31,32 @@ std::vector<path> toolkit_folders() {
 }  // namespace
 
 Library Library::driver() {
-  if (void* handle = dlopen("libcuda.so.1", open_flags)) return Library(handle);
+  if (void* handle = dlopen("libcuda.so.1", open_flags))
+    return {handle, "update the NVIDIA driver to version 525 or newer"};
   throw Error(fmt::format("CUDA needs an NVIDIA GPU and its driver, version 525 or newer ({})", dlerror()),
               Error::Kind::unavailable);
 }
 
 Library Library::toolkit(std::string_view stem, int major, int lag) {
+  constexpr std::string_view remedy = "update or reinstall the CUDA Toolkit";
   std::vector<std::string> files;
   for (int version = major; version >= oldest_major; --version)
     files.push_back(fmt::format("lib{}.so.{}", stem, version - lag));
   for (const std::string& file : files) {
-    if (void* handle = dlopen(file.c_str(), open_flags | RTLD_NOLOAD)) return Library(handle);
+    if (void* handle = dlopen(file.c_str(), open_flags | RTLD_NOLOAD)) return {handle, remedy};
   }
   std::string reason;
   for (const auto& folder : toolkit_folders()) {
     for (const std::string& file : files) {
-      if (void* handle = dlopen((folder / file).c_str(), open_flags)) return Library(handle);
+      if (void* handle = dlopen((folder / file).c_str(), open_flags)) return {handle, remedy};
       std::error_code ignored;
       if (reason.empty() || std::filesystem::exists(folder / file, ignored)) reason = dlerror();
     }
   }
-  throw Error(
-      fmt::format("cannot load {}: install that version of the CUDA Toolkit, or set CUDA_HOME to its folder ({})",
-                  fmt::join(files, " or "), reason),
-      Error::Kind::unavailable);
+  throw Error(fmt::format("cannot load {}: install CUDA Toolkit {}{}, or set CUDA_HOME to its folder ({})",
+                          fmt::join(files, " or "), major,
+                          major < newest_major ? ", the newest that suits this GPU and its driver" : "", reason),
+              Error::Kind::unavailable);
 }
 
 void Library::preload_neighbour(std::string_view file) const {
@@ -63,8 +65,11 @@ void Library::preload_neighbour(std::string_view file) const {
 
 void* Library::address_of(const char* symbol) const {
   if (void* address = dlsym(handle_, symbol)) return address;
-  throw Error(fmt::format("{} lacks {}: update it to CUDA {} or newer", path(), symbol, oldest_major),
-              Error::Kind::unavailable);
+  fail_without(symbol);
+}
+
+void Library::fail_without(const char* symbol) const {
+  throw Error(fmt::format("{} lacks {}: {}", path(), symbol, remedy_), Error::Kind::unavailable);
 }
 
 std::string Library::path() const {

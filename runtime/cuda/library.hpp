@@ -23,6 +23,7 @@ class Library {
   void preload_neighbour(std::string_view file) const;
 
   std::string path() const;
+  [[noreturn]] void fail_without(const char* symbol) const;
 
   template <typename Function>
   Function* find(const char* symbol) const {
@@ -30,11 +31,12 @@ class Library {
   }
 
  private:
-  explicit Library(void* handle) : handle_(handle) {}
+  Library(void* handle, std::string_view remedy) : handle_(handle), remedy_(remedy) {}
 
   void* address_of(const char* symbol) const;
 
   void* handle_;
+  std::string_view remedy_;  ///< For a missing symbol.
 };
 
 }  // namespace tensorc::runtime::cuda

@@ -79,6 +79,11 @@ class Nvrtc {
                               version_.first, version_.second, architecture, read_text(program, log_)),
                   Error::Kind::unavailable);
     }
+    if (result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) {
+      throw Error(fmt::format("NVRTC needs libnvrtc-builtins.so.{}.{}: install it beside {} ({})", version_.first,
+                              version_.second, library_.path(), read_text(program, log_)),
+                  Error::Kind::unavailable);
+    }
     if (result == NVRTC_ERROR_COMPILATION) bug("NVRTC rejected a kernel:\n{}", read_text(program, log_));
     check(result);
     return program;

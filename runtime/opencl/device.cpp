@@ -143,8 +143,8 @@ Owned<cl_mem> Device::allocate(std::size_t bytes) const {
   Owned<cl_mem> buffer;
   if (bytes < range_bytes) buffer.reset(api().create_buffer(context_, CL_MEM_READ_WRITE, bytes, nullptr, &status));
   if (status == CL_INVALID_BUFFER_SIZE) {
-    throw Error(fmt::format("{} cannot allocate {} bytes: its largest buffer has {}", target_.architecture, bytes,
-                            info<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
+    throw Error(fmt::format("{} cannot allocate {} bytes: its largest buffer has {}. Use smaller tensors",
+                            target_.architecture, bytes, info<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
                 Error::Kind::out_of_memory);
   }
   check(status, fmt::format("allocate {} bytes", bytes));

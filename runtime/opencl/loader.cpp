@@ -38,7 +38,7 @@ Library::Library(const char* file, std::string_view advice)
 
 void* Library::address_of(const char* symbol) const {
   if (void* address = dlsym(handle_, symbol)) return address;
-  throw Error(fmt::format("{} is too old: it lacks {}", file_, symbol), Error::Kind::unavailable);
+  throw Error(fmt::format("{} lacks {}: update it", file_, symbol), Error::Kind::unavailable);
 }
 
 const Loader& api() {
@@ -52,7 +52,8 @@ const Loader& api() {
 void check(cl_int status, std::string_view action) {
   if (status == CL_SUCCESS) return;
   const bool lacks_memory = status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
-  throw Error(fmt::format("OpenCL could not {}: {} (error {})", action, meaning_of(status), status),
+  throw Error(fmt::format("OpenCL could not {}: {} (error {}){}", action, meaning_of(status), status,
+                          lacks_memory ? ". Free some, or use smaller tensors" : ""),
               lacks_memory ? Error::Kind::out_of_memory : Error::Kind::unavailable);
 }
 
