@@ -45,7 +45,9 @@ void run(const std::shared_ptr<const Executable>& executable, Context& context, 
   bind(outputs, options.stream, output_data);
   const runtime::Buffer workspace(context, static_cast<std::size_t>(executable->plan().workspace_bytes), options.stream,
                                   recording ? recording : options.allocator);
-  executable->run(input_data, output_data, workspace.data(), options.stream.handle());
+  // No output overlaps an input, so the steps can be taken again.
+  context.pool().making_room(
+      [&] { executable->run(input_data, output_data, workspace.data(), options.stream.handle()); });
 }
 
 Tensor allocate(const Descriptor& layout, const Context& context, const CallOptions& options) {

@@ -136,9 +136,11 @@ std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::C
 
   std::optional<std::vector<Descriptor>> given;
   if (outputs) given = runtime::descriptors_of(*outputs);
-  compiler::Plan planned = plan(runtime::descriptors_of(inputs), std::move(given), context.backend().target());
-  return executables_.insert(signature,
-                             std::make_shared<const runtime::Executable>(std::move(planned), context.backend()));
+  const auto load = [&] {
+    return std::make_shared<const runtime::Executable>(
+        plan(runtime::descriptors_of(inputs), given, context.backend().target()), context.backend());
+  };
+  return executables_.insert(signature, context.pool().making_room(load));
 }
 
 Function::Function(Body body, std::optional<std::vector<std::string>> input_names, const Options& options)

@@ -13,4 +13,8 @@ namespace tensorc::runtime {
 /// Makes `fork` wait, while this thread is inside a library that has locks of its own. Do not nest.
 [[nodiscard]] std::shared_lock<std::shared_mutex> delay_fork();
 
+/// Makes `fork` wait for us before it takes the locks of the libraries that have started so far. In the other order it
+/// would wait forever for a thread that needs one of those.
+void prepare_first_for_fork();
+
 }  // namespace tensorc::runtime

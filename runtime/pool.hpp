@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/backend.hpp"
+#include "tensorc/error.hpp"
 #include "tensorc/memory.hpp"
 
 namespace tensorc::runtime {
@@ -29,6 +30,19 @@ class Pool {
   /// A block of at least `bytes`. If the device is out of memory, it releases what it holds and tries again.
   Block take(std::size_t bytes, std::uint64_t queue);
   void give_back(const Block& block) noexcept;
+
+  /// Calls `action`. If that runs out of memory, which libraries and code need too, it releases what it holds and
+  /// calls it again.
+  template <typename Action>
+  auto making_room(const Action& action) {
+    try {
+      return action();
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::out_of_memory || info().held_bytes == 0) throw;
+    }
+    release();
+    return action();
+  }
 
   void release() noexcept { shrink_to(0); }
   void set_limit(std::size_t bytes);

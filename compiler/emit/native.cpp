@@ -21,6 +21,7 @@
 #include <llvm/Target/TargetOptions.h>
 #include <llvm/Transforms/Scalar.h>
 
+#include "compiler/headroom.hpp"
 #include "ir/fail.hpp"
 
 namespace tensorc::compiler {
@@ -121,6 +122,7 @@ std::string generate(const std::string& source, llvm::TargetMachine& machine, ll
 }
 
 std::string compile(const std::string& source, const Target& target, llvm::CodeGenFileType kind) {
+  require_headroom((std::size_t{32} << 20) + 200 * source.size(), "LLVM's compiler");
   // Never destroyed, since another thread may be compiling while the process exits.
   static MachinePool& pool = *new MachinePool;
   Machine machine = pool.borrow(target);

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <climits>
 #include <complex>
 #include <cstring>
 #include <mutex>
 #include <string_view>
+#include <vector>
 
 #include <dlfcn.h>
 #include <semaphore.h>
 
+#include "compiler/headroom.hpp"
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
 #include "ir/types.hpp"
@@ -151,6 +154,11 @@ bool suits_library_threads(const Gemm& call, std::int64_t products, int threads)
 auto* const get_threads = find_extension<int()>("openblas_get_num_threads");
 auto* const set_threads = find_extension<void(int)>("openblas_set_num_threads");
 
+// OpenBLAS maps a buffer for each call in progress, and keeps it for later ones.
+constexpr std::size_t buffer_bytes = std::size_t{129} << 20;
+auto* const take_buffer = find_extension<void*(int)>("blas_memory_alloc");
+auto* const return_buffer = find_extension<void(void*)>("blas_memory_free");
+
 std::mutex turn_mutex;
 
 /// OpenBLAS's name, its version and the flags of its build. Empty for another library.
@@ -189,7 +197,9 @@ int BlasSeat::count() {
 BlasTurn::BlasTurn()
     : no_fork_(delay_fork()),
       lock_(turn_mutex),
-      threads_(get_threads != nullptr && set_threads != nullptr ? get_threads() : 1) {}
+      threads_(get_threads != nullptr && set_threads != nullptr ? get_threads() : 1) {
+  reserve_blas_buffers(1);
+}
 
 BlasTurn::~BlasTurn() {
   if (is_on_callers_) set_blas_threads(threads_);
@@ -198,6 +208,20 @@ BlasTurn::~BlasTurn() {
 void BlasTurn::keep_on_callers() {
   is_on_callers_ = true;
   set_blas_threads(1);
+}
+
+void reserve_blas_buffers(std::int64_t callers) {
+  if (take_buffer == nullptr || return_buffer == nullptr) return;
+  static const std::int64_t most = BlasSeat::count();
+  static std::atomic<std::int64_t> reserved = 0;
+  const std::int64_t wanted = std::min(callers, most);
+  const std::int64_t missing = wanted - reserved;
+  if (missing <= 0) return;
+  compiler::require_headroom(missing * buffer_bytes, "OpenBLAS");
+  std::vector<void*> buffers(wanted);
+  for (void*& buffer : buffers) buffer = take_buffer(0);
+  for (void* buffer : buffers) return_buffer(buffer);
+  reserved = wanted;
 }
 
 void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
@@ -211,7 +235,7 @@ void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
     constexpr std::int64_t call_cost = 1 << 12;
     const std::int64_t per_task = task_cost / (call.m * call.n * call.k + call_cost);
     const auto no_fork = delay_fork();
-    return pool.run(ir::ceil_div(products, per_task), [&](std::int64_t first, std::int64_t end) {
+    return run_with_blas(pool, ir::ceil_div(products, per_task), [&](std::int64_t first, std::int64_t end) {
       multiplier(call, pointers, whole, first * per_task, std::min(end * per_task, products));
     });
   }
@@ -222,8 +246,16 @@ void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
 
   const Tiling tiling = tiling_for(call, products, turn.threads());
   turn.keep_on_callers();
-  pool.run(products * tiling.count(call),
-           [&](std::int64_t first, std::int64_t end) { multiplier(call, pointers, tiling, first, end); });
+  run_with_blas(pool, products * tiling.count(call),
+                [&](std::int64_t first, std::int64_t end) { multiplier(call, pointers, tiling, first, end); });
+}
+
+// A BLAS such as MKL runs on OpenMP, which has `fork` take its locks from the time that it starts.
+void prepare_blas_for_fork() {
+  auto* const start_openmp = find_extension<int()>("omp_get_max_threads");
+  if (start_openmp == nullptr) return;
+  start_openmp();
+  prepare_first_for_fork();
 }
 
 void set_blas_threads(int threads) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 #include <mutex>
 #include <shared_mutex>
 #include <string>
@@ -42,7 +44,20 @@ class BlasSeat {
   static int count();
 };
 
+/// Has the BLAS get its memory for so many callers at once, or throws. The calling thread must be delaying `fork`.
+void reserve_blas_buffers(std::int64_t callers);
+
+/// `pool.run`, for work that calls the BLAS.
+template <typename Work>
+void run_with_blas(ThreadPool& pool, std::int64_t count, const Work& work) {
+  reserve_blas_buffers(std::min<std::int64_t>(count, pool.threads()));
+  pool.run(count, work);
+}
+
 void gemm(const compiler::Gemm& call, const GemmPointers& pointers, ThreadPool& pool);
+
+/// Comes before the first call of the BLAS, so that `fork` can wait for calls that are in progress.
+void prepare_blas_for_fork();
 
 /// Sets the BLAS's thread count, for the whole process, if it is one that can be told.
 void set_blas_threads(int threads);

@@ -70,6 +70,7 @@ class CpuKernel final : public LoadedKernel {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() : target_(host_target()), pool_(std::make_shared<cpu::ThreadPool>(target_.processors)) {
+    cpu::prepare_blas_for_fork();
     // Unless asked, leave the BLAS as the host program has set it.
     if (requested_threads()) cpu::set_blas_threads(target_.processors);
   }
@@ -88,7 +89,9 @@ class CpuBackend final : public Backend {
     const std::size_t alignment = is_large ? huge_page : std::size_t{compiler::workspace_alignment};
     void* memory = nullptr;
     if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) {
-      throw Error(fmt::format("out of memory: cannot allocate {} bytes on the CPU", bytes), Error::Kind::out_of_memory);
+      throw Error(
+          fmt::format("out of memory: cannot allocate {} bytes on the CPU. Free some, or use smaller tensors", bytes),
+          Error::Kind::out_of_memory);
     }
     if (is_large) madvise(memory, bytes, MADV_HUGEPAGE);  // Only advice: small pages serve if it is refused.
     return memory;

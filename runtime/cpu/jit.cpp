@@ -13,6 +13,7 @@
 #include <llvm/TargetParser/Host.h>
 
 #include "compiler/emit/native.hpp"
+#include "compiler/headroom.hpp"
 #include "tensorc/error.hpp"
 
 namespace tensorc::runtime::cpu {
@@ -74,6 +75,7 @@ orc::LLJIT& the_jit() {
 
 /// Every kernel has the same name, and so needs a library of its own.
 orc::JITDylib& make_library() {
+  compiler::require_headroom(std::size_t{8} << 20, "LLVM's linker");
   static std::atomic<std::uint64_t> count = 0;
   orc::JITDylib& library = the_jit().getExecutionSession().createBareJITDylib(fmt::format("kernel {}", count++));
   library.addToLinkOrder(the_jit().getMainJITDylib());

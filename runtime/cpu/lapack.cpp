@@ -101,7 +101,7 @@ void share_out(std::int64_t tasks, double multiplications, BlasTurn& turn, Threa
   const bool is_short = static_cast<double>(tasks) * (multiplications + 0x1p12) < 0x1p20;
   if (is_short || tasks >= turn.threads()) turn.keep_on_callers();
   if (is_short || tasks < turn.threads() || turn.threads() == 1) return run(0, tasks);
-  pool.run(tasks, run);
+  run_with_blas(pool, tasks, run);
 }
 
 }  // namespace

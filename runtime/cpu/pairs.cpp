@@ -90,7 +90,7 @@ void multiply_pairs(const PairList& list, const GemmPointers& pointers, ThreadPo
   const auto summer = tile_summer_of(list.dtype);
   BlasTurn turn;
   turn.keep_on_callers();
-  pool.run(std::ssize(task_starts) - 1, [&](std::int64_t first, std::int64_t end) {
+  run_with_blas(pool, std::ssize(task_starts) - 1, [&](std::int64_t first, std::int64_t end) {
     const BlasSeat seat;
     for (std::size_t n = task_starts[first]; n < task_starts[end]; ++n) summer(list, pointers, tiles[n]);
   });

@@ -3,6 +3,10 @@
 #include "runtime/cpu/thread_pool.hpp"
 
 #include <algorithm>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
 
 #include <pthread.h>
 #include <pthreadpool.h>
@@ -22,6 +26,19 @@ int process_generation() {
   return generation;
 }
 
+/// pthreadpool waits forever for a worker that could not be started, as under a limit on threads or on memory.
+bool can_start_threads(int count) {
+  std::mutex gate;
+  std::vector<std::jthread> threads;
+  const std::lock_guard closed(gate);
+  try {
+    while (std::ssize(threads) < count) threads.emplace_back([&] { const std::lock_guard passing(gate); });
+  } catch (const std::exception&) {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 ThreadPool::~ThreadPool() {
@@ -32,7 +49,8 @@ bool ThreadPool::try_take_workers() {
   const int generation = process_generation();
   if (taken_in_.exchange(generation) == generation) return false;
   if (started_in_ != generation) {
-    workers_ = pthreadpool_create(threads_);  // Null, if memory is short, stands for the calling thread alone.
+    // Null stands for the calling thread alone. One thread is to spare, since the last may not be quite gone.
+    workers_ = can_start_threads(threads_) ? pthreadpool_create(threads_) : nullptr;
     started_in_ = generation;
   }
   return true;

@@ -16,6 +16,8 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
+  int threads() const { return threads_; }
+
   /// Calls `work(first, end)` on ranges that together make up the tasks from 0 to `count`. It must not throw.
   template <typename Work>
   void run(std::int64_t count, const Work& work) {

@@ -45,11 +45,12 @@ std::shared_ptr<const BlockExecutable> executable_for(Function::Impl& function, 
                                                       std::optional<Tensors> outputs) {
   const ir::Digest signature = signature_with_blocks(context, inputs, outputs);
   if (auto known = function.block_executables().find(signature)) return known;
-  compiler::sparse::BlockPlan plan =
-      plan_with_blocks(function, formats_of(inputs), outputs ? std::optional(formats_of(*outputs)) : std::nullopt,
-                       context.backend().target());
-  return function.block_executables().insert(signature,
-                                             std::make_shared<const BlockExecutable>(std::move(plan), context));
+  const auto load = [&] {
+    const auto given = outputs ? std::optional(formats_of(*outputs)) : std::nullopt;
+    return std::make_shared<const BlockExecutable>(
+        plan_with_blocks(function, formats_of(inputs), given, context.backend().target()), context);
+  };
+  return function.block_executables().insert(signature, context.pool().making_room(load));
 }
 
 void run_with_blocks(const std::shared_ptr<const BlockExecutable>& executable, Context& context, Tensors inputs,
@@ -62,7 +63,7 @@ void run_with_blocks(const std::shared_ptr<const BlockExecutable>& executable, C
     }
     options.allocator = recording;
   }
-  executable->run(inputs, outputs, options);
+  context.pool().making_room([&] { executable->run(inputs, outputs, options); });
 }
 
 void check_block_outputs(Tensors outputs) {

@@ -1,6 +1,9 @@
 """Threads, pickling, Dask, and the interpreter's start and end."""
 
+import contextlib
+import ctypes
 import functools
+import gc
 import operator
 import pickle
 import sys
@@ -106,6 +109,29 @@ print(loaded())
     assert run_python("-c", script) == "[]\n['numpy']\n"
 
 
+def test_fork_among_threads_that_multiply():
+    """The BLAS is NumPy's if that has made its own global, as conda's does with MKL."""
+    script = """
+import os, signal, threading, numpy, tensorc
+signal.alarm(100)
+f, a = tensorc.compile("A @ A"), numpy.ones((200, 200))
+started = threading.Barrier(5)
+def work():
+    f(a)
+    started.wait()
+    while True: f(a)
+for _ in range(4): threading.Thread(target=work, daemon=True).start()
+started.wait()
+for _ in range(3):
+    if os.fork() == 0:
+        signal.alarm(100)
+        os._exit(int(f(a)[0, 0]))
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+os._exit(0)
+"""
+    assert run_python("-W", "ignore", "-c", script) == "200\n" * 3
+
+
 def test_exit_is_clean_with_live_objects_and_busy_threads():
     script = """
 import threading, numpy, tensorc
@@ -124,6 +150,28 @@ for _ in range(3): threading.Thread(target=work, daemon=True).start()
 started.wait()
 """
     assert run_python("-c", script) == ""
+
+
+def test_calls_shapes_and_faults_leak_nothing():
+    class Heap(ctypes.Structure):
+        _fields_ = (("others", ctypes.c_size_t * 7), ("used", ctypes.c_size_t), ("rest", ctypes.c_size_t * 2))
+
+    heap = ctypes.CDLL(None).mallinfo2
+    heap.restype = Heap
+    f, x = tensorc.jit(lambda a, s: a * s), np.ones(2000)
+
+    def use_after(sizes):
+        for size in sizes:
+            for _ in range(5):
+                f(x[:size], 2.0)
+            with contextlib.suppress(tensorc.Error):
+                f(x[:size], x)
+        tensorc.release_memory()
+        gc.collect()
+        return np.array([heap().used / 16, sys.getallocatedblocks(), sys.getrefcount(x)])
+
+    before = use_after(range(100, 700))  # This fills the function's cache of plans.
+    assert (use_after(range(700, 1700)) - before < 1000).all()
 
 
 @pytest.fixture(scope="module")

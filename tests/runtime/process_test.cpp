@@ -1,8 +1,10 @@
-// Functions among threads, across `fork`, and at exit.
+// Functions among threads, across `fork`, short of memory, and at exit.
 
 #include <atomic>
+#include <fstream>
 #include <future>
 
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,6 +34,32 @@ bool holds_in_child(const std::function<bool()>& body) {
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
+rlim_t address_space() {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+/// A sanitizer takes terabytes at the start, and allocates from those.
+bool is_sanitized() { return address_space() > rlim_t{1} << 40; }
+
+/// Whether `action` succeeds with so much more address space. Any fault but a lack of memory is thrown.
+bool succeeds_within(rlim_t bytes, const std::function<void()>& action) {
+  rlimit usual{};
+  getrlimit(RLIMIT_AS, &usual);
+  const rlimit tight{address_space() + bytes, usual.rlim_max};
+  setrlimit(RLIMIT_AS, &tight);
+  bool succeeded = false;
+  try {
+    action();
+    succeeded = true;
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::out_of_memory) throw;
+  }
+  setrlimit(RLIMIT_AS, &usual);
+  return succeeded;
+}
+
 }  // namespace
 
 TEST_SUITE("runtime") {
@@ -55,8 +83,8 @@ TEST_SUITE("runtime") {
       const Function f = compile("x * 314 + 159");
       const std::int64_t before = cache_info().compilations;
       std::vector<std::future<bool>> threads;
-      for (const float x : {1.0F, 2.0F, 3.0F, 4.0F, 5.0F, 6.0F}) {
-        threads.push_back(std::async(std::launch::async, [&, x] {
+      while (threads.size() < 16) {
+        threads.push_back(std::async(std::launch::async, [&, x = static_cast<float>(threads.size())] {
           const Tensor input = Tensor::from_values(Floats(50, x), {50}, device);
           bool right = true;
           for (int call = 0; call < 200; ++call) right = right && floats(f(input)) == Floats(50, x * 314 + 159);
@@ -99,6 +127,18 @@ TEST_SUITE("runtime") {
       for (int round = 0; round < 5; ++round) CHECK(holds_in_child(multiplies));
       done = true;
     }
+  }
+
+  TEST_CASE("a process that ran out of memory goes on, and the pool gives way to the compiler" *
+            doctest::skip(is_sanitized())) {
+    const Tensor x = counting({3}, Device::cpu());
+    CHECK(holds_in_child([&] {
+      const auto call = [&] { compile("x * 1732")(x); };
+      release_pool(Device::cpu());
+      if (succeeds_within(8 << 20, call)) return false;
+      Tensor::empty({DType::u8, {128 << 20}});  // It goes to the pool.
+      return succeeds_within(8 << 20, call) && floats(compile("x * 1732")(x)).at(1) == 3464;
+    }));
   }
 
   TEST_CASE("tensors and functions may live in statics") {

@@ -1,6 +1,9 @@
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
+
+#include <sys/resource.h>
 
 #include "tools/tensorc/commands.hpp"
 #include "tools/tensorc/io.hpp"
@@ -15,12 +18,12 @@ int exit_with(int status, const char* message) {
   return status;
 }
 
-}  // namespace
+bool has_limit(int resource) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
 
-int main(int argc, char** argv) {
-  // A closed pipe or a limit on file size is then a failed write, not a death.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+int run_command_line(int argc, char** argv) {
   try {
     if (const auto arguments = tensorc::cli::parse_arguments({argv + 1, argv + argc}))
       tensorc::cli::execute(*arguments);
@@ -30,8 +33,23 @@ int main(int argc, char** argv) {
   } catch (const tensorc::cli::ClosedPipe&) {
     return failure;
   } catch (const std::bad_alloc&) {
-    return exit_with(failure, "out of memory");
+    return exit_with(failure, "out of memory. Free some, or use smaller tensors");
   } catch (const std::exception& error) {
     return exit_with(failure, error.what());
   }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // A closed pipe or a limit on file size is then a failed write, not a death.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  const int status = run_command_line(argc, argv);
+  // Under these, OpenBLAS's threads may be trying to get their buffers forever, and `exit` would wait for them.
+  if (has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA)) {
+    std::fflush(nullptr);
+    std::_Exit(status);
+  }
+  return status;
 }

@@ -1,0 +1,5 @@
+// A process at its limit on threads.
+
+#include <errno.h>
+
+int pthread_create(void) { return EAGAIN; }
