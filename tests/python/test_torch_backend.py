@@ -190,6 +190,16 @@ def test_both_passes_keep_structure(name):
     assert backward < share * (2 * N**3)
 
 
+def test_a_part_of_a_split_may_be_masked(device):
+    def masked_parts(x, w):
+        head, tail = (x @ w).split([1, 3])
+        first, second = (w @ x)[:2].unbind()
+        gate, value = (x @ x).unsafe_chunk(2)  # As in an LSTM's cell.
+        return tail.tril() @ w + head, first.diag_embed() @ second, gate.sigmoid() * torch.zeros_like(value) + value
+
+    assert_matches_eager(masked_parts, normal(4, 4, device=device, grad=True), normal(4, 4, device=device, grad=True))
+
+
 @pytest.mark.parametrize(("columns", "is_packing"), [(5, True), (4, False)])
 def test_tril_indices_pack_a_triangle(columns, is_packing, device):
     def pack(x):
@@ -229,6 +239,16 @@ def test_inputs_are_mutated(device):
     assert_matches_eager(
         mutate, normal(4, 4, device=device).T, normal(4, 4, device=device), normal(4, device=device, grad=True)
     )
+
+
+def test_a_masked_input_may_be_mutated_afterwards(device):
+    def mutate(x, y, w):
+        products = x.T[1:].tril() @ w, (y * 2).triu() @ w
+        x.add_(1)
+        y[0].zero_()
+        return products
+
+    assert_matches_eager(mutate, *(normal(4, 4, device=device, grad=grad) for grad in (False, False, True)))
 
 
 def test_inputs_that_overlap_are_mutated(device):

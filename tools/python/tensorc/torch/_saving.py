@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import fx
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
@@ -42,6 +43,14 @@ def _views_of(node: fx.Node) -> Iterator[fx.Node]:
         yield from _views_of(user)
 
 
+def _overwritten(graph: fx.Graph) -> set[fx.Node]:
+    """The inputs that the forward pass mutates, and their views. The backward pass cannot read what they held."""
+    outputs = tree_leaves(graph.output_node().meta.get("desc"))
+    mutated = [each.mutated_input for each in outputs if isinstance(each, InputMutationAOTOutput)]
+    inputs = [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in mutated]
+    return {view for node in inputs for view in _views_of(node)}
+
+
 def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any) -> Any:
     """PyTorch's choice, except that the backward pass makes constants and masked tensors again."""
     roles = Roles(joint.graph)
@@ -49,6 +58,13 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
     again = forward & roles.constants
     for mask in (node for node in forward if roles[node] is Role.COMPUTED and _is_mask(node, roles)):
         again.update(_views_of(mask), _computed_only_for(mask, forward, roles))
-    for node in again:
-        node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+    # A tuple cannot be saved, so one of its items is made again only by running its op again.
+    again.update([node.args[0] for node in again if nodes.is_item(node)])
+
+    overwritten = _overwritten(joint.graph)
+    for node in forward - overwritten:
+        if overwritten.intersection(node.all_input_nodes):
+            node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
+        elif node in again:
+            node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
     return min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
