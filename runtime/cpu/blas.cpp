@@ -11,7 +11,6 @@
 #include <string_view>
 #include <vector>
 
-#include <dlfcn.h>
 #include <semaphore.h>
 
 #include "compiler/headroom.hpp"
@@ -19,6 +18,7 @@
 #include "ir/interval.hpp"
 #include "ir/types.hpp"
 #include "runtime/cpu/cblas.hpp"
+#include "runtime/cpu/routines.hpp"
 #include "runtime/locks.hpp"
 
 namespace tensorc::runtime::cpu {
@@ -26,12 +26,6 @@ namespace {
 
 using compiler::Gemm;
 using compiler::Matrix;
-
-/// A function that only some libraries have, or null. The BLAS in use may not be the one that tensorc was built with.
-template <typename Signature>
-Signature* find_extension(const char* name) {
-  return reinterpret_cast<Signature*>(dlsym(RTLD_DEFAULT, name));
-}
 
 template <typename Element>
 std::array<Element, 2> scales_of(const Gemm& call, const GemmPointers& pointers) {
@@ -56,7 +50,7 @@ struct Tiling {
 };
 
 /// trmm works in place, so the other factor is first copied to the result.
-template <typename Element, auto trmm>
+template <typename Element, auto& trmm>
 void multiply_by_triangle(const Gemm& call, Tiling tile, Element alpha, const Element* a, const Element* b,
                           Element* c) {
   const bool is_left = call.a.part != Matrix::Part::whole;
@@ -70,7 +64,7 @@ void multiply_by_triangle(const Gemm& call, Tiling tile, Element alpha, const El
        narrow(call.c.leading));
 }
 
-template <typename Element, auto syrk, auto herk>
+template <typename Element, auto& syrk, auto& herk>
 void multiply_by_itself(const Gemm& call, Element alpha, Element beta, const Element* a, Element* c) {
   const auto run = [&](auto routine, auto scale, auto scale_of_c) {
     routine(CblasRowMajor, stored_triangle(call.c), form_of(call.a), narrow(call.m), narrow(call.k), scale, a,
@@ -81,7 +75,7 @@ void multiply_by_itself(const Gemm& call, Element alpha, Element beta, const Ele
 }
 
 /// The tiles from `first` to `end` of the batch, counted in row-major order.
-template <typename Element, auto routine, auto trmm, auto syrk, auto herk>
+template <typename Element, auto& routine, auto& trmm, auto& syrk, auto& herk>
 void multiply(const Gemm& call, const GemmPointers& pointers, Tiling tiling, std::int64_t first, std::int64_t end) {
   const auto [alpha, beta] = scales_of<Element>(call, pointers);
   const BlasSeat seat;
@@ -113,10 +107,12 @@ void multiply(const Gemm& call, const GemmPointers& pointers, Tiling tiling, std
 
 auto multiplier_of(DType dtype) {
   switch (dtype) {
-    case DType::f32: return &multiply<float, cblas_sgemm, cblas_strmm, cblas_ssyrk, cblas_ssyrk>;
-    case DType::f64: return &multiply<double, cblas_dgemm, cblas_dtrmm, cblas_dsyrk, cblas_dsyrk>;
-    case DType::c64: return &multiply<std::complex<float>, cblas_cgemm, cblas_ctrmm, cblas_csyrk, cblas_cherk>;
-    case DType::c128: return &multiply<std::complex<double>, cblas_zgemm, cblas_ztrmm, cblas_zsyrk, cblas_zherk>;
+    case DType::f32: return &multiply<float, routines::sgemm, routines::strmm, routines::ssyrk, routines::ssyrk>;
+    case DType::f64: return &multiply<double, routines::dgemm, routines::dtrmm, routines::dsyrk, routines::dsyrk>;
+    case DType::c64:
+      return &multiply<std::complex<float>, routines::cgemm, routines::ctrmm, routines::csyrk, routines::cherk>;
+    case DType::c128:
+      return &multiply<std::complex<double>, routines::zgemm, routines::ztrmm, routines::zsyrk, routines::zherk>;
     default: bug("BLAS has no product of {}", name_of(dtype));
   }
 }
@@ -151,20 +147,20 @@ bool suits_library_threads(const Gemm& call, std::int64_t products, int threads)
 }
 
 // Only OpenBLAS can be told how many threads to use.
-auto* const get_threads = find_extension<int()>("openblas_get_num_threads");
-auto* const set_threads = find_extension<void(int)>("openblas_set_num_threads");
+auto* const get_threads = routines::find<int()>("openblas_get_num_threads");
+auto* const set_threads = routines::find<void(int)>("openblas_set_num_threads");
 
 // OpenBLAS maps a buffer for each call in progress, and keeps it for later ones.
 constexpr std::size_t buffer_bytes = std::size_t{129} << 20;
-auto* const take_buffer = find_extension<void*(int)>("blas_memory_alloc");
-auto* const return_buffer = find_extension<void(void*)>("blas_memory_free");
+auto* const take_buffer = routines::find<void*(int)>("blas_memory_alloc");
+auto* const return_buffer = routines::find<void(void*)>("blas_memory_free");
 
 std::mutex turn_mutex;
 
 /// OpenBLAS's name, its version and the flags of its build. Empty for another library.
 std::string_view configuration() {
   // It is asked once, since each call writes the text anew.
-  static auto* const describe = find_extension<char*()>("openblas_get_config");
+  static auto* const describe = routines::find<char*()>("openblas_get_config");
   static const char* const text = describe != nullptr ? strdup(describe()) : "";
   return text;
 }
@@ -252,7 +248,7 @@ void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
 
 // A BLAS such as MKL runs on OpenMP, which has `fork` take its locks from the time that it starts.
 void prepare_blas_for_fork() {
-  auto* const start_openmp = find_extension<int()>("omp_get_max_threads");
+  auto* const start_openmp = routines::find<int()>("omp_get_max_threads");
   if (start_openmp == nullptr) return;
   start_openmp();
   prepare_first_for_fork();
@@ -263,7 +259,7 @@ void set_blas_threads(int threads) {
 }
 
 std::string describe_blas() {
-  auto* core = find_extension<char*()>("openblas_get_corename");
+  auto* core = routines::find<char*()>("openblas_get_corename");
   if (configuration().empty() || core == nullptr) return "CBLAS";
   // The name and version come before the build's flags.
   const std::string_view text = configuration();

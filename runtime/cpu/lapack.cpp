@@ -11,12 +11,7 @@
 #include "ir/number.hpp"
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cblas.hpp"
-
-// LAPACK has no C header that every distribution ships. Fortran passes the length of a string last.
-extern "C" {
-using Potrf = void(const char* triangle, const int* n, void* a, const int* leading, int* info, std::size_t length);
-Potrf spotrf_, dpotrf_, cpotrf_, zpotrf_;  // NOLINT(readability-*)
-}
+#include "runtime/cpu/routines.hpp"
 
 namespace tensorc::runtime::cpu {
 namespace {
@@ -36,7 +31,7 @@ void fill_with_nan(const Factorization& call, Element* c) {
 }
 
 /// LAPACK goes by columns, and the factor of the transpose that it sees is the transpose of the factor.
-template <typename Element, Potrf* potrf>
+template <typename Element, auto& potrf>
 void factor_member(const Factorization& call, void* first, std::int64_t member) {
   Element* const c = static_cast<Element*>(first) + member_of(call.batch, member).c;
   const int n = narrow(call.n);
@@ -47,7 +42,7 @@ void factor_member(const Factorization& call, void* first, std::int64_t member) 
   if (info != 0 || std::isnan(std::real(c[(call.n - 1) * (call.c.leading + 1)]))) fill_with_nan(call, c);
 }
 
-template <typename Element, auto trsm, auto trsv>
+template <typename Element, auto& trsm, auto& trsv>
 void solve_columns(const Solve& call, const void* first_a, void* first_c, std::int64_t member, ir::Interval columns) {
   const compiler::BatchAxis offsets = member_of(call.batch, member);
   const Element* const a = static_cast<const Element*>(first_a) + offsets.a;
@@ -73,20 +68,20 @@ void solve_columns(const Solve& call, const void* first_a, void* first_c, std::i
 
 auto factorizer_of(DType dtype) {
   switch (dtype) {
-    case DType::f32: return &factor_member<float, spotrf_>;
-    case DType::f64: return &factor_member<double, dpotrf_>;
-    case DType::c64: return &factor_member<std::complex<float>, cpotrf_>;
-    case DType::c128: return &factor_member<std::complex<double>, zpotrf_>;
+    case DType::f32: return &factor_member<float, routines::spotrf>;
+    case DType::f64: return &factor_member<double, routines::dpotrf>;
+    case DType::c64: return &factor_member<std::complex<float>, routines::cpotrf>;
+    case DType::c128: return &factor_member<std::complex<double>, routines::zpotrf>;
     default: bug("LAPACK has no factorization of {}", name_of(dtype));
   }
 }
 
 auto solver_of(DType dtype) {
   switch (dtype) {
-    case DType::f32: return &solve_columns<float, cblas_strsm, cblas_strsv>;
-    case DType::f64: return &solve_columns<double, cblas_dtrsm, cblas_dtrsv>;
-    case DType::c64: return &solve_columns<std::complex<float>, cblas_ctrsm, cblas_ctrsv>;
-    case DType::c128: return &solve_columns<std::complex<double>, cblas_ztrsm, cblas_ztrsv>;
+    case DType::f32: return &solve_columns<float, routines::strsm, routines::strsv>;
+    case DType::f64: return &solve_columns<double, routines::dtrsm, routines::dtrsv>;
+    case DType::c64: return &solve_columns<std::complex<float>, routines::ctrsm, routines::ctrsv>;
+    case DType::c128: return &solve_columns<std::complex<double>, routines::ztrsm, routines::ztrsv>;
     default: bug("BLAS has no solve of {}", name_of(dtype));
   }
 }

@@ -8,6 +8,7 @@
 #include "ir/interval.hpp"
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cblas.hpp"
+#include "runtime/cpu/routines.hpp"
 
 namespace tensorc::runtime::cpu {
 namespace {
@@ -30,7 +31,7 @@ std::int64_t even_share(std::int64_t extent) {
   return ir::round_up(ir::ceil_div(extent, ir::ceil_div(extent, longest_tile_side)), 16);
 }
 
-template <typename Element, auto routine>
+template <typename Element, auto& routine>
 void sum_tile(const PairList& list, const GemmPointers& pointers, const SumTile& tile) {
   const PairList::Sum& sum = *tile.sum;
   Element* const c = static_cast<Element*>(pointers.c) + sum.c + tile.i * sum.c_leading + tile.j;
@@ -54,10 +55,10 @@ void sum_tile(const PairList& list, const GemmPointers& pointers, const SumTile&
 
 auto tile_summer_of(DType dtype) {
   switch (dtype) {
-    case DType::f32: return &sum_tile<float, cblas_sgemm>;
-    case DType::f64: return &sum_tile<double, cblas_dgemm>;
-    case DType::c64: return &sum_tile<std::complex<float>, cblas_cgemm>;
-    case DType::c128: return &sum_tile<std::complex<double>, cblas_zgemm>;
+    case DType::f32: return &sum_tile<float, routines::sgemm>;
+    case DType::f64: return &sum_tile<double, routines::dgemm>;
+    case DType::c64: return &sum_tile<std::complex<float>, routines::cgemm>;
+    case DType::c128: return &sum_tile<std::complex<double>, routines::zgemm>;
     default: bug("BLAS has no product of {}", name_of(dtype));
   }
 }

@@ -58,7 +58,9 @@ def test_only_the_public_api_is_exported(prefix, library):
     symbols = run("nm", "--dynamic", "--defined-only", "--demangle", "--just-symbols", library).splitlines()
 
     def is_public(symbol):
-        name = re.match(r"(?:[a-z ]+ for )?(?:tensorc::(?:codegen::|internal::)?|(?=tensorc_))(\w+)(::Impl\b)?", symbol)
+        name = re.match(
+            r"(?:[a-z ]+ for )?(?:tensorc::(?:codegen::|internal::|opencl::)?|(?=tensorc_))(\w+)(::Impl\b)?", symbol
+        )
         return name and name[1] in declared and not name[2]
 
     assert [symbol for symbol in symbols if not is_public(symbol)] == []

@@ -6,6 +6,7 @@ import functools
 import gc
 import operator
 import pickle
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -109,8 +110,20 @@ print(loaded())
     assert run_python("-c", script) == "[]\n['numpy']\n"
 
 
+def test_another_blas_in_the_process_is_not_called(tmp_path):
+    (tmp_path / "other.c").write_text("void abort(void); void cblas_dgemm(void) { abort(); }")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "other.so", tmp_path / "other.c"], check=True)
+    script = """
+import ctypes, sys, numpy
+ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
+import tensorc
+a = numpy.ones((300, 300))
+print(tensorc.compile("A @ B")(a, a)[0, 0])
+"""
+    assert run_python("-c", script, str(tmp_path / "other.so")) == "300.0\n"
+
+
 def test_fork_among_threads_that_multiply():
-    """The BLAS is NumPy's if that has made its own global, as conda's does with MKL."""
     script = """
 import os, signal, threading, numpy, tensorc
 signal.alarm(100)
