@@ -65,7 +65,8 @@ void read_cache_entry(std::string_view bytes) {
   const ir::Digest key = ir::digest_of("key");
   cache.store(key, "value");
   saved(fs::directory_iterator(scratch("cache"))->path(), bytes);
-  if (cache.find(key).value_or("value") != "value") std::abort();
+  // The fuzzer sees what is compared, and so learns to forge a checksum.
+  if (!bytes.ends_with(cache.find(key).value_or(""))) std::abort();
 }
 
 const std::map<std::string, void (*)(std::string_view)> readers{
