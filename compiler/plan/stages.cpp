@@ -77,7 +77,7 @@ class Stager {
     ir::Facts is_read{Zone(matrix.shape())};
     is_read.assume(axes[rank()] - axes[rank() + 1] - (triangle.unit ? 1 : 0));
     for (Index& axis : std::span(axes).last(triangle.lower ? 0 : 2)) axis = matrix.shape().back() - 1 - axis;
-    const Definition lower = matrix.with_body(ir::substitute(matrix.body(), axes));
+    Definition lower = matrix.with_body(ir::substitute(matrix.body(), axes));
     const Scalar value = with_copies(lower);
 
     // A solution's rows may be stored backward.

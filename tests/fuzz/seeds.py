@@ -23,7 +23,7 @@ def main(corpus):
         (corpus / target).mkdir(parents=True, exist_ok=True)
         return corpus / target
 
-    with open(ROOT / "tools/bench/suite.tsv") as suite:
+    with (ROOT / "tools/bench/suite.tsv").open() as suite:
         programs = PROGRAMS + [row["program"] for row in csv.DictReader(suite, delimiter="\t")]
     for target, texts in [("program", programs), ("literal", LITERALS), ("cache", ["0123456789abcdefvalue"])]:
         for n, text in enumerate(texts):
