@@ -49,6 +49,23 @@ void Accumulator::add(std::span<const Element> terms, std::span<const Ref> masks
   }));
 }
 
+void Accumulator::add_terms(std::span<Accumulator> sums, const ir::Scalar& term, std::span<const Ref> masks,
+                            const Evaluate& evaluate) {
+  const bool is_plain_sum = sums.front().combiner_ == Op::add && !sums.front().error_;
+  const bool fuses = is_plain_sum && term.op() == Op::mul && ir::is_float(term.dtype());
+  const std::vector<Element> left = evaluate(fuses ? term.operand(0) : term);
+  const std::vector<Element> right = fuses ? evaluate(term.operand(1)) : left;
+  const std::size_t each = masks.size() / sums.size();
+  for (std::size_t n = 0; n < sums.size(); ++n) {
+    const auto own = [&](const auto& all) { return std::span(all).subspan(n * each, each); };
+    if (fuses) {
+      sums[n].add_products(own(left), own(right), own(masks));
+    } else {
+      sums[n].add(own(left), own(masks));
+    }
+  }
+}
+
 void Accumulator::add_products(std::span<const Element> left, std::span<const Element> right,
                                std::span<const Ref> masks) {
   Ref sum = total_.read().real;

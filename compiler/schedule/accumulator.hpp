@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "compiler/schedule/element.hpp"
+#include "ir/tensor/program.hpp"
 
 namespace tensorc::compiler {
 
@@ -29,12 +31,18 @@ class Accumulator {
 
   /// Takes in the lanes of each term that its mask lets through.
   void add(std::span<const Element> terms, std::span<const Ref> masks);
-  /// The same for the products of real floats, each in one instruction. Not for a compensated sum.
-  void add_products(std::span<const Element> left, std::span<const Element> right, std::span<const Ref> masks);
+
+  using Evaluate = std::function<std::vector<Element>(const ir::Scalar&)>;
+  /// Gives each of `sums`, which are alike, its run of the points at which `evaluate` computes `term`. A plain sum
+  /// takes a product of real floats in one instruction.
+  static void add_terms(std::span<Accumulator> sums, const ir::Scalar& term, std::span<const Ref> masks,
+                        const Evaluate& evaluate);
 
   Element result() const { return total_.read(); }
 
  private:
+  void add_products(std::span<const Element> left, std::span<const Element> right, std::span<const Ref> masks);
+
   ir::Op combiner_;
   Element identity_;
   Register total_;

@@ -243,23 +243,12 @@ class Lowering {
 
     const auto [condition, term] =
         split_guard(reduction.body(), ir::identity_of(reduction.combiner(), reduction.dtype()));
-    const auto share = [&](const auto& all, std::size_t n) {
-      const std::size_t each = all.size() / points.size();
-      return std::span(all).subspan(n * each, each);
-    };
+
     sweep(points, order, {reduction.domain(), term, condition}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
             evaluator_.restrict(tile, active);
-            const bool fuses = sums && !compensated && value.op() == Op::mul && ir::is_float(value.dtype());
-            const std::vector<Element> left = evaluate(fuses ? value.operand(0) : value, tile, inner);
-            const std::vector<Element> right = fuses ? evaluate(value.operand(1), tile, inner) : left;
-            for (std::size_t n = 0; n < points.size(); ++n) {
-              if (fuses) {
-                accumulators[n].add_products(share(left, n), share(right, n), masks_of(share(tile, n)));
-              } else {
-                accumulators[n].add(share(left, n), masks_of(share(tile, n)));
-              }
-            }
+            Accumulator::add_terms(accumulators, value, masks_of(tile),
+                                   [&](const Scalar& part) { return evaluate(part, tile, inner); });
           });
 
     std::vector<Element> results;

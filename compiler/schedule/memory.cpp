@@ -18,8 +18,6 @@ using ir::loop::Access;
 
 constexpr int lane = Indexer::lane;
 
-DType stored_type(DType dtype) { return dtype == DType::boolean ? DType::u8 : ir::real_type(dtype); }
-
 /// How far apart the lanes are, or 0 if they are not evenly spaced.
 std::int64_t lane_stride(const Index& offset) { return offset.is_linear_in(lane) ? offset.coefficient(lane) : 0; }
 bool is_run(const Index& offset) { return std::abs(lane_stride(offset)) == 1; }
@@ -88,6 +86,8 @@ std::vector<Element> transposed(const std::vector<Element>& rows) {
 }
 
 }  // namespace
+
+DType stored_type(DType dtype) { return dtype == DType::boolean ? DType::u8 : ir::real_type(dtype); }
 
 Memory::Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target,
                int prefetch, bool has_vectors)

@@ -8,6 +8,9 @@
 
 namespace tensorc::compiler {
 
+/// The type of a buffer that holds elements of `dtype`: a bool is a byte, and a complex number two reals.
+DType stored_type(DType dtype);
+
 /// A place in an argument for each lane, and the lanes that may go there.
 struct Place {
   ir::Index offset;

@@ -10,6 +10,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/schedule/accumulator.hpp"
+#include "compiler/schedule/memory.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -21,8 +22,6 @@ using ir::Op;
 using ir::Scalar;
 using ir::loop::Access;
 using ir::loop::BufferId;
-
-DType memory_type(DType dtype) { return dtype == DType::boolean ? DType::u8 : ir::real_type(dtype); }
 
 /// A CPU uses vectors where a GPU uses the threads of a subgroup.
 int vector_lanes(const Formula& formula, const Target& target) {
@@ -84,7 +83,7 @@ class BoxWriter {
 
   BufferId add_argument(std::string name, DType dtype) { return builder_.add_buffer({std::move(name), dtype}); }
   Buffers add_tensor(const std::string& name, const Store& store) {
-    return {add_argument(name, memory_type(store.dtype())), add_argument(name + "_blocks", DType::i64), &store};
+    return {add_argument(name, stored_type(store.dtype())), add_argument(name + "_blocks", DType::i64), &store};
   }
 
   Ref number(std::int64_t value) { return builder_.constant(value, DType::i64); }
@@ -170,7 +169,7 @@ class BoxWriter {
     const int lanes = runs > 0 ? lanes_ : offset.lanes();
     if (lanes > 1) mask = both(mask, active_);
     if (mask && mask.lanes() > lanes) mask = any(mask);
-    return {{tensor.data, offset.id, mask.id, size_of(memory_type(tensor.store->dtype()))}, lanes};
+    return {{tensor.data, offset.id, mask.id, size_of(stored_type(tensor.store->dtype()))}, lanes};
   }
 
   Access imaginary_part(Access access) {
@@ -278,7 +277,7 @@ class BoxWriter {
     const auto [access, lanes] =
         locate(result_, word(boxes_, box_, 0), at, team_agrees ? equal(member_, number(0)) : Ref{});
     const Element stored = convert(value, formula_.result.dtype());
-    builder_.store(access, broadcast(cast(stored.real, memory_type(formula_.result.dtype())), lanes));
+    builder_.store(access, broadcast(cast(stored.real, stored_type(formula_.result.dtype())), lanes));
     if (stored.imag) builder_.store(imaginary_part(access), stored.imag);
   }
 

@@ -315,16 +315,16 @@ class BatchLowering {
     const Scalar edge = conjoin(guard.others, all_hold(guard.on_last));
     const auto run = [&](Ref from, Ref to, const Scalar& condition) {
       shop_.loop(from, to, {0, steps - 1},
-                 [&](const Index& k) { add_terms(tensor, tile, k * step, step, term, condition, sums); });
+                 [&](const Index& k) { add_terms(tile, k * step, step, term, condition, sums); });
     };
     if (begin.id != zero.id) run(begin, apply(Opcode::min, inner_begin, end), edge);
     run(inner_begin, inner_end, guard.others);
     if (end.id != all.id) run(apply(Opcode::max, inner_begin, inner_end), end, edge);
-    if (extent % step != 0) add_terms(tensor, tile, steps * step, extent % step, term, edge, sums);
+    if (extent % step != 0) add_terms(tile, steps * step, extent % step, term, edge, sums);
   }
 
-  void add_terms(const Definition& tensor, const Tile& tile, const Index& first, std::int64_t count, const Scalar& term,
-                 const Scalar& condition, std::vector<Accumulator>& sums) {
+  void add_terms(const Tile& tile, const Index& first, std::int64_t count, const Scalar& term, const Scalar& condition,
+                 std::vector<Accumulator>& sums) {
     Tile points;
     std::vector<Ref> outer_masks;
     for (const Point& point : tile) {
@@ -340,13 +340,7 @@ class BatchLowering {
     for (std::size_t n = 0; n < points.size(); ++n)
       masks.push_back(std::exchange(points[n].mask, both(points[n].mask, outer_masks[n])));
 
-    const bool fuses = tensor.combiner() == Op::add && term.op() == Op::mul && ir::is_float(term.dtype());
-    const std::vector<Element> left = evaluate(fuses ? term.operand(0) : term, points, shop_.item());
-    const std::vector<Element> right = fuses ? evaluate(term.operand(1), points, shop_.item()) : left;
-    for (std::size_t n = 0; n < sums.size(); ++n) {
-      const auto own = [&](const auto& all) { return std::span(all).subspan(n * count, count); };
-      fuses ? sums[n].add_products(own(left), own(right), own(masks)) : sums[n].add(own(left), own(masks));
-    }
+    Accumulator::add_terms(sums, term, masks, [&](const Scalar& part) { return evaluate(part, points, shop_.item()); });
   }
 
   const Batch& batch_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/arena.hpp"
+#include "compiler/schedule/memory.hpp"
 #include "ir/layout.hpp"
 #include "ir/loop/kernel.hpp"
 #include "ir/tensor/walk.hpp"
@@ -24,7 +25,7 @@ constexpr int gpu_threads = 128;
 /// A CPU's task should repay waking a thread.
 constexpr double operations_per_task = 2e5;
 
-DType element_for(DType dtype) { return dtype == DType::boolean ? DType::u8 : ir::real_type(ir::compute_type(dtype)); }
+DType element_for(DType dtype) { return stored_type(ir::compute_type(dtype)); }
 
 int power_at_most(std::int64_t limit) {
   return static_cast<int>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(limit, 1)));
