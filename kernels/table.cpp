@@ -1,6 +1,7 @@
 #include "kernels/table.hpp"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -57,6 +58,13 @@ Expr pad_by_name(const Expr& a, const std::vector<std::pair<std::int64_t, std::i
   return pad(a, pad_width, constant_values);
 }
 
+Expr take_by_name(const Expr& a, const Expr& indices, std::optional<int> axis, std::string_view mode) {
+  constexpr std::array<std::string_view, 4> modes{"raise", "fill", "clip", "wrap"};
+  const auto* const found = std::ranges::find(modes, mode);
+  if (found == modes.end()) fail(R"(take: mode must be "raise", "fill", "clip" or "wrap", not "{}")", mode);
+  return take(a, indices, axis, static_cast<TakeMode>(found - modes.begin()));
+}
+
 constexpr std::string_view elementwise = "elementwise";
 
 std::vector<Operation> make_named_ops() {
@@ -100,7 +108,8 @@ std::vector<Operation> make_named_ops() {
       row("shape", "pad", pad_by_name,
           {"A", "pad_width", {"mode", Value{std::string("constant")}}, {"constant_values", 0}},
           "Adds constants before and after each axis"),
-      row("shape", "take", take, {"A", "indices", {"axis", none}}, "The elements at indices along an axis"),
+      row("shape", "take", take_by_name, {"A", "indices", {"axis", none}, {"mode", Value{std::string("raise")}}},
+          "The elements at indices along an axis"),
 
       row(elementwise, "astype", astype, {"A", "dtype"}, "Converts to another type"),
       row(elementwise, "where", where, {"condition", "x", "y"}, "x where the condition holds, and y elsewhere"),

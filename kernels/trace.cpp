@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/fail.hpp"
+#include "ir/tensor/interpret.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/node.hpp"
 
@@ -18,17 +19,24 @@ constexpr std::size_t most_nodes = 10'000;
 /// Passes recurse through a body, on whatever stack the caller has.
 constexpr int most_depth = 500;
 
+thread_local Trace* open_trace = nullptr;
+
 /// While it lives, this thread is in a new trace.
 class TraceScope {
  public:
-  TraceScope() : outer_(std::exchange(current_trace(), ++count)) {}
+  explicit TraceScope(Trace& trace)
+      : outer_number_(std::exchange(current_trace(), ++count)), outer_(std::exchange(open_trace, &trace)) {}
   TraceScope(const TraceScope&) = delete;
   TraceScope& operator=(const TraceScope&) = delete;
-  ~TraceScope() { current_trace() = outer_; }
+  ~TraceScope() {
+    current_trace() = outer_number_;
+    open_trace = outer_;
+  }
 
  private:
   static inline std::atomic<std::uint64_t> count = 0;
-  std::uint64_t outer_;
+  std::uint64_t outer_number_;
+  Trace* outer_;
 };
 
 void check_size(const ir::Definition& definition) {
@@ -49,30 +57,35 @@ void check_size(const ir::Definition& definition) {
 
 }  // namespace
 
+void add_check(ir::Check check) {
+  if (open_trace != nullptr) return open_trace->program.checks.push_back(std::move(check));
+  ir::interpret({.inputs = {}, .outputs = {}, .checks = {std::move(check)}}, {}, {});  // It is made of constants.
+}
+
 Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
   if (names.size() != inputs.size()) fail("the program takes {} inputs, but got {}", names.size(), inputs.size());
-  const TraceScope scope;
-  ir::Program program;
+  Trace trace;
+  const TraceScope scope(trace);
+  ir::Program& program = trace.program;
   std::vector<Expr> arguments;
   for (std::size_t n = 0; n < inputs.size(); ++n) {
     program.inputs.push_back(
         ir::Definition::input(names[n], static_cast<int>(n), inputs[n].dtype(), inputs[n].shape()));
     arguments.push_back(to_expr(program.inputs.back()));
   }
-  std::vector<bool> in_blocks;
   for (const Expr& result : body(arguments)) {
     program.outputs.push_back(to_definition(result));
-    in_blocks.push_back(is_in_blocks(result));
+    trace.in_blocks.push_back(is_in_blocks(result));
   }
   if (program.outputs.empty()) fail("the program has no result");
 
-  const std::vector<ir::Definition> definitions = ir::definitions_of(program.outputs);
+  const std::vector<ir::Definition> definitions = ir::definitions_of(ir::roots_of(program));
   if (definitions.size() > most_definitions)
     fail("the program has {} operations, and the limit is {}; run it in parts", definitions.size(), most_definitions);
   for (const ir::Definition& definition : definitions) {
     if (definition.kind() != ir::Definition::Kind::input) check_size(definition);
   }
-  return {program, in_blocks};
+  return trace;
 }
 
 }  // namespace tensorc::kernels

@@ -18,6 +18,9 @@ struct Trace {
   std::vector<bool> in_blocks;  ///< For each result, whether it is written `to_blocks(X)`.
 };
 
+/// Makes a check part of the program that this thread is tracing.
+void add_check(ir::Check check);
+
 /// Runs `body` on inputs with these names, types and shapes. Strides and alignment have no part in it.
 Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs);
 

@@ -12,6 +12,7 @@
 #include "ir/tensor/solvers.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
+#include "ir/wide.hpp"
 
 namespace tensorc::ir {
 namespace {
@@ -262,6 +263,15 @@ Elements compute(const Definition& tensor, const Memory& memory) {
   return result;
 }
 
+void enforce(const Check& check, const Elements& elements) {
+  for_each_point(check.values.shape(), [&](const Point& point) {
+    const Number value = elements.read(point);
+    const Wide wide =
+        is_signed(check.values.dtype()) ? Wide{std::get<std::int64_t>(value)} : Wide{std::get<std::uint64_t>(value)};
+    if (wide < check.allowed.lo || wide > check.allowed.hi) fail("{}", fault_message(check.demand, value));
+  });
+}
+
 void check_views(std::string_view role, std::span<const Definition> tensors, std::span<const HostView> views) {
   if (views.size() != tensors.size()) fail("the program has {} {}s, but got {}", tensors.size(), role, views.size());
   for (std::size_t n = 0; n < views.size(); ++n) {
@@ -279,9 +289,10 @@ void interpret(const Program& program, std::span<const HostView> inputs, std::sp
   check_views("input", program.inputs, inputs);
   check_views("output", program.outputs, outputs);
 
-  const std::vector<Definition> order = definitions_of(program.outputs);
+  const std::vector<Definition> roots = roots_of(program);
+  const std::vector<Definition> order = definitions_of(roots);
   NodeMap<Definition, int> readers;
-  for (const Definition& output : program.outputs) ++readers[output];
+  for (const Definition& root : roots) ++readers[root];
   for (const Definition& tensor : order) {
     if (tensor.kind() == Definition::Kind::input) continue;
     for (const Definition& operand : operands_of(tensor)) ++readers[operand];
@@ -304,6 +315,7 @@ void interpret(const Program& program, std::span<const HostView> inputs, std::sp
       if (--readers[operand] == 0) memory.erase(operand);
     }
   }
+  for (const Check& check : program.checks) enforce(check, memory.at(check.values));
   for (std::size_t n = 0; n < outputs.size(); ++n) Elements(outputs[n]).copy_from(memory.at(program.outputs[n]));
 }
 

@@ -206,6 +206,12 @@ Shape Definition::domain() const {
   return extents;
 }
 
+std::string fault_message(std::string_view demand, const std::optional<Number>& value) {
+  if (!value) return fmt::format("{}, but one is far out of range", demand);
+  const DType dtype = std::holds_alternative<std::uint64_t>(*value) ? DType::u64 : DType::i64;
+  return fmt::format("{}, but {} is out of range", demand, to_string(*value, dtype));
+}
+
 Scalar constant(const Number& value, DType dtype) {
   return finish({.op = Op::constant, .dtype = dtype, .value = convert(value, dtype)});
 }

@@ -9,8 +9,10 @@
 // Nodes are immutable, cheap to copy, and equal when their content is. Constructors check types and fold nothing.
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/index.hpp"
@@ -136,9 +138,21 @@ Scalar binary(Op op, const Scalar& a, const Scalar& b);
 /// A node like `scalar`, over other operands.
 Scalar with_operands(const Scalar& scalar, std::vector<Scalar> operands);
 
+/// A demand on the data: that every element of an integer tensor lies in an interval, which holds 0. A program still
+/// has a meaning where it is not met, so that kernels need not stop; whoever runs it reports the fault.
+struct Check {
+  Definition values;
+  Interval allowed;
+  std::string demand;  ///< For people, as in "take: an index must be from -3 to 2".
+};
+
+/// The message for a check that `value` has failed.
+std::string fault_message(std::string_view demand, const std::optional<Number>& value);
+
 struct Program {
   std::vector<Definition> inputs;  ///< In order of position, used or not.
   std::vector<Definition> outputs;
+  std::vector<Check> checks{};
 };
 
 }  // namespace tensorc::ir

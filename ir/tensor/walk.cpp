@@ -102,6 +102,12 @@ std::vector<Definition> operands_of(const Definition& definition) {
   return definition.kind() == Definition::Kind::input ? std::vector<Definition>{} : tensors_in(definition.body());
 }
 
+std::vector<Definition> roots_of(const Program& program) {
+  std::vector<Definition> roots = program.outputs;
+  for (const Check& check : program.checks) roots.push_back(check.values);
+  return roots;
+}
+
 std::vector<Definition> definitions_of(std::span<const Definition> outputs) { return post_order(outputs, operands_of); }
 
 Scalar rewrite(const Scalar& root, const std::function<Scalar(const Scalar&)>& rule) {

@@ -27,6 +27,9 @@ Scalar whole_load(const Definition& tensor);
 std::vector<Definition> tensors_in(const Scalar& value);
 std::vector<Definition> operands_of(const Definition& definition);
 
+/// A program's outputs, and then the tensors that it checks.
+std::vector<Definition> roots_of(const Program& program);
+
 /// All that `outputs` depend on, inputs included, each after what it reads.
 std::vector<Definition> definitions_of(std::span<const Definition> outputs);
 
@@ -34,7 +37,7 @@ std::vector<Definition> definitions_of(std::span<const Definition> outputs);
 Scalar rewrite(const Scalar& root, const std::function<Scalar(const Scalar&)>& rule);
 
 /// Rebuilds a program from its inputs on. `rule` gets each definition but the inputs as it was, and as it is now that
-/// it reads the rewritten tensors; it returns one of the same shape.
+/// it reads the rewritten tensors; it returns one of the same shape. Checks are left out.
 using DefinitionRule = std::function<Definition(const Definition& original, const Definition& current)>;
 Program rewrite(const Program& program, const DefinitionRule& rule);
 

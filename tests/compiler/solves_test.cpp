@@ -158,7 +158,7 @@ TEST_SUITE("compiler") {
     const Descriptor places(DType::i32, {4096});
     const std::vector<Example> examples{{"pack_tril(A, -1)", {f32({4096, 4096})}},
                                         {"unpack_tril(v[::-1])", {f32({4096 * 4097 / 2})}},
-                                        {"take(tril(A), p, 0)", {f32({4096, 4096}), places}}};
+                                        {"take(tril(A), p, 0, 'fill')", {f32({4096, 4096}), places}}};
     for (const compiler::Target& target : library_targets()) {
       for (const Example& example : examples) {
         const compiler::Plan plan = plan_of(example.text, example.inputs, target);
@@ -173,7 +173,8 @@ TEST_SUITE("compiler") {
   TEST_CASE("gathers are right at every edge of a tile") {
     for (const std::int64_t side : {5, 67, 132}) {
       check_everywhere(
-          {"pack_tril(A, 3), unpack_tril(pack_tril(A, -1), -1), take(triu(A), 9 * p, 0), take(pad(A, 1), p * p, 1)",
+          {"pack_tril(A, 3), unpack_tril(pack_tril(A, -1), -1), take(triu(A), 9 * p, 0, 'fill'), "
+           "take(pad(A, 1), p * p, 1, 'fill'), take(A, 9 * p, 0, 'clip'), take(A, 9 * p, 1, 'wrap')",
            {f32({side, side}), {DType::i16, {side}}}});
     }
   }

@@ -43,7 +43,8 @@ TEST_SUITE("compiler") {
     check_in_wgsl({
         {"C[i, j] = A[i, j] * (i - 2 * j) + (i * j) % 7; C, eye(5, dtype=f32), astype(eye(4), f32), mean(A, 1)",
          {f32({9, 70})}},
-        {"take(A, I, 1), take(A, U, 0)", {f32({3, 3}), integers, naturals}},
+        {"take(A, I, 1, 'fill'), take(A, U, 0, 'clip'), take(A, I, 0, 'wrap'), take(A, U, 1, 'fill')",
+         {f32({3, 3}), integers, naturals}},
         {"pack_tril(A), unpack_tril(v)", {f32({300, 300}), f32({55})}},
         {"sum(A > 0), cumsum(A < 1, 1), where(A > 0, 1, -1) * 3, sum(A > 0, 0) > 4", {f32({9, 70})}},
         {"astype(sum(I * 2000000000, 1), i32), astype(prod(U), u32), I // 2 + I % 3 - 2147483647",

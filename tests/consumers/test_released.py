@@ -1,6 +1,7 @@
 """What has been released is still there. docs/compatibility.md says what that is.
 
-released/surface.txt may only grow. For a release, add what is new, with the installation's `bin` first on PATH:
+released/surface.txt may only grow: by new lines, and by optional parameters of ops and of C++ functions.
+For a release, add what is new, with the installation's `bin` first on PATH:
 
     python3 tests/consumers/test_released.py PREFIX/lib/libtensorc.so >> tests/consumers/released/surface.txt
 """

@@ -76,7 +76,7 @@ std::string results_of_example(std::string_view program) {
 
 std::string fault_of_example(std::string_view program) {
   try {
-    traced_example(program);
+    results_of_example(program);
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::invalid) throw;
     return error.what();

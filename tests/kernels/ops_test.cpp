@@ -45,11 +45,20 @@ TEST_SUITE("kernels") {
 
   TEST_CASE("take") {
     check_results({
-        {"take(v, p), take(A, p, 1), take(A, -1, 0)", "f32[3] nan 2 2; f32[2,3] nan 2 2 nan 5 5; f32[3] 4 5 6"},
-        {"take(p, X[0] - 4), take(A.T, p)", "i32[3,2] 0 7 -2 1 7 -2; f32[3] nan 3 4"},
-        {"take(v, astype(p, u64)), take(E, p[:1], 0), take(s, 0)", "f32[3] nan nan 2; f32[1,3] nan nan nan; f32[] 2"},
+        {"take(v, p[1:]), take(A, p[1:], 1), take(A, -1, 0), take(s, 0)",
+         "f32[2] 2 2; f32[2,2] 2 2 5 5; f32[3] 4 5 6; f32[] 2"},
+        {"take(v, p, mode='fill'), take(A, p, 1, 'fill')", "f32[3] nan 2 2; f32[2,3] nan 2 2 nan 5 5"},
+        {"take(p, X[0] - 4, mode='fill'), take(A.T, p, mode='fill')", "i32[3,2] 0 7 -2 1 7 -2; f32[3] nan 3 4"},
+        {"take(v, astype(p, u64), mode='fill'), take(E, p[:1], 0, 'fill')", "f32[3] nan nan 2; f32[1,3] nan nan nan"},
+        {"take(v, p, mode='clip'), take(v, astype(p, u64), mode='clip')", "f32[3] 3 1 2; f32[3] 3 3 2"},
+        {"take(v, p, mode='wrap'), take(E, p[:0], 0)", "f32[3] 2 2 2; f32[0,3]"},
     });
-    check_faults({{"take(v, m)", "indices must be integers, but are bool[3]"}, {"take(v, p, 1)", "out of range"}});
+    check_faults({{"take(v, m)", "indices must be integers, but are bool[3]"},
+                  {"take(v, p, 1)", "out of range"},
+                  {"take(v, p)", "take: indices into axis 0 of f32[3] must be from -3 to 2, but 7 is out of range"},
+                  {"take(A, -3, 0)", "must be from -2 to 1, but -3 is out of range"},
+                  {"take(E, p, 0, 'clip')", "axis 0 of f32[0,3] is empty"},
+                  {"take(v, p, mode='drop')", "mode must be"}});
   }
 
   TEST_CASE("solves") {

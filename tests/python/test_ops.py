@@ -119,11 +119,15 @@ def take(d):
     a, places = d.any(low=1, empty=False), d.array(d.shape(high=2), INTEGER)
     axis = d.pick(None, *d.axes(a.ndim, 1))
     n = a.size if axis is None else a.shape[axis]
+    mode = d.pick("fill", "clip", "wrap")
+    if mode != "fill":
+        moved = np.clip(places.astype(object), 0, n - 1) if mode == "clip" else places.astype(object) % n
+        return (a, places, axis, mode), np.take(a, np.asarray(moved, int), axis)
     inside = (places >= -n) & (places < n)
     taken = np.take(a, np.where(inside, places, 0).astype(int), axis)
     after = 0 if axis is None else a.ndim - 1 - axis % a.ndim
     missing = np.array(np.nan if a.dtype.kind in "fc" else 0, a.dtype)
-    return (a, places, axis), np.where(np.reshape(inside, places.shape + (1,) * after), taken, missing)
+    return (a, places, axis, mode), np.where(np.reshape(inside, places.shape + (1,) * after), taken, missing)
 
 
 def dominant(d, n):

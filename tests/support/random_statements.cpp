@@ -312,8 +312,9 @@ std::string gather(Draft& d) {
     return write("unpack_tril({}, {})", {d.shaped(joined(d.batch(), {length})), k});
   }
   const Operand places = d.shaped(d.percent(60) ? Shape{d.extent()} : d.batch(), ir::is_integer);
-  return write("take({}, {} * {}, {})", {x.rank() >= 2 ? masked(d, x.name) : x.name, places, d.among({1, 1, 5}),
-                                         d.percent(15) ? Word("None") : Word(d.below(x.rank()))});
+  return write(R"(take({}, {} * {}, {}, "{}"))",
+               {x.rank() >= 2 ? masked(d, x.name) : x.name, places, d.among({1, 1, 5}),
+                d.percent(15) ? Word("None") : Word(d.below(x.rank())), d.among({"fill", "fill", "clip", "wrap"})});
 }
 
 /// The matrices are dominated by their diagonals, as long as the operands are not large.

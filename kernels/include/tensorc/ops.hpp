@@ -89,9 +89,16 @@ TENSORC_API Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis
 /// Widths and values are (before, after) for each axis, or one such pair for all axes.
 TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
                      const std::vector<std::pair<Expr, Expr>>& constant_values = {{0, 0}});
-/// Indices from -n to -1 wrap; any other that is out of range gives NaN, or 0 for integers. With no axis, takes from
-/// the flattened tensor.
-TENSORC_API Expr take(const Expr& a, const Expr& indices, std::optional<int> axis = std::nullopt);
+/// What becomes of an index into an axis of extent n.
+enum class TakeMode : std::uint8_t {
+  raise,  ///< From -n to -1 it counts from the end. Any other out of range is an error, for which a GPU is waited for.
+  fill,   ///< As `raise`, but gives NaN, or 0 for integers, in place of the error.
+  clip,   ///< It is moved to the nearest of 0 to n - 1.
+  wrap,   ///< It is taken modulo n.
+};
+/// With no axis, takes from the flattened tensor.
+TENSORC_API Expr take(const Expr& a, const Expr& indices, std::optional<int> axis = std::nullopt,
+                      TakeMode mode = TakeMode::raise);
 
 // Elementwise
 
