@@ -54,6 +54,13 @@ Element square_root(const Element& z) {
 Element exponential(const Element& z) { return {exp(z.real) * cos(z.imag), scaled(exp(z.real), sin(z.imag))}; }
 Element logarithm(const Element& z) { return {apply(Opcode::log, modulus(z)), apply(Opcode::atan2, z.imag, z.real)}; }
 
+/// Near 0 it takes |1 + z|^2 - 1 from the parts of z, whose digits 1 + z would lose.
+Element logarithm_of_one_plus(const Element& z) {
+  const Element far = logarithm({z.real + z.real.like(1.0), z.imag});
+  const Ref near = half(apply(Opcode::log1p, z.real * (z.real + z.real.like(2.0)) + z.imag * z.imag));
+  return {select(abs(z.real) + abs(z.imag) < z.real.like(0.5), near, far.real), far.imag};
+}
+
 /// From t = tanh(x) and u = tan(y), which stay finite where sinh and cosh do not.
 Element hyperbolic_tangent(const Element& z) {
   const Ref t = apply(Opcode::tanh, z.real);
@@ -89,7 +96,7 @@ Element apply_complex(Op op, const Element& a, const Element& b) {
       return {apply(Opcode::expm1, a.real) * cos(a.imag) - half_sine * (half_sine + half_sine), exponential(a).imag};
     }
     case Op::log: return logarithm(a);
-    case Op::log1p: return logarithm({a.real + a.real.like(1.0), a.imag});
+    case Op::log1p: return logarithm_of_one_plus(a);
     case Op::sin: return {scaled(cosh(a.imag), sin(a.real)), cos(a.real) * sinh(a.imag)};
     case Op::cos: return {cos(a.real) * cosh(a.imag), -scaled(sinh(a.imag), sin(a.real))};
     case Op::tanh: return hyperbolic_tangent(a);

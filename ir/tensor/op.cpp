@@ -138,7 +138,9 @@ Number complex_op(Op op, Complex a, Complex b) {
       return Complex(std::expm1(a.real()) * std::cos(a.imag()) - 2 * half_sine * half_sine,
                      std::exp(a.real()) * std::sin(a.imag()));
     }
-    case Op::log1p: return std::log(a + 1.0);
+    case Op::log1p:
+      if (!(std::abs(a) < 0.5)) return std::log(a + 1.0);
+      return Complex(std::log1p(a.real() * (2 + a.real()) + a.imag() * a.imag()) / 2, std::arg(a + 1.0));
     case Op::conj: return std::conj(a);
     case Op::real: return a.real();
     case Op::imag: return a.imag();
