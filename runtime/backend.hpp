@@ -42,7 +42,12 @@ class Recording : public Allocator {
  public:
   /// Holds `code` for as long as that memory.
   virtual void keep(std::shared_ptr<const void> code) = 0;
+  /// A copy on the device of host memory that never changes.
+  virtual void* constant(const std::shared_ptr<const void>& on_host, std::size_t bytes) = 0;
 };
+
+/// Memory on the device that a library call may overwrite.
+using Scratch = std::span<std::byte>;
 
 /// What the addresses of a library call stand for in one run.
 struct GemmPointers {
@@ -66,7 +71,7 @@ class Backend {
 
   /// At least one byte, aligned to `compiler::workspace_alignment`. Not pooled, and so slow.
   virtual void* allocate(std::size_t bytes) = 0;
-  /// Work on the memory may still be queued, on any stream.
+  /// Work on the memory may still be queued: on the default stream, or before a `mark` on any other.
   virtual void deallocate(void* memory, std::size_t bytes) noexcept = 0;
 
   /// All that decides what `compile` makes of a source, other than tensorc's own code: compiler, options and target.
@@ -77,10 +82,30 @@ class Backend {
 
   /// Null unless work on `stream` is now being recorded instead of run.
   virtual std::shared_ptr<Recording> recording(void* /*stream*/) { return nullptr; }
+  /// Work on streams with equal numbers runs in order. The default stream's is 0.
+  virtual std::uint64_t queue_of(void* stream) {
+    return target().is_gpu() ? reinterpret_cast<std::uintptr_t>(stream) : 0;
+  }
+  /// Says that work on memory from `allocate` has been queued on `stream`, whose number is `queue`.
+  virtual void mark(void* /*stream*/, std::uint64_t /*queue*/) noexcept {}
 
   virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) = 0;
   virtual void factor(const compiler::Factorization& call, void* c, void* stream) = 0;
   virtual void solve(const compiler::Solve& call, const void* a, void* c, void* stream) = 0;
+
+  /// The scratch memory that the plan's library calls can use, as a multiple of `compiler::workspace_alignment`. A
+  /// backend that asks for any has the three calls below take it, and finds its own where they are given too little.
+  virtual std::size_t scratch_bytes(const compiler::Plan& /*plan*/) { return 0; }
+  virtual void gemm_with(Scratch /*scratch*/, const compiler::Gemm& call, const GemmPointers& pointers, void* stream) {
+    gemm(call, pointers, stream);
+  }
+  virtual void factor_with(Scratch /*scratch*/, const compiler::Factorization& call, void* c, void* stream) {
+    factor(call, c, stream);
+  }
+  virtual void solve_with(Scratch /*scratch*/, const compiler::Solve& call, const void* a, void* c, void* stream) {
+    solve(call, a, c, stream);
+  }
+
   /// Only plans for a CPU have these: a GPU's kernels walk the list themselves.
   virtual void multiply_pairs(const compiler::sparse::PairList& /*list*/, const GemmPointers& /*pointers*/) {
     bug("this device's library takes no lists of products");
@@ -88,6 +113,8 @@ class Backend {
   virtual void fill_zero(void* memory, std::size_t bytes, void* stream) = 0;
   /// Either side may be this device's memory or the host's. A copy with the host is complete on return.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream) = 0;
+  /// A copy from the host that has read `from` on return, but need not wait for the stream.
+  virtual void upload(void* to, const void* from, std::size_t bytes, void* stream) { copy(to, from, bytes, stream); }
   virtual void synchronize(void* stream) = 0;
 };
 

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <map>
 #include <mutex>
 
 #include "compiler/emit/cuda.hpp"
 #include "ir/fail.hpp"
+#include "ir/overloaded.hpp"
 #include "runtime/cuda/blas.hpp"
 #include "runtime/cuda/cuda.hpp"
 #include "runtime/cuda/device.hpp"
@@ -17,9 +19,10 @@ namespace {
 
 /// What all users of one GPU share.
 struct Gpu {
-  explicit Gpu(int index) : device(index), blas(device), lapack(device) {}
+  explicit Gpu(int index) : device(index), workspaces(device), blas(device, workspaces), lapack(device, workspaces) {}
 
   Device device;
+  Workspaces workspaces;
   Blas blas;
   Lapack lapack;
 };
@@ -98,7 +101,7 @@ class CudaBackend final : public Backend {
   std::string description() const override { return device_.description(); }
 
   void* allocate(std::size_t bytes) override { return device_.allocate(bytes); }
-  void deallocate(void* memory, std::size_t /*bytes*/) noexcept override { device_.deallocate(memory); }
+  void deallocate(void* memory, std::size_t bytes) noexcept override { device_.deallocate(memory, bytes); }
 
   std::string compiler_identity() const override { return nvrtc_identity(target(), device_.toolkit_major()); }
 
@@ -114,16 +117,39 @@ class CudaBackend final : public Backend {
     return device_.recording(static_cast<CUstream>(stream));
   }
 
+  std::uint64_t queue_of(void* stream) override { return device_.queue_of(static_cast<CUstream>(stream)); }
+  void mark(void* stream, std::uint64_t queue) noexcept override { device_.mark(static_cast<CUstream>(stream), queue); }
+
   void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) override {
-    blas_.gemm(call, pointers, static_cast<CUstream>(stream));
+    gemm_with({}, call, pointers, stream);
   }
 
-  void factor(const compiler::Factorization& call, void* c, void* stream) override {
-    lapack_.factor(call, c, static_cast<CUstream>(stream));
-  }
+  void factor(const compiler::Factorization& call, void* c, void* stream) override { factor_with({}, call, c, stream); }
 
   void solve(const compiler::Solve& call, const void* a, void* c, void* stream) override {
-    blas_.solve(call, a, c, static_cast<CUstream>(stream));
+    solve_with({}, call, a, c, stream);
+  }
+
+  std::size_t scratch_bytes(const compiler::Plan& plan) override {
+    const Overloaded needs{[](const compiler::Gemm& call) { return Blas::scratch_bytes(call); },
+                           [](const compiler::Solve&) { return Blas::most_scratch_bytes; },
+                           [&](const compiler::Factorization& call) { return lapack_.scratch_bytes(call); },
+                           [](const auto&) { return std::size_t{0}; }};
+    std::size_t bytes = 0;
+    for (const compiler::Step& step : plan.steps) bytes = std::max(bytes, std::visit(needs, step.action));
+    return bytes;
+  }
+
+  void gemm_with(Scratch scratch, const compiler::Gemm& call, const GemmPointers& pointers, void* stream) override {
+    blas_.gemm(call, pointers, scratch, static_cast<CUstream>(stream));
+  }
+
+  void factor_with(Scratch scratch, const compiler::Factorization& call, void* c, void* stream) override {
+    lapack_.factor(call, c, scratch, static_cast<CUstream>(stream));
+  }
+
+  void solve_with(Scratch scratch, const compiler::Solve& call, const void* a, void* c, void* stream) override {
+    blas_.solve(call, a, c, scratch, static_cast<CUstream>(stream));
   }
 
   void fill_zero(void* memory, std::size_t bytes, void* stream) override {
@@ -139,6 +165,17 @@ class CudaBackend final : public Backend {
     api->check(api->copy(device_pointer(to), device_pointer(from), bytes, static_cast<CUstream>(stream)),
                "copy memory");
     if (!is_device_memory(api, to) || !is_device_memory(api, from)) synchronize(stream);
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes, void* stream) override {
+    constexpr std::size_t most = 64 << 10;  // The Programming Guide promises no wait up to this size.
+    const ContextScope api(device_);
+    const SetupScope setup;
+    for (std::size_t done = 0; done < bytes; done += most) {
+      api->check(api->upload(device_pointer(to) + done, static_cast<const std::byte*>(from) + done,
+                             std::min(most, bytes - done), static_cast<CUstream>(stream)),
+                 "copy memory");
+    }
   }
 
   void synchronize(void* stream) override {

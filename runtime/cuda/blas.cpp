@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <tuple>
 
 #include <cublas_v2.h>
 
@@ -17,9 +19,6 @@ namespace {
 using compiler::BatchAxis;
 using compiler::Gemm;
 using compiler::Matrix;
-
-/// What cuBLAS's manual advises for Hopper, and more than enough for older GPUs.
-constexpr std::size_t workspace_bytes = std::size_t{32} << 20;
 
 // The header overloads these two, so their types must be spelled out. The casts check the spelling against it.
 using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
@@ -126,16 +125,26 @@ struct Blas::Api {
   }
 };
 
-class Blas::Queue {
+class Blas::Handle {
  public:
-  explicit Queue(const Api& api) : api_(api) {
+  explicit Handle(const Api& api) : api_(api) {
     const SetupScope setup;
     api.check(api.create(&handle_), "start");
     api.check(api.set_math_mode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "set its precision");
   }
 
+  void aim_at(CUstream stream, Scratch workspace) {
+    const std::tuple aim(stream, workspace.data(), workspace.size());
+    if (aim_ == aim) return;
+    aim_.reset();
+    // In this order, since a new stream makes cuBLAS drop its workspace.
+    api_.check(api_.set_stream(handle_, stream), "use the stream");
+    api_.check(api_.set_workspace(handle_, workspace.data(), workspace.size()), "take its workspace");
+    aim_ = aim;
+  }
+
   /// cuBLAS takes the longest batch axis, and the others are a loop.
-  void run(Destination& destination, const Gemm& call, const GemmPointers& pointers) {
+  void run(const Gemm& call, const GemmPointers& pointers) {
     const Scales scales(call, pointers.scales);
     const BatchAxis unbatched;
     const BatchAxis& longest = call.batch.empty() || call.has_triangle()
@@ -144,14 +153,14 @@ class Blas::Queue {
     std::int64_t calls = 1;
     for (const BatchAxis& axis : call.batch) calls *= &axis == &longest ? 1 : axis.count;
 
-    prepare(destination, scales.mode());
+    api_.check(api_.set_pointer_mode(handle_, scales.mode()), "take its scales");
     for (std::int64_t n = 0; n < calls; ++n) {
       api_.check(multiply(call, member(call, pointers, longest, n), scales, longest), "multiply");
     }
   }
 
-  void run(Destination& destination, const compiler::Solve& call, const std::byte* a, std::byte* c) {
-    prepare(destination, CUBLAS_POINTER_MODE_HOST);
+  void run(const compiler::Solve& call, const std::byte* a, std::byte* c) {
+    api_.check(api_.set_pointer_mode(handle_, CUBLAS_POINTER_MODE_HOST), "take its scales");
     for (std::int64_t n = 0, count = count_of(call.batch); n < count; ++n) {
       const BatchAxis at = member_of(call.batch, n);
       substitute(call, a + at.a * size_of(call.dtype), c + at.c * size_of(call.dtype));
@@ -159,17 +168,6 @@ class Blas::Queue {
   }
 
  private:
-  void prepare(Destination& destination, cublasPointerMode_t scales) {
-    void* const workspace = destination.workspace(workspace_bytes);
-    if (destination.is_recorded() || !is_attached_) {
-      // In this order, since a new stream makes cuBLAS drop its workspace.
-      api_.check(api_.set_stream(handle_, destination.stream()), "use the stream");
-      api_.check(api_.set_workspace(handle_, workspace, workspace_bytes), "take its workspace");
-      is_attached_ = true;
-    }
-    api_.check(api_.set_pointer_mode(handle_, scales), "take its scales");
-  }
-
   static std::size_t place_of(DType dtype) {
     return static_cast<std::size_t>(dtype) - static_cast<std::size_t>(DType::f32);
   }
@@ -236,23 +234,61 @@ class Blas::Queue {
 
   const Api& api_;
   cublasHandle_t handle_ = nullptr;
-  bool is_attached_ = false;
+  std::optional<std::tuple<CUstream, std::byte*, std::size_t>> aim_;
 };
 
-Blas::Blas(Device& device) : queues_(std::make_unique<Queues<Api, Queue>>(device)) {}
+/// A small product whose sums are too short to split gains nothing by a workspace, and is spared finding one.
+std::size_t Blas::scratch_bytes(const Gemm& call) {
+  constexpr std::int64_t side = 256;
+  const bool is_small = !call.has_triangle() && call.k <= std::min(call.m, call.n) &&
+                        call.m * call.n * count_of(call.batch) <= side * side;
+  return is_small ? 0 : most_scratch_bytes;
+}
+
+Blas::Blas(Device& device, Workspaces& workspaces) : device_(device), workspaces_(workspaces) {}
 
 Blas::~Blas() = default;
 
-void Blas::gemm(const Gemm& call, const GemmPointers& pointers, CUstream stream) {
-  for (const void* matrix : std::array<const void*, 3>{pointers.a, pointers.b, pointers.c})
-    check_alignment(matrix, call.dtype);
-  queues_->run(stream, call, pointers);
+const Blas::Api& Blas::api() {
+  const std::lock_guard lock(mutex_);
+  if (!api_) api_ = std::make_unique<Api>(Api::open(device_));
+  return *api_;
 }
 
-void Blas::solve(const compiler::Solve& call, const void* a, void* c, CUstream stream) {
+Blas::Slot& Blas::lock_slot(CUstream stream) {
+  if (slots_.front().mutex.try_lock()) return slots_.front();
+  // A capture waits for the first handle, which a warm call has made.
+  if (!device_.recording(stream)) {
+    for (Slot& slot : slots_) {
+      if (slot.mutex.try_lock()) return slot;
+    }
+  }
+  slots_.front().mutex.lock();
+  return slots_.front();
+}
+
+template <typename... Arguments>
+void Blas::run(std::size_t bytes, Scratch scratch, CUstream stream, const Arguments&... arguments) {
+  const ContextScope context(device_);
+  workspaces_.with(bytes, scratch, stream, [&](std::byte* workspace) {
+    Slot& slot = lock_slot(stream);
+    const std::lock_guard lock(slot.mutex, std::adopt_lock);
+    if (!slot.handle) slot.handle = std::make_unique<Handle>(api());
+    slot.handle->aim_at(stream, {workspace, bytes});
+    slot.handle->run(arguments...);
+  });
+}
+
+void Blas::gemm(const Gemm& call, const GemmPointers& pointers, Scratch scratch, CUstream stream) {
+  for (const void* matrix : std::array<const void*, 3>{pointers.a, pointers.b, pointers.c})
+    check_alignment(matrix, call.dtype);
+  run(scratch_bytes(call), scratch, stream, call, pointers);
+}
+
+void Blas::solve(const compiler::Solve& call, const void* a, void* c, Scratch scratch, CUstream stream) {
   check_alignment(a, call.dtype);
   check_alignment(c, call.dtype);
-  queues_->run(stream, call, static_cast<const std::byte*>(a), static_cast<std::byte*>(c));
+  run(most_scratch_bytes, scratch, stream, call, static_cast<const std::byte*>(a), static_cast<std::byte*>(c));
 }
 
 }  // namespace tensorc::runtime::cuda

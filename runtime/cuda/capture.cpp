@@ -7,6 +7,20 @@
 #include "runtime/cuda/device.hpp"
 
 namespace tensorc::runtime::cuda {
+namespace {
+
+/// It has finished on return. A stream of its own keeps it out of the graph, and ahead of all other work.
+void upload_beside_capture(Device& device, void* to, const void* from, std::size_t bytes) {
+  const ContextScope api(device);
+  const SetupScope setup;
+  CUstream stream = nullptr;
+  api->check(api->create_stream(&stream, CU_STREAM_NON_BLOCKING), "make a stream");
+  const std::unique_ptr<CUstream_st, PFN_cuStreamDestroy_v4000> owner(stream, api->destroy_stream);
+  api->check(api->upload(device_pointer(to), from, bytes, stream), "copy memory");
+  api->check(api->synchronize_stream(stream), "copy memory");
+}
+
+}  // namespace
 
 /// What one stream has put into one graph. Its memory is never the pool's, where earlier work may still be using it.
 class Captures::Holdings final : public Recording {
@@ -36,9 +50,18 @@ class Captures::Holdings final : public Recording {
     code_.insert(std::move(code));
   }
 
+  void* constant(const std::shared_ptr<const void>& on_host, std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = constants_.find(on_host); known != constants_.end()) return known->second;
+    // Not a block that was used before, which each replay would overwrite.
+    void* const memory = blocks_.emplace_back(Block{captures_.device_.allocate(bytes), bytes, true}).memory;
+    upload_beside_capture(captures_.device_, memory, on_host.get(), bytes);
+    return constants_[on_host] = memory;
+  }
+
   void free_memory() {
     const std::lock_guard lock(mutex_);
-    for (const Block& block : std::exchange(blocks_, {})) captures_.device_.deallocate(block.memory);
+    for (const Block& block : std::exchange(blocks_, {})) captures_.device_.deallocate_idle(block.memory);
   }
 
   /// What is kept may hold memory from here, and with it this very object.
@@ -70,6 +93,7 @@ class Captures::Holdings final : public Recording {
   std::mutex mutex_;
   std::vector<Block> blocks_;
   std::set<std::shared_ptr<const void>> code_;
+  std::map<std::shared_ptr<const void>, void*> constants_;
   std::atomic<bool> is_abandoned_ = false;
 };
 
@@ -83,7 +107,7 @@ std::shared_ptr<Recording> Captures::recording(CUstream stream) {
   }
   if (has_abandoned_) free_abandoned(status != CU_STREAM_CAPTURE_STATUS_NONE);
   if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return nullptr;
-  return join(graph, {capture, key_of(stream)});
+  return join(graph, {capture, stream});
 }
 
 std::shared_ptr<Recording> Captures::join(CUgraph graph, const Key& key) {

@@ -25,7 +25,7 @@ class Captures {
  private:
   class Holdings;
   /// Work is in order only within one stream of one capture.
-  using Key = std::pair<cuuint64_t, StreamKey>;
+  using Key = std::pair<cuuint64_t, CUstream>;
 
   std::shared_ptr<Recording> join(CUgraph graph, const Key& key);
   void free_abandoned(bool is_capturing);

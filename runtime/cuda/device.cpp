@@ -17,6 +17,8 @@ constexpr int oldest_capability_of_cuda_13 = 75;
 
 /// Unloading must wait for the whole device, so it is done for this many modules at a time.
 constexpr std::size_t modules_unloaded_together = 64;
+/// So must freeing.
+constexpr std::size_t bytes_freed_together = std::size_t{4} << 20;
 
 }  // namespace
 
@@ -62,13 +64,52 @@ void* Device::allocate(std::size_t bytes) {
   return std::bit_cast<void*>(memory);
 }
 
-void Device::deallocate(void* memory) noexcept {
+void Device::deallocate(void* memory, std::size_t bytes) noexcept {
+  try {
+    const ContextScope api(*this);
+    std::unique_lock lock(mutex_);
+    awaited_.push_back(memory);
+    awaited_bytes_ += bytes;
+    if (awaited_bytes_ < bytes_freed_together || !Progress::can_wait()) return;
+    const std::vector<void*> awaited = std::exchange(awaited_, {});
+    awaited_bytes_ = 0;
+    lock.unlock();
+    progress_.wait_for_all();
+    for (void* const idle : awaited) deallocate_idle(idle);
+  } catch (const std::exception&) {
+    return;  // As below.
+  }
+}
+
+void Device::deallocate_idle(void* memory) noexcept {
   try {
     const ContextScope api(*this);
     const SetupScope setup;
     api->free(device_pointer(memory));
   } catch (const std::exception&) {
     return;  // At exit or after a fork the context is gone, and its memory with it.
+  }
+}
+
+std::uint64_t Device::queue_of(CUstream stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) return 0;
+  const ContextScope api(*this);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  api->check(api->is_capturing(stream, &status), "inspect the stream");
+  // To ask for its ID would spoil the capture.
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) return captured_queue_bit | reinterpret_cast<std::uintptr_t>(stream);
+  unsigned long long id = 0;
+  api->check(api->stream_id(stream, &id), "inspect the stream");
+  return id + 1;
+}
+
+void Device::mark(CUstream stream, std::uint64_t queue) noexcept {
+  if (!needs_marks(queue)) return;
+  try {
+    const ContextScope api(*this);
+    progress_.mark(stream, queue);
+  } catch (const std::exception&) {
+    return;  // The stream has failed, which its next use reports.
   }
 }
 

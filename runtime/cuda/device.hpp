@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "compiler/target.hpp"
 #include "runtime/cuda/capture.hpp"
 #include "runtime/cuda/driver.hpp"
+#include "runtime/cuda/progress.hpp"
 
 namespace tensorc::runtime::cuda {
 
@@ -26,8 +28,17 @@ class Device {
   CUcontext context();
 
   void* allocate(std::size_t bytes);
-  /// The driver first waits for all streams, as the Programming Guide says where it introduces ordered allocation.
-  void deallocate(void* memory) noexcept;
+  /// As `Backend::deallocate`. It waits for that work, which `cuMemFree` does not promise to. Small
+  /// blocks are gathered for one wait.
+  void deallocate(void* memory, std::size_t bytes) noexcept;
+  /// For memory that no work uses any more.
+  void deallocate_idle(void* memory) noexcept;
+
+  /// As the members of `Backend`. Handles would not do for numbers: one names a different stream in each thread, and a
+  /// new stream may get that of one whose work is still running.
+  std::uint64_t queue_of(CUstream stream);
+  void mark(CUstream stream, std::uint64_t queue) noexcept;
+  Progress& progress() { return progress_; }
 
   CUmodule load(const std::string& cubin);
   /// Unloads the module some time after the work that is now in flight has finished.
@@ -49,6 +60,9 @@ class Device {
   std::atomic<CUcontext> context_ = nullptr;
   std::vector<CUmodule> retired_;
   std::atomic<bool> has_many_retired_ = false;
+  std::vector<void*> awaited_;  ///< To be freed, once they are worth a wait that no capture forbids.
+  std::size_t awaited_bytes_ = 0;
+  Progress progress_;
   Captures captures_{*this};
 };
 

@@ -71,6 +71,17 @@ void resolve_all(Driver& api, const Resolver& resolve) {
   resolve(api.pop_context, "cuCtxPopCurrent", 4000);
   resolve(api.synchronize_context, "cuCtxSynchronize", 2000);
   resolve(api.synchronize_stream, "cuStreamSynchronize", 2000);
+  resolve(api.create_stream, "cuStreamCreate", 2000);
+  resolve(api.destroy_stream, "cuStreamDestroy", 4000);
+  resolve(api.stream_id, "cuStreamGetId", 12000);
+  resolve(api.stream_context, "cuStreamGetCtx", 9020);
+  resolve(api.wait_on_stream, "cuStreamWaitEvent", 3020);
+  resolve(api.create_event, "cuEventCreate", 2000);
+  resolve(api.destroy_event, "cuEventDestroy", 4000);
+  resolve(api.record_event, "cuEventRecord", 2000);
+  resolve(api.query_event, "cuEventQuery", 2000);
+  resolve(api.synchronize_event, "cuEventSynchronize", 2000);
+  resolve(api.is_capturing, "cuStreamIsCapturing", 10000);
   resolve(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode", 10010);
   resolve(api.capture_info, "cuStreamGetCaptureInfo", 11030);
   resolve(api.create_user_object, "cuUserObjectCreate", 11030);
@@ -79,6 +90,7 @@ void resolve_all(Driver& api, const Resolver& resolve) {
   resolve(api.free, "cuMemFree", 3020);
   resolve(api.fill, "cuMemsetD8Async", 3020);
   resolve(api.copy, "cuMemcpyAsync", 4000);
+  resolve(api.upload, "cuMemcpyHtoDAsync", 3020);
   resolve(api.pointer_attributes, "cuPointerGetAttributes", 7000);
   resolve(api.load_module, "cuModuleLoadData", 2000);
   resolve(api.unload_module, "cuModuleUnload", 2000);

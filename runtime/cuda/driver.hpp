@@ -1,8 +1,6 @@
 #pragma once
 
 #include <string_view>
-#include <thread>
-#include <utility>
 
 #include <cudaTypedefs.h>
 
@@ -26,6 +24,17 @@ struct Driver {
   PFN_cuCtxPopCurrent_v4000 pop_context = nullptr;
   PFN_cuCtxSynchronize_v2000 synchronize_context = nullptr;
   PFN_cuStreamSynchronize_v2000 synchronize_stream = nullptr;
+  PFN_cuStreamCreate_v2000 create_stream = nullptr;
+  PFN_cuStreamDestroy_v4000 destroy_stream = nullptr;
+  PFN_cuStreamGetId_v12000 stream_id = nullptr;
+  PFN_cuStreamGetCtx_v9020 stream_context = nullptr;
+  PFN_cuStreamWaitEvent_v3020 wait_on_stream = nullptr;
+  PFN_cuEventCreate_v2000 create_event = nullptr;
+  PFN_cuEventDestroy_v4000 destroy_event = nullptr;
+  PFN_cuEventRecord_v2000 record_event = nullptr;
+  PFN_cuEventQuery_v2000 query_event = nullptr;
+  PFN_cuEventSynchronize_v2000 synchronize_event = nullptr;
+  PFN_cuStreamIsCapturing_v10000 is_capturing = nullptr;
   PFN_cuThreadExchangeStreamCaptureMode_v10010 exchange_capture_mode = nullptr;
   PFN_cuStreamGetCaptureInfo_v11030 capture_info = nullptr;
   PFN_cuUserObjectCreate_v11030 create_user_object = nullptr;
@@ -34,6 +43,7 @@ struct Driver {
   PFN_cuMemFree_v3020 free = nullptr;
   PFN_cuMemsetD8Async_v3020 fill = nullptr;
   PFN_cuMemcpyAsync_v4000 copy = nullptr;
+  PFN_cuMemcpyHtoDAsync_v3020 upload = nullptr;
   PFN_cuPointerGetAttributes_v7000 pointer_attributes = nullptr;
   PFN_cuModuleLoadData_v2000 load_module = nullptr;
   PFN_cuModuleUnload_v2000 unload_module = nullptr;
@@ -47,12 +57,5 @@ struct Driver {
 
 /// The driver, started at the first call. Throws if there is none, or if this process was forked after that call.
 const Driver& driver();
-
-/// Tells streams apart. The thread matters only for the handle that names a different stream in each.
-using StreamKey = std::pair<CUstream, std::thread::id>;
-
-inline StreamKey key_of(CUstream stream) {
-  return {stream, stream == CU_STREAM_PER_THREAD ? std::this_thread::get_id() : std::thread::id()};
-}
 
 }  // namespace tensorc::runtime::cuda

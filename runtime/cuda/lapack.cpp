@@ -65,44 +65,56 @@ struct Lapack::Api {
   TENSORC_MEMBER(potrf, cusolverDnXpotrf);
 };
 
-class Lapack::Queue {
+class Lapack::Handle {
  public:
-  explicit Queue(const Api& api) : api_(api) {
+  explicit Handle(const Api& api) : api_(api) {
     const SetupScope setup;
     check_solver(api.create(&handle_), "start");
     check_solver(api.create_parameters(&parameters_), "start");
   }
 
+  struct Needs {
+    std::size_t bytes = 0;  ///< With room for `info`.
+    std::size_t host_bytes = 0;
+  };
+
+  Needs needs(const Factorization& call) const {
+    const SetupScope setup;
+    const cudaDataType type = data_type(call.dtype);
+    Needs needs;
+    check_solver(api_.potrf_bytes(handle_, parameters_, stored_triangle(call.c), call.n, type, nullptr, call.c.leading,
+                                  type, &needs.bytes, &needs.host_bytes),
+                 "size its workspace");
+    needs.bytes = info_bytes + (needs.bytes + info_bytes - 1) / info_bytes * info_bytes;
+    return needs;
+  }
+
+  void aim_at(CUstream stream) {
+    const SetupScope setup;
+    check_solver(api_.set_stream(handle_, stream), "use the stream");
+    stream_ = stream;
+  }
+
   /// By columns it is the transpose that is factored, which gives the transpose of the factor.
-  void run(Destination& destination, const Factorization& call, std::byte* first) {
+  void run(const Factorization& call, std::byte* first, const Needs& needs, std::byte* workspace) {
     const SetupScope setup;  // cuSOLVER's own cuBLAS allocates at its first call.
     const cudaDataType type = data_type(call.dtype);
-    const cublasFillMode_t triangle = stored_triangle(call.c);
-    check_solver(api_.set_stream(handle_, destination.stream()), "use the stream");
-    std::size_t bytes = 0;
-    std::size_t host_bytes = 0;
-    check_solver(api_.potrf_bytes(handle_, parameters_, triangle, call.n, type, first, call.c.leading, type, &bytes,
-                                  &host_bytes),
-                 "size its workspace");
-    if (host_bytes > 0 && destination.is_recorded())
-      fail("this cuSOLVER factors partly on the host, which a CUDA graph cannot record");
-    if (host_bytes > host_workspace_.size()) host_workspace_.resize(host_bytes);
-
-    constexpr std::size_t info_bytes = compiler::workspace_alignment;
-    void* const memory = destination.workspace(info_bytes + bytes);
-    auto* const info = static_cast<int*>(memory);
+    if (needs.host_bytes > host_workspace_.size()) host_workspace_.resize(needs.host_bytes);
+    auto* const info = reinterpret_cast<int*>(workspace);
     for (std::int64_t n = 0, count = count_of(call.batch); n < count; ++n) {
       std::byte* const c = first + member_of(call.batch, n).c * size_of(call.dtype);
       check_solver(
-          api_.potrf(handle_, parameters_, triangle, call.n, type, c, call.c.leading, type,
-                     static_cast<std::byte*>(memory) + info_bytes, bytes, host_workspace_.data(), host_bytes, info),
+          api_.potrf(handle_, parameters_, stored_triangle(call.c), call.n, type, c, call.c.leading, type,
+                     workspace + info_bytes, needs.bytes - info_bytes, host_workspace_.data(), needs.host_bytes, info),
           "factor");
-      mark_failure(call, c, info, destination.stream());
+      mark_failure(call, c, info);
     }
   }
 
  private:
-  void mark_failure(const Factorization& call, void* c, int* info, CUstream stream) const {
+  static constexpr std::size_t info_bytes = compiler::workspace_alignment;
+
+  void mark_failure(const Factorization& call, void* c, int* info) const {
     std::int64_t n = call.n;
     std::int64_t leading = call.c.leading;
     std::int64_t words = size_of(call.dtype) / 4;
@@ -110,23 +122,53 @@ class Lapack::Queue {
     bool is_lower = call.c.form == compiler::Matrix::Form::plain;
     std::array<void*, 7> parameters{&c, &info, &n, &leading, &words, &is_double, &is_lower};
     const auto blocks = static_cast<unsigned>(std::min<std::int64_t>(n, api_.processors));
-    driver().check(driver().launch(api_.marker, blocks, 1, 1, 256, 1, 1, 0, stream, parameters.data(), nullptr),
+    driver().check(driver().launch(api_.marker, blocks, 1, 1, 256, 1, 1, 0, stream_, parameters.data(), nullptr),
                    "launch a kernel");
   }
 
   const Api& api_;
   cusolverDnHandle_t handle_ = nullptr;
   cusolverDnParams_t parameters_ = nullptr;
+  CUstream stream_ = nullptr;
   std::vector<std::byte> host_workspace_;
 };
 
-Lapack::Lapack(Device& device) : queues_(std::make_unique<Queues<Api, Queue>>(device)) {}
+Lapack::Lapack(Device& device, Workspaces& workspaces) : device_(device), workspaces_(workspaces), handles_(device) {}
 
 Lapack::~Lapack() = default;
 
-void Lapack::factor(const Factorization& call, void* c, CUstream stream) {
+const Lapack::Api& Lapack::api() {
+  const std::lock_guard lock(mutex_);
+  if (!api_) api_ = std::make_unique<Api>(Api::open(device_));
+  return *api_;
+}
+
+template <typename Use>
+void Lapack::with_handle(CUstream stream, const Use& use) {
+  const ContextScope context(device_);
+  handles_.take(stream, [&](std::unique_ptr<Handle>& handle) {
+    if (!handle) handle = std::make_unique<Handle>(api());
+    use(*handle);
+  });
+}
+
+std::size_t Lapack::scratch_bytes(const Factorization& call) {
+  std::size_t bytes = 0;
+  with_handle(nullptr, [&](const Handle& handle) { bytes = handle.needs(call).bytes; });
+  return bytes;
+}
+
+void Lapack::factor(const Factorization& call, void* c, Scratch scratch, CUstream stream) {
   check_alignment(c, call.dtype);
-  queues_->run(stream, call, static_cast<std::byte*>(c));
+  with_handle(stream, [&](Handle& handle) {
+    handle.aim_at(stream);
+    const Handle::Needs needs = handle.needs(call);
+    if (needs.host_bytes > 0 && device_.recording(stream)) {
+      fail("this cuSOLVER factors partly on the host, which a CUDA graph cannot record");
+    }
+    workspaces_.with(needs.bytes, scratch, stream,
+                     [&](std::byte* workspace) { handle.run(call, static_cast<std::byte*>(c), needs, workspace); });
+  });
 }
 
 }  // namespace tensorc::runtime::cuda

@@ -1,25 +1,38 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <mutex>
 
 #include "compiler/plan/plan.hpp"
-#include "runtime/cuda/queues.hpp"
+#include "runtime/cuda/workspaces.hpp"
 
 namespace tensorc::runtime::cuda {
 
 /// Factorizations on one device, through cuSOLVER.
 class Lapack {
  public:
-  explicit Lapack(Device& device);
+  Lapack(Device& device, Workspaces& workspaces);
   ~Lapack();
 
-  void factor(const compiler::Factorization& call, void* c, CUstream stream);
+  std::size_t scratch_bytes(const compiler::Factorization& call);
+  void factor(const compiler::Factorization& call, void* c, Scratch scratch, CUstream stream);
 
  private:
   struct Api;
-  class Queue;
+  class Handle;
 
-  std::unique_ptr<Queues<Api, Queue>> queues_;
+  template <typename Use>
+  void with_handle(CUstream stream, const Use& use);
+  const Api& api();
+
+  Device& device_;
+  Workspaces& workspaces_;
+  std::mutex mutex_;
+  std::unique_ptr<Api> api_;
+  /// A handle's inner cuBLAS has a workspace that we cannot set, so streams take turns. Captures need not: there
+  /// cuBLAS has the graph allocate it.
+  Turns<std::unique_ptr<Handle>> handles_;
 };
 
 }  // namespace tensorc::runtime::cuda

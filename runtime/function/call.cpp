@@ -6,7 +6,7 @@
 #include "runtime/small_vector.hpp"
 #include "runtime/sparse/block_calls.hpp"
 #include "runtime/sparse/blocks.hpp"
-#include "runtime/tensor/buffer.hpp"
+#include "runtime/tensor/submission.hpp"
 #include "runtime/tensor/tensor_impl.hpp"
 
 namespace tensorc {
@@ -29,26 +29,26 @@ bool overlaps_any(const Tensor& output, Tensors inputs) {
   return std::ranges::any_of(inputs, [&](const Tensor& input) { return impl_of(output).may_overlap(impl_of(input)); });
 }
 
-void bind(Tensors tensors, Stream stream, runtime::Pointers& pointers) {
+void bind(Tensors tensors, runtime::Submission& submission, runtime::Pointers& pointers) {
   for (const Tensor& tensor : tensors) {
-    impl_of(tensor).note_use(stream);
+    submission.note_use(impl_of(tensor).storage.buffer);
     pointers.push_back(impl_of(tensor).data);
   }
 }
 
 void run(const std::shared_ptr<const Executable>& executable, Context& context, Tensors inputs, Tensors outputs,
          const CallOptions& options) {
-  const std::shared_ptr<runtime::Recording> recording = context.backend().recording(options.stream.handle());
-  if (recording) recording->keep(executable);
+  runtime::Submission submission(context, options.stream, options.allocator);
+  if (runtime::Recording* const recording = submission.recording()) recording->keep(executable);
   runtime::Pointers input_data;
   runtime::Pointers output_data;
-  bind(inputs, options.stream, input_data);
-  bind(outputs, options.stream, output_data);
-  const runtime::Buffer workspace(context, static_cast<std::size_t>(executable->plan().workspace_bytes), options.stream,
-                                  recording ? recording : options.allocator);
+  bind(inputs, submission, input_data);
+  bind(outputs, submission, output_data);
+  const runtime::Submission::Workspace workspace =
+      submission.workspace(static_cast<std::size_t>(executable->plan().workspace_bytes), executable->scratch_bytes());
   // No output overlaps an input, so the steps can be taken again.
   context.pool().making_room(
-      [&] { executable->run(input_data, output_data, workspace.data(), options.stream.handle()); });
+      [&] { executable->run(input_data, output_data, workspace.data, options.stream.handle(), workspace.scratch); });
 }
 
 Tensor allocate(const Descriptor& layout, const Context& context, const CallOptions& options) {
@@ -57,7 +57,7 @@ Tensor allocate(const Descriptor& layout, const Context& context, const CallOpti
 
 /// Computes each output that overlaps an input in a tensor of its own, and copies it over once all inputs are read.
 void run_staged(Function::Impl& function, Context& context, Tensors inputs, Tensors outputs, CallOptions options) {
-  if (auto recording = context.backend().recording(options.stream.handle())) options.allocator = std::move(recording);
+  options.allocator = runtime::Submission(context, options.stream, options.allocator).allocator();
   std::vector<Tensor> staged;
   staged.reserve(outputs.size());
   for (const Tensor& output : outputs) {

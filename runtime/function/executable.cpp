@@ -39,10 +39,13 @@ std::vector<std::shared_ptr<const LoadedKernel>> load_all(const std::vector<ir::
 }  // namespace
 
 Executable::Executable(compiler::Plan plan, Backend& backend)
-    : plan_(std::move(plan)), backend_(&backend), kernels_(load_all(std::exchange(plan_.kernels, {}), backend)) {}
+    : plan_(std::move(plan)),
+      backend_(&backend),
+      kernels_(load_all(std::exchange(plan_.kernels, {}), backend)),
+      scratch_bytes_(backend.scratch_bytes(plan_)) {}
 
-void Executable::run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace,
-                     void* stream) const {
+void Executable::run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
+                     Scratch scratch) const {
   const auto at = [&](const compiler::Address& address) -> void* {
     void* base = workspace;
     if (address.base == compiler::Address::Base::input) base = inputs[address.position];
@@ -57,10 +60,13 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
       },
       [&](const compiler::Gemm& gemm) {
         const void* scales = gemm.scales ? at(*gemm.scales) : nullptr;
-        backend_->gemm(gemm, {at(gemm.a.address), at(gemm.b.address), at(gemm.c.address), scales}, stream);
+        backend_->gemm_with(scratch, gemm, {at(gemm.a.address), at(gemm.b.address), at(gemm.c.address), scales},
+                            stream);
       },
-      [&](const compiler::Factorization& call) { backend_->factor(call, at(call.c.address), stream); },
-      [&](const compiler::Solve& call) { backend_->solve(call, at(call.a.address), at(call.c.address), stream); },
+      [&](const compiler::Factorization& call) { backend_->factor_with(scratch, call, at(call.c.address), stream); },
+      [&](const compiler::Solve& call) {
+        backend_->solve_with(scratch, call, at(call.a.address), at(call.c.address), stream);
+      },
       [&](const compiler::Fill& fill) {
         backend_->fill_zero(at(fill.address), static_cast<std::size_t>(fill.bytes), stream);
       },

@@ -19,14 +19,19 @@ class Executable {
   /// Without its kernels' loop IR, which is dropped once they are loaded.
   const compiler::Plan& plan() const { return plan_; }
 
+  /// As `Backend::scratch_bytes`.
+  std::size_t scratch_bytes() const { return scratch_bytes_; }
+
   /// Takes the plan's steps on `stream`, and checks nothing. The pointers are those of each tensor's element
   /// (0, ..., 0); `workspace` has the plan's size and `compiler::workspace_alignment`.
-  void run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream) const;
+  void run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
+           Scratch scratch = {}) const;
 
  private:
   compiler::Plan plan_;
   Backend* backend_;
   std::vector<std::shared_ptr<const LoadedKernel>> kernels_;
+  std::size_t scratch_bytes_;
 };
 
 }  // namespace tensorc::runtime

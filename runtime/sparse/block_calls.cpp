@@ -54,16 +54,12 @@ std::shared_ptr<const BlockExecutable> executable_for(Function::Impl& function, 
 }
 
 void run_with_blocks(const std::shared_ptr<const BlockExecutable>& executable, Context& context, Tensors inputs,
-                     Tensors outputs, CallOptions options) {
-  if (const auto recording = context.backend().recording(options.stream.handle())) {
-    recording->keep(executable);
-    // The graph will read the directories of the blocks.
-    for (const Tensors tensors : {inputs, outputs}) {
-      for (const Tensor& tensor : tensors) recording->keep(Tensor::Impl::of(tensor).blocks);
-    }
-    options.allocator = recording;
-  }
-  context.pool().making_room([&] { executable->run(inputs, outputs, options); });
+                     Tensors outputs, const CallOptions& options) {
+  context.pool().making_room([&] {
+    Submission submission(context, options.stream, options.allocator);
+    if (Recording* const recording = submission.recording()) recording->keep(executable);
+    executable->run(inputs, outputs, submission);
+  });
 }
 
 void check_block_outputs(Tensors outputs) {
@@ -121,7 +117,7 @@ void call_with_blocks_into(Function::Impl& function, Context& context, Tensors i
                            const CallOptions& options) {
   check_block_outputs(outputs);
   CallOptions staging = options;
-  if (auto recording = context.backend().recording(options.stream.handle())) staging.allocator = std::move(recording);
+  staging.allocator = Submission(context, options.stream, options.allocator).allocator();
   std::vector<Tensor> written(outputs.begin(), outputs.end());
   for (Tensor& output : written) {
     const auto is_shared = [&](const Tensor& input) { return may_share_memory(output, input); };

@@ -92,12 +92,12 @@ Tensor Blocks::block(std::int64_t n) const {
   return parts_.front().strided(shape, ir::row_major_strides(shape), pattern().offset(n));
 }
 
-void* Blocks::bind(Stream stream) const {
-  for (Buffer* const buffer : buffers_) buffer->note_use(stream);
+void* Blocks::bind(Submission& submission) const {
+  for (Buffer* const buffer : buffers_) submission.note_use(buffer);
   return data_;
 }
 
-void* Blocks::bind_directory(Stream stream) const {
+void* Blocks::bind_directory(Submission& submission) const {
   std::call_once(has_directory_, [&] {
     const DType dtype = format_.descriptor.dtype();
     std::vector<std::int64_t> words;
@@ -111,10 +111,9 @@ void* Blocks::bind_directory(Stream stream) const {
           reinterpret_cast<std::intptr_t>(parts_[n].data()) - reinterpret_cast<std::intptr_t>(data_);
       compiler::sparse::add_to_directory(words, dtype, bytes / element_alignment(dtype), origin, strides);
     }
-    directory_ = upload(words, parts_.front().device());
+    directory_ = std::make_unique<const Table>(words, Tensor::Impl::of(parts_.front()).context());
   });
-  Tensor::Impl::of(directory_).note_use(stream);
-  return directory_.data();
+  return directory_->bind(submission);
 }
 
 std::optional<std::pair<std::int64_t, std::int64_t>> Blocks::overlapping_blocks() const {
@@ -146,10 +145,6 @@ bool may_share_memory(const Tensor& a, const Tensor& b) {
 Format format_of(const Tensor& tensor) {
   const Blocks* blocks = Blocks::of(tensor);
   return blocks != nullptr ? blocks->format() : Format{tensor.descriptor()};
-}
-
-Tensor upload(const std::vector<std::int64_t>& words, Device device) {
-  return Tensor::from_bytes(std::as_bytes(std::span(words)), DType::i64, {std::ssize(words)}, device);
 }
 
 }  // namespace tensorc::runtime

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/sparse/plan.hpp"
+#include "runtime/sparse/table.hpp"
 #include "runtime/tensor/tensor_impl.hpp"
 #include "tensorc/function.hpp"
 
@@ -34,9 +35,9 @@ class Blocks {
   std::optional<Tensor> values() const { return is_one_vector_ ? std::optional(parts_.front()) : std::nullopt; }
 
   /// What the blocks' offsets count from, for work that is about to be queued.
-  void* bind(Stream stream) const;
-  /// The same for the directory of blocks that are not packed. The first call puts it on the device.
-  void* bind_directory(Stream stream) const;
+  void* bind(Submission& submission) const;
+  /// The same for the directory of blocks that are not packed. The first call makes it.
+  void* bind_directory(Submission& submission) const;
 
   /// The tensors that hold the elements, in the order of their lowest addresses.
   const std::vector<const Tensor::Impl*>& pieces() const { return pieces_; }
@@ -52,7 +53,7 @@ class Blocks {
   std::vector<Buffer*> buffers_;
 
   mutable std::once_flag has_directory_;
-  mutable Tensor directory_;
+  mutable std::unique_ptr<const Table> directory_;
   mutable std::once_flag has_overlap_;
   mutable std::optional<std::pair<std::int64_t, std::int64_t>> overlap_;
 };
@@ -62,8 +63,5 @@ bool may_share_memory(const Tensor& a, const Tensor& b);
 
 /// How a tensor of either kind is stored.
 compiler::sparse::Format format_of(const Tensor& tensor);
-
-/// Words on a device, once the copy is complete.
-Tensor upload(const std::vector<std::int64_t>& words, Device device);
 
 }  // namespace tensorc::runtime

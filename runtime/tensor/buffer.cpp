@@ -26,12 +26,11 @@ void* allocate_from(Allocator& allocator, std::size_t bytes, Device device, Stre
 Buffer::Buffer(Context& context, std::size_t bytes, Stream stream, const std::shared_ptr<Allocator>& allocator)
     : context_(&context), stream_(stream) {
   if (bytes == 0) return;
-  const std::uint64_t queue = context.queue_of(stream);
   if (allocator) {
     allocator_ = context.device().kind() == Device::Kind::opencl ? with_opencl_addresses(allocator) : allocator;
-    block_ = {allocate_from(*allocator_, bytes, context.device(), stream), bytes, queue};
+    block_ = {allocate_from(*allocator_, bytes, context.device(), stream), bytes};
   } else {
-    block_ = context.pool().take(bytes, queue);
+    block_ = context.pool().take(bytes, context.backend().queue_of(stream.handle()));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "runtime/context.hpp"
@@ -19,9 +20,11 @@ class Buffer {
 
   std::byte* data() const { return static_cast<std::byte*>(block_.memory); }
 
-  /// Memory that was also used on another stream is safe to reuse on neither, and so is not pooled.
-  void note_use(Stream stream) {
-    if (context_->queue_of(stream) != block_.queue) crossed_streams_.store(true, std::memory_order_relaxed);
+  bool is_pooled() const { return allocator_ == nullptr; }
+
+  /// Memory that was also used on another queue is safe to reuse on neither, and so does not go back to the pool.
+  void note_use(std::uint64_t queue) {
+    if (queue != block_.queue) crossed_streams_.store(true, std::memory_order_relaxed);
   }
 
  private:

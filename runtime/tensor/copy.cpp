@@ -2,6 +2,7 @@
 
 #include "ir/layout.hpp"
 #include "runtime/system/locks.hpp"
+#include "runtime/tensor/submission.hpp"
 #include "runtime/tensor/tensor_impl.hpp"
 #include "tensorc/block_sparse.hpp"
 #include "tensorc/jit.hpp"
@@ -21,8 +22,9 @@ void copy_within_device(const Tensor& from, const Tensor& to, Stream stream) {
   const Impl& destination = Impl::of(to);
   const auto is_one_run = [](const Impl& tensor) { return !tensor.blocks && tensor.descriptor.is_row_major(); };
   if (is_one_run(source) && is_one_run(destination) && !source.may_overlap(destination)) {
-    source.note_use(stream);
-    destination.note_use(stream);
+    runtime::Submission submission(source.context(), stream);
+    submission.note_use(source.storage.buffer);
+    submission.note_use(destination.storage.buffer);
     copy_bytes(source.context(), from, to, stream);
     return;
   }

@@ -47,11 +47,6 @@ struct __attribute__((visibility("hidden"))) Tensor::Impl {
 
   runtime::Context& context() const { return *storage.context; }
 
-  /// Call this before queueing work on the tensor.
-  void note_use(Stream stream) const {
-    if (storage.buffer != nullptr) storage.buffer->note_use(stream);
-  }
-
   /// For two tensors on one device.
   bool may_overlap(const Impl& other) const {
     return range.meets(other.range) && runtime::may_overlap(descriptor, range, other.descriptor, other.range);

@@ -3,70 +3,12 @@
 #include <chrono>
 #include <thread>
 
-#include <dlfcn.h>
-
 #include "runtime/context.hpp"
-#include "tests/runtime/devices.hpp"
+#include "tests/runtime/cuda_host.hpp"
 #include "tests/support/gpu.hpp"
 
 using namespace tensorc;
 using namespace tensorc::test;
-
-namespace {
-
-/// Calls the driver by name, as a host program would, so that this file needs none of CUDA's headers.
-template <typename... Arguments>
-void cu(const std::string& name, Arguments... arguments) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
-  CAPTURE(name);
-  void* function = dlsym(driver, name.c_str());
-  REQUIRE(function != nullptr);
-  const int result = reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
-  REQUIRE(result == 0);
-}
-
-/// Makes the first GPU's context current.
-struct Host {
-  Host() {
-    synchronize(Device::cuda(0));
-    int device = 0;
-    void* context = nullptr;
-    cu("cuDeviceGet", &device, 0);
-    cu("cuDevicePrimaryCtxRetain", &context, device);
-    cu("cuCtxPushCurrent_v2", context);
-  }
-  ~Host() { cu("cuCtxPopCurrent_v2", static_cast<void**>(nullptr)); }
-};
-
-/// Never destroyed, since the pool tells streams apart by their handles.
-Stream new_stream() {
-  constexpr unsigned non_blocking = 1;
-  void* handle = nullptr;
-  cu("cuStreamCreate", &handle, non_blocking);
-  return Stream(handle);
-}
-
-/// The executable graph of `work`. The graph that it was made from is gone.
-void* capture(Stream stream, const std::function<void()>& work) {
-  constexpr int strictest_mode = 0;
-  void* graph = nullptr;
-  void* executable = nullptr;
-  cu("cuStreamBeginCapture_v2", stream.handle(), strictest_mode);
-  CHECK_NOTHROW(work());
-  cu("cuStreamEndCapture", stream.handle(), &graph);
-  cu("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
-  cu("cuGraphDestroy", graph);
-  return executable;
-}
-
-/// Small whole numbers, whose products are exact.
-Tensor pattern(const Shape& shape, int period) {
-  Floats values(Descriptor(DType::f32, shape).size());
-  for (std::size_t n = 0; n < values.size(); ++n) values[n] = static_cast<float>(n % period) - 2;
-  return Tensor::from_values(values, shape, Device::cuda(0));
-}
-
-}  // namespace
 
 TEST_SUITE("gpu" * doctest::skip(!testing::has_gpu())) {
   TEST_CASE("a captured call is replayed on new values, beside other calls on the stream that captured it") {
@@ -141,6 +83,27 @@ TEST_SUITE("gpu" * doctest::skip(!testing::has_gpu())) {
     CHECK(b.to_vector<float>(stream) == Floats{4, 5});
     CHECK(floats(f(b)) == Floats{5, 6});
     cu("cuGraphExecDestroy", graph);
+  }
+
+  TEST_CASE("memory that is freed during a capture does not spoil it") {
+    const Host host;
+    const Function f = compile("A + 1");
+    const Tensor a = counting({2}, Device::cuda(0));
+    const Tensor b = f(a);
+    for (const unsigned flags : {0U, 1U}) {
+      void* handle = nullptr;
+      cu("cuStreamCreate", &handle, flags);
+      const Stream stream(handle);
+      f.call_into({a}, {b}, {.stream = stream});
+      Tensor::empty({DType::u8, {1 << 24}}, Device::cuda(0), stream);
+      void* graph = capture(stream, [&] {
+        release_pool(Device::cuda(0));
+        f.call_into({a}, {b}, {.stream = stream});
+      });
+      cu("cuGraphLaunch", graph, stream.handle());
+      CHECK(b.to_vector<float>(stream) == Floats{2, 3});
+      cu("cuGraphExecDestroy", graph);
+    }
   }
 
   TEST_CASE("a graph holds its code until it is destroyed") {
