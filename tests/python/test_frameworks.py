@@ -183,6 +183,97 @@ def test_jax_s_limits(place):
         assert_same(place.get(tensorc.sum(place.put(A.astype(np.int32)), 0)), A.sum(0).astype(np.int32))
 
 
+@on(*JAX)
+def test_a_call_on_constants_while_jax_traces(place):
+    a, f = place.put(A), tensorc.compile("tril(A) * s, sum(astype(A, i32))")
+
+    def traced(x):
+        lower, total = f(tensorc.abs(a), 2.0)
+        return x + tensorc.sum(lower) + total
+
+    for is_wide in [True, False]:
+        with place.module.enable_x64(is_wide):
+            assert place.module.jit(traced)(1.0) == 1 + 2 * np.tril(abs(A)).sum() + abs(A).sum()
+
+
+@on(*JAX)
+def test_jax_s_results_narrow_only_within_range(place):
+    with place.module.enable_x64(False):
+        large = place.put(np.full(4, 2**30, np.int32))
+        assert_same(place.get(tensorc.compile("sum(A - A // 4 * 3)")(large)), np.array(2**30, np.int32))
+        assert_same(place.get(tensorc.compile("A / 4")(large)), np.full(4, 2**28, np.float32))
+        assert_same(place.get(tensorc.compile("exp(-A / 2 ** 22)")(large)), np.zeros(4, np.float32))
+        assert_same(place.get(tensorc.compile("A * s")(large, np.float64("inf"))), np.full(4, np.inf, np.float32))
+        assert tensorc.sum(large[:0, None], 1).shape == (0,)
+        for program, s in [
+            ("sum(A) * s", 1),
+            ("sum(-A) * s", 1),
+            ("sum(astype(A, u32)) * s", 1),
+            ("A * s", np.int64(2)),
+            ("A * s", np.float64(1e35)),
+            ("A * s", np.float64(1e-60)),
+            ("A * s", np.complex128(1e35j)),
+        ]:
+            with pytest.raises(tensorc.Error, match="jax_enable_x64"):
+                tensorc.compile(program)(large, s)
+
+
+@on(*JAX)
+@pytest.mark.parametrize("is_wide", [True, False])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "float16", "bfloat16", "float32", "complex64"])
+def test_jax_s_weak_types(place, is_wide, dtype):
+    jax, f = place.module, tensorc.compile("A * (s + 1)")
+    with jax.enable_x64(is_wide), jax.default_device(place.device):
+        a = jax.numpy.arange(3).astype(dtype)
+        for s in [jax.numpy.asarray(2), jax.numpy.asarray(0.5), jax.numpy.asarray(2j)]:
+            assert_same(place.get(f(a, s)), np.asarray(a * (s + 1)))
+
+
+@on(*TORCH)
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("tracer", ["jit", "fx", "fx before dispatch"])
+def test_torch_s_tracers_are_refused(place, tracer):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    trace = {
+        "jit": place.module.jit.trace,
+        "fx": lambda f, x: make_fx(f)(x),
+        "fx before dispatch": lambda f, x: make_fx(f, pre_dispatch=True)(x),
+    }[tracer]
+    a = place.put(A[0])
+    blocks = tensorc.BlockSparse.from_values([[70]], [[0]], a)
+    for call in [tensorc.abs, lambda x: tensorc.abs(a, out=x), lambda x: blocks.to_dense() + x]:
+        with pytest.raises(tensorc.Error, match="as a constant"):
+            trace(call, a)
+
+    @place.module.library.custom_op("tests::magnitude", mutates_args=(), schema="(Tensor x) -> Tensor")
+    def magnitude(x):
+        return tensorc.abs(x)
+
+    assert_same(place.get(trace(lambda x: magnitude(x) + x, a)(place.put(A[1]))), abs(A[1]) + A[1])
+
+
+@on("torch-cpu")
+@pytest.mark.parametrize("is_versioned", [True, False])
+def test_bf16_of_any_producer_of_dlpack(place, is_versioned):
+    pytest.importorskip("ml_dtypes")
+
+    class Foreign:
+        def __init__(self, tensor):
+            self.__dlpack_device__ = tensor.__dlpack_device__
+            self.__dlpack__ = tensor.__dlpack__ if is_versioned else lambda stream=None: tensor.__dlpack__()
+
+        __dlpack__ = None
+
+    a = place.put(A).bfloat16()
+    result = tensorc.tril(Foreign(a.T))
+    assert result.dtype.name == "bfloat16"
+    assert_same(result.astype(np.float32), np.tril(A.T))
+    if is_versioned:
+        tensorc.triu(result, out=Foreign(a))
+        assert_same(place.get(a.float()), np.diag(np.diag(A)))
+
+
 @pytest.mark.parametrize("name", ["torch", "jax"])
 def test_a_framework_can_be_imported_after_tensorc(name):
     if not importlib.util.find_spec(name):

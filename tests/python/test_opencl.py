@@ -1,6 +1,8 @@
 """NumPy's arrays through an OpenCL device, and PyOpenCL's own."""
 
+import contextlib
 import pickle
+import threading
 
 import numpy as np
 import pyopencl
@@ -55,3 +57,55 @@ def test_blocks_bring_their_own_queue():
     dense = blocks.to_dense()
     assert dense.queue == values.queue
     assert dense.get().tolist() == [1, 1, 0]
+
+
+@contextlib.contextmanager
+def held_up(queue):
+    """Nothing that is put on the queue meanwhile starts until a while after the end."""
+    gate = pyopencl.UserEvent(queue.context)
+    pyopencl.enqueue_barrier(queue, wait_for=[gate])
+    try:
+        yield
+    finally:
+        threading.Timer(0.2, gate.set_status, [pyopencl.command_execution_status.COMPLETE]).start()
+
+
+@pytest.fixture
+def queues():
+    context = pyopencl.create_some_context(interactive=False)
+    return pyopencl.CommandQueue(context), pyopencl.CommandQueue(context)
+
+
+@pytest.mark.parametrize("kind", ["new", "given", "blocks"])
+def test_a_result_can_be_read_on_another_queue(queues, kind):
+    a, out = (pyopencl.array.to_device(queues[0], A.ravel()) for _ in range(2))
+    given = {"new": None, "given": out, "blocks": tensorc.BlockSparse.from_values([[12]], [[0]], out)}[kind]
+    f = tensorc.compile("A * 7")
+    f(a + 1, out=given)
+    queues[0].finish()
+    with held_up(queues[0]):
+        result = f(a, out=given)
+    assert ((result if given is None else out).get(queue=queues[1]) == 7 * A.ravel()).all()
+
+
+@pytest.mark.parametrize("has_event", [True, False])
+def test_an_input_is_waited_for_on_the_device(queues, has_event):
+    a, b = (pyopencl.array.to_device(queue, A) for queue in queues)
+    f = tensorc.compile("A + B")
+    f(a, b)
+    with held_up(queues[0]):
+        a.fill(5)
+        if not has_event:
+            a.events.clear()
+        result = f(a.with_queue(queues[1]) if has_event else a, b)
+    assert (result.get() == A + 5).all()
+
+
+def test_an_input_is_read_before_its_own_queue_overwrites_it(queues):
+    a, b = (pyopencl.array.to_device(queue, A) for queue in queues)
+    f = tensorc.compile("A + B")
+    f(a, b)
+    with held_up(queues[1]):
+        result = f(a, b)
+    a += 1
+    assert (result.get() == 2 * A).all()

@@ -22,7 +22,7 @@ class BlockViewer {
     if (framework.role != Role::array) throw Error("it is not an array");
     const nb::handle exported = held_.emplace_back(invoke(framework.export_input, array));
     held_.push_back(nb::borrow(array));
-    if (PyLong_AsLong(item(exported, 1).ptr()) != 0) {
+    if ((PyLong_AsLong(item(exported, 1).ptr()) & (conjugated | negated)) != 0) {
       throw Error("it is a lazily conjugated or negated view: pass its .resolve_conj().resolve_neg()");
     }
     Tensor tensor = view_of(item(exported, 0));
@@ -64,7 +64,8 @@ Blocks with_values(const BlockSparse& pattern, nb::handle values) {
 
 /// The values are in tensorc's own memory, and not yet in an array.
 Blocks from_dense(nb::handle array, const Sections& sections) {
-  const Operands operands(nb::make_tuple(array), {});
+  const nb::tuple arguments = nb::make_tuple(array);
+  const Operands operands(arguments, {});
   if (operands.is_traced()) throw Error("from_dense takes an array; in a trace, use to_blocks");
   const Stream stream = operands.stream();
   BlockSparse blocks =

@@ -45,8 +45,12 @@ bool lies_in(nb::handle storage, const Tensor& tensor) {
 Framework::Framework(nb::handle adapter)
     : role(static_cast<Role>(nb::cast<int>(adapter.attr("role").attr("value")))),
       has_streams(nb::cast<bool>(adapter.attr("has_streams"))),
+      knows_graphs(nb::cast<bool>(adapter.attr("knows_graphs"))),
       name(adapter.attr("name")),
       exchange_api(exchange_api_in(adapter.attr("exchange_api"))),
+      torch_results(nb::cast<TorchResults*>(adapter.attr("torch_results"))),
+      mode_probes(adapter.attr("mode_probes")),
+      check_mode(adapter.attr("check_mode")),
       plain_storage(adapter.attr("plain_storage")),
       is_conjugated(adapter.attr("is_conjugated")),
       export_input(adapter.attr("export_input")),
@@ -57,6 +61,11 @@ Framework::Framework(nb::handle adapter)
       factory(adapter.attr("factory")),
       full(adapter.attr("full")),
       address(adapter.attr("address")),
+      borrow(adapter.attr("borrow")),
+      give_back(adapter.attr("give_back")),
+      free_cache(adapter.attr("free_cache")),
+      before_call(adapter.attr("before_call")),
+      after_call(adapter.attr("after_call")),
       finish(adapter.attr("finish")) {}
 
 const Framework& Framework::of(nb::handle object) {
@@ -78,11 +87,40 @@ std::optional<Tensor> Framework::view_if_plain(nb::handle array) const {
   return tensor;
 }
 
-void* FrameworkAllocator::allocate(std::size_t bytes, Device device, Stream /*stream*/) {
+void Framework::check_modes() const {
+  for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(mode_probes.ptr()); ++n) {
+    if (PyObject_IsTrue(invoke(item(mode_probes, n)).ptr()) == 0) continue;
+    invoke(check_mode);
+    return;
+  }
+}
+
+nb::object Framework::array_of(Tensor result) const {
+  if (torch_results != nullptr) return torch_results->make(std::move(result));
+  return invoke(from_capsule, to_capsule(std::move(result)));
+}
+
+Loans::~Loans() {
+  if (framework_.give_back.is_none()) return;
+  for (const nb::object& receipt : receipts_) {
+    try {
+      invoke(framework_.give_back, receipt);
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable(framework_.give_back);
+    }
+  }
+}
+
+std::shared_ptr<Allocator> Loans::allocator() {
+  return {std::shared_ptr<void>(), framework_.knows_graphs ? static_cast<Allocator*>(&anywhere_) : &outside_graphs_};
+}
+
+void* Loans::borrow(std::size_t bytes, Device device, Stream stream) {
   const WithGil gil;
-  const nb::object factory =
-      invoke(framework_.factory, to_python(DType::u8), nb::make_tuple(bytes), nb::int_(device.index()));
-  return framework_.address_of(held_.emplace_back(invoke(factory)));
+  const nb::object loan = invoke(framework_.borrow, nb::int_(bytes), nb::int_(device.index()),
+                                 nb::int_(reinterpret_cast<std::uintptr_t>(stream.handle())));
+  receipts_.push_back(nb::borrow(item(loan, 1)));
+  return PyLong_AsVoidPtr(item(loan, 0).ptr());
 }
 
 }  // namespace tensorc::python

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "tensorc/graph_allocator.hpp"
 #include "tensorc/tensor.hpp"
 #include "tools/python/extension/interpreter.hpp"
 #include "tools/python/extension/memory.hpp"
+#include "tools/python/extension/torch_storage.hpp"
 
 namespace tensorc::python {
 
@@ -22,16 +25,26 @@ struct Framework {
   /// NumPy's, for a call that has no arrays.
   static const Framework& fallback();
 
+  /// Throws if the framework is in a mode in which no call can be made.
+  void check_modes() const;
+
   /// An array's memory by the quickest way, or nothing if it takes `export_input` or `export_output`.
   std::optional<Tensor> view_if_plain(nb::handle array) const;
+
+  /// An array for a result on the CPU.
+  nb::object array_of(Tensor result) const;
 
   /// Where an array starts that `factory` or `full` made.
   void* address_of(nb::handle array) const { return PyLong_AsVoidPtr(invoke(address, array).ptr()); }
 
   Role role;
   bool has_streams;
+  bool knows_graphs;
   nb::object name;
   const ExchangeApi* exchange_api;
+  TorchResults* torch_results;
+  nb::object mode_probes;
+  nb::object check_mode;
   nb::object plain_storage;
   nb::object is_conjugated;
   nb::object export_input;
@@ -42,21 +55,44 @@ struct Framework {
   nb::object factory;
   nb::object full;
   nb::object address;
+  nb::object borrow;
+  nb::object give_back;
+  nb::object free_cache;
+  nb::object before_call;
+  nb::object after_call;
   nb::object finish;
 };
 
-/// Takes the workspace of one call on a GPU from a framework, and gives all of it back when it is destroyed.
-/// The framework then knows of all memory, as it must to capture a graph or to free its caches under pressure.
-class FrameworkAllocator final : public Allocator {
+/// The workspace that one call on a GPU has borrowed from a framework. It goes back when this is destroyed, which takes
+/// the GIL. The framework then knows of all memory, as it must to capture a graph or to free its caches under pressure.
+class Loans {
  public:
-  explicit FrameworkAllocator(const Framework& framework) : framework_(framework) {}
+  explicit Loans(const Framework& framework) : framework_(framework) {}
+  Loans(const Loans&) = delete;
+  Loans& operator=(const Loans&) = delete;
+  ~Loans();
 
-  void* allocate(std::size_t bytes, Device device, Stream stream) override;
-  void deallocate(void* /*memory*/, std::size_t /*bytes*/, Device /*device*/, Stream /*stream*/) noexcept override {}
+  /// It lives as long as this.
+  std::shared_ptr<Allocator> allocator();
 
  private:
+  template <typename Base>
+  struct Lender final : Base {
+    explicit Lender(Loans& owner) : loans(owner) {}
+    void* allocate(std::size_t bytes, Device device, Stream stream) override {
+      return loans.borrow(bytes, device, stream);
+    }
+    void deallocate(void* /*memory*/, std::size_t /*bytes*/, Device /*device*/, Stream /*stream*/) noexcept override {}
+
+    Loans& loans;
+  };
+
+  void* borrow(std::size_t bytes, Device device, Stream stream);
+
   const Framework& framework_;
-  std::vector<nb::object> held_;
+  std::vector<nb::object> receipts_;
+  Lender<Allocator> outside_graphs_{*this};
+  Lender<GraphAllocator> anywhere_{*this};
 };
 
 }  // namespace tensorc::python

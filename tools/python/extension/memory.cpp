@@ -10,6 +10,7 @@
 
 #include "tensorc/error.hpp"
 #include "tensorc/opencl.hpp"
+#include "tools/python/extension/torch_storage.hpp"
 
 namespace tensorc::python {
 namespace {
@@ -123,6 +124,29 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   return PyBuffer_FillInfo(view, self, tensor.data(), tensor.size() * size_of(tensor.dtype()), 0, flags);
 }
 
+/// What a capsule of DLPack 1 holds. Its layout is fixed, and the headers of the systems that we support are older.
+struct VersionedTensor {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  std::array<const void*, 2> owner;
+  std::uint64_t flags;
+  DLTensor tensor;
+};
+
+bool relabel_bf16(nb::handle capsule) {
+  constexpr const char* versioned_name = "dltensor_versioned";
+  DLTensor* tensor = nullptr;
+  if (PyCapsule_IsValid(capsule.ptr(), dlpack_name) != 0) {
+    tensor = &static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), dlpack_name))->dl_tensor;
+  } else if (PyCapsule_IsValid(capsule.ptr(), versioned_name) != 0) {
+    auto* versioned = static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), versioned_name));
+    if (versioned->major_version == 1) tensor = &versioned->tensor;
+  }
+  if (tensor == nullptr || tensor->dtype.code != kDLBfloat || tensor->dtype.bits != 16) return false;
+  tensor->dtype.code = kDLUInt;
+  return true;
+}
+
 }  // namespace
 
 Tensor view_of(nb::handle exported) {
@@ -191,6 +215,8 @@ void define_buffer(nb::module_& module) {
       .def(nb::init<const nb::capsule&>())
       .def_prop_ro("dtype", [](const Buffer& buffer) { return to_python(buffer.tensor.dtype()); })
       .def_prop_ro("shape", [](const Buffer& buffer) { return to_python(buffer.tensor.shape()); });
+  module.def("relabel_bf16", relabel_bf16);
+  define_torch_results(module);
 }
 
 }  // namespace tensorc::python

@@ -31,7 +31,8 @@ DType dtype_from(nb::handle member);
 nb::str to_python(DType dtype);
 nb::tuple to_python(const Shape& shape);
 
-/// Defines `Buffer`, which shows the tensor in a capsule of `to_capsule` through the buffer protocol.
+/// Defines what the frameworks use on capsules, such as `Buffer`, which shows one of `to_capsule` through the buffer
+/// protocol.
 void define_buffer(nb::module_& module);
 
 }  // namespace tensorc::python

@@ -1,6 +1,7 @@
 #include "tools/python/extension/operands.hpp"
 
 #include <optional>
+#include <utility>
 #include <variant>
 
 #include <nanobind/stl/string.h>
@@ -20,16 +21,28 @@ Tensor scalar_of(T value) {
   return tensor;
 }
 
+nb::list list_of(const std::vector<nb::handle>& objects) {
+  nb::list list;
+  for (const nb::handle object : objects) list.append(object);
+  return list;
+}
+
+bool is_out(nb::handle keyword) { return PyUnicode_CompareWithASCIIString(keyword.ptr(), "out") == 0; }
+
 }  // namespace
 
-Operands::Operands(nb::handle positional, nb::handle keywords) {
+Operands::Operands(nb::handle positional, nb::handle keywords) : positional_(positional), named_(keywords) {
   const Py_ssize_t count = PyTuple_GET_SIZE(positional.ptr());
   inputs_.reserve(count);
   for (Py_ssize_t n = 0; n < count; ++n) add_input(item(positional, n), {});
-  if (!keywords.is_valid()) return;
+  if (named_.is_valid()) add_keywords();
+  if (is_traced_ || framework_ == nullptr || framework_->before_call.is_none()) return;
+  invoke(framework_->before_call, input_arguments(), list_of(written_));
+}
 
-  for (const auto [keyword, argument] : nb::borrow<nb::dict>(keywords)) {
-    if (PyUnicode_CompareWithASCIIString(keyword.ptr(), "out") != 0) {
+void Operands::add_keywords() {
+  for (const auto [keyword, argument] : nb::borrow<nb::dict>(named_)) {
+    if (!is_out(keyword)) {
       add_input(argument, keyword);
     } else if (!argument.is_none()) {
       out_ = argument;
@@ -81,6 +94,7 @@ void Operands::read(nb::handle argument) {
 void Operands::add_output(nb::handle argument) {
   const auto label = [&] { return "output " + std::to_string(outputs_.size()); };
   blaming(label, [&] { outputs_.push_back(view_to_write(argument)); });
+  if (device_ != Device::cpu()) written_.push_back(held_.emplace_back(nb::borrow(argument)));
 }
 
 Tensor Operands::view_to_write(nb::handle argument) {
@@ -103,6 +117,7 @@ const Blocks& Operands::borrow_blocks(nb::handle argument, const char* method) {
 
 Tensor Operands::admit(const Framework& framework, Tensor tensor) {
   if (framework.role != Role::array) return tensor;
+  if (std::exchange(checked_, &framework) != &framework) framework.check_modes();
   if (framework_ == nullptr) {
     framework_ = &framework;
     device_ = tensor.device();
@@ -123,6 +138,27 @@ std::vector<Descriptor> Operands::input_descriptors() const {
   return descriptors;
 }
 
+bool Operands::has_doubles() const {
+  for (std::size_t n = 0; n < inputs_.size(); ++n) {
+    const DType dtype = inputs_[n].dtype();
+    if ((forms_[n] & weak) == 0 && (dtype == DType::f64 || dtype == DType::c128)) return true;
+  }
+  return false;
+}
+
+nb::list Operands::input_arguments() const {
+  nb::list arguments(positional_);
+  if (!named_.is_valid()) return arguments;
+  for (const auto [keyword, argument] : nb::borrow<nb::dict>(named_)) {
+    if (!is_out(keyword)) arguments.append(argument);
+  }
+  return arguments;
+}
+
+void Operands::note_queued() const {
+  if (!framework_->after_call.is_none()) invoke(framework_->after_call, input_arguments(), list_of(written_));
+}
+
 Stream Operands::stream() const {
   if (device_ == Device::cpu()) return {};
   return Stream(PyLong_AsVoidPtr(invoke(framework_->current_stream, nb::int_(device_.index())).ptr()));
@@ -139,6 +175,7 @@ void Operands::upload_numbers() {
 
 void Operands::add_new_output(nb::handle array, const Descriptor& layout) {
   outputs_.push_back(view_of_new(array, layout));
+  written_.push_back(held_.emplace_back(nb::borrow(array)));
 }
 
 Tensor Operands::view_of_new(nb::handle array, const Descriptor& layout) const {

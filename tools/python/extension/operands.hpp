@@ -29,7 +29,8 @@ void blaming(const Label& label, const Action& action) {
 /// The arguments of one call, as tensors. It keeps their memory alive, and must be destroyed with the GIL held.
 class Operands {
  public:
-  /// `keywords` is a dict or null. Its `out`, an array or a sequence of them, gives the outputs.
+  /// `keywords` is a dict or null. Its `out`, an array or a sequence of them, gives the outputs. Both must outlive
+  /// this.
   Operands(nb::handle positional, nb::handle keywords);
 
   /// Whether an argument belongs to a trace. Nothing else is valid then.
@@ -54,19 +55,26 @@ class Operands {
   /// Whether an input is block-sparse.
   bool has_blocks() const { return has_blocks_; }
 
+  /// Whether an input that is no Python number has floats of 64 bits.
+  bool has_doubles() const;
+
   /// Puts the numbers on the GPU where the arrays are.
   void upload_numbers();
 
   /// An array that the framework has just allocated, and that the caller keeps alive.
   void add_new_output(nb::handle array, const Descriptor& layout);
+  /// Tells the framework that work on all of these has been queued.
+  void note_queued() const;
 
  private:
+  void add_keywords();
   void add_input(nb::handle argument, nb::handle keyword);
   void read(nb::handle argument);
   void add_output(nb::handle argument);
   Tensor view_to_write(nb::handle argument);
   /// Asks a `tensorc.BlockSparse` for its view by the method of that name, and keeps the view alive.
   const Blocks& borrow_blocks(nb::handle argument, const char* method);
+  nb::list input_arguments() const;
   Tensor view_of_new(nb::handle array, const Descriptor& layout) const;
   /// Checks that it can meet the arrays before it.
   Tensor admit(const Framework& framework, Tensor tensor);
@@ -77,7 +85,11 @@ class Operands {
   std::vector<std::pair<std::size_t, nb::handle>> numbers_;
   std::string forms_;
   std::vector<std::string> keywords_;
+  nb::handle positional_;
+  nb::handle named_;
   nb::handle out_;
+  std::vector<nb::handle> written_;  ///< The outputs' arrays, on a GPU.
+  const Framework* checked_ = nullptr;
   const Framework* framework_ = nullptr;
   Device device_;
   bool is_traced_ = false;

@@ -49,22 +49,37 @@ nb::object factory_for(const Descriptor& layout, const Operands& operands) {
                 nb::int_(operands.device().index()));
 }
 
-nb::object finished(const nb::object& array, const Framework& framework) {
-  return framework.finish.is_none() ? array : invoke(framework.finish, array);
+nb::object finished(const nb::object& array, const Operands& operands) {
+  const nb::object& finish = operands.framework().finish;
+  return finish.is_none() ? array : invoke(finish, array, nb::bool_(operands.has_doubles()));
 }
 
 /// Makes a call on the framework's stream, with the framework's memory.
 template <typename Call>
-void launch(Operands& operands, const Call& call) {
-  operands.upload_numbers();
+void launch_once(const Operands& operands, const Call& call) {
   const Framework& framework = operands.framework();
   const Stream stream = operands.stream();
-  FrameworkAllocator allocator(framework);
-  const std::shared_ptr<Allocator> borrowed(std::shared_ptr<void>(), &allocator);
+  Loans loans(framework);
   without_gil([&] {
-    call(CallOptions{.stream = stream, .allocator = borrowed});
+    call(CallOptions{.stream = stream, .allocator = loans.allocator()});
     if (!framework.has_streams) synchronize(operands.device(), stream);
   });
+  operands.note_queued();
+}
+
+/// Code, tables and the libraries' handles take memory from the driver, which may all be in the framework's cache.
+template <typename Call>
+void launch(Operands& operands, const Call& call) {
+  operands.upload_numbers();
+  try {
+    return launch_once(operands, call);
+  } catch (const Error& error) {
+    // Of several given outputs, one may have replaced an input already.
+    const bool can_repeat = !operands.out().is_valid() || operands.outputs().size() == 1;
+    if (error.kind() != Error::Kind::out_of_memory || !can_repeat) throw;
+  }
+  invoke(operands.framework().free_cache, nb::int_(operands.device().index()));
+  launch_once(operands, call);
 }
 
 }  // namespace
@@ -91,11 +106,11 @@ nb::object Variant::pack(std::size_t count, const Result& result) const {
   return nb::tuple(results);
 }
 
-nb::object Variant::hand_over(std::vector<Tensor> results, const Framework& framework) const {
+nb::object Variant::hand_over(std::vector<Tensor> results, const Operands& operands) const {
   return pack(results.size(), [&](std::size_t n) {
     const std::optional<BlockSparse> blocks = BlockSparse::of(results[n]);
     const nb::object array =
-        invoke(framework.from_capsule, to_capsule(blocks ? blocks->values() : std::move(results[n])));
+        finished(operands.framework().array_of(blocks ? blocks->values() : std::move(results[n])), operands);
     return blocks ? wrap_blocks(*blocks, array) : array;
   });
 }
@@ -105,7 +120,7 @@ nb::object Variant::call_on_cpu(const Operands& operands) const {
     without_gil([&] { function_.call_into(operands.inputs(), operands.outputs()); });
     return nb::borrow(operands.out());
   }
-  return hand_over(without_gil([&] { return function_.call(operands.inputs()); }), operands.framework());
+  return hand_over(without_gil([&] { return function_.call(operands.inputs()); }), operands);
 }
 
 nb::object Variant::call_through(Device device, const Operands& operands) const {
@@ -117,7 +132,7 @@ nb::object Variant::call_through(Device device, const Operands& operands) const 
     if (operands.out().is_valid()) copy_all(computed, operands.outputs());
     return computed;
   });
-  return operands.out().is_valid() ? nb::borrow(operands.out()) : hand_over(std::move(results), operands.framework());
+  return operands.out().is_valid() ? nb::borrow(operands.out()) : hand_over(std::move(results), operands);
 }
 
 nb::object Variant::call_on_gpu(Operands& operands) {
@@ -132,7 +147,7 @@ nb::object Variant::call_on_gpu(Operands& operands) {
     operands.add_new_output(arrays.emplace_back(invoke(factory)), layout);
   }
   launch_into_outputs(operands);
-  return pack(arrays.size(), [&](std::size_t n) { return finished(arrays[n], operands.framework()); });
+  return pack(arrays.size(), [&](std::size_t n) { return finished(arrays[n], operands); });
 }
 
 void Variant::launch_into_outputs(Operands& operands) const {
@@ -152,7 +167,8 @@ nb::object Variant::call_with_blocks_on_gpu(Operands& operands) const {
     results = internal::call_with_blocks(function_, operands.inputs(), options, allocate);
   });
   return pack(results.size(), [&](std::size_t n) {
-    const nb::object array = finished(arrays[n], operands.framework());
+    // Any arrays before these are those of an attempt that ran out of memory.
+    const nb::object array = finished(arrays[arrays.size() - results.size() + n], operands);
     const std::optional<BlockSparse> blocks = BlockSparse::of(results[n]);
     return blocks ? wrap_blocks(*blocks, array) : array;
   });

@@ -40,7 +40,7 @@ class Variant {
   /// The one result, or a tuple. `result` makes each from its position.
   template <typename Result>
   nb::object pack(std::size_t count, const Result& result) const;
-  nb::object hand_over(std::vector<Tensor> results, const Framework& framework) const;
+  nb::object hand_over(std::vector<Tensor> results, const Operands& operands) const;
 
   void launch_into_outputs(Operands& operands) const;
   /// The size of a block-sparse result is known only once the call has been planned.

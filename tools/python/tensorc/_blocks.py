@@ -174,6 +174,13 @@ class BlockSparse:
         return BlockSparse.from_values, (self.sections, self._blocks.coordinates(), self._values)
 
 
+def arrays_of(argument: Any) -> list[Any]:
+    """Those that a block-sparse tensor views, or else the argument itself."""
+    if isinstance(argument, BlockSparse):
+        return [array for arrays in argument._viewed.values() for array in arrays]
+    return [argument]
+
+
 def wrap(blocks: _core.Blocks, values: Any) -> BlockSparse:
     """`blocks` views the vector `values`, or else memory of its own."""
     tensor = object.__new__(BlockSparse)

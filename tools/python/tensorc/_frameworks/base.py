@@ -4,7 +4,7 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tensorc._core import Error
+from tensorc._core import Error, TorchResults
 
 Memory: TypeAlias = object
 """A DLPack capsule, NumPy's `__array_struct__`, or (address, DType, shape, strides in bytes, GPU's index or None).
@@ -26,6 +26,7 @@ class Form(enum.IntFlag):
 
     CONJUGATED = 1
     NEGATED = 2
+    WEAK = 4  # They take the type of what they meet, as a number does.
 
 
 class Framework:
@@ -37,12 +38,33 @@ class Framework:
     exchange_api: object = None
     """DLPack's table of C functions. With it, an array that lies within its `plain_storage` needs no export."""
 
-    finish: Callable[[Any], Any] | None = None
-    """The last step for a result that `factory` made."""
+    knows_graphs = False
+    """Whether what it lends while a CUDA graph is captured stays that graph's."""
+
+    mode_probes: tuple[Callable[[], object], ...] = ()
+    """Every call runs these, and `check_mode` if one gives a true value."""
+
+    torch_results: TorchResults | None = None
+    """What makes results on the CPU in place of `from_capsule`."""
+
+    before_call: Callable[[list[Any], list[Any]], None] | None = None
+    """Gets the inputs and the given outputs of a call, once all are exported."""
+
+    after_call: Callable[[list[Any], list[Any]], None] | None = None
+    """Gets the inputs and all outputs of a call on a GPU, once its work is queued."""
+
+    give_back: Callable[[Any], None] | None = None
+    """Gets each receipt of `borrow` after that, if to drop it is not enough."""
+
+    finish: Callable[[Any, bool], Any] | None = None
+    """The last step for a new result. It is told whether any input has floats of 64 bits."""
 
     def __init__(self, name: str, role: Role = Role.ARRAY) -> None:
         self.name = name
         self.role = role
+
+    def check_mode(self) -> None:
+        """Raises if no call on its arrays can be made now."""
 
     def plain_storage(self, array: Any) -> tuple[int, int] | None:
         """Its storage's bytes and its offset there in elements, unless `exchange_api` might not tell all about it."""
@@ -84,3 +106,11 @@ class Framework:
     def address(self, array: Any) -> int:
         """Where an array from `factory` or `full` starts. It may be used on the current stream at once."""
         raise NotImplementedError
+
+    def borrow(self, size: int, gpu: int, stream: int) -> tuple[int, Any]:
+        """The address of so many bytes of workspace for the current stream, and a receipt."""
+        array = self.factory("u8", (size,), gpu)()
+        return self.address(array), array
+
+    def free_cache(self, gpu: int) -> None:
+        """Gives the memory that it keeps for reuse back to the driver."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorc._core import Buffer, Error
+from tensorc._core import Buffer, Error, relabel_bf16
 from tensorc._dtype import DType, dtype_named
 from tensorc._frameworks.base import Framework, Memory, Role
 
@@ -18,7 +18,7 @@ def to_numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        raise Error("a result of type bf16 needs the package ml_dtypes") from None
+        raise Error("an array of type bf16 needs the package ml_dtypes") from None
     bf16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
     return bf16
 
@@ -78,6 +78,22 @@ class NumPyScalars(NumPy):
         return super().export_input(np.asarray(array))
 
 
+class _Bits:
+    """Stands between a producer and NumPy, which takes no bf16 through DLPack, and passes that off as u16."""
+
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self.is_bf16 = False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._producer.__dlpack__(**options)
+        self.is_bf16 = relabel_bf16(capsule)
+        return capsule
+
+    def __dlpack_device__(self) -> Any:
+        return self._producer.__dlpack_device__()
+
+
 class DLPackOnCpu(NumPy):
     def export_input(self, array: Any) -> tuple[Any, ...]:
         return super().export_input(self._view(array))
@@ -89,7 +105,9 @@ class DLPackOnCpu(NumPy):
 
     @staticmethod
     def _view(array: Any, **options: Any) -> Any:
+        bits = _Bits(array)
         try:
-            return np.from_dlpack(array, **options)
+            view = np.from_dlpack(bits, **options)
         except (BufferError, RuntimeError, TypeError) as error:
             raise Error(f"its memory cannot be shared on the CPU: {error}") from error
+        return view.view(to_numpy_dtype("bf16")) if bits.is_bf16 else view

@@ -12,13 +12,41 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
-from tensorc._core import Error
+from tensorc._core import Error, TorchResults
 from tensorc._dtype import DType, is_numpy_scalar
 from tensorc._frameworks.base import Form, Framework, Memory
 
 
 def _to_torch_dtype(name: str) -> Any:
     return getattr(torch, DType[name].value)
+
+
+_is_jit_tracing = torch._C._is_tracing
+_count_dispatch_modes = torch._C._len_torch_dispatch_stack
+_count_function_modes = torch._C._len_torch_function_stack
+_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+
+
+def _is_fx_tracing() -> bool:
+    proxy = torch._C._TorchDispatchModeKey.PROXY
+    return (torch._C._get_dispatch_mode(proxy) or torch._ops._get_dispatch_mode_pre_dispatch(proxy)) is not None
+
+
+def _refuse_tracers() -> None:
+    """These run on real tensors, and see only PyTorch's own ops."""
+    if _is_jit_tracing() or ((_count_dispatch_modes() or _count_function_modes()) and _is_fx_tracing()):
+        raise Error(
+            "PyTorch is tracing it, and would record this call's result as a constant: "
+            "wrap the call in a torch.library.custom_op, or call tensorc outside torch.jit.trace and make_fx"
+        )
+
+
+def _view_of_storage(storage: Any, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Any:
+    tensor = _empty_on_cpu((0,), (1,), dtype)
+    if not (_count_dispatch_modes() or torch._C._are_functorch_transforms_active()):
+        return tensor.set_(storage, 0, shape, strides)
+    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():  # They would take it for the user's own write.
+        return tensor.set_(storage, 0, shape, strides)
 
 
 def _plain_storage(array: Any) -> tuple[int, int] | None:
@@ -71,16 +99,32 @@ def _factory(dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
     return lambda: here() if current_gpu() == gpu else anywhere()
 
 
+def _borrow(size: int, gpu: int, stream: int) -> tuple[int, int]:
+    """With no tensor around it, which would cost more than the allocation."""
+    if torch._C._cuda_getDevice() == gpu:
+        address = torch._C._cuda_cudaCachingAllocator_raw_alloc(size, stream)
+    else:
+        address = torch.cuda.caching_allocator_alloc(size, gpu, stream)
+    return address, address
+
+
 class PyTorch(Framework):
+    knows_graphs = True
+    mode_probes = (_is_jit_tracing, _count_dispatch_modes, _count_function_modes)
+    check_mode = staticmethod(_refuse_tracers)
     exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
     plain_storage = staticmethod(_plain_storage)
     is_conjugated = staticmethod(torch.Tensor.is_conj)
     note_writes = staticmethod(torch.autograd.graph.increment_version)  # Autograd may have saved the old values.
-    from_capsule = staticmethod(torch._C._from_dlpack)
+    torch_results = TorchResults(
+        _to_torch_dtype, _empty_on_cpu, torch.Tensor.data_ptr, torch.UntypedStorage, _view_of_storage
+    )
     factory = staticmethod(_factory)
     address = staticmethod(torch.Tensor.data_ptr)
+    borrow = staticmethod(_borrow)
     if hasattr(torch._C, "_cuda_getCurrentRawStream"):
         current_stream = staticmethod(torch._C._cuda_getCurrentRawStream)
+        give_back = staticmethod(torch._C._cuda_cudaCachingAllocator_raw_delete)
 
     def __init__(self) -> None:
         super().__init__("PyTorch")
@@ -109,8 +153,17 @@ class PyTorch(Framework):
             return [(storage.data_ptr(), storage.nbytes()) for storage in storages]
 
         known = places()
-        return lambda: places() != known or (any_requires_grad and torch.is_grad_enabled())
+
+        def is_stale() -> bool:
+            _refuse_tracers()
+            return places() != known or (any_requires_grad and torch.is_grad_enabled())
+
+        return is_stale
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         value = number.item() if is_numpy_scalar(number) else number
         return _factory(dtype, (), gpu)().fill_(value)
+
+    def free_cache(self, gpu: int) -> None:
+        if not torch.cuda.is_current_stream_capturing():
+            torch.cuda.empty_cache()

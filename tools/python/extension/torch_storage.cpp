@@ -1,0 +1,161 @@
+// A storage that PyTorch takes through DLPack can never be resized, and one of its own allocator has fresh pages. But
+// `torch.UntypedStorage` takes any allocator by its address, so this file gives it one over tensorc's pool.
+
+#include "tools/python/extension/torch_storage.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+
+#include "tools/python/extension/memory.hpp"
+
+namespace tensorc::python {
+namespace {
+
+/// The tensors whose memory PyTorch has, by address. It frees them on any thread, with or without the GIL.
+class Adopted {
+ public:
+  static void* add(Tensor tensor) {
+    void* const data = tensor.data();
+    const std::lock_guard lock(all().mutex_);
+    all().tensors_.emplace(data, std::move(tensor));
+    return data;
+  }
+
+  static void remove(void* data) {
+    std::unique_lock lock(all().mutex_);
+    const auto removed = all().tensors_.extract(data);
+    lock.unlock();
+  }
+
+ private:
+  Adopted() {
+    const auto unlock = [] { all().mutex_.unlock(); };
+    pthread_atfork([] { all().mutex_.lock(); }, unlock, unlock);
+  }
+
+  static Adopted& all() {
+    static auto* const adopted = new Adopted;
+    return *adopted;
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<void*, Tensor> tensors_;
+};
+
+using Deleter = void (*)(void*);
+
+/// Laid out as `c10::DataPtr`.
+struct DataPtr {
+  void* data = nullptr;
+  std::unique_ptr<void, Deleter> context;
+  std::int8_t device_type = 0;  ///< The CPU.
+  std::int8_t device_index = -1;
+};
+
+/// Has the virtual functions of `c10::Allocator`, in their order.
+class PoolAllocator {
+ public:
+  /// What the next allocation on this thread takes over.
+  static inline thread_local Tensor* offered = nullptr;
+
+  /// Whether the PyTorch in this process has as many. A table also has an offset, a type, and two destructors.
+  static bool suits_pytorch() {
+    constexpr std::size_t table_entries = 4 + 4;
+    const std::unique_ptr<void, int (*)(void*)> library(dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), dlclose);
+    const void* const table = library ? dlsym(library.get(), "_ZTVN3c109AllocatorE") : nullptr;
+    Dl_info info{};
+    void* symbol = nullptr;
+    return table != nullptr && dladdr1(table, &info, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr &&
+           static_cast<const ElfW(Sym)*>(symbol)->st_size == table_entries * sizeof(void*);
+  }
+
+  virtual ~PoolAllocator() = default;
+
+  virtual DataPtr allocate(std::size_t bytes) {
+    void* data = nullptr;
+    if (offered != nullptr) {
+      data = Adopted::add(std::move(*std::exchange(offered, nullptr)));
+    } else if (bytes > 0) {
+      data = Adopted::add(Tensor::empty({DType::u8, {static_cast<std::int64_t>(bytes)}}));
+    }
+    return {data, {data, Adopted::remove}};
+  }
+  virtual bool is_simple_data_ptr(const DataPtr& pointer) const { return pointer.data == pointer.context.get(); }
+  virtual Deleter raw_deleter() const { return Adopted::remove; }
+  virtual void copy_data(void* to, const void* from, std::size_t bytes) const { std::memcpy(to, from, bytes); }
+};
+
+/// Those that PyTorch would give.
+Strides contiguous_strides(const Shape& shape) {
+  Strides strides(shape.size(), 1);
+  for (std::size_t axis = shape.size(); axis-- > 1;) {
+    strides[axis - 1] = strides[axis] * std::max<std::int64_t>(shape[axis], 1);
+  }
+  return strides;
+}
+
+}  // namespace
+
+TorchResults::TorchResults(nb::object dtype_named, nb::object empty, nb::object address, nb::object storage,
+                           nb::object view)
+    : dtype_named_(std::move(dtype_named)),
+      empty_(std::move(empty)),
+      address_(std::move(address)),
+      storage_(std::move(storage)),
+      view_(std::move(view)) {
+  static auto* const allocator = new PoolAllocator;  // Storages may outlive the interpreter.
+  keywords_["allocator"] = reinterpret_cast<std::intptr_t>(allocator);
+}
+
+nb::object TorchResults::make(Tensor result) {
+  // Up to here a copy is quicker than making a storage.
+  constexpr std::size_t most_copied = 64 << 10;
+  static const bool can_adopt = PoolAllocator::suits_pytorch();
+  const std::shared_ptr<const Layout> layout = layout_of(result.descriptor());
+  const auto bytes = static_cast<std::size_t>(result.size() * size_of(result.dtype()));
+  if (bytes > most_copied && can_adopt) {
+    return invoke(view_, adopt(std::move(result), bytes), layout->shape, layout->strides, layout->dtype);
+  }
+  nb::object array = invoke(empty_, layout->shape, layout->strides, layout->dtype);
+  if (bytes > 0) std::memcpy(PyLong_AsVoidPtr(invoke(address_, array).ptr()), result.data(), bytes);
+  return array;
+}
+
+std::shared_ptr<const TorchResults::Layout> TorchResults::layout_of(const Descriptor& descriptor) {
+  constexpr std::size_t most_layouts = 1024;
+  const Shape& shape = descriptor.shape();
+  auto hash = static_cast<std::size_t>(descriptor.dtype());
+  for (const std::int64_t extent : shape) hash = hash * 1'000'003 + static_cast<std::size_t>(extent);
+  if (const auto known = layouts_.find(hash); known != layouts_.end()) {
+    const Descriptor& same = known->second->descriptor;
+    if (same.dtype() == descriptor.dtype() && same.shape() == shape) return known->second;
+  }
+  auto made = std::make_shared<const Layout>(Layout{descriptor, to_python(shape), to_python(contiguous_strides(shape)),
+                                                    invoke(dtype_named_, to_python(descriptor.dtype()))});
+  if (layouts_.size() >= most_layouts) layouts_.clear();
+  return layouts_[hash] = std::move(made);
+}
+
+/// No Python runs between the offer and the allocation.
+nb::object TorchResults::adopt(Tensor result, std::size_t bytes) const {
+  const nb::object size = nb::make_tuple(bytes);
+  PoolAllocator::offered = &result;
+  PyObject* const storage = PyObject_Call(storage_.ptr(), size.ptr(), keywords_.ptr());
+  PoolAllocator::offered = nullptr;
+  if (storage == nullptr) throw nb::python_error();
+  return nb::steal(storage);
+}
+
+void define_torch_results(nb::module_& module) {
+  nb::class_<TorchResults>(module, "TorchResults")
+      .def(nb::init<nb::object, nb::object, nb::object, nb::object, nb::object>());
+}
+
+}  // namespace tensorc::python
