@@ -4,8 +4,8 @@
 
 build_packages=(
   g++ cmake ninja-build pkgconf
-  llvm-19-dev libzstd-dev zlib1g-dev libopenblas-dev libpthreadpool-dev ocl-icd-opencl-dev libclblast-dev
-  libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
+  llvm-19-dev libzstd-dev zlib1g-dev libopenblas-dev libopenblas-pthread-dev libpthreadpool-dev
+  ocl-icd-opencl-dev libclblast-dev libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
 )
 test_packages=(
   ccache git doctest-dev pocl-opencl-icd mesa-vulkan-drivers libvulkan1
@@ -47,6 +47,16 @@ python_env=build/python-env
 install_python_packages() {
   [[ -x $python_env/bin/python ]] || /usr/bin/python3 -m venv $python_env
   $python_env/bin/python -m pip install --quiet --disable-pip-version-check -r tests/python/requirements.txt "$@"
+}
+
+# The same, with PyTorch and JAX. PyPI's PyTorch for Linux brings gigabytes of CUDA, so a new environment takes them from
+# conda-forge where it can.
+install_python_packages_with_frameworks() {
+  if [[ ! -x $python_env/bin/python ]] && command -v micromamba > /dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/$python_env" --channel conda-forge \
+      python=3.12 pip pytorch-cpu jax 'jaxlib=*=cpu*'
+  fi
+  install_python_packages torch jax
 }
 
 # Configures a build of everything, with any other CMake options that are given.
