@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <string_view>
-#include <thread>
 
-#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,19 +17,34 @@
 #include "runtime/cpu/jit.hpp"
 #include "runtime/cpu/lapack.hpp"
 #include "runtime/cpu/pairs.hpp"
+#include "runtime/cpu/pieces.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/system/locks.hpp"
+#include "runtime/system/resources.hpp"
 #include "runtime/system/settings.hpp"
 
 namespace tensorc::runtime {
 namespace {
 
-std::optional<int> requested_threads() { return count_from_environment("TENSORC_NUM_THREADS", 1024); }
+// Faulting a large result in by small pages takes several times as long as computing it.
+constexpr std::size_t huge_page = 2 << 20;
 
-int allowed_threads() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+/// A large block is mapped, since `free` may keep its pages where the pool's bounds do not reach.
+bool gets_huge_pages(std::size_t bytes) { return bytes >= 2 * huge_page; }
+
+/// Null if there is no room.
+void* map_huge_pages(std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t used = (bytes + page - 1) / page * page;
+  std::size_t room = used + huge_page;
+  void* const start = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return nullptr;
+  void* memory = start;
+  std::align(huge_page, used, memory, room);
+  if (memory != start) munmap(start, used + huge_page - room);
+  munmap(static_cast<std::byte*>(memory) + used, room - used);
+  madvise(memory, used, MADV_HUGEPAGE);  // Only advice: small pages serve if it is refused.
+  return memory;
 }
 
 /// Some systems do not tell.
@@ -60,10 +74,11 @@ class CpuKernel final : public LoadedKernel {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend() : target_(host_target()), pool_(std::make_shared<cpu::ThreadPool>(target_.processors)) {
-    cpu::prepare_blas_for_fork();
-    // Unless asked, leave the BLAS as the host program has set it.
-    if (requested_threads()) cpu::set_blas_threads(target_.processors);
+  CpuBackend()
+      : target_(host_target()),
+        pool_(std::make_shared<cpu::ThreadPool>(target_.processors)),
+        piece_cost_(cpu::piece_cost_per_thread * cpu::blas_threads(*pool_)) {
+    prepare_first_for_fork();  // OpenBLAS stops its threads before a fork, so calls must have ended by then.
   }
 
   const compiler::Target& target() const override { return target_; }
@@ -74,21 +89,27 @@ class CpuBackend final : public Backend {
   }
 
   void* allocate(std::size_t bytes) override {
-    // Faulting a large result in by small pages takes several times as long as computing it.
-    constexpr std::size_t huge_page = 2 << 20;
-    const bool is_large = bytes >= 2 * huge_page;
-    const std::size_t alignment = is_large ? huge_page : std::size_t{compiler::workspace_alignment};
     void* memory = nullptr;
-    if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) {
+    if (gets_huge_pages(bytes)) {
+      memory = map_huge_pages(bytes);
+    } else if (posix_memalign(&memory, compiler::workspace_alignment, std::max<std::size_t>(bytes, 1)) != 0) {
+      memory = nullptr;
+    }
+    if (memory == nullptr) {
       throw Error(
           fmt::format("out of memory: cannot allocate {} bytes on the CPU. Free some, or use smaller tensors", bytes),
           Error::Kind::out_of_memory);
     }
-    if (is_large) madvise(memory, bytes, MADV_HUGEPAGE);  // Only advice: small pages serve if it is refused.
     return memory;
   }
 
-  void deallocate(void* memory, std::size_t /*bytes*/) noexcept override { std::free(memory); }
+  void deallocate(void* memory, std::size_t bytes) noexcept override {
+    if (gets_huge_pages(bytes)) {
+      munmap(memory, bytes);
+    } else {
+      std::free(memory);
+    }
+  }
 
   std::string compiler_identity() const override {
     return fmt::format("LLVM {} {} {} {}", cpu::llvm_version(), target_.triple, target_.architecture, target_.features);
@@ -101,17 +122,19 @@ class CpuBackend final : public Backend {
   }
 
   void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* /*stream*/) override {
-    cpu::gemm(call, pointers, *pool_);
+    cpu::gemm(call, pointers, *pool_, piece_cost_);
   }
 
-  void factor(const compiler::Factorization& call, void* c, void* /*stream*/) override { cpu::factor(call, c, *pool_); }
+  void factor(const compiler::Factorization& call, void* c, void* /*stream*/) override {
+    cpu::factor(call, c, *pool_, piece_cost_);
+  }
 
   void solve(const compiler::Solve& call, const void* a, void* c, void* /*stream*/) override {
-    cpu::solve(call, a, c, *pool_);
+    cpu::solve(call, a, c, *pool_, piece_cost_);
   }
 
   void multiply_pairs(const compiler::sparse::PairList& list, const GemmPointers& pointers) override {
-    cpu::multiply_pairs(list, pointers, *pool_);
+    cpu::multiply_pairs(list, pointers, *pool_, piece_cost_);
   }
 
   void fill_zero(void* memory, std::size_t bytes, void* /*stream*/) override {
@@ -133,14 +156,17 @@ class CpuBackend final : public Backend {
  private:
   compiler::Target target_;
   std::shared_ptr<cpu::ThreadPool> pool_;
+  double piece_cost_;
 };
 
 }  // namespace
 
+std::optional<int> requested_threads() { return count_from_environment("TENSORC_NUM_THREADS", 1024); }
+
 compiler::Target host_target() {
   const cpu::Processor& processor = lasting([] { return cpu::detect_processor(); });
   compiler::Target target = compiler::cpu_target(processor.triple, processor.name, processor.features,
-                                                 requested_threads().value_or(allowed_threads()));
+                                                 requested_threads().value_or(usable_cores()));
   target.cache_bytes = last_level_cache_bytes().value_or(target.cache_bytes);
   return target;
 }

@@ -3,38 +3,44 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
-#include <climits>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <string_view>
 #include <vector>
 
+#include <cblas.h>
 #include <fmt/core.h>
 #include <semaphore.h>
 
 #include "compiler/headroom.hpp"
-#include "runtime/cpu/routines.hpp"
+#include "runtime/cpu/cpu.hpp"
 #include "runtime/system/locks.hpp"
+#include "runtime/system/settings.hpp"
+
+extern "C" {
+// OpenBLAS maps a buffer for each call in progress and each thread of its own, and keeps it for later ones.
+void* blas_memory_alloc(int position);
+void blas_memory_free(void* buffer);
+
+// As it is loaded, OpenBLAS starts as many threads as OPENBLAS_NUM_THREADS asks for. The linker sends that question
+// here. NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+int __wrap_openblas_num_threads_env() { return 1; }
+}
 
 namespace tensorc::runtime::cpu {
 namespace {
 
-// Only OpenBLAS can be told how many threads to use.
-auto* const get_threads = routines::find<int()>("openblas_get_num_threads");
-auto* const set_threads = routines::find<void(int)>("openblas_set_num_threads");
-
-// OpenBLAS maps a buffer for each call in progress, and keeps it for later ones.
 constexpr std::size_t buffer_bytes = std::size_t{129} << 20;
-auto* const take_buffer = routines::find<void*(int)>("blas_memory_alloc");
-auto* const return_buffer = routines::find<void(void*)>("blas_memory_free");
+std::atomic<std::int64_t> free_buffers = 0;  ///< There are at least so many, beside those of OpenBLAS's threads.
 
 std::mutex turn_mutex;
+std::mutex next_turn_mutex;
+int started_threads = 1;  ///< By OpenBLAS, with the caller. Only the holder of the turn uses it.
 
-/// OpenBLAS's name, its version and the flags of its build. Empty for another library.
+/// OpenBLAS's name, its version and the flags of its build.
 std::string_view configuration() {
-  // It is asked once, since each call writes the text anew.
-  static auto* const describe = routines::find<char*()>("openblas_get_config");
-  static const char* const text = describe != nullptr ? strdup(describe()) : "";
+  static const char* const text = strdup(openblas_get_config());  // Each call writes the text anew.
   return text;
 }
 
@@ -42,6 +48,22 @@ sem_t& free_seats() {
   static sem_t seats;  // libstdc++'s semaphore can miss a release.
   [[maybe_unused]] static const int started = sem_init(&seats, 0, BlasSeat::count());
   return seats;
+}
+
+/// Programs that start a process for each core, such as Dask and torchrun, set these to hold back its products.
+int most_threads_for_products() {
+  if (requested_threads()) return BlasSeat::count();
+  for (const char* variable : {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    const char* const text = secure_getenv(variable);
+    if (const auto count = whole_number(text != nullptr ? text : "", 1, BlasSeat::count())) return *count;
+  }
+  return BlasSeat::count();
+}
+
+/// A thread that ends one turn and wants another goes behind the one that was waiting.
+std::unique_lock<std::mutex> wait_for_turn() {
+  const std::lock_guard next(next_turn_mutex);
+  return std::unique_lock(turn_mutex);
 }
 
 }  // namespace
@@ -52,67 +74,58 @@ BlasSeat::BlasSeat() {
 
 BlasSeat::~BlasSeat() { sem_post(&free_seats()); }
 
-// There are two buffers for each thread that the build allows, and the library's own threads may hold half. A build
-// without threads may have no locks either.
+// There are two buffers for each thread that the build allows, and the library's own threads may hold half.
 int BlasSeat::count() {
   constexpr std::string_view flag = "MAX_THREADS=";
   const std::string_view text = configuration();
-  int seats = text.empty() ? SEM_VALUE_MAX : 1;
+  int seats = 1;
   if (const std::size_t at = text.find(flag); at != std::string_view::npos)
     std::from_chars(text.data() + at + flag.size(), text.data() + text.size(), seats);
   return seats;
 }
 
-BlasTurn::BlasTurn()
-    : lock_(turn_mutex), threads_(get_threads != nullptr && set_threads != nullptr ? get_threads() : 1) {
-  reserve_blas_buffers(1);
+int blas_threads(const ThreadPool& pool) {
+  return std::min(pool.threads(), lasting([] { return most_threads_for_products(); }));
 }
+
+BlasTurn::BlasTurn() : lock_(wait_for_turn()) { reserve_blas_buffers(1); }
 
 BlasTurn::~BlasTurn() {
-  if (is_on_callers_) set_blas_threads(threads_);
+  if (uses_library_threads_) openblas_set_num_threads(1);
 }
 
-void BlasTurn::keep_on_callers() {
-  is_on_callers_ = true;
-  set_blas_threads(1);
+void BlasTurn::use_library_threads(int threads) {
+  if (threads > started_threads) {
+    // OpenBLAS would wait forever for a thread that could not start, or could not get its buffer.
+    reserve_blas_buffers(threads);
+    if (!can_start_threads(threads)) return;
+    free_buffers -= threads - started_threads;
+    started_threads = threads;
+  }
+  uses_library_threads_ = true;
+  openblas_set_num_threads(threads);
 }
 
 void reserve_blas_buffers(std::int64_t callers) {
-  if (take_buffer == nullptr || return_buffer == nullptr) return;
   static const std::int64_t most = BlasSeat::count();
-  static std::atomic<std::int64_t> reserved = 0;
   const std::int64_t wanted = std::min(callers, most);
-  if (wanted <= reserved) return;
+  if (wanted <= free_buffers) return;
   // Threads that did this together would hold many times the buffers that OpenBLAS has.
   static std::mutex reserving;
   const std::lock_guard lock(reserving);
-  const std::int64_t missing = wanted - reserved;
+  const std::int64_t missing = wanted - free_buffers;
   if (missing <= 0) return;
   compiler::require_headroom(missing * buffer_bytes, "OpenBLAS");
   std::vector<void*> buffers(wanted);
-  for (void*& buffer : buffers) buffer = take_buffer(0);
-  for (void* buffer : buffers) return_buffer(buffer);
-  reserved = wanted;
-}
-
-// A BLAS such as MKL runs on OpenMP, which has `fork` take its locks from the time that it starts.
-void prepare_blas_for_fork() {
-  auto* const start_openmp = routines::find<int()>("omp_get_max_threads");
-  if (start_openmp == nullptr) return;
-  start_openmp();
-  prepare_first_for_fork();
-}
-
-void set_blas_threads(int threads) {
-  if (set_threads != nullptr) set_threads(threads);
+  for (void*& buffer : buffers) buffer = blas_memory_alloc(0);
+  for (void* buffer : buffers) blas_memory_free(buffer);
+  free_buffers += missing;
 }
 
 std::string describe_blas() {
-  auto* core = routines::find<char*()>("openblas_get_corename");
-  if (configuration().empty() || core == nullptr) return "CBLAS";
   // The name and version come before the build's flags.
   const std::string_view text = configuration();
-  return fmt::format("{} with {} kernels", text.substr(0, text.find(' ', text.find(' ') + 1)), core());
+  return fmt::format("{} with {} kernels", text.substr(0, text.find(' ', text.find(' ') + 1)), openblas_get_corename());
 }
 
 }  // namespace tensorc::runtime::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// Sharing the BLAS, whose threads and buffers belong to the whole process.
+// Sharing tensorc's own copy of OpenBLAS, and its threads and buffers, among callers.
 
 #include <algorithm>
 #include <cstdint>
@@ -16,8 +16,11 @@ namespace tensorc::runtime::cpu {
 inline constexpr std::int64_t task_cost = 1 << 20;
 inline constexpr std::int64_t call_cost = 1 << 12;
 
-/// The BLAS's thread count is the whole process's, and the bits of a result depend on it, so large calls take turns.
-/// Each uses every core anyway.
+/// How many threads products and solvers use.
+int blas_threads(const ThreadPool& pool);
+
+/// The BLAS has one thread count for all callers, and the bits of a result depend on it, so large calls take turns.
+/// Each uses every core anyway. A call of the BLAS runs on the thread that makes it, unless the turn says otherwise.
 class BlasTurn {
  public:
   BlasTurn();
@@ -25,16 +28,13 @@ class BlasTurn {
   BlasTurn& operator=(const BlasTurn&) = delete;
   ~BlasTurn();
 
-  /// 1 unless the BLAS can be told how many to use.
-  int threads() const { return threads_; }
-  /// For the rest of the turn, each call runs on the thread that makes it.
-  void keep_on_callers();
+  /// For the rest of the turn, the BLAS shares each call out among threads of its own, if they can be started.
+  void use_library_threads(int threads);
 
  private:
   ForkDelay no_fork_;
-  std::lock_guard<std::mutex> lock_;
-  int threads_;
-  bool is_on_callers_ = false;
+  std::unique_lock<std::mutex> lock_;
+  bool uses_library_threads_ = false;
 };
 
 /// A thread holds one while it calls the BLAS. OpenBLAS has buffers for only so many callers, and more would end the
@@ -59,13 +59,7 @@ void run_with_blas(ThreadPool& pool, std::int64_t count, const Work& work) {
   pool.run(count, work);
 }
 
-/// Comes before the first call of the BLAS, so that `fork` can wait for calls that are in progress.
-void prepare_blas_for_fork();
-
-/// Sets the BLAS's thread count, for the whole process, if it is one that can be told.
-void set_blas_threads(int threads);
-
-/// The library, and the processor whose kernels it chose, as far as it tells them.
+/// The library, and the processor whose kernels it chose.
 std::string describe_blas();
 
 }  // namespace tensorc::runtime::cpu

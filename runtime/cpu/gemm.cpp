@@ -7,10 +7,12 @@
 
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
+#include "ir/number.hpp"
 #include "ir/types.hpp"
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cblas.hpp"
-#include "runtime/cpu/routines.hpp"
+#include "runtime/cpu/pieces.hpp"
+#include "runtime/system/interrupt.hpp"
 
 namespace tensorc::runtime::cpu {
 namespace {
@@ -98,12 +100,10 @@ void multiply(const Gemm& call, const GemmPointers& pointers, Tiling tiling, std
 
 auto multiplier_of(DType dtype) {
   switch (dtype) {
-    case DType::f32: return &multiply<float, routines::sgemm, routines::strmm, routines::ssyrk, routines::ssyrk>;
-    case DType::f64: return &multiply<double, routines::dgemm, routines::dtrmm, routines::dsyrk, routines::dsyrk>;
-    case DType::c64:
-      return &multiply<std::complex<float>, routines::cgemm, routines::ctrmm, routines::csyrk, routines::cherk>;
-    case DType::c128:
-      return &multiply<std::complex<double>, routines::zgemm, routines::ztrmm, routines::zsyrk, routines::zherk>;
+    case DType::f32: return &multiply<float, cblas_sgemm, cblas_strmm, cblas_ssyrk, cblas_ssyrk>;
+    case DType::f64: return &multiply<double, cblas_dgemm, cblas_dtrmm, cblas_dsyrk, cblas_dsyrk>;
+    case DType::c64: return &multiply<std::complex<float>, cblas_cgemm, cblas_ctrmm, cblas_csyrk, cblas_cherk>;
+    case DType::c128: return &multiply<std::complex<double>, cblas_zgemm, cblas_ztrmm, cblas_zsyrk, cblas_zherk>;
     default: bug("BLAS has no product of {}", name_of(dtype));
   }
 }
@@ -137,9 +137,7 @@ bool suits_library_threads(const Gemm& call, std::int64_t products, int threads)
   return call.a.part == call.b.part && terms >= 0x1p29 * threads;
 }
 
-}  // namespace
-
-void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
+void multiply_at_once(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
   const auto multiplier = multiplier_of(call.dtype);
   const Tiling whole{call.m, call.n};
   const std::int64_t products = count_of(call.batch);
@@ -152,14 +150,90 @@ void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool) {
     });
   }
 
+  const int threads = blas_threads(pool);
   BlasTurn turn;
-  if (turn.threads() == 1 || suits_library_threads(call, products, turn.threads()))
+  if (threads == 1 || suits_library_threads(call, products, threads)) {
+    turn.use_library_threads(threads);
     return multiplier(call, pointers, whole, 0, products);
+  }
 
-  const Tiling tiling = tiling_for(call, products, turn.threads());
-  turn.keep_on_callers();
+  const Tiling tiling = tiling_for(call, products, threads);
   run_with_blas(pool, products * tiling.count(call),
                 [&](std::int64_t first, std::int64_t end) { multiplier(call, pointers, tiling, first, end); });
+}
+
+/// Makes one product as two, or if a triangle is cut, as two triangles and the rectangle beside them.
+void multiply_halves(Gemm call, const GemmPointers& pointers, ThreadPool& pool, double piece_cost) {
+  enum Shaped : std::uint8_t { like_the_whole, rectangle };
+  if (call.scales) {
+    call.alpha = ir::as_complex(ir::read_element(call.dtype, pointers.scales));
+    call.beta = ir::as_complex(ir::read_element(call.dtype, advanced(pointers.scales, call.dtype, 1)));
+    call.scales.reset();
+  }
+  const auto piece = [&](Stretch i, Stretch j, Stretch k, Shaped shaped, std::complex<double> beta) {
+    Gemm part = call;
+    part.m = i.length;
+    part.n = j.length;
+    part.k = k.length;
+    part.beta = beta;
+    if (shaped == rectangle) part.a.part = part.b.part = part.c.part = Matrix::Part::whole;
+    gemm(part,
+         {element_of(pointers.a, call.dtype, call.a, i.start, k.start),
+          element_of(pointers.b, call.dtype, call.b, k.start, j.start),
+          element_of(pointers.c, call.dtype, call.c, i.start, j.start), nullptr},
+         pool, piece_cost);
+  };
+  // The rows and the columns of the rectangle, in a triangle with these halves.
+  const auto beside = [](const Matrix& triangle, std::array<Stretch, 2> halves) {
+    return triangle.part == Matrix::Part::lower ? std::array{halves[1], halves[0]} : halves;
+  };
+  const Stretch rows{0, call.m};
+  const Stretch columns{0, call.n};
+  const Stretch sum{0, call.k};
+
+  if (cuts_sum(call.k, std::max(call.m, call.n))) {
+    const std::array halves = halves_of(call.k);
+    if (call.a.part != Matrix::Part::whole) {
+      for (const Stretch half : halves) piece(half, columns, half, like_the_whole, 0);
+      const auto [i, k] = beside(call.a, halves);
+      piece(i, columns, k, rectangle, 1);
+    } else if (call.b.part != Matrix::Part::whole) {
+      for (const Stretch half : halves) piece(rows, half, half, like_the_whole, 0);
+      const auto [k, j] = beside(call.b, halves);
+      piece(rows, j, k, rectangle, 1);
+    } else {
+      piece(rows, columns, halves[0], like_the_whole, call.beta);
+      piece(rows, columns, halves[1], like_the_whole, 1);
+    }
+  } else if (call.c.part != Matrix::Part::whole) {
+    for (const Stretch half : halves_of(call.m)) piece(half, half, sum, like_the_whole, call.beta);
+    const auto [i, j] = beside(call.c, halves_of(call.m));
+    piece(i, j, sum, rectangle, call.beta);
+  } else if (call.m >= call.n) {
+    for (const Stretch half : halves_of(call.m)) piece(half, columns, sum, like_the_whole, call.beta);
+  } else {
+    for (const Stretch half : halves_of(call.n)) piece(rows, half, sum, like_the_whole, call.beta);
+  }
+}
+
+}  // namespace
+
+void gemm(const Gemm& call, const GemmPointers& pointers, ThreadPool& pool, double piece_cost) {
+  const std::int64_t products = count_of(call.batch);
+  const double each = cost_of(call.dtype, call.m, call.n, call.k) / (call.has_triangle() ? 2 : 1);
+  if (each * static_cast<double>(products) <= piece_cost) {
+    multiply_at_once(call, pointers, pool);
+    allow_interrupt();
+  } else if (products == 1) {
+    multiply_halves(call, pointers, pool, piece_cost);
+  } else {
+    halve_batch(call, pool.threads(), [&](const Gemm& half, const compiler::BatchAxis& offsets) {
+      gemm(half,
+           {advanced(pointers.a, call.dtype, offsets.a), advanced(pointers.b, call.dtype, offsets.b),
+            advanced(pointers.c, call.dtype, offsets.c), pointers.scales},
+           pool, piece_cost);
+    });
+  }
 }
 
 }  // namespace tensorc::runtime::cpu

@@ -5,7 +5,8 @@
 
 namespace tensorc::runtime::cpu {
 
-void factor(const compiler::Factorization& call, void* c, ThreadPool& pool);
-void solve(const compiler::Solve& call, const void* a, void* c, ThreadPool& pool);
+/// A call that costs more than `piece_cost` is made in pieces.
+void factor(const compiler::Factorization& call, void* c, ThreadPool& pool, double piece_cost);
+void solve(const compiler::Solve& call, const void* a, void* c, ThreadPool& pool, double piece_cost);
 
 }  // namespace tensorc::runtime::cpu

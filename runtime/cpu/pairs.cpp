@@ -8,7 +8,8 @@
 #include "ir/interval.hpp"
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cblas.hpp"
-#include "runtime/cpu/routines.hpp"
+#include "runtime/cpu/pieces.hpp"
+#include "runtime/system/interrupt.hpp"
 
 namespace tensorc::runtime::cpu {
 namespace {
@@ -55,20 +56,31 @@ void sum_tile(const PairList& list, const GemmPointers& pointers, const SumTile&
 
 auto tile_summer_of(DType dtype) {
   switch (dtype) {
-    case DType::f32: return &sum_tile<float, routines::sgemm>;
-    case DType::f64: return &sum_tile<double, routines::dgemm>;
-    case DType::c64: return &sum_tile<std::complex<float>, routines::cgemm>;
-    case DType::c128: return &sum_tile<std::complex<double>, routines::zgemm>;
+    case DType::f32: return &sum_tile<float, cblas_sgemm>;
+    case DType::f64: return &sum_tile<double, cblas_dgemm>;
+    case DType::c64: return &sum_tile<std::complex<float>, cblas_cgemm>;
+    case DType::c128: return &sum_tile<std::complex<double>, cblas_zgemm>;
     default: bug("BLAS has no product of {}", name_of(dtype));
   }
 }
 
 }  // namespace
 
-void multiply_pairs(const PairList& list, const GemmPointers& pointers, ThreadPool& pool) {
+void multiply_pairs(const PairList& list, const GemmPointers& pointers, ThreadPool& pool, double piece_cost) {
   std::vector<SumTile> tiles;
   std::vector<std::size_t> task_starts;
   std::int64_t cost = task_cost;
+  double all_cost = 0;
+  const auto summer = tile_summer_of(list.dtype);
+  const auto run_tasks = [&] {
+    task_starts.push_back(tiles.size());
+    const BlasTurn turn;
+    run_with_blas(pool, std::ssize(task_starts) - 1, [&](std::int64_t first, std::int64_t end) {
+      const BlasSeat seat;
+      for (std::size_t n = task_starts[first]; n < task_starts[end]; ++n) summer(list, pointers, tiles[n]);
+    });
+  };
+
   for (const PairList::Sum& sum : list.sums) {
     const std::int64_t m = std::min(even_share(sum.m), sum.m);
     const std::int64_t n = std::min(even_share(sum.n), sum.n);
@@ -76,22 +88,22 @@ void multiply_pairs(const PairList& list, const GemmPointers& pointers, ThreadPo
     for (std::int64_t pair = sum.first; pair < sum.end; ++pair) each += m * n * list.pairs[pair].k + call_cost;
     for (std::int64_t i = 0; i < sum.m; i += m) {
       for (std::int64_t j = 0; j < sum.n; j += n) {
+        // A piece ends where the threads have had equally many tasks.
+        if (cost >= task_cost && all_cost >= piece_cost && std::ssize(task_starts) % pool.threads() == 0) {
+          run_tasks();
+          allow_interrupt();
+          tiles.clear();
+          task_starts.clear();
+          all_cost = 0;
+        }
         if (cost >= task_cost) task_starts.push_back(tiles.size());
         cost = (cost >= task_cost ? 0 : cost) + each;
+        all_cost += static_cast<double>(each) * multiplication_cost(list.dtype);
         tiles.push_back({&sum, i, j, std::min(m, sum.m - i), std::min(n, sum.n - j)});
       }
     }
   }
-  if (tiles.empty()) return;
-  task_starts.push_back(tiles.size());
-
-  const auto summer = tile_summer_of(list.dtype);
-  BlasTurn turn;
-  turn.keep_on_callers();
-  run_with_blas(pool, std::ssize(task_starts) - 1, [&](std::int64_t first, std::int64_t end) {
-    const BlasSeat seat;
-    for (std::size_t n = task_starts[first]; n < task_starts[end]; ++n) summer(list, pointers, tiles[n]);
-  });
+  if (!tiles.empty()) run_tasks();
 }
 
 }  // namespace tensorc::runtime::cpu

@@ -4,14 +4,17 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <chrono>
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <pthreadpool.h>
 
 #include "ir/interval.hpp"
+#include "runtime/system/clock.hpp"
 #include "runtime/system/locks.hpp"
 
 // ThreadSanitizer cannot see how pthreadpool hands work over, so it is told. These are null in a process without it.
@@ -34,7 +37,36 @@ void note_taking_over(void* job) {
 /// Enough for stealing to even out tasks of unequal cost.
 constexpr std::int64_t ranges_per_thread = 64;
 
-/// pthreadpool waits forever for a worker that could not be started, as under a limit on threads or on memory.
+/// The tasks of one `run`.
+struct Job {
+  const void* context;
+  void (*function)(const void* context, std::int64_t first, std::int64_t end);
+  std::int64_t first_shared = 0;
+  femode_t mode{};
+  std::atomic<bool> is_stopped = false;
+  std::exception_ptr interruption{};  ///< Only the calling thread can have one.
+
+  /// A task may take nanoseconds or milliseconds, so the slices between looks at the clock grow while they are short.
+  void run(std::int64_t first, std::int64_t end) noexcept {
+    constexpr std::int64_t longest_slice = 256;
+    std::chrono::nanoseconds before = coarse_time();
+    for (std::int64_t slice = 1; first < end && !is_stopped.load(std::memory_order_relaxed);) {
+      function(context, first, std::min(first + slice, end));
+      first += slice;
+      const std::chrono::nanoseconds now = coarse_time();
+      slice = std::exchange(before, now) == now ? std::min(2 * slice, longest_slice) : ir::ceil_div(slice, 2);
+      try {
+        allow_interrupt();
+      } catch (...) {
+        interruption = std::current_exception();
+        is_stopped = true;
+      }
+    }
+  }
+};
+
+}  // namespace
+
 bool can_start_threads(int count) {
   std::mutex gate;
   std::vector<std::jthread> threads;
@@ -46,8 +78,6 @@ bool can_start_threads(int count) {
   }
   return true;
 }
-
-}  // namespace
 
 ThreadPool::~ThreadPool() {
   if (started_in_ == process_generation()) pthreadpool_destroy(workers_);
@@ -65,35 +95,32 @@ bool ThreadPool::try_take_workers() {
 }
 
 void ThreadPool::share(std::int64_t count, const void* context, Function function) {
-  struct Job {
-    const void* context;
-    Function function;
-    std::int64_t first;
-    femode_t mode;
-  } job{context, function, 0, {}};
+  Job job{context, function};
   fegetmode(&job.mode);
-  const std::int64_t range = ir::ceil_div(count, threads_ * ranges_per_thread);
+  const std::int64_t range = threads_ == 1 ? count : ir::ceil_div(count, threads_ * ranges_per_thread);
 
   // While another caller has the workers, this one gets on with its tasks alone.
-  for (; job.first < count; job.first += range) {
-    if (try_take_workers()) {
+  for (std::int64_t first = 0; first < count && !job.is_stopped; first += range) {
+    if (threads_ > 1 && try_take_workers()) {
       const auto run_range = [](void* pointer, std::size_t start, std::size_t length) {
         note_taking_over(pointer);
-        const Job& shared = *static_cast<const Job*>(pointer);
+        Job& shared = *static_cast<Job*>(pointer);
         fesetmode(&shared.mode);  // Or the bits of a result would depend on which thread took the task.
-        const std::int64_t first = shared.first + static_cast<std::int64_t>(start);
-        shared.function(shared.context, first, first + static_cast<std::int64_t>(length));
+        const std::int64_t from = shared.first_shared + static_cast<std::int64_t>(start);
+        shared.run(from, from + static_cast<std::int64_t>(length));
         note_handing_over(pointer);
       };
+      job.first_shared = first;
       note_handing_over(&job);
-      pthreadpool_parallelize_1d_tile_1d(workers_, run_range, &job, count - job.first, range,
+      pthreadpool_parallelize_1d_tile_1d(workers_, run_range, &job, count - first, range,
                                          PTHREADPOOL_FLAG_YIELD_WORKERS);
       note_taking_over(&job);
       taken_in_ = 0;
-      return;
+      break;
     }
-    function(context, job.first, std::min(job.first + range, count));
+    job.run(first, std::min(first + range, count));
   }
+  if (job.interruption) std::rethrow_exception(job.interruption);
 }
 
 }  // namespace tensorc::runtime::cpu

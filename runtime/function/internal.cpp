@@ -7,6 +7,7 @@
 #include "ir/overloaded.hpp"
 #include "kernels/node.hpp"
 #include "kernels/table.hpp"
+#include "runtime/cpu/cpu.hpp"
 #include "runtime/sparse/block_calls.hpp"
 
 namespace tensorc::internal {
@@ -38,6 +39,11 @@ Expr as_number(const Expr& scalar) {
   return kernels::to_expr(kernels::Element{.scalar = kernels::element_at(scalar, {}).scalar, .weak = true});
 }
 
+std::optional<double> real_literal(const Expr& expr) {
+  const std::optional<ir::Number> literal = kernels::as_literal(expr);
+  return literal && std::holds_alternative<double>(*literal) ? std::optional(std::get<double>(*literal)) : std::nullopt;
+}
+
 bool gives_blocks(const Function& function) { return Function::Impl::of(function).gives_blocks(); }
 
 std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, const CallOptions& options,
@@ -46,6 +52,8 @@ std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, c
   return runtime::call_with_blocks(impl, runtime::context_of_call(impl, inputs, {}, options), inputs, options,
                                    allocate);
 }
+
+int cpu_threads() { return runtime::host_target().processors; }
 
 Program parse(std::string_view text) {
   compiler::ParsedProgram parsed = compiler::parse(text);

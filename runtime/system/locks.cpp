@@ -69,6 +69,8 @@ ForkDelay::~ForkDelay() {
   if (--delays == 0) locks.fork_gate.unlock_shared();
 }
 
+bool is_delaying_fork() { return delays > 0; }
+
 int process_generation() { return generation; }
 
 // The handlers that were registered last prepare first.

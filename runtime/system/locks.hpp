@@ -21,6 +21,8 @@ class ForkDelay {
   ~ForkDelay();
 };
 
+bool is_delaying_fork();
+
 /// What the lambda `make` returns when it first succeeds. It stands for a local static, which would stay locked in a
 /// child that is forked while it is made. It is never destroyed: other threads and statics may need it during `exit`.
 template <typename Make>

@@ -123,6 +123,76 @@ print(tensorc.compile("A @ B")(a, a)[0, 0])
     assert run_python("-c", script, str(tmp_path / "other.so")) == "300.0\n"
 
 
+def test_the_openblas_of_other_users_is_left_alone(monkeypatch):
+    monkeypatch.setenv("TENSORC_NUM_THREADS", "3")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    script = """
+import ctypes, threading
+count = ctypes.CDLL("libopenblas.so.0", ctypes.RTLD_GLOBAL).openblas_get_num_threads
+seen = {count()}
+import numpy, tensorc
+call = threading.Thread(target=tensorc.compile("tril(A) @ A, A @ A"), args=[numpy.ones((1500, 1500))])
+call.start()
+while call.is_alive(): seen.add(count())
+print(len(seen))
+"""
+    assert run_python("-c", script) == "1\n"
+
+
+def test_the_openblas_of_the_system_is_not_loaded_and_threads_start_only_at_need():
+    script = """
+import os, tensorc
+print("libopenblas" in open("/proc/self/maps").read(), len(os.listdir("/proc/self/task")))
+"""
+    assert run_python("-c", script) == "False 1\n"
+
+
+@pytest.mark.parametrize(
+    ("program", "shape", "last"),
+    [
+        ("y[i] = sum[j](sin(A[i] * A[j]))", (1_000_000,), 841_471),
+        ("A @ A", (8000, 8000), 8003),
+        ("tril(A) @ A", (8000, 8000), 8003),
+        ("solve_triangular(A, A)", (8000, 8000), 0.5),
+        ("cholesky(A)", (12_000, 12_000), 1),
+    ],
+)
+def test_ctrl_c_stops_a_long_call_and_the_next_one_works(program, shape, last, monkeypatch):
+    """The signal comes once the call has begun to write. Had it run to its end, its last element would be `last`."""
+    monkeypatch.setenv("TENSORC_NUM_THREADS", "2")
+    script = f"""
+import os, signal, threading, time, numpy, tensorc
+f = tensorc.compile({program!r})
+a = numpy.ones({shape}, numpy.float32)
+if a.ndim == 2: numpy.fill_diagonal(a, 2)
+out = numpy.full_like(a, -1)
+def press():
+    while (out.ravel()[::1009] == -1).all(): time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=press).start()
+try:
+    f(a, out=out)
+except KeyboardInterrupt:
+    print(numpy.isclose(out.flat[-1], {last}, rtol=0.01), end=" ")
+    print(tensorc.compile("tril(A) @ A")(numpy.ones((300, 300)))[-1, -1])
+"""
+    assert run_python("-c", script) == "False 300.0\n"
+
+
+def test_a_call_goes_on_after_a_handler_that_calls_tensorc():
+    script = """
+import signal, numpy, tensorc
+f, small = tensorc.compile("A @ A"), numpy.ones((300, 300))
+g, x = tensorc.compile("y[i] = sum[j](exp(x[i] * x[j]))"), numpy.zeros(30_000)
+seen = {f(small)[0, 0]}
+signal.signal(signal.SIGALRM, lambda *_: (seen.add(f(small)[0, 0]), signal.setitimer(signal.ITIMER_REAL, 0.02)))
+signal.setitimer(signal.ITIMER_REAL, 0.02)
+print((f(numpy.ones((3000, 3000))) == 3000).all(), (g(x) == 30_000).all(), *seen)
+signal.signal(signal.SIGALRM, signal.SIG_IGN)
+"""
+    assert run_python("-c", script) == "True True 300.0\n"
+
+
 def test_fork_among_threads_that_multiply():
     script = """
 import os, signal, threading, numpy, tensorc

@@ -18,6 +18,7 @@
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "tensorc/error.hpp"
+#include "tensorc/internal.hpp"
 #include "tests/runtime/devices.hpp"
 #include "tests/support/kernel_builder.hpp"
 
@@ -119,6 +120,20 @@ TEST_SUITE("runtime") {
     CHECK(done == 2002);
   }
 
+  TEST_CASE("an interrupted run ends with the check's exception, and leaves the pool usable") {
+    for (const int threads : {1, 2}) {
+      cpu::ThreadPool pool(threads);
+      {
+        const internal::Interruptible stoppable([] { throw Error("stopped"); });
+        const auto for_years = [&] { pool.run(std::int64_t{1} << 60, [](std::int64_t, std::int64_t) {}); };
+        CHECK_THROWS_WITH_AS(for_years(), "stopped", Error);
+      }
+      std::atomic<std::int64_t> done = 0;
+      pool.run(100'003, [&](std::int64_t first, std::int64_t end) { done += end - first; });
+      CHECK(done == 100'003);
+    }
+  }
+
   TEST_CASE("workers round as the caller does, whatever it did when they started") {
     cpu::ThreadPool pool(2);
     for (const int rounding : {FE_UPWARD, FE_DOWNWARD, FE_TONEAREST}) {
@@ -133,8 +148,7 @@ TEST_SUITE("runtime") {
     }
   }
 
-  TEST_CASE("a product waits while the BLAS has as many callers as it can take" *
-            doctest::skip(cpu::BlasSeat::count() > 4096)) {
+  TEST_CASE("a product waits while the BLAS has as many callers as it can take") {
     const auto backend = make_cpu_backend();
     const float a = 3;
     float c = 0;

@@ -1,9 +1,6 @@
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 #include <new>
-
-#include <sys/resource.h>
 
 #include "tools/tensorc/commands.hpp"
 #include "tools/tensorc/io.hpp"
@@ -16,11 +13,6 @@ constexpr int bad_request = 2;
 int exit_with(int status, const char* message) {
   std::fprintf(stderr, "tensorc: %s\n", message);
   return status;
-}
-
-bool has_limit(int resource) {
-  rlimit limit{};
-  return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
 int run_command_line(int argc, char** argv) {
@@ -45,11 +37,5 @@ int main(int argc, char** argv) {
   // A closed pipe or a limit on file size is then a failed write, not a death.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const int status = run_command_line(argc, argv);
-  // Under these, OpenBLAS's threads may be trying to get their buffers forever, and `exit` would wait for them.
-  if (has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA)) {
-    std::fflush(nullptr);
-    std::_Exit(status);
-  }
-  return status;
+  return run_command_line(argc, argv);
 }

@@ -2,6 +2,7 @@
 
 // Not for users: what tensorc's own bindings to other languages need. It is not installed, and may change at any time.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -23,6 +24,9 @@ TENSORC_API Expr call_op(std::string_view name, const std::vector<Argument>& arg
 /// A tensor of rank 0 as a number that promotes like a literal, whatever its value.
 TENSORC_API Expr as_number(const Expr& scalar);
 
+/// The value, if `expr` is a literal of the real kind.
+TENSORC_API std::optional<double> real_literal(const Expr& expr);
+
 /// Whether any result that the function has traced so far is written `to_blocks(X)`.
 TENSORC_API bool gives_blocks(const Function& function);
 
@@ -30,6 +34,24 @@ TENSORC_API bool gives_blocks(const Function& function);
 /// one.
 TENSORC_API std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, const CallOptions& options,
                                                  const std::function<Tensor(const Descriptor&)>& allocate);
+
+/// While it lives, a long call that this thread makes on the CPU calls `check` about ten times a second. If that
+/// throws, the call ends with the same exception, and its outputs are partly written.
+class TENSORC_API Interruptible {
+ public:
+  using Check = void (*)();
+
+  explicit Interruptible(Check check);
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+  ~Interruptible();
+
+ private:
+  Check outer_;
+};
+
+/// The threads that calls on the CPU use.
+TENSORC_API int cpu_threads();
 
 /// What `compile` makes a function of.
 struct Program {

@@ -10,6 +10,8 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include "tensorc/internal.hpp"
+
 namespace tensorc::python {
 
 namespace nb = nanobind;
@@ -52,8 +54,18 @@ class WithGil {
   PyGILState_STATE state_ = parking_at_shutdown(PyGILState_Ensure);
 };
 
+/// Runs the handlers of the signals that have come, and throws what they raise. Python has them only on its main
+/// thread.
+inline void handle_signals() {
+  if (gettid() != getpid()) return;
+  const WithGil gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Ctrl-C stops a long call on the CPU within `action`.
 template <typename Action>
 auto without_gil(const Action& action) {
+  const internal::Interruptible by_signals(handle_signals);
   const WithoutGil released;
   return action();
 }
