@@ -6,21 +6,20 @@
 #include <mutex>
 #include <utility>
 
-#include <unistd.h>
-
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/cuda/cuda.hpp"
 #include "runtime/opencl/opencl.hpp"
 #include "runtime/system/locks.hpp"
+#include "runtime/system/resources.hpp"
 
 namespace tensorc::runtime {
 namespace {
 
-/// Room for a loop whose result and workspace take 2 GiB each, but for no more than half of the host's memory.
+/// Room for a loop whose result and workspace take 2 GiB each, but for no more than half of the usable memory.
 std::size_t default_pool_limit(Device device) {
   constexpr std::size_t limit = std::size_t{4} << 30U;
   if (device.kind() != Device::Kind::cpu) return limit;
-  return std::min(limit, static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE)));
+  return std::min(limit, static_cast<std::size_t>(usable_memory_bytes() / 2));
 }
 
 std::unique_ptr<Backend> make_gpu_backend(Device gpu) {

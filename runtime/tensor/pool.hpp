@@ -1,17 +1,20 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "runtime/backend.hpp"
+#include "runtime/system/clock.hpp"
 #include "tensorc/error.hpp"
 #include "tensorc/memory.hpp"
 
 namespace tensorc::runtime {
 
-/// Keeps a device's freed memory for reuse, up to a limit, past which the oldest goes back to the device.
+/// Keeps a device's freed memory for reuse. The oldest goes back to the device: past a limit; when the pool would grow
+/// to over twice the most that has been in use at once; and when it has lain unused for a while.
 /// Safe from several threads. Reusing a block allocates nothing on the heap.
 class Pool {
  public:
@@ -22,7 +25,9 @@ class Pool {
     std::uint64_t queue = 0;
   };
 
-  Pool(Backend& backend, std::size_t limit_bytes);
+  using Clock = std::chrono::nanoseconds (*)() noexcept;
+
+  Pool(Backend& backend, std::size_t limit_bytes, Clock clock = coarse_time);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() { release(); }
@@ -30,6 +35,8 @@ class Pool {
   /// A block of at least `bytes`. If the device is out of memory, it releases what it holds and tries again.
   Block take(std::size_t bytes, std::uint64_t queue);
   void give_back(const Block& block) noexcept;
+  /// Takes back a block that must not be reused.
+  void discard(const Block& block) noexcept;
 
   /// Calls `action`. If that runs out of memory, which libraries and code need too, it releases what it holds and
   /// calls it again.
@@ -49,14 +56,29 @@ class Pool {
   PoolInfo info() const;
 
  private:
+  struct Held : Block {
+    std::chrono::nanoseconds since;
+  };
+  using Place = std::vector<Held>::iterator;
+
   std::optional<Block> reuse(std::size_t bytes, std::uint64_t queue);
+  Block allocate(std::size_t bytes, std::uint64_t queue);
   void shrink_to(std::size_t bytes) noexcept;
-  /// The caller holds the lock.
-  Block remove(std::vector<Block>::iterator place);
+  /// Frees the blocks that `choose` picks, one by one, until it picks the end. It is called with the lock held.
+  template <typename Choose>
+  void evict(const Choose& choose) noexcept;
+
+  // The caller of these holds the lock.
+  bool has_room_for(std::size_t bytes, std::uint64_t queue) const;
+  Block lend(const Block& block);
+  Block remove(Place place);
 
   Backend* backend_;
-  std::vector<Block> blocks_;  ///< The oldest first.
+  Clock clock_;
+  std::vector<Held> blocks_;  ///< The oldest first.
   PoolInfo info_;
+  std::size_t used_bytes_ = 0;
+  std::size_t peak_bytes_ = 0;  ///< Of `used_bytes_`.
 };
 
 }  // namespace tensorc::runtime
