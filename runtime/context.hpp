@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "runtime/backend.hpp"
+#include "runtime/oversize.hpp"
 #include "runtime/tensor/pool.hpp"
 #include "tensorc/device.hpp"
 
@@ -20,6 +21,13 @@ class Context {
   bool is_gpu() const { return device_.kind() != Device::Kind::cpu; }
   Backend& backend() { return *backend_; }
   Pool& pool() { return pool_; }
+
+  /// Calls `action(target)`, which plans and loads kernels. It is called again if memory or the device's limits prove
+  /// too tight, and there is a remedy.
+  template <typename Action>
+  auto load(const Action& action) {
+    return pool_.making_room([&] { return load_to_fit(backend_->target(), action); });
+  }
 
   /// Work on streams with equal numbers runs in order.
   std::uint64_t queue_of(Stream stream) const { return is_gpu() ? gpu_queue_of(stream) : 0; }

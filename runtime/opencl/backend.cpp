@@ -20,7 +20,9 @@ class OpenclKernel final : public LoadedKernel {
         program_(device.gains_by_binaries() ? device.from_binary(binary) : device.from_source(binary)),
         kernel_(create("find a kernel's entry", api().create_kernel, program_.get(), kernel_entry)),
         size_types_(kernel.sizes),
-        threads_(kernel.threads) {}
+        threads_(kernel.threads) {
+    device.require_fit(kernel_.get(), kernel.threads);
+  }
 
   void launch(std::span<void* const> arguments, std::span<const std::int64_t> sizes, std::int64_t blocks,
               void* stream) const override {
@@ -54,7 +56,7 @@ class OpenclKernel final : public LoadedKernel {
 
 class OpenclBackend final : public Backend {
  public:
-  explicit OpenclBackend(const Device& device) : device_(device), blas_(device) {}
+  explicit OpenclBackend(const Device& device) : device_(device), blas_(device, *this) {}
 
   const compiler::Target& target() const override { return device_.target(); }
   std::string description() const override { return device_.description(); }
@@ -65,10 +67,12 @@ class OpenclBackend final : public Backend {
 
   std::string compiler_identity() const override { return device_.compiler_identity(); }
   Binary compile(const std::string& source) const override {
+    const auto turn = turn_to_build();
     return {device_.gains_by_binaries() ? device_.binary_of(device_.from_source(source).get()) : source};
   }
 
   std::unique_ptr<LoadedKernel> load(const ir::loop::Kernel& kernel, const Binary& binary) override {
+    const auto turn = turn_to_build();
     return std::make_unique<OpenclKernel>(device_, kernel, binary.bytes);
   }
 
@@ -101,6 +105,10 @@ class OpenclBackend final : public Backend {
   void synchronize(void* stream) override { check(api().finish(device_.queue(stream)), "finish its work"); }
 
  private:
+  std::unique_lock<std::mutex> turn_to_build() const {
+    return device_.builds_in_parallel() ? std::unique_lock<std::mutex>() : std::unique_lock(building_);
+  }
+
   static cl_int enqueue_copy(void* to, const void* from, std::size_t bytes, cl_command_queue queue) {
     if (!is_mapped(from)) {
       const auto [buffer, offset] = locate(to);
@@ -116,6 +124,7 @@ class OpenclBackend final : public Backend {
 
   const Device& device_;
   Blas blas_;
+  mutable std::mutex building_;
 };
 
 }  // namespace

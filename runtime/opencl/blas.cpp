@@ -57,7 +57,12 @@ const Clblast& clblast() {
   return lasting([] { return Clblast(); });
 }
 
-void check_blas(CLBlastStatusCode status) { check(status, "multiply matrices with CLBlast"); }
+/// Only a lack of memory is thrown. Other faults mean that CLBlast's kernels do not suit the device.
+bool succeeded(CLBlastStatusCode status) {
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY)
+    check(status, "multiply matrices with CLBlast");
+  return status == CLBlastSuccess;
+}
 
 CLBlastTranspose transpose_of(const Matrix& matrix) {
   if (matrix.form == Matrix::Form::plain) return CLBlastTransposeNo;
@@ -70,6 +75,7 @@ struct Operand {
   std::size_t offset;
   std::size_t leading;
   std::size_t stride;
+  bool is_in_reach;  ///< CLBlast counts in `int`.
 };
 
 }  // namespace
@@ -86,6 +92,7 @@ bool has_clblast() {
 void Blas::gemm(const compiler::Gemm& call, const GemmPointers& pointers, cl_command_queue queue) {
   if (call.scales || call.has_triangle()) bug("CLBlast is asked for a triangle, or to read its scales");
   const std::lock_guard lock(mutex_);
+  if (failed_types_.contains(call.dtype)) return generated_.run(call, pointers, queue);
   switch (call.dtype) {
     case DType::f32: return multiply(clblast().f32, call, pointers, queue);
     case DType::f64: return multiply(clblast().f64, call, pointers, queue);
@@ -102,8 +109,9 @@ void Blas::multiply(const Routines& routines, const compiler::Gemm& call, const 
   const auto form_b = transpose_of(call.b);
   const auto scratch_bytes = [&](std::size_t a, std::size_t b, std::size_t c) {
     std::size_t bytes = 0;
-    check_blas(routines.scratch_bytes(CLBlastLayoutRowMajor, form_a, form_b, call.m, call.n, call.k, a, call.a.leading,
-                                      b, call.b.leading, c, call.c.leading, &queue, &bytes));
+    if (!succeeded(routines.scratch_bytes(CLBlastLayoutRowMajor, form_a, form_b, call.m, call.n, call.k, a,
+                                          call.a.leading, b, call.b.leading, c, call.c.leading, &queue, &bytes)))
+      failed_types_.insert(call.dtype);
     return bytes;
   };
 
@@ -113,33 +121,46 @@ void Blas::multiply(const Routines& routines, const compiler::Gemm& call, const 
   const BatchAxis run = batches ? call.batch.back() : BatchAxis{};
   const std::span outer = std::span(call.batch).first(call.batch.size() - (batches ? 1 : 0));
 
+  const std::int64_t element_bytes = size_of(call.dtype);
   const auto operand = [&](const void* address, const Matrix& matrix, std::int64_t rows, std::int64_t columns,
-                           std::int64_t offset, std::int64_t stride) {
+                           std::int64_t stride) {
     const Place place = locate(address);
-    offset += static_cast<std::int64_t>(place.offset) / size_of(call.dtype);
+    const std::int64_t offset = static_cast<std::int64_t>(place.offset) / element_bytes;
     const std::int64_t stored_rows = matrix.form == Matrix::Form::plain ? rows : columns;
-    if (offset + (run.count - 1) * stride + stored_rows * matrix.leading > std::numeric_limits<std::int32_t>::max())
-      fail("CLBlast cannot multiply matrices that lie beyond the first 2^31 elements of their buffer");
+    const std::int64_t end = offset + (run.count - 1) * stride + stored_rows * matrix.leading;
     return Operand{place.buffer, static_cast<std::size_t>(offset), static_cast<std::size_t>(matrix.leading),
-                   static_cast<std::size_t>(stride)};
+                   static_cast<std::size_t>(stride), end <= std::numeric_limits<std::int32_t>::max()};
   };
   const auto alpha = routines.number(call.alpha);
   const auto beta = routines.number(call.beta);
+  // If it fails, it has not written the result yet.
+  const auto is_done_by_library = [&](const GemmPointers& first) {
+    const Operand a = operand(first.a, call.a, call.m, call.k, run.a);
+    const Operand b = operand(first.b, call.b, call.k, call.n, run.b);
+    const Operand c = operand(first.c, call.c, call.m, call.n, run.c);
+    if (!a.is_in_reach || !b.is_in_reach || !c.is_in_reach) return false;
+    cl_mem room = batches ? nullptr : scratch(scratch_bytes(a.offset, b.offset, c.offset), queue);
+    if (failed_types_.contains(call.dtype)) return false;
+    const bool is_done = succeeded(
+        batches ? routines.batched(CLBlastLayoutRowMajor, form_a, form_b, call.m, call.n, call.k, alpha, a.buffer,
+                                   a.offset, a.leading, a.stride, b.buffer, b.offset, b.leading, b.stride, beta,
+                                   c.buffer, c.offset, c.leading, c.stride, run.count, &queue, nullptr)
+                : routines.single(CLBlastLayoutRowMajor, form_a, form_b, call.m, call.n, call.k, alpha, a.buffer,
+                                  a.offset, a.leading, b.buffer, b.offset, b.leading, beta, c.buffer, c.offset,
+                                  c.leading, &queue, nullptr, room));
+    if (!is_done) failed_types_.insert(call.dtype);
+    return is_done;
+  };
+
   for (std::int64_t n = 0; n < count_of(outer); ++n) {
     const BatchAxis member = member_of(outer, n);
-    const Operand a = operand(pointers.a, call.a, call.m, call.k, member.a, run.a);
-    const Operand b = operand(pointers.b, call.b, call.k, call.n, member.b, run.b);
-    const Operand c = operand(pointers.c, call.c, call.m, call.n, member.c, run.c);
-    if (batches) {
-      check_blas(routines.batched(CLBlastLayoutRowMajor, form_a, form_b, call.m, call.n, call.k, alpha, a.buffer,
-                                  a.offset, a.leading, a.stride, b.buffer, b.offset, b.leading, b.stride, beta,
-                                  c.buffer, c.offset, c.leading, c.stride, run.count, &queue, nullptr));
-    } else {
-      cl_mem room = scratch(scratch_bytes(a.offset, b.offset, c.offset), queue);
-      check_blas(routines.single(CLBlastLayoutRowMajor, form_a, form_b, call.m, call.n, call.k, alpha, a.buffer,
-                                 a.offset, a.leading, b.buffer, b.offset, b.leading, beta, c.buffer, c.offset,
-                                 c.leading, &queue, nullptr, room));
-    }
+    const GemmPointers first{static_cast<const std::byte*>(pointers.a) + member.a * element_bytes,
+                             static_cast<const std::byte*>(pointers.b) + member.b * element_bytes,
+                             static_cast<std::byte*>(pointers.c) + member.c * element_bytes, nullptr};
+    if (is_done_by_library(first)) continue;
+    compiler::Gemm refused = call;
+    refused.batch = {run};
+    generated_.run(refused, first, queue);
   }
 }
 

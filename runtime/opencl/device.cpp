@@ -9,6 +9,7 @@
 #include "ir/fail.hpp"
 #include "runtime/opencl/addresses.hpp"
 #include "runtime/opencl/blas.hpp"
+#include "runtime/oversize.hpp"
 #include "runtime/system/locks.hpp"
 
 namespace tensorc::runtime::cl {
@@ -123,18 +124,48 @@ Device::Device(cl_context context, cl_device_id id)
       target_(compiler::opencl_target()),
       build_options_("-cl-std=CL1.2 -w") {
   target_.architecture = info<std::string>(CL_DEVICE_NAME);
+  require_long();
   target_.processors = static_cast<int>(info<cl_uint>(CL_DEVICE_MAX_COMPUTE_UNITS));
   target_.most_threads =
       static_cast<int>(std::bit_floor(std::min<std::size_t>(longest_work_group(id), target_.most_threads)));
   target_.local_bytes =
       std::min<std::int64_t>(static_cast<std::int64_t>(info<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE)), target_.local_bytes);
-  target_.has_blas = has_clblast();
+  // CLBlast's usual kernels need as much as our own largest do.
+  const compiler::Target usual = compiler::opencl_target();
+  target_.has_blas =
+      target_.most_threads == usual.most_threads && target_.local_bytes == usual.local_bytes && has_clblast();
   if (info<cl_device_fp_config>(CL_DEVICE_DOUBLE_FP_CONFIG) == 0)
     target_.types = target_.types.without({DType::f64, DType::c128});
   if ((info<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
     build_options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
   if (is_pocl() && misreads_packed_bools(info<cl_platform_id>(CL_DEVICE_PLATFORM)))
     build_options_ += " -cl-opt-disable";
+}
+
+// Every kernel takes its offsets as `long`.
+void Device::require_long() const {
+  if (info<std::string>(CL_DEVICE_PROFILE) != "EMBEDDED_PROFILE" ||
+      info<std::string>(CL_DEVICE_EXTENSIONS).find("cles_khr_int64") != std::string::npos)
+    return;
+  throw Error(fmt::format("{} has OpenCL's embedded profile without 64-bit integers (cles_khr_int64), which tensorc's "
+                          "kernels need: use another device, or WebGPU",
+                          target_.architecture),
+              Error::Kind::unavailable);
+}
+
+void Device::require_fit(cl_kernel kernel, int threads) const {
+  const auto allowed = ask<std::size_t>(api().kernel_info, kernel, id_, CL_KERNEL_WORK_GROUP_SIZE);
+  if (allowed < static_cast<std::size_t>(threads)) {
+    throw OversizeKernel(fmt::format("{} runs a kernel only in work-groups of up to {}, and it needs {}",
+                                     target_.architecture, allowed, threads),
+                         std::max(static_cast<int>(std::bit_floor(allowed)), 1), target_.local_bytes);
+  }
+  const auto needed = ask<cl_ulong>(api().kernel_info, kernel, id_, CL_KERNEL_LOCAL_MEM_SIZE);
+  if (const auto present = info<cl_ulong>(CL_DEVICE_LOCAL_MEM_SIZE); needed > present) {
+    throw OversizeKernel(
+        fmt::format("{} has {} bytes of local memory, and a kernel needs {}", target_.architecture, present, needed),
+        std::max(threads / 2, 1), target_.local_bytes / 2);
+  }
 }
 
 std::string Device::description() const {

@@ -33,8 +33,14 @@ class Device {
   Owned<cl_program> from_binary(const std::string& binary) const;
   std::string binary_of(cl_program program) const;
 
+  /// Throws `OversizeKernel` if the device cannot run the kernel in work-groups of so many threads.
+  void require_fit(cl_kernel kernel, int threads) const;
+
   /// PoCL does not: it compiles a kernel a second time to make its binary, and has a disk cache of its own.
   bool gains_by_binaries() const { return !is_pocl(); }
+
+  /// Oclgrind does not: it crashes or hangs.
+  bool builds_in_parallel() const { return info<std::string>(CL_DEVICE_VERSION).find("Oclgrind") == std::string::npos; }
 
  private:
   template <typename Answer>
@@ -43,6 +49,7 @@ class Device {
   }
 
   bool is_pocl() const { return info<std::string>(CL_DEVICE_VERSION).find("PoCL") != std::string::npos; }
+  void require_long() const;
   void build(cl_program program) const;
 
   cl_context context_;

@@ -43,6 +43,7 @@ struct Loader {
   TENSORC_MEMBER(program_info, clGetProgramInfo);
   TENSORC_MEMBER(release_program, clReleaseProgram);
   TENSORC_MEMBER(create_kernel, clCreateKernel);
+  TENSORC_MEMBER(kernel_info, clGetKernelWorkGroupInfo);
   TENSORC_MEMBER(set_argument, clSetKernelArg);
   TENSORC_MEMBER(launch, clEnqueueNDRangeKernel);
   TENSORC_MEMBER(release_kernel, clReleaseKernel);
