@@ -101,7 +101,7 @@ def test_faulty_arguments(words, causes):
         ("[1]]", "the end"),
         ("[1, x]", "'x'"),
         ("[" * 5000, "nested"),
-        ("2j", "c64:"),
+        ("[2j]", "c64:"),
         ("i8:128", "range"),
         ("u8:[-1]", "range"),
         (f"u64:{2**64}", "range"),

@@ -82,6 +82,53 @@ def test_odd_paths(name):
     assert_same(through(name), array)
 
 
+def write_npy(descr, data, count):
+    header = f"{{'descr': {descr}, 'fortran_order': False, 'shape': ({count},)}}\n".encode()
+    Path("a.npy").write_bytes(b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + data)
+
+
+def test_every_spelling_of_a_type():
+    names = [name for name in np.sctypeDict if isinstance(name, str)]
+    codes = [order + code for code in "?bBhHiIlLqQpPefdFD" for order in ("", "<", ">", "=")]
+    for descr in [*names, *codes, "f4", "|i1", "<f04"]:
+        dtype = np.dtype(descr)
+        if dtype.kind not in "biufc" or dtype.char in "gG":
+            continue
+        array = np.array([0, 1, 100]).astype(dtype)
+        write_npy(repr(descr), array.tobytes(), 3)
+        assert_same(through("a.npy"), array.astype(dtype.newbyteorder("=")))
+
+
+@pytest.mark.parametrize("descr", ["'<f16'", "'g'", "'longdouble'", "'<c32'", "u'G'"])
+def test_long_doubles_are_named(descr):
+    write_npy(descr, bytes(32), 1)
+    assert_refused(call("run", "A", "A=a.npy"), "long double")
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_the_last_of_two_members_with_one_name_counts():
+    np.savez("a.npz", x=np.zeros(2))
+    with zipfile.ZipFile("a.npz", "a") as archive, archive.open("x.npy", "w") as member:
+        np.save(member, np.ones(3))
+    for name in ["a.npz", "a.npz:x", "a.npz:x.npy"]:
+        assert_same(through(name), np.ones(3))
+
+
+@pytest.mark.parametrize("places", [["indices", "indptr"], ["row", "col"], ["coords"], ["offsets"]])
+def test_a_sparse_matrix_of_scipy_is_named(places):
+    np.savez("a.npz", format=b"csr", shape=[1, 1], data=[2.0], **{key: [0] for key in places})
+    for name in ["a.npz", "blocks:a.npz"]:
+        assert_refused(call("run", "A", f"A={name}"), "sparse matrix of SciPy's", "toarray")
+    assert_same(through("a.npz:data"), np.array([2.0]))
+
+
+def test_endings_in_capitals():
+    np.savez("a.npz", x=np.ones(2), y=np.zeros(2))
+    Path("a.npz").rename("A.NPZ")
+    Path("P.TC").write_text("A * 2")
+    assert output("run", "P.TC", "A=A.NPZ:x") == "[2. 2.]\n"
+
+
 def test_zip64(monkeypatch):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
     array = sample("f32", (5, 7))

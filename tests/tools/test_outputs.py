@@ -130,3 +130,16 @@ def test_full_disk_and_closed_pipe():
 
 def test_results_are_not_saved_under_the_name_of_a_text_file():
     assert_refused(call("run", "A", "A=1", "-o", "out.csv"), ".npy or .npz", "out.csv")
+
+
+@pytest.mark.parametrize("name", ["o.mat", "o.H5", "o.pt", "o.CSV", "o.npy.gz", "o.safetensors", "o.png", ".json"])
+def test_the_name_of_another_format_is_refused(name):
+    assert_refused(call("run", "A", "A=[1]", "-o", name), name, "another format")
+    assert not Path(name).exists()
+
+
+@pytest.mark.parametrize("name", ["o", "o.tmp", "run.1", "o.NPY", "o.csv.npy", "o.NPZ"])
+def test_any_other_name_is_written_and_read(name):
+    output("run", "A", "A=[1]", "-o", name)
+    assert Path(name).read_bytes().startswith(b"PK" if name == "o.NPZ" else b"\x93NUMPY")
+    assert output("run", "A", f"A={name}") == "[1.]\n"

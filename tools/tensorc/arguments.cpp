@@ -27,7 +27,8 @@ constexpr const char* examples = R"help(Examples:
 constexpr const char* input_forms = R"help(An INPUT is one of:
   a.npy  data.npz:key  bf16:a.npy        a file; a type in front converts it
   blocks:a.npz                           a block-sparse tensor
-  [[1, 2], [3, 4]]  2.5  c64:[1+2j]      a literal, f32 unless a type is in front
+  2.5  3  True                           a number, as if it were written in the program
+  [[1, 2], [3, 4]]  f32:2.5  c64:[1+2j]  a literal tensor, f32 unless a type is in front
   f32[4096,4096]                         a type and shape, filled with seeded random data
 
 Types: bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128)help";

@@ -82,6 +82,7 @@ BlockSparse read_blocks(const std::string& text, std::optional<DType> dtype) {
   const std::string path = text.substr(0, colon.value_or(std::string::npos));
   const std::string folder = colon ? text.substr(*colon + 1) + "/" : "";
   const std::vector<std::string> keys = npz_keys(path);
+  refuse_sparse_matrix(path, keys);
   check_version(path, keys, folder + "format_version");
   const BlockSparse::Sections sections = read_sections(path, keys, folder);
   const auto coordinates = read_coordinates(path, folder + "coordinates", sections.size());

@@ -1,7 +1,5 @@
 #include "tools/tensorc/commands.hpp"
 
-#include <algorithm>
-#include <array>
 #include <deque>
 #include <filesystem>
 
@@ -11,6 +9,7 @@
 #include "tools/tensorc/bench.hpp"
 #include "tools/tensorc/block_file.hpp"
 #include "tools/tensorc/check.hpp"
+#include "tools/tensorc/file_names.hpp"
 #include "tools/tensorc/io.hpp"
 #include "tools/tensorc/job.hpp"
 #include "tools/tensorc/json.hpp"
@@ -22,7 +21,10 @@
 namespace tensorc::cli {
 namespace {
 
-Job job_of(const Arguments& arguments) { return {arguments.program, arguments.bindings, arguments.options}; }
+Job job_of(const Arguments& arguments) {
+  const bool exports = arguments.command == Arguments::Command::export_code;
+  return {arguments.program, arguments.bindings, arguments.options, exports ? with_parameters : with_literals};
+}
 
 /// Fails if the device is not there, before any input is loaded for it.
 Device device_of(const Arguments& arguments) {
@@ -31,12 +33,7 @@ Device device_of(const Arguments& arguments) {
   return device;
 }
 
-bool is_archive(const std::string& path) { return path.ends_with(".npz"); }
-
-bool is_text_file(const std::string& path) {
-  return std::ranges::any_of(std::array{".csv", ".tsv", ".txt", ".json", ".tc"},
-                             [&](const char* end) { return path.ends_with(end); });
-}
+bool is_archive(const std::string& path) { return has_ending(path, ".npz"); }
 
 std::vector<Tensor> densified(std::vector<Tensor> tensors) {
   for (Tensor& tensor : tensors) {
@@ -76,8 +73,12 @@ void check_results(const Job& job, Tensors inputs, Tensors results, const Option
 void run(const Arguments& arguments) {
   const Job job = job_of(arguments);
   const std::size_t count = job.output_descriptors().size();
-  if (arguments.output && is_text_file(*arguments.output))
-    refuse("results are saved as .npy or .npz, not as '{}'; for text, redirect what is printed", *arguments.output);
+  if (const auto ending = foreign_ending(arguments.output.value_or(""))) {
+    refuse(
+        "results are saved as .npy or .npz, but '{}' ends in {}, which names another format; for text, redirect "
+        "what is printed",
+        *arguments.output, *ending);
+  }
   if (arguments.output && count > 1 && !is_archive(*arguments.output)) {
     refuse("the program has {} results, so they need a .npz file, not '{}'", count, *arguments.output);
   }

@@ -4,6 +4,7 @@
 
 #include "tools/tensorc/block_file.hpp"
 #include "tools/tensorc/elements.hpp"
+#include "tools/tensorc/file_names.hpp"
 #include "tools/tensorc/literal.hpp"
 #include "tools/tensorc/npy.hpp"
 #include "tools/tensorc/npz.hpp"
@@ -21,12 +22,12 @@ bool exists(const std::string& path) {
 }
 
 bool has_file_suffix(const std::string& text) {
-  return text.ends_with(".npy") || text.ends_with(archive_suffix) || key_colon(text);
+  return has_ending(text, ".npy") || has_ending(text, archive_suffix) || key_colon(text);
 }
 
 Reader open_array_file(const std::string& text) {
   if (const auto colon = key_colon(text)) return open_npz_member(text.substr(0, *colon), text.substr(*colon + 1));
-  return text.ends_with(archive_suffix) ? open_npz_member(text, std::nullopt) : open_file(text);
+  return has_ending(text, archive_suffix) ? open_npz_member(text, std::nullopt) : open_file(text);
 }
 
 Input file_input(const std::string& text, std::optional<DType> dtype) {

@@ -5,13 +5,15 @@
 
 #include <fmt/format.h>
 
+#include "tools/tensorc/file_names.hpp"
 #include "tools/tensorc/io.hpp"
+#include "tools/tensorc/literal.hpp"
 
 namespace tensorc::cli {
 namespace {
 
 std::string program_text(const std::string& program) {
-  const bool is_file = program.ends_with(".tc") && program.find('\n') == std::string::npos;
+  const bool is_file = has_ending(program, ".tc") && program.find('\n') == std::string::npos;
   return is_file ? read_text_file(program) : program;
 }
 
@@ -44,18 +46,35 @@ std::string context_of(const std::string& name) { return fmt::format("input '{}'
 
 }  // namespace
 
-Job::Job(const std::string& program, const std::vector<std::string>& bindings, const Options& options)
-    : function_(compile(program_text(program), options)) {
-  const auto texts = match(bindings, function_.input_names());
-  for (const std::string& name : function_.input_names()) {
-    inputs_.push_back(in_context(context_of(name), [&] { return open_input(texts.at(name), name); }));
+Job::Job(const std::string& program, const std::vector<std::string>& bindings, const Options& options,
+         decltype(with_literals)* bind)
+    : parts_(open(internal::parse(program_text(program)), bindings, options, bind)),
+      outputs_(function().output_descriptors(input_descriptors())) {}
+
+Job::Parts Job::open(const internal::Program& program, const std::vector<std::string>& bindings, const Options& options,
+                     decltype(with_literals)* bind) {
+  const auto texts = match(bindings, program.input_names);
+  const auto open_named = [&](const std::string& name) {
+    return in_context(context_of(name), [&] { return open_input(texts.at(name), name); });
+  };
+  Bindings given;
+  std::map<std::string, Input> tensors;
+  for (const std::string& name : program.input_names) {
+    if (const std::optional<Number> number = bare_number(texts.at(name))) {
+      given.numbers.emplace(name, *number);
+    } else {
+      given.tensors.emplace(name, tensors.emplace(name, open_named(name)).first->second.descriptor);
+    }
   }
-  outputs_ = function_.output_descriptors(input_descriptors());
+  Parts parts{bind(program, given, options), {}};
+  for (const std::string& name : parts.function.input_names())
+    parts.inputs.push_back(tensors.contains(name) ? tensors.at(name) : open_named(name));
+  return parts;
 }
 
 std::vector<Descriptor> Job::input_descriptors() const {
   std::vector<Descriptor> descriptors;
-  for (const Input& input : inputs_) {
+  for (const Input& input : parts_.inputs) {
     const Descriptor& given = input.descriptor;
     descriptors.emplace_back(given.dtype(), given.shape(), given.strides(), Allocator::alignment);
   }
@@ -65,16 +84,16 @@ std::vector<Descriptor> Job::input_descriptors() const {
 std::vector<InputExample> Job::input_examples() const {
   std::vector<InputExample> examples;
   for (const Descriptor& descriptor : input_descriptors()) {
-    const std::optional<BlockSparse>& blocks = inputs_[examples.size()].blocks;
+    const std::optional<BlockSparse>& blocks = parts_.inputs[examples.size()].blocks;
     examples.push_back(blocks ? InputExample(*blocks) : descriptor);
   }
   return examples;
 }
 
 std::vector<Tensor> Job::load_inputs() const {
-  std::vector<Tensor> tensors(inputs_.size());
-  for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    tensors[i] = in_context(context_of(function_.input_names()[i]), inputs_[i].load);
+  std::vector<Tensor> tensors(parts_.inputs.size());
+  for (std::size_t i = 0; i < parts_.inputs.size(); ++i) {
+    tensors[i] = in_context(context_of(function().input_names()[i]), parts_.inputs[i].load);
   }
   return tensors;
 }

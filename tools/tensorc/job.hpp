@@ -5,6 +5,7 @@
 
 #include "tensorc/function.hpp"
 #include "tools/tensorc/input.hpp"
+#include "tools/tensorc/numbers.hpp"
 
 namespace tensorc::cli {
 
@@ -12,9 +13,11 @@ namespace tensorc::cli {
 class Job {
  public:
   /// `program` is text or a .tc file. Each binding is NAME=INPUT, and there must be one for each of its inputs.
-  Job(const std::string& program, const std::vector<std::string>& bindings, const Options& options);
+  /// `bind` makes the function, which need not have the bare numbers among its inputs.
+  Job(const std::string& program, const std::vector<std::string>& bindings, const Options& options,
+      decltype(with_literals)* bind);
 
-  const Function& function() const { return function_; }
+  const Function& function() const { return parts_.function; }
 
   /// The inputs as they will lie in memory once loaded.
   std::vector<Descriptor> input_descriptors() const;
@@ -26,8 +29,14 @@ class Job {
   std::vector<Tensor> load_inputs() const;
 
  private:
-  Function function_;
-  std::vector<Input> inputs_;
+  struct Parts {
+    Function function;
+    std::vector<Input> inputs;
+  };
+  static Parts open(const internal::Program& program, const std::vector<std::string>& bindings, const Options& options,
+                    decltype(with_literals)* bind);
+
+  Parts parts_;
   std::vector<Descriptor> outputs_;
 };
 

@@ -1,5 +1,6 @@
 #include "tools/tensorc/literal.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
@@ -65,6 +66,14 @@ std::optional<std::complex<double>> try_number(std::string word) {
   return std::complex<double>(first, second);
 }
 
+/// Without the blanks around it, or a pair of parentheses.
+std::string_view unwrapped(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  text = text.substr(0, text.find_last_not_of(spaces) + 1);
+  return text.starts_with('(') && text.ends_with(')') ? unwrapped(text.substr(1, text.size() - 2)) : text;
+}
+
 std::complex<double> read_complex(const std::string& word, DType /*dtype*/) {
   const auto number = try_number(word);
   if (!number) refuse("'{}' is not a number", word);
@@ -114,6 +123,25 @@ bool is_literal(std::string_view text) {
   const std::size_t start = text.find_first_not_of(" \t\r\n");
   return start == std::string_view::npos || text[start] == '[' || text[start] == '(' ||
          try_number(std::string(text)).has_value();
+}
+
+std::optional<Number> bare_number(std::string_view text) {
+  const std::string word(unwrapped(text));
+  const std::optional<std::complex<double>> value = try_number(word);
+  if (!value) return std::nullopt;
+  if (word.ends_with('j')) return *value;
+  if (word == "True" || word == "true" || word == "False" || word == "false") return value->real() != 0;
+
+  std::string_view digits = std::string_view(word).substr(word.find_first_not_of("+- "));
+  const bool is_hexadecimal = digits.starts_with("0x") || digits.starts_with("0X");
+  digits.remove_prefix(is_hexadecimal ? 2 : 0);
+  std::uint64_t magnitude = 0;
+  const char* const last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, magnitude, is_hexadecimal ? 16 : 10);
+  constexpr std::uint64_t sign_bit = std::uint64_t{1} << 63U;
+  if (error != std::errc() || end != last || (value->real() < 0 && magnitude > sign_bit)) return value->real();
+  if (value->real() < 0) return static_cast<std::int64_t>(0 - magnitude);
+  return magnitude < sign_bit ? Number(static_cast<std::int64_t>(magnitude)) : magnitude;
 }
 
 Tensor parse_literal(std::string_view text, DType dtype) {

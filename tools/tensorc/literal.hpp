@@ -1,13 +1,18 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "tensorc/tensor.hpp"
+#include "tools/tensorc/elements.hpp"
 
 namespace tensorc::cli {
 
 /// Whether `text` is meant as a literal: it is a number, or starts a list.
 bool is_literal(std::string_view text);
+
+/// The value, if `text` is one number with no type in front. It is a bool or an integer if it is written as one.
+std::optional<Number> bare_number(std::string_view text);
 
 /// Reads a number or nested lists of numbers, as Python writes them. Integers keep every digit, and must fit the type.
 Tensor parse_literal(std::string_view text, DType dtype);

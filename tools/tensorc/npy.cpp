@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "tools/tensorc/descr.hpp"
 #include "tools/tensorc/elements.hpp"
 #include "tools/tensorc/output.hpp"
 #include "tools/tensorc/scanner.hpp"
@@ -14,23 +15,6 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t longest_header = 1 << 20;
-
-/// NumPy's code for the type, without the byte order.
-std::string code_of(DType dtype) {
-  return dtype == DType::bf16 ? "V2" : fmt::format("{}{}", static_cast<char>(family_of(dtype)), size_of(dtype));
-}
-
-DType dtype_with_code(std::string_view code, std::optional<DType> void_type) {
-  if (code == "V2") {
-    if (void_type && size_of(*void_type) == 2) return *void_type;
-    refuse("it holds two-byte voids: name their type with a prefix, such as 'bf16:'");
-  }
-  for (int i = 0; i <= static_cast<int>(DType::c128); ++i) {
-    if (code == code_of(static_cast<DType>(i))) return static_cast<DType>(i);
-  }
-  if (code.starts_with('O')) refuse("it holds pickled Python objects, not numbers");
-  refuse("tensorc has no type like NumPy's '{}'", code);
-}
 
 struct Header {
   Descriptor descriptor;
@@ -53,7 +37,7 @@ Header parse_header(std::string_view text, std::size_t bytes, std::optional<DTyp
     const std::string_view key = scanner.quoted();
     scanner.expect(':');
     if (key == "descr") {
-      if (scanner.accept('[')) refuse("it holds records, not numbers");
+      if (scanner.accept('[') || scanner.accept('(')) refuse("it holds records, not numbers");
       type = scanner.quoted();
     } else if (key == "fortran_order") {
       is_fortran = scanner.word();
@@ -68,8 +52,7 @@ Header parse_header(std::string_view text, std::size_t bytes, std::optional<DTyp
   if (type.empty() || !shape || (is_fortran != "True" && is_fortran != "False")) {
     refuse("its header must give 'descr', 'fortran_order' and 'shape'");
   }
-  const bool has_order = type.find_first_of("<>|=") == 0;
-  const DType dtype = dtype_with_code(type.substr(has_order ? 1 : 0), void_type);
+  const DType dtype = dtype_of_descr(type, void_type);
   return {is_fortran == "True" ? column_major(dtype, *shape) : Descriptor(dtype, *shape), type[0] == '>', bytes};
 }
 

@@ -6,11 +6,13 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include <fmt/format.h>
 #include <zip.h>
 
+#include "tools/tensorc/file_names.hpp"
 #include "tools/tensorc/npy.hpp"
 #include "tools/tensorc/output.hpp"
 
@@ -38,13 +40,32 @@ Archive open_archive(const std::string& path) {
   fail_with(fmt::format("read '{}'", path), &error);
 }
 
-std::vector<std::string> keys_of(zip_t* archive) {
-  std::vector<std::string> keys(zip_get_num_entries(archive, 0));
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    if (const char* name = zip_get_name(archive, i, 0)) keys[i] = name;
-    if (keys[i].ends_with(suffix)) keys[i].resize(keys[i].size() - suffix.size());
+std::vector<std::string> names_of(zip_t* archive) {
+  std::vector<std::string> names(zip_get_num_entries(archive, 0));
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (const char* name = zip_get_name(archive, i, 0)) names[i] = name;
+  }
+  return names;
+}
+
+/// Each only once, though appending to an archive can repeat a name.
+std::vector<std::string> keys_of(const std::vector<std::string>& names) {
+  std::vector<std::string> keys;
+  std::set<std::string> seen;
+  for (std::string key : names) {
+    if (key.ends_with(suffix)) key.resize(key.size() - suffix.size());
+    if (seen.insert(key).second) keys.push_back(key);
   }
   return keys;
+}
+
+/// As NumPy chooses: the last member of just that name, or else the last with ".npy" added.
+std::optional<std::size_t> member_for(const std::string& key, const std::vector<std::string>& names) {
+  for (const std::string& name : {key, key + std::string(suffix)}) {
+    if (const auto found = std::find(names.rbegin(), names.rend(), name); found != names.rend())
+      return names.rend() - found - 1;
+  }
+  return std::nullopt;
 }
 
 /// One open file of an archive.
@@ -157,24 +178,34 @@ bool add_member(zip_t* archive, const std::string& name, std::string_view header
 
 Reader open_npz_member(const std::string& path, const std::optional<std::string>& key) {
   Archive archive = open_archive(path);
-  const std::vector<std::string> keys = keys_of(archive.get());
+  const std::vector<std::string> names = names_of(archive.get());
+  const std::vector<std::string> keys = keys_of(names);
   if (keys.empty()) refuse("'{}' holds no arrays", path);
-  if (!key && keys.size() > 1)
+  if (!key && keys.size() > 1) {
+    refuse_sparse_matrix(path, keys);
     refuse("'{0}' holds {1}: choose one, as in '{0}:{2}'", path, fmt::join(keys, ", "), keys[0]);
-  const auto found = key ? std::ranges::find(keys, *key) : keys.begin();
-  if (found == keys.end()) refuse("'{}' has no array '{}'; it holds {}", path, key.value_or(""), fmt::join(keys, ", "));
+  }
+  const std::string& wanted = key ? *key : keys.front();
+  const std::optional<std::size_t> index = member_for(wanted, names);
+  if (!index) refuse("'{}' has no array '{}'; it holds {}", path, wanted, fmt::join(keys, ", "));
 
-  const std::string name = fmt::format("{}:{}", path, *found);
-  const auto member =
-      std::make_shared<Member>(std::move(archive), found - keys.begin(), fmt::format("read '{}'", name));
+  const std::string name = fmt::format("{}:{}", path, wanted);
+  const auto member = std::make_shared<Member>(std::move(archive), *index, fmt::format("read '{}'", name));
   return {name, member->unread(), [member](void* buffer, std::size_t bytes) { return member->read(buffer, bytes); }};
 }
 
-std::vector<std::string> npz_keys(const std::string& path) { return keys_of(open_archive(path).get()); }
+std::vector<std::string> npz_keys(const std::string& path) { return keys_of(names_of(open_archive(path).get())); }
+
+void refuse_sparse_matrix(const std::string& path, const std::vector<std::string>& keys) {
+  const auto has = [&](const char* key) { return std::ranges::count(keys, key) > 0; };
+  if (!has("format") || !has("shape") || !has("data")) return;
+  if (!has("indptr") && !has("row") && !has("coords") && !has("offsets")) return;
+  refuse("'{}' is a sparse matrix of SciPy's, which tensorc does not read: save its toarray() with numpy.save", path);
+}
 
 std::optional<std::size_t> key_colon(const std::string& text) {
   constexpr std::string_view mark = ".npz:";
-  const std::size_t at = text.rfind(mark);
+  const std::size_t at = lowercase(text).rfind(mark);
   if (std::error_code error; at == std::string::npos || std::filesystem::exists(text, error)) return std::nullopt;
   return at + mark.size() - 1;
 }

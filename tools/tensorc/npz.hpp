@@ -14,6 +14,9 @@ Reader open_npz_member(const std::string& path, const std::optional<std::string>
 
 std::vector<std::string> npz_keys(const std::string& path);
 
+/// Fails if these are the keys that `scipy.sparse.save_npz` writes.
+void refuse_sparse_matrix(const std::string& path, const std::vector<std::string>& keys);
+
 /// Where the colon of `data.npz:key` is, if `text` has that form.
 std::optional<std::size_t> key_colon(const std::string& text);
 

@@ -37,6 +37,7 @@ std::string_view Scanner::word() {
 }
 
 std::string_view Scanner::quoted() {
+  accept('u');  // Python 2 saved `u'<f4'`.
   skip_blanks();
   const bool is_quote = rest_.starts_with('\'') || rest_.starts_with('"');
   const std::size_t end = is_quote ? rest_.find(rest_.front(), 1) : std::string_view::npos;
