@@ -42,6 +42,13 @@ bool lies_in(nb::handle storage, const Tensor& tensor) {
 
 }  // namespace
 
+bool any_is_true(nb::handle probes) {
+  for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(probes.ptr()); ++n) {
+    if (PyObject_IsTrue(invoke(item(probes, n)).ptr()) != 0) return true;
+  }
+  return false;
+}
+
 Framework::Framework(nb::handle adapter)
     : role(static_cast<Role>(nb::cast<int>(adapter.attr("role").attr("value")))),
       has_streams(nb::cast<bool>(adapter.attr("has_streams"))),
@@ -88,11 +95,7 @@ std::optional<Tensor> Framework::view_if_plain(nb::handle array) const {
 }
 
 void Framework::check_modes() const {
-  for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(mode_probes.ptr()); ++n) {
-    if (PyObject_IsTrue(invoke(item(mode_probes, n)).ptr()) == 0) continue;
-    invoke(check_mode);
-    return;
-  }
+  if (any_is_true(mode_probes)) invoke(check_mode);
 }
 
 nb::object Framework::array_of(Tensor result) const {

@@ -16,6 +16,9 @@ namespace tensorc::python {
 /// What an argument is to a call. The Python enum `Role` has the same values.
 enum class Role : std::uint8_t { array, number, scalar, traced, blocks };
 
+/// Whether any in a tuple of callables gives a true value.
+bool any_is_true(nb::handle probes);
+
 /// A `Framework` of tensorc/_frameworks, where its methods are described, with those that every call needs looked up.
 struct Framework {
   explicit Framework(nb::handle adapter);

@@ -13,6 +13,7 @@
 #include <link.h>
 #include <pthread.h>
 
+#include "tools/python/extension/framework.hpp"
 #include "tools/python/extension/memory.hpp"
 
 namespace tensorc::python {
@@ -103,13 +104,14 @@ Strides contiguous_strides(const Shape& shape) {
 
 }  // namespace
 
-TorchResults::TorchResults(nb::object dtype_named, nb::object empty, nb::object address, nb::object storage,
-                           nb::object view)
-    : dtype_named_(std::move(dtype_named)),
-      empty_(std::move(empty)),
-      address_(std::move(address)),
-      storage_(std::move(storage)),
-      view_(std::move(view)) {
+TorchResults::TorchResults(nb::handle parts)
+    : dtype_named_(parts.attr("dtype_named")),
+      empty_(parts.attr("empty")),
+      address_(parts.attr("address")),
+      storage_(parts.attr("storage")),
+      set_(parts.attr("set")),
+      set_unseen_(parts.attr("set_unseen")),
+      watchers_(parts.attr("watchers")) {
   static auto* const allocator = new PoolAllocator;  // Storages may outlive the interpreter.
   keywords_["allocator"] = reinterpret_cast<std::intptr_t>(allocator);
 }
@@ -120,9 +122,7 @@ nb::object TorchResults::make(Tensor result) {
   static const bool can_adopt = PoolAllocator::suits_pytorch();
   const std::shared_ptr<const Layout> layout = layout_of(result.descriptor());
   const auto bytes = static_cast<std::size_t>(result.size() * size_of(result.dtype()));
-  if (bytes > most_copied && can_adopt) {
-    return invoke(view_, adopt(std::move(result), bytes), layout->shape, layout->strides, layout->dtype);
-  }
+  if (bytes > most_copied && can_adopt) return view(adopt(std::move(result), bytes), *layout);
   nb::object array = invoke(empty_, layout->shape, layout->strides, layout->dtype);
   if (bytes > 0) std::memcpy(PyLong_AsVoidPtr(invoke(address_, array).ptr()), result.data(), bytes);
   return array;
@@ -143,6 +143,13 @@ std::shared_ptr<const TorchResults::Layout> TorchResults::layout_of(const Descri
   return layouts_[hash] = std::move(made);
 }
 
+/// Not in Python, where `torch.compile` would trace it after a break in its graph.
+nb::object TorchResults::view(nb::handle storage, const Layout& layout) const {
+  const nb::object tensor = invoke(empty_, nb::tuple(), nb::tuple(), layout.dtype);
+  return invoke(any_is_true(watchers_) ? set_unseen_ : set_, tensor, storage, nb::int_(0), layout.shape,
+                layout.strides);
+}
+
 /// No Python runs between the offer and the allocation.
 nb::object TorchResults::adopt(Tensor result, std::size_t bytes) const {
   const nb::object size = nb::make_tuple(bytes);
@@ -154,8 +161,7 @@ nb::object TorchResults::adopt(Tensor result, std::size_t bytes) const {
 }
 
 void define_torch_results(nb::module_& module) {
-  nb::class_<TorchResults>(module, "TorchResults")
-      .def(nb::init<nb::object, nb::object, nb::object, nb::object, nb::object>());
+  nb::class_<TorchResults>(module, "TorchResults").def(nb::init<nb::handle>());
 }
 
 }  // namespace tensorc::python

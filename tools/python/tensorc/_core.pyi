@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, Final, Literal, TypeAlias
 
@@ -17,15 +17,7 @@ class Buffer:
     def shape(self) -> tuple[int, ...]: ...
 
 class TorchResults:
-    def __init__(
-        self,
-        dtype_named: Callable[[str], Any],
-        empty: Callable[[tuple[int, ...], tuple[int, ...], Any], Any],  # From a shape, strides and a type.
-        address: Callable[[Any], int],
-        storage: type,
-        view: Callable[[Any, tuple[int, ...], tuple[int, ...], Any], Any],  # The same, after a storage.
-        /,
-    ) -> None: ...
+    def __init__(self, parts: type, /) -> None: ...
 
 class Blocks:
     @staticmethod

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import jax
@@ -35,7 +34,7 @@ class _Producer:
 def _keeps_range(wide: Any, dtype: Any) -> Any:
     """For an array of JAX or NumPy."""
     if dtype.kind in "iu":
-        return ((wide >= np.iinfo(dtype).min) & (wide <= np.iinfo(dtype).max)).all()
+        return (wide.astype(dtype) == wide).all()
     limits = np.finfo(dtype)
     size = wide.__array_namespace__().maximum(abs(wide.real), abs(wide.imag))
     return ~(((size > limits.max) & (size < np.inf)) | ((size < limits.tiny) & (size > 0))).any()
@@ -100,8 +99,9 @@ class Jax(Framework):
         raise Error("it is read-only, as all of JAX's arrays are")
 
     def from_capsule(self, capsule: object) -> Any:
-        # It keeps its type until `finish`.
-        with jax.core.eval_context(), jax.enable_x64(True) if Buffer(capsule).dtype in _WIDE else nullcontext():
+        if Buffer(capsule).dtype not in _WIDE:
+            return jax.dlpack.from_dlpack(_Producer(capsule))
+        with jax.enable_x64(True):  # It keeps its type until `finish`.
             return jax.dlpack.from_dlpack(_Producer(capsule))
 
     def current_stream(self, gpu: int) -> int:

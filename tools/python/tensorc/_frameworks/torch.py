@@ -24,7 +24,6 @@ def _to_torch_dtype(name: str) -> Any:
 _is_jit_tracing = torch._C._is_tracing
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack
 _count_function_modes = torch._C._len_torch_function_stack
-_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
 
 
 def _is_fx_tracing() -> bool:
@@ -41,12 +40,21 @@ def _refuse_tracers() -> None:
         )
 
 
-def _view_of_storage(storage: Any, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Any:
-    tensor = _empty_on_cpu((0,), (1,), dtype)
-    if not (_count_dispatch_modes() or torch._C._are_functorch_transforms_active()):
-        return tensor.set_(storage, 0, shape, strides)
-    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():  # They would take it for the user's own write.
-        return tensor.set_(storage, 0, shape, strides)
+class _ResultParts:
+    """What the extension makes results on the CPU with."""
+
+    dtype_named = _to_torch_dtype
+    empty = torch._C._dynamo.guards._empty_strided_cpu
+    address = torch.Tensor.data_ptr
+    storage = torch.UntypedStorage
+    set = torch.Tensor.set_
+    watchers = (_count_dispatch_modes, torch._C._are_functorch_transforms_active)
+    """These tell of those who would take `set` for the user's own write."""
+
+    @staticmethod
+    def set_unseen(tensor: Any, *place: Any) -> Any:
+        with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
+            return tensor.set_(*place)
 
 
 def _plain_storage(array: Any) -> tuple[int, int] | None:
@@ -116,9 +124,7 @@ class PyTorch(Framework):
     plain_storage = staticmethod(_plain_storage)
     is_conjugated = staticmethod(torch.Tensor.is_conj)
     note_writes = staticmethod(torch.autograd.graph.increment_version)  # Autograd may have saved the old values.
-    torch_results = TorchResults(
-        _to_torch_dtype, _empty_on_cpu, torch.Tensor.data_ptr, torch.UntypedStorage, _view_of_storage
-    )
+    torch_results = TorchResults(_ResultParts)
     factory = staticmethod(_factory)
     address = staticmethod(torch.Tensor.data_ptr)
     borrow = staticmethod(_borrow)
