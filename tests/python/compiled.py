@@ -11,6 +11,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+on_each_device = pytest.mark.parametrize("device", DEVICES)
 _PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9}
 
 
@@ -47,6 +48,12 @@ def reporting(level=logging.INFO):
         log.setLevel(logging.NOTSET)
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """For each file that imports it."""
+    torch.manual_seed(0)
+
+
 def compiled(function, **settings):
     torch.compiler.reset()
     return torch.compile(function, backend="tensorc", **{"fullgraph": True, **settings})
@@ -55,6 +62,12 @@ def compiled(function, **settings):
 def normal(*shape, device="cpu", dtype=torch.float32, grad=False):
     """Each call gives other numbers, but each test the same."""
     return torch.randn(shape, dtype=dtype).to(device).requires_grad_(grad)
+
+
+def gradients(function, *inputs):
+    """Of the sum of its result, for each input."""
+    leaves = [each.detach().requires_grad_() for each in inputs]
+    return torch.autograd.grad(function(*leaves).sum(), leaves)
 
 
 def _observe(function, inputs):

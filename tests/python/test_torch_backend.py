@@ -6,14 +6,9 @@ import math
 
 import pytest
 import tensorc
-from compiled import DEVICES, assert_matches_eager, compiled, normal, reporting, torch
+from compiled import DEVICES, assert_matches_eager, compiled, normal, reporting, seeded, torch  # noqa: F401
 
 F = torch.nn.functional
-
-
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
 
 
 @pytest.fixture(params=DEVICES)
@@ -84,6 +79,11 @@ def test_nan_and_infinity(device):
         ]
 
     assert_matches_eager(edges, torch.tensor([-math.inf, -2, 0, math.nan, 0.5, math.inf], device=device))
+
+
+def test_a_smooth_loss_keeps_nan_in_its_gradient():
+    x = torch.tensor([-3, 0.2, math.nan, 0.9] * 16, requires_grad=True)
+    assert_matches_eager(lambda x: [F.smooth_l1_loss(x, x.flip(0), beta=0.8, reduction=r) for r in ("none", "mean")], x)
 
 
 def test_solves(device):
@@ -190,6 +190,57 @@ def test_both_passes_keep_structure(name):
     assert backward < share * (2 * N**3)
 
 
+def test_an_op_that_is_left_in_the_backward_pass_costs_no_structure():
+    def function(table, indices, b):
+        return table[indices].tril() @ b
+
+    inputs = normal(N, N, grad=True), torch.arange(N), normal(N, N, grad=True)
+    assert sum(assert_matches_eager(function, *inputs, level=logging.DEBUG, tolerance=2e-3).flops) < 1.9 * (2 * N**3)
+
+
+@pytest.fixture
+def default_dtype():
+    yield torch.set_default_dtype
+    torch.set_default_dtype(torch.float32)
+
+
+def test_the_backward_pass_keeps_the_default_type_of_the_forward_pass(default_dtype):
+    def function(x):
+        places = torch.arange(2**24, 2**24 + 2)
+        return x.masked_fill(places > 2**24 + 0.5, 0).sin() + x * (places / 1 - torch.full((2,), 2.0**24))
+
+    default_dtype(torch.float64)
+    x = torch.zeros(2, requires_grad=True)
+    total = compiled(lambda x: function(x) * 2)(x).sum()
+    default_dtype(torch.float32)
+    assert torch.autograd.grad(total, x)[0].tolist() == [2, 2]
+
+
+def test_a_trace_has_the_type_that_autocast_gives_it(device):
+    x = torch.tensor([256, 1, 0.5], dtype=torch.bfloat16, device=device).diag()
+    with torch.autocast(device, torch.bfloat16):
+        assert_matches_eager(lambda x: x.trace(), x, tolerance=0)
+
+
+def test_vmap(device):
+    def function(x, labels):
+        return torch.vmap(lambda x, label: (x.cos(), x.trace() * F.one_hot(label, 3))[1])(x, labels)
+
+    assert_matches_eager(function, normal(2, 3, 3, device=device, grad=True), torch.tensor([2, 0], device=device))
+
+
+def test_a_scatter_of_floats_keeps_the_other_integers(device):
+    def scatter(keys, values):
+        return (
+            keys.select_scatter(values, 0, 0),
+            keys.slice_scatter(values[None], 0, 0, 1),
+            keys.diagonal_scatter(values),
+        )
+
+    keys, values = torch.full((2, 2), 2**53 + 1, device=device), torch.tensor([1.5, -2], device=device)
+    assert_matches_eager(scatter, keys, values, tolerance=0)
+
+
 def test_a_part_of_a_split_may_be_masked(device):
     def masked_parts(x, w):
         head, tail = (x @ w).split([1, 3])
@@ -207,13 +258,6 @@ def test_tril_indices_pack_a_triangle(columns, is_packing, device):
         return (x * 2)[:, places[0], places[1]]
 
     assert bool(assert_matches_eager(pack, normal(2, 6, 5, device=device)).left) != is_packing
-
-
-def test_strict_keeps_nan_times_a_mask():
-    def masked(x):
-        return x * _ones(x).tril()
-
-    assert_matches_eager(masked, torch.full((3, 3), math.nan), through=compiled(masked, options={"strict": True}))
 
 
 @pytest.mark.parametrize("settings", [{"options": {"fast": True}}, {"mode": "max-autotune"}])

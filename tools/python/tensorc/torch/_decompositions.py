@@ -5,22 +5,26 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._decomp import get_decompositions
+from torch._decomp import decomposition_table, get_decompositions
+from torch._decomp.decompositions import Reduction
+from torch._prims_common import get_computation_dtype
+
+from tensorc.torch._faults import check_info
+from tensorc.torch._refusals import refusal
+from tensorc.torch._statistics import STATISTICS
 
 # PyTorch's own decompositions, where all that they give has a lowering.
 _COMPOSITE = (
-    *("addcdiv", "addcmul", "addr", "lerp", "rsub", "nan_to_num", "logaddexp", "logit", "logit_backward", "xlogy"),
+    *("addcdiv", "addcmul", "addr", "lerp", "rsub", "logaddexp", "logit", "logit_backward", "xlogy"),
     *("elu", "elu_backward", "gelu", "gelu_backward", "glu", "glu_backward", "hardsigmoid", "hardsigmoid_backward"),
     *("hardswish", "hardswish_backward", "hardtanh", "hardtanh_backward", "leaky_relu", "leaky_relu_backward"),
     *("log_sigmoid_forward", "log_sigmoid_backward", "mish", "mish_backward", "silu", "silu_backward"),
     *("softplus", "softplus_backward", "sigmoid_backward", "tanh_backward", "threshold", "threshold_backward"),
     *("_log_softmax", "_log_softmax_backward_data", "_safe_softmax", "_softmax_backward_data", "logsumexp"),
-    *("native_layer_norm", "native_layer_norm_backward", "native_group_norm", "native_group_norm_backward"),
-    *("_fused_rms_norm", "_fused_rms_norm_backward", "native_batch_norm_backward"),
-    *("_native_batch_norm_legit", "_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
-    *("linalg_vector_norm", "std", "std_mean", "native_dropout_backward"),
+    *("native_layer_norm_backward", "_fused_rms_norm", "_fused_rms_norm_backward", "native_batch_norm_backward"),
+    *("_native_batch_norm_legit", "_native_batch_norm_legit_no_training"),
     *("binary_cross_entropy_with_logits", "huber_loss", "huber_loss_backward", "mse_loss", "mse_loss_backward"),
-    *("smooth_l1_loss", "smooth_l1_loss_backward"),
+    *("smooth_l1_loss", "native_dropout_backward"),
     *("diagonal_backward", "select_backward", "slice_backward", "stack"),
     *("new_full", "new_ones", "new_zeros"),
 )
@@ -38,26 +42,63 @@ def _filling_with(value: int) -> Callable[..., Any]:
     return lambda like, **options: torch.full_like(like, value, **options)
 
 
+def _smooth_l1_loss_backward(gradient: Any, x: Any, target: Any, reduction: int, beta: float) -> Any:
+    """PyTorch's own turns NaN into 0."""
+    wide = get_computation_dtype(x.dtype)
+    difference = x.to(wide) - target
+    slope = (difference / beta).clamp(-1, 1) if beta else difference.sign()
+    return (gradient * (slope / x.numel() if reduction == Reduction.MEAN.value else slope)).to(x.dtype)
+
+
+def _nan_to_num(x: Any, *numbers: Any) -> Any:
+    return NotImplemented if x.is_complex() else decomposition_table[_aten.nan_to_num.default](x, *numbers)
+
+
+def _unless_refused(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """An op that eager PyTorch refuses stays whole, and so raises its error."""
+    return lambda *given, **named: NotImplemented if refusal(op, given, named) else decomposition(*given, **named)
+
+
 _aten = torch.ops.aten
-DECOMPOSITIONS = {
+_TABLE = {
     **get_decompositions([getattr(_aten, name) for name in _COMPOSITE if hasattr(_aten, name)]),
+    **STATISTICS,
+    _aten._linalg_check_errors.default: check_info,
+    _aten.smooth_l1_loss_backward.default: _smooth_l1_loss_backward,
+    _aten.nan_to_num.default: _nan_to_num,
     _aten.full_like.default: _full_like,
     _aten.ones_like.default: _filling_with(1),
     _aten.zeros_like.default: _filling_with(0),
 }
+DECOMPOSITIONS = {op: _unless_refused(op, decomposition) for op, decomposition in _TABLE.items()}
 
 
 def _trace(input: Any) -> Any:
-    return input.diagonal().sum()
+    """The gradient of PyTorch's own scatters, which hides its diagonal. It only gives autocast's type."""
+    return input.to(input.detach().trace().dtype).diagonal().sum()
 
 
-def spell_out_traces(module: fx.GraphModule) -> None:
-    """The gradient of `trace` scatters, which hides its diagonal. So this must come before autograd does."""
-    graph = module.graph
-    for op, target in [("call_method", "trace"), ("call_function", torch.trace)]:
+def _one_hot(input: Any, num_classes: int = -1) -> Any:
+    """While it is traced, PyTorch's own makes no checks. Under `torch.func` it never does."""
+    if num_classes != -1 and not torch._C._functorch.is_functorch_wrapped_tensor(input):
+        is_natural, is_known = (input >= 0).all(), (input < num_classes).all()
+        torch._assert_async(is_natural, "Class values must be non-negative.")
+        torch._assert_async(is_known, "Class values must be smaller than num_classes.")
+    return torch.nn.functional.one_hot(input, num_classes)
+
+
+_BEFORE_AUTOGRAD = {
+    ("call_method", "trace"): _trace,
+    ("call_function", torch.trace): _trace,
+    ("call_function", torch.nn.functional.one_hot): _one_hot,
+}
+
+
+def decompose_before_autograd(graph: fx.Graph) -> None:
+    """For a graph of Dynamo's."""
+    for (op, target), decomposition in _BEFORE_AUTOGRAD.items():
         for node in graph.find_nodes(op=op, target=target):
             with graph.inserting_after(node):
-                replacement = graph.call_function(_trace, node.args, node.kwargs)
+                replacement = graph.call_function(decomposition, node.args, node.kwargs)
             node.replace_all_uses_with(replacement, propagate_meta=True)
             graph.erase_node(node)
-    module.recompile()

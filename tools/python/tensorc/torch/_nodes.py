@@ -1,14 +1,19 @@
 """Questions about the nodes of an ATen graph."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true, sym_eq
+from torch.utils._pytree import tree_leaves
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
+SUMS = ("sum", "mean", "trace", "mv", "addmv", "dot", "vdot")
+SOLVERS = ("linalg_cholesky", "linalg_cholesky_ex", "linalg_solve_triangular")
 
 
 def name_of(node: fx.Node) -> str:
@@ -56,21 +61,39 @@ def base_of(node: fx.Node) -> fx.Node:
     return node
 
 
-def ancestors(results: Sequence[Any]) -> set[fx.Node]:
-    """The nodes among them, and all that those depend on."""
+def reach(starts: Iterable[fx.Node], passes: Callable[[fx.Node], bool]) -> set[fx.Node]:
+    """The starts, and the operands of each node found that passes."""
     found: set[fx.Node] = set()
-    open_nodes = [each for each in results if isinstance(each, fx.Node)]
+    open_nodes = list(starts)
     while open_nodes:
         if (node := open_nodes.pop()) not in found:
             found.add(node)
-            open_nodes += node.all_input_nodes
+            open_nodes += node.all_input_nodes if passes(node) else ()
     return found
 
 
+def ancestors(results: Iterable[fx.Node]) -> set[fx.Node]:
+    """They, and all that they depend on."""
+    return reach(results, lambda _: True)
+
+
+def results_of(graph: fx.Graph, count: int | None = None) -> list[fx.Node]:
+    """The nodes among its first results."""
+    return [each for each in tree_leaves(graph.output_node().args)[:count] if isinstance(each, fx.Node)]
+
+
+def depends_on_data(values: Any) -> bool:
+    """Whether a shape or a number among them depends on the values in a tensor."""
+    leaves = (each for each in tree_leaves(values) if isinstance(each, (torch.Tensor, *SYMBOLIC)))
+    return any(map(has_free_unbacked_symbols, leaves))
+
+
 def has_unknown_size(node: fx.Node) -> bool:
-    """Whether a shape or a number depends on the values in a tensor."""
-    value = value_of(node)
-    return any(map(has_free_unbacked_symbols, [value] if isinstance(value, SYMBOLIC) else tensors_of(node)))
+    return depends_on_data(value_of(node))
+
+
+def has_shape_of(node: fx.Node, other: fx.Node) -> bool:
+    return bool(statically_known_true(sym_eq(tuple(value_of(node).shape), tuple(value_of(other).shape))))
 
 
 def example(number: Any) -> Any:
@@ -95,6 +118,11 @@ def has_gaps(tensor: Any) -> bool:
     return bool(example(tensor.storage_offset()) != 0)
 
 
+def addresses_memory(graph: fx.Graph) -> bool:
+    """Whether an op may read between the elements of a tensor."""
+    return any("as_strided" in name_of(node) for node in graph.nodes)
+
+
 def as_number(value: Any) -> Any:
     """As a node, it marks a number that regions take as an input, so that a new value compiles nothing."""
     return value
@@ -103,3 +131,10 @@ def as_number(value: Any) -> Any:
 def is_tensor(node: fx.Node) -> bool:
     """Whether it gives tensors, and not a number."""
     return node.target is not as_number and bool(tensors_of(node))
+
+
+def insert_after(anchor: fx.Node, target: Any, arguments: tuple[Any, ...], value: Any, **keywords: Any) -> fx.Node:
+    with anchor.graph.inserting_after(anchor):
+        node = anchor.graph.call_function(target, arguments, keywords)
+    node.meta["val"] = value
+    return node

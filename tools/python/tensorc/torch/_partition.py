@@ -1,15 +1,14 @@
 """Cuts a graph into regions and the ops that are left between them."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from torch import fx
 
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._region import Options, Region
 from tensorc.torch._roles import Role, Roles
-
-Members = list[fx.Node]
+from tensorc.torch._stages import Members, by_lifetime, by_order
 
 
 def _connected(seeds: Members, waiting: dict[fx.Node, Members]) -> Members:
@@ -40,7 +39,10 @@ def _schedule(graph: fx.Graph, roles: Roles) -> Iterator[fx.Node | Members]:
 
     for node in graph.nodes:
         if roles[node] is Role.LEFT:
-            yield from _by_device(_connected(roles.sources(node), waiting))
+            needed = [each for each in roles.sources(node) if each in waiting]
+            if needed or node.op == "output":
+                needed += sorted(roles.fallible.intersection(waiting))  # Also those whose results nothing reads.
+            yield from _by_device(sorted(_connected(needed, waiting)))
             yield node
         elif roles[node] is Role.COMPUTED and not nodes.is_item(node):
             for member in (node, *filter(nodes.is_item, node.users)):
@@ -50,12 +52,10 @@ def _schedule(graph: fx.Graph, roles: Roles) -> Iterator[fx.Node | Members]:
 class _Builder:
     """Makes the graph that PyTorch runs."""
 
-    def __init__(self, graph: fx.Graph, roles: Roles, options: Options) -> None:
+    def __init__(self, graph: fx.Graph, roles: Roles) -> None:
         self.graph = fx.Graph()
         self._roles = roles
-        self._options = options
         self._copies: dict[fx.Node, fx.Node] = {}
-        self._positions = {node: position for position, node in enumerate(graph.nodes)}
         self._readers: dict[fx.Node, set[fx.Node]] = {node: set() for node in graph.nodes}
         for node in graph.nodes:
             for source in roles.sources(node) if roles[node] is not Role.REPEATED else ():
@@ -66,12 +66,17 @@ class _Builder:
             if each not in self._copies:
                 self._copies[each] = self.graph.node_copy(each, self._copies.__getitem__)
 
-    def add_region(self, members: Members) -> None:
+    def add_regions(self, members: Members, strict: bool, uses_tf32: Mapping[fx.Node, bool]) -> None:
+        for stage in by_order(members, self._roles, uses_tf32):
+            for part in by_lifetime(stage, self._roles, self._readers):
+                self._add_region(part, Options(strict, tf32=any(map(uses_tf32.get, part))))
+
+    def _add_region(self, members: Members, options: Options) -> None:
         body, inside = self._with_repeated(members), set(members)
         outputs = [node for node in body if node in inside and not self._readers[node] <= inside]
-        if not outputs:
+        if not outputs and self._roles.fallible.isdisjoint(members):
             return
-        region = Region(body, outputs, self._options)
+        region = Region(body, outputs, options)
         call = self.graph.call_function(region.run, tuple(self._copies[node] for node in region.arguments))
         call.meta["region"] = region
         for position, node in enumerate(outputs):
@@ -85,15 +90,15 @@ class _Builder:
                 if self._roles[argument] is Role.REPEATED and argument not in found:
                     found.add(argument)
                     open_nodes.append(argument)
-        return sorted(found, key=self._positions.__getitem__)
+        return sorted(found)
 
 
-def partition(graph: fx.Graph, roles: Roles, options: Options) -> fx.Graph:
+def partition(graph: fx.Graph, roles: Roles, strict: bool, uses_tf32: Mapping[fx.Node, bool]) -> fx.Graph:
     """An equal graph in which each region is one call, with the region in its `meta`."""
-    builder = _Builder(graph, roles, options)
+    builder = _Builder(graph, roles)
     for step in _schedule(graph, roles):
         if isinstance(step, list):
-            builder.add_region(step)
+            builder.add_regions(step, strict, uses_tf32)
         else:
             builder.add_node(step)
     return builder.graph

@@ -2,16 +2,20 @@
 
 import functools
 import logging
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import fx
 
+from tensorc._dtype import DType
 from tensorc._expr import Expr
 from tensorc._function import Function
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower
-from tensorc.torch._lowerings.base import dtype_of, ops
+from tensorc.torch._lowerings.base import Checked, OnGpu, dtype_of, ops
+from tensorc.torch._refusals import NumberCheck
 
 log = logging.getLogger("tensorc.torch")
 
@@ -34,8 +38,16 @@ def _transposed(x: Expr, order: list[int]) -> Expr:
     return x if order == sorted(order) else ops.transpose(x, order)
 
 
+def _is_sound(checks: Sequence[Checked]) -> Expr:
+    faults = (ops.max(each.is_faulty) for each in checks if each.is_faulty.size)
+    return ~functools.reduce(operator.or_, faults, ops.astype(False, DType.bool))
+
+
 class Region:
-    """Computes `outputs`, each with its axes in the order in memory that PyTorch would give them."""
+    """Computes `outputs`, each with its axes in the order in memory that PyTorch would give them.
+
+    The checks of its ops are one more result of its program. If one fails, PyTorch runs the ops and raises.
+    """
 
     def __init__(self, body: Sequence[fx.Node], outputs: Sequence[fx.Node], options: Options) -> None:
         inside = set(body)
@@ -53,12 +65,18 @@ class Region:
             for position, order in enumerate(self._orders.values())
             if order != sorted(order)
         ]
+        self._numbers = NumberCheck.for_nodes(body, self.arguments)
+        self._verdicts: list[bool] = []
+        """For each result after the outputs, whether to wait for it."""
         self._options = options
         self._function_for = functools.lru_cache(_MAX_FUNCTIONS)(self._make_function)
         self._is_newly_planned = False
 
     def run(self, *arguments: Any) -> tuple[Any, ...]:
         """AOTAutograd records the gradients, and calls this with them turned off."""
+        for check in self._numbers:
+            if check.fails(arguments):
+                return self._run_in_pytorch(arguments)
         count = len(self._sizes)
         function = self._function_for(arguments[:count])
         inputs = list(arguments[count:])
@@ -67,11 +85,28 @@ class Region:
         results: tuple[Any, ...] = function(*inputs)
         if self._is_newly_planned:
             self._log_plan(function, inputs)
+        if self._verdicts and not self._passes(results[len(self._orders) :]):
+            return self._run_in_pytorch(arguments)
         for position, axes in self._permuted:
             # In place, since autograd forbids changing a view that was made in here.
             view = results[position].permute(axes)
             results[position].as_strided_(view.shape, view.stride())
         return results
+
+    def _passes(self, verdicts: Sequence[Any]) -> bool:
+        for is_sound, waits in zip(verdicts, self._verdicts, strict=True):
+            if not waits:
+                torch._assert_async(is_sound, "index out of range")
+            elif not is_sound:
+                return False
+        return True
+
+    def _run_in_pytorch(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        values = dict(zip(self.arguments, arguments, strict=True))
+        for node in self.body:
+            positional, named = fx.map_arg((node.args, node.kwargs), values.__getitem__)
+            values[node] = node.target(*positional, **named)
+        return tuple(values[node] for node in self._orders)
 
     def _make_function(self, sizes: tuple[Any, ...]) -> Function:
         """The language takes sizes only as literals."""
@@ -79,10 +114,17 @@ class Region:
 
     def _trace(self, sizes: tuple[Any, ...], inputs: Sequence[Expr]) -> list[Expr]:
         values = dict(zip(self.arguments, (*sizes, *map(_input_as, self._inputs, inputs)), strict=True))
+        checks: list[Checked] = []
         for node in self.body:
-            values[node] = lower(node, values.__getitem__)
+            values[node] = lower(node, values.__getitem__, checks)
+        is_on_cpu = nodes.tensors_of(self.body[-1])[0].is_cpu
+        groups: dict[bool, list[Checked]] = {}
+        for check in checks:
+            groups.setdefault(is_on_cpu or check.on_gpu is OnGpu.RAISES, []).append(check)
+        self._verdicts = list(groups)
         self._is_newly_planned = True
-        return [_transposed(values[node], order) for node, order in self._orders.items()]
+        outputs = [_transposed(values[node], order) for node, order in self._orders.items()]
+        return [*outputs, *map(_is_sound, groups.values())]
 
     def _log_plan(self, function: Function, inputs: Sequence[Any]) -> None:
         if log.isEnabledFor(logging.DEBUG):

@@ -1,7 +1,6 @@
 """Changes to an ATen graph that let its regions be larger, and do less."""
 
 import functools
-import math
 import operator
 from collections import Counter
 from collections.abc import Sequence
@@ -21,15 +20,8 @@ _aten = torch.ops.aten
 _SELECTING = ("diagonal", "select", "slice")
 
 
-def _insert_after(anchor: fx.Node, target: Any, arguments: tuple[Any, ...], value: Any, **keywords: Any) -> fx.Node:
-    with anchor.graph.inserting_after(anchor):
-        node = anchor.graph.call_function(target, arguments, keywords)
-    node.meta["val"] = value
-    return node
-
-
 def _replace(node: fx.Node, target: Any, arguments: tuple[Any, ...], **keywords: Any) -> None:
-    node.replace_all_uses_with(_insert_after(node, target, arguments, nodes.value_of(node), **keywords))
+    node.replace_all_uses_with(nodes.insert_after(node, target, arguments, nodes.value_of(node), **keywords))
 
 
 def _compute_sizes_from_inputs(graph: fx.Graph) -> None:
@@ -58,6 +50,12 @@ def _spell_out_literals(module: fx.GraphModule) -> None:
             tensor = operator.attrgetter(node.args[0].target)(module)
             with unset_fake_temporarily():
                 _replace(node, _aten.full.default, ((), tensor.item()), dtype=tensor.dtype, device=tensor.device)
+    for node in module.graph.find_nodes(op="call_function", target=_aten.masked_fill.Tensor):
+        if (value := node.args[2]).target is _aten.full.default and isinstance(value.args[1], int | float):
+            with unset_fake_temporarily():
+                number = torch.tensor(value.args[1], dtype=torch.float64).to(nodes.value_of(value).dtype).item()
+            if number == value.args[1]:
+                _replace(node, _aten.masked_fill.Scalar, (*node.args[:2], number))
 
 
 def pack_tril(x: Any, offset: int) -> Any:
@@ -103,8 +101,30 @@ def _mark_numbers(graph: fx.Graph) -> None:
             continue
         for argument in node.all_input_nodes:
             if _is_number_for(argument, nodes.value_of(node)):
-                number = _insert_after(node.prev, nodes.as_number, (argument,), nodes.value_of(argument))
+                number = nodes.insert_after(node.prev, nodes.as_number, (argument,), nodes.value_of(argument))
                 node.replace_input_with(argument, number)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not value.is_floating_point() and not value.is_complex()
+
+
+def spell_out_default_types(graph: fx.Graph) -> None:
+    """The default type may have changed by the time that the backward pass makes a node again."""
+    for node in list(graph.nodes):
+        result = nodes.value_of(node)
+        if getattr(node.target, "namespace", None) != "aten" or not isinstance(result, torch.Tensor):
+            continue
+        operands = fx.map_arg(node.args, nodes.value_of)
+        tensors = [each for each in node.all_input_nodes if nodes.is_tensor(each)]
+        if not tensors and any(each.name == "dtype" and each.kwarg_only for each in node.target._schema.arguments):
+            node.update_kwarg("dtype", result.dtype)
+        elif nodes.is_pointwise(node) and all(_is_whole(nodes.value_of(each)) for each in tensors):
+            dtype = torch.result_type(*operands) if nodes.family_of(node) in nodes.COMPARISONS else result.dtype
+            for operand in tensors if dtype.is_floating_point or dtype.is_complex else ():
+                converted = nodes.value_of(operand).to(dtype)
+                cast = nodes.insert_after(node.prev, _aten._to_copy.default, (operand,), converted, dtype=dtype)
+                node.replace_input_with(operand, cast)
 
 
 def prepare(module: fx.GraphModule) -> None:
@@ -115,23 +135,19 @@ def prepare(module: fx.GraphModule) -> None:
     module.graph.eliminate_dead_code()
 
 
-def _holds_minus_infinity(constant: fx.Node) -> bool:
-    written = (each for node in nodes.ancestors([constant]) for each in node.args)
-    return any(isinstance(each, float) and each == -math.inf for each in written)
-
-
-def select_by_added_masks(graph: fx.Graph, roles: Roles) -> None:
-    """Where a constant that is added is -inf, so is the sum, and the other operand need not be computed."""
-    for node in graph.find_nodes(op="call_function", target=_aten.add.Tensor):
-        if roles[node] is not Role.COMPUTED or node.kwargs:
+def merge_equal_nodes(graph: fx.Graph, roles: Roles) -> None:
+    """Two copies of a value might be computed in two ways. PyTorch's own pass also merges some random ops."""
+    returned = set(map(nodes.base_of, graph.output_node().all_input_nodes))
+    first: dict[tuple[Any, str], fx.Node] = {}
+    for node in list(graph.nodes):
+        if roles[node] is Role.LEFT or "recompute" in node.meta:
             continue
-        for mask in filter(_holds_minus_infinity, roles.constants.intersection(node.all_input_nodes)):
-            is_hidden = _insert_after(node, _aten.isneginf.default, (mask,), nodes.value_of(mask).isneginf())
-            arguments = (node, is_hidden, -math.inf)
-            filled = _insert_after(is_hidden, _aten.masked_fill.Scalar, arguments, nodes.value_of(node))
-            node.replace_all_uses_with(filled, functools.partial(operator.is_not, filled))
-            roles.add(is_hidden)
-            roles.add(filled)
+        twin = first.setdefault((node.target, repr((node.args, node.kwargs))), node)
+        if twin is not node and not returned >= {nodes.base_of(node), nodes.base_of(twin)}:
+            returned.update([nodes.base_of(twin)] if nodes.base_of(node) in returned else [])
+            twin.meta = node.meta | twin.meta
+            node.replace_all_uses_with(twin)
+            graph.erase_node(node)
 
 
 def _is_part_of_base(node: fx.Node, roles: Roles) -> bool:
@@ -140,6 +156,18 @@ def _is_part_of_base(node: fx.Node, roles: Roles) -> bool:
         chain.append(nodes.family_of(node))
         node = node.args[0]
     return roles[node] is Role.COMPUTED and "expand" not in chain and any(name in _SELECTING for name in chain)
+
+
+def copy_stored_views(graph: fx.Graph, roles: Roles) -> None:
+    """A view that is to be stored becomes a copy if nothing else reads its base. Otherwise the base is stored."""
+    for view in [node for node in graph.nodes if "is_stored" in node.meta and nodes.is_view(node)]:
+        stored = nodes.base_of(view)
+        chain = nodes.reach([view], nodes.is_view) - {view}
+        if _is_part_of_base(view, roles) and not roles.addresses_memory and all(len(each.users) == 1 for each in chain):
+            stored = nodes.insert_after(view, _aten.clone.default, (view,), nodes.value_of(view))
+            view.replace_all_uses_with(stored, functools.partial(operator.is_not, stored))
+            roles.add(stored)
+        stored.meta["is_stored"] = True
 
 
 def store_only_returned_parts(graph: fx.Graph, roles: Roles) -> None:
@@ -152,6 +180,6 @@ def store_only_returned_parts(graph: fx.Graph, roles: Roles) -> None:
     sightings = Counter(nodes.base_of(each) for each in seen if isinstance(each, fx.Node))
     for view in output.all_input_nodes:
         if sightings[nodes.base_of(view)] == 1 and _is_part_of_base(view, roles):
-            copy = _insert_after(view, _aten.clone.default, (view,), nodes.value_of(view))
+            copy = nodes.insert_after(view, _aten.clone.default, (view,), nodes.value_of(view))
             output.replace_input_with(view, copy)
             roles.add(copy)

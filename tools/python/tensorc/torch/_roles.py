@@ -10,7 +10,11 @@ from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower, lowering_of
-from tensorc.torch._lowerings.base import UnsupportedError, dtype_of, filled
+from tensorc.torch._lowerings.base import Checked, UnsupportedError, dtype_of, filled
+from tensorc.torch._refusals import refusal
+
+_INDEX_TYPES = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+"""An op of PyTorch's that reads integers may find an index out of range, or a divisor of zero."""
 
 
 class Role(enum.Enum):
@@ -41,8 +45,9 @@ class Roles:
         """Those that depend on no tensor's values."""
         self.reasons: dict[fx.Node, str] = {}
         """Why each op that is left is."""
-        self.addresses_memory = any("as_strided" in nodes.name_of(node) for node in graph.nodes)
-        """Whether an op may read between the elements of a tensor."""
+        self.fallible: set[fx.Node] = set()
+        """Those that may raise an error."""
+        self.addresses_memory = nodes.addresses_memory(graph)
         for node in graph.nodes:
             self.add(node)
 
@@ -79,6 +84,10 @@ class Roles:
             self._check(node)
         except (UnsupportedError, Error) as error:
             self.reasons[node] = str(error)
+            if any(
+                each.dtype in _INDEX_TYPES for operand in node.all_input_nodes for each in nodes.tensors_of(operand)
+            ):
+                self.fallible.add(node)
             return Role.LEFT
         return Role.REPEATED if nodes.is_view(node) else Role.COMPUTED
 
@@ -95,12 +104,19 @@ class Roles:
             raise UnsupportedError("it crosses devices")
         if self.addresses_memory and not nodes.is_view(node) and any(map(nodes.has_gaps, nodes.tensors_of(node))):
             raise UnsupportedError("as_strided may rely on the gaps in its result")
+        if message := refusal(node.target, *fx.map_arg((node.args, node.kwargs), nodes.value_of)):
+            self.fallible.add(node)
+            raise UnsupportedError(f"PyTorch is to raise its error: {message}")
         self._rehearse(node)
 
-    @staticmethod
-    def _rehearse(node: fx.Node) -> None:
+    def _rehearse(self, node: fx.Node) -> None:
         """Lowers it, so that the language itself says which types and arguments it takes."""
-        lowered = lower(node, _stand_in)
+        checks: list[Checked] = []
+        lowered = lower(node, _stand_in, checks)
+        if checks:
+            self.fallible.add(node)
+            if self._reads_only_constants(node):
+                raise UnsupportedError("it has a check to make, and reads nothing but constants")
         results = [lowered] if isinstance(lowered, Expr) else lowered
         if any(nodes.is_item(user) and user.users and user.args[1] >= len(results) for user in node.users):
             raise UnsupportedError("tensorc does not give all of the results that are used")

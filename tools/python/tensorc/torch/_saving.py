@@ -3,14 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
 from torch import fx
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tensorc.torch import _nodes as nodes
+from tensorc.torch._decisions import Decisions
+from tensorc.torch._faults import drop_repeated_checks, keep_only_fallible
+from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types
 from tensorc.torch._roles import Role, Roles
 
+_aten = torch.ops.aten
 _MASKING = ("tril", "triu", "diag_embed")
 _MASKING_BY_A_CONSTANT = ("where", "masked_fill", "mul")
 _PRODUCTS = ("mm", "bmm")
@@ -42,28 +48,88 @@ def _views_of(node: fx.Node) -> Iterator[fx.Node]:
         yield from _views_of(user)
 
 
+def _storage_of(node: fx.Node) -> Any:
+    tensor = nodes.value_of(node)
+    is_strided = isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
+    return StorageWeakRef(tensor.untyped_storage()) if is_strided else node
+
+
 def _overwritten(graph: fx.Graph) -> set[fx.Node]:
-    """The inputs that the forward pass mutates, and their views. The backward pass cannot read what they held."""
+    """The inputs that the forward pass mutates, and those that share their memory, and so their version."""
     outputs = tree_leaves(graph.output_node().meta.get("desc"))
     mutated = [each.mutated_input for each in outputs if hasattr(each, "mutated_input")]
-    inputs = [node for node in graph.find_nodes(op="placeholder") if node.meta.get("desc") in mutated]
-    return {view for node in inputs for view in _views_of(node)}
+    inputs = graph.find_nodes(op="placeholder")
+    storages = {_storage_of(node) for node in inputs if node.meta.get("desc") in mutated}
+    return {node for node in inputs if _storage_of(node) in storages}
 
 
-def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any) -> Any:
-    """PyTorch's choice, except that the backward pass makes constants and masked tensors again."""
-    roles = Roles(joint.graph)
-    forward = nodes.ancestors(tree_leaves(joint.graph.output_node().args)[:num_fwd_outputs])
+def _mark_changeable(graph: fx.Graph, result_count: int) -> None:
+    """Marks the inputs and results that eager PyTorch does not save, and so lets the caller change at once."""
+    results = nodes.results_of(graph, result_count)
+    forward = nodes.ancestors(results)
+    readers = (node for node in graph.nodes if node not in forward or "recompute" in node.meta)
+    read = (each for node in readers if node.op != "output" and nodes.is_tensor(node) for each in node.all_input_nodes)
+    shown = {*graph.find_nodes(op="placeholder"), *results}
+    for node in set(map(nodes.base_of, shown)) - set(map(nodes.base_of, read)) | _overwritten(graph):
+        node.meta["may_change"] = True
+
+
+def _save_copies(forward: fx.Graph, result_count: int, *, keeps_gaps: bool) -> None:
+    output = forward.output_node()
+    results = list(output.args[0])
+    for position, saved in enumerate(results[result_count:], result_count):
+        if not nodes.is_tensor(saved) or "may_change" not in nodes.base_of(saved).meta:
+            continue
+        if not (keeps_gaps and nodes.has_gaps(nodes.value_of(saved))):
+            results[position] = nodes.insert_after(output.prev, _aten.clone.default, (saved,), nodes.value_of(saved))
+    output.args = (tuple(results),)
+
+
+def _mark_activations(forward: set[fx.Node]) -> None:
+    """If one of these is saved, the backward pass alone holds its memory."""
+    for node in forward:
+        if nodes.base_of(node).op != "placeholder":
+            node.meta["is_activation"] = True
+
+
+def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Roles) -> None:
+    decisions = Decisions(graph, roles)
+    decisions.fix_bits()
+    # Not even a checkpoint may make again what has to equal a saved value.
+    for node in decisions.compared(forward, for_equality=True):
+        node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    for node in decisions.compared(forward, for_equality=False):
+        node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
+
     again = forward & roles.constants
     for mask in (node for node in forward if roles[node] is Role.COMPUTED and _is_mask(node, roles)):
         again.update(_views_of(mask), _computed_only_for(mask, forward, roles))
     # A tuple cannot be saved, so one of its items is made again only by running its op again.
     again.update([node.args[0] for node in again if nodes.is_item(node)])
+    for node in again & forward:
+        node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
 
-    overwritten = _overwritten(joint.graph)
-    for node in forward - overwritten:
-        if overwritten.intersection(node.all_input_nodes):
-            node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
-        elif node in again:
-            node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
-    return min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
+
+def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any) -> Any:
+    """PyTorch's choice, except that the backward pass remakes constants and masked tensors, and nothing compared."""
+    graph = joint.graph
+    spell_out_default_types(graph)
+    roles = Roles(graph)
+    keep_only_fallible(graph, roles, num_fwd_outputs)
+    _mark_changeable(graph, num_fwd_outputs)
+    merge_equal_nodes(graph, roles)
+    needed = nodes.ancestors(nodes.results_of(graph, num_fwd_outputs))
+    _mark_activations(needed)
+    _choose_what_is_made_again(graph, needed, roles)
+    # A parameter costs nothing to save, unless it has to be copied.
+    primals = graph.find_nodes(op="placeholder")
+    free = [n for n in options.get("static_lifetime_input_indices") or () if "may_change" not in primals[n].meta]
+    options["static_lifetime_input_indices"] = free
+    with torch._functorch.config.patch(cse=False):
+        passes = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
+    forward, backward = (each.graph for each in passes)
+    drop_repeated_checks(backward, {node.name for node in forward.nodes})
+    _save_copies(forward, num_fwd_outputs, keeps_gaps=nodes.addresses_memory(backward))
+    for each in passes:
+        each.recompile()
+    return passes

@@ -5,10 +5,11 @@ from typing import Any
 
 from torch import fx
 
+from tensorc._dtype import DType
 from tensorc._expr import Expr
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import constants, indexing, matrices, pointwise, reductions, views
-from tensorc.torch._lowerings.base import Lowering, dtype_of, ops
+from tensorc.torch._lowerings.base import Checked, Lowering, OnGpu, dtype_of, ops, widened
 
 _TABLE = constants.TABLE | indexing.TABLE | matrices.TABLE | pointwise.TABLE | reductions.TABLE | views.TABLE
 
@@ -17,16 +18,26 @@ def lowering_of(node: fx.Node) -> Lowering | None:
     return _TABLE.get(nodes.name_of(node)) or _TABLE.get(nodes.family_of(node))
 
 
-def lower(node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Expr | list[Expr]:
-    """The results of a node that has a lowering, in the types that PyTorch gives them."""
+def _converted(result: Expr, dtype: DType, node: fx.Node) -> Expr:
+    """The compiler rounds a 16-bit intermediate only where it is narrowed."""
+    return ops.astype(ops.astype(result, widened(dtype)) if "is_rounded" in node.meta else result, dtype)
+
+
+def lower(node: fx.Node, value_of: Callable[[fx.Node], Any], checks: list[Checked]) -> Expr | list[Expr]:
+    """The results of a node that has a lowering, in the types that PyTorch gives them. Adds its check, if any."""
     arguments, keywords = fx.map_arg((node.args, node.kwargs), value_of)
     if nodes.is_item(node):
         item: Expr = arguments[0][arguments[1]]
         return item
     lowering = lowering_of(node)
     assert lowering is not None
-    dtypes = [dtype_of(tensor.dtype) for tensor in nodes.tensors_of(node)]
+    tensors = nodes.tensors_of(node)
+    dtypes = [dtype_of(tensor.dtype) for tensor in tensors]
     results = lowering(dtypes[0], *arguments, **keywords)
+    if isinstance(results, Checked):
+        if tensors[0].is_cpu or results.on_gpu is not OnGpu.IGNORES:
+            checks.append(results)
+        results = results.result
     if isinstance(results, Expr):
-        return ops.astype(results, dtypes[0])
-    return list(map(ops.astype, results, dtypes))
+        return _converted(results, dtypes[0], node)
+    return [_converted(result, dtype, node) for result, dtype in zip(results, dtypes, strict=False)]

@@ -1,7 +1,8 @@
 """What the lowerings share."""
 
+import enum
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
@@ -9,7 +10,26 @@ from tensorc import _core
 from tensorc._dtype import DType, dtype_named
 from tensorc._expr import Expr, call_op
 
-Lowering: TypeAlias = Callable[..., Expr | Sequence[Expr]]
+
+class OnGpu(enum.Enum):
+    """What eager PyTorch does on a GPU about a fault in data. On a CPU it always raises an error."""
+
+    RAISES = enum.auto()
+    """It waits for the GPU to learn of it."""
+    ASSERTS = enum.auto()
+    """The kernel fails, and a later call raises an error."""
+    IGNORES = enum.auto()
+
+
+class Checked(NamedTuple):
+    """The result of an op that fails if any element of `is_faulty` is true."""
+
+    result: Expr
+    is_faulty: Expr
+    on_gpu: OnGpu
+
+
+Lowering: TypeAlias = Callable[..., Expr | Sequence[Expr] | Checked]
 """Takes the type of the first result, and then ATen's arguments. Its results are converted to their types later."""
 
 Operand: TypeAlias = Expr | complex
@@ -46,7 +66,7 @@ def widened(dtype: DType) -> DType:
     return DType.f32 if dtype in (DType.f16, DType.bf16) else dtype
 
 
-def untyped(function: Callable[..., Expr | Sequence[Expr]]) -> Lowering:
+def untyped(function: Lowering) -> Lowering:
     """For an op that does not need the type of its result."""
     return lambda _, /, *arguments, **keywords: function(*arguments, **keywords)
 

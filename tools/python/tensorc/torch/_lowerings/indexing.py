@@ -1,14 +1,17 @@
 """Ops that move elements to new memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tensorc._dtype import DType
 from tensorc._expr import Expr
+from tensorc.torch._lowerings import views
 from tensorc.torch._lowerings.base import (
+    Checked,
     Lowering,
+    OnGpu,
     UnsupportedError,
     along,
-    is_inexact,
     ops,
     padded,
     positions_along,
@@ -44,6 +47,18 @@ def _repeat(x: Expr, counts: Sequence[int]) -> Expr:
     return ops.reshape(ops.broadcast_to(spread, [n for pair in pairs for n in pair]), [a * b for a, b in pairs])
 
 
+def _scattering(view: str, scatter: Callable[..., Expr]) -> Lowering:
+    """The source takes the type of its place, so that the other elements stay as they are."""
+
+    def lowering(dtype: DType, x: Expr, source: Expr, *place: Any, **named: Any) -> Expr:
+        viewed = views.TABLE[view](dtype, x, *place, **named)
+        if not isinstance(viewed, Expr) or viewed.shape != source.shape:
+            raise UnsupportedError("the source does not have the shape of its place")
+        return scatter(x, ops.astype(source, dtype), *place, **named)
+
+    return lowering
+
+
 def _select_scatter(x: Expr, source: Expr, dim: int, index: int) -> Expr:
     return ops.where(positions_along(x, dim) == index % x.shape[dim], along(source, dim, None), x)
 
@@ -71,29 +86,28 @@ def _diagonal_scatter(x: Expr, source: Expr, offset: int = 0, dim1: int = 0, dim
     return ops.where(positions_along(x, dim2) - positions_along(x, dim1) == offset, square, x)
 
 
-def _take(x: Expr, indices: Expr, axis: int) -> Expr:
-    """PyTorch raises an error for an index out of range, where a kernel can only give NaN."""
-    if not is_inexact(x.dtype):
-        raise UnsupportedError("an integer could not show that an index is out of range")
-    return ops.take(x, indices, axis)
+def _take(x: Expr, indices: Expr, axis: int, *, wraps: bool = False) -> Checked:
+    if indices.dtype not in (DType.i32, DType.i64):
+        raise UnsupportedError("the indices are neither int32 nor int64")
+    extent, indices = x.shape[axis], ops.astype(indices, DType.i64)
+    if wraps:
+        indices = ops.where(indices < 0, indices + extent, indices)
+    result = ops.take(x, indices, axis, mode="clip")
+    return Checked(result, ((indices < 0) | (indices >= extent)) & (result.size > 0), OnGpu.ASSERTS)
 
 
-def _take_without_wrapping(x: Expr, indices: Expr, axis: int) -> Expr:
-    return _take(x, ops.where(indices < 0, x.shape[axis], ops.astype(indices, DType.i64)), axis)
+def _index_select(x: Expr, dim: int, indices: Expr) -> Checked:
+    if x.ndim == 0 or indices.ndim > 1:
+        raise UnsupportedError("the tensor has no axis, or the indices have several")
+    return _take(x, ops.reshape(indices, [indices.size]), dim)
 
 
-def _index_select(x: Expr, dim: int, indices: Expr) -> Expr:
-    if x.ndim == 0:
-        raise UnsupportedError("the tensor has no axis")
-    return _take_without_wrapping(x, ops.reshape(indices, [indices.size]), dim)
-
-
-def _index(x: Expr, indices: Sequence[Expr | None]) -> Expr:
+def _index(x: Expr, indices: Sequence[Expr | None]) -> Checked:
     given = {axis: each for axis, each in enumerate(indices) if each is not None}
     if len(given) != 1 or any(each.dtype in (DType.bool, DType.u8) for each in given.values()):
         raise UnsupportedError("tensorc takes one tensor of integers as a subscript")
     ((axis, subscript),) = given.items()
-    return _take(x, subscript, axis)
+    return _take(x, subscript, axis, wraps=True)
 
 
 TABLE: dict[str, Lowering] = {
@@ -102,10 +116,10 @@ TABLE: dict[str, Lowering] = {
     "flip": untyped(lambda x, dims: ops.flip(x, dims) if x.ndim else x),
     "roll": untyped(_roll),
     "repeat": untyped(_repeat),
-    "select_scatter": untyped(_select_scatter),
-    "slice_scatter": untyped(_slice_scatter),
-    "diagonal_scatter": untyped(_diagonal_scatter),
-    "embedding": untyped(lambda table, indices, *_: _take_without_wrapping(table, indices, 0)),
+    "select_scatter": _scattering("select.int", _select_scatter),
+    "slice_scatter": _scattering("slice.Tensor", _slice_scatter),
+    "diagonal_scatter": _scattering("diagonal.default", _diagonal_scatter),
+    "embedding": untyped(lambda table, indices, *_: _take(table, indices, 0)),
     "index_select.default": untyped(_index_select),
     "index.Tensor": untyped(_index),
 }

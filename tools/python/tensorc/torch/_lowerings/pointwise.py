@@ -1,5 +1,6 @@
 """Elementwise ops. The operands are first given one type, by PyTorch's rules, so the language's own never apply."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -10,7 +11,9 @@ import torch
 from tensorc._dtype import DType
 from tensorc._expr import Expr
 from tensorc.torch._lowerings.base import (
+    Checked,
     Lowering,
+    OnGpu,
     Operand,
     UnsupportedError,
     dtype_of,
@@ -73,6 +76,23 @@ def _truncate(x: Expr) -> Expr:
     return ops.where(x < 0, ops.ceil(x), ops.floor(x))
 
 
+def _dividing(divide: Callable[..., Expr]) -> Lowering:
+    """A number that is zero has been refused before."""
+
+    def lowering(dtype: DType, a: Operand, b: Operand, **keywords: Any) -> Expr | Checked:
+        result = divide(dtype, a, b, **keywords)
+        if is_inexact(dtype) or not isinstance(b, Expr):
+            return result
+        return Checked(result, (ops.astype(b, dtype) == 0) & (result.size > 0), OnGpu.IGNORES)
+
+    return lowering
+
+
+def _remainder(dtype: DType, a: Operand, b: Operand) -> Expr:
+    """Unlike the rest of arithmetic, it rounds a number to 16 bits."""
+    return ops.astype(a, dtype) % ops.astype(b, dtype)
+
+
 def _divide(dtype: DType, a: Operand, b: Operand, rounding_mode: str | None = None) -> Expr:
     x, y = _promoted(dtype, a, b)
     if rounding_mode is None:
@@ -106,6 +126,16 @@ def _where(dtype: DType, condition: Expr, x: Operand, y: Operand) -> Expr:
     return ops.where(condition, ops.astype(x, dtype), ops.astype(y, dtype))
 
 
+def _masked_fill(dtype: DType, x: Expr, mask: Expr, value: Operand) -> Expr | Checked:
+    """A tensor as the value must fit, like a number."""
+    result = _where(dtype, mask, value, x)
+    if not isinstance(value, Expr) or value.dtype == dtype:
+        return result
+    changed = ops.astype(ops.astype(value, dtype), value.dtype)
+    is_lost = _is_infinite(changed) & ~_is_infinite(value) if is_inexact(dtype) else changed != value
+    return Checked(result, is_lost, OnGpu.RAISES)
+
+
 def _exclusive_or(a: Expr, b: Expr) -> Expr:
     return (a | b) & ~(a & b)
 
@@ -137,10 +167,10 @@ TABLE: dict[str, Lowering] = {
     "add": _adding(operator.add),
     "sub": _adding(operator.sub),
     "mul": _promoting(operator.mul),
-    "div": _divide,
+    "div": _dividing(_divide),
     "true_divide": _divide,
-    "floor_divide": _promoting(operator.floordiv),
-    "remainder": _promoting(operator.mod),
+    "floor_divide": _dividing(functools.partial(_divide, rounding_mode="floor")),
+    "remainder": _dividing(_remainder),
     "pow": _power,
     "neg": _promoting(operator.neg),
     "reciprocal": _promoting(lambda x: 1 / x),
@@ -163,7 +193,8 @@ TABLE: dict[str, Lowering] = {
     "clamp_min": _clamp,
     "clamp_max": lambda dtype, x, max: _clamp(dtype, x, None, max),
     "where.self": _where,
-    "masked_fill": lambda dtype, x, mask, value: _where(dtype, mask, value, x),
+    "masked_fill.Scalar": lambda dtype, x, mask, value: _where(dtype, mask, value, x),
+    "masked_fill.Tensor": _masked_fill,
     "fill": lambda dtype, x, value: filled(x.shape, value, dtype),
     "zero": lambda dtype, x: filled(x.shape, 0, dtype),
     "copy.default": lambda dtype, x, source, non_blocking=False: filled(x.shape, source, dtype),

@@ -1,12 +1,11 @@
 """Ops that combine elements along axes."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Lowering, ops, positions_along, untyped, widened
+from tensorc.torch._lowerings.base import Lowering, ops, positions_along, untyped
 
 Dims = int | Sequence[int] | None
 Reduce = Callable[..., Expr]
@@ -49,13 +48,6 @@ def _locating(extremum: Reduce) -> Callable[..., list[Expr]]:
     return locate
 
 
-def _var_mean(x: Expr, dim: Dims = None, *, correction: float | None = None, keepdim: bool = False) -> list[Expr]:
-    axes, x = _axes(x, dim), ops.astype(x, widened(x.dtype))
-    deviation = x - ops.mean(x, axes, True)
-    freedom = max(math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction), 0)
-    return [ops.sum(ops.real(deviation * ops.conj(deviation)), axes, keepdim) / freedom, ops.mean(x, axes, keepdim)]
-
-
 def _cumsum(result: DType, x: Expr, dim: int, **_: Any) -> Expr:
     return ops.cumsum(ops.astype(x, result), dim) if x.ndim else x
 
@@ -76,8 +68,6 @@ TABLE: dict[str, Lowering] = {
     "argmin": untyped(lambda *arguments: _locating(ops.min)(*arguments)[1]),
     "any": untyped(_any),
     "all": untyped(_all),
-    "var.correction": untyped(lambda *arguments, **keywords: _var_mean(*arguments, **keywords)[0]),
-    "var_mean.correction": untyped(_var_mean),
     "cumsum.default": _cumsum,
     "_softmax": _softmax,
 }

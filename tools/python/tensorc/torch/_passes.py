@@ -1,0 +1,74 @@
+"""Takes the graph of the forward or the backward pass to a function that runs it."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch import fx
+from torch._guards import TracingContext
+
+from tensorc.torch import _tf32 as tf32
+from tensorc.torch._decisions import Decisions
+from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_fallible
+from tensorc.torch._masks import skip_hidden_products
+from tensorc.torch._partition import partition
+from tensorc.torch._report import report_roles
+from tensorc.torch._rewrites import copy_stored_views, merge_equal_nodes, prepare, store_only_returned_parts
+from tensorc.torch._roles import Roles
+
+Boxed = Callable[[list[Any]], Any]
+"""Takes its arguments out of the list, so that each is freed after its last use."""
+
+
+def _boxed(module: fx.GraphModule, graph: fx.Graph) -> Boxed:
+    boxed = fx.Graph()
+    box = boxed.placeholder("box")
+    inputs = enumerate(graph.find_nodes(op="placeholder"))
+    copies = {node: boxed.call_function(operator.getitem, (box, position)) for position, node in inputs}
+    boxed.call_method("clear", (box,))
+    boxed.output(boxed.graph_copy(graph, copies))
+    forward: Boxed = fx.GraphModule(module, boxed).forward
+    return forward
+
+
+def _rewrite(module: fx.GraphModule, strict: bool) -> Roles:
+    graph = module.graph
+    join_checked_factorizations(graph)
+    prepare(module)
+    roles = Roles(graph)
+    keep_only_fallible(graph, roles)
+    merge_equal_nodes(graph, roles)
+    drop_anchors(graph)
+    Decisions(graph, roles).fix_bits()
+    copy_stored_views(graph, roles)
+    if not strict:
+        skip_hidden_products(graph, roles)
+    store_only_returned_parts(graph, roles)
+    return roles
+
+
+def _keep_saved_tensors_intact() -> None:
+    """AOTAutograd expects a backward pass to overwrite them, and would refuse a later `retain_graph=True`."""
+    if (context := TracingContext.try_get()) and context.fw_metadata:
+        context.fw_metadata.bw_donated_idxs = []
+
+
+def compile_pass(name: str, strict: bool, module: fx.GraphModule, _inputs: Sequence[Any]) -> Boxed:
+    _keep_saved_tensors_intact()
+    roles = _rewrite(module, strict)
+
+    def build(uses_tf32: Mapping[fx.Node, bool]) -> Boxed:
+        graph = partition(module.graph, roles, strict, uses_tf32)
+        report_roles(name, graph, roles)
+        return _boxed(module, graph)
+
+    wishes = tf32.wishes(module.graph, roles)
+    variant = functools.cache(lambda allows_tf32: build(wishes if allows_tf32 else {}))
+    variant(bool(wishes) and tf32.is_allowed())
+
+    def run(box: list[Any]) -> Any:
+        return variant(bool(wishes) and tf32.is_allowed())(box)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
