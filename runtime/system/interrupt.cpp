@@ -28,9 +28,14 @@ internal::Interruptible::~Interruptible() { watch = {outer_}; }
 
 void runtime::allow_interrupt() {
   const auto [check, due] = watch;
-  if (check == nullptr || coarse_time() < due || is_delaying_fork()) return;
-  if (due.count() != 0) check();
-  watch.due = coarse_time() + time_between_checks;
+  if (check == nullptr) return;
+  const std::chrono::nanoseconds now = coarse_time();
+  if (due.count() == 0) {
+    watch.due = now + time_between_checks;
+  } else if (now >= due && !is_delaying_fork()) {
+    check();
+    watch.due = coarse_time() + time_between_checks;
+  }
 }
 
 }  // namespace tensorc
