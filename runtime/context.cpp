@@ -1,7 +1,6 @@
 #include "runtime/context.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -42,18 +41,6 @@ Context& Context::of(Device device) {
   const std::lock_guard lock(mutex);
   if (const auto found = gpus.find(key); found != gpus.end()) return *found->second;
   return *gpus.emplace(key, new Context(device, make_gpu_backend(device))).first->second;
-}
-
-std::uint64_t Context::gpu_queue_of(Stream stream) {
-  constexpr std::uint64_t legacy = 1;      // CU_STREAM_LEGACY: another name for the default stream.
-  constexpr std::uint64_t per_thread = 2;  // CU_STREAM_PER_THREAD: a different stream in each thread.
-  const auto handle = reinterpret_cast<std::uintptr_t>(stream.handle());
-  if (handle == legacy) return 0;
-  if (handle != per_thread) return handle;
-  // Odd, unlike any real stream's address.
-  static std::atomic<std::uint64_t> threads = 0;
-  thread_local const std::uint64_t own = 2 * threads++ + 1;
-  return own;
 }
 
 int device_count(Device::Kind kind) {

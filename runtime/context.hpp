@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 
 #include "runtime/backend.hpp"
@@ -29,12 +28,8 @@ class Context {
     return pool_.making_room([&] { return load_to_fit(backend_->target(), action); });
   }
 
-  /// Work on streams with equal numbers runs in order.
-  std::uint64_t queue_of(Stream stream) const { return is_gpu() ? gpu_queue_of(stream) : 0; }
-
  private:
   Context(Device device, std::unique_ptr<Backend> backend);
-  static std::uint64_t gpu_queue_of(Stream stream);
 
   Device device_;
   std::unique_ptr<Backend> backend_;

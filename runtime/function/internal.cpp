@@ -7,6 +7,7 @@
 #include "ir/overloaded.hpp"
 #include "kernels/node.hpp"
 #include "kernels/table.hpp"
+#include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/sparse/block_calls.hpp"
 
@@ -54,6 +55,8 @@ std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, c
 }
 
 int cpu_threads() { return runtime::host_target().processors; }
+
+std::string describe_blas() { return runtime::cpu::describe_blas(); }
 
 Program parse(std::string_view text) {
   compiler::ParsedProgram parsed = compiler::parse(text);

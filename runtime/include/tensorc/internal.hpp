@@ -53,6 +53,9 @@ class TENSORC_API Interruptible {
 /// The threads that calls on the CPU use.
 TENSORC_API int cpu_threads();
 
+/// The version of the OpenBLAS that is built in, and the kernels that it chose.
+TENSORC_API std::string describe_blas();
+
 /// What `compile` makes a function of.
 struct Program {
   std::vector<std::string> input_names;
