@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "tensorc/error.hpp"
 #include "tensorc/ops.hpp"
 
 namespace tensorc::cli {
