@@ -12,6 +12,7 @@
 #include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/plan/solver_route.hpp"
+#include "ir/fail.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -27,8 +28,11 @@ using ir::Scalar;
 std::int64_t height(const Definition& matrices) { return matrices.shape()[matrices.rank() - 2]; }
 std::int64_t width(const Definition& matrices) { return matrices.shape().back(); }
 
-/// A multiple of a vector's width, for the products' sake.
-std::int64_t first_half(std::int64_t n) { return ir::round_up(ir::ceil_div(n, 2), 16); }
+/// A multiple of a vector's width, for the products' sake. Only a device with little local memory halves less than one.
+std::int64_t first_half(std::int64_t n) {
+  if (n == 1) fail("the device has too little local memory for a factorization or a solve");
+  return ir::round_up(ir::ceil_div(n, 2), n > 16 ? 16 : 1);
+}
 
 /// Builds definitions over the batch axes of one solver, from their rows and columns.
 class Blocks {
@@ -126,7 +130,8 @@ class Blocks {
   Definition solve(const Definition& t, const Definition& b, ir::Triangle triangle) const {
     const std::int64_t n = height(b);
     constexpr std::int64_t fewest_columns = 32;
-    if (room_beside(n, dtype_, target_) >= std::min(width(b), fewest_columns)) return solve_in_strips(t, b, triangle);
+    if (room_beside(n, dtype_, target_) >= std::min({width(b), fewest_columns, 2 * n}))
+      return solve_in_strips(t, b, triangle);
 
     const std::int64_t half = first_half(n);
     ir::Interval first{0, half - 1};

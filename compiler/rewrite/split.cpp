@@ -82,12 +82,19 @@ class Splitter {
     const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 4096 : 128, fewest_terms / results);
     const std::int64_t most_parts =
         std::min(std::max<std::int64_t>(4 * wanted / results, 16), ir::element_count(reduction.reduced()) / shortest);
-    const std::int64_t parts = results >= wanted ? 1 : usual_count(most_parts);
+    const std::int64_t parts =
+        std::max(results >= wanted ? 1 : usual_count(most_parts), parts_for_interrupts(reduction));
     const bool transposes = reads_across(reduction, order);
     return parts > 1 || transposes ? split(reduction, order, parts, transposes) : reduction;
   }
 
  private:
+  /// A call on a CPU can be stopped only between tasks, so in a long one no result may have very many terms.
+  std::int64_t parts_for_interrupts(const Definition& reduction) const {
+    if (target_.is_gpu() || points_in(reduction.domain()) <= 0x1p28) return 1;
+    return usual_count(std::min<std::int64_t>(ir::element_count(reduction.reduced()) >> 18, 1 << 24));
+  }
+
   Index main_offset(const Definition& reduction) const {
     return layouts_.leading_offset(reduction.body(), reduction.domain());
   }

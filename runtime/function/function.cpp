@@ -136,11 +136,11 @@ std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::C
 
   std::optional<std::vector<Descriptor>> given;
   if (outputs) given = runtime::descriptors_of(*outputs);
-  const auto load = [&] {
-    return std::make_shared<const runtime::Executable>(
-        plan(runtime::descriptors_of(inputs), given, context.backend().target()), context.backend());
+  const auto load = [&](const compiler::Target& target) {
+    return std::make_shared<const runtime::Executable>(plan(runtime::descriptors_of(inputs), given, target),
+                                                       context.backend());
   };
-  return executables_.insert(signature, context.pool().making_room(load));
+  return executables_.insert(signature, context.load(load));
 }
 
 Function::Function(Body body, std::optional<std::vector<std::string>> input_names, const Options& options)

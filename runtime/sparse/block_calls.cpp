@@ -45,12 +45,12 @@ std::shared_ptr<const BlockExecutable> executable_for(Function::Impl& function, 
                                                       std::optional<Tensors> outputs) {
   const ir::Digest signature = signature_with_blocks(context, inputs, outputs);
   if (auto known = function.block_executables().find(signature)) return known;
-  const auto load = [&] {
+  const auto load = [&](const compiler::Target& target) {
     const auto given = outputs ? std::optional(formats_of(*outputs)) : std::nullopt;
-    return std::make_shared<const BlockExecutable>(
-        plan_with_blocks(function, formats_of(inputs), given, context.backend().target()), context);
+    return std::make_shared<const BlockExecutable>(plan_with_blocks(function, formats_of(inputs), given, target),
+                                                   context);
   };
-  return function.block_executables().insert(signature, context.pool().making_room(load));
+  return function.block_executables().insert(signature, context.load(load));
 }
 
 void run_with_blocks(const std::shared_ptr<const BlockExecutable>& executable, Context& context, Tensors inputs,

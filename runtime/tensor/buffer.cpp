@@ -39,7 +39,7 @@ Buffer::~Buffer() {
   if (allocator_) {
     allocator_->deallocate(block_.memory, block_.bytes, context_->device(), stream_);
   } else if (crossed_streams_.load(std::memory_order_relaxed)) {
-    context_->backend().deallocate(block_.memory, block_.bytes);
+    context_->pool().discard(block_);
   } else {
     context_->pool().give_back(block_);
   }

@@ -179,6 +179,22 @@ except KeyboardInterrupt:
     assert run_python("-c", script) == "False 300.0\n"
 
 
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_ctrl_c_stops_one_sum_that_would_take_hours(threads, monkeypatch):
+    monkeypatch.setenv("TENSORC_NUM_THREADS", threads)
+    script = """
+import signal, numpy, tensorc
+f = tensorc.compile("sum[i, j](sin(x[i] * x[j]))")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.alarm(1)
+try:
+    f(numpy.ones(3_000_000))
+except KeyboardInterrupt:
+    print(round(float(f(numpy.ones(10)))))
+"""
+    assert run_python("-c", script) == "84\n"
+
+
 def test_a_call_goes_on_after_a_handler_that_calls_tensorc():
     script = """
 import signal, numpy, tensorc

@@ -36,6 +36,18 @@ def test_local_memory_too_small_for_clblast(monkeypatch):
     assert_products_are_right()
 
 
+def test_kernels_that_allow_fewer_threads_than_the_device(monkeypatch):
+    monkeypatch.setenv("MOCK_KERNEL_THREADS", "96")
+    assert_products_are_right()
+
+
+def test_solvers_in_little_local_memory(monkeypatch):
+    monkeypatch.setenv("MOCK_LOCAL_BYTES", "1024")
+    a = sample("f64", (20, 20)) + 50 * np.eye(20)
+    [inverse] = results("solve_triangular(cholesky(A @ A.mT), eye(20))", *saved(A=a), "--device", "opencl")
+    np.testing.assert_allclose(inverse @ np.linalg.cholesky(a @ a.T), np.eye(20), atol=1e-12)
+
+
 def test_the_embedded_profile_needs_its_64_bit_integers(monkeypatch):
     words = ("run", "A + 1", "A=[1]", "--device", "opencl")
     monkeypatch.setenv("MOCK_EXTENSIONS", "cl_khr_fp16 cles_khr_int64")

@@ -101,6 +101,7 @@ class Arena:
         return [
             *_describe_cpu(),
             *(f"BLAS loaded by {who}: {blas}" for blas, who in self._blas_owners.items()),
+            *([f"BLAS built into tensorc: {modules['tensorc']._core.describe_blas()}"] if "tensorc" in modules else []),
             versions,
         ]
 

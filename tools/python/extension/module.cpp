@@ -1,9 +1,11 @@
 #include "tools/python/extension/module.hpp"
 
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "tensorc/error.hpp"
 #include "tensorc/function.hpp"
+#include "tensorc/internal.hpp"
 #include "tensorc/opencl.hpp"
 #include "tensorc/version.hpp"
 #include "tools/python/extension/memory.hpp"
@@ -15,6 +17,7 @@ nb::handle error_class;
 
 void define_process(nb::module_& module) {
   module.def("version", version);
+  module.def("describe_blas", internal::describe_blas);
   module.def("cache_info", [] {
     const CacheInfo info = cache_info();
     return nb::make_tuple(info.compilations, info.hits, info.kernels);
