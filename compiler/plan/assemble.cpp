@@ -203,7 +203,7 @@ class Assembler {
       return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
     }
 
-    Nest nest{job.shape, job.value, job.active, job.row_axes, job.scans, job.mirror};
+    Nest nest{job.shape, job.value, job.active, job.row_axes, job.scans, job.scan_end, job.mirror};
     Launch launch;
     nest.result = pass(id, nest.arguments, launch);
     nest.result.strides = job.strides;

@@ -51,9 +51,10 @@ std::optional<SplitScan> split_scan(const Definition& scan, const Target& target
   const Index within = point[axis + 1];
   point.erase(point.begin() + axis + 1);
   const Guarded term = term_at(point, within);
+  const std::optional<Scalar> end = ir::is_inexact(dtype) ? std::optional(ir::load(running, point)) : std::nullopt;
   point[axis] = point[axis] - 1;
   const Scalar earlier = masked(all_hold(std::array{point[axis], -within}), ir::load(running, point));
-  return SplitScan{shape, ir::binary(ir::Op::add, term.value, earlier), term.condition};
+  return SplitScan{shape, ir::binary(ir::Op::add, term.value, earlier), term.condition, end};
 }
 
 std::int64_t rows_wanted(bool are_contiguous, const Target& target) {

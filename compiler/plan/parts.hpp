@@ -27,6 +27,7 @@ struct SplitScan {
   Shape shape;
   ir::Scalar value;
   ir::Scalar active;
+  std::optional<ir::Scalar> end;  ///< The sum up to the end of the part, unless sums are exact.
 };
 std::optional<SplitScan> split_scan(const ir::Definition& scan, const Target& target);
 

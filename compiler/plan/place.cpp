@@ -124,7 +124,12 @@ class Placer {
     if (const std::optional<SplitScan> split = split_scan(tensor, cost_.target())) {
       Strides strides = ledger_[id].layout.strides();
       strides.insert(strides.begin() + axis, strides[axis] * split->shape[axis + 1]);
-      job = {.shape = split->shape, .strides = strides, .value = split->value, .active = split->active, .scans = true};
+      job = {.shape = split->shape,
+             .strides = strides,
+             .value = split->value,
+             .active = split->active,
+             .scans = true,
+             .scan_end = split->end};
       ++axis;
       ++rank;
     }

@@ -86,16 +86,4 @@ Element combine_lanes(Op combiner, Element vector) {
   return vector;
 }
 
-Element running_lane_sums(Element vector) {
-  const int lanes = vector.real.lanes();
-  for (int distance = 1; distance < lanes; distance *= 2) {
-    const auto shifted = [&](Ref part) {
-      const std::array operands{broadcast(part.like(0.0), lanes), part};
-      return shuffle(operands, lanes, [&](int n) { return lanes + n - distance; });
-    };
-    vector = apply(Op::add, vector.map(shifted), vector);
-  }
-  return vector;
-}
-
 }  // namespace tensorc::compiler

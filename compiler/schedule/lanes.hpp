@@ -21,7 +21,4 @@ Element deinterleaved(Ref parts);
 /// Combines a vector's lanes into one.
 Element combine_lanes(ir::Op combiner, Element vector);
 
-/// Lane n of the result is the sum of lanes 0 to n.
-Element running_lane_sums(Element vector);
-
 }  // namespace tensorc::compiler

@@ -9,6 +9,7 @@
 #include "compiler/schedule/accumulator.hpp"
 #include "compiler/schedule/evaluator.hpp"
 #include "compiler/schedule/lanes.hpp"
+#include "compiler/schedule/running_sum.hpp"
 #include "compiler/schedule/skew.hpp"
 #include "compiler/schedule/strip.hpp"
 #include "compiler/schedule/team.hpp"
@@ -170,35 +171,16 @@ class Lowering {
   }
 
   void scan_rows(const Tile& rows, Scope& scope) {
-    const Element zero = constant_element(builder_, false, ir::compute_type(nest_.value.dtype()));
-    const Register carry(builder_, zero, lanes_of(schedule_.grid), strip_for(scope));
+    RunningSum sum(builder_, nest_.value.dtype(), lanes_of(schedule_.grid), strip_for(scope));
     sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
             evaluator_.restrict(tile, active);
-            const std::vector<Element> terms = evaluate(value, tile, inner);
-            store(tile, running_sums(terms, masks_of(tile), zero, carry));
+            std::vector<Element> sums =
+                sum.advance(evaluate(value, tile, inner), masks_of(tile), lanes_of(schedule_.row), team_);
+            if (nest_.scan_end)
+              std::ranges::transform(sums, evaluate(*nest_.scan_end, tile, inner), sums.begin(), held_short_of);
+            store(tile, sums);
           });
-  }
-
-  /// The sums up to each of the terms that come next in a row, where `carry` holds that of all before them.
-  std::vector<Element> running_sums(std::span<const Element> terms, std::span<const Ref> masks, const Element& zero,
-                                    const Register& carry) {
-    const int lanes = lanes_of(schedule_.row);
-    Element sum = carry.read();
-    std::vector<Element> results;
-    for (std::size_t n = 0; n < terms.size(); ++n) {
-      Element own = select(masks[n], widened(terms[n]), zero);
-      Element last = own;
-      if (schedule_.along_rows) {
-        own = running_lane_sums(own.map([&](Ref part) { return broadcast(part, lanes); }));
-        last = own.map([&](Ref part) { return slice(part, lanes - 1, 1); });
-      }
-      const Team::Sums team = team_.running_sums(last);
-      results.push_back(apply(Op::add, schedule_.team > 1 ? apply(Op::add, sum, team.before) : sum, own));
-      sum = apply(Op::add, sum, team.total);
-    }
-    carry.assign(sum);
-    return results;
   }
 
   /// Computes, ahead of a sweep, the reductions that do not change along it.
@@ -298,8 +280,9 @@ class Lowering {
   std::vector<Accumulator> accumulate(const Definition& reduction, const Tile& points, const Sweep& order,
                                       Scope& scope) {
     const bool sums = reduction.combiner() == Op::add && ir::is_inexact(reduction.dtype());
+    const auto [condition, term] = split_term(reduction);
     // The rows of a product are summed as BLAS does until they get long: registers are what limits their speed.
-    const std::int64_t short_sum = schedule_.grid.points() > 1 ? 2048 : Indexer::largest_fixed;
+    const std::int64_t short_sum = schedule_.grid.points() > 1 && term.op() == Op::mul ? 2048 : Indexer::largest_fixed;
     const bool compensated = sums && ir::element_count(reduction.reduced()) > short_sum;
 
     std::vector<Accumulator> accumulators;
@@ -309,8 +292,6 @@ class Lowering {
       accumulators.emplace_back(builder_, reduction.combiner(), reduction.dtype(), lanes, compensated,
                                 strip_for(scope));
     }
-
-    const auto [condition, term] = split_term(reduction);
 
     sweep(points, order, {reduction.domain(), term, condition}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {

@@ -41,6 +41,8 @@ struct Nest {
   std::vector<int> row_axes{};
   /// Whether the result is instead the running sum of `value` along the one row axis.
   bool scans = false;
+  /// If the row is one part of a longer one, the sum that the next part starts from. It reads what `value` does.
+  std::optional<ir::Scalar> scan_end{};
   /// If set, each element below the diagonal of these axes is also stored above it.
   std::optional<Symmetry> mirror{};
 

@@ -79,38 +79,30 @@ Element Team::combine(Op combiner, Element value) {
   return value;
 }
 
-Team::Sums Team::subgroup_sums(Element value, int width) {
-  const Element zero = zero_like(value);
-  if (width == 1) return {zero, value};
-
-  const Index place = floor_mod(thread_, width);
-  const auto behind = [&](const Element& sums, int distance) {
-    const Ref source = indexer_.evaluate(floor_mod(thread_ - distance, subgroup_size));
-    return select(indexer_.test(place - distance), from_thread(sums, source), zero);
-  };
-  for (int distance = 1; distance < width; distance *= 2) value = apply(Op::add, behind(value, distance), value);
-  const Index last = floor_div(floor_mod(thread_, subgroup_size), width) * width + (width - 1);
-  return {behind(value, 1), from_thread(value, indexer_.evaluate(last))};
-}
-
-Team::Sums Team::running_sums(Element value) {
-  const Element zero = zero_like(value);
-  int width = std::min(size_, subgroup_);
-  Sums sums = subgroup_sums(value, width);
-  // The sums within runs of `width` members give those within longer runs.
-  while (width < size_) {
-    const int reach = std::min(width * fan_in_, size_);
-    const std::vector<Element> totals = collect(sums.total, floor_div(thread_, reach) * reach, width, reach / width);
-    Element earlier = zero;
-    sums.total = zero;
-    for (int n = 0; n < std::ssize(totals); ++n) {
-      earlier = select(indexer_.test(floor_mod(member_, reach) - std::int64_t{n} * width), sums.total, earlier);
-      sums.total = apply(Op::add, sums.total, totals[n]);
-    }
-    sums.before = apply(Op::add, earlier, sums.before);
-    width = reach;
+Team::Sums Team::running_sums(Element own, int lanes) {
+  Element last = lanes > 1 ? own.map([&](Ref part) { return slice(part, lanes - 1, 1); }) : own;
+  const Element zero = zero_like(last);
+  // Each round joins runs of members into longer ones, and leaves every member with the last sum of its run.
+  int run = 1;
+  for (; run < std::min(size_, subgroup_); run *= 2) {
+    const Ref place = indexer_.evaluate(floor_mod(thread_, subgroup_size));
+    const Element other = from_thread(last, place ^ place.like(std::int64_t{run}));
+    own = apply(Op::add, select(indexer_.test(floor_mod(thread_, 2 * run) - run), other, zero), own);
+    last = apply(Op::add, last, other);
   }
-  return sums;
+  while (run < size_) {
+    const int reach = std::min(run * fan_in_, size_);
+    const std::vector<Element> lasts = collect(last, floor_div(thread_, reach) * reach, run, reach / run);
+    Element earlier = zero;
+    last = zero;
+    for (int n = 0; n < std::ssize(lasts); ++n) {
+      earlier = select(indexer_.test(floor_mod(member_, reach) - std::int64_t{n} * run), last, earlier);
+      last = apply(Op::add, last, lasts[n]);
+    }
+    own = apply(Op::add, earlier, own);
+    run = reach;
+  }
+  return {own, last};
 }
 
 }  // namespace tensorc::compiler

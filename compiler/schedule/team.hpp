@@ -18,14 +18,14 @@ class Team {
   Element combine(ir::Op combiner, Element value);
 
   struct Sums {
-    Element before;  ///< Over the members before this one.
-    Element total;
+    Element own;
+    Element last;  ///< Of the last member.
   };
-  /// For scalars, and members that are neighbouring threads.
-  Sums running_sums(Element value);
+  /// Carries each member's running sums, which have `lanes`, on from those of the members before it, in the order of
+  /// running_sum.hpp. Members must be neighbouring threads.
+  Sums running_sums(Element own, int lanes);
 
  private:
-  Sums subgroup_sums(Element value, int width);
   Element from_thread(const Element& value, Ref thread);
   /// The values of `count` threads: `first`, and those that follow it at `stride`.
   std::vector<Element> collect(const Element& value, const ir::Index& first, int stride, int count);

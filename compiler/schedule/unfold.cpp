@@ -28,6 +28,7 @@ void cut_at(const Seam& seam, Nest& nest) {
   const std::vector<ir::Index> values = seam.values(nest.shape);
   nest.shape = seam.cut(nest.shape);
   nest.value = ir::substitute(nest.value, values);
+  if (nest.scan_end) nest.scan_end = ir::substitute(*nest.scan_end, values);
   nest.active = simplify(ir::substitute(nest.active, values), ir::Facts(ir::Zone(nest.shape)));
   Strides& strides = nest.result.strides;
   strides.insert(strides.begin() + seam.variable, strides[seam.variable] * seam.inner);
