@@ -5,7 +5,6 @@
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
-#include "compiler/analyze/vanishing.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
 #include "compiler/rewrite/arguments.hpp"
@@ -37,7 +36,6 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   run("inline views", inline_views);
   require_types(current, target);
   if (run("cut solvers", cut_solvers, cost)) run("inline views", inline_views);
-  if (!options.strict) run("mask vanishing", mask_vanishing);
   if (!options.strict && run("expose zeros", expose_zeros)) run("inline views", inline_views);
   run("narrow", narrow, cost);
   run("mask unread", mask_unread);

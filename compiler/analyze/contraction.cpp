@@ -19,10 +19,11 @@ constexpr std::size_t most_factors = 48;
 }  // namespace
 
 void Contraction::multiply(const Scalar& value) {
-  for (std::vector<Scalar> open{value}; !open.empty();) {
-    const auto [condition, factor] = split_guard(open.back(), false);
+  const auto [condition, product] = split_guard(value, false);
+  for (const Scalar& conjunct : conjuncts_of(condition)) conditions.push_back(conjunct);
+  for (std::vector<Scalar> open{product}; !open.empty();) {
+    const Scalar factor = open.back();
     open.pop_back();
-    for (const Scalar& conjunct : conjuncts_of(condition)) conditions.push_back(conjunct);
     if (factor.op() == Op::mul && factors.size() + open.size() + 2 <= most_factors) {
       open.insert(open.end(), {factor.operand(1), factor.operand(0)});
     } else if (factor.op() == Op::neg && factors.size() + open.size() + 2 <= most_factors) {

@@ -18,7 +18,8 @@ struct Contraction {
   std::vector<ir::Scalar> factors{};
   std::vector<ir::Scalar> conditions{};
 
-  /// Multiplies by a value in this contraction's variables.
+  /// Multiplies by a value in this contraction's variables. A mask that is still on one factor, and not around
+  /// all of them, is not meant to hide the NaNs of the others, and so stays there.
   void multiply(const ir::Scalar& value);
 
   /// The tensor that a factor reads, if it is one load, maybe conjugated.

@@ -1,12 +1,18 @@
 #include "compiler/analyze/support.hpp"
 
+#include <algorithm>
+#include <functional>
+#include <iterator>
+#include <optional>
 #include <utility>
 
+#include "compiler/analyze/absorb.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -16,87 +22,6 @@ using ir::Index;
 using ir::Op;
 using ir::Scalar;
 using ir::Zone;
-
-/// As `split_guard`, for a zero of either sign.
-Guarded split_mask(const Scalar& scalar) {
-  if (scalar.op() != Op::select || !is_constant(scalar.operand(2), 0)) return {truth(true), scalar};
-  return split_guard(scalar, scalar.operand(2).value());
-}
-
-bool keeps_zero(Op op) {
-  switch (op) {
-    case Op::cast:
-    case Op::neg:
-    case Op::abs:
-    case Op::sign:
-    case Op::floor:
-    case Op::ceil:
-    case Op::erf:
-    case Op::sqrt:
-    case Op::expm1:
-    case Op::log1p:
-    case Op::sin:
-    case Op::tanh:
-    case Op::conj:
-    case Op::real:
-    case Op::imag: return true;
-    default: return false;
-  }
-}
-
-class Exposer {
- public:
-  Exposer(const Definition& definition, const ir::NodeMap<Definition, Zone>& supports)
-      : domain_(definition.domain()),
-        is_sum_(definition.kind() != Definition::Kind::map && !definition.is_solver()),
-        supports_(supports) {}
-
-  Scalar visit(const Scalar& node) const {
-    const Op op = node.op();
-    if (op == Op::load) {
-      const auto support = supports_.find(node.tensor());
-      return support == supports_.end() ? node : masked(lies_in(support->second, node.subscripts()), node);
-    }
-    if (op == Op::mul || op == Op::div) return product(node);
-    if (keeps_zero(op)) {
-      const Guarded inner = split_mask(node.operand(0));
-      if (is_true(inner.condition)) return node;
-      return ir::select(inner.condition, ir::with_operands(node, {inner.value}),
-                        ir::with_operands(node, {node.operand(0).operand(2)}));
-    }
-    if (op == Op::add || op == Op::sub || op == Op::minimum || op == Op::maximum) {
-      return within(hull(support_of(node.operand(0)), support_of(node.operand(1))), node);
-    }
-    if (op == Op::select && !is_constant(node.operand(2), 0)) {
-      const Scalar& condition = node.operand(0);
-      const Zone chosen = intersect(zone_of(condition, domain_), support_of(node.operand(1)));
-      return within(hull(chosen, intersect(zone_of(negate(condition), domain_), support_of(node.operand(2)))), node);
-    }
-    return op == Op::select ? within(support_of(node.operand(1)), node) : node;
-  }
-
-  Zone support_of(const Scalar& scalar) const {
-    return is_constant(scalar, 0) ? Zone::nothing(domain_) : zone_of(split_mask(scalar).condition, domain_);
-  }
-
- private:
-  Scalar within(const Zone& support, const Scalar& node) const {
-    return support.is_whole() ? node : masked(lies_in(support, ir::axes_of(domain_)), node);
-  }
-
-  Scalar product(const Scalar& node) const {
-    const Guarded a = split_mask(node.operand(0));
-    const Guarded b = node.op() == Op::mul ? split_mask(node.operand(1)) : Guarded{truth(true), node.operand(1)};
-    // Elementwise, a zero that was written as a number is a number like any other.
-    if (is_sum_ && node.op() == Op::mul && (is_constant(a.value, 0) || is_constant(b.value, 0)))
-      return ir::zero(node.dtype());
-    return masked(conjoin(a.condition, b.condition), ir::binary(node.op(), a.value, b.value));
-  }
-
-  Shape domain_;
-  bool is_sum_;
-  const ir::NodeMap<Definition, Zone>& supports_;
-};
 
 /// `terms`, with all the places that come after one of them along `axis`, or before.
 Zone carried_along(const Zone& terms, int axis, bool forward) {
@@ -110,9 +35,11 @@ Zone carried_along(const Zone& terms, int axis, bool forward) {
   return carried.image(axes, terms.extents());
 }
 
-/// Where a definition can be other than zero.
-Zone support_of(const Definition& definition, const ir::NodeMap<Definition, Zone>& supports) {
-  const auto terms_of = [&](const Definition& tensor) { return Exposer(tensor, supports).support_of(tensor.body()); };
+/// Where a definition can be other than a fill.
+Zone support_of(const Definition& definition, Filler fill) {
+  const auto terms_of = [&](const Definition& tensor) { return unfilled_zone(tensor.body(), fill, tensor.domain()); };
+  const bool is_map = definition.kind() == Definition::Kind::map;
+  if (fill != Filler::zero && !is_map && definition.combiner() != Op::maximum) return Zone(definition.shape());
   const std::vector<Index> axes = ir::axes_of(definition.shape());
   const int row = definition.rank() - 2;
   switch (definition.kind()) {
@@ -124,18 +51,158 @@ Zone support_of(const Definition& definition, const ir::NodeMap<Definition, Zone
   }
 }
 
+/// Carries the hidden NaNs of a sum's terms, or of a maximum's, over to its results.
+class NanReducer {
+ public:
+  explicit NanReducer(const Definition& reduction)
+      : reduction_(reduction),
+        domain_(reduction.domain()),
+        everywhere_(Zone(domain_)),
+        axes_(first_variables(reduction.rank())),
+        is_product_(is_sum_of_products(reduction)) {}
+
+  /// Fails if looking for them would be as much work as the exact reduction.
+  std::optional<std::vector<HiddenNan>> run(const std::vector<HiddenNan>& nans) const {
+    std::vector<HiddenNan> reduced;
+    for (const HiddenNan& nan : nans) {
+      if (is_product_ && spoils_its_results_anyway(nan)) continue;
+      // Where `when` has all the variables, the exceptions are read just where they are.
+      const Scalar where = (nan.where.variables() & ~nan.when.variables()) == 0 ? nan.where : widest_condition(nan);
+      const Scalar found = masked(where, nan.when);
+      if ((found.variables() & ~axes_) == 0) {
+        reduced.push_back({where, nan.when, truth(false)});
+      } else if (points_in(domain_, found.variables()) < points_in(domain_)) {
+        reduced.push_back({truth(true), in_any_term(found), truth(false)});
+      } else {
+        return std::nullopt;
+      }
+    }
+    return reduced;
+  }
+
+ private:
+  bool is_empty(const Scalar& condition) const { return ir::cases_where(condition, true, everywhere_).empty(); }
+
+  /// Holds for all values of `variables` with which `condition` can.
+  Scalar projected(const Scalar& condition, VariableSet variables) const {
+    const std::vector<int> members = members_of(variables);
+    const ChosenAxes axes(members, domain_);
+    Scalar any = truth(false);
+    for (const ir::Facts& facts : ir::cases_where(condition, true, everywhere_))
+      any = disjoin(any, lies_in(projection(facts.zone(), members), axes.subscripts));
+    return any;
+  }
+
+  /// A product need not tell inf from NaN.
+  bool spoils_its_results_anyway(const HiddenNan& nan) const {
+    const Scalar in_zone = lies_in(zone_of(nan.shown, domain_), ir::axes_of(domain_));
+    return (nan.when.variables() & ~axes_) == 0 && is_empty(conjoin(in_zone, negate(nan.shown))) &&
+           is_empty(conjoin(nan.where, negate(projected(nan.shown, axes_))));
+  }
+
+  /// The condition without the variables that `when` lacks, as far as that spoils no result that was finite.
+  Scalar widest_condition(const HiddenNan& nan) const {
+    for (const VariableSet kept : {VariableSet{0}, nan.when.variables(), nan.when.variables() | axes_}) {
+      if ((nan.where.variables() & ~kept) == 0) break;
+      const Scalar wider = projected(nan.where, kept);
+      const bool is_exact = (nan.where.variables() & (axes_ | nan.when.variables()) & ~kept) == 0;
+      const bool adds_only_shown = is_empty(conjoin(wider, negate(disjoin(nan.where, nan.shown))));
+      if ((is_exact || adds_only_shown) && reads_stay_inside(masked(wider, nan.when), domain_)) return wider;
+    }
+    return nan.where;
+  }
+
+  /// Whether `found` holds for any value of the reduced variables.
+  Scalar in_any_term(const Scalar& found) const {
+    const ChosenAxes results(members_of(found.variables() & axes_), domain_);
+    const ChosenAxes all(members_of(found.variables()), domain_);
+    const Shape reduced(all.shape.begin() + std::ssize(results.shape), all.shape.end());
+    const Definition any = Definition::reduce("NaN in " + reduction_.name(), results.shape, Op::maximum, reduced,
+                                              ir::substitute(found, all.renaming));
+    return ir::load(simplify(any), results.subscripts);
+  }
+
+  const Definition& reduction_;
+  Shape domain_;
+  ir::Facts everywhere_;
+  VariableSet axes_;
+  bool is_product_;
+};
+
+class Exposer {
+ public:
+  /// Returns the exact form, and remembers the other for those that read it.
+  Definition expose(const Definition& definition) {
+    const bool is_product = is_sum_of_products(definition);
+    const bool is_map = definition.kind() == Definition::Kind::map;
+    const Absorbed body = absorb(definition, std::bind_front(&Exposer::read, this), products_);
+    const auto with_body = [&](const Scalar& value) {
+      Definition changed = value == definition.body() ? definition : simplify(definition.with_body(value));
+      if (changed.kind() == Definition::Kind::map) products_.add_map(changed);
+      if (is_product && changed.kind() == Definition::Kind::reduce) products_.add_product(changed);
+      return changed;
+    };
+
+    const std::optional<std::vector<HiddenNan>> nans = is_map ? body.nans : nans_of_results(definition, body.nans);
+    Support support = support_for(with_body(nans ? body.masked : body.exact), nans.value_or(std::vector<HiddenNan>()));
+    Definition exact = support.masked;
+    if (!support.nans.empty() && is_map) {
+      exact = with_body(body.exact);
+    } else if (!support.nans.empty()) {
+      const Scalar element = Absorbed::from(support.at(ir::axes_of(exact.shape())), support.nans).exact;
+      exact = simplify(Definition::map(exact.name(), exact.shape(), element));
+      products_.add_map(exact);
+    }
+    if (!support.zone.is_whole() || !support.nans.empty()) supports_.emplace(exact, std::move(support));
+    return exact;
+  }
+
+ private:
+  /// A tensor in the terms of `Absorbed`.
+  struct Support {
+    Definition masked;
+    Zone zone;  ///< Outside it, `masked` is the fill.
+    Filler fill;
+    std::vector<HiddenNan> nans;
+
+    Scalar at(const std::vector<Index>& subscripts) const {
+      return filled_outside(zone, subscripts, ir::load(masked, subscripts), fill);
+    }
+  };
+
+  static Support support_for(const Definition& masked, std::vector<HiddenNan> nans) {
+    const Zone nonzero = support_of(masked, Filler::zero);
+    if (!nonzero.is_whole() || !ir::is_float(masked.dtype())) return {masked, nonzero, Filler::zero, std::move(nans)};
+    return {masked, support_of(masked, Filler::minus_infinity), Filler::minus_infinity, std::move(nans)};
+  }
+
+  static std::optional<std::vector<HiddenNan>> nans_of_results(const Definition& definition,
+                                                               const std::vector<HiddenNan>& nans) {
+    const bool skips_terms = definition.kind() == Definition::Kind::reduce &&
+                             (definition.combiner() == Op::add || definition.combiner() == Op::maximum);
+    return skips_terms && !nans.empty() ? NanReducer(definition).run(nans) : std::nullopt;
+  }
+
+  Absorbed read(const Scalar& load) const {
+    const auto found = supports_.find(load.tensor());
+    if (found == supports_.end()) return Absorbed::plain(load);
+    Absorbed value{load, found->second.at(load.subscripts()), found->second.nans};
+    for (HiddenNan& nan : value.nans) {
+      for (Scalar* part : {&nan.where, &nan.when, &nan.shown}) *part = ir::substitute(*part, load.subscripts());
+    }
+    return value;
+  }
+
+  ir::NodeMap<Definition, Support> supports_;  ///< By the exact form, for those that have more to them.
+  HiddenProducts products_;
+};
+
 }  // namespace
 
 ir::Program expose_zeros(const ir::Program& program) {
-  ir::NodeMap<Definition, Zone> supports;  // Those that are not whole.
-  return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    const Exposer exposer(current, supports);
-    const Scalar body = ir::rewrite(current.body(), [&](const Scalar& node) { return exposer.visit(node); });
-    const Definition exposed = body == current.body() ? current : simplify(current.with_body(body));
-    const Zone support = support_of(exposed, supports);
-    if (!support.is_whole()) supports.emplace(exposed, support);
-    return exposed;
-  });
+  Exposer exposer;
+  return ir::rewrite(
+      program, [&](const Definition& /*original*/, const Definition& current) { return exposer.expose(current); });
 }
 
 }  // namespace tensorc::compiler

@@ -114,9 +114,10 @@ class GpuScheduler : public Scheduler {
            room_to_unroll(survey_, lanes(survey_), 1) >= 2;
   }
 
-  /// The vectors in a row that the masks of its reductions leave, on average.
+  /// The vectors in a row that masks leave to its longest pass, on average.
   double working_vectors() const {
-    double longest = survey_.reductions.empty() ? static_cast<double>(longest_row()) : 0;
+    const bool passes_over_all = survey_.reductions.empty() || (!nest_.row_axes.empty() && is_true(nest_.active));
+    double longest = passes_over_all ? static_cast<double>(longest_row()) : 0;
     for (const ir::Definition& reduction : survey_.reductions) {
       const auto rows = static_cast<double>(ir::element_count(reduction.shape()));
       longest = std::max(longest, working_zone(reduction).volume() / rows);

@@ -1,0 +1,271 @@
+#include "compiler/analyze/absorb.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Op;
+using ir::Scalar;
+using ir::Zone;
+using Nans = std::vector<HiddenNan>;
+
+/// A value with more exceptions than this, or longer ones, gives up its mask. That keeps a long program's work linear.
+constexpr std::size_t most_nans = 8;
+constexpr std::size_t most_nan_nodes = 100;
+
+double number_of(Filler fill) { return fill == Filler::zero ? 0 : -std::numeric_limits<double>::infinity(); }
+
+bool is_filler(const Scalar& value, Filler fill) {
+  return is_constant(value, number_of(fill)) && (fill == Filler::zero || ir::is_float(value.dtype()));
+}
+
+/// The side of a select that is this fill, with its own sign of zero.
+std::optional<Scalar> filler_in(const Scalar& value, Filler fill) {
+  for (const int side : {2, 1}) {
+    if (value.op() == Op::select && is_filler(value.operand(side), fill)) return value.operand(side);
+  }
+  return std::nullopt;
+}
+
+Guarded split_mask(const Scalar& value, Filler fill) {
+  const std::optional<Scalar> filler = filler_in(value, fill);
+  return filler ? split_guard(value, filler->value()) : Guarded{truth(true), value};
+}
+
+/// The product of two factors of a term.
+Scalar term_product(const Scalar& left, const Scalar& right) {
+  const Guarded a = split_mask(left, Filler::zero);
+  const Guarded b = split_mask(right, Filler::zero);
+  if (is_constant(a.value, 0) || is_constant(b.value, 0)) return ir::zero(left.dtype());
+  return masked(conjoin(a.condition, b.condition), ir::binary(Op::mul, a.value, b.value));
+}
+
+/// The multiplications that join the factors of a sum's terms, and do nothing else.
+ir::NodeSet<Scalar> products_in_terms(const Definition& definition) {
+  if (definition.kind() != Definition::Kind::reduce || definition.combiner() != Op::add) return {};
+  const std::vector<Scalar> nodes = ir::nodes_of(definition.body());
+  ir::NodeSet<Scalar> products;
+  ir::NodeSet<Scalar> deeper;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    const Op op = node->op();
+    const bool is_term = !deeper.contains(*node);
+    if (is_term && op == Op::mul) products.insert(*node);
+    for (int n = 0; n < std::ssize(node->operands()); ++n) {
+      const bool is_factor = op == Op::mul || op == Op::neg || op == Op::cast || op == Op::conj ||
+                             (op == Op::div && n == 0) || (op == Op::select && n > 0);
+      if (!is_term || !is_factor) deeper.insert(node->operand(n));
+    }
+  }
+  return products;
+}
+
+/// Whether an op that takes one fill to another also keeps inf and NaN from becoming finite.
+bool keeps_showing(const Scalar& node) {
+  constexpr std::array ops{Op::cast, Op::neg, Op::abs, Op::conj, Op::sqrt, Op::exp, Op::log, Op::add, Op::sub, Op::mul};
+  return std::ranges::count(ops, node.op()) > 0 || (node.op() == Op::div && node.operand(1).op() == Op::constant);
+}
+
+/// Adds those of `more`, which are shown only where `shown` holds too.
+void add_nans(Nans& nans, const Nans& more, const Scalar& shown) {
+  for (HiddenNan nan : more) {
+    nan.shown = conjoin(nan.shown, shown);
+    if (std::ranges::count(nans, nan) == 0) nans.push_back(std::move(nan));
+  }
+}
+
+class Absorber {
+ public:
+  Absorber(const Definition& definition, const HiddenProducts& products)
+      : domain_(definition.domain()),
+        everywhere_(Zone(domain_)),
+        products_(products),
+        term_products_(products_in_terms(definition)) {}
+
+  Absorbed run(const Scalar& body, const std::function<Absorbed(const Scalar&)>& read) && {
+    for (const Scalar& node : ir::nodes_of(body)) {
+      Absorbed value = node.op() == Op::load ? read(node) : visit(node);
+      const auto is_long = [](const HiddenNan& nan) { return ir::nodes_of(nan.when).size() > most_nan_nodes; };
+      if (value.nans.empty()) value.exact = value.masked;
+      if (value.nans.size() > most_nans || std::ranges::any_of(value.nans, is_long))
+        value = Absorbed::plain(value.exact);
+      values_.emplace(node, std::move(value));
+    }
+    return values_.at(body);
+  }
+
+ private:
+  const Absorbed& operand(const Scalar& node, int n) const { return values_.at(node.operand(n)); }
+
+  Scalar rebuilt(const Scalar& node, Scalar Absorbed::* form) const {
+    std::vector<Scalar> operands;
+    for (const Scalar& each : node.operands()) operands.push_back(values_.at(each).*form);
+    return ir::with_operands(node, std::move(operands));
+  }
+
+  Absorbed visit(const Scalar& node) const {
+    const Op op = node.op();
+    std::optional<Absorbed> found;
+    if (term_products_.contains(node)) return of_term(node);
+    if (op == Op::select) found = of_choice(node);
+    if (op == Op::cast || ir::is_unary(op) || ir::is_binary(op)) found = through_function(node);
+    if (!found && (op == Op::mul || op == Op::div)) found = absorbing(node, Filler::zero);
+    if (!found && (op == Op::add || op == Op::sub)) found = absorbing(node, Filler::minus_infinity);
+    if (!found && (op == Op::add || op == Op::sub || op == Op::minimum || op == Op::maximum)) found = in_hull(node);
+    return found ? *found : Absorbed::plain(rebuilt(node, &Absorbed::exact));
+  }
+
+  Absorbed of_term(const Scalar& node) const {
+    const Absorbed& a = operand(node, 0);
+    const Absorbed& b = operand(node, 1);
+    Absorbed product{term_product(a.exact, b.exact), term_product(a.masked, b.masked), a.nans};
+    add_nans(product.nans, b.nans, truth(true));
+    return product;
+  }
+
+  /// f(where(c, x, fill)) is where(c, f(x), f(fill)). Any other operand must be a constant.
+  std::optional<Absorbed> through_function(const Scalar& node) const {
+    const int side = node.operand(0).op() == Op::constant ? static_cast<int>(node.operands().size()) - 1 : 0;
+    if (ir::is_binary(node.op()) && node.operand(1 - side).op() != Op::constant) return std::nullopt;
+    const Absorbed& x = operand(node, side);
+    const auto applied_to = [&](const Scalar& value) {
+      std::vector<Scalar> operands = node.operands();
+      operands[side] = value;
+      return ir::with_operands(node, std::move(operands));
+    };
+    for (const Filler fill : {Filler::zero, Filler::minus_infinity}) {
+      const Guarded inner = split_mask(x.masked, fill);
+      const std::optional<Scalar> before = filler_in(x.masked, fill);
+      if (!before || is_true(inner.condition) || (!x.nans.empty() && !ir::is_inexact(node.dtype()))) continue;
+      const Scalar filler = simplify(applied_to(*before), everywhere_);
+      if (!is_filler(filler, Filler::zero) && !is_filler(filler, Filler::minus_infinity)) continue;
+      Absorbed result{applied_to(x.exact), ir::select(inner.condition, applied_to(inner.value), filler)};
+      add_nans(result.nans, x.nans, truth(keeps_showing(node)));
+      return result;
+    }
+    return std::nullopt;
+  }
+
+  /// A mask of -inf counts only by its zone, as that of a maximum does, so that the two agree on which rows have terms.
+  Guarded mask_of(const Absorbed& x, Filler fill) const {
+    Guarded mask = split_mask(x.masked, fill);
+    if (fill != Filler::zero && !is_true(mask.condition))
+      mask = {lies_in(zone_of(mask.condition, domain_), ir::axes_of(domain_)), x.masked};
+    return is_true(mask.condition) ? Guarded{truth(true), x.exact} : mask;
+  }
+
+  std::optional<Absorbed> absorbing(const Scalar& node, Filler fill) const {
+    const Op op = node.op();
+    const Absorbed& second = operand(node, 1);
+    const std::array sides{mask_of(operand(node, 0), fill),
+                           ir::is_commutative(op) ? mask_of(second, fill) : Guarded{truth(true), second.exact}};
+    const Scalar inside = conjoin(sides[0].condition, sides[1].condition);
+    if (is_true(inside)) return std::nullopt;
+
+    const Scalar filler = ir::constant(number_of(fill), node.dtype());
+    Nans nans;
+    bool hides_product = false;
+    for (const int side : {0, 1}) {
+      if (is_true(sides[side].condition)) continue;
+      add_nans(nans, operand(node, side).nans, inside);
+      const Guarded& other = sides[1 - side];
+      const Scalar where = conjoin(negate(sides[side].condition), other.condition);
+      if (!ir::is_inexact(node.dtype()) || ir::cases_where(where, true, everywhere_).empty()) continue;
+      const std::optional<Scalar> stand_in = products_.stand_in_for(other.value, sides[side].condition.variables());
+      hides_product = hides_product || stand_in.has_value();
+      const Scalar outside =
+          stand_in && op == Op::div ? *stand_in : ir::binary(op, filler, stand_in.value_or(other.value));
+      const Scalar when = simplify(ir::unary(Op::isnan, outside), everywhere_);
+      if (!is_false(when)) add_nans(nans, {{where, when, inside}}, inside);
+    }
+    const Scalar result = ir::select(inside, ir::binary(op, sides[0].value, sides[1].value), filler);
+    return hides_product ? Absorbed::from(result, nans) : Absorbed{rebuilt(node, &Absorbed::exact), result, nans};
+  }
+
+  /// These ops give zero where both operands are.
+  std::optional<Absorbed> in_hull(const Scalar& node) const {
+    const Zone zone = hull(unfilled_zone(operand(node, 0).masked, Filler::zero, domain_),
+                           unfilled_zone(operand(node, 1).masked, Filler::zero, domain_));
+    if (zone.is_whole()) return std::nullopt;
+    Absorbed result{rebuilt(node, &Absorbed::exact),
+                    filled_outside(zone, ir::axes_of(domain_), rebuilt(node, &Absorbed::masked), Filler::zero)};
+    for (const int side : {0, 1}) add_nans(result.nans, operand(node, side).nans, truth(keeps_showing(node)));
+    return result;
+  }
+
+  std::optional<Absorbed> of_choice(const Scalar& node) const {
+    const Scalar& condition = operand(node, 0).exact;
+    Absorbed result{rebuilt(node, &Absorbed::exact),
+                    ir::select(condition, operand(node, 1).masked, operand(node, 2).masked)};
+    for (const bool is_chosen : {true, false}) {
+      const Scalar reached = implied_on_indices(condition, is_chosen);
+      for (HiddenNan nan : operand(node, is_chosen ? 1 : 2).nans) {
+        nan.where = conjoin(reached, nan.where);
+        if (!is_on_indices(condition)) nan.when = masked(is_chosen ? condition : negate(condition), nan.when);
+        if (ir::cases_where(nan.where, true, everywhere_).empty()) continue;
+        add_nans(result.nans, {nan}, is_on_indices(condition) ? reached : truth(false));
+      }
+    }
+    for (const Filler fill : {Filler::zero, Filler::minus_infinity}) {
+      const Zone chosen = unfilled_zone(operand(node, 1).masked, fill, domain_);
+      const Zone otherwise = unfilled_zone(operand(node, 2).masked, fill, domain_);
+      if (chosen.is_whole() && otherwise.is_whole()) continue;
+      const Zone zone = otherwise.empty() && is_on_indices(condition)
+                            ? chosen
+                            : hull(intersect(zone_of(condition, domain_), chosen),
+                                   intersect(zone_of(negate(condition), domain_), otherwise));
+      result.masked = filled_outside(zone, ir::axes_of(domain_), result.masked, fill);
+      if (!unfilled_zone(result.masked, fill, domain_).is_whole()) return result;
+    }
+    return split_mask(result.masked, Filler::zero).value == result.masked ? std::nullopt : std::optional(result);
+  }
+
+  Shape domain_;
+  ir::Facts everywhere_;
+  const HiddenProducts& products_;
+  ir::NodeSet<Scalar> term_products_;
+  ir::NodeMap<Scalar, Absorbed> values_;
+};
+
+}  // namespace
+
+Absorbed Absorbed::from(const Scalar& masked, Nans nans) {
+  Scalar exact = masked;
+  for (const HiddenNan& nan : nans) {
+    exact = ir::select(compiler::masked(nan.where, nan.when),
+                       ir::constant(std::numeric_limits<double>::quiet_NaN(), masked.dtype()), exact);
+  }
+  return {exact, masked, std::move(nans)};
+}
+
+Zone unfilled_zone(const Scalar& value, Filler fill, const Shape& domain) {
+  return is_filler(value, fill) ? Zone::nothing(domain) : zone_of(split_mask(value, fill).condition, domain);
+}
+
+Scalar filled_outside(const Zone& zone, std::span<const ir::Index> subscripts, const Scalar& value, Filler fill) {
+  const Scalar inside = lies_in(zone, subscripts);
+  const Scalar filler = ir::constant(number_of(fill), value.dtype());
+  return is_true(inside) ? value : is_false(inside) ? filler : ir::select(inside, value, filler);
+}
+
+bool is_sum_of_products(const Definition& definition) {
+  return std::ranges::any_of(products_in_terms(definition), [](const Scalar& product) {
+    return std::ranges::count(product.operands(), Op::constant, &Scalar::op) == 0;
+  });
+}
+
+Absorbed absorb(const Definition& definition, const std::function<Absorbed(const Scalar&)>& read,
+                const HiddenProducts& products) {
+  return Absorber(definition, products).run(definition.body(), read);
+}
+
+}  // namespace tensorc::compiler
