@@ -258,9 +258,8 @@ Definition without_fixed_variables(const Definition& reduction) {
   }
   if (!kept.empty() && kept == reduction.reduced()) return reduction;
   const Scalar body = term_where(all_hold(limits), ir::substitute(reduction.body(), values), reduction.combiner());
-  return simplify(kept.empty()
-                      ? Definition::map(reduction.name(), reduction.shape(), body)
-                      : Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(), kept, body));
+  return simplify(kept.empty() ? Definition::map(reduction.name(), reduction.shape(), body)
+                               : reduction.with_domain(reduction.shape(), kept, body));
 }
 
 }  // namespace

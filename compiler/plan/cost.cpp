@@ -67,6 +67,12 @@ double elements_of(const GemmSize& size) {
 
 }  // namespace
 
+CostModel CostModel::of(const ir::Definition& sum) const {
+  CostModel model = *this;
+  model.options_.tf32 = options_.tf32 || sum.allows_tf32();
+  return model;
+}
+
 double CostModel::launch() const { return target_.launch_seconds; }
 
 double CostModel::moving(double bytes) const {

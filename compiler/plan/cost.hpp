@@ -24,6 +24,9 @@ class CostModel {
   const Target& target() const { return target_; }
   const Options& options() const { return options_; }
 
+  /// The model for the library's calls for one sum, which may have leave of its own to use TF32.
+  CostModel of(const ir::Definition& sum) const;
+
   double launch() const;
   double moving(double bytes) const;
   /// For this many of the simplest operations, in generated code.
@@ -52,7 +55,7 @@ class CostModel {
   double cpu_gemm(const GemmSize& size, DType dtype) const;
 
   const Target& target_;
-  const Options& options_;
+  Options options_;
 };
 
 /// What one evaluation costs, in the simplest operations, not counting loads.

@@ -49,7 +49,7 @@ class Fitter {
         domain_(route.product.definition.domain()),
         result_(ir::offset_of(ir::axes_of(result.shape()), result.strides())),
         layouts_(layouts),
-        cost_(cost),
+        cost_(cost.of(route.product.definition)),
         covered_(Zone::nothing(domain_)) {
     for (const BoxRun& run : route.cover.runs) covered_ = hull(covered_, in_domain(run));
   }
@@ -283,7 +283,7 @@ class Fitter {
   Shape domain_;
   Index result_;
   const Layouts& layouts_;
-  const CostModel& cost_;
+  CostModel cost_;
   Zone covered_;  ///< Holds every box.
 };
 
@@ -325,8 +325,7 @@ Scalar through_plain_product(const LibraryRoute& route, const CostModel& cost) {
   const Scalar body =
       masked(guard, ir::binary(Op::mul, ir::cast(term.operand(0), dtype), ir::cast(term.operand(1), dtype)));
   const Shape reduced(domain.shape.begin() + std::ssize(order), domain.shape.end());
-  const Definition plain =
-      Definition::reduce(original.name(), axes.shape, Op::add, reduced, ir::substitute(body, domain.renaming));
+  const Definition plain = original.with_domain(axes.shape, reduced, ir::substitute(body, domain.renaming));
   return ir::cast(ir::load(plain, axes.subscripts), original.dtype());
 }
 

@@ -111,7 +111,8 @@ std::optional<LibraryRoute> library_route(const Definition& definition, const Co
   constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
   if (std::ranges::max(extents) > most || batch > static_cast<double>(most)) return std::nullopt;
 
-  Cover boxes = cover(product->zone.image(subscripts, extents), batch, is_gram(*product), definition.dtype(), cost);
+  Cover boxes = cover(product->zone.image(subscripts, extents), batch, is_gram(*product), definition.dtype(),
+                      cost.of(definition));
   const double seconds =
       boxes.seconds + packing_seconds(*product, product->left, cost) + packing_seconds(*product, product->right, cost);
   if (seconds >= generated_seconds(definition, cost)) return std::nullopt;

@@ -1,9 +1,12 @@
 #include "compiler/rewrite/distribute.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -14,6 +17,35 @@ using ir::Op;
 using ir::Scalar;
 
 constexpr std::size_t most_terms = 16;
+constexpr int deepest_product = 2;
+
+/// The shortest sum among the free products in a value that another grouping could make cheaper. Those have no factor
+/// with all their variables, since that would have to be read in any grouping.
+double shortest_sum_in(const Scalar& value, const IsFree& is_free, int depth = 0) {
+  double shortest = std::numeric_limits<double>::infinity();
+  for (const Definition& tensor : ir::tensors_in(value)) {
+    const std::optional<Contraction> product = is_free(tensor) ? as_contraction(tensor) : std::nullopt;
+    if (!product) continue;
+    const auto whole = std::ranges::find_if(product->factors, [&](const Scalar& factor) {
+      return points_in(product->extents, factor.variables()) == points_in(product->extents);
+    });
+    if (whole == product->factors.end()) {
+      shortest = std::min(shortest, points_in(tensor.reduced()));
+    } else if (depth < deepest_product) {
+      shortest = std::min(shortest, shortest_sum_in(*whole, is_free, depth + 1));
+    }
+  }
+  return shortest;
+}
+
+/// With U of m x k, V of k x n and X of n x t, U @ (V @ X) is less work than (U @ V) @ X if 1/k + 1/t > 1/m + 1/n.
+/// `factor` is the m x n one.
+bool may_gain_by_regrouping(const Contraction& sum, const Scalar& factor, double k) {
+  const VariableSet axes = first_variables(sum.rank);
+  const auto inverse = [&](VariableSet variables) { return 1 / points_in(sum.extents, variables); };
+  const VariableSet own = factor.variables();
+  return std::isfinite(k) && 1 / k + inverse(~own) > inverse(own & axes) + inverse(own & ~axes);
+}
 
 /// What `value` adds up, looking through the free maps that it reads.
 std::vector<Scalar> terms_of(const Scalar& value, const IsFree& is_free) {
@@ -80,14 +112,12 @@ std::optional<Definition> joined(const Contraction& a, const Contraction& b) {
 
 std::optional<Definition> push_factors_in(const Definition& sum, const IsFree& is_free) {
   const std::optional<Contraction> whole = sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
-  const auto holds_product = [&](const Scalar& term) {
-    return std::ranges::any_of(ir::nodes_of(term), [&](const Scalar& node) {
-      return node.op() == Op::load && is_free(node.tensor()) && as_contraction(node.tensor());
-    });
-  };
   for (std::size_t factor = 0; whole && factor < whole->factors.size(); ++factor) {
     std::vector<Scalar> terms = terms_of(whole->factors[factor], is_free);
-    if (terms.size() < 2 || std::ranges::none_of(terms, holds_product)) continue;
+    const auto may_gain = [&](const Scalar& term) {
+      return may_gain_by_regrouping(*whole, whole->factors[factor], shortest_sum_in(term, is_free));
+    };
+    if (terms.size() < 2 || std::ranges::none_of(terms, may_gain)) continue;
     for (Scalar& term : terms) {
       Contraction part = *whole;
       part.factors.erase(part.factors.begin() + static_cast<std::ptrdiff_t>(factor));

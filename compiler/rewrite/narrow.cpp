@@ -47,8 +47,8 @@ Scalar through_part(const Scalar& load) {
   std::ranges::copy(ir::axes_of(whole.reduced(), static_cast<int>(shape.size())), std::back_inserter(point));
   const bool is_map = whole.kind() == Definition::Kind::map;
   const Scalar body = term_where(within_bounds(renamed), ir::substitute(whole.body(), point), whole.combiner());
-  const Definition part = is_map ? Definition::map(whole.name(), shape, body)
-                                 : Definition::reduce(whole.name(), shape, whole.combiner(), whole.reduced(), body);
+  const Definition part =
+      is_map ? Definition::map(whole.name(), shape, body) : whole.with_domain(shape, whole.reduced(), body);
   return ir::load(simplify(part), subscripts);
 }
 

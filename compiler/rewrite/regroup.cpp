@@ -1,6 +1,10 @@
 #include "compiler/rewrite/regroup.hpp"
 
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <limits>
+#include <map>
 #include <utility>
 
 #include "compiler/analyze/symmetry.hpp"
@@ -8,6 +12,7 @@
 #include "compiler/rewrite/chunk.hpp"
 #include "compiler/rewrite/distribute.hpp"
 #include "compiler/rewrite/order.hpp"
+#include "compiler/rewrite/widen.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -21,28 +26,29 @@ using ir::Scalar;
 constexpr double gain_needed = 0.9;
 /// Distributing nests no deeper than this, since each level tries the ones below again.
 constexpr int deepest_distribution = 3;
+/// For each definition, no distribution is begun once this many parts have been tried. So planning stays linear.
+constexpr int most_parts_tried = 24;
 
 /// Estimates, each made once.
 class Estimates {
  public:
   explicit Estimates(const CostModel& cost) : cost_(cost), symmetries_(true) {}
 
-  double of(const Definition& definition) {
+  /// Infinite for a precision that the target lacks.
+  double of(const Definition& definition, Precision precision) {
     if (definition.kind() == Definition::Kind::input) return 0;
-    const auto [known, is_new] = seconds_.try_emplace(definition);
+    const auto [known, is_new] = seconds_[static_cast<int>(precision)].try_emplace(definition, 0);
     if (!is_new) return known->second;
-    const std::optional<LibraryRoute> route = library_route(definition, cost_);
-    const double share = definition.kind() == Definition::Kind::map ? fused_share
-                         : route && symmetries_.of(definition)      ? mirrored_share
-                                                                    : 1;
-    return known->second = share * (route ? route->seconds : seconds_for(definition, cost_));
-  }
-
-  template <typename Definitions>
-  double of(const Definitions& definitions, const ir::NodeSet<Definition>& except) {
-    double seconds = 0;
-    for (const Definition& definition : definitions) seconds += except.contains(definition) ? 0 : of(definition);
-    return seconds;
+    const std::optional<std::vector<Definition>> parts = widened(definition, precision, cost_.target());
+    if (!parts) return known->second = std::numeric_limits<double>::infinity();
+    for (const Definition& part : *parts) {
+      const std::optional<LibraryRoute> route = library_route(part, cost_);
+      const double share = part.kind() == Definition::Kind::map  ? fused_share
+                           : route && symmetries_.of(definition) ? mirrored_share
+                                                                 : 1;
+      known->second += share * (route ? route->seconds : seconds_for(part, cost_));
+    }
+    return known->second;
   }
 
  private:
@@ -51,14 +57,47 @@ class Estimates {
 
   const CostModel& cost_;
   Symmetries symmetries_;
-  ir::NodeMap<Definition, double> seconds_;
+  std::array<ir::NodeMap<Definition, double>, 3> seconds_;
 };
 
+/// What a rewrite does to the graph of definitions.
+struct Change {
+  std::vector<Definition> removed;
+  std::vector<Definition> added;
+};
+
+/// Walks down from both only as far as they differ, so the time does not grow with the program behind them.
+Change change_between(const Definition& old, const Definition& proposal, const IsFree& is_free) {
+  struct Reached {
+    Definition tensor;
+    bool from_old = false;
+    bool from_proposal = false;
+  };
+  std::map<std::pair<int, ir::Digest>, Reached> open;
+  const auto reach = [&](const Definition& tensor) -> Reached& {
+    return open.try_emplace({tensor.depth(), tensor.digest()}, Reached{tensor}).first->second;
+  };
+  reach(old).from_old = true;
+  reach(proposal).from_proposal = true;
+  Change change;
+  while (!open.empty()) {
+    const auto [tensor, from_old, from_proposal] = open.extract(std::prev(open.end())).mapped();
+    if (from_old == from_proposal || tensor.kind() == Definition::Kind::input) continue;
+    if (from_old && tensor != old && !is_free(tensor)) continue;
+    (from_old ? change.removed : change.added).push_back(tensor);
+    for (const Definition& operand : ir::operands_of(tensor))
+      (from_old ? reach(operand).from_old : reach(operand).from_proposal) = true;
+  }
+  return change;
+}
+
+/// The search works in the types that were written. It only notes the precision that each new definition needs, and
+/// counts what that will cost.
 class Regrouper {
  public:
   /// A definition with up to `most_reads` reads may be taken apart in each.
-  Regrouper(const CostModel& cost, Estimates& estimates, int most_reads)
-      : cost_(cost), estimates_(estimates), most_reads_(most_reads) {}
+  Regrouper(const CostModel& cost, Estimates& estimates, int most_reads, Precisions known = {})
+      : precisions(std::move(known)), cost_(cost), estimates_(estimates), most_reads_(most_reads) {}
 
   ir::Program run(const ir::Program& program) {
     ir::NodeMap<Definition, int> reads;
@@ -69,16 +108,26 @@ class Regrouper {
         if (ir::is_read(node)) reads[node.tensor()] += node.op() == Op::load ? 1 : most_reads_ + 1;
       }
     }
+    const ir::NodeSet<Definition> outputs(program.outputs.begin(), program.outputs.end());
     return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
       const int count = reads.at(original);
-      has_shared_products = has_shared_products || (count > 1 && as_contraction(original) &&
-                                                    std::ranges::count(program.outputs, original) == 0);
+      has_shared_products =
+          has_shared_products || (count > 1 && as_contraction(original) && !outputs.contains(original));
+      require({current}, precision_of(original));
+      parts_tried_ = 0;
       const Definition improved = improve(current, 0);
       if (count > most_reads_) kept_.insert(improved);
       return improved;
     });
   }
 
+  double seconds_of(const std::vector<Definition>& definitions, Precision least = Precision::written) {
+    double seconds = 0;
+    for (const Definition& each : definitions) seconds += estimates_.of(each, std::max(least, precision_of(each)));
+    return seconds;
+  }
+
+  Precisions precisions;
   bool has_shared_products = false;
 
  private:
@@ -86,51 +135,76 @@ class Regrouper {
     return definition.kind() != Definition::Kind::input && !kept_.contains(definition);
   }
 
+  Precision precision_of(const Definition& definition) const {
+    const auto found = precisions.find(definition);
+    return found == precisions.end() ? Precision::written : found->second;
+  }
+
+  void require(const std::vector<Definition>& definitions, Precision precision) {
+    for (const Definition& definition : definitions) {
+      if (precision_of(definition) >= precision) continue;
+      earlier_precisions_.emplace_back(definition, precision_of(definition));
+      precisions.insert_or_assign(definition, precision);
+    }
+  }
+
+  /// What is made of precise definitions stays so. bf16 has the range already, and a GPU's library is faster with it.
+  Precision precision_for(const Change& change) const {
+    const auto is_faster_as_bf16 = [&](const Definition& definition) {
+      return definition.dtype() == DType::bf16 && cost_.target().is_gpu() && library_route(definition, cost_);
+    };
+    const bool has_intermediates = change.added.size() > 1 || change.added.front().kind() != Definition::Kind::reduce;
+    Precision precision = has_intermediates && std::ranges::none_of(change.added, is_faster_as_bf16)
+                              ? Precision::ranged
+                              : Precision::written;
+    for (const Definition& definition : change.removed) precision = std::max(precision, precision_of(definition));
+    return precision;
+  }
+
   /// Rewrites for as long as that pays. The operands of `definition` have been improved already.
   Definition improve(Definition definition, int depth) {
-    const IsFree free = [&](const Definition& tensor) { return is_free(tensor); };
+    parts_tried_ += depth > 0 ? 1 : 0;
     while (true) {
       std::optional<Definition> better = reordered(definition);
-      for (const auto& propose : {push_factors_in, pull_factor_out}) {
-        if (better || depth >= deepest_distribution) break;
-        const std::optional<Definition> proposal = propose(definition, free);
-        if (proposal) better = if_cheaper(definition, with_parts_improved(*proposal, depth + 1));
-      }
-      if (!better) {
-        const std::optional<Definition> proposal = sum_by_chunks(definition, free, cost_);
-        if (proposal) better = if_cheaper(definition, *proposal);
-      }
+      const bool may_distribute = depth < deepest_distribution && parts_tried_ < most_parts_tried;
+      if (!better && may_distribute)
+        better = distributed(definition, push_factors_in(definition, is_free_), Precision::doubled, depth);
+      if (!better && may_distribute)
+        better = distributed(definition, pull_factor_out(definition, is_free_), Precision::written, depth);
+      if (!better) better = if_cheaper(definition, sum_by_chunks(definition, is_free_, cost_), Precision::written);
       if (!better) return definition;
       definition = *better;
     }
   }
 
-  Definition with_parts_improved(const Definition& proposal, int depth) {
-    return proposal.with_body(ir::rewrite(proposal.body(), [&](const Scalar& node) {
+  /// A distribution pays only once its parts have been improved in turn.
+  std::optional<Definition> distributed(const Definition& old, const std::optional<Definition>& proposal,
+                                        Precision least, int depth) {
+    if (!proposal) return std::nullopt;
+    const std::size_t known = earlier_precisions_.size();
+    const Change change = change_between(old, *proposal, is_free_);
+    if (!change.added.empty()) require(change.added, std::max(least, precision_for(change)));
+    const Definition improved = proposal->with_body(ir::rewrite(proposal->body(), [&](const Scalar& node) {
       return node.op() == Op::load && is_free(node.tensor())
-                 ? ir::load(improve(node.tensor(), depth), node.subscripts())
+                 ? ir::load(improve(node.tensor(), depth + 1), node.subscripts())
                  : node;
     }));
+    if (std::optional<Definition> better = if_cheaper(old, improved, least)) return better;
+    for (; earlier_precisions_.size() > known; earlier_precisions_.pop_back())
+      precisions.insert_or_assign(earlier_precisions_.back().first, earlier_precisions_.back().second);
+    return std::nullopt;
   }
 
-  /// A definition, and the free ones that it depends on.
-  ir::NodeSet<Definition> own_part(const Definition& root) const {
-    ir::NodeSet<Definition> part{root};
-    for (std::vector<Definition> open{root}; !open.empty();) {
-      const std::vector<Definition> operands = ir::operands_of(open.back());
-      open.pop_back();
-      for (const Definition& operand : operands) {
-        if (is_free(operand) && part.insert(operand).second) open.push_back(operand);
-      }
-    }
-    return part;
-  }
-
-  std::optional<Definition> if_cheaper(const Definition& old, const Definition& proposal) {
-    const auto before = own_part(old);
-    const auto after = own_part(proposal);
-    return estimates_.of(after, before) < gain_needed * estimates_.of(before, after) ? std::optional(proposal)
-                                                                                     : std::nullopt;
+  std::optional<Definition> if_cheaper(const Definition& old, const std::optional<Definition>& proposal,
+                                       Precision least) {
+    if (!proposal || *proposal == old) return std::nullopt;
+    const Change change = change_between(old, *proposal, is_free_);
+    const Precision precision = change.added.empty() ? least : std::max(least, precision_for(change));
+    std::vector<Definition> fresh = change.added;
+    std::erase_if(fresh, [&](const Definition& each) { return !is_free(each) && precision_of(each) >= precision; });
+    if (seconds_of(fresh, precision) >= gain_needed * seconds_of(change.removed)) return std::nullopt;
+    require(change.added, precision);
+    return proposal;
   }
 
   /// Opens up the costliest free factors, and closes them again in the best order.
@@ -138,30 +212,31 @@ class Regrouper {
     std::optional<Contraction> open =
         definition.kind() == Definition::Kind::reduce ? as_contraction(definition) : std::nullopt;
     if (!open) return std::nullopt;
-    double before = estimates_.of(definition);
     ir::NodeSet<Definition> tried;
     while (open->factors.size() < most_ordered_factors) {
       std::optional<std::pair<double, std::size_t>> costliest;
       for (std::size_t factor = 0; factor < open->factors.size(); ++factor) {
         const std::optional<Definition> tensor = open->tensor_of(factor);
         if (!tensor || !is_free(*tensor) || tried.contains(*tensor)) continue;
-        costliest = std::max(costliest, std::optional(std::pair(estimates_.of(*tensor), factor)));
+        costliest = std::max(costliest, std::optional(std::pair(seconds_of({*tensor}), factor)));
       }
       if (!costliest) break;
       tried.insert(open->tensor_of(costliest->second).value());
-      if (open->expand(costliest->second)) before += costliest->first;
+      open->expand(costliest->second);
     }
     if (open->factors.size() < 2) return std::nullopt;
 
     const std::vector<Definition> steps = order_products(*open, cost_);
-    return !steps.empty() && estimates_.of(steps, {}) < gain_needed * before ? std::optional(steps.back())
-                                                                             : std::nullopt;
+    return steps.empty() ? std::nullopt : if_cheaper(definition, steps.back(), Precision::written);
   }
 
   const CostModel& cost_;
   Estimates& estimates_;
   int most_reads_;
+  int parts_tried_ = 0;
   ir::NodeSet<Definition> kept_;
+  IsFree is_free_ = std::bind_front(&Regrouper::is_free, this);
+  std::vector<std::pair<Definition, Precision>> earlier_precisions_;  ///< To undo a proposal that is turned down.
 };
 
 }  // namespace
@@ -170,16 +245,17 @@ ir::Program regroup(const ir::Program& program, const CostModel& cost) {
   Estimates estimates(cost);
   Regrouper cautious(cost, estimates, 1);
   const ir::Program unshared = cautious.run(program);
-  const auto seconds = [&](const ir::Program& candidate) {
-    return estimates.of(ir::definitions_of(candidate.outputs), {});
-  };
-  ir::Program best = unshared;
+  const double seconds = cautious.seconds_of(ir::definitions_of(unshared.outputs));
   // Opening a shared product pays only if all its readers do, which shows in the whole program's cost alone.
   if (cautious.has_shared_products) {
-    const ir::Program shared = Regrouper(cost, estimates, 4).run(unshared);
-    if (shared.outputs != unshared.outputs && seconds(shared) < gain_needed * seconds(unshared)) best = shared;
+    Regrouper bold(cost, estimates, 4, cautious.precisions);
+    const ir::Program shared = bold.run(unshared);
+    if (shared.outputs != unshared.outputs &&
+        bold.seconds_of(ir::definitions_of(shared.outputs)) < gain_needed * seconds)
+      return widen(shared, bold.precisions, cost.target());
   }
-  return best.outputs == program.outputs || seconds(best) < seconds(program) ? best : program;
+  const bool pays = seconds < Regrouper(cost, estimates, 1).seconds_of(ir::definitions_of(program.outputs));
+  return pays ? widen(unshared, cautious.precisions, cost.target()) : program;
 }
 
 }  // namespace tensorc::compiler

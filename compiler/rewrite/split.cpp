@@ -48,7 +48,7 @@ Definition across_band(const Definition& reduction) {
       reduced[variable - reduction.rank()] = band.size();
       const std::array limits{values[variable], domain[variable] - 1 - values[variable]};
       const Scalar term = term_where(all_hold(limits), ir::substitute(reduction.body(), values), reduction.combiner());
-      return simplify(Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(), reduced, term));
+      return simplify(reduction.with_domain(reduction.shape(), reduced, term));
     }
   }
   return reduction;
@@ -64,9 +64,8 @@ class Splitter {
     const std::optional<Seam> seam = find_seam(main_offset(reduction), domain, reduced_set(reduction));
     if (!seam || !has_room_for_parts(reduction, 1)) return reduction;
     const Shape cut = seam->cut(domain);
-    return unfolded(Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(),
-                                       Shape(cut.begin() + reduction.rank(), cut.end()),
-                                       ir::substitute(reduction.body(), seam->values(domain))));
+    return unfolded(reduction.with_domain(reduction.shape(), Shape(cut.begin() + reduction.rank(), cut.end()),
+                                          ir::substitute(reduction.body(), seam->values(domain))));
   }
 
   Definition shared_out(const Definition& reduction) const {
@@ -150,14 +149,12 @@ class Splitter {
         term_where(all_hold(limits), ir::cast(ir::substitute(reduction.body(), values), dtype), reduction.combiner());
     Shape shape = counts;
     shape.insert(shape.end(), reduction.shape().begin(), reduction.shape().end());
-    const Definition partial =
-        simplify(Definition::reduce(reduction.name(), shape, reduction.combiner(), lengths, term));
+    const Definition partial = simplify(reduction.with_domain(shape, lengths, term));
 
     std::vector<Index> subscripts = ir::axes_of(counts, reduction.rank());
     const std::vector<Index> axes = ir::axes_of(reduction.shape());
     subscripts.insert(subscripts.end(), axes.begin(), axes.end());
-    Definition total = simplify(Definition::reduce(reduction.name(), reduction.shape(), reduction.combiner(), counts,
-                                                   ir::load(partial, subscripts)));
+    Definition total = simplify(reduction.with_domain(reduction.shape(), counts, ir::load(partial, subscripts)));
     if (by_rows) total = shared_out(total);
     if (dtype == reduction.dtype()) return total;
     return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::load(total, axes), reduction.dtype()));

@@ -9,6 +9,7 @@
 #include "compiler/rewrite/arguments.hpp"
 #include "compiler/rewrite/fuse.hpp"
 #include "compiler/rewrite/order.hpp"
+#include "compiler/rewrite/widen.hpp"
 #include "compiler/sparse/box_kernel.hpp"
 #include "compiler/sparse/cells.hpp"
 #include "ir/tensor/walk.hpp"
@@ -43,9 +44,8 @@ Scalar narrowed(const Scalar& load, const Shape& domain, int depth) {
   }
   for (const Index& summed : ir::axes_of(tensor.reduced(), static_cast<int>(shape.size()))) point.push_back(summed);
   const Scalar body = ir::substitute(tensor.body(), point);
-  const Definition thin = tensor.reduced().empty()
-                              ? Definition::map(tensor.name(), shape, body)
-                              : Definition::reduce(tensor.name(), shape, tensor.combiner(), tensor.reduced(), body);
+  const Definition thin = tensor.reduced().empty() ? Definition::map(tensor.name(), shape, body)
+                                                   : tensor.with_domain(shape, tensor.reduced(), body);
   return ir::load(narrow_reads(simplify(thin), depth + 1), subscripts);
 }
 
@@ -56,7 +56,7 @@ Definition narrow_reads(const Definition& definition, int depth) {
       ir::rewrite(definition.body(), [&](const Scalar& node) { return narrowed(node, domain, depth); }));
 }
 
-Definition in_pairs(const Definition& definition, const CostModel& cost) {
+Definition in_pairs(const Definition& definition, const CostModel& cost, Precisions& precisions) {
   if (definition.kind() != Definition::Kind::reduce) return definition;
   const std::optional<Contraction> contraction = as_contraction(definition);
   if (!contraction) return definition;
@@ -67,6 +67,9 @@ Definition in_pairs(const Definition& definition, const CostModel& cost) {
     return definition;
   }
   const std::vector<Definition> steps = order_products(*contraction, cost);
+  for (const Definition& step : steps) {
+    if (step.dtype() == DType::f16) precisions.emplace(step, Precision::ranged);
+  }
   return steps.empty() ? definition : steps.back();
 }
 
@@ -77,8 +80,11 @@ ir::Program prepare(const ir::Program& program, const CostModel& cost) {
     return narrow_reads(now, 0);
   });
   if (!cost.options().strict) {
-    current = ir::rewrite(inline_views(current),
-                          [&](const Definition& /*original*/, const Definition& now) { return in_pairs(now, cost); });
+    Precisions precisions;
+    current = ir::rewrite(inline_views(current), [&](const Definition& /*original*/, const Definition& now) {
+      return in_pairs(now, cost, precisions);
+    });
+    current = widen(current, precisions, cost.target());
   }
   return limit_reads(fuse(current, cost), std::min(most_reads, most_sources(cost.target())));
 }

@@ -20,6 +20,7 @@ struct Scalar::Node {
   std::vector<Index> indices{};
   std::optional<Definition> tensor{};
   std::uint64_t variables = 0;
+  int depth = 0;
   std::uint64_t form = 0;
   Digest digest{};
 };
@@ -34,6 +35,7 @@ struct Definition::Node {
   Shape reduced{};
   int position = 0;  ///< Of an input, or the axis of a scan.
   Triangle triangle{};
+  bool allows_tf32 = false;
   Digest digest{};
 };
 
@@ -85,10 +87,14 @@ Scalar finish(Scalar::Node node) {
                         },
                         [&](auto integer) { hasher << integer; }},
              node.value);
-  if (node.tensor) hasher << node.tensor->digest();
+  if (node.tensor) {
+    hasher << node.tensor->digest();
+    node.depth = node.tensor->depth();
+  }
   for (const Scalar& operand : node.operands) {
     hasher << operand.digest();
     node.variables |= operand.variables();
+    node.depth = std::max(node.depth, operand.depth());
   }
   for (const Index& index : node.indices) {
     hasher << index.digest();
@@ -122,6 +128,7 @@ const Index& Scalar::index() const { return node_->indices.front(); }
 const Definition& Scalar::tensor() const { return node_->tensor.value(); }
 const std::vector<Index>& Scalar::subscripts() const { return node_->indices; }
 std::uint64_t Scalar::variables() const { return node_->variables; }
+int Scalar::depth() const { return node_->depth; }
 std::uint64_t Scalar::form() const { return node_->form; }
 const Digest& Scalar::digest() const { return node_->digest; }
 
@@ -136,6 +143,7 @@ Definition::Definition(Node node) {
   for (const std::int64_t extent : node.shape) hasher << extent;
   for (const std::int64_t extent : node.reduced) hasher << extent;
   if (node.body) hasher << node.body->digest();
+  if (node.allows_tf32) hasher << true;
   node.digest = hasher.digest();
   node_ = std::make_shared<const Node>(std::move(node));
 }
@@ -187,6 +195,21 @@ Definition Definition::with_body(Scalar body) const {
   return Definition(std::move(node));
 }
 
+Definition Definition::with_domain(Shape shape, Shape reduced, Scalar body) const {
+  Node node = *with_body(std::move(body)).node_;
+  node.shape = std::move(shape);
+  node.reduced = std::move(reduced);
+  return Definition(std::move(node));
+}
+
+Definition Definition::allowing_tf32() const {
+  Node node = *node_;
+  node.allows_tf32 = true;
+  return Definition(std::move(node));
+}
+
+int Definition::depth() const { return node_->body ? node_->body->depth() + 1 : 1; }
+bool Definition::allows_tf32() const { return node_->allows_tf32; }
 Definition::Kind Definition::kind() const { return node_->kind; }
 const std::string& Definition::name() const { return node_->name; }
 DType Definition::dtype() const { return node_->dtype; }

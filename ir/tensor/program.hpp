@@ -42,6 +42,9 @@ class Scalar {
   std::uint64_t variables() const;
   bool uses(int variable) const { return (variables() >> variable & 1U) != 0; }
 
+  /// The greatest depth of the tensors that it reads, or 0.
+  int depth() const;
+
   /// A hash of the expression that leaves out all extents, offsets and strides.
   std::uint64_t form() const;
   const Digest& digest() const;
@@ -88,6 +91,10 @@ class Definition {
 
   Definition renamed(std::string name) const;
   Definition with_body(Scalar body) const;
+  /// A reduction like this one, over another domain.
+  Definition with_domain(Shape shape, Shape reduced, Scalar body) const;
+  /// The same sum, with leave to round its f32 factors to TF32.
+  Definition allowing_tf32() const;
 
   Kind kind() const;
   bool is_solver() const { return kind() == Kind::cholesky || kind() == Kind::solve; }
@@ -95,6 +102,10 @@ class Definition {
   DType dtype() const;
   const Shape& shape() const;
   int rank() const { return static_cast<int>(shape().size()); }
+
+  /// The length of the longest chain of definitions that ends in this one.
+  int depth() const;
+  bool allows_tf32() const;
 
   int position() const;          ///< Of an input.
   const Scalar& body() const;    ///< Of anything else.

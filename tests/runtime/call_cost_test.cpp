@@ -5,6 +5,8 @@
 #include <fstream>
 #include <new>
 
+#include <fmt/format.h>
+
 #include "runtime/cache/kernel_cache.hpp"
 #include "runtime/context.hpp"
 #include "tests/runtime/devices.hpp"
@@ -44,6 +46,29 @@ std::size_t generated_code_bytes() {
 [[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
 
 TEST_SUITE("runtime") {
+  // Allocations stand for work here, since they do not depend on the machine.
+  TEST_CASE("planning grows linearly in programs that reuse their values") {
+    const std::vector<Descriptor> inputs{{DType::f32, {96, 96}}, {DType::i32, {96, 96}}};
+    for (const char* step :
+         {"q{0} = sum(A * take(p{0}, J, 0), -1); a{0} = (r{0} @ r{0}) / (p{0} @ q{0}); x{1} = x{0} + a{0} * p{0}; "
+          "r{1} = r{0} - a{0} * q{0}; p{1} = r{1} + (r{1} @ r{1}) / (r{0} @ r{0}) * p{0}",
+          "x{1} = x{0} - 0.1 * (A.mT @ (A @ x{0} - r0))",
+          "X{1} = X{0} @ (2 * eye(96, dtype=f32) - A @ X{0}); x{1} = X{1} @ r0",
+          "X{1} = X{0} + softmax(tril(X{0} @ X{0}.mT, fill=-inf)) @ (X{0} @ A); x{1} = X{1} @ r0",
+          "X{1} = X{0} + tril(X{0}) * r0 @ A[:, :2] @ A[:2]; x{1} = X{1} @ r0"}) {
+      const auto work_for = [&](int steps) {
+        std::string program = "X0 = A.mT; r0 = A[0]; p0 = r0; x0 = astype(J[0], f32)\n";
+        for (int n = 0; n < steps; ++n) program += fmt::format(fmt::runtime(step), n, n + 1) + "\n";
+        const Function function = compile(program + fmt::format("x{}", steps));
+        const std::int64_t before = allocations;
+        function.plan(inputs, "x86-64-v3");
+        return static_cast<double>(allocations - before) / steps;
+      };
+      INFO(std::string(step));
+      CHECK(work_for(120) < 1.3 * work_for(40));
+    }
+  }
+
   TEST_CASE("a warm call with given outputs allocates nothing") {
     on_every_device([](Device device) {
       const Tensor a = counting({512, 512}, device);
