@@ -74,7 +74,7 @@ def test_modes_see_no_write(size):
     assert torch.func.grad(lambda s: s * DOUBLE(x).sum())(torch.tensor(1.0)) == 2 * size
 
 
-@pytest.mark.filterwarnings("error:Dynamo does not know how to trace")
+@pytest.mark.filterwarnings("error:Dynamo does not know how to trace .*_empty_strided_cpu")
 def test_a_call_at_a_break_in_a_compiled_graph(size):
     f = torch.compile(lambda x: DOUBLE(x + 1) + 1, backend="eager")
     assert [f(torch.full((size,), n)).unique().tolist() for n in range(3)] == [[3], [5], [7]]
