@@ -239,7 +239,7 @@ class Blas::Handle {
 
 /// A small product whose sums are too short to split gains nothing by a workspace, and is spared finding one.
 std::size_t Blas::scratch_bytes(const Gemm& call) {
-  constexpr std::int64_t side = 256;
+  const std::int64_t side = size_of(call.dtype) == 2 ? 1024 : 512;
   const bool is_small = !call.has_triangle() && call.k <= std::min(call.m, call.n) &&
                         call.m * call.n * count_of(call.batch) <= side * side;
   return is_small ? 0 : most_scratch_bytes;

@@ -89,16 +89,19 @@ def on_new_stream(cupy, work):
 
 @on("cupy-cuda")
 @pytest.mark.parametrize("run", [in_new_thread, on_new_stream])
-@pytest.mark.parametrize("program", ["A @ B * s", "abs(A) @ B * s", "cholesky(A @ B * 0 + s * s * eye(64, dtype=f32))"])
+@pytest.mark.parametrize(
+    "program", ["A @ B", "abs(A) @ B", "A @ B * s", "cholesky(A @ B * 0 + s * s * eye(64, dtype=f32))"]
+)
 def test_streams_that_end_while_their_work_runs(place, run, program):
-    cupy, f, length = place.module, tensorc.compile(program), 2**20  # cuBLAS splits so long a sum, in its workspace.
+    cupy, f, length = place.module, tensorc.compile(program), 2_000_000  # cuBLAS splits the sum, in its workspace.
     b = cupy.ones((length, 64), "float32")
-    inputs = [cupy.full((64, length), n + 1, "float32") for n in range(3)]
-    wanted = [f(inputs[n % 3], b, n + 1.0).get() for n in range(24)]
-    outs = [cupy.zeros((64, 64), "float32") for _ in wanted]
+    inputs = [cupy.full((64, length), n + 1, "float32") for n in range(4)]
+    calls = [functools.partial(f, inputs[n % 4], b, *[n + 1.0] * ("* s" in program)) for n in range(40)]
+    wanted = [call().get() for call in calls]
+    outs = [cupy.zeros((64, 64), "float32") for _ in calls]
     cupy.cuda.runtime.deviceSynchronize()
-    for n, out in enumerate(outs):
-        run(cupy, lambda n=n, out=out: [f(inputs[n % 3], b, n + 1.0, out=out) for _ in range(5)])
+    for call, out in zip(calls, outs, strict=True):
+        run(cupy, lambda call=call, out=out: [call(out=out) for _ in range(5)])
     cupy.cuda.runtime.deviceSynchronize()
     assert_same(np.stack([out.get() for out in outs]), np.stack(wanted))
 
