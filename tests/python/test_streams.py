@@ -100,8 +100,17 @@ def test_streams_that_end_while_their_work_runs(place, run, program):
     wanted = [call().get() for call in calls]
     outs = [cupy.zeros((64, 64), "float32") for _ in calls]
     cupy.cuda.runtime.deviceSynchronize()
+    with place.side_stream() as stream:
+        place.stall()
+        start = stream.record()
+
+    def work(call, out):
+        cupy.cuda.get_current_stream().wait_event(start)  # So that all run at once.
+        for _ in range(5):
+            call(out=out)
+
     for call, out in zip(calls, outs, strict=True):
-        run(cupy, lambda call=call, out=out: [call(out=out) for _ in range(5)])
+        run(cupy, functools.partial(work, call, out))
     cupy.cuda.runtime.deviceSynchronize()
     assert_same(np.stack([out.get() for out in outs]), np.stack(wanted))
 
