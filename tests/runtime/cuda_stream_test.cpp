@@ -1,4 +1,4 @@
-// Streams that come and go while their work runs.
+// Streams that come and go while their work runs. This measures free memory, and so needs the GPU to itself.
 
 #include <thread>
 
