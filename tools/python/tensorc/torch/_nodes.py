@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -90,10 +90,6 @@ def depends_on_data(values: Any) -> bool:
 
 def has_unknown_size(node: fx.Node) -> bool:
     return depends_on_data(value_of(node))
-
-
-def has_shape_of(node: fx.Node, other: fx.Node) -> bool:
-    return bool(statically_known_true(sym_eq(tuple(value_of(node).shape), tuple(value_of(other).shape))))
 
 
 def example(number: Any) -> Any:

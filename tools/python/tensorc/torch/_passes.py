@@ -11,7 +11,6 @@ from torch._guards import TracingContext
 from tensorc.torch import _tf32 as tf32
 from tensorc.torch._decisions import Decisions
 from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_fallible
-from tensorc.torch._masks import skip_hidden_products
 from tensorc.torch._partition import partition
 from tensorc.torch._report import report_roles
 from tensorc.torch._rewrites import copy_stored_views, merge_equal_nodes, prepare, store_only_returned_parts
@@ -32,7 +31,7 @@ def _boxed(module: fx.GraphModule, graph: fx.Graph) -> Boxed:
     return forward
 
 
-def _rewrite(module: fx.GraphModule, strict: bool) -> Roles:
+def _rewrite(module: fx.GraphModule) -> Roles:
     graph = module.graph
     join_checked_factorizations(graph)
     prepare(module)
@@ -42,8 +41,6 @@ def _rewrite(module: fx.GraphModule, strict: bool) -> Roles:
     drop_anchors(graph)
     Decisions(graph, roles).fix_bits()
     copy_stored_views(graph, roles)
-    if not strict:
-        skip_hidden_products(graph, roles)
     store_only_returned_parts(graph, roles)
     return roles
 
@@ -56,7 +53,7 @@ def _keep_saved_tensors_intact() -> None:
 
 def compile_pass(name: str, strict: bool, module: fx.GraphModule, _inputs: Sequence[Any]) -> Boxed:
     _keep_saved_tensors_intact()
-    roles = _rewrite(module, strict)
+    roles = _rewrite(module)
 
     def build(uses_tf32: Mapping[fx.Node, bool]) -> Boxed:
         graph = partition(module.graph, roles, strict, uses_tf32)
