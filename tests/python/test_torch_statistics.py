@@ -58,6 +58,12 @@ def test_too_few_elements(device):
     )
 
 
+def test_a_first_element_that_is_an_outlier_costs_the_mean_no_digits(device):
+    x = torch.ones(4096, dtype=torch.float64, device=device) / 3
+    x[0] = 1e9
+    torch.testing.assert_close(compiled(torch.var_mean)(x)[1], x.mean(), rtol=2e-15, atol=0)
+
+
 def test_a_norm_along_an_axis_of_one_element(device):
     assert_matches_eager(lambda x: x.norm(2, -1) + 1, normal(3, 1, device=device, grad=True))
 

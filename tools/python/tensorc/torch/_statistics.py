@@ -37,7 +37,10 @@ def _spread(takes_root: bool, with_mean: bool) -> Callable[..., Any]:
         if x.ndim == 0 or guard_or_true(x.numel() == 0):
             return NotImplemented
         axes = list(dim or range(x.ndim))
-        spread, mean = _moments(_with_range(x), axes)
+        wide = _with_range(x)
+        spread, mean = _moments(wide, axes)
+        if with_mean and wide.dtype == x.dtype:  # A first element that is an outlier has cost the mean some digits.
+            mean = torch.where(mean.isfinite(), mean + (x - mean).mean(axes, keepdim=True), mean)
         if correction != 0:
             count, lost = math.prod(x.shape[axis] for axis in axes), 1 if correction is None else correction
             spread = spread * (count / (count - lost) if count > lost else math.inf)
