@@ -33,7 +33,8 @@ Expr elementwise(std::string_view op, const std::vector<Expr>& operands,
     if (!both) fail("{}: shapes {} and {} do not broadcast", op, ir::to_string(shape), ir::to_string(x.shape()));
     shape = *both;
   }
-  return define(op, shape, body);
+  const Expr result = define(op, shape, body);
+  return std::ranges::all_of(operands, is_weak) ? weakened(result) : result;
 }
 
 Expr unary(Op op, const Expr& x, DType dtype) {
@@ -45,7 +46,7 @@ Expr unary(Op op, const Expr& x, DType dtype) {
 Expr inexact_unary(Op op, const Expr& x) { return unary(op, x, inexact_type(x.dtype())); }
 
 std::optional<ir::Wide> integer_literal(const Expr& x) {
-  return is_weak(x) ? integer_constant(as_element(x)->scalar) : std::nullopt;
+  return as_literal(x) ? integer_constant(as_element(x)->scalar) : std::nullopt;
 }
 
 Expr binary(Op op, const Expr& a, const Expr& b, DType dtype) {
@@ -135,7 +136,7 @@ Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
 
 Expr astype(const Expr& x, DType dtype) {
   if (const Element* element = as_element(x)) return to_expr({.scalar = folded_cast(element->scalar, dtype)});
-  if (x.dtype() == dtype) return unchanged(x);
+  if (x.dtype() == dtype && !is_weak(x)) return unchanged(x);
   return define("astype", x.shape(), [&](const Indices& i) { return ir::cast(at(x, i), dtype); });
 }
 

@@ -39,7 +39,12 @@ const Element* as_element(const Expr& expr) { return std::get_if<Element>(&expr.
 
 bool is_weak(const Expr& expr) {
   const auto* element = as_element(expr);
-  return element && element->weak;
+  return element ? element->weak : expr.node().weak;
+}
+
+Expr weakened(const Expr& expr) {
+  if (expr.rank() == 0) return to_expr({.scalar = element_at(expr, {}).scalar, .weak = true});
+  return Expr(Expr::Node{.content = to_definition(expr), .weak = true});
 }
 
 std::optional<ir::Number> as_literal(const Expr& expr) {

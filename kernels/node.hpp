@@ -26,6 +26,8 @@ Expr to_expr(Element element);
 /// Null if `expr` is a whole tensor.
 const Element* as_element(const Expr& expr);
 bool is_weak(const Expr& expr);
+/// The same values, which take the type of what they meet, as those of a weakly typed array of JAX do.
+Expr weakened(const Expr& expr);
 /// The value, if `expr` is a weak constant.
 std::optional<ir::Number> as_literal(const Expr& expr);
 
@@ -49,5 +51,6 @@ std::uint64_t& current_trace();
 struct tensorc::Expr::Node {
   std::variant<ir::Definition, kernels::Element> content;
   bool in_blocks = false;  ///< Whether, as a result, it is to be block-sparse.
+  bool weak = false;       ///< As `Element::weak`, for a whole tensor.
   std::uint64_t trace = kernels::current_trace();
 };

@@ -25,6 +25,7 @@ Value named(Value value, std::string_view name) {
   const ir::Definition definition = kernels::to_definition(*expr);
   if (definition.kind() == ir::Definition::Kind::input) return value;
   const Expr renamed = kernels::to_expr(definition.renamed(std::string(name)));
+  if (kernels::is_weak(*expr) && !kernels::is_in_blocks(*expr)) return {kernels::weakened(renamed)};
   return {kernels::is_in_blocks(*expr) ? to_blocks(renamed) : renamed};
 }
 

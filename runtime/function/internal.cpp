@@ -36,9 +36,7 @@ Expr call_op(std::string_view name, const std::vector<Argument>& arguments, cons
   return kernels::call(*op, values_of(arguments), kernels::match_arguments(*op, labels));
 }
 
-Expr as_number(const Expr& scalar) {
-  return kernels::to_expr(kernels::Element{.scalar = kernels::element_at(scalar, {}).scalar, .weak = true});
-}
+Expr as_number(const Expr& x) { return kernels::weakened(x); }
 
 std::optional<double> real_literal(const Expr& expr) {
   const std::optional<ir::Number> literal = kernels::as_literal(expr);

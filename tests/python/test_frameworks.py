@@ -222,11 +222,13 @@ def test_jax_s_results_narrow_only_within_range(place):
 @pytest.mark.parametrize("is_wide", [True, False])
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "float16", "bfloat16", "float32", "complex64"])
 def test_jax_s_weak_types(place, is_wide, dtype):
-    jax, f = place.module, tensorc.compile("A * (s + 1)")
+    jax, f = place.module, tensorc.compile("t = s + 1; A * t, A * astype(s, c64)")
     with jax.enable_x64(is_wide), jax.default_device(place.device):
         a = jax.numpy.arange(3).astype(dtype)
-        for s in [jax.numpy.asarray(2), jax.numpy.asarray(0.5), jax.numpy.asarray(2j)]:
-            assert_same(place.get(f(a, s)), np.asarray(a * (s + 1)))
+        for s in [jax.numpy.full(shape, value) for value in [2, 0.5, 2j] for shape in [(), (3,)]]:
+            weak, typed = f(A=a, s=s)
+            assert_same(place.get(weak), np.asarray(a * (s + 1)))
+            assert place.get(typed).dtype == np.complex64
 
 
 @on(*TORCH)

@@ -21,8 +21,8 @@ struct Argument {
 TENSORC_API Expr call_op(std::string_view name, const std::vector<Argument>& arguments,
                          const std::vector<std::string>& keywords);
 
-/// A tensor of rank 0 as a number that promotes like a literal, whatever its value.
-TENSORC_API Expr as_number(const Expr& scalar);
+/// A tensor as one that promotes like a literal, whatever its values.
+TENSORC_API Expr as_number(const Expr& x);
 
 /// The value, if `expr` is a literal of the real kind.
 TENSORC_API std::optional<double> real_literal(const Expr& expr);

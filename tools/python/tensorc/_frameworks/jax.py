@@ -87,7 +87,7 @@ class Jax(Framework):
 
     def export_input(self, array: Any) -> tuple[Any, ...]:
         try:
-            form = Form.WEAK if array.ndim == 0 and getattr(array, "weak_type", False) else 0
+            form = Form.WEAK if getattr(array, "weak_type", False) else 0
             # JAX makes the stream wait until the array is ready, or without a stream waits itself.
             on_gpu = array.__dlpack_device__()[0] == _DLPACK_CUDA
             return array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM if on_gpu else None), form
