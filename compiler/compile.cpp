@@ -8,6 +8,7 @@
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
 #include "compiler/rewrite/arguments.hpp"
+#include "compiler/rewrite/faults.hpp"
 #include "compiler/rewrite/fuse.hpp"
 #include "compiler/rewrite/integers.hpp"
 #include "compiler/rewrite/mirror.hpp"
@@ -19,10 +20,13 @@
 
 namespace tensorc::compiler {
 
-Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
+Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,
              const Target& target, const Options& options, const PassObserver& observer) {
   const CostModel cost(target, options);
-  ir::Program current = program;
+  ir::Program current = with_fault_outputs(program);
+  const std::vector<ir::Check> checks = std::exchange(current.checks, {});
+  std::vector<Descriptor> outputs(results.begin(), results.end());
+  outputs.resize(current.outputs.size(), Descriptor(DType::u32, {}, {}, workspace_alignment));
   // Runs a pass, checks and shows what it made, and says whether that is new.
   const auto run = [&](std::string_view name, const auto& pass, const auto&... context) {
     const ir::Program before = std::exchange(current, pass(current, context...));
@@ -44,7 +48,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   run("fuse", fuse, cost);
   if (run("split", split_reductions, Layouts(current, inputs, outputs), cost)) run("fuse", fuse, cost);
   run("limit arguments", limit_arguments, target);
-  return assemble(compact_bands(place(current, inputs, outputs, cost)), target);
+  return assemble(compact_bands(place(current, inputs, outputs, cost)), checks, target);
 }
 
 }  // namespace tensorc::compiler

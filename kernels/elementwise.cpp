@@ -6,6 +6,7 @@
 #include "kernels/build.hpp"
 #include "kernels/fold.hpp"
 #include "kernels/promote.hpp"
+#include "kernels/trace.hpp"
 
 namespace tensorc {
 namespace {
@@ -49,6 +50,22 @@ std::optional<ir::Wide> integer_literal(const Expr& x) {
   return as_literal(x) ? integer_constant(as_element(x)->scalar) : std::nullopt;
 }
 
+bool is_integer_argument(const Expr& x) {
+  return as_element(x) != nullptr && kernels::is_integer_argument(*as_element(x));
+}
+
+/// Arithmetic on integer literals is exact. That on arguments is too, as long as it stays well within i64.
+void assume_exact(Op op, const Expr& a, const Expr& b, DType dtype) {
+  if (op == Op::pow && is_integer_argument(b)) assume_within(*as_element(b), {0, range_of(DType::u64).hi});
+  const bool can_wrap = op == Op::add || op == Op::sub || op == Op::mul || op == Op::floor_div || op == Op::pow;
+  const auto is_number = [](const Expr& x) { return is_weak(x) && as_element(x) != nullptr; };
+  if (!can_wrap || !is_number(a) || !is_number(b)) return;
+  const auto real = [](const Expr& x) { return folded_cast(as_element(x)->scalar, DType::f64); };
+  const Scalar size = ir::unary(Op::abs, ir::binary(op, real(a), real(b)));
+  if (size.variables() == 0)
+    assume(ir::binary(Op::less, size, ir::constant(dtype == DType::i64 ? 0x1p62 : 0, DType::f64)));
+}
+
 Expr binary(Op op, const Expr& a, const Expr& b, DType dtype) {
   const std::optional<ir::Wide> x = integer_literal(a);
   const std::optional<ir::Wide> y = integer_literal(b);
@@ -58,6 +75,7 @@ Expr binary(Op op, const Expr& a, const Expr& b, DType dtype) {
   const std::string_view name = name_of(op);
   const Op typed_op = binary_op_for(op, dtype);
   if (!accepts(typed_op, dtype)) fail("{}: does not take {} and {}", name, describe(a), describe(b));
+  if (ir::is_integer(dtype) && (is_integer_argument(a) || is_integer_argument(b))) assume_exact(op, a, b, dtype);
   return elementwise(name, {a, b}, [&](const Elements& e) {
     return folded_binary(typed_op, promoted(name, e[0], dtype), promoted(name, e[1], dtype));
   });
@@ -101,7 +119,9 @@ Expr filled_like(std::string_view op, const Expr& x, const Scalar& value) {
 }  // namespace
 
 Expr operator+(const Expr& a) { return unchanged(a); }
-Expr operator-(const Expr& a) { return integer_literal(a) ? 0 - a : unary(Op::neg, a, a.dtype()); }
+Expr operator-(const Expr& a) {
+  return integer_literal(a) || is_integer_argument(a) ? 0 - a : unary(Op::neg, a, a.dtype());
+}
 Expr operator~(const Expr& a) { return unary(Op::bit_not, a, a.dtype()); }
 
 Expr operator+(const Expr& a, const Expr& b) { return binary(Op::add, a, b); }

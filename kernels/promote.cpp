@@ -6,7 +6,7 @@
 
 #include "ir/fail.hpp"
 #include "ir/types.hpp"
-#include "kernels/fold.hpp"
+#include "kernels/trace.hpp"
 
 namespace tensorc::kernels {
 namespace {
@@ -70,11 +70,25 @@ bool fits(const Element& element, DType dtype) {
   return !element.weak || !value || !ir::is_integer(dtype) || range_of(dtype).contains(*value);
 }
 
+bool is_integer_argument(const Element& element) {
+  const ir::Scalar& value = element.scalar;
+  return element.weak && ir::is_integer(value.dtype()) && value.variables() == 0 && value.depth() > 0;
+}
+
+void assume_within(const Element& element, WideRange range) {
+  const ir::Scalar& value = element.scalar;
+  const auto limit = [&](ir::Wide n) { return ir::constant(static_cast<std::int64_t>(n), value.dtype()); };
+  const WideRange possible = range_of(value.dtype());
+  if (range.lo > possible.lo) assume(ir::binary(ir::Op::less_equal, limit(range.lo), value));
+  if (range.hi < possible.hi) assume(ir::binary(ir::Op::less_equal, value, limit(range.hi)));
+}
+
 ir::Scalar promoted(std::string_view op, const Element& element, DType dtype) {
   if (!fits(element, dtype)) {
     fail("{}: the literal {} does not fit in {}", op, ir::to_string(element.scalar.value(), element.scalar.dtype()),
          name_of(dtype));
   }
+  if (is_integer_argument(element) && ir::is_integer(dtype)) assume_within(element, range_of(dtype));
   return folded_cast(element.scalar, dtype);
 }
 

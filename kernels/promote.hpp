@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/fold.hpp"
 #include "kernels/node.hpp"
 
 namespace tensorc::kernels {
@@ -24,6 +25,11 @@ DType sum_type(DType dtype);
 
 /// False for an integer literal that is out of the range of the integer type `dtype`.
 bool fits(const Element& element, DType dtype);
+
+/// Whether this is an integer that promotes like a literal, but whose value comes with each call.
+bool is_integer_argument(const Element& element);
+/// Assumes that such an integer lies in a range.
+void assume_within(const Element& element, WideRange range);
 
 /// `element` as the `dtype` that it meets in `op`. Throws if it does not fit.
 ir::Scalar promoted(std::string_view op, const Element& element, DType dtype);

@@ -62,6 +62,10 @@ void add_check(ir::Check check) {
   ir::interpret({.inputs = {}, .outputs = {}, .checks = {std::move(check)}}, {}, {});  // It is made of constants.
 }
 
+void assume(const ir::Scalar& condition) {
+  if (open_trace != nullptr) open_trace->assumptions.push_back(condition);
+}
+
 Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
   if (names.size() != inputs.size()) fail("the program takes {} inputs, but got {}", names.size(), inputs.size());
   Trace trace;

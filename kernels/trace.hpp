@@ -16,10 +16,14 @@ using Body = std::function<std::vector<Expr>(const std::vector<Expr>&)>;
 struct Trace {
   ir::Program program;
   std::vector<bool> in_blocks;  ///< For each result, whether it is written `to_blocks(X)`.
+  /// Conditions on the inputs that promote like literals. Where all hold, those also compute like literals.
+  std::vector<ir::Scalar> assumptions;
 };
 
 /// Makes a check part of the program that this thread is tracing.
 void add_check(ir::Check check);
+/// The same for an assumption.
+void assume(const ir::Scalar& condition);
 
 /// Runs `body` on inputs with these names, types and shapes. Strides and alignment have no part in it.
 Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs);

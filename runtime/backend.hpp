@@ -89,23 +89,12 @@ class Backend {
   /// Says that work on memory from `allocate` has been queued on `stream`, whose number is `queue`.
   virtual void mark(void* /*stream*/, std::uint64_t /*queue*/) noexcept {}
 
-  virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) = 0;
-  virtual void factor(const compiler::Factorization& call, void* c, void* stream) = 0;
-  virtual void solve(const compiler::Solve& call, const void* a, void* c, void* stream) = 0;
-
-  /// The scratch memory that the plan's library calls can use, as a multiple of `compiler::workspace_alignment`. A
-  /// backend that asks for any has the three calls below take it, and finds its own where they are given too little.
+  /// The scratch memory that the plan's library calls can use, as a multiple of `compiler::workspace_alignment`. Where
+  /// they are given less, the backend finds its own.
   virtual std::size_t scratch_bytes(const compiler::Plan& /*plan*/) { return 0; }
-  virtual void gemm_with(Scratch /*scratch*/, const compiler::Gemm& call, const GemmPointers& pointers, void* stream) {
-    gemm(call, pointers, stream);
-  }
-  virtual void factor_with(Scratch /*scratch*/, const compiler::Factorization& call, void* c, void* stream) {
-    factor(call, c, stream);
-  }
-  virtual void solve_with(Scratch /*scratch*/, const compiler::Solve& call, const void* a, void* c, void* stream) {
-    solve(call, a, c, stream);
-  }
-
+  virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, Scratch scratch, void* stream) = 0;
+  virtual void factor(const compiler::Factorization& call, void* c, Scratch scratch, void* stream) = 0;
+  virtual void solve(const compiler::Solve& call, const void* a, void* c, Scratch scratch, void* stream) = 0;
   /// Only plans for a CPU have these: a GPU's kernels walk the list themselves.
   virtual void multiply_pairs(const compiler::sparse::PairList& /*list*/, const GemmPointers& /*pointers*/) {
     bug("this device's library takes no lists of products");

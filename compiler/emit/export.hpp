@@ -6,6 +6,7 @@
 //
 // The workspace may have any alignment: the function asks for more than the plan needs, and aligns it.
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,9 @@ std::string export_cuda(const Export& function);
 
 // What those three share.
 
+/// The status for data that fails a check. No cudaError_t is this large.
+inline constexpr int bad_data_status = 1'000'000;
+
 std::string kernel_symbol(std::string_view name, std::size_t kernel);
 
 /// The parameters for the inputs and then the outputs. None can be a keyword or a macro.
@@ -43,7 +47,13 @@ std::vector<std::string> tensor_parameters(const Export& function);
 /// "int name(...)" in C.
 std::string c_signature(const Export& function);
 
-bool calls_library(const Plan& plan);
+template <typename Action>
+bool has_step(const Plan& plan) {
+  return std::ranges::any_of(plan.steps, [](const Step& step) { return std::holds_alternative<Action>(step.action); });
+}
+
+/// What cuBLAS gets of the function's workspace, after the plan's own part.
+std::int64_t library_workspace_bytes(const Export& function);
 
 /// The position of an address's base among the inputs, the outputs and the workspace.
 std::size_t parameter_of(const Plan& plan, const Address& address);
@@ -56,6 +66,7 @@ template <typename Visitor>
 auto visit_exported(const Visitor& visitor, const Step& step) {
   if (const auto* launch = std::get_if<Launch>(&step.action)) return visitor(*launch);
   if (const auto* gemm = std::get_if<Gemm>(&step.action)) return visitor(*gemm);
+  if (const auto* check = std::get_if<Check>(&step.action)) return visitor(*check);
   return visitor(std::get<Fill>(step.action));
 }
 

@@ -42,9 +42,9 @@ class Module {
   std::string text() && {
     for (std::size_t n = 0; n < plan_.kernels.size(); ++n) add_kernel(n);
     for (std::size_t n = 0; n < plan_.steps.size(); ++n) {
-      line("define internal void @{}.step{}({}ptr {}) nounwind {{\nentry:", function_.name, n, tensors_, workspace_);
+      line("define internal i32 @{}.step{}({}ptr {}) nounwind {{\nentry:", function_.name, n, tensors_, workspace_);
       visit_exported([this](const auto& action) { this->take(action); }, plan_.steps[n]);
-      line("  ret void\n}}");
+      line("  ret i32 0\n}}");
     }
     add_entry();
     return fmt::format("target triple = \"{}\"\n{}{}{}\n", function_.target.triple, constants_, text_,
@@ -100,10 +100,17 @@ class Module {
     line("  {} = getelementptr i8, ptr %workspace, i64 {}", workspace_,
          value("and i64 {}, {}", negated, workspace_alignment - 1));
     for (std::size_t n = 0; n < plan_.steps.size(); ++n) {
-      line("  call void @{}.step{}({}ptr {})", function_.name, n, tensors_, workspace_);
+      return_unless_zero(value("call i32 @{}.step{}({}ptr {})", function_.name, n, tensors_, workspace_));
     }
     line("  ret i32 0\n}}");
   }
+
+  void return_unless_zero(const std::string& word) {
+    const std::string is_zero = value("icmp eq i32 {}, 0", word);
+    line("  br i1 {0}, label %good{1}, label %bad{1}\nbad{1}:\n  ret i32 {2}\ngood{1}:", is_zero, names_++, bad_data_status);
+  }
+
+  void take(const Check& check) { return_unless_zero(value("load i32, ptr {}", at(check.address))); }
 
   void take(const Launch& launch) {
     const std::string arguments = value("alloca ptr, i64 {}", launch.arguments.size());

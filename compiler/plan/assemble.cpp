@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -34,14 +35,15 @@ std::set<StoredId> reads_of(const Stored& stored) {
   return ids;
 }
 
-/// Each tensor just before the first that needs it, which keeps few alive at once.
-std::vector<StoredId> order_of(std::span<const Stored> stored) {
+/// Each tensor just before the first that needs it, which keeps few alive at once. `first` come before the outputs.
+std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const StoredId> first) {
   std::vector<StoredId> order;
   std::vector<bool> seen(stored.size());
   std::vector<std::pair<StoredId, bool>> stack;
   for (auto id = static_cast<StoredId>(stored.size()); id-- > 0;) {
     if (stored[id].home) stack.emplace_back(id, false);
   }
+  for (const StoredId id : std::views::reverse(first)) stack.emplace_back(id, false);
   while (!stack.empty()) {
     const auto [id, is_ready] = stack.back();
     stack.pop_back();
@@ -91,11 +93,18 @@ class Workspace {
 
 class Assembler {
  public:
-  Assembler(std::span<const Stored> stored, const Target& target)
-      : stored_(stored), target_(target), addresses_(stored.size()) {}
+  Assembler(std::span<const Stored> stored, std::span<const ir::Check> checks, const Target& target)
+      : stored_(stored),
+        checks_(checks),
+        target_(target),
+        addresses_(stored.size()),
+        first_fault_(static_cast<StoredId>(std::ranges::count_if(stored, has_home) - std::ssize(checks))) {}
 
   Plan run() && {
-    const std::vector<StoredId> order = order_of(stored_);
+    std::vector<StoredId> faults(checks_.size());
+    std::iota(faults.begin(), faults.end(), first_fault_);
+    const std::vector<StoredId> order = order_of(stored_, faults);
+    std::size_t faults_found = 0;
     std::vector<StoredId> last_reader(stored_.size());
     for (const StoredId id : order) {
       for (const StoredId read : reads_of(stored_[id])) last_reader[read] = id;
@@ -105,25 +114,30 @@ class Assembler {
       const Stored& stored = stored_[id];
       if (!stored.written_by) allot(id);
       for (const Job& job : stored.jobs) add_step(id, job);
+      if (is_fault(id) && ++faults_found == faults.size()) {
+        for (const StoredId fault : faults)
+          plan_.steps.push_back(check_step(addresses_[fault], checks_[fault - first_fault_].demand));
+      }
       for (const StoredId read : reads_of(stored)) {
         if (last_reader[read] == id && !stored_[read].home) workspace_.release(addresses_[read].offset);
       }
     }
     workspace_.describe_in(plan_);
-    for (const Stored& stored : stored_) {
-      if (stored.home)
-        (stored.home->base == Address::Base::input ? plan_.inputs : plan_.outputs).push_back(stored.layout);
-    }
+    for (const Stored& stored : stored_.first(first_fault_))
+      (stored.home.value().base == Address::Base::input ? plan_.inputs : plan_.outputs).push_back(stored.layout);
     return std::move(plan_);
   }
 
  private:
   using Action = decltype(Step::action);
 
+  static bool has_home(const Stored& stored) { return stored.home.has_value(); }
+  bool is_fault(StoredId id) const { return id >= first_fault_ && has_home(stored_[id]); }
+
   void allot(StoredId id) {
     const Stored& stored = stored_[id];
     const std::int64_t bytes = ir::offset_range(stored.layout).size() * size_of(stored.layout.dtype());
-    addresses_[id] = stored.home ? *stored.home : Address{Address::Base::workspace, 0, workspace_.take(bytes)};
+    addresses_[id] = stored.home && !is_fault(id) ? *stored.home : Address{Address::Base::workspace, 0, workspace_.take(bytes)};
   }
 
   /// Gives a kernel a pointer to a tensor.
@@ -227,14 +241,18 @@ class Assembler {
   }
 
   std::span<const Stored> stored_;
+  std::span<const ir::Check> checks_;
   const Target& target_;
   std::vector<Address> addresses_;
+  StoredId first_fault_;
   Workspace workspace_{target_};
   Plan plan_;
 };
 
 }  // namespace
 
-Plan assemble(std::span<const Stored> stored, const Target& target) { return Assembler(stored, target).run(); }
+Plan assemble(std::span<const Stored> stored, std::span<const ir::Check> checks, const Target& target) {
+  return Assembler(stored, checks, target).run();
+}
 
 }  // namespace tensorc::compiler

@@ -8,6 +8,9 @@ namespace tensorc::compiler {
 
 /// Puts the jobs in order, gives each temporary a part of the workspace that is free for as long as it is needed, and
 /// lowers the kernels.
-Plan assemble(std::span<const Stored> stored, const Target& target);
+///
+/// The last outputs are the faults of `checks`. They go into the workspace, and are looked at before the other outputs
+/// are written.
+Plan assemble(std::span<const Stored> stored, std::span<const ir::Check> checks, const Target& target);
 
 }  // namespace tensorc::compiler

@@ -1,10 +1,12 @@
 #include "compiler/plan/plan.hpp"
 
+#include <limits>
 #include <ranges>
 
 #include <fmt/format.h>
 
 #include "ir/number.hpp"
+#include "ir/tensor/program.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -62,7 +64,19 @@ std::string text_of(const Solve& call) {
 
 std::string text_of(const Fill& fill) { return fmt::format("fill {} bytes at {}", fill.bytes, text_of(fill.address)); }
 
+std::string text_of(const Check& check) { return fmt::format("stop unless {} is 0", text_of(check.address)); }
+
 }  // namespace
+
+std::string Check::message_for(std::int32_t fault) const {
+  using Limits = std::numeric_limits<std::int32_t>;
+  const bool is_exact = fault != Limits::min() && fault != Limits::max();
+  return ir::fault_message(demand, is_exact ? std::optional(ir::Number(std::int64_t{fault})) : std::nullopt);
+}
+
+Step check_step(Address address, std::string demand) {
+  return {Check{address, demand}, "check", std::move(demand), 0, sizeof(std::int32_t)};
+}
 
 std::int64_t count_of(std::span<const BatchAxis> batch) {
   std::int64_t count = 1;

@@ -109,13 +109,24 @@ struct Fill {
   std::int64_t bytes = 0;
 };
 
+/// Stops the plan unless the i32 at `address` is 0. Any other is a value that fails a demand on the data, or the nearest
+/// i32 to it. No later step overwrites it, and all are safe to take anyway, so it can be read at the end instead.
+struct Check {
+  Address address;
+  std::string demand;
+
+  std::string message_for(std::int32_t fault) const;
+};
+
 struct Step {
-  std::variant<Launch, Gemm, Factorization, Solve, Fill> action;
+  std::variant<Launch, Gemm, Factorization, Solve, Fill, Check> action;
   std::string name;    ///< What it computes, for people.
   std::string reason;  ///< Why it goes this way.
   double flops = 0;    ///< What it executes.
   double bytes = 0;    ///< What it must read and write.
 };
+
+Step check_step(Address address, std::string demand);
 
 inline constexpr std::int64_t workspace_alignment = 256;
 

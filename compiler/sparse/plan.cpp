@@ -1,9 +1,12 @@
 #include "compiler/sparse/plan.hpp"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <utility>
 
 #include "compiler/compile.hpp"
+#include "compiler/rewrite/faults.hpp"
 #include "compiler/sparse/boxes.hpp"
 #include "compiler/sparse/graph.hpp"
 #include "compiler/sparse/prepare.hpp"
@@ -31,7 +34,8 @@ class Planner {
     }
   }
 
-  void plan() {
+  /// The outputs of the graph that come after the given ones are the faults of `checks`.
+  void plan(std::span<const ir::Check> checks) {
     // The dense copies of inputs come last in the graph, but are needed first.
     const auto densifies = [](const Vertex& vertex) { return vertex.is_copy && vertex.output < 0; };
     for (const Vertex& vertex : graph_.vertices) {
@@ -48,6 +52,11 @@ class Planner {
       }
     }
     compute_densely(std::move(dense_results));
+    for (const auto& [n, fault] : faults_) {
+      Phase phase{.plan = {}, .inputs = {fault}};
+      phase.plan.steps.push_back(check_step({Address::Base::input}, checks[n].demand));
+      draft_.plan().phases.push_back(std::move(phase));
+    }
   }
 
  private:
@@ -57,6 +66,11 @@ class Planner {
       return draft_.new_store(
           vertex.is_dense ? dense_format(tensor) : packed_format(tensor.dtype(), vertex.boxes, vertex.mesh),
           Slot::Base::workspace);
+    }
+    if (vertex.output >= std::ssize(outputs_)) {
+      Store store = draft_.new_store(dense_format(tensor), Slot::Base::workspace);
+      faults_.emplace(vertex.output - outputs_.size(), store.data);
+      return store;
     }
     Format& format = outputs_[vertex.output];
     if (!vertex.is_dense && !format.pattern) format = packed_format(tensor.dtype(), vertex.pattern);
@@ -156,17 +170,21 @@ class Planner {
   ir::NodeMap<Definition, Store> blocks_;
   ir::NodeMap<Definition, Store> dense_;
   ir::NodeMap<Definition, int> reads_done_;
+  std::map<std::size_t, Slot> faults_;  ///< By their checks.
 };
 
 }  // namespace
 
 BlockPlan plan_blocks(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
                       const Target& target, const Options& options) {
-  const ir::Program prepared = prepare(program, CostModel(target, options));
-  Graph graph = graph_of(prepared, inputs, outputs, options.strict);
+  const ir::Program checked = with_fault_outputs(program);
+  const ir::Program prepared = prepare(checked, CostModel(target, options));
+  std::vector<Format> all_outputs(outputs.begin(), outputs.end());
+  for (const Definition& fault : checked.outputs | std::views::drop(outputs.size())) all_outputs.push_back(dense_format(fault));
+  Graph graph = graph_of(prepared, inputs, all_outputs, options.strict);
   find_work(graph);
   Draft draft(target, options);
-  Planner(prepared, graph, inputs, outputs, draft).plan();
+  Planner(prepared, graph, inputs, outputs, draft).plan(checked.checks);
   return std::move(draft.plan());
 }
 

@@ -40,6 +40,8 @@ class OwnedPlan : public tensorc_plan {
     step_count = plan_.steps.size();
     workspace_buffers = plan_.workspace_buffers.data();
     workspace_buffer_count = plan_.workspace_buffers.size();
+    checks = array(plan_.checks);
+    check_count = plan_.checks.size();
   }
 
  private:
@@ -105,6 +107,10 @@ class OwnedPlan : public tensorc_plan {
 
   const tensorc_step* convert(const codegen::Step& step) {
     return keep(tensorc_step{step.name.c_str(), pointer(step.launch), pointer(step.fill), pointer(step.gemm)});
+  }
+
+  const tensorc_check* convert(const codegen::Check& check) {
+    return keep(tensorc_check{convert(check.address), check.demand.c_str()});
   }
 
   template <typename T>

@@ -121,15 +121,15 @@ class CpuBackend final : public Backend {
     return std::make_unique<CpuKernel>(binary.bytes, pool_);
   }
 
-  void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* /*stream*/) override {
+  void gemm(const compiler::Gemm& call, const GemmPointers& pointers, Scratch /*scratch*/, void* /*stream*/) override {
     cpu::gemm(call, pointers, *pool_, piece_cost_);
   }
 
-  void factor(const compiler::Factorization& call, void* c, void* /*stream*/) override {
+  void factor(const compiler::Factorization& call, void* c, Scratch /*scratch*/, void* /*stream*/) override {
     cpu::factor(call, c, *pool_, piece_cost_);
   }
 
-  void solve(const compiler::Solve& call, const void* a, void* c, void* /*stream*/) override {
+  void solve(const compiler::Solve& call, const void* a, void* c, Scratch /*scratch*/, void* /*stream*/) override {
     cpu::solve(call, a, c, *pool_, piece_cost_);
   }
 

@@ -120,16 +120,6 @@ class CudaBackend final : public Backend {
   std::uint64_t queue_of(void* stream) override { return device_.queue_of(static_cast<CUstream>(stream)); }
   void mark(void* stream, std::uint64_t queue) noexcept override { device_.mark(static_cast<CUstream>(stream), queue); }
 
-  void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) override {
-    gemm_with({}, call, pointers, stream);
-  }
-
-  void factor(const compiler::Factorization& call, void* c, void* stream) override { factor_with({}, call, c, stream); }
-
-  void solve(const compiler::Solve& call, const void* a, void* c, void* stream) override {
-    solve_with({}, call, a, c, stream);
-  }
-
   std::size_t scratch_bytes(const compiler::Plan& plan) override {
     const Overloaded needs{[](const compiler::Gemm& call) { return Blas::scratch_bytes(call); },
                            [](const compiler::Solve&) { return Blas::most_scratch_bytes; },
@@ -140,15 +130,15 @@ class CudaBackend final : public Backend {
     return bytes;
   }
 
-  void gemm_with(Scratch scratch, const compiler::Gemm& call, const GemmPointers& pointers, void* stream) override {
+  void gemm(const compiler::Gemm& call, const GemmPointers& pointers, Scratch scratch, void* stream) override {
     blas_.gemm(call, pointers, scratch, static_cast<CUstream>(stream));
   }
 
-  void factor_with(Scratch scratch, const compiler::Factorization& call, void* c, void* stream) override {
+  void factor(const compiler::Factorization& call, void* c, Scratch scratch, void* stream) override {
     lapack_.factor(call, c, scratch, static_cast<CUstream>(stream));
   }
 
-  void solve_with(Scratch scratch, const compiler::Solve& call, const void* a, void* c, void* stream) override {
+  void solve(const compiler::Solve& call, const void* a, void* c, Scratch scratch, void* stream) override {
     blas_.solve(call, a, c, scratch, static_cast<CUstream>(stream));
   }
 

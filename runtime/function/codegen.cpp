@@ -131,6 +131,7 @@ void adapt_to_webgpu(Plan& plan) {
     address.offset = 0;
   };
   for (Kernel& kernel : plan.kernels) kernel.sizes.assign(kernel.sizes.size() + 1, DType::i32);
+  for (Check& check : plan.checks) to_buffer(check.address);
   for (Step& step : plan.steps) {
     if (step.fill) {
       to_buffer(step.fill->address);
@@ -166,7 +167,13 @@ Plan generate(const Function& function, const Descriptors& inputs, const Descrip
     result.kernels.push_back(
         publish(plan.kernels[n], compiler::kernel_symbol(options.name, n), target, options.compile));
   }
-  for (const compiler::Step& step : plan.steps) result.steps.push_back(publish(step));
+  for (const compiler::Step& step : plan.steps) {
+    if (const auto* check = std::get_if<compiler::Check>(&step.action)) {
+      result.checks.push_back({publish(check->address), check->demand});
+    } else {
+      result.steps.push_back(publish(step));
+    }
+  }
   if (result.language == Language::wgsl) adapt_to_webgpu(result);
   return result;
 }

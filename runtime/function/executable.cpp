@@ -36,6 +36,15 @@ std::vector<std::shared_ptr<const LoadedKernel>> load_all(const std::vector<ir::
   return loaded;
 }
 
+void enforce(const compiler::Check& check, const void* word, Backend& backend, void* stream) {
+  if (backend.recording(stream)) {
+    fail(R"({}, and a call that is captured cannot wait to see that: use mode="fill", "clip" or "wrap")", check.demand);
+  }
+  std::int32_t fault = 0;
+  backend.copy(&fault, word, sizeof fault, stream);
+  if (fault != 0) fail("{}", check.message_for(fault));
+}
+
 }  // namespace
 
 Executable::Executable(compiler::Plan plan, Backend& backend)
@@ -60,13 +69,13 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
       },
       [&](const compiler::Gemm& gemm) {
         const void* scales = gemm.scales ? at(*gemm.scales) : nullptr;
-        backend_->gemm_with(scratch, gemm, {at(gemm.a.address), at(gemm.b.address), at(gemm.c.address), scales},
-                            stream);
+        backend_->gemm(gemm, {at(gemm.a.address), at(gemm.b.address), at(gemm.c.address), scales}, scratch, stream);
       },
-      [&](const compiler::Factorization& call) { backend_->factor_with(scratch, call, at(call.c.address), stream); },
+      [&](const compiler::Factorization& call) { backend_->factor(call, at(call.c.address), scratch, stream); },
       [&](const compiler::Solve& call) {
-        backend_->solve_with(scratch, call, at(call.a.address), at(call.c.address), stream);
+        backend_->solve(call, at(call.a.address), at(call.c.address), scratch, stream);
       },
+      [&](const compiler::Check& check) { enforce(check, at(check.address), *backend_, stream); },
       [&](const compiler::Fill& fill) {
         backend_->fill_zero(at(fill.address), static_cast<std::size_t>(fill.bytes), stream);
       },

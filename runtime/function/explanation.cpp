@@ -10,6 +10,7 @@
 
 #include "ir/layout.hpp"
 #include "ir/wide.hpp"
+#include "tensorc/internal.hpp"
 
 namespace tensorc::runtime {
 namespace {
@@ -159,11 +160,6 @@ std::string amount(double value, std::string_view unit) {
   return fmt::format("{:.3g} {}{}", value, prefixes[power], unit);
 }
 
-std::string_view name_of(PlanInfo::Step::Kind kind) {
-  using Kind = PlanInfo::Step::Kind;
-  return kind == Kind::kernel ? "kernel" : kind == Kind::library ? "library" : "fill";
-}
-
 /// Steps in a row that differ only in their size share a line.
 std::string table_of(std::span<const PlanInfo::Step> steps) {
   if (steps.empty()) return "";
@@ -180,8 +176,8 @@ std::string table_of(std::span<const PlanInfo::Step> steps) {
       bytes += step->bytes;
     }
     const std::string times = step - first > 1 ? fmt::format(" x {}", step - first) : "";
-    const std::array cells{first->name, fmt::format("{}{}", name_of(first->kind), times), amount(flops, "flop"),
-                           amount(bytes, "B"), first->reason};
+    const std::array cells{first->name, fmt::format("{}{}", internal::name_of(first->kind), times),
+                           amount(flops, "flop"), amount(bytes, "B"), first->reason};
     for (std::size_t n = 0; n < cells.size(); ++n) columns[n].push_back(cells[n]);
   }
   return side_by_side(columns) + '\n';

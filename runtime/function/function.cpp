@@ -92,7 +92,8 @@ Function::Impl::Impl(Body body, std::optional<std::vector<std::string>> input_na
       input_names_(std::move(input_names).value_or(std::vector<std::string>())),
       options_(options),
       executables_(max_plans),
-      block_executables_(max_block_plans) {
+      block_executables_(max_block_plans),
+      assumptions_(max_plans) {
   if (!body_) fail("a function needs a body");
 }
 
@@ -141,6 +142,17 @@ std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::C
                                                        context.backend());
   };
   return executables_.insert(signature, context.load(load));
+}
+
+std::shared_ptr<const runtime::Assumptions> Function::Impl::assumptions(Tensors inputs) {
+  ir::Hasher signature;
+  for (const Tensor& input : inputs) {
+    signature << input.dtype() << input.shape().size();
+    for (const std::int64_t extent : input.shape()) signature << extent;
+  }
+  if (auto known = assumptions_.find(signature.digest())) return known;
+  const kernels::Trace trace = trace_with_formats(runtime::descriptors_of(inputs));
+  return assumptions_.insert(signature.digest(), std::make_shared<const runtime::Assumptions>(trace.assumptions));
 }
 
 Function::Function(Body body, std::optional<std::vector<std::string>> input_names, const Options& options)

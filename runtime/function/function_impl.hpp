@@ -14,6 +14,7 @@
 #include "kernels/trace.hpp"
 #include "runtime/cache/lru_cache.hpp"
 #include "runtime/context.hpp"
+#include "runtime/function/assumptions.hpp"
 #include "runtime/function/executable.hpp"
 #include "tensorc/function.hpp"
 
@@ -46,6 +47,8 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   /// The loaded plan for tensors laid out like these. For a signature in the cache, it allocates nothing.
   std::shared_ptr<const runtime::Executable> executable(runtime::Context& context, Tensors inputs,
                                                         std::optional<Tensors> outputs);
+  /// Those of the trace for tensors of these types and shapes.
+  std::shared_ptr<const runtime::Assumptions> assumptions(Tensors inputs);
   runtime::LruCache<const runtime::BlockExecutable>& block_executables() { return block_executables_; }
 
  private:
@@ -55,6 +58,7 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   Options options_;
   runtime::LruCache<const runtime::Executable> executables_;
   runtime::LruCache<const runtime::BlockExecutable> block_executables_;
+  runtime::LruCache<const runtime::Assumptions> assumptions_;
   mutable std::atomic<bool> gives_blocks_ = false;
 };
 

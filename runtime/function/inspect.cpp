@@ -31,7 +31,7 @@ using StepKind = PlanInfo::Step::Kind;
 StepKind kind_of(const compiler::Step& step) {
   return std::visit(
       Overloaded{[](const compiler::Launch&) { return StepKind::kernel; },
-                 [](const compiler::Fill&) { return StepKind::fill; }, [](const auto&) { return StepKind::library; }},
+                 [](const compiler::Fill&) { return StepKind::fill; }, [](const compiler::Check&) { return StepKind::check; }, [](const auto&) { return StepKind::library; }},
       step.action);
 }
 
@@ -70,6 +70,7 @@ std::string heading(const compiler::Plan& plan, const compiler::Step& step) {
         return fmt::format("library trsm of {}, n {}, m {}", name_of(call.dtype), call.n, call.m);
       },
       [](const compiler::Fill& fill) { return fmt::format("fill of {} bytes", fill.bytes); },
+      [](const compiler::Check& check) { return check.demand; },
   };
   return fmt::format("{}: {}", safe_name(step), std::visit(describe, step.action));
 }

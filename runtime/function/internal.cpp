@@ -1,5 +1,6 @@
 #include "tensorc/internal.hpp"
 
+#include <array>
 #include <utility>
 
 #include "compiler/parse/parse.hpp"
@@ -41,6 +42,15 @@ Expr as_number(const Expr& x) { return kernels::weakened(x); }
 std::optional<double> real_literal(const Expr& expr) {
   const std::optional<ir::Number> literal = kernels::as_literal(expr);
   return literal && std::holds_alternative<double>(*literal) ? std::optional(std::get<double>(*literal)) : std::nullopt;
+}
+
+bool computes_like_literals(const Function& function, Tensors inputs, std::span<const std::size_t> numbers) {
+  return Function::Impl::of(function).assumptions(inputs)->hold_for(inputs, numbers);
+}
+
+std::string_view name_of(PlanInfo::Step::Kind kind) {
+  constexpr std::array<std::string_view, 4> names{"kernel", "library", "fill", "check"};
+  return names.at(static_cast<std::size_t>(kind));
 }
 
 bool gives_blocks(const Function& function) { return Function::Impl::of(function).gives_blocks(); }

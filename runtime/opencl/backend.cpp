@@ -76,15 +76,16 @@ class OpenclBackend final : public Backend {
     return std::make_unique<OpenclKernel>(device_, kernel, binary.bytes);
   }
 
-  void gemm(const compiler::Gemm& call, const GemmPointers& pointers, void* stream) override {
+  void gemm(const compiler::Gemm& call, const GemmPointers& pointers, Scratch /*scratch*/, void* stream) override {
     blas_.gemm(call, pointers, device_.queue(stream));
   }
 
-  void factor(const compiler::Factorization& /*call*/, void* /*c*/, void* /*stream*/) override {
+  void factor(const compiler::Factorization& /*call*/, void* /*c*/, Scratch /*scratch*/, void* /*stream*/) override {
     bug("OpenCL has no library that factors");
   }
 
-  void solve(const compiler::Solve& /*call*/, const void* /*a*/, void* /*c*/, void* /*stream*/) override {
+  void solve(const compiler::Solve& /*call*/, const void* /*a*/, void* /*c*/, Scratch /*scratch*/,
+             void* /*stream*/) override {
     bug("OpenCL has no library that solves");
   }
 

@@ -62,6 +62,13 @@ CASES = [
             for n, name in enumerate(["int", "workspace", "stream", "f", "out0", "NULL"])
         },
     ),
+    case(
+        "checked indices",
+        "take(A, p, 0) * 2",
+        lambda a, p: [a[p] * 2],
+        A=sample("f4", 3, 5),
+        p=sample("i8", 40),
+    ),
     case("no BLAS", "A @ A", lambda a: [a @ a], ["--no-blas"], on_gpu=False, A=sample("f4", 130, 130)),
     case("large", "A.T + 1", lambda a: [a.T + 1], on_gpu=False, A=sample("f4", 2048, 2000)),
     case("no inputs", "eye(5)", lambda: [np.eye(5)], on_gpu=False),
@@ -89,27 +96,41 @@ def check(files, outputs):
         np.testing.assert_array_equal(np.fromfile(file, wanted.dtype).reshape(wanted.shape), wanted)
 
 
-@pytest.mark.parametrize(FIELDS, [each for each, _ in CASES])
-def test_cpu(program, inputs, reference, options):
-    outputs = reference(*inputs.values())
+def build_for_cpu(program, inputs, outputs, options=()):
     files, compile_main = export(program, inputs, outputs, *options)
     run(*compile_main, "a/b/f.o", *([] if "--no-blas" in options else ["-lopenblas"]), "-lm", "-o", "app")
-    check(files, outputs)
-    assert run("nm", "--extern-only", "--defined-only", "--just-symbols", "a/b/f.o") == "f\n"
+    return files
 
 
-@needs_nvcc
-@pytest.mark.parametrize(FIELDS, [each for each, on_gpu in CASES if on_gpu])
-def test_cuda(program, inputs, reference, options):
+def build_for_cuda(program, inputs, outputs, options=()):
     architecture = re.search(r"sm_\d+", run("tensorc", "devices"))[0] if has_gpu() else "sm_90"
-    outputs = reference(*inputs.values())
     files, compile_main = export(program, inputs, outputs, *options, "--target", architecture)
     headers = re.search(r'INCLUDES="-I([^"]+)', run("sh", "-c", "nvcc --dryrun -c a/b/f.cu 2>&1"))[1]
     run(*compile_main, "-DON_GPU", "-isystem", headers, "-c")
     nvcc = ["nvcc", f"-arch={architecture}", "--fmad=false", "--Werror=all-warnings"]
     run(*nvcc, "main.o", "a/b/f.cu", "-lcublas", "-o", "app")
     skip_without_gpu()
-    check(files, outputs)
+    return files
+
+
+@pytest.mark.parametrize(FIELDS, [each for each, _ in CASES])
+def test_cpu(program, inputs, reference, options):
+    outputs = reference(*inputs.values())
+    check(build_for_cpu(program, inputs, outputs, options), outputs)
+    assert run("nm", "--extern-only", "--defined-only", "--just-symbols", "a/b/f.o") == "f\n"
+
+
+@needs_nvcc
+@pytest.mark.parametrize(FIELDS, [each for each, on_gpu in CASES if on_gpu])
+def test_cuda(program, inputs, reference, options):
+    outputs = reference(*inputs.values())
+    check(build_for_cuda(program, inputs, outputs, options), outputs)
+
+
+@pytest.mark.parametrize("build", [build_for_cpu, pytest.param(build_for_cuda, marks=needs_nvcc)])
+def test_bad_data_is_a_status(build):
+    files = build("take(A, p)", {"A": sample("f4", 3), "p": np.array([0, 3])}, [sample("f4", 2)])
+    assert subprocess.run(["./app", *files], capture_output=True, text=True).stdout == "bad data\n"
 
 
 @pytest.mark.parametrize(

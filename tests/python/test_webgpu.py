@@ -147,3 +147,10 @@ def test_faults_name_their_cause(gpu):
         gpu.run("x + 1", sample(3))
     with pytest.raises(tc.Error, match="wgsl or wgsl-f16"):
         codegen.generate(tc.compile("x"), sample(3), target="cpu")
+
+
+def test_an_index_out_of_range_raises(gpu):
+    f, a = tc.compile("take(A, p)"), np.arange(3, dtype=np.float32)
+    assert gpu.run(f, a, np.int32([-1, 1])).tolist() == [2, 1]
+    with pytest.raises(tc.Error, match="from -3 to 2, but -4 is out of range"):
+        gpu.run(f, a, np.int32([-4, 1]))

@@ -83,7 +83,7 @@ int count_errors(Backend& backend, DType dtype, Form form_a, Form form_b, const 
       if (beta == 0.0) c.set(at, std::numeric_limits<double>::quiet_NaN());
     }
   }
-  backend.gemm(call, {a.data(), b.data(), c.data(), scales_in_memory ? scales.data() : nullptr}, nullptr);
+  backend.gemm(call, {a.data(), b.data(), c.data(), scales_in_memory ? scales.data() : nullptr}, {}, nullptr);
   int errors = 0;
   for (std::int64_t at = 0; at < outer * inner * size_c; ++at) errors += c.get(at) == expected.get(at) ? 0 : 1;
   return errors;

@@ -153,7 +153,7 @@ TEST_SUITE("runtime") {
     const float a = 3;
     float c = 0;
     std::optional<std::vector<cpu::BlasSeat>> seats(std::in_place, cpu::BlasSeat::count());
-    auto product = std::async(std::launch::async, [&] { backend->gemm({}, {&a, &a, &c, nullptr}, nullptr); });
+    auto product = std::async(std::launch::async, [&] { backend->gemm({}, {&a, &a, &c, nullptr}, {}, nullptr); });
     CHECK(product.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
     seats.reset();
     product.get();

@@ -113,7 +113,8 @@ bool agrees_with_loops(runtime::Backend& gpu, Gemm call, std::int64_t count, std
 
   multiply_by_loops(call, 0, a.data(), b.data(), c.data());
   if (call.scales) call.alpha = call.beta = 99;
-  gpu.gemm(call, {device_a.data(), device_b.data(), device_c.data(), call.scales ? scales.data() : nullptr}, nullptr);
+  gpu.gemm(call, {device_a.data(), device_b.data(), device_c.data(), call.scales ? scales.data() : nullptr}, {},
+           nullptr);
   return device_c.read() == c;
 }
 
@@ -179,7 +180,7 @@ TEST_SUITE("gpu" * doctest::skip(!testing::has_gpu())) {
     const DeviceArray a(*gpu, DType::f32, Numbers(16384, past_tf32));
     const DeviceArray b(*gpu, DType::f32, Numbers(16384, 1));
     const DeviceArray c(*gpu, DType::f32, Numbers(16384, std::numeric_limits<double>::quiet_NaN()));
-    gpu->gemm(product(DType::f32, 128, 128, 128, 128), {a.data(), b.data(), c.data(), nullptr}, nullptr);
+    gpu->gemm(product(DType::f32, 128, 128, 128, 128), {a.data(), b.data(), c.data(), nullptr}, {}, nullptr);
     CHECK(c.read() == Numbers(16384, 128 * past_tf32));
   }
 

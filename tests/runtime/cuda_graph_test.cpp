@@ -11,6 +11,26 @@ using namespace tensorc;
 using namespace tensorc::test;
 
 TEST_SUITE("gpu" * doctest::skip(!testing::has_gpu())) {
+  TEST_CASE("a call that would wait for a check is not captured, and leaves the capture whole") {
+    const Host host;
+    const Stream stream = new_stream();
+    const Tensor table = counting({3}, Device::cuda(0));
+    const Tensor places = Tensor::from_values<std::int32_t>({2, 9}, {2}, Device::cuda(0));
+    const Function clipping = compile("take(A, p, mode='clip')");
+    const Function raising = compile("take(A, p)");
+    const Tensor output = clipping(table, places);
+    check_fault("9 is out of range", [&] { raising.call_into({table, places}, {output}); });
+    counting({2}, Device::cuda(0)).copy_to(output);
+    void* graph = capture(stream, [&] {
+      check_fault("captured", [&] { raising.call_into({table, places}, {output}, {.stream = stream}); });
+      clipping.call_into({table, places}, {output}, {.stream = stream});
+    });
+    cu("cuGraphLaunch", graph, stream.handle());
+    synchronize(Device::cuda(0), stream);
+    CHECK(floats(output) == Floats{3, 3});
+    cu("cuGraphExecDestroy", graph);
+  }
+
   TEST_CASE("a captured call is replayed on new values, beside other calls on the stream that captured it") {
     const Host host;
     const Stream capturing = new_stream();

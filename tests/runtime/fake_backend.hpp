@@ -45,9 +45,9 @@ class FakeBackend : public runtime::Backend {
     return std::make_unique<Kernel>(live_kernels);
   }
 
-  void gemm(const compiler::Gemm&, const runtime::GemmPointers&, void*) override {}
-  void factor(const compiler::Factorization&, void*, void*) override {}
-  void solve(const compiler::Solve&, const void*, void*, void*) override {}
+  void gemm(const compiler::Gemm&, const runtime::GemmPointers&, runtime::Scratch, void*) override {}
+  void factor(const compiler::Factorization&, void*, runtime::Scratch, void*) override {}
+  void solve(const compiler::Solve&, const void*, void*, runtime::Scratch, void*) override {}
   void fill_zero(void*, std::size_t, void*) override {}
   void copy(void*, const void*, std::size_t, void*) override {}
   void synchronize(void*) override {}

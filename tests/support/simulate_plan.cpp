@@ -116,6 +116,12 @@ class PlanSimulator {
     std::fill_n(touch(fill.address, 0, fill.bytes, true), fill.bytes, std::byte{0});
   }
 
+  void take(const compiler::Check& check) {
+    std::int32_t fault = 0;
+    std::memcpy(&fault, touch(check.address, 0, sizeof fault, false), sizeof fault);
+    if (fault != 0) fail("{}", check.message_for(fault));
+  }
+
   void take(const compiler::Launch& launch) {
     require(is_count(launch.blocks), "its number of blocks is out of range");
     const ir::loop::Kernel& kernel = plan_.kernels.at(launch.kernel);

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tensorc/internal.hpp"
 #include "tools/tensorc/elements.hpp"
 
 namespace tensorc::cli {
@@ -23,11 +24,6 @@ Json element(std::complex<double> value) { return Json::array({element(value.rea
 
 /// An integer, unless it is too large for one.
 Json count(double value) { return value < 0x1p63 ? Json(std::llround(value)) : Json(value); }
-
-const char* kind_of(const PlanInfo::Step& step) {
-  using Kind = PlanInfo::Step::Kind;
-  return step.kind == Kind::kernel ? "kernel" : step.kind == Kind::library ? "library" : "fill";
-}
 
 }  // namespace
 
@@ -52,7 +48,7 @@ std::string to_json_line(const Speed& speed) {
 std::string to_json_line(const PlanInfo& plan) {
   Json steps = Json::array();
   for (const PlanInfo::Step& step : plan.steps) {
-    steps.push_back({{"kind", kind_of(step)},
+    steps.push_back({{"kind", internal::name_of(step.kind)},
                      {"name", step.name},
                      {"reason", step.reason},
                      {"flops", count(step.flops)},

@@ -1,6 +1,6 @@
 /* The C99 twin of <tensorc/codegen.hpp>, which gives each member's meaning.
 
-   A plan owns all that it points to. Plans, kernels, steps and their actions are reached through pointers, since they
+   A plan owns all that it points to. Plans, kernels, checks, steps and their actions are reached through pointers, since they
    grow at their ends: a plan's `revision` tells which members it has. Addresses, arguments, matrices and batch axes
    never grow. */
 
@@ -100,10 +100,15 @@ typedef struct tensorc_step {
   const tensorc_gemm* gemm;
 } tensorc_step;
 
+typedef struct tensorc_check {
+  tensorc_address address;
+  const char* demand;
+} tensorc_check;
+
 enum { TENSORC_LANGUAGE_LLVM = 0, TENSORC_LANGUAGE_CUDA = 1, TENSORC_LANGUAGE_OPENCL = 2, TENSORC_LANGUAGE_WGSL = 3 };
 
-/* A member that is added will name the revision that brings it. */
-enum { TENSORC_PLAN_REVISION = 1 };
+/* A member that was not in the first names the revision that brings it. */
+enum { TENSORC_PLAN_REVISION = 2 };
 
 typedef struct tensorc_plan {
   int32_t revision;
@@ -118,6 +123,8 @@ typedef struct tensorc_plan {
   size_t step_count;
   const int64_t* workspace_buffers;
   size_t workspace_buffer_count;
+  const tensorc_check* const* checks; /* From revision 2, as is their count. */
+  size_t check_count;
 } tensorc_plan;
 
 /* Reads only the tensors' types, shapes and strides. With no outputs given, it plans for row-major ones. */

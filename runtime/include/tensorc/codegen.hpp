@@ -126,6 +126,13 @@ struct Step {
   std::optional<Gemm> gemm;
 };
 
+/// A demand on the data, such as that indices are in range. Once all steps are done, the 32-bit integer at `address` is 0
+/// if it was met. Otherwise it is a value that fails it, or the nearest to that, and the outputs are not to be used.
+struct Check {
+  Address address;
+  std::string demand;  ///< For people.
+};
+
 /// Steps to take in order. Outputs must not overlap inputs or each other, and every element of them is written.
 struct Plan {
   Language language = Language::llvm;
@@ -139,6 +146,7 @@ struct Plan {
   /// For WGSL, the sizes of the buffers that the workspace is. There each address is a whole buffer: one of these, by
   /// its `position`, or a tensor's own, which starts at its lowest element and is padded to a multiple of 16 bytes.
   std::vector<std::int64_t> workspace_buffers{};
+  std::vector<Check> checks{};
 };
 
 /// Plans for row-major outputs, or for the given ones.

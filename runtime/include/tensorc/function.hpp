@@ -30,7 +30,7 @@ enum class Stage : std::uint8_t { ir, plan, loops, source, assembly };
 /// What a call would do.
 struct PlanInfo {
   struct Step {
-    enum class Kind : std::uint8_t { kernel, library, fill };
+    enum class Kind : std::uint8_t { kernel, library, fill, check };
 
     Kind kind = Kind::kernel;
     std::string name;    ///< What it computes.

@@ -3,6 +3,7 @@
 // Not for users: what tensorc's own bindings to other languages need. It is not installed, and may change at any time.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -26,6 +27,13 @@ TENSORC_API Expr as_number(const Expr& x);
 
 /// The value, if `expr` is a literal of the real kind.
 TENSORC_API std::optional<double> real_literal(const Expr& expr);
+
+/// Whether the inputs at the positions `numbers`, which are on the CPU and went through `as_number`, give what literals
+/// of their values would. If not, an integer would wrap.
+TENSORC_API bool computes_like_literals(const Function& function, Tensors inputs, std::span<const std::size_t> numbers);
+
+/// "kernel", "library" and so on.
+TENSORC_API std::string_view name_of(PlanInfo::Step::Kind kind);
 
 /// Whether any result that the function has traced so far is written `to_blocks(X)`.
 TENSORC_API bool gives_blocks(const Function& function);

@@ -57,7 +57,9 @@ int main(int argc, char** argv) {
     tensors[n] = allocate(bytes[n]);
     copy(tensors[n], content, bytes[n]);
   }
-  REQUIRE(call(tensors) == 0);
+  const int status = call(tensors);
+  if (status == f_BAD_DATA) puts("bad data");
+  REQUIRE(status == 0);
   for (int n = 0; n + 1 < argc; ++n) {
     copy(content, tensors[n], bytes[n]);
     FILE* file = fopen(argv[n + 1], "wb");

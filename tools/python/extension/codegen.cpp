@@ -31,6 +31,7 @@ void define_steps(nb::module_& module) {
       .def_ro("blocks", &Launch::blocks)
       .def_ro("workgroups", &Launch::workgroups);
   nb::class_<Fill>(module, "Fill").def_ro("address", &Fill::address).def_ro("bytes", &Fill::bytes);
+  nb::class_<Check>(module, "Check").def_ro("address", &Check::address).def_ro("demand", &Check::demand);
   nb::class_<Step>(module, "Step")
       .def_ro("name", &Step::name)
       .def_ro("launch", &Step::launch)
@@ -54,7 +55,8 @@ void define_codegen(nb::module_& module) {
       .def_ro("outputs", &Plan::outputs)
       .def_ro("workspace_buffers", &Plan::workspace_buffers)
       .def_ro("kernels", &Plan::kernels)
-      .def_ro("steps", &Plan::steps);
+      .def_ro("steps", &Plan::steps)
+      .def_ro("checks", &Plan::checks);
 }
 
 }  // namespace tensorc::python

@@ -63,6 +63,10 @@ class Fill:
     address: Final[Address]
     bytes: Final[int]
 
+class Check:
+    address: Final[Address]
+    demand: Final[str]
+
 class Step:
     name: Final[str]
     launch: Final[Launch | None]
@@ -78,6 +82,7 @@ class Plan:
     workspace_buffers: Final[list[int]]
     kernels: Final[list[Kernel]]
     steps: Final[list[Step]]
+    checks: Final[list[Check]]
 
 class Dispatcher:
     def __init__(self, strict: bool, tf32: bool, device: str, /) -> None: ...

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from tensorc._core import Address, Descriptor, Error, Fill, Kernel, Launch, Plan, Step
+from tensorc._core import Address, Check, Descriptor, Error, Fill, Kernel, Launch, Plan, Step
 from tensorc._function import Function
 
-__all__ = ["Address", "Descriptor", "Fill", "Kernel", "Launch", "Plan", "Step", "generate"]
+__all__ = ["Address", "Check", "Descriptor", "Fill", "Kernel", "Launch", "Plan", "Step", "generate"]
 
 
 def generate(function: Function, /, *inputs: Any, target: Literal["wgsl", "wgsl-f16"], **named_inputs: Any) -> Plan:

@@ -52,6 +52,10 @@ class Device:
             "workspace": [self._allocate(size) for size in plan.workspace_buffers],
         }
         self._submit(plan, buffers)
+        for check in plan.checks:
+            word = self._device.queue.read_buffer(buffers["workspace"][check.address.position], 0, 4)
+            if fault := np.frombuffer(word, np.int32)[0]:
+                raise tensorc.Error(f"{check.demand}, but {fault} is out of range")
         results = tuple(map(self._download, buffers["output"], plan.outputs))
         return results[0] if len(results) == 1 else results
 
