@@ -1,6 +1,7 @@
 // The base class of `tensorc.Function`: it finds the variant for a call, and where it runs.
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <tuple>
 
@@ -11,6 +12,7 @@
 #include "tensorc/block_sparse.hpp"
 #include "tensorc/codegen.hpp"
 #include "tensorc/error.hpp"
+#include "tensorc/internal.hpp"
 #include "tools/python/extension/module.hpp"
 #include "tools/python/extension/operands.hpp"
 #include "tools/python/extension/variant.hpp"
@@ -30,23 +32,46 @@ class Dispatcher {
     return operands.device() == Device::cpu() ? device_ : operands.device();
   }
 
-  Variant& variant(nb::handle self, const Operands& operands) {
-    const auto key = std::tie(operands.forms(), operands.keywords());
-    if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
-    auto names = nb::cast<std::vector<std::string>>(
-        invoke(self.attr("_name_inputs"), nb::int_(operands.inputs().size()), nb::cast(operands.keywords())));
-    return variants_.try_emplace(Key(key), self, operands, std::move(names), options_).first->second;
+  /// Integers are inputs, so that a new value compiles nothing. One that would then wrap becomes a literal instead.
+  std::shared_ptr<Variant> variant(nb::handle self, const Operands& operands) {
+    std::shared_ptr<Variant> general = variant_among(variants_, self, operands, {});
+    const std::span<const std::size_t> numbers = operands.numbers_with_integer();
+    if (numbers.empty() || internal::computes_like_literals(general->function(), operands.inputs(), numbers))
+      return general;
+
+    Integers literals;
+    for (const std::size_t n : numbers) {
+      const Tensor& number = operands.inputs()[n];
+      if (number.dtype() == DType::i64) literals.emplace(n, *static_cast<const std::int64_t*>(number.data()));
+      if (number.dtype() == DType::u64) literals.emplace(n, *static_cast<const std::uint64_t*>(number.data()));
+    }
+    if (with_literals_.size() >= most_with_literals) with_literals_.clear();
+    return variant_among(with_literals_, self, operands, literals);
   }
 
  private:
-  using Key = std::tuple<std::string, std::vector<std::string>>;
+  using Key = std::tuple<std::string, std::vector<std::string>, Integers>;
+  using Variants = std::map<Key, std::shared_ptr<Variant>, std::less<>>;
+
+  static constexpr std::size_t most_with_literals = 256;
+
+  std::shared_ptr<Variant> variant_among(Variants& variants, nb::handle self, const Operands& operands,
+                                         const Integers& literals) const {
+    const auto key = std::tie(operands.forms(), operands.keywords(), literals);
+    if (const auto known = variants.find(key); known != variants.end()) return known->second;
+    auto names = nb::cast<std::vector<std::string>>(
+        invoke(self.attr("_name_inputs"), nb::int_(operands.inputs().size()), nb::cast(operands.keywords())));
+    auto made = std::make_shared<Variant>(self, operands, std::move(names), options_, literals);
+    return variants.try_emplace(Key(key), std::move(made)).first->second;
+  }
 
   Options options_;
   Device device_;  ///< For arrays on the CPU.
-  std::map<Key, Variant, std::less<>> variants_;
+  Variants variants_;
+  Variants with_literals_;
 };
 
-Variant& variant_of(nb::handle self, const Operands& operands) {
+std::shared_ptr<Variant> variant_of(nb::handle self, const Operands& operands) {
   if (!nb::inst_ready(self)) throw Error("the function was never initialized");
   return nb::inst_ptr<Dispatcher>(self)->variant(self, operands);
 }
@@ -56,10 +81,10 @@ nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
   if (operands.is_traced()) {
     return invoke(self.attr("_inline"), positional, keywords.is_valid() ? nb::borrow(keywords) : nb::dict());
   }
-  Variant& variant = variant_of(self, operands);
-  if (operands.device() != Device::cpu()) return variant.call_on_gpu(operands);
+  const std::shared_ptr<Variant> variant = variant_of(self, operands);
+  if (operands.device() != Device::cpu()) return variant->call_on_gpu(operands);
   const Device device = nb::inst_ptr<Dispatcher>(self)->device_for(operands);
-  return device == Device::cpu() ? variant.call_on_cpu(operands) : variant.call_through(device, operands);
+  return device == Device::cpu() ? variant->call_on_cpu(operands) : variant->call_through(device, operands);
 }
 
 /// A slot of the type, since a bound `__call__` would cost a tenth of a small call.
@@ -88,15 +113,16 @@ Stage stage_named(const std::string& name) {
   throw Error("unknown stage '" + name + "': expected ir, plan, loops, source or asm");
 }
 
-const Function& function_to_plan(nb::handle self, const Operands& operands) {
+std::shared_ptr<Variant> variant_to_plan(nb::handle self, const Operands& operands) {
   if (operands.is_traced()) throw Error("only arrays and numbers have a plan, not the tensors of a trace");
-  return variant_of(self, operands).function();
+  return variant_of(self, operands);
 }
 
 codegen::Plan generate_plan(nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional,
                             const nb::dict& keywords, const std::string& target) {
   const Operands operands(positional, keywords);
-  const Function& function = function_to_plan(self.h, operands);
+  const std::shared_ptr<Variant> variant = variant_to_plan(self.h, operands);
+  const Function& function = variant->function();
   return without_gil([&] { return codegen::generate(function, operands.input_descriptors(), {.target = target}); });
 }
 
@@ -104,7 +130,8 @@ codegen::Plan generate_plan(nb::pointer_and_handle<Dispatcher> self, const nb::t
 std::string describe(nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional, const nb::dict& keywords,
                      const std::optional<std::string>& stage, const std::optional<std::string>& target) {
   const Operands operands(positional, keywords);
-  const Function& function = function_to_plan(self.h, operands);
+  const std::shared_ptr<Variant> variant = variant_to_plan(self.h, operands);
+  const Function& function = variant->function();
   return without_gil([&] {
     std::vector<InputExample> inputs;
     for (const Tensor& input : operands.inputs()) {

@@ -1,5 +1,6 @@
 #include "tools/python/extension/operands.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -79,6 +80,7 @@ void Operands::read(nb::handle argument) {
       return add(admit(*blocks.framework, blocks.tensor), blocks.form);
     }
     case Role::number:
+      python_numbers_.push_back(inputs_.size());
       numbers_.emplace_back(inputs_.size(), argument);
       return add(std::visit([](auto value) { return scalar_of(value); }, number_from(argument)), weak);
     case Role::scalar: numbers_.emplace_back(inputs_.size(), argument); break;
@@ -136,6 +138,13 @@ std::vector<Descriptor> Operands::input_descriptors() const {
   descriptors.reserve(inputs_.size());
   for (const Tensor& input : inputs_) descriptors.push_back(input.descriptor());
   return descriptors;
+}
+
+std::span<const std::size_t> Operands::numbers_with_integer() const {
+  const auto is_integer = [&](std::size_t n) {
+    return inputs_[n].dtype() == DType::i64 || inputs_[n].dtype() == DType::u64;
+  };
+  return std::ranges::any_of(python_numbers_, is_integer) ? python_numbers_ : std::span<const std::size_t>();
 }
 
 bool Operands::has_doubles() const {

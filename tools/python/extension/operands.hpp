@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,9 @@ class Operands {
   /// Whether an input that is no Python number has floats of 64 bits.
   bool has_doubles() const;
 
+  /// The positions of the inputs that are Python's own numbers, if an integer is among them.
+  std::span<const std::size_t> numbers_with_integer() const;
+
   /// Puts the numbers on the GPU where the arrays are.
   void upload_numbers();
 
@@ -83,6 +87,7 @@ class Operands {
   std::vector<Tensor> outputs_;
   std::vector<nb::object> held_;
   std::vector<std::pair<std::size_t, nb::handle>> numbers_;
+  std::vector<std::size_t> python_numbers_;
   std::string forms_;
   std::vector<std::string> keywords_;
   nb::handle positional_;

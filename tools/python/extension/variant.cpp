@@ -84,14 +84,17 @@ void launch(Operands& operands, const Call& call) {
 
 }  // namespace
 
-Variant::Variant(nb::handle owner, const Operands& operands, std::vector<std::string> names, const Options& options)
+Variant::Variant(nb::handle owner, const Operands& operands, std::vector<std::string> names, const Options& options,
+                 Integers literals)
     : owner_(owner),
       forms_(operands.forms()),
       keywords_(operands.keywords()),
+      literals_(std::move(literals)),
       function_([this](const std::vector<Expr>& inputs) { return trace(inputs); }, std::move(names), options) {}
 
 std::vector<Expr> Variant::trace(std::vector<Expr> inputs) {
   for (std::size_t n = 0; n < inputs.size(); ++n) inputs[n] = value_of(inputs[n], forms_[n]);
+  for (const auto& [n, literal] : literals_) inputs[n] = std::visit([](auto value) { return Expr(value); }, literal);
   const WithGil gil;
   const nb::object traced = invoke(owner_.attr("_trace"), nb::cast(inputs), nb::cast(keywords_));
   gives_tuple_ = nb::isinstance<nb::list>(traced);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "tensorc/function.hpp"
@@ -10,11 +12,16 @@
 
 namespace tensorc::python {
 
+/// Python's integers, by their positions among the inputs.
+using Integers = std::map<std::size_t, std::variant<std::int64_t, std::uint64_t>>;
+
 /// A function for one way of calling it: which inputs are named, and the form of each. The GIL guards it.
 class Variant {
  public:
-  /// `owner` is the Python object that holds this. To count a reference to it would make a cycle.
-  Variant(nb::handle owner, const Operands& operands, std::vector<std::string> names, const Options& options);
+  /// `owner` is the Python object that holds this. To count a reference to it would make a cycle. `literals`
+  /// take the place of their inputs.
+  Variant(nb::handle owner, const Operands& operands, std::vector<std::string> names, const Options& options,
+          Integers literals);
   Variant(const Variant&) = delete;
   Variant& operator=(const Variant&) = delete;
 
@@ -52,6 +59,7 @@ class Variant {
   nb::handle owner_;
   std::string forms_;
   std::vector<std::string> keywords_;
+  Integers literals_;
   Function function_;
   bool gives_tuple_ = false;
   std::unordered_map<std::string, Blueprints> blueprints_;
