@@ -1,5 +1,7 @@
 #include "compiler/analyze/contraction.hpp"
 
+#include <cmath>
+
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/simplify.hpp"
@@ -16,6 +18,15 @@ using ir::Scalar;
 /// Products are taken apart no further than this; repeated squaring would give exponentially many factors.
 constexpr std::size_t most_factors = 48;
 
+/// For a division by a constant, the factor that does the same, if its type holds that to all its digits.
+std::optional<Scalar> reciprocal_in(const Scalar& node) {
+  if (node.op() != Op::div || node.operand(1).op() != Op::constant || !ir::is_float(node.dtype())) return std::nullopt;
+  const double reciprocal = 1 / std::get<double>(node.operand(1).value());
+  const double largest = node.dtype() == DType::f16 ? 0x1p14 : 0x1p126;
+  const bool is_normal = std::abs(reciprocal) <= largest && std::abs(reciprocal) >= 1 / largest;
+  return is_normal ? std::optional(ir::constant(reciprocal, node.dtype())) : std::nullopt;
+}
+
 }  // namespace
 
 void Contraction::multiply(const Scalar& value) {
@@ -24,10 +35,13 @@ void Contraction::multiply(const Scalar& value) {
   for (std::vector<Scalar> open{product}; !open.empty();) {
     const Scalar factor = open.back();
     open.pop_back();
-    if (factor.op() == Op::mul && factors.size() + open.size() + 2 <= most_factors) {
+    const bool has_room = factors.size() + open.size() + 2 <= most_factors;
+    if (factor.op() == Op::mul && has_room) {
       open.insert(open.end(), {factor.operand(1), factor.operand(0)});
-    } else if (factor.op() == Op::neg && factors.size() + open.size() + 2 <= most_factors) {
+    } else if (factor.op() == Op::neg && has_room) {
       open.insert(open.end(), {ir::constant(std::int64_t{-1}, dtype), factor.operand(0)});
+    } else if (const std::optional<Scalar> scale = reciprocal_in(factor); scale && has_room) {
+      open.insert(open.end(), {*scale, factor.operand(0)});
     } else {
       factors.push_back(factor);
     }
@@ -73,8 +87,9 @@ Definition Contraction::definition() const {
 
 std::optional<Contraction> as_contraction(const Definition& definition) {
   const bool is_sum = definition.kind() == Definition::Kind::reduce && definition.combiner() == Op::add;
+  const auto multiplies = [](const Scalar& value) { return value.op() == Op::mul || reciprocal_in(value); };
   const bool is_product =
-      definition.kind() == Definition::Kind::map && split_guard(definition.body(), false).value.op() == Op::mul;
+      definition.kind() == Definition::Kind::map && multiplies(split_guard(definition.body(), false).value);
   if (!is_sum && !is_product) return std::nullopt;
   Contraction contraction{definition.name(), definition.dtype(), definition.rank(), definition.domain()};
   contraction.multiply(definition.body());
