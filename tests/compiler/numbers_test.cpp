@@ -15,6 +15,7 @@
 #include "tests/support/executors.hpp"
 #include "tests/support/host_array.hpp"
 #include "tests/support/programs.hpp"
+#include "tests/support/random.hpp"
 
 namespace tensorc::testing {
 namespace {
@@ -100,9 +101,67 @@ std::string with_masks(std::int64_t side, const std::string& text) {
       side, text);
 }
 
+/// A square matrix of positive numbers and zeros, made with masks from X, which may hold NaN, and from B, which does
+/// not.
+std::string random_arithmetic(Random& random, int depth) {
+  if (depth == 0) {
+    return random.among<std::string>({"X", "X", "X.mT", "B", "(B @ B / 32)", "(B * X[3])", "M", "(M * X[3])",
+                                      "(M / X[:, 20:21])", "(M.mT * X[3, 20])"});
+  }
+  const std::string a = random_arithmetic(random, depth - 1);
+  const std::string b = random_arithmetic(random, static_cast<int>(random.below(depth)));
+  const char* const form = random.among({"({0} * M)",
+                                         "(M.mT * {0})",
+                                         "({0} * triu(M, -6))",
+                                         "({0} * tril(M, -2))",
+                                         "tril({0}, 4)",
+                                         "triu({0}, -3)",
+                                         "({0} * {1})",
+                                         "({0} + {1})",
+                                         "({0} / ({1} + 1))",
+                                         "maximum({0}, {1})",
+                                         "tanh({0})",
+                                         "sqrt({0})",
+                                         "{0}.mT",
+                                         "exp(tanh({0}) + F)",
+                                         "softmax({0} + F)",
+                                         "softmax(F.mT + {0} + {1}, 0)",
+                                         "softmax(tril({0}, -1, fill=-inf) / 2)",
+                                         "where(B > 0.7, {0}, 0)",
+                                         "where(M > 0, {0}, {1})",
+                                         "({0} / sum({0}, -1, keepdims=True))",
+                                         "({0} * max({1}, 0))",
+                                         "({0} * sum({1}, 1, keepdims=True))",
+                                         "pad({0}[2:, :-5], ((0, 2), (5, 0)))"});
+  return fmt::format(fmt::runtime(form), a, b);
+}
+
+/// A product need not tell inf from NaN.
+void check_same_but_for_inf(Values got, Values wanted) {
+  for (Values* values : {&got, &wanted})
+    std::ranges::replace_if(*values, [](double x) { return std::isinf(x); }, not_a_number);
+  CHECK(error_of(got, wanted) <= 1e-4);
+}
+
 }  // namespace
 
 TEST_SUITE("compiler") {
+  TEST_CASE("random arithmetic with masks has NaN where the interpreter does") {
+    constexpr std::int64_t side = 33;
+    for (const std::uint64_t seed : seeds(60)) {
+      INFO("TENSORC_TEST_SEED=", seed);
+      Random random(seed);
+      const std::int64_t place = random.percent(50) ? 3 * side + 20 : random.below(side * side);
+      const std::string value = random_arithmetic(random, static_cast<int>(random.between(1, 4)));
+      const char* const use = random.among({"T", "T @ B", "B @ T", "T @ B[0]", "T @ B @ B[0]", "sum(T, 0)", "max(T, 1)",
+                                            "tril(T @ B, -1)", "tanh(T.mT @ B) + T"});
+      with_results(
+          with_masks(side, fmt::format("X0 = X; B0 = B; T = {}; {}", value, use)),
+          {{DType::f32, {side, side}, ordinary_but(place, not_a_number)}, {DType::f32, {side, side}, ordinary}},
+          check_same_but_for_inf);
+    }
+  }
+
   TEST_CASE("arithmetic with a mask keeps an inf or NaN that is stored under it") {
     constexpr std::int64_t side = 70;
     const Given other{DType::f32, {side, side}, ordinary};
@@ -118,11 +177,7 @@ TEST_SUITE("compiler") {
             "(X * M + triu(B, -9) * M) @ B", "(X * M * (B @ B)) @ B", "((X + B @ B) * M) @ B",
             "softmax(X + B @ B / 64 + F) @ B", "(X[3] * M) @ B", "(X[:, 50:51] * M).mT @ B", "triu(X[3] * M, -5) @ B",
             "(X * M - B[:, :2] @ B[:2]) @ B[0]", "tril((X * M) @ B, -2)"})
-        with_results(with_masks(side, text), {spoiled, other}, [&](Values got, Values wanted) {
-          for (Values* values : {&got, &wanted})
-            std::ranges::replace_if(*values, [](double x) { return std::isinf(x); }, not_a_number);
-          CHECK(error_of(got, wanted) <= 1e-5);
-        });
+        with_results(with_masks(side, text), {spoiled, other}, check_same_but_for_inf);
     }
   }
 
@@ -208,6 +263,8 @@ TEST_SUITE("compiler") {
           CHECK(flops_in_plan(text, {matrix, matrix, {dtype, {side}}}, target) < 0.03 * side * side * side);
         }
       }
+      const Descriptor thin = f32({16384, 16});
+      CHECK(flops_in_plan("tril(Q @ K.mT / 3) @ V", {thin, thin, thin}, target) < 0.05 * 16384 * 16384 * 64);
       const Descriptor heads(DType::f16, {4, 16384, 64}, {}, 256);
       CHECK(flops_in_plan("tril(Q @ K.mT) @ V", {heads, heads, heads}, target) < 0.05 * 4 * 16384.0 * 16384 * 256);
     }

@@ -1,8 +1,9 @@
 // Random programs against the interpreter. TENSORC_TEST_PROGRAMS and TENSORC_TEST_SEED set how many there are and the
 // first one's seed, and TENSORC_TEST_EXECUTOR where they run.
 
+#include "tests/support/random.hpp"
+
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 #include <string>
 
@@ -20,17 +21,10 @@
 namespace tensorc::testing {
 namespace {
 
-std::uint64_t setting(const char* name, std::uint64_t fallback) {
-  const char* const text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : fallback;
-}
-
 /// Goes on after a failure, so that one run shows them all.
 void for_each_trial(std::uint64_t usual_count, const std::function<void(const Trial&)>& visit,
                     TypeFilter favoured = any_type) {
-  const std::uint64_t first = setting("TENSORC_TEST_SEED", 0);
-  const std::uint64_t end = first + setting("TENSORC_TEST_PROGRAMS", usual_count);
-  for (std::uint64_t seed = first; seed < end; ++seed) {
+  for (const std::uint64_t seed : seeds(usual_count)) {
     INFO("TENSORC_TEST_SEED=", seed);
     CHECK_NOTHROW(visit(Trial(random_example(seed, favoured))));
   }

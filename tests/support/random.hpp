@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <initializer_list>
 #include <iterator>
 #include <random>
+#include <ranges>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -45,5 +48,15 @@ class Random {
  private:
   std::mt19937_64 engine_;
 };
+
+/// The seeds of a test's random programs. TENSORC_TEST_SEED sets the first, and TENSORC_TEST_PROGRAMS their number.
+inline auto seeds(std::uint64_t usual_count) {
+  const auto setting = [](const char* name, std::uint64_t fallback) -> std::uint64_t {
+    const char* const text = std::getenv(name);
+    return text != nullptr ? std::stoull(text) : fallback;
+  };
+  const std::uint64_t first = setting("TENSORC_TEST_SEED", 0);
+  return std::views::iota(first, first + setting("TENSORC_TEST_PROGRAMS", usual_count));
+}
 
 }  // namespace tensorc::testing
