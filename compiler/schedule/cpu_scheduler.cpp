@@ -201,12 +201,15 @@ class CpuScheduler : public Scheduler {
     return grid().back().is_fixed() && !survey_.indices.empty() ? 16 * cache_line : 0;
   }
 
-  void shape_row(Sweep& sweep, const Survey& swept, bool /*scans*/) const override {
+  void shape_row(Sweep& sweep, const Survey& swept, bool scans) const override {
     Dimension& inner = sweep.dimensions.back();
     if (schedule_.along_rows && schedule_.streams && swept.stores()) align(inner, swept);
     // Each step loads and stores a strip's sums, so it takes in more rows than it would with those in registers.
     if (schedule_.in_strips && schedule_.grid.points() == 1 && !inner.is_fixed())
       inner.unroll = std::min(2 * vectors_at_once, room_to_unroll(swept, grid().back().lanes, 1));
+    // Each step of a running sum waits for the last one's compensation.
+    if (scans && schedule_.along_rows && !inner.is_fixed())
+      inner.unroll = std::min(vectors_at_once, room_to_unroll(swept, inner.lanes, schedule_.grid.points()));
     if (adds_in_trees(swept)) inner.unroll = static_cast<int>(std::min<std::int64_t>(inner.steps(), vectors_at_once));
   }
 };
