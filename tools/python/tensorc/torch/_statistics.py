@@ -40,7 +40,8 @@ def _spread(takes_root: bool, with_mean: bool) -> Callable[..., Any]:
         wide = _with_range(x)
         spread, mean = _moments(wide, axes)
         if with_mean and wide.dtype == x.dtype:  # A first element that is an outlier has cost the mean some digits.
-            mean = torch.where(mean.isfinite(), mean + (x - mean).mean(axes, keepdim=True), mean)
+            rest = (x - mean).mean(axes, keepdim=True)
+            mean = torch.where(mean - mean == 0, mean + rest, mean)  # `isfinite` of complex numbers works in place.
         if correction != 0:
             count, lost = math.prod(x.shape[axis] for axis in axes), 1 if correction is None else correction
             spread = spread * (count / (count - lost) if count > lost else math.inf)
