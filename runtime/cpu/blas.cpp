@@ -26,6 +26,23 @@ void blas_memory_free(void* buffer);
 // As it is loaded, OpenBLAS starts as many threads as OPENBLAS_NUM_THREADS asks for. The linker sends that question
 // here. NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 int __wrap_openblas_num_threads_env() { return 1; }
+
+// OpenBLAS picks its kernels by the processor's model, and gives one that is newer than itself those for SSE3. So
+// unless the user names some, they are named here by the instructions that the processor has.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+const char* __real_getenv(const char* name);
+const char* __wrap_getenv(const char* name) {
+  const char* const value = __real_getenv(name);
+#ifdef __x86_64__
+  if (value == nullptr && std::string_view(name) == "OPENBLAS_CORETYPE") {
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) return "SkylakeX";
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "Haswell";
+  }
+#endif
+  return value;
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 }
 
 namespace tensorc::runtime::cpu {

@@ -14,7 +14,8 @@ if(NOT has_pthreads)
   message(FATAL_ERROR "${refused} is not OpenBLAS's build for pthreads. Install libopenblas-pthread-dev, or set "
                       "OPENBLAS_ARCHIVE to such a static library.")
 endif()
-target_link_options(tensorc_runtime INTERFACE LINKER:--wrap=openblas_num_threads_env)  # See blas.cpp.
+# See blas.cpp.
+target_link_options(tensorc_runtime INTERFACE LINKER:--wrap=openblas_num_threads_env LINKER:--wrap=getenv)
 
 target_include_directories(tensorc_runtime SYSTEM PRIVATE ${CBLAS_INCLUDE_DIR} ${PTHREADPOOL_INCLUDE_DIR})
 target_link_libraries(tensorc_runtime PRIVATE tensorc_llvm ${OPENBLAS_ARCHIVE} ${PTHREADPOOL_LIBRARY} Threads::Threads

@@ -179,3 +179,13 @@ def test_opencl_is_a_target_without_assembly():
     arguments = ["dump", "tril(A)", "A=f16[100,100]", "--target", "opencl"]
     assert "__kernel" in output(*arguments)
     assert_refused(call(*arguments, "--stage", "asm"), "no assembly")
+
+
+def test_blas_kernels_follow_the_processor_s_instructions(monkeypatch):
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    if "avx2" not in flags:
+        pytest.skip("OpenBLAS chooses for itself")
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
+    assert ("SkylakeX" if "avx512vl" in flags else "Haswell") in output("devices")
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Nehalem")
+    assert "Nehalem" in output("devices")
