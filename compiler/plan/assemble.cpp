@@ -137,7 +137,8 @@ class Assembler {
   void allot(StoredId id) {
     const Stored& stored = stored_[id];
     const std::int64_t bytes = ir::offset_range(stored.layout).size() * size_of(stored.layout.dtype());
-    addresses_[id] = stored.home && !is_fault(id) ? *stored.home : Address{Address::Base::workspace, 0, workspace_.take(bytes)};
+    addresses_[id] =
+        stored.home && !is_fault(id) ? *stored.home : Address{Address::Base::workspace, 0, workspace_.take(bytes)};
   }
 
   /// Gives a kernel a pointer to a tensor.
@@ -217,7 +218,7 @@ class Assembler {
       return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
     }
 
-    Nest nest{job.shape, job.value, job.active, job.row_axes, job.scans, job.scan_end, job.mirror};
+    Nest nest{job.shape, job.value, job.active, job.row_axes, job.scan, job.mirror};
     Launch launch;
     nest.result = pass(id, nest.arguments, launch);
     nest.result.strides = job.strides;

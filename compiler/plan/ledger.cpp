@@ -148,7 +148,7 @@ OpenKernel& Ledger::open_kernel(StoredId id, KernelJob job, std::string reason) 
   const Scalar computed = masked(job.active, job.value);
   const double points = zone_of(job.mirror ? truth(true) : job.active, shape).volume();
   const double flops =
-      zone_of(split_guard(computed, false).condition, shape).volume() * (flops_of(job.value) + (job.scans ? 1 : 0));
+      zone_of(split_guard(computed, false).condition, shape).volume() * (flops_of(job.value) + (job.scan ? 1 : 0));
   stored.jobs.push_back({std::move(job), std::move(reason), flops, points * size_of(stored.tensor.dtype())});
   return kernels_.emplace_back(OpenKernel{id, stored.jobs.size() - 1, Host{shape}});
 }

@@ -10,7 +10,7 @@
 #include "compiler/plan/group.hpp"
 #include "compiler/plan/lapack.hpp"
 #include "compiler/plan/ledger.hpp"
-#include "compiler/plan/parts.hpp"
+#include "compiler/plan/scan.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -66,7 +66,7 @@ class Placer {
       add_map(id, tensor.body(), truth(true),
               is_operand ? "an operand that has to be in memory" : "elementwise work, fused");
     } else if (tensor.kind() == Definition::Kind::scan) {
-      add_scan(id);
+      add_scan(ledger_, id, cost_.target());
     } else if (tensor.is_solver()) {
       add_library_solver(ledger_, id, cost_.target(), std::bind_front(&Placer::add_map, this, id));
     } else if (const std::optional<LibraryRoute> route = library_route(tensor, cost_)) {
@@ -114,26 +114,6 @@ class Placer {
     ledger_.add_job(id, {.value = lower, .active = is_lower, .mirror = symmetry},
                     "symmetric, so each tile is stored with its mirror image", first_variables(tensor.rank()));
     return true;
-  }
-
-  void add_scan(StoredId id) {
-    const Definition tensor = ledger_[id].tensor;
-    KernelJob job{.value = tensor.body(), .active = truth(true), .scans = true};
-    int axis = tensor.scan_axis();
-    int rank = tensor.rank();
-    if (const std::optional<SplitScan> split = split_scan(tensor, cost_.target())) {
-      Strides strides = ledger_[id].layout.strides();
-      strides.insert(strides.begin() + axis, strides[axis] * split->shape[axis + 1]);
-      job = {.shape = split->shape,
-             .strides = strides,
-             .value = split->value,
-             .active = split->active,
-             .scans = true,
-             .scan_end = split->end};
-      ++axis;
-      ++rank;
-    }
-    ledger_.add_job(id, std::move(job), "a running sum", first_variables(rank) & ~(VariableSet{1} << axis));
   }
 
   void add_library_product(StoredId id, const LibraryRoute& route) {

@@ -23,8 +23,7 @@ struct KernelJob {
   ir::Scalar value;
   ir::Scalar active;
   std::vector<int> row_axes{};
-  bool scans = false;
-  std::optional<ir::Scalar> scan_end{};
+  std::optional<Scan> scan{};
   /// Where the tensors are that it reads from memory. The other loads are of reductions that it computes itself.
   ir::NodeMap<ir::Definition, StoredId> reads{};
   /// A tensor that earlier jobs have written into this one's own memory, and its strides there.

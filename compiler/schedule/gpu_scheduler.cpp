@@ -108,7 +108,7 @@ class GpuScheduler : public Scheduler {
 
   /// A row that is passed over several times stays in registers if it fits, unless loops could skip masked parts of it.
   bool holds_rows() const {
-    return survey_.row_loops.size() > 1 && !nest_.scans && survey_.indices.empty() &&
+    return survey_.row_loops.size() > 1 && !nest_.scan && survey_.indices.empty() &&
            longest_row() % lanes(survey_) == 0 &&
            row_vectors() <= std::int64_t{held_vectors()} * target_.most_threads &&
            room_to_unroll(survey_, lanes(survey_), 1) >= 2;
@@ -146,7 +146,7 @@ class GpuScheduler : public Scheduler {
 
   int team_across_rows() const {
     constexpr int largest = 32;
-    if (nest_.scans || fills_machine(1)) return 1;
+    if (nest_.scan || fills_machine(1)) return 1;
     if (longest_row() > Indexer::largest_fixed) return largest;
     // Scattered elements come soonest when all are asked for at once.
     if (is_scattered()) return power_at_least(longest_row(), Indexer::largest_fixed);

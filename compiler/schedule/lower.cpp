@@ -163,7 +163,7 @@ class Lowering {
   }
 
   void emit_rows(const Tile& rows, Scope& scope) {
-    if (nest_.scans) return scan_rows(rows, scope);
+    if (nest_.scan) return scan_rows(rows, scope);
     sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
             store_points(tile, value, active, inner);
@@ -177,8 +177,8 @@ class Lowering {
             evaluator_.restrict(tile, active);
             std::vector<Element> sums =
                 sum.advance(evaluate(value, tile, inner), masks_of(tile), lanes_of(schedule_.row), team_);
-            if (nest_.scan_end)
-              std::ranges::transform(sums, evaluate(*nest_.scan_end, tile, inner), sums.begin(), held_short_of);
+            if (nest_.scan && nest_.scan->end)
+              std::ranges::transform(sums, evaluate(*nest_.scan->end, tile, inner), sums.begin(), held_short_of);
             store(tile, sums);
           });
   }

@@ -29,6 +29,11 @@ struct View {
   }
 };
 
+struct Scan {
+  /// If the row is one part of a longer one, the sum that the next part starts from. It reads what the terms do.
+  std::optional<ir::Scalar> end{};
+};
+
 /// result[i] = value(i) at each point i of `shape` where `active` holds.
 struct Nest {
   Shape shape;
@@ -39,10 +44,8 @@ struct Nest {
   /// A kernel works on one row at a time. These axes run along the row, and the reductions that do not use them are
   /// computed once for it.
   std::vector<int> row_axes{};
-  /// Whether the result is instead the running sum of `value` along the one row axis.
-  bool scans = false;
-  /// If the row is one part of a longer one, the sum that the next part starts from. It reads what `value` does.
-  std::optional<ir::Scalar> scan_end{};
+  /// If set, the result is instead the running sum of `value` along the one row axis.
+  std::optional<Scan> scan{};
   /// If set, each element below the diagonal of these axes is also stored above it.
   std::optional<Symmetry> mirror{};
 

@@ -64,7 +64,7 @@ Schedule Scheduler::choose() && {
   }
   share_out();
 
-  schedule_.row = row_sweep(nest_.row_axes, survey_, nest_.scans);
+  schedule_.row = row_sweep(nest_.row_axes, survey_, nest_.scan.has_value());
   for (const ir::Definition& reduction : survey_.reductions) {
     const Survey swept = survey_reduction(reduction, nest_, target_);
     schedule_.reductions.emplace(reduction, row_sweep(reduced_variables(reduction), swept, false));

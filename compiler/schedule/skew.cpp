@@ -14,7 +14,7 @@ Nest skew_to_band(Nest nest) {
   constexpr int least_saving = 4;
   const int column = static_cast<int>(nest.shape.size()) - 1;
   const int row = column - 1;
-  if (row < 0 || nest.scans || nest.mirror || std::ranges::count(nest.row_axes, row) > 0) return nest;
+  if (row < 0 || nest.scan || nest.mirror || std::ranges::count(nest.row_axes, row) > 0) return nest;
   const ir::Zone zone = zone_of(nest.active, nest.shape);
   if (zone.empty()) return nest;
   const ir::Interval band = zone.difference(column, row);

@@ -15,7 +15,7 @@ namespace {
 std::optional<Seam> next_seam(const Nest& nest, const Target& target) {
   if (nest.mirror || std::ssize(nest.shape) >= max_rank) return std::nullopt;
   VariableSet allowed = first_variables(nest.shape.size());
-  if (nest.scans && !nest.row_axes.empty()) allowed &= ~(VariableSet{1} << nest.row_axes.front());
+  if (nest.scan && !nest.row_axes.empty()) allowed &= ~(VariableSet{1} << nest.row_axes.front());
   const Survey survey = survey_kernel(nest, target);
   for (const Touch& touch : survey.touches) {
     if (!survey.is_heavy(touch)) continue;
@@ -28,7 +28,7 @@ void cut_at(const Seam& seam, Nest& nest) {
   const std::vector<ir::Index> values = seam.values(nest.shape);
   nest.shape = seam.cut(nest.shape);
   nest.value = ir::substitute(nest.value, values);
-  if (nest.scan_end) nest.scan_end = ir::substitute(*nest.scan_end, values);
+  if (nest.scan && nest.scan->end) nest.scan->end = ir::substitute(*nest.scan->end, values);
   nest.active = simplify(ir::substitute(nest.active, values), ir::Facts(ir::Zone(nest.shape)));
   Strides& strides = nest.result.strides;
   strides.insert(strides.begin() + seam.variable, strides[seam.variable] * seam.inner);
