@@ -11,12 +11,14 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
   int vector_bytes = 16;
   if (has("avx2")) vector_bytes = 32;
   if (has("avx512bw") && has("avx512vl")) vector_bytes = 64;
+  const int vector_registers = vector_bytes == 64 || has("neon") ? 32 : 16;
   const bool has_fast_gathers = !processor.starts_with("znver");  // AMD runs them as microcode.
   return {.language = Target::Language::llvm,
           .architecture = std::move(processor),
           .triple = std::move(triple),
           .features = std::move(features),
           .vector_bytes = vector_bytes,
+          .vector_registers = vector_registers,
           .processors = threads,
           .cache_bytes = std::int64_t{32} << 20,
           .launch_seconds = 1e-7,
@@ -31,12 +33,14 @@ Target cuda_target(int capability) {
           .triple = {},
           .features = {},
           .vector_bytes = 16,
+          .vector_registers = 255,
           .processors = 132,
           .local_bytes = shared_kilobytes << 10,
           .most_threads = 1024,
           .has_subgroups = true,
           .has_tensor_cores = capability >= 80,
           .has_f64_tensor_cores = capability == 90 || capability == 100,
+          .has_async_copies = capability >= 80,
           .most_arguments = 256,  // Before CUDA 12.1, parameters stop at 4 KiB.
           .most_sizes = 256};
 }
@@ -46,6 +50,7 @@ Target opencl_target() {
           .architecture = "opencl",
           .triple = {},
           .features = {},
+          .vector_registers = 128,
           .processors = 64,
           .local_bytes = 32 << 10,
           .has_triangular_blas = false,
@@ -63,6 +68,7 @@ Target wgsl_target(bool has_f16) {
           .architecture = has_f16 ? "wgsl-f16" : "wgsl",
           .triple = {},
           .features = {},
+          .vector_registers = 128,
           .processors = 32,
           .local_bytes = 16 << 10,
           .has_blas = false,

@@ -45,6 +45,7 @@ struct Target {
   std::string features;
 
   int vector_bytes = 16;            ///< The widest access that one thread makes at full speed.
+  int vector_registers = 16;        ///< What one thread has. On a GPU, the 32-bit registers that a kernel may plan on.
   int processors = 1;               ///< Threads of a CPU; multiprocessors of a GPU.
   std::int64_t cache_bytes = 0;     ///< The last level of a CPU.
   double launch_seconds = 3e-6;     ///< What a kernel costs, however small.
@@ -58,6 +59,7 @@ struct Target {
   bool has_subgroups = false;           ///< Whether threads can `exchange` values without shared memory.
   bool has_tensor_cores = false;        ///< Whether subgroups can multiply matrices of f16 and bf16.
   bool has_f64_tensor_cores = false;    ///< Whether they can those of f64, and gain by it.
+  bool has_async_copies = false;        ///< Whether threads can copy to shared memory without waiting.
   TypeSet types = TypeSet::all();       ///< Those that programs may use.
   TypeSet blas_types = TypeSet::all();  ///< Those whose products may go to the library, if it has one.
   bool blas_reads_scales = true;        ///< Whether the library can take alpha and beta from the device's memory.

@@ -68,12 +68,20 @@ class Splitter {
     current_.push_back({std::move(result)});
   }
 
-  void add(const Barrier& barrier) { current_.push_back({barrier}); }
+  void add(const AsyncCopy& copy) {
+    current_.push_back({AsyncCopy{undivided(copy.to), undivided(copy.from), copy.elements}});
+  }
+
+  void add(const Synchronization auto& node) { current_.push_back({node}); }
 
   Lanes lanes_of(const Value& value) {
     switch (value.opcode) {
       case Opcode::load: return loaded(value);
       case Opcode::shuffle: return shuffled(value);
+      case Opcode::load_matrices:
+      case Opcode::load_matrices_transposed:
+        return unpacked(define({.opcode = value.opcode, .type = value.type, .access = undivided(value.access)}));
+      case Opcode::bitcast: return reinterpreted(value);
       case Opcode::any: return {any_of(lanes_[value.operands[0]])};
       default: return is_matrix(value.opcode) ? on_packs(value) : lane_by_lane(value);
     }
@@ -81,10 +89,29 @@ class Splitter {
 
   Lanes on_packs(Value value) {
     for (ValueId& operand : value.operands) operand = pack(source_.values[operand].type.element, lanes_[operand]);
-    const ValueId result = define(value);
+    return unpacked(define(std::move(value)));
+  }
+
+  Lanes reinterpreted(const Value& bitcast) {
+    const Type from = source_.values[bitcast.operands[0]].type;
+    if (from.lanes == bitcast.type.lanes) return lane_by_lane(bitcast);
+    const Lanes& source = lanes_[bitcast.operands[0]];
     Lanes lanes;
-    for (int n = 0; n < value.type.lanes; ++n) lanes.push_back(unpack(value.type.element, result, n));
+    for (int n = 0; n < bitcast.type.lanes; ++n) {
+      const ValueId bits = from.lanes > bitcast.type.lanes
+                               ? stored_pack(from.element, {source[2 * n], source[2 * n + 1]})
+                               : half_of(source[n / 2], n % 2);
+      lanes.push_back(define({.opcode = Opcode::bitcast, .type = {bitcast.type.element}, .operands = {bits}}));
+    }
     return lanes;
+  }
+
+  /// The low or the high bits of a u32, as a u16.
+  ValueId half_of(ValueId word, int half) {
+    const ValueId shift =
+        define({.opcode = Opcode::constant, .type = {DType::u32}, .constant = std::int64_t{16} * half});
+    const ValueId shifted = define({.opcode = Opcode::shift_right, .type = {DType::u32}, .operands = {word, shift}});
+    return define({.opcode = Opcode::cast, .type = {DType::u16}, .operands = {shifted}});
   }
 
   /// A lane that would repeat the one before it shares its scalar, so that a uniform mask is seen to be one.
@@ -121,8 +148,8 @@ class Splitter {
     Lanes lanes;
     for (int first = 0; first < load.type.lanes; first += width) {
       const Access access = part_of(load.access, first, width * size_of(element));
-      const ValueId part = define({.opcode = Opcode::load, .type = {element, width}, .access = access});
-      for (int n = 0; n < width; ++n) lanes.push_back(width == 1 ? part : unpack(element, part, n));
+      const Lanes part = unpacked(define({.opcode = Opcode::load, .type = {element, width}, .access = access}));
+      lanes.insert(lanes.end(), part.begin(), part.end());
     }
     return lanes;
   }
@@ -144,8 +171,14 @@ class Splitter {
     return define({.opcode = Opcode::shuffle, .type = type, .operands = lanes, .picks = std::move(picks)});
   }
 
-  ValueId unpack(DType element, ValueId packed, int n) {
-    return define({.opcode = Opcode::shuffle, .type = {element}, .operands = {packed}, .picks = {n}});
+  Lanes unpacked(ValueId packed) {
+    const Type type = result_.values[packed].type;
+    if (type.lanes == 1) return {packed};
+    Lanes lanes;
+    for (int n = 0; n < type.lanes; ++n) {
+      lanes.push_back(define({.opcode = Opcode::shuffle, .type = {type.element}, .operands = {packed}, .picks = {n}}));
+    }
+    return lanes;
   }
 
   /// The most lanes that can move together: they must be consecutive, aligned, and under one mask.
@@ -168,6 +201,8 @@ class Splitter {
             .alignment = std::min(whole.alignment, bytes),
             .prefetch = whole.prefetch};
   }
+
+  Access undivided(const Access& access) { return part_of(access, 0, access.alignment); }
 
   ValueId advanced(ValueId offset, std::int64_t distance) {
     if (distance == 0) return offset;

@@ -8,6 +8,7 @@
 
 #include "compiler/emit/c_lanes.hpp"
 #include "compiler/emit/c_usage.hpp"
+#include "ir/fail.hpp"
 
 namespace tensorc::compiler::c {
 namespace {
@@ -18,6 +19,8 @@ using namespace ir::loop;
 constexpr std::size_t longest_inlined = 48;
 /// Unrolling this many statements takes long and gains nothing, unless it makes the loop go away.
 constexpr std::size_t long_body = 32;
+
+[[noreturn]] void lacks(std::string_view feature) { bug("the target's language has no {}", feature); }
 
 /// Hands out identifiers, each once.
 class Names {
@@ -139,6 +142,14 @@ class Printer {
 
   void print(const Barrier& /*barrier*/) { line("{};", dialect_.barrier()); }
 
+  void print(const AsyncCopy& copy) {
+    const Type type{kernel_.buffers[copy.to.buffer].element, copy.elements};
+    line("{};", dialect_.copy_async(location(copy.to, type), location(copy.from, type)));
+  }
+
+  void print(const CommitCopies& /*commit*/) { line("{};", dialect_.commit_copies()); }
+  void print(const WaitCopies& wait) { line("{};", dialect_.wait_copies(wait.pending_groups)); }
+
   void print_indented(const Statements& statements) {
     ++depth_;
     print(statements);
@@ -151,6 +162,11 @@ class Printer {
     switch (value.opcode) {
       case Opcode::read: return {variables_[value.target]};
       case Opcode::load: return dialect_.load(location(value.access, value.type));
+      case Opcode::load_matrices:
+      case Opcode::load_matrices_transposed:
+        return dialect_.load_matrices(
+            location(value.access, {kernel_.buffers[value.access.buffer].element, matrix_side}), value.type.lanes,
+            value.opcode == Opcode::load_matrices_transposed);
       case Opcode::shuffle:
         return value.type.lanes == 1 ? dialect_.lane(operands[0], value.picks[0]) : pack(value.type, operands);
       default:
@@ -199,6 +215,11 @@ class Printer {
 };
 
 }  // namespace
+
+Code Dialect::load_matrices(const Location& /*row*/, int /*count*/, bool /*transposed*/) { lacks("loads of matrices"); }
+std::string Dialect::copy_async(const Location& /*to*/, const Location& /*from*/) { lacks("asynchronous copies"); }
+std::string Dialect::commit_copies() { lacks("asynchronous copies"); }
+std::string Dialect::wait_copies(int /*pending_groups*/) { lacks("asynchronous copies"); }
 
 std::string print_kernel(const Kernel& kernel, std::string_view name, Dialect& dialect) {
   return Printer(kernel, dialect).run(name);

@@ -13,7 +13,8 @@
 
 namespace tensorc::compiler::c {
 
-/// An opcode from `exchange` to `mul_add`, on scalars; but a matrix product is on packs.
+/// An opcode from `exchange` to `mul_add`, on scalars; but a matrix product is on packs, and a `bitcast` may take a
+/// pair.
 struct Operation {
   ir::loop::Opcode opcode;
   DType type;
@@ -55,6 +56,12 @@ class Dialect {
   virtual std::string no_unrolling() = 0;
   virtual std::string declare_constant(ir::loop::Type type, std::string_view name, const Code& value) = 0;
   virtual std::string declare_variable(ir::loop::Type type, std::string_view name, const Code& value) = 0;
+
+  // Only some languages have these. In the others they are an internal error.
+  virtual Code load_matrices(const Location& row, int count, bool transposed);
+  virtual std::string copy_async(const Location& to, const Location& from);
+  virtual std::string commit_copies();
+  virtual std::string wait_copies(int pending_groups);
 
   /// The whole source around the kernel's `body`, with whatever the calls above have come to need.
   virtual std::string finish(const ir::loop::Kernel& kernel, std::string_view name,

@@ -90,7 +90,7 @@ class Analysis {
       }
     }
     if (value.opcode == Opcode::read) flow(node_of(value.target), {define.value, place});
-    if (value.opcode == Opcode::load) need(value.access, {define.value, place});
+    if (is_load(value.opcode)) need(value.access, {define.value, place});
     if (may_start_data(value)) origins_.push_back(define.value);
   }
 
@@ -121,7 +121,12 @@ class Analysis {
     scan(branch.otherwise);
   }
 
-  void scan(const Barrier& /*barrier*/, Place /*place*/) {}
+  void scan(const AsyncCopy& copy, Place place) {
+    need(copy.to, {no_node, place});
+    need(copy.from, {no_node, place});
+  }
+
+  void scan(const Synchronization auto& /*node*/, Place /*place*/) {}
 
   void need(Node node, const Use& use) {
     uses_[node].push_back(use);
@@ -144,13 +149,13 @@ class Analysis {
   bool may_start_data(const Value& value) const {
     const bool counts_truth =
         value.opcode == Opcode::cast && kernel_.values[value.operands[0]].type.element == DType::boolean;
-    return value.opcode == Opcode::load || value.type.element == DType::i64 || counts_truth;
+    return is_load(value.opcode) || value.type.element == DType::i64 || counts_truth;
   }
 
   /// Whether this is 32-bit arithmetic on nothing but positions, sizes and constants.
   bool is_coordinate(const Value& value) const {
     const bool is_32_bit = value.type.element == DType::i32 || value.type.element == DType::u32;
-    return is_32_bit && value.opcode != Opcode::load && value.opcode != Opcode::read && has_only_coordinates(value);
+    return is_32_bit && !is_load(value.opcode) && value.opcode != Opcode::read && has_only_coordinates(value);
   }
 
   bool has_only_coordinates(const Value& value) const {
@@ -176,13 +181,10 @@ class Analysis {
     const std::vector<Use>& uses = uses_[id];
     const bool stays_in_list =
         std::ranges::all_of(uses, [&](const Use& use) { return use.place.list == definitions_[id].list; });
+    if (is_collective(kernel_.values[id].opcode)) return false;
     switch (kernel_.values[id].opcode) {
       case Opcode::shuffle: return true;  // A lane of a named pack, or a pack just before its store.
-      case Opcode::load:                  // Loads are issued early and in order, which hides their latency.
-      case Opcode::matrix_f16:
-      case Opcode::matrix_bf16:
-      case Opcode::matrix_f64:
-      case Opcode::exchange: return false;
+      case Opcode::load: return false;    // Loads are issued early and in order, which hides their latency.
       case Opcode::read: return stays_in_list && !is_overwritten(id);
       default: return stays_in_list && uses.size() == 1;
     }

@@ -82,6 +82,24 @@ class CudaDialect final : public c::PointerDialect {
 
   std::string barrier() override { return "__syncthreads()"; }
 
+  Code load_matrices(const c::Location& row, int count, bool transposed) override {
+    return c::call(prelude_.load_matrices(count, transposed), c::address_of(row));
+  }
+
+  std::string copy_async(const c::Location& to, const c::Location& from) override {
+    std::vector<Code> arguments{c::address_of(to), c::address_of(from)};
+    if (from.mask) arguments.push_back(*from.mask);
+    const int bytes = to.type.lanes * size_of(to.type.element);
+    const Code copy = c::call(prelude_.copy_async(bytes, from.mask.has_value(), from.prefetches), arguments);
+    return to.mask ? fmt::format("if ({}) {}", to.mask->text, copy.text) : copy.text;
+  }
+
+  std::string commit_copies() override { return R"(asm volatile("cp.async.commit_group;" ::: "memory"))"; }
+
+  std::string wait_copies(int pending_groups) override {
+    return fmt::format(R"(asm volatile("cp.async.wait_group {};" ::: "memory"))", pending_groups);
+  }
+
   std::string finish(const Kernel& kernel, std::string_view name, const std::vector<std::string>& size_names,
                      std::string_view body) override {
     const std::string function =
@@ -135,6 +153,7 @@ class CudaDialect final : public c::PointerDialect {
       case Opcode::matrix_f16: return prelude_.matrix_mul_add(DType::f16);
       case Opcode::matrix_bf16: return prelude_.matrix_mul_add(DType::bf16);
       case Opcode::matrix_f64: return prelude_.matrix_mul_add(DType::f64);
+      case Opcode::exp2_approximate: return prelude_.exp2_approximate();
       case Opcode::mul_high: return type == DType::u64 ? "__umul64hi" : "__umulhi";
       case Opcode::abs: return "fabs" + suffix;
       case Opcode::rem: return "fmod" + suffix;

@@ -163,6 +163,11 @@ std::string CudaPrelude::extremum(Opcode opcode, DType element) {
                   body);
 }
 
+std::string CudaPrelude::exp2_approximate() {
+  return function("float", "exp2_approximate", "float x", R"(  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;)");
+}
+
 std::string CudaPrelude::load(Type pack, bool read_only, bool prefetches) {
   const bool takes_line = prefetches && read_only && capability_ >= ampere;
   const std::string cache = fmt::format("{}{}", read_only ? ".nc" : "", takes_line ? ".L2::128B" : "");
@@ -193,6 +198,33 @@ std::string CudaPrelude::store(Type pack, bool streaming) {
       fmt::arg("inputs", listed(R"("r"(w.at[{}]))", 0, words.lanes)));
   return function("void", streaming ? "store_streaming" : "store",
                   fmt::format("{}* to, {} pack, bool mask = true", type(pack.element), type(pack)), body);
+}
+
+std::string CudaPrelude::load_matrices(int count, bool transposed) {
+  const std::string words = type({DType::u32, count});
+  const std::string body = fmt::format(
+      R"(  {words} w;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x{count}{order}.shared.b16 {{{registers}}}, [%{count}];"
+               : {outputs}
+               : "r"(unsigned(__cvta_generic_to_shared(row))) : "memory");
+  return w;)",
+      fmt::arg("words", words), fmt::arg("count", count), fmt::arg("order", transposed ? ".trans" : ""),
+      fmt::arg("registers", listed("%{}", 0, count)),
+      fmt::arg("outputs", listed(count == 1 ? R"("=r"(w))" : R"("=r"(w.at[{}]))", 0, count)));
+  return function(words, fmt::format("load_matrices_x{}{}", count, transposed ? "_transposed" : ""), "const void* row",
+                  body);
+}
+
+std::string CudaPrelude::copy_async(int bytes, bool fills, bool prefetches) {
+  // Only a copy of 16 bytes can pass the first cache by.
+  const std::string body = fmt::format(
+      R"(  asm volatile("cp.async.{cache}.shared.global{ahead} [%0], [%1], {bytes}{size};"
+               :: "r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)){input} : "memory");)",
+      fmt::arg("cache", bytes == 16 ? "cg" : "ca"), fmt::arg("ahead", prefetches ? ".L2::128B" : ""),
+      fmt::arg("bytes", bytes), fmt::arg("size", fills ? ", %2" : ""),
+      fmt::arg("input", fills ? fmt::format(R"(, "r"(reads ? {} : 0))", bytes) : ""));
+  return function("void", fmt::format("copy_async{}_{}", prefetches ? "_ahead" : "", bytes),
+                  fmt::format("void* to, const void* from{}", fills ? ", bool reads" : ""), body);
 }
 
 std::string CudaPrelude::function(std::string_view result, std::string name, std::string_view parameters,

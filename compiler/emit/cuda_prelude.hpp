@@ -32,6 +32,7 @@ class CudaPrelude : public c::Prelude {
   std::string wrapping(ir::loop::Opcode opcode, DType element);
   /// `min` or `max` on floats.
   std::string extremum(ir::loop::Opcode opcode, DType element);
+  std::string exp2_approximate();
   /// `matrix_f16`, `matrix_bf16` or `matrix_f64`.
   std::string matrix_mul_add(DType factors);
 
@@ -40,6 +41,9 @@ class CudaPrelude : public c::Prelude {
   /// A load that `prefetches` brings its whole cache line nearer.
   std::string load(ir::loop::Type pack, bool read_only, bool prefetches);
   std::string store(ir::loop::Type pack, bool streaming);
+  /// Called as `load_matrices(row)`, and as `copy_async(to, from)` or, if it `fills`, `copy_async(to, from, reads)`.
+  std::string load_matrices(int count, bool transposed);
+  std::string copy_async(int bytes, bool fills, bool prefetches);
 
  private:
   std::string function(std::string_view result, std::string name, std::string_view parameters, std::string_view body);

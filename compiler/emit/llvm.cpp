@@ -66,6 +66,7 @@ Operand unary(Opcode opcode, const Operand& x) {
     case Opcode::ceil: return intrinsic("ceil", {x});
     case Opcode::sqrt: return intrinsic("sqrt", {x});
     case Opcode::exp: return exp(x);
+    case Opcode::exp2_approximate: return exp2_approximate(x);
     case Opcode::expm1: return expm1(x);
     case Opcode::log: return log(x);
     case Opcode::log1p: return log1p(x);
@@ -210,6 +211,10 @@ class Translator {
   // A block's one thread has nobody to wait for.
   static void translate(const loop::Barrier&) {}
 
+  static void translate(const loop::AsyncCopy&) { bug("a CPU has no asynchronous copies"); }
+  static void translate(const loop::CommitCopies&) {}
+  static void translate(const loop::WaitCopies&) {}
+
   Place place_of(const loop::Access& access) const {
     return {buffers_[access.buffer], values_[access.offset],
             access.mask == loop::no_value ? std::nullopt : std::optional(values_[access.mask]), access.alignment};
@@ -233,7 +238,9 @@ class Translator {
       case Opcode::shuffle: return shuffle(x, value.picks);
       case Opcode::any: return any(x[0]);
       case Opcode::cast: return cast(x[0], value.type.element);
-      case Opcode::bitcast: return bitcast(x[0], value.type.element);
+      case Opcode::bitcast:
+        if (value.type.lanes == x[0].type.lanes) return bitcast(x[0], value.type.element);
+        return body_.compute(value.type, "bitcast {} to {}", x[0].typed(), spell(value.type));
       case Opcode::select: return select(x[0], x[1], x[2]);
       case Opcode::mul_add: return mul_add(x[0], x[1], x[2]);
       default: bug("a CPU kernel cannot define a value by {}", name_of(value.opcode));

@@ -206,6 +206,18 @@ Operand exp(const Operand& x) {
   return partial * power_of_two(exponent - half, x);
 }
 
+Operand exp2_approximate(const Operand& x) {
+  // 2^(r + 1) for |r| <= 1 / 2, fitted for the least error in ulps, with one term fewer than interpolation would need.
+  static const Coefficients doubled{2, 1.3862935, 0.48044395, 0.11101863, 0.019347232, 0.0026443542};
+  const Format& format = format_of(x);
+  // At these bounds the factor 2^(k - 1) is zero and infinity.
+  const Operand bounded = at_least(at_most(x, format.bias + 2), 1 - format.bias);
+  const Operand rounder = x.like(format.rounder() + format.bias - 1);
+  const Operand shifted = bounded + rounder;
+  const Operand fraction = polynomial(bounded - (shifted - rounder), doubled);
+  return fraction * power_of_two(bitcast(shifted, format.bits), x);
+}
+
 Operand expm1(const Operand& x) {
   const Format& format = format_of(x);
   const Operand bounded = at_least(at_most(x, (format.bias + 1.25) * std::numbers::ln2), -format.fraction_bits);

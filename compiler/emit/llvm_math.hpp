@@ -11,6 +11,8 @@
 namespace tensorc::compiler::llvm_text {
 
 Operand exp(const Operand& x);
+/// For f32 alone. It is exact at integers, and never subnormal: results below 2^-125.5 are zero.
+Operand exp2_approximate(const Operand& x);
 Operand expm1(const Operand& x);
 Operand log(const Operand& x);
 Operand log1p(const Operand& x);

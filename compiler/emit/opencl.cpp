@@ -159,6 +159,7 @@ class OpenclDialect final : public c::PointerDialect {
         return function({type}, fmt::format("{}imum_{}", name, name_of(type)),
                         fmt::format("{0} a, {0} b", type_name({type})),
                         fmt::format("  return a != a || b != b ? a + b : f{}(a, b);", name));
+      case Opcode::exp2_approximate: return "exp2";
       case Opcode::mul_high: return "mul_hi";
       case Opcode::abs: return "fabs";
       case Opcode::rem: return "fmod";

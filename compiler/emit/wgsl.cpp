@@ -147,6 +147,7 @@ fn {}(@builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) grid: ve
     switch (opcode) {
       case Opcode::min: return ir::is_float(type) ? prelude_.use("minimum") : "min";
       case Opcode::max: return ir::is_float(type) ? prelude_.use("maximum") : "max";
+      case Opcode::exp2_approximate: return "exp2";
       case Opcode::mul_add: return "fma";
       case Opcode::rem: return prelude_.use("fmod");
       case Opcode::log: return prelude_.use("logarithm");

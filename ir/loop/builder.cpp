@@ -112,7 +112,20 @@ Ref Builder::exchange(Ref value, Ref thread) {
   return in_place({Opcode::exchange, value.type(), {value.id, thread.id}});
 }
 
+Ref Builder::load_matrices(const Access& row, int count, bool transposed) {
+  const Opcode opcode = transposed ? Opcode::load_matrices_transposed : Opcode::load_matrices;
+  return in_place({.opcode = opcode, .type = {DType::u32, count}, .access = row});
+}
+
 void Builder::barrier() { scopes_.back().statements.push_back({Barrier{}}); }
+
+void Builder::copy_async(const Access& to_shared, const Access& from_argument, int elements) {
+  kernel_.buffers[to_shared.buffer].written = true;
+  scopes_.back().statements.push_back({AsyncCopy{to_shared, from_argument, elements}});
+}
+
+void Builder::commit_copies() { scopes_.back().statements.push_back({CommitCopies{}}); }
+void Builder::wait_copies(int pending_groups) { scopes_.back().statements.push_back({WaitCopies{pending_groups}}); }
 
 VariableId Builder::declare(Ref initial) {
   const auto variable = static_cast<VariableId>(kernel_.variables.size());

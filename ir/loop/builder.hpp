@@ -59,7 +59,14 @@ class Builder {
   Ref exchange(Ref value, Ref thread);
   /// See `Opcode::matrix_f16`.
   Ref matrix_mul_add(DType factors, Ref a, Ref b, Ref c);
+  /// `count` lanes of u32, from the `row` that this thread names. See `Opcode::load_matrices`.
+  Ref load_matrices(const Access& row, int count, bool transposed);
   void barrier();
+
+  /// See `AsyncCopy`.
+  void copy_async(const Access& to_shared, const Access& from_argument, int elements);
+  void commit_copies();
+  void wait_copies(int pending_groups);
 
   VariableId declare(Ref initial);
   Ref read(VariableId variable);
@@ -96,6 +103,7 @@ Ref apply(Opcode opcode, Ref a, Ref b);
 Ref mul_add(Ref a, Ref b, Ref c);
 Ref select(Ref condition, Ref chosen, Ref otherwise);
 Ref cast(Ref a, DType element);
+/// Keeps the number of bits, so that 2 n lanes of bf16 give n lanes of u32.
 Ref bitcast(Ref a, DType element);
 Ref any(Ref mask);
 /// The lanes that both masks let through.

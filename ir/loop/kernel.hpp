@@ -6,6 +6,7 @@
 // real scalars or short vectors: complex numbers, shapes and strides have all been lowered away. A value may be used
 // after its `Define`, in the same statement list and those nested in it.
 
+#include <concepts>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -41,8 +42,13 @@ enum class Opcode : std::uint8_t {
   counter,   ///< The counter of a `Loop`, which defines it.
   read,      ///< What variable `Value::target` holds now.
   load,      ///< See `Access`. Lanes that are masked off give zero.
-  shuffle,   ///< Lane n is lane `Value::picks[n]` of the operands, all of one type, laid end to end.
-  any,       ///< Whether any lane of a bool vector is set: a bool scalar.
+  /// 1, 2 or 4 matrices of 8 x 8 from a shared buffer of f16 or bf16, spread over a subgroup whose threads must all
+  /// take part: a u32 for each, as `matrix_f16` takes them. The access of thread 8 n + r is row r of matrix n, unmasked
+  /// and aligned to 16 bytes. In lane n, thread 4 g + m gets columns 2 m and 2 m + 1 of row g.
+  load_matrices,
+  load_matrices_transposed,  ///< Likewise, but it gets rows 2 m and 2 m + 1 of column g.
+  shuffle,                   ///< Lane n is lane `Value::picks[n]` of the operands, all of one type, laid end to end.
+  any,                       ///< Whether any lane of a bool vector is set: a bool scalar.
   exchange,  ///< (value, i32 scalar n): the value in thread n of this subgroup. All its threads must take part.
   /// (u32 x 4, u32 x 2, f32 x 4): a 16 x 16 matrix times a 16 x 8 one, plus a third, all spread over a subgroup whose
   /// threads must all take part. A word is two steps along the sum. Thread 4 g + m has the words m and then m + 4 of
@@ -51,7 +57,7 @@ enum class Opcode : std::uint8_t {
   matrix_bf16,
   matrix_f64,  ///< The same on f64 throughout, where a word is one step, so that the sum has 8.
   cast,        ///< As `convert`, between any element types.
-  bitcast,     ///< Between element types of one size.
+  bitcast,     ///< Between element types of one size; or between a u32 and two lanes of 16 bits, low bits first.
   select,      ///< (bool with the result's lanes, a, b)
 
   neg,      ///< Integers and floats.
@@ -59,8 +65,9 @@ enum class Opcode : std::uint8_t {
   abs,      ///< Floats, from here to `erf`.
   floor,
   ceil,
-  sqrt,  ///< Correctly rounded.
-  exp,   ///< From here to `erf`, and `pow` to `hypot`: as in C's math library, to within a few ulp.
+  sqrt,              ///< Correctly rounded.
+  exp,               ///< From here to `erf`, and `pow` to `hypot`: as in C's math library, to within a few ulp.
+  exp2_approximate,  ///< f32 only. Results below 2^-125 may be zero.
   expm1,
   log,
   log1p,
@@ -94,7 +101,13 @@ enum class Opcode : std::uint8_t {
   mul_add,  ///< Floats: a * b + c, fused where the target can.
 };
 
+constexpr bool is_load(Opcode opcode) { return opcode >= Opcode::load && opcode <= Opcode::load_matrices_transposed; }
+constexpr bool is_matrix_load(Opcode opcode) { return is_load(opcode) && opcode != Opcode::load; }
 constexpr bool is_matrix(Opcode opcode) { return opcode >= Opcode::matrix_f16 && opcode <= Opcode::matrix_f64; }
+/// Whether all threads of a subgroup compute it together.
+constexpr bool is_collective(Opcode opcode) {
+  return opcode == Opcode::exchange || is_matrix(opcode) || is_matrix_load(opcode);
+}
 constexpr bool is_unary(Opcode opcode) { return opcode >= Opcode::neg && opcode <= Opcode::erf; }
 constexpr bool is_binary(Opcode opcode) { return opcode >= Opcode::add && opcode <= Opcode::less_equal; }
 constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::equal && opcode <= Opcode::less_equal; }
@@ -181,8 +194,31 @@ struct If {
 /// Waits for all threads of the block, and orders their accesses to shared buffers.
 struct Barrier {};
 
+/// Starts to copy 4, 8 or 16 bytes, aligned to their size, from an argument to a shared buffer. Nothing may touch the
+/// destination until this thread has committed the copy and waited for it, which then counts as its store: other
+/// threads still need a barrier. Offsets and masks are scalars. A false `from.mask` fills with zeros; a false `to.mask`
+/// copies nothing.
+struct AsyncCopy {
+  Access to;
+  Access from;
+  int elements;
+};
+
+/// Makes a group, which may be empty, of the copies that this thread has started since its last group.
+struct CommitCopies {};
+
+/// Waits for all of this thread's groups of copies but the newest `pending_groups`.
+struct WaitCopies {
+  int pending_groups;
+};
+
+/// The statements that use no value.
+template <typename Node>
+concept Synchronization =
+    std::same_as<Node, Barrier> || std::same_as<Node, CommitCopies> || std::same_as<Node, WaitCopies>;
+
 struct Statement {
-  std::variant<Define, Assign, Store, Loop, If, Barrier> node;
+  std::variant<Define, Assign, Store, Loop, If, Barrier, AsyncCopy, CommitCopies, WaitCopies> node;
 };
 
 /// A launch gives a pointer for each argument buffer in order, then an integer for each size, and a number of blocks.
@@ -197,5 +233,8 @@ struct Kernel {
 
 /// The threads that can `exchange` values: consecutive, from a multiple of this.
 inline constexpr int subgroup_size = 32;
+
+/// The rows, and the columns, of each matrix of `Opcode::load_matrices`.
+inline constexpr int matrix_side = 8;
 
 }  // namespace tensorc::ir::loop

@@ -65,7 +65,10 @@ Ref cast(Ref a, DType element) {
   return lanewise(Opcode::cast, element, {a});
 }
 
-Ref bitcast(Ref a, DType element) { return a.element() == element ? a : lanewise(Opcode::bitcast, element, {a}); }
+Ref bitcast(Ref a, DType element) {
+  if (a.element() == element) return a;
+  return a.builder->pure({Opcode::bitcast, {element, a.lanes() * size_of(a.element()) / size_of(element)}, {a.id}});
+}
 
 Ref any(Ref mask) {
   return !mask || mask.lanes() == 1 ? mask : mask.builder->pure({Opcode::any, {DType::boolean, 1}, {mask.id}});

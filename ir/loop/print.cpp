@@ -41,29 +41,31 @@ class UseCount {
   void count(const Statements& statements) {
     ++stretch_;
     for (const Statement& statement : statements) {
-      std::visit(Overloaded{
-                     [&](const Define& define) {
-                       const Value& value = kernel_.values[define.value];
-                       for (const ValueId operand : value.operands) use({operand});
-                       use({value.access.offset, value.access.mask});
-                       values_[define.value].defined_in = stretch_;
-                     },
-                     [&](const Assign& assign) { use({assign.value}); },
-                     [&](const Store& store) { use({store.value, store.access.offset, store.access.mask}); },
-                     [&](const Loop& loop) {
-                       use({loop.begin, loop.end});
-                       count(loop.body);
-                       ++stretch_;
-                       use({loop.next});
-                     },
-                     [&](const If& branch) {
-                       use({branch.condition});
-                       count(branch.then);
-                       count(branch.otherwise);
-                     },
-                     [](const Barrier&) {},
-                 },
-                 statement.node);
+      std::visit(
+          Overloaded{
+              [&](const Define& define) {
+                const Value& value = kernel_.values[define.value];
+                for (const ValueId operand : value.operands) use({operand});
+                use({value.access.offset, value.access.mask});
+                values_[define.value].defined_in = stretch_;
+              },
+              [&](const Assign& assign) { use({assign.value}); },
+              [&](const Store& store) { use({store.value, store.access.offset, store.access.mask}); },
+              [&](const Loop& loop) {
+                use({loop.begin, loop.end});
+                count(loop.body);
+                ++stretch_;
+                use({loop.next});
+              },
+              [&](const If& branch) {
+                use({branch.condition});
+                count(branch.then);
+                count(branch.otherwise);
+              },
+              [&](const AsyncCopy& copy) { use({copy.to.offset, copy.to.mask, copy.from.offset, copy.from.mask}); },
+              [](const Synchronization auto&) {},
+          },
+          statement.node);
       if (!std::holds_alternative<Define>(statement.node)) ++stretch_;
     }
   }
@@ -165,6 +167,14 @@ class Printer {
 
   void print(const Barrier& /*barrier*/) { line("barrier"); }
 
+  void print(const AsyncCopy& copy) {
+    const Type type{kernel_.buffers[copy.to.buffer].element, copy.elements};
+    line("async {} = {}", place(copy.to, type), place(copy.from, type));
+  }
+
+  void print(const CommitCopies& /*commit*/) { line("commit copies"); }
+  void print(const WaitCopies& wait) { line("wait for copies but {}", wait.pending_groups); }
+
   const std::string& text_of(ValueId id) const { return phrases_[id].text; }
 
   /// "a[v3]" for one element or lanes with their own offsets, "a[v3 :+ 8]" for consecutive ones.
@@ -195,6 +205,11 @@ class Printer {
       case Opcode::thread: return {std::string(name_of(value.opcode))};
       case Opcode::read: return {fmt::format("x{}", value.target)};
       case Opcode::load: return {place(value.access, value.type)};
+      case Opcode::load_matrices:
+      case Opcode::load_matrices_transposed: {
+        const Type row{kernel_.buffers[value.access.buffer].element, matrix_side};
+        return {fmt::format("{}<{}>({})", name_of(value.opcode), value.type.lanes, place(value.access, row))};
+      }
       case Opcode::shuffle: {
         const bool is_splat = value.operands.size() == 1 && kernel_.values[value.operands[0]].type.lanes == 1;
         return is_splat ? Phrase{fmt::format("splat({})", text_of(value.operands[0]))} : call("shuffle", value);

@@ -48,7 +48,10 @@ class Pruner {
                               mark(branch.then);
                               mark(branch.otherwise);
                             },
-                            [](const Barrier&) {}},
+                            [&](const AsyncCopy& async) {
+                              mark({async.to.offset, async.to.mask, async.from.offset, async.from.mask});
+                            },
+                            [](const Synchronization auto&) {}},
                  statement->node);
     }
   }
@@ -93,7 +96,10 @@ class Pruner {
                      [&](const If& branch) {
                        kept.push_back({If{id(branch.condition), copy(branch.then), copy(branch.otherwise)}});
                      },
-                     [&](const Barrier& barrier) { kept.push_back({barrier}); }},
+                     [&](const AsyncCopy& async) {
+                       kept.push_back({AsyncCopy{copy(async.to), copy(async.from), async.elements}});
+                     },
+                     [&](const Synchronization auto& node) { kept.push_back({node}); }},
           statement.node);
     }
     return kept;

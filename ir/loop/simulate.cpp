@@ -1,7 +1,9 @@
 #include "ir/loop/simulate.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "ir/fail.hpp"
@@ -18,6 +20,9 @@ struct Instruction {
     define,
     assign,
     store,
+    copy,
+    commit_copies,
+    wait_copies,
     enter_loop,
     repeat_loop,
     branch,
@@ -50,11 +55,14 @@ void flatten(const Kernel& kernel, const Statements& statements, std::vector<Ins
     std::visit(Overloaded{
                    [&](const Define& define) {
                      const Value& value = kernel.values[define.value];
-                     emit(value.opcode == Opcode::exchange || is_matrix(value.opcode) ? Kind::exchange : Kind::define,
+                     emit(is_collective(value.opcode) ? Kind::exchange : Kind::define,
                           value.opcode >= Opcode::neg ? arithmetic_on(value.operands[0]) : nullptr);
                    },
                    [&](const Assign&) { emit(Kind::assign); },
                    [&](const Store&) { emit(Kind::store); },
+                   [&](const AsyncCopy&) { emit(Kind::copy); },
+                   [&](const CommitCopies&) { emit(Kind::commit_copies); },
+                   [&](const WaitCopies&) { emit(Kind::wait_copies); },
                    [&](const Barrier&) { emit(Kind::barrier); },
                    [&](const Loop& loop) {
                      const std::size_t enter = emit(Kind::enter_loop, arithmetic_on(loop.counter));
@@ -104,7 +112,10 @@ class Simulator {
   void run_block(std::int32_t block) {
     block_ = block;
     memory_.start_block();
-    for (Thread& thread : threads_) thread.position = 0;
+    for (Thread& thread : threads_) {
+      thread.position = 0;
+      thread.copies.clear();
+    }
     while (true) {
       for (std::size_t first = 0; first < threads_.size(); first += subgroup_size) {
         run_subgroup(std::span(threads_).subspan(first, std::min<std::size_t>(subgroup_size, threads_.size() - first)));
@@ -116,10 +127,19 @@ class Simulator {
   }
 
  private:
+  struct CopyInFlight {
+    BufferId buffer;
+    std::int64_t offset;
+    int elements;
+    std::int64_t group;
+  };
+
   struct Thread {
     int number = 0;
     std::size_t position = 0;
     std::vector<Lane> registers;
+    std::vector<CopyInFlight> copies{};
+    std::int64_t committed_groups = 0;
   };
 
   /// Constants and sizes are the same throughout a launch, so they are set only once.
@@ -151,7 +171,9 @@ class Simulator {
       const ValueId id = meeting.as<Define>().value;
       const Value& value = kernel_.values[id];
       for (Thread& thread : subgroup) {
-        is_matrix(value.opcode) ? multiply(subgroup, thread, id) : exchange(subgroup, thread, id);
+        if (is_matrix(value.opcode)) multiply(subgroup, thread, id);
+        if (is_matrix_load(value.opcode)) load_matrices(subgroup, thread, id);
+        if (value.opcode == Opcode::exchange) exchange(subgroup, thread, id);
         ++thread.position;
       }
     }
@@ -184,6 +206,24 @@ class Simulator {
     }
   }
 
+  void load_matrices(std::span<Thread> subgroup, Thread& thread, ValueId id) {
+    const Value& value = kernel_.values[id];
+    const int number = thread.number % subgroup_size;
+    for (int matrix = 0; matrix < value.type.lanes; ++matrix) {
+      std::array<std::uint16_t, 2> pair{};
+      for (int half = 0; half < 2; ++half) {
+        int row = number / 4;
+        int column = number % 4 * 2 + half;
+        if (value.opcode == Opcode::load_matrices_transposed) std::swap(row, column);
+        const std::int64_t start = offset_of(subgroup[matrix_side * matrix + row], value.access);
+        memory_.check_alignment(value.access.buffer, start, matrix_side * sizeof pair[0]);
+        std::memcpy(&pair[half], memory_.touch(value.access.buffer, start + column, thread.number, false),
+                    sizeof pair[0]);
+      }
+      lanes(thread, id)[matrix] = to_lane(pair);
+    }
+  }
+
   /// Runs a thread until it must wait for others.
   void run_thread(Thread& thread) {
     while (true) {
@@ -197,6 +237,9 @@ class Simulator {
           break;
         }
         case Kind::store: transfer(thread, instruction.as<Store>().access, instruction.as<Store>().value, true); break;
+        case Kind::copy: start_copy(thread, instruction.as<AsyncCopy>()); break;
+        case Kind::commit_copies: ++thread.committed_groups; break;
+        case Kind::wait_copies: finish_copies(thread, instruction.as<WaitCopies>()); break;
         case Kind::enter_loop: jumps = !count(thread, instruction); break;
         case Kind::repeat_loop: jumps = count(thread, instruction); break;
         case Kind::branch: jumps = !from_lane<bool>(*lanes(thread, instruction.as<If>().condition)); break;
@@ -250,7 +293,14 @@ class Simulator {
         fill([&](int lane) { return lane_of(read_element(from, operand(0) + lane), value.type.element); });
         break;
       }
-      case Opcode::bitcast: std::copy_n(operand(0), value.type.lanes, result); break;
+      case Opcode::bitcast: {
+        const int width = type_of(value.operands[0]).lanes;
+        fill([&](int lane) -> Lane {
+          if (width > value.type.lanes) return operand(0)[2 * lane] | operand(0)[2 * lane + 1] << 16;
+          return width == value.type.lanes ? operand(0)[lane] : operand(0)[lane / 2] >> (lane % 2 * 16) & 0xffff;
+        });
+        break;
+      }
       case Opcode::select:
         fill([&](int lane) { return operand(from_lane<bool>(operand(0)[lane]) ? 1 : 2)[lane]; });
         break;
@@ -261,22 +311,53 @@ class Simulator {
     }
   }
 
+  bool is_enabled(Thread& thread, const Access& access, int lane = 0) const {
+    return access.mask == no_value ||
+           from_lane<bool>(lanes(thread, access.mask)[type_of(access.mask).lanes > 1 ? lane : 0]);
+  }
+
+  std::int64_t offset_of(Thread& thread, const Access& access, int lane = 0) const {
+    const Type type = type_of(access.offset);
+    const Lane given = lanes(thread, access.offset)[type.lanes > 1 ? lane : 0];
+    return type.element == DType::i32 ? from_lane<std::int32_t>(given) : from_lane<std::int64_t>(given);
+  }
+
+  void start_copy(Thread& thread, const AsyncCopy& copy) {
+    if (!is_enabled(thread, copy.to)) return;
+    const bool reads = is_enabled(thread, copy.from);
+    const int bytes = size_of(kernel_.buffers[copy.to.buffer].element);
+    const std::int64_t to = offset_of(thread, copy.to);
+    const std::int64_t from = offset_of(thread, copy.from);
+    memory_.check_alignment(copy.to.buffer, to, copy.elements * bytes);
+    if (reads) memory_.check_alignment(copy.from.buffer, from, copy.elements * bytes);
+    for (int n = 0; n < copy.elements; ++n) {
+      Lane data = 0;
+      if (reads) std::memcpy(&data, memory_.touch(copy.from.buffer, from + n, thread.number, false), bytes);
+      std::memcpy(memory_.start_copy(copy.to.buffer, to + n, thread.number), &data, bytes);
+    }
+    thread.copies.push_back({copy.to.buffer, to, copy.elements, thread.committed_groups});
+  }
+
+  void finish_copies(Thread& thread, const WaitCopies& wait) {
+    const auto pending = std::ranges::lower_bound(thread.copies, thread.committed_groups - wait.pending_groups, {},
+                                                  &CopyInFlight::group);
+    for (const CopyInFlight& copy : std::span(thread.copies.begin(), pending)) {
+      for (int n = 0; n < copy.elements; ++n) memory_.finish_copy(copy.buffer, copy.offset + n);
+    }
+    thread.copies.erase(thread.copies.begin(), pending);
+  }
+
   /// Loads or stores the value `id`.
   void transfer(Thread& thread, const Access& access, ValueId id, bool is_write) {
     const Type type = type_of(id);
-    const Type offset_type = type_of(access.offset);
-    const bool is_scattered = offset_type.lanes > 1;
+    const bool is_scattered = type_of(access.offset).lanes > 1;
     const int bytes = size_of(type.element);
     for (int lane = 0; lane < type.lanes; ++lane) {
       Lane& data = lanes(thread, id)[lane];
       if (!is_write) data = 0;
-      if (access.mask != no_value &&
-          !from_lane<bool>(lanes(thread, access.mask)[type_of(access.mask).lanes > 1 ? lane : 0]))
-        continue;
+      if (!is_enabled(thread, access, lane)) continue;
 
-      const Lane given = lanes(thread, access.offset)[is_scattered ? lane : 0];
-      const std::int64_t offset =
-          offset_type.element == DType::i32 ? from_lane<std::int32_t>(given) : from_lane<std::int64_t>(given);
+      const std::int64_t offset = offset_of(thread, access, lane);
       std::byte* const address =
           memory_.touch(access.buffer, is_scattered ? offset : offset + lane, thread.number, is_write);
       memory_.check_alignment(access.buffer, offset, access.alignment);

@@ -54,10 +54,29 @@ std::byte* SimulatedMemory::touch(BufferId buffer, std::int64_t offset, int thre
   }
   const std::int64_t element =
       offset + (region.buffer->space == Buffer::Space::local ? thread * region.buffer->size : 0);
-  if (region.histories[element].written_in < block_start_)
+  History& history = region.histories[element];
+  if (history.written_in < block_start_) {
     std::fill_n(&region.bytes[element * size], size, std::byte{0xff});
-  record(region, offset, region.histories[element], thread, is_write);
+    history.is_in_flight = false;
+  }
+  if (history.is_in_flight) {
+    bug("thread {} {} {}[{}] before thread {} has waited for its copy", thread, verb, region.buffer->name, offset,
+        history.writer);
+  }
+  record(region, offset, history, thread, is_write);
   return &region.bytes[element * size];
+}
+
+std::byte* SimulatedMemory::start_copy(BufferId shared, std::int64_t offset, int thread) {
+  std::byte* const address = touch(shared, offset, thread, true);
+  regions_[shared].histories[offset].is_in_flight = true;
+  return address;
+}
+
+void SimulatedMemory::finish_copy(BufferId shared, std::int64_t offset) {
+  History& history = regions_[shared].histories[offset];
+  history.is_in_flight = false;
+  history.written_in = phase_;
 }
 
 void SimulatedMemory::record(const Region& region, std::int64_t offset, History& history, int thread,

@@ -23,13 +23,19 @@ class SimulatedMemory {
   /// The address of an element that `thread` is about to read or write.
   std::byte* touch(BufferId buffer, std::int64_t offset, int thread, bool is_write);
 
+  /// Like a `touch` that writes, but nothing may touch the element again before `finish_copy`, which is the write that
+  /// other threads race with.
+  std::byte* start_copy(BufferId shared, std::int64_t offset, int thread);
+  void finish_copy(BufferId shared, std::int64_t offset);
+
  private:
   /// The last accesses to an element of a shared or local buffer. A phase is the time between two barriers.
   struct History {
     std::int64_t written_in = 0;
     std::int64_t read_in = 0;
     int writer = 0;
-    int reader = 0;  ///< -1 if there were several in that phase.
+    int reader = 0;             ///< -1 if there were several in that phase.
+    bool is_in_flight = false;  ///< Whether the write is a copy that has not finished.
   };
 
   struct Region {

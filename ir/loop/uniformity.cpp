@@ -26,7 +26,7 @@ class Uniformity {
   bool varies(ValueId id) const { return id != no_value && values_[id]; }
 
   bool varies(const Value& value) const {
-    if (value.opcode == Opcode::thread || value.opcode == Opcode::exchange) return true;
+    if (value.opcode == Opcode::thread || is_collective(value.opcode)) return true;
     if (value.opcode == Opcode::read) return variables_[value.target];
     if (value.opcode == Opcode::load)
       return kernel_.buffers[value.access.buffer].written || varies(value.access.offset) || varies(value.access.mask);
@@ -50,7 +50,10 @@ class Uniformity {
           visit(branch.otherwise, diverges || varies(branch.condition));
         },
         [&](const Barrier&) { barriers_are_uniform_ = barriers_are_uniform_ && !diverges; },
-        [](const Store&) {}};
+        [](const Store&) {},
+        [](const AsyncCopy&) {},
+        [](const CommitCopies&) {},
+        [](const WaitCopies&) {}};
     for (const Statement& statement : statements) std::visit(take, statement.node);
   }
 

@@ -33,6 +33,7 @@ bool accepts(Opcode opcode, DType t) {
   const auto among = [&](Opcode first, Opcode last) { return opcode >= first && opcode <= last; };
   if (opcode == Opcode::bit_not || among(Opcode::bit_and, Opcode::bit_xor)) return t == DType::boolean || is_integer(t);
   if (among(Opcode::shift_left, Opcode::shift_right)) return is_integer(t);
+  if (opcode == Opcode::exp2_approximate) return t == DType::f32;
   if (opcode == Opcode::mul_high) return t == DType::u32 || t == DType::u64;
   if (opcode == Opcode::neg || among(Opcode::add, Opcode::max) || is_comparison(opcode))
     return is_real || is_integer(t);
@@ -40,7 +41,7 @@ bool accepts(Opcode opcode, DType t) {
 }
 
 std::size_t operand_count(Opcode opcode) {
-  if (opcode <= Opcode::load) return 0;
+  if (opcode <= Opcode::read || is_load(opcode)) return 0;
   if (opcode == Opcode::select || opcode == Opcode::mul_add || is_matrix(opcode)) return 3;
   return opcode == Opcode::exchange || is_binary(opcode) ? 2 : 1;
 }
@@ -138,6 +139,8 @@ class Verifier {
         require(type == kernel_.variables[value.target], "differs in type from its variable");
         break;
       case Opcode::load: check(value.access, type); break;
+      case Opcode::load_matrices:
+      case Opcode::load_matrices_transposed: check_matrix_load(value); break;
       case Opcode::shuffle: check_shuffle(value); break;
       case Opcode::any:
         require(type == bool_scalar && type_of(value.operands[0]).element == DType::boolean,
@@ -151,8 +154,8 @@ class Verifier {
       case Opcode::matrix_f16:
       case Opcode::matrix_bf16: check_matrix_product(value, DType::u32, DType::f32); break;
       case Opcode::matrix_f64: check_matrix_product(value, DType::f64, DType::f64); break;
-      case Opcode::cast:
-      case Opcode::bitcast: check_conversion(value); break;
+      case Opcode::cast: check_cast(value); break;
+      case Opcode::bitcast: check_bitcast(type_of(value.operands[0]), type); break;
       case Opcode::select:
         expect(value.operands[0], {DType::boolean, type.lanes});
         expect(value.operands[1], type);
@@ -170,6 +173,14 @@ class Verifier {
     expect(value.operands[2], value.type);
   }
 
+  void check_matrix_load(const Value& value) const {
+    require(kernel_.threads % subgroup_size == 0, "needs whole subgroups");
+    require(value.type.element == DType::u32 && value.type.lanes <= 4, "must give 1, 2 or 4 lanes of u32");
+    const DType element = check_scalar_access(value.access, Buffer::Space::shared);
+    require(is_half(element), "must read f16 or bf16");
+    require(value.access.mask == no_value, "takes no mask");
+  }
+
   void check_shuffle(const Value& value) const {
     const Type source{value.type.element, type_of(value.operands[0]).lanes};
     for (const ValueId operand : value.operands) expect(operand, source);
@@ -178,16 +189,22 @@ class Verifier {
     require(std::ranges::all_of(value.picks, exists), "picks a lane that does not exist");
   }
 
-  void check_conversion(const Value& value) const {
+  void check_cast(const Value& value) const {
     const DType from = type_of(value.operands[0]).element;
     const DType to = value.type.element;
     expect(value.operands[0], {from, value.type.lanes});
-    if (value.opcode == Opcode::bitcast) {
-      require(size_of(from) == size_of(to) && from != DType::boolean && to != DType::boolean,
-              "must keep the number of bits");
-    } else if (is_half(from) || is_half(to)) {
-      require(from == DType::f32 || to == DType::f32, "must go through f32");
-    }
+    if (is_half(from) || is_half(to)) require(from == DType::f32 || to == DType::f32, "must go through f32");
+  }
+
+  void check_bitcast(Type from, Type to) const {
+    const auto bytes = [](Type type) { return type.lanes * size_of(type.element); };
+    require(bytes(from) == bytes(to) && from.element != DType::boolean && to.element != DType::boolean,
+            "must keep the number of bits");
+    const auto is_paired = [](Type words, Type halves) {
+      return words.element == DType::u32 && size_of(halves.element) == 2;
+    };
+    require(from.lanes == to.lanes || is_paired(from, to) || is_paired(to, from),
+            "may regroup only 16-bit lanes, in a u32");
   }
 
   void check_arithmetic(const Value& value) const {
@@ -208,6 +225,15 @@ class Verifier {
     if (access.mask == no_value) return;
     const Type mask = type_of(access.mask);
     require(mask.element == DType::boolean && fits(mask), "needs one bool as its mask, or one for each lane");
+  }
+
+  /// Returns the type of the buffer's elements.
+  DType check_scalar_access(const Access& access, Buffer::Space space) const {
+    require(has(kernel_.buffers, access.buffer), "names no buffer");
+    const Buffer& buffer = kernel_.buffers[access.buffer];
+    require(buffer.space == space, space == Buffer::Space::shared ? "needs a shared buffer" : "needs an argument");
+    check(access, {buffer.element});
+    return buffer.element;
   }
 
   void check(const Assign& assign) {
@@ -252,7 +278,21 @@ class Verifier {
     check(branch.otherwise);
   }
 
+  void check(const AsyncCopy& copy) {
+    subject_ = "an asynchronous copy";
+    const DType element = check_scalar_access(copy.to, Buffer::Space::shared);
+    require(check_scalar_access(copy.from, Buffer::Space::argument) == element, "joins buffers of different types");
+    const int bytes = copy.elements * size_of(element);
+    require(bytes == 4 || bytes == 8 || bytes == 16, "must move 4, 8 or 16 bytes");
+  }
+
+  void check(const WaitCopies& wait) {
+    subject_ = "a wait for copies";
+    require(wait.pending_groups >= 0, "leaves a negative number of groups");
+  }
+
   void check(const Barrier& /*barrier*/) const {}
+  void check(const CommitCopies& /*commit*/) const {}
 
   const Kernel& kernel_;
   Scope values_;

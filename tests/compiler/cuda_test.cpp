@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <sstream>
 #include <string>
 
@@ -88,6 +89,40 @@ extern "C" __global__ void __launch_bounds__(1) kernel(
       CHECK(lines_with(ptx, fmt::format("cvt.rn.{}x2.f32", name_of(half))) > 0);
       CHECK(lines_with(ptx, fmt::format("cvt.rn.{}.f32", name_of(half))) == 0);
       CHECK(lines_with(dump_of("A * 3", half, Stage::assembly, "sm_75"), "x2.f32") == 0);
+    }
+  }
+
+  TEST_CASE("a word of two halves is one conversion" * doctest::skip(!testing::has_nvrtc())) {
+    for (const DType half : {DType::f16, DType::bf16}) {
+      const std::string ptx = ptx_of(testing::paired_halves(half).kernel);
+      CHECK(lines_with(ptx, fmt::format("cvt.rn.{}x2.f32", name_of(half))) == 2);
+      CHECK(lines_with(ptx, "cvt.rn.") == 2);
+    }
+  }
+
+  TEST_CASE("the steps of a softmax are one instruction each" * doctest::skip(!testing::has_nvrtc())) {
+    testing::KernelBuilder b;
+    const Access place{b.buffer(DType::f32, true), b.block(), no_value, 4};
+    const ValueId x = b.load(place, 1);
+    b.store(place, b.apply(Opcode::max, {b.apply(Opcode::exp2_approximate, {x}), x}));
+    const std::string ptx = ptx_of(b.kernel, 80);
+    CHECK(lines_with(ptx, "ex2.approx.ftz.f32") == 1);
+    CHECK(lines_with(ptx, "max.NaN.f32") == 1);
+    CHECK(lines_with(ptx, "setp") == 0);
+  }
+
+  TEST_CASE("CUDA copies asynchronously and loads matrices" * doctest::skip(!testing::has_nvrtc())) {
+    for (const int bytes : {4, 8, 16}) {
+      const Kernel kernel = testing::pipelined_product(DType::bf16, bytes).kernel;
+      const std::string ptx = ptx_of(kernel, 80);
+      INFO(ptx);
+      CHECK(lines_with(ptx, bytes == 16 ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global") ==
+            std::max(2, 24 / bytes));
+      CHECK(lines_with(ptx, "cp.async.commit_group") == 2);
+      CHECK(lines_with(ptx, "cp.async.wait_group 1") == 1);
+      for (const char* shape : {"x4.shared", "x2.trans.shared", "x1.trans.shared"}) {
+        CHECK(lines_with(ptx, fmt::format("ldmatrix.sync.aligned.m8n8.{}.b16", shape)) == 1);
+      }
     }
   }
 

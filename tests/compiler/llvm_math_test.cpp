@@ -113,6 +113,19 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("the short exp2 is within 2 ulp, exact at integers, and never subnormal") {
+    const std::vector<float> arguments = test_arguments<float>();
+    const std::vector<float> results =
+        computed<float>(Opcode::exp2_approximate, {arguments}, *runtime::make_cpu_backend());
+    for (std::size_t n = 0; n < arguments.size(); ++n) {
+      const float x = arguments[n];
+      const bool is_flushed = x < -125 && results[n] == 0;
+      const double error = is_flushed ? 0 : error_in_ulps(results[n], exp2l(x));
+      if (error > (x == std::floor(x) ? 0 : 2) || std::fpclassify(results[n]) == FP_SUBNORMAL)
+        FAIL(results[n], " of ", x);
+    }
+  }
+
   TEST_CASE("pow and hypot of f32 are all but correctly rounded, and have C's special values") {
     using Limits = std::numeric_limits<float>;
     std::vector<float> values{0, 0.5, 1, 2, 3, 10, 0x1p23F + 1, 0x1p24F, 1 - 0x1p-24F, 1 + 0x1p-23F, Limits::max()};

@@ -9,7 +9,7 @@
 #include "compiler/emit/native.hpp"
 #include "runtime/cpu/cpu.hpp"
 #include "tensorc/error.hpp"
-#include "tests/support/sample_kernels.hpp"
+#include "tests/support/gpu_kernels.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -44,6 +44,7 @@ TEST_SUITE("compiler") {
         CHECK(testing::difference_from_simulator(sample, *backend) == "");
       }
     }
+    CHECK(testing::difference_from_simulator(testing::paired_halves(DType::bf16), *backend) == "");
   }
 
   TEST_CASE("LLVM code for a processor without masks or f16 agrees with the simulator") {

@@ -1,6 +1,7 @@
 #include <array>
 #include <functional>
 #include <numeric>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "ir/loop/simulate.hpp"
 #include "ir/loop/uniformity.hpp"
 #include "ir/loop/verify.hpp"
+#include "tests/support/gpu_kernels.hpp"
 #include "tests/support/kernel_builder.hpp"
 
 namespace tensorc::ir::loop {
@@ -33,6 +35,13 @@ struct Bench : testing::KernelBuilder {
   ValueId mirrored() { return apply(Opcode::sub, {integer(63), thread}); }
   ValueId below(std::int64_t n) { return apply(Opcode::less, {thread, integer(n)}); }
   void barrier() { kernel.body.push_back({Barrier{}}); }
+  void copy(int elements = 1) { kernel.body.push_back({AsyncCopy{{shared, thread}, {floats, thread}, elements}}); }
+  void commit() { kernel.body.push_back({CommitCopies{}}); }
+  void wait(int pending_groups) { kernel.body.push_back({WaitCopies{pending_groups}}); }
+  void load_matrix(BufferId from, std::int64_t row) {
+    define({.opcode = Opcode::load_matrices, .type = {DType::u32}, .access = {from, integer(row)}});
+  }
+  BufferId halves() { return buffer(DType::f16, true, Buffer::Space::shared, 64); }
   void when(ValueId condition, const std::function<void()>& then) {
     branch(condition, then, [] {});
   }
@@ -110,6 +119,83 @@ TEST_SUITE("ir") {
         {"shifts by 32", [](Bench& b) { b.apply(Opcode::shift_left, {b.thread, b.thread}); }},
         {"does not advance", [](Bench& b) { b.loop(b.integer(0), b.integer(1), 0, [](ValueId) {}); }},
     });
+  }
+
+  TEST_CASE("copies and loads of matrices give the fragments of a product") {
+    for (const auto& [half, copy_bytes] : {std::pair{DType::f16, 4}, {DType::bf16, 8}, {DType::bf16, 16}}) {
+      testing::SampleKernel sample = testing::pipelined_product(half, copy_bytes);
+      std::vector<SimulatedArgument> arguments;
+      for (auto& argument : sample.arguments)
+        arguments.push_back({argument.content.data(), {0, std::ssize(argument.content) - 1}});
+      verify(sample.kernel);
+      simulate(sample.kernel, arguments, {}, 1);
+      const auto at = [&](BufferId buffer, std::int64_t n) {
+        const DType dtype = sample.kernel.buffers[buffer].element;
+        return std::get<double>(read_element(dtype, arguments[buffer].data + n * size_of(dtype)));
+      };
+      for (int n = 0; n < 16 * 8; ++n) {
+        double sum = 0;
+        for (int k = 0; k < 13; ++k) sum += at(0, n / 8 * 16 + k) * at(1, k * 8 + n % 8);
+        REQUIRE(at(2, n) == sum);
+      }
+    }
+  }
+
+  TEST_CASE("a copy is visible only after its commit, its wait and, to other threads, a barrier") {
+    const auto run = [](std::string_view steps) {
+      Bench b;
+      for (const char step : steps) {
+        if (step == 'a') b.copy();
+        if (step == 'c') b.commit();
+        if (step == '0' || step == '1') b.wait(step - '0');
+        if (step == '|') b.barrier();
+        if (step == 'r') b.store({b.floats, b.thread}, b.load({b.shared, b.mirrored()}, 1));
+      }
+      b.run();
+      return b.data[3];
+    };
+    CHECK(run("ac0|r") == 60);
+    CHECK(run("acc1|r") == 60);
+    for (const char* steps : {"ac|r", "a0|r", "ac1|r", "aca"})
+      CHECK_THROWS_WITH(run(steps), doctest::Contains("has waited for its copy"));
+    CHECK_THROWS(run("ac|0r"));
+    CHECK_THROWS(run("ac0|rac0"));
+  }
+
+  TEST_CASE("copies and loads of matrices are checked") {
+    check_faults({
+        {"must move 4, 8 or 16 bytes", [](Bench& b) { b.copy(3); }},
+        {"not aligned to 8", [](Bench& b) { b.copy(2); }},
+        {"must read f16 or bf16", [](Bench& b) { b.load_matrix(b.shared, 0); }},
+        {"needs a shared buffer", [](Bench& b) { b.load_matrix(b.floats, 0); }},
+        {"not aligned to 16", [](Bench& b) { b.load_matrix(b.halves(), 4); }},
+        {"which nothing wrote", [](Bench& b) { b.load_matrix(b.halves(), 8); }},
+        {"same barrier or exchange", [](Bench& b) { b.when(b.below(8), [&] { b.load_matrix(b.halves(), 0); }); }},
+    });
+  }
+
+  TEST_CASE("the builder keeps copies and what they use") {
+    Builder b;
+    const BufferId from = b.add_buffer({"x", DType::bf16});
+    const BufferId tile = b.add_buffer({"tile", DType::bf16, Buffer::Space::shared, 256});
+    const BufferId out = b.add_buffer({"y", DType::u32});
+    const Ref row = b.thread() * 8;
+    b.copy_async({tile, row.id}, {from, row.id, (row < b.size(100, DType::i32)).id}, 8);
+    b.commit_copies();
+    b.wait_copies(0);
+    b.barrier();
+    b.store({out, row.id}, b.load_matrices({tile, row.id}, 2, true));
+    const Kernel kernel = std::move(b).finish(subgroup_size).kernel;
+    verify(kernel);
+    CHECK(to_string(kernel) == R"(kernel(x: bf16[], y: out u32[], n0: i32) on 32 threads:
+  shared tile: bf16[256]
+  v2: i32 = thread * 8
+  async tile[v2 :+ 8] = x[v2 :+ 8 if v2 < n0]
+  commit copies
+  wait for copies but 0
+  barrier
+  y[v2 :+ 2] = load_matrices_transposed<2>(tile[v2 :+ 8])
+)");
   }
 
   TEST_CASE("the loop verifier checks types and scopes") {

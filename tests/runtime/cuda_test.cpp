@@ -31,6 +31,14 @@ TEST_SUITE("gpu" * doctest::skip(!testing::has_gpu())) {
     }
   }
 
+  TEST_CASE("asynchronous copies and loads of matrices agree with the simulator") {
+    const auto gpu = runtime::make_cuda_backend(0);
+    if (!gpu->target().has_async_copies) return;
+    for (const int copy_bytes : {4, 8, 16}) {
+      CHECK(testing::difference_from_simulator(testing::pipelined_product(DType::bf16, copy_bytes), *gpu) == "");
+    }
+  }
+
   TEST_CASE("CUDA kernels for the oldest architecture agree with the simulator") {
     const auto gpu = runtime::make_cuda_backend(0);
     for (const testing::SampleKernel& sample : testing::sample_kernels(1)) {

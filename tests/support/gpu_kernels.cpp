@@ -150,8 +150,64 @@ SampleKernel wide_accesses(DType dtype, int alignment) {
   return b.finish(fmt::format("accesses to {} aligned to {}", name_of(dtype), alignment), buffer_length / lanes - 1);
 }
 
+SampleKernel pipelined_product(DType half, int copy_bytes) {
+  Sample b;
+  b.kernel.threads = subgroup_size;
+  const BufferId left = b.argument(half, false);
+  const BufferId right = b.argument(half, false);
+  const BufferId out = b.argument(DType::f32, true);
+  const ValueId thread = b.define({.opcode = Opcode::thread});
+  const auto stage = [&](BufferId from, int size, int nonzero) {
+    const BufferId to = b.buffer(half, true, Buffer::Space::shared, size);
+    const int elements = copy_bytes / size_of(half);
+    for (int first = 0; first < size; first += subgroup_size * elements) {
+      const ValueId at = b.with(Opcode::add, b.with(Opcode::mul, thread, elements), first);
+      const ValueId reads = nonzero < size ? b.with(Opcode::less, at, nonzero) : no_value;
+      b.kernel.body.push_back({AsyncCopy{{to, at, b.with(Opcode::less, at, size)}, {from, at, reads}, elements}});
+    }
+    b.kernel.body.push_back({CommitCopies{}});
+    return to;
+  };
+  const auto fetch = [&](int pending_groups, Opcode opcode, int count, const Access& row) {
+    b.kernel.body.push_back({WaitCopies{pending_groups}});
+    b.kernel.body.push_back({Barrier{}});
+    return b.define({.opcode = opcode, .type = {DType::u32, count}, .access = row});
+  };
+  const BufferId left_tile = stage(left, 16 * 16, 16 * 16);
+  const BufferId right_tile = stage(right, 16 * 8, 13 * 8);
+  const ValueId row = b.with(Opcode::rem, thread, 16);
+  const ValueId column = b.with(Opcode::mul, b.with(Opcode::div, thread, 16), 8);
+  const ValueId x =
+      fetch(1, Opcode::load_matrices, 4, {left_tile, b.apply(Opcode::add, {b.with(Opcode::mul, row, 16), column})});
+  const ValueId top = fetch(0, Opcode::load_matrices_transposed, 1, {right_tile, b.with(Opcode::mul, row, 8)});
+  const ValueId both = fetch(0, Opcode::load_matrices_transposed, 2, {right_tile, b.with(Opcode::mul, row, 8)});
+  const ValueId y = b.shuffle({top, b.shuffle({both}, {1})}, {0, 1});
+  const ValueId sums =
+      b.apply(half == DType::f16 ? Opcode::matrix_f16 : Opcode::matrix_bf16, {x, y, b.constant({DType::f32, 4}, 0)});
+  for (const int lane : {0, 2}) {
+    const ValueId at = b.with(Opcode::add, b.with(Opcode::mul, thread, 2), lane == 0 ? 0 : 64);
+    b.store({out, at, no_value, 8}, b.shuffle({sums}, {lane, lane + 1}));
+  }
+  return b.finish(fmt::format("a product of {} copied by {} bytes", name_of(half), copy_bytes), 1);
+}
+
+SampleKernel paired_halves(DType half) {
+  Sample b;
+  const BufferId floats = b.argument(DType::f32, true);
+  const BufferId words = b.argument(DType::u32, true);
+  const ValueId at = b.with(Opcode::mul, b.block(), 4);
+  const ValueId x = b.load({floats, at, no_value, 4}, 4);
+  const ValueId narrow = b.cast(b.apply(Opcode::mul, {x, b.like(x, 0.37)}), half);
+  const ValueId pairs = b.define({Opcode::bitcast, {DType::u32, 2}, {narrow}});
+  b.store({words, at, no_value, 4}, pairs);
+  const ValueId swapped = b.define({Opcode::bitcast, {half, 4}, {b.shuffle({pairs}, {1, 0})}});
+  b.store({floats, at, no_value, 4}, b.cast(swapped, DType::f32));
+  return b.finish(fmt::format("pairs of {}", name_of(half)), buffer_length / 4);
+}
+
 std::vector<SampleKernel> gpu_kernels() {
-  std::vector<SampleKernel> samples{stale_values(), spellings(), cooperation(DType::f32, 28 * 1024)};
+  std::vector<SampleKernel> samples{stale_values(), spellings(), cooperation(DType::f32, 28 * 1024),
+                                    paired_halves(DType::f16), paired_halves(DType::bf16)};
   for (const DType dtype : {DType::i8, DType::bf16, DType::f32, DType::u64, DType::f64}) {
     samples.push_back(cooperation(dtype, 1024));
     for (int alignment = std::max(4, size_of(dtype)); alignment <= 16; alignment *= 2) {

@@ -169,6 +169,10 @@ SampleKernel elementary_functions(DType dtype, int lanes) {
        {Opcode::exp, Opcode::expm1, Opcode::log, Opcode::log1p, Opcode::sin, Opcode::cos, Opcode::tanh, Opcode::erf}) {
     b.keep(b.apply(opcode, {x}));
   }
+  if (dtype == DType::f32) {
+    b.keep(b.apply(Opcode::exp2_approximate,
+                   {b.input(dtype, [](int n) { return n % 5 == 0 ? -1e9 : 0.7 * (n % 90) - 40; })}));
+  }
   for (const Opcode opcode : {Opcode::pow, Opcode::atan2, Opcode::hypot}) b.keep(b.apply(opcode, {x, y}));
   return b.finish(5);
 }
