@@ -20,6 +20,7 @@ endfunction()
 include(cpu/dependencies.cmake)
 include(cuda/dependencies.cmake)
 include(opencl/dependencies.cmake)
+include(package/notices.cmake)
 set_property(SOURCE version.cpp APPEND PROPERTY COMPILE_DEFINITIONS TENSORC_VERSION="${PROJECT_VERSION}")
 
 # The library that users link: every object of the four layers, with only the public headers and symbols showing.

@@ -11,6 +11,7 @@ install(TARGETS tensorc EXPORT tensorc
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ir/include/ kernels/include/ runtime/include/ TYPE INCLUDE COMPONENT development
         PATTERN internal.hpp EXCLUDE)
+tensorc_install_notices(DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/tensorc COMPONENT library)
 
 if(TARGET tensorc_cli)
   set_property(TARGET tensorc_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})

@@ -78,3 +78,5 @@ def test_cpack_archive():
     run("tar", "--extract", "--strip-components=1", "--file", archive)
     assert run("bin/tensorc", "run", "tril(A) @ v", "A=[[1, 2], [3, 4]]", "v=[1, 2]") == "[ 1. 11.]\n"
     assert Path("include/tensorc/tensorc.h").exists()
+    assert "The OpenBLAS Project" in Path("share/licenses/tensorc/OPENBLAS.txt").read_text()
+    assert "LLVM" in Path("share/licenses/tensorc/LLVM.txt").read_text()

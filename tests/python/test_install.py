@@ -21,6 +21,7 @@ assert package.is_relative_to(sys.prefix)
 assert all((package / name).exists() for name in ["py.typed", "_core.pyi", "ops.pyi"])
 assert importlib.metadata.entry_points(group="torch_dynamo_backends")["tensorc"].value == "tensorc.torch:backend"
 assert (package / "torch" / "__init__.py").exists()
+assert "The OpenBLAS Project" in (package / "licenses" / "OPENBLAS.txt").read_text()
 libraries = {line.split()[-1] for line in open("/proc/self/maps") if "libtensorc" in line}
 assert libraries == {str(package.resolve() / "lib" / "libtensorc.so")}, libraries
 """

@@ -51,3 +51,4 @@ install(TARGETS tensorc_extension LIBRARY DESTINATION tensorc COMPONENT python E
 install(TARGETS tensorc tensorc_cli
         LIBRARY DESTINATION tensorc/lib COMPONENT python EXCLUDE_FROM_ALL
         RUNTIME DESTINATION tensorc/bin COMPONENT python EXCLUDE_FROM_ALL)
+tensorc_install_notices(DESTINATION tensorc/licenses COMPONENT python EXCLUDE_FROM_ALL)
