@@ -198,6 +198,43 @@ def test_absent_blocks_meet_nan_only_under_strict():
     np.testing.assert_array_equal(tensorc.compile("A @ X", strict=True)(a, x), dense(a) @ x)
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        "sum(X * tril(M), 1) + sum(A)",
+        "(X * tril(M)) @ M + A",
+        "A * (X * sqrt(tril(M)))[:1] + X * diag_embed(M[0])",
+        "A * tril(M)",
+        "sum(A * tril(M), 0)",
+        "A / A",
+        "A / A.mT",
+        "A / tril(M)",
+        "A / 0",
+        "A * inf",
+    ],
+)
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_arithmetic_beside_blocks_keeps_nan(program, dtype):
+    m = np.ones((4, 4), dtype)
+    x = m.copy()
+    x[1, 3] = np.nan
+    a = BlockSparse([[2, 2]] * 2, {(0, 0): m[:2, :2], (0, 1): x[:2, 2:]})
+    inputs = {name: value for name, value in {"A": a, "X": x, "M": m}.items() if name in program}
+    names = {"sum": np.sum, "tril": np.tril, "sqrt": np.sqrt, "diag_embed": np.diag, "inf": np.inf}
+    with np.errstate(all="ignore"):
+        wanted = eval(program, names, inputs | {"A": dense(a)})
+    assert (np.isnan(tensorc.compile(program)(**inputs)) == np.isnan(wanted)).all()
+
+
+@pytest.mark.parametrize(
+    "program", ["tril(A) * X", "A * tril(X)", "A / X", "A / sum(A, 1)[:, None]", "where(A != 0, A / A, 0)", "A * 2 / 3"]
+)
+def test_absent_blocks_stay_absent_in_arithmetic(program):
+    inputs = {"A": BlockSparse([[2, 2]] * 2, {(1, 0): np.ones((2, 2))}), "X": np.ones((4, 4))}
+    result = tensorc.compile(f"to_blocks({program})")(**{name: inputs[name] for name in inputs if name in program})
+    assert list(result.blocks) == [(1, 0)]
+
+
 def test_an_absent_block_is_zero_in_a_given_output_too():
     a, x = BlockSparse([[2, 2]] * 2, {(0, 0): np.ones((2, 2))}), np.ones((4, 2))
     out = BlockSparse.from_dense(np.full((4, 4), 9.0), a.sections)
