@@ -65,10 +65,12 @@ Expr contract(std::string_view op, std::vector<Factor> factors, const Labels& ou
   std::vector<Expr> tensors;
   for (const Factor& factor : factors) tensors.push_back(factor.tensor);
   const DType dtype = common_type(tensors);
-  while (all_labels(factors, output).size() > ir::max_variables && factors.size() > 2) {
-    contract_first_pair(op, factors, output, dtype);
-  }
-  return sum_of_products(op, factors, output, dtype);
+  const auto is_too_wide = [&] { return all_labels(factors, output).size() > ir::max_variables && factors.size() > 2; };
+  // An intermediate that the user did not write has at least the range of f32.
+  const DType inner = dtype == DType::f16 && is_too_wide() ? DType::f32 : dtype;
+  while (is_too_wide()) contract_first_pair(op, factors, output, inner);
+  const Expr product = sum_of_products(op, factors, output, inner);
+  return inner == dtype ? product : astype(product, dtype);
 }
 
 }  // namespace tensorc::kernels

@@ -1,6 +1,7 @@
 """Python's integers are inputs, and still compute as literals of the same values do."""
 
 import itertools
+import string
 
 import numpy as np
 import pytest
@@ -51,3 +52,13 @@ def test_integers_that_fit_compile_nothing_new():
     before = tensorc.cache_info()
     assert [f(a, n)[0] for n in range(30)] == [n * n - 1 + 2**n for n in range(30)]
     assert tensorc.cache_info() == before
+
+
+def test_an_einsum_that_is_split_keeps_range_in_f16():
+    """With its ellipsis it has more labels than one sum can."""
+    letters = string.ascii_letters
+    terms = ["...a", *(first + second for first, second in itertools.pairwise(letters))]
+    scales = [2.0**10, 2.0**-10, 2.0**-10] + [1] * 48
+    operands = [np.full((1,) * 14, 2**10, np.float16), *(np.full((1, 1), scale, np.float16) for scale in scales)]
+    result = tensorc.einsum(",".join(terms) + "->...", *operands)
+    assert (result.dtype, result.item()) == (np.float16, 1)
