@@ -87,6 +87,23 @@ bool misreads_packed_bools(cl_platform_id pocl) {
   return at == std::string::npos || std::strtol(&version[at + label.size()], nullptr, 10) < 19;
 }
 
+/// PoCL compiles a kernel on a thread of its own once it is queued, and crashes if `exit` destroys its compiler's
+/// statics meanwhile. Some of those are younger than any `atexit` handler of ours, but a thread's objects go first.
+struct FinishAtThreadExit {
+  ~FinishAtThreadExit() {
+    try {
+      auto& [mutex, entries, present] = registry();
+      std::vector<cl_command_queue> queues;
+      for (const std::lock_guard lock(mutex); const Registry::Entry& entry : entries) {
+        if (entry.device && entry.device->is_pocl()) queues.push_back(entry.device->own_queue());
+      }
+      for (cl_command_queue queue : queues) api().finish(queue);
+    } catch (const std::exception&) {
+      return;  // A forked child has no driver.
+    }
+  }
+};
+
 }  // namespace
 
 int Device::count() { return registry().present; }
@@ -176,7 +193,10 @@ std::string Device::description() const {
 }
 
 cl_command_queue Device::queue(void* stream) const {
-  if (stream == nullptr) return queue_;
+  if (stream == nullptr) {
+    thread_local const FinishAtThreadExit finish;
+    return queue_;
+  }
   auto* const given = static_cast<cl_command_queue>(stream);
   const auto query = api().queue_info;
   if (ask<cl_context>(query, given, CL_QUEUE_CONTEXT) != context_ ||

@@ -24,6 +24,7 @@ class Device {
 
   /// The caller's queue, which is checked, or for null tensorc's own.
   cl_command_queue queue(void* stream) const;
+  cl_command_queue own_queue() const { return queue_; }
 
   Owned<cl_mem> allocate(std::size_t bytes) const;
 
@@ -35,6 +36,8 @@ class Device {
 
   /// Throws `OversizeKernel` if the device cannot run the kernel in work-groups of so many threads.
   void require_fit(cl_kernel kernel, int threads) const;
+
+  bool is_pocl() const { return info<std::string>(CL_DEVICE_VERSION).find("PoCL") != std::string::npos; }
 
   /// PoCL does not: it compiles a kernel a second time to make its binary, and has a disk cache of its own.
   bool gains_by_binaries() const { return !is_pocl(); }
@@ -48,7 +51,6 @@ class Device {
     return ask<Answer>(api().device_info, id_, name);
   }
 
-  bool is_pocl() const { return info<std::string>(CL_DEVICE_VERSION).find("PoCL") != std::string::npos; }
   void require_long() const;
   void build(cl_program program) const;
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <thread>
 
 #include "runtime/context.hpp"
 #include "runtime/opencl/device.hpp"
@@ -67,6 +68,16 @@ TEST_SUITE("opencl") {
         if (!exchanges(sample)) CHECK(testing::difference_from_simulator(sample, backend) == "");
       }
     }
+  }
+
+  TEST_CASE("PoCL has compiled and run what a thread has queued before that thread ends, or calls exit") {
+    const OpenclHost host;
+    if (!cl::Device::at(host.device.index()).is_pocl()) return;
+    const auto buffer = host.buffer({0, 0});
+    const Tensor result = opencl::view({buffer.get()}, {DType::f32, {2}}, host.device);
+    const Tensor x = Tensor::from_values(Floats{1, 2}, {2}, host.device);
+    std::thread([&] { compile("x * 577 + 215").call_into({x}, {result}); }).join();
+    CHECK(host.read(buffer.get(), 2) == Floats{792, 1369});
   }
 
   TEST_CASE("the masks of a tile survive a barrier, which PoCL's optimizer can break") {
