@@ -15,6 +15,9 @@ CHOICES = {
     "maximum": lambda y: torch.maximum(y, y.flip(0)) + torch.minimum(y, y.T),
     "clamp": lambda y: y.clamp(0.25, 1) + (y - 1).relu(),
     "median": lambda y: y.median(),
+    "pooling": lambda y: F.max_pool1d(y, 2),
+    "topk": lambda y: y.topk(3).values,
+    "cummax": lambda y: y.cummax(0).values,
 }
 
 

@@ -132,6 +132,23 @@ def test_dead_code_that_cannot_fail_is_dropped():
     assert report.find("^forward: (.*)") == ["1 op in 1 region, and 0 left to PyTorch"]
 
 
+@pytest.mark.parametrize("grad", [False, True])
+@pytest.mark.parametrize("draw", [lambda x: torch.rand(5), torch.randn_like, lambda x: F.dropout(x.sin())])
+def test_unread_random_numbers_are_still_drawn(draw, grad):
+    def function(x):
+        draw(x)
+        return x * torch.rand(3, 3)
+
+    def observe(each):
+        torch.manual_seed(0)
+        result = each(torch.ones(3, 3, requires_grad=grad))
+        if grad:
+            result.sum().backward()
+        return result, torch.rand(1)
+
+    torch.testing.assert_close(observe(compiled(function)), observe(function))
+
+
 @needs_a_gpu
 def test_gathers_and_divisions_do_not_wait_for_a_gpu():
     def function(x, i):

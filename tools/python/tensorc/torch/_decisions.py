@@ -28,6 +28,12 @@ def _is_float(node: fx.Node) -> bool:
     return any(each.is_floating_point() or each.is_complex() for each in nodes.tensors_of(node))
 
 
+def _picks_elements(node: fx.Node) -> bool:
+    """Whether it gives values and their indices, as sorting and pooling do."""
+    results = nodes.tensors_of(node)
+    return len(results) == 2 and results[1].dtype == torch.int64
+
+
 def _decides(node: fx.Node) -> bool:
     """Whether the last bit of an operand can change its result by a step."""
     if not nodes.is_tensor(node) or not any(map(_is_float, node.all_input_nodes)):
@@ -75,9 +81,9 @@ class Decisions:
         for decision in self._deciding:
             for node in self._met_twice(decision) & self._from_sums:
                 node.meta["is_stored"] = True
-        operands = (
-            each for node in self._deciding if self._roles[node] is not Role.LEFT for each in node.all_input_nodes
-        )
+        deciding = [node for node in self._deciding if self._roles[node] is not Role.LEFT]
+        deciding += filter(_picks_elements, self._roles.reasons)
+        operands = (each for node in deciding for each in node.all_input_nodes)
         for node in nodes.reach(operands, self._is_elementwise):
             is_narrow = any(each.dtype in (torch.float16, torch.bfloat16) for each in nodes.tensors_of(node))
             if is_narrow and self._roles[node] is Role.COMPUTED:

@@ -1,4 +1,4 @@
-"""Keeps an op that may raise an error in the graph, though nothing reads its result.
+"""Keeps an op in the graph that may raise an error or that draws random numbers, though nothing reads its result.
 
 AOTAutograd drops such ops before the backend sees them, unless they feed one of the two here, which count as effects.
 """
@@ -55,13 +55,18 @@ def keep_unread(graph: fx.Graph) -> None:
             _keep_after(node, [node])
 
 
-def keep_only_fallible(graph: fx.Graph, roles: Roles, result_count: int | None = None) -> None:
-    """Of all that is kept in an ATen graph and that its first results do not need, keeps only what may raise."""
+def _is_random(node: fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def keep_only_effects(graph: fx.Graph, roles: Roles, result_count: int | None = None) -> None:
+    """Of all that is kept in an ATen graph and that its first results do not need, keeps what may raise or draw."""
     anchors = graph.find_nodes(op="call_function", target=keep)
     needed = nodes.ancestors(nodes.results_of(graph, result_count))
-    for node in (nodes.ancestors(anchors) - needed) & roles.fallible:
-        _keep_after(node, [node])
-        roles.add(node.next)
+    for node in nodes.ancestors(anchors) - needed:
+        if node in roles.fallible or _is_random(node):
+            _keep_after(node, [node])
+            roles.add(node.next)
     for anchor in anchors:
         graph.erase_node(anchor)
     graph.eliminate_dead_code()

@@ -10,7 +10,7 @@ from torch._guards import TracingContext
 
 from tensorc.torch import _tf32 as tf32
 from tensorc.torch._decisions import Decisions
-from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_fallible
+from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_effects
 from tensorc.torch._partition import partition
 from tensorc.torch._report import report_roles
 from tensorc.torch._rewrites import copy_stored_views, merge_equal_nodes, prepare, store_only_returned_parts
@@ -36,7 +36,7 @@ def _rewrite(module: fx.GraphModule) -> Roles:
     join_checked_factorizations(graph)
     prepare(module)
     roles = Roles(graph)
-    keep_only_fallible(graph, roles)
+    keep_only_effects(graph, roles)
     merge_equal_nodes(graph, roles)
     drop_anchors(graph)
     Decisions(graph, roles).fix_bits()

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._decisions import Decisions
-from tensorc.torch._faults import drop_repeated_checks, keep_only_fallible
+from tensorc.torch._faults import drop_repeated_checks, keep_only_effects
 from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types
 from tensorc.torch._roles import Role, Roles
 
@@ -115,7 +115,7 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
     graph = joint.graph
     spell_out_default_types(graph)
     roles = Roles(graph)
-    keep_only_fallible(graph, roles, num_fwd_outputs)
+    keep_only_effects(graph, roles, num_fwd_outputs)
     _mark_changeable(graph, num_fwd_outputs)
     merge_equal_nodes(graph, roles)
     needed = nodes.ancestors(nodes.results_of(graph, num_fwd_outputs))
