@@ -28,8 +28,8 @@ class Device {
   CUcontext context();
 
   void* allocate(std::size_t bytes);
-  /// As `Backend::deallocate`. It waits for that work, which `cuMemFree` does not promise to. Small
-  /// blocks are gathered for one wait.
+  /// As `Backend::deallocate`. It waits for that work, which `cuMemFree` does not promise to. Small blocks are gathered
+  /// for one wait.
   void deallocate(void* memory, std::size_t bytes) noexcept;
   /// For memory that no work uses any more.
   void deallocate_idle(void* memory) noexcept;

@@ -23,8 +23,8 @@ class Executable {
   std::size_t scratch_bytes() const { return scratch_bytes_; }
 
   /// Takes the plan's steps on `stream`, and checks none of its arguments. It waits for the stream only at a `Check`.
-  /// The pointers are those of each tensor's element
-  /// (0, ..., 0); `workspace` has the plan's size and `compiler::workspace_alignment`.
+  /// The pointers are those of each tensor's element (0, ..., 0); `workspace` has the plan's size and
+  /// `compiler::workspace_alignment`.
   void run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
            Scratch scratch = {}) const;
 

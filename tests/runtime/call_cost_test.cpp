@@ -50,8 +50,8 @@ TEST_SUITE("runtime") {
   TEST_CASE("planning grows linearly in programs that reuse their values") {
     const std::vector<Descriptor> inputs{{DType::f32, {96, 96}}, {DType::i32, {96, 96}}};
     for (const char* step :
-         {"q{0} = sum(A * take(p{0}, J, 0), -1); a{0} = (r{0} @ r{0}) / (p{0} @ q{0}); x{1} = x{0} + a{0} * p{0}; "
-          "r{1} = r{0} - a{0} * q{0}; p{1} = r{1} + (r{1} @ r{1}) / (r{0} @ r{0}) * p{0}",
+         {("q{0} = sum(A * take(p{0}, J, 0), -1); a{0} = (r{0} @ r{0}) / (p{0} @ q{0}); x{1} = x{0} + a{0} * p{0}; "
+           "r{1} = r{0} - a{0} * q{0}; p{1} = r{1} + (r{1} @ r{1}) / (r{0} @ r{0}) * p{0}"),
           "x{1} = x{0} - 0.1 * (A.mT @ (A @ x{0} - r0))",
           "X{1} = X{0} @ (2 * eye(96, dtype=f32) - A @ X{0}); x{1} = X{1} @ r0",
           "X{1} = X{0} + softmax(tril(X{0} @ X{0}.mT, fill=-inf)) @ (X{0} @ A); x{1} = X{1} @ r0",

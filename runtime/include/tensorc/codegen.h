@@ -1,8 +1,8 @@
 /* The C99 twin of <tensorc/codegen.hpp>, which gives each member's meaning.
 
-   A plan owns all that it points to. Plans, kernels, checks, steps and their actions are reached through pointers, since they
-   grow at their ends: a plan's `revision` tells which members it has. Addresses, arguments, matrices and batch axes
-   never grow. */
+   A plan owns all that it points to. Plans, kernels, checks, steps and their actions are reached through pointers,
+   since they grow at their ends: a plan's `revision` tells which members it has. Addresses, arguments, matrices and
+   batch axes never grow. */
 
 #ifndef TENSORC_CODEGEN_H
 #define TENSORC_CODEGEN_H

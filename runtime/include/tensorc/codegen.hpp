@@ -126,8 +126,8 @@ struct Step {
   std::optional<Gemm> gemm;
 };
 
-/// A demand on the data, such as that indices are in range. Once all steps are done, the 32-bit integer at `address` is 0
-/// if it was met. Otherwise it is a value that fails it, or the nearest to that, and the outputs are not to be used.
+/// A demand on the data, such as that indices are in range. Once all steps are done, the 32-bit integer at `address` is
+/// 0 if it was met. Otherwise it is a value that fails it, or the nearest to that, and the outputs are not to be used.
 struct Check {
   Address address;
   std::string demand;  ///< For people.
