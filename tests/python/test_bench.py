@@ -17,7 +17,10 @@ BENCH = Path(__file__).parents[2] / "tools/bench"
 sys.path.insert(0, str(BENCH))
 
 import suite  # noqa: E402
+from arena import Arena  # noqa: E402
 from contestants import CONTESTANTS  # noqa: E402
+from formula_problem import FormulaProblem  # noqa: E402
+from memory import peak_bytes  # noqa: E402
 from opencl import OnOpenCL  # noqa: E402
 from problem import Problem, WrongResultError  # noqa: E402
 from program import UnsupportedError, translate  # noqa: E402
@@ -89,6 +92,58 @@ def test_wrong_results_are_caught():
     ):
         with pytest.raises(WrongResultError):
             problem.check(wrong)
+
+
+FORMULAS = {row.name: row.resized(suite.Resizing(size=24)) for row in suite.read_formulas("cpu")}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_specialists_compute_their_formulas(name):
+    problem = FormulaProblem(FORMULAS[name], "cpu")
+    results = problem.bind("torch")()
+    assert (len(results) > 1) == name.endswith("_grad")
+    assert all(each.isfinite().all() for each in results)
+    for specialist in set(problem.row.specialists) - {"flex"}:  # That one takes long to compile.
+        problem.check(problem.bind(specialist)())
+
+
+def test_a_wrong_result_or_gradient_of_a_formula_is_caught():
+    problem = FormulaProblem(FORMULAS["causal_grad"], "cpu")
+    result, *gradients = problem.bind("torch")()
+    assert problem.check((result * 1.0001, *gradients)) == pytest.approx(1e-4, rel=0.01)
+    for wrong in (gradients[2] * 1.01, gradients[2] * torch.nan, gradients[2][0]):
+        with pytest.raises(WrongResultError):
+            problem.check((result, *gradients[:2], wrong))
+
+
+def test_masked_terms_are_not_counted_as_flops():
+    flops = {name: FormulaProblem(FORMULAS[name], "cpu").flops / (4 * 4 * 128) for name in ("full", "causal_grad")}
+    assert flops == {"full": 24 * 24, "causal_grad": 3 * 24 * 25 / 2}
+
+
+def test_a_specialist_that_is_not_installed_is_absent(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pykeops", None)
+    assert Arena("cpu", ["keops"]).attempt(FORMULAS["kernel_matvec"], "keops", timed=True).status is Status.ABSENT
+
+
+def test_peak_memory_counts_temporaries_and_not_what_is_held():
+    held = torch.ones(64 << 20, dtype=torch.uint8)
+    assert 60 < peak_bytes(lambda: (held + 1).max(), "cpu") / 2**20 < 100
+    assert peak_bytes(held.max, "cpu") / 2**20 < 30
+
+
+def test_formulas_run_beside_recorded_times(tmp_path):
+    lines = ["group name who us peak_mib", "attention causal@32 inductor 7.5 12", "attention causal@32 ratio 0.5 x"]
+    (tmp_path / "times.tsv").write_text("\n".join(lines).replace(" ", "\t"))
+    done = bench(tmp_path, "causal", "--size", "32", "--peers", "flash", "--recorded", "times.tsv", "-o", "out")
+    assert done.returncode == 0, done.stderr
+    header, _, row = (tmp_path / "out/table.md").read_text().splitlines()[:3]
+    cells = dict(zip(header.split(" | "), row.split(" | "), strict=True))
+    assert cells[r"torch.compile\* µs"] == "7.50"
+    assert {"tensorc µs", "flash µs", "ratio", "MiB", "peers' least MiB"} < cells.keys()
+    assert float(cells["error"]) < 1e-5
+    own = next(csv.DictReader(suite.data_lines(tmp_path / "out/results.tsv"), delimiter="\t"))
+    assert float(own["fma_share"]) > 0
 
 
 def test_only_what_matters_must_move():

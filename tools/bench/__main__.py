@@ -1,4 +1,4 @@
-"""Measures tensorc side by side with PyTorch, JAX, and CuPy or NumPy. See docs/benchmark.md."""
+"""Measures tensorc side by side with PyTorch, JAX, CuPy or NumPy, and specialized kernels. See docs/benchmark.md."""
 
 import argparse
 import math
@@ -10,14 +10,8 @@ import suite
 from plot import save_plot
 from report import as_markdown, as_text
 from results import Log, Status, add_recorded, read_recorded, read_results
-from run import Settings, run
+from run import PEERS, Settings, run
 from worker import WorkerError
-
-PEERS = {
-    "cpu": ["torch", "torch.compile", "jax.jit", "numpy"],
-    "cuda": ["torch", "torch.compile", "jax.jit", "cupy"],
-    "opencl": ["cuda", "clblast"],
-}
 
 
 def positive(text: str) -> float:
@@ -35,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python tools/bench", description=__doc__)
     add = parser.add_argument
     large = f"each extent above {suite.LARGEST_SMALL_EXTENT}"
-    add("rows", nargs="*", help="groups or names, with shell wildcards (default: all, or those of the files given)")
+    add("rows", nargs="*", help="programs, formulas, groups or names, with wildcards (default: all)")
     add("--device", choices=PEERS, default="cpu")
     add("--peers", type=lambda text: text.split(","), metavar="A,B", help="the peers to run, or none (default: all)")
     add("--backend", action="store_true", help="also run tensorc as the backend of torch.compile")
@@ -52,9 +46,10 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_intermixed_args()
 
 
-def chosen_rows(arguments: argparse.Namespace) -> list[suite.Row]:
-    standard = list(suite.read_rows(suite.SUITE, arguments.device))
-    added = list(suite.read_rows(arguments.extra, arguments.device)) if arguments.extra else []
+def chosen_rows(arguments: argparse.Namespace) -> list[suite.AnyRow]:
+    standard: list[suite.AnyRow] = list(suite.read_rows(suite.SUITE, arguments.device))
+    standard += suite.read_formulas(arguments.device)
+    added: list[suite.AnyRow] = list(suite.read_rows(arguments.extra, arguments.device)) if arguments.extra else []
     added += suite.read_transpositions(arguments.transpositions) if arguments.transpositions else []
     if arguments.rows:
         rows = suite.choose(standard + added, arguments.rows)
@@ -62,15 +57,14 @@ def chosen_rows(arguments: argparse.Namespace) -> list[suite.Row]:
         rows = added if arguments.extra or arguments.transpositions else standard
     if not rows:
         raise suite.UsageError("the files given have no rows for this device")
-    variants: list[suite.Row] = []
-    for row in rows:
-        variants += (suite.resized(row, size) for size in arguments.size)
-        variants += (suite.scaled(row, factor) for factor in arguments.scale)
-    return list(dict.fromkeys(variants or rows))
+    resizings = [suite.Resizing(size=size) for size in arguments.size]
+    resizings += (suite.Resizing(factor=factor) for factor in arguments.scale)
+    return list(dict.fromkeys([row.resized(resize) for row in rows for resize in resizings] or rows))
 
 
 def chosen_peers(arguments: argparse.Namespace) -> list[str]:
-    known = PEERS[arguments.device]
+    specialists = (name for row in suite.read_formulas(arguments.device) for name in row.specialists)
+    known = [*PEERS[arguments.device], *dict.fromkeys(specialists)]
     names = arguments.peers or known
     if unknown := [name for name in names if name not in (*known, "none")]:
         raise suite.UsageError(f"{unknown[0]} is not one of this device's peers: {', '.join(known)}")

@@ -1,55 +1,34 @@
 """Measures contestants in this process."""
 
-import ctypes
 import gc
 import math
 import platform
 import re
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from contestants import CONTESTANTS, Call, Contestant
+from formula_problem import FormulaProblem
+from limits import copy_bytes_per_second, peak_cpu_flops
+from memory import peak_bytes
 from opencl import OPENCL_CONTESTANTS
 from problem import Problem, WrongResultError
-from program import Array, UnsupportedError
+from program import UnsupportedError
 from results import Outcome, Status
-from suite import MEMORY_BOUND_GROUPS, Row
+from suite import MEMORY_BOUND_GROUPS, AnyRow, FormulaRow
 from threadpoolctl import threadpool_info
 from timing import seconds_per_call, settle
-
-
-def _seconds_per_memcpy(target: Array, source: Array) -> float:
-    threads = torch.get_num_threads()
-    pairs = list(zip(target.chunk(threads), source.chunk(threads), strict=True))
-    with ThreadPoolExecutor(threads) as pool:
-
-        def copy() -> None:
-            for job in [pool.submit(ctypes.memmove, a.data_ptr(), b.data_ptr(), a.nbytes) for a, b in pairs]:
-                job.result()
-
-        return seconds_per_call(copy, lambda _: None)
-
-
-@cache
-def _copy_bytes_per_second(device: str, size: int) -> float:
-    """Bytes read and written by a plain copy between buffers that exist: on a CPU, the better of two ways."""
-    source = torch.ones(max(size // 4, 1), dtype=torch.float32, device=device)
-    target = source.clone()
-    seconds = seconds_per_call(lambda: target.copy_(source), CONTESTANTS["torch"](device).wait)
-    if device == "cpu":
-        settle()
-        seconds = min(seconds, _seconds_per_memcpy(target, source))
-    return float(2 * source.nbytes / seconds)
 
 
 def _describe_cpu() -> list[str]:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     lines = [f"{model[1] if model else platform.machine()}, {torch.get_num_threads()} threads"]
+    if peak := peak_cpu_flops():
+        lines.append(f"FMA peak: {peak / 1e9:.0f} Gflop/s in f32")
     return lines + [
         f"BLAS built into torch: {name}" for name in re.findall(r"BLAS_INFO=(\w+)", torch.__config__.show())
     ]
@@ -66,6 +45,8 @@ def _failure(error: Exception) -> Outcome:
     message = " ".join(str(error).split())[:300]
     if isinstance(error, UnsupportedError):
         return Outcome(Status.UNSUPPORTED, note=message)
+    if isinstance(error, ModuleNotFoundError):
+        return Outcome(Status.ABSENT, note=message)
     if isinstance(error, WrongResultError):
         return Outcome(Status.WRONG, note=message)
     return Outcome(Status.FAILED, note=f"{type(error).__name__}: {message}")
@@ -79,11 +60,11 @@ class Arena:
             kinds, device = CONTESTANTS | OPENCL_CONTESTANTS, "cuda" if torch.cuda.is_available() else "cpu"
         self._device = device
         self._gpu = torch.cuda.get_device_name() if device == "cuda" else None
-        self._problem: Problem | None = None
+        self._problem: Problem | FormulaProblem | None = None
         self._contestants: dict[str, Contestant] = {}
         self._absent: dict[str, Outcome] = {}
         self._blas_owners = dict.fromkeys(_loaded_blas(), "numpy")  # PyTorch has imported it.
-        for name in dict.fromkeys(["torch", *names]):
+        for name in dict.fromkeys(each for each in ["torch", *names] if each in kinds):  # A row brings its specialists.
             try:
                 self._contestants[name] = kinds[name](device)
             except Exception as error:
@@ -113,42 +94,50 @@ class Arena:
             return False
         return True
 
-    def attempt(self, row: Row, name: str, timed: bool) -> Outcome:
+    def attempt(self, row: AnyRow, name: str, timed: bool) -> Outcome:
         """Makes the first call, and if `timed`, checks its result and times later ones."""
         if name in self._absent:
             return self._absent[name]
         try:
-            problem, contestant = self._load(row), self._contestants[name]
+            problem = self._load(row)
+            contestant = self._contestants[name if isinstance(problem, Problem) else "torch"]
             start = time.perf_counter()
-            call = contestant.bind(row, problem.inputs)
+            call = contestant.bind(problem.row, problem.inputs) if isinstance(problem, Problem) else problem.bind(name)
             result = call()
             contestant.wait(result)
             first_ms = (time.perf_counter() - start) * 1e3
             if not timed:
                 return Outcome(Status.OK, first_ms=first_ms)
-            problem.check(contestant.fetch(result))
+            relative_error = problem.check(contestant.fetch(result))
             del result
-            return self._time(problem, contestant, call, first_ms)
+            return replace(self._time(problem, contestant, call), first_ms=first_ms, error=relative_error)
         except Exception as error:
             return _failure(error)
 
-    def _load(self, row: Row) -> Problem:
+    def _load(self, row: AnyRow) -> Problem | FormulaProblem:
         if self._problem is None or self._problem.row != row:
             self._problem = None
             gc.collect()
             for contestant in self._contestants.values():
                 contestant.release()
-            self._problem = Problem(row, self._device)
+            self._problem = (
+                FormulaProblem(row, self._device) if isinstance(row, FormulaRow) else Problem(row, self._device)
+            )
             self._contestants["torch"].wait(None)
         return self._problem
 
-    def _time(self, problem: Problem, contestant: Contestant, call: Call, first_ms: float) -> Outcome:
+    def _time(self, problem: Problem | FormulaProblem, contestant: Contestant, call: Call) -> Outcome:
         if self._device == "cpu":
             settle()
         seconds = seconds_per_call(call, contestant.wait)
-        share = None
+        outcome = Outcome(Status.OK, seconds * 1e6)
+        if isinstance(problem, FormulaProblem):
+            peak = peak_cpu_flops() if self._device == "cpu" else None
+            share = problem.flops / seconds / peak if problem.flops and peak else None
+            return replace(outcome, fma_share=share, peak_mib=peak_bytes(call, self._device) / 2**20)
         if problem.row.group in MEMORY_BOUND_GROUPS:
             # Sizes are rounded to a power of two, so that rows share their copies.
             size = 1 << round(math.log2(max(problem.largest_tensor_bytes, 1)))
-            share = problem.bytes_to_move / seconds / _copy_bytes_per_second(self._device, size)
-        return Outcome(Status.OK, seconds * 1e6, first_ms, share)
+            share = problem.bytes_to_move / seconds / copy_bytes_per_second(self._device, size)
+            return replace(outcome, copy_share=share)
+        return outcome

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
-from suite import Row, UsageError, number, read_table
+from suite import AnyRow, UsageError, number, read_table
 
 SUBJECT = "tensorc"
 BACKEND = "backend"
 """tensorc through `torch.compile`, which is no peer."""
-_COLUMNS = ("group", "name", "inputs", "target", "contestant", "status", "us", "first_ms", "copy_share", "note")
+_KEYS = ("group", "name", "inputs", "target", "contestant", "status")
+_FIGURES = ("us", "first_ms", "copy_share", "fma_share", "peak_mib", "error")
+_ALIASES = {"eager": "torch", "inductor": "torch.compile"}
 
 
 class Status(Enum):
@@ -28,6 +30,9 @@ class Outcome:
     us: float | None = None
     first_ms: float | None = None
     copy_share: float | None = None
+    fma_share: float | None = None
+    peak_mib: float | None = None
+    error: float | None = None
     note: str = ""
 
 
@@ -46,9 +51,13 @@ class Entry:
         return self.outcomes.get(SUBJECT, Outcome(Status.SKIPPED))
 
     @property
+    def peers(self) -> list[Outcome]:
+        return [each for name, each in self.outcomes.items() if name not in (SUBJECT, BACKEND)]
+
+    @property
     def ratio(self) -> float | None:
         """The fastest peer's time over tensorc's."""
-        peers = [each.us for name, each in self.outcomes.items() if name not in (SUBJECT, BACKEND) and each.us]
+        peers = [each.us for each in self.peers if each.us]
         return min(peers) / self.own.us if peers and self.own.us else None
 
     @property
@@ -73,7 +82,7 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        path.write_text("\t".join(_COLUMNS) + "\n")
+        path.write_text("\t".join((*_KEYS, *_FIGURES, "note")) + "\n")
 
     def _append(self, line: str) -> None:
         with self.path.open("a") as file:
@@ -83,37 +92,43 @@ class Log:
         for line in lines:
             self._append(f"# {line}")
 
-    def add(self, row: Row, contestant: str, outcome: Outcome) -> None:
+    def add(self, row: AnyRow, contestant: str, outcome: Outcome) -> None:
         def cell(value: float | None) -> str:
             return "-" if value is None else f"{value:.6g}"
 
-        figures = map(cell, (outcome.us, outcome.first_ms, outcome.copy_share))
+        figures = (cell(getattr(outcome, figure)) for figure in _FIGURES)
         key = (row.group, row.name, row.signature, cell(row.target), contestant)
         self._append("\t".join((*key, outcome.status.value, *figures, outcome.note or "-")))
 
 
+def _outcome(status: Status, record: dict[str, str]) -> Outcome:
+    return Outcome(status, **{figure: number(record.get(figure)) for figure in _FIGURES}, note=record.get("note", ""))
+
+
 def read_results(path: Path) -> Results:
     entries: dict[tuple[str, str, str], Entry] = {}
-    for record in read_table(path, *_COLUMNS):
+    for record in read_table(path, *_KEYS, "us"):
         key = (record["group"], record["name"], record["inputs"])
         if record["status"] not in (each.value for each in Status):
             raise UsageError(f"{path}: {record['name']} has the unknown status '{record['status']}'")
-        us, first_ms, share = (number(record[column]) for column in ("us", "first_ms", "copy_share"))
         entry = entries.setdefault(key, Entry(*key, number(record["target"])))
-        entry.outcomes[record["contestant"]] = Outcome(Status(record["status"]), us, first_ms, share, record["note"])
+        entry.outcomes[record["contestant"]] = _outcome(Status(record["status"]), record)
     notes = (line[2:] for line in path.read_text().splitlines() if line.startswith("# "))
     return Results(list(dict.fromkeys(notes)), list(entries.values()))
 
 
 def read_recorded(path: Path) -> list[Entry]:
-    """Earlier results, or a table of microseconds with the columns group, name and one for each peer."""
+    """Earlier results, or a table with the columns group and name, and either `who` and `us` or one for each peer."""
     records = read_table(path, "group", "name")
     if records and "contestant" in records[0]:
         return read_results(path).entries
     entries = []
     for record in records:
         entry = Entry(record.pop("group"), record.pop("name"), "", None)
-        entry.outcomes = {peer: Outcome(Status.OK, number(cell)) for peer, cell in record.items() if cell}
+        if "who" not in record:
+            entry.outcomes = {peer: Outcome(Status.OK, number(cell)) for peer, cell in record.items() if cell}
+        elif record["who"] != "ratio":
+            entry.outcomes = {_ALIASES.get(record["who"], record["who"].replace(" ", "_")): _outcome(Status.OK, record)}
         entries.append(entry)
     return entries
 

@@ -10,17 +10,23 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from results import BACKEND, SUBJECT, Log, Outcome, Status
-from suite import Row
+from suite import AnyRow, FormulaRow
 from tqdm import tqdm
 from worker import Worker
 
-_COMPILING_PEERS = ("torch.compile", "jax.jit", "cupy")
+PEERS = {
+    "cpu": ["torch", "torch.compile", "jax.jit", "numpy"],
+    "cuda": ["torch", "torch.compile", "jax.jit", "cupy"],
+    "opencl": ["cuda", "clblast"],
+}
+"""Those of programs. A formula has the first two, and its specialists."""
+_COMPILING_PEERS = ("torch.compile", "jax.jit", "cupy", "flex", "fla", "fla.gla", "cce", "liger")
 _CACHES = (
     *("TENSORC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"),
     *("JAX_COMPILATION_CACHE_DIR", "CUPY_CACHE_DIR"),
 )
 
-FirstCalls = dict[tuple[Row, str], float]
+FirstCalls = dict[tuple[AnyRow, str], float]
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,14 @@ class Settings:
 
     def deadline(self, end: float) -> float:
         return min(time.monotonic() + self.timeout, end)
+
+    def contestants(self, row: AnyRow) -> list[str]:
+        if isinstance(row, FormulaRow):
+            return [SUBJECT, *(each for each in ("torch", "torch.compile", *row.specialists) if each in self.peers)]
+        if row.has_blocks:
+            return [SUBJECT, *(["torch", "torch.bsr"] if "torch" in self.peers else [])]
+        peers = (each for each in PEERS[self.device] if each in self.peers)
+        return [SUBJECT, *([BACKEND] if self.with_backend else []), *peers]
 
 
 def _environment(device: str, caches: str) -> dict[str, str]:
@@ -50,25 +64,26 @@ def _environment(device: str, caches: str) -> dict[str, str]:
     return {**defaults, **os.environ, "NVIDIA_TF32_OVERRIDE": "0", "CUPY_TF32": "0"}
 
 
-def _compile_ahead(rows: list[Row], settings: Settings, environment: dict[str, str], end: float) -> FirstCalls:
+def _compile_ahead(rows: list[AnyRow], settings: Settings, environment: dict[str, str], end: float) -> FirstCalls:
     """Fills the peers' disk caches from several processes, and returns how long their first calls took."""
-    peers = [each for each in settings.peers if each in _COMPILING_PEERS]
-    rows = [row for row in rows if not row.has_blocks]
+    peers = {row: [each for each in settings.contestants(row) if each in _COMPILING_PEERS] for row in rows}
+    rows = [row for row in rows if peers[row]]
+    names = [name for row in rows for name in peers[row]]
     jobs = min(settings.jobs, len(rows))
     first_calls: FirstCalls = {}
-    if not peers or jobs < 2:
+    if jobs < 2:
         return first_calls
-    pending: queue.SimpleQueue[Row] = queue.SimpleQueue()
+    pending: queue.SimpleQueue[AnyRow] = queue.SimpleQueue()
     for row in reversed(rows):  # The longest programs come last in the suite.
         pending.put(row)
 
     def work() -> None:
         # JAX's own allocator never gives memory back, and these processes share one GPU.
-        worker = Worker(settings.device, peers, {**environment, "XLA_PYTHON_CLIENT_ALLOCATOR": "platform"})
+        worker = Worker(settings.device, names, {**environment, "XLA_PYTHON_CLIENT_ALLOCATOR": "platform"})
         with closing(worker), suppress(queue.Empty):
             while True:
                 row = pending.get_nowait()
-                for peer in peers:
+                for peer in peers[row]:
                     if time.monotonic() >= end:
                         return
                     if first_ms := worker.attempt(row, peer, settings.deadline(end), timed=False).first_ms:
@@ -84,19 +99,16 @@ def _compile_ahead(rows: list[Row], settings: Settings, environment: dict[str, s
     return first_calls
 
 
-def run(rows: list[Row], settings: Settings, log: Log) -> None:
+def run(rows: list[AnyRow], settings: Settings, log: Log) -> None:
     start = time.monotonic()
     end = start + settings.budget
-    names = [SUBJECT, *([BACKEND] if settings.with_backend else []), *settings.peers]
-    block_names = [SUBJECT, *(["torch", "torch.bsr"] if "torch" in settings.peers else [])]
+    timings = [(row, name) for row in rows for name in settings.contestants(row)]
     with tempfile.TemporaryDirectory(prefix="tensorc-bench-", ignore_cleanup_errors=True) as caches:
         environment = _environment(settings.device, caches)
-        with closing(Worker(settings.device, names + block_names, environment)) as worker:
+        with closing(Worker(settings.device, [name for _, name in timings], environment)) as worker:
             first_calls = _compile_ahead(rows, settings, environment, start + settings.budget / 2)
             log.note(worker.describe(settings.deadline(end)))
-            progress = tqdm(
-                [(row, name) for row in rows for name in (block_names if row.has_blocks else names)], unit="timing"
-            )
+            progress = tqdm(timings, unit="timing")
             for row, name in progress:
                 progress.set_description(f"{row.name}: {name}", refresh=sys.stderr.isatty())
                 outcome = Outcome(Status.SKIPPED)

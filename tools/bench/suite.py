@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 SUITE = Path(__file__).with_name("suite.tsv")
+FORMULAS = Path(__file__).with_name("formulas.tsv")
 TRANSPOSITIONS = "transposition"
 MEMORY_BOUND_GROUPS = ("move", "fuse", "order", TRANSPOSITIONS)
 LARGEST_SMALL_EXTENT = 256
@@ -43,7 +44,23 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Resizing:
+    """Replaces or multiplies each large extent."""
+
+    size: int | None = None
+    factor: float = 1
+
+    def __call__(self, extent: int) -> int:
+        return extent if extent <= LARGEST_SMALL_EXTENT else self.size or max(1, round(extent * self.factor))
+
+    def __str__(self) -> str:
+        return f"@{self.size}" if self.size else f"@{self.factor:g}x"
+
+
+@dataclass(frozen=True)
 class Row:
+    """A program in tensorc's language."""
+
     group: str
     name: str
     program: str
@@ -66,6 +83,31 @@ class Row:
     @property
     def signature(self) -> str:
         return " ".join(map(str, self.inputs))
+
+    def resized(self, resize: Resizing) -> "Row":
+        """A target holds only at the size that it was set for."""
+        inputs = tuple(replace(each, shape=tuple(map(resize, each.shape))) for each in self.inputs)
+        return self if inputs == self.inputs else replace(self, name=f"{self.name}{resize}", inputs=inputs, target=None)
+
+
+@dataclass(frozen=True)
+class FormulaRow:
+    """A formula in PyTorch, which the package `formulas` defines."""
+
+    group: str
+    name: str
+    formula: str
+    has_gradients: bool
+    signature: str
+    specialists: tuple[str, ...]
+    target: float | None
+    resize: Resizing = field(default_factory=Resizing)
+
+    def resized(self, resize: Resizing) -> "FormulaRow":
+        return replace(self, name=f"{self.name}{resize}", resize=resize, target=None)
+
+
+AnyRow = Row | FormulaRow
 
 
 def data_lines(path: Path) -> list[str]:
@@ -115,6 +157,22 @@ def read_rows(path: Path, device: str) -> Iterator[Row]:
             yield Row(record["group"], record["name"], program, peer_program, _parse_inputs(inputs, program), target)
 
 
+def read_formulas(device: str) -> Iterator[FormulaRow]:
+    """PyTorch has no OpenCL device, and so that has none."""
+    side = "cpu" if device == "cpu" else "gpu"
+    for record in read_table(FORMULAS) if device != "opencl" else []:
+        name = record["name"]
+        yield FormulaRow(
+            record["group"],
+            name,
+            formula=name.removesuffix("_grad"),
+            has_gradients=name.endswith("_grad"),
+            signature=f"{side} sizes",
+            specialists=tuple(filter(None, record[f"{side}_specialists"].split(","))),
+            target=number(record[f"{side}_target"]),
+        )
+
+
 def read_transpositions(path: Path) -> Iterator[Row]:
     """Lines of an einsum, a tab and its extents, like `ab->ba` and `a=3,b=4`."""
     for count, line in enumerate(data_lines(path), 1):
@@ -127,30 +185,14 @@ def read_transpositions(path: Path) -> Iterator[Row]:
         yield Row(TRANSPOSITIONS, f"{count:02}_{match[3]}", program, program, (Input("A", "f32", shape),))
 
 
-def choose(rows: Sequence[Row], patterns: Sequence[str]) -> list[Row]:
-    """The rows whose group or name matches one of the shell patterns."""
+def choose(rows: Sequence[AnyRow], patterns: Sequence[str]) -> list[AnyRow]:
+    """The rows whose kind, group or name matches one of the shell patterns."""
 
-    def matches(row: Row, pattern: str) -> bool:
-        return fnmatchcase(row.group, pattern) or fnmatchcase(row.name, pattern)
+    def matches(row: AnyRow, pattern: str) -> bool:
+        kind = "formulas" if isinstance(row, FormulaRow) else "programs"
+        return pattern == kind or fnmatchcase(row.group, pattern) or fnmatchcase(row.name, pattern)
 
     for pattern in patterns:
         if not any(matches(row, pattern) for row in rows):
             raise UsageError(f"no group or row for this device matches {pattern}")
     return [row for row in rows if any(matches(row, pattern) for pattern in patterns)]
-
-
-def _with_large_extents(row: Row, suffix: str, change: Callable[[int], int]) -> Row:
-    inputs = tuple(
-        replace(each, shape=tuple(change(n) if n > LARGEST_SMALL_EXTENT else n for n in each.shape))
-        for each in row.inputs
-    )
-    # A target holds only at the size that it was set for.
-    return row if inputs == row.inputs else replace(row, name=row.name + suffix, inputs=inputs, target=None)
-
-
-def resized(row: Row, size: int) -> Row:
-    return _with_large_extents(row, f"@{size}", lambda _: size)
-
-
-def scaled(row: Row, factor: float) -> Row:
-    return _with_large_extents(row, f"@{factor:g}x", lambda extent: max(1, round(extent * factor)))

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from results import Outcome, Status
-from suite import Row
+from suite import AnyRow
 
 
 class WorkerError(Exception):
@@ -68,7 +68,7 @@ class Worker:
     def describe(self, deadline: float) -> list[str]:
         return list(self._ask(deadline, "describe"))
 
-    def attempt(self, row: Row, name: str, deadline: float, timed: bool = True) -> Outcome:
+    def attempt(self, row: AnyRow, name: str, deadline: float, timed: bool = True) -> Outcome:
         try:
             outcome: Outcome = self._ask(deadline, "attempt", row, name, timed)
         except WorkerError as error:
