@@ -25,6 +25,11 @@ Descriptor realigned(const Descriptor& layout, std::int64_t alignment) {
                                          : Descriptor(layout.dtype(), layout.shape(), layout.strides(), alignment);
 }
 
+/// A tensor that spans all of its storage, so that its range need not be worked out again.
+Tensor whole(const Descriptor& layout, std::byte* data, Tensor::Impl::Storage storage) {
+  return Tensor::Impl::make({realigned(layout, alignment_of(data)), data, storage.bounds, std::move(storage)});
+}
+
 void check_pointer(const void* data, const Descriptor& descriptor) {
   if (data == nullptr) {
     fail("a tensor of {} cannot view a null pointer", ir::to_string(descriptor.dtype(), descriptor.shape()));
@@ -54,17 +59,17 @@ Tensor Tensor::empty(const Descriptor& descriptor, Device device, Stream stream,
   const std::size_t bytes = around_zero.end - around_zero.begin;
   const auto buffer = std::make_shared<runtime::Buffer>(context, bytes, stream, allocator);
   const ByteRange bounds = {address_of(buffer->data()), address_of(buffer->data()) + bytes};
-  return Impl::make(descriptor, buffer->data() + (0 - around_zero.begin), {&context, bounds, buffer, buffer.get()});
+  return whole(descriptor, buffer->data() + (0 - around_zero.begin), {&context, bounds, buffer, buffer.get()});
 }
 
 Tensor Tensor::view(void* data, const Descriptor& descriptor, Device device, std::shared_ptr<const void> owner) {
-  if (descriptor.size() == 0) {
+  const ByteRange bounds = byte_range(descriptor, address_of(data));
+  if (bounds.begin == bounds.end) {
     data = nullptr;
   } else {
     check_pointer(data, descriptor);
   }
-  return Impl::make(descriptor, static_cast<std::byte*>(data),
-                    {&Context::of(device), byte_range(descriptor, address_of(data)), std::move(owner), nullptr});
+  return whole(descriptor, static_cast<std::byte*>(data), {&Context::of(device), bounds, std::move(owner), nullptr});
 }
 
 Tensor Tensor::from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape, Device device) {
