@@ -67,3 +67,9 @@ def test_exported_code_takes_it_as_a_parameter_where_f32_loses_nothing(data, num
     output("export", "tril(A, k) * s", f"A={data}[4,4]", "k=1", f"s={number}", "--name", "scaled", "-o", ".")
     declaration = re.search(r"int scaled\((.*?)\)", Path("scaled.h").read_text(), re.DOTALL)
     assert len(declaration[1].split(",")) == parameters
+
+
+@pytest.mark.parametrize("number", ["6.6e-54", "-1e50"])
+def test_a_list_with_no_type_keeps_the_range_of_its_numbers(number):
+    assert_refused(call("run", "A", f"A=[0, inf, {number}]"), number, "f64:")
+    assert records("A", f"A=f64:[{number}]")[0]["data"] == [float(number)]

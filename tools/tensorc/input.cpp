@@ -37,7 +37,7 @@ Input file_input(const std::string& text, std::optional<DType> dtype) {
           [load = stored.load, wanted = *dtype] { return convert(load(), wanted); }};
 }
 
-Input literal_input(const std::string& text, DType dtype) {
+Input literal_input(const std::string& text, std::optional<DType> dtype) {
   const Tensor tensor = parse_literal(text, dtype);
   return {tensor.descriptor(), [tensor] { return Tensor(tensor); }};
 }
@@ -64,7 +64,7 @@ Input open_input(const std::string& text, const std::string& seed) {
     return {tensor.tensor().descriptor(), [tensor] { return tensor.tensor(); }, tensor};
   }
   if (has_file_suffix(body)) return file_input(body, prefix);
-  if (is_literal(body)) return literal_input(body, prefix.value_or(DType::f32));
+  if (is_literal(body)) return literal_input(body, prefix);
   if (dtype && after_type == '[') return random_input(*dtype, text.substr(mark + 1), seed);
   if (exists(body)) return file_input(body, prefix);
   if (mark != std::string::npos && !dtype) {

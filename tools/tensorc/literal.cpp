@@ -87,6 +87,14 @@ double read_real(const std::string& word, DType dtype) {
   return number.real();
 }
 
+/// Where the user has named no type, a number must not become 0 or inf.
+double read_single(const std::string& word, DType dtype) {
+  const double number = read_real(word, dtype);
+  if (const auto single = static_cast<float>(number); number != single && (single == 0 || std::isinf(single)))
+    refuse("{} is out of the range of f32: use the prefix 'f64:'", word);
+  return number;
+}
+
 /// The integer's bits, in two's complement.
 std::uint64_t read_integer(const std::string& word, DType dtype) {
   const double real = read_real(word, dtype);
@@ -144,10 +152,12 @@ std::optional<Number> bare_number(std::string_view text) {
   return magnitude < sign_bit ? Number(static_cast<std::int64_t>(magnitude)) : magnitude;
 }
 
-Tensor parse_literal(std::string_view text, DType dtype) {
+Tensor parse_literal(std::string_view text, std::optional<DType> named) {
   Scanner scanner(text);
   const Words words = read_words(scanner, 0);
   scanner.expect_end();
+  if (!named) return tensor_of(words, DType::f32, read_single);
+  const DType dtype = *named;
   const Family family = family_of(dtype);
   if (family == Family::complex) return tensor_of(words, dtype, read_complex);
   if (family == Family::real || family == Family::boolean) return tensor_of(words, dtype, read_real);

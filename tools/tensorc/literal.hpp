@@ -15,6 +15,7 @@ bool is_literal(std::string_view text);
 std::optional<Number> bare_number(std::string_view text);
 
 /// Reads a number or nested lists of numbers, as Python writes them. Integers keep every digit, and must fit the type.
-Tensor parse_literal(std::string_view text, DType dtype);
+/// If no type is named it is f32, and numbers must be within its range.
+Tensor parse_literal(std::string_view text, std::optional<DType> named);
 
 }  // namespace tensorc::cli
