@@ -1,7 +1,10 @@
+#include <limits>
+
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
 #include "ir/types.hpp"
 #include "kernels/build.hpp"
+#include "kernels/combiners.hpp"
 #include "kernels/promote.hpp"
 
 namespace tensorc {
@@ -20,16 +23,38 @@ std::int64_t count_along(std::string_view op, const Expr& a, const Axes& axis) {
   return ir::element_count(extents_along(a, axes_of(op, a, axis)));
 }
 
+/// The variables of a reduction of `a` over some axes: first those of the result, and then the reduced ones.
+class ReducedAxes {
+ public:
+  ReducedAxes(std::string_view op, const Expr& a, const Axes& axis, bool keepdims)
+      : axes_(axes_of(op, a, axis)), keepdims_(keepdims) {
+    std::ranges::sort(axes_);
+    shape = without(a.shape(), axes_);
+    if (keepdims) shape = merged(shape, axes_, Shape(axes_.size(), 1));
+    reduced = extents_along(a, axes_);
+  }
+
+  Indices reduced_variables() const { return ir::axes_of(reduced, static_cast<int>(shape.size())); }
+
+  /// The subscripts into `a` where the reduced variables have the values `k`.
+  Indices subscripts(const Indices& k) const {
+    const Indices i = ir::axes_of(shape);
+    return merged(keepdims_ ? without(i, axes_) : i, axes_, k);
+  }
+
+  Shape shape;
+  Shape reduced;
+
+ private:
+  std::vector<int> axes_;
+  bool keepdims_;
+};
+
 /// Combines the elements of `a`, each as a `dtype`.
 Expr reduce(std::string_view op, Op combiner, DType dtype, const Expr& a, const Axes& axis, bool keepdims) {
-  std::vector<int> axes = axes_of(op, a, axis);
-  std::ranges::sort(axes);
-  const Shape kept = without(a.shape(), axes);
-  const Shape shape = keepdims ? merged(kept, axes, Shape(axes.size(), 1)) : kept;
-  return define_reduction(op, shape, combiner, extents_along(a, axes), [&](Indices i) {
-    const Indices k(i.begin() + std::ssize(shape), i.end());
-    i.resize(shape.size());
-    return ir::cast(at(a, merged(keepdims ? without(i, axes) : i, axes, k)), dtype);
+  const ReducedAxes axes(op, a, axis, keepdims);
+  return define_reduction(op, axes.shape, combiner, axes.reduced, [&](const Indices&) {
+    return ir::cast(at(a, axes.subscripts(axes.reduced_variables())), dtype);
   });
 }
 
@@ -40,6 +65,61 @@ Expr extremum(std::string_view op, Op combiner, const Expr& a, const Axes& axis,
 
 /// The last of an op's several definitions bears the op's name in plans.
 Expr result_of(std::string_view op, const Expr& a) { return to_expr(to_definition(a).renamed(std::string(op))); }
+
+Expr place_of_extremum(std::string_view op, Op extremum, const Expr& a, std::optional<int> axis, bool keepdims) {
+  const ReducedAxes axes(op, a, axis ? Axes(*axis) : Axes(), keepdims);
+  const std::int64_t count = ir::element_count(axes.reduced);
+  if (count == 0) fail("{}: has no value over an empty axis of {}", op, describe(a));
+  const DType dtype = ir::compute_type(a.dtype());
+  const DType place = range_of(DType::i32).contains(count) ? DType::i32 : DType::i64;
+  const Indices k = axes.reduced_variables();
+  const ir::Scalar term =
+      ir::tuple({ir::cast(at(a, axes.subscripts(k)), dtype),
+                 ir::cast(ir::index_value(ir::offset_of(k, ir::row_major_strides(axes.reduced))), place)});
+  const ir::Definition fold = ir::Definition::fold(std::string(op), axes.shape,
+                                                   extremum_with_place(extremum, dtype, place), axes.reduced, term);
+  return result_of(op, astype(to_expr(fold.with_component(1)), DType::i64));
+}
+
+/// The variance, or with `takes_root` the standard deviation, in one pass.
+Expr spread(std::string_view op, const Expr& a, const Axes& axis, const Expr& ddof, bool keepdims, bool takes_root) {
+  require_scalar(op, "ddof", ddof);
+  if (ir::is_complex(ddof.dtype())) fail("{}: ddof must be real, but is {}", op, describe(ddof));
+  const ReducedAxes axes(op, a, axis, keepdims);
+  const std::int64_t count = ir::element_count(axes.reduced);
+  const DType given = ir::is_inexact(a.dtype()) ? a.dtype() : DType::f64;
+  const DType dtype = ir::compute_type(given);
+  const auto element = [&](const Indices& k) { return ir::cast(at(a, axes.subscripts(k)), dtype); };
+  // A running mean that is far from zero has too few digits left to move by, so each row is taken less its first
+  // element.
+  const ir::Scalar x =
+      count == 0 ? ir::zero(dtype)
+                 : ir::binary(Op::sub, element(axes.reduced_variables()), element(Indices(axes.reduced.size())));
+  const Expr squares =
+      to_expr(ir::Definition::fold(std::string(op), axes.shape, moments(dtype), axes.reduced, moments_term(x))
+                  .with_component(2));
+  const Expr variance = squares / maximum(static_cast<double>(count) - astype(ddof, squares.dtype()), 0);
+  return result_of(op, astype(takes_root ? sqrt(variance) : variance, ir::real_type(given)));
+}
+
+/// The first component of a scan whose terms are `term`, as a `dtype`.
+Expr scan_tuples(std::string_view op, const Shape& shape, ir::Combiner combiner, int axis, const ir::Scalar& term,
+                 DType dtype) {
+  return to_expr(
+      ir::Definition::scan(std::string(op), shape, std::move(combiner), axis, term).with_component(0, dtype));
+}
+
+/// A real tensor in the type that `exp` computes in, and its maxima.
+struct WithMaxima {
+  Expr x;
+  Expr maxima;
+};
+
+WithMaxima with_maxima(std::string_view op, const Expr& a, const Axes& axis) {
+  if (ir::is_complex(a.dtype())) fail("{}: does not take {}", op, describe(a));
+  const Expr x = astype(a, ir::compute_type(inexact_type(a.dtype())));
+  return {x, reduce(op, Op::maximum, x.dtype(), x, axis, true)};
+}
 
 }  // namespace
 
@@ -60,18 +140,76 @@ Expr mean(const Expr& a, const Axes& axis, bool keepdims) {
   return result_of("mean", astype(total / count_along("mean", a, axis), dtype));
 }
 
+Expr var(const Expr& a, const Axes& axis, const Expr& ddof, bool keepdims) {
+  return spread("var", a, axis, ddof, keepdims, false);
+}
+
+Expr std(const Expr& a, const Axes& axis, const Expr& ddof, bool keepdims) {
+  return spread("std", a, axis, ddof, keepdims, true);
+}
+
+Expr any(const Expr& a, const Axes& axis, bool keepdims) {
+  return reduce("any", Op::maximum, DType::boolean, a, axis, keepdims);
+}
+
+Expr all(const Expr& a, const Axes& axis, bool keepdims) {
+  return reduce("all", Op::minimum, DType::boolean, a, axis, keepdims);
+}
+
+Expr argmax(const Expr& a, std::optional<int> axis, bool keepdims) {
+  return place_of_extremum("argmax", Op::maximum, a, axis, keepdims);
+}
+
+Expr argmin(const Expr& a, std::optional<int> axis, bool keepdims) {
+  return place_of_extremum("argmin", Op::minimum, a, axis, keepdims);
+}
+
 Expr cumsum(const Expr& a, std::optional<int> axis) {
   if (!axis) return cumsum(reshape(a, {-1}), 0);
   const ir::Scalar term = ir::cast(at(a, ir::axes_of(a.shape())), sum_type(a.dtype()));
   return to_expr(ir::Definition::scan("cumsum", a.shape(), axis_of("cumsum", a, *axis), term));
 }
 
+Expr cumprod(const Expr& a, std::optional<int> axis) {
+  if (!axis) return cumprod(reshape(a, {-1}), 0);
+  const DType dtype = sum_type(a.dtype());
+  const ir::Scalar factor = ir::cast(at(a, ir::axes_of(a.shape())), ir::compute_type(dtype));
+  return scan_tuples("cumprod", a.shape(), running_product(factor.dtype()), axis_of("cumprod", a, *axis),
+                     running_product_term(factor), dtype);
+}
+
+Expr recurrence(const Expr& a, const Expr& b, int axis) {
+  const std::optional<Shape> shape = broadcast(a.shape(), b.shape());
+  if (!shape) fail("recurrence: shapes {} and {} do not broadcast", ir::to_string(a.shape()), ir::to_string(b.shape()));
+  check_shape("recurrence", *shape);
+  const DType dtype = sum_type(common_type({a, b}));
+  const DType wide = ir::compute_type(dtype);
+  const auto element = [&](const Expr& x) {
+    return promoted("recurrence", element_at(x, broadcast_subscripts(x.shape(), ir::axes_of(*shape))), wide);
+  };
+  return scan_tuples("recurrence", *shape, affine_maps(wide), axis_of("recurrence", a.rank() > b.rank() ? a : b, axis),
+                     affine_map_term(element(a), element(b)), dtype);
+}
+
 Expr softmax(const Expr& a, const Axes& axis) {
-  if (ir::is_complex(a.dtype())) fail("softmax: does not take {}", describe(a));
-  const DType dtype = inexact_type(a.dtype());
-  const Expr x = astype(a, ir::compute_type(dtype));
-  const Expr weights = exp(x - reduce("softmax", Op::maximum, x.dtype(), x, axis, true));
-  return result_of("softmax", astype(weights * (1 / sum(weights, axis, true)), dtype));
+  const auto [x, maxima] = with_maxima("softmax", a, axis);
+  const Expr weights = exp(x - maxima);
+  return result_of("softmax", astype(weights * (1 / sum(weights, axis, true)), inexact_type(a.dtype())));
+}
+
+Expr log_softmax(const Expr& a, const Axes& axis) {
+  const auto [x, maxima] = with_maxima("log_softmax", a, axis);
+  const Expr shifted = x - maxima;
+  return result_of("log_softmax", astype(shifted - log(sum(exp(shifted), axis, true)), inexact_type(a.dtype())));
+}
+
+Expr logsumexp(const Expr& a, const Axes& axis, bool keepdims) {
+  const auto [x, maxima] = with_maxima("logsumexp", a, axis);
+  const Expr total = sum(exp(x - maxima), axis, keepdims);
+  const Expr top = reshape(maxima, total.shape());
+  // An infinite maximum makes the sum NaN, and is itself the result.
+  const Expr result = where(abs(top) == std::numeric_limits<double>::infinity(), top, top + log(total));
+  return result_of("logsumexp", astype(result, inexact_type(a.dtype())));
 }
 
 }  // namespace tensorc

@@ -65,6 +65,16 @@ Expr take_by_name(const Expr& a, const Expr& indices, std::optional<int> axis, s
   return take(a, indices, axis, static_cast<TakeMode>(found - modes.begin()));
 }
 
+/// `correction` is the array API's name for `ddof`.
+template <auto op>
+Expr with_correction(const Expr& a, const Axes& axis, const Expr& ddof, bool keepdims,
+                     const std::optional<Expr>& correction) {
+  const std::optional<ir::Number> literal = as_literal(ddof);
+  if (correction && (!literal || ir::as_complex(*literal) != 0.0))
+    fail("{}: takes ddof or correction, but not both", op == var ? "var" : "std");
+  return op(a, axis, correction.value_or(ddof), keepdims);
+}
+
 constexpr std::string_view elementwise = "elementwise";
 
 std::vector<Operation> make_named_ops() {
@@ -74,6 +84,7 @@ std::vector<Operation> make_named_ops() {
     return std::vector<Parameter>{tensor, {"offset", 0}, {"axis1", -2}, {"axis2", -1}};
   };
   const std::vector<Parameter> reduction{"A", {"axis", none}, {"keepdims", false}};
+  const std::vector<Parameter> spread{"A", {"axis", none}, {"ddof", 0}, {"keepdims", false}, {"correction", none}};
   // clang-format off
   return {
       row("triangles", "tril", tril, triangle, "Keeps what is on and below diagonal k"),
@@ -140,8 +151,19 @@ std::vector<Operation> make_named_ops() {
       row("reductions", "max", max, reduction, "The greatest element over axes"),
       row("reductions", "min", min, reduction, "The least element over axes"),
       row("reductions", "mean", mean, reduction, "The average over axes"),
+      row("reductions", "var", with_correction<var>, spread, "The variance over axes"),
+      row("reductions", "std", with_correction<tensorc::std>, spread, "The standard deviation over axes"),
+      row("reductions", "any", any, reduction, "Whether any element over axes is true"),
+      row("reductions", "all", all, reduction, "Whether all elements over axes are true"),
+      row("reductions", "argmax", argmax, reduction, "The first place of the greatest element along an axis"),
+      row("reductions", "argmin", argmin, reduction, "The first place of the least element along an axis"),
+      row("reductions", "logsumexp", logsumexp, reduction, "log(sum(exp(A))) over axes, without overflow"),
       row("reductions", "cumsum", cumsum, {"A", {"axis", none}}, "Running sums along an axis"),
+      row("reductions", "cumprod", cumprod, {"A", {"axis", none}}, "Running products along an axis"),
+      row("reductions", "recurrence", recurrence, {"a", "b", {"axis", -1}},
+          "h[t] = a[t] * h[t - 1] + b[t] along an axis, from h[-1] = 0"),
       row("reductions", "softmax", softmax, {"A", {"axis", -1}}, "exp(A), scaled to sum to 1 along an axis"),
+      row("reductions", "log_softmax", log_softmax, {"A", {"axis", -1}}, "log(softmax(A)), without underflow"),
 
       row("solves", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
       row("solves", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},

@@ -4,6 +4,7 @@
 #include <array>
 #include <random>
 
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -163,9 +164,10 @@ Scalar masked(const Scalar& condition, const Scalar& value) {
   return is_true(condition) ? value : ir::select(condition, value, ir::zero(value.dtype()));
 }
 
-Guarded split_guard(const Scalar& scalar, const ir::Number& fill) {
+namespace {
+
+Guarded split_filler(const Scalar& scalar, const Scalar& filler) {
   Guarded guarded{truth(true), scalar};
-  const Scalar filler = ir::constant(fill, scalar.dtype());
   while (guarded.value.op() == Op::select && is_on_indices(guarded.value.operand(0))) {
     const Scalar choice = guarded.value;
     if (choice.operand(2) == filler) {
@@ -179,8 +181,19 @@ Guarded split_guard(const Scalar& scalar, const ir::Number& fill) {
   return guarded;
 }
 
+}  // namespace
+
+Guarded split_guard(const Scalar& scalar, const ir::Number& fill) {
+  return split_filler(scalar, ir::constant(fill, scalar.dtype()));
+}
+
 Guarded split_term(const ir::Definition& definition) {
-  return split_guard(definition.body(), ir::identity_of(definition.combiner(), definition.dtype()));
+  return split_filler(definition.body(), ir::identity_term(definition));
+}
+
+Scalar term_where(const Scalar& condition, const Scalar& term, const ir::Definition& definition) {
+  if (definition.carries_tuple()) return ir::select(condition, term, ir::identity_term(definition));
+  return term_where(condition, term, definition.combiner());
 }
 
 Scalar term_where(const Scalar& condition, const Scalar& term, Op combiner) {

@@ -58,6 +58,8 @@ Guarded split_guard(const ir::Scalar& scalar, const ir::Number& fill);
 Guarded split_term(const ir::Definition& definition);
 /// The other way: `term` where `condition` holds, and otherwise what adds nothing to a reduction by `combiner`.
 ir::Scalar term_where(const ir::Scalar& condition, const ir::Scalar& term, ir::Op combiner);
+/// The same, for a term of any definition.
+ir::Scalar term_where(const ir::Scalar& condition, const ir::Scalar& term, const ir::Definition& definition);
 
 /// The points of a definition's domain at which its body may add something.
 ir::Zone working_zone(const ir::Definition& definition);

@@ -9,6 +9,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 #include "kernels/fold.hpp"
@@ -153,7 +154,7 @@ Scalar fold(const Scalar& node) {
     // Nothing can read an empty tensor, so such a read is never chosen.
     return ir::element_count(node.tensor().shape()) == 0 ? ir::zero(node.dtype()) : node;
   }
-  if (node.operands().empty()) return node;
+  if (node.operands().empty() || op == Op::tuple) return node;
 
   const Scalar& first = node.operand(0);
   if (std::ranges::all_of(node.operands(), is_literal)) {
@@ -240,6 +241,13 @@ std::optional<Index> only_value(const ir::Zone& zone, int variable) {
   return std::nullopt;
 }
 
+/// The result of a definition where `term` is its only one.
+Scalar of_one_term(const Definition& definition, const Scalar& term) {
+  if (!definition.carries_tuple()) return term;
+  const ir::Combiner& combiner = definition.tuple_combiner();
+  return ir::cast(combiner(combiner.identity, ir::components_of(term))[definition.component()], definition.dtype());
+}
+
 /// sum[k](where(k == i, f(k), 0)) is f(i).
 Definition without_fixed_variables(const Definition& reduction) {
   const Shape domain = reduction.domain();
@@ -257,8 +265,8 @@ Definition without_fixed_variables(const Definition& reduction) {
     }
   }
   if (!kept.empty() && kept == reduction.reduced()) return reduction;
-  const Scalar body = term_where(all_hold(limits), ir::substitute(reduction.body(), values), reduction.combiner());
-  return simplify(kept.empty() ? Definition::map(reduction.name(), reduction.shape(), body)
+  const Scalar body = term_where(all_hold(limits), ir::substitute(reduction.body(), values), reduction);
+  return simplify(kept.empty() ? Definition::map(reduction.name(), reduction.shape(), of_one_term(reduction, body))
                                : reduction.with_domain(reduction.shape(), kept, body));
 }
 
@@ -270,19 +278,20 @@ Scalar simplify(const Scalar& scalar, const Facts& facts) {
 }
 
 Definition simplify(const Definition& definition) {
-  const auto filled = [&](const ir::Number& value) {
-    return Definition::map(definition.name(), definition.shape(), ir::constant(value, definition.dtype()));
-  };
   const ir::Zone domain(definition.domain());
-  const ir::Number identity = ir::identity_of(definition.combiner(), definition.dtype());
-  if (domain.empty() || ir::element_count(definition.shape()) == 0) return filled(identity);
+  const Scalar identity = ir::identity_term(definition);
+  const auto without_terms = [&] {
+    const Scalar& value = definition.carries_tuple() ? identity.operand(definition.component()) : identity;
+    return Definition::map(definition.name(), definition.shape(), ir::constant(value.value(), definition.dtype()));
+  };
+  if (domain.empty() || ir::element_count(definition.shape()) == 0) return without_terms();
 
   Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
   if (simple.kind() == Definition::Kind::map || simple.is_solver()) return simple;
-  if (simple.body() == ir::constant(identity, simple.dtype())) return filled(identity);
-  if (simple.kind() == Definition::Kind::reduce) return without_fixed_variables(simple);
-  return simple.shape()[simple.scan_axis()] > 1 ? simple
-                                                : Definition::map(simple.name(), simple.shape(), simple.body());
+  if (simple.body() == identity) return without_terms();
+  if (simple.kind() != Definition::Kind::scan) return without_fixed_variables(simple);
+  if (simple.shape()[simple.scan_axis()] > 1) return simple;
+  return Definition::map(simple.name(), simple.shape(), of_one_term(simple, simple.body()));
 }
 
 }  // namespace tensorc::compiler

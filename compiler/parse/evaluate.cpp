@@ -2,8 +2,10 @@
 
 #include <array>
 #include <span>
+#include <type_traits>
 #include <unordered_map>
 
+#include "compiler/parse/carrying.hpp"
 #include "compiler/parse/scope.hpp"
 #include "ir/types.hpp"
 #include "kernels/argument.hpp"
@@ -205,6 +207,24 @@ class Evaluator {
       const ir::Scalar result = scope.close_reducer(name, *indexed.combiner, body);
       return outer ? kernels::to_expr({.scalar = result}) : definition_of(name, {}, result);
     })};
+  }
+
+  Value value(const syntax::Carrying& carrying, const Expression& expression, IndexScope*) {
+    const auto argument = [&]<typename T>(std::type_identity<T>, int n, std::string_view role) {
+      return as<T>(value(expression.operands[n], nullptr), expression.operands[n], role);
+    };
+    constexpr std::type_identity<std::vector<Expr>> tensors;
+    const CarryingCall call{.scans = carrying.scans,
+                            .parameters = carrying.parameters.size(),
+                            .terms = argument(tensors, 1, "the terms"),
+                            .identity = argument(tensors, 2, "the identity"),
+                            .axis = argument(std::type_identity<Axes>(), 3, "the axis"),
+                            .component = argument(std::type_identity<int>(), 4, "the component"),
+                            .commutes = argument(std::type_identity<bool>(), 5, "commutes")};
+    const std::vector<Expr> parameters = source_.blaming(expression.span, [&] { return call.arguments(); });
+    for (std::size_t n = 0; n < parameters.size(); ++n) variables_[carrying.first_variable + n] = {parameters[n]};
+    const std::vector<Expr> combined = argument(tensors, 0, "a combiner's result");
+    return {source_.blaming(expression.span, [&] { return call.result(combined); })};
   }
 
   std::int64_t extent_of(const Binding& binding) {

@@ -257,7 +257,22 @@ class Grammar {
     return {syntax::Name{}, name.span};
   }
 
+  Expression carrying(const Token& name) {
+    constexpr std::size_t arguments = 6;
+    syntax::Carrying form{name.text == "scan"};
+    expect("lambda");
+    list(":", [&] { form.parameters.push_back(new_name("the name of a parameter")); });
+    Expression result{std::move(form), name.span};
+    list(")", [&] { result.operands.push_back(expression()); });
+    if (result.operands.size() != arguments) {
+      source_.fail(name.span, "{} takes (combiner, terms, identity, axis, component, commutes), but got {} arguments",
+                   name.text, result.operands.size());
+    }
+    return result;
+  }
+
   Expression call(const Token& name) {
+    if (name.text == "fold" || name.text == "scan") return carrying(name);
     const kernels::Operation* op = kernels::find_op(name.text);
     if (!op) source_.fail(name.span, "{}", unknown_op_message(name.text));
     std::vector<std::string> keywords;

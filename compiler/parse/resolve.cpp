@@ -120,6 +120,25 @@ class Resolver {
     }
   }
 
+  void visit(syntax::Carrying& carrying, Expression& expression) {
+    const std::span<Expression> operands = expression.operands;
+    const std::string_view name = source_.text(expression.span);
+    visit_whole(operands.subspan(1), name);
+    const auto outer = std::exchange(variables_, {});
+    const std::vector<Binding*> outer_indices = std::exchange(indices_, {});
+    carrying.first_variable = program_.variables;
+    for (const Span parameter : carrying.parameters) {
+      if (!variables_.emplace(source_.text(parameter), program_.variables++).second)
+        source_.fail(parameter, "there is a parameter '{}' already", source_.text(parameter));
+    }
+    const std::size_t inputs = inputs_.size();
+    visit_whole(operands.first(1), name);
+    if (inputs_.size() > inputs)
+      source_.fail(expression.span, "a combiner may use only its parameters, and '{}' is not one", inputs_[inputs]);
+    variables_ = outer;
+    indices_ = outer_indices;
+  }
+
   void bind(Binding& binding) {
     const std::string_view text = source_.text(binding.name);
     if (find_index(text) != indices_.end()) source_.fail(binding.name, "the index '{}' is already bound", text);

@@ -77,8 +77,15 @@ struct Indexed {
   std::optional<ir::Op> combiner;
 };
 
+/// `fold(lambda parameters: combined, terms, identity, axis, component, commutes)`, or the same with `scan`: those six.
+struct Carrying {
+  bool scans;
+  std::vector<Span> parameters{};
+  std::size_t first_variable = 0;  ///< Resolved: that of the first parameter, which the others follow.
+};
+
 struct Expression {
-  std::variant<Constant, Name, Tuple, Call, Chain, Subscripted, Slice, Ellipsis, Indexed> form;
+  std::variant<Constant, Name, Tuple, Call, Chain, Subscripted, Slice, Ellipsis, Indexed, Carrying> form;
   /// Where the caret goes: the name, operator or subscripted tensor.
   Span span;
   std::vector<Expression> operands{};

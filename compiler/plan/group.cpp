@@ -47,8 +47,9 @@ bool is_seed(const Definition& tensor) { return item_rank_of_seed(tensor).has_va
 bool can_be_member(const Definition& tensor, const Shape& batch, const Target& target) {
   const Shape domain = tensor.domain();
   const auto rank = std::ssize(batch);
-  if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || tensor.rank() < rank ||
-      !std::equal(batch.begin(), batch.end(), domain.begin()) || std::ranges::count(domain, 0) > 0)
+  if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || tensor.carries_tuple() ||
+      tensor.rank() < rank || !std::equal(batch.begin(), batch.end(), domain.begin()) ||
+      std::ranges::count(domain, 0) > 0)
     return false;
   if (tensor.is_solver()) return tensor.rank() == rank + 2 && is_small(tensor, target);
   const auto gathers = [](const Scalar& node) { return node.op() == Op::gather; };

@@ -7,14 +7,87 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
+#include "kernels/promote.hpp"
 
 namespace tensorc::compiler {
 
 using ir::Definition;
 using ir::Index;
 using ir::Scalar;
+
+namespace {
+
+/// A type of the target that holds each component exactly.
+std::optional<DType> type_of_all(const ir::Combiner& combiner, const Target& target) {
+  DType common = DType::boolean;
+  for (const Scalar& component : combiner.identity) common = kernels::promote(common, component.dtype());
+  const auto rounds = [&](const Scalar& component) {
+    return ir::is_inexact(common) && ir::is_integer(component.dtype()) && size_of(component.dtype()) == 8;
+  };
+  return target.types.has(common) && std::ranges::none_of(combiner.identity, rounds) ? std::optional(common)
+                                                                                     : std::nullopt;
+}
+
+/// Which components of a scan's total so far have any effect on its later results.
+std::vector<bool> components_carried(const Definition& scan) {
+  const ir::Combiner& combiner = scan.tuple_combiner();
+  std::vector<bool> carried(combiner.size());
+  for (std::vector<int> open{scan.component()}; !open.empty();) {
+    const int component = open.back();
+    open.pop_back();
+    carried[component] = true;
+    for (const Scalar& node : ir::nodes_of(combiner.combined[component])) {
+      const std::optional<int> n = ir::parameter_number(node);
+      if (n && *n < combiner.size() && !carried[*n]) open.push_back(*n);
+    }
+  }
+  return carried;
+}
+
+/// `term`, after the element of the scan `running` at `earlier` where `follows` holds.
+Scalar after_earlier(const Scalar& term, const Scalar& follows, const Definition& running,
+                     const std::vector<Index>& earlier) {
+  if (!running.carries_tuple()) return ir::binary(ir::Op::add, term, masked(follows, ir::load(running, earlier)));
+  const ir::Combiner& combiner = running.tuple_combiner();
+  const std::vector<bool> carried = components_carried(running);
+  std::vector<Scalar> total = combiner.identity;
+  for (int n = 0; n < combiner.size(); ++n) {
+    if (carried[n]) total[n] = ir::load(running.with_component(n), earlier);
+  }
+  return ir::select(follows, ir::tuple(combiner(total, ir::components_of(term))), term);
+}
+
+}  // namespace
+
+Scalar total_of_part(const Definition& parts, const std::vector<Index>& subscripts, const Target& target) {
+  if (!parts.carries_tuple()) return ir::load(simplify(parts), subscripts);
+  const ir::Combiner& combiner = parts.tuple_combiner();
+  const auto component = [&](int n) { return simplify(parts.with_component(n)); };
+  const std::optional<DType> dtype = type_of_all(combiner, target);
+  std::vector<Scalar> total;
+  if (!dtype || combiner.size() == 1) {
+    for (int n = 0; n < combiner.size(); ++n) total.push_back(ir::load(component(n), subscripts));
+    return ir::tuple(total);
+  }
+
+  Shape shape = parts.shape();
+  shape.insert(shape.begin(), combiner.size());
+  const auto element = [&](int n) { return ir::cast(ir::load(component(n), ir::axes_of(parts.shape(), 1)), *dtype); };
+  Scalar chosen = element(0);
+  for (int n = 1; n < combiner.size(); ++n)
+    chosen = ir::select(ir::at_most(n, Index::axis(0, combiner.size())), element(n), chosen);
+  const Definition together = Definition::map(parts.name(), shape, chosen);
+  std::vector<Index> place = subscripts;
+  place.insert(place.begin(), 0);
+  for (int n = 0; n < combiner.size(); ++n) {
+    place.front() = n;
+    total.push_back(ir::cast(ir::load(together, place), combiner.identity[n].dtype()));
+  }
+  return ir::tuple(total);
+}
 
 std::optional<SplitScan> split_scan(const Definition& scan, const Target& target) {
   const int axis = scan.scan_axis();
@@ -26,14 +99,16 @@ std::optional<SplitScan> split_scan(const Definition& scan, const Target& target
   const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 16384 : 64, 65536 / rows);
   const std::int64_t parts = std::min(ir::ceil_div(4 * wanted, rows), whole[axis] / shortest);
   // Splitting reads everything twice, which two threads cannot make up for.
-  if (2 * rows >= wanted || parts < 4 || target.processors <= 2 || scan.rank() + 1 >= max_rank) return std::nullopt;
+  if (2 * rows >= wanted || parts < 4 || target.processors <= 2 ||
+      scan.rank() + (scan.carries_tuple() ? 2 : 1) >= max_rank)
+    return std::nullopt;
 
   // Parts that are left empty cost a GPU less than too few would.
   Shape totals_shape = whole;
   totals_shape[axis] = target.is_gpu() || parts >= long_extent ? std::max(parts, long_extent) : few_parts;
   const std::int64_t length =
       ir::round_up(std::max(whole[axis] / totals_shape[axis] + 1, long_extent), is_contiguous ? part_alignment : 8);
-  const DType dtype = ir::compute_type(scan.dtype());
+  const DType dtype = ir::compute_type(scan.body().dtype());
   const auto term_at = [&](std::vector<Index> point, const Index& within) {
     point[axis] = point[axis] * length + within;
     return Guarded{all_hold(std::array{whole[axis] - 1 - point[axis]}),
@@ -41,9 +116,11 @@ std::optional<SplitScan> split_scan(const Definition& scan, const Target& target
   };
   const std::vector<Index> axes = ir::axes_of(totals_shape);
   const Guarded summed = term_at(axes, Index::axis(scan.rank(), length));
-  const Definition totals = simplify(
-      Definition::reduce(scan.name(), totals_shape, ir::Op::add, {length}, masked(summed.condition, summed.value)));
-  const Definition running = Definition::scan(scan.name(), totals_shape, axis, ir::load(totals, axes));
+  const Scalar part = is_true(summed.condition) ? summed.value : term_where(summed.condition, summed.value, scan);
+  const Definition totals = scan.carries_tuple()
+                                ? Definition::fold(scan.name(), totals_shape, scan.tuple_combiner(), {length}, part)
+                                : Definition::reduce(scan.name(), totals_shape, ir::Op::add, {length}, part);
+  const Definition running = scan.with_domain(totals_shape, {}, total_of_part(totals, axes, target));
 
   Shape shape = totals_shape;
   shape.insert(shape.begin() + axis + 1, length);
@@ -51,10 +128,11 @@ std::optional<SplitScan> split_scan(const Definition& scan, const Target& target
   const Index within = point[axis + 1];
   point.erase(point.begin() + axis + 1);
   const Guarded term = term_at(point, within);
-  const std::optional<Scalar> end = ir::is_inexact(dtype) ? std::optional(ir::load(running, point)) : std::nullopt;
+  const std::optional<Scalar> end =
+      ir::is_inexact(dtype) && !scan.carries_tuple() ? std::optional(ir::load(running, point)) : std::nullopt;
   point[axis] = point[axis] - 1;
-  const Scalar earlier = masked(all_hold(std::array{point[axis], -within}), ir::load(running, point));
-  return SplitScan{shape, ir::binary(ir::Op::add, term.value, earlier), term.condition, end};
+  const Scalar follows = all_hold(std::array{point[axis], -within});
+  return SplitScan{shape, after_earlier(term.value, follows, running, point), term.condition, end};
 }
 
 std::int64_t rows_wanted(bool are_contiguous, const Target& target) {

@@ -1,9 +1,10 @@
 #pragma once
 
-// When a long sum is cut into parts so as to keep the machine busy, and what the parts are like.
+// When a long reduction or scan is cut into parts so as to keep the machine busy, and what the parts are like.
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "compiler/schedule/indexer.hpp"
 #include "compiler/target.hpp"
@@ -21,8 +22,12 @@ inline constexpr std::int64_t few_parts = 16;
 /// elements are neighbours in memory; if not, neighbouring rows share a team's vectors.
 std::int64_t rows_wanted(bool are_contiguous, const Target& target);
 
+/// What the part at `subscripts` brings to the whole, where `parts` is a reduction or fold with a result for each.
+/// The components of a fold are stored as one tensor where a type holds them all, so that one pass gives them.
+ir::Scalar total_of_part(const ir::Definition& parts, const std::vector<ir::Index>& subscripts, const Target& target);
+
 /// A scan that has too few rows, as one over parts of them: `shape` has the part's number before the scan axis, and
-/// each part's first term also holds the sum of all earlier parts.
+/// each part's first term also holds the total of all earlier parts.
 struct SplitScan {
   Shape shape;
   ir::Scalar value;

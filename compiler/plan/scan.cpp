@@ -9,21 +9,21 @@ namespace tensorc::compiler {
 
 void add_scan(Ledger& ledger, StoredId id, const Target& target) {
   const ir::Definition tensor = ledger[id].tensor;
-  KernelJob job{.value = tensor.body(), .active = truth(true), .scan = Scan{}};
+  Scan scan;
+  if (tensor.carries_tuple()) scan = {.combiner = tensor.tuple_combiner(), .component = tensor.component()};
+  KernelJob job{.value = tensor.body(), .active = truth(true), .scan = scan};
   int axis = tensor.scan_axis();
   int rank = tensor.rank();
   if (const std::optional<SplitScan> split = split_scan(tensor, target)) {
     Strides strides = ledger[id].layout.strides();
     strides.insert(strides.begin() + axis, strides[axis] * split->shape[axis + 1]);
-    job = {.shape = split->shape,
-           .strides = strides,
-           .value = split->value,
-           .active = split->active,
-           .scan = Scan{split->end}};
+    scan.end = split->end;
+    job = {.shape = split->shape, .strides = strides, .value = split->value, .active = split->active, .scan = scan};
     ++axis;
     ++rank;
   }
-  ledger.add_job(id, std::move(job), "a running sum", first_variables(rank) & ~(VariableSet{1} << axis));
+  ledger.add_job(id, std::move(job), tensor.carries_tuple() ? "a scan of tuples" : "a running sum",
+                 first_variables(rank) & ~(VariableSet{1} << axis));
 }
 
 }  // namespace tensorc::compiler

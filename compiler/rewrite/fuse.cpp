@@ -92,11 +92,19 @@ ir::NodeMap<Definition, Reads> count_reads(const ir::Program& program, const Cos
   return reads;
 }
 
+/// One pass gives all the components of a fold, but only to one kernel.
+bool reads_components_together(const Definition& map) {
+  ir::NodeSet<Definition> folds;
+  return std::ranges::any_of(ir::operands_of(map), [&](const Definition& operand) {
+    return operand.kind() == Definition::Kind::fold && !folds.insert(operand.with_component(0)).second;
+  });
+}
+
 bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostModel& cost) {
   if (is_view(map)) return true;
   // The library reads from memory, so its operand is stored anyway: by its packing if it has no other reader.
   if (reads.is_kept || (reads.by_library && reads.passes > 1)) return false;
-  if (ir::nodes_of(map.body()).size() > most_nodes) return false;
+  if (ir::nodes_of(map.body()).size() > most_nodes || reads_components_together(map)) return false;
 
   const auto size = static_cast<double>(ir::element_count(map.shape()));
   // Much of the arithmetic hides behind the waits for memory.

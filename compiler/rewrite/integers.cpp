@@ -9,6 +9,7 @@
 #include "compiler/analyze/types.hpp"
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -24,8 +25,8 @@ bool has_64_bits(DType dtype) { return dtype == DType::i64 || dtype == DType::u6
 
 /// Whether the low bits of the result follow from the low bits of the operands.
 bool needs_only_low_bits(Op op) {
-  return op == Op::select || op == Op::neg || op == Op::bit_not || op == Op::add || op == Op::sub || op == Op::mul ||
-         op == Op::bit_and || op == Op::bit_or;
+  return op == Op::select || op == Op::tuple || op == Op::neg || op == Op::bit_not || op == Op::add || op == Op::sub ||
+         op == Op::mul || op == Op::bit_and || op == Op::bit_or;
 }
 
 class IntegerNarrower {
@@ -37,7 +38,7 @@ class IntegerNarrower {
     ir::Program result = ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
       name_ = current.name();
       facts_ = ir::Facts(ir::Zone(current.domain()));
-      return has_64_bits(current.dtype()) ? view_of_narrow(current) : current.with_body(low_bits_of(current.body()));
+      return has_64_bits(current.dtype()) ? view_of_narrow(current) : with_low_bits(current);
     });
     for (const Definition& output : result.outputs) {
       name_ = output.name();
@@ -57,10 +58,28 @@ class IntegerNarrower {
         target_.architecture, name_of(dtype), name_, name_of(half_of(dtype)));
   }
 
+  Definition with_low_bits(const Definition& wide) {
+    if (!wide.carries_tuple()) return wide.with_body(low_bits_of(wide.body()));
+    const ir::Combiner& given = wide.tuple_combiner();
+    // Nothing is known of a wide parameter's range, so a combiner that needs more than its low bits is refused.
+    ir::Combiner combiner{low_bits_of(ir::tuple(given.identity)).operands(), {}, given.commutes};
+    for (int n = 0; n < 2 * given.size(); ++n)
+      narrow_.insert_or_assign(given.parameter(n).tensor(), combiner.parameter(n).tensor());
+    combiner.combined = low_bits_of(ir::tuple(given.combined)).operands();
+    const DType component = given.identity[wide.component()].dtype();
+    if (has_64_bits(component) != has_64_bits(wide.dtype())) refuse(DType::i64);
+
+    const Scalar body = low_bits_of(wide.body());
+    const Definition narrow = wide.kind() == Definition::Kind::scan
+                                  ? Definition::scan(wide.name(), wide.shape(), combiner, wide.scan_axis(), body)
+                                  : Definition::fold(wide.name(), wide.shape(), combiner, wide.reduced(), body);
+    return narrow.with_component(wide.component(), has_64_bits(wide.dtype()) ? DType::i32 : wide.dtype());
+  }
+
   Definition view_of_narrow(const Definition& wide) {
     const bool is_extremum = wide.kind() == Definition::Kind::reduce && !needs_only_low_bits(wide.combiner());
-    const Scalar low = low_bits_of(wide.body());
-    const Definition narrow = wide.with_body(is_extremum ? whole({&wide.body(), 1}).front() : low);
+    const Definition low = with_low_bits(wide);
+    const Definition narrow = is_extremum ? wide.with_body(whole({&wide.body(), 1}).front()) : low;
     const Scalar half = ir::cast(ir::whole_load(narrow), half_of(wide.dtype()));
 
     Definition view = Definition::map(wide.name(), wide.shape(), ir::cast(half, wide.dtype()));

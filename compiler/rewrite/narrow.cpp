@@ -46,14 +46,14 @@ Scalar through_part(const Scalar& load) {
   std::vector<Index> point = renamed.subscripts();
   std::ranges::copy(ir::axes_of(whole.reduced(), static_cast<int>(shape.size())), std::back_inserter(point));
   const bool is_map = whole.kind() == Definition::Kind::map;
-  const Scalar body = term_where(within_bounds(renamed), ir::substitute(whole.body(), point), whole.combiner());
+  const Scalar body = term_where(within_bounds(renamed), ir::substitute(whole.body(), point), whole);
   const Definition part =
       is_map ? Definition::map(whole.name(), shape, body) : whole.with_domain(shape, whole.reduced(), body);
   return ir::load(simplify(part), subscripts);
 }
 
 bool is_worth_narrowing(const Definition& tensor, const std::vector<Scalar>& loads, const CostModel& cost) {
-  const bool has_parts = tensor.kind() == Definition::Kind::map || tensor.kind() == Definition::Kind::reduce;
+  const bool has_parts = tensor.kind() == Definition::Kind::map || !tensor.reduced().empty();
   if (!has_parts || loads.size() > most_parts) return false;
   double points = 0;
   for (const Scalar& load : loads) {

@@ -9,6 +9,7 @@
 #include "compiler/analyze/variables.hpp"
 #include "compiler/plan/parts.hpp"
 #include "compiler/plan/route.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -34,6 +35,10 @@ bool has_room_for_parts(const Definition& reduction, int more_variables = 0) {
   return reduction.rank() + 2 * (std::ssize(reduction.reduced()) + more_variables) <= max_rank;
 }
 
+bool can_have_parts(const Definition& definition) {
+  return !definition.reduced().empty() && has_room_for_parts(definition, definition.carries_tuple() ? 1 : 0);
+}
+
 /// sum[k](where(|k - i| <= 1, f(k), 0)) is sum[d < 3](f(i + d - 1)), where that is inside the box.
 Definition across_band(const Definition& reduction) {
   const ir::Zone zone = working_zone(reduction);
@@ -47,7 +52,7 @@ Definition across_band(const Definition& reduction) {
       Shape reduced = reduction.reduced();
       reduced[variable - reduction.rank()] = band.size();
       const std::array limits{values[variable], domain[variable] - 1 - values[variable]};
-      const Scalar term = term_where(all_hold(limits), ir::substitute(reduction.body(), values), reduction.combiner());
+      const Scalar term = term_where(all_hold(limits), ir::substitute(reduction.body(), values), reduction);
       return simplify(reduction.with_domain(reduction.shape(), reduced, term));
     }
   }
@@ -62,14 +67,15 @@ class Splitter {
   Definition unfolded(const Definition& reduction) const {
     const Shape domain = reduction.domain();
     const std::optional<Seam> seam = find_seam(main_offset(reduction), domain, reduced_set(reduction));
-    if (!seam || !has_room_for_parts(reduction, 1)) return reduction;
+    const bool is_ordered = reduction.carries_tuple() && !reduction.tuple_combiner().commutes;
+    if (!seam || is_ordered || !has_room_for_parts(reduction, 1)) return reduction;
     const Shape cut = seam->cut(domain);
     return unfolded(reduction.with_domain(reduction.shape(), Shape(cut.begin() + reduction.rank(), cut.end()),
                                           ir::substitute(reduction.body(), seam->values(domain))));
   }
 
   Definition shared_out(const Definition& reduction) const {
-    if (reduction.kind() != Definition::Kind::reduce || !has_room_for_parts(reduction)) return reduction;
+    if (!can_have_parts(reduction)) return reduction;
     const Index offset = main_offset(reduction);
     const std::vector<int> order = by_stride(members_of(reduced_set(reduction)), offset);
     const bool is_contiguous = std::abs(offset.coefficient(order.back())) <= 1;
@@ -144,19 +150,19 @@ class Splitter {
       values[order[n]] = Index::axis(n, counts[n]) * lengths[n] + Index::axis(cut + reduction.rank() + n, lengths[n]);
       limits.push_back(domain[order[n]] - 1 - values[order[n]]);
     }
-    const DType dtype = ir::compute_type(reduction.dtype());
-    const Scalar term =
-        term_where(all_hold(limits), ir::cast(ir::substitute(reduction.body(), values), dtype), reduction.combiner());
+    const Scalar body = ir::substitute(reduction.body(), values);
+    const Scalar term = term_where(all_hold(limits), ir::cast(body, ir::compute_type(body.dtype())), reduction);
     Shape shape = counts;
     shape.insert(shape.end(), reduction.shape().begin(), reduction.shape().end());
-    const Definition partial = simplify(reduction.with_domain(shape, lengths, term));
+    const Definition partial = reduction.with_domain(shape, lengths, term);
 
     std::vector<Index> subscripts = ir::axes_of(counts, reduction.rank());
     const std::vector<Index> axes = ir::axes_of(reduction.shape());
     subscripts.insert(subscripts.end(), axes.begin(), axes.end());
-    Definition total = simplify(reduction.with_domain(reduction.shape(), counts, ir::load(partial, subscripts)));
+    Definition total =
+        simplify(reduction.with_domain(reduction.shape(), counts, total_of_part(partial, subscripts, target_)));
     if (by_rows) total = shared_out(total);
-    if (dtype == reduction.dtype()) return total;
+    if (total.dtype() == reduction.dtype()) return total;
     return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::load(total, axes), reduction.dtype()));
   }
 
@@ -169,7 +175,7 @@ class Splitter {
 ir::Program split_reductions(const ir::Program& program, const Layouts& layouts, const CostModel& cost) {
   const Splitter splitter(layouts, cost.target());
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    if (current.kind() != Definition::Kind::reduce || !has_room_for_parts(current)) return current;
+    if (!can_have_parts(current)) return current;
     Definition reshaped = across_band(current);
     if (reshaped == current) reshaped = splitter.shared_out(splitter.unfolded(current));
     return reshaped == current || library_route(current, cost) ? current : reshaped;

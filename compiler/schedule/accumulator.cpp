@@ -26,6 +26,18 @@ void Register::assign(const Element& value) const {
     strip_ ? strip_->assign(parts_[n], value.part(n)) : builder_->assign(parts_[n], value.part(n));
 }
 
+void add_compensated(const Register& total, const Register& error, const Element& before, const Element& gain) {
+  const Element term = apply(Op::add, gain, error.read());
+  const Element after = apply(Op::add, before, term);
+  const Element lost = apply(Op::sub, term, apply(Op::sub, after, before));
+  total.assign(after);
+  // Once the sum is inf or NaN the error means nothing, and would turn inf into NaN.
+  error.assign(lost.map([](Ref part) {
+    const Ref is_finite = apply(ir::loop::Opcode::abs, part) < part.like(std::numeric_limits<double>::infinity());
+    return select(is_finite, part, part.like(0.0));
+  }));
+}
+
 Accumulator::Accumulator(ir::loop::Builder& builder, Op combiner, DType dtype, int lanes, bool compensated,
                          Strip* strip)
     : combiner_(combiner),
@@ -41,16 +53,7 @@ void Accumulator::add(std::span<const Element> terms, std::span<const Ref> masks
 
   const Element before = total_.read();
   if (!error_) return total_.assign(apply(combiner_, before, tree.back()));
-
-  // Kahan's method. Once the sum is inf or NaN the error means nothing, and would turn inf into NaN.
-  const Element term = apply(Op::add, tree.back(), error_->read());
-  const Element after = apply(Op::add, before, term);
-  const Element error = apply(Op::sub, term, apply(Op::sub, after, before));
-  total_.assign(after);
-  error_->assign(error.map([](Ref part) {
-    const Ref is_finite = apply(ir::loop::Opcode::abs, part) < part.like(std::numeric_limits<double>::infinity());
-    return select(is_finite, part, part.like(0.0));
-  }));
+  add_compensated(total_, *error_, before, tree.back());
 }
 
 void Accumulator::add_terms(std::span<Accumulator> sums, const ir::Scalar& term, std::span<const Ref> masks,

@@ -26,6 +26,9 @@ class Register {
   std::vector<ir::loop::VariableId> parts_;
 };
 
+/// Adds `gain` to a `total` that stood at `before`, and keeps in `error` what rounding leaves out (Kahan's method).
+void add_compensated(const Register& total, const Register& error, const Element& before, const Element& gain);
+
 /// The running result of a reduction.
 class Accumulator {
  public:

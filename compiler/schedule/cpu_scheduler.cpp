@@ -100,7 +100,8 @@ class CpuScheduler : public Scheduler {
     if (!walks_down_columns() || grid().back().is_fixed() || longest_row() <= most_streams ||
         !is_large(largest_touch().footprint))
       return false;
-    const std::int64_t registers = (2 * std::ssize(survey_.reductions) + 1) * schedule_.grid.points();
+    const std::int64_t registers =
+        (2 * (std::ssize(survey_.reductions) + survey_.components) + 1) * schedule_.grid.points();
     const std::int64_t bytes = registers * Strip::most_steps * grid().back().lanes * survey_.widest;
     return bytes <= target_.local_bytes && can_take_strips(nest_, survey_);
   }

@@ -5,6 +5,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/gathers.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -109,6 +110,21 @@ std::vector<Element> Evaluator::gather(const Scalar& node, const Tile& tile, con
 }
 
 std::vector<Element> Evaluator::evaluate(const Scalar& value, const Tile& tile, const Reducer& reduce) {
+  return values_of(value, tile, reduce).at(value);
+}
+
+std::vector<std::vector<Element>> Evaluator::evaluate_tuple(const Scalar& body, const Tile& tile,
+                                                            const Reducer& reduce) {
+  const std::vector<Scalar> components = ir::components_of(body);
+  const Values values = values_of(ir::tuple(components), tile, reduce);
+  std::vector<std::vector<Element>> tuples(tile.size());
+  for (std::size_t n = 0; n < tile.size(); ++n) {
+    for (const Scalar& component : components) tuples[n].push_back(values.at(component)[n]);
+  }
+  return tuples;
+}
+
+Evaluator::Values Evaluator::values_of(const Scalar& value, const Tile& tile, const Reducer& reduce) {
   const ir::NodeMap<Scalar, Scalar> guards = guards_of_reads(value);
   Values values;
   for (const Scalar& node : ir::nodes_of(value)) {
@@ -122,12 +138,12 @@ std::vector<Element> Evaluator::evaluate(const Scalar& value, const Tile& tile, 
         const Tile points = node.op() == Op::load ? points_read(node, chosen) : points_gathered(node, chosen, values);
         elements = reduce(node, points);
       }
-    } else {
+    } else if (node.op() != Op::tuple) {
       for (std::size_t n = 0; n < tile.size(); ++n) elements.push_back(compute(node, tile[n], n, values));
     }
     values.emplace(node, std::move(elements));
   }
-  return values.at(value);
+  return values;
 }
 
 }  // namespace tensorc::compiler

@@ -23,6 +23,9 @@ class Evaluator {
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
 
+  /// One tuple for each point, where `body` is that of a definition that carries one.
+  std::vector<std::vector<Element>> evaluate_tuple(const ir::Scalar& body, const Tile& tile, const Reducer& reduce);
+
   /// Puts each point's element at that point of `view`.
   void store(const View& view, const Tile& tile, std::span<const Element> elements, bool streaming = false);
 
@@ -32,6 +35,7 @@ class Evaluator {
  private:
   using Values = ir::NodeMap<ir::Scalar, std::vector<Element>>;
 
+  Values values_of(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
   Element compute(const ir::Scalar& node, const Point& point, std::size_t n, const Values& values);
   Tile points_gathered(const ir::Scalar& gather, const Tile& tile, const Values& values);
   std::vector<Element> read(const ir::Scalar& node, const Tile& tile, const Values& values);

@@ -146,7 +146,7 @@ class GpuScheduler : public Scheduler {
 
   int team_across_rows() const {
     constexpr int largest = 32;
-    if (nest_.scan || fills_machine(1)) return 1;
+    if (nest_.scan || survey_.is_ordered || fills_machine(1)) return 1;
     if (longest_row() > Indexer::largest_fixed) return largest;
     // Scattered elements come soonest when all are asked for at once.
     if (is_scattered()) return power_at_least(longest_row(), Indexer::largest_fixed);

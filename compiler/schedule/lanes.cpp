@@ -78,10 +78,27 @@ Element deinterleaved(Ref parts) {
   return {part(0), part(1)};
 }
 
-Element combine_lanes(Op combiner, Element vector) {
-  for (int half = vector.real.lanes() / 2; half >= 1; half /= 2) {
-    vector = apply(combiner, vector.map([&](Ref part) { return slice(part, 0, half); }),
-                   vector.map([&](Ref part) { return slice(part, half, half); }));
+Element combine_lanes(Op combiner, Element vector) { return combine_lanes(Monoid::of(combiner), {vector}).front(); }
+
+Carried combine_lanes(const Monoid& monoid, Carried vector) {
+  for (int half = vector.front().real.lanes() / 2; half >= 1; half /= 2) {
+    const Carried upper = map_parts(vector, [&](Ref part) { return slice(part, half, half); });
+    vector = monoid.combine(map_parts(vector, [&](Ref part) { return slice(part, 0, half); }), upper);
+  }
+  return vector;
+}
+
+Carried scan_lanes(const Monoid& monoid, Carried vector, int lanes) {
+  if (lanes == 1) return vector;
+  vector = map_parts(vector, [&](Ref part) { return broadcast(part, lanes); });
+  for (int run = 1; run < lanes; run *= 2) {
+    const auto last_before = [&](std::span<const Ref> identity_and_own) {
+      return shuffle(identity_and_own, lanes, [&](int n) { return (n & run) == 0 ? n : lanes + n - n % run - 1; });
+    };
+    Carried earlier = monoid.identity_like(vector);
+    for (std::size_t n = 0; n < vector.size(); ++n)
+      earlier[n] = join_parts(std::array{earlier[n], vector[n]}, last_before);
+    vector = monoid.combine(earlier, vector);
   }
   return vector;
 }

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "compiler/schedule/element.hpp"
+#include "compiler/schedule/monoid.hpp"
 
 namespace tensorc::compiler {
 
@@ -20,5 +20,10 @@ Element deinterleaved(Ref parts);
 
 /// Combines a vector's lanes into one.
 Element combine_lanes(ir::Op combiner, Element vector);
+/// The same, for a monoid that commutes.
+Carried combine_lanes(const Monoid& monoid, Carried vector);
+
+/// In each of `lanes` lanes, the combination of those up to it, by Sklansky's network.
+Carried scan_lanes(const Monoid& monoid, Carried vector, int lanes);
 
 }  // namespace tensorc::compiler

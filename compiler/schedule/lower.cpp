@@ -13,6 +13,7 @@
 #include "compiler/schedule/skew.hpp"
 #include "compiler/schedule/strip.hpp"
 #include "compiler/schedule/team.hpp"
+#include "compiler/schedule/tuple_accumulator.hpp"
 #include "compiler/schedule/unfold.hpp"
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
@@ -29,6 +30,8 @@ using ir::Scalar;
 
 /// Gives a reduction's value where it is used, since that of a strip must be loaded at each of its steps.
 using Result = std::function<Element()>;
+/// The same, for all that it carries.
+using Total = std::function<Carried()>;
 
 /// The loads that do not change along a sweep, at each point of the tile around it.
 using Hoisted = ir::NodeMap<Scalar, std::vector<Result>>;
@@ -36,7 +39,7 @@ using Hoisted = ir::NodeMap<Scalar, std::vector<Result>>;
 /// The reductions that have been computed at some place in the kernel, and can be used there.
 struct Scope {
   bool in_row = false;  ///< Whether this is inside a loop along a row, where each thread is on its own.
-  ir::NodeMap<ir::Digest, Result> computed{};
+  ir::NodeMap<ir::Digest, Total> computed{};
   Hoisted hoisted{};  ///< Out of the innermost sweep.
 };
 
@@ -50,6 +53,12 @@ ir::Digest key_of(const Definition& reduction, const Point& point) {
 }
 
 int lanes_of(const Sweep& sweep) { return sweep.dimensions.empty() ? 1 : sweep.dimensions.back().lanes; }
+
+int lanes_of(const Point& point) {
+  int lanes = point.mask ? point.mask.lanes() : 1;
+  for (const Index& subscript : point.at) lanes = std::max(lanes, compiler::lanes_of(subscript));
+  return lanes;
+}
 
 std::vector<Ref> masks_of(std::span<const Point> points) {
   std::vector<Ref> masks;
@@ -131,14 +140,18 @@ class Lowering {
   }
 
   std::vector<Element> evaluate(const Scalar& value, const Tile& tile, Scope& scope) {
-    return evaluator_.evaluate(value, tile, [&](const Scalar& read, const Tile& points) {
+    return evaluator_.evaluate(value, tile, reducer_in(scope));
+  }
+
+  Evaluator::Reducer reducer_in(Scope& scope) {
+    return [this, &scope](const Scalar& read, const Tile& points) {
       const auto hoisted = scope.hoisted.find(read);
       const std::vector<Result> results =
           hoisted != scope.hoisted.end() ? hoisted->second : reduce(read.tensor(), points, scope);
       std::vector<Element> elements;
       for (std::size_t n = 0; n < points.size(); ++n) elements.push_back(results[n * results.size() / points.size()]());
       return elements;
-    });
+    };
   }
 
   void store(const Tile& tile, std::span<const Element> elements) {
@@ -163,6 +176,8 @@ class Lowering {
   }
 
   void emit_rows(const Tile& rows, Scope& scope) {
+    if (nest_.scan && nest_.scan->combiner)
+      return scan_tuples(rows, *nest_.scan->combiner, nest_.scan->component, scope);
     if (nest_.scan) return scan_rows(rows, scope);
     sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
@@ -180,6 +195,19 @@ class Lowering {
             if (nest_.scan && nest_.scan->end)
               std::ranges::transform(sums, evaluate(*nest_.scan->end, tile, inner), sums.begin(), held_short_of);
             store(tile, sums);
+          });
+  }
+
+  void scan_tuples(const Tile& rows, const ir::Combiner& combiner, int component, Scope& scope) {
+    TupleAccumulator total(builder_, combiner, lanes_of(schedule_.grid), false, strip_for(scope));
+    sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
+          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+            evaluator_.restrict(tile, active);
+            const std::vector<Carried> terms = evaluator_.evaluate_tuple(value, tile, reducer_in(inner));
+            std::vector<Element> results;
+            for (const Carried& prefix : total.advance(terms, masks_of(tile), lanes_of(schedule_.row), team_))
+              results.push_back(convert(prefix[component], nest_.arguments[nest_.result.argument].dtype));
+            store(tile, results);
           });
   }
 
@@ -249,31 +277,46 @@ class Lowering {
 
   std::vector<Result> reduce(const Definition& reduction, const Tile& points, Scope& scope) {
     std::vector<Result> results;
-    for (const Point& point : points) {
-      const auto known = scope.computed.find(key_of(reduction, point));
-      if (known != scope.computed.end()) results.push_back(known->second);
+    for (const Total& total : totals_of(reduction.with_component(0), points, scope)) {
+      results.emplace_back([total, reduction] {
+        const Element component = total()[reduction.component()];
+        return reduction.carries_tuple() ? convert(component, reduction.dtype()) : component;
+      });
     }
-    if (results.size() == points.size()) return results;
-
-    results = compute(reduction, points, scope);
-    for (std::size_t n = 0; n < points.size(); ++n) scope.computed.emplace(key_of(reduction, points[n]), results[n]);
     return results;
   }
 
-  std::vector<Result> compute(const Definition& reduction, const Tile& points, Scope& scope) {
-    const Sweep order = scope.in_row ? serial_sweep(reduction) : schedule_.reductions.at(reduction);
-    std::vector<Result> results;
-    for (const Accumulator& accumulator : accumulate(reduction, points, order, scope)) {
-      if (strip_for(scope)) {
-        results.emplace_back([accumulator] { return accumulator.result(); });
-        continue;
-      }
-      Element total = accumulator.result();
-      if (lanes_of(order) > 1) total = combine_lanes(reduction.combiner(), total);
-      if (!scope.in_row) total = team_.combine(reduction.combiner(), total);
-      results.emplace_back([total] { return total; });
+  std::vector<Total> totals_of(const Definition& reduction, const Tile& points, Scope& scope) {
+    std::vector<Total> totals;
+    for (const Point& point : points) {
+      const auto known = scope.computed.find(key_of(reduction, point));
+      if (known != scope.computed.end()) totals.push_back(known->second);
     }
-    return results;
+    if (totals.size() == points.size()) return totals;
+
+    totals = compute(reduction, points, scope);
+    for (std::size_t n = 0; n < points.size(); ++n) scope.computed.emplace(key_of(reduction, points[n]), totals[n]);
+    return totals;
+  }
+
+  std::vector<Total> compute(const Definition& reduction, const Tile& points, Scope& scope) {
+    const Sweep order = scope.in_row ? serial_sweep(reduction) : schedule_.reductions.at(reduction);
+    if (reduction.carries_tuple()) return fold(reduction, points, order, scope);
+    std::vector<Total> totals;
+    for (const Accumulator& accumulator : accumulate(reduction, points, order, scope)) {
+      const Total share = [accumulator] { return Carried{accumulator.result()}; };
+      totals.push_back(total_of(share, Monoid::of(reduction.combiner()), lanes_of(order), true, scope));
+    }
+    return totals;
+  }
+
+  /// Combines a thread's `share` over its `lanes` along the row, and over the team if each member has `its_own`.
+  Total total_of(const Total& share, const Monoid& monoid, int lanes, bool its_own, const Scope& scope) {
+    if (strip_for(scope)) return share;
+    Carried total = share();
+    if (lanes > 1) total = combine_lanes(monoid, total);
+    if (its_own && !scope.in_row) total = team_.combine(monoid, total);
+    return [total] { return total; };
   }
 
   /// This thread's share of a reduction at each point.
@@ -287,8 +330,7 @@ class Lowering {
 
     std::vector<Accumulator> accumulators;
     for (const Point& point : points) {
-      int lanes = std::max(lanes_of(order), point.mask ? point.mask.lanes() : 1);
-      for (const Index& subscript : point.at) lanes = std::max(lanes, compiler::lanes_of(subscript));
+      const int lanes = std::max(lanes_of(order), lanes_of(point));
       accumulators.emplace_back(builder_, reduction.combiner(), reduction.dtype(), lanes, compensated,
                                 strip_for(scope));
     }
@@ -300,6 +342,42 @@ class Lowering {
                                    [&](const Scalar& part) { return evaluate(part, tile, inner); });
           });
     return accumulators;
+  }
+
+  std::vector<Total> fold(const Definition& tensor, const Tile& points, const Sweep& order, Scope& scope) {
+    const ir::Combiner& combiner = tensor.tuple_combiner();
+    const int along = lanes_of(order);
+    // Lanes and members that lie along a row can keep to its order only by joining at each step, as a scan's do.
+    const bool joins_each_step = !combiner.commutes && !scope.in_row && schedule_.along_rows;
+    // A thread of a GPU works through its lanes one by one, so more totals would gain it nothing.
+    const int kept = joins_each_step || schedule_.threads > 1 ? 1 : along;
+    const bool compensated = !joins_each_step && ir::element_count(tensor.reduced()) > Indexer::largest_fixed;
+    std::vector<TupleAccumulator> accumulators;
+    for (const Point& point : points)
+      accumulators.emplace_back(builder_, combiner, std::max(kept, lanes_of(point)), compensated, strip_for(scope));
+
+    const auto [condition, term] = split_term(tensor);
+    sweep(points, order, {tensor.domain(), term, condition}, scope,
+          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+            evaluator_.restrict(tile, active);
+            const std::vector<Carried> terms = evaluator_.evaluate_tuple(value, tile, reducer_in(inner));
+            const std::vector<Ref> masks = masks_of(tile);
+            const std::size_t each = tile.size() / points.size();
+            for (std::size_t n = 0; n < points.size(); ++n) {
+              const auto own = [&](const auto& all) { return std::span(all).subspan(n * each, each); };
+              if (joins_each_step) {
+                accumulators[n].advance(own(terms), own(masks), along, team_);
+              } else {
+                accumulators[n].add(own(terms), own(masks), along);
+              }
+            }
+          });
+
+    const Monoid monoid = Monoid::of(builder_, combiner);
+    std::vector<Total> totals;
+    for (const TupleAccumulator& accumulator : accumulators)
+      totals.push_back(total_of([accumulator] { return accumulator.result(); }, monoid, kept, !joins_each_step, scope));
+    return totals;
   }
 
   const Nest& nest_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/analyze/symmetry.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/program.hpp"
 
 namespace tensorc::compiler {
@@ -32,6 +33,9 @@ struct View {
 struct Scan {
   /// If the row is one part of a longer one, the sum that the next part starts from. It reads what the terms do.
   std::optional<ir::Scalar> end{};
+  /// If set, the terms are tuples, and the result is one component of their running combination.
+  std::optional<ir::Combiner> combiner{};
+  int component = 0;
 };
 
 /// result[i] = value(i) at each point i of `shape` where `active` holds.
@@ -44,7 +48,7 @@ struct Nest {
   /// A kernel works on one row at a time. These axes run along the row, and the reductions that do not use them are
   /// computed once for it.
   std::vector<int> row_axes{};
-  /// If set, the result is instead the running sum of `value` along the one row axis.
+  /// If set, the result is instead the scan of `value` along the one row axis.
   std::optional<Scan> scan{};
   /// If set, each element below the diagonal of these axes is also stored above it.
   std::optional<Symmetry> mirror{};

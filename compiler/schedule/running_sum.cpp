@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "compiler/schedule/lanes.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {
@@ -13,18 +14,6 @@ using ir::Op;
 Element plus(const Element& a, const Element& b) { return apply(Op::add, a, b); }
 Element minus(const Element& a, const Element& b) { return apply(Op::sub, a, b); }
 Ref magnitude(Ref x) { return apply(ir::loop::Opcode::abs, x); }
-
-Element running_lane_sums(Element vector, int lanes) {
-  vector = vector.map([&](Ref part) { return broadcast(part, lanes); });
-  for (int run = 1; run < lanes; run *= 2) {
-    const auto last_before = [&](Ref part) {
-      const std::array operands{broadcast(part.like(0.0), lanes), part};
-      return shuffle(operands, lanes, [&](int n) { return (n & run) == 0 ? n : lanes + n - n % run - 1; });
-    };
-    vector = plus(vector.map(last_before), vector);
-  }
-  return vector;
-}
 
 /// Exactly what `sum` lacks of a + b (Knuth's TwoSum), or 0 once it is inf or NaN.
 Element rounding_error(const Element& a, const Element& b, const Element& sum) {
@@ -46,12 +35,13 @@ std::vector<Element> RunningSum::advance(std::span<const Element> terms, std::sp
   const Element total = total_.read();
   std::optional<Element> gain = error_ ? std::optional(error_->read()) : std::nullopt;
   const auto after_gain = [&](const Element& sums) { return gain ? plus(*gain, sums) : sums; };
+  const Monoid sum = Monoid::of(Op::add);
   std::vector<Element> results;
   for (std::size_t n = 0; n < terms.size(); ++n) {
     const Element own = select(masks[n], widened(terms[n]), zero_);
-    const Team::Sums sums = team.running_sums(lanes > 1 ? running_lane_sums(own, lanes) : own, lanes);
-    results.push_back(plus(total, after_gain(sums.own)));
-    gain = after_gain(sums.last);
+    const Team::Prefixes sums = team.scan(sum, scan_lanes(sum, {own}, lanes), lanes);
+    results.push_back(plus(total, after_gain(sums.own.front())));
+    gain = after_gain(sums.last.front());
   }
   const Element next = plus(total, gain.value_or(zero_));
   total_.assign(next);

@@ -18,6 +18,7 @@ constexpr double broadcast_cost = 0.5;
 constexpr double gather_cost = 3;
 constexpr double scatter_cost = 12;
 constexpr double cost_of_combining_lanes = 16;
+constexpr double cost_of_further_component = 32;  ///< In the same, for each of a tuple's but the first.
 
 double lane_cost(const Touch& touch, const Dimension& dimension) {
   const std::int64_t step = stride_along(dimension, touch);
@@ -67,7 +68,11 @@ Schedule Scheduler::choose() && {
   schedule_.row = row_sweep(nest_.row_axes, survey_, nest_.scan.has_value());
   for (const ir::Definition& reduction : survey_.reductions) {
     const Survey swept = survey_reduction(reduction, nest_, target_);
-    schedule_.reductions.emplace(reduction, row_sweep(reduced_variables(reduction), swept, false));
+    const bool is_ordered = reduction.carries_tuple() && !reduction.tuple_combiner().commutes;
+    Sweep sweep = row_sweep(reduced_variables(reduction), swept, is_ordered);
+    // Much of a combiner folds away where no mask makes its terms' constant components vary.
+    if (reduction.carries_tuple() && sweep.splitting == Splitting::to_skip) sweep.splitting = Splitting::always;
+    schedule_.reductions.emplace(reduction, std::move(sweep));
   }
   return std::move(schedule_);
 }
@@ -121,7 +126,7 @@ double Scheduler::cost_along_rows() const {
     const LaneChoice choice = cheapest_lanes(dimensions_of(loop, survey_), survey_, &loop);
     cost += (choice.dimension < 0 ? 0 : choice.cost) + static_cast<double>(rows) * cost_of_combining_lanes;
   }
-  return cost;
+  return cost + static_cast<double>(rows) * cost_of_further_component * survey_.components;
 }
 
 int Scheduler::rows_per_transposition(const Survey& swept, const Dimension& rows) const {

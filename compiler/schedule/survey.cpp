@@ -31,12 +31,13 @@ class Surveyor {
 
   /// `along` are the variables of `point` that the innermost loop around `value` runs over.
   void visit(const ir::Scalar& value, std::span<const Index> point, double count, std::uint64_t along) {
-    for (const ir::Scalar& node : ir::nodes_of(value)) {
-      survey_.operations += count;
-      survey_.nodes += copies_ * (ir::is_complex(node.dtype()) ? 4 : 1);
+    const std::vector<ir::Scalar> nodes = ir::nodes_of(value);
+    // The place that a tuple carries is computed in the type that it is carried in.
+    const bool has_tuple = std::ranges::count(nodes, Op::tuple, &ir::Scalar::op) > 0;
+    for (const ir::Scalar& node : nodes) {
+      if (!has_tuple || node.op() != Op::index) tally(node, count);
       if (node.op() == Op::index || node.op() == Op::inequality)
         survey_.indices.push_back(node.index().substitute(point));
-      if (node.op() != Op::constant) survey_.widest = std::max(survey_.widest, size_of(ir::compute_type(node.dtype())));
       if (node.op() != Op::load) continue;
 
       std::vector<Index> subscripts;
@@ -44,15 +45,30 @@ class Surveyor {
       if (const auto stored = nest_.stored.find(node.tensor()); stored != nest_.stored.end()) {
         touch(stored->second, subscripts, count, false, along != 0);
       } else {
-        visit_reduction(node.tensor(), std::move(subscripts), (node.variables() & along) == 0, count);
+        visit_reduction(node.tensor().with_component(0), std::move(subscripts), (node.variables() & along) == 0, count);
       }
     }
+  }
+
+  void visit_combiner(const ir::Combiner& combiner, double count, bool once_a_row) {
+    for (const ir::Scalar& node : ir::nodes_of(ir::tuple(combiner.combined))) {
+      if (!node.operands().empty()) tally(node, count);
+    }
+    if (!once_a_row) return;
+    survey_.components += combiner.size() - 1;
+    survey_.is_ordered = survey_.is_ordered || !combiner.commutes;
   }
 
   void add_row_loop(std::vector<int> variables) { survey_.row_loops.push_back(std::move(variables)); }
   Survey finish() && { return std::move(survey_); }
 
  private:
+  void tally(const ir::Scalar& node, double count) {
+    survey_.operations += count;
+    survey_.nodes += copies_ * (ir::is_complex(node.dtype()) ? 4 : 1);
+    if (node.op() != Op::constant) survey_.widest = std::max(survey_.widest, size_of(ir::compute_type(node.dtype())));
+  }
+
   void visit_reduction(const ir::Definition& reduction, std::vector<Index> point, bool once_a_row, double count) {
     ir::Hasher place;
     place << reduction.digest();
@@ -74,6 +90,7 @@ class Surveyor {
     const int copies = copies_;
     if (!once_a_row) copies_ = std::min(copies * serial_sweep(reduction).points(), 1 << 10);
     visit(reduction.body(), point, count, once_a_row ? ~std::uint64_t{0} << reduction.rank() : ~std::uint64_t{0});
+    if (reduction.carries_tuple()) visit_combiner(reduction.tuple_combiner(), count, once_a_row);
     copies_ = copies;
   }
 
@@ -136,6 +153,7 @@ Survey survey_kernel(const Nest& nest, const Target& target) {
     surveyor.touch(nest.result, swapped, count, true, false);
   }
   surveyor.visit(nest.value, axes, count, along);
+  if (nest.scan && nest.scan->combiner) surveyor.visit_combiner(*nest.scan->combiner, count, true);
   for (const ir::Scalar& node : ir::nodes_of(nest.active)) {
     if (node.op() == Op::inequality) surveyor.visit(node, axes, count, along);
   }
@@ -146,6 +164,8 @@ Survey survey_reduction(const ir::Definition& reduction, const Nest& nest, const
   Surveyor surveyor(nest, target, reduction.domain(), points_in(reduction.shape()));
   surveyor.visit(reduction.body(), ir::axes_of(reduction.domain()), points_in(reduction.domain()),
                  ~std::uint64_t{0} << reduction.rank());
+  if (reduction.carries_tuple())
+    surveyor.visit_combiner(reduction.tuple_combiner(), points_in(reduction.domain()), true);
   return std::move(surveyor).finish();
 }
 

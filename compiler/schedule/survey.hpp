@@ -29,11 +29,13 @@ struct Survey {
   int given = 0;  ///< How many were given.
   std::vector<Touch> touches{};
   std::vector<ir::Index> indices{};           ///< Those that are tested, or used as values.
-  std::vector<ir::Definition> reductions{};   ///< Those that are computed once a row.
+  std::vector<ir::Definition> reductions{};   ///< Those that are computed once a row; of a fold, its first component.
   std::vector<std::vector<int>> row_loops{};  ///< The variables of each loop along a row.
   int widest = 1;                             ///< The largest type computed in, in bytes.
   int nodes = 0;                              ///< In the code for one element, with short reductions unrolled.
   double operations = 0;                      ///< In all.
+  int components = 0;                         ///< That the `reductions` and the scan carry, beyond one each.
+  bool is_ordered = false;                    ///< Whether the terms along some row must be taken in order.
 
   /// Whether a touch is large enough that the schedule should suit it.
   bool is_heavy(const Touch& touch) const;

@@ -69,7 +69,7 @@ Sweep serial_sweep(const ir::Definition& reduction) {
   Sweep sweep;
   for (const int variable : reduced_variables(reduction))
     sweep.dimensions.push_back({{variable}, reduction.domain()[variable]});
-  const auto is_computed = [](const ir::Definition& operand) { return operand.kind() == ir::Definition::Kind::reduce; };
+  const auto is_computed = [](const ir::Definition& operand) { return !operand.reduced().empty(); };
   Dimension& inner = sweep.dimensions.back();
   if (inner.extent <= 8 && std::ranges::none_of(ir::operands_of(reduction), is_computed))
     inner.unroll = static_cast<int>(inner.extent);

@@ -5,17 +5,9 @@
 #include <fmt/core.h>
 
 namespace tensorc::compiler {
-namespace {
 
 using ir::Index;
-using ir::Op;
 using ir::loop::subgroup_size;
-
-Element zero_like(const Element& element) {
-  return element.map([](Ref part) { return broadcast(part.like(0.0), part.lanes()); });
-}
-
-}  // namespace
 
 Team::Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid,
            const Target& target)
@@ -29,8 +21,8 @@ Team::Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedul
       subgroup_(target.has_subgroups ? subgroup_size : 1),
       fan_in_(target.has_subgroups ? subgroup_size : 8) {}
 
-Element Team::from_thread(const Element& value, Ref thread) {
-  return value.map([&](Ref part) { return builder_.exchange(part, thread); });
+Carried Team::from_thread(const Carried& value, Ref thread) {
+  return map_parts(value, [&](Ref part) { return builder_.exchange(part, thread); });
 }
 
 std::vector<Element> Team::collect(const Element& value, const Index& first, int stride, int count) {
@@ -61,45 +53,60 @@ std::vector<Element> Team::collect(const Element& value, const Index& first, int
   return collected;
 }
 
-Element Team::combine(Op combiner, Element value) {
+std::vector<Carried> Team::collect(const Carried& value, const Index& first, int stride, int count) {
+  std::vector<Carried> collected(count);
+  for (const Element& component : value) {
+    const std::vector<Element> each = collect(component, first, stride, count);
+    for (int n = 0; n < count; ++n) collected[n].push_back(each[n]);
+  }
+  return collected;
+}
+
+Carried Team::combine(const Monoid& monoid, Carried value) {
   const int span = stride_ * size_;
   int distance = stride_;
   for (; distance < std::min(span, subgroup_); distance *= 2) {
     const Ref own = indexer_.evaluate(floor_mod(thread_, subgroup_size));
-    value = apply(combiner, value, from_thread(value, own ^ own.like(std::int64_t{distance})));
+    value = monoid.combine(value, from_thread(value, own ^ own.like(std::int64_t{distance})));
   }
   while (distance < span) {
     const int reach = std::min(distance * fan_in_, span);
     const Index first = floor_div(thread_, reach) * reach + floor_mod(thread_, distance);
-    const std::vector<Element> parts = collect(value, first, distance, reach / distance);
+    const std::vector<Carried> parts = collect(value, first, distance, reach / distance);
     value = parts.front();
-    for (std::size_t n = 1; n < parts.size(); ++n) value = apply(combiner, value, parts[n]);
+    for (std::size_t n = 1; n < parts.size(); ++n) value = monoid.combine(value, parts[n]);
     distance = reach;
   }
   return value;
 }
 
-Team::Sums Team::running_sums(Element own, int lanes) {
-  Element last = lanes > 1 ? own.map([&](Ref part) { return slice(part, lanes - 1, 1); }) : own;
-  const Element zero = zero_like(last);
-  // Each round joins runs of members into longer ones, and leaves every member with the last sum of its run.
+Team::Prefixes Team::scan(const Monoid& monoid, Carried own, int lanes) {
+  Carried last = lanes > 1 ? map_parts(own, [&](Ref part) { return slice(part, lanes - 1, 1); }) : own;
+  const Carried identity = monoid.identity_like(last);
+  // Each round joins runs of members into longer ones, and leaves every member with the last total of its run.
   int run = 1;
   for (; run < std::min(size_, subgroup_); run *= 2) {
     const Ref place = indexer_.evaluate(floor_mod(thread_, subgroup_size));
-    const Element other = from_thread(last, place ^ place.like(std::int64_t{run}));
-    own = apply(Op::add, select(indexer_.test(floor_mod(thread_, 2 * run) - run), other, zero), own);
-    last = apply(Op::add, last, other);
+    const Carried other = from_thread(last, place ^ place.like(std::int64_t{run}));
+    const Ref is_later = indexer_.test(floor_mod(thread_, 2 * run) - run);
+    own = monoid.combine(select(is_later, other, identity), own);
+    if (monoid.commutes) {
+      last = monoid.combine(last, other);
+    } else {
+      const Carried first = select(is_later, other, last);
+      last = monoid.combine(first, select(is_later, last, other));
+    }
   }
   while (run < size_) {
     const int reach = std::min(run * fan_in_, size_);
-    const std::vector<Element> lasts = collect(last, floor_div(thread_, reach) * reach, run, reach / run);
-    Element earlier = zero;
-    last = zero;
+    const std::vector<Carried> lasts = collect(last, floor_div(thread_, reach) * reach, run, reach / run);
+    Carried earlier = identity;
+    last = identity;
     for (int n = 0; n < std::ssize(lasts); ++n) {
       earlier = select(indexer_.test(floor_mod(member_, reach) - std::int64_t{n} * run), last, earlier);
-      last = apply(Op::add, last, lasts[n]);
+      last = monoid.combine(last, lasts[n]);
     }
-    own = apply(Op::add, earlier, own);
+    own = monoid.combine(earlier, own);
     run = reach;
   }
   return {own, last};

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/schedule/grid.hpp"
+#include "compiler/schedule/monoid.hpp"
 
 namespace tensorc::compiler {
 
@@ -14,21 +15,23 @@ class Team {
  public:
   Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid, const Target& target);
 
-  /// Combines the members' values lane by lane, and gives the result to all.
-  Element combine(ir::Op combiner, Element value);
+  /// Combines the members' values lane by lane, and gives the result to all. The monoid must commute.
+  Carried combine(const Monoid& monoid, Carried value);
+  Element combine(ir::Op combiner, Element value) { return combine(Monoid::of(combiner), {value}).front(); }
 
-  struct Sums {
-    Element own;
-    Element last;  ///< Of the last member.
+  struct Prefixes {
+    Carried own;
+    Carried last;  ///< Of the last member.
   };
-  /// Carries each member's running sums, which have `lanes`, on from those of the members before it, in the order of
+  /// Carries each member's running totals, which have `lanes`, on from those of the members before it, in the order of
   /// running_sum.hpp. Members must be neighbouring threads.
-  Sums running_sums(Element own, int lanes);
+  Prefixes scan(const Monoid& monoid, Carried own, int lanes);
 
  private:
-  Element from_thread(const Element& value, Ref thread);
+  Carried from_thread(const Carried& value, Ref thread);
   /// The values of `count` threads: `first`, and those that follow it at `stride`.
   std::vector<Element> collect(const Element& value, const ir::Index& first, int stride, int count);
+  std::vector<Carried> collect(const Carried& value, const ir::Index& first, int stride, int count);
 
   ir::loop::Builder& builder_;
   Indexer& indexer_;

@@ -80,7 +80,7 @@ class ClauseFinder {
     if (op == Op::constant && is_constant(node, 0)) return {};
     if (op == Op::inequality && node.index().is_linear()) return {Clause{.constraints = {node.index()}}};
     if (op == Op::load && is_sparse_(node)) return {Clause{.loads = {node}}};
-    if (node.operands().empty() || op == Op::gather) return anywhere();
+    if (node.operands().empty() || op == Op::gather || op == Op::tuple) return anywhere();
 
     const Scalar& first = node.operand(0);
     if (op == Op::select) {

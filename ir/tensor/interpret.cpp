@@ -4,11 +4,13 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <deque>
 #include <utility>
 #include <vector>
 
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/solvers.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -208,31 +210,86 @@ class Accumulator {
   CompensatedSum imag_;
 };
 
-void reduce_into(Elements& result, const Definition& tensor, Evaluator& body) {
+/// The combination of a body's terms at one point after another, for a definition that carries no tuple.
+class PlainTotal {
+ public:
+  PlainTotal(const Definition& tensor, const Memory& memory)
+      : start_(tensor.combiner(), tensor.dtype()), running_(start_), body_(tensor.body(), memory) {}
+
+  void restart() { running_ = start_; }
+  void include(const Point& point) { running_.include(body_.at(point)); }
+  Number total() const { return running_.total(); }
+
+ private:
+  Accumulator start_;
+  Accumulator running_;
+  Evaluator body_;
+};
+
+/// The same for one that does: from the identity on, and from left to right.
+class TupleTotal {
+ public:
+  TupleTotal(const Definition& tensor, const Memory& memory) : tensor_(tensor), combiner_(tensor.tuple_combiner()) {
+    for (int n = 0; n < 2 * combiner_.size(); ++n) {
+      const Definition parameter = combiner_.parameter(n).tensor();
+      arguments_.push_back(&parameters_.emplace(parameter, Elements(parameter)).first->second);
+    }
+    for (const Scalar& term : components_of(tensor.body())) terms_.emplace_back(term, memory);
+    for (const Scalar& value : combiner_.combined) combined_.emplace_back(value, parameters_);
+  }
+
+  void restart() {
+    for (int n = 0; n < combiner_.size(); ++n) arguments_[n]->write({}, combiner_.identity[n].value());
+  }
+
+  void include(const Point& point) {
+    for (int n = 0; n < combiner_.size(); ++n) arguments_[combiner_.size() + n]->write({}, terms_[n].at(point));
+    Numbers next;
+    for (Evaluator& value : combined_) next.push_back(value.at({}));
+    for (int n = 0; n < combiner_.size(); ++n) arguments_[n]->write({}, next[n]);
+  }
+
+  Number total() const {
+    const Number value = arguments_[tensor_.component()]->read({});
+    return combiner_.identity[tensor_.component()].dtype() == tensor_.dtype() ? value : convert(value, tensor_.dtype());
+  }
+
+ private:
+  const Definition& tensor_;
+  const Combiner& combiner_;
+  Memory parameters_;
+  std::vector<Elements*> arguments_;  ///< The left ones hold the total so far.
+  std::deque<Evaluator> terms_;
+  std::deque<Evaluator> combined_;
+};
+
+template <typename Total>
+void reduce_into(Elements& result, const Definition& tensor, Total accumulator) {
   const bool has_terms = element_count(tensor.reduced()) > 0;
   Point point(tensor.domain().size());
   for_each_point(tensor.shape(), [&](const Point& element) {
     std::ranges::copy(element, point.begin());
-    Accumulator accumulator(tensor.combiner(), tensor.dtype());
-    for (bool more = has_terms; more; more = advance(point, tensor.reduced())) accumulator.include(body.at(point));
+    accumulator.restart();
+    for (bool more = has_terms; more; more = advance(point, tensor.reduced())) accumulator.include(point);
     result.write(element, accumulator.total());
   });
 }
 
-void scan_into(Elements& result, const Definition& tensor, Evaluator& body) {
+template <typename Total>
+void scan_into(Elements& result, const Definition& tensor, Total accumulator) {
   const int axis = tensor.scan_axis();
   Shape lines = tensor.shape();
   const std::int64_t length = std::exchange(lines[axis], 1);
   for_each_point(lines, [&](Point point) {
-    Accumulator accumulator(tensor.combiner(), tensor.dtype());
+    accumulator.restart();
     for (; point[axis] < length; ++point[axis]) {
-      accumulator.include(body.at(point));
+      accumulator.include(point);
       result.write(point, accumulator.total());
     }
   });
 }
 
-void solve_into(Elements& result, const Definition& solver, Evaluator& body) {
+void solve_into(Elements& result, const Definition& solver, Evaluator body) {
   if (element_count(solver.shape()) == 0) return;
   const Shape domain = solver.domain();
   const Shape given(domain.end() - 2, domain.end());
@@ -250,14 +307,18 @@ void solve_into(Elements& result, const Definition& solver, Evaluator& body) {
 
 Elements compute(const Definition& tensor, const Memory& memory) {
   Elements result(tensor);
-  Evaluator body(tensor.body(), memory);
   if (tensor.kind() == Definition::Kind::reduce) {
-    reduce_into(result, tensor, body);
+    reduce_into(result, tensor, PlainTotal(tensor, memory));
+  } else if (tensor.kind() == Definition::Kind::fold) {
+    reduce_into(result, tensor, TupleTotal(tensor, memory));
+  } else if (tensor.carries_tuple()) {
+    scan_into(result, tensor, TupleTotal(tensor, memory));
   } else if (tensor.kind() == Definition::Kind::scan) {
-    scan_into(result, tensor, body);
+    scan_into(result, tensor, PlainTotal(tensor, memory));
   } else if (tensor.is_solver()) {
-    solve_into(result, tensor, body);
+    solve_into(result, tensor, Evaluator(tensor.body(), memory));
   } else {
+    Evaluator body(tensor.body(), memory);
     for_each_point(tensor.shape(), [&](const Point& point) { result.write(point, body.at(point)); });
   }
   return result;

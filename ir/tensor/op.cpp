@@ -174,12 +174,12 @@ bool is_commutative(Op op) {
 
 std::string_view name_of(Op op) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"constant", "index",   "inequality", "load",      "gather",    "cast",      "select", "neg",     "abs",
-       "sign",     "bit_not", "isnan",      "floor",     "ceil",      "erf",       "sqrt",   "rsqrt",   "exp",
-       "expm1",    "log",     "log1p",      "sin",       "cos",       "tanh",      "conj",   "real",    "imag",
-       "add",      "sub",     "mul",        "div",       "floor_div", "mod",       "pow",    "minimum", "maximum",
-       "bit_and",  "bit_or",  "equal",      "not_equal", "less",      "less_equal"});
-  static_assert(names.size() == static_cast<std::size_t>(Op::less_equal) + 1);
+      {"constant", "index",   "inequality", "load",      "gather",    "cast",       "select", "neg",     "abs",
+       "sign",     "bit_not", "isnan",      "floor",     "ceil",      "erf",        "sqrt",   "rsqrt",   "exp",
+       "expm1",    "log",     "log1p",      "sin",       "cos",       "tanh",       "conj",   "real",    "imag",
+       "add",      "sub",     "mul",        "div",       "floor_div", "mod",        "pow",    "minimum", "maximum",
+       "bit_and",  "bit_or",  "equal",      "not_equal", "less",      "less_equal", "tuple"});
+  static_assert(names.size() == static_cast<std::size_t>(Op::tuple) + 1);
   return names[static_cast<std::size_t>(op)];
 }
 
@@ -205,7 +205,7 @@ bool accepts(Op op, DType operand) {
     case Op::mod: return is_integer(operand) || is_float(operand);
     case Op::minimum:
     case Op::maximum: return true;
-    default: return is_comparison(op) || (op >= Op::neg && is_inexact(operand));
+    default: return is_comparison(op) || ((is_unary(op) || is_binary(op)) && is_inexact(operand));
   }
 }
 

@@ -55,11 +55,13 @@ enum class Op : std::uint8_t {
   not_equal,
   less,
   less_equal,
+
+  tuple,  ///< The term of a fold or scan that carries several numbers. See combiner.hpp.
 };
 
 constexpr bool is_unary(Op op) { return op >= Op::neg && op <= Op::imag; }
-constexpr bool is_binary(Op op) { return op >= Op::add; }
-constexpr bool is_comparison(Op op) { return op >= Op::equal; }
+constexpr bool is_binary(Op op) { return op >= Op::add && op <= Op::less_equal; }
+constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
 bool is_commutative(Op op);
 
 /// The enumerator's name.

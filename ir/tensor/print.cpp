@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <numeric>
 #include <set>
 #include <string_view>
 #include <unordered_map>
@@ -12,6 +13,7 @@
 #include <fmt/format.h>
 
 #include "ir/phrase.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -81,6 +83,11 @@ NodeSet<Scalar> nodes_to_name(const Scalar& root) {
   return named;
 }
 
+template <typename Items>
+std::string tuple_of(const Items& items) {
+  return fmt::format("({}{})", fmt::join(items, ", "), items.size() == 1 ? "," : "");
+}
+
 /// Writes the nodes of one expression.
 class ExpressionWriter {
  public:
@@ -137,6 +144,7 @@ class ExpressionWriter {
   }
 
   Phrase element(const Scalar& read) const {
+    if (parameter_number(read)) return {read.tensor().name()};
     std::vector<std::string> subscripts;
     if (read.op() == Op::load) {
       for (const Index& subscript : read.subscripts()) subscripts.push_back(phrase_of(subscript).text);
@@ -184,6 +192,11 @@ class ExpressionWriter {
       case Op::select:
         return {fmt::format("where({}, {}, {})", bare(node.operand(0)).text,
                             first_of(node.operand(1), node.operand(2)).text, bare(node.operand(2)).text)};
+      case Op::tuple: {
+        std::vector<std::string> components;
+        for (const Scalar& component : node.operands()) components.push_back(typed(component).text);
+        return {tuple_of(components)};
+      }
       case Op::neg: return prefix("-", typed(node.operand(0)));
       case Op::bit_not: return prefix("~", typed(node.operand(0)));
       default: break;
@@ -212,9 +225,9 @@ Scalar visibly_inside(const Scalar& gather) {
 
 /// The body, with loads that the parser accepts. One that is never inside its tensor is never chosen, and goes. If
 /// parts of the body will be written as definitions, away from the selects above them, each load gets its own guard.
-Scalar printable_body(const Definition& tensor) {
-  const bool will_split = !nodes_to_name(tensor.body()).empty();
-  return rewrite(tensor.body(), [&](const Scalar& node) {
+Scalar printable_body(const Scalar& body) {
+  const bool will_split = !nodes_to_name(body).empty();
+  return rewrite(body, [&](const Scalar& node) {
     if (node.op() == Op::gather) return visibly_inside(node);
     if (node.op() != Op::load) return node;
     Scalar guarded = node;
@@ -292,13 +305,46 @@ class ProgramWriter {
       const Op combiner = tensor.kind() == Definition::Kind::reduce ? tensor.combiner() : Op::add;
       return expression(constant(identity_of(combiner, tensor.dtype()), tensor.dtype()), domain);
     }
-    std::string body = expression(printable_body(tensor), domain);
+    std::string body = expression(printable_body(tensor.body()), domain);
     if (tensor.reduced().empty()) return body;
     const auto is_reduced = [&](int id) { return id >= tensor.rank(); };
     return fmt::format("{}{}({})", reducer_of(tensor.combiner()), binder(domain, is_reduced), body);
   }
 
+  /// A parameter is known only inside its combiner, so no part of that can be given a name.
+  std::string inline_expression(const Scalar& value) const {
+    return ExpressionWriter(names_).write(value,
+                                          [](const Scalar&, const std::string& text) { return "(" + text + ")"; });
+  }
+
+  void define_by_tuples(const Definition& tensor) {
+    const Combiner& combiner = tensor.tuple_combiner();
+    const Shape domain = tensor.domain();
+    std::vector<std::string> terms;
+    for (const Scalar& term :
+         components_of(std::ranges::count(domain, 0) > 0 ? identity_term(tensor) : tensor.body())) {
+      const std::string element = expression(printable_body(term), domain);
+      terms.push_back(names_.fresh("terms"));
+      text_ += fmt::format("{}{} = {}\n", terms.back(), binder(domain, [](int) { return true; }), element);
+    }
+    std::vector<std::string> parameters;
+    for (int n = 0; n < 2 * combiner.size(); ++n) parameters.push_back(combiner.parameter(n).tensor().name());
+    std::vector<int> reduced(tensor.reduced().size());
+    std::iota(reduced.begin(), reduced.end(), tensor.rank());
+
+    const bool scans = tensor.kind() == Definition::Kind::scan;
+    std::string call = fmt::format("{}(lambda {}: {}, {}, {}, {}, {}, {})", scans ? "scan" : "fold",
+                                   fmt::join(parameters, ", "), inline_expression(tuple(combiner.combined)),
+                                   tuple_of(terms), inline_expression(tuple(combiner.identity)),
+                                   scans ? std::to_string(tensor.scan_axis()) : tuple_of(reduced), tensor.component(),
+                                   combiner.commutes ? "True" : "False");
+    if (tensor.dtype() != combiner.identity[tensor.component()].dtype())
+      call = fmt::format("astype({}, {})", call, name_of(tensor.dtype()));
+    text_ += fmt::format("{} = {}\n", names_.declare(tensor), call);
+  }
+
   void define(const Definition& tensor) {
+    if (tensor.carries_tuple()) return define_by_tuples(tensor);
     const std::string element = element_of(tensor);
     const bool is_direct = tensor.kind() == Definition::Kind::map || tensor.kind() == Definition::Kind::reduce;
     const std::string name = is_direct ? names_.declare(tensor) : names_.fresh("terms");

@@ -8,6 +8,7 @@
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
 #include "ir/overloaded.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::ir {
@@ -36,6 +37,8 @@ struct Definition::Node {
   int position = 0;  ///< Of an input, or the axis of a scan.
   Triangle triangle{};
   bool allows_tf32 = false;
+  std::optional<Combiner> tuple_combiner{};
+  int component = 0;
   Digest digest{};
 };
 
@@ -144,6 +147,10 @@ Definition::Definition(Node node) {
   for (const std::int64_t extent : node.reduced) hasher << extent;
   if (node.body) hasher << node.body->digest();
   if (node.allows_tf32) hasher << true;
+  if (const std::optional<Combiner>& combiner = node.tuple_combiner) {
+    hasher << tuple(combiner->identity).digest() << tuple(combiner->combined).digest() << combiner->commutes
+           << node.component;
+  }
   node.digest = hasher.digest();
   node_ = std::make_shared<const Node>(std::move(node));
 }
@@ -171,6 +178,20 @@ Definition Definition::scan(std::string name, Shape shape, int axis, Scalar body
   return Definition({Kind::scan, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, axis});
 }
 
+Definition Definition::fold(std::string name, Shape shape, Combiner combiner, Shape reduced, Scalar body) {
+  const DType dtype = body.dtype();
+  Node node{Kind::fold, std::move(name), dtype, std::move(shape), std::move(body), Op::tuple, std::move(reduced)};
+  node.tuple_combiner = std::move(combiner);
+  return Definition(std::move(node));
+}
+
+Definition Definition::scan(std::string name, Shape shape, Combiner combiner, int axis, Scalar body) {
+  const DType dtype = body.dtype();
+  Node node{Kind::scan, std::move(name), dtype, std::move(shape), std::move(body), Op::tuple, {}, axis};
+  node.tuple_combiner = std::move(combiner);
+  return Definition(std::move(node));
+}
+
 Definition Definition::cholesky(std::string name, Shape shape, Scalar body) {
   const DType dtype = body.dtype();
   return Definition({Kind::cholesky, std::move(name), dtype, std::move(shape), std::move(body)});
@@ -190,7 +211,7 @@ Definition Definition::renamed(std::string name) const {
 Definition Definition::with_body(Scalar body) const {
   if (body == node_->body) return *this;
   Node node = *node_;
-  node.dtype = body.dtype();
+  if (!carries_tuple()) node.dtype = body.dtype();
   node.body = std::move(body);
   return Definition(std::move(node));
 }
@@ -199,6 +220,14 @@ Definition Definition::with_domain(Shape shape, Shape reduced, Scalar body) cons
   Node node = *with_body(std::move(body)).node_;
   node.shape = std::move(shape);
   node.reduced = std::move(reduced);
+  return Definition(std::move(node));
+}
+
+Definition Definition::with_component(int component, std::optional<DType> dtype) const {
+  if (!carries_tuple()) return *this;
+  Node node = *node_;
+  node.component = component;
+  node.dtype = dtype.value_or(tuple_combiner().identity.at(component).dtype());
   return Definition(std::move(node));
 }
 
@@ -217,6 +246,8 @@ const Shape& Definition::shape() const { return node_->shape; }
 int Definition::position() const { return node_->position; }
 const Scalar& Definition::body() const { return node_->body.value(); }
 Op Definition::combiner() const { return node_->combiner; }
+const Combiner& Definition::tuple_combiner() const { return node_->tuple_combiner.value(); }
+int Definition::component() const { return node_->component; }
 int Definition::scan_axis() const { return node_->position; }
 Triangle Definition::triangle() const { return node_->triangle; }
 const Shape& Definition::reduced() const { return node_->reduced; }
@@ -288,10 +319,16 @@ Scalar binary(Op op, const Scalar& a, const Scalar& b) {
   return finish({op, result_type(op, a.dtype()), {a, b}});
 }
 
+Scalar tuple(std::vector<Scalar> components) {
+  const DType dtype = components.at(0).dtype();
+  return finish({Op::tuple, dtype, std::move(components)});
+}
+
 Scalar with_operands(const Scalar& scalar, std::vector<Scalar> operands) {
   if (operands == scalar.operands()) return scalar;
   switch (scalar.op()) {
     case Op::gather: return gather(scalar.tensor(), std::move(operands));
+    case Op::tuple: return tuple(std::move(operands));
     case Op::cast: return cast(operands[0], scalar.dtype());
     case Op::select: return select(operands[0], operands[1], operands[2]);
     default:

@@ -22,6 +22,7 @@
 namespace tensorc::ir {
 
 class Definition;
+struct Combiner;
 
 class Scalar {
  public:
@@ -72,12 +73,13 @@ class Definition {
     input,
     map,     ///< T[i] = body(i)
     reduce,  ///< T[i] = the combination of body(i, k) over all k
-    scan,    ///< T[i, j] = the sum of body(i, k) over k <= j, where j is `scan_axis`
+    scan,    ///< T[i, j] = the combination of body(i, k) over k <= j, where j is `scan_axis`: a sum, or as in `fold`
     // The solvers work on the last two axes, in f32, f64, c64 or c128. Their bodies are zero where they do not count.
     /// The lower triangle L with L L^H = the lower triangle of the body, whose diagonal counts as real. If a pivot is
     /// not > 0, all of that matrix's triangle is NaN, in both parts of a complex number.
     cholesky,
     solve,  ///< The n x m matrix X with T X = B, where the body is the n x (n + m) matrix [T | B].
+    fold,   ///< As `reduce`, but the terms are tuples, and T is one component of their combination
   };
 
   /// `name` is for messages and dumps alone, and has no part in equality.
@@ -86,6 +88,9 @@ class Definition {
   /// `combiner` is add, mul, minimum or maximum.
   static Definition reduce(std::string name, Shape shape, Op combiner, Shape reduced, Scalar body);
   static Definition scan(std::string name, Shape shape, int axis, Scalar body);
+  /// These carry a tuple, and give its first component. A combiner that does not commute folds just one variable.
+  static Definition fold(std::string name, Shape shape, Combiner combiner, Shape reduced, Scalar body);
+  static Definition scan(std::string name, Shape shape, Combiner combiner, int axis, Scalar body);
   static Definition cholesky(std::string name, Shape shape, Scalar body);
   static Definition solve(std::string name, Shape shape, Triangle triangle, Scalar body);
 
@@ -93,11 +98,14 @@ class Definition {
   Definition with_body(Scalar body) const;
   /// A reduction like this one, over another domain.
   Definition with_domain(Shape shape, Shape reduced, Scalar body) const;
+  /// Another component of the same tuple, converted to `dtype` if one is given. What carries none stays as it is.
+  Definition with_component(int component, std::optional<DType> dtype = std::nullopt) const;
   /// The same sum, with leave to round its f32 factors to TF32.
   Definition allowing_tf32() const;
 
   Kind kind() const;
   bool is_solver() const { return kind() == Kind::cholesky || kind() == Kind::solve; }
+  bool carries_tuple() const { return combiner() == Op::tuple; }
   const std::string& name() const;
   DType dtype() const;
   const Shape& shape() const;
@@ -107,12 +115,14 @@ class Definition {
   int depth() const;
   bool allows_tf32() const;
 
-  int position() const;          ///< Of an input.
-  const Scalar& body() const;    ///< Of anything else.
-  Op combiner() const;           ///< Of a reduction or scan.
+  int position() const;                    ///< Of an input.
+  const Scalar& body() const;              ///< Of anything else.
+  Op combiner() const;                     ///< Of a reduction or scan. `Op::tuple` if it carries one.
+  const Combiner& tuple_combiner() const;  ///< Of what carries a tuple, as is `component`.
+  int component() const;
   int scan_axis() const;         ///< Of a scan.
   Triangle triangle() const;     ///< Of a solver.
-  const Shape& reduced() const;  ///< Empty unless this is a reduction.
+  const Shape& reduced() const;  ///< Empty unless this is a reduction or fold.
   /// The extents of all variables: the shape, then the reduced extents. For a solve, the shape of [T | B].
   Shape domain() const;
 
@@ -146,6 +156,8 @@ Scalar cast(const Scalar& operand, DType dtype);
 Scalar select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise);
 Scalar unary(Op op, const Scalar& operand);
 Scalar binary(Op op, const Scalar& a, const Scalar& b);
+/// It counts as having the type of its first component.
+Scalar tuple(std::vector<Scalar> components);
 /// A node like `scalar`, over other operands.
 Scalar with_operands(const Scalar& scalar, std::vector<Scalar> operands);
 

@@ -1,10 +1,12 @@
 #include "ir/tensor/verify.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/print.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -55,7 +57,23 @@ void verify_solver(const Definition& solver) {
     bug("{} is a solver, which cannot be {}", solver.name(), to_string(solver.dtype(), shape));
 }
 
+void verify_tuples(const Definition& tensor) {
+  const Scalar terms = tensor.carries_tuple() ? tuple(components_of(tensor.body())) : tensor.body();
+  for (const Scalar& node : nodes_of(terms)) {
+    if (node.op() == Op::tuple && (node != terms || !tensor.carries_tuple()))
+      bug("{} has a tuple where a number must be", tensor.name());
+  }
+  if (!tensor.carries_tuple()) return;
+  const Combiner& combiner = tensor.tuple_combiner();
+  if (!is_well_formed(combiner)) bug("the combiner of {} is ill-formed", tensor.name());
+  if (!std::ranges::equal(terms.operands(), combiner.identity, {}, &Scalar::dtype, &Scalar::dtype))
+    bug("the terms of {} do not have the types that its combiner takes", tensor.name());
+  if (!combiner.commutes && tensor.reduced().size() > 1)
+    bug("{} folds several variables, but its combiner does not commute", tensor.name());
+}
+
 void verify_body(const Definition& tensor) {
+  verify_tuples(tensor);
   if (tensor.is_solver()) verify_solver(tensor);
   const Shape domain = tensor.domain();
   for (const Scalar& node : nodes_of(tensor.body())) {

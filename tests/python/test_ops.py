@@ -239,6 +239,38 @@ def softmax(a, axis):
     return (powers / powers.sum(axis, keepdims=True)).astype(a.dtype)
 
 
+def logsumexp(a, axis, keepdims):
+    return np.log(np.exp(a.astype(float)).sum(axis, keepdims=keepdims)).astype(a.dtype)
+
+
+def log_softmax(a, axis):
+    return (a - logsumexp(a.astype(float), axis, True)).astype(a.dtype)
+
+
+def place(function):
+    arguments = with_array(lambda d, a: [d.pick(None, *d.axes(a.ndim)), d.flag()], empty=False)
+    return like_numpy(lambda a, axis, keepdims: function(a, axis, keepdims=keepdims), arguments)
+
+
+def spread(function):
+    def wanted(a, axis, ddof, keepdims):
+        wide = function(a.astype(complex), axis, ddof=ddof, keepdims=keepdims)
+        return wide.astype(a.real.dtype if a.dtype.kind in "fc" else float)
+
+    return like_numpy(
+        wanted, with_array(lambda d, a: [d.pick(None, d.axes(a.ndim)), d.pick(0, 0.5), d.flag()], empty=False)
+    )
+
+
+def recurrence(d):
+    b = d.any(["int32", "float32", "float64", "complex64"], low=1)
+    a, (axis,) = np.sign(d.array(b.shape[d.integer(0, b.ndim) :], [b.dtype.name])), one_axis(d, b)
+    h = np.moveaxis(b.astype(np.cumsum(b).dtype), axis, 0)
+    for t in range(1, len(h)):
+        h[t] += np.moveaxis(np.broadcast_to(a, b.shape), axis, 0)[t] * h[t - 1]
+    return (a, b, axis), np.moveaxis(h, 0, axis)
+
+
 def one_axis(d, a):
     return d.axes(a.ndim, 1)
 
@@ -287,6 +319,16 @@ CASES = {
     "mean": reduction(np.mean, empty=False),
     "cumsum": like_numpy(np.cumsum, with_array(one_axis, low=1)),
     "softmax": like_numpy(softmax, with_array(one_axis, types=REAL, low=1, empty=False)),
+    "log_softmax": like_numpy(log_softmax, with_array(one_axis, types=REAL, low=1)),
+    "logsumexp": reduction(logsumexp, types=REAL),
+    "argmax": place(np.argmax),
+    "argmin": place(np.argmin),
+    "var": spread(np.var),
+    "std": spread(np.std),
+    "any": reduction(np.any),
+    "all": reduction(np.all),
+    "cumprod": like_numpy(np.cumprod, with_array(one_axis, types=["bool", *INTEGER, "float32", "complex128"], low=1)),
+    "recurrence": recurrence,
     "cholesky": cholesky,
     "solve_triangular": solve_triangular,
 }

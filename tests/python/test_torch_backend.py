@@ -31,6 +31,7 @@ FAMILIES = {
     "reductions": lambda x, y: [
         x.sum() + x.mean(0) + y.amax(1) + x.var(0) + y.std() + y.logsumexp(0),
         x.cumsum(1) + x.amin((0, 1), keepdim=True),
+        *(x.detach().cumprod(0), *x.detach().max(1), *x.detach().min(0, keepdim=True)),
         *(x.argmax(), x.argmin(1), (x > 1).any(0), (x > -9).all()),
     ],
     "moves": lambda x, y: [

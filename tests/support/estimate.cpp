@@ -7,6 +7,7 @@
 #include <complex>
 #include <numbers>
 
+#include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::testing {
@@ -229,6 +230,10 @@ Estimate estimate_op(Op op, DType operand, std::span<const Estimate> operands, c
   return ir::is_inexact(operand) ? inexact_op(op, operand, operands, value, options) : Estimate{value};
 }
 
+Estimate estimate_select(const Estimate& condition, const Estimate& chosen) {
+  return {chosen.value, chosen.error + condition.error, chosen.size, chosen.grain};
+}
+
 ReductionEstimate::ReductionEstimate(Op combiner, DType dtype, const Options& options)
     : combiner_(combiner), dtype_(dtype), options_(options), running_(exactly(ir::identity_of(combiner, dtype))) {}
 
@@ -255,6 +260,34 @@ Estimate ReductionEstimate::total() const {
   Estimate product = running_;
   if (product.error > 0) product.error += greatest_product_ * format_of(dtype_).tiny;
   return product;
+}
+
+TupleEstimate::TupleEstimate(const ir::Definition& tensor, const Options& options)
+    : tensor_(tensor), options_(options), nodes_(ir::nodes_of(ir::tuple(tensor.tuple_combiner().combined))) {
+  for (const ir::Scalar& identity : tensor.tuple_combiner().identity) running_.push_back(exactly(identity.value()));
+}
+
+void TupleEstimate::include(std::span<const Estimate> term) {
+  ir::NodeMap<ir::Scalar, Estimate> known;
+  const auto estimate_of = [&](const ir::Scalar& node) {
+    const auto operand = [&](int n) { return known.at(node.operand(n)); };
+    if (const std::optional<int> n = ir::parameter_number(node))
+      return *n < std::ssize(running_) ? running_[*n] : term[*n - running_.size()];
+    if (node.op() == Op::constant) return exactly(node.value());
+    if (node.op() == Op::cast) return estimate_cast(operand(0), node.dtype());
+    if (node.op() == Op::select) return estimate_select(operand(0), operand(std::get<bool>(operand(0).value) ? 1 : 2));
+    std::vector<Estimate> operands{operand(0)};
+    if (ir::is_binary(node.op())) operands.push_back(operand(1));
+    return estimate_op(node.op(), node.operand(0).dtype(), operands, options_);
+  };
+  for (const ir::Scalar& node : std::span(nodes_).first(nodes_.size() - 1)) known.emplace(node, estimate_of(node));
+  for (std::size_t n = 0; n < running_.size(); ++n) running_[n] = known.at(nodes_.back().operand(static_cast<int>(n)));
+}
+
+Estimate TupleEstimate::total() const {
+  Estimate result = running_[tensor_.component()];
+  const bool is_converted = tensor_.tuple_combiner().identity[tensor_.component()].dtype() != tensor_.dtype();
+  return is_converted ? estimate_cast(result, tensor_.dtype()) : result;
 }
 
 }  // namespace tensorc::testing

@@ -6,8 +6,9 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <vector>
 
-#include "ir/tensor/op.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "tensorc/options.hpp"
 
 namespace tensorc::testing {
@@ -27,6 +28,8 @@ Estimate exactly(const ir::Number& value);
 Estimate estimate_cast(const Estimate& operand, DType to);
 Estimate estimate_op(ir::Op op, DType operand, std::span<const Estimate> operands, const Options& options);
 
+Estimate estimate_select(const Estimate& condition, const Estimate& chosen);
+
 /// A reduction whose terms may be combined in any order.
 class ReductionEstimate {
  public:
@@ -42,6 +45,22 @@ class ReductionEstimate {
   Estimate running_;
   double terms_ = 0;
   double greatest_product_ = 1;  ///< Of any of the terms.
+};
+
+/// A fold or scan that carries a tuple. Its bounds come from taking the terms one by one, which is the deepest
+/// grouping.
+class TupleEstimate {
+ public:
+  TupleEstimate(const ir::Definition& tensor, const Options& options);
+
+  void include(std::span<const Estimate> term);
+  Estimate total() const;
+
+ private:
+  ir::Definition tensor_;
+  Options options_;
+  std::vector<ir::Scalar> nodes_;  ///< Of the combiner, operands first.
+  std::vector<Estimate> running_;
 };
 
 }  // namespace tensorc::testing

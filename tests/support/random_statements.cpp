@@ -301,6 +301,39 @@ std::string reduction(Draft& d) {
   return write("{}({}, {}, {})", {op, x.rank() >= 2 ? masked(d, x.name) : x.name, axes, d.percent(25)});
 }
 
+/// The ops that carry a tuple, and their kin.
+std::string statistic(Draft& d) {
+  const Operand x = d.operand(1);
+  const std::vector<int> order = d.permutation(x.rank());
+  const Shape axes(order.begin(), order.begin() + (d.percent(70) ? 1 : 1 + d.below(x.rank())));
+  const std::string operand = x.rank() >= 2 ? masked(d, x.name) : x.name;
+  const int choice = d.below(8);
+  if (choice < 2 && ir::element_count(x.shape) > 0) {
+    return write("{}({}, {}, {})", {d.among({"argmax", "argmin"}), operand,
+                                    d.percent(20) ? Word("None") : Word(order[0]), d.percent(25)});
+  }
+  if (choice == 2 && is_ordered(x.dtype))
+    return write("{}({} * 0.125, {})", {d.among({"logsumexp", "log_softmax"}), x, axes});
+  // Factors of modulus 1 keep a long product exact.
+  const auto unit = [&](const Operand& y) {
+    return write("where(real({}) > 0, 1, astype(-1, {}))",
+                 {y, ir::is_unsigned(x.dtype) || !is_number(x.dtype) ? DType::i32 : x.dtype});
+  };
+  switch (choice) {
+    case 3: return write("{}({}, {}, {})", {d.among({"any", "all"}), operand, axes, d.percent(25)});
+    case 4: return write("cumprod({}, {})", {d.percent(40) ? operand : unit(x), order[0]});
+    case 5: {
+      const Operand a = d.broadcasting(x.shape);
+      return write("recurrence({}, {}, {})", {d.percent(20)   ? "0.5"
+                                              : d.percent(20) ? a.name
+                                                              : unit(a),
+                                              operand, order[0] - x.rank()});
+    }
+    default:
+      return write("{}({}, {}, {}, {})", {d.among({"var", "var", "std"}), operand, axes, d.below(2), d.percent(25)});
+  }
+}
+
 std::string gather(Draft& d) {
   const Operand x = d.operand(d.among({1, 2}));
   if (x.rank() >= 2 && d.percent(40)) return write("pack_tril({}, {})", {masked(d, x.name), offset(d)});
@@ -382,6 +415,7 @@ std::string index_notation(Draft& d) {
 std::string random_statement(Draft& draft) {
   if (draft.percent(12)) return index_notation(draft);
   if (draft.percent(2)) return " = " + attention(draft);
+  if (draft.percent(8)) return " = " + statistic(draft);
   return " = " +
          draft.among({triangle,  triangle,  diagonal,  embedding,  product,       product,       product,
                       product,   gemm,      einsum,    tensordot,  rearrangement, rearrangement, subscripts,

@@ -30,7 +30,9 @@ class LazyTensor {
         elements_(ir::element_count(definition.shape())),
         point_(definition.domain().size()) {
     ir::NodeMap<ir::Scalar, std::size_t> positions;
-    for (const ir::Scalar& scalar : ir::nodes_of(definition.body())) {
+    const ir::Scalar body =
+        definition.carries_tuple() ? ir::tuple(ir::components_of(definition.body())) : definition.body();
+    for (const ir::Scalar& scalar : ir::nodes_of(body)) {
       positions.emplace(scalar, nodes_.size());
       Node& node = nodes_.emplace_back(Node{scalar});
       for (const ir::Scalar& operand : scalar.operands()) node.operands.push_back(positions.at(operand));
@@ -56,6 +58,10 @@ class LazyTensor {
     Estimate estimate{};
     std::uint64_t visit = 0;
   };
+
+  /// By the first element of a scan's line: how many terms have been taken, and their total.
+  template <typename Total>
+  using Lines = std::unordered_map<std::int64_t, std::pair<std::int64_t, Total>>;
 
   /// Sets the variables from `first` on to the point at a row-major position in `extents`.
   void move_to(std::int64_t position, const Shape& extents, int first) {
@@ -89,11 +95,25 @@ class LazyTensor {
     if (definition_.is_solver()) return estimate_matrix_of(element);
     move_to(element, definition_.shape(), 0);
     if (definition_.kind() == Definition::Kind::map) return body();
-    ReductionEstimate reduction(definition_.combiner(), definition_.dtype(), options_);
-    if (definition_.kind() == Definition::Kind::reduce) {
+    if (definition_.carries_tuple()) return combine_terms(element, TupleEstimate(definition_, options_), tuple_scans_);
+    return combine_terms(element, ReductionEstimate(definition_.combiner(), definition_.dtype(), options_), scans_);
+  }
+
+  void include_term(ReductionEstimate& total) { total.include(body()); }
+
+  void include_term(TupleEstimate& total) {
+    ++visit_;
+    std::vector<Estimate> term;
+    for (const std::size_t component : nodes_.back().operands) term.push_back(estimate_of(nodes_[component]));
+    total.include(term);
+  }
+
+  template <typename Total>
+  Estimate combine_terms(std::int64_t element, Total reduction, Lines<Total>& lines) {
+    if (definition_.kind() != Definition::Kind::scan) {
       for (std::int64_t term = 0, terms = ir::element_count(definition_.reduced()); term < terms; ++term) {
         move_to(term, definition_.reduced(), definition_.rank());
-        reduction.include(body());
+        include_term(reduction);
       }
       return reduction.total();
     }
@@ -101,14 +121,14 @@ class LazyTensor {
     std::int64_t& step = point_[definition_.scan_axis()];
     const std::int64_t last = step;
     const std::int64_t line = element - last * ir::row_major_strides(definition_.shape())[definition_.scan_axis()];
-    auto& [done, partial] = scans_.try_emplace(line, 0, reduction).first->second;
+    auto& [done, partial] = lines.try_emplace(line, 0, reduction).first->second;
     if (done > last) {
       done = 0;
       partial = reduction;
     }
     for (; done <= last; ++done) {
       step = done;
-      partial.include(body());
+      include_term(partial);
     }
     return partial.total();
   }
@@ -129,11 +149,7 @@ class LazyTensor {
       case Op::load:
       case Op::gather: return read(node);
       case Op::cast: return estimate_cast(operand(0), scalar.dtype());
-      case Op::select: {
-        Estimate chosen = operand(std::get<bool>(operand(0).value) ? 1 : 2);
-        chosen.error += operand(0).error;
-        return chosen;
-      }
+      case Op::select: return estimate_select(operand(0), operand(std::get<bool>(operand(0).value) ? 1 : 2));
       default: break;
     }
     const DType dtype = scalar.operand(0).dtype();
@@ -164,8 +180,8 @@ class LazyTensor {
   std::vector<Node> nodes_;  ///< Operands first.
   std::vector<std::int64_t> point_;
   std::uint64_t visit_ = 0;
-  /// By a line's first element: how many terms have been summed, and their sum.
-  std::unordered_map<std::int64_t, std::pair<std::int64_t, ReductionEstimate>> scans_;
+  Lines<ReductionEstimate> scans_;
+  Lines<TupleEstimate> tuple_scans_;
 };
 
 }  // namespace

@@ -28,6 +28,21 @@ def softmax(a, axis):
     return powers / powers.sum(axis, keepdims=True)
 
 
+def logsumexp(a, axis):
+    return np.logaddexp.reduce(a.astype(float), axis).astype(a.dtype)
+
+
+def log_softmax(a, axis):
+    return (a - np.logaddexp.reduce(a.astype(float), axis, keepdims=True)).astype(a.dtype)
+
+
+def recurrence(a, b):
+    h = b.astype(np.cumsum(b).dtype)
+    for t in range(1, b.shape[-1]):
+        h[..., t] += a[..., t] * h[..., t - 1]
+    return h
+
+
 def erf(a):
     return np.vectorize(math.erf)(a).astype(a.dtype)
 
@@ -81,6 +96,9 @@ TABLE = [
     (REAL, "floor(A), ceil(A), erf(A), softmax(A, -1), softmax(A, 0), log(A)"),
     (REAL, "rsqrt(A), sigmoid(A)", "1 / sqrt(A), 1 / (1 + exp(-A))"),
     (EVERY, "sum(A), sum(A, 1, keepdims=True), prod(A, 0), mean(A, (0, 2)), cumsum(A, 1), cumsum(M), sum(v[:0])"),
+    (EVERY, "argmax(A), argmin(A, 1), argmax(A, -1, keepdims=True), any(A, (0, 2)), all(A, 1), all(v[:0])"),
+    (EVERY, "var(A), var(A, (0, 2), ddof=1), std(A, 1, keepdims=True), cumprod(A, 1), recurrence(v, A)"),
+    (REAL, "logsumexp(A, 1), log_softmax(A, -1)"),
     (NUMERIC, "C[b, i, j] = where(j <= i, sum[k](A[b, i, k] * M[k, j]), 0)", "tril(A @ M),"),
     (NUMERIC, "y[i < 3] = sum[k < 3](w[k] * v[i + k])", "convolve(v, w[::-1], 'valid'),"),
 ]
@@ -88,6 +106,7 @@ TABLE = [
 NAMES = {
     **vars(np),
     **{"diag_embed": diag_embed, "softmax": softmax, "erf": erf, "concat": np.concatenate, "astype": np.ndarray.astype},
+    **{"logsumexp": logsumexp, "log_softmax": log_softmax, "recurrence": recurrence},
     **{"pack_tril": pack_tril, "abs": np.abs, "max": np.amax, "min": np.amin, "bool": bool},
     **{"f32": np.float32, "c128": np.complex128, "u8": np.uint8, "i16": np.int16},
 }

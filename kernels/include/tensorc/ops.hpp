@@ -142,8 +142,22 @@ TENSORC_API Expr min(const Expr& a, const Axes& axis = {}, bool keepdims = false
 TENSORC_API Expr mean(const Expr& a, const Axes& axis = {}, bool keepdims = false);
 /// With no axis, runs over the flattened tensor.
 TENSORC_API Expr cumsum(const Expr& a, std::optional<int> axis = std::nullopt);
+TENSORC_API Expr cumprod(const Expr& a, std::optional<int> axis = std::nullopt);
+/// h[t] = a[t] * h[t - 1] + b[t] along an axis, from h[-1] = 0.
+TENSORC_API Expr recurrence(const Expr& a, const Expr& b, int axis = -1);
 /// A row of only -inf gives NaN.
 TENSORC_API Expr softmax(const Expr& a, const Axes& axis = -1);
+TENSORC_API Expr log_softmax(const Expr& a, const Axes& axis = -1);
+/// log(sum(exp(a))), without overflow.
+TENSORC_API Expr logsumexp(const Expr& a, const Axes& axis = {}, bool keepdims = false);
+/// The first place of the extremum, or of a NaN. With no axis, it is a place in the flattened tensor.
+TENSORC_API Expr argmax(const Expr& a, std::optional<int> axis = std::nullopt, bool keepdims = false);
+TENSORC_API Expr argmin(const Expr& a, std::optional<int> axis = std::nullopt, bool keepdims = false);
+/// The squared distances from the mean, summed and divided by their number less `ddof`; and the root of that.
+TENSORC_API Expr var(const Expr& a, const Axes& axis = {}, const Expr& ddof = 0, bool keepdims = false);
+TENSORC_API Expr std(const Expr& a, const Axes& axis = {}, const Expr& ddof = 0, bool keepdims = false);
+TENSORC_API Expr any(const Expr& a, const Axes& axis = {}, bool keepdims = false);
+TENSORC_API Expr all(const Expr& a, const Axes& axis = {}, bool keepdims = false);
 
 // Solves
 

@@ -17,7 +17,7 @@ _JUMPING = (
     *nodes.COMPARISONS,
     *("sign", "sgn", "floor", "ceil", "trunc", "floor_divide", "remainder", "isinf", "isposinf", "isneginf"),
 )
-_SUMS = (*nodes.PRODUCTS, *nodes.SOLVERS, *nodes.SUMS, "prod", "cumsum", "_softmax")
+_SUMS = (*nodes.PRODUCTS, *nodes.SOLVERS, *nodes.SUMS, "prod", "cumsum", "cumprod", "_softmax")
 
 
 def _is_locating(node: fx.Node) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Lowering, ops, positions_along, untyped
+from tensorc.torch._lowerings.base import Lowering, ops, untyped
 
 Dims = int | Sequence[int] | None
 Reduce = Callable[..., Expr]
@@ -24,32 +24,26 @@ def _reducing(reduce: Reduce) -> Lowering:
     return lowering
 
 
-def _any(x: Expr, dim: Dims = None, keepdim: bool = False) -> Expr:
-    """Unlike the others, it takes an empty list of axes at its word."""
-    axes = _axes(x, dim) if dim is None or isinstance(dim, int) or dim else []
-    return ops.sum(ops.astype(x, DType.bool), axes, keepdim) > 0
+def _testing(test: Reduce) -> Reduce:
+    """Unlike the others, `any` and `all` take an empty list of axes at its word."""
+
+    def lowering(x: Expr, dim: Dims = None, keepdim: bool = False) -> Expr:
+        return test(x, _axes(x, dim) if dim is None or isinstance(dim, int) or dim else [], keepdim)
+
+    return lowering
 
 
-def _all(x: Expr, dim: Dims = None, keepdim: bool = False) -> Expr:
-    return ~_any(~ops.astype(x, DType.bool), dim, keepdim)
+def _placing(place: Reduce) -> Reduce:
+    return lambda x, dim=None, keepdim=False: place(x, dim if x.ndim else None, keepdim)
 
 
-def _locating(extremum: Reduce) -> Callable[..., list[Expr]]:
+def _locating(extremum: Reduce, place: Reduce) -> Callable[..., list[Expr]]:
     """The extremum, and the first place where it is."""
-
-    def locate(x: Expr, dim: int | None = None, keepdim: bool = False) -> list[Expr]:
-        if dim is None or x.ndim == 0:
-            results = locate(ops.reshape(x, [x.size]), 0)
-            return [ops.reshape(each, [1] * x.ndim if keepdim else []) for each in results]
-        is_found = (x == extremum(x, dim, True)) | ops.isnan(x)
-        place = ops.min(ops.where(is_found, positions_along(x, dim), x.shape[dim]), dim, keepdim)
-        return [extremum(x, dim, keepdim), place]
-
-    return locate
+    return lambda x, dim, keepdim=False: [extremum(x, _axes(x, dim), keepdim), _placing(place)(x, dim, keepdim)]
 
 
-def _cumsum(result: DType, x: Expr, dim: int, **_: Any) -> Expr:
-    return ops.cumsum(ops.astype(x, result), dim) if x.ndim else x
+def _scanning(scan: Reduce) -> Lowering:
+    return lambda result, x, dim, **_: scan(ops.astype(x, result), dim) if x.ndim else x
 
 
 def _softmax(result: DType, x: Expr, dim: int, _half_to_float: bool) -> Expr:
@@ -62,12 +56,13 @@ TABLE: dict[str, Lowering] = {
     **dict.fromkeys(("prod.default", "prod.dim_int"), _reducing(ops.prod)),
     **dict.fromkeys(("amax", "max.default"), _reducing(ops.max)),
     **dict.fromkeys(("amin", "min.default"), _reducing(ops.min)),
-    "max.dim": untyped(_locating(ops.max)),
-    "min.dim": untyped(_locating(ops.min)),
-    "argmax": untyped(lambda *arguments: _locating(ops.max)(*arguments)[1]),
-    "argmin": untyped(lambda *arguments: _locating(ops.min)(*arguments)[1]),
-    "any": untyped(_any),
-    "all": untyped(_all),
-    "cumsum.default": _cumsum,
+    "max.dim": untyped(_locating(ops.max, ops.argmax)),
+    "min.dim": untyped(_locating(ops.min, ops.argmin)),
+    "argmax": untyped(_placing(ops.argmax)),
+    "argmin": untyped(_placing(ops.argmin)),
+    "any": untyped(_testing(ops.any)),
+    "all": untyped(_testing(ops.all)),
+    "cumsum.default": _scanning(ops.cumsum),
+    "cumprod.default": _scanning(ops.cumprod),
     "_softmax": _softmax,
 }
