@@ -23,7 +23,9 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
           .cache_bytes = std::int64_t{32} << 20,
           .launch_seconds = 1e-7,
           .local_bytes = std::int64_t{448} << 10,
-          .has_fast_gathers = has_fast_gathers};
+          .has_half_blas = false,
+          .has_fast_gathers = has_fast_gathers,
+          .rates = cpu_rates()};
 }
 
 Target cuda_target(int capability) {
@@ -42,7 +44,8 @@ Target cuda_target(int capability) {
           .has_f64_tensor_cores = capability == 90 || capability == 100,
           .has_async_copies = capability >= 80,
           .most_arguments = 256,  // Before CUDA 12.1, parameters stop at 4 KiB.
-          .most_sizes = 256};
+          .most_sizes = 256,
+          .rates = gpu_rates()};
 }
 
 Target opencl_target() {
@@ -59,7 +62,8 @@ Target opencl_target() {
           .blas_types = {DType::f32, DType::f64, DType::c64, DType::c128},  // CLBlast would sum f16 in f16.
           .blas_reads_scales = false,
           .most_arguments = 32,  // Only 1 KiB of parameters is promised, and each of these takes 16 bytes.
-          .most_sizes = 64};
+          .most_sizes = 64,
+          .rates = gpu_rates()};
 }
 
 Target wgsl_target(bool has_f16) {
@@ -77,7 +81,8 @@ Target wgsl_target(bool has_f16) {
           .most_threads = 256,
           .types = has_f16 ? types : types.without({DType::f16}),
           .bindings = Bindings{std::int64_t{128} << 20},
-          .most_arguments = 8};
+          .most_arguments = 8,
+          .rates = gpu_rates()};
 }
 
 }  // namespace tensorc::compiler

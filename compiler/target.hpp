@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
 #include <optional>
 #include <string>
 
+#include "compiler/rates.hpp"
 #include "tensorc/dtype.hpp"
 
 namespace tensorc::compiler {
@@ -52,6 +54,7 @@ struct Target {
   std::int64_t local_bytes = 0;     ///< What one block may keep: on the stack, or in shared memory.
   bool has_blas = true;             ///< Whether plans may call a library.
   bool has_triangular_blas = true;  ///< Whether they may call its trmm, syrk and herk too.
+  bool has_half_blas = true;        ///< Whether its gemm takes f16 and bf16. If not, they are widened to f32 first.
   bool has_lapack = true;           ///< Whether they may call potrf and trsm.
   bool has_fast_gathers = true;     ///< Whether one gather beats a load for each lane, if the lanes are evenly spaced.
 
@@ -66,8 +69,16 @@ struct Target {
   std::optional<Bindings> bindings{};
   int most_arguments = std::numeric_limits<int>::max();  ///< The tensors that one kernel may take.
   int most_sizes = std::numeric_limits<int>::max();      ///< The numbers that it may take beside them.
+  Rates rates{};
 
   bool has_blas_for(DType type) const { return has_blas && blas_types.has(type); }
+  /// The bytes that a processor's thread computes on at once: a vector on a CPU, and a word on a GPU.
+  int arithmetic_bytes() const { return is_gpu() ? 4 : vector_bytes; }
+  /// Of all processors together, as is the peak for real numbers of this size.
+  double bytes_per_second() const { return std::min(rates.bytes_per_second * processors, rates.most_bytes_per_second); }
+  double peak_flops(int real_bytes) const {
+    return rates.flops_per_second * processors * arithmetic_bytes() / std::max(real_bytes, 4);
+  }
   bool is_gpu() const { return language != Language::llvm; }
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/targets.hpp"
 
 #include <array>
+#include <variant>
 
 #include "ir/fail.hpp"
 #include "runtime/context.hpp"
@@ -55,3 +56,22 @@ compiler::Target target_named(std::string_view name) {
 }
 
 }  // namespace tensorc::runtime
+
+std::map<std::string, double> tensorc::internal::assumed_rates(std::string_view target) {
+  const compiler::Target machine = runtime::target_named(target);
+  const compiler::Rates& rates = machine.rates;
+  std::map<std::string, double> named{{"launch_seconds", machine.launch_seconds},
+                                      {"bytes_per_second", machine.bytes_per_second()},
+                                      {"flops_per_second", machine.peak_flops(size_of(DType::f32))},
+                                      {"kernels.share_of_peak", rates.kernels.share_of_peak}};
+  if (const auto* blas = std::get_if<compiler::TiledBlas>(&rates.blas)) {
+    if (machine.has_blas_for(DType::f64) && machine.types.has(DType::f64)) named["blas.f64_speed"] = blas->f64_speed;
+    if (machine.has_tensor_cores)
+      named.insert({{"blas.tf32_speed", blas->tf32_speed}, {"blas.half_speed", blas->half_speed}});
+  }
+  if (machine.has_lapack) {
+    named.insert(
+        {{"lapack.row_seconds", rates.lapack.row_seconds}, {"lapack.share_of_peak", rates.lapack.share_of_peak}});
+  }
+  return named;
+}

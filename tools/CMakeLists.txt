@@ -29,3 +29,5 @@ endif()
 
 add_executable(tensorc_latency EXCLUDE_FROM_ALL bench/latency.cpp)
 target_link_libraries(tensorc_latency PRIVATE tensorc::tensorc fmt::fmt)
+add_executable(tensorc_rates EXCLUDE_FROM_ALL bench/rates.cpp)
+target_link_libraries(tensorc_rates PRIVATE tensorc::tensorc fmt::fmt)

@@ -11,6 +11,8 @@ namespace tensorc::compiler::c {
 /// order, or such a shuffle of f32 cast to f16 or bf16. With 8 lanes of f32 aligned to 16 bytes,
 ///
 ///     y[i] = -x[i]     becomes     p = x[i], q = x[i + 4], y[i] = {-p.0, ..., -p.3}, y[i + 4] = {-q.0, ..., -q.3}
+///
+/// Matrix products and their loads keep their vectors as packs too, and a bitcast to u32 takes a pack of two.
 ir::loop::Kernel split_lanes(const ir::loop::Kernel& kernel, int pack_bytes);
 
 }  // namespace tensorc::compiler::c

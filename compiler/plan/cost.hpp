@@ -1,6 +1,7 @@
 #pragma once
 
 // The one cost model. It estimates seconds from flops, bytes, launches and waves, well enough to rank choices.
+// Its numbers are the target's `Rates`.
 
 #include <cstdint>
 
@@ -50,9 +51,12 @@ class CostModel {
 
  private:
   double peak_flops(DType dtype) const;
-  double gpu_gemm(const GemmSize& size, DType dtype) const;
+  double moving_operands(const GemmSize& size, DType dtype) const;
   double tiled_gemm(const GemmSize& size, DType dtype) const;
-  double cpu_gemm(const GemmSize& size, DType dtype) const;
+  double library_gemm(const TiledBlas& blas, const GemmSize& size, DType dtype) const;
+  double library_gemm(const PanelBlas& blas, const GemmSize& size, DType dtype) const;
+  double library_triangle(const TiledBlas& blas, const GemmSize& size, DType dtype, bool is_result) const;
+  double library_triangle(const PanelBlas& blas, const GemmSize& size, DType dtype, bool is_result) const;
 
   const Target& target_;
   Options options_;

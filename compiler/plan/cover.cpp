@@ -140,7 +140,7 @@ Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostMo
 /// The zone as one call of a triangular routine, if it is just half of a square.
 std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost) {
   const Target& target = cost.target();
-  if (!target.has_blas_for(dtype) || !target.has_triangular_blas || (ir::is_half(dtype) && target.is_gpu()) ||
+  if (!target.has_blas_for(dtype) || !target.has_triangular_blas || (ir::is_half(dtype) && target.has_half_blas) ||
       cost.options().tf32)
     return std::nullopt;
   const Box box = bounding_box(zone, zone);
@@ -179,7 +179,7 @@ Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const Cos
   Cover best = cover_with({bounding_box(zone, limits)}, batch, dtype, cost);
   for (const bool cuts_k : {false, true}) {
     // Partial sums would be rounded to 16 bits between calls.
-    if (cuts_k && (!is_slanted(zone, k_axis) || (ir::is_half(dtype) && cost.target().is_gpu()))) break;
+    if (cuts_k && (!is_slanted(zone, k_axis) || (ir::is_half(dtype) && cost.target().has_half_blas))) break;
     std::vector<Zone> parts{zone};
     double least = std::numeric_limits<double>::infinity();
     auto cell = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::ranges::max(zone.extents()) - 1));

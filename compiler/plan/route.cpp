@@ -17,8 +17,7 @@ using ir::Index;
 using ir::Zone;
 
 /// How many lanes a kernel computes for each that counts, where the rows of its results end within a tile.
-double waste_at_edges(const Zone& results) {
-  constexpr double tile_width = 32;
+double waste_at_edges(const Zone& results, double tile_width) {
   if (results.rank() < 2 || results.empty()) return 1;
   const auto band = static_cast<double>(results.difference(results.rank() - 1, results.rank() - 2).size());
   const auto row = static_cast<double>(results.range(results.rank() - 1).size());
@@ -36,13 +35,14 @@ double generated_seconds(const Definition& definition, const CostModel& cost) {
   const double operations = operations_of(split_guard(definition.body(), false).value) + 1;
   if (definition.kind() == Definition::Kind::map)
     return cost.kernel(zone.volume() * operations, bytes, definition.dtype());
-  // On a GPU the longest rows of a triangle set the pace.
-  const double terms = cost.target().is_gpu() ? std::min(3 * zone.volume(), points_in(zone.extents())) : zone.volume();
+  const KernelRates& rates = cost.target().rates.kernels;
+  const double terms = std::min(rates.most_imbalance * zone.volume(), points_in(zone.extents()));
   const std::optional<Product> product = as_product(definition);
   if (!product) return cost.reduction(terms, operations, bytes, definition.dtype());
   const GemmSize size{product->extent(product->rows), product->extent(product->columns),
                       product->extent(product->inner)};
-  return cost.generated_product(size, terms * waste_at_edges(results), operations, bytes, definition.dtype());
+  return cost.generated_product(size, terms * waste_at_edges(results, rates.edge_tile_width), operations, bytes,
+                                definition.dtype());
 }
 
 /// The one variable of each kind that the zone constrains. Fails if boxes along those would not describe it.
@@ -82,7 +82,7 @@ double packing_seconds(const Product& product, const ir::Scalar& factor, const C
   const Zone zone = projection(product.zone, members_of(factor.variables()));
   const bool is_box =
       std::ranges::all_of(zone.constraints(), [](const Index& edge) { return edge.terms().size() == 1; });
-  const bool converts = ir::is_half(factor.dtype()) && !cost.target().is_gpu();
+  const bool converts = ir::is_half(factor.dtype()) && !cost.target().has_half_blas;
   if (split_scale(factor).rest.op() == ir::Op::load && is_box && !converts) return 0;
   return cost.kernel(zone.volume() * operations_of(factor), 2 * zone.volume() * size_of(factor.dtype()),
                      factor.dtype());

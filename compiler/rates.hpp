@@ -1,0 +1,101 @@
+#pragma once
+
+// The numbers of the cost model (`plan/cost.hpp`). `tensorc_rates` measures the main ones on a device.
+
+#include <cstdint>
+#include <limits>
+#include <variant>
+#include <vector>
+
+namespace tensorc::compiler {
+
+/// How generated kernels fare. An operation is the simplest kind, such as one addition.
+struct KernelRates {
+  double share_of_peak = 0.3;
+  double load_wait_operations = 0;  ///< What each term of a sum loses in waiting for its loads.
+  double most_imbalance = 1;        ///< The factor by which the longest rows of a triangle may slow its kernel.
+  double edge_tile_width = 32;      ///< A tile is computed whole even where a row of results ends within it.
+
+  /// Vectors do not fit the rows of a product with fewer rows and columns than this, unless they are a power of two.
+  std::int64_t ragged_below = 1;
+  double ragged_traffic = 1;  ///< The factor on the bytes of such a product.
+
+  /// A product with more rows and columns than this is summed in a tile of registers, which multiplies and adds at
+  /// once.
+  std::int64_t register_tiles_above = std::numeric_limits<std::int64_t>::max();
+  std::int64_t cached_extent = 0;       ///< Its operands stay in the nearest cache up to this size.
+  double cached_tile_operations = 0;    ///< What a term then costs beyond its own operations.
+  double uncached_tile_operations = 0;  ///< The same for larger operands.
+};
+
+/// How a kernel over a batch of small matrices fares.
+struct BatchRates {
+  double threads_to_fill = 1;  ///< Those that keep one processor busy.
+  double computing_time = 1;   ///< Against other generated code.
+  double unhidden_share = 0;   ///< Of the shorter of computing and moving, what the longer does not hide.
+};
+
+/// A GPU's BLAS, which picks among tiles, and sends them through the multiprocessors in waves.
+struct TiledBlas {
+  struct Tile {
+    double rows;
+    double columns;
+    double speed;           ///< Against the best tile. It counts twice on halves.
+    double start_up_steps;  ///< Its fixed cost, in steps along the sum.
+  };
+
+  std::vector<Tile> tiles;
+  double f64_speed;  ///< Against f32, as are the next two.
+  double tf32_speed;
+  double half_speed;
+  double half_start_up_steps;  ///< For any tile.
+  double shortest_slice;       ///< Of a sum that is split among multiprocessors.
+  double call_launches;        ///< A call's fixed cost on the device, in launches.
+  double choice_launches;      ///< What the host takes to choose a kernel, which no call can beat.
+
+  /// The last tiles of a triangle leave most of the GPU idle, for a share of the time of one tile of this side.
+  std::int64_t triangle_tile;
+  double trmm_tail;
+  double syrk_tail;
+  double f64_trmm_share;  ///< Of the whole product's time. It is over half, since trmm makes less of the matrix units.
+};
+
+/// A CPU's BLAS, which copies both operands into panels, and wakes its threads for all but small products.
+struct PanelBlas {
+  std::int64_t panel_rows;
+  std::int64_t panel_columns;
+  double threaded_above;  ///< In terms.
+  double wake_seconds;    ///< For each thread, up to `most_woken`.
+  int most_woken;
+  double call_seconds;  ///< On one thread.
+};
+
+/// potrf and trsm, in which each row waits for the one before it.
+struct LapackRates {
+  double call_seconds = 0;
+  double row_seconds = 0;
+  double share_of_peak = 1;
+  bool spreads_batches = false;  ///< Whether processors take different matrices, or all work on one at a time.
+};
+
+struct Rates {
+  double bytes_per_second = 0;                                             ///< Of one processor.
+  double most_bytes_per_second = std::numeric_limits<double>::infinity();  ///< Of all together.
+  /// The peak: the library's rate on f32, for one multiprocessor of a GPU, or one lane of a CPU's thread.
+  double flops_per_second = 0;
+
+  KernelRates kernels{};
+  BatchRates batches{};
+  std::variant<PanelBlas, TiledBlas> blas{};
+  double product_traffic = 1.1;  ///< The bytes that a tiled product moves, against each of its operands once.
+  double triangle_launches = 0;  ///< The fixed cost of trmm and syrk beyond that of gemm, in launches.
+  LapackRates lapack{};
+};
+
+/// Those of a recent x86 server.
+Rates cpu_rates();
+
+/// Those of an H100.
+Rates gpu_rates();
+
+}  // namespace tensorc::compiler
