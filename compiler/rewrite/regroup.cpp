@@ -227,7 +227,17 @@ class Regrouper {
     if (open->factors.size() < 2) return std::nullopt;
 
     const std::vector<Definition> steps = order_products(*open, cost_);
-    return steps.empty() ? std::nullopt : if_cheaper(definition, steps.back(), Precision::written);
+    if (steps.empty() || steps.back() == definition) return std::nullopt;
+    // Another order may move a triangle into one of its steps, where nothing would cut it into chunks any more.
+    const double saved = seconds_saved(definition, steps.back());
+    const std::optional<Definition> chunked = saved > 0 ? sum_by_chunks(definition, is_free_, cost_) : std::nullopt;
+    const bool takes_chunks = chunked && seconds_saved(definition, *chunked) > saved;
+    return if_cheaper(definition, takes_chunks ? chunked : steps.back(), Precision::written);
+  }
+
+  double seconds_saved(const Definition& old, const Definition& proposal) {
+    const Change change = change_between(old, proposal, is_free_);
+    return seconds_of(change.removed) - seconds_of(change.added);
   }
 
   const CostModel& cost_;

@@ -24,8 +24,10 @@ struct Arithmetic {
 
 std::optional<Arithmetic> arithmetic_for(const Definition& definition, Precision precision, const Target& target) {
   const DType dtype = definition.dtype();
-  if (precision == Precision::written || !ir::is_inexact(dtype)) return Arithmetic{dtype};
+  if (precision == Precision::written || !ir::is_inexact(dtype) || definition.kind() == Definition::Kind::fold)
+    return Arithmetic{dtype};
   if (precision == Precision::ranged) return Arithmetic{ir::compute_type(dtype)};
+  if (definition.carries_tuple()) return std::nullopt;
   const DType wide = ir::is_complex(dtype) ? DType::c128 : DType::f64;
   if (dtype != wide) return target.types.has(wide) ? std::optional(Arithmetic{wide}) : std::nullopt;
   if (dtype == DType::c128 || definition.kind() == Definition::Kind::scan) return std::nullopt;
@@ -36,6 +38,7 @@ class Widener {
  public:
   /// Returns a map of the definition's own type, which reads the new definitions.
   Definition widen(const Definition& definition, const Arithmetic& arithmetic) {
+    if (definition.carries_tuple()) return view_of(definition, {ir::whole_load(widen_scan(definition, arithmetic))});
     const auto [condition, term] = split_term(definition);
     const Twofold value = evaluate(term, arithmetic);
     const auto define = [&, &mask = condition](const Scalar& part) {
@@ -51,15 +54,29 @@ class Widener {
     } else {
       element = {define(value.high), value.low ? std::optional(define(*value.low)) : std::nullopt};
     }
+    return view_of(definition, element);
+  }
+
+  std::vector<Definition> made;
+
+ private:
+  Definition view_of(const Definition& definition, const Twofold& element) {
     const Definition view =
         Definition::map(definition.name(), definition.shape(), ir::cast(element.rounded(), definition.dtype()));
     elements_.emplace(view, element);
     return view;
   }
 
-  std::vector<Definition> made;
+  /// A tuple is never carried in a narrow type, so only what its scan reads and writes has to change.
+  Definition widen_scan(const Definition& scan, const Arithmetic& arithmetic) {
+    const Scalar body = ir::rewrite(scan.body(), [&](const Scalar& node) {
+      const bool widens = node.op() == Op::cast && node.dtype() == arithmetic.dtype && node.operand(0).op() == Op::load;
+      const std::optional<Twofold> wide = widens ? read(node.operand(0), arithmetic) : std::nullopt;
+      return wide ? wide->high : node;
+    });
+    return made.emplace_back(scan.with_body(body).with_component(scan.component(), arithmetic.dtype));
+  }
 
- private:
   /// Anything but sums and products is a factor as it was written, and is computed as it was.
   Twofold evaluate(const Scalar& root, const Arithmetic& arithmetic) const {
     ir::NodeMap<Scalar, Twofold> values;

@@ -132,9 +132,13 @@ std::string attention(Draft& d) {
   const std::int64_t columns = d.percent(60) ? rows : d.between(100, 300);
   const std::int64_t depth = d.between(1, 3);
   const Shape batch = d.percent(25) ? Shape{2} : Shape{};
+  const auto scale = [&]() -> std::string {
+    if (rows != columns || d.percent(40)) return d.among({"", "", " * 2"});
+    return write(" * exp(({0}[..., None] - {0}[..., None, :]) / 16)", {d.shaped(joined(batch, {rows}), is_number)});
+  };
   const std::string scores = write(
       "{}({} @ {}{}, {})", {d.among({"tril", "triu"}), matrix(d, batch, rows, depth), matrix(d, batch, depth, columns),
-                            d.among({"", "", " * 2"}), d.percent(75) ? offset(d) : d.between(-150, 150)});
+                            scale(), d.percent(75) ? offset(d) : d.between(-150, 150)});
   if (d.percent(20)) return write("sum({}, {})", {scores, d.among({-1, -2})});
   if (d.percent(30)) return write("{}.mH @ {}", {scores, matrix(d, batch, rows, d.between(1, 3))});
   return write("{} @ {}", {scores, matrix(d, batch, columns, d.between(1, 3))});
@@ -345,9 +349,11 @@ std::string gather(Draft& d) {
     return write("unpack_tril({}, {})", {d.shaped(joined(d.batch(), {length})), k});
   }
   const Operand places = d.shaped(d.percent(60) ? Shape{d.extent()} : d.batch(), ir::is_integer);
+  const bool is_empty = ir::element_count(x.shape) == 0;  // Then there may be no place to clip or wrap to.
   return write(R"(take({}, {} * {}, {}, "{}"))",
                {x.rank() >= 2 ? masked(d, x.name) : x.name, places, d.among({1, 1, 5}),
-                d.percent(15) ? Word("None") : Word(d.below(x.rank())), d.among({"fill", "fill", "clip", "wrap"})});
+                d.percent(15) ? Word("None") : Word(d.below(x.rank())),
+                is_empty ? "fill" : d.among({"fill", "fill", "clip", "wrap"})});
 }
 
 /// The matrices are dominated by their diagonals, as long as the operands are not large.

@@ -1,0 +1,94 @@
+// A sum over a triangle stays linear in its length under a decay.
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include <doctest/doctest.h>
+
+#include "compiler/parse/parse.hpp"
+#include "tests/support/programs.hpp"
+#include "tests/support/trial.hpp"
+
+namespace tensorc::testing {
+namespace {
+
+// Over 300 steps s falls by thousands, so exp(s) and exp(-s) are out of range.
+const std::vector<std::string> decayed_sums{
+    "s = cumsum(-abs(a) * 4, 1); tril(exp(s[..., None] - s[:, None]) * (Q @ K.mT)) @ V",
+    "s = cumsum(-abs(a) / 64, 1); (exp(tril(s[..., None] - s[:, None], fill=-inf)) * (Q @ K.mT)) @ V",
+    "s = cumsum(abs(a) / 16, 1); tril((Q @ K.mT) * exp((s[:, None] - s[..., None]) / 2), -1).mT @ V",
+    "g = 1 / (1 + abs(a[:, 0]) / 32); D[h, i, j] = where(j <= i, g[h] ** (i - j) * sum[d](Q[h, i, d] * K[h, j, d]), "
+    "0)\n"
+    "D @ V",
+    "s = cumsum(-abs(K) / 8, 1)\n"
+    "O[h, i, e] = sum[j, d](where(j < i, Q[h, i, d] * exp(s[h, i, d] - s[h, j, d]) * K[h, j, d] * V[h, j, e], 0))",
+    "c = cumprod(1 - abs(a) / 4096, 1); triu(c[:, None] / c[..., None]) @ V",
+};
+
+std::vector<Descriptor> inputs_of(const std::string& text, std::int64_t length, std::int64_t width,
+                                  DType dtype = DType::f32) {
+  std::vector<Descriptor> inputs;
+  for (const std::string& name : compiler::parse(text).inputs)
+    inputs.push_back(name == "a" ? f32({2, length}) : Descriptor(dtype, {2, length, width}));
+  return inputs;
+}
+
+double flops_in(const compiler::Plan& plan) {
+  double flops = 0;
+  for (const compiler::Step& step : plan.steps) flops += step.flops;
+  return flops;
+}
+
+bool has_recurrence(const compiler::Plan& plan) {
+  return std::ranges::any_of(plan.steps, [](const compiler::Step& step) {
+    return step.name != "c" && step.reason.starts_with("a scan of tuples");
+  });
+}
+
+}  // namespace
+
+TEST_SUITE("compiler") {
+  TEST_CASE("a decay keeps work and workspace linear in the length") {
+    for (const compiler::Target& target : {avx2_target(), compiler::cuda_target(90)}) {
+      for (const std::string& text : decayed_sums) {
+        INFO(text, " on ", target.architecture);
+        const compiler::Plan shorter = plan_of(text, inputs_of(text, 16'384, 64), target);
+        const compiler::Plan longer = plan_of(text, inputs_of(text, 16 * 16'384, 64), target);
+        CHECK(flops_in(longer) < 24 * flops_in(shorter));
+        CHECK(longer.workspace_bytes < 24 * shorter.workspace_bytes);
+      }
+    }
+  }
+
+  TEST_CASE("a decayed sum is right in chunks, which need not divide it") {
+    for (const std::string& text : decayed_sums) {
+      for (const std::int64_t length : {256, 301}) {
+        CHECK_MESSAGE(has_recurrence(plan_of(text, inputs_of(text, length, 2), scaled_down(avx2_target()))), text);
+        check_against_interpreter(text, inputs_of(text, length, 2));
+      }
+    }
+  }
+
+  TEST_CASE("a decay may be rounded to the type of the products") {
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      const std::string text =
+          "s = cumsum(-abs(a) / 64, 1); D = exp(tril(s[..., None] - s[:, None], fill=-inf))\n"
+          "(astype(D, " +
+          std::string(name_of(dtype)) + ") * (Q @ K.mT)) @ V";
+      for (const compiler::Target& target : {avx2_target(), compiler::cuda_target(90)})
+        CHECK(has_recurrence(plan_of(text, inputs_of(text, 8192, 128, dtype), target)));
+      check_against_interpreter(text, inputs_of(text, 301, 2, dtype));
+    }
+  }
+
+  TEST_CASE("what only looks like a decay is summed as it is written") {
+    for (const std::string factor : {"exp(a[..., None] + a[:, None])", "exp(a[..., None] - 2 * a[:, None])",
+                                     "exp((a[..., None] - a[:, None]) * a[:, None])", "a[..., None] - a[:, None]"}) {
+      const std::string text = "tril((" + factor + ") * (Q @ K.mT)) @ V";
+      CHECK_FALSE(has_recurrence(plan_of(text, inputs_of(text, 8192, 64), avx2_target())));
+    }
+  }
+}
+
+}  // namespace tensorc::testing
