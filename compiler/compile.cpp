@@ -5,6 +5,7 @@
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
+#include "compiler/fuse/regions.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
 #include "compiler/rewrite/arguments.hpp"
@@ -46,7 +47,11 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   if (!options.strict && run("regroup", regroup, cost)) run("inline views", inline_views);
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
-  if (run("split", split_reductions, Layouts(current, inputs, outputs), cost)) run("fuse", fuse, cost);
+  const Layouts layouts(current, inputs, outputs);
+  ir::NodeSet<ir::Definition> streamed;
+  for (const Region& region : find_regions(current, layouts, {}, cost))
+    streamed.insert(region.members.begin(), region.members.end());
+  if (run("split", split_reductions, layouts, streamed, cost)) run("fuse", fuse, cost);
   run("limit arguments", limit_arguments, target);
   return assemble(compact_bands(place(current, inputs, outputs, cost)), checks, target);
 }

@@ -202,14 +202,22 @@ class Assembler {
   }
 
   Action action_for(StoredId /*id*/, const GroupJob& job) {
-    Batch batch = job.batch;
     Launch launch;
-    for (const StoredId id : job.results) {
-      allot(id);
-      batch.results.emplace(stored_[id].tensor, pass(id, batch.arguments, launch));
-    }
-    for (const StoredId id : job.reads) batch.stored.emplace(stored_[id].tensor, pass(id, batch.arguments, launch));
-    return with_kernel(std::move(launch), lower(batch, target_));
+    const auto lowered = [&](auto& kernel, auto& results, auto& operands) {
+      for (const StoredId id : job.results) {
+        allot(id);
+        results.emplace(stored_[id].tensor, pass(id, kernel.arguments, launch));
+      }
+      for (const StoredId id : job.reads) operands.emplace(stored_[id].tensor, pass(id, kernel.arguments, launch));
+      return lower(kernel, target_);
+    };
+    LoweredNest code = std::visit(Overloaded{[&](Batch batch) { return lowered(batch, batch.results, batch.stored); },
+                                             [&](TileNest nest) {
+                                               launch.tiles = to_string(nest.kernel);
+                                               return lowered(nest, nest.views, nest.views);
+                                             }},
+                                  job.kernel);
+    return with_kernel(std::move(launch), std::move(code));
   }
 
   Action action_for(StoredId id, const KernelJob& job) {

@@ -52,16 +52,14 @@ Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, s
     add_kernel(id, ir::whole_load(stored_[id].tensor), truth(true), "a copy, since the result is also elsewhere");
 }
 
-void Ledger::add_group(Group group) {
-  Job job{GroupJob{std::move(group.batch)}, "small matrices, through all their steps in local memory", group.flops,
-          group.bytes};
+void Ledger::add_group(Job job, std::span<const Definition> operands, std::span<const Definition> results) {
   auto& work = std::get<GroupJob>(job.work);
   const auto want_whole = [&](const Definition& tensor) {
     shared_.insert(tensor);
     return want_stored(tensor, layouts_.of(tensor), Zone(tensor.shape()));
   };
-  std::ranges::transform(group.operands, std::back_inserter(work.reads), want_whole);
-  std::ranges::transform(group.results, std::back_inserter(work.results), want_whole);
+  std::ranges::transform(operands, std::back_inserter(work.reads), want_whole);
+  std::ranges::transform(results, std::back_inserter(work.results), want_whole);
   const StoredId owner = work.results.back();
   for (const StoredId id : work.results) stored_[id].written_by = owner;
   stored_[owner].jobs.push_back(std::move(job));

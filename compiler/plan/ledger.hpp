@@ -45,7 +45,7 @@ class Ledger {
   bool is_shared(const ir::Definition& tensor) const { return shared_.contains(tensor); }
 
   /// Adds the job of a group, before anything is placed.
-  void add_group(Group group);
+  void add_group(Job job, std::span<const ir::Definition> operands, std::span<const ir::Definition> results);
 
   /// The next tensor to place. They come from the outputs back to the inputs, so all its reads are known.
   std::optional<Wanted> take_next();

@@ -6,6 +6,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/fuse/regions.hpp"
 #include "compiler/plan/epilogue.hpp"
 #include "compiler/plan/group.hpp"
 #include "compiler/plan/lapack.hpp"
@@ -51,12 +52,34 @@ class Placer {
       : program_(program), ledger_(program, inputs, outputs), cost_(cost) {}
 
   std::vector<Stored> run() && {
-    for (Group& group : find_groups(program_, ledger_.layouts(), cost_)) ledger_.add_group(std::move(group));
+    add_groups();
     while (const std::optional<Wanted> wanted = ledger_.take_next()) place(*wanted);
     return std::move(ledger_).close();
   }
 
  private:
+  /// The kernels that stand for several definitions each.
+  void add_groups() {
+    ir::NodeSet<Definition> grouped;
+    for (Group& group : find_groups(program_, ledger_.layouts(), cost_)) {
+      grouped.insert(group.results.begin(), group.results.end());
+      ledger_.add_group({GroupJob{std::move(group.batch)}, "small matrices, through all their steps in local memory",
+                         group.flops, group.bytes},
+                        group.operands, group.results);
+    }
+    for (Region& region : find_regions(program_, ledger_.layouts(), grouped, cost_)) {
+      const std::vector<Definition> operands = operands_of(region.nest.kernel);
+      const std::vector<Definition> results = results_of(region.nest.kernel);
+      Job job{GroupJob{std::move(region.nest)}, "streamed in tiles, so that no matrix in between is stored",
+              region.flops};
+      for (const auto* tensors : {&operands, &results}) {
+        for (const Definition& tensor : *tensors)
+          job.bytes += static_cast<double>(ir::element_count(tensor.shape())) * size_of(tensor.dtype());
+      }
+      ledger_.add_group(std::move(job), operands, results);
+    }
+  }
+
   void place(const Wanted& wanted) {
     const StoredId id = wanted.id;
     const Definition tensor = ledger_[id].tensor;

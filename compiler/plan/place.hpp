@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/analyze/symmetry.hpp"
+#include "compiler/lower/tiles.hpp"
 #include "compiler/plan/gemm.hpp"
 #include "compiler/schedule/local/batch.hpp"
 
@@ -40,7 +41,7 @@ struct GemmJob {
 
 /// A generated kernel that writes several tensors, of which its own is the last.
 struct GroupJob {
-  Batch batch;
+  std::variant<Batch, TileNest> kernel;
   std::vector<StoredId> reads{};
   std::vector<StoredId> results{};
 };

@@ -31,6 +31,7 @@ struct Launch {
   std::vector<Address> arguments;
   std::vector<std::int64_t> sizes;
   std::int64_t blocks = 1;  ///< From 1 to 2^31 - 1. Blocks may run in any order, or at once.
+  std::string tiles{};      ///< For dumps: the kernel in the tile IR, if it came from there.
 };
 
 /// A row-major matrix as BLAS takes it.
@@ -109,8 +110,9 @@ struct Fill {
   std::int64_t bytes = 0;
 };
 
-/// Stops the plan unless the i32 at `address` is 0. Any other is a value that fails a demand on the data, or the nearest
-/// i32 to it. No later step overwrites it, and all are safe to take anyway, so it can be read at the end instead.
+/// Stops the plan unless the i32 at `address` is 0. Any other is a value that fails a demand on the data, or the
+/// nearest i32 to it. No later step overwrites it, and all are safe to take anyway, so it can be read at the end
+/// instead.
 struct Check {
   Address address;
   std::string demand;

@@ -172,10 +172,11 @@ class Splitter {
 
 }  // namespace
 
-ir::Program split_reductions(const ir::Program& program, const Layouts& layouts, const CostModel& cost) {
+ir::Program split_reductions(const ir::Program& program, const Layouts& layouts,
+                             const ir::NodeSet<Definition>& left_whole, const CostModel& cost) {
   const Splitter splitter(layouts, cost.target());
-  return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    if (!can_have_parts(current)) return current;
+  return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
+    if (!can_have_parts(current) || left_whole.contains(original)) return current;
     Definition reshaped = across_band(current);
     if (reshaped == current) reshaped = splitter.shared_out(splitter.unfolded(current));
     return reshaped == current || library_route(current, cost) ? current : reshaped;

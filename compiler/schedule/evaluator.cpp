@@ -1,6 +1,7 @@
 #include "compiler/schedule/evaluator.hpp"
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
@@ -42,6 +43,13 @@ void Evaluator::restrict(Tile& tile, const Scalar& condition) {
 }
 
 Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n, const Values& values) {
+  if (is_rough_ && node.op() == Op::exp && node.dtype() == DType::f32) {
+    const Scalar& given = node.operand(0);
+    const bool is_scaled = given.op() == Op::mul && given.operand(1).op() == Op::constant;
+    const double scale = is_scaled ? std::get<double>(given.operand(1).value()) : 1;
+    const Ref exponent = values.at(is_scaled ? given.operand(0) : given)[n].real;
+    return {apply(ir::loop::Opcode::exp2_approximate, exponent * exponent.like(scale * std::numbers::log2e))};
+  }
   switch (node.op()) {
     case Op::constant: return constant_element(builder_, node.value(), node.dtype());
     case Op::index: return {cast(indexer_.evaluate(node.index().substitute(point.at)), DType::i64)};

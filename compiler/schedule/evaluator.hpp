@@ -20,6 +20,9 @@ class Evaluator {
             const ir::NodeMap<ir::Definition, View>& stored)
       : builder_(builder), indexer_(indexer), memory_(memory), stored_(stored) {}
 
+  /// From now on, an exponential in f32 needs only the accuracy of f16.
+  void allow_rough_exponentials() { is_rough_ = true; }
+
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
 
@@ -45,6 +48,7 @@ class Evaluator {
   Indexer& indexer_;
   Memory memory_;
   const ir::NodeMap<ir::Definition, View>& stored_;
+  bool is_rough_ = false;
 };
 
 /// The points of the loaded tensor that a load reads on a tile.

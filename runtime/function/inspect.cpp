@@ -31,12 +31,13 @@ using StepKind = PlanInfo::Step::Kind;
 StepKind kind_of(const compiler::Step& step) {
   return std::visit(
       Overloaded{[](const compiler::Launch&) { return StepKind::kernel; },
-                 [](const compiler::Fill&) { return StepKind::fill; }, [](const compiler::Check&) { return StepKind::check; }, [](const auto&) { return StepKind::library; }},
+                 [](const compiler::Fill&) { return StepKind::fill; },
+                 [](const compiler::Check&) { return StepKind::check; }, [](const auto&) { return StepKind::library; }},
       step.action);
 }
 
 std::string_view comment_mark(Stage stage, const Target& target) {
-  if (stage == Stage::loops) return "#";
+  if (stage == Stage::loops || stage == Stage::tiles) return "#";
   if (target.is_gpu()) return "//";
   if (stage == Stage::source) return ";";
   return target.triple.starts_with("x86") ? "#" : "//";
@@ -95,7 +96,7 @@ std::string steps_text(const compiler::Plan& plan, Stage stage, const Target& ta
     const auto* launch = std::get_if<compiler::Launch>(&step.action);
     if (launch == nullptr || shown[launch->kernel]) continue;
     shown[launch->kernel] = true;
-    text += kernel_text(plan, launch->kernel, stage, target);
+    text += stage == Stage::tiles ? launch->tiles : kernel_text(plan, launch->kernel, stage, target);
     if (!text.ends_with('\n')) text += '\n';
   }
   return text;

@@ -81,12 +81,10 @@ void add_run(CLI::App& app, Arguments& arguments) {
 }
 
 Stage stage_named(const std::string& name) {
-  const std::map<std::string, Stage> stages = {{"ir", Stage::ir},
-                                               {"plan", Stage::plan},
-                                               {"loops", Stage::loops},
-                                               {"source", Stage::source},
-                                               {"asm", Stage::assembly}};
-  if (!stages.contains(name)) refuse("unknown stage '{}': choose ir, plan, loops, source or asm", name);
+  const std::map<std::string, Stage> stages = {{"ir", Stage::ir},         {"plan", Stage::plan},
+                                               {"tiles", Stage::tiles},   {"loops", Stage::loops},
+                                               {"source", Stage::source}, {"asm", Stage::assembly}};
+  if (!stages.contains(name)) refuse("unknown stage '{}': choose ir, plan, tiles, loops, source or asm", name);
   return stages.at(name);
 }
 
@@ -96,7 +94,7 @@ void add_dump(CLI::App& app, Arguments& arguments) {
   add_target(dump, arguments);
   dump.add_option_function<std::string>(
           "--stage", [&arguments](const std::string& name) { arguments.stage = stage_named(name); },
-          "ir, plan, loops, source (the default: LLVM IR, CUDA C++, OpenCL C or WGSL) or asm")
+          "ir, plan, tiles, loops, source (the default: LLVM IR, CUDA C++, OpenCL C or WGSL) or asm")
       ->type_name("STAGE");
 }
 

@@ -186,9 +186,9 @@ class BatchLowering {
   }
 
   /// The row and column of a tile, from its number.
-  std::pair<Index, Index> locate(const Tiling& tiling, const Index& number) {
-    const Tiling::Row& top = tiling.rows.front();
-    const auto is_like_top = [&](const Tiling::Row& row) { return row.columns == top.columns; };
+  std::pair<Index, Index> locate(const LocalTiling& tiling, const Index& number) {
+    const LocalTiling::Row& top = tiling.rows.front();
+    const auto is_like_top = [&](const LocalTiling::Row& row) { return row.columns == top.columns; };
     if (std::ranges::all_of(tiling.rows, is_like_top))
       return {floor_div(number, top.columns.size()) + top.number,
               floor_mod(number, top.columns.size()) + top.columns.lo};
@@ -196,7 +196,7 @@ class BatchLowering {
     Ref shift = shop_.number(top.columns.lo);
     ir::Interval columns = top.columns;
     std::int64_t first = 0;
-    for (const Tiling::Row& next : tiling.rows) {
+    for (const LocalTiling::Row& next : tiling.rows) {
       const Ref is_reached = shop_.number(first) <= shop_.number(number);
       row = select(is_reached, shop_.number(next.number), row);
       shift = select(is_reached, shop_.number(next.columns.lo - first), shift);
@@ -208,7 +208,7 @@ class BatchLowering {
   }
 
   void emit_reduction(const Stage& stage) {
-    const Tiling& tiling = schedule_.tilings.at(stage.tensor);
+    const LocalTiling& tiling = schedule_.tilings.at(stage.tensor);
     const Shape item = batch_.item_of(stage.tensor);
     const auto rank = std::ssize(item);
     const Shape outer(item.begin(), item.end() - std::min<std::int64_t>(rank, 2));

@@ -73,8 +73,8 @@ void allot_slots(const Batch& batch, const Target& target, LocalSchedule& schedu
         target.is_gpu() ? odd_multiple(arena.size(), local_run(element, target)) : arena.size();
 }
 
-Tiling tiles_of(const Stage& stage, int item_rank, std::int64_t height, std::int64_t width) {
-  Tiling tiling{height, width};
+LocalTiling tiles_of(const Stage& stage, int item_rank, std::int64_t height, std::int64_t width) {
+  LocalTiling tiling{height, width};
   const int last = stage.tensor.rank() - 1;
   for (std::int64_t row = 0; row * height < (item_rank >= 2 ? stage.tensor.shape()[last - 1] : 1); ++row) {
     ir::Zone strip = stage.demand;
@@ -87,21 +87,21 @@ Tiling tiles_of(const Stage& stage, int item_rank, std::int64_t height, std::int
 }
 
 /// On a CPU, the tile that fits the registers and takes the fewest loads and multiplications in all.
-Tiling choose_tiling(const Stage& stage, const Shape& item, const Target& target) {
+LocalTiling choose_tiling(const Stage& stage, const Shape& item, const Target& target) {
   const auto rank = static_cast<int>(item.size());
   const std::int64_t rows = rank >= 2 ? item[rank - 2] : 1;
   const std::int64_t columns = rank >= 1 ? item[rank - 1] : 1;
   const std::int64_t parts = parts_in(stage.tensor.dtype());
   if (target.is_gpu()) return tiles_of(stage, rank, std::min(gpu_side(rows), local_side / parts), gpu_side(columns));
 
-  const auto work = [](const Tiling& tiling) {
+  const auto work = [](const LocalTiling& tiling) {
     return tiling.count() * (2 * tiling.height * tiling.width + tiling.height + tiling.width);
   };
   const std::int64_t accumulators = (target.vector_bytes == 64 ? 16 : 12) / parts;
-  Tiling best = tiles_of(stage, rank, 1, 1);
+  LocalTiling best = tiles_of(stage, rank, 1, 1);
   for (std::int64_t height = 1; height <= std::min<std::int64_t>(rows, 4); ++height) {
     for (std::int64_t width = 1; width <= std::min({columns, accumulators / height, std::int64_t{4}}); ++width) {
-      Tiling tiling = tiles_of(stage, rank, height, width);
+      LocalTiling tiling = tiles_of(stage, rank, height, width);
       if (work(tiling) < work(best)) best = std::move(tiling);
     }
   }
@@ -120,7 +120,7 @@ std::pair<double, std::int64_t> size_of_stage(const Stage& stage, const Batch& b
   if (stage.action == Stage::Action::substitute)
     return {parts * static_cast<double>(elements * (item[0] + 8)), item[1]};
   if (stage.action != Stage::Action::reduce) return {static_cast<double>(elements) * (moving + nodes), 1};
-  const Tiling& tiling = schedule.tilings.at(stage.tensor);
+  const LocalTiling& tiling = schedule.tilings.at(stage.tensor);
   const std::int64_t tiles = tiling.count() * (item.size() > 2 ? elements / item.back() / item[item.size() - 2] : 1);
   const std::int64_t terms = tiles * tiling.height * tiling.width * (ir::element_count(stage.tensor.reduced()) + 2);
   return {parts * static_cast<double>(terms) * (1 + nodes / 6), tiles};
@@ -141,7 +141,7 @@ Index Slot::offset_of(std::span<const Index> place) const {
   return row * pitch + floor_div(row, local_side) * skew + place.back() + start;
 }
 
-std::int64_t Tiling::count() const {
+std::int64_t LocalTiling::count() const {
   std::int64_t tiles = 0;
   for (const Row& row : rows) tiles += row.columns.size();
   return tiles;

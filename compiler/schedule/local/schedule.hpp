@@ -30,7 +30,7 @@ struct Slot {
 };
 
 /// The tiles of a reduction's last two axes that meet its demand, row by row.
-struct Tiling {
+struct LocalTiling {
   struct Row {
     std::int64_t number;
     ir::Interval columns;
@@ -51,7 +51,7 @@ struct LocalSchedule {
   std::int64_t rounds = 1;  ///< How many times a block does so.
   ir::NodeMap<ir::Definition, Slot> slots{};
   std::map<DType, std::int64_t> item_sizes{};  ///< The elements of each type that one item takes.
-  ir::NodeMap<ir::Definition, Tiling> tilings{};
+  ir::NodeMap<ir::Definition, LocalTiling> tilings{};
   double operations = 0;  ///< For one item, in the simplest ones.
 };
 

@@ -25,7 +25,7 @@ struct CallOptions {
 };
 
 /// The forms that a program takes on its way to machine code.
-enum class Stage : std::uint8_t { ir, plan, loops, source, assembly };
+enum class Stage : std::uint8_t { ir, plan, loops, source, assembly, tiles };
 
 /// What a call would do.
 struct PlanInfo {

@@ -104,13 +104,11 @@ PyObject* call_slot(PyObject* self, PyObject* positional, PyObject* keywords) {
 }
 
 Stage stage_named(const std::string& name) {
-  static const std::map<std::string, Stage> stages{{"ir", Stage::ir},
-                                                   {"plan", Stage::plan},
-                                                   {"loops", Stage::loops},
-                                                   {"source", Stage::source},
-                                                   {"asm", Stage::assembly}};
+  static const std::map<std::string, Stage> stages{{"ir", Stage::ir},         {"plan", Stage::plan},
+                                                   {"tiles", Stage::tiles},   {"loops", Stage::loops},
+                                                   {"source", Stage::source}, {"asm", Stage::assembly}};
   if (const auto found = stages.find(name); found != stages.end()) return found->second;
-  throw Error("unknown stage '" + name + "': expected ir, plan, loops, source or asm");
+  throw Error("unknown stage '" + name + "': expected ir, plan, tiles, loops, source or asm");
 }
 
 std::shared_ptr<Variant> variant_to_plan(nb::handle self, const Operands& operands) {

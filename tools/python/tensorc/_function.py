@@ -53,7 +53,7 @@ class Function(_core.Dispatcher):
         /,
         *inputs: Any,
         target: str | None = None,
-        stage: Literal["ir", "plan", "loops", "source", "asm"] = "source",
+        stage: Literal["ir", "plan", "tiles", "loops", "source", "asm"] = "source",
         **named_inputs: Any,
     ) -> str:
         """The code for such inputs, on a target such as "cpu" or "sm_90", or else where they are. It needs no GPU."""

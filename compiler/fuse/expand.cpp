@@ -1,0 +1,187 @@
+#include "compiler/fuse/expand.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+namespace tile = ir::tile;
+
+/// A kernel repeats its terms for every vector of a tile, so they have to be small.
+constexpr std::size_t most_visited = 600;
+constexpr int most_nested = 16;
+/// A product this short is cheaper term by term, and any other reduction is written out up to the second length.
+constexpr std::int64_t longest_plain_product = 4;
+constexpr std::int64_t longest_unrolled = 32;
+
+/// The body of a reduction at the element that `load` reads, and at the term numbered `term`.
+Scalar term_at(const Scalar& load, const Scalar& body, const Index& term) {
+  std::vector<Index> values = load.subscripts();
+  std::ranges::copy(ir::unflatten(term, load.tensor().reduced()), std::back_inserter(values));
+  return ir::substitute(body, values);
+}
+
+/// What a factor was before it was widened, which loses nothing.
+Scalar before_widening(const Scalar& factor) {
+  return factor.op() == Op::cast && factor.dtype() == DType::f32 && ir::is_half(factor.operand(0).dtype())
+             ? factor.operand(0)
+             : factor;
+}
+
+}  // namespace
+
+std::vector<Scalar> factors_in(const Scalar& value) {
+  std::vector<Scalar> factors;
+  std::vector<Scalar> waiting{value};
+  while (!waiting.empty()) {
+    const Scalar next = waiting.back();
+    waiting.pop_back();
+    // Repeated squaring would have exponentially many.
+    if (next.op() == Op::mul && factors.size() + waiting.size() < longest_unrolled) {
+      waiting.insert(waiting.end(), {next.operand(1), next.operand(0)});
+    } else {
+      factors.push_back(next);
+    }
+  }
+  return factors;
+}
+
+Scalar product_of(std::span<const Scalar> factors, DType dtype) {
+  if (factors.empty()) return ir::constant(1.0, dtype);
+  Scalar product = factors.front();
+  for (const Scalar& factor : factors.subspan(1)) product = ir::binary(Op::mul, product, factor);
+  return product;
+}
+
+Scalar as_computed(const Scalar& value) { return ir::cast(value, ir::compute_type(value.dtype())); }
+
+std::optional<Expander::Expansion> Expander::expand(const Scalar& value) {
+  visited_.clear();
+  absorbed_.clear();
+  const Scalar expanded = visit(value);
+  if (visited_.size() > most_visited) return std::nullopt;
+  return Expansion{simplify(expanded, ir::Facts(ir::Zone(extents_.domain(tile::width_of(expanded))))), absorbed_};
+}
+
+Scalar Expander::visit(const Scalar& node) {
+  if (const auto known = visited_.find(node); known != visited_.end()) return known->second;
+  if (visited_.size() > most_visited) return as_computed(node);
+  // Counted on the way in, which bounds the depth too.
+  visited_.emplace(node, node);
+  const Scalar value = node.op() == Op::load ? visit_load(node) : visit_operation(node);
+  visited_.insert_or_assign(node, value);
+  return value;
+}
+
+Scalar Expander::visit_operation(const Scalar& node) {
+  if (node.op() == Op::constant) return ir::constant(node.value(), ir::compute_type(node.dtype()));
+  if (node.operands().empty()) return node;
+  std::vector<Scalar> operands;
+  for (const Scalar& operand : node.operands()) {
+    operands.push_back(visit(operand));
+    // The other side may have been stored, and so rounded.
+    if (ir::is_comparison(node.op())) operands.back() = as_computed(ir::cast(operands.back(), operand.dtype()));
+  }
+  if (node.op() == Op::cast) return as_computed(ir::cast(operands[0], node.dtype()));
+  // The last bit of a long sum is arbitrary anyway, and a division takes as long as an exponential.
+  if (node.op() == Op::div && ir::is_float(node.dtype()) && operands[1].op() == Op::constant &&
+      tile::reads_tiles(operands[0])) {
+    const double reciprocal = 1 / std::get<double>(operands[1].value());
+    if (std::isnormal(static_cast<float>(reciprocal)))
+      return ir::binary(Op::mul, operands[0], ir::constant(reciprocal, operands[0].dtype()));
+  }
+  return as_computed(ir::with_operands(node, std::move(operands)));
+}
+
+Scalar Expander::visit_load(const Scalar& load) {
+  const Definition& tensor = load.tensor();
+  const bool is_map = tensor.kind() == Definition::Kind::map;
+  if (!load.uses(tile::row) || load.uses(tile::inner)) return as_computed(load);
+  if (!load.uses(tile::column))
+    return is_map && may_be_folded(tensor) ? visit(ir::substitute(tensor.body(), load.subscripts()))
+                                           : as_computed(load);
+  if (kept_.contains(tensor) || ir::is_complex(tensor.dtype())) return as_computed(load);
+
+  std::optional<Scalar> value;
+  if (is_map && nested_ < most_nested) {
+    ++nested_;
+    value = visit(ir::substitute(tensor.body(), load.subscripts()));
+    --nested_;
+  }
+  if (tensor.kind() == Definition::Kind::reduce) {
+    const std::int64_t terms = ir::element_count(tensor.reduced());
+    if (terms > longest_plain_product) value = as_dot(load);
+    if (!value && terms > 0 && terms <= longest_unrolled) value = unrolled(load);
+  }
+  if (value) absorbed_.insert(load);
+  return value.value_or(as_computed(load));
+}
+
+std::optional<Scalar> Expander::as_dot(const Scalar& load) {
+  const Definition& sum = load.tensor();
+  if (sum.combiner() != Op::add || !ir::is_float(sum.dtype())) return std::nullopt;
+  const std::int64_t width = ir::element_count(sum.reduced());
+  const Index term = Index::axis(tile::inner, width);
+  const Guarded guarded = split_term(sum);
+  const Scalar condition = term_at(load, guarded.condition, term);
+  const Scalar product = term_at(load, guarded.value, term);
+  // A dot is computed everywhere, with none of the masks around it.
+  const Shape domain = extents_.domain(width);
+  if (condition.uses(tile::inner) || !reads_stay_inside(is_true(condition) ? load : product, domain))
+    return std::nullopt;
+
+  std::vector<Scalar> left;
+  std::vector<Scalar> right;
+  std::vector<Scalar> outside;
+  for (const Scalar& factor : factors_in(product)) {
+    if (factor.uses(tile::inner) && factor.uses(tile::row) && factor.uses(tile::column)) return std::nullopt;
+    (!factor.uses(tile::inner) ? outside : factor.uses(tile::column) ? right : left).push_back(factor);
+  }
+  if (left.empty() || right.empty()) return std::nullopt;
+  DotSides sides{product_of(left, sum.dtype()), product_of(right, sum.dtype()), width};
+  if (before_widening(sides.left).dtype() == before_widening(sides.right).dtype())
+    sides.right = before_widening(sides.right);
+  sides.left = as_computed(sides.left);
+
+  const auto known = std::ranges::find_if(
+      sides_, [&](const auto& entry) { return entry.second.left == sides.left && entry.second.right == sides.right; });
+  const tile::Tile made = known != sides_.end()
+                              ? known->first
+                              : tile::make_tile(fmt::format("product{}", tile_count()), tile_count(),
+                                                sides.left.dtype(), extents_.row(), extents_.column());
+  sides_.emplace(made, sides);
+  return masked(condition, ir::binary(Op::mul, made, visit(product_of(outside, sum.dtype()))));
+}
+
+Scalar Expander::unrolled(const Scalar& load) {
+  const Definition& reduction = load.tensor();
+  const ir::Facts facts((ir::Zone(extents_.domain(1))));
+  const auto term = [&](std::int64_t n) { return visit(simplify(term_at(load, reduction.body(), n), facts)); };
+  Scalar value = term(0);
+  for (std::int64_t n = 1; n < ir::element_count(reduction.reduced()); ++n)
+    value = ir::binary(reduction.combiner(), value, term(n));
+  return value;
+}
+
+bool Expander::may_be_folded(const Definition& tensor) {
+  if (tensor.kind() != Definition::Kind::map) return tensor.reduced() == Shape{extents_.columns};
+  if (const auto known = folded_.find(tensor); known != folded_.end()) return known->second;
+  const bool is_row_sized = ir::element_count(tensor.shape()) <= extents_.batch * extents_.rows;
+  return folded_[tensor] = is_row_sized && std::ranges::any_of(ir::operands_of(tensor),
+                                                               std::bind_front(&Expander::may_be_folded, this));
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,54 @@
+// The rule that makes a sum streamable. A term may read a value of its row that is known only when the sweep is over,
+// such as a maximum or another sum. It can be summed all the same if that value splits off as a factor:
+//
+//     sum[j](t(j) * u)              =  sum[j](t(j)) * u
+//     sum[j](t(j) * exp(a(j) + u))  =  sum[j](t(j) * exp(a(j) - c)) * exp(c + u)      for any c
+//
+// The sweep keeps c near the greatest a(j) so far, so that nothing overflows, and moves its sums to each new c by the
+// same identity. Softmax, logsumexp and attention are all instances, however they are spelled.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "ir/tile/kernel.hpp"
+
+namespace tensorc::compiler {
+
+using Literals = std::vector<ir::tile::Literal>;
+
+/// Adds those that are new, and keeps the list in a fixed order.
+void add_literals(Literals& literals, const Literals& more);
+/// `value` where all literals hold, and otherwise `fill`.
+ir::Scalar where_all(const Literals& literals, const ir::Scalar& value, double fill);
+
+/// A value as where(masks, scale * core, fill), with a positive scale, for a fill that is infinite.
+struct Peeled {
+  Literals masks;
+  ir::Scalar core;
+  double scale = 1;
+  Literals implied{};  ///< More that hold wherever the value is not the fill, but that need no select.
+};
+
+Peeled peel(const ir::Scalar& value, double fill);
+
+/// exp(rate * exponent + shift), where the rate is positive and the shift does not use the column.
+struct Exponential {
+  Peeled exponent;
+  double rate;
+  ir::Scalar shift;
+};
+
+/// A term as where(masks, early * exponential * late, 0). Only the shift and `late` wait for the end of the sweep.
+struct Factored {
+  Literals masks{};
+  std::vector<ir::Scalar> early{};
+  std::optional<Exponential> exponential{};
+  std::vector<ir::Scalar> late{};  ///< These do not use the column.
+};
+
+/// `is_late` says whether a value reads what is known only after the sweep.
+std::optional<Factored> factor_term(const ir::Scalar& term, const std::function<bool(const ir::Scalar&)>& is_late);
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,199 @@
+#include "compiler/fuse/sweep.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "compiler/analyze/conditions.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Op;
+using ir::Scalar;
+namespace tile = ir::tile;
+
+constexpr double infinite = std::numeric_limits<double>::infinity();
+/// The tiles of an `Expander` have the numbers below this.
+constexpr int first_own_tile = 1 << 20;
+
+Scalar times(const Scalar& value, double factor) {
+  return factor == 1 ? value : ir::binary(Op::mul, value, ir::constant(factor, value.dtype()));
+}
+
+Scalar decayed(const Scalar& exponent, const Scalar& base, double rate) {
+  return ir::unary(Op::exp, times(ir::binary(Op::sub, exponent, base), rate));
+}
+
+/// The base has to be finite. While the peak is -inf, all the sums are 0, and any base will do.
+Scalar finite_base(const Scalar& peak) {
+  const Scalar is_infinite = ir::binary(Op::equal, ir::unary(Op::abs, peak), ir::constant(infinite, peak.dtype()));
+  return ir::select(is_infinite, ir::zero(peak.dtype()), peak);
+}
+
+}  // namespace
+
+tile::Tile SweepBuilder::new_tile(std::string_view name, DType dtype, const std::optional<ir::Index>& across) {
+  ++tiles_;
+  return tile::make_tile(fmt::format("{}{}", name, tiles_), first_own_tile + tiles_, dtype, extents_.row(), across);
+}
+
+tile::Tile SweepBuilder::mapped(std::string_view name, const Scalar& value, tile::Statements& statements) {
+  if (const auto known = maps_.find(value); known != maps_.end()) return known->second;
+  const bool is_pass = &statements == &first_pass_ || &statements == &second_pass_;
+  const tile::Tile made = new_tile(name, value.dtype(), is_pass ? std::optional(extents_.column()) : std::nullopt);
+  statements.emplace_back(tile::Map{made, value});
+  return maps_.emplace(value, made).first->second;
+}
+
+tile::Tile SweepBuilder::folded(std::string_view name, Op combiner, const Scalar& value,
+                                const std::optional<Base>& base) {
+  const ir::Digest key = (ir::Hasher() << combiner << value.digest()).digest();
+  if (const auto known = folds_.find(key); known != folds_.end()) return known->second;
+  const tile::Tile made = new_tile(name, value.dtype());
+  before_.emplace_back(tile::Map{made, ir::constant(ir::identity_of(combiner, value.dtype()), value.dtype())});
+  if (base) between_.emplace_back(tile::Map{made, ir::binary(Op::mul, made, base->correction)});
+  (base ? second_pass_ : first_pass_).emplace_back(tile::Fold{made, combiner, value});
+  return folds_.emplace(key, made).first->second;
+}
+
+SweepBuilder::Peak SweepBuilder::peak_of(const Peeled& peeled, Op combiner) {
+  const Scalar value = where_all(peeled.masks, peeled.core, combiner == Op::maximum ? -infinite : infinite);
+  const tile::Tile exponent = mapped("score", value, first_pass_);
+  Literals support = peeled.masks;
+  add_literals(support, peeled.implied);
+  note_support(support);
+  return {exponent, folded("peak", combiner, exponent, std::nullopt)};
+}
+
+SweepBuilder::Base SweepBuilder::base_of(const Peak& peak, double rate) {
+  const ir::Digest key = (ir::Hasher() << peak.greatest.digest() << std::bit_cast<std::uint64_t>(rate)).digest();
+  const auto [entry, is_new] = folds_.try_emplace(key, peak.greatest);
+  if (is_new) {
+    // It follows the peak at a distance, so that most steps leave the sums as they are.
+    constexpr double most_behind = 3;
+    const DType dtype = peak.greatest.dtype();
+    const tile::Tile mark = entry->second = new_tile("mark", dtype);
+    const Scalar is_near =
+        ir::binary(Op::less_equal, ir::binary(Op::sub, peak.greatest, mark), ir::constant(most_behind / rate, dtype));
+    before_.emplace_back(tile::Map{mark, ir::constant(-infinite, dtype)});
+    between_.emplace_back(tile::Map{mark, ir::select(is_near, mark, peak.greatest)});
+  }
+  const tile::Tile mark = entry->second;
+  const tile::Tile base = mapped("base", finite_base(mark), between_);
+  return {mark, base, mapped("correction", decayed(mapped("former", mark, on_entry_), base, rate), between_)};
+}
+
+Scalar SweepBuilder::add_extreme(const Reduction& reduction) {
+  const Op combiner = reduction.read.tensor().combiner();
+  const Peeled peeled = peel(reduction.term, combiner == Op::maximum ? -infinite : infinite);
+  return times(peak_of(peeled, combiner).greatest, peeled.scale);
+}
+
+tile::Tile SweepBuilder::accumulated(const Reduction& reduction, const Scalar& term, const std::optional<Base>& base) {
+  const tile::Tile weights = mapped("term", term, base ? second_pass_ : first_pass_);
+  if (!reduction.right) return folded("total", Op::add, weights, base);
+  const tile::Tile sums = new_tile("sums", term.dtype(), ir::Index::axis(tile::inner, tile::width_of(reduction.read)));
+  before_.emplace_back(tile::Map{sums, ir::zero(term.dtype())});
+  products_.emplace_back(tile::Dot{sums, weights, *reduction.right, reduction.right->dtype(),
+                                   base ? std::optional(base->correction) : std::nullopt});
+  return sums;
+}
+
+std::optional<Scalar> SweepBuilder::add_sum(const Reduction& reduction) {
+  std::optional<Factored> factored = factor_term(reduction.term, std::bind_front(&SweepBuilder::is_late, this));
+  if (!factored) return std::nullopt;
+  auto& [masks, early, exponential, late] = *factored;
+  const DType dtype = reduction.term.dtype();
+  // What is left of a term without its late factors may not fit in f16, unless the exponential keeps it small.
+  if (reduction.right && reduction.right->dtype() == DType::f16 && !late.empty() && !exponential) return std::nullopt;
+
+  std::optional<Base> base;
+  const bool needs_select = !exponential || !early.empty();
+  if (exponential) {
+    Peeled& exponent = exponential->exponent;
+    add_literals(exponent.masks, masks);
+    const Peak peak = peak_of(exponent, Op::maximum);
+    const double rate = exponential->rate * exponent.scale;
+    base = base_of(peak, rate);
+    early.push_back(decayed(peak.exponent, base->base, rate));
+    const Scalar moved = times(times(finite_base(base->mark), exponent.scale), exponential->rate);
+    late.push_back(ir::unary(Op::exp, ir::binary(Op::add, moved, exponential->shift)));
+  } else {
+    note_support(masks);
+  }
+  const Scalar term = product_of(early, dtype);
+  const tile::Tile sum = accumulated(reduction, needs_select ? where_all(masks, term, 0) : term, base);
+  if (late.empty()) return sum;
+
+  // A row in which the masks choose nothing sums to 0, even if its late factors are inf or NaN.
+  Scalar factor = with_finals(product_of(late, dtype));
+  if (!masks.empty()) {
+    const Scalar one = ir::constant(1.0, dtype);
+    note_support(masks);
+    const tile::Tile chosen =
+        folded("chosen", Op::maximum, mapped("choice", where_all(masks, one, -infinite), first_pass_), std::nullopt);
+    factor = ir::select(ir::binary(Op::equal, chosen, one), factor, one);
+  }
+  return ir::binary(Op::mul, sum, mapped("factor", factor, after_));
+}
+
+bool SweepBuilder::add(const Reduction& reduction) {
+  const bool is_sum = reduction.read.tensor().combiner() == Op::add;
+  if (!is_sum && is_late(reduction.term)) return false;
+  const std::optional<Scalar> value = is_sum ? add_sum(reduction) : add_extreme(reduction);
+  if (value) add_map(reduction.read, *value);
+  return value.has_value();
+}
+
+void SweepBuilder::add_map(const Scalar& read, const Scalar& value) { finals_.emplace(read, with_finals(value)); }
+
+void SweepBuilder::note_support(const Literals& literals) {
+  if (!support_) support_ = literals;
+  std::erase_if(*support_, [&](const tile::Literal& literal) {
+    return std::ranges::find(literals, literal) == literals.end() || tile::reads_tiles(literal.condition);
+  });
+}
+
+bool SweepBuilder::is_late(const Scalar& value) const {
+  return std::ranges::any_of(ir::nodes_of(value), [&](const Scalar& node) { return gives(node); });
+}
+
+Scalar SweepBuilder::with_finals(const Scalar& value) const {
+  // A result in f16 or bf16 is read through a cast, and need not be rounded on the way.
+  return ir::rewrite(value, [&](const Scalar& node) {
+    if (node.op() == Op::cast && gives(node.operand(0))) return ir::cast(finals_.at(node.operand(0)), node.dtype());
+    return gives(node) && finals_.at(node).dtype() == node.dtype() ? finals_.at(node) : node;
+  });
+}
+
+tile::Kernel SweepBuilder::finish(std::span<const Scalar> stored) const {
+  tile::Kernel kernel{extents_, before_, {support_.value_or(Literals{})}, {}, after_};
+  tile::Statements rest;
+  for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &products_})
+    rest.insert(rest.end(), part->begin(), part->end());
+
+  int number = first_own_tile + tiles_;
+  ir::NodeSet<Scalar> known;
+  for (const tile::Statement& statement : before_) known.insert(target_of(statement));
+  for (const tile::Statement& statement : rest) {
+    for (const Scalar& node : ir::nodes_of(sources_of(statement).back())) {
+      if (!tile::is_tile(node) || !known.insert(node).second) continue;
+      const DotSides& sides = expander_->sides_of(node);
+      const tile::Tile left = tile::make_tile(fmt::format("left{}", kernel.sweep.size()), ++number, node.dtype(),
+                                              extents_.row(), ir::Index::axis(tile::inner, sides.width));
+      kernel.before.emplace_back(tile::Map{left, sides.left});
+      kernel.sweep.emplace_back(tile::Dot{node, left, sides.right, sides.right.dtype()});
+    }
+    known.insert(target_of(statement));
+  }
+  kernel.sweep.insert(kernel.sweep.end(), rest.begin(), rest.end());
+  for (const Scalar& read : stored)
+    kernel.after.emplace_back(tile::Store{read, ir::cast(finals_.at(read), read.dtype())});
+  return kernel;
+}
+
+}  // namespace tensorc::compiler

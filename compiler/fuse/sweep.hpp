@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/fuse/expand.hpp"
+#include "compiler/fuse/factor.hpp"
+
+namespace tensorc::compiler {
+
+/// A reduction over the columns, in a tile kernel's variables.
+struct Reduction {
+  ir::Scalar read;  ///< The load of its tensor at the item, the row and maybe the inner variable.
+  ir::Scalar term;  ///< Expanded, and without `right`.
+  /// If it is a product, the factor that uses the inner variable.
+  std::optional<ir::Scalar> right{};
+};
+
+/// Builds the kernel that computes several reductions, and what is mapped from them, in one sweep.
+class SweepBuilder {
+ public:
+  SweepBuilder(const ir::tile::Extents& extents, const Expander& expander) : extents_(extents), expander_(&expander) {}
+
+  /// Returns false, and is then of no more use, if the reduction reads earlier ones in a way that does not factor.
+  bool add(const Reduction& reduction);
+  /// `read` is the load of a map, and `value` its expanded body, which does not use the column.
+  void add_map(const ir::Scalar& read, const ir::Scalar& value);
+
+  /// Whether this load is of something that was added.
+  bool gives(const ir::Scalar& read) const { return finals_.contains(read); }
+
+  /// The kernel that stores these of the loads that it gives. Its tile set has literals and nothing else, and the
+  /// matrices of its dots may be any expression.
+  ir::tile::Kernel finish(std::span<const ir::Scalar> stored) const;
+
+ private:
+  /// The running maximum of an exponent.
+  struct Peak {
+    ir::tile::Tile exponent;
+    ir::tile::Tile greatest;
+  };
+  /// What sums of exponentials are kept relative to, and what moves them there from the step before.
+  struct Base {
+    ir::tile::Tile mark;  ///< A value that the peak has had.
+    ir::tile::Tile base;  ///< The same, but finite.
+    ir::tile::Tile correction;
+  };
+
+  ir::tile::Tile new_tile(std::string_view name, DType dtype, const std::optional<ir::Index>& across = {});
+  /// The tile that holds `value`, which `statements` computes unless something has already.
+  ir::tile::Tile mapped(std::string_view name, const ir::Scalar& value, ir::tile::Statements& statements);
+  ir::tile::Tile folded(std::string_view name, ir::Op combiner, const ir::Scalar& value,
+                        const std::optional<Base>& base);
+  Peak peak_of(const Peeled& peeled, ir::Op combiner);
+  Base base_of(const Peak& peak, double rate);
+
+  ir::Scalar add_extreme(const Reduction& reduction);
+  std::optional<ir::Scalar> add_sum(const Reduction& reduction);
+  ir::tile::Tile accumulated(const Reduction& reduction, const ir::Scalar& term, const std::optional<Base>& base);
+  /// Notes that a term changes nothing unless all of these hold.
+  void note_support(const Literals& literals);
+  bool is_late(const ir::Scalar& value) const;
+  ir::Scalar with_finals(const ir::Scalar& value) const;
+
+  ir::tile::Extents extents_;
+  const Expander* expander_;
+  int tiles_ = 0;
+  ir::tile::Statements before_;
+  /// The parts of a step, in order. The first pass over its columns finds the maxima, and the second one the sums.
+  ir::tile::Statements on_entry_, first_pass_, between_, second_pass_, products_;
+  ir::tile::Statements after_;
+  std::optional<Literals> support_;
+  ir::NodeMap<ir::Scalar, ir::tile::Tile> maps_;
+  ir::NodeMap<ir::Digest, ir::tile::Tile> folds_;
+  ir::NodeMap<ir::Scalar, ir::Scalar> finals_;
+};
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,75 @@
+#include "compiler/lower/walk.hpp"
+
+#include <array>
+
+namespace tensorc::compiler {
+
+using ir::Index;
+using ir::loop::Opcode;
+
+TileWalk::TileWalk(TileBlock& block, const ir::tile::Kernel& kernel)
+    : block_(block), kernel_(kernel), count_(ir::ceil_div(kernel.extents.columns, block.tiling().columns)) {
+  Indexer& indexer = block.indexer;
+  const DType type = indexer.scalar_type(count_ + 1);
+  const std::int64_t columns = block.tiling().columns;
+  begin_ = indexer.number(0, type, true);
+  end_ = indexer.number(count_, type, false);
+  const auto clamped = [&](const Index& tile) {
+    const Ref value = indexer.evaluate(tile);
+    const Ref most = indexer.number(count_, value.element(), false);
+    return cast(apply(Opcode::min, apply(Opcode::max, value, value.like(false)), most), type);
+  };
+  for (const Index& bound : kernel.tiles.bounds) {
+    const std::int64_t slope = bound.coefficient(ir::tile::column);
+    const Index reach = over_rows(bound, true);
+    if (slope < 0) {
+      end_ = apply(Opcode::min, end_, clamped(floor_div(reach, -slope * columns) + 1));
+    } else if (slope > 0) {
+      begin_ = apply(Opcode::max, begin_, clamped(floor_div(slope - 1 - reach, slope * columns)));
+    } else if (const Ref holds = indexer.test(reach)) {
+      end_ = select(holds, end_, end_.like(false));
+    }
+  }
+}
+
+Index TileWalk::over_rows(const Index& bound, bool greatest) const {
+  const int rows = block_.tiling().rows();
+  const bool at_last = (bound.coefficient(ir::tile::row) > 0) == greatest;
+  return bound.substitute(std::array{block_.item(), block_.row_tile() * rows + (at_last ? rows - 1 : 0), Index()});
+}
+
+Index TileWalk::number_of(Ref tile) { return block_.indexer.variable_for(tile, {0, count_ - 1}); }
+
+SweepStep TileWalk::step(Ref tile, bool is_whole) { return {number_of(tile) * block_.tiling().columns, is_whole}; }
+
+Ref TileWalk::in_table(const ir::Scalar& entry, Ref tile) {
+  const Ref flag = block_.load(entry, {block_.item(), block_.row_tile(), number_of(tile)}, {});
+  return not_equal(flag, flag.like(false));
+}
+
+Ref TileWalk::is_whole(Ref tile) {
+  const SweepStep partial = step(tile, false);
+  const Index last_column = partial.first_column + (block_.tiling().columns - 1);
+  Ref holds = block_.has_column(last_column, partial);
+  for (const Index& bound : kernel_.tiles.bounds) {
+    const std::int64_t slope = bound.coefficient(ir::tile::column);
+    holds = both(
+        holds, block_.indexer.test(over_rows(bound, false) + (slope < 0 ? last_column : partial.first_column) * slope));
+  }
+  return kernel_.tiles.table ? both(holds, in_table(kernel_.tiles.table->every, tile)) : holds;
+}
+
+Ref TileWalk::present_from(Ref tile) {
+  const auto& table = kernel_.tiles.table;
+  if (!table) return tile;
+  ir::loop::Builder& builder = block_.builder;
+  const ir::loop::VariableId found = builder.declare(end_);
+  builder.loop(tile, end_, [&](Ref tried) {
+    const Ref is_present = in_table(table->some, tried);
+    builder.assign(found, select(is_present, tried, end_));
+    return select(is_present, end_, tried + 1);
+  });
+  return builder.read(found);
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,101 @@
+#include "ir/tile/kernel.hpp"
+
+#include <algorithm>
+
+#include "ir/overloaded.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::ir::tile {
+namespace {
+
+/// A tile stands in a value as an input that no program has.
+constexpr int first_tile_position = 1 << 30;
+
+void add_once(std::vector<Definition>& tensors, const Definition& tensor) {
+  if (std::ranges::find(tensors, tensor) == tensors.end()) tensors.push_back(tensor);
+}
+
+std::int64_t inner_extent(const Index& index) {
+  std::int64_t extent = 1;
+  index.substitute([&](const Index::Atom& variable) {
+    if (variable.id == inner) extent = variable.range.hi + 1;
+    return Index::variable(variable.id, variable.range);
+  });
+  return extent;
+}
+
+}  // namespace
+
+Tile make_tile(std::string name, int number, DType dtype, const Index& row, const std::optional<Index>& across) {
+  std::vector<Index> subscripts{row};
+  if (across) subscripts.push_back(*across);
+  Shape shape;
+  for (const Index& subscript : subscripts) shape.push_back(subscript.bounds().size());
+  return load(Definition::input(std::move(name), first_tile_position + number, dtype, shape), subscripts);
+}
+
+bool is_tile(const Scalar& node) {
+  return node.op() == Op::load && node.tensor().kind() == Definition::Kind::input &&
+         node.tensor().position() >= first_tile_position;
+}
+
+bool reads_tiles(const Scalar& value) { return std::ranges::any_of(nodes_of(value), is_tile); }
+
+std::int64_t width_of(const Scalar& value) {
+  std::int64_t width = 1;
+  for (const Scalar& node : nodes_of(value)) {
+    if (node.op() != Op::load) continue;
+    for (const Index& subscript : node.subscripts()) width = std::max(width, inner_extent(subscript));
+  }
+  return width;
+}
+
+const Scalar& target_of(const Statement& statement) {
+  return std::visit(Overloaded{[](const Store& store) -> const Scalar& { return store.place; },
+                               [](const auto& other) -> const Scalar& { return other.tile; }},
+                    statement);
+}
+
+std::vector<Scalar> sources_of(const Statement& statement) {
+  return std::visit(Overloaded{[](const Fold& fold) { return std::vector{fold.tile, fold.value}; },
+                               [](const Dot& dot) {
+                                 std::vector sources{dot.left, dot.right};
+                                 if (dot.sums_columns()) sources.push_back(dot.tile);
+                                 if (dot.scale) sources.push_back(*dot.scale);
+                                 return sources;
+                               },
+                               [](const auto& other) { return std::vector{other.value}; }},
+                    statement);
+}
+
+std::vector<Dot> dots_of(const Kernel& kernel) {
+  std::vector<Dot> dots;
+  for (const Statement& statement : kernel.sweep) {
+    if (const auto* dot = std::get_if<Dot>(&statement)) dots.push_back(*dot);
+  }
+  return dots;
+}
+
+std::vector<Definition> operands_of(const Kernel& kernel) {
+  std::vector<Definition> tensors;
+  const auto add_reads = [&](const Scalar& value) {
+    for (const Scalar& node : nodes_of(value)) {
+      if (is_read(node) && !is_tile(node)) add_once(tensors, node.tensor());
+    }
+  };
+  for (const Statements* part : {&kernel.before, &kernel.sweep, &kernel.after}) {
+    for (const Statement& statement : *part) std::ranges::for_each(sources_of(statement), add_reads);
+  }
+  if (const auto& table = kernel.tiles.table) std::ranges::for_each(std::vector{table->some, table->every}, add_reads);
+  return tensors;
+}
+
+std::vector<Definition> results_of(const Kernel& kernel) {
+  std::vector<Definition> tensors;
+  for (const Statement& statement : kernel.after) {
+    if (const auto* store = std::get_if<Store>(&statement)) add_once(tensors, store->place.tensor());
+  }
+  return tensors;
+}
+
+}  // namespace tensorc::ir::tile

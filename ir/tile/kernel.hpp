@@ -1,0 +1,134 @@
+// The tile IR: a kernel that sweeps the columns of a matrix that is never stored. Each block takes one item of the
+// batch and some of its rows, and carries their running values from one tile of columns to the next:
+//
+//     q[j, l] = Q[i, j, l]
+//     total[j] = 0
+//     for tiles of k where k <= j
+//       s[j, k] = dot[l](q[j, l], K[i, k, l])
+//       total[j] = fold add[k](where(k <= j, exp(s[j, k]), 0))
+//     store R[i, j] = total[j]
+//
+// Values are the tensor IR's, over the four variables below. Nothing here says how large a tile is or who holds it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/tensor/program.hpp"
+
+namespace tensorc::ir::tile {
+
+/// The ids of the variables. `inner` runs along a row's own vector, such as a query or a result.
+inline constexpr int batch = 0;
+inline constexpr int row = 1;
+inline constexpr int column = 2;
+inline constexpr int inner = 3;
+
+struct Extents {
+  std::int64_t batch;
+  std::int64_t rows;  ///< At least 2, as are the columns.
+  std::int64_t columns;
+
+  Index item() const { return Index::axis(tile::batch, batch); }
+  Index row() const { return Index::axis(tile::row, rows); }
+  Index column() const { return Index::axis(tile::column, columns); }
+  Shape domain(std::int64_t width) const { return {batch, rows, columns, width}; }
+  friend bool operator==(const Extents&, const Extents&) = default;
+};
+
+/// A value that a block holds, as the load that reads it: at [row], [row, column] or [row, inner].
+using Tile = Scalar;
+
+/// `number` tells it from the kernel's other tiles. `across` is the variable beside the row, if there is one.
+Tile make_tile(std::string name, int number, DType dtype, const Index& row, const std::optional<Index>& across = {});
+bool is_tile(const Scalar& node);
+/// Whether a tile occurs anywhere in `value`.
+bool reads_tiles(const Scalar& value);
+/// The extent of `inner` in a value; 1 if it has no such variable.
+std::int64_t width_of(const Scalar& value);
+
+struct Map {
+  Tile tile;
+  Scalar value;
+};
+
+/// Combines `value`, over the columns at hand, into a tile of rows.
+struct Fold {
+  Tile tile;
+  Op combiner;
+  Scalar value;
+};
+
+/// A tile times a matrix in memory. Into a tile of columns it sums over `inner`, and replaces what was there. Into one
+/// of `inner` it sums over the columns at hand, and adds to what was there times `scale`.
+struct Dot {
+  Tile tile;
+  Tile left;
+  Scalar right;   ///< A load, which does not use the row.
+  DType factors;  ///< The left one may be rounded to this.
+  std::optional<Tile> scale{};
+
+  bool sums_columns() const { return !tile.uses(column); }
+  /// The extent of `inner`.
+  std::int64_t width() const { return width_of(sums_columns() ? tile : left); }
+};
+
+struct Store {
+  Scalar place;  ///< A load of the tensor that is written.
+  Scalar value;
+};
+
+using Statement = std::variant<Map, Fold, Dot, Store>;
+using Statements = std::vector<Statement>;
+
+/// That a condition has this truth.
+struct Literal {
+  Scalar condition;
+  bool truth = true;
+
+  Scalar holds() const { return truth ? condition : unary(Op::bit_not, condition); }
+  friend bool operator==(const Literal&, const Literal&) = default;
+};
+
+/// The tiles of columns that a block visits. One is whole if all `literals` hold at all its points, and absent if they
+/// hold together at none. The sweep changes nothing in an absent tile, so it may be skipped.
+struct TileSet {
+  /// Loads that are not 0 where the literals that are no `bounds` hold at some point of a tile, and at every one. Their
+  /// row and column count tiles.
+  struct Table {
+    Scalar some;
+    Scalar every;
+  };
+
+  std::vector<Literal> literals{};
+  std::vector<Index> bounds{};  ///< The literals that are linear in the row and the column, as `bound >= 0`.
+  std::optional<Table> table{};
+};
+
+struct Kernel {
+  Extents extents;
+  Statements before{};
+  TileSet tiles{};
+  Statements sweep{};  ///< The dots that sum over `inner` come first.
+  Statements after{};
+};
+
+/// What a statement writes, and what it reads.
+const Scalar& target_of(const Statement& statement);
+std::vector<Scalar> sources_of(const Statement& statement);
+
+std::vector<Dot> dots_of(const Kernel& kernel);
+/// The tensors that a kernel loads and those that it stores, in order of first use.
+std::vector<Definition> operands_of(const Kernel& kernel);
+std::vector<Definition> results_of(const Kernel& kernel);
+
+std::string to_string(const Kernel& kernel);
+
+/// Throws an internal error unless each tile is written before it is read, and each statement has the variables and
+/// types that its kind and its place allow.
+void verify(const Kernel& kernel);
+
+}  // namespace tensorc::ir::tile

@@ -1,0 +1,50 @@
+#include "ir/tensor/print.hpp"
+
+#include <fmt/format.h>
+
+#include "ir/overloaded.hpp"
+#include "ir/tile/kernel.hpp"
+
+namespace tensorc::ir::tile {
+namespace {
+
+std::string text_of(const Statement& statement) {
+  using ir::to_string;
+  const std::string target = to_string(target_of(statement));
+  return std::visit(
+      Overloaded{[&](const Map& map) { return fmt::format("{} = {}", target, to_string(map.value)); },
+                 [&](const Fold& fold) {
+                   return fmt::format("{} = fold {}[k]({})", target, name_of(fold.combiner), to_string(fold.value));
+                 },
+                 [&](const Dot& dot) {
+                   std::string kept;
+                   if (dot.sums_columns()) kept = target + (dot.scale ? " * " + to_string(*dot.scale) : "") + " + ";
+                   return fmt::format("{} = {}dot[{}]({}, {})", target, kept, dot.sums_columns() ? 'k' : 'l',
+                                      to_string(dot.left), to_string(dot.right));
+                 },
+                 [&](const Store& store) { return fmt::format("store {} = {}", target, to_string(store.value)); }},
+      statement);
+}
+
+std::string lines_of(const Statements& statements, std::string_view indent) {
+  std::string text;
+  for (const Statement& statement : statements) text += fmt::format("{}{}\n", indent, text_of(statement));
+  return text;
+}
+
+std::string text_of(const TileSet& tiles) {
+  std::string text;
+  for (const Literal& literal : tiles.literals)
+    text += fmt::format(" {} {}", text.empty() ? "where" : "and", ir::to_string(literal.holds()));
+  return tiles.table ? text + ", by a table" : text;
+}
+
+}  // namespace
+
+std::string to_string(const Kernel& kernel) {
+  return fmt::format("for i < {}, tiles of j < {}\n{}  for tiles of k < {}{}\n{}{}", kernel.extents.batch,
+                     kernel.extents.rows, lines_of(kernel.before, "  "), kernel.extents.columns, text_of(kernel.tiles),
+                     lines_of(kernel.sweep, "    "), lines_of(kernel.after, "  "));
+}
+
+}  // namespace tensorc::ir::tile

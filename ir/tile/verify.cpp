@@ -1,0 +1,81 @@
+#include "ir/fail.hpp"
+#include "ir/overloaded.hpp"
+#include "ir/tensor/print.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/tile/kernel.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::ir::tile {
+namespace {
+
+class TileVerifier {
+ public:
+  void check(const Statements& statements, bool in_sweep) {
+    const NodeSet<Scalar> outside = written_;
+    bool is_past_products = false;
+    for (const Statement& statement : statements) {
+      const Scalar& target = target_of(statement);
+      for (const Scalar& source : sources_of(statement)) {
+        require(in_sweep || !source.uses(column), target, "uses the column outside the sweep");
+        for (const Scalar& node : nodes_of(source))
+          require(!is_tile(node) || written_.contains(node), node, "is read before it is written");
+      }
+      require(is_tile(target) != std::holds_alternative<Store>(statement), target, "cannot be written in this way");
+      std::visit([&](const auto& node) { check(node, in_sweep); }, statement);
+      const auto* dot = std::get_if<Dot>(&statement);
+      const bool makes_columns = dot != nullptr && !dot->sums_columns();
+      require(!makes_columns || !is_past_products, target, "is not among the first of the sweep");
+      is_past_products = !makes_columns;
+      written_.insert(target);
+    }
+    // The sweep may have no steps.
+    if (in_sweep) written_ = outside;
+  }
+
+ private:
+  static void require(bool holds, const Scalar& subject, std::string_view fault) {
+    if (!holds) bug("tile IR: {} {}", ir::to_string(subject), fault);
+  }
+
+  static void check_elementwise(const Scalar& target, const Scalar& value) {
+    require(target.dtype() == value.dtype(), target, "gets a value of another type");
+    for (const int variable : {column, inner})
+      require(target.uses(variable) || !value.uses(variable), target, "lacks a variable of its value");
+  }
+
+  static void check(const Map& map, bool /*in_sweep*/) { check_elementwise(map.tile, map.value); }
+
+  static void check(const Store& store, bool in_sweep) {
+    require(!in_sweep, store.place, "is stored during the sweep");
+    check_elementwise(store.place, store.value);
+  }
+
+  static void check(const Fold& fold, bool in_sweep) {
+    require(in_sweep && !fold.tile.uses(column) && !fold.tile.uses(inner) && !fold.value.uses(inner), fold.tile,
+            "is no fold of a row over its columns");
+    require(fold.tile.dtype() == fold.value.dtype(), fold.tile, "gets a value of another type");
+  }
+
+  static void check(const Dot& dot, bool in_sweep) {
+    const bool sums_columns = dot.sums_columns();
+    require(in_sweep && is_tile(dot.left) && dot.left.uses(sums_columns ? column : inner) &&
+                dot.tile.uses(sums_columns ? inner : column) && dot.right.op() == Op::load && !dot.right.uses(row) &&
+                (sums_columns || !dot.scale),
+            dot.tile, "is no product of a tile and a matrix");
+    require(dot.tile.dtype() == compute_type(dot.factors) && dot.left.dtype() == dot.tile.dtype(), dot.tile,
+            "is not in the type that its factors are computed in");
+  }
+
+  NodeSet<Scalar> written_;
+};
+
+}  // namespace
+
+void verify(const Kernel& kernel) {
+  TileVerifier verifier;
+  verifier.check(kernel.before, false);
+  verifier.check(kernel.sweep, true);
+  verifier.check(kernel.after, false);
+}
+
+}  // namespace tensorc::ir::tile
