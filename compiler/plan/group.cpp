@@ -180,8 +180,22 @@ class Grouper {
     }
   }
 
+  /// An output that only shares an operand with the others gains nothing from them. It may also be the very copy that
+  /// the library needs for a product that they read, and must then be written before them.
+  Definitions without_bystanders(std::span<const Definition> run) {
+    Definitions members(run.begin(), run.end());
+    const auto is_in_run = [&](const Definition& tensor) { return std::ranges::count(run, tensor) > 0; };
+    std::erase_if(members, [&](const Definition& member) {
+      return member.kind() == Definition::Kind::map && readers_[member].empty() &&
+             std::ranges::none_of(ir::operands_of(member), is_in_run);
+    });
+    return members;
+  }
+
   /// The members as one kernel, if they fit in one.
-  std::optional<ScheduledGroup> scheduled(const Shape& batch, std::span<const Definition> members) {
+  std::optional<ScheduledGroup> scheduled(const Shape& batch, std::span<const Definition> run) {
+    const Definitions members = without_bystanders(run);
+    if (members.empty()) return std::nullopt;
     const auto is_outside = [&](const Definition& reader) { return std::ranges::count(members, reader) == 0; };
     Definitions results;
     std::ranges::copy_if(members, std::back_inserter(results), [&](const Definition& member) {

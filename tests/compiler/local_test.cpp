@@ -40,6 +40,14 @@ double total_flops(const compiler::Plan& plan) {
 }  // namespace
 
 TEST_SUITE("compiler") {
+  TEST_CASE("an output that is also a product's packed operand is written before the product") {
+    check_against_interpreter(R"(P = softmax(A / 8); L = tril(P)
+                                 X = solve_triangular(cholesky(L @ L.mT / 4096 + eye(65)).mT, tril(P, -2), False)
+                                 Y[i < 65, j < 65] = where(j <= i, X[i, i - j], 0)
+                                 Y, L, X)",
+                              {{DType::f64, {65, 65}}});
+  }
+
   TEST_CASE("a batch of small matrices is one kernel, however many steps and results it has") {
     const std::vector<Workload> workloads{
         {kalman_update, {{8, 8}, {4, 8}, {4}}},
