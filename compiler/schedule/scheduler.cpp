@@ -165,7 +165,9 @@ void Scheduler::tile_rows() {
   int unroll = rows_sharing_loads();
   for (auto dimension = grid().rbegin(); dimension != grid().rend() && unroll > 1; ++dimension) {
     const auto is_shared = [&](const Touch& touch) {
-      return touch.in_row && touch.count > 2 * results && !touch.offset.uses(dimension->variables.back());
+      const auto moves_with = [&](const std::vector<int>& loop) { return touch.moves_with(loop); };
+      return touch.in_row && std::ranges::any_of(survey_.row_loops, moves_with) && touch.count > 2 * results &&
+             !touch.offset.uses(dimension->variables.back());
     };
     if (room_to_unroll(survey_, lanes(survey_), schedule_.grid.points()) < unroll) return;
     if (dimension->lanes > 1 || dimension->extent < unroll || std::ranges::none_of(survey_.touches, is_shared))
