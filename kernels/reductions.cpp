@@ -2,9 +2,9 @@
 
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/standard_combiners.hpp"
 #include "ir/types.hpp"
 #include "kernels/build.hpp"
-#include "kernels/combiners.hpp"
 #include "kernels/promote.hpp"
 
 namespace tensorc {
@@ -77,7 +77,7 @@ Expr place_of_extremum(std::string_view op, Op extremum, const Expr& a, std::opt
       ir::tuple({ir::cast(at(a, axes.subscripts(k)), dtype),
                  ir::cast(ir::index_value(ir::offset_of(k, ir::row_major_strides(axes.reduced))), place)});
   const ir::Definition fold = ir::Definition::fold(std::string(op), axes.shape,
-                                                   extremum_with_place(extremum, dtype, place), axes.reduced, term);
+                                                   ir::extremum_with_place(extremum, dtype, place), axes.reduced, term);
   return result_of(op, astype(to_expr(fold.with_component(1)), DType::i64));
 }
 
@@ -96,7 +96,7 @@ Expr spread(std::string_view op, const Expr& a, const Axes& axis, const Expr& dd
       count == 0 ? ir::zero(dtype)
                  : ir::binary(Op::sub, element(axes.reduced_variables()), element(Indices(axes.reduced.size())));
   const Expr squares =
-      to_expr(ir::Definition::fold(std::string(op), axes.shape, moments(dtype), axes.reduced, moments_term(x))
+      to_expr(ir::Definition::fold(std::string(op), axes.shape, ir::moments(dtype), axes.reduced, ir::moments_term(x))
                   .with_component(2));
   const Expr variance = squares / maximum(static_cast<double>(count) - astype(ddof, squares.dtype()), 0);
   return result_of(op, astype(takes_root ? sqrt(variance) : variance, ir::real_type(given)));
@@ -174,8 +174,8 @@ Expr cumprod(const Expr& a, std::optional<int> axis) {
   if (!axis) return cumprod(reshape(a, {-1}), 0);
   const DType dtype = sum_type(a.dtype());
   const ir::Scalar factor = ir::cast(at(a, ir::axes_of(a.shape())), ir::compute_type(dtype));
-  return scan_tuples("cumprod", a.shape(), running_product(factor.dtype()), axis_of("cumprod", a, *axis),
-                     running_product_term(factor), dtype);
+  return scan_tuples("cumprod", a.shape(), ir::running_product(factor.dtype()), axis_of("cumprod", a, *axis),
+                     ir::running_product_term(factor), dtype);
 }
 
 Expr recurrence(const Expr& a, const Expr& b, int axis) {
@@ -187,8 +187,9 @@ Expr recurrence(const Expr& a, const Expr& b, int axis) {
   const auto element = [&](const Expr& x) {
     return promoted("recurrence", element_at(x, broadcast_subscripts(x.shape(), ir::axes_of(*shape))), wide);
   };
-  return scan_tuples("recurrence", *shape, affine_maps(wide), axis_of("recurrence", a.rank() > b.rank() ? a : b, axis),
-                     affine_map_term(element(a), element(b)), dtype);
+  return scan_tuples("recurrence", *shape, ir::affine_maps(wide),
+                     axis_of("recurrence", a.rank() > b.rank() ? a : b, axis),
+                     ir::affine_map_term(element(a), element(b)), dtype);
 }
 
 Expr softmax(const Expr& a, const Axes& axis) {

@@ -10,7 +10,6 @@
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
-#include "kernels/promote.hpp"
 
 namespace tensorc::compiler {
 
@@ -20,15 +19,19 @@ using ir::Scalar;
 
 namespace {
 
+bool survives_cast(DType from, DType to) {
+  const int digits = size_of(ir::real_type(to));
+  if (!ir::is_inexact(from)) return from == to || digits > size_of(from);
+  return ir::is_inexact(to) && (ir::is_complex(to) || !ir::is_complex(from)) && digits >= size_of(ir::real_type(from));
+}
+
 /// A type of the target that holds each component exactly.
 std::optional<DType> type_of_all(const ir::Combiner& combiner, const Target& target) {
-  DType common = DType::boolean;
-  for (const Scalar& component : combiner.identity) common = kernels::promote(common, component.dtype());
-  const auto rounds = [&](const Scalar& component) {
-    return ir::is_inexact(common) && ir::is_integer(component.dtype()) && size_of(component.dtype()) == 8;
-  };
-  return target.types.has(common) && std::ranges::none_of(combiner.identity, rounds) ? std::optional(common)
-                                                                                     : std::nullopt;
+  for (const DType dtype : {combiner.identity.front().dtype(), DType::i32, DType::i64, DType::f64, DType::c128}) {
+    const auto survives = [&](const Scalar& component) { return survives_cast(component.dtype(), dtype); };
+    if (target.types.has(dtype) && std::ranges::all_of(combiner.identity, survives)) return dtype;
+  }
+  return std::nullopt;
 }
 
 /// Which components of a scan's total so far have any effect on its later results.

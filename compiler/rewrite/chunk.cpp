@@ -11,9 +11,9 @@
 #include "compiler/analyze/variables.hpp"
 #include "compiler/plan/route.hpp"
 #include "compiler/rewrite/order.hpp"
+#include "ir/tensor/standard_combiners.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
-#include "kernels/combiners.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -260,8 +260,8 @@ class Chunker {
       const DType dtype = ir::compute_type(whole_.dtype);
       const Scalar correction = masked(ir::at_most(2, count), between(unrounded_decay(dtype), values, edge_of(newest),
                                                                       edge_of(newest - slope_.sign)));
-      running = Definition::scan(whole_.name, states.shape(), kernels::affine_maps(dtype), axis,
-                                 kernels::affine_map_term(correction, ir::cast(term, dtype)))
+      running = Definition::scan(whole_.name, states.shape(), ir::affine_maps(dtype), axis,
+                                 ir::affine_map_term(correction, ir::cast(term, dtype)))
                     .with_component(0, whole_.dtype);
     }
     running = simplify(running);

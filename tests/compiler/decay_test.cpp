@@ -18,11 +18,10 @@ const std::vector<std::string> decayed_sums{
     "s = cumsum(-abs(a) * 4, 1); tril(exp(s[..., None] - s[:, None]) * (Q @ K.mT)) @ V",
     "s = cumsum(-abs(a) / 64, 1); (exp(tril(s[..., None] - s[:, None], fill=-inf)) * (Q @ K.mT)) @ V",
     "s = cumsum(abs(a) / 16, 1); tril((Q @ K.mT) * exp((s[:, None] - s[..., None]) / 2), -1).mT @ V",
-    "g = 1 / (1 + abs(a[:, 0]) / 32); D[h, i, j] = where(j <= i, g[h] ** (i - j) * sum[d](Q[h, i, d] * K[h, j, d]), "
-    "0)\n"
-    "D @ V",
-    "s = cumsum(-abs(K) / 8, 1)\n"
-    "O[h, i, e] = sum[j, d](where(j < i, Q[h, i, d] * exp(s[h, i, d] - s[h, j, d]) * K[h, j, d] * V[h, j, e], 0))",
+    R"(g = 1 / (1 + abs(a[:, 0]) / 32)
+       D[h, i, j] = where(j <= i, g[h] ** (i - j) * sum[d](Q[h, i, d] * K[h, j, d]), 0); D @ V)",
+    R"(s = cumsum(-abs(K) / 8, 1)
+       O[h, i, e] = sum[j, d](where(j < i, Q[h, i, d] * exp(s[h, i, d] - s[h, j, d]) * K[h, j, d] * V[h, j, e], 0)))",
     "c = cumprod(1 - abs(a) / 4096, 1); triu(c[:, None] / c[..., None]) @ V",
 };
 

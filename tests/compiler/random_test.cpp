@@ -77,8 +77,8 @@ TEST_SUITE("compiler") {
         for (const compiler::Step& step : plan_of(example.text, example.inputs, target).steps)
           reasons += step.reason + "\n";
       }
-      for (const char* route :
-           {"a wide product", "boxes", "too thin", "reduction inside", "running sum", "local memory", "solve"}) {
+      for (const char* route : {"a wide product", "boxes", "too thin", "reduction inside", "running sum", "tuples",
+                                "local memory", "solve"}) {
         CHECK_MESSAGE(reasons.find(route) != std::string::npos, std::string(route), " on ", target.architecture);
       }
     }

@@ -54,6 +54,16 @@ def test_zero_survives_factors_that_overflow(length):
     np.testing.assert_array_equal(tensorc.cumprod(a), np.cumprod(a))
 
 
+def test_block_sparse_operands():
+    a = np.kron(np.eye(3, dtype=np.float32), noise((4, 4)))
+    blocks = tensorc.BlockSparse.from_dense(a, [[4, 4, 4]] * 2)
+    got = tensorc.compile("argmax(A, 1), var(A * 2, 0), cumprod(A, 1), any(A @ A > 0, 1)")(blocks)
+    for found, wanted in zip(got, (a.argmax(1), (a * 2).var(0), a.cumprod(1), (a @ a > 0).any(1)), strict=True):
+        np.testing.assert_allclose(
+            found.to_dense() if isinstance(found, tensorc.BlockSparse) else found, wanted, rtol=1e-5
+        )
+
+
 def test_logsumexp_at_the_extremes():
     rows = [[1e30, 1e30], [-1e30, -1e30], [-np.inf, -np.inf], [np.inf, 1], [np.inf, -np.inf], [np.nan, np.inf]]
     a = np.array(rows, np.float32)

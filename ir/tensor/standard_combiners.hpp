@@ -4,21 +4,21 @@
 
 #include "ir/tensor/combiner.hpp"
 
-namespace tensorc::kernels {
+namespace tensorc::ir {
 
 /// (value, place): the greatest or least value, or a NaN, and the first place where it is.
-ir::Combiner extremum_with_place(ir::Op extremum, DType dtype, DType place);
+Combiner extremum_with_place(Op extremum, DType dtype, DType place);
 
 /// (count, mean, the sum of squared distances from the mean), merged as by Chan, Golub and LeVeque.
-ir::Combiner moments(DType dtype);
-ir::Scalar moments_term(const ir::Scalar& x);
+Combiner moments(DType dtype);
+Scalar moments_term(const Scalar& x);
 
 /// Its first component is the product of the terms.
-ir::Combiner running_product(DType dtype);
-ir::Scalar running_product_term(const ir::Scalar& factor);
+Combiner running_product(DType dtype);
+Scalar running_product_term(const Scalar& factor);
 
 /// Composes the maps h -> a * h + b. Its first component is the image of 0.
-ir::Combiner affine_maps(DType dtype);
-ir::Scalar affine_map_term(const ir::Scalar& a, const ir::Scalar& b);
+Combiner affine_maps(DType dtype);
+Scalar affine_map_term(const Scalar& a, const Scalar& b);
 
-}  // namespace tensorc::kernels
+}  // namespace tensorc::ir
