@@ -42,8 +42,7 @@ Combiner extremum_with_place(Op extremum, DType dtype, DType place) {
     return is_inexact(dtype) ? binary(Op::bit_or, holds, unary(Op::isnan, x)) : holds;
   };
   return Combiner::of(identity, true, [&](Side a, Side b) -> Components {
-    const Scalar yields =
-        binary(Op::bit_or, unary(Op::bit_not, is_as_good(a[0], b[0])), binary(Op::less, b[1], a[1]));
+    const Scalar yields = binary(Op::bit_or, unary(Op::bit_not, is_as_good(a[0], b[0])), binary(Op::less, b[1], a[1]));
     const Scalar takes_right = binary(Op::bit_and, is_as_good(b[0], a[0]), yields);
     return {select(takes_right, b[0], a[0]), select(takes_right, b[1], a[1])};
   });
@@ -57,8 +56,7 @@ Combiner moments(DType dtype) {
     const Scalar gap = binary(Op::sub, b[1], a[1]);
     const Scalar step = times(gap, cast(share, dtype));
     // In this order an empty side gives 0, even where the gap's square overflows.
-    const Scalar between =
-        times(times(step, cast(a[0], dtype)), is_complex(dtype) ? unary(Op::conj, gap) : gap);
+    const Scalar between = times(times(step, cast(a[0], dtype)), is_complex(dtype) ? unary(Op::conj, gap) : gap);
     return {count, plus(a[1], step), plus(a[2], plus(b[2], real_part(between)))};
   });
 }
