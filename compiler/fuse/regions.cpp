@@ -123,6 +123,8 @@ class RegionPlanner {
       Region region{{fitted_to(kernel, tiling, layouts_), tiling},
                     {draft.absorbed.begin(), draft.absorbed.end()},
                     flops_of(kernel, points_of(kernel))};
+      // Only now is it known what is stored. The other kernels can compute whatever no region does.
+      if (std::ssize(operands_of(region.nest.kernel)) + std::ssize(stored) > cost_.target().most_arguments) continue;
       std::ranges::transform(draft.reads, std::back_inserter(region.members), &Scalar::tensor);
       regions.push_back(std::move(region));
     }
@@ -243,10 +245,8 @@ class RegionPlanner {
   bool settle(Draft& draft) const {
     const tile::Kernel kernel = draft.sweep.finish(draft.reads);
     draft.operands = operands_of(kernel);
-    // A table and the packed matrices may take the place of operands, or come on top.
-    const auto arguments = std::ssize(draft.operands) + std::ssize(draft.reads) +
-                           (kernel.tiles.literals.empty() ? 0 : 2) + std::ssize(dots_of(kernel));
-    if (arguments > cost_.target().most_arguments || !choose_tiling(kernel, cost_.target())) return false;
+    if (std::ssize(draft.operands) >= cost_.target().most_arguments || !choose_tiling(kernel, cost_.target()))
+      return false;
     for (const Definition& operand : draft.operands)
       draft.deepest_operand = std::max(draft.deepest_operand, operand.depth());
     for (const Scalar& read : draft.reads)
