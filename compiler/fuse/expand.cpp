@@ -1,6 +1,7 @@
 #include "compiler/fuse/expand.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -64,6 +65,20 @@ Scalar product_of(std::span<const Scalar> factors, DType dtype) {
   Scalar product = factors.front();
   for (const Scalar& factor : factors.subspan(1)) product = ir::binary(Op::mul, product, factor);
   return product;
+}
+
+Scalar in_some_row(const Scalar& condition, const tile::Extents& extents) {
+  const Scalar widened = ir::rewrite(condition, [](const Scalar& node) {
+    if (node.op() != Op::inequality) return node;
+    const Index in_first_row = node.index().substitute(tile::row, 0);
+    return ir::inequality(in_first_row + (node.index() - in_first_row).bounds().hi);
+  });
+  const Shape domain = extents.domain(1);
+  const ir::Zone zone = zone_of(condition, domain);
+  if (zone.empty()) return truth(false);
+  const ir::Interval reached = zone.range(tile::column);
+  const Scalar is_reached = all_hold(std::array{extents.column() - reached.lo, reached.hi - extents.column()});
+  return simplify(conjoin(is_reached, widened), ir::Facts(ir::Zone(domain)));
 }
 
 Scalar as_computed(const Scalar& value) { return ir::cast(value, ir::compute_type(value.dtype())); }

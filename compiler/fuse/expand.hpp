@@ -24,6 +24,9 @@ struct DotSides {
 std::vector<ir::Scalar> factors_in(const ir::Scalar& value);
 ir::Scalar product_of(std::span<const ir::Scalar> factors, DType dtype);
 
+/// A condition without the row that holds wherever `condition`, which is on indices, does in some row.
+ir::Scalar in_some_row(const ir::Scalar& condition, const ir::tile::Extents& extents);
+
 /// The value in the type that it is computed in.
 ir::Scalar as_computed(const ir::Scalar& value);
 

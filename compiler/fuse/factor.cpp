@@ -65,44 +65,62 @@ bool is_from_products(const Scalar& value) {
                              [](const Scalar& node) { return !ir::is_read(node) || ir::tile::is_tile(node); });
 }
 
+/// Whether a literal may read outside a tensor, unless others guard it.
+bool needs_guard(const ir::tile::Literal& literal) {
+  return std::ranges::any_of(ir::nodes_of(literal.condition), [](const Scalar& node) {
+    for (int axis = 0; node.op() == Op::load && axis < node.tensor().rank(); ++axis) {
+      const ir::Interval reached = node.subscripts()[axis].bounds();
+      if (reached.lo < 0 || reached.hi >= node.tensor().shape()[axis]) return true;
+    }
+    return node.op() == Op::gather;
+  });
+}
+
 class Factoring {
  public:
   explicit Factoring(const IsLate& is_late) : is_late_(is_late) {}
 
   std::optional<Factored> run(const Scalar& term) && {
-    // Outside all factors, a mask hides even a NaN in the others.
-    Scalar inside = unrounded(term);
-    while (const std::optional<Scalar> chosen = unmasked(inside, 0)) inside = unrounded(*chosen);
-    return add_factor(inside) ? std::optional(std::move(factored_)) : std::nullopt;
+    return add_factor(term, {}, true) ? std::optional(std::move(factored_)) : std::nullopt;
   }
 
  private:
-  std::optional<Scalar> unmasked(const Scalar& value, double fill) {
-    return value.op() == Op::select && !is_late_(value.operand(0)) ? under_mask(value, fill, factored_.masks)
-                                                                   : std::nullopt;
+  /// The mask that it takes off also goes to `around`.
+  std::optional<Scalar> unmasked(const Scalar& value, double fill, Literals& around) {
+    if (value.op() != Op::select || is_late_(value.operand(0))) return std::nullopt;
+    std::optional<Scalar> chosen = under_mask(value, fill, around);
+    add_literals(factored_.masks, around);
+    return chosen;
   }
 
-  bool add_factor(const Scalar& given) {
-    if (!is_late_(given) || !given.uses(ir::tile::column)) {
-      (is_late_(given) ? factored_.late : factored_.early).push_back(given);
+  bool add_factor(const Scalar& given, Literals around, bool is_whole_term = false) {
+    const Scalar value = unrounded(given);
+    const bool must_split = is_late_(given) && given.uses(ir::tile::column);
+    if (const std::optional<Scalar> chosen = must_split || is_whole_term ? unmasked(value, 0, around) : std::nullopt)
+      return add_factor(*chosen, around, is_whole_term);
+    if (!must_split) {
+      if (is_late_(given)) {
+        factored_.late.push_back({given, around});
+      } else {
+        factored_.early.push_back(is_whole_term ? value : given);
+      }
       return true;
     }
-    const Scalar value = unrounded(given);
-    if (const std::optional<Scalar> chosen = unmasked(value, 0)) return add_factor(*chosen);
     const Scalar one = ir::constant(1.0, value.dtype());
+    const auto add = [&](const Scalar& factor) { return add_factor(factor, around); };
     switch (value.op()) {
-      case Op::mul: return add_factor(value.operand(0)) && add_factor(value.operand(1));
-      case Op::neg: return add_factor(value.operand(0)) && add_factor(ir::unary(Op::neg, one));
+      case Op::mul: return add(value.operand(0)) && add(value.operand(1));
+      case Op::neg: return add(value.operand(0)) && add(ir::unary(Op::neg, one));
       case Op::div:
-        return !(is_late_(value.operand(1)) && value.operand(1).uses(ir::tile::column)) &&
-               add_factor(value.operand(0)) && add_factor(ir::binary(Op::div, one, value.operand(1)));
-      case Op::exp: return !factored_.exponential && add_exponential(value.operand(0));
+        return !(is_late_(value.operand(1)) && value.operand(1).uses(ir::tile::column)) && add(value.operand(0)) &&
+               add(ir::binary(Op::div, one, value.operand(1)));
+      case Op::exp: return !factored_.exponential && add_exponential(value.operand(0), around);
       default: return false;
     }
   }
 
-  bool add_exponential(const Scalar& argument) {
-    const std::optional<Scalar> shift = without_columns(argument, 1);
+  bool add_exponential(const Scalar& argument, Literals around) {
+    const std::optional<Scalar> shift = without_columns(argument, 1, around);
     if (!shift || parts_.empty()) return false;
     const double rate = std::abs(parts_.front().factor);
     std::optional<Scalar> exponent;
@@ -111,28 +129,31 @@ class Factoring {
           factor == rate ? part : ir::binary(Op::mul, part, ir::constant(factor / rate, part.dtype()));
       exponent = exponent ? ir::binary(Op::add, *exponent, scaled) : scaled;
     }
-    factored_.exponential = {peel(exponent.value(), minus_infinity), rate, *shift};
+    factored_.exponential = {peel(exponent.value(), minus_infinity), rate, *shift, around};
     return true;
   }
 
   /// A sum with zeros in place of its early terms that use the column. They go to `parts_`, times `factor`. It keeps
-  /// its form, so that it cancels the greatest of them exactly.
-  std::optional<Scalar> without_columns(const Scalar& given, double factor) {
+  /// its form, so that it cancels the greatest of them exactly. The masks that cover all its late terms go to `around`.
+  std::optional<Scalar> without_columns(const Scalar& given, double factor, Literals& around) {
     if (!given.uses(ir::tile::column)) return given;
     if (!is_late_(given)) {
       parts_.push_back({factor, given});
       return ir::zero(given.dtype());
     }
     const Scalar value = unrounded(given);
-    if (const std::optional<Scalar> chosen = factor > 0 ? unmasked(value, minus_infinity) : std::nullopt)
-      return without_columns(*chosen, factor);
+    if (const std::optional<Scalar> chosen = factor > 0 ? unmasked(value, minus_infinity, around) : std::nullopt)
+      return without_columns(*chosen, factor, around);
     if (const std::optional<ConstantMultiple> multiple = as_multiple(value)) {
-      const std::optional<Scalar> rest = without_columns(multiple->rest, factor * multiple->factor);
+      const std::optional<Scalar> rest = without_columns(multiple->rest, factor * multiple->factor, around);
       return rest ? std::optional(ir::binary(Op::mul, *rest, ir::constant(multiple->factor, value.dtype()))) : rest;
     }
     if (value.op() != Op::add && value.op() != Op::sub) return std::nullopt;
-    const std::optional<Scalar> first = without_columns(value.operand(0), factor);
-    const std::optional<Scalar> second = without_columns(value.operand(1), value.op() == Op::add ? factor : -factor);
+    Literals around_one = around;
+    Literals& masks = std::ranges::all_of(value.operands(), std::cref(is_late_)) ? around_one : around;
+    const std::optional<Scalar> first = without_columns(value.operand(0), factor, masks);
+    const std::optional<Scalar> second =
+        without_columns(value.operand(1), value.op() == Op::add ? factor : -factor, masks);
     return first && second ? std::optional(ir::binary(value.op(), *first, *second)) : std::nullopt;
   }
 
@@ -144,18 +165,24 @@ class Factoring {
 }  // namespace
 
 void add_literals(Literals& literals, const Literals& more) {
-  literals.insert(literals.end(), more.begin(), more.end());
+  for (const ir::tile::Literal& literal : more) {
+    if (std::ranges::count(literals, literal) == 0) literals.push_back(literal);
+  }
+  const auto guarded = std::ranges::stable_partition(literals, std::not_fn(needs_guard));
   // The order of forms does not change with the extents, and so neither does the kernel.
-  std::ranges::sort(literals, {}, [](const ir::tile::Literal& literal) {
+  std::ranges::sort(literals.begin(), guarded.begin(), {}, [](const ir::tile::Literal& literal) {
     return std::tuple(literal.condition.form(), literal.condition.digest(), literal.truth);
   });
-  literals.erase(std::unique(literals.begin(), literals.end()), literals.end());
 }
 
 Scalar where_all(const Literals& literals, const Scalar& value, double fill) {
+  const Scalar otherwise = ir::constant(fill, value.dtype());
+  const auto guarded = std::ranges::find_if(literals, needs_guard);
+  Scalar chosen = value;
+  for (auto literal = literals.end(); literal != guarded;) chosen = ir::select((--literal)->holds(), chosen, otherwise);
   Scalar condition = truth(true);
-  for (const ir::tile::Literal& literal : literals) condition = conjoin(condition, literal.holds());
-  return literals.empty() ? value : ir::select(condition, value, ir::constant(fill, value.dtype()));
+  for (auto literal = literals.begin(); literal != guarded; ++literal) condition = conjoin(condition, literal->holds());
+  return guarded == literals.begin() ? chosen : ir::select(condition, chosen, otherwise);
 }
 
 Peeled peel(const Scalar& value, double fill) {

@@ -18,7 +18,7 @@ namespace tensorc::compiler {
 
 using Literals = std::vector<ir::tile::Literal>;
 
-/// Adds those that are new, and keeps the list in a fixed order.
+/// Adds those that are new, and keeps the list in a fixed order. One may read what only those before it keep in bounds.
 void add_literals(Literals& literals, const Literals& more);
 /// `value` where all literals hold, and otherwise `fill`.
 ir::Scalar where_all(const Literals& literals, const ir::Scalar& value, double fill);
@@ -38,6 +38,13 @@ struct Exponential {
   Peeled exponent;
   double rate;
   ir::Scalar shift;
+  Literals hidden_by;  ///< The masks around it, which hide even an inf or a NaN in it.
+};
+
+/// A factor that does not use the column.
+struct LateFactor {
+  ir::Scalar value;
+  Literals hidden_by;
 };
 
 /// A term as where(masks, early * exponential * late, 0). Only the shift and `late` wait for the end of the sweep.
@@ -45,7 +52,7 @@ struct Factored {
   Literals masks{};
   std::vector<ir::Scalar> early{};
   std::optional<Exponential> exponential{};
-  std::vector<ir::Scalar> late{};  ///< These do not use the column.
+  std::vector<LateFactor> late{};
 };
 
 /// `is_late` says whether a value reads what is known only after the sweep.

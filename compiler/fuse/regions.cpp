@@ -60,6 +60,8 @@ std::optional<Candidate> candidate_at(const Scalar& read, const tile::Extents& e
         !right->uses(tile::column) ||
         !(is_true(condition) || reads_stay_inside(*right, extents.domain(tile::width_of(read)))))
       return std::nullopt;
+    // A product would spread the NaN that the condition hides.
+    right = masked(in_some_row(condition, extents), *right);
     term = masked(condition, product_of(sides[0], term.dtype()));
   }
   if (!term.uses(tile::row) || !term.uses(tile::column)) return std::nullopt;

@@ -1,12 +1,15 @@
 #include "compiler/fuse/sweep.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/simplify.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -32,6 +35,21 @@ Scalar decayed(const Scalar& exponent, const Scalar& base, double rate) {
 Scalar finite_base(const Scalar& peak) {
   const Scalar is_infinite = ir::binary(Op::equal, ir::unary(Op::abs, peak), ir::constant(infinite, peak.dtype()));
   return ir::select(is_infinite, ir::zero(peak.dtype()), peak);
+}
+
+/// Whether they are known to hold together somewhere in each row: at one of its ends, or on a diagonal.
+bool hold_in_every_row(const Literals& literals, const tile::Extents& extents) {
+  const std::int64_t spare = extents.columns - extents.rows;
+  std::vector<ir::Index> columns{0, extents.columns - 1};
+  if (spare >= 0) columns.insert(columns.end(), {extents.row(), extents.row() + spare});
+  const ir::Facts facts((ir::Zone(extents.domain(1))));
+  return std::ranges::any_of(columns, [&](const ir::Index& column) {
+    return std::ranges::all_of(literals, [&](const tile::Literal& literal) {
+      return std::ranges::none_of(ir::nodes_of(literal.condition), ir::is_read) &&
+             is_true(
+                 simplify(ir::substitute(literal.holds(), std::array{extents.item(), extents.row(), column}), facts));
+    });
+  });
 }
 
 }  // namespace
@@ -115,13 +133,13 @@ std::optional<Scalar> SweepBuilder::add_sum(const Reduction& reduction) {
   const bool needs_select = !exponential || !early.empty();
   if (exponential) {
     Peeled& exponent = exponential->exponent;
-    add_literals(exponent.masks, masks);
+    add_literals(exponent.masks, std::exchange(exponent.masks, masks));
     const Peak peak = peak_of(exponent, Op::maximum);
     const double rate = exponential->rate * exponent.scale;
     base = base_of(peak, rate);
     early.push_back(decayed(peak.exponent, base->base, rate));
-    const Scalar moved = times(times(finite_base(base->mark), exponent.scale), exponential->rate);
-    late.push_back(ir::unary(Op::exp, ir::binary(Op::add, moved, exponential->shift)));
+    const Scalar moved = times(times(base->mark, exponent.scale), exponential->rate);
+    late.push_back({ir::unary(Op::exp, ir::binary(Op::add, moved, exponential->shift)), exponential->hidden_by});
   } else {
     note_support(masks);
   }
@@ -129,16 +147,18 @@ std::optional<Scalar> SweepBuilder::add_sum(const Reduction& reduction) {
   const tile::Tile sum = accumulated(reduction, needs_select ? where_all(masks, term, 0) : term, base);
   if (late.empty()) return sum;
 
-  // A row in which the masks choose nothing sums to 0, even if its late factors are inf or NaN.
-  Scalar factor = with_finals(product_of(late, dtype));
-  if (!masks.empty()) {
-    const Scalar one = ir::constant(1.0, dtype);
-    note_support(masks);
-    const tile::Tile chosen =
-        folded("chosen", Op::maximum, mapped("choice", where_all(masks, one, -infinite), first_pass_), std::nullopt);
-    factor = ir::select(ir::binary(Op::equal, chosen, one), factor, one);
-  }
-  return ir::binary(Op::mul, sum, mapped("factor", factor, after_));
+  std::vector<Scalar> factors;
+  for (const LateFactor& factor : late) factors.push_back(unless_hidden(factor));
+  return ir::binary(Op::mul, sum, mapped("factor", product_of(factors, dtype), after_));
+}
+
+Scalar SweepBuilder::unless_hidden(const LateFactor& factor) {
+  const Scalar value = with_finals(factor.value);
+  if (hold_in_every_row(factor.hidden_by, extents_)) return value;
+  const Scalar one = ir::constant(1.0, value.dtype());
+  note_support(factor.hidden_by);
+  const tile::Tile choice = mapped("choice", where_all(factor.hidden_by, one, -infinite), first_pass_);
+  return ir::select(ir::binary(Op::equal, folded("chosen", Op::maximum, choice, std::nullopt), one), value, one);
 }
 
 bool SweepBuilder::add(const Reduction& reduction) {

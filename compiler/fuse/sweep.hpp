@@ -57,6 +57,8 @@ class SweepBuilder {
   ir::Scalar add_extreme(const Reduction& reduction);
   std::optional<ir::Scalar> add_sum(const Reduction& reduction);
   ir::tile::Tile accumulated(const Reduction& reduction, const ir::Scalar& term, const std::optional<Base>& base);
+  /// The factor, or 1 in a row where its masks choose nothing, since that sums to 0 even if the factor is inf or NaN.
+  ir::Scalar unless_hidden(const LateFactor& factor);
   /// Notes that a term changes nothing unless all of these hold.
   void note_support(const Literals& literals);
   bool is_late(const ir::Scalar& value) const;
