@@ -23,16 +23,6 @@ namespace {
 
 using Views = Executor::Views;
 
-compiler::Plan compile(const ir::Program& program, Views inputs, Views outputs, const compiler::Target& target,
-                       const Options& options) {
-  const auto layouts = [](Views views) {
-    std::vector<Descriptor> descriptors;
-    for (const ir::HostView& view : views) descriptors.push_back(view.descriptor);
-    return descriptors;
-  };
-  return compiler::compile(program, layouts(inputs), layouts(outputs), target, options);
-}
-
 /// A copy on a device of a view and its gaps, as misaligned as the view. It ends where its allocation does, so that a
 /// sanitizer sees an access past it.
 class Mirror {
@@ -66,9 +56,8 @@ class Mirror {
   std::byte* memory_;
 };
 
-void run_on(runtime::Backend& backend, const compiler::Target& target, const ir::Program& program, Views inputs,
-            Views outputs, const Options& options) {
-  const runtime::Executable executable(compile(program, inputs, outputs, target, options), backend);
+void run_on(runtime::Backend& backend, const compiler::Plan& plan, Views inputs, Views outputs) {
+  const runtime::Executable executable(plan, backend);
   const HostArray workspace(
       Descriptor(DType::u8, {executable.plan().workspace_bytes}, {}, compiler::workspace_alignment));
   std::deque<Mirror> mirrors;
@@ -89,13 +78,18 @@ void run_on(runtime::Backend& backend, const compiler::Target& target, const ir:
 
 /// The backend is never destroyed, since the process's cache keeps its kernels.
 Executor device(std::string name, std::unique_ptr<runtime::Backend> backend) {
-  return {std::move(name),
-          [kept = backend.release()](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
-            // Every other program is planned as a large one would be.
-            compiler::Target target = kept->target();
-            if (program.outputs.front().digest().low % 2 == 0) target = scaled_down(target);
-            run_on(*kept, target, program, inputs, outputs, options);
-          }};
+  runtime::Backend* const kept = backend.release();
+  return {.name = std::move(name),
+          .run =
+              [kept](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
+                // Every other program is planned as a large one would be.
+                compiler::Target target = kept->target();
+                if (program.outputs.front().digest().low % 2 == 0) target = scaled_down(target);
+                run_on(*kept, plan_of(program, inputs, outputs, target, options), inputs, outputs);
+              },
+          .target = kept->target(),
+          .follow = [kept](const compiler::Plan& plan, const compiler::Target& /*target*/, Views inputs,
+                           Views outputs) { run_on(*kept, plan, inputs, outputs); }};
 }
 
 /// It has no subgroups, small blocks, and a library for only some types, to which even small products go.
@@ -107,11 +101,17 @@ compiler::Target small_gpu_target() {
 }
 
 /// The kernels must also be ones that WGSL can say.
-void simulate_wgsl(const ir::Program& program, Views inputs, Views outputs, const Options& options) {
-  const compiler::Target target = compiler::wgsl_target();
-  const compiler::Plan plan = compile(program, inputs, outputs, target, options);
+void simulate_wgsl(const compiler::Plan& plan, const compiler::Target& target, Views inputs, Views outputs) {
   for (const ir::loop::Kernel& kernel : plan.kernels) compiler::emit(kernel, target, "kernel");
   simulate(plan, target, inputs, outputs);
+}
+
+Executor following(std::string name, const compiler::Target& target, const decltype(Executor::follow)& follow,
+                   decltype(Executor::takes) takes = nullptr) {
+  const auto run = [=](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
+    follow(plan_of(program, inputs, outputs, target, options), target, inputs, outputs);
+  };
+  return {std::move(name), run, takes, target, follow};
 }
 
 Executor executor_named(const std::string& name) {
@@ -119,7 +119,7 @@ Executor executor_named(const std::string& name) {
   if (name == "avx512") return simulator(name, scaled_down(avx512_target()));
   if (name == "sm_90") return simulator(name, compiler::cuda_target(90));
   if (name == "small_gpu") return simulator(name, small_gpu_target());
-  if (name == "wgsl") return {name, simulate_wgsl, has_wgsl_types};
+  if (name == "wgsl") return following(name, compiler::wgsl_target(), simulate_wgsl, has_wgsl_types);
   if (name == "webgpu") return {name, run_on_webgpu, has_wgsl_types};
   if (name == "cpu") return device(name, runtime::make_cpu_backend());
   if (name == "cuda") return device(name, runtime::make_cuda_backend(0));
@@ -148,10 +148,18 @@ std::vector<Executor> find_executors() {
 
 }  // namespace
 
+compiler::Plan plan_of(const ir::Program& program, Views inputs, Views outputs, const compiler::Target& target,
+                       const Options& options) {
+  const auto layouts = [](Views views) {
+    std::vector<Descriptor> descriptors;
+    for (const ir::HostView& view : views) descriptors.push_back(view.descriptor);
+    return descriptors;
+  };
+  return compiler::compile(program, layouts(inputs), layouts(outputs), target, options);
+}
+
 Executor simulator(std::string name, const compiler::Target& target) {
-  return {std::move(name), [target](const ir::Program& program, Views inputs, Views outputs, const Options& options) {
-            simulate(compile(program, inputs, outputs, target, options), target, inputs, outputs);
-          }};
+  return following(std::move(name), target, simulate);
 }
 
 const std::vector<Executor>& executors() {

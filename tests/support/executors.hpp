@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/plan/plan.hpp"
 #include "compiler/target.hpp"
 #include "ir/tensor/interpret.hpp"
 #include "tensorc/options.hpp"
@@ -19,7 +20,13 @@ struct Executor {
   std::function<void(const ir::Program& program, Views inputs, Views outputs, const Options& options)> run;
   /// If set, it is not tried on other programs.
   bool (*takes)(const ir::Program& program) = nullptr;
+  /// If it compiles plans: its target, and how it takes the steps of one for that target or for a variant of it.
+  compiler::Target target{};
+  std::function<void(const compiler::Plan& plan, const compiler::Target& target, Views inputs, Views outputs)> follow{};
 };
+
+compiler::Plan plan_of(const ir::Program& program, Executor::Views inputs, Executor::Views outputs,
+                       const compiler::Target& target, const Options& options);
 
 /// Compiles for a target, and takes the plan's steps on the host.
 Executor simulator(std::string name, const compiler::Target& target);

@@ -1,0 +1,362 @@
+// Reductions of matrices that are never stored.
+
+#include "tests/support/streaming.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include "compiler/parse/parse.hpp"
+#include "ir/types.hpp"
+#include "tests/support/programs.hpp"
+#include "tests/support/random.hpp"
+#include "tests/support/trial.hpp"
+
+namespace tensorc::testing {
+namespace {
+
+/// An input. Its elements, by their row-major numbers, are spread over [-1, 1] unless `element` says otherwise.
+struct Feed {
+  Descriptor descriptor;
+  std::function<double(std::int64_t element, double usual)> element{};
+};
+using Feeds = std::map<std::string, Feed>;
+
+Descriptor dense(DType dtype, Shape shape) { return {dtype, std::move(shape), {}, 64}; }
+
+/// Queries, keys and values.
+Feeds heads(DType dtype, std::int64_t rows, std::int64_t columns, std::int64_t depth, std::int64_t width) {
+  return {{"Q", {dense(dtype, {2, rows, depth})}},
+          {"K", {dense(dtype, {2, columns, depth})}},
+          {"V", {dense(dtype, {2, columns, width})}}};
+}
+
+Feeds operator+(Feeds feeds, Feeds more) {
+  more.merge(feeds);
+  return more;
+}
+
+std::vector<Descriptor> descriptors_of(const std::string& text, const Feeds& feeds) {
+  std::vector<Descriptor> descriptors;
+  for (const std::string& name : compiler::parse(text).inputs) descriptors.push_back(feeds.at(name).descriptor);
+  return descriptors;
+}
+
+std::vector<HostArray> arrays_of(const std::string& text, const Feeds& feeds) {
+  Random random(1);
+  std::vector<HostArray> arrays;
+  for (const std::string& name : compiler::parse(text).inputs) {
+    const Feed& feed = feeds.at(name);
+    HostArray& array = arrays.emplace_back(feed.descriptor);
+    for (std::int64_t n = 0; n < array.size(); ++n) {
+      const double usual = static_cast<double>(random.between(-1000, 1000)) / 1000;
+      array.set(n, ir::convert(feed.element ? feed.element(n, usual) : usual, feed.descriptor.dtype()));
+    }
+  }
+  return arrays;
+}
+
+/// The first element that is off by more than a few roundings of the largest. Inf and NaN have to match.
+std::string first_difference(const HostArray& actual, const HostArray& expected) {
+  const DType dtype = actual.descriptor().dtype();
+  const auto at = [](const HostArray& array, std::int64_t n) { return ir::as_complex(array.get(n)).real(); };
+  double largest = 0;
+  for (std::int64_t n = 0; n < expected.size(); ++n) {
+    if (std::isfinite(at(expected, n))) largest = std::max(largest, std::abs(at(expected, n)));
+  }
+  const double share = dtype == DType::bf16 ? 4e-2 : dtype == DType::f16 ? 5e-3 : dtype == DType::f32 ? 1e-5 : 1e-13;
+  for (std::int64_t n = 0; n < actual.size(); ++n) {
+    const double a = at(actual, n);
+    const double b = at(expected, n);
+    if (a != b && !(std::isnan(a) && std::isnan(b)) && !(std::abs(a - b) <= share * largest))
+      return fmt::format("element {} is {}, not {}", n, a, b);
+  }
+  return actual.is_intact() ? "" : "it is written outside its elements";
+}
+
+/// On every executor, the program has a tile kernel and gives what the interpreter does.
+void check_streamed(const std::string& text, const Feeds& feeds) {
+  const std::vector<Descriptor> descriptors = descriptors_of(text, feeds);
+  const ir::Program program = program_of(text, descriptors);
+  const std::vector<HostArray> inputs = arrays_of(text, feeds);
+  const auto results = [&](const decltype(Executor::run)& run) {
+    std::vector<HostArray> outputs;
+    for (const Descriptor& output : fresh_outputs(program)) outputs.emplace_back(output);
+    CHECK_NOTHROW(run(program, views_of(inputs), views_of(outputs), {}));
+    return outputs;
+  };
+  const std::vector<HostArray> expected = results([](const ir::Program& same, Executor::Views in, Executor::Views out,
+                                                     const Options&) { ir::interpret(same, in, out); });
+  const auto is_streamed = [](const Executor&, const compiler::Plan& plan) { CHECK(streamed_steps(plan) > 0); };
+  for (const Executor& executor : streaming_executors(is_streamed)) {
+    if (executor.takes != nullptr && !executor.takes(program)) continue;
+    INFO("on ", executor.name, ", ", to_string(Example{text, descriptors}));
+    const std::vector<HostArray> actual = results(executor.run);
+    for (std::size_t n = 0; n < actual.size(); ++n) {
+      const std::string fault = first_difference(actual[n], expected[n]);
+      CHECK_MESSAGE(fault.empty(), "output ", n, ": ", fault);
+    }
+  }
+}
+
+constexpr const char* full_attention = "softmax(Q @ K.mT / 4, -1) @ V";
+constexpr const char* causal_attention = "softmax(tril(Q @ K.mT / 4, fill=-inf), -1) @ V";
+constexpr double infinite = std::numeric_limits<double>::infinity();
+
+/// Programs of the inputs that `sequences` gives.
+constexpr std::array attention_spellings{
+    full_attention,
+    causal_attention,
+    "S = Q @ K.mT; E = exp(S - max(S, -1, keepdims=True)); (E / sum(E, -1, keepdims=True)) @ V",
+    "S = Q @ K.mT; E = exp(S - max(S, -1, keepdims=True)); E @ V / sum(E, -1, keepdims=True)",
+    "S = Q @ K.mT; E = exp((S - max(S, -1, keepdims=True)) * 0.3); E @ V * (1 / sum(E, -1))[..., None]",
+    "S = Q @ K.mT; M = max(S, -1, keepdims=True); exp(S - (M + log(sum(exp(S - M), -1, keepdims=True)))) @ V",
+    "S = Q @ K.mT; E = exp(min(S, -1, keepdims=True) - S); E @ V / sum(E, -1, keepdims=True)",
+    "E = exp(Q @ K.mT); E / sum(E, -1, keepdims=True) @ V",
+    "(V.mT @ softmax(K @ Q.mT, -2)).mT",
+    "softmax((Q * 0.5) @ (K / 3).mT * s, -1) @ (2 * V) * s",
+    "softmax(-(Q @ K.mT), -1) @ V + V",
+    "softmax(5 * tanh(Q @ K.mT / 5), -1) @ V",
+    "astype(softmax(astype(Q @ K.mT, f32), -1), f16) @ astype(V, f16)",
+    "P = softmax(einsum('bihd,bjhd->bhij', X, Y), -1); einsum('bhij,bjhd->bihd', P, Y)",
+    "P = softmax(einsum('bihd,bjhd->jibh', X, Y), 0); einsum('jibh,bjhd->hdbi', P, Y)",
+    "R[h < 4, j, d] = K[h // 2, j, d]; softmax(concat([Q, -Q]) @ R.mT, -1) @ R",
+    "A = Q * cos(K[0]) + concat([-Q[..., 4:], Q[..., :4]], -1) * sin(K[0]);"
+    "B = K * cos(Q[0]) + concat([-K[..., 4:], K[..., :4]], -1) * sin(Q[0]); softmax(A @ B.mT, -1) @ V",
+    "softmax(Q @ K.mT + K @ Q.mT, -1) @ V",
+    "P = softmax(Q @ K.mT, -1); P @ V, P @ K",
+    "(softmax(Q @ K.mT, -1) - softmax(K @ Q.mT, -1)) @ V",
+    "S = Q @ K.mT; T[b, i, j] = S[b, i, j] - astype(abs(i - j), f32) / 8; softmax(T, -1) @ V",
+};
+
+constexpr std::array mask_spellings{
+    "softmax(triu(tril(Q @ K.mT, fill=-inf), -20, fill=-inf), -1) @ V",
+    "softmax(triu(Q @ K.mT, fill=-inf), -1) @ V",
+    "softmax(tril(Q @ K.mT, fill=-1e9), -1) @ V",
+    "S = Q @ K.mT; T[b, i, j] = where(abs(i - j) < 9, S[b, i, j], -inf); softmax(T, -1) @ V",
+    "S = Q @ K.mT; T[b, i, j] = where((j <= i) | (j < 11), S[b, i, j], -inf); softmax(T, -1) @ V",
+    "S = Q @ K.mT; T[b, i, j] = where(j // 16 <= i // 16, S[b, i, j], -inf); softmax(T, -1) @ V",
+    "S = Q @ K.mT; T[b, i, j] = where(3 * j > 2 * i + 5 * b - 9, S[b, i, j], -inf); softmax(T, -1) @ V",
+    "S = Q @ K.mT; T[b, i, j] = where(D[i] == D[j], S[b, i, j], -inf); softmax(T, -1) @ V",
+    "S = Q @ K.mT; T[b, i, j] = where((D[i] == D[j]) & (j <= i), S[b, i, j], -inf); softmax(T, -1) @ V",
+    "S = Q @ K.mT; T[b, i, j] = where(j < L[b], S[b, i, j], -inf); softmax(T, -1) @ V",
+    "softmax(where(M, Q @ K.mT, -inf), -1) @ V",
+    "softmax(where(~M, -inf, Q @ K.mT) / 3, -1) @ V",
+    "softmax(Q @ K.mT + B, -1) @ V",
+    "softmax(Q @ K.mT + maximum(B, -3.4028234e38), -1) @ V",
+    "where(M, softmax(where(M, Q @ K.mT, -inf), -1), 0) @ V",
+    "(softmax(Q @ K.mT, -1) * M) @ V",
+    "tril(softmax(Q @ K.mT, -1)) @ V",
+};
+
+constexpr std::array other_spellings{
+    "sigmoid(Q @ K.mT - 2) @ V",
+    "tril(maximum(Q @ K.mT, 0) ** 2) @ V",
+    "S = Q @ K.mT; M = max(S, -1, keepdims=True); M + log(sum(exp(S - M), -1, keepdims=True))",
+    "S = Q @ K.mT; P = softmax(S, -1); sum(P * S, -1), max(S, -1)",
+    "min(sqrt(sum((Q[:, :, None] - K[:, None]) ** 2, -1)) + Q @ V.mT, -1)",
+    "max(Q @ K.mT, 1)",
+    "exp(-sum((Q[:, :, None] - K[:, None]) ** 2, -1)) @ V",
+    "exp(Q @ K.mT) @ V[0, :, 0]",
+    "sum(tanh(Q @ K.mT) * B.T[0, :, None], -1)",
+};
+
+/// Two sequences. Documents, lengths and masks each leave out whole tiles, cut through some and leave some whole.
+Feeds sequences(std::int64_t length, DType dtype = DType::f32) {
+  const auto is_seen = [length](std::int64_t n) { return n % length <= n / length / 2 + length / 4; };
+  return heads(dtype, length, length, 8, 8) +
+         Feeds{{"X", {dense(dtype, {2, length, 2, 6})}},
+               {"Y", {dense(dtype, {2, length, 2, 6})}},
+               {"s", {dense(dtype, {})}},
+               {"D", {dense(DType::i32, {length}), [=](std::int64_t n, double) { return 5 * n / (2 * length); }}},
+               {"L", {dense(DType::i32, {2}), [=](std::int64_t n, double) { return n == 0 ? length / 3 : length; }}},
+               {"M", {dense(DType::boolean, {length, length}), [=](std::int64_t n, double) { return is_seen(n); }}},
+               {"B", {dense(dtype, {length, length}), [=](std::int64_t n, double usual) {
+                        return is_seen(n) || n < length ? usual : -infinite;
+                      }}}};
+}
+
+std::vector<compiler::Target> targets_of_each_kind() {
+  return {avx2_target(),          avx512_target(), neon_target(), compiler::cuda_target(90), compiler::opencl_target(),
+          compiler::wgsl_target()};
+}
+
+compiler::Plan plan_for(const std::string& text, const Feeds& feeds, const compiler::Target& target,
+                        const Options& options = {}) {
+  return plan_of(text, descriptors_of(text, feeds), target, options);
+}
+
+/// The same inputs, but for one element or each `period`th from it.
+Feeds with_element(Feeds feeds, const std::string& name, std::int64_t first, double value,
+                   std::int64_t period = 1 << 30) {
+  feeds.at(name).element = [=](std::int64_t n, double usual) { return n % period == first ? value : usual; };
+  return feeds;
+}
+
+}  // namespace
+
+TEST_SUITE("compiler") {
+  TEST_CASE("streamed programs need a workspace that is linear in the length") {
+    constexpr std::int64_t length = 4096;
+    const auto check = [](const std::string& text) {
+      for (compiler::Target target : targets_of_each_kind()) {
+        target.processors = 4;  // Two sequences have rows enough for these.
+        const Feeds feeds = sequences(length);
+        INFO("on ", target.architecture, ", ", to_string(Example{text, descriptors_of(text, feeds)}));
+        compiler::Plan plan;
+        CHECK_NOTHROW(plan = plan_for(text, feeds, target));
+        CHECK(plan.workspace_bytes <= 512 * length);
+      }
+    };
+    std::ranges::for_each(attention_spellings, check);
+    std::ranges::for_each(mask_spellings, check);
+    std::ranges::for_each(other_spellings, check);
+  }
+
+  TEST_CASE("streamed attention is right in each type, for lengths and widths that no tile divides") {
+    for (const DType dtype : {DType::bf16, DType::f16, DType::f32, DType::f64}) {
+      check_streamed(full_attention, heads(dtype, 32, 64, 16, 16));
+      check_streamed(full_attention, heads(dtype, 19, 70, 9, 5));
+      check_streamed(causal_attention, heads(dtype, 133, 133, 24, 8));
+    }
+  }
+
+  TEST_CASE("streamed attention is right however it is spelled") {
+    for (const char* text : attention_spellings) check_streamed(text, sequences(35));
+  }
+
+  TEST_CASE("streamed attention is right under masks") {
+    for (const char* text : mask_spellings) check_streamed(text, sequences(70));
+  }
+
+  TEST_CASE("streamed sums and extremes of other kinds are right") {
+    for (const char* text : other_spellings) check_streamed(text, sequences(35));
+  }
+
+  TEST_CASE("streamed kernels walk the tiles that a table gives for a mask from data") {
+    constexpr std::int64_t rows = 18;
+    constexpr std::int64_t columns = 530;
+    // The last row sees nothing.
+    const auto is_seen = [](std::int64_t n) {
+      return n / columns < rows - 1 && n % columns > 70 + n / columns && n % columns / 130 != 2;
+    };
+    for (const DType dtype : {DType::bf16, DType::f32}) {
+      const Feeds feeds =
+          heads(dtype, rows, columns, 8, 8) +
+          Feeds{{"D", {dense(DType::i32, {columns}), [](std::int64_t n, double) { return n / 150; }}},
+                {"L", {dense(DType::i32, {2}), [](std::int64_t n, double) { return 200 * n; }}},
+                {"M", {dense(DType::boolean, {rows, columns}), [=](std::int64_t n, double) { return is_seen(n); }}},
+                {"B", {dense(dtype, {columns}), [=](std::int64_t n, double usual) {
+                         return is_seen(n) ? usual : -infinite;
+                       }}}};
+      for (const char* text :
+           {"softmax(where(D[140:158, None] == D, Q @ K.mT, -inf), -1) @ V",
+            "S = Q @ K.mT; T[b, i, j] = where(j < L[b], S[b, i, j], -inf); softmax(T, -1) @ V",
+            "softmax(tril(where(M, Q @ K.mT, -inf), 450, fill=-inf), -1) @ V",
+            "where(M, softmax(where(M, Q @ K.mT, -inf), -1), 0) @ V", "softmax(Q @ K.mT + B, -1) @ V"}) {
+        check_streamed(text, feeds);
+        const compiler::Plan plan = plan_for(text, feeds, eager_to_stream(compiler::cuda_target(90)));
+        CHECK_MESSAGE(
+            std::get<compiler::Launch>(plan.steps.back().action).tiles.find("by a table") != std::string::npos,
+            std::string(text));
+      }
+    }
+  }
+
+  TEST_CASE("streamed kernels read inputs of any layout") {
+    for (const DType dtype : {DType::f16, DType::f32}) {
+      for (const Strides& strides :
+           std::vector<Strides>{{320, 1, 40}, {700, 17, 2}, {320, -8, 1}, {-320, 8, -1}, {0, 12, 1}, {8, 0, 1}}) {
+        const Feed feed{{dtype, {2, 37, 8}, strides, strides[0] == 0 ? 0 : 64}};
+        check_streamed(causal_attention, {{"Q", feed}, {"K", feed}, {"V", feed}});
+      }
+    }
+  }
+
+  TEST_CASE("streamed rows that are wholly masked are NaN in a softmax, and 0 once that is masked too") {
+    for (const DType dtype : {DType::bf16, DType::f32}) {
+      const Feeds feeds = heads(dtype, 70, 70, 8, 8);
+      check_streamed("softmax(tril(Q @ K.mT, -3, fill=-inf), -1) @ V", feeds);
+      check_streamed("softmax(triu(Q @ K.mT, 66, fill=-inf), -1) @ V", feeds);
+      check_streamed("tril(softmax(tril(Q @ K.mT, -40, fill=-inf), -1), -40) @ V", feeds);
+      check_streamed(
+          "S = tril(Q @ K.mT, -3, fill=-inf); T = S - max(S, -1, keepdims=True); exp(T - log(sum(exp(T), -1, "
+          "keepdims=True))) @ V",
+          feeds);
+      check_streamed("max(tril(Q @ K.mT, -40, fill=-inf), -1)", feeds);
+    }
+  }
+
+  TEST_CASE("streamed masks hide what they select away, and nothing else") {
+    Feeds feeds = heads(DType::f32, 9, 40, 8, 8);
+    // The first two rows see nothing.
+    feeds.emplace(
+        "M", Feed{dense(DType::boolean, {9, 40}), [](std::int64_t n, double usual) { return n >= 80 && usual > 0; }});
+    check_streamed(
+        "S = Q @ K.mT; E = where(M, exp(S - max(S, -1, keepdims=True)), 0); E / sum(E, -1, keepdims=True) @ V", feeds);
+    check_streamed("S = Q @ K.mT - 200; exp(where(M, S, -inf) - max(S, -1, keepdims=True)) @ V", feeds);
+    check_streamed("S = Q @ K.mT; T = where(M, S, -inf); exp(where(M, S - max(T, -1, keepdims=True), -inf)) @ V",
+                   feeds);
+    check_streamed(
+        "S = Q @ K.mT; E = exp(where(M, S - max(S, -1, keepdims=True), -inf)); E / sum(E, -1, keepdims=True) @ V",
+        feeds);
+    check_streamed("P = softmax(Q @ K.mT, -1); R[b, i, e] = sum[j](where(j <= i + 20, P[b, i, j] * V[b, j, e], 0))",
+                   with_element(feeds, "V", 8 * 29, std::nan("")));
+    feeds.at("M").descriptor = dense(DType::boolean, {9, 20});
+    check_streamed(
+        "S = Q @ K.mT; T[b, i, j < 40] = where(j < 20, where(M[i, j], S[b, i, j], -inf), -inf); softmax(T, -1) @ V",
+        feeds);
+  }
+
+  TEST_CASE("streamed attention takes huge scores, inf and NaN as the written order does") {
+    for (const DType dtype : {DType::bf16, DType::f32}) {
+      const Feeds plain = heads(dtype, 9, 70, 8, 8) + Feeds{{"B", {dense(dtype, {9, 70})}}};
+      constexpr const char* biased = "softmax(Q @ K.mT + B, -1) @ V";
+      for (const double value : {infinite, -infinite, std::nan(""), 3e38, 500.0}) {
+        check_streamed(biased, with_element(plain, "B", 3, value, 139));
+      }
+      for (const double least : {-infinite, -3.38e38, -1e30}) {
+        Feeds masked = plain;
+        masked.at("B").element = [=](std::int64_t n, double usual) { return n % 70 < 66 || n < 70 ? least : usual; };
+        check_streamed(biased, masked);
+        check_streamed("softmax((Q @ K.mT + B) * 0.3, -1) @ V", masked);
+      }
+      for (const char* name : {"Q", "K", "V"})
+        check_streamed(full_attention, with_element(plain, name, 21, std::nan("")));
+      check_streamed("softmax(sign(Q) @ sign(K).mT * 1024, -1) @ V", plain);
+      check_streamed("softmax(sign(Q) @ sign(K).mT * 1e30, -1) @ V", plain);
+      check_streamed("softmax(tril(Q @ K.mT, 40, fill=-inf), -1) @ V", with_element(plain, "K", 8 * 45, std::nan("")));
+    }
+  }
+
+  TEST_CASE("nothing is streamed under the option strict") {
+    for (const compiler::Target& usual : targets_of_each_kind()) {
+      const compiler::Target target = eager_to_stream(usual);
+      CHECK(streamed_steps(plan_for(causal_attention, sequences(2048), target)) == 1);
+      CHECK(streamed_steps(plan_for(causal_attention, sequences(2048), target, {.strict = true})) == 0);
+    }
+  }
+
+  TEST_CASE("streamed kernels do not compute a matrix again that is stored as a result") {
+    constexpr const char* text = "S = Q @ K.mT; softmax(S + K @ Q.mT, -1) @ V, S";
+    for (const compiler::Target& target : targets_of_each_kind()) {
+      const compiler::Plan plan = plan_for(text, sequences(2048), eager_to_stream(target));
+      INFO(target.architecture);
+      CHECK(plan.workspace_bytes <= 512 * 2048);
+      const std::string tiles = std::get<compiler::Launch>(plan.steps.back().action).tiles;
+      CHECK(tiles.find("S[i, j, k]") != std::string::npos);
+      CHECK(tiles.find("dot[l]") == tiles.rfind("dot[l]"));
+    }
+    check_streamed(text, sequences(35));
+  }
+}
+
+}  // namespace tensorc::testing
