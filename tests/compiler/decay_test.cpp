@@ -52,10 +52,12 @@ TEST_SUITE("compiler") {
     for (const compiler::Target& target : {avx2_target(), compiler::cuda_target(90)}) {
       for (const std::string& text : decayed_sums) {
         INFO(text, " on ", target.architecture);
-        const compiler::Plan shorter = plan_of(text, inputs_of(text, 16'384, 64), target);
-        const compiler::Plan longer = plan_of(text, inputs_of(text, 16 * 16'384, 64), target);
-        CHECK(flops_in(longer) < 24 * flops_in(shorter));
-        CHECK(longer.workspace_bytes < 24 * shorter.workspace_bytes);
+        // No position takes more than it would among 1,024, however many there are.
+        for (const std::int64_t length : {1 << 14, 1 << 18}) {
+          const compiler::Plan plan = plan_of(text, inputs_of(text, length, 64), target);
+          CHECK(flops_in(plan) / static_cast<double>(2 * length) < 1024 * 4 * 64);
+          CHECK(plan.workspace_bytes / (2 * length) < 1024 * 8);
+        }
       }
     }
   }
