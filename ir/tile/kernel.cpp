@@ -59,9 +59,9 @@ const Scalar& target_of(const Statement& statement) {
 std::vector<Scalar> sources_of(const Statement& statement) {
   return std::visit(Overloaded{[](const Fold& fold) { return std::vector{fold.tile, fold.value}; },
                                [](const Dot& dot) {
-                                 std::vector sources{dot.left, dot.right};
-                                 if (dot.sums_columns()) sources.push_back(dot.tile);
-                                 if (dot.scale) sources.push_back(*dot.scale);
+                                 std::vector sources{dot.left, dot.right, dot.tile};
+                                 if (!dot.sums_columns()) sources.pop_back();
+                                 if (dot.scale) sources.insert(sources.end(), *dot.scale);
                                  return sources;
                                },
                                [](const auto& other) { return std::vector{other.value}; }},

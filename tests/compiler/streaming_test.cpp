@@ -14,7 +14,10 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
+#include "compiler/compile.hpp"
+#include "compiler/fuse/regions.hpp"
 #include "compiler/parse/parse.hpp"
+#include "ir/tile/interpret.hpp"
 #include "ir/types.hpp"
 #include "tests/support/programs.hpp"
 #include "tests/support/random.hpp"
@@ -82,28 +85,60 @@ std::string first_difference(const HostArray& actual, const HostArray& expected)
   return actual.is_intact() ? "" : "it is written outside its elements";
 }
 
+void check_near(const std::vector<HostArray>& actual, const std::vector<HostArray>& expected) {
+  for (std::size_t n = 0; n < actual.size(); ++n) {
+    const std::string fault = first_difference(actual[n], expected[n]);
+    CHECK_MESSAGE(fault.empty(), "result ", n, ": ", fault);
+  }
+}
+
+std::vector<HostArray> blank_arrays(const std::vector<ir::Definition>& tensors) {
+  std::vector<HostArray> arrays;
+  for (const Descriptor& descriptor : fresh_outputs({{}, tensors})) arrays.emplace_back(descriptor);
+  return arrays;
+}
+
+/// Each of a program's tile kernels, before it is lowered, gives what the definitions that it stands for do.
+void check_tile_kernels(const std::string& text, const Feeds& feeds) {
+  const std::vector<Descriptor> descriptors = descriptors_of(text, feeds);
+  const compiler::Target target = eager_to_stream(compiler::cuda_target(90));
+  const Options options;
+  ir::Program program = program_of(text, descriptors);
+  const std::vector<Descriptor> outputs = fresh_outputs(program);
+  compiler::compile(ir::Program(program), descriptors, outputs, target, options,
+                    [&](std::string_view /*pass*/, const ir::Program& rewritten) { program = rewritten; });
+  const std::vector<HostArray> inputs = arrays_of(text, feeds);
+  const auto values_of = [&](const std::vector<ir::Definition>& tensors) {
+    std::vector<HostArray> arrays = blank_arrays(tensors);
+    ir::interpret({program.inputs, tensors}, views_of(inputs), views_of(arrays));
+    return arrays;
+  };
+  const std::vector<compiler::Region> regions = compiler::find_regions(
+      program, compiler::Layouts(program, descriptors, outputs), {}, compiler::CostModel(target, options));
+  CHECK_MESSAGE(!regions.empty(), text);
+  for (const compiler::Region& region : regions) {
+    const ir::tile::Kernel& kernel = region.nest.kernel;
+    INFO(to_string(kernel));
+    const std::vector<HostArray> actual = blank_arrays(results_of(kernel));
+    ir::tile::interpret(kernel, 7, views_of(values_of(operands_of(kernel))), views_of(actual));
+    check_near(actual, values_of(results_of(kernel)));
+  }
+}
+
 /// On every executor, the program has a tile kernel and gives what the interpreter does.
 void check_streamed(const std::string& text, const Feeds& feeds) {
   const std::vector<Descriptor> descriptors = descriptors_of(text, feeds);
   const ir::Program program = program_of(text, descriptors);
   const std::vector<HostArray> inputs = arrays_of(text, feeds);
-  const auto results = [&](const decltype(Executor::run)& run) {
-    std::vector<HostArray> outputs;
-    for (const Descriptor& output : fresh_outputs(program)) outputs.emplace_back(output);
-    CHECK_NOTHROW(run(program, views_of(inputs), views_of(outputs), {}));
-    return outputs;
-  };
-  const std::vector<HostArray> expected = results([](const ir::Program& same, Executor::Views in, Executor::Views out,
-                                                     const Options&) { ir::interpret(same, in, out); });
+  const std::vector<HostArray> expected = blank_arrays(program.outputs);
+  ir::interpret(program, views_of(inputs), views_of(expected));
   const auto is_streamed = [](const Executor&, const compiler::Plan& plan) { CHECK(streamed_steps(plan) > 0); };
   for (const Executor& executor : streaming_executors(is_streamed)) {
     if (executor.takes != nullptr && !executor.takes(program)) continue;
     INFO("on ", executor.name, ", ", to_string(Example{text, descriptors}));
-    const std::vector<HostArray> actual = results(executor.run);
-    for (std::size_t n = 0; n < actual.size(); ++n) {
-      const std::string fault = first_difference(actual[n], expected[n]);
-      CHECK_MESSAGE(fault.empty(), "output ", n, ": ", fault);
-    }
+    const std::vector<HostArray> actual = blank_arrays(program.outputs);
+    CHECK_NOTHROW(executor.run(program, views_of(inputs), views_of(actual), {}));
+    check_near(actual, expected);
   }
 }
 
@@ -164,6 +199,9 @@ constexpr std::array other_spellings{
     "S = Q @ K.mT; P = softmax(S, -1); sum(P * S, -1), max(S, -1)",
     "min(sqrt(sum((Q[:, :, None] - K[:, None]) ** 2, -1)) + Q @ V.mT, -1)",
     "max(Q @ K.mT, 1)",
+    "logsumexp(tril(Q @ K.mT, fill=-inf), -1)",
+    "exp(log_softmax(Q @ K.mT, -1)) @ V",
+    "softmax(Q @ K.mT, -2) @ V",
     "exp(-sum((Q[:, :, None] - K[:, None]) ** 2, -1)) @ V",
     "exp(Q @ K.mT) @ V[0, :, 0]",
     "sum(tanh(Q @ K.mT) * B.T[0, :, None], -1)",
@@ -216,6 +254,13 @@ TEST_SUITE("compiler") {
         CHECK(plan.workspace_bytes <= 512 * length);
       }
     };
+    std::ranges::for_each(attention_spellings, check);
+    std::ranges::for_each(mask_spellings, check);
+    std::ranges::for_each(other_spellings, check);
+  }
+
+  TEST_CASE("streamed programs are right in the tile IR") {
+    const auto check = [](const char* text) { check_tile_kernels(text, sequences(20)); };
     std::ranges::for_each(attention_spellings, check);
     std::ranges::for_each(mask_spellings, check);
     std::ranges::for_each(other_spellings, check);
@@ -331,6 +376,8 @@ TEST_SUITE("compiler") {
       }
       for (const char* name : {"Q", "K", "V"})
         check_streamed(full_attention, with_element(plain, name, 21, std::nan("")));
+      check_streamed("S = sign(Q) @ sign(K).mT * 1.1e30; (softmax(S, -1) - softmax(-S, -1)) @ V", plain);
+      check_streamed("S = sign(Q) @ sign(K).mT * 1.1e30; softmax(S, -2) @ V", heads(dtype, 17, 18, 8, 8));
       check_streamed("softmax(sign(Q) @ sign(K).mT * 1024, -1) @ V", plain);
       check_streamed("softmax(sign(Q) @ sign(K).mT * 1e30, -1) @ V", plain);
       check_streamed("softmax(tril(Q @ K.mT, 40, fill=-inf), -1) @ V", with_element(plain, "K", 8 * 45, std::nan("")));
