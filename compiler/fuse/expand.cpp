@@ -149,6 +149,8 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   const Definition& sum = load.tensor();
   if (sum.combiner() != Op::add || !ir::is_float(sum.dtype())) return std::nullopt;
   const std::int64_t width = ir::element_count(sum.reduced());
+  // The left factor is then the matrix to do without, as the weights are in softmax(S) @ V @ W.
+  if (width > 4 * extents_.columns) return std::nullopt;
   const Index term = Index::axis(tile::inner, width);
   const Guarded guarded = split_term(sum);
   const Scalar condition = term_at(load, guarded.condition, term);

@@ -22,6 +22,8 @@ namespace tile = ir::tile;
 constexpr double infinite = std::numeric_limits<double>::infinity();
 /// The tiles of an `Expander` have the numbers below this.
 constexpr int first_own_tile = 1 << 20;
+/// Up to this length, the roundings of a sum's steps come to a few units in the last place.
+constexpr std::int64_t longest_plain_sum = 512;
 
 Scalar times(const Scalar& value, double factor) {
   return factor == 1 ? value : ir::binary(Op::mul, value, ir::constant(factor, value.dtype()));
@@ -74,8 +76,33 @@ tile::Tile SweepBuilder::folded(std::string_view name, Op combiner, const Scalar
   const tile::Tile made = new_tile(name, value.dtype());
   before_.emplace_back(tile::Map{made, ir::constant(ir::identity_of(combiner, value.dtype()), value.dtype())});
   if (base) between_.emplace_back(tile::Map{made, ir::binary(Op::mul, made, base->correction)});
+  if (base) corrections_.emplace(made, base->correction);
   (base ? second_pass_ : first_pass_).emplace_back(tile::Fold{made, combiner, value});
   return folds_.emplace(key, made).first->second;
+}
+
+void SweepBuilder::compensate_totals() {
+  tile::Statements additions;
+  for (tile::Statements* pass : {&first_pass_, &second_pass_}) {
+    for (tile::Statement& statement : *pass) {
+      auto* fold = std::get_if<tile::Fold>(&statement);
+      if (fold == nullptr || fold->combiner != Op::add) continue;
+      const DType dtype = fold->tile.dtype();
+      const tile::Tile part = new_tile("part", dtype);
+      const tile::Tile lost = new_tile("lost", dtype);
+      const tile::Tile total = std::exchange(fold->tile, part);
+      before_.insert(before_.end(), {tile::Map{part, ir::zero(dtype)}, tile::Map{lost, ir::zero(dtype)}});
+      if (const auto correction = corrections_.find(total); correction != corrections_.end())
+        between_.emplace_back(tile::Map{lost, ir::binary(Op::mul, lost, correction->second)});
+      const tile::Tile addend = mapped("addend", ir::binary(Op::add, part, lost), additions);
+      const tile::Tile next = mapped("next", ir::binary(Op::add, total, addend), additions);
+      const Scalar error = ir::binary(Op::sub, addend, ir::binary(Op::sub, next, total));
+      const Scalar is_finite = ir::binary(Op::less, ir::unary(Op::abs, next), ir::constant(infinite, dtype));
+      additions.insert(additions.end(), {tile::Map{lost, ir::select(is_finite, error, ir::zero(dtype))},
+                                         tile::Map{total, next}, tile::Map{part, ir::zero(dtype)}});
+    }
+  }
+  second_pass_.insert(second_pass_.end(), additions.begin(), additions.end());
 }
 
 SweepBuilder::Peak SweepBuilder::peak_of(const Peeled& peeled, Op combiner) {
@@ -191,6 +218,14 @@ Scalar SweepBuilder::with_finals(const Scalar& value) const {
 }
 
 tile::Kernel SweepBuilder::finish(std::span<const Scalar> stored) const {
+  // A product's sums are plain, here as in a library, so beside one there is nothing to gain.
+  if (!products_.empty() || extents_.columns <= longest_plain_sum) return assembled(stored);
+  SweepBuilder compensated = *this;
+  compensated.compensate_totals();
+  return compensated.assembled(stored);
+}
+
+tile::Kernel SweepBuilder::assembled(std::span<const Scalar> stored) const {
   tile::Kernel kernel{extents_, before_, {support_.value_or(Literals{})}, {}, after_};
   tile::Statements rest;
   for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &products_})

@@ -51,6 +51,8 @@ class SweepBuilder {
   ir::tile::Tile mapped(std::string_view name, const ir::Scalar& value, ir::tile::Statements& statements);
   ir::tile::Tile folded(std::string_view name, ir::Op combiner, const ir::Scalar& value,
                         const std::optional<Base>& base);
+  /// Makes each sum carry what its additions round away, so that its error does not grow with its length.
+  void compensate_totals();
   Peak peak_of(const Peeled& peeled, ir::Op combiner);
   Base base_of(const Peak& peak, double rate);
 
@@ -62,6 +64,7 @@ class SweepBuilder {
   /// Notes that a term changes nothing unless all of these hold.
   void note_support(const Literals& literals);
   bool is_late(const ir::Scalar& value) const;
+  ir::tile::Kernel assembled(std::span<const ir::Scalar> stored) const;
   ir::Scalar with_finals(const ir::Scalar& value) const;
 
   ir::tile::Extents extents_;
@@ -71,6 +74,7 @@ class SweepBuilder {
   /// The parts of a step, in order. The first pass over its columns finds the maxima, and the second one the sums.
   ir::tile::Statements on_entry_, first_pass_, between_, second_pass_, products_;
   ir::tile::Statements after_;
+  ir::NodeMap<ir::tile::Tile, ir::tile::Tile> corrections_;  ///< Of the sums that have a base.
   std::optional<Literals> support_;
   ir::NodeMap<ir::Scalar, ir::tile::Tile> maps_;
   ir::NodeMap<ir::Digest, ir::tile::Tile> folds_;

@@ -167,6 +167,7 @@ constexpr std::array attention_spellings{
     "A = Q * cos(K[0]) + concat([-Q[..., 4:], Q[..., :4]], -1) * sin(K[0]);"
     "B = K * cos(Q[0]) + concat([-K[..., 4:], K[..., :4]], -1) * sin(Q[0]); softmax(A @ B.mT, -1) @ V",
     "softmax(Q @ K.mT + K @ Q.mT, -1) @ V",
+    "softmax(Q @ K.mT, -1) @ V @ concat([K[0, :8], K[1, :8]], 1)",
     "P = softmax(Q @ K.mT, -1); P @ V, P @ K",
     "(softmax(Q @ K.mT, -1) - softmax(K @ Q.mT, -1)) @ V",
     "S = Q @ K.mT; T[b, i, j] = S[b, i, j] - astype(abs(i - j), f32) / 8; softmax(T, -1) @ V",
@@ -382,6 +383,19 @@ TEST_SUITE("compiler") {
       check_streamed("softmax(sign(Q) @ sign(K).mT * 1e30, -1) @ V", plain);
       check_streamed("softmax(tril(Q @ K.mT, 40, fill=-inf), -1) @ V", with_element(plain, "K", 8 * 45, std::nan("")));
     }
+  }
+
+  TEST_CASE("streamed sums are as accurate when they are long") {
+    // The first term is so much the greatest that a plain sum would round the others away.
+    constexpr std::int64_t columns = 6000;
+    const Feeds feeds{
+        {"Q", {dense(DType::f32, {8, 5}), [](std::int64_t, double) { return 1; }}},
+        {"K", {dense(DType::f32, {columns, 5}), [](std::int64_t n, double) { return n < 5 ? 0 : -3.8; }}}};
+    check_streamed("sum(exp(Q @ K.T), -1)", feeds);
+    check_streamed("exp(logsumexp(Q @ K.T, -1))", feeds);
+    const Feeds rising = with_element(heads(DType::f32, 8, 600, 5, 2), "K", 2000, 40);
+    check_streamed("logsumexp(Q @ K.mT, -1)", rising);
+    check_streamed("sum(exp(abs(Q) @ K.mT), -1)", with_element(rising, "K", 7, infinite));
   }
 
   TEST_CASE("nothing is streamed under the option strict") {
