@@ -171,7 +171,7 @@ std::optional<Scalar> SweepBuilder::add_sum(const Reduction& reduction) {
     note_support(masks);
   }
   const Scalar term = product_of(early, dtype);
-  const tile::Tile sum = accumulated(reduction, needs_select ? where_all(masks, term, 0) : term, base);
+  tile::Tile sum = accumulated(reduction, needs_select ? where_all(masks, term, 0) : term, base);
   if (late.empty()) return sum;
 
   std::vector<Scalar> factors;
@@ -180,7 +180,7 @@ std::optional<Scalar> SweepBuilder::add_sum(const Reduction& reduction) {
 }
 
 Scalar SweepBuilder::unless_hidden(const LateFactor& factor) {
-  const Scalar value = with_finals(factor.value);
+  Scalar value = with_finals(factor.value);
   if (hold_in_every_row(factor.hidden_by, extents_)) return value;
   const Scalar one = ir::constant(1.0, value.dtype());
   note_support(factor.hidden_by);
