@@ -5,6 +5,7 @@
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
+#include "compiler/fuse/pick.hpp"
 #include "compiler/fuse/regions.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
@@ -20,6 +21,17 @@
 #include "ir/tensor/verify.hpp"
 
 namespace tensorc::compiler {
+namespace {
+
+/// The tensors that tile kernels stand for.
+ir::NodeSet<ir::Definition> streamed_in(const ir::Program& program, const Layouts& layouts, const CostModel& cost) {
+  ir::NodeSet<ir::Definition> streamed;
+  for (const Region& region : find_regions(program, layouts, {}, cost))
+    streamed.insert(region.members.begin(), region.members.end());
+  return streamed;
+}
+
+}  // namespace
 
 Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,
              const Target& target, const Options& options, const PassObserver& observer) {
@@ -47,11 +59,9 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   if (!options.strict && run("regroup", regroup, cost)) run("inline views", inline_views);
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
+  if (!options.strict && run("pick", pick_elements, inputs, outputs, cost)) run("fuse", fuse, cost);
   const Layouts layouts(current, inputs, outputs);
-  ir::NodeSet<ir::Definition> streamed;
-  for (const Region& region : find_regions(current, layouts, {}, cost))
-    streamed.insert(region.members.begin(), region.members.end());
-  if (run("split", split_reductions, layouts, streamed, cost)) run("fuse", fuse, cost);
+  if (run("split", split_reductions, layouts, streamed_in(current, layouts, cost), cost)) run("fuse", fuse, cost);
   run("limit arguments", limit_arguments, target);
   return assemble(compact_bands(place(current, inputs, outputs, cost)), checks, target);
 }

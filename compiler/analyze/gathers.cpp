@@ -1,6 +1,7 @@
 #include "compiler/analyze/gathers.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 
 #include "ir/tensor/walk.hpp"
@@ -34,6 +35,10 @@ Scalar value_at(const Index& index, std::span<const Scalar> values) {
   return computed ? ir::binary(Op::add, *computed, ir::index_value(affine)) : ir::index_value(affine);
 }
 
+bool is_inside(const Index& subscript, std::int64_t extent) {
+  return ir::Interval{0, extent - 1}.contains(subscript.bounds());
+}
+
 }  // namespace
 
 SplitSubscripts split_subscripts(const Scalar& gather) {
@@ -63,6 +68,37 @@ ir::Zone reach_of(const Scalar& read, const ir::Zone& zone) {
   return zone.image(subscripts, shape);
 }
 
+Scalar kept_inside(const Scalar& read) {
+  std::vector<Scalar> subscripts = read.operands();
+  if (read.op() == Op::load) std::ranges::transform(read.subscripts(), std::back_inserter(subscripts), ir::index_value);
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    const std::int64_t extent = read.tensor().shape()[axis];
+    const std::optional<Index> index = kernels::as_index(subscripts[axis]);
+    if (!index || !is_inside(*index, extent)) subscripts[axis] = ir::clamped(subscripts[axis], extent);
+  }
+  return ir::gather(read.tensor(), std::move(subscripts));
+}
+
+Scalar at_subscripts(const Scalar& body, std::span<const Scalar> values) {
+  return ir::rewrite(body, [&](const Scalar& node) {
+    if (node.op() == Op::index) return value_at(node.index(), values);
+    if (node.op() == Op::inequality) {
+      const Scalar value = value_at(node.index(), values);
+      return value.op() == Op::index ? ir::inequality(value.index())
+                                     : ir::binary(Op::less_equal, ir::zero(DType::i64), value);
+    }
+    if (node.op() == Op::gather) return kept_inside(node);
+    if (node.op() != Op::load) return node;
+    std::vector<Scalar> subscripts;
+    for (const Index& subscript : node.subscripts()) {
+      const std::int64_t extent = node.tensor().shape()[subscripts.size()];
+      const Scalar value = value_at(subscript, values);
+      subscripts.push_back(is_inside(subscript, extent) ? value : ir::clamped(value, extent));
+    }
+    return ir::gather(node.tensor(), std::move(subscripts));
+  });
+}
+
 std::optional<Scalar> through_view(const Scalar& gather) {
   // A mask on computed subscripts no longer guards the read beneath it, which only an input can do without.
   const auto is_allowed = [](const Scalar& node) {
@@ -73,24 +109,7 @@ std::optional<Scalar> through_view(const Scalar& gather) {
   const std::vector<Scalar> nodes = ir::nodes_of(body);
   if (!std::ranges::all_of(nodes, is_allowed) || std::ranges::count(nodes, Op::load, &Scalar::op) > 1)
     return std::nullopt;
-
-  return ir::rewrite(body, [&](const Scalar& node) {
-    if (node.op() == Op::index) return value_at(node.index(), gather.operands());
-    if (node.op() == Op::inequality) {
-      const Scalar value = value_at(node.index(), gather.operands());
-      return value.op() == Op::index ? ir::inequality(value.index())
-                                     : ir::binary(Op::less_equal, ir::zero(DType::i64), value);
-    }
-    if (node.op() != Op::load) return node;
-    std::vector<Scalar> subscripts;
-    for (const Index& subscript : node.subscripts()) {
-      const std::int64_t extent = node.tensor().shape()[subscripts.size()];
-      const Scalar value = value_at(subscript, gather.operands());
-      subscripts.push_back(ir::Interval{0, extent - 1}.contains(subscript.bounds()) ? value
-                                                                                    : ir::clamped(value, extent));
-    }
-    return ir::gather(node.tensor(), std::move(subscripts));
-  });
+  return at_subscripts(body, gather.operands());
 }
 
 }  // namespace tensorc::compiler

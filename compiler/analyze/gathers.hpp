@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -19,6 +20,13 @@ SplitSubscripts split_subscripts(const ir::Scalar& gather);
 
 /// A zone that holds all that a load or gather reads at the points `zone`.
 ir::Zone reach_of(const ir::Scalar& read, const ir::Zone& zone);
+
+/// A load or gather as a gather that needs no guard: each subscript that may leave its axis is clamped.
+ir::Scalar kept_inside(const ir::Scalar& read);
+
+/// A definition's body with variable n replaced by `values[n]`, which must lie in its domain. Conditions on computed
+/// values guard nothing, so all its reads become gathers that stay inside their tensors.
+ir::Scalar at_subscripts(const ir::Scalar& body, std::span<const ir::Scalar> values);
 
 /// What a gather gives, without its tensor, if that only moves, masks or scales an input.
 ///
