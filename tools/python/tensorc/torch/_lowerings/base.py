@@ -24,7 +24,7 @@ class OnGpu(enum.Enum):
 class Checked(NamedTuple):
     """The result of an op that fails if any element of `is_faulty` is true."""
 
-    result: Expr
+    result: Expr | Sequence[Expr]
     is_faulty: Expr
     on_gpu: OnGpu
 

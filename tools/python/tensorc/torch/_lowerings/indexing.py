@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from torch._decomp.decompositions import Reduction
+
+from tensorc import _core
 from tensorc._dtype import DType
-from tensorc._expr import Expr
+from tensorc._expr import Expr, to_node
 from tensorc.torch._lowerings import views
 from tensorc.torch._lowerings.base import (
     Checked,
@@ -12,10 +15,12 @@ from tensorc.torch._lowerings.base import (
     OnGpu,
     UnsupportedError,
     along,
+    filled,
     ops,
     padded,
     positions_along,
     untyped,
+    widened,
     with_extent,
 )
 
@@ -110,6 +115,37 @@ def _index(x: Expr, indices: Sequence[Expr | None]) -> Checked:
     return _take(x, subscript, axis, wraps=True)
 
 
+def _take_along(x: Expr, dim: int, indices: Expr) -> Expr:
+    """Clips the indices. On the other axes they may be shorter than the tensor."""
+    if indices.dtype != DType.i64 or not 0 < x.ndim == indices.ndim or x.size == 0:
+        raise UnsupportedError("the indices are not int64, or the tensor is empty or has no axis")
+    extent, axes = x.shape[dim], [f"i{axis}" for axis in range(x.ndim)]
+    bounded = ", ".join(f"{axis} < {count:d}" for axis, count in zip(axes, indices.shape, strict=True))
+    axes[dim] = f"minimum(maximum(indices[{', '.join(axes)}], 0), {extent - 1:d})"
+    (result,) = _core.parse(f"gather[{bounded}] = x[{', '.join(axes)}]").apply([to_node(x), to_node(indices)])
+    return Expr(result)
+
+
+def _gather(x: Expr, dim: int, indices: Expr, **_: Any) -> Checked:
+    return Checked(_take_along(x, dim, indices), (indices < 0) | (indices >= x.shape[dim]), OnGpu.ASSERTS)
+
+
+def _nll_loss(dtype: DType, x: Expr, target: Expr, weight: Expr | None, reduction: int, ignore_index: int) -> Checked:
+    """Gives the loss, and the sum of the weights that a mean divides by."""
+    wide, axis = widened(dtype), min(x.ndim - 1, 1)
+    target = ops.reshape(target, x.shape[:axis] + x.shape[axis + 1 :])
+    counts = target != ignore_index
+    picked = along(_take_along(x, axis, along(target, axis, None)), axis, 0)
+    scale = ops.astype(1 if weight is None else ops.take(weight, target, mode="clip"), wide)
+    losses = ops.where(counts, -ops.astype(picked, wide) * scale, 0)
+    total = ops.sum(ops.where(counts, scale, 0))
+    if reduction == Reduction.NONE.value:
+        results = [losses, total if x.ndim == 1 else filled((), 0, wide)]
+    else:
+        results = [ops.sum(losses) / total if reduction == Reduction.MEAN.value else ops.sum(losses), total]
+    return Checked(results, ((target < 0) | (target >= x.shape[axis])) & counts, OnGpu.ASSERTS)
+
+
 TABLE: dict[str, Lowering] = {
     "cat.default": _cat,
     "constant_pad_nd": untyped(_pad),
@@ -122,4 +158,7 @@ TABLE: dict[str, Lowering] = {
     "embedding": untyped(lambda table, indices, *_: _take(table, indices, 0)),
     "index_select.default": untyped(_index_select),
     "index.Tensor": untyped(_index),
+    "gather.default": untyped(_gather),
+    "nll_loss_forward.default": _nll_loss,
+    "nll_loss2d_forward.default": _nll_loss,
 }
