@@ -31,6 +31,7 @@ Rates gpu_rates() {
           .flops_per_second = 390e9,
           .kernels = {.load_wait_operations = 3, .most_imbalance = 3, .ragged_below = 64, .ragged_traffic = 1.4},
           .batches = {.threads_to_fill = 256, .unhidden_share = 0.15},
+          .tiles = {.threads_to_fill = 256},
           .blas = TiledBlas{.tiles = tiles,
                             .f64_speed = 1.2,
                             .tf32_speed = 7,

@@ -35,6 +35,14 @@ struct BatchRates {
   double unhidden_share = 0;   ///< Of the shorter of computing and moving, what the longer does not hide.
 };
 
+/// How tile kernels fare. Times are for a term of a dot, against the library's best.
+struct TileRates {
+  std::int64_t threads_to_fill = 1;  ///< Those that keep one processor busy.
+  double mma_time = 2;
+  std::int64_t cached_bytes = 64 << 10;  ///< A CPU keeps up with its library while the left factors are no larger.
+  double uncached_time = 1.3;
+};
+
 /// A GPU's BLAS, which picks among tiles, and sends them through the multiprocessors in waves.
 struct TiledBlas {
   struct Tile {
@@ -86,6 +94,7 @@ struct Rates {
 
   KernelRates kernels{};
   BatchRates batches{};
+  TileRates tiles{};
   std::variant<PanelBlas, TiledBlas> blas{};
   double product_traffic = 1.1;  ///< The bytes that a tiled product moves, against each of its operands once.
   double triangle_launches = 0;  ///< The fixed cost of trmm and syrk beyond that of gemm, in launches.

@@ -65,7 +65,7 @@ tile::Tile SweepBuilder::mapped(std::string_view name, const Scalar& value, tile
   if (const auto known = maps_.find(value); known != maps_.end()) return known->second;
   const bool is_pass = &statements == &first_pass_ || &statements == &second_pass_;
   const tile::Tile made = new_tile(name, value.dtype(), is_pass ? std::optional(extents_.column()) : std::nullopt);
-  statements.emplace_back(tile::Map{made, value});
+  statements.emplace_back(tile::Map{made, value, &statements == &second_pass_});
   return maps_.emplace(value, made).first->second;
 }
 

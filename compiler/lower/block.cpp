@@ -44,7 +44,6 @@ TileBlock::TileBlock(const TileNest& nest, const Target& target)
   row_tile_ = indexer.variable_for((item + 1) * count - block + -1, {0, row_tiles - 1});
   thread_ = indexer.variable_for(builder.thread(), {0, tiling().layout.threads() - 1});
   place_tiles();
-  if (tiling().instruction == Tiling::Instruction::mma) evaluator_.allow_rough_exponentials();
 }
 
 void TileBlock::place_tiles() {
@@ -57,6 +56,14 @@ void TileBlock::place_tiles() {
         builder.add_buffer({fmt::format("tile{}", held_.size()), tile.dtype(), ir::loop::Buffer::Space::local, size});
   };
   for (const Statement& statement : kernel.before) place(target_of(statement));
+  int shared_count = 0;
+  for (const ir::tile::Dot& dot : dots_of(kernel)) {
+    if (!tiling().shares_left || dot.sums_columns()) continue;
+    Held& held = held_.at(dot.left);
+    held.shared_for = dot;
+    held.buffer = builder.add_buffer({fmt::format("left{}", shared_count++), dot.factors,
+                                      ir::loop::Buffer::Space::shared, tiling().pitch(dot) * tiling().rows()});
+  }
   std::vector<ir::tile::Tile> on_columns;
   for (auto statement = kernel.sweep.begin(); statement != kernel.sweep.end(); ++statement) {
     const ir::tile::Tile& tile = target_of(*statement);
@@ -119,6 +126,14 @@ ir::loop::Access TileBlock::access_to(const Held& held, const ir::tile::Tile& ti
   return {held.buffer.value(), offset.id, ir::loop::no_value, lanes * size_of(tile.dtype())};
 }
 
+std::optional<ir::loop::Access> TileBlock::shared_place(const ir::tile::Tile& tile, const Index& row,
+                                                        const Index& inner, int alignment) {
+  const Held& held = held_.at(tile);
+  if (!held.shared_for || !held.buffer) return std::nullopt;
+  const Ref offset = indexer.evaluate(row * tiling().pitch(*held.shared_for) + inner);
+  return ir::loop::Access{*held.buffer, offset.id, ir::loop::no_value, alignment};
+}
+
 Ref TileBlock::read(const ir::tile::Tile& tile, const TileSlot& slot) {
   const Held& held = held_.at(tile);
   if (held.buffer) return builder.load(access_to(held, tile, slot), lanes_in(tile));
@@ -129,6 +144,14 @@ Ref TileBlock::read(const ir::tile::Tile& tile, const TileSlot& slot) {
 void TileBlock::write(const ir::tile::Tile& tile, const TileSlot& slot, Ref value) {
   Held& held = held_.at(tile);
   if (held.buffer || held.is_carried) value = broadcast(value, lanes_in(tile));
+  if (held.shared_for) {
+    const ir::tile::Layout& layout = tiling().layout;
+    const DType factors = held.shared_for->factors;
+    const auto place =
+        shared_place(tile, layout.rows.coordinate(slot.row, thread_, 0),
+                     layout.across.coordinate(slot.across, thread_, 0), value.lanes() * size_of(factors));
+    return builder.store(place.value(), cast(value, factors));
+  }
   if (held.buffer) return builder.store(access_to(held, tile, slot), value);
   const std::pair key(slot.row, slot.across.constant());
   if (!held.is_carried) {
@@ -169,8 +192,15 @@ std::pair<Tile, std::vector<Ref>> TileBlock::points_of(const Scalar& shape, std:
   return {points, inside};
 }
 
-std::vector<Ref> TileBlock::evaluate(const Scalar& value, const Scalar& shape, std::span<const TileSlot> slots,
-                                     const std::optional<SweepStep>& step, const ir::Number& padding) {
+std::vector<Ref> TileBlock::evaluate(const Statement& statement, const Scalar& shape, std::span<const TileSlot> slots,
+                                     const std::optional<SweepStep>& step) {
+  const auto* map = std::get_if<ir::tile::Map>(&statement);
+  const auto* fold = std::get_if<ir::tile::Fold>(&statement);
+  const Scalar value = sources_of(statement).back();
+  const ir::Number padding = fold != nullptr ? ir::identity_of(fold->combiner, value.dtype()) : ir::Number(false);
+  // What goes to the tensor cores is rounded to 16 bits anyway.
+  evaluator_.allow_rough_exponentials(map != nullptr &&
+                                      (map->is_relative || (step && tiling().instruction == Tiling::Instruction::mma)));
   const auto [points, inside] = points_of(shape, slots, step);
   const std::vector<Element> elements = evaluator_.evaluate(value, points, [&](const Scalar& tile, const Tile& /*at*/) {
     std::vector<Element> held;

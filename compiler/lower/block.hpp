@@ -47,12 +47,15 @@ class TileBlock {
   /// registers.
   void in_parts(int count, int size, const std::function<void(const ir::Index&, int)>& visit);
 
+  /// If a left factor lies in shared memory, the place of an element of the block's rows there.
+  std::optional<ir::loop::Access> shared_place(const ir::tile::Tile& tile, const ir::Index& row, const ir::Index& inner,
+                                               int alignment);
   Ref read(const ir::tile::Tile& tile, const TileSlot& slot);
   void write(const ir::tile::Tile& tile, const TileSlot& slot, Ref value);
 
-  /// `value` in these slots of something that is shaped like `shape`. Past the end of a row it is `padding`.
-  std::vector<Ref> evaluate(const ir::Scalar& value, const ir::Scalar& shape, std::span<const TileSlot> slots,
-                            const std::optional<SweepStep>& step, const ir::Number& padding);
+  /// A statement's value in these slots of something like `shape`. Past the end of a row it is what adds nothing.
+  std::vector<Ref> evaluate(const ir::tile::Statement& statement, const ir::Scalar& shape,
+                            std::span<const TileSlot> slots, const std::optional<SweepStep>& step);
   void store(const ir::Scalar& place, std::span<const TileSlot> slots, std::span<const Ref> values);
   /// What a load gives where the variables have these values; zero where `mask` does not hold.
   Ref load(const ir::Scalar& read, std::vector<ir::Index> at, Ref mask);
@@ -60,7 +63,8 @@ class TileBlock {
  private:
   struct Held {
     std::optional<ir::loop::BufferId> buffer{};
-    bool is_carried = false;  ///< From one step to the next, so that it needs variables.
+    std::optional<ir::tile::Dot> shared_for{};  ///< The dot that reads it from a shared buffer.
+    bool is_carried = false;                    ///< From one step to the next, so that it needs variables.
     std::map<std::pair<int, std::int64_t>, Ref> values{};
     std::map<std::pair<int, std::int64_t>, ir::loop::VariableId> variables{};
   };

@@ -8,6 +8,8 @@ namespace {
 using ir::Index;
 using ir::tile::Dot;
 
+constexpr std::int64_t side = ir::loop::matrix_side;
+
 /// Once a sweep is under way its scales are nearly always 1.
 void rescale(TileBlock& block, const ir::tile::Tile& sums, const ir::tile::Tile& scale) {
   Ref has_effect;
@@ -25,6 +27,11 @@ void rescale(TileBlock& block, const ir::tile::Tile& sums, const ir::tile::Tile&
 
 /// 16 rows and 16 terms. A tile's layout is already that of a left factor.
 Ref left_fragment(TileBlock& block, const Dot& dot, int row, int term) {
+  const Index& thread = block.thread();
+  const Index first_row = (floor_div(thread, ir::loop::subgroup_size) * block.own_rows() + row) * side;
+  const Index inner = (floor_mod(floor_div(thread, 2 * side), 2) + term) * side;
+  if (const auto place = block.shared_place(dot.left, first_row + floor_mod(thread, 2 * side), inner, 16))
+    return block.builder.load_matrices(*place, 4, false);
   std::array<Ref, 4> words;
   for (int n = 0; n < 4; ++n) {
     const Ref pair = broadcast(block.read(dot.left, {row + n % 2, term + n / 2}), 2);
@@ -35,7 +42,6 @@ Ref left_fragment(TileBlock& block, const Dot& dot, int row, int term) {
 
 /// 16 terms, for two times 8 places across the result.
 Ref right_fragments(TileBlock& block, const Staging& staging, const Dot& dot, int across, int term) {
-  constexpr std::int64_t side = ir::loop::matrix_side;
   const Index terms = (floor_mod(floor_div(block.thread(), side), 2) + term) * side;
   const Index places = (floor_mod(floor_div(block.thread(), 2 * side), 2) + across) * side;
   const auto [line, inner] = dot.sums_columns() ? std::pair(terms, places) : std::pair(places, terms);

@@ -173,9 +173,7 @@ class TileLowering {
                 const ir::NodeMap<Scalar, std::vector<ir::loop::VariableId>>& partials) {
     const Scalar& target = target_of(statement);
     const auto* fold = std::get_if<ir::tile::Fold>(&statement);
-    const ir::Number padding = fold != nullptr ? ir::identity_of(fold->combiner, target.dtype()) : ir::Number(false);
-    const std::vector<Ref> values =
-        block_.evaluate(sources_of(statement).back(), shape_of(statement), slots, step, padding);
+    const std::vector<Ref> values = block_.evaluate(statement, shape_of(statement), slots, step);
     if (std::holds_alternative<ir::tile::Store>(statement)) return block_.store(target, slots, values);
     if (fold == nullptr) {
       for (std::size_t n = 0; n < slots.size(); ++n) block_.write(target, slots[n], values[n]);

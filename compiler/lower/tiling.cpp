@@ -14,9 +14,6 @@ using ir::tile::Digit;
 using ir::tile::Dot;
 using Instruction = Tiling::Instruction;
 
-/// What a GPU's processor needs to keep busy.
-constexpr int busy_threads = 256;
-
 /// What a block holds for each of its rows, in elements.
 struct Footprint {
   std::int64_t factors = 0;  ///< Left factors that last through the sweep.
@@ -59,30 +56,45 @@ std::optional<Tiling> vector_tiling(const ir::tile::Kernel& kernel, const Footpr
 /// The registers that are left for tiles, after addresses and values in passing.
 std::int64_t tile_registers(const Target& target) { return target.vector_registers - 30; }
 
+/// The share of those that a thread's tiles take. Past 1 some of them spill.
+double register_share(const Footprint& held, const Tiling& tiling, const Target& target) {
+  const ir::tile::Layout& layout = tiling.layout;
+  const std::int64_t factors = tiling.shares_left                       ? 0
+                               : tiling.instruction == Instruction::mma ? held.factors / 2
+                                                                        : held.factors;
+  const std::int64_t in_row = (factors + held.sums + held.products * tiling.columns) * held.element_bytes / 4;
+  return static_cast<double>(layout.rows.span(Digit::Source::own) * in_row) /
+         static_cast<double>(layout.across.span(Digit::Source::thread) * tile_registers(target));
+}
+
 bool fits_shared_memory(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
-  std::int64_t line_bytes = 0;
-  for (const Dot& dot : dots_of(kernel)) line_bytes += tiling.pitch(dot) * size_of(tiling.stored_type(dot));
-  return line_bytes * tiling.columns <= target.local_bytes;
+  std::int64_t bytes = 0;
+  for (const Dot& dot : dots_of(kernel)) {
+    const int lines = tiling.columns + (tiling.shares_left && !dot.sums_columns() ? tiling.rows() : 0);
+    bytes += lines * tiling.pitch(dot) * size_of(tiling.stored_type(dot));
+  }
+  return bytes <= target.local_bytes;
 }
 
 /// Whether blocks of so many rows would leave processors idle.
 bool is_too_coarse(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
   const std::int64_t blocks = kernel.extents.batch * ir::ceil_div(kernel.extents.rows, tiling.rows());
-  return blocks * tiling.layout.threads() < std::int64_t{busy_threads} * target.processors;
+  return blocks * tiling.layout.threads() < target.rates.tiles.threads_to_fill * target.processors;
 }
 
 std::optional<Tiling> thread_tiling(const ir::tile::Kernel& kernel, const Footprint& held, const Target& target) {
   // More rows share each element that a thread loads. A step is written out in full, so it has to be short.
-  for (const auto& [rows, columns] : {std::pair{4, 8}, {2, 8}, {1, 8}}) {
+  constexpr int columns = 8;
+  constexpr double most_for_one_row = 3;
+  for (const int rows : {4, 2, 1}) {
     const int subgroups = covering(kernel.extents.rows, ir::loop::subgroup_size * rows, 2);
     const int threads = std::min(target.most_threads, ir::loop::subgroup_size * subgroups);
     const Tiling tiling{Instruction::thread_fma,
                         {.rows = {{{Digit::Source::own, rows}, {Digit::Source::thread, threads}}},
                          .across = {{{Digit::Source::own, 1}}}},
                         columns};
-    const std::int64_t registers = rows * (held.factors + held.sums + held.products * columns) * held.element_bytes / 4;
-    if (registers <= tile_registers(target) && fits_shared_memory(kernel, tiling, target) &&
-        (rows == 1 || !is_too_coarse(kernel, tiling, target)))
+    if (register_share(held, tiling, target) <= (rows == 1 ? most_for_one_row : 1) &&
+        fits_shared_memory(kernel, tiling, target) && (rows == 1 || !is_too_coarse(kernel, tiling, target)))
       return tiling;
   }
   return std::nullopt;
@@ -92,16 +104,18 @@ std::optional<Tiling> mma_tiling(const ir::tile::Kernel& kernel, const Footprint
   // Each matrix that a subgroup loads serves all its bands of 16 rows, so two are better than long steps.
   for (const auto& [bands, columns] : {std::pair{2, 64}, {2, 32}, {1, 64}, {1, 32}, {1, 16}}) {
     const int subgroups = covering(kernel.extents.rows, 16 * bands, 4);
-    const Tiling tiling{Instruction::mma,
-                        {.rows = {{{Digit::Source::thread, subgroups, ir::loop::subgroup_size},
-                                   {Digit::Source::own, 2 * bands},
-                                   {Digit::Source::thread, 8, 4}}},
-                         .across = {{{Digit::Source::own, 1}, {Digit::Source::thread, 4}, {Digit::Source::lane, 2}}}},
-                        columns};
-    const std::int64_t registers = bands * (held.factors / 4 + held.sums / 2 + held.products * columns / 2);
-    if (registers <= tile_registers(target) && fits_shared_memory(kernel, tiling, target) &&
-        (bands == 1 || !is_too_coarse(kernel, tiling, target)))
-      return tiling;
+    for (const bool shares_left : {false, true}) {
+      const Tiling tiling{Instruction::mma,
+                          {.rows = {{{Digit::Source::thread, subgroups, ir::loop::subgroup_size},
+                                     {Digit::Source::own, 2 * bands},
+                                     {Digit::Source::thread, 8, 4}}},
+                           .across = {{{Digit::Source::own, 1}, {Digit::Source::thread, 4}, {Digit::Source::lane, 2}}}},
+                          columns,
+                          shares_left};
+      if (register_share(held, tiling, target) <= 1 && fits_shared_memory(kernel, tiling, target) &&
+          (bands == 1 || !is_too_coarse(kernel, tiling, target)))
+        return tiling;
+    }
   }
   return std::nullopt;
 }
@@ -120,6 +134,17 @@ std::pair<double, double> work_per_point(const ir::tile::Kernel& kernel, double 
     }
   }
   return {terms, others};
+}
+
+double seconds_per_term(const Footprint& held, const Tiling& tiling, DType computed, const CostModel& cost) {
+  constexpr std::int64_t side = 4096;
+  const auto in_library = [&](DType dtype) { return cost.gemm({side, side, side}, dtype) / std::pow(side, 3); };
+  const TileRates& rates = cost.target().rates.tiles;
+  if (tiling.instruction == Instruction::mma) return rates.mma_time * in_library(DType::bf16);
+  if (tiling.instruction == Instruction::thread_fma)
+    return cost.computing(2, computed) * std::max(1.0, register_share(held, tiling, cost.target()));
+  const bool is_cached = held.factors * tiling.rows() * held.element_bytes <= rates.cached_bytes;
+  return in_library(computed) * (is_cached ? 1 : rates.uncached_time);
 }
 
 }  // namespace
@@ -158,18 +183,15 @@ double flops_of(const ir::tile::Kernel& kernel, double points) {
 
 double seconds_for(const ir::tile::Kernel& kernel, const Tiling& tiling, double points, const CostModel& cost) {
   const Target& target = cost.target();
-  const DType computed = Footprint(kernel).element_bytes == 8 ? DType::f64 : DType::f32;
+  const Footprint held(kernel);
+  const DType computed = held.element_bytes == 8 ? DType::f64 : DType::f32;
   const auto [terms, others] = work_per_point(kernel, operations_of);
-  // A term on tensor cores costs about twice what it does in the library's best case. In vectors it costs the same.
-  constexpr std::int64_t side = 4096;
-  const auto library_term = [&](DType dtype) { return cost.gemm({side, side, side}, dtype) / std::pow(side, 3); };
-  const double term = tiling.instruction == Instruction::mma          ? 2 * library_term(DType::bf16)
-                      : tiling.instruction == Instruction::vector_fma ? library_term(computed)
-                                                                      : cost.computing(2, computed);
+  const double term = seconds_per_term(held, tiling, computed, cost);
   const auto row_tiles = static_cast<double>(ir::ceil_div(kernel.extents.rows, tiling.rows()));
   const double padding = row_tiles * tiling.rows() / static_cast<double>(kernel.extents.rows);
 
-  const double places = target.processors * (target.is_gpu() ? double{busy_threads} / tiling.layout.threads() : 1);
+  const double places =
+      target.processors * static_cast<double>(target.rates.tiles.threads_to_fill) / tiling.layout.threads();
   const double idling = std::max(1.0, places / (row_tiles * static_cast<double>(kernel.extents.batch)));
   return cost.launch() + points * padding * idling * (terms * term + 0.5 * cost.computing(others, computed));
 }

@@ -20,6 +20,8 @@ struct Tiling {
   Instruction instruction;
   ir::tile::Layout layout;
   int columns;  ///< In one step of the sweep.
+  /// Whether the left factors that last through the sweep lie in shared memory, which leaves the registers to the sums.
+  bool shares_left = false;
 
   int rows() const { return layout.rows.span(); }
   /// The matrix of a dot is read this many elements at a time, so its rows must be dense and a multiple of this long.

@@ -20,8 +20,8 @@ class Evaluator {
             const ir::NodeMap<ir::Definition, View>& stored)
       : builder_(builder), indexer_(indexer), memory_(memory), stored_(stored) {}
 
-  /// From now on, an exponential in f32 needs only the accuracy of f16.
-  void allow_rough_exponentials() { is_rough_ = true; }
+  /// Whether an exponential in f32 may round its argument once more, and give 0 for what is subnormal.
+  void allow_rough_exponentials(bool is_allowed) { is_rough_ = is_allowed; }
 
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);

@@ -53,6 +53,8 @@ std::int64_t width_of(const Scalar& value);
 struct Map {
   Tile tile;
   Scalar value;
+  /// Whether its exponentials count only beside one that is 1 or more, so that the tiniest may be 0.
+  bool is_relative = false;
 };
 
 /// Combines `value`, over the columns at hand, into a tile of rows.
