@@ -118,7 +118,8 @@ extern "C" {{
 )",
                      fmt::arg("name", function.name), fmt::arg("bytes", needed == 0 ? 0 : needed + workspace_alignment),
                      fmt::arg("tensors", describe_tensors(function)), fmt::arg("use", describe_use(function)),
-                     fmt::arg("bad_data", bad_data_status), fmt::arg("checks", describe_checks(function)), fmt::arg("signature", c_signature(function)));
+                     fmt::arg("bad_data", bad_data_status), fmt::arg("checks", describe_checks(function)),
+                     fmt::arg("signature", c_signature(function)));
 }
 
 }  // namespace tensorc::compiler

@@ -136,7 +136,8 @@ struct StepWriter {
         scales, {}, {},
         scales + {}, {}, {}, {}, CUBLAS_GEMM_DEFAULT);
   }}))",
-                               at({.offset = function.plan.workspace_bytes}), library_workspace_bytes(function), gemm.scales ? "DEVICE" : "HOST", scales, operation(gemm.b, gemm.dtype),
+                               at({.offset = function.plan.workspace_bytes}), library_workspace_bytes(function),
+                               gemm.scales ? "DEVICE" : "HOST", scales, operation(gemm.b, gemm.dtype),
                                operation(gemm.a, gemm.dtype), gemm.n, gemm.m, gemm.k, operand(gemm.b, &BatchAxis::b),
                                operand(gemm.a, &BatchAxis::a), size_of(ir::compute_type(gemm.dtype)),
                                operand(gemm.c, &BatchAxis::c), batch.count, compute_type(gemm)));
@@ -193,7 +194,8 @@ namespace {name}_code {{
       fmt::arg("architecture", function.target.architecture), fmt::arg("name", function.name),
       fmt::arg("includes", needs_cublas ? "#include <cublas_v2.h>\n#include <map>\n#include <mutex>\n" : ""),
       fmt::arg("kernels", kernels(function)), fmt::arg("launch", launch_helper),
-      fmt::arg("check", has_step<Check>(function.plan) ? check_helper : ""), fmt::arg("blas", needs_cublas ? blas_helper : ""), fmt::arg("steps", steps),
+      fmt::arg("check", has_step<Check>(function.plan) ? check_helper : ""),
+      fmt::arg("blas", needs_cublas ? blas_helper : ""), fmt::arg("steps", steps),
       fmt::arg("entry", entry_point(function)));
 }
 

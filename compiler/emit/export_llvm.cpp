@@ -107,7 +107,8 @@ class Module {
 
   void return_unless_zero(const std::string& word) {
     const std::string is_zero = value("icmp eq i32 {}, 0", word);
-    line("  br i1 {0}, label %good{1}, label %bad{1}\nbad{1}:\n  ret i32 {2}\ngood{1}:", is_zero, names_++, bad_data_status);
+    line("  br i1 {0}, label %good{1}, label %bad{1}\nbad{1}:\n  ret i32 {2}\ngood{1}:", is_zero, names_++,
+         bad_data_status);
   }
 
   void take(const Check& check) { return_unless_zero(value("load i32, ptr {}", at(check.address))); }

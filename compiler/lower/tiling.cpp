@@ -89,10 +89,10 @@ std::optional<Tiling> thread_tiling(const ir::tile::Kernel& kernel, const Footpr
   for (const int rows : {4, 2, 1}) {
     const int subgroups = covering(kernel.extents.rows, ir::loop::subgroup_size * rows, 2);
     const int threads = std::min(target.most_threads, ir::loop::subgroup_size * subgroups);
-    const Tiling tiling{Instruction::thread_fma,
-                        {.rows = {{{Digit::Source::own, rows}, {Digit::Source::thread, threads}}},
-                         .across = {{{Digit::Source::own, 1}}}},
-                        columns};
+    Tiling tiling{Instruction::thread_fma,
+                  {.rows = {{{Digit::Source::own, rows}, {Digit::Source::thread, threads}}},
+                   .across = {{{Digit::Source::own, 1}}}},
+                  columns};
     if (register_share(held, tiling, target) <= (rows == 1 ? most_for_one_row : 1) &&
         fits_shared_memory(kernel, tiling, target) && (rows == 1 || !is_too_coarse(kernel, tiling, target)))
       return tiling;
@@ -105,13 +105,13 @@ std::optional<Tiling> mma_tiling(const ir::tile::Kernel& kernel, const Footprint
   for (const auto& [bands, columns] : {std::pair{2, 64}, {2, 32}, {1, 64}, {1, 32}, {1, 16}}) {
     const int subgroups = covering(kernel.extents.rows, 16 * bands, 4);
     for (const bool shares_left : {false, true}) {
-      const Tiling tiling{Instruction::mma,
-                          {.rows = {{{Digit::Source::thread, subgroups, ir::loop::subgroup_size},
-                                     {Digit::Source::own, 2 * bands},
-                                     {Digit::Source::thread, 8, 4}}},
-                           .across = {{{Digit::Source::own, 1}, {Digit::Source::thread, 4}, {Digit::Source::lane, 2}}}},
-                          columns,
-                          shares_left};
+      Tiling tiling{Instruction::mma,
+                    {.rows = {{{Digit::Source::thread, subgroups, ir::loop::subgroup_size},
+                               {Digit::Source::own, 2 * bands},
+                               {Digit::Source::thread, 8, 4}}},
+                     .across = {{{Digit::Source::own, 1}, {Digit::Source::thread, 4}, {Digit::Source::lane, 2}}}},
+                    columns,
+                    shares_left};
       if (register_share(held, tiling, target) <= 1 && fits_shared_memory(kernel, tiling, target) &&
           (bands == 1 || !is_too_coarse(kernel, tiling, target)))
         return tiling;

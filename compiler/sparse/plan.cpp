@@ -180,7 +180,8 @@ BlockPlan plan_blocks(const ir::Program& program, std::span<const Format> inputs
   const ir::Program checked = with_fault_outputs(program);
   const ir::Program prepared = prepare(checked, CostModel(target, options));
   std::vector<Format> all_outputs(outputs.begin(), outputs.end());
-  for (const Definition& fault : checked.outputs | std::views::drop(outputs.size())) all_outputs.push_back(dense_format(fault));
+  for (const Definition& fault : checked.outputs | std::views::drop(outputs.size()))
+    all_outputs.push_back(dense_format(fault));
   Graph graph = graph_of(prepared, inputs, all_outputs, options.strict);
   find_work(graph);
   Draft draft(target, options);
