@@ -27,7 +27,8 @@ def test_cross_entropy(shape, device):
     x, weight = normal(*shape, device=device, grad=True), normal(5, device=device).abs()
     y = torch.randint(5, shape[:1] + shape[2:] if len(shape) > 1 else (), device=device)
     left = assert_matches_eager(losses, x, y, weight).left
-    assert not {"nll_loss_forward", "nll_loss2d_forward"} & set(left)
+    # The mean of a single sample is left to PyTorch, whose devices disagree on it.
+    assert {"nll_loss_forward", "nll_loss2d_forward"} & set(left) == ({"nll_loss_forward"} if shape == (5,) else set())
 
 
 def test_ignored_rows_may_hold_anything():

@@ -132,6 +132,8 @@ def _gather(x: Expr, dim: int, indices: Expr, **_: Any) -> Checked:
 
 def _nll_loss(dtype: DType, x: Expr, target: Expr, weight: Expr | None, reduction: int, ignore_index: int) -> Checked:
     """Gives the loss, and the sum of the weights that a mean divides by."""
+    if x.ndim == 1 and reduction == Reduction.MEAN.value:
+        raise UnsupportedError("PyTorch's mean of one ignored sample is NaN on a CPU, and 0 on a GPU")
     wide, axis = widened(dtype), min(x.ndim - 1, 1)
     target = ops.reshape(target, x.shape[:axis] + x.shape[axis + 1 :])
     counts = target != ignore_index
