@@ -7,6 +7,7 @@
 #include "runtime/context.hpp"
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/system/settings.hpp"
+#include "tensorc/internal.hpp"
 
 namespace tensorc::runtime {
 namespace {

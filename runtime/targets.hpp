@@ -1,11 +1,8 @@
 #pragma once
 
-#include <map>
-#include <string>
 #include <string_view>
 
 #include "compiler/target.hpp"
-#include "tensorc/visibility.h"
 
 namespace tensorc::runtime {
 
@@ -16,10 +13,3 @@ compiler::Target fixed_target(std::string_view name);
 compiler::Target target_named(std::string_view name);
 
 }  // namespace tensorc::runtime
-
-namespace tensorc::internal {
-
-/// The main rates of a named target, for all of its processors together, by their names in `compiler::Target`.
-TENSORC_API std::map<std::string, double> assumed_rates(std::string_view target);
-
-}  // namespace tensorc::internal

@@ -6,6 +6,7 @@
 
 #include "compiler/plan/cost.hpp"
 #include "runtime/targets.hpp"
+#include "tensorc/internal.hpp"
 #include "tests/support/programs.hpp"
 
 namespace tensorc::compiler {

@@ -16,11 +16,8 @@
 
 #include <fmt/core.h>
 
+#include "tensorc/internal.hpp"
 #include "tensorc/tensorc.hpp"
-
-namespace tensorc::internal {
-TENSORC_API std::map<std::string, double> assumed_rates(std::string_view target);
-}  // namespace tensorc::internal
 
 namespace {
 

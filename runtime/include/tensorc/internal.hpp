@@ -1,7 +1,8 @@
 #pragma once
 
-// Not for users: what tensorc's own bindings to other languages need. It is not installed, and may change at any time.
+// Not for users: what tensorc's own bindings and tools need. It is not installed, and may change at any time.
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -71,5 +72,8 @@ struct Program {
 };
 
 TENSORC_API Program parse(std::string_view text);
+
+/// The main rates of a named target, for all of its processors together, by their names in `compiler::Target`.
+TENSORC_API std::map<std::string, double> assumed_rates(std::string_view target);
 
 }  // namespace tensorc::internal
