@@ -9,6 +9,9 @@
 
 namespace tensorc::compiler {
 
+/// Of each temporary, in bytes.
+inline constexpr std::int64_t workspace_alignment = 256;
+
 /// Hands out parts of a memory that grows as needed, first fit.
 class Arena {
  public:

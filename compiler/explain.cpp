@@ -12,7 +12,7 @@
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "compiler/rewrite/fuse.hpp"
 #include "ir/layout.hpp"
 #include "ir/phrase.hpp"

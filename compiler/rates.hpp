@@ -1,6 +1,6 @@
 #pragma once
 
-// The numbers of the cost model (`plan/cost.hpp`). `tensorc_rates` measures the main ones on a device.
+// The numbers of the cost model (`cost/cost.hpp`). `tensorc_rates` measures the main ones on a device.
 
 #include <cstdint>
 #include <limits>

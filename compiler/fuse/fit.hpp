@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compiler/cost/layouts.hpp"
 #include "compiler/lower/tiling.hpp"
-#include "compiler/plan/layouts.hpp"
 
 namespace tensorc::compiler {
 

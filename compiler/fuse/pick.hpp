@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 
 namespace tensorc::compiler {
 

@@ -6,10 +6,10 @@
 #include <ranges>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/cost/route.hpp"
 #include "compiler/fuse/fit.hpp"
 #include "compiler/fuse/placement.hpp"
 #include "compiler/fuse/sweep.hpp"
-#include "compiler/plan/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"

@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "compiler/cost/layouts.hpp"
 #include "compiler/lower/tiles.hpp"
-#include "compiler/plan/layouts.hpp"
 
 namespace tensorc::compiler {
 

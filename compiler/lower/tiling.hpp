@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "ir/tile/kernel.hpp"
 #include "ir/tile/layout.hpp"
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/plan/layouts.hpp"
+#include "compiler/cost/layouts.hpp"
+#include "compiler/cost/route.hpp"
 #include "compiler/plan/plan.hpp"
-#include "compiler/plan/route.hpp"
 
 namespace tensorc::compiler {
 

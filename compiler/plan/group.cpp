@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "compiler/analyze/product.hpp"
-#include "compiler/plan/route.hpp"
-#include "compiler/plan/solver_route.hpp"
+#include "compiler/cost/route.hpp"
+#include "compiler/cost/solver_route.hpp"
 #include "compiler/schedule/local/schedule.hpp"
 #include "ir/tensor/walk.hpp"
 

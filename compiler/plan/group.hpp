@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "compiler/plan/stages.hpp"
 
 namespace tensorc::compiler {

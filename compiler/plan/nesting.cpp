@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/parts.hpp"
+#include "compiler/cost/parts.hpp"
 #include "ir/layout.hpp"
 
 namespace tensorc::compiler {

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/arena.hpp"
 #include "ir/loop/kernel.hpp"
 #include "tensorc/descriptor.hpp"
 
@@ -129,8 +130,6 @@ struct Step {
 };
 
 Step check_step(Address address, std::string demand);
-
-inline constexpr std::int64_t workspace_alignment = 256;
 
 /// Outputs must not overlap inputs, themselves or each other. Every element of every output is written.
 struct Plan {

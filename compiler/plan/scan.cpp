@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/plan/parts.hpp"
+#include "compiler/cost/parts.hpp"
 
 namespace tensorc::compiler {
 

@@ -12,7 +12,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {

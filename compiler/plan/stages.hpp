@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "compiler/plan/layouts.hpp"
+#include "compiler/cost/layouts.hpp"
 #include "compiler/schedule/local/batch.hpp"
 
 namespace tensorc::compiler {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "compiler/plan/plan.hpp"
 #include "compiler/schedule/lower.hpp"
 #include "compiler/schedule/tiled_product.hpp"

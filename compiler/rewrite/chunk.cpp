@@ -9,7 +9,7 @@
 #include "compiler/analyze/implied.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/route.hpp"
+#include "compiler/cost/route.hpp"
 #include "compiler/rewrite/order.hpp"
 #include "ir/tensor/standard_combiners.hpp"
 #include "ir/tensor/walk.hpp"

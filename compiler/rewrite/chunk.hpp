@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "compiler/rewrite/distribute.hpp"
 
 namespace tensorc::compiler {

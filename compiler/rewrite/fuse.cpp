@@ -9,7 +9,7 @@
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/system.hpp"
-#include "compiler/plan/route.hpp"
+#include "compiler/cost/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/symmetry.hpp"
-#include "compiler/plan/route.hpp"
+#include "compiler/cost/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 

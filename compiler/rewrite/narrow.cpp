@@ -8,7 +8,7 @@
 #include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/route.hpp"
+#include "compiler/cost/route.hpp"
 #include "compiler/rewrite/fuse.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compiler/analyze/contraction.hpp"
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 
 namespace tensorc::compiler {
 

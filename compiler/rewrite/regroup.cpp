@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "compiler/analyze/symmetry.hpp"
-#include "compiler/plan/route.hpp"
+#include "compiler/cost/route.hpp"
 #include "compiler/rewrite/chunk.hpp"
 #include "compiler/rewrite/distribute.hpp"
 #include "compiler/rewrite/order.hpp"

@@ -11,7 +11,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/solver_route.hpp"
+#include "compiler/cost/solver_route.hpp"
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/plan/cost.hpp"
-#include "compiler/plan/layouts.hpp"
+#include "compiler/cost/cost.hpp"
+#include "compiler/cost/layouts.hpp"
 
 namespace tensorc::compiler {
 

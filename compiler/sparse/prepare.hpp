@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 
 namespace tensorc::compiler::sparse {
 

@@ -4,7 +4,7 @@
 
 #include <doctest/doctest.h>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "runtime/targets.hpp"
 #include "tensorc/internal.hpp"
 #include "tests/support/programs.hpp"

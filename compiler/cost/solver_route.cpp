@@ -1,4 +1,4 @@
-#include "compiler/plan/solver_route.hpp"
+#include "compiler/cost/solver_route.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -1,4 +1,4 @@
-#include "compiler/plan/cover.hpp"
+#include "compiler/cost/cover.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,9 +1,9 @@
-#include "compiler/plan/layouts.hpp"
+#include "compiler/cost/layouts.hpp"
 
 #include <utility>
 
-#include "compiler/plan/plan.hpp"
-#include "compiler/plan/solver_route.hpp"
+#include "compiler/arena.hpp"
+#include "compiler/cost/solver_route.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {

@@ -1,4 +1,4 @@
-#include "compiler/plan/route.hpp"
+#include "compiler/cost/route.hpp"
 
 #include <algorithm>
 #include <limits>

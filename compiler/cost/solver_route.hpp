@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 
 namespace tensorc::compiler {
 

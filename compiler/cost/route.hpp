@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "compiler/analyze/product.hpp"
-#include "compiler/plan/cover.hpp"
+#include "compiler/cost/cover.hpp"
 
 namespace tensorc::compiler {
 

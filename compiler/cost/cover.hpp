@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 #include "ir/zone.hpp"
 
 namespace tensorc::compiler {

@@ -1,4 +1,4 @@
-#include "compiler/plan/cost.hpp"
+#include "compiler/cost/cost.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "compiler/plan/parts.hpp"
+#include "compiler/cost/parts.hpp"
 
 #include <algorithm>
 #include <array>
