@@ -13,6 +13,7 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
   if (has("avx512bw") && has("avx512vl")) vector_bytes = 64;
   const int vector_registers = vector_bytes == 64 || has("neon") ? 32 : 16;
   const bool has_fast_gathers = !processor.starts_with("znver");  // AMD runs them as microcode.
+  const bool has_bf16_dots = (vector_bytes == 64 && has("avx512bf16")) || (has("neon") && has("bf16"));
   return {.language = Target::Language::llvm,
           .architecture = std::move(processor),
           .triple = std::move(triple),
@@ -25,6 +26,7 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
           .local_bytes = std::int64_t{448} << 10,
           .has_half_blas = false,
           .has_fast_gathers = has_fast_gathers,
+          .has_bf16_dots = has_bf16_dots,
           .rates = cpu_rates()};
 }
 

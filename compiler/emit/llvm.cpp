@@ -57,6 +57,31 @@ Operand mul_high(const Operand& a, const Operand& b) {
   });
 }
 
+Operand dot_bf16(const Operand& a, const Operand& b, const Operand& sum) {
+  Writer& writer = *sum.writer;
+  const int lanes = sum.type.lanes;
+  std::string instruction;
+  if (writer.has_feature("avx512bf16") && lanes >= 4 && lanes <= 16)
+    instruction = fmt::format("x86.avx512bf16.dpbf16ps.{}", 32 * lanes);
+  if (writer.has_feature("bf16") && lanes == 4) instruction = "aarch64.neon.bfdot.v4f32.v8bf16";
+  if (instruction.empty()) {
+    const auto add = [](const Operand& x, const Operand& y, const Operand& total) {
+      const Operand factor = bitcast(x, DType::f32);
+      return mul_add(factor, bitcast(y, DType::f32), total);
+    };
+    const Operand high = a & a.like(~0xFFFF);
+    const Operand partial = add(high, b & b.like(~0xFFFF), sum);
+    const Operand low = a << a.like(16);
+    return add(low, b << b.like(16), partial);
+  }
+  const std::string halves = spell("bfloat", 2 * lanes);
+  const std::string left = writer.assign("bitcast {} to {}", a.typed(), halves);
+  const std::string right = writer.assign("bitcast {} to {}", b.typed(), halves);
+  writer.declare(fmt::format("declare {0} @llvm.{1}({0}, {2}, {2})", spell(sum.type), instruction, halves));
+  return writer.compute(sum.type, "call {0} @llvm.{1}({2}, {3} {4}, {3} {5})", spell(sum.type), instruction,
+                        sum.typed(), halves, left, right);
+}
+
 Operand unary(Opcode opcode, const Operand& x) {
   switch (opcode) {
     case Opcode::neg: return negate(x);
@@ -242,6 +267,7 @@ class Translator {
         if (value.type.lanes == x[0].type.lanes) return bitcast(x[0], value.type.element);
         return body_.compute(value.type, "bitcast {} to {}", x[0].typed(), spell(value.type));
       case Opcode::select: return select(x[0], x[1], x[2]);
+      case Opcode::dot_bf16: return dot_bf16(x[0], x[1], x[2]);
       case Opcode::mul_add: return mul_add(x[0], x[1], x[2]);
       default: bug("a CPU kernel cannot define a value by {}", name_of(value.opcode));
     }

@@ -101,6 +101,8 @@ class Builder {
 Ref apply(Opcode opcode, Ref a);
 Ref apply(Opcode opcode, Ref a, Ref b);
 Ref mul_add(Ref a, Ref b, Ref c);
+/// See `Opcode::dot_bf16`.
+Ref dot_bf16(Ref a, Ref b, Ref sum);
 Ref select(Ref condition, Ref chosen, Ref otherwise);
 Ref cast(Ref a, DType element);
 /// Keeps the number of bits, so that 2 n lanes of bf16 give n lanes of u32.

@@ -56,9 +56,12 @@ enum class Opcode : std::uint8_t {
   matrix_f16,
   matrix_bf16,
   matrix_f64,  ///< The same on f64 throughout, where a word is one step, so that the sum has 8.
-  cast,        ///< As `convert`, between any element types.
-  bitcast,     ///< Between element types of one size; or between a u32 and two lanes of 16 bits, low bits first.
-  select,      ///< (bool with the result's lanes, a, b)
+  /// (u32, u32, f32): a word is two bf16, and the products of the low halves and of the high halves are added to the
+  /// third operand. Each addition is within one ulp. A subnormal factor or sum may count as zero.
+  dot_bf16,
+  cast,     ///< As `convert`, between any element types.
+  bitcast,  ///< Between element types of one size; or between a u32 and two lanes of 16 bits, low bits first.
+  select,   ///< (bool with the result's lanes, a, b)
 
   neg,      ///< Integers and floats.
   bit_not,  ///< Bool and integers.

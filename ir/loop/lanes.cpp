@@ -130,4 +130,14 @@ LaneFunction arithmetic_of(DType operand) {
   }
 }
 
+Lane dot_of_pairs(Lane a, Lane b, Lane sum) {
+  const auto flushed = [](float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; };
+  float total = flushed(from_lane<float>(sum));
+  for (const int half : {1, 0}) {
+    const auto factor = [&](Lane pair) { return flushed(from_lane<float>(pair >> (16 * half) << 16)); };
+    total = flushed(std::fma(factor(a), factor(b), total));
+  }
+  return to_lane(total);
+}
+
 }  // namespace tensorc::ir::loop

@@ -33,4 +33,7 @@ using LaneFunction = Lane (*)(Opcode opcode, Lane a, Lane b, Lane c);
 /// The arithmetic on operands of this type, rounded as that type is.
 LaneFunction arithmetic_of(DType operand);
 
+/// One lane of `Opcode::dot_bf16`, as x86 computes it: all that is subnormal counts as zero.
+Lane dot_of_pairs(Lane a, Lane b, Lane sum);
+
 }  // namespace tensorc::ir::loop

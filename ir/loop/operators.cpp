@@ -53,6 +53,8 @@ Ref apply(Opcode opcode, Ref a, Ref b) {
 
 Ref mul_add(Ref a, Ref b, Ref c) { return lanewise(Opcode::mul_add, a.element(), {a, b, c}); }
 
+Ref dot_bf16(Ref a, Ref b, Ref sum) { return lanewise(Opcode::dot_bf16, DType::f32, {a, b, sum}); }
+
 Ref select(Ref condition, Ref chosen, Ref otherwise) {
   if (!condition || chosen.id == otherwise.id) return chosen;
   if (is_constant(condition)) return is_exactly(condition, 1) ? chosen : otherwise;

@@ -288,6 +288,9 @@ class Simulator {
       case Opcode::any:
         *result = to_lane(std::any_of(operand(0), operand(0) + type_of(value.operands[0]).lanes, from_lane<bool>));
         break;
+      case Opcode::dot_bf16:
+        fill([&](int lane) { return dot_of_pairs(operand(0)[lane], operand(1)[lane], operand(2)[lane]); });
+        break;
       case Opcode::cast: {
         const DType from = type_of(value.operands[0]).element;
         fill([&](int lane) { return lane_of(read_element(from, operand(0) + lane), value.type.element); });

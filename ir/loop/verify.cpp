@@ -42,7 +42,8 @@ bool accepts(Opcode opcode, DType t) {
 
 std::size_t operand_count(Opcode opcode) {
   if (opcode <= Opcode::read || is_load(opcode)) return 0;
-  if (opcode == Opcode::select || opcode == Opcode::mul_add || is_matrix(opcode)) return 3;
+  if (opcode == Opcode::select || opcode == Opcode::mul_add || opcode == Opcode::dot_bf16 || is_matrix(opcode))
+    return 3;
   return opcode == Opcode::exchange || is_binary(opcode) ? 2 : 1;
 }
 
@@ -154,6 +155,12 @@ class Verifier {
       case Opcode::matrix_f16:
       case Opcode::matrix_bf16: check_matrix_product(value, DType::u32, DType::f32); break;
       case Opcode::matrix_f64: check_matrix_product(value, DType::f64, DType::f64); break;
+      case Opcode::dot_bf16:
+        require(type.element == DType::f32, "must give f32");
+        expect(value.operands[0], {DType::u32, type.lanes});
+        expect(value.operands[1], {DType::u32, type.lanes});
+        expect(value.operands[2], type);
+        break;
       case Opcode::cast: check_cast(value); break;
       case Opcode::bitcast: check_bitcast(type_of(value.operands[0]), type); break;
       case Opcode::select:

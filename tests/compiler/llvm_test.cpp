@@ -87,6 +87,20 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("dots of bf16 are one instruction where there is one, and agree with the simulator") {
+    const auto backend = runtime::make_cpu_backend();
+    for (const int lanes : {1, 4, 8, 16, 64})
+      CHECK(testing::difference_from_simulator(testing::bf16_dots(lanes), *backend) == "");
+
+    const Target zen = cpu_target(x86, "znver4", avx512().features + ",+avx512bf16", 1);
+    const Target graviton = cpu_target(neon().triple, "neoverse-v1", "+neon,+bf16", 1);
+    for (const auto& [target, instruction] : {std::pair{zen, "vdpbf16ps"}, {graviton, "bfdot"}, {avx512(), "vfmadd"}}) {
+      const std::string source = emit_llvm(testing::bf16_dots(target.vector_bytes / 4).kernel, target, "kernel");
+      CHECK(contains(compile_to_assembly(source, target), instruction));
+      CHECK(target.has_bf16_dots == contains(target.features, "bf16"));
+    }
+  }
+
   TEST_CASE("concurrent compilations give the same object") {
     const std::string source = source_of("elementary functions of f32", 8, avx2());
     const std::string expected = compile_to_object(source, avx2());

@@ -94,6 +94,18 @@ TEST_SUITE("ir") {
     CHECK(accesses == 4 + 2 + 4);
   }
 
+  TEST_CASE_FIXTURE(Bench, "a dot of bf16 adds both products, and takes a subnormal factor for zero") {
+    kernel.threads = 1;
+    const auto dot = [&](std::int64_t a, std::int64_t b) {
+      return apply(Opcode::dot_bf16, {constant({DType::u32}, a), constant({DType::u32}, b), real(0.5)});
+    };
+    store({floats, integer(0)}, dot(0x4000'4040, 0x40A0'BF80));  // (2, 3) and (5, -1)
+    store({floats, integer(1)}, dot(0x0040'0000, 0x7F00'0000));  // 2^-127 and 2^127
+    run();
+    CHECK(data[0] == 7.5);
+    CHECK(data[1] == 0.5);
+  }
+
   TEST_CASE("the simulator reports what a device would get wrong silently") {
     check_faults({
         {"reads b0[64], outside", [](Bench& b) { b.load({b.floats, b.integer(61)}, 4); }},
@@ -204,6 +216,7 @@ TEST_SUITE("ir") {
         {"does not take i32", [](Bench& b) { b.apply(Opcode::sqrt, {b.thread}); }},
         {"wrong number of operands", [](Bench& b) { b.apply(Opcode::add, {b.thread}); }},
         {"must go through f32", [](Bench& b) { b.cast(b.thread, DType::f16); }},
+        {"needs u32, but v0 is i32", [](Bench& b) { b.apply(Opcode::dot_bf16, {b.thread, b.thread, b.real(1)}); }},
         {"picks a lane", [](Bench& b) { b.shuffle({b.thread}, {0, 1}); }},
         {"differs in type from its buffer", [](Bench& b) { b.store({b.floats, b.thread}, b.thread); }},
         {"is defined twice", [](Bench& b) { b.kernel.body.push_back({Define{b.thread}}); }},

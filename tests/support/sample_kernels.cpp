@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -364,6 +365,20 @@ std::vector<SampleKernel> sample_kernels(int lanes) {
     samples.push_back(shuffles(dtype, lanes));
   }
   return samples;
+}
+
+SampleKernel bf16_dots(int lanes) {
+  SampleBuilder b("dots of bf16", lanes);
+  const auto pairs = [&](int period) {
+    return b.input(DType::u32, [=](int n) {
+      const auto half = [](int number) { return std::bit_cast<std::uint32_t>(static_cast<float>(number) / 4) >> 16; };
+      return std::int64_t{half(n % period - 5) << 16 | half(9 - n / period)};
+    });
+  };
+  const ValueId left = pairs(11);
+  const ValueId right = pairs(7);
+  b.keep(b.apply(Opcode::dot_bf16, {left, right, b.input(DType::f32, [](int n) { return n + 0.5; })}));
+  return b.finish();
 }
 
 std::string difference_from_simulator(const SampleKernel& sample, runtime::Backend& backend,

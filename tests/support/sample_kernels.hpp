@@ -30,6 +30,9 @@ struct SampleKernel {
 /// The samples, on vectors of `lanes` lanes: a power of two up to 64. Their arguments are their first buffers.
 std::vector<SampleKernel> sample_kernels(int lanes);
 
+/// `Opcode::dot_bf16`, which only CPUs have, on numbers whose sums are exact.
+SampleKernel bf16_dots(int lanes);
+
 /// Runs a sample on a device, as emitted for `target`, and in the simulator. Describes the first difference in any
 /// argument, or returns an empty string.
 std::string difference_from_simulator(const SampleKernel& sample, runtime::Backend& backend,
