@@ -7,6 +7,8 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/lower/backend.hpp"
+#include "compiler/lower/packing.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -17,58 +19,6 @@ using ir::Index;
 using ir::Op;
 using ir::Scalar;
 namespace tile = ir::tile;
-
-/// The items of a batch that differ in some value, as axis 0 of a new tensor.
-struct DistinctItems {
-  std::int64_t count;
-  Index subscript;  ///< Of an item.
-  Index item;       ///< One that has that subscript.
-};
-
-/// Finds a value that is the same for runs of items, like a key for a group of heads, or that repeats, like a bias.
-DistinctItems distinct_items(const Scalar& value, const tile::Extents& extents) {
-  constexpr int other = tile::inner + 1;
-  constexpr std::int64_t most_tried = 1024;
-  const Index inner = Index::axis(tile::inner, tile::width_of(value));
-  const auto is_same_for = [&](const Index& item) {
-    return !ir::substitute(value, std::array{item, extents.row(), extents.column(), inner}).uses(other);
-  };
-  for (std::int64_t count = 1; count < std::min(extents.batch, most_tried); ++count) {
-    if (extents.batch % count != 0) continue;
-    const std::int64_t copies = extents.batch / count;
-    const Index own = Index::axis(0, count);
-    const Index copy = Index::axis(other, copies);
-    if (is_same_for(own * copies + copy)) return {count, floor_div(extents.item(), copies), own * copies};
-    if (is_same_for(copy * count + own)) return {count, floor_mod(extents.item(), count), own};
-  }
-  return {extents.batch, extents.item(), extents.item()};
-}
-
-bool is_readable(const tile::Dot& dot, const Tiling& tiling, const Layouts& layouts) {
-  const std::int64_t width = dot.width();
-  if (dot.right.op() != Op::load || dot.right.dtype() != tiling.stored_type(dot) || width % tiling.grain() != 0)
-    return false;
-  const Index offset = layouts.offset_of(dot.right);
-  if (offset.coefficient(tile::inner) != 1 || !offset.is_linear_in(tile::inner)) return false;
-  const int bytes = size_of(dot.right.dtype());
-  // Rows that are far apart by a power of two fall into the same few sets of a CPU's caches.
-  const std::int64_t pitch = offset.coefficient(tile::column);
-  if (tiling.instruction == Tiling::Instruction::vector_fma) return pitch == width || pitch * bytes % 2048 != 0;
-  return offset.substitute(tile::inner, 0).common_factor() % tiling.grain() == 0 &&
-         layouts.of(dot.right.tensor()).alignment() % 16 == 0;
-}
-
-/// The matrix as a dense tensor, with zeros after the end of each row.
-Scalar packed_matrix(const tile::Dot& dot, const Tiling& tiling, const tile::Extents& extents) {
-  const std::int64_t width = dot.width();
-  const DistinctItems items = distinct_items(dot.right, extents);
-  const Shape shape{items.count, extents.columns, ir::round_up(width, tiling.grain())};
-  const std::vector<Index> axes = ir::axes_of(shape);
-  const Scalar value = ir::substitute(dot.right, std::array{items.item, Index(), axes[1], axes[2]});
-  const Scalar body = masked(ir::at_most(axes[2], width - 1), ir::cast(value, tiling.stored_type(dot)));
-  return ir::load(simplify(Definition::map("packed", shape, body)),
-                  {items.subscript, extents.column(), Index::axis(tile::inner, shape[2])});
-}
 
 /// Whether `condition` holds at some, or at every, point of each tile at which `within` does.
 Scalar table_of(const Scalar& within, const Scalar& condition, Op combiner, const Tiling& tiling,
@@ -151,7 +101,7 @@ void hoist_row_loads(tile::Kernel& kernel) {
 tile::Kernel fitted_to(tile::Kernel kernel, const Tiling& tiling, const Layouts& layouts) {
   for (tile::Statement& statement : kernel.sweep) {
     auto* dot = std::get_if<tile::Dot>(&statement);
-    if (dot != nullptr && !is_readable(*dot, tiling, layouts)) dot->right = packed_matrix(*dot, tiling, kernel.extents);
+    if (dot != nullptr) *dot = backend_for(tiling).with_packed_factors(*dot, tiling, kernel.extents, layouts);
   }
   fit_tile_set(kernel, tiling);
   hoist_row_loads(kernel);

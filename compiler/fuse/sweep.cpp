@@ -231,17 +231,13 @@ tile::Kernel SweepBuilder::assembled(std::span<const Scalar> stored) const {
   for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &products_})
     rest.insert(rest.end(), part->begin(), part->end());
 
-  int number = first_own_tile + tiles_;
   ir::NodeSet<Scalar> known;
   for (const tile::Statement& statement : before_) known.insert(target_of(statement));
   for (const tile::Statement& statement : rest) {
     for (const Scalar& node : ir::nodes_of(sources_of(statement).back())) {
       if (!tile::is_tile(node) || !known.insert(node).second) continue;
       const DotSides& sides = expander_->sides_of(node);
-      const tile::Tile left = tile::make_tile(fmt::format("left{}", kernel.sweep.size()), ++number, node.dtype(),
-                                              extents_.row(), ir::Index::axis(tile::inner, sides.width));
-      kernel.before.emplace_back(tile::Map{left, sides.left});
-      kernel.sweep.emplace_back(tile::Dot{node, left, sides.right, sides.right.dtype()});
+      kernel.sweep.emplace_back(tile::Dot{node, sides.left, sides.right, sides.right.dtype()});
     }
     known.insert(target_of(statement));
   }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "compiler/lower/tiles.hpp"
@@ -11,10 +12,11 @@
 
 namespace tensorc::compiler {
 
-/// One of the vectors that a thread holds of a tile: its `own` digit on each axis of the layout.
+/// One of the vectors that a thread holds of a tile: its `own` digits on each axis of the layout.
 struct TileSlot {
   int row;
   ir::Index across{};
+  int part = 0;  ///< 1 for the imaginary one.
 };
 
 /// A step of the sweep.
@@ -29,46 +31,62 @@ class TileBlock {
 
   ir::loop::Builder builder;
   Indexer indexer;
+  Evaluator evaluator;
 
+  const ir::tile::Kernel& kernel() const { return nest_.kernel; }
   const Tiling& tiling() const { return nest_.tiling; }
+  const Target& target() const { return target_; }
   const ir::Index& item() const { return item_; }
   const ir::Index& row_tile() const { return row_tile_; }
+  const ir::Index& part() const { return part_; }
   const ir::Index& thread() const { return thread_; }
   const View& view_of(const ir::Definition& tensor) const { return nest_.views.at(tensor); }
   int own_rows() const { return tiling().layout.rows.span(ir::tile::Digit::Source::own); }
   /// How many vectors a thread holds of each of its rows, in a value over the columns or the inner variable.
   int own_across(const ir::Scalar& value) const;
   /// The lanes of those vectors.
-  int lanes_in(const ir::tile::Tile& tile) const;
-  /// That a column exists. None if each one of this step does.
+  int lanes_in(const ir::Scalar& value) const;
+  /// That a row exists, or a column. None if each one of this block, or this step, does.
+  Ref has_row(const ir::Index& row);
   Ref has_column(const ir::Index& column, const SweepStep& step);
 
   /// Calls `visit` with the first and the number of each `size` of `count` vectors: in a loop, unless tiles are in
   /// registers.
   void in_parts(int count, int size, const std::function<void(const ir::Index&, int)>& visit);
+  /// Calls `visit` with all slots of something like `shape`, a few neighbours in one row at a time. `values` are all
+  /// that it reads and writes there.
+  void for_slots(const ir::Scalar& shape, std::span<const ir::Scalar> values,
+                 const std::function<void(std::span<const TileSlot>)>& visit);
 
-  /// If a left factor lies in shared memory, the place of an element of the block's rows there.
-  std::optional<ir::loop::Access> shared_place(const ir::tile::Tile& tile, const ir::Index& row, const ir::Index& inner,
-                                               int alignment);
+  /// Computes a value of the row and the inner variable, which can then be read like a tile.
+  void hold(const ir::Scalar& value);
+  /// Lets a tile be written in a loop, once it has been before that loop.
+  void carry(const ir::tile::Tile& tile) { held_.at(tile).is_carried = true; }
   Ref read(const ir::tile::Tile& tile, const TileSlot& slot);
   void write(const ir::tile::Tile& tile, const TileSlot& slot, Ref value);
+  /// Both parts of what may be complex.
+  Element read_element(const ir::tile::Tile& tile, const TileSlot& slot);
+  void write_element(const ir::tile::Tile& tile, const TileSlot& slot, const Element& value);
 
-  /// A statement's value in these slots of something like `shape`. Past the end of a row it is what adds nothing.
-  std::vector<Ref> evaluate(const ir::tile::Statement& statement, const ir::Scalar& shape,
-                            std::span<const TileSlot> slots, const std::optional<SweepStep>& step);
-  void store(const ir::Scalar& place, std::span<const TileSlot> slots, std::span<const Ref> values);
-  /// What a load gives where the variables have these values; zero where `mask` does not hold.
-  Ref load(const ir::Scalar& read, std::vector<ir::Index> at, Ref mask);
+  /// A value in these slots of something like `shape`. Past the end of a row it is `padding`, if there is one.
+  std::vector<Element> evaluate(const ir::Scalar& value, const ir::Scalar& shape, std::span<const TileSlot> slots,
+                                const std::optional<SweepStep>& step, const std::optional<ir::Number>& padding);
+  void store(const ir::tile::Store& store, std::span<const TileSlot> slots, const std::optional<SweepStep>& step);
+  /// What a value of memory gives where the variables have these values; zero where `mask` does not hold.
+  Ref load(const ir::Scalar& value, std::vector<ir::Index> at, Ref mask);
 
  private:
   struct Held {
+    using Key = std::tuple<int, std::int64_t, int>;
+
     std::optional<ir::loop::BufferId> buffer{};
-    std::optional<ir::tile::Dot> shared_for{};  ///< The dot that reads it from a shared buffer.
-    bool is_carried = false;                    ///< From one step to the next, so that it needs variables.
-    std::map<std::pair<int, std::int64_t>, Ref> values{};
-    std::map<std::pair<int, std::int64_t>, ir::loop::VariableId> variables{};
+    bool is_carried = false;  ///< From one turn of a loop to the next, so that it needs variables.
+    std::map<Key, Ref> values{};
+    std::map<Key, ir::loop::VariableId> variables{};
   };
 
+  void find_position();
+  void place(const ir::Scalar& tile);
   void place_tiles();
   ir::loop::Access access_to(const Held& held, const ir::tile::Tile& tile, const TileSlot& slot);
   /// The slots as points, and for each what keeps it inside its row.
@@ -76,11 +94,12 @@ class TileBlock {
                                               const std::optional<SweepStep>& step);
 
   const TileNest& nest_;
-  Evaluator evaluator_;
+  const Target& target_;
   ir::Index item_;
   ir::Index row_tile_;
+  ir::Index part_;
   ir::Index thread_;
-  ir::NodeMap<ir::tile::Tile, Held> held_;
+  ir::NodeMap<ir::Scalar, Held> held_;
 };
 
 }  // namespace tensorc::compiler

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/lower/dots.hpp"
+#include "compiler/lower/backend.hpp"
 #include "compiler/lower/walk.hpp"
+#include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/wide.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -31,6 +34,8 @@ Statements without_masks(const ir::tile::Kernel& kernel) {
       map->value = simplify(ir::rewrite(map->value, settled), facts);
     if (auto* fold = std::get_if<ir::tile::Fold>(&statement))
       fold->value = simplify(ir::rewrite(fold->value, settled), facts);
+    if (auto* store = std::get_if<ir::tile::Store>(&statement))
+      store->value = simplify(ir::rewrite(store->value, settled), facts);
   }
   return sweep;
 }
@@ -52,14 +57,13 @@ class TileLowering {
       : kernel_(nest.kernel),
         block_(nest, target),
         builder_(block_.builder),
-        on_columns_(ir::index_value(kernel_.extents.column())) {
-    if (nest.tiling.instruction != Tiling::Instruction::vector_fma) staging_.emplace(block_, dots_of(kernel_), target);
-  }
+        on_columns_(ir::index_value(kernel_.extents.column())),
+        dots_(backend_for(nest.tiling).dots_for(block_)) {}
 
   LoweredNest run() && {
     TileWalk walk(block_, kernel_);
     const Ref first = walk.first();
-    if (staging_) staging_->prepare(walk.step(first, false), first < walk.end());
+    dots_->start(walk.step(first, false), first < walk.end());
     lower(kernel_.before, std::nullopt);
     builder_.loop(first, walk.end(), [&](Ref tile) { return lower_step(walk, tile); });
     for (const Statement& statement : kernel_.sweep) {
@@ -69,27 +73,28 @@ class TileLowering {
     }
     lower(kernel_.after, std::nullopt);
     const Tiling& tiling = block_.tiling();
-    const std::int64_t blocks = kernel_.extents.batch * ir::ceil_div(kernel_.extents.rows, tiling.rows());
-    return {std::move(builder_).finish(tiling.layout.threads()), blocks};
+    const ir::Wide blocks =
+        ir::Wide{kernel_.extents.batch} * ir::ceil_div(kernel_.extents.rows, tiling.rows()) * kernel_.parts;
+    if (blocks > std::numeric_limits<std::int32_t>::max())
+      fail("the program is too large: one of its products would need more than 2^31 - 1 blocks");
+    return {std::move(builder_).finish(tiling.layout.threads()), static_cast<std::int64_t>(blocks)};
   }
 
  private:
   /// Returns the next tile.
   Ref lower_step(TileWalk& walk, Ref tile) {
     const Ref next = walk.after(tile);
-    const auto lower_sweep = [&](const Statements& sweep, bool is_whole) {
-      const SweepStep step = walk.step(tile, is_whole);
+    dots_->multiply(walk.step(tile, false));
+    dots_->look_ahead(walk.is_single_step() ? std::nullopt : std::optional(walk.step(next, false)), next < walk.end());
+    const auto lower_rest = [&](const Statements& sweep, bool is_whole) {
       const auto rest = std::ranges::find_if(sweep, [](const Statement& statement) {
         return !std::holds_alternative<ir::tile::Dot>(statement) || std::get<ir::tile::Dot>(statement).sums_columns();
       });
-      if (staging_) staging_->begin(step);
-      lower({sweep.begin(), rest}, step);
-      if (staging_) staging_->prepare(walk.step(next, false), next < walk.end());
-      lower({rest, sweep.end()}, step);
+      lower({rest, sweep.end()}, walk.step(tile, is_whole));
     };
-    const auto whole = [&] { lower_sweep(without_masks(kernel_), true); };
+    const auto whole = [&] { lower_rest(without_masks(kernel_), true); };
     if (const Ref is_whole = walk.is_whole(tile)) {
-      builder_.branch(is_whole, whole, [&] { lower_sweep(kernel_.sweep, false); });
+      builder_.branch(is_whole, whole, [&] { lower_rest(kernel_.sweep, false); });
     } else {
       whole();
     }
@@ -109,32 +114,12 @@ class TileLowering {
       const std::size_t count =
           std::max<std::size_t>(std::ranges::find_if_not(statements, is_on_columns) - statements.begin(), 1);
       if (const auto* dot = std::get_if<ir::tile::Dot>(&statements.front())) {
-        lower_dot(*dot, step.value());
+        dots_->accumulate(*dot, step.value());
       } else {
         lower_together(statements.first(count), step);
       }
       statements = statements.subspan(count);
     }
-  }
-
-  void lower_dot(const ir::tile::Dot& dot, const SweepStep& step) {
-    if (block_.tiling().instruction == Tiling::Instruction::mma) return lower_by_mma(block_, staging_.value(), dot);
-    lower_by_fma(block_, staging_, dot, step);
-  }
-
-  /// How many vectors across a row are taken at once. Where lanes run along the rows, a square of them is turned over
-  /// in registers on its way from or to memory.
-  int vectors_at_once(std::span<const Statement> statements) const {
-    const auto is_matrix = [](const Scalar& node) {
-      return node.op() == ir::Op::load && !ir::tile::is_tile(node) && node.uses(ir::tile::row) &&
-             (node.uses(ir::tile::column) || node.uses(ir::tile::inner));
-    };
-    const bool moves_matrix = std::ranges::any_of(statements, [&](const Statement& statement) {
-      return is_matrix(target_of(statement)) ||
-             std::ranges::any_of(ir::nodes_of(sources_of(statement).back()), is_matrix);
-    });
-    if (block_.tiling().instruction == Tiling::Instruction::thread_fma) return block_.tiling().grain();
-    return moves_matrix ? block_.tiling().layout.rows.span(Digit::Source::lane) : 1;
   }
 
   /// Statements of one shape, in one pass over it.
@@ -150,15 +135,12 @@ class TileLowering {
         partials[fold->tile].push_back(builder_.declare(start));
       }
     }
-    block_.in_parts(block_.own_across(shape_of(statements.front())), vectors_at_once(statements),
-                    [&](const Index& first, int count) {
-                      for (int row = 0; row < rows; ++row) {
-                        std::vector<TileSlot> slots;
-                        slots.reserve(count);
-                        for (int n = 0; n < count; ++n) slots.push_back({row, first + n});
-                        for (const Statement& statement : statements) lower_in(slots, statement, step, partials);
-                      }
-                    });
+    std::vector<Scalar> touched;
+    for (const Statement& statement : statements)
+      touched.insert(touched.end(), {target_of(statement), sources_of(statement).back()});
+    block_.for_slots(shape_of(statements.front()), touched, [&](std::span<const TileSlot> slots) {
+      for (const Statement& statement : statements) lower_in(slots, statement, step, partials);
+    });
     for (const Statement& statement : statements) {
       const auto* fold = std::get_if<ir::tile::Fold>(&statement);
       for (int row = 0; fold != nullptr && row < rows; ++row) {
@@ -172,17 +154,24 @@ class TileLowering {
   void lower_in(std::span<const TileSlot> slots, const Statement& statement, const std::optional<SweepStep>& step,
                 const ir::NodeMap<Scalar, std::vector<ir::loop::VariableId>>& partials) {
     const Scalar& target = target_of(statement);
+    const auto* map = std::get_if<ir::tile::Map>(&statement);
     const auto* fold = std::get_if<ir::tile::Fold>(&statement);
-    const std::vector<Ref> values = block_.evaluate(statement, shape_of(statement), slots, step);
-    if (std::holds_alternative<ir::tile::Store>(statement)) return block_.store(target, slots, values);
+    // What goes to the tensor cores is rounded to 16 bits anyway.
+    const bool is_on_halves = step && block_.tiling().instruction == Tiling::Instruction::mma;
+    block_.evaluator.allow_rough_exponentials(map != nullptr && (map->is_relative || is_on_halves));
+    if (const auto* store = std::get_if<ir::tile::Store>(&statement)) return block_.store(*store, slots, step);
+    const ir::Number padding = fold != nullptr ? ir::identity_of(fold->combiner, target.dtype()) : ir::Number(false);
+    const std::vector<Element> values =
+        block_.evaluate(sources_of(statement).back(), shape_of(statement), slots, step, padding);
     if (fold == nullptr) {
-      for (std::size_t n = 0; n < slots.size(); ++n) block_.write(target, slots[n], values[n]);
+      for (std::size_t n = 0; n < slots.size(); ++n) block_.write_element(target, slots[n], values[n]);
       return;
     }
     const ir::loop::VariableId partial = partials.at(target)[slots.front().row];
     const int lanes = block_.tiling().layout.across.span(Digit::Source::lane);
     Ref running = builder_.read(partial);
-    for (const Ref value : values) {
+    for (const Element& element : values) {
+      const Ref value = element.real;
       for (int lane = 0; lane < lanes; ++lane)
         running = combined(fold->combiner, running, lanes > 1 && value.lanes() > 1 ? slice(value, lane, 1) : value);
     }
@@ -207,7 +196,7 @@ class TileLowering {
   TileBlock block_;
   ir::loop::Builder& builder_;
   Scalar on_columns_;
-  std::optional<Staging> staging_;
+  std::unique_ptr<Dots> dots_;
 };
 
 }  // namespace

@@ -13,29 +13,48 @@ namespace tensorc::compiler {
 struct Tiling {
   enum class Instruction : std::uint8_t {
     vector_fma,  ///< Rows lie along the lanes of vectors, and tiles on the stack.
-    thread_fma,  ///< Each thread has rows of its own, in registers.
+    thread_fma,  ///< Each thread has elements of its own, in registers.
     mma,         ///< Each subgroup has, in the registers that its tensor cores take.
+  };
+  /// Where the left factors of the dots over `inner` are.
+  enum class Left : std::uint8_t {
+    held,    ///< With the other tiles, through the whole sweep.
+    shared,  ///< In shared memory, which leaves the registers to the sums.
+    sliced,  ///< In memory. Each step takes both factors in slices along the sum.
   };
 
   Instruction instruction;
   ir::tile::Layout layout;
-  int columns;  ///< In one step of the sweep.
-  /// Whether the left factors that last through the sweep lie in shared memory, which leaves the registers to the sums.
-  bool shares_left = false;
+  int columns;    ///< In one step of the sweep.
+  int grain = 1;  ///< Dots work on widths that are a multiple of this, with zeros after the true one.
+  Left left = Left::held;
+  int depth = 0;   ///< Of a slice.
+  int stages = 1;  ///< The slices that a block has room for.
 
   int rows() const { return layout.rows.span(); }
-  /// The matrix of a dot is read this many elements at a time, so its rows must be dense and a multiple of this long.
-  int grain() const;
-  /// The width that dots work on, with zeros after the true one.
-  std::int64_t padded(std::int64_t width) const;
-  /// The elements from one line of the matrix to the next, in shared memory.
-  std::int64_t pitch(const ir::tile::Dot& dot) const;
-  /// The type that the matrix must have in memory.
-  DType stored_type(const ir::tile::Dot& dot) const;
+  std::int64_t padded(std::int64_t width) const { return ir::round_up(width, grain); }
 };
+
+/// What a block holds for each of its rows, in elements.
+struct Footprint {
+  explicit Footprint(const ir::tile::Kernel& kernel);
+
+  std::int64_t factors = 0;  ///< The left ones, if they last through the sweep.
+  std::int64_t sums = 0;
+  std::int64_t products = 0;    ///< For each column.
+  DType computed = DType::f32;  ///< The widest type of its tiles.
+
+  int element_bytes() const { return size_of(computed); }
+};
+
+/// The least power of two that covers `extent` in units of `unit`, but no more than `most`.
+int covering(std::int64_t extent, int unit, int most);
 
 /// None if what a block must hold does not fit.
 std::optional<Tiling> choose_tiling(const ir::tile::Kernel& kernel, const Target& target);
+
+/// The `Kernel::parts` with which the kernel ends soonest.
+std::int64_t parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target);
 
 /// The floating-point operations and the time for a sweep over this many points.
 double flops_of(const ir::tile::Kernel& kernel, double points);

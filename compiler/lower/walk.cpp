@@ -10,7 +10,7 @@ using ir::loop::Opcode;
 TileWalk::TileWalk(TileBlock& block, const ir::tile::Kernel& kernel)
     : block_(block), kernel_(kernel), count_(ir::ceil_div(kernel.extents.columns, block.tiling().columns)) {
   Indexer& indexer = block.indexer;
-  const DType type = indexer.scalar_type(count_ + 1);
+  const DType type = indexer.scalar_type(2 * count_ + kernel.parts);
   const std::int64_t columns = block.tiling().columns;
   begin_ = indexer.number(0, type, true);
   end_ = indexer.number(count_, type, false);
@@ -30,6 +30,16 @@ TileWalk::TileWalk(TileBlock& block, const ir::tile::Kernel& kernel)
       end_ = select(holds, end_, end_.like(false));
     }
   }
+  if (kernel.parts > 1) narrow_to_part();
+}
+
+// Parts share the tiles that the bounds leave.
+void TileWalk::narrow_to_part() {
+  Indexer& indexer = block_.indexer;
+  const Ref parts = indexer.number(kernel_.parts, end_.element(), false);
+  const Ref share = (apply(Opcode::max, end_ - begin_, end_.like(false)) + parts + -1) / parts;
+  begin_ = begin_ + cast(indexer.evaluate(block_.part()), end_.element()) * share;
+  end_ = apply(Opcode::min, end_, begin_ + share);
 }
 
 Index TileWalk::over_rows(const Index& bound, bool greatest) const {

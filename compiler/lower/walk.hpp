@@ -13,6 +13,8 @@ class TileWalk {
   Ref first() { return present_from(begin_); }
   Ref after(Ref tile) { return present_from(tile + 1); }
   Ref end() const { return end_; }
+  /// Whether each block has one tile at most.
+  bool is_single_step() const { return kernel_.parts >= count_; }
 
   /// None if every tile is.
   Ref is_whole(Ref tile);
@@ -24,6 +26,7 @@ class TileWalk {
   ir::Index number_of(Ref tile);
   Ref in_table(const ir::Scalar& entry, Ref tile);
   Ref present_from(Ref tile);
+  void narrow_to_part();
 
   TileBlock& block_;
   const ir::tile::Kernel& kernel_;

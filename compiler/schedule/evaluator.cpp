@@ -1,11 +1,13 @@
 #include "compiler/schedule/evaluator.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numbers>
 #include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/gathers.hpp"
+#include "ir/fail.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -19,6 +21,22 @@ std::vector<Place> places_in(const View& view, const Tile& tile) {
   std::vector<Place> places;
   for (const Point& point : tile) places.push_back({view.offset_of(point.at), point.mask});
   return places;
+}
+
+/// The tile without its masks, if all that `values` read there is inside its tensors anyway. Its points then share
+/// the loads that they have in common.
+Tile without_idle_masks(std::span<const Scalar> values, Tile tile) {
+  for (const Scalar& node : ir::nodes_of(ir::tuple({values.begin(), values.end()}))) {
+    if (node.op() == Op::gather) return tile;
+    if (node.op() != Op::load) continue;
+    for (const Point& point : points_read(node, tile)) {
+      for (int axis = 0; axis < node.tensor().rank(); ++axis) {
+        if (!ir::Interval{0, node.tensor().shape()[axis] - 1}.contains(point.at[axis].bounds())) return tile;
+      }
+    }
+  }
+  for (Point& point : tile) point.mask = {};
+  return tile;
 }
 
 }  // namespace
@@ -88,8 +106,13 @@ void Evaluator::store(const View& view, const Tile& tile, std::span<const Elemen
 }
 
 // Where all lanes agree on what is computed, that becomes a variable, and the gather is a load like any other.
-std::vector<Element> Evaluator::gather(const Scalar& node, const Tile& tile, const Values& values) {
+std::vector<Evaluator::Reached> Evaluator::reached_by(const Scalar& node, const Tile& tile, const Values& values) {
   const View& view = stored_.at(node.tensor());
+  std::vector<Reached> reached;
+  if (node.op() == Op::load) {
+    for (const Place& place : places_in(view, points_read(node, tile))) reached.push_back({place});
+    return reached;
+  }
   const auto [affine, computed] = split_subscripts(node);
   const ir::Index known = view.offset_of(affine);
   std::int64_t grain = 0;
@@ -100,21 +123,57 @@ std::vector<Element> Evaluator::gather(const Scalar& node, const Tile& tile, con
   const DType type = farthest < (1 << 29) ? DType::i32 : DType::i64;
   const auto number = [&](const ir::Index& index) { return cast(indexer_.evaluate(index), type); };
 
-  std::vector<Element> elements;
+  std::map<ir::loop::ValueId, ir::Index> variables;
   for (std::size_t n = 0; n < tile.size(); ++n) {
     Ref steps = number(0);
     for (const auto& [axis, term] : computed)
       steps = steps + cast(values.at(term)[n].real, type) * number(view.strides[axis] / grain);
     const ir::Index offset = known.substitute(tile[n].at);
     if (steps.lanes() > 1) {
-      elements.push_back(memory_.gather_or_load(view.argument, steps * number(grain) + number(offset), tile[n].mask));
-    } else {
-      const Place place{offset + indexer_.variable_for(steps, {-farthest / grain, farthest / grain}) * grain,
-                        tile[n].mask};
-      elements.push_back(memory_.load(view.argument, {&place, 1}).front());
+      reached.push_back({{{}, tile[n].mask}, steps * number(grain) + number(offset)});
+      continue;
     }
+    const auto [variable, is_new] = variables.try_emplace(steps.id);
+    if (is_new) variable->second = indexer_.variable_for(steps, {-farthest / grain, farthest / grain});
+    reached.push_back({{offset + variable->second * grain, tile[n].mask}});
+  }
+  return reached;
+}
+
+std::vector<Element> Evaluator::gather(const Scalar& node, const Tile& tile, const Values& values) {
+  const int argument = stored_.at(node.tensor()).argument;
+  std::vector<Element> elements;
+  for (const auto& [place, offsets] : reached_by(node, tile, values)) {
+    elements.push_back(offsets ? memory_.gather_or_load(argument, offsets, place.mask)
+                               : memory_.load(argument, {&place, 1}).front());
   }
   return elements;
+}
+
+Evaluator::Values Evaluator::subscripts_of(const Scalar& read, const Tile& tile) {
+  return read.op() == Op::gather ? values_of(ir::tuple(read.operands()), without_idle_masks(read.operands(), tile), {})
+                                 : Values{};
+}
+
+void Evaluator::store(const Scalar& place, const Tile& tile, std::span<const Element> elements) {
+  std::vector<Place> places;
+  for (const Reached& reached : reached_by(place, tile, subscripts_of(place, tile))) {
+    if (reached.offsets) bug("the lanes of a store compute different subscripts");
+    places.push_back(reached.place);
+  }
+  memory_.store(stored_.at(place.tensor()).argument, places, elements, false);
+}
+
+std::optional<ir::loop::Access> Evaluator::whole_vector(const Scalar& value, const Point& point, int lanes) {
+  Tile tile{point};
+  if (value.op() == Op::select && is_constant(value.operand(2), 0.0)) {
+    restrict(tile, value.operand(0));
+    return whole_vector(value.operand(1), tile.front(), lanes);
+  }
+  if (!ir::is_read(value)) return std::nullopt;
+  const auto [place, offsets] = reached_by(value, tile, subscripts_of(value, tile)).front();
+  if (offsets || lanes_of(place.offset) != lanes) return std::nullopt;
+  return memory_.whole_vector(stored_.at(value.tensor()).argument, place);
 }
 
 std::vector<Element> Evaluator::evaluate(const Scalar& value, const Tile& tile, const Reducer& reduce) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,7 +33,14 @@ class Evaluator {
   /// Puts each point's element at that point of `view`.
   void store(const View& view, const Tile& tile, std::span<const Element> elements, bool streaming = false);
 
-  /// Masks off the lanes where a condition on indices alone does not hold.
+  /// Likewise, but where a load or gather would read. The lanes of a point must agree on what a gather computes.
+  void store(const ir::Scalar& place, const Tile& tile, std::span<const Element> elements);
+
+  /// The one access that gives the `lanes` of a value at a point, if the value is a read, with or without masks of
+  /// zeros, and `Memory::whole_vector` allows.
+  std::optional<ir::loop::Access> whole_vector(const ir::Scalar& value, const Point& point, int lanes);
+
+  /// Masks off the lanes where a condition on what is in memory does not hold.
   void restrict(Tile& tile, const ir::Scalar& condition);
 
  private:
@@ -42,6 +50,13 @@ class Evaluator {
   Element compute(const ir::Scalar& node, const Point& point, std::size_t n, const Values& values);
   Tile points_gathered(const ir::Scalar& gather, const Tile& tile, const Values& values);
   std::vector<Element> read(const ir::Scalar& node, const Tile& tile, const Values& values);
+  /// The places that a read reaches on a tile. One whose lanes disagree on what is computed has its `offsets` instead.
+  struct Reached {
+    Place place;
+    Ref offsets{};
+  };
+  std::vector<Reached> reached_by(const ir::Scalar& read, const Tile& tile, const Values& values);
+  Values subscripts_of(const ir::Scalar& read, const Tile& tile);
   std::vector<Element> gather(const ir::Scalar& node, const Tile& tile, const Values& values);
 
   ir::loop::Builder& builder_;

@@ -205,6 +205,13 @@ Ref Indexer::evaluate(const Index& index, DType type) {
 
 Ref Indexer::evaluate(const Index& index) { return evaluate(index, type_for(index)); }
 
+Ref Indexer::evaluate_fixed(const Index& index) {
+  const std::int64_t usual = std::exchange(fixed_up_to_, most_i32);
+  const Ref value = evaluate(index);
+  fixed_up_to_ = usual;
+  return value;
+}
+
 Ref Indexer::test(const Index& index) {
   if (is_certain(index)) return {};
   if (is_certain(-index - 1)) return builder_.constant(false, DType::boolean);

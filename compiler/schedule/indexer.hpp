@@ -52,6 +52,8 @@ class Indexer {
   DType scalar_type(std::int64_t magnitude) const;
 
   Ref evaluate(const ir::Index& index);
+  /// For an index that does not follow from the sizes of tensors, so that all its numbers stay in the code.
+  Ref evaluate_fixed(const ir::Index& index);
   /// The bool `index >= 0`, a scalar if all lanes must agree. None if it always holds.
   Ref test(const ir::Index& index);
 

@@ -106,6 +106,16 @@ Element Memory::load_run(int argument, const Index& first, int lanes, Ref mask, 
   return parts == 1 ? Element{cast(loaded, arguments_[argument].dtype)} : deinterleaved(loaded);
 }
 
+std::optional<Access> Memory::whole_vector(int argument, const Place& place) {
+  const int lanes = lanes_of(place.offset);
+  const int bytes = lanes * size_of(arguments_[argument].dtype);
+  const Index first = place.offset.substitute(lane, 0);
+  if ((lanes > 1 && lane_stride(place.offset) != 1) || (place.mask && place.mask.lanes() > 1) ||
+      first.common_factor() % lanes != 0 || arguments_[argument].alignment % bytes != 0)
+    return std::nullopt;
+  return Access{argument, indexer_.evaluate(first * parts_of(argument)).id, place.mask.id, bytes};
+}
+
 Element Memory::gather(int argument, Ref offsets, Ref mask) {
   if (offsets.lanes() == 1) mask = any(mask);
   const DType dtype = arguments_[argument].dtype;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -33,6 +34,8 @@ class Memory {
   Element gather(int argument, Ref offsets, Ref mask);
   /// As `gather`, for offsets that may well turn out to follow one another.
   Element gather_or_load(int argument, Ref offsets, Ref mask);
+  /// The one access that reaches a place, if its lanes share their mask and are a vector that is aligned to its size.
+  std::optional<ir::loop::Access> whole_vector(int argument, const Place& place);
   /// Transposes likewise.
   void store(int argument, std::span<const Place> places, std::span<const Element> elements, bool streaming);
 

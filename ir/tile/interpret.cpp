@@ -23,34 +23,47 @@ class Unfolder {
       program_.inputs.push_back(Definition::input(operand.name(), position, operand.dtype(), operand.shape()));
       inputs_.emplace(operand, program_.inputs.back());
     }
-    run(kernel.before);
-    for (; first_ < extents_.columns; first_ += step) {
-      count_ = std::min(step, extents_.columns - first_);
-      take_step(kernel);
+    const std::int64_t share = ceil_div(ceil_div(extents_.columns, step), kernel.parts) * step;
+    for (; part_ < kernel.parts; ++part_) {
+      tiles_.clear();
+      run(kernel.before);
+      for (first_ = part_ * share; first_ < std::min((part_ + 1) * share, extents_.columns); first_ += step) {
+        count_ = std::min(step, extents_.columns - first_);
+        take_step(kernel);
+      }
+      run(kernel.after);
     }
-    run(kernel.after);
   }
 
-  /// It has an output for each of `places`.
+  /// For each of `written` it has two outputs: values, and their row-major positions there, or -1.
   const Program& program() const { return program_; }
-  const std::vector<Scalar>& places() const { return places_; }
+  const std::vector<Definition>& written() const { return written_; }
 
  private:
   void run(const Statements& statements) {
     for (const Statement& statement : statements) {
-      std::visit(
-          Overloaded{[&](const Map& map) { write(map.tile, bound(map.value)); },
-                     [&](const Fold& fold) {
-                       const Scalar part = reduced(fold.tile, fold.combiner, column, count_, bound(fold.value));
-                       write(fold.tile, binary(fold.combiner, bound(fold.tile), part));
-                     },
-                     [&](const Dot& dot) { write(dot.tile, value_of(dot)); },
-                     [&](const Store& store) {
-                       program_.outputs.push_back(Definition::map("stored", shape_of(store.place), bound(store.value)));
-                       places_.push_back(store.place);
-                     }},
-          statement);
+      std::visit(Overloaded{[&](const Map& map) { write(map.tile, bound(map.value)); },
+                            [&](const Fold& fold) {
+                              const Scalar part = reduced(fold.tile, fold.combiner, column, count_, bound(fold.value));
+                              write(fold.tile, binary(fold.combiner, bound(fold.tile), part));
+                            },
+                            [&](const Dot& dot) { write(dot.tile, value_of(dot)); },
+                            [&](const Store& store) { add_outputs(store); }},
+                 statement);
     }
+  }
+
+  void add_outputs(const Store& store) {
+    const Scalar& place = store.place;
+    Scalar position = zero(DType::i64);
+    for (int axis = 0; axis < place.tensor().rank(); ++axis) {
+      position = binary(Op::add, binary(Op::mul, position, constant(place.tensor().shape()[axis], DType::i64)),
+                        place.op() == Op::load ? index_value(place.subscripts()[axis]) : place.operand(axis));
+    }
+    if (store.condition) position = select(*store.condition, position, constant(std::int64_t{-1}, DType::i64));
+    for (const Scalar& value : {store.value, position})
+      program_.outputs.push_back(Definition::map("stored", shape_of(place), bound(value)));
+    written_.push_back(place.tensor());
   }
 
   void take_step(const Kernel& kernel) {
@@ -67,7 +80,14 @@ class Unfolder {
   }
 
   Scalar value_of(const Dot& dot) const {
-    const Scalar term = bound(binary(Op::mul, dot.left, cast(dot.right, dot.left.dtype())));
+    Scalar product = binary(Op::mul, dot.left, cast(dot.right, dot.left.dtype()));
+    if (dot.terms) {
+      const Scalar number = index_value(Index::axis(inner, dot.width()));
+      const Scalar is_summed = binary(Op::bit_and, binary(Op::less_equal, dot.terms->begin, number),
+                                      binary(Op::less, number, dot.terms->end));
+      product = select(is_summed, product, zero(product.dtype()));
+    }
+    const Scalar term = bound(product);
     if (!dot.sums_columns()) return reduced(dot.tile, Op::add, inner, dot.width(), term);
     const Scalar kept = dot.scale ? binary(Op::mul, dot.tile, *dot.scale) : dot.tile;
     return binary(Op::add, bound(kept), reduced(dot.tile, Op::add, column, count_, term));
@@ -100,28 +120,27 @@ class Unfolder {
                                     Index::axis(inner, width_of(node))});
     });
     return substitute(rebound, std::array{extents_.item(), extents_.row(), Index::axis(column, count_) + first_,
-                                          Index::axis(inner, width_of(value))});
+                                          Index::axis(inner, width_of(value)), Index(part_)});
   }
 
   Extents extents_;
+  std::int64_t part_ = 0;
   std::int64_t first_ = 0;  ///< The columns of this step.
   std::int64_t count_ = 1;
   Program program_;
-  std::vector<Scalar> places_;
+  std::vector<Definition> written_;
   NodeMap<Definition, Definition> inputs_;
   NodeMap<Tile, Definition> tiles_;
 };
 
-/// Copies the elements of a dense view with an axis for each variable to where `place` is in `result`.
-void scatter(const HostView& stored, const Scalar& place, const HostView& result) {
-  const Index offset = offset_of(place.subscripts(), result.descriptor.strides());
-  const Shape& shape = stored.descriptor.shape();
-  const int bytes = size_of(place.dtype());
-  for (std::int64_t n = 0; n < stored.descriptor.size(); ++n) {
-    const std::int64_t line = n / shape[inner];
-    const std::array point{line / shape[row], line % shape[row], std::int64_t{0}, n % shape[inner]};
-    std::memcpy(static_cast<std::byte*>(result.data) + offset.evaluate(point) * bytes,
-                static_cast<const std::byte*>(stored.data) + n * bytes, bytes);
+void scatter(const HostView& values, const HostView& positions, const HostView& result) {
+  const int bytes = size_of(values.descriptor.dtype());
+  for (std::int64_t n = 0; n < values.descriptor.size(); ++n) {
+    const std::int64_t position = static_cast<const std::int64_t*>(positions.data)[n];
+    if (position < 0) continue;
+    const Index offset = offset_of(unflatten(position, result.descriptor.shape()), result.descriptor.strides());
+    std::memcpy(static_cast<std::byte*>(result.data) + offset.constant() * bytes,
+                static_cast<const std::byte*>(values.data) + n * bytes, bytes);
   }
 }
 
@@ -141,10 +160,9 @@ void interpret(const Kernel& kernel, std::int64_t step, std::span<const HostView
     stored.push_back({dense, memory.emplace_back(dense.size() * size_of(dense.dtype())).data()});
   }
   ir::interpret(unfolder.program(), operands, stored);
-  for (std::size_t n = 0; n < stored.size(); ++n) {
-    const Scalar& place = unfolder.places()[n];
-    scatter(stored[n], place, results[std::ranges::find(tensors, place.tensor()) - tensors.begin()]);
-  }
+  for (std::size_t n = 0; n < unfolder.written().size(); ++n)
+    scatter(stored[2 * n], stored[2 * n + 1],
+            results[std::ranges::find(tensors, unfolder.written()[n]) - tensors.begin()]);
 }
 
 }  // namespace tensorc::ir::tile

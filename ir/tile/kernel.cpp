@@ -44,6 +44,7 @@ bool reads_tiles(const Scalar& value) { return std::ranges::any_of(nodes_of(valu
 std::int64_t width_of(const Scalar& value) {
   std::int64_t width = 1;
   for (const Scalar& node : nodes_of(value)) {
+    if (node.op() == Op::index || node.op() == Op::inequality) width = std::max(width, inner_extent(node.index()));
     if (node.op() != Op::load) continue;
     for (const Index& subscript : node.subscripts()) width = std::max(width, inner_extent(subscript));
   }
@@ -57,14 +58,21 @@ const Scalar& target_of(const Statement& statement) {
 }
 
 std::vector<Scalar> sources_of(const Statement& statement) {
-  return std::visit(Overloaded{[](const Fold& fold) { return std::vector{fold.tile, fold.value}; },
+  return std::visit(Overloaded{[](const Map& map) { return std::vector{map.value}; },
+                               [](const Fold& fold) { return std::vector{fold.tile, fold.value}; },
                                [](const Dot& dot) {
-                                 std::vector sources{dot.left, dot.right, dot.tile};
-                                 if (!dot.sums_columns()) sources.pop_back();
-                                 if (dot.scale) sources.insert(sources.end(), *dot.scale);
+                                 std::vector sources{dot.left, dot.right};
+                                 if (dot.terms) sources.insert(sources.end(), {dot.terms->begin, dot.terms->end});
+                                 if (dot.sums_columns()) sources.push_back(dot.tile);
+                                 if (dot.scale) sources.push_back(*dot.scale);
                                  return sources;
                                },
-                               [](const auto& other) { return std::vector{other.value}; }},
+                               [](const Store& store) {
+                                 std::vector sources = store.place.operands();
+                                 if (store.condition) sources.push_back(*store.condition);
+                                 sources.push_back(store.value);
+                                 return sources;
+                               }},
                     statement);
 }
 
@@ -76,6 +84,11 @@ std::vector<Dot> dots_of(const Kernel& kernel) {
   return dots;
 }
 
+bool carries_values(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.sweep,
+                             [](const Statement& statement) { return !target_of(statement).uses(column); });
+}
+
 std::vector<Definition> operands_of(const Kernel& kernel) {
   std::vector<Definition> tensors;
   const auto add_reads = [&](const Scalar& value) {
@@ -83,8 +96,8 @@ std::vector<Definition> operands_of(const Kernel& kernel) {
       if (is_read(node) && !is_tile(node)) add_once(tensors, node.tensor());
     }
   };
-  for (const Statements* part : {&kernel.before, &kernel.sweep, &kernel.after}) {
-    for (const Statement& statement : *part) std::ranges::for_each(sources_of(statement), add_reads);
+  for (const Statements* stage : {&kernel.before, &kernel.sweep, &kernel.after}) {
+    for (const Statement& statement : *stage) std::ranges::for_each(sources_of(statement), add_reads);
   }
   if (const auto& table = kernel.tiles.table) std::ranges::for_each(std::vector{table->some, table->every}, add_reads);
   return tensors;
@@ -92,8 +105,10 @@ std::vector<Definition> operands_of(const Kernel& kernel) {
 
 std::vector<Definition> results_of(const Kernel& kernel) {
   std::vector<Definition> tensors;
-  for (const Statement& statement : kernel.after) {
-    if (const auto* store = std::get_if<Store>(&statement)) add_once(tensors, store->place.tensor());
+  for (const Statements* stage : {&kernel.sweep, &kernel.after}) {
+    for (const Statement& statement : *stage) {
+      if (const auto* store = std::get_if<Store>(&statement)) add_once(tensors, store->place.tensor());
+    }
   }
   return tensors;
 }

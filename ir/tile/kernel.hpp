@@ -1,14 +1,13 @@
-// The tile IR: a kernel that sweeps the columns of a matrix that is never stored. Each block takes one item of the
+// The tile IR: a kernel that sweeps the columns of a matrix, one tile at a time. Each block takes one item of the
 // batch and some of its rows, and carries their running values from one tile of columns to the next:
 //
-//     q[j, l] = Q[i, j, l]
 //     total[j] = 0
 //     for tiles of k where k <= j
-//       s[j, k] = dot[l](q[j, l], K[i, k, l])
+//       s[j, k] = dot[l](Q[i, j, l], K[i, k, l])
 //       total[j] = fold add[k](where(k <= j, exp(s[j, k]), 0))
 //     store R[i, j] = total[j]
 //
-// Values are the tensor IR's, over the four variables below. Nothing here says how large a tile is or who holds it.
+// Values are the tensor IR's, over the variables below. Nothing here says how large a tile is or who holds it.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +25,8 @@ inline constexpr int batch = 0;
 inline constexpr int row = 1;
 inline constexpr int column = 2;
 inline constexpr int inner = 3;
+/// Which of `Kernel::parts` a block is. Only the stores after the sweep may use it.
+inline constexpr int part = 4;
 
 struct Extents {
   std::int64_t batch;
@@ -64,23 +65,34 @@ struct Fold {
   Scalar value;
 };
 
-/// A tile times a matrix in memory. Into a tile of columns it sums over `inner`, and replaces what was there. Into one
-/// of `inner` it sums over the columns at hand, and adds to what was there times `scale`.
+/// The values of `inner` that a sum runs over, from `begin` up to `end`. Both are i64, use only the item, and are
+/// multiples of the length of the slices that the sum is taken in.
+struct Terms {
+  Scalar begin;
+  Scalar end;
+};
+
+/// A product of matrices. Into a tile of columns it sums over `inner`, and replaces what was there; both factors are
+/// then values of what is in memory, of any width. Into a tile of `inner` it sums over the columns at hand, and adds to
+/// what was there times `scale`; the left factor is then a tile.
 struct Dot {
   Tile tile;
-  Tile left;
-  Scalar right;   ///< A load, which does not use the row.
+  Scalar left;    ///< Does not use the column, unless it is a tile.
+  Scalar right;   ///< Does not use the row.
   DType factors;  ///< The left one may be rounded to this.
   std::optional<Tile> scale{};
+  std::optional<Terms> terms{};  ///< Unless a sum over `inner` has all of them.
 
   bool sums_columns() const { return !tile.uses(column); }
   /// The extent of `inner`.
   std::int64_t width() const { return width_of(sums_columns() ? tile : left); }
 };
 
+/// In the sweep, it writes the columns at hand.
 struct Store {
-  Scalar place;  ///< A load of the tensor that is written.
+  Scalar place;  ///< A load or gather of the tensor that is written.
   Scalar value;
+  std::optional<Scalar> condition{};  ///< Where it writes, unless that is everywhere.
 };
 
 using Statement = std::variant<Map, Fold, Dot, Store>;
@@ -116,13 +128,18 @@ struct Kernel {
   TileSet tiles{};
   Statements sweep{};  ///< The dots that sum over `inner` come first.
   Statements after{};
+  /// So many blocks share out the tiles of the same rows, each with its own running values. Which tiles a block gets is
+  /// up to the lowering, and it may get none.
+  std::int64_t parts = 1;
 };
 
-/// What a statement writes, and what it reads.
+/// What a statement writes, and what it reads. Unless it is a dot, its value comes last.
 const Scalar& target_of(const Statement& statement);
 std::vector<Scalar> sources_of(const Statement& statement);
 
 std::vector<Dot> dots_of(const Kernel& kernel);
+/// Whether some value goes from one step of the sweep to the next.
+bool carries_values(const Kernel& kernel);
 /// The tensors that a kernel loads and those that it stores, in order of first use.
 std::vector<Definition> operands_of(const Kernel& kernel);
 std::vector<Definition> results_of(const Kernel& kernel);

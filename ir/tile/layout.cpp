@@ -14,13 +14,21 @@ int AxisLayout::span(Digit::Source source) const {
 
 Index AxisLayout::coordinate(const Index& own, const Index& thread, const Index& lane) const {
   Index coordinate;
+  Index own_left = own;
+  int own_unit = span(Digit::Source::own);
   for (const Digit& digit : digits) {
-    coordinate = coordinate * digit.extent + (digit.source == Digit::Source::thread
-                                                  ? floor_mod(floor_div(thread, digit.stride), digit.extent)
-                                              : digit.source == Digit::Source::own ? own
-                                                                                   : lane);
+    Index value = lane;
+    if (digit.source == Digit::Source::thread) value = floor_mod(floor_div(thread, digit.stride), digit.extent);
+    if (digit.source == Digit::Source::own) {
+      own_unit /= digit.extent;
+      value = floor_div(own_left, own_unit);
+      own_left = floor_mod(own_left, own_unit);
+    }
+    coordinate = coordinate * digit.extent + value;
   }
   return coordinate;
 }
+
+int AxisLayout::run() const { return digits.back().source == Digit::Source::thread ? 1 : digits.back().extent; }
 
 }  // namespace tensorc::ir::tile

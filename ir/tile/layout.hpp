@@ -21,15 +21,18 @@ struct Digit {
   int stride = 1;  ///< The digit of thread t is t / stride % extent.
 };
 
-/// One axis. It has one digit of its `own`, and at most one of lanes, which is the last.
+/// One axis. It has at most one digit of lanes, which is the last.
 struct AxisLayout {
   std::vector<Digit> digits;
 
   /// The product of the digits' extents, or of those that come from one source.
   int span() const;
   int span(Digit::Source source) const;
-  /// If the `own` digit is the first it may pass its extent, and so the axis may be as long as it needs to be.
+  /// `own` has all the digits of that source. If one of them is the first it may pass its extent, and so the axis may
+  /// be as long as it needs to be.
   Index coordinate(const Index& own, const Index& thread, const Index& lane) const;
+  /// How many neighbouring elements a thread holds.
+  int run() const;
 };
 
 /// The layout of all of a kernel's tiles. What runs `across` is the column, or the inner variable.

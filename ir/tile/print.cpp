@@ -19,10 +19,16 @@ std::string text_of(const Statement& statement) {
                  [&](const Dot& dot) {
                    std::string kept;
                    if (dot.sums_columns()) kept = target + (dot.scale ? " * " + to_string(*dot.scale) : "") + " + ";
-                   return fmt::format("{} = {}dot[{}]({}, {})", target, kept, dot.sums_columns() ? 'k' : 'l',
-                                      to_string(dot.left), to_string(dot.right));
+                   std::string summed = dot.sums_columns() ? "k" : "l";
+                   if (dot.terms)
+                     summed = fmt::format("{} <= l < {}", to_string(dot.terms->begin), to_string(dot.terms->end));
+                   return fmt::format("{} = {}dot[{}]({}, {})", target, kept, summed, to_string(dot.left),
+                                      to_string(dot.right));
                  },
-                 [&](const Store& store) { return fmt::format("store {} = {}", target, to_string(store.value)); }},
+                 [&](const Store& store) {
+                   return fmt::format("store {} = {}{}", target, to_string(store.value),
+                                      store.condition ? " where " + to_string(*store.condition) : "");
+                 }},
       statement);
 }
 
@@ -42,9 +48,10 @@ std::string text_of(const TileSet& tiles) {
 }  // namespace
 
 std::string to_string(const Kernel& kernel) {
-  return fmt::format("for i < {}, tiles of j < {}\n{}  for tiles of k < {}{}\n{}{}", kernel.extents.batch,
-                     kernel.extents.rows, lines_of(kernel.before, "  "), kernel.extents.columns, text_of(kernel.tiles),
-                     lines_of(kernel.sweep, "    "), lines_of(kernel.after, "  "));
+  const std::string parts = kernel.parts > 1 ? fmt::format(", parts m < {}", kernel.parts) : "";
+  return fmt::format("for i < {}, tiles of j < {}{}\n{}  for tiles of k < {}{}\n{}{}", kernel.extents.batch,
+                     kernel.extents.rows, parts, lines_of(kernel.before, "  "), kernel.extents.columns,
+                     text_of(kernel.tiles), lines_of(kernel.sweep, "    "), lines_of(kernel.after, "  "));
 }
 
 }  // namespace tensorc::ir::tile

@@ -46,7 +46,8 @@ class TileVerifier {
   static void check(const Map& map, bool /*in_sweep*/) { check_elementwise(map.tile, map.value); }
 
   static void check(const Store& store, bool in_sweep) {
-    require(!in_sweep, store.place, "is stored during the sweep");
+    require(in_sweep == store.place.uses(column), store.place, "must use the column just if it is stored in the sweep");
+    require(!in_sweep || !store.place.uses(part), store.place, "uses the part during the sweep");
     check_elementwise(store.place, store.value);
   }
 
@@ -58,10 +59,11 @@ class TileVerifier {
 
   static void check(const Dot& dot, bool in_sweep) {
     const bool sums_columns = dot.sums_columns();
-    require(in_sweep && is_tile(dot.left) && dot.left.uses(sums_columns ? column : inner) &&
-                dot.tile.uses(sums_columns ? inner : column) && dot.right.op() == Op::load && !dot.right.uses(row) &&
-                (sums_columns || !dot.scale),
-            dot.tile, "is no product of a tile and a matrix");
+    const bool has_left = sums_columns
+                              ? is_tile(dot.left) && dot.left.uses(column) && dot.tile.uses(inner) && !dot.terms
+                              : !reads_tiles(dot.left) && dot.left.uses(inner) && !dot.left.uses(column) && !dot.scale;
+    require(in_sweep && has_left && !reads_tiles(dot.right) && !dot.right.uses(row), dot.tile,
+            "is no product of two matrices");
     require(dot.tile.dtype() == compute_type(dot.factors) && dot.left.dtype() == dot.tile.dtype(), dot.tile,
             "is not in the type that its factors are computed in");
   }

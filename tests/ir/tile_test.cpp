@@ -18,7 +18,7 @@ struct TriangleKernel {
   Extents extents{1, 3, 3};
   Index across = Index::axis(inner, 2);
   Definition x = Definition::input("X", 0, DType::f32, {3, 2});
-  Tile query = make_tile("q", 0, DType::f32, extents.row(), across);
+  Scalar query = load(x, {extents.row(), across});
   Tile scores = make_tile("s", 1, DType::f32, extents.row(), extents.column());
   Tile weights = make_tile("w", 2, DType::f32, extents.row(), extents.column());
   Tile total = make_tile("total", 3, DType::f32, extents.row());
@@ -27,7 +27,7 @@ struct TriangleKernel {
   Scalar is_lower = at_most(extents.column(), extents.row());
   Scalar nothing = zero(DType::f32);
   Kernel kernel{extents,
-                {Map{query, load(x, {extents.row(), across})}, Map{total, nothing}, Map{sums, nothing}},
+                {Map{total, nothing}, Map{sums, nothing}},
                 {{{is_lower}}},
                 {Dot{scores, query, matrix, DType::f32}, Map{weights, select(is_lower, scores, nothing)},
                  Fold{total, Op::add, weights}, Dot{sums, weights, matrix, DType::f32}},
@@ -49,11 +49,10 @@ struct TriangleKernel {
 TEST_SUITE("ir") {
   TEST_CASE("a tile kernel prints as its statements") {
     CHECK(to_string(TriangleKernel().kernel) == R"(for i < 1, tiles of j < 3
-  q[j, l] = X[j, l]
   total[j] = astype(0, f32)
   sums[j, l] = astype(0, f32)
   for tiles of k < 3 where k <= j
-    s[j, k] = dot[l](q[j, l], X[k, l])
+    s[j, k] = dot[l](X[j, l], X[k, l])
     w[j, k] = where(k <= j, s[j, k], 0)
     total[j] = fold add[k](w[j, k])
     sums[j, l] = sums[j, l] + dot[k](w[j, k], X[k, l])
@@ -68,6 +67,23 @@ TEST_SUITE("ir") {
       CHECK(triangle.results(step) == std::array<float, 9>{5, 86, 439, 10, 122, 556, 5, 36, 117});
     triangle.kernel.tiles.literals.push_back({at_most(1, triangle.extents.column())});
     CHECK(triangle.results(1) == std::array<float, 9>{0, 75, 422, 0, 100, 522, 0, 25, 100});
+  }
+
+  TEST_CASE("parts share out the columns, and a store in the sweep writes those at hand") {
+    const TriangleKernel t;
+    const Scalar totals = load(Definition::input("T", 2, DType::f32, {2, 3}), {Index::axis(part, 2), t.extents.row()});
+    const Scalar square = load(Definition::input("S", 1, DType::f32, {3, 3}), {t.extents.row(), t.extents.column()});
+    const Kernel kernel{t.extents,
+                        {Map{t.total, t.nothing}},
+                        {},
+                        {t.kernel.sweep[0], Fold{t.total, Op::add, t.scores}, Store{square, t.scores, t.is_lower}},
+                        {Store{totals, t.total}},
+                        2};
+    std::array<float, 6> given{1, 2, 3, 4, 5, 6};
+    std::array<float, 15> found{};
+    interpret(kernel, 1, std::vector<HostView>{{{DType::f32, {3, 2}}, given.data()}},
+              std::vector<HostView>{{{DType::f32, {3, 3}}, found.data()}, {{DType::f32, {2, 3}}, &found[9]}});
+    CHECK(found == std::array<float, 15>{5, 0, 0, 11, 25, 0, 17, 39, 61, 16, 36, 56, 17, 39, 61});
   }
 
   TEST_CASE("the verifier names what is wrong with a tile kernel") {
@@ -90,7 +106,7 @@ TEST_SUITE("ir") {
     check("cannot be written", [&](Kernel& k) { k.after.emplace_back(Map{on_rows, t.nothing}); });
     check("another type", [&](Kernel& k) { k.after.emplace_back(Map{t.total, zero(DType::f64)}); });
     check("lacks a variable", [&](Kernel& k) { k.sweep.emplace_back(Map{t.total, t.weights}); });
-    check("stored during the sweep", [](Kernel& k) { k.sweep.push_back(k.after.back()); });
+    check("just if it is stored in the sweep", [](Kernel& k) { k.sweep.push_back(k.after.back()); });
     check("no fold", [&](Kernel& k) { k.after.emplace_back(Fold{t.total, Op::add, t.total}); });
     check("no fold", [&](Kernel& k) { k.sweep.emplace_back(Fold{t.total, Op::add, t.matrix}); });
     check("not among the first", [](Kernel& k) { k.sweep.push_back(k.sweep.front()); });

@@ -1,0 +1,141 @@
+#include "compiler/cost/product_tiles.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+#include "ir/interval.hpp"
+#include "ir/loop/kernel.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+constexpr std::array<ProductTile, 8> subgroup_tiles{{{true, 128, 128, 64, 64},
+                                                     {true, 128, 128, 32, 128},
+                                                     {true, 128, 128, 32, 64},
+                                                     {true, 128, 64, 32, 64},
+                                                     {true, 128, 64, 32, 32},
+                                                     {true, 64, 64, 16, 64},
+                                                     {true, 32, 32, 16, 32},
+                                                     {true, 16, 16, 16, 16}}};
+constexpr std::array<ProductTile, 9> thread_tiles{{{false, 128, 128, 8, 8},
+                                                   {false, 128, 64, 8, 4},
+                                                   {false, 64, 128, 4, 8},
+                                                   {false, 64, 64, 4, 4},
+                                                   {false, 32, 32, 4, 4},
+                                                   {false, 32, 32, 2, 2},
+                                                   {false, 16, 16, 2, 2},
+                                                   {false, 128, 16, 2, 16},
+                                                   {false, 32, 8, 1, 8}}};
+
+int staged_bytes(const ProductTile& tile, DType factors) {
+  return size_of(tile.on_tensor_cores ? factors : ir::compute_type(factors));
+}
+
+bool suits_rows(const ProductTile& tile, ProductNeeds::Rows rows, const Target& target) {
+  return rows == ProductNeeds::Rows::anywhere || tile.columns_each == tile.columns ||
+         (rows == ProductNeeds::Rows::in_subgroup && !tile.on_tensor_cores && target.has_subgroups);
+}
+
+// The tensor cores' operands take few registers, so more are left for sums.
+bool fits_registers(const ProductTile& tile, DType factors, const ProductNeeds& needs, const Target& target) {
+  constexpr int least_for_sums = 64;
+  const std::int64_t bytes = tile.rows_each * (needs.products * std::int64_t{tile.columns_each} + needs.carried) *
+                             size_of(ir::compute_type(factors));
+  const int most = std::max(target.vector_registers *
+                                (tile.on_tensor_cores ? 3
+                                 : needs.carried > 0  ? 2
+                                                      : 1) /
+                                4,
+                            least_for_sums);
+  return bytes / 4 / (tile.on_tensor_cores ? ir::loop::subgroup_size : 1) <= most;
+}
+
+/// Gives a tile the best slices that fit in shared memory.
+std::optional<ProductTile> with_slices(ProductTile tile, DType factors, const ProductNeeds& needs,
+                                       const Target& target) {
+  const int bytes = staged_bytes(tile, factors);
+  const int shallowest = !tile.on_tensor_cores ? 4 : bytes == 2 ? 16 : 8;
+  const std::int64_t lines = needs.left_factors * tile.rows + needs.products * tile.columns;
+  // A slice that passes through registers has to be short.
+  const bool is_large = tile.rows + tile.columns > 128;
+  int line_bytes = tile.on_tensor_cores && (is_large || bytes > 2)             ? 128
+                   : target.has_async_copies || tile.rows + tile.columns < 256 ? 64
+                                                                               : 32;
+  for (; line_bytes >= 16; line_bytes /= 2) {
+    tile.depth = std::max(line_bytes / bytes, shallowest);
+    tile.stages = target.has_async_copies ? 3 : 2;
+    if ((lines * tile.depth * tile.stages + needs.carried * tile.columns) * bytes <= target.local_bytes) return tile;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+int ProductTile::threads() const {
+  return rows / rows_each * (columns / columns_each) * (on_tensor_cores ? ir::loop::subgroup_size : 1);
+}
+
+bool has_tensor_cores_for(DType factors, const Target& target) {
+  return ir::is_half(factors) ? target.has_tensor_cores
+                              : ir::real_type(factors) == DType::f64 && target.has_f64_tensor_cores;
+}
+
+std::vector<ProductTile> product_tiles(DType factors, const ProductNeeds& needs, const Target& target) {
+  const bool on_tensor_cores = needs.allows_tensor_cores && has_tensor_cores_for(factors, target);
+  std::vector<ProductTile> fitting;
+  for (const ProductTile& tile : on_tensor_cores ? std::span<const ProductTile>(subgroup_tiles) : thread_tiles) {
+    if (tile.threads() > target.most_threads || !suits_rows(tile, needs.rows, target) ||
+        !fits_registers(tile, factors, needs, target))
+      continue;
+    if (const std::optional<ProductTile> sliced = with_slices(tile, factors, needs, target)) fitting.push_back(*sliced);
+  }
+  return fitting;
+}
+
+// Shared memory holds a unit back, by the elements that it loads and stores for each term.
+double seconds_per_term(const ProductTile& tile, DType factors, const ProductNeeds& needs, const Target& target) {
+  const auto traffic = [&](double rows, double columns) {
+    return (needs.left_factors * rows + needs.products * columns) / (needs.products * rows * columns);
+  };
+  const double elements = traffic(tile.rows_each, tile.columns_each) + traffic(tile.rows, tile.columns);
+  // Against the peak in f32: the greatest speed, and that at one element for each term.
+  struct Speeds {
+    double most;
+    double at_one_element;
+  };
+  constexpr Speeds fma{0.75, 0.23};
+  constexpr Speeds on_f64{0.85, 0.055};
+  constexpr Speeds on_halves{10, 0.5};
+  const Speeds speeds = !tile.on_tensor_cores ? fma : ir::is_half(factors) ? on_halves : on_f64;
+  const double peak = target.peak_flops(tile.on_tensor_cores ? 4 : size_of(ir::real_type(factors)));
+  return flops_per_term(factors) / (peak * std::min(speeds.most, speeds.at_one_element / elements));
+}
+
+// Each multiprocessor takes its tiles a few at a time, and needs enough threads among them to hide its waits.
+std::optional<TimedProductTile> fastest_product_tile(const GemmSize& size, DType factors, const ProductNeeds& needs,
+                                                     const Target& target) {
+  constexpr double start_up_slices = 3;
+  std::optional<TimedProductTile> best;
+  for (const ProductTile& tile : product_tiles(factors, needs, target)) {
+    const double enough_threads = tile.on_tensor_cores ? 256 : 384;
+    const double tiles = size.count * static_cast<double>(ir::ceil_div(size.m, tile.rows)) *
+                         static_cast<double>(ir::ceil_div(size.n, tile.columns));
+    const double turns = std::max(std::ceil(tiles / target.processors), std::sqrt(enough_threads / tile.threads()));
+    const double steps =
+        static_cast<double>(ir::round_up(size.k, tile.depth)) + start_up_slices * 64 / staged_bytes(tile, factors);
+    const double terms = turns * target.processors * tile.rows * tile.columns * steps * needs.products;
+    const double seconds = terms * seconds_per_term(tile, factors, needs, target);
+    if (!best || seconds < best->seconds) best = {tile, seconds};
+  }
+  return best;
+}
+
+bool generates_gemm(DType dtype, const Target& target) {
+  return target.is_gpu() && ir::is_inexact(dtype) && !target.has_blas_for(dtype) &&
+         !product_tiles(dtype, {}, target).empty();
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,59 @@
+// The shapes in which a GPU's blocks can take a long sum of products, and how fast each is.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "compiler/cost/cost.hpp"
+
+namespace tensorc::compiler {
+
+/// A block's tile of the result. Its units, which are threads or else subgroups on tensor cores, each keep a share of
+/// it in registers, while slices of both factors pass through shared memory. All extents are powers of two.
+struct ProductTile {
+  bool on_tensor_cores;
+  int rows;
+  int columns;
+  int rows_each;  ///< Of a unit's share, as are `columns_each`.
+  int columns_each;
+  int depth = 0;   ///< Of a slice.
+  int stages = 0;  ///< The slices that shared memory holds.
+
+  int threads() const;
+};
+
+/// What a kernel needs beside one plain product.
+struct ProductNeeds {
+  /// Which threads may share a row.
+  enum class Rows : std::uint8_t { anywhere, in_subgroup, in_unit };
+
+  Rows rows = Rows::anywhere;
+  int products = 1;          ///< Each has a tile of its own.
+  int left_factors = 1;      ///< Those that differ.
+  std::int64_t carried = 0;  ///< The sums that each row carries, each of which also needs a column in shared memory.
+  bool allows_tensor_cores = true;
+};
+
+/// Whether subgroups can multiply factors of this type, and gain by it.
+bool has_tensor_cores_for(DType factors, const Target& target);
+
+/// Those that fit the target, largest first.
+std::vector<ProductTile> product_tiles(DType factors, const ProductNeeds& needs, const Target& target);
+
+/// The time for one term when all processors are busy.
+double seconds_per_term(const ProductTile& tile, DType factors, const ProductNeeds& needs, const Target& target);
+
+struct TimedProductTile {
+  ProductTile tile;
+  double seconds;
+};
+
+/// None if no tile fits.
+std::optional<TimedProductTile> fastest_product_tile(const GemmSize& size, DType factors, const ProductNeeds& needs,
+                                                     const Target& target);
+
+/// Whether the target is a GPU without a library for this type, so that a tile kernel stands in for each gemm.
+bool generates_gemm(DType dtype, const Target& target);
+
+}  // namespace tensorc::compiler

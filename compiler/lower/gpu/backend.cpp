@@ -1,0 +1,227 @@
+// Tile kernels on a GPU: tiles lie in registers, and the factors of dots pass through shared memory.
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/lower/gpu/staging.hpp"
+#include "compiler/lower/gpu/tiling.hpp"
+#include "compiler/lower/packing.hpp"
+#include "ir/loop/kernel.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::loop::subgroup_size;
+using ir::tile::Dot;
+using ir::tile::Kernel;
+using Instruction = Tiling::Instruction;
+using enum ir::tile::Digit::Source;
+
+/// Each subgroup has bands of 16 rows, and takes its turn at 8 columns with those beside it.
+ir::tile::Layout mma_layout(int subgroups_down, int bands, int subgroups_across) {
+  return {.rows = {{{thread, subgroups_down, subgroup_size}, {own, 2 * bands}, {thread, 8, 4}}},
+          .across = {{{own, 1}, {thread, subgroups_across, subgroups_down * subgroup_size}, {thread, 4}, {lane, 2}}}};
+}
+
+/// Each thread has runs of rows and of columns, as long as one load gives. Neighbours share their columns and the next
+/// pair their rows, so that shared memory serves two threads with each read.
+ir::tile::Layout thread_layout(const ProductTile& tile, int run) {
+  const int down = tile.rows / tile.rows_each;
+  const int across = tile.columns / tile.columns_each;
+  const int rows = std::min(run, tile.rows_each);
+  return {.rows = {{{own, tile.rows_each / rows}, {thread, down / 2, 2 * across}, {thread, 2}, {own, rows}}},
+          .across = {{{own, 1}, {thread, across, 2}, {own, std::min(run, tile.columns_each)}}}};
+}
+
+int mma_grain(DType factors) { return ir::is_half(factors) ? 16 : 8; }
+constexpr int thread_grain = 4;
+
+/// The type of all factors, if the kernel can go to the tensor cores.
+std::optional<DType> tensor_core_type(const Kernel& kernel, const Target& target) {
+  const std::vector<Dot> dots = dots_of(kernel);
+  const DType computed = Footprint(kernel).computed;
+  const bool suits = !dots.empty() && std::ranges::all_of(dots, [&](const Dot& dot) {
+    return dot.tile.dtype() == computed && has_tensor_cores_for(dot.factors, target);
+  });
+  return suits ? std::optional(dots.front().factors) : std::nullopt;
+}
+
+/// The share of the registers that a thread's tiles take, after addresses and values in passing. Past 1 some spill.
+double register_share(const Footprint& held, const Tiling& tiling, const Target& target) {
+  constexpr int other_registers = 30;
+  const ir::tile::Layout& layout = tiling.layout;
+  const bool are_halves = tiling.instruction == Instruction::mma && held.computed == DType::f32;
+  const std::int64_t factors = tiling.left != Tiling::Left::held ? 0 : are_halves ? held.factors / 2 : held.factors;
+  const std::int64_t in_row = (factors + held.sums + held.products * tiling.columns) * held.element_bytes() / 4;
+  return static_cast<double>(layout.rows.span(own) * in_row) /
+         static_cast<double>(layout.across.span(thread) * (target.vector_registers - other_registers));
+}
+
+bool fits_shared_memory(const Kernel& kernel, const Tiling& tiling, const Target& target) {
+  std::int64_t bytes = 0;
+  for (const Dot& dot : dots_of(kernel)) {
+    const int lines = tiling.columns + (tiling.left == Tiling::Left::shared && !dot.sums_columns() ? tiling.rows() : 0);
+    bytes += lines * tiling.padded(dot.width()) * size_of(staged_type(dot, tiling));
+  }
+  return bytes <= target.local_bytes;
+}
+
+/// Whether blocks of so many rows would leave processors idle.
+bool is_too_coarse(const Kernel& kernel, const Tiling& tiling, const Target& target) {
+  const std::int64_t blocks = kernel.extents.batch * ir::ceil_div(kernel.extents.rows, tiling.rows());
+  return blocks * tiling.layout.threads() < target.rates.tiles.threads_to_fill * target.processors;
+}
+
+std::optional<Tiling> whole_width_by_fma(const Kernel& kernel, const Footprint& held, const Target& target) {
+  // More rows share each element that a thread loads. A step is written out in full, so it has to be short.
+  constexpr int columns = 8;
+  constexpr double most_for_one_row = 3;
+  for (const int rows : {4, 2, 1}) {
+    const int subgroups = covering(kernel.extents.rows, subgroup_size * rows, 2);
+    const int threads = std::min(target.most_threads, subgroup_size * subgroups);
+    Tiling tiling{Instruction::thread_fma,
+                  {.rows = {{{own, rows}, {thread, threads}}}, .across = {{{own, 1}}}},
+                  columns,
+                  thread_grain};
+    if (register_share(held, tiling, target) <= (rows == 1 ? most_for_one_row : 1) &&
+        fits_shared_memory(kernel, tiling, target) && (rows == 1 || !is_too_coarse(kernel, tiling, target)))
+      return tiling;
+  }
+  return std::nullopt;
+}
+
+std::optional<Tiling> whole_width_by_mma(const Kernel& kernel, const Footprint& held, DType factors,
+                                         const Target& target) {
+  // Each matrix that a subgroup loads serves all its bands of 16 rows, so two are better than long steps.
+  for (const auto& [bands, columns] : {std::pair{2, 64}, {2, 32}, {1, 64}, {1, 32}, {1, 16}}) {
+    const int subgroups = covering(kernel.extents.rows, 16 * bands, 4);
+    for (const Tiling::Left left : {Tiling::Left::held, Tiling::Left::shared}) {
+      Tiling tiling{Instruction::mma, mma_layout(subgroups, bands, 1), columns, mma_grain(factors), left};
+      if (register_share(held, tiling, target) <= 1 && fits_shared_memory(kernel, tiling, target) &&
+          (bands == 1 || (kernel.extents.rows > 16 && !is_too_coarse(kernel, tiling, target))))
+        return tiling;
+    }
+  }
+  return std::nullopt;
+}
+
+ProductNeeds needs_of(const Kernel& kernel, const Target& target) {
+  const Footprint held(kernel);
+  ir::NodeSet<ir::Scalar> lefts;
+  for (const Dot& dot : dots_of(kernel)) {
+    if (!dot.sums_columns()) lefts.insert(dot.left);
+  }
+  using enum ProductNeeds::Rows;
+  return {held.sums > 0            ? in_unit
+          : carries_values(kernel) ? in_subgroup
+                                   : anywhere,
+          static_cast<int>(held.products), static_cast<int>(lefts.size()), held.sums,
+          tensor_core_type(kernel, target).has_value()};
+}
+
+/// The type by which a kernel's dots are costed.
+DType factors_of(const Kernel& kernel, const Target& target) {
+  return tensor_core_type(kernel, target).value_or(Footprint(kernel).computed);
+}
+
+std::optional<Tiling> in_slices(const Kernel& kernel, const Footprint& held, const Target& target) {
+  if (held.factors == 0) return std::nullopt;
+  const ir::tile::Extents& extents = kernel.extents;
+  const GemmSize size{extents.rows, extents.columns, held.factors / held.products, static_cast<double>(extents.batch)};
+  const DType factors = factors_of(kernel, target);
+  const std::optional<TimedProductTile> best = fastest_product_tile(size, factors, needs_of(kernel, target), target);
+  return best ? std::optional(sliced_tiling(best->tile, factors)) : std::nullopt;
+}
+
+double term_seconds(const Kernel& kernel, const Tiling& tiling, const Target& target) {
+  const ir::tile::Layout& layout = tiling.layout;
+  const Footprint held(kernel);
+  const bool is_mma = tiling.instruction == Instruction::mma;
+  if (!is_mma && tiling.left != Tiling::Left::sliced)
+    return CostModel(target, {}).computing(2, held.computed) * std::max(1.0, register_share(held, tiling, target));
+  const int units_across = layout.across.span(thread) / (is_mma ? 4 : 1);
+  const ProductTile tile{is_mma, tiling.rows(), tiling.columns, layout.rows.span(own) * (is_mma ? 8 : 1),
+                         tiling.columns / units_across};
+  ProductNeeds needs = needs_of(kernel, target);
+  if (tiling.left == Tiling::Left::held) needs.left_factors = 0;
+  return seconds_per_term(tile, factors_of(kernel, target), needs, target);
+}
+
+/// Whether whole pieces of a factor can go to shared memory as they lie, along its width or along `variable`.
+bool lies_in_pieces(const ir::Scalar& factor, int variable, DType staged, const Shape& domain, const Layouts& layouts) {
+  if (factor.op() != ir::Op::load || (factor.dtype() != staged && ir::compute_type(factor.dtype()) != staged))
+    return false;
+  const ir::Index offset = layouts.offset_of(factor);
+  const int elements = piece_bytes / size_of(staged);
+  const auto runs_along = [&](int axis) {
+    return offset.coefficient(axis) == 1 && offset.is_linear_in(axis) && domain[axis] % elements == 0 &&
+           offset.substitute(axis, 0).common_factor() % elements == 0;
+  };
+  return layouts.of(factor.tensor()).alignment() % piece_bytes == 0 &&
+         (runs_along(ir::tile::inner) || runs_along(variable));
+}
+
+class GpuTileBackend final : public TileBackend {
+ public:
+  std::optional<Tiling> choose_tiling(const Kernel& kernel, const Target& target) const override {
+    const Footprint held(kernel);
+    const std::optional<DType> factors = tensor_core_type(kernel, target);
+    std::optional<Tiling> whole =
+        factors ? whole_width_by_mma(kernel, held, *factors, target) : whole_width_by_fma(kernel, held, target);
+    std::optional<Tiling> sliced = in_slices(kernel, held, target);
+    if (!whole || !sliced) return whole ? whole : sliced;
+    // Slices load the left factors anew in each step, and fill their pipeline anew.
+    const double terms = static_cast<double>(held.factors + held.sums);
+    const double in_slices = terms + static_cast<double>(held.products * sliced->depth * (sliced->stages - 1));
+    return in_slices * term_seconds(kernel, *sliced, target) < terms * term_seconds(kernel, *whole, target) ? sliced
+                                                                                                            : whole;
+  }
+
+  double seconds_per_term(const Kernel& kernel, const Tiling& tiling, const CostModel& cost) const override {
+    return term_seconds(kernel, tiling, cost.target());
+  }
+
+  // Any value can be staged, but a factor that many blocks or steps read is better computed once.
+  Dot with_packed_factors(Dot dot, const Tiling& tiling, const ir::tile::Extents& extents,
+                          const Layouts& layouts) const override {
+    const DType staged = staged_type(dot, tiling);
+    const std::int64_t width = dot.width();
+    const auto packed = [&](const ir::Scalar& factor, int variable) {
+      if (lies_in_pieces(unwidened(factor), variable, staged, extents.domain(width), layouts)) return factor;
+      return packed_factor(factor, variable, width, staged, piece_bytes / size_of(staged), extents);
+    };
+    if (extents.rows > tiling.rows()) dot.right = packed(dot.right, ir::tile::column);
+    if (!dot.sums_columns() && tiling.left == Tiling::Left::sliced && extents.columns > tiling.columns)
+      dot.left = ir::cast(packed(dot.left, ir::tile::row), dot.left.dtype());
+    return dot;
+  }
+
+  std::unique_ptr<Dots> dots_for(TileBlock& block) const override { return staged_dots(block); }
+};
+
+}  // namespace
+
+Tiling sliced_tiling(const ProductTile& tile, DType factors) {
+  const int run = piece_bytes / size_of(ir::compute_type(factors));
+  const bool is_mma = tile.on_tensor_cores;
+  return {is_mma ? Instruction::mma : Instruction::thread_fma,
+          is_mma ? mma_layout(tile.rows / tile.rows_each, tile.rows_each / 16, tile.columns / tile.columns_each)
+                 : thread_layout(tile, run),
+          tile.columns,
+          is_mma ? mma_grain(factors) : thread_grain,
+          Tiling::Left::sliced,
+          tile.depth,
+          tile.stages};
+}
+
+DType staged_type(const Dot& dot, const Tiling& tiling) {
+  return tiling.instruction == Instruction::mma ? dot.factors : ir::compute_type(dot.factors);
+}
+
+const TileBackend& gpu_backend() {
+  static const GpuTileBackend backend;
+  return backend;
+}
+
+}  // namespace tensorc::compiler

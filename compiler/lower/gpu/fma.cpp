@@ -1,0 +1,85 @@
+#include <algorithm>
+
+#include "compiler/lower/gpu/instructions.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+
+/// Adds `count` terms, from `first` on, to the sums for these places across the tile. Each has one for each row.
+void add_terms(TileBlock& block, const StagedDot& staged, const Index& first, int count, int first_place,
+               std::vector<Element>& sums) {
+  const ir::tile::Layout& layout = block.tiling().layout;
+  const int rows = block.own_rows();
+  const int places = static_cast<int>(sums.size()) / rows;
+  ElementReader right(block.builder, staged.right);
+  std::optional<ElementReader> left;
+  if (staged.left) left.emplace(block.builder, *staged.left);
+  const auto left_at = [&](int row, const Index& term) {
+    if (!left) return block.read_element(staged.dot.left, {row, term});
+    return left->at({layout.rows.coordinate(row, block.thread(), 0), term},
+                    staged.left->matrix.runs_along_inner() ? count : layout.rows.run());
+  };
+  // Each load of the right factor is used up before the next one, so that few wait in registers.
+  const bool terms_first = staged.right_runs_along_sum();
+  const int run = terms_first                                               ? count
+                  : layout.across.span(ir::tile::Digit::Source::thread) > 1 ? layout.across.run()
+                                                                            : block.tiling().grain;
+  for (int n = 0; n < count * places; ++n) {
+    const auto [term, place] = terms_first ? std::pair(n % count, n / count) : std::pair(n / places, n % places);
+    const Index across = layout.across.coordinate(first_place + place, block.thread(), 0);
+    const Element factor = right.at(staged.in_right(across, first + term), run);
+    for (int row = 0; row < rows; ++row) {
+      Element& sum = sums[place * rows + row];
+      sum = product_added(left_at(row, first + term), factor, sum, ir::loop::mul_add);
+    }
+  }
+}
+
+/// With both factors in shared memory the terms can go in a loop, straight into the tile.
+void add_slice(TileBlock& block, const StagedDot& staged) {
+  const ir::tile::Tile& tile = staged.dot.tile;
+  const int rows = block.own_rows();
+  const int at_once = std::min(2 * block.tiling().grain, staged.terms);
+  const int turns = staged.terms / at_once;
+  const Ref zero = block.builder.constant(std::int64_t{0}, DType::i32);
+  block.builder.loop(zero, zero.like(std::int64_t{turns}), [&](Ref turn) {
+    const Index first = block.indexer.variable_for(turn, {0, turns - 1}) * at_once;
+    std::vector<Element> sums;
+    for (int n = 0; n < rows * block.own_across(tile); ++n)
+      sums.push_back(block.read_element(tile, {n % rows, n / rows}));
+    for (int term = 0; term < at_once; term += block.tiling().grain)
+      add_terms(block, staged, first + term, block.tiling().grain, 0, sums);
+    for (int n = 0; n < std::ssize(sums); ++n) block.write_element(tile, {n % rows, n / rows}, sums[n]);
+    return turn + 1;
+  });
+}
+
+}  // namespace
+
+// A step's own terms are summed first, which keeps a long sum accurate.
+void lower_by_fma(TileBlock& block, const StagedDot& staged) {
+  const ir::tile::Dot& dot = staged.dot;
+  if (staged.left && staged.adds) return add_slice(block, staged);
+  constexpr int places_at_once = 8;
+  const int rows = block.own_rows();
+  const int grain = block.tiling().grain;
+  for (int first = 0; first < block.own_across(dot.tile); first += places_at_once) {
+    const int count = std::min(places_at_once, block.own_across(dot.tile) - first);
+    std::vector<Element> sums(static_cast<std::size_t>(count) * rows,
+                              constant_element(block.builder, false, dot.tile.dtype()));
+    for (int term = 0; term < staged.terms; term += grain) add_terms(block, staged, term, grain, first, sums);
+    for (int n = 0; n < count * rows; ++n) {
+      const TileSlot slot{n % rows, first + n / rows};
+      if (dot.scale) {
+        sums[n].real = mul_add(block.read(dot.tile, slot), block.read(*dot.scale, slot), sums[n].real);
+      } else if (staged.adds) {
+        sums[n] = apply(ir::Op::add, sums[n], block.read_element(dot.tile, slot));
+      }
+      block.write_element(dot.tile, slot, sums[n]);
+    }
+  }
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,39 @@
+// `dot` has one lowering for each instruction.
+#pragma once
+
+#include <optional>
+
+#include "compiler/lower/gpu/shared_matrix.hpp"
+
+namespace tensorc::compiler {
+
+/// A dot on the terms that are at hand.
+struct StagedDot {
+  const ir::tile::Dot& dot;
+  std::optional<StagedFactor> left;  ///< Unless the block holds it as a tile.
+  StagedFactor right;
+  int terms;
+  bool adds;  ///< To what its tile holds.
+
+  /// Where the right factor has a term for a place across the tile.
+  MatrixPoint in_right(const ir::Index& place, const ir::Index& term) const {
+    return dot.sums_columns() ? MatrixPoint{term, place} : MatrixPoint{place, term};
+  }
+  /// Whether the lines of the right factor run along the sum.
+  bool right_runs_along_sum() const { return right.matrix.runs_along_inner() != dot.sums_columns(); }
+};
+
+/// Each thread multiplies each element of the right factor into all of its rows.
+void lower_by_fma(TileBlock& block, const StagedDot& staged);
+
+void lower_by_mma(TileBlock& block, const StagedDot& staged);
+
+/// sum + a * b, where `mul_add` does that for real numbers.
+inline Element product_added(const Element& a, const Element& b, const Element& sum,
+                             const std::function<Ref(Ref, Ref, Ref)>& mul_add) {
+  const Ref real = mul_add(a.real, b.real, sum.real);
+  if (!a.imag) return {real};
+  return {mul_add(a.imag, -b.imag, real), mul_add(a.imag, b.real, mul_add(a.real, b.imag, sum.imag))};
+}
+
+}  // namespace tensorc::compiler

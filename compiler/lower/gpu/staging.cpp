@@ -1,0 +1,204 @@
+#include "compiler/lower/gpu/staging.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include <fmt/format.h>
+
+#include "compiler/lower/gpu/instructions.hpp"
+#include "compiler/lower/gpu/tiling.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+using ir::tile::Dot;
+
+class StagedDots final : public Dots {
+ public:
+  explicit StagedDots(TileBlock& block) : block_(block), builder_(block.builder), tiling_(block.tiling()) {
+    for (const Dot& dot : dots_of(block.kernel())) {
+      Group& group = dot.sums_columns() ? over_columns_ : group_for(dot);
+      const bool stages_left = !dot.sums_columns() && tiling_.left != Tiling::Left::held;
+      if (stages_left) add_matrix(dot, dot.left, ir::tile::row, group.lefts);
+      add_matrix(dot, dot.right, ir::tile::column, group.rights);
+      group.dots.push_back(dot);
+    }
+  }
+
+  void start(const SweepStep& first, Ref exists) override {
+    builder_.branch(exists, [&] {
+      for (Group& group : over_inner_) {
+        if (!is_sliced()) fill(group.lefts, 0, {first_row(), 0})();
+      }
+      start_step(first);
+    });
+    for (const Group& group : over_inner_) {
+      for (const Dot& dot : group.dots) {
+        if (tiling_.left == Tiling::Left::held) block_.hold(dot.left);
+      }
+    }
+  }
+
+  void multiply(const SweepStep& step) override {
+    if (!is_sliced() || !over_columns_.dots.empty()) {
+      wait(0);
+      fill(over_columns_.rights, 0, {step.first_column, 0})();
+      commit();
+    }
+    for (Group& group : over_inner_) {
+      if (is_sliced()) {
+        multiply_in_slices(group, step);
+      } else {
+        for (const Dot& dot : group.dots) lower(group, dot, 0, tiling_.padded(dot.width()), false);
+      }
+    }
+  }
+
+  void look_ahead(const std::optional<SweepStep>& next, Ref exists) override {
+    if (next || !over_columns_.dots.empty()) wait(0);
+    if (next) builder_.branch(exists, [&] { start_step(*next); });
+  }
+
+  void accumulate(const Dot& dot, const SweepStep& /*step*/) override {
+    lower(over_columns_, dot, 0, tiling_.columns, true);
+  }
+
+ private:
+  /// Shared matrices, each with the factor that it holds.
+  using Matrices = std::deque<std::pair<ir::Scalar, SharedMatrix>>;
+  /// Dots whose factors are copied together. Slices go together only if their sums have the same terms.
+  struct Group {
+    std::vector<Dot> dots;
+    Matrices lefts;
+    Matrices rights;
+  };
+
+  bool is_sliced() const { return tiling_.left == Tiling::Left::sliced; }
+  Index first_row() const { return block_.row_tile() * tiling_.rows(); }
+
+  Group& group_for(const Dot& dot) {
+    const auto found = std::ranges::find_if(over_inner_, [&](const Group& group) {
+      const Dot& other = group.dots.front();
+      return other.width() == dot.width() && other.factors == dot.factors && !other.terms && !dot.terms;
+    });
+    return found != over_inner_.end() ? *found : over_inner_.emplace_back();
+  }
+
+  static const SharedMatrix* find(const Matrices& matrices, const ir::Scalar& factor) {
+    const auto found = std::ranges::find(matrices, factor, &Matrices::value_type::first);
+    return found == matrices.end() ? nullptr : &found->second;
+  }
+
+  void add_matrix(const Dot& dot, const ir::Scalar& factor, int variable, Matrices& matrices) {
+    if (find(matrices, factor) != nullptr) return;
+    const bool has_slices = is_sliced() && !dot.sums_columns();
+    const auto width = has_slices ? tiling_.depth : static_cast<int>(tiling_.padded(dot.width()));
+    matrices.emplace_back(
+        factor, SharedMatrix(block_, fmt::format("matrix{}", matrix_count_++), factor, staged_type(dot, tiling_),
+                             variable, width, has_slices ? tiling_.stages : 1));
+  }
+
+  /// See `SharedMatrix::fill`.
+  static std::function<void()> fill(Matrices& matrices, const Index& slot, const MatrixPoint& corner, Ref wanted = {}) {
+    std::vector<std::function<void()>> endings;
+    for (auto& [factor, matrix] : matrices) endings.push_back(matrix.fill(slot, corner, wanted));
+    return [endings = std::move(endings)] {
+      for (const std::function<void()>& end : endings) end();
+    };
+  }
+
+  void commit() {
+    if (block_.target().has_async_copies) builder_.commit_copies();
+  }
+
+  /// Until all but the newest groups of copies have arrived, and all threads are done with what the next ones replace.
+  void wait(int pending) {
+    if (block_.target().has_async_copies) builder_.wait_copies(pending);
+    builder_.barrier();
+  }
+
+  /// Starts the copies that a step begins with.
+  void start_step(const SweepStep& step) {
+    for (Group& group : over_inner_) {
+      if (!is_sliced()) fill(group.rights, 0, {step.first_column, 0})();
+      if (!is_sliced()) continue;
+      const auto [begin, end] = slices_of(group);
+      for (int slot = 0; slot + 1 < tiling_.stages; ++slot) fill_slice(group, step, begin + slot, end, slot)();
+    }
+    if (!is_sliced()) commit();
+  }
+
+  /// The numbers of a sum's first slice, and of the one after its last.
+  std::pair<Ref, Ref> slices_of(const Group& group) {
+    const Dot& dot = group.dots.front();
+    const std::int64_t count = ir::ceil_div(dot.width(), tiling_.depth);
+    const DType type = block_.indexer.scalar_type(count + tiling_.stages);
+    if (!dot.terms) return {block_.indexer.number(0, type, true), block_.indexer.number(count, type, false)};
+    const auto slice_at = [&](const ir::Scalar& term) {
+      return cast(block_.indexer.divide(block_.load(term, {block_.item()}, {}), tiling_.depth, true), type);
+    };
+    return {slice_at(dot.terms->begin), slice_at(dot.terms->end)};
+  }
+
+  /// A slice from `end` on is not wanted, and reads no further than the last one.
+  std::function<void()> fill_slice(Group& group, const SweepStep& step, Ref slice, Ref end, const Index& slot) {
+    using ir::loop::Opcode;
+    const std::int64_t count = ir::ceil_div(group.dots.front().width(), tiling_.depth);
+    const Ref nearest = apply(Opcode::min, slice, apply(Opcode::max, end + -1, end.like(false)));
+    const Index inner = block_.indexer.variable_for(nearest, {0, count - 1}) * tiling_.depth;
+    const std::function<void()> lefts = fill(group.lefts, slot, {first_row(), inner}, slice < end);
+    const std::function<void()> rights = fill(group.rights, slot, {step.first_column, inner}, slice < end);
+    commit();
+    return [=] {
+      lefts();
+      rights();
+    };
+  }
+
+  void multiply_in_slices(Group& group, const SweepStep& step) {
+    const int rows = block_.own_rows();
+    for (const Dot& dot : group.dots) {
+      block_.carry(dot.tile);
+      const Element zero = constant_element(builder_, false, dot.tile.dtype());
+      for (int n = 0; n < rows * block_.own_across(dot.tile); ++n)
+        block_.write_element(dot.tile, {n % rows, n / rows}, zero);
+    }
+    const int stages = tiling_.stages;
+    const std::pair<Ref, Ref> slices = slices_of(group);
+    // The slot that is refilled is the one that the turn before has used.
+    const ir::loop::VariableId used = builder_.declare(builder_.constant(std::int64_t{stages - 1}, DType::i32));
+    builder_.loop(slices.first, slices.second, [&](Ref slice) {
+      const Ref former = builder_.read(used);
+      const Ref current = select(equal(former, former.like(std::int64_t{stages - 1})), former.like(false), former + 1);
+      builder_.assign(used, current);
+      const auto as_slot = [&](Ref number) { return block_.indexer.variable_for(number, {0, stages - 1}); };
+      wait(stages - 2);
+      const std::function<void()> finish =
+          fill_slice(group, step, slice + (stages - 1), slices.second, as_slot(former));
+      const Index slot = as_slot(current);
+      for (const Dot& dot : group.dots) lower(group, dot, slot, tiling_.depth, true);
+      finish();
+      return slice + 1;
+    });
+  }
+
+  void lower(const Group& group, const Dot& dot, const Index& slot, std::int64_t terms, bool adds) {
+    StagedDot staged{dot, std::nullopt, {*find(group.rights, dot.right), slot}, static_cast<int>(terms), adds};
+    if (const SharedMatrix* left = find(group.lefts, dot.left)) staged.left.emplace(StagedFactor{*left, slot});
+    (tiling_.instruction == Tiling::Instruction::mma ? lower_by_mma : lower_by_fma)(block_, staged);
+  }
+
+  TileBlock& block_;
+  ir::loop::Builder& builder_;
+  const Tiling& tiling_;
+  std::deque<Group> over_inner_;
+  Group over_columns_;
+  int matrix_count_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Dots> staged_dots(TileBlock& block) { return std::make_unique<StagedDots>(block); }
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,51 @@
+#include "compiler/lower/packing.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/simplify.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+
+using ir::Index;
+using ir::Scalar;
+
+DistinctItems distinct_items(const Scalar& value, const ir::tile::Extents& extents) {
+  constexpr int other = ir::tile::part + 1;
+  constexpr std::int64_t most_tried = 1024;
+  const Index inner = Index::axis(ir::tile::inner, ir::tile::width_of(value));
+  const auto is_same_for = [&](const Index& item) {
+    return !ir::substitute(value, std::array{item, extents.row(), extents.column(), inner}).uses(other);
+  };
+  for (std::int64_t count = 1; count < std::min(extents.batch, most_tried); ++count) {
+    if (extents.batch % count != 0) continue;
+    const std::int64_t copies = extents.batch / count;
+    const Index own = Index::axis(0, count);
+    const Index copy = Index::axis(other, copies);
+    if (is_same_for(own * copies + copy)) return {count, floor_div(extents.item(), copies), own * copies};
+    if (is_same_for(copy * count + own)) return {count, floor_mod(extents.item(), count), own};
+  }
+  return {extents.batch, extents.item(), extents.item()};
+}
+
+Scalar packed_factor(const Scalar& factor, int variable, std::int64_t width, DType dtype, int grain,
+                     const ir::tile::Extents& extents) {
+  const DistinctItems items = distinct_items(factor, extents);
+  const Shape shape{items.count, extents.domain(width)[variable], ir::round_up(width, grain)};
+  const std::vector<Index> axes = ir::axes_of(shape);
+  const Scalar value = ir::substitute(factor, std::array{items.item, axes[1], axes[1], axes[2]});
+  const Scalar body = masked(ir::at_most(axes[2], width - 1), ir::cast(value, dtype));
+  return ir::load(simplify(ir::Definition::map("packed", shape, body)),
+                  {items.subscript, Index::axis(variable, shape[1]), Index::axis(ir::tile::inner, shape[2])});
+}
+
+Scalar unwidened(const Scalar& factor) {
+  const bool is_widened =
+      factor.op() == ir::Op::cast && factor.dtype() == DType::f32 && ir::is_half(factor.operand(0).dtype());
+  return is_widened ? factor.operand(0) : factor;
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,28 @@
+// Copies of a dot's factors, in a form that it can read at full speed. Earlier kernels write them.
+#pragma once
+
+#include <cstdint>
+
+#include "ir/tile/kernel.hpp"
+
+namespace tensorc::compiler {
+
+/// The items of a batch that differ in some value, as axis 0 of a new tensor.
+struct DistinctItems {
+  std::int64_t count;
+  ir::Index subscript;  ///< Of an item.
+  ir::Index item;       ///< One that has that subscript.
+};
+
+/// Finds a value that is the same for runs of items, like a key for a group of heads, or that repeats, like a bias.
+DistinctItems distinct_items(const ir::Scalar& value, const ir::tile::Extents& extents);
+
+/// The load of a dense tensor that holds a factor of this `width` as `dtype`. It has a line for each value of
+/// `variable`, which is the row or the column, and zeros fill each line up to a multiple of `grain`.
+ir::Scalar packed_factor(const ir::Scalar& factor, int variable, std::int64_t width, DType dtype, int grain,
+                         const ir::tile::Extents& extents);
+
+/// What a factor was before it was widened from f16 or bf16, which loses nothing.
+ir::Scalar unwidened(const ir::Scalar& factor);
+
+}  // namespace tensorc::compiler
