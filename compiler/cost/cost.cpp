@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/tiled_gemm.hpp"
+#include "compiler/cost/product_tiles.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -136,13 +136,13 @@ double CostModel::library_gemm(const PanelBlas& blas, const GemmSize& size, DTyp
          moving_operands(size, ir::compute_type(dtype));
 }
 
-double CostModel::tiled_gemm(const GemmSize& size, DType dtype) const {
-  const double flops = choose_tiling(size, dtype, target_).terms * flops_per_term(dtype) * target_.processors;
-  return launch() + std::max(flops / peak_flops(dtype), moving_operands(size, dtype));
+double CostModel::generated_gemm(const GemmSize& size, DType dtype) const {
+  return launch() +
+         std::max(fastest_product_tile(size, dtype, {}, target_).value().seconds, moving_operands(size, dtype));
 }
 
 double CostModel::gemm(const GemmSize& size, DType dtype, double calls) const {
-  if (has_tiled_gemm(dtype, target_)) return tiled_gemm({size.m, size.n, size.k, size.count * calls}, dtype);
+  if (generates_gemm(dtype, target_)) return generated_gemm({size.m, size.n, size.k, size.count * calls}, dtype);
   return calls * std::visit([&](const auto& blas) { return library_gemm(blas, size, dtype); }, target_.rates.blas);
 }
 

@@ -40,7 +40,7 @@ class CostModel {
   double generated_product(const GemmSize& size, double terms, double operations, double bytes, DType dtype) const;
   /// A kernel over a batch of small matrices, which has work for so many threads, or else for so many `lanes`.
   double local(double operations, double bytes, DType dtype, double threads, int lanes) const;
-  /// For `calls` calls of the library, or for the one tiled kernel that takes their place.
+  /// For `calls` calls of the library, or for the one tile kernel that takes their place.
   double gemm(const GemmSize& size, DType dtype, double calls = 1) const;
 
   /// One call for each of `size.count` products in which a factor, or else the result, is a triangle.
@@ -52,7 +52,7 @@ class CostModel {
  private:
   double peak_flops(DType dtype) const;
   double moving_operands(const GemmSize& size, DType dtype) const;
-  double tiled_gemm(const GemmSize& size, DType dtype) const;
+  double generated_gemm(const GemmSize& size, DType dtype) const;
   double library_gemm(const TiledBlas& blas, const GemmSize& size, DType dtype) const;
   double library_gemm(const PanelBlas& blas, const GemmSize& size, DType dtype) const;
   double library_triangle(const TiledBlas& blas, const GemmSize& size, DType dtype, bool is_result) const;

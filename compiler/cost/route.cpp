@@ -5,7 +5,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
-#include "compiler/plan/tiled_gemm.hpp"
+#include "compiler/cost/product_tiles.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -92,7 +92,7 @@ double packing_seconds(const Product& product, const ir::Scalar& factor, const C
 
 std::optional<LibraryRoute> library_route(const Definition& definition, const CostModel& cost) {
   const DType dtype = definition.dtype();
-  const bool has_gemm = cost.target().has_blas_for(dtype) || has_tiled_gemm(dtype, cost.target());
+  const bool has_gemm = cost.target().has_blas_for(dtype) || generates_gemm(dtype, cost.target());
   const std::optional<Product> product = has_gemm ? as_product(definition) : std::nullopt;
   // A product with a vector reads each element once, and a generated kernel does that best, and sums it more exactly.
   if (!product || product->rows.empty() || product->columns.empty() || product->zone.empty()) return std::nullopt;

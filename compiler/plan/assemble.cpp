@@ -8,8 +8,9 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/arena.hpp"
+#include "compiler/cost/product_tiles.hpp"
 #include "compiler/plan/bindings.hpp"
-#include "compiler/plan/tiled_gemm.hpp"
+#include "compiler/plan/gemm_tiles.hpp"
 #include "compiler/schedule/local/lower.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/verify.hpp"
@@ -176,11 +177,13 @@ class Assembler {
     for (const auto& [matrix, source] : {std::pair{&call.c, id}, {&call.a, job.left}, {&call.b, job.right}})
       matrix->address.offset += pass(source, arguments, launch).offset * size_of(call.dtype);
     if (job.scales) call.scales = launch.arguments.emplace_back(addresses_[*job.scales]);
-    return with_kernel(std::move(launch), lower_gemm(call, arguments, target_));
+    const TileNest nest = gemm_in_tiles(call, arguments, target_);
+    launch.tiles = to_string(nest.kernel);
+    return with_kernel(std::move(launch), lower(nest, target_));
   }
 
   Action action_for(StoredId id, const GemmJob& job) {
-    if (has_tiled_gemm(job.call.dtype, target_)) return tiled_launch(id, job);
+    if (generates_gemm(job.call.dtype, target_)) return tiled_launch(id, job);
     Gemm call = job.call;
     call.a.address = addresses_[job.left] + call.a.address;
     call.b.address = addresses_[job.right] + call.b.address;

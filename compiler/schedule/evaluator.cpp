@@ -165,11 +165,7 @@ void Evaluator::store(const Scalar& place, const Tile& tile, std::span<const Ele
 }
 
 std::optional<ir::loop::Access> Evaluator::whole_vector(const Scalar& value, const Point& point, int lanes) {
-  Tile tile{point};
-  if (value.op() == Op::select && is_constant(value.operand(2), 0.0)) {
-    restrict(tile, value.operand(0));
-    return whole_vector(value.operand(1), tile.front(), lanes);
-  }
+  const Tile tile{point};
   if (!ir::is_read(value)) return std::nullopt;
   const auto [place, offsets] = reached_by(value, tile, subscripts_of(value, tile)).front();
   if (offsets || lanes_of(place.offset) != lanes) return std::nullopt;

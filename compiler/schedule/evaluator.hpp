@@ -36,8 +36,7 @@ class Evaluator {
   /// Likewise, but where a load or gather would read. The lanes of a point must agree on what a gather computes.
   void store(const ir::Scalar& place, const Tile& tile, std::span<const Element> elements);
 
-  /// The one access that gives the `lanes` of a value at a point, if the value is a read, with or without masks of
-  /// zeros, and `Memory::whole_vector` allows.
+  /// The one access that gives the `lanes` of a value at a point, if it is a read and `Memory::whole_vector` allows.
   std::optional<ir::loop::Access> whole_vector(const ir::Scalar& value, const Point& point, int lanes);
 
   /// Masks off the lanes where a condition on what is in memory does not hold.

@@ -10,7 +10,7 @@
 #include "compiler/analyze/contraction.hpp"
 #include "compiler/schedule/element.hpp"
 #include "compiler/sparse/boxes.hpp"
-#include "compiler/sparse/pair_kernel.hpp"
+#include "compiler/sparse/pair_tiles.hpp"
 #include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"

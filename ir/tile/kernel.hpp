@@ -65,8 +65,8 @@ struct Fold {
   Scalar value;
 };
 
-/// The values of `inner` that a sum runs over, from `begin` up to `end`. Both are i64, use only the item, and are
-/// multiples of the length of the slices that the sum is taken in.
+/// The values of `inner` that a sum runs over, from `begin` up to `end`, which is greater. Both are i64, use only the
+/// item, and are multiples of the length of the slices that the sum is taken in.
 struct Terms {
   Scalar begin;
   Scalar end;
@@ -74,7 +74,8 @@ struct Terms {
 
 /// A product of matrices. Into a tile of columns it sums over `inner`, and replaces what was there; both factors are
 /// then values of what is in memory, of any width. Into a tile of `inner` it sums over the columns at hand, and adds to
-/// what was there times `scale`; the left factor is then a tile.
+/// what was there times `scale`; the left factor is then a tile. With `terms`, nothing is read under a mask of zeros
+/// around a factor, even one that depends on data.
 struct Dot {
   Tile tile;
   Scalar left;    ///< Does not use the column, unless it is a tile.

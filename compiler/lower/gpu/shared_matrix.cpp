@@ -28,21 +28,32 @@ bool lies_along(const ir::Scalar& factor, int variable, const TileBlock& block) 
   return false;
 }
 
+/// What a factor is where it is not masked. The conditions for that go to `masks`.
+ir::Scalar unmasked(const ir::Scalar& factor, std::vector<ir::Scalar>& masks) {
+  const ir::Scalar value = unwidened(factor);
+  if (value.op() != ir::Op::select || value.operand(2) != ir::zero(value.dtype())) return value;
+  masks.push_back(value.operand(0));
+  return unmasked(value.operand(1), masks);
+}
+
 }  // namespace
 
-SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const ir::Scalar& factor, DType dtype,
-                           int variable, int width, int slots)
+SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable)
     : block_(block),
-      factor_(ir::cast(unwidened(factor), dtype)),
+      factor_(ir::cast(unmasked(variable == ir::tile::row ? dot.left : dot.right, masks_),
+                       staged_type(dot, block.tiling()))),
       variable_(variable),
-      runs_along_inner_(!lies_along(factor, variable, block)),
-      width_(width),
+      runs_along_inner_(!lies_along(factor_, variable, block)),
+      is_sliced_(block.tiling().left == Tiling::Left::sliced && !dot.sums_columns()),
       lines_(variable == ir::tile::row ? block.tiling().rows() : block.tiling().columns),
-      length_(width) {
+      length_(is_sliced_ ? block.tiling().depth : static_cast<int>(block.tiling().padded(dot.width()))) {
+  // A kernel that takes slices serves any width.
+  width_ = ir::tile::width_of(variable == ir::tile::row ? dot.left : dot.right);
+  tests_inner_ = is_sliced_ ? !dot.terms : width_ < length_;
   if (!runs_along_inner_) std::swap(lines_, length_);
   panel_ = std::gcd(length_, pieces_in_banks * piece());
-  const std::int64_t size = std::int64_t{slots} * lines_ * length_ * parts_in(dtype);
-  buffer_ = block.builder.add_buffer({name, ir::real_type(dtype), ir::loop::Buffer::Space::shared, size});
+  const std::int64_t size = std::int64_t{is_sliced_ ? block.tiling().stages : 1} * lines_ * length_ * parts_in(dtype());
+  buffer_ = block.builder.add_buffer({name, ir::real_type(dtype()), ir::loop::Buffer::Space::shared, size});
 }
 
 int SharedMatrix::piece() const { return piece_bytes / size_of(dtype()); }
@@ -82,12 +93,14 @@ std::pair<MatrixPoint, Point> SharedMatrix::vector_at(const Index& number, int l
   contiguous = contiguous + Index::axis(Indexer::lane, lanes);
   const Index& position = point.at[variable_];
   point.mask = variable_ == ir::tile::row ? block_.has_row(position) : block_.has_column(position, {{}, false});
-  if (const std::int64_t width = ir::tile::width_of(factor_); width % width_ != 0) {
+  if (tests_inner_) {
     const Index& inner = point.at[ir::tile::inner];
-    const Index end = width < width_ ? width : block_.indexer.extent_variable(width, lanes_of(inner), ir::tile::inner);
+    const Index end = is_sliced_ ? block_.indexer.extent_variable(width_, lanes_of(inner), ir::tile::inner) : width_;
     point.mask = both(point.mask, block_.indexer.test(end - 1 - inner));
   }
-  return {own, point};
+  Tile points{point};
+  for (const ir::Scalar& mask : masks_) block_.evaluator.restrict(points, mask);
+  return {own, points.front()};
 }
 
 std::function<void()> SharedMatrix::fill(const Index& slot, const MatrixPoint& corner, Ref wanted) {

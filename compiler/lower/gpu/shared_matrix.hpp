@@ -21,9 +21,8 @@ struct MatrixPoint {
 
 class SharedMatrix {
  public:
-  /// It has `slots`, each for a tile of `variable`, which is the row or the column, and `width` of the inner variable.
-  SharedMatrix(TileBlock& block, const std::string& name, const ir::Scalar& factor, DType dtype, int variable,
-               int width, int slots);
+  /// `variable` is the row or the column. A slot holds a tile of it, and all of the dot's width, or else one slice.
+  SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable);
 
   bool runs_along_inner() const { return runs_along_inner_; }
   DType dtype() const { return factor_.dtype(); }
@@ -42,10 +41,13 @@ class SharedMatrix {
   std::pair<MatrixPoint, Point> vector_at(const ir::Index& number, int lanes, const MatrixPoint& corner) const;
 
   TileBlock& block_;
+  std::vector<ir::Scalar> masks_;  ///< The factor is 0 unless all of them hold.
   ir::Scalar factor_;
   int variable_;
   bool runs_along_inner_;
-  int width_;
+  bool is_sliced_;
+  std::int64_t width_;
+  bool tests_inner_;
   int lines_;
   int length_;  ///< Of a line, in elements, as is that of a panel.
   int panel_;

@@ -92,11 +92,7 @@ class StagedDots final : public Dots {
 
   void add_matrix(const Dot& dot, const ir::Scalar& factor, int variable, Matrices& matrices) {
     if (find(matrices, factor) != nullptr) return;
-    const bool has_slices = is_sliced() && !dot.sums_columns();
-    const auto width = has_slices ? tiling_.depth : static_cast<int>(tiling_.padded(dot.width()));
-    matrices.emplace_back(
-        factor, SharedMatrix(block_, fmt::format("matrix{}", matrix_count_++), factor, staged_type(dot, tiling_),
-                             variable, width, has_slices ? tiling_.stages : 1));
+    matrices.emplace_back(factor, SharedMatrix(block_, fmt::format("matrix{}", matrix_count_++), dot, variable));
   }
 
   /// See `SharedMatrix::fill`.
@@ -145,7 +141,7 @@ class StagedDots final : public Dots {
   std::function<void()> fill_slice(Group& group, const SweepStep& step, Ref slice, Ref end, const Index& slot) {
     using ir::loop::Opcode;
     const std::int64_t count = ir::ceil_div(group.dots.front().width(), tiling_.depth);
-    const Ref nearest = apply(Opcode::min, slice, apply(Opcode::max, end + -1, end.like(false)));
+    const Ref nearest = apply(Opcode::min, slice, end + -1);
     const Index inner = block_.indexer.variable_for(nearest, {0, count - 1}) * tiling_.depth;
     const std::function<void()> lefts = fill(group.lefts, slot, {first_row(), inner}, slice < end);
     const std::function<void()> rights = fill(group.rights, slot, {step.first_column, inner}, slice < end);
