@@ -9,6 +9,7 @@
 #include "compiler/rewrite/faults.hpp"
 #include "compiler/sparse/boxes.hpp"
 #include "compiler/sparse/graph.hpp"
+#include "compiler/sparse/masks.hpp"
 #include "compiler/sparse/prepare.hpp"
 #include "compiler/sparse/products.hpp"
 #include "ir/tensor/walk.hpp"
@@ -177,7 +178,7 @@ class Planner {
 
 BlockPlan plan_blocks(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
                       const Target& target, const Options& options) {
-  const ir::Program checked = with_fault_outputs(program);
+  const ir::Program checked = with_fault_outputs(keep_nans(program, inputs));
   const ir::Program prepared = prepare(checked, CostModel(target, options));
   std::vector<Format> all_outputs(outputs.begin(), outputs.end());
   for (const Definition& fault : checked.outputs | std::views::drop(outputs.size()))

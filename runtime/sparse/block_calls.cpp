@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/sparse/masks.hpp"
 #include "ir/layout.hpp"
 #include "runtime/sparse/block_executable.hpp"
 #include "runtime/sparse/blocks.hpp"
@@ -97,8 +96,7 @@ compiler::sparse::BlockPlan plan_with_blocks(const Function::Impl& function, std
   }
   for (Format& format : inputs) cap_alignment(format.descriptor, target.is_gpu(), false);
   for (Format& format : results) cap_alignment(format.descriptor, target.is_gpu(), true);
-  const ir::Program program = compiler::sparse::keep_nans(trace.program, inputs);
-  return compiler::sparse::plan_blocks(program, inputs, results, target, function.options());
+  return compiler::sparse::plan_blocks(trace.program, inputs, results, target, function.options());
 }
 
 std::vector<Tensor> call_with_blocks(Function::Impl& function, Context& context, Tensors inputs,
