@@ -94,6 +94,13 @@ class NanReducer {
     return any;
   }
 
+  /// Whether it is a union of zones, so that `projected` holds only where it can.
+  bool projects_exactly(const Scalar& condition) const {
+    return std::ranges::all_of(ir::cases_where(condition, true, everywhere_), [&](const ir::Facts& facts) {
+      return is_empty(conjoin(lies_in(facts.zone(), ir::axes_of(domain_)), negate(condition)));
+    });
+  }
+
   /// A product need not tell inf from NaN.
   bool spoils_its_results_anyway(const HiddenNan& nan) const {
     const Scalar in_zone = lies_in(zone_of(nan.shown, domain_), ir::axes_of(domain_));
@@ -106,7 +113,8 @@ class NanReducer {
     for (const VariableSet kept : {VariableSet{0}, nan.when.variables(), nan.when.variables() | axes_}) {
       if ((nan.where.variables() & ~kept) == 0) break;
       const Scalar wider = projected(nan.where, kept);
-      const bool is_exact = (nan.where.variables() & (axes_ | nan.when.variables()) & ~kept) == 0;
+      const bool is_exact =
+          (nan.where.variables() & (axes_ | nan.when.variables()) & ~kept) == 0 && projects_exactly(nan.where);
       const bool adds_only_shown = is_empty(conjoin(wider, negate(disjoin(nan.where, nan.shown))));
       if ((is_exact || adds_only_shown) && reads_stay_inside(masked(wider, nan.when), domain_)) return wider;
     }
