@@ -105,6 +105,8 @@ std::optional<Definition> joined(const Contraction& a, const Contraction& b) {
   });
   if (shared == a.factors.end()) return std::nullopt;
   const Scalar rest = ir::binary(Op::add, without(a, *shared), without(b, *shared));
+  // k * k - 2 * q * k has no fewer terms as k * (k - 2 * q), and is then no product of matrices.
+  if (std::ranges::count(rest.operands(), rest.variables(), &Scalar::variables) == 0) return std::nullopt;
   return Contraction{a.name, a.dtype, a.rank, a.extents, {*shared, rest}, a.conditions}.definition();
 }
 
