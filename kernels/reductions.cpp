@@ -187,9 +187,9 @@ Expr recurrence(const Expr& a, const Expr& b, int axis) {
   const auto element = [&](const Expr& x) {
     return promoted("recurrence", element_at(x, broadcast_subscripts(x.shape(), ir::axes_of(*shape))), wide);
   };
-  return scan_tuples("recurrence", *shape, ir::affine_maps(wide),
+  return scan_tuples("recurrence", *shape, ir::scaled_affine_maps(wide),
                      axis_of("recurrence", a.rank() > b.rank() ? a : b, axis),
-                     ir::affine_map_term(element(a), element(b)), dtype);
+                     ir::scaled_affine_map_term(element(a), element(b)), dtype);
 }
 
 Expr softmax(const Expr& a, const Axes& axis) {

@@ -5,23 +5,17 @@
 //     sum[j](t(j) * exp(a(j) + u))  =  sum[j](t(j) * exp(a(j) - c)) * exp(c + u)      for any c
 //
 // The sweep keeps c near the greatest a(j) so far, so that nothing overflows, and moves its sums to each new c by the
-// same identity. Softmax, logsumexp and attention are all instances, however they are spelled.
+// same identity. Softmax, logsumexp and attention are all instances, however they are spelled. analyze/separate takes
+// the term apart.
 #pragma once
 
 #include <functional>
 #include <optional>
 #include <vector>
 
-#include "ir/tile/kernel.hpp"
+#include "compiler/analyze/literals.hpp"
 
 namespace tensorc::compiler {
-
-using Literals = std::vector<ir::tile::Literal>;
-
-/// Adds those that are new, and keeps the list in a fixed order. One may read what only those before it keep in bounds.
-void add_literals(Literals& literals, const Literals& more);
-/// `value` where all literals hold, and otherwise `fill`.
-ir::Scalar where_all(const Literals& literals, const ir::Scalar& value, double fill);
 
 /// A value as where(masks, scale * core, fill), with a positive scale, for a fill that is infinite.
 struct Peeled {

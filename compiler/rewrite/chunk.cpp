@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/decay.hpp"
 #include "compiler/analyze/implied.hpp"
+#include "compiler/analyze/separate.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
@@ -24,62 +26,10 @@ using ir::Op;
 using ir::Scalar;
 
 constexpr std::array<std::int64_t, 5> chunk_lengths{32, 64, 128, 256, 512};
+constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
-/// The mask `sign * (term - result - offset) <= 0`, between an axis of a sum and a variable that it runs over.
-struct Slope {
-  int result;
-  int term;
-  int sign;  ///< 1 for a lower triangle, and -1 for an upper one.
-  std::int64_t offset;
-
-  bool ties(const Scalar& value) const { return value.uses(result) && value.uses(term); }
-};
-
-/// The first pair of long variables whose difference the zone bounds on just one side.
-std::optional<Slope> find_slope(const Contraction& sum) {
-  const ir::Zone zone = sum.zone();
-  for (int i = 0; i < sum.rank && !zone.empty(); ++i) {
-    for (int j = sum.rank; j < zone.rank(); ++j) {
-      const ir::Interval gap = zone.difference(j, i);
-      const bool is_lower = gap.hi < zone.range(j).hi - zone.range(i).lo;
-      const bool is_upper = gap.lo > zone.range(j).lo - zone.range(i).hi;
-      if (is_lower != is_upper && std::min(sum.extents[i], sum.extents[j]) >= 2 * chunk_lengths.front())
-        return Slope{i, j, is_lower ? 1 : -1, is_lower ? gap.hi : gap.lo};
-    }
-  }
-  return std::nullopt;
-}
-
-/// Opens up the factors that have both variables, until only the slope and decays tie them. Returns the decays.
-std::optional<std::vector<Scalar>> untie(Contraction& sum, const Slope& slope, const IsFree& is_free) {
-  const auto inside = [&] {
-    const std::vector<Index> variables = ir::axes_of(sum.extents);
-    return (variables[slope.result] + slope.offset - variables[slope.term]) * slope.sign;
-  };
-  const auto facts = [&] {
-    ir::Facts known{ir::Zone(sum.extents)};
-    known.assume(inside());
-    return known;
-  };
-  // Only along the diagonal is each chunk's edge both a result and a term.
-  const bool may_decay = slope.offset == 0 || slope.offset == -slope.sign;
-  std::vector<Scalar> decays;
-  for (std::size_t factor = 0; factor < sum.factors.size(); ++factor) {
-    while (factor < sum.factors.size() && slope.ties(sum.factors[factor])) {
-      const std::optional<Definition> tensor = sum.tensor_of(factor);
-      if (tensor && is_free(*tensor) && sum.expand(factor)) continue;
-      const std::optional<Scalar> decay =
-          may_decay ? as_decay(sum.factors[factor], slope.result, slope.term, facts()) : std::nullopt;
-      if (!decay) return std::nullopt;
-      decays.push_back(sum.factors[factor] = *decay);
-      break;
-    }
-  }
-  const auto ties = [&](const Scalar& value) { return slope.ties(value); };
-  for (Scalar& condition : sum.conditions) condition = ties(condition) ? simplify(condition, facts()) : condition;
-  if (std::ranges::any_of(sum.conditions, ties)) return std::nullopt;
-  sum.conditions.push_back(ir::inequality(inside()));
-  return decays;
+Scalar times_exp(const Scalar& factor, const Scalar& exponent) {
+  return ir::binary(Op::mul, factor, ir::unary(Op::exp, exponent));
 }
 
 /// The factors and conditions that `keeps` accepts.
@@ -101,21 +51,21 @@ bool halves_the_work(const Contraction& whole, const Slope& slope, const Contrac
 
 class Chunker {
  public:
-  Chunker(const Contraction& whole, const Slope& slope, const std::vector<Scalar>& decays, std::int64_t length,
-          const CostModel& cost)
-      : whole_(whole),
+  Chunker(const DecayedSum& whole, const Slope& slope, std::int64_t length, const CostModel& cost)
+      : whole_(whole.sum),
         slope_(slope),
-        decays_(decays),
+        decay_(whole.decay),
+        has_terms_(whole.has_terms),
         length_(length),
         cost_(cost),
         // An edge just beside the diagonal still lies within the chunks on it, and those need no padding.
         shift_(slope.offset == -slope.sign ? 0 : slope.offset),
-        chunks_(ir::ceil_div(whole.extents[slope.result], length)),
+        chunks_(ir::ceil_div(whole_.extents[slope.result], length)),
         lead_(slope.sign > 0 ? std::max<std::int64_t>(ir::ceil_div(shift_, length), 0) : 0),
         states_(slope.sign > 0 ? lead_ + chunks_
-                               : std::max(chunks_, ir::ceil_div(whole.extents[slope.term] - shift_, length))) {}
+                               : std::max(chunks_, ir::ceil_div(whole_.extents[slope.term] - shift_, length))) {}
 
-  Definition run(const Contraction& result_side, const Contraction& term_side) {
+  Definition run(const Contraction& result_side, const Contraction& term_side, DType dtype) {
     std::vector<Index> subscripts = ir::axes_of(shape());
     const Index position = subscripts[slope_.result];
     subscripts[slope_.result] = floor_mod(position, length_);
@@ -124,8 +74,8 @@ class Chunker {
                                     ir::load(off_diagonal(result_side, term_side), subscripts));
     // A result that has no terms is zero, whatever its own side holds.
     const std::vector<Index> axes = ir::axes_of(shape());
-    const ir::Zone has_terms = whole_.zone().image(axes, shape());
-    return Definition::map(whole_.name, shape(), masked(lies_in(has_terms, axes), total));
+    const Scalar is_reached = lies_in(whole_.zone().image(axes, shape()), axes);
+    return Definition::map(whole_.name, shape(), masked(is_reached, masked(has_terms_, ir::cast(total, dtype))));
   }
 
   double seconds() const { return seconds_; }
@@ -143,28 +93,41 @@ class Chunker {
   };
 
   Shape shape() const { return {whole_.extents.begin(), whole_.extents.begin() + whole_.rank}; }
-  int variable_count() const { return static_cast<int>(whole_.extents.size()); }
   Step empty_step() const { return {{whole_.name, whole_.dtype, 0, {}}, std::vector<Index>(whole_.extents.size())}; }
   Index chunk_axis() const { return Index::axis(slope_.result, chunks_); }
 
-  /// The place that the state after a chunk of terms is taken for: the edge of that chunk which faces the results.
-  Index edge_of(const Index& chunk) const { return (chunk + (slope_.sign > 0 ? 1 : 0)) * length_; }
+  /// The first row that takes a chunk of terms from a state, which is taken for that row.
+  Index edge_of(const Index& chunk) const { return slope_.sign > 0 ? (chunk + 1) * length_ : chunk * length_ - 1; }
 
-  /// A decay between two places, or 0 if one is past an end. That hides nothing, so it is no condition of a sum.
-  Scalar between(const Scalar& decay, std::vector<Index> values, const Index& result, const Index& term) const {
+  /// `at(row)`, or its value at the nearest row that there is.
+  template <typename At>
+  Scalar at_nearest(const Index& row, const At& at) const {
     const std::int64_t last = whole_.extents[slope_.result] - 1;
-    values[slope_.result] = result;
-    values[slope_.term] = term;
-    return masked(all_hold(std::array{result, last - result, term, last - term}), ir::substitute(decay, values));
+    Scalar value = at(row);
+    if (row.bounds().lo < 0) value = ir::select(ir::at_most(0, row), value, at(0));
+    return row.bounds().hi > last ? ir::select(ir::at_most(row, last), value, at(last)) : value;
   }
 
-  /// Has the variables that a side needs: its own, and those of the decays but for the `other` side's place.
-  Scalar with_decays(const Contraction& side, int other) const {
-    std::vector<Index> values = ir::axes_of(whole_.extents);
-    values[other] = 0;
-    Scalar product = side.body();
-    for (const Scalar& decay : decays_) product = ir::binary(Op::mul, product, ir::substitute(decay, values));
-    return product;
+  /// A part of the decay, with these for its two variables.
+  Scalar between(const Scalar& part, std::vector<Index> values, const Index& result, const Index& term) const {
+    values[slope_.result] = result;
+    values[slope_.term] = term;
+    return ir::substitute(part, values);
+  }
+
+  /// A step of the decay between two rows.
+  Scalar stepped(const Scalar& step, const std::vector<Index>& values, const Index& to, const Index& from) const {
+    return at_nearest(to, [&](const Index& row) {
+      return at_nearest(from, [&](const Index& former) { return between(step, values, row, former); });
+    });
+  }
+
+  /// A part of the decay from a term to the edge of its chunk, or `fill` where there is no such term.
+  Scalar to_edge(const Scalar& part, const std::vector<Index>& values, const Index& chunk, double fill) const {
+    const Index& term = values[slope_.term];
+    const Scalar value = at_nearest(edge_of(chunk), [&](const Index& row) { return between(part, values, row, term); });
+    return ir::select(all_hold(std::array{term, whole_.extents[slope_.term] - 1 - term}), value,
+                      ir::constant(fill, part.dtype()));
   }
 
   /// A step that has the whole's axes, with the sloped one as a chunk and a place in it.
@@ -178,11 +141,15 @@ class Chunker {
     return step;
   }
 
+  Scalar is_inside(const Step& step) const {
+    const Index& result = step.values[slope_.result];
+    const Index& term = step.values[slope_.term];
+    return all_hold(
+        std::array{result, whole_.extents[slope_.result] - 1 - result, term, whole_.extents[slope_.term] - 1 - term});
+  }
+
   Definition finish(Step step, const Contraction& part) {
-    for (const int variable : {slope_.result, slope_.term}) {
-      const Index& value = step.values[variable];
-      step.sum.multiply(masked(all_hold(std::array{value, whole_.extents[variable] - 1 - value}), one()));
-    }
+    step.sum.multiply(masked(is_inside(step), ir::constant(true, whole_.dtype)));
     step.sum.multiply(ir::substitute(part.body(), step.values));
     std::vector<Definition> products = order_products(step.sum, cost_);
     if (products.empty()) products.push_back(step.sum.definition());
@@ -190,130 +157,231 @@ class Chunker {
     return products.back();
   }
 
-  Scalar one() const { return ir::constant(true, whole_.dtype); }
-
   Definition on_diagonal() {
     Step step = result_step();
-    for (int variable = whole_.rank; variable < variable_count(); ++variable) {
+    for (int variable = whole_.rank; variable < std::ssize(whole_.extents); ++variable) {
       step.values[variable] = variable == slope_.term ? chunk_axis() * length_ + step.add_variable(length_) + shift_
                                                       : step.add_variable(whole_.extents[variable]);
     }
+    if (!decay_.is_trivial()) step.sum.factors.push_back(guarded(ir::substitute(decay_.whole(), step.values), step));
     return finish(std::move(step), whole_);
   }
 
+  /// A factor of a step in the step's type, which reads nothing where its result or its term is past an end.
+  Scalar guarded(const Scalar& factor, const Step& step) const {
+    return masked(is_inside(step), ir::cast(factor, whole_.dtype));
+  }
+
+  /// A tensor that has an axis for each of some variables. The result's variable stands for the number of a chunk.
+  struct ByChunk {
+    std::vector<int> variables;
+    Definition tensor;
+  };
+
+  int axis_of_chunk(const std::vector<int>& variables) const {
+    return static_cast<int>(std::ranges::find(variables, slope_.result) - variables.begin());
+  }
+
+  Scalar element_of(const ByChunk& table, std::vector<Index> values, const Index& chunk) const {
+    values[slope_.result] = chunk;
+    std::vector<Index> subscripts;
+    for (const int variable : table.variables) subscripts.push_back(values[variable]);
+    return ir::load(table.tensor, subscripts);
+  }
+
+  /// How many states come before the results of a chunk, which for an upper triangle are the last ones.
+  Index count_before(const Index& chunk) const { return slope_.sign > 0 ? chunk + lead_ : states_ - 1 - chunk; }
+
+  /// A step whose axes are these variables, with `chunks` for the extent of the result's.
+  Step with_axes(const std::vector<int>& axes, std::int64_t chunks) const {
+    Step step = empty_step();
+    for (const int variable : axes)
+      step.values[variable] = step.add_variable(variable == slope_.result ? chunks : whole_.extents[variable]);
+    step.sum.rank = static_cast<int>(axes.size());
+    return step;
+  }
+
   Definition off_diagonal(const Contraction& result_side, const Contraction& term_side) {
-    // The state has an axis for each variable that both sides need: first those of the batch, then the chunk.
-    const Scalar outer = with_decays(result_side, slope_.term);
-    const Scalar inner = with_decays(term_side, slope_.result);
-    std::vector<int> shared;
-    for (int variable = 0; variable < variable_count(); ++variable) {
-      const bool is_shared = inner.uses(variable) && (variable < whole_.rank || outer.uses(variable));
-      if (is_shared || variable == slope_.result) shared.push_back(variable);
+    VariableSet outer = result_side.body().variables() | decay_.step.variables();
+    VariableSet inner = term_side.body().variables() | decay_.value.variables();
+    if (decay_.exponent) {
+      peaks_ = running_peaks(*decay_.exponent, term_side);
+      for (const int variable : peaks_->variables) {
+        outer |= VariableSet{1} << variable;
+        inner |= VariableSet{1} << variable;
+      }
+      outer |= decay_.exponent->of_result.variables();
     }
-    const auto chunk = static_cast<int>(std::ranges::find(shared, slope_.result) - shared.begin());
-    const Definition running = running_states(states(term_side, shared), shared, chunk);
+    // The state has an axis for each variable that both sides need.
+    const std::vector<int> shared = axes_of_state(inner & (outer | first_variables(whole_.rank)));
+    const ByChunk running = running_states(states(term_side, shared, inner));
 
     Step step = result_step();
-    for (int variable = whole_.rank; variable < variable_count(); ++variable) {
-      const bool is_summed_here = variable != slope_.term && (outer.uses(variable) || !inner.uses(variable));
-      if (is_summed_here) step.values[variable] = step.add_variable(whole_.extents[variable]);
+    for (const int variable : members_of(summed_variables() & (outer | ~inner)))
+      step.values[variable] = step.add_variable(whole_.extents[variable]);
+    const Index count = count_before(chunk_axis());
+    if (!decay_.is_trivial()) {
+      const auto from_edge = [&](const Scalar& part) {
+        return at_nearest(edge_of(chunk_axis() - slope_.sign), [&](const Index& edge) {
+          return between(part, step.values, step.values[slope_.result], edge);
+        });
+      };
+      Scalar correction = from_edge(decay_.step);
+      if (decay_.exponent && peaks_) {
+        const Scalar peak =
+            ir::binary(Op::add, from_edge(decay_.exponent->step), element_of(*peaks_, step.values, count));
+        correction =
+            times_exp(correction, ir::binary(Op::add, peak, ir::substitute(decay_.exponent->of_result, step.values)));
+      }
+      step.sum.factors.push_back(guarded(masked(ir::at_most(1, count), correction), step));
     }
-    for (const Scalar& decay : decays_)
-      step.sum.factors.push_back(
-          between(decay, step.values, step.values[slope_.result], edge_of(chunk_axis() - slope_.sign)));
-    std::vector<Index> subscripts;
-    for (const int variable : shared) subscripts.push_back(step.values[variable]);
-    subscripts[chunk] = slope_.sign > 0 ? chunk_axis() + lead_ : states_ - 1 - chunk_axis();
-    step.sum.multiply(ir::load(running, subscripts));
+    step.sum.multiply(element_of(running, step.values, count));
     return finish(std::move(step), result_side);
   }
 
-  /// The sum of the term's side over each chunk. The result's variable stands for the chunk's number in `shared`.
-  Definition states(const Contraction& term_side, const std::vector<int>& shared) {
-    Step step = empty_step();
-    for (const int variable : shared)
-      step.values[variable] = step.add_variable(variable == slope_.result ? states_ : whole_.extents[variable]);
-    step.sum.rank = static_cast<int>(shared.size());
-    const Index chunk = std::exchange(step.values[slope_.result], 0);
-    step.values[slope_.term] = (chunk - lead_) * length_ + step.add_variable(length_) + shift_;
-    const Scalar inner = with_decays(term_side, slope_.result);
-    for (int variable = whole_.rank; variable < variable_count(); ++variable) {
-      if (variable != slope_.term && inner.uses(variable) && std::ranges::count(shared, variable) == 0)
+  /// Those that the whole runs over, but for the term's.
+  VariableSet summed_variables() const {
+    return first_variables(whole_.extents.size()) & ~first_variables(whole_.rank) & ~(VariableSet{1} << slope_.term);
+  }
+
+  std::vector<int> axes_of_state(VariableSet variables) const {
+    return members_of((variables | VariableSet{1} << slope_.result) & ~(VariableSet{1} << slope_.term));
+  }
+
+  /// A step with these axes, that runs over the terms of each chunk. Returns it with the number of that chunk.
+  std::pair<Step, Index> over_terms(const std::vector<int>& axes) const {
+    Step step = with_axes(axes, states_);
+    const Index chunk = std::exchange(step.values[slope_.result], 0) - lead_;
+    step.values[slope_.term] = chunk * length_ + step.add_variable(length_) + shift_;
+    return {step, chunk};
+  }
+
+  /// The sum of the term's side over each chunk.
+  ByChunk states(const Contraction& term_side, const std::vector<int>& shared, VariableSet inner) {
+    auto [step, chunk] = over_terms(shared);
+    for (const int variable : members_of(summed_variables() & inner)) {
+      if (std::ranges::count(shared, variable) == 0)
         step.values[variable] = step.add_variable(whole_.extents[variable]);
     }
-    for (const Scalar& decay : decays_)
-      step.sum.factors.push_back(between(decay, step.values, edge_of(chunk), step.values[slope_.term]));
-    return finish(std::move(step), term_side);
-  }
-
-  /// Element n holds the first n states, or for an upper triangle the last n, as at the edge of the newest.
-  Definition running_states(const Definition& states, const std::vector<int>& shared, int axis) {
-    std::vector<Index> subscripts = ir::axes_of(states.shape());
-    const Index count = subscripts[axis];
-    const Index newest = slope_.sign > 0 ? count - 1 : states_ - count;
-    subscripts[axis] = newest;
-    const Scalar term = masked(ir::at_most(1, count), ir::load(states, subscripts));
-    Definition running = Definition::scan(whole_.name, states.shape(), axis, term);
-    if (!decays_.empty()) {
-      std::vector<Index> values(whole_.extents.size());
-      for (std::size_t n = 0; n < shared.size(); ++n) values[shared[n]] = subscripts[n];
-      const DType dtype = ir::compute_type(whole_.dtype);
-      const Scalar correction = masked(ir::at_most(2, count), between(unrounded_decay(dtype), values, edge_of(newest),
-                                                                      edge_of(newest - slope_.sign)));
-      running = Definition::scan(whole_.name, states.shape(), ir::affine_maps(dtype), axis,
-                                 ir::affine_map_term(correction, ir::cast(term, dtype)))
-                    .with_component(0, whole_.dtype);
+    if (!decay_.is_trivial()) {
+      Scalar weight = to_edge(decay_.value, step.values, chunk, 0);
+      if (decay_.exponent && peaks_) {
+        const Index count = count_before(chunk) + 1;
+        const Scalar exponent = to_edge(decay_.exponent->of_term, step.values, chunk, minus_infinity);
+        const Scalar base = base_for(element_of(*peaks_, step.values, count));
+        weight = times_exp(weight, ir::binary(Op::sub, exponent, base));
+      }
+      step.sum.factors.push_back(ir::cast(weight, whole_.dtype));
     }
-    running = simplify(running);
-    seconds_ += seconds_for(running, cost_);
-    return running;
+    return {shared, finish(std::move(step), term_side)};
   }
 
-  /// A state is corrected once for each chunk, so roundings to a narrow type would add up.
-  Scalar unrounded_decay(DType dtype) const {
-    Scalar product = ir::constant(true, dtype);
-    for (const Scalar& decay : decays_)
-      product = ir::binary(Op::mul, product, ir::cast(decay.op() == Op::cast ? decay.operand(0) : decay, dtype));
-    return product;
+  /// An element of a running total over chunks. It takes in the first `count` of them, or for an upper triangle the
+  /// last, and is as at the edge of the `newest`.
+  struct Total {
+    Step step;
+    Index count;
+    Index newest;
+  };
+
+  Total total_over(const std::vector<int>& axes, std::int64_t extent) const {
+    Step step = with_axes(axes, extent);
+    const Index count = step.values[slope_.result];
+    return {std::move(step), count, slope_.sign > 0 ? count - 1 - lead_ : states_ - count};
+  }
+
+  Scalar step_to(const Total& total, const Scalar& step) const {
+    return stepped(step, total.step.values, edge_of(total.newest), edge_of(total.newest - slope_.sign));
+  }
+
+  /// The greatest exponent so far, against which each state is taken.
+  ByChunk running_peaks(const Decay::Exponent& exponent, const Contraction& term_side) {
+    const Scalar counted = term_where(split_guard(term_side.body(), false).condition, exponent.of_term, Op::maximum);
+    const std::vector<int> axes = axes_of_state(counted.variables());
+    const auto [step, chunk] = over_terms(axes);
+    const Shape shape(step.sum.extents.begin(), step.sum.extents.end() - 1);
+    const ByChunk peaks{axes, counted_in(Definition::reduce(whole_.name, shape, Op::maximum, {length_},
+                                                            to_edge(counted, step.values, chunk, minus_infinity)))};
+
+    const Total total = total_over(axes, states_ + 1);
+    const Scalar peak = term_where(ir::at_most(1, total.count),
+                                   element_of(peaks, total.step.values, total.newest + lead_), Op::maximum);
+    const Scalar shift = masked(ir::at_most(2, total.count), step_to(total, exponent.step));
+    return {axes, counted_in(Definition::scan(whole_.name, total.step.sum.extents, ir::max_plus_maps(peak.dtype()),
+                                              axis_of_chunk(axes), ir::affine_map_term(shift, peak)))};
+  }
+
+  ByChunk running_states(const ByChunk& states) {
+    const Total total = total_over(states.variables, states_);
+    const std::vector<Index>& values = total.step.values;
+    const Scalar term = masked(ir::at_most(1, total.count), element_of(states, values, total.newest + lead_));
+    const Shape& shape = states.tensor.shape();
+    const int axis = axis_of_chunk(states.variables);
+    if (decay_.is_trivial()) return {states.variables, counted_in(Definition::scan(whole_.name, shape, axis, term))};
+
+    // It is not rounded to the type of the states, since those errors would add up.
+    Scalar correction = step_to(total, decay_.step);
+    if (decay_.exponent && peaks_) {
+      const Scalar moved = ir::binary(Op::sub, element_of(*peaks_, values, total.count - 1),
+                                      base_for(element_of(*peaks_, values, total.count)));
+      correction = times_exp(correction, ir::binary(Op::add, moved, step_to(total, decay_.exponent->step)));
+    }
+    const DType dtype = correction.dtype();
+    const Scalar map = ir::affine_map_term(masked(ir::at_most(2, total.count), correction), ir::cast(term, dtype));
+    return {
+        states.variables,
+        counted_in(
+            Definition::scan(whole_.name, shape, ir::affine_maps(dtype), axis, map).with_component(0, whole_.dtype))};
+  }
+
+  /// Simplifies a definition, and adds its time to the estimate.
+  Definition counted_in(const Definition& definition) {
+    Definition simple = simplify(definition);
+    seconds_ += seconds_for(simple, cost_);
+    return simple;
   }
 
   const Contraction& whole_;
   Slope slope_;
-  const std::vector<Scalar>& decays_;
+  const Decay& decay_;
+  const Scalar& has_terms_;
   std::int64_t length_;
   const CostModel& cost_;
   std::int64_t shift_;   ///< Of the terms' chunks against the results'.
   std::int64_t chunks_;  ///< Of the results.
   std::int64_t lead_;    ///< The chunks of terms that come before all results.
   std::int64_t states_;  ///< All chunks of terms.
+  std::optional<ByChunk> peaks_;
   double seconds_ = 0;
 };
 
 }  // namespace
 
 std::optional<Definition> sum_by_chunks(const Definition& sum, const IsFree& is_free, const CostModel& cost) {
-  std::optional<Contraction> whole = sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
-  const std::optional<Slope> slope = whole ? find_slope(*whole) : std::nullopt;
-  if (!whole || !slope) return std::nullopt;
-  const std::optional<std::vector<Scalar>> decays = untie(*whole, *slope, is_free);
-  if (!decays || whole->extents.size() + 1 >= max_rank) return std::nullopt;
+  const std::optional<Contraction> written =
+      sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
+  const std::optional<Slope> slope = written ? find_slope(*written, 2 * chunk_lengths.front()) : std::nullopt;
+  if (!written || !slope) return std::nullopt;
+  const std::optional<DecayedSum> decayed = as_decayed_sum(*written, *slope, is_free);
+  if (!decayed || decayed->sum.extents.size() + 1 >= max_rank) return std::nullopt;
+  const Contraction& whole = decayed->sum;
 
-  Contraction result_side = part_of(*whole, [&](const Scalar& value) { return !value.uses(slope->term); });
+  Contraction result_side = part_of(whole, [&](const Scalar& value) { return !value.uses(slope->term); });
   Contraction term_side =
-      part_of(*whole, [&](const Scalar& value) { return value.uses(slope->term) && !slope->ties(value); });
+      part_of(whole, [&](const Scalar& value) { return value.uses(slope->term) && !slope->ties(value); });
   for (Contraction* side : {&result_side, &term_side}) {
-    side->factors.push_back(ir::constant(true, sum.dtype()));
-    side->conditions = conjuncts_of(implied_of(side->body().variables(), whole->conditions, whole->zone()));
+    side->factors.push_back(ir::constant(true, whole.dtype));
+    side->conditions = conjuncts_of(implied_of(side->body().variables(), whole.conditions, whole.zone()));
     if (!reads_stay_inside(side->body(), side->extents)) return std::nullopt;
   }
-  if (!decays->empty() && !halves_the_work(*whole, *slope, result_side)) return std::nullopt;
+  if (!decayed->decay.is_trivial() && !halves_the_work(whole, *slope, result_side)) return std::nullopt;
 
   std::optional<Definition> best;
   double least = std::numeric_limits<double>::infinity();
   for (const std::int64_t length : chunk_lengths) {
-    if (2 * length > std::min(whole->extents[slope->result], whole->extents[slope->term])) break;
-    Chunker chunker(*whole, *slope, *decays, length, cost);
-    const Definition proposal = chunker.run(result_side, term_side);
+    if (2 * length > std::min(whole.extents[slope->result], whole.extents[slope->term])) break;
+    Chunker chunker(*decayed, *slope, length, cost);
+    const Definition proposal = chunker.run(result_side, term_side, sum.dtype());
     if (chunker.seconds() >= least) continue;
     least = chunker.seconds();
     best = proposal;

@@ -1,6 +1,7 @@
 #include "ir/tensor/standard_combiners.hpp"
 
-#include <utility>
+#include <cmath>
+#include <limits>
 
 #include "ir/types.hpp"
 
@@ -19,17 +20,64 @@ Scalar times_zero(const Scalar& x) { return binary(Op::sub, x, x); }
 
 Scalar real_part(const Scalar& z) { return is_complex(z.dtype()) ? unary(Op::real, z) : z; }
 
-// A run of finite factors may overflow, though a zero beside it makes the whole product zero. So an inexact product
-// carries as its last component what zero times its factors is, and takes that in place of 0 * inf.
+/// The number `mantissa * radix ** exponent`. A run of factors may have a product that is out of range, though the
+/// product of all up to its end is not.
+struct ScaledNumber {
+  Scalar mantissa;  ///< 0, inf, NaN, or within a factor of sqrt(radix) of 1, so that two can be multiplied.
+  Scalar exponent;  ///< A whole number of the real type.
+};
 
-Components with_zero_product(Components identity) {
-  if (is_inexact(identity.front().dtype())) identity.push_back(zero(identity.front().dtype()));
-  return identity;
+/// A power of the radix. That is nearly the greatest number of the type, so every number has the exponent -1, 0 or 1.
+Scalar radix_to(double power, DType dtype) {
+  return constant(std::exp2(power * (real_type(dtype) == DType::f32 ? 120 : 1000)), dtype);
 }
 
-Scalar term_with_zero_product(Components term, const Scalar& factor) {
-  if (is_inexact(factor.dtype())) term.push_back(times_zero(factor));
-  return tuple(std::move(term));
+/// `values[n]` for the exponent `n - values.size() / 2`, and the nearest of them for one beyond those.
+Scalar by_exponent(const Scalar& exponent, const Components& values) {
+  Scalar value = values.front();
+  for (std::int64_t n = 1; n < std::ssize(values); ++n) {
+    const Scalar least = constant(n - std::ssize(values) / 2, exponent.dtype());
+    value = select(binary(Op::less_equal, least, exponent), values[n], value);
+  }
+  return value;
+}
+
+ScaledNumber normalized(const Scalar& x, const Scalar& exponent) {
+  const DType real = exponent.dtype();
+  const Scalar size = is_complex(x.dtype())
+                          ? plus(unary(Op::abs, unary(Op::real, x)), unary(Op::abs, unary(Op::imag, x)))
+                          : unary(Op::abs, x);
+  const auto by_size = [&](const Scalar& if_small, const Scalar& otherwise, const Scalar& if_large) {
+    return select(binary(Op::less, radix_to(0.5, real), size), if_large,
+                  select(binary(Op::less, size, radix_to(-0.5, real)), if_small, otherwise));
+  };
+  return {times(x, by_size(radix_to(1, x.dtype()), radix_to(0, x.dtype()), radix_to(-1, x.dtype()))),
+          plus(exponent, by_size(constant(-1.0, real), zero(real), constant(1.0, real)))};
+}
+
+ScaledNumber normalized(const Scalar& x) { return normalized(x, zero(real_type(x.dtype()))); }
+
+ScaledNumber times(const ScaledNumber& a, const ScaledNumber& b) {
+  return normalized(times(a.mantissa, b.mantissa), plus(a.exponent, b.exponent));
+}
+
+/// The steps all go the same way, so none leaves the range unless the result does. At an exponent of 3, every result
+/// but 0 has left it.
+Scalar times(const ScaledNumber& a, const Scalar& x) {
+  Components roots;
+  for (int exponent = -3; exponent <= 3; ++exponent) roots.push_back(radix_to(exponent / 4.0, x.dtype()));
+  const Scalar root = by_exponent(a.exponent, roots);
+  return times(times(times(times(times(x, root), root), a.mantissa), root), root);
+}
+
+/// As a multiple of 1, but without subnormal steps, which are slow on a CPU.
+Scalar value_of(const ScaledNumber& a) {
+  const DType dtype = a.mantissa.dtype();
+  const Scalar scale =
+      by_exponent(a.exponent, {zero(dtype), radix_to(-1, dtype), radix_to(0, dtype), radix_to(1, dtype),
+                               constant(std::numeric_limits<double>::infinity(), dtype)});
+  const Scalar is_zero_or_infinite = binary(Op::equal, plus(a.mantissa, a.mantissa), a.mantissa);
+  return select(is_zero_or_infinite, a.mantissa, times(a.mantissa, scale));
 }
 
 }  // namespace
@@ -68,28 +116,50 @@ Scalar moments_term(const Scalar& x) {
 }
 
 Combiner running_product(DType dtype) {
-  return Combiner::of(with_zero_product({constant(true, dtype)}), !is_inexact(dtype),
-                      [&](Side a, Side b) -> Components {
-                        if (!is_inexact(dtype)) return {times(a[0], b[0])};
-                        return {select(is_zero(a[0]), b[1], times(a[0], b[0])), plus(a[1], b[1])};
-                      });
-}
-
-Scalar running_product_term(const Scalar& factor) { return term_with_zero_product({factor}, factor); }
-
-Combiner affine_maps(DType dtype) {
-  const Components identity = with_zero_product({zero(dtype), constant(true, dtype)});
-  return Combiner::of(identity, false, [&](Side first, Side then) -> Components {
-    const Scalar carried = times(then[1], first[0]);
-    const Scalar slope = times(then[1], first[1]);
-    if (!is_inexact(dtype)) return {plus(carried, then[0]), slope};
-    const Scalar zero_product = plus(first[2], then[2]);
-    const Scalar is_flat = binary(Op::bit_or, is_zero(first[1]), is_zero(then[1]));
-    return {plus(select(is_zero(first[0]), then[2], carried), then[0]), select(is_flat, zero_product, slope),
-            zero_product};
+  const Scalar one = constant(true, dtype);
+  if (!is_inexact(dtype))
+    return Combiner::of({one}, true, [](Side a, Side b) -> Components { return {times(a[0], b[0])}; });
+  return Combiner::of({one, one, zero(real_type(dtype))}, true, [](Side a, Side b) -> Components {
+    const ScaledNumber product = times(ScaledNumber{a[1], a[2]}, ScaledNumber{b[1], b[2]});
+    return {value_of(product), product.mantissa, product.exponent};
   });
 }
 
-Scalar affine_map_term(const Scalar& a, const Scalar& b) { return term_with_zero_product({b, a}, a); }
+Scalar running_product_term(const Scalar& factor) {
+  if (!is_inexact(factor.dtype())) return tuple({factor});
+  const ScaledNumber scaled = normalized(factor);
+  return tuple({factor, scaled.mantissa, scaled.exponent});
+}
+
+Combiner affine_maps(DType dtype) {
+  return Combiner::of({zero(dtype), constant(true, dtype)}, false, [](Side first, Side then) -> Components {
+    return {plus(times(then[1], first[0]), then[0]), times(then[1], first[1])};
+  });
+}
+
+Scalar affine_map_term(const Scalar& a, const Scalar& b) { return tuple({b, a}); }
+
+Combiner scaled_affine_maps(DType dtype) {
+  if (!is_inexact(dtype)) return affine_maps(dtype);
+  const Components identity{zero(dtype), constant(true, dtype), zero(real_type(dtype))};
+  return Combiner::of(identity, false, [](Side first, Side then) -> Components {
+    const ScaledNumber later{then[1], then[2]};
+    const ScaledNumber slope = times(later, ScaledNumber{first[1], first[2]});
+    return {plus(times(later, first[0]), then[0]), slope.mantissa, slope.exponent};
+  });
+}
+
+Scalar scaled_affine_map_term(const Scalar& a, const Scalar& b) {
+  if (!is_inexact(a.dtype())) return affine_map_term(a, b);
+  const ScaledNumber slope = normalized(a);
+  return tuple({b, slope.mantissa, slope.exponent});
+}
+
+Combiner max_plus_maps(DType dtype) {
+  const Components identity{constant(identity_of(Op::maximum, dtype), dtype), zero(dtype)};
+  return Combiner::of(identity, false, [](Side first, Side then) -> Components {
+    return {binary(Op::maximum, plus(then[1], first[0]), then[0]), plus(then[1], first[1])};
+  });
+}
 
 }  // namespace tensorc::ir

@@ -13,12 +13,19 @@ Combiner extremum_with_place(Op extremum, DType dtype, DType place);
 Combiner moments(DType dtype);
 Scalar moments_term(const Scalar& x);
 
-/// Its first component is the product of the terms.
+/// Its first component is the product of the terms. No run of them overflows or underflows on the way.
 Combiner running_product(DType dtype);
 Scalar running_product_term(const Scalar& factor);
 
 /// Composes the maps h -> a * h + b. Its first component is the image of 0.
 Combiner affine_maps(DType dtype);
 Scalar affine_map_term(const Scalar& a, const Scalar& b);
+
+/// The same, for slopes of which a run may have a product that is out of range.
+Combiner scaled_affine_maps(DType dtype);
+Scalar scaled_affine_map_term(const Scalar& a, const Scalar& b);
+
+/// Composes the maps h -> maximum(a + h, b), whose terms are those of affine maps. It gives the image of -inf.
+Combiner max_plus_maps(DType dtype);
 
 }  // namespace tensorc::ir

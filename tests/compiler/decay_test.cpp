@@ -23,6 +23,21 @@ const std::vector<std::string> decayed_sums{
     R"(s = cumsum(-abs(K) / 8, 1)
        O[h, i, e] = sum[j, d](where(j < i, Q[h, i, d] * exp(s[h, i, d] - s[h, j, d]) * K[h, j, d] * V[h, j, e], 0)))",
     "c = cumprod(1 - abs(a) / 4096, 1); triu(c[:, None] / c[..., None]) @ V",
+    "c = cumprod(1 - abs(a) / 64, 1); tril(Q @ K.mT * c[..., None] / c[:, None]) @ V",
+    "s = cumsum(-abs(a) / 64, 1); tril(Q @ K.mT / exp(s[:, None] - s[..., None]), 5) @ V",
+    "s = cumsum(-abs(a), 1); tril(Q[:, 70:] @ K.mT * exp(s[:, 70:, None] - s[:, None]), 70) @ V",
+    "s = cumsum(-abs(a) / 8, 1); where(a[:, None] > 0, tril(Q @ K.mT * exp(s[..., None] - s[:, None])), 0) @ V",
+    "g = 1 / (1 + abs(a[:, 0])); P = Q @ K.mT; D[h, i, j] = where(j > i, g[h] ** (j - i - 1) * P[h, i, j], 0); D @ V",
+    R"(P = Q @ K.mT
+       D[h, i, j] = where(j >= i - 70, exp(abs(a[h, 0]) * astype(i - j, f32) / 64) * P[h, i, j], 0); D @ V)",
+    "P = Q @ K.mT; D[h, i, j] = where(j <= i, exp(-astype(abs(j - i), f32) / 8) * P[h, i, j], 0); D @ V",
+    R"(s = cumsum(-abs(a), 1); A = tril(Q @ K.mT * exp(s[..., None] - s[:, None]))
+       A / maximum(abs(sum(A, -1, True)), 1) @ V)",
+    // In these the exponent is no difference of one function, and each of its two sides is out of range.
+    "s = cumsum(-abs(a) * 4, 1); t = s + abs(a) * 4; tril(Q @ K.mT * exp(t[..., None] - s[:, None]), -1) @ V",
+    "s = cumsum(-abs(a) * 4, 1); t = s + abs(a) * 4; triu(Q @ K.mT * exp(t[:, None] - s[..., None]), 1) @ V",
+    R"(s = cumsum(-abs(a), 1); gate = a + 200; peak = abs(a) + 200
+       (Q @ K.mT * exp(tril(s[..., None] - s[:, None] + gate[:, None], fill=-inf) - peak[..., None])) @ V)",
 };
 
 std::vector<Descriptor> inputs_of(const std::string& text, std::int64_t length, std::int64_t width,
@@ -83,9 +98,30 @@ TEST_SUITE("compiler") {
     }
   }
 
-  TEST_CASE("what only looks like a decay is summed as it is written") {
-    for (const std::string factor : {"exp(a[..., None] + a[:, None])", "exp(a[..., None] - 2 * a[:, None])",
-                                     "exp((a[..., None] - a[:, None]) * a[:, None])", "a[..., None] - a[:, None]"}) {
+  TEST_CASE("a whole term may be rounded to the type of the products") {
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      const std::string text =
+          "s = cumsum(-abs(a) / 64, 1); A = astype(Q @ K.mT, f32) * exp(s[..., None] - s[:, None]) * a[:, None]\n"
+          "astype(tril(A), " +
+          std::string(name_of(dtype)) + ") @ V";
+      for (const compiler::Target& target : {avx2_target(), compiler::cuda_target(90)})
+        CHECK(has_recurrence(plan_of(text, inputs_of(text, 1 << 16, 64, dtype), target)));
+      check_against_interpreter(text, inputs_of(text, 301, 2, dtype));
+    }
+  }
+
+  TEST_CASE("a decay with a gate may be taken against its greatest value in each row") {
+    const std::string text =
+        "s = cumsum(-abs(a), 1); D = tril(s[..., None] - s[:, None] + 64 * a[:, None], fill=-inf)\n"
+        "(Q @ K.mT * exp(D - max(D, -1, True))) @ V";
+    CHECK(has_recurrence(plan_of(text, inputs_of(text, 301, 2), scaled_down(avx2_target()))));
+    check_against_interpreter(text, inputs_of(text, 301, 2));
+  }
+
+  TEST_CASE("what does not separate, or would lose digits, is summed as it is written") {
+    for (const std::string factor :
+         {"exp(a[..., None] * a[:, None])", "exp((a[..., None] - cos(a)[:, None]) / 3)",
+          "exp((a[..., None] - a[:, None]) * a[:, None])", "abs(a[..., None] - a[:, None])"}) {
       const std::string text = "tril((" + factor + ") * (Q @ K.mT)) @ V";
       CHECK_FALSE(has_recurrence(plan_of(text, inputs_of(text, 8192, 64), avx2_target())));
     }

@@ -1,6 +1,7 @@
 // What is promised of numbers by default: where NaN shows, and that rewrites and long sums keep range and accuracy.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -293,6 +294,40 @@ TEST_SUITE("compiler") {
         });
       }
     }
+  }
+
+  TEST_CASE("a running product or a recurrence is right though a run of its factors is out of range") {
+    for (const auto& [dtype, big] : {std::pair(DType::f32, 0x1p120), std::pair(DType::f64, 0x1p1000)}) {
+      for (const Shape& shape : {Shape{6}, Shape{3001}, Shape{70'001}, Shape{500, 7}}) {
+        // The product swings from one end of the range to the other and back, with a period that no vector divides.
+        const std::array period{1 / big, 1.0, big, big, -1.0, 1 / big, 1 / big, big, big, 1 / big, 1.0};
+        const std::int64_t width = ir::row_major_strides(shape).front();
+        const Given factors{dtype, shape, [&](std::int64_t n) { return period.at(n / width % period.size()); }};
+        const Given first{dtype, shape, [&](std::int64_t n) { return n < width ? 3 / big : 0; }};
+        with_results("cumprod(A, 0)", {factors}, [&](const Values& got, const Values&) {
+          Values wanted;
+          for (std::int64_t n = 0; n < std::ssize(got); ++n)
+            wanted.push_back(factors.element(n) * (n < width ? 1 : wanted[n - width]));
+          CHECK(got == wanted);
+        });
+        with_results("recurrence(A, B, 0)", {factors, first}, [&](const Values& got, const Values&) {
+          Values wanted;
+          for (std::int64_t n = 0; n < std::ssize(got); ++n)
+            wanted.push_back(n < width ? first.element(n) : factors.element(n) * wanted[n - width]);
+          CHECK(got == wanted);
+        });
+      }
+    }
+  }
+
+  TEST_CASE("a NaN that a mask of blocks leaves out is in no result") {
+    // Row 28 has no terms, though the zone around the mask has some there.
+    const char* const text =
+        "T[i < 40, j < 53] = where((j // 5 <= i // 7) & (2 * j >= i + 41), exp(where(j < 6, X[j], -inf) - log(X[i])), "
+        "0)\n"
+        "(T @ V)[28:30]";
+    with_results(text, {{DType::f32, {40}, always(0)}, {DType::f32, {53, 8}, always(1)}},
+                 [](const Values& got, const Values&) { CHECK(got == Values(16, 0)); });
   }
 
   TEST_CASE("log1p of a small complex number keeps its digits") {
