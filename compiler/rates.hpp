@@ -35,12 +35,22 @@ struct BatchRates {
   double unhidden_share = 0;   ///< Of the shorter of computing and moving, what the longer does not hide.
 };
 
-/// How tile kernels fare. Times are for a term of a dot, against the library's best.
+/// How a CPU's dots fare. A time counts the multiply-adds that the library would do meanwhile, for one lane.
+struct CpuTileRates {
+  double bf16_speed = 2;          ///< Of dot products of bf16, if there are any, against f32.
+  double load_time = 1.5;         ///< For a word of the right factor, which all vectors of rows in the registers share.
+  double packing_time = 16;       ///< For a word of the left one.
+  double cache_speed = 4;         ///< Of the last level, against memory.
+  double point_time = 16;         ///< What a kernel usually does at a point beside its dots.
+  double few_row_time = 1.3;      ///< For a term, where lanes run across the rows.
+  double lane_sum_time = 4;       ///< To add up the lanes of a vector of such sums.
+  double few_row_step_time = 60;  ///< For the running values of one such row, in each step.
+};
+
+/// How tile kernels fare.
 struct TileRates {
   std::int64_t threads_to_fill = 1;  ///< Those that keep one processor busy.
-  double mma_time = 2;
-  std::int64_t cached_bytes = 64 << 10;  ///< A CPU keeps up with its library while the left factors are no larger.
-  double uncached_time = 1.3;
+  CpuTileRates cpu{};
 };
 
 /// A GPU's BLAS, which picks among tiles, and sends them through the multiprocessors in waves.

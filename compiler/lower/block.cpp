@@ -77,7 +77,7 @@ void TileBlock::find_position() {
 void TileBlock::place(const Scalar& tile) {
   const bool has_buffers = tiling().instruction == Tiling::Instruction::vector_fma;
   if (!held_.try_emplace(tile).second || !has_buffers || !runs_across(tile)) return;
-  const std::int64_t size = std::int64_t{own_across(tile)} * tiling().rows();
+  const std::int64_t size = std::int64_t{own_across(tile)} * own_rows() * lanes_in(tile);
   held_.at(tile).buffer =
       builder.add_buffer({fmt::format("tile{}", held_.size()), tile.dtype(), ir::loop::Buffer::Space::local, size});
 }

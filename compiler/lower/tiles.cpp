@@ -8,6 +8,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/lower/backend.hpp"
 #include "compiler/lower/walk.hpp"
+#include "compiler/schedule/lanes.hpp"
 #include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/wide.hpp"
@@ -131,7 +132,7 @@ class TileLowering {
       const auto* fold = std::get_if<ir::tile::Fold>(&statement);
       for (int row = 0; fold != nullptr && row < rows; ++row) {
         const DType dtype = fold->tile.dtype();
-        const Ref start = builder_.constant(ir::identity_of(fold->combiner, dtype), dtype, block_.lanes_in(fold->tile));
+        const Ref start = builder_.constant(ir::identity_of(fold->combiner, dtype), dtype, partial_lanes(*fold));
         partials[fold->tile].push_back(builder_.declare(start));
       }
     }
@@ -145,6 +146,7 @@ class TileLowering {
       const auto* fold = std::get_if<ir::tile::Fold>(&statement);
       for (int row = 0; fold != nullptr && row < rows; ++row) {
         Ref partial = builder_.read(partials.at(fold->tile)[row]);
+        if (partial.lanes() > block_.lanes_in(fold->tile)) partial = combine_lanes(fold->combiner, {partial}).real;
         if (!can_wait(*fold, kernel_)) partial = across_threads(fold->combiner, partial);
         block_.write(fold->tile, {row}, combined(fold->combiner, block_.read(fold->tile, {row}), partial));
       }
@@ -168,7 +170,7 @@ class TileLowering {
       return;
     }
     const ir::loop::VariableId partial = partials.at(target)[slots.front().row];
-    const int lanes = block_.tiling().layout.across.span(Digit::Source::lane);
+    const int lanes = block_.lanes_in(on_columns_) / partial_lanes(*fold);
     Ref running = builder_.read(partial);
     for (const Element& element : values) {
       const Ref value = element.real;
@@ -176,6 +178,11 @@ class TileLowering {
         running = combined(fold->combiner, running, lanes > 1 && value.lanes() > 1 ? slice(value, lane, 1) : value);
     }
     builder_.assign(partial, running);
+  }
+
+  /// A CPU combines the lanes across a row once for each step. A GPU's lanes are registers, which it would rather save.
+  int partial_lanes(const ir::tile::Fold& fold) const {
+    return block_.lanes_in(block_.tiling().instruction == Tiling::Instruction::vector_fma ? on_columns_ : fold.tile);
   }
 
   static Ref combined(ir::Op combiner, Ref a, Ref b) { return apply(combiner, Element{a}, Element{b}).real; }

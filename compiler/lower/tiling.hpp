@@ -12,7 +12,7 @@ namespace tensorc::compiler {
 
 struct Tiling {
   enum class Instruction : std::uint8_t {
-    vector_fma,  ///< Rows lie along the lanes of vectors, and tiles on the stack.
+    vector_fma,  ///< Tiles lie on the stack, in vectors along either of their axes.
     thread_fma,  ///< Each thread has elements of its own, in registers.
     mma,         ///< Each subgroup has, in the registers that its tensor cores take.
   };
@@ -28,8 +28,9 @@ struct Tiling {
   int columns;    ///< In one step of the sweep.
   int grain = 1;  ///< Dots work on widths that are a multiple of this, with zeros after the true one.
   Left left = Left::held;
-  int depth = 0;   ///< Of a slice.
-  int stages = 1;  ///< The slices that a block has room for.
+  int depth = 0;            ///< Of a slice.
+  int stages = 1;           ///< The slices that a block has room for.
+  bool pairs_bf16 = false;  ///< Whether a CPU multiplies bf16 as it is, two terms to a lane.
 
   int rows() const { return layout.rows.span(); }
   std::int64_t padded(std::int64_t width) const { return ir::round_up(width, grain); }

@@ -1,3 +1,4 @@
+// The two ways in which a CPU takes dots, one for each of its layouts.
 #pragma once
 
 #include <memory>
@@ -6,7 +7,12 @@
 
 namespace tensorc::compiler {
 
-/// Keeps sums in registers, and multiplies each element of the right factor, from where it lies, into all rows.
-std::unique_ptr<Dots> vector_dots(TileBlock& block);
+/// Rows lie along the lanes. The left factor is packed on the stack, and each word of the right one is multiplied, from
+/// where it lies, into all rows. The right one must be a load of `word_type`, whose words run along the sum.
+std::unique_ptr<Dots> many_row_dots(TileBlock& block);
+
+/// Lanes run across the rows, so none is idle however few those are. The right factor may be any value. It is read in
+/// vectors, along whichever of its axes is contiguous.
+std::unique_ptr<Dots> few_row_dots(TileBlock& block);
 
 }  // namespace tensorc::compiler

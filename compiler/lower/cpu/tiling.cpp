@@ -1,0 +1,196 @@
+#include "compiler/lower/cpu/tiling.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "compiler/lower/cpu/microkernel.hpp"
+#include "compiler/lower/packing.hpp"
+#include "ir/layout.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::tile::Digit;
+using ir::tile::Dot;
+
+constexpr int short_step = 64;
+/// For dots that gain from many columns: each step packs a sliced factor anew, and few rows read only a step of each
+/// line at a time.
+constexpr int long_step = 512;
+/// What stays in the second cache beside the right factor that passes through it.
+constexpr std::int64_t most_held_bytes = 256 << 10;
+constexpr std::int64_t slice_bytes = 128 << 10;
+
+Tiling with_many_rows(int vectors, int lanes) {
+  return {
+      Tiling::Instruction::vector_fma,
+      {.rows = {{{Digit::Source::own, vectors}, {Digit::Source::lane, lanes}}}, .across = {{{Digit::Source::own, 1}}}},
+      short_step};
+}
+
+Tiling with_few_rows(int rows, int lanes) {
+  return {Tiling::Instruction::vector_fma,
+          {.rows = {{{Digit::Source::own, rows}}}, .across = {{{Digit::Source::own, 1}, {Digit::Source::lane, lanes}}}},
+          long_step,
+          lanes};
+}
+
+/// What one row takes of the panels of all left factors.
+std::int64_t held_words(const ir::tile::Kernel& kernel, const Tiling& tiling) {
+  ir::NodeSet<ir::Scalar> seen;
+  std::int64_t words = 0;
+  for (const Dot& dot : dots_of(kernel)) {
+    if (!dot.sums_columns() && seen.insert(dot.left).second)
+      words += ir::ceil_div(dot.width(), word_of(dot, tiling).terms);
+  }
+  return words;
+}
+
+/// Settles where the left factors are and how long a step is, unless the tiles do not fit.
+std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& kernel, const Footprint& held,
+                                      const Target& target) {
+  const std::int64_t word_bytes = std::int64_t{tiling.rows()} * held.element_bytes();
+  const auto dots = std::ssize(dots_of(kernel));
+  tiling.pairs_bf16 = target.has_bf16_dots;
+  std::int64_t words = held_words(kernel, tiling);
+  if (words * word_bytes > std::min(most_held_bytes, target.local_bytes * 2 / 3)) {
+    const std::int64_t panels = has_few_rows(tiling) ? dots : 1;
+    const std::int64_t room = std::min(slice_bytes, target.local_bytes / 3) / word_bytes / panels;
+    tiling.left = Tiling::Left::sliced;
+    tiling.depth = static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(room, 16))));
+    tiling.columns = long_step;
+    words = panels * tiling.depth;
+  }
+  const ir::tile::Extents& extents = kernel.extents;
+  const double blocks =
+      static_cast<double>(extents.batch) * static_cast<double>(ir::ceil_div(extents.rows, tiling.rows()));
+  const auto leaves_threads_idle = [&] {
+    return blocks * static_cast<double>(ir::ceil_div(extents.columns, tiling.columns)) < target.processors;
+  };
+  const std::int64_t tiles = std::ranges::count_if(kernel.sweep, [](const ir::tile::Statement& statement) {
+    return ir::tile::is_tile(target_of(statement)) && target_of(statement).uses(ir::tile::column);
+  });
+  // With few rows each dot has its sums in a panel too.
+  const std::int64_t copies = has_few_rows(tiling) ? 2 : 1;
+  const auto fits = [&] {
+    return (words + copies * (held.sums + (tiles + (held.sums > 0 ? 1 : 0)) * tiling.columns)) * word_bytes <=
+           target.local_bytes;
+  };
+  if (!kernel.tiles.literals.empty() && tiling.left != Tiling::Left::sliced) tiling.columns = short_step;
+  while (tiling.columns > short_step && (!fits() || leaves_threads_idle())) tiling.columns /= 2;
+  tiling.columns = 16 * covering(extents.columns, 16, tiling.columns / 16);
+  return fits() ? std::optional(tiling) : std::nullopt;
+}
+
+/// For one point, in multiplications of one word at the peak.
+double dot_time(const Dot& dot, const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
+  const CpuTileRates& rates = target.rates.tiles.cpu;
+  const Word word = word_of(dot, tiling);
+  const bool is_paired = word.terms == 2 && !(has_few_rows(tiling) && dot.sums_columns());
+  const auto width = static_cast<double>(dot.width());
+  const double words = is_paired ? width / 2 : width;
+  const double multiplying = is_paired ? width / rates.bf16_speed : width;
+  const bool is_sliced = tiling.left == Tiling::Left::sliced;
+  const double reuses =
+      static_cast<double>(is_sliced ? tiling.columns : ir::ceil_div(kernel.extents.columns, kernel.parts));
+  const double packing =
+      dot.sums_columns() ? 0 : words * (rates.packing_time + operations_of(unwidened(dot.left))) / reuses;
+  const int own = tiling.layout.rows.span(Digit::Source::own);
+  const double loading = rates.load_time / std::min(own, most_register_rows(target));
+  if (!has_few_rows(tiling)) return multiplying * std::max(1.0, loading) + packing;
+
+  const double converting = (!is_paired && ir::is_half(dot.factors) ? 1 : 0) + operations_of(unwidened(dot.right));
+  const double summing = dot.sums_columns() ? 0 : rates.lane_sum_time * tiling.grain;
+  return multiplying * (rates.few_row_time + converting / std::min(own, most_register_rows(target))) + packing +
+         summing;
+}
+
+}  // namespace
+
+bool reads_in_place(const Dot& dot, const Tiling& tiling, const StridesOf& strides_of) {
+  if (has_few_rows(tiling)) {
+    return lies_along(dot.right, ir::tile::inner, ir::tile::column, strides_of) ||
+           lies_along(dot.right, ir::tile::column, ir::tile::inner, strides_of);
+  }
+  const ir::Scalar right = unwidened(dot.right);
+  const Word word = word_of(dot, tiling);
+  if (right.op() != ir::Op::load || right.dtype() != word.element) return false;
+  if (word.terms == 2 && (dot.sums_columns() || dot.width() % 2 != 0)) return false;
+  const ir::Index offset = ir::offset_of(right.subscripts(), strides_of(right.tensor()));
+  if (offset.coefficient(ir::tile::inner) != 1 || !offset.is_linear_in(ir::tile::inner) ||
+      !offset.is_linear_in(ir::tile::column))
+    return false;
+  // Short lines that are far apart by a power of two fall into the same few sets of the caches.
+  constexpr std::int64_t period = 2048;
+  const std::int64_t bytes = size_of(word.element);
+  return dot.width() * bytes >= period || offset.coefficient(ir::tile::column) * bytes % period != 0;
+}
+
+double cpu_seconds_per_point(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
+  const CpuTileRates& rates = target.rates.tiles.cpu;
+  const ir::tile::Extents& extents = kernel.extents;
+  const double points = static_cast<double>(extents.batch) *
+                        static_cast<double>(ir::round_up(extents.rows, tiling.rows())) *
+                        static_cast<double>(extents.columns);
+  const double word_seconds = 2 / target.peak_flops(Footprint(kernel).element_bytes());
+  // Strides are not known yet, and most tensors are dense.
+  const StridesOf dense = [](const ir::Definition& tensor) { return ir::row_major_strides(tensor.shape()); };
+  double seconds = has_few_rows(tiling) && carries_values(kernel)
+                       ? rates.few_row_step_time * tiling.grain / tiling.columns * word_seconds
+                       : 0;
+  for (const Dot& dot : dots_of(kernel)) {
+    const bool is_packed = !reads_in_place(dot, tiling, dense);
+    const int given = size_of(unwidened(dot.right).dtype());
+    const int read = is_packed ? size_of(word_of(dot, tiling).element) : given;
+    // Each tile of rows reads the right factor again, from the last cache.
+    const double rereading = static_cast<double>(dot.width()) * read / tiling.rows() /
+                             (rates.cache_speed * target.rates.bytes_per_second * target.processors);
+    seconds += std::max(dot_time(dot, kernel, tiling, target) * word_seconds, rereading);
+    if (is_packed) {
+      const double bytes = bytes_read(dot.right, extents.domain(dot.width()));
+      seconds += bytes * (given + read) / given / target.bytes_per_second() / points;
+    }
+  }
+  return seconds;
+}
+
+std::optional<Tiling> cpu_tiling(const ir::tile::Kernel& kernel, const Target& target) {
+  const Footprint held(kernel);
+  const auto is_lowered = [](const Dot& dot) {
+    return !dot.terms && ir::is_float(dot.tile.dtype()) && dot.width() <= std::numeric_limits<int>::max() / 2;
+  };
+  if (ir::is_complex(held.computed) || !std::ranges::all_of(dots_of(kernel), is_lowered)) return std::nullopt;
+
+  const int lanes = target.vector_bytes / held.element_bytes();
+  const std::int64_t rows = kernel.extents.rows;
+  std::vector<Tiling> candidates;
+  // Where vectors are short, two register tiles take turns at the right factor.
+  constexpr int enough_rows = 64;
+  constexpr int most_few_rows = 8;
+  const int most_vectors = most_register_rows(target);
+  if (most_vectors * lanes < enough_rows && held.sums == 0)
+    candidates.push_back(with_many_rows(2 * most_vectors, lanes));
+  for (int vectors = most_vectors; vectors >= 1; --vectors) candidates.push_back(with_many_rows(vectors, lanes));
+  if (rows < enough_rows)
+    candidates.push_back(with_few_rows(static_cast<int>(ir::ceil_div(rows, ir::ceil_div(rows, most_few_rows))), lanes));
+
+  // Of two that seem as fast, the one with more rows has fewer blocks to start, and less to read.
+  constexpr double least_gain = 1.04;
+  const double others = target.rates.tiles.cpu.point_time * 2 / target.peak_flops(held.element_bytes());
+  std::optional<Tiling> best;
+  double least = std::numeric_limits<double>::infinity();
+  for (const Tiling& candidate : candidates) {
+    const std::optional<Tiling> tiling = fitted_to_stack(candidate, kernel, held, target);
+    if (!tiling) continue;
+    const double seconds = static_cast<double>(ir::round_up(rows, tiling->rows())) *
+                           (cpu_seconds_per_point(kernel, *tiling, target) + others);
+    if (seconds * least_gain >= least) continue;
+    best = tiling;
+    least = seconds;
+  }
+  return best;
+}
+
+}  // namespace tensorc::compiler
