@@ -144,7 +144,7 @@ class Printer {
 
   void print(const AsyncCopy& copy) {
     const Type type{kernel_.buffers[copy.to.buffer].element, copy.elements};
-    line("{};", dialect_.copy_async(location(copy.to, type), location(copy.from, type)));
+    line("{};", dialect_.copy_async(displaced_location(copy.to, type), location(copy.from, type)));
   }
 
   void print(const CommitCopies& /*commit*/) { line("{};", dialect_.commit_copies()); }
@@ -165,8 +165,8 @@ class Printer {
       case Opcode::load_matrices:
       case Opcode::load_matrices_transposed:
         return dialect_.load_matrices(
-            location(value.access, {kernel_.buffers[value.access.buffer].element, matrix_side}), value.type.lanes,
-            value.opcode == Opcode::load_matrices_transposed);
+            displaced_location(value.access, {kernel_.buffers[value.access.buffer].element, matrix_side}),
+            value.type.lanes, value.opcode == Opcode::load_matrices_transposed);
       case Opcode::shuffle:
         return value.type.lanes == 1 ? dialect_.lane(operands[0], value.picks[0]) : pack(value.type, operands);
       default:
@@ -191,6 +191,13 @@ class Printer {
   Location location(const Access& access, Type type) const {
     return {kernel_.buffers[access.buffer], type, code_[access.offset],
             access.mask == no_value ? std::nullopt : std::optional(code_[access.mask]), access.prefetch != 0};
+  }
+
+  Location displaced_location(const Access& whole, Type type) const {
+    const auto [access, displacement] = split_displacement(kernel_, whole);
+    Location result = location(access, type);
+    result.displacement = displacement * size_of(type.element);
+    return result;
   }
 
   Code bind(Type type, std::string name, const Code& value) {

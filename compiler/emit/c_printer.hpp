@@ -30,6 +30,8 @@ struct Location {
   Code offset;
   std::optional<Code> mask;
   bool prefetches;  ///< Whether its neighbours will soon be read.
+  /// More bytes to add. Only loads of matrices and the targets of asynchronous copies have any.
+  std::int64_t displacement = 0;
 };
 
 /// What differs between languages. Statements come without their semicolon.

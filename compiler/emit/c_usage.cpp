@@ -90,7 +90,8 @@ class Analysis {
       }
     }
     if (value.opcode == Opcode::read) flow(node_of(value.target), {define.value, place});
-    if (is_load(value.opcode)) need(value.access, {define.value, place});
+    if (value.opcode == Opcode::load) need(value.access, {define.value, place});
+    if (is_matrix_load(value.opcode)) need(split_displacement(kernel_, value.access).access, {define.value, place});
     if (may_start_data(value)) origins_.push_back(define.value);
   }
 
@@ -122,7 +123,7 @@ class Analysis {
   }
 
   void scan(const AsyncCopy& copy, Place place) {
-    need(copy.to, {no_node, place});
+    need(split_displacement(kernel_, copy.to).access, {no_node, place});
     need(copy.from, {no_node, place});
   }
 
@@ -225,6 +226,13 @@ class Analysis {
 };
 
 }  // namespace
+
+DisplacedAccess split_displacement(const Kernel& kernel, Access access) {
+  const Value& offset = kernel.values[access.offset];
+  if (offset.opcode != Opcode::add || kernel.values[offset.operands[1]].opcode != Opcode::constant) return {access};
+  access.offset = offset.operands[0];
+  return {access, std::get<std::int64_t>(kernel.values[offset.operands[1]].constant)};
+}
 
 Usage analyze_usage(const Kernel& kernel) { return Analysis(kernel).run(); }
 

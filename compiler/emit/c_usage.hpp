@@ -24,6 +24,15 @@ struct Usage {
   std::vector<bool> live_variables;
 };
 
+/// An access whose offset is a value plus a constant, as one without the constant. Inline assembly has to be given the
+/// two apart, since a compiler would keep each such sum in a register.
+struct DisplacedAccess {
+  ir::loop::Access access;
+  std::int64_t displacement = 0;
+};
+
+DisplacedAccess split_displacement(const ir::loop::Kernel& kernel, ir::loop::Access access);
+
 /// `kernel` must come from `split_lanes`.
 Usage analyze_usage(const ir::loop::Kernel& kernel);
 

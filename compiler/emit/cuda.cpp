@@ -34,6 +34,10 @@ bool is_wide_and_global(const c::Location& location) {
          location.type.lanes * size_of(location.type.element) >= 8;
 }
 
+std::string displaced(std::string_view function, const c::Location& location) {
+  return fmt::format("{}<{}>", function, location.displacement);
+}
+
 class CudaDialect final : public c::PointerDialect {
  public:
   explicit CudaDialect(const Target& target) : prelude_(cuda_capability(target)) {}
@@ -83,14 +87,15 @@ class CudaDialect final : public c::PointerDialect {
   std::string barrier() override { return "__syncthreads()"; }
 
   Code load_matrices(const c::Location& row, int count, bool transposed) override {
-    return c::call(prelude_.load_matrices(count, transposed), c::address_of(row));
+    return c::call(displaced(prelude_.load_matrices(count, transposed), row), c::address_of(row));
   }
 
   std::string copy_async(const c::Location& to, const c::Location& from) override {
     std::vector<Code> arguments{c::address_of(to), c::address_of(from)};
     if (from.mask) arguments.push_back(*from.mask);
     const int bytes = to.type.lanes * size_of(to.type.element);
-    const Code copy = c::call(prelude_.copy_async(bytes, from.mask.has_value(), from.prefetches), arguments);
+    const Code copy =
+        c::call(displaced(prelude_.copy_async(bytes, from.mask.has_value(), from.prefetches), to), arguments);
     return to.mask ? fmt::format("if ({}) {}", to.mask->text, copy.text) : copy.text;
   }
 

@@ -204,27 +204,36 @@ std::string CudaPrelude::load_matrices(int count, bool transposed) {
   const std::string words = type({DType::u32, count});
   const std::string body = fmt::format(
       R"(  {words} w;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x{count}{order}.shared.b16 {{{registers}}}, [%{count}];"
+  asm volatile("ldmatrix.sync.aligned.m8n8.x{count}{order}.shared.b16 {{{registers}}}, [%{count}+%{last}];"
                : {outputs}
-               : "r"(unsigned(__cvta_generic_to_shared(row))) : "memory");
+               : "r"(unsigned(__cvta_generic_to_shared(row))), "n"(displacement) : "memory");
   return w;)",
-      fmt::arg("words", words), fmt::arg("count", count), fmt::arg("order", transposed ? ".trans" : ""),
-      fmt::arg("registers", listed("%{}", 0, count)),
+      fmt::arg("words", words), fmt::arg("count", count), fmt::arg("last", count + 1),
+      fmt::arg("order", transposed ? ".trans" : ""), fmt::arg("registers", listed("%{}", 0, count)),
       fmt::arg("outputs", listed(count == 1 ? R"("=r"(w))" : R"("=r"(w.at[{}]))", 0, count)));
-  return function(words, fmt::format("load_matrices_x{}{}", count, transposed ? "_transposed" : ""), "const void* row",
-                  body);
+  return function_template("int displacement", words,
+                           fmt::format("load_matrices_x{}{}", count, transposed ? "_transposed" : ""),
+                           "const void* row", body);
 }
 
 std::string CudaPrelude::copy_async(int bytes, bool fills, bool prefetches) {
   // Only a copy of 16 bytes can pass the first cache by.
   const std::string body = fmt::format(
-      R"(  asm volatile("cp.async.{cache}.shared.global{ahead} [%0], [%1], {bytes}{size};"
-               :: "r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)){input} : "memory");)",
+      R"(  asm volatile("cp.async.{cache}.shared.global{ahead} [%0+%2], [%1], {bytes}{size};"
+               :: "r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)), "n"(displacement){input} : "memory");)",
       fmt::arg("cache", bytes == 16 ? "cg" : "ca"), fmt::arg("ahead", prefetches ? ".L2::128B" : ""),
-      fmt::arg("bytes", bytes), fmt::arg("size", fills ? ", %2" : ""),
+      fmt::arg("bytes", bytes), fmt::arg("size", fills ? ", %3" : ""),
       fmt::arg("input", fills ? fmt::format(R"(, "r"(reads ? {} : 0))", bytes) : ""));
-  return function("void", fmt::format("copy_async{}_{}", prefetches ? "_ahead" : "", bytes),
-                  fmt::format("void* to, const void* from{}", fills ? ", bool reads" : ""), body);
+  return function_template("int displacement", "void",
+                           fmt::format("copy_async{}_{}", prefetches ? "_ahead" : "", bytes),
+                           fmt::format("void* to, const void* from{}", fills ? ", bool reads" : ""), body);
+}
+
+std::string CudaPrelude::function_template(std::string_view constants, std::string_view result, std::string name,
+                                           std::string_view parameters, std::string_view body) {
+  define(
+      fmt::format("template <{}>\n__device__ inline {} {}({}) {{\n{}\n}}", constants, result, name, parameters, body));
+  return name;
 }
 
 std::string CudaPrelude::function(std::string_view result, std::string name, std::string_view parameters,

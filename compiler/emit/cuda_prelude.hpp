@@ -41,11 +41,14 @@ class CudaPrelude : public c::Prelude {
   /// A load that `prefetches` brings its whole cache line nearer.
   std::string load(ir::loop::Type pack, bool read_only, bool prefetches);
   std::string store(ir::loop::Type pack, bool streaming);
-  /// Called as `load_matrices(row)`, and as `copy_async(to, from)` or, if it `fills`, `copy_async(to, from, reads)`.
+  /// Called as `load_matrices<d>(row)`, and as `copy_async<d>(to, from)` or, if it `fills`, `copy_async<d>(to, from,
+  /// reads)`, where the place in shared memory is d bytes further on.
   std::string load_matrices(int count, bool transposed);
   std::string copy_async(int bytes, bool fills, bool prefetches);
 
  private:
+  std::string function_template(std::string_view constants, std::string_view result, std::string name,
+                                std::string_view parameters, std::string_view body);
   std::string function(std::string_view result, std::string name, std::string_view parameters, std::string_view body);
 
   int capability_;

@@ -8,7 +8,7 @@ namespace {
 using ir::Index;
 
 /// Adds `count` terms, from `first` on, to the sums for these places across the tile. Each has one for each row.
-void add_terms(TileBlock& block, const StagedDot& staged, const Index& first, int count, int first_place,
+void add_terms(TileBlock& block, const StagedDot& staged, int first, int count, int first_place,
                std::vector<Element>& sums) {
   const ir::tile::Layout& layout = block.tiling().layout;
   const int rows = block.own_rows();
@@ -37,23 +37,19 @@ void add_terms(TileBlock& block, const StagedDot& staged, const Index& first, in
   }
 }
 
-/// With both factors in shared memory the terms can go in a loop, straight into the tile.
+/// The terms of a slice go straight into the tile.
 void add_slice(TileBlock& block, const StagedDot& staged) {
   const ir::tile::Tile& tile = staged.dot.tile;
   const int rows = block.own_rows();
-  const int at_once = std::min(2 * block.tiling().grain, staged.terms);
-  const int turns = staged.terms / at_once;
-  const Ref zero = block.builder.constant(std::int64_t{0}, DType::i32);
-  block.builder.loop(zero, zero.like(std::int64_t{turns}), [&](Ref turn) {
-    const Index first = block.indexer.variable_for(turn, {0, turns - 1}) * at_once;
-    std::vector<Element> sums;
-    for (int n = 0; n < rows * block.own_across(tile); ++n)
-      sums.push_back(block.read_element(tile, {n % rows, n / rows}));
-    for (int term = 0; term < at_once; term += block.tiling().grain)
-      add_terms(block, staged, first + term, block.tiling().grain, 0, sums);
-    for (int n = 0; n < std::ssize(sums); ++n) block.write_element(tile, {n % rows, n / rows}, sums[n]);
-    return turn + 1;
-  });
+  const int grain = block.tiling().grain;
+  std::vector<Element> sums;
+  for (int n = 0; n < rows * block.own_across(tile); ++n)
+    sums.push_back(block.read_element(tile, {n % rows, n / rows}));
+  for (int term = 0; term < staged.terms; term += grain) {
+    add_terms(block, staged, term, grain, 0, sums);
+    staged.progress(static_cast<double>(term + grain) / staged.terms);
+  }
+  for (int n = 0; n < std::ssize(sums); ++n) block.write_element(tile, {n % rows, n / rows}, sums[n]);
 }
 
 }  // namespace

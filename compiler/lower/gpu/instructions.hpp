@@ -14,6 +14,8 @@ struct StagedDot {
   StagedFactor right;
   int terms;
   bool adds;  ///< To what its tile holds.
+  /// Hears what share of the terms is done, so that the next copies can start while the arithmetic is under way.
+  std::function<void(double share)> progress;
 
   /// Where the right factor has a term for a place across the tile.
   MatrixPoint in_right(const ir::Index& place, const ir::Index& term) const {

@@ -136,6 +136,7 @@ void lower_by_mma(TileBlock& block, const StagedDot& staged) {
       for (int band = 0; band < bands; ++band)
         sums[n * bands + band] = product_added(left[band], right[n % 2], sums[n * bands + band], instruction);
     }
+    staged.progress(static_cast<double>((term + fragments.terms()) * side) / staged.terms);
   }
   for (int n = 0; n < 2 * across * bands; ++n) {
     block.write_element(dot.tile, {n % (2 * bands), n / (2 * bands)},

@@ -38,6 +38,16 @@ ir::Scalar unmasked(const ir::Scalar& factor, std::vector<ir::Scalar>& masks) {
 
 }  // namespace
 
+void Filling::start(double share) {
+  for (; static_cast<double>(started_) < std::min(share, 1.0) * static_cast<double>(copies_.size()); ++started_)
+    builder_.copy_async(copies_[started_].to, copies_[started_].from, copies_[started_].elements);
+}
+
+void Filling::finish() {
+  start(1);
+  for (const auto& [to, value] : stores_) builder_.store(to, value);
+}
+
 SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable)
     : block_(block),
       factor_(ir::cast(unmasked(variable == ir::tile::row ? dot.left : dot.right, masks_),
@@ -103,7 +113,7 @@ std::pair<MatrixPoint, Point> SharedMatrix::vector_at(const Index& number, int l
   return {own, points.front()};
 }
 
-std::function<void()> SharedMatrix::fill(const Index& slot, const MatrixPoint& corner, Ref wanted) {
+void SharedMatrix::fill(Filling& filling, const Index& slot, const MatrixPoint& corner, Ref wanted) {
   ir::loop::Builder& builder = block_.builder;
   Evaluator& evaluator = block_.evaluator;
   evaluator.allow_rough_exponentials(false);
@@ -119,7 +129,6 @@ std::function<void()> SharedMatrix::fill(const Index& slot, const MatrixPoint& c
       is_read && block_.target().has_async_copies && lanes * size_of(dtype()) >= least_async_bytes;
 
   const int vectors = lines_ * length_ / lanes;
-  std::vector<std::pair<ir::loop::Access, Ref>> stores;
   for (int first = 0; first < vectors; first += block_.tiling().layout.threads()) {
     // Threads that are left over read what others do, and write nothing.
     const Index turn = block_.thread() + first;
@@ -131,20 +140,17 @@ std::function<void()> SharedMatrix::fill(const Index& slot, const MatrixPoint& c
                   .id;
     const int reals = lanes * parts_in(dtype());
     if (is_asynchronous) {
-      builder.copy_async(to, access_for(number, lanes).value(), reals);
+      filling.add({to, access_for(number, lanes).value(), reals});
     } else if (is_read) {
-      stores.emplace_back(to, builder.load_unchanging(access_for(number, lanes).value(), reals, false));
+      filling.add(to, builder.load_unchanging(access_for(number, lanes).value(), reals, false));
     } else {
       const Ref mask = point.mask;
       const Element value = evaluator.evaluate(factor_, {point}, {}).front().map([&](Ref part) {
         return broadcast(cast(mask ? select(mask, part, part.like(0.0)) : part, ir::real_type(dtype())), lanes);
       });
-      stores.emplace_back(to, interleaved(value));
+      filling.add(to, interleaved(value));
     }
   }
-  return [&builder, stores = std::move(stores)] {
-    for (const auto& [to, value] : stores) builder.store(to, value);
-  };
 }
 
 Element ElementReader::at(MatrixPoint point, int run) {

@@ -6,7 +6,6 @@
 //     lines 2, 3    1 0 3 2        lines 6, 7    3 2 1 0
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "compiler/lower/block.hpp"
@@ -19,6 +18,26 @@ struct MatrixPoint {
   ir::Index inner;
 };
 
+/// What is left to do in filling shared matrices. It is put off, so that it can go between other work.
+class Filling {
+ public:
+  explicit Filling(ir::loop::Builder& builder) : builder_(builder) {}
+
+  void add(const ir::loop::AsyncCopy& copy) { copies_.push_back(copy); }
+  void add(const ir::loop::Access& to, Ref value) { stores_.emplace_back(to, value); }
+
+  /// Starts copies until this share of them has been.
+  void start(double share);
+  /// Starts the rest, which are then to be committed, and stores what has gone through registers.
+  void finish();
+
+ private:
+  ir::loop::Builder& builder_;
+  std::vector<ir::loop::AsyncCopy> copies_;
+  std::size_t started_ = 0;
+  std::vector<std::pair<ir::loop::Access, Ref>> stores_;
+};
+
 class SharedMatrix {
  public:
   /// `variable` is the row or the column. A slot holds a tile of it, and all of the dot's width, or else one slice.
@@ -29,9 +48,9 @@ class SharedMatrix {
   /// The elements in a piece.
   int piece() const;
 
-  /// Starts to fill a slot with the factor from `corner` on, and with zeros where that ends. The work is done once the
-  /// result has been called, and the copies have been committed and waited for. If it is not `wanted`, it may be left.
-  std::function<void()> fill(const ir::Index& slot, const MatrixPoint& corner, Ref wanted = {});
+  /// Sets out to fill a slot with the factor from `corner` on, and with zeros where that ends. If it is not `wanted`,
+  /// the slot may be left as it is.
+  void fill(Filling& filling, const ir::Index& slot, const MatrixPoint& corner, Ref wanted = {});
 
   /// Where `elements` of one piece lie, from a point of the slot on.
   ir::loop::Access place_of(const ir::Index& slot, const MatrixPoint& point, int elements) const;

@@ -14,6 +14,9 @@ namespace {
 using ir::Index;
 using ir::tile::Dot;
 
+/// The copies of a slice are spread over the first half of the products of an earlier one.
+constexpr double copies_ahead = 2;
+
 class StagedDots final : public Dots {
  public:
   explicit StagedDots(TileBlock& block) : block_(block), builder_(block.builder), tiling_(block.tiling()) {
@@ -29,7 +32,7 @@ class StagedDots final : public Dots {
   void start(const SweepStep& first, Ref exists) override {
     builder_.branch(exists, [&] {
       for (Group& group : over_inner_) {
-        if (!is_sliced()) fill(group.lefts, 0, {first_row(), 0})();
+        if (!is_sliced()) fill(group.lefts, {first_row(), 0});
       }
       start_step(first);
     });
@@ -43,7 +46,7 @@ class StagedDots final : public Dots {
   void multiply(const SweepStep& step) override {
     if (!is_sliced() || !over_columns_.dots.empty()) {
       wait(0);
-      fill(over_columns_.rights, 0, {step.first_column, 0})();
+      fill(over_columns_.rights, {step.first_column, 0});
       commit();
     }
     for (Group& group : over_inner_) {
@@ -95,13 +98,11 @@ class StagedDots final : public Dots {
     matrices.emplace_back(factor, SharedMatrix(block_, fmt::format("matrix{}", matrix_count_++), dot, variable));
   }
 
-  /// See `SharedMatrix::fill`.
-  static std::function<void()> fill(Matrices& matrices, const Index& slot, const MatrixPoint& corner, Ref wanted = {}) {
-    std::vector<std::function<void()>> endings;
-    for (auto& [factor, matrix] : matrices) endings.push_back(matrix.fill(slot, corner, wanted));
-    return [endings = std::move(endings)] {
-      for (const std::function<void()>& end : endings) end();
-    };
+  /// Fills the only slot of some matrices.
+  void fill(Matrices& matrices, const MatrixPoint& corner) {
+    Filling filling(builder_);
+    for (auto& [factor, matrix] : matrices) matrix.fill(filling, 0, corner);
+    filling.finish();
   }
 
   void commit() {
@@ -117,10 +118,13 @@ class StagedDots final : public Dots {
   /// Starts the copies that a step begins with.
   void start_step(const SweepStep& step) {
     for (Group& group : over_inner_) {
-      if (!is_sliced()) fill(group.rights, 0, {step.first_column, 0})();
+      if (!is_sliced()) fill(group.rights, {step.first_column, 0});
       if (!is_sliced()) continue;
       const auto [begin, end] = slices_of(group);
-      for (int slot = 0; slot + 1 < tiling_.stages; ++slot) fill_slice(group, step, begin + slot, end, slot)();
+      for (int slot = 0; slot + 1 < tiling_.stages; ++slot) {
+        fill_slice(group, step, begin + slot, end, slot).finish();
+        commit();
+      }
     }
     if (!is_sliced()) commit();
   }
@@ -138,18 +142,15 @@ class StagedDots final : public Dots {
   }
 
   /// A slice from `end` on is not wanted, and reads no further than the last one.
-  std::function<void()> fill_slice(Group& group, const SweepStep& step, Ref slice, Ref end, const Index& slot) {
+  Filling fill_slice(Group& group, const SweepStep& step, Ref slice, Ref end, const Index& slot) {
     using ir::loop::Opcode;
     const std::int64_t count = ir::ceil_div(group.dots.front().width(), tiling_.depth);
     const Ref nearest = apply(Opcode::min, slice, end + -1);
     const Index inner = block_.indexer.variable_for(nearest, {0, count - 1}) * tiling_.depth;
-    const std::function<void()> lefts = fill(group.lefts, slot, {first_row(), inner}, slice < end);
-    const std::function<void()> rights = fill(group.rights, slot, {step.first_column, inner}, slice < end);
-    commit();
-    return [=] {
-      lefts();
-      rights();
-    };
+    Filling filling(builder_);
+    for (auto& [factor, matrix] : group.lefts) matrix.fill(filling, slot, {first_row(), inner}, slice < end);
+    for (auto& [factor, matrix] : group.rights) matrix.fill(filling, slot, {step.first_column, inner}, slice < end);
+    return filling;
   }
 
   void multiply_in_slices(Group& group, const SweepStep& step) {
@@ -170,17 +171,21 @@ class StagedDots final : public Dots {
       builder_.assign(used, current);
       const auto as_slot = [&](Ref number) { return block_.indexer.variable_for(number, {0, stages - 1}); };
       wait(stages - 2);
-      const std::function<void()> finish =
-          fill_slice(group, step, slice + (stages - 1), slices.second, as_slot(former));
+      Filling filling = fill_slice(group, step, slice + (stages - 1), slices.second, as_slot(former));
       const Index slot = as_slot(current);
-      for (const Dot& dot : group.dots) lower(group, dot, slot, tiling_.depth, true);
-      finish();
+      for (const Dot& dot : group.dots)
+        lower(group, dot, slot, tiling_.depth, true, [&](double share) { filling.start(copies_ahead * share); });
+      filling.finish();
+      commit();
       return slice + 1;
     });
   }
 
-  void lower(const Group& group, const Dot& dot, const Index& slot, std::int64_t terms, bool adds) {
-    StagedDot staged{dot, std::nullopt, {*find(group.rights, dot.right), slot}, static_cast<int>(terms), adds};
+  void lower(
+      const Group& group, const Dot& dot, const Index& slot, std::int64_t terms, bool adds,
+      std::function<void(double)> progress = [](double) {}) {
+    StagedDot staged{dot,  std::nullopt,       {*find(group.rights, dot.right), slot}, static_cast<int>(terms),
+                     adds, std::move(progress)};
     if (const SharedMatrix* left = find(group.lefts, dot.left)) staged.left.emplace(StagedFactor{*left, slot});
     (tiling_.instruction == Tiling::Instruction::mma ? lower_by_mma : lower_by_fma)(block_, staged);
   }
