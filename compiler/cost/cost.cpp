@@ -9,6 +9,7 @@
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/product_tiles.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -20,6 +21,7 @@ using ir::Op;
 double weight_of(const ir::Scalar& node) {
   switch (node.op()) {
     case Op::constant:
+    case Op::tuple:
     case Op::load: return 0;
     case Op::div:
     case Op::sqrt:
@@ -180,7 +182,7 @@ double flops_of(const ir::Scalar& value) {
   double flops = 0;
   for (const ir::Scalar& node : ir::nodes_of(value)) {
     const Op op = node.op();
-    const bool only_moves = op < Op::neg || op == Op::conj || op == Op::real || op == Op::imag;
+    const bool only_moves = op < Op::neg || op == Op::conj || op == Op::real || op == Op::imag || op == Op::tuple;
     if (only_moves || node.dtype() == DType::boolean) continue;
     flops += !ir::is_complex(node.dtype()) ? 1 : op == Op::mul || op == Op::div ? 6 : 2;
   }
@@ -188,8 +190,10 @@ double flops_of(const ir::Scalar& value) {
 }
 
 double flops_per_point(const ir::Definition& definition) {
-  const double combining = ir::is_complex(definition.dtype()) ? 2 : 1;
-  return flops_of(definition.body()) + (definition.kind() == ir::Definition::Kind::map ? 0 : combining);
+  const double term = flops_of(definition.body());
+  if (definition.kind() == ir::Definition::Kind::map) return term;
+  if (definition.carries_tuple()) return term + flops_of(ir::tuple(definition.tuple_combiner().combined));
+  return term + (ir::is_complex(definition.dtype()) ? 2 : 1);
 }
 
 double flops_per_term(DType dtype) { return ir::is_complex(dtype) ? 8 : 2; }

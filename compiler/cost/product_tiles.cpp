@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::array<ProductTile, 8> subgroup_tiles{{{true, 128, 128, 64, 64},
                                                      {true, 128, 128, 32, 128},
-                                                     {true, 128, 128, 32, 64},
+                                                     {true, 64, 128, 32, 64},
                                                      {true, 128, 64, 32, 64},
                                                      {true, 128, 64, 32, 32},
                                                      {true, 64, 64, 16, 64},
@@ -59,14 +59,14 @@ std::optional<ProductTile> with_slices(ProductTile tile, DType factors, const Pr
   const int bytes = staged_bytes(tile, factors);
   const int shallowest = !tile.on_tensor_cores ? 4 : bytes == 2 ? 16 : 8;
   const std::int64_t lines = needs.left_factors * tile.rows + needs.products * tile.columns;
-  // A slice that passes through registers has to be short.
-  const bool is_large = tile.rows + tile.columns > 128;
-  int line_bytes = tile.on_tensor_cores && (is_large || bytes > 2)             ? 128
-                   : target.has_async_copies || tile.rows + tile.columns < 256 ? 64
-                                                                               : 32;
-  for (; line_bytes >= 16; line_bytes /= 2) {
+  // Long slices need fewer barriers. But one that passes through registers has to be short, and so does one of a small
+  // tile, whose sums may be short too.
+  const bool is_largest = tile.rows * tile.columns >= 128 * 128;
+  const bool is_long =
+      tile.on_tensor_cores ? tile.rows + tile.columns > 128 || bytes > 2 : is_largest && target.has_async_copies;
+  tile.stages = target.has_async_copies && (tile.on_tensor_cores || !is_long) ? 3 : 2;
+  for (int line_bytes = is_long ? 128 : is_largest ? 32 : 64; line_bytes >= 16; line_bytes /= 2) {
     tile.depth = std::max(line_bytes / bytes, shallowest);
-    tile.stages = target.has_async_copies ? 3 : 2;
     if ((lines * tile.depth * tile.stages + needs.carried * tile.columns) * bytes <= target.local_bytes) return tile;
   }
   return std::nullopt;
@@ -101,17 +101,17 @@ double seconds_per_term(const ProductTile& tile, DType factors, const ProductNee
     return (needs.left_factors * rows + needs.products * columns) / (needs.products * rows * columns);
   };
   const double elements = traffic(tile.rows_each, tile.columns_each) + traffic(tile.rows, tile.columns);
-  // Against the peak in f32: the greatest speed, and that at one element for each term.
-  struct Speeds {
-    double most;
-    double at_one_element;
+  // In terms at the peak in f32, as measured on an H100: the instruction's own time, and that of each element.
+  struct Times {
+    double term;
+    double element;
   };
-  constexpr Speeds fma{0.75, 0.23};
-  constexpr Speeds on_f64{0.85, 0.055};
-  constexpr Speeds on_halves{10, 0.5};
-  const Speeds speeds = !tile.on_tensor_cores ? fma : ir::is_half(factors) ? on_halves : on_f64;
+  constexpr Times by_fma{0.9, 1.1};
+  constexpr Times on_f64{0.8, 4};
+  constexpr Times on_halves{0.065, 1.2};
+  const Times times = !tile.on_tensor_cores ? by_fma : ir::is_half(factors) ? on_halves : on_f64;
   const double peak = target.peak_flops(tile.on_tensor_cores ? 4 : size_of(ir::real_type(factors)));
-  return flops_per_term(factors) / (peak * std::min(speeds.most, speeds.at_one_element / elements));
+  return flops_per_term(factors) / peak * (times.term + times.element * elements);
 }
 
 // Each multiprocessor takes its tiles a few at a time, and needs enough threads among them to hide its waits.

@@ -6,6 +6,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/product_tiles.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -32,7 +33,9 @@ double generated_seconds(const Definition& definition, const CostModel& cost) {
     if (node.op() != ir::Op::load) continue;
     bytes += zone.image(node.subscripts(), node.tensor().shape()).volume() * size_of(node.dtype());
   }
-  const double operations = operations_of(split_guard(definition.body(), false).value) + 1;
+  const double combining =
+      definition.carries_tuple() ? operations_of(ir::tuple(definition.tuple_combiner().combined)) : 1;
+  const double operations = operations_of(split_guard(definition.body(), false).value) + combining;
   if (definition.kind() == Definition::Kind::map)
     return cost.kernel(zone.volume() * operations, bytes, definition.dtype());
   const KernelRates& rates = cost.target().rates.kernels;
