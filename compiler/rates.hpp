@@ -40,6 +40,7 @@ struct CpuTileRates {
   double bf16_speed = 2;          ///< Of dot products of bf16, if there are any, against f32.
   double load_time = 1.5;         ///< For a word of the right factor, which all vectors of rows in the registers share.
   double packing_time = 16;       ///< For a word of the left one.
+  double staging_time = 4;        ///< For a word of the right one, which waits for memory, if a block copies it.
   double cache_speed = 4;         ///< Of the last level, against memory.
   double point_time = 16;         ///< What a kernel usually does at a point beside its dots.
   double few_row_time = 1.3;      ///< For a term, where lanes run across the rows.

@@ -95,9 +95,9 @@ TEST_SUITE("compiler") {
 
   TEST_CASE("a CPU takes a dot in slices if its left factor does not fit") {
     for (const DType dtype : {DType::bf16, DType::f32}) {
-      check_exact(one_dot, {matrix_of(dtype, 33, 301), matrix_of(dtype, 155, 301)}, 20 << 10);
+      check_exact(one_dot, {matrix_of(dtype, 33, 301), matrix_of(dtype, 155, 301)}, 24 << 10);
       for (const bool is_by_columns : {false, true})
-        check_exact(one_dot, {matrix_of(dtype, 8, 801), matrix_of(dtype, 203, 801, is_by_columns)}, 12 << 10);
+        check_exact(one_dot, {matrix_of(dtype, 8, 801), matrix_of(dtype, 203, 801, is_by_columns)}, 18 << 10);
     }
   }
 

@@ -1,34 +1,15 @@
 // Tile kernels on a CPU: a block is one thread, whose tiles lie on its stack.
 
-#include <array>
+#include <algorithm>
 
-#include "compiler/analyze/conditions.hpp"
-#include "compiler/analyze/simplify.hpp"
 #include "compiler/lower/cpu/dots.hpp"
 #include "compiler/lower/cpu/tiling.hpp"
 #include "compiler/lower/packing.hpp"
-#include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
 namespace {
 
-using ir::Index;
-using ir::Scalar;
 using ir::tile::Dot;
-
-/// The load of a tensor that holds a right factor as bf16, turned over in panels of `side` columns, so that neighbours
-/// along the columns form words. Zeros fill the last panel.
-Scalar packed_in_panels(const Dot& dot, int side, const ir::tile::Extents& extents) {
-  const DistinctItems items = distinct_items(dot.right, extents);
-  const Shape shape{items.count, ir::ceil_div(extents.columns, side), dot.width(), side};
-  const std::vector<Index> axes = ir::axes_of(shape);
-  const Index column = axes[1] * side + axes[3];
-  const Scalar value = ir::substitute(unwidened(dot.right), std::array{items.item, Index(), column, axes[2]});
-  const Scalar body = masked(ir::at_most(column, extents.columns - 1), ir::cast(value, DType::bf16));
-  return ir::load(simplify(ir::Definition::map("packed", shape, body)),
-                  {items.subscript, floor_div(extents.column(), side), Index::axis(ir::tile::inner, dot.width()),
-                   floor_mod(extents.column(), side)});
-}
 
 class CpuTileBackend final : public TileBackend {
  public:
@@ -44,12 +25,9 @@ class CpuTileBackend final : public TileBackend {
 
   Dot with_packed_factors(Dot dot, const Tiling& tiling, const ir::tile::Extents& extents,
                           const Layouts& layouts) const override {
-    const Word word = word_of(dot, tiling);
-    if (reads_in_place(dot, tiling, [&](const ir::Definition& tensor) { return layouts.of(tensor).strides(); })) {
-      dot.right = unwidened(dot.right);
-    } else if (word.terms == 2 && dot.sums_columns() && !has_few_rows(tiling)) {
-      dot.right = packed_in_panels(dot, tiling.columns, extents);
-    } else {
+    const StridesOf strides_of = [&](const ir::Definition& tensor) { return layouts.of(tensor).strides(); };
+    if (needs_packing(dot, tiling, extents, strides_of)) {
+      const Word word = word_of(dot, tiling);
       dot.right = packed_factor(unwidened(dot.right), ir::tile::column, dot.width(), word.element, word.terms, extents);
     }
     return dot;

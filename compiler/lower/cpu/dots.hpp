@@ -7,8 +7,8 @@
 
 namespace tensorc::compiler {
 
-/// Rows lie along the lanes. The left factor is packed on the stack, and each word of the right one is multiplied, from
-/// where it lies, into all rows. The right one must be a load of `word_type`, whose words run along the sum.
+/// Rows lie along the lanes. The left factor is packed on the stack, and each word of the right one is multiplied into
+/// all rows: from where it lies, if it `is_in_words`, or else from a small copy that is read in vectors along `inner`.
 std::unique_ptr<Dots> many_row_dots(TileBlock& block);
 
 /// Lanes run across the rows, so none is idle however few those are. The right factor may be any value. It is read in

@@ -3,9 +3,16 @@
 #include <algorithm>
 
 #include "compiler/analyze/gathers.hpp"
+#include "compiler/lower/packing.hpp"
+#include "compiler/schedule/lanes.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
+
+Ref Word::joined(const std::function<Ref(int term)>& vector_of) const {
+  const Ref first = vector_of(0);
+  return terms == 1 ? first : bitcast(interleaved({first, vector_of(1)}), type());
+}
 
 Word word_of(const ir::tile::Dot& dot, const Tiling& tiling) {
   const bool is_paired = tiling.pairs_bf16 && dot.factors == DType::bf16 && dot.tile.dtype() == DType::f32;
@@ -19,6 +26,43 @@ bool lies_along(const ir::Scalar& factor, int variable, int other, const Strides
         node.op() == ir::Op::load ? node.subscripts() : split_subscripts(node).affine, strides_of(node.tensor()));
     return offset.coefficient(variable) == 1 && offset.is_linear_in(variable);
   });
+}
+
+StridesOf strides_in(const TileBlock& block) {
+  return [&block](const ir::Definition& tensor) { return block.view_of(tensor).strides; };
+}
+
+bool is_in_words(const ir::tile::Dot& dot, Word word, const StridesOf& strides_of) {
+  const ir::Scalar right = unwidened(dot.right);
+  if (right.op() != ir::Op::load || right.dtype() != word.element) return false;
+  if (word.terms == 2 && (dot.sums_columns() || ir::tile::width_of(right) % 2 != 0)) return false;
+  const ir::Index offset = ir::offset_of(right.subscripts(), strides_of(right.tensor()));
+  if (offset.coefficient(ir::tile::inner) != 1 || !offset.is_linear_in(ir::tile::inner) ||
+      !offset.is_linear_in(ir::tile::column))
+    return false;
+  // Short lines that are far apart by a power of two fall into the same few sets of the caches.
+  constexpr std::int64_t period = 2048;
+  const std::int64_t bytes = size_of(word.element);
+  return (dot.width() * bytes >= period && !dot.sums_columns()) ||
+         offset.coefficient(ir::tile::column) * bytes % period != 0;
+}
+
+// Whole vectors and whole register tiles, and no more than stays near.
+int staged_width(const Tiling& tiling) {
+  constexpr int unit = 48;
+  constexpr int most_elements = 12 << 10;
+  return unit * std::max(most_elements / unit / tiling.columns, 1);
+}
+
+Ref has_inner(TileBlock& block, const ir::tile::Dot& dot, const ir::Index& inner) {
+  return inner.bounds().hi < dot.width() ? Ref{} : block.indexer.test(dot.width() - 1 - inner);
+}
+
+Ref load_factor(TileBlock& block, const ir::Scalar& factor, Word word, std::vector<ir::Index> point, Ref mask) {
+  int lanes = 1;
+  for (const ir::Index& index : point) lanes = std::max(lanes, lanes_of(index));
+  const Ref value = block.load(ir::cast(unwidened(factor), word.element), std::move(point), mask);
+  return broadcast(cast(value, word.element), lanes);
 }
 
 }  // namespace tensorc::compiler

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "compiler/lower/tiling.hpp"
+#include "compiler/lower/block.hpp"
 
 namespace tensorc::compiler {
 
@@ -15,6 +15,10 @@ struct Word {
 
   /// As a lane holds it.
   DType type() const { return terms == 2 ? DType::u32 : element; }
+  /// The words that hold so many terms.
+  int covering(std::int64_t count) const { return static_cast<int>(ir::ceil_div(count, terms)); }
+  /// A vector of words, from the vector of each of their terms.
+  Ref joined(const std::function<Ref(int term)>& vector_of) const;
 };
 
 Word word_of(const ir::tile::Dot& dot, const Tiling& tiling);
@@ -27,5 +31,19 @@ using StridesOf = std::function<Strides(const ir::Definition&)>;
 
 /// Whether a factor reads a matrix over `variable` and `other` that is contiguous along the first.
 bool lies_along(const ir::Scalar& factor, int variable, int other, const StridesOf& strides_of);
+
+StridesOf strides_in(const TileBlock& block);
+
+/// Whether many rows can read the words of a dot's right factor one by one where they lie.
+bool is_in_words(const ir::tile::Dot& dot, Word word, const StridesOf& strides_of);
+
+/// If they cannot, and the dot sums the columns, how much of each line a block copies at a time.
+int staged_width(const Tiling& tiling);
+
+/// That a dot has this value of `inner`. None if it must.
+Ref has_inner(TileBlock& block, const ir::tile::Dot& dot, const ir::Index& inner);
+
+/// The elements of a factor at a point that has lanes; zero where `mask` does not hold.
+Ref load_factor(TileBlock& block, const ir::Scalar& factor, Word word, std::vector<ir::Index> point, Ref mask);
 
 }  // namespace tensorc::compiler

@@ -1,11 +1,9 @@
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "compiler/lower/cpu/dots.hpp"
 #include "compiler/lower/cpu/factors.hpp"
 #include "compiler/lower/cpu/microkernel.hpp"
-#include "compiler/lower/packing.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -43,8 +41,7 @@ class FewRowDot {
         dot_(dot),
         rows_(block.own_rows()),
         lanes_(block.lanes_in(dot.tile)),
-        has_lanes_along_sum_(lies_along(dot.right, summed_by(dot), kept_by(dot),
-                                        [&](const ir::Definition& tensor) { return block.view_of(tensor).strides; })),
+        has_lanes_along_sum_(lies_along(dot.right, summed_by(dot), kept_by(dot), strides_in(block))),
         word_(has_lanes_along_sum_ && !dot.sums_columns() ? word_of(dot, block.tiling()) : Word{dot.tile.dtype()}),
         is_sliced_(block.tiling().left == Tiling::Left::sliced && !dot.sums_columns()),
         terms_(dot.sums_columns() ? block.tiling().columns : static_cast<int>(dot.width())),
@@ -90,7 +87,7 @@ class FewRowDot {
   /// That the right factor has this value of a variable, where columns count from the step's first. None if it must.
   Ref exists(int variable, const Index& at, const SweepStep& step) {
     if (variable == ir::tile::column) return block_.has_column(step.first_column + at, step);
-    return at.bounds().hi < dot_.width() ? Ref{} : block_.indexer.test(dot_.width() - 1 - at);
+    return has_inner(block_, dot_, at);
   }
 
   /// The right factor's words, along whichever of `term` and `place` has lanes. Those under a false `mask` are zero.
@@ -107,8 +104,7 @@ class FewRowDot {
   }
 
   Ref words_of(const Scalar& factor, std::vector<Index> point, Ref mask) {
-    const Ref value = block_.load(ir::cast(unwidened(factor), word_.element), std::move(point), mask);
-    return bitcast(broadcast(cast(value, word_.element), vector_terms()), word_.type());
+    return bitcast(load_factor(block_, factor, word_, std::move(point), mask), word_.type());
   }
 
   void pack_left(const Index& first, int count) {
@@ -120,7 +116,7 @@ class FewRowDot {
         }
         const Index at = block_.row_tile() * rows_ + row;
         const Index inner = first + term + Index::axis(Indexer::lane, vector_terms());
-        const Ref in_row = exists(ir::tile::inner, inner, {});
+        const Ref in_row = has_inner(block_, dot_, inner);
         left_.store(offset_of_left(row, term),
                     words_of(dot_.left, {block_.item(), at, 0, inner}, both(block_.has_row(at), in_row)));
       }

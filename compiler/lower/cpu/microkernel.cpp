@@ -24,10 +24,8 @@ void RegisterTile::add_term(const Factor& of_row, const Factor& of_place) {
   }
 }
 
-// Each place may be a stream of its own, and more of them would evict each other where they lie a power of two apart.
 int register_places(int rows, const Target& target) {
-  constexpr int most_streams = 8;
-  return std::min(target.vector_registers * 3 / 4 / rows, most_streams);
+  return std::min(target.vector_registers * 3 / 4 / rows, most_register_places);
 }
 
 Panel::Panel(TileBlock& block, const char* name, DType element, std::int64_t size)

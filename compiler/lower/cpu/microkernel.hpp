@@ -27,6 +27,9 @@ class RegisterTile {
   std::vector<ir::loop::VariableId> sums_;
 };
 
+/// Each place may be a stream of its own, and more of them would evict each other where they lie a power of two apart.
+inline constexpr int most_register_places = 8;
+
 /// The most rows of a register tile, and the places that then leave a register for each row's word, and a few over.
 inline int most_register_rows(const Target& target) { return target.vector_registers / 8; }
 int register_places(int rows, const Target& target);

@@ -72,11 +72,14 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
   const std::int64_t tiles = std::ranges::count_if(kernel.sweep, [](const ir::tile::Statement& statement) {
     return ir::tile::is_tile(target_of(statement)) && target_of(statement).uses(ir::tile::column);
   });
-  // With few rows each dot has its sums in a panel too.
-  const std::int64_t copies = has_few_rows(tiling) ? 2 : 1;
   const auto fits = [&] {
-    return (words + copies * (held.sums + (tiles + (held.sums > 0 ? 1 : 0)) * tiling.columns)) * word_bytes <=
-           target.local_bytes;
+    const std::int64_t in_tiles = held.sums + (tiles + (held.sums > 0 ? 1 : 0)) * tiling.columns;
+    // With few rows, dots have their sums in panels too. With many, they may copy some of their right factors.
+    const std::int64_t others =
+        has_few_rows(tiling)
+            ? 2 * in_tiles * tiling.rows()
+            : most_register_places * words + std::min<std::int64_t>(held.sums, staged_width(tiling)) * tiling.columns;
+    return (words + in_tiles) * word_bytes + others * held.element_bytes() <= target.local_bytes;
   };
   if (!kernel.tiles.literals.empty() && tiling.left != Tiling::Left::sliced) tiling.columns = short_step;
   while (tiling.columns > short_step && (!fits() || leaves_threads_idle())) tiling.columns /= 2;
@@ -109,23 +112,19 @@ double dot_time(const Dot& dot, const ir::tile::Kernel& kernel, const Tiling& ti
 
 }  // namespace
 
-bool reads_in_place(const Dot& dot, const Tiling& tiling, const StridesOf& strides_of) {
-  if (has_few_rows(tiling)) {
-    return lies_along(dot.right, ir::tile::inner, ir::tile::column, strides_of) ||
-           lies_along(dot.right, ir::tile::column, ir::tile::inner, strides_of);
-  }
-  const ir::Scalar right = unwidened(dot.right);
+bool needs_packing(const Dot& dot, const Tiling& tiling, const ir::tile::Extents& extents,
+                   const StridesOf& strides_of) {
+  const bool is_along_inner = lies_along(dot.right, ir::tile::inner, ir::tile::column, strides_of);
+  if (has_few_rows(tiling))
+    return !is_along_inner && !lies_along(dot.right, ir::tile::column, ir::tile::inner, strides_of);
   const Word word = word_of(dot, tiling);
-  if (right.op() != ir::Op::load || right.dtype() != word.element) return false;
-  if (word.terms == 2 && (dot.sums_columns() || dot.width() % 2 != 0)) return false;
-  const ir::Index offset = ir::offset_of(right.subscripts(), strides_of(right.tensor()));
-  if (offset.coefficient(ir::tile::inner) != 1 || !offset.is_linear_in(ir::tile::inner) ||
-      !offset.is_linear_in(ir::tile::column))
-    return false;
-  // Short lines that are far apart by a power of two fall into the same few sets of the caches.
-  constexpr std::int64_t period = 2048;
-  const std::int64_t bytes = size_of(word.element);
-  return dot.width() * bytes >= period || offset.coefficient(ir::tile::column) * bytes % period != 0;
+  if (is_in_words(dot, word, strides_of)) return false;
+  if (!is_along_inner) return true;
+  // Otherwise each tile of rows copies it again. A dot over the columns may have to in any case.
+  constexpr double copies_for_one_packing = 16;
+  const ir::Scalar right = unwidened(dot.right);
+  const double copying = operations_of(right) + (dot.sums_columns() && right.dtype() == word.element ? 0 : 1);
+  return copying * static_cast<double>(ir::ceil_div(extents.rows, tiling.rows())) > copies_for_one_packing;
 }
 
 double cpu_seconds_per_point(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
@@ -141,13 +140,17 @@ double cpu_seconds_per_point(const ir::tile::Kernel& kernel, const Tiling& tilin
                        ? rates.few_row_step_time * tiling.grain / tiling.columns * word_seconds
                        : 0;
   for (const Dot& dot : dots_of(kernel)) {
-    const bool is_packed = !reads_in_place(dot, tiling, dense);
+    const bool is_packed = needs_packing(dot, tiling, extents, dense);
     const int given = size_of(unwidened(dot.right).dtype());
     const int read = is_packed ? size_of(word_of(dot, tiling).element) : given;
     // Each tile of rows reads the right factor again, from the last cache.
     const double rereading = static_cast<double>(dot.width()) * read / tiling.rows() /
                              (rates.cache_speed * target.rates.bytes_per_second * target.processors);
     seconds += std::max(dot_time(dot, kernel, tiling, target) * word_seconds, rereading);
+    if (!has_few_rows(tiling) && !is_packed && !is_in_words(dot, word_of(dot, tiling), dense)) {
+      seconds += word_of(dot, tiling).covering(dot.width()) * word_seconds / tiling.rows() *
+                 (rates.staging_time + operations_of(unwidened(dot.right)));
+    }
     if (is_packed) {
       const double bytes = bytes_read(dot.right, extents.domain(dot.width()));
       seconds += bytes * (given + read) / given / target.bytes_per_second() / points;

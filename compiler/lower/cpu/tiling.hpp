@@ -16,7 +16,8 @@ double cpu_seconds_per_point(const ir::tile::Kernel& kernel, const Tiling& tilin
 
 inline bool has_few_rows(const Tiling& tiling) { return tiling.layout.across.span(ir::tile::Digit::Source::lane) > 1; }
 
-/// Whether a dot reads its right factor well where it lies.
-bool reads_in_place(const ir::tile::Dot& dot, const Tiling& tiling, const StridesOf& strides_of);
+/// Whether an earlier kernel should write a dense copy of a dot's right factor.
+bool needs_packing(const ir::tile::Dot& dot, const Tiling& tiling, const ir::tile::Extents& extents,
+                   const StridesOf& strides_of);
 
 }  // namespace tensorc::compiler
