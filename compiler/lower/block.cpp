@@ -1,11 +1,15 @@
 #include "compiler/lower/block.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include <fmt/format.h>
 
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/schedule/lanes.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -26,6 +30,8 @@ std::int64_t fixed_distance(const TileNest& nest) {
 }
 
 bool runs_across(const Scalar& value) { return value.uses(ir::tile::column) || value.uses(ir::tile::inner); }
+
+int across_in(const Scalar& value) { return value.uses(ir::tile::column) ? ir::tile::column : ir::tile::inner; }
 
 /// The digits of an axis's lanes have this variable.
 Index lane_in(const ir::tile::AxisLayout& axis) { return Index::axis(Indexer::lane, axis.span(Digit::Source::lane)); }
@@ -240,11 +246,68 @@ std::pair<Tile, std::vector<Ref>> TileBlock::points_of(const Scalar& shape, std:
   return {points, inside};
 }
 
+bool TileBlock::is_turned(const Scalar& read) const {
+  if (tiling().layout.rows.span(Digit::Source::lane) == 1 || read.op() != ir::Op::load || ir::tile::is_tile(read) ||
+      !read.uses(ir::tile::row) || ir::is_complex(read.dtype()))
+    return false;
+  const ir::Index offset = view_of(read.tensor()).offset_of(read.subscripts());
+  return offset.coefficient(across_in(read)) == 1 && offset.is_linear_in(across_in(read)) &&
+         offset.coefficient(ir::tile::row) != 1;
+}
+
+Tile TileBlock::turned_points(const Scalar& read, std::span<const TileSlot> slots,
+                              const std::optional<SweepStep>& step) {
+  const ir::tile::AxisLayout& rows = tiling().layout.rows;
+  Point point{{item_, 0, 0, 0, part_}};
+  Index& across = point.at[across_in(read)];
+  across = slots.front().across + Index::axis(Indexer::lane, static_cast<std::int64_t>(std::bit_ceil(slots.size())));
+  Ref in_row;
+  if (read.uses(ir::tile::column)) {
+    across = across + step.value().first_column;
+    in_row = has_column(across, step.value());
+  } else if (const std::int64_t width = ir::tile::width_of(read); across.bounds().hi >= width) {
+    in_row = indexer.test(width - 1 - across);
+  }
+  Tile points;
+  for (int lane = 0; lane < rows.span(Digit::Source::lane); ++lane) {
+    point.at[ir::tile::row] = row_tile_ * tiling().rows() + rows.coordinate(slots.front().row, thread_, lane);
+    point.mask = both(has_row(point.at[ir::tile::row]), in_row);
+    points.push_back(point);
+  }
+  return points;
+}
+
+std::vector<Element> TileBlock::read_turned(const Scalar& read, const Scalar& guard, std::span<const TileSlot> slots,
+                                            const std::optional<SweepStep>& step) {
+  Tile points = turned_points(read, slots, step);
+  evaluator.restrict(points, guard);
+  std::vector<Element> elements = evaluator.evaluate(read, points, {});
+  for (Element& line : elements) line.real = cast(line.real, stored_type(read.dtype()));
+  elements = transposed(elements);
+  elements.resize(slots.size());
+  for (Element& element : elements) element.real = cast(element.real, read.dtype());
+  return elements;
+}
+
 std::vector<Element> TileBlock::evaluate(const Scalar& value, const Scalar& shape, std::span<const TileSlot> slots,
                                          const std::optional<SweepStep>& step,
                                          const std::optional<ir::Number>& padding) {
   const auto [points, inside] = points_of(shape, slots, step);
-  std::vector<Element> elements = evaluator.evaluate(value, points, [&](const Scalar& tile, const Tile& /*at*/) {
+  // What is read turned over comes to the evaluator as a tile.
+  constexpr int first_turned = 1 << 22;
+  const ir::NodeMap<Scalar, Scalar> guards = guards_of_reads(value);
+  ir::NodeMap<Scalar, std::vector<Element>> turned;
+  const Scalar on_tiles = ir::rewrite(value, [&](const Scalar& node) {
+    if (!is_turned(node)) return node;
+    const Index across =
+        Index::axis(across_in(node), kernel().extents.domain(ir::tile::width_of(node))[across_in(node)]);
+    Scalar tile = ir::tile::make_tile("turned", first_turned + static_cast<int>(turned.size()), node.dtype(),
+                                      kernel().extents.row(), across);
+    turned.emplace(tile, read_turned(node, guards.at(node), slots, step));
+    return tile;
+  });
+  std::vector<Element> elements = evaluator.evaluate(on_tiles, points, [&](const Scalar& tile, const Tile& /*at*/) {
+    if (const auto found = turned.find(tile); found != turned.end()) return found->second;
     std::vector<Element> held;
     for (const TileSlot& slot : slots) held.push_back(read_element(tile, slot));
     return held;
@@ -258,14 +321,22 @@ std::vector<Element> TileBlock::evaluate(const Scalar& value, const Scalar& shap
 
 void TileBlock::store(const ir::tile::Store& store, std::span<const TileSlot> slots,
                       const std::optional<SweepStep>& step) {
-  Tile points = points_of(store.place, slots, step).first;
+  const bool turns = is_turned(store.place);
+  Tile points = turns ? turned_points(store.place, slots, step) : points_of(store.place, slots, step).first;
   if (store.condition) evaluator.restrict(points, *store.condition);
   if (!runs_across(store.place)) {
     // The threads across a row all have its value, and the first one stores it.
     const Ref is_first = indexer.test(-tiling().layout.across.coordinate(0, thread_, 0));
     for (Point& point : points) point.mask = both(point.mask, is_first);
   }
-  evaluator.store(store.place, points, evaluate(store.value, store.place, slots, step, std::nullopt));
+  std::vector<Element> values = evaluate(store.value, store.place, slots, step, std::nullopt);
+  if (turns) {
+    for (Element& value : values)
+      value.real = broadcast(cast(value.real, stored_type(store.place.dtype())), lanes_in(store.place));
+    values.resize(std::bit_ceil(values.size()), Element(values.front()));
+    values = transposed(values);
+  }
+  evaluator.store(store.place, points, values);
 }
 
 Ref TileBlock::load(const Scalar& value, std::vector<Index> at, Ref mask) {

@@ -92,6 +92,12 @@ class TileBlock {
   /// The slots as points, and for each what keeps it inside its row.
   std::pair<Tile, std::vector<Ref>> points_of(const ir::Scalar& shape, std::span<const TileSlot> slots,
                                               const std::optional<SweepStep>& step);
+  /// Whether lanes run along the rows, while the matrix of a load lies along the other axis.
+  bool is_turned(const ir::Scalar& read) const;
+  /// Neighbouring slots of such a load as one point for each lane, with its own lanes across the row.
+  Tile turned_points(const ir::Scalar& read, std::span<const TileSlot> slots, const std::optional<SweepStep>& step);
+  std::vector<Element> read_turned(const ir::Scalar& read, const ir::Scalar& guard, std::span<const TileSlot> slots,
+                                   const std::optional<SweepStep>& step);
 
   const TileNest& nest_;
   const Target& target_;

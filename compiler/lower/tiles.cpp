@@ -175,7 +175,7 @@ class TileLowering {
     for (const Element& element : values) {
       const Ref value = element.real;
       for (int lane = 0; lane < lanes; ++lane)
-        running = combined(fold->combiner, running, lanes > 1 && value.lanes() > 1 ? slice(value, lane, 1) : value);
+        running = combined(fold->combiner, lanes > 1 && value.lanes() > 1 ? slice(value, lane, 1) : value, running);
     }
     builder_.assign(partial, running);
   }
