@@ -105,10 +105,26 @@ Operand power_of_two(const Operand& biased, const Operand& model) {
   return bitcast(biased << biased.like(format_of(model).fraction_bits), model.type.element);
 }
 
+/// Whether one instruction multiplies this vector by any powers of two.
+bool can_scale(const Operand& x) {
+  return x.writer->has_feature("avx512dq") && x.type.lanes * size_of(x.type.element) == 64;
+}
+
+/// Calls an instruction of AVX-512 with all lanes on, which takes `x` and then a vector or an immediate.
+Operand call_avx512(std::string_view name, const Operand& x, const Operand& other) {
+  constexpr int current_rounding = 4;
+  const bool is_f32 = x.type.element == DType::f32;
+  Writer& writer = *x.writer;
+  return writer.call(x.type, fmt::format("llvm.x86.avx512.mask.{}.{}.512", name, is_f32 ? "ps" : "pd"),
+                     {x, other, x, writer.constant({is_f32 ? DType::i16 : DType::i8}, -1),
+                      writer.constant({DType::i32}, current_rounding)});
+}
+
 /// x = k ln(2) + r.
 struct ExpReduction {
   Operand exponent;  ///< k + offset, in its low bits.
   Operand r;
+  Operand k;
 };
 
 ExpReduction reduce_for_exp(const Operand& x, int offset) {
@@ -117,13 +133,13 @@ ExpReduction reduce_for_exp(const Operand& x, int offset) {
   const Operand shifted = mul_add(x, x.like(std::numbers::log2e), rounder);
   const Operand k = shifted - rounder;
   const Operand r = mul_add(k, x.like(-format.ln2_low), mul_add(k, x.like(-format.ln2_high), x));
-  return {bitcast(shifted, format.bits), r};
+  return {bitcast(shifted, format.bits), r, k};
 }
 
 /// e^x - 1, where e^x is at least the least normal number, and at most twice the greatest.
 Operand bounded_expm1(const Operand& x) {
   const Format& format = format_of(x);
-  const auto [exponent, r] = reduce_for_exp(x, format.bias - 1);
+  const auto [exponent, r, k] = reduce_for_exp(x, format.bias - 1);
   const Operand square = r * r;
   const Operand fraction = mul_add(square, polynomial(r, format.exp), r);
   // Half of 2^k (1 + fraction) - 1, since 2^k may overflow where the result does not.
@@ -198,8 +214,9 @@ Operand with_huge_angles(std::string_view function, const Operand& x, const Oper
 Operand exp(const Operand& x) {
   const Format& format = format_of(x);
   const double limit = 1.25 * format.bias;  // Far into overflow and underflow.
-  const auto [exponent, r] = reduce_for_exp(at_least(at_most(x, limit), -limit), 2 * format.bias);
+  const auto [exponent, r, k] = reduce_for_exp(at_least(at_most(x, limit), -limit), 2 * format.bias);
   const Operand fraction = mul_add(mul_add(polynomial(r, format.exp), r, x.like(1)), r, x.like(1));
+  if (can_scale(x)) return call_avx512("scalef", fraction, k);
   // 2^k in two factors, each of them normal, so that the last product overflows or underflows as the result should.
   const Operand half = exponent >> exponent.like(1);
   const Operand partial = fraction * power_of_two(half, x);
@@ -210,6 +227,14 @@ Operand exp2_approximate(const Operand& x) {
   // 2^(r + 1) for |r| <= 1 / 2, fitted for the least error in ulps, with one term fewer than interpolation would need.
   static const Coefficients doubled{2, 1.3862935, 0.48044395, 0.11101863, 0.019347232, 0.0026443542};
   const Format& format = format_of(x);
+  if (can_scale(x)) {
+    Coefficients plain = doubled;
+    for (double& coefficient : plain) coefficient /= 2;
+    const Operand r = call_avx512("reduce", x, x.writer->constant({DType::i32}, 0));  // x less the nearest integer.
+    const Operand fraction = polynomial(r, plain);
+    const Operand power = call_avx512("scalef", fraction, x - r);
+    return select(x < x.like(2 - format.bias), x.like(0), power);
+  }
   // At these bounds the factor 2^(k - 1) is zero and infinity.
   const Operand bounded = at_least(at_most(x, format.bias + 2), 1 - format.bias);
   const Operand rounder = x.like(format.rounder() + format.bias - 1);
