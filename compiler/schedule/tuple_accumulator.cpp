@@ -10,6 +10,7 @@ TupleAccumulator::TupleAccumulator(ir::loop::Builder& builder, const ir::Combine
                                    bool compensated, Strip* strip)
     : builder_(&builder),
       monoid_(Monoid::of(builder, combiner)),
+      shortcut_(combiner.shortcut),
       identity_(evaluate_combined(builder, combiner.identity, {}, {})),
       lanes_(lanes),
       updates_(combiner.combined),
@@ -46,6 +47,26 @@ Carried TupleAccumulator::in_tree(std::span<const Carried> terms, std::span<cons
   return monoid_.combine(earlier, in_tree(terms.subspan(half), masks.subspan(half)));
 }
 
+Carried TupleAccumulator::across_lanes(const Carried& terms, int lanes) const {
+  // Fewer lanes take too few steps to pay for the test.
+  constexpr int fewest_for_shortcut = 8;
+  if (!shortcut_ || lanes < fewest_for_shortcut) return scan_lanes(monoid_, terms, lanes);
+  Monoid cheaper = monoid_;
+  cheaper.combine = [&](const Carried& a, const Carried& b) {
+    return evaluate_combined(*builder_, shortcut_->combined, a, b);
+  };
+  Carried totals = scan_lanes(cheaper, terms, lanes);
+  std::vector<Register> chosen;
+  for (const Element& component : totals) chosen.emplace_back(*builder_, component, lanes);
+  const Ref holds = evaluate_combined(*builder_, {shortcut_->holds}, totals, {}).front().real;
+  builder_->branch(any(~holds), [&] {
+    const Carried exact = scan_lanes(monoid_, terms, lanes);
+    for (std::size_t n = 0; n < exact.size(); ++n) chosen[n].assign(exact[n]);
+  });
+  std::ranges::transform(chosen, totals.begin(), &Register::read);
+  return totals;
+}
+
 void TupleAccumulator::add(std::span<const Carried> terms, std::span<const Ref> masks, int lanes) {
   Carried later = map_parts(in_tree(terms, masks), [&](Ref part) { return broadcast(part, std::max(lanes, lanes_)); });
   if (lanes > lanes_) later = combine_lanes(monoid_, later);
@@ -65,7 +86,7 @@ std::vector<Carried> TupleAccumulator::advance(std::span<const Carried> terms, s
   Carried total = result();
   std::vector<Carried> prefixes;
   for (std::size_t n = 0; n < terms.size(); ++n) {
-    const Team::Prefixes step = team.scan(monoid_, scan_lanes(monoid_, counted(terms[n], masks[n]), lanes), lanes);
+    const Team::Prefixes step = team.scan(monoid_, across_lanes(counted(terms[n], masks[n]), lanes), lanes);
     prefixes.push_back(monoid_.combine(total, step.own));
     total = monoid_.combine(total, step.last);
   }

@@ -27,9 +27,12 @@ class TupleAccumulator {
  private:
   Carried counted(const Carried& term, Ref mask) const;
   Carried in_tree(std::span<const Carried> terms, std::span<const Ref> masks) const;
+  /// The totals up to each lane.
+  Carried across_lanes(const Carried& terms, int lanes) const;
 
   ir::loop::Builder* builder_;
   Monoid monoid_;
+  std::optional<ir::Combiner::Shortcut> shortcut_;
   Carried identity_;
   int lanes_;
   std::vector<ir::Scalar> updates_;  ///< Of each component: its next value, or its gain if it is compensated.

@@ -30,6 +30,13 @@ struct Combiner {
   std::vector<Scalar> identity;  ///< Constants, none of them f16 or bf16.
   std::vector<Scalar> combined;  ///< Expressions of the parameters and of constants.
   bool commutes = false;         ///< Whether the terms may also be taken in any order.
+
+  /// A cheaper way to the totals up to each term of a run. They are right if `holds` for all of them.
+  struct Shortcut {
+    std::vector<Scalar> combined;
+    Scalar holds;  ///< Of the left parameters.
+  };
+  std::optional<Shortcut> shortcut{};  ///< It changes no value, and so has no part in equality.
 };
 
 /// The number of the parameter that a node of `Combiner::combined` is, if it is one.

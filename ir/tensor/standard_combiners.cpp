@@ -1,6 +1,7 @@
 #include "ir/tensor/standard_combiners.hpp"
 
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "ir/types.hpp"
@@ -42,11 +43,14 @@ Scalar by_exponent(const Scalar& exponent, const Components& values) {
   return value;
 }
 
+Scalar rough_size(const Scalar& x) {
+  if (!is_complex(x.dtype())) return unary(Op::abs, x);
+  return plus(unary(Op::abs, unary(Op::real, x)), unary(Op::abs, unary(Op::imag, x)));
+}
+
 ScaledNumber normalized(const Scalar& x, const Scalar& exponent) {
   const DType real = exponent.dtype();
-  const Scalar size = is_complex(x.dtype())
-                          ? plus(unary(Op::abs, unary(Op::real, x)), unary(Op::abs, unary(Op::imag, x)))
-                          : unary(Op::abs, x);
+  const Scalar size = rough_size(x);
   const auto by_size = [&](const Scalar& if_small, const Scalar& otherwise, const Scalar& if_large) {
     return select(binary(Op::less, radix_to(0.5, real), size), if_large,
                   select(binary(Op::less, size, radix_to(-0.5, real)), if_small, otherwise));
@@ -78,6 +82,18 @@ Scalar value_of(const ScaledNumber& a) {
                                constant(std::numeric_limits<double>::infinity(), dtype)});
   const Scalar is_zero_or_infinite = binary(Op::equal, plus(a.mantissa, a.mantissa), a.mantissa);
   return select(is_zero_or_infinite, a.mantissa, times(a.mantissa, scale));
+}
+
+/// For a tuple of one value and a scaled number. Most runs need no scaling, and then `first` gives the value.
+Combiner with_unscaled_shortcut(Combiner combiner, const std::function<Scalar(Side, Side)>& first) {
+  const Combiner unscaled = Combiner::of(combiner.identity, combiner.commutes, [&](Side a, Side b) -> Components {
+    return {first(a, b), times(a[1], b[1]), plus(a[2], b[2])};
+  });
+  const Scalar size = rough_size(combiner.parameter(1));
+  const Scalar is_in_range = binary(Op::bit_and, binary(Op::less, radix_to(-0.5, size.dtype()), size),
+                                    binary(Op::less, size, radix_to(0.5, size.dtype())));
+  combiner.shortcut = {unscaled.combined, binary(Op::bit_and, is_in_range, is_zero(combiner.parameter(2)))};
+  return combiner;
 }
 
 }  // namespace
@@ -119,10 +135,11 @@ Combiner running_product(DType dtype) {
   const Scalar one = constant(true, dtype);
   if (!is_inexact(dtype))
     return Combiner::of({one}, true, [](Side a, Side b) -> Components { return {times(a[0], b[0])}; });
-  return Combiner::of({one, one, zero(real_type(dtype))}, true, [](Side a, Side b) -> Components {
+  const Combiner scaled = Combiner::of({one, one, zero(real_type(dtype))}, true, [](Side a, Side b) -> Components {
     const ScaledNumber product = times(ScaledNumber{a[1], a[2]}, ScaledNumber{b[1], b[2]});
     return {value_of(product), product.mantissa, product.exponent};
   });
+  return with_unscaled_shortcut(scaled, [](Side a, Side b) { return times(a[1], b[1]); });
 }
 
 Scalar running_product_term(const Scalar& factor) {
@@ -142,11 +159,12 @@ Scalar affine_map_term(const Scalar& a, const Scalar& b) { return tuple({b, a});
 Combiner scaled_affine_maps(DType dtype) {
   if (!is_inexact(dtype)) return affine_maps(dtype);
   const Components identity{zero(dtype), constant(true, dtype), zero(real_type(dtype))};
-  return Combiner::of(identity, false, [](Side first, Side then) -> Components {
+  const Combiner scaled = Combiner::of(identity, false, [](Side first, Side then) -> Components {
     const ScaledNumber later{then[1], then[2]};
     const ScaledNumber slope = times(later, ScaledNumber{first[1], first[2]});
     return {plus(times(later, first[0]), then[0]), slope.mantissa, slope.exponent};
   });
+  return with_unscaled_shortcut(scaled, [](Side first, Side then) { return plus(times(then[1], first[0]), then[0]); });
 }
 
 Scalar scaled_affine_map_term(const Scalar& a, const Scalar& b) {
