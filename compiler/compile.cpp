@@ -10,6 +10,7 @@
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
 #include "compiler/rewrite/arguments.hpp"
+#include "compiler/rewrite/concatenations.hpp"
 #include "compiler/rewrite/faults.hpp"
 #include "compiler/rewrite/fuse.hpp"
 #include "compiler/rewrite/integers.hpp"
@@ -53,6 +54,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   run("inline views", inline_views);
   require_types(current, target);
   if (run("cut solvers", cut_solvers, cost)) run("inline views", inline_views);
+  if (!options.strict && run("split concatenations", split_concatenations)) run("inline views", inline_views);
   if (!options.strict && run("expose zeros", expose_zeros)) run("inline views", inline_views);
   run("narrow", narrow, cost);
   run("mask unread", mask_unread);

@@ -1,4 +1,4 @@
-// Regrouping keeps the products that tile kernels are made of.
+// Rewrites keep the products that tile kernels are made of, and bring them out where they are hidden.
 
 #include "compiler/rewrite/regroup.hpp"
 
@@ -7,6 +7,7 @@
 #include <doctest/doctest.h>
 
 #include "tests/support/programs.hpp"
+#include "tests/support/trial.hpp"
 
 namespace tensorc::testing {
 
@@ -22,6 +23,20 @@ TEST_SUITE("compiler") {
           CHECK(compiler::regroup(program, compiler::CostModel(target, {})).outputs == program.outputs);
         }
       }
+    }
+  }
+
+  TEST_CASE("a concatenation of scores is not stored") {
+    for (const char* text :
+         {"S = concat((tril(Q @ K.mT / 8, fill=-inf), Q[..., :1]), -1); softmax(S, -1)[..., :-1] @ V",
+          "S = concat((Q[..., :2], Q @ K.mT / 8), -1); softmax(S, -1)[..., 2:] @ V",
+          "S = concat((Q @ K.mT, Q @ V.mT, Q[..., :1]), -1) / 8; logsumexp(S, -1), min(S, -1)",
+          "S = concat((Q @ K.mT, tril(Q @ V.mT, fill=-inf)), -1) / 8; softmax(S, -1) @ concat((V, K), 1)"}) {
+      INFO(std::string(text));
+      const Descriptor halves(DType::bf16, {8, 8192, 64});
+      for (const compiler::Target& target : {avx2_target(), compiler::cuda_target(90)})
+        CHECK(plan_of(text, {halves, halves, halves}, target).workspace_bytes < 8 * 8192 * 2048);
+      check_against_interpreter(text, {f32({2, 131, 6}), f32({2, 131, 6}), f32({2, 131, 6})});
     }
   }
 }
