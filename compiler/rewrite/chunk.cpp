@@ -49,6 +49,24 @@ bool halves_the_work(const Contraction& whole, const Slope& slope, const Contrac
   return 2 * (2 * depth * width) <= static_cast<double>(whole.extents[slope.term]) / 2 * (depth + width);
 }
 
+/// The time for a chain of products of matrices as one tile kernel, which stores nothing in between. Its sweeps are so
+/// short that it skips little under the mask, and that its arithmetic does not hide behind its traffic.
+double streamed_seconds(const Contraction& sum, const std::vector<Definition>& steps, const CostModel& cost) {
+  constexpr std::int64_t large = 4096;
+  const double each_term = cost.gemm({large, large, large}, sum.dtype) / (large * large * large);
+  double seconds = cost.launch() + cost.moving(bytes_read(sum.body(), sum.extents) +
+                                               points_in(steps.back().shape()) * size_of(sum.dtype));
+  int products = 0;
+  for (const Definition& step : steps) {
+    if (step.kind() == Definition::Kind::map) continue;
+    const std::optional<Product> product = as_product(step);
+    if (!product || product->rows.empty() || product->columns.empty()) return std::numeric_limits<double>::infinity();
+    seconds += each_term * points_in(step.domain());
+    ++products;
+  }
+  return products == 2 && ir::is_float(sum.dtype) ? seconds : std::numeric_limits<double>::infinity();
+}
+
 class Chunker {
  public:
   Chunker(const DecayedSum& whole, const Slope& slope, std::int64_t length, const CostModel& cost)
@@ -153,7 +171,9 @@ class Chunker {
     step.sum.multiply(ir::substitute(part.body(), step.values));
     std::vector<Definition> products = order_products(step.sum, cost_);
     if (products.empty()) products.push_back(step.sum.definition());
-    for (const Definition& product : products) seconds_ += seconds_for(product, cost_);
+    double stored = 0;
+    for (const Definition& product : products) stored += seconds_for(product, cost_);
+    seconds_ += std::min(stored, streamed_seconds(step.sum, products, cost_));
     return products.back();
   }
 
