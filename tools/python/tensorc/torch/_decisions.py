@@ -11,17 +11,19 @@ from tensorc.torch import _nodes as nodes
 from tensorc.torch._roles import Role, Roles
 
 _EQUALITIES = ("eq", "ne")
-_LOCATING = ("argmax", "argmin", "max.dim", "min.dim")
 _EXTREMA = ("amax", "amin", "max", "min")
 _JUMPING = (
     *nodes.COMPARISONS,
     *("sign", "sgn", "floor", "ceil", "trunc", "floor_divide", "remainder", "isinf", "isposinf", "isneginf"),
 )
-_SUMS = (*nodes.PRODUCTS, *nodes.SOLVERS, *nodes.SUMS, "prod", "cumsum", "cumprod", "_softmax")
+_SUMS = (*nodes.PRODUCTS, *nodes.SOLVERS, *nodes.SUMS, "prod", "cumsum", "cumprod", "_softmax", "logsumexp")
 
 
 def _is_locating(node: fx.Node) -> bool:
-    return nodes.family_of(node) in _LOCATING or nodes.name_of(node) in _LOCATING
+    """Whether it finds the place of an extremum, and that place is read."""
+    if nodes.name_of(node) in ("max.dim", "min.dim"):
+        return any(nodes.is_item(user) and user.args[1] == 1 and user.users for user in node.users)
+    return nodes.family_of(node) in ("argmax", "argmin")
 
 
 def _is_float(node: fx.Node) -> bool:
@@ -47,6 +49,7 @@ class Decisions:
         self._graph = graph
         self._roles = roles
         self._deciding = [node for node in graph.nodes if node not in roles.constants and _decides(node)]
+        self._returned = set(map(nodes.base_of, nodes.results_of(graph)))
         self._from_sums = self._spreading_from(_SUMS)
         self._from_extrema = self._spreading_from(_EXTREMA)
 
@@ -63,10 +66,10 @@ class Decisions:
         return found
 
     def _met_twice(self, decision: fx.Node) -> set[fx.Node]:
-        """What it compares with an extremum of itself."""
+        """What it compares with an extremum of itself, or finds a place in that others may look for again."""
         operands = decision.all_input_nodes
         if _is_locating(decision):
-            return set(operands)
+            return {each for each in operands if nodes.base_of(each) in self._returned}
         if self._from_extrema.isdisjoint(operands):
             return set()
         direct = nodes.reach(

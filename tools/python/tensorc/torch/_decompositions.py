@@ -8,6 +8,7 @@ from torch import fx
 from torch._decomp import decomposition_table, get_decompositions
 from torch._decomp.decompositions import Reduction
 from torch._prims_common import get_computation_dtype
+from torch.fx.experimental.symbolic_shapes import guard_or_true
 
 from tensorc.torch._faults import check_info
 from tensorc.torch._refusals import refusal
@@ -20,7 +21,7 @@ _COMPOSITE = (
     *("hardswish", "hardswish_backward", "hardtanh", "hardtanh_backward", "leaky_relu", "leaky_relu_backward"),
     *("log_sigmoid_forward", "log_sigmoid_backward", "mish", "mish_backward", "silu", "silu_backward"),
     *("softplus", "softplus_backward", "sigmoid_backward", "tanh_backward", "threshold", "threshold_backward"),
-    *("_log_softmax", "_log_softmax_backward_data", "_safe_softmax", "_softmax_backward_data", "logsumexp"),
+    *("_log_softmax", "_log_softmax_backward_data", "_safe_softmax", "_softmax_backward_data"),
     *("native_layer_norm_backward", "_fused_rms_norm", "_fused_rms_norm_backward", "native_batch_norm_backward"),
     *("_native_batch_norm_legit", "_native_batch_norm_legit_no_training"),
     *("binary_cross_entropy_with_logits", "huber_loss", "huber_loss_backward", "mse_loss", "mse_loss_backward"),
@@ -54,6 +55,26 @@ def _nan_to_num(x: Any, *numbers: Any) -> Any:
     return NotImplemented if x.is_complex() else decomposition_table[_aten.nan_to_num.default](x, *numbers)
 
 
+def _logsumexp(x: Any, *axes: Any, **named: Any) -> Any:
+    """That of real numbers has a lowering."""
+    if x.is_floating_point() and not guard_or_true(x.numel() == 0):
+        return NotImplemented
+    return decomposition_table[_aten.logsumexp.default](x, *axes, **named)
+
+
+def _euclidean_dist(x: Any, y: Any) -> Any:
+    """PyTorch's own appends the squares to both factors, which copies them."""
+    wide = get_computation_dtype(x.dtype)
+    squares = x.to(wide).square().sum(-1)[..., None] + y.to(wide).square().sum(-1)[..., None, :]
+    return (squares - 2 * (x @ y.mT).to(wide)).clamp_min(0).sqrt().to(x.dtype)
+
+
+def _cdist(x: Any, y: Any, p: float, _mode: int | None) -> Any:
+    if guard_or_true(x.shape[-1] == 0):
+        return NotImplemented
+    return torch.linalg.vector_norm(x[..., None, :] - y[..., None, :, :], p, -1).contiguous()
+
+
 def _unless_refused(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     """An op that eager PyTorch refuses stays whole, and so raises its error."""
     return lambda *given, **named: NotImplemented if refusal(op, given, named) else decomposition(*given, **named)
@@ -66,6 +87,9 @@ _TABLE = {
     _aten._linalg_check_errors.default: check_info,
     _aten.smooth_l1_loss_backward.default: _smooth_l1_loss_backward,
     _aten.nan_to_num.default: _nan_to_num,
+    _aten.logsumexp.default: _logsumexp,
+    _aten._euclidean_dist.default: _euclidean_dist,
+    _aten._cdist_forward.default: _cdist,
     _aten.full_like.default: _full_like,
     _aten.ones_like.default: _filling_with(1),
     _aten.zeros_like.default: _filling_with(0),
@@ -87,7 +111,16 @@ def _one_hot(input: Any, num_classes: int = -1) -> Any:
     return torch.nn.functional.one_hot(input, num_classes)
 
 
+def _fill_diagonal(input: Any, fill_value: Any, wrap: bool = False) -> Any:
+    """PyTorch's own goes by way of `as_strided`, for which the matrix would have to be stored."""
+    if input.ndim != 2 or wrap:
+        return input.fill_diagonal_(fill_value, wrap)
+    input.diagonal().fill_(fill_value)
+    return input
+
+
 _BEFORE_AUTOGRAD = {
+    ("call_method", "fill_diagonal_"): _fill_diagonal,
     ("call_method", "trace"): _trace,
     ("call_function", torch.trace): _trace,
     ("call_function", torch.nn.functional.one_hot): _one_hot,

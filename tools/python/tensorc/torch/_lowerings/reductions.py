@@ -56,6 +56,7 @@ TABLE: dict[str, Lowering] = {
     **dict.fromkeys(("prod.default", "prod.dim_int"), _reducing(ops.prod)),
     **dict.fromkeys(("amax", "max.default"), _reducing(ops.max)),
     **dict.fromkeys(("amin", "min.default"), _reducing(ops.min)),
+    "logsumexp.default": _reducing(ops.logsumexp),
     "max.dim": untyped(_locating(ops.max, ops.argmax)),
     "min.dim": untyped(_locating(ops.min, ops.argmin)),
     "argmax": untyped(_placing(ops.argmax)),
