@@ -25,10 +25,9 @@ namespace tensorc::compiler {
 namespace {
 
 /// The tensors that tile kernels stand for.
-ir::NodeSet<ir::Definition> streamed_in(const ir::Program& program, const Layouts& layouts, const CostModel& cost) {
+ir::NodeSet<ir::Definition> members_of(std::span<const Region> regions) {
   ir::NodeSet<ir::Definition> streamed;
-  for (const Region& region : find_regions(program, layouts, {}, cost))
-    streamed.insert(region.members.begin(), region.members.end());
+  for (const Region& region : regions) streamed.insert(region.members.begin(), region.members.end());
   return streamed;
 }
 
@@ -42,7 +41,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   std::vector<Descriptor> outputs(results.begin(), results.end());
   outputs.resize(current.outputs.size(), Descriptor(DType::u32, {}, {}, workspace_alignment));
   // Runs a pass, checks and shows what it made, and says whether that is new.
-  const auto run = [&](std::string_view name, const auto& pass, const auto&... context) {
+  const auto run = [&](std::string_view name, const auto& pass, auto&&... context) {
     const ir::Program before = std::exchange(current, pass(current, context...));
     if (current.outputs == before.outputs) return false;
     ir::verify(current);
@@ -61,11 +60,12 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   if (!options.strict && run("regroup", regroup, cost)) run("inline views", inline_views);
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
-  if (!options.strict && run("pick", pick_elements, inputs, outputs, cost)) run("fuse", fuse, cost);
+  RegionFinder finder(inputs, outputs, cost);
+  if (!options.strict && run("pick", pick_elements, finder, cost)) run("fuse", fuse, cost);
   const Layouts layouts(current, inputs, outputs);
-  if (run("split", split_reductions, layouts, streamed_in(current, layouts, cost), cost)) run("fuse", fuse, cost);
+  if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) run("fuse", fuse, cost);
   run("limit arguments", limit_arguments, target);
-  return assemble(compact_bands(place(current, inputs, outputs, cost)), checks, target);
+  return assemble(compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost)), checks, target);
 }
 
 }  // namespace tensorc::compiler

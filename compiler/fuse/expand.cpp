@@ -4,8 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include <fmt/format.h>
-
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/layout.hpp"
@@ -27,13 +25,6 @@ constexpr int most_nested = 16;
 /// A product this short is cheaper term by term, and any other reduction is written out up to the second length.
 constexpr std::int64_t longest_plain_product = 4;
 constexpr std::int64_t longest_unrolled = 32;
-
-/// The body of a reduction at the element that `load` reads, and at the term numbered `term`.
-Scalar term_at(const Scalar& load, const Scalar& body, const Index& term) {
-  std::vector<Index> values = load.subscripts();
-  std::ranges::copy(ir::unflatten(term, load.tensor().reduced()), std::back_inserter(values));
-  return ir::substitute(body, values);
-}
 
 /// What a factor was before it was widened, which loses nothing.
 Scalar before_widening(const Scalar& factor) {
@@ -65,6 +56,20 @@ Scalar product_of(std::span<const Scalar> factors, DType dtype) {
   Scalar product = factors.front();
   for (const Scalar& factor : factors.subspan(1)) product = ir::binary(Op::mul, product, factor);
   return product;
+}
+
+Scalar times_constant(const Scalar& value, double factor) {
+  return factor == 1 ? value : ir::binary(Op::mul, value, ir::constant(factor, value.dtype()));
+}
+
+Scalar term_at(const Scalar& load, const Scalar& body, const Index& term) {
+  std::vector<Index> values = load.subscripts();
+  std::ranges::copy(ir::unflatten(term, load.tensor().reduced()), std::back_inserter(values));
+  return ir::substitute(body, values);
+}
+
+bool is_matrix_read(const Scalar& node) {
+  return ir::is_read(node) && !tile::is_tile(node) && node.uses(tile::row) && node.uses(tile::column);
 }
 
 Scalar in_some_row(const Scalar& condition, const tile::Extents& extents) {
@@ -110,6 +115,9 @@ Scalar Expander::visit_operation(const Scalar& node) {
     // The other side may have been stored, and so rounded.
     if (ir::is_comparison(node.op())) operands.back() = as_computed(ir::cast(operands.back(), operand.dtype()));
   }
+  // Of places with the same value the first wins, so it matters whether that was stored in 16 bits.
+  if (node.op() == Op::tuple && ir::is_integer(operands.back().dtype()))
+    operands[0] = ir::cast(ir::cast(operands[0], before_widening(node.operand(0)).dtype()), operands[0].dtype());
   if (node.op() == Op::cast) return as_computed(ir::cast(operands[0], node.dtype()));
   // The last bit of a long sum is arbitrary anyway, and a division takes as long as an exponential.
   if (node.op() == Op::div && ir::is_float(node.dtype()) && operands[1].op() == Op::constant &&
@@ -128,7 +136,7 @@ Scalar Expander::visit_load(const Scalar& load) {
   if (!load.uses(tile::column))
     return is_map && may_be_folded(tensor) ? visit(ir::substitute(tensor.body(), load.subscripts()))
                                            : as_computed(load);
-  if (kept_.contains(tensor) || ir::is_complex(tensor.dtype())) return as_computed(load);
+  if ((kept_.contains(tensor) && !computed_.contains(load)) || ir::is_complex(tensor.dtype())) return as_computed(load);
 
   std::optional<Scalar> value;
   if (is_map && nested_ < most_nested) {
@@ -149,8 +157,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   const Definition& sum = load.tensor();
   if (sum.combiner() != Op::add || !ir::is_float(sum.dtype())) return std::nullopt;
   const std::int64_t width = ir::element_count(sum.reduced());
-  // The left factor is then the matrix to do without, as the weights are in softmax(S) @ V @ W.
-  if (width > 4 * extents_.columns) return std::nullopt;
+  if (width > widest_) return std::nullopt;
   const Index term = Index::axis(tile::inner, width);
   const Guarded guarded = split_term(sum);
   const Scalar condition = term_at(load, guarded.condition, term);
@@ -175,10 +182,8 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
 
   const auto known = std::ranges::find_if(
       sides_, [&](const auto& entry) { return entry.second.left == sides.left && entry.second.right == sides.right; });
-  const tile::Tile made = known != sides_.end()
-                              ? known->first
-                              : tile::make_tile(fmt::format("product{}", tile_count()), tile_count(),
-                                                sides.left.dtype(), extents_.row(), extents_.column());
+  const tile::Tile made =
+      known != sides_.end() ? known->first : tiles_.make("product", sides.left.dtype(), extents_.column());
   sides_.emplace(made, sides);
   return masked(condition, ir::binary(Op::mul, made, visit(product_of(outside, sum.dtype()))));
 }

@@ -9,7 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/tile/kernel.hpp"
+#include "compiler/fuse/tile_source.hpp"
 
 namespace tensorc::compiler {
 
@@ -23,6 +23,13 @@ struct DotSides {
 /// The factors that nested multiplications have, and the product of some, which is 1 for none.
 std::vector<ir::Scalar> factors_in(const ir::Scalar& value);
 ir::Scalar product_of(std::span<const ir::Scalar> factors, DType dtype);
+ir::Scalar times_constant(const ir::Scalar& value, double factor);
+
+/// Part of a reduction's `body` at the element that `load` reads, and at the term numbered `term`.
+ir::Scalar term_at(const ir::Scalar& load, const ir::Scalar& body, const ir::Index& term);
+
+/// Whether a node reads memory at the row and the column.
+bool is_matrix_read(const ir::Scalar& node);
 
 /// A condition without the row that holds wherever `condition`, which is on indices, does in some row.
 ir::Scalar in_some_row(const ir::Scalar& condition, const ir::tile::Extents& extents);
@@ -37,16 +44,22 @@ class Expander {
     ir::NodeSet<ir::Scalar> absorbed;  ///< The loads of matrices that it does without.
   };
 
-  /// Tensors that are `kept` are stored in any case, and so are read.
-  Expander(const ir::tile::Extents& extents, const ir::NodeSet<ir::Definition>& kept)
-      : extents_(extents), kept_(kept) {}
+  /// Tensors that are `kept` are stored in any case, and so are read. So is a product with more terms than `widest`.
+  Expander(const ir::tile::Extents& extents, const ir::NodeSet<ir::Definition>& kept, std::int64_t widest)
+      : extents_(extents), kept_(kept), widest_(widest), tiles_(extents) {}
+
+  const ir::tile::Extents& extents() const { return extents_; }
+  TileSource& tiles() { return tiles_; }
+
+  /// For a matrix that the kernel itself stores, and for one that it turns out not to.
+  void compute_though_kept(const ir::Scalar& load) { computed_.insert(load); }
+  void read_if_kept(const ir::Scalar& load) { computed_.erase(load); }
 
   /// None if the value would be too large.
   std::optional<Expansion> expand(const ir::Scalar& value);
 
   /// The product that a tile of an expansion stands for.
   const DotSides& sides_of(const ir::tile::Tile& tile) const { return sides_.at(tile); }
-  int tile_count() const { return static_cast<int>(sides_.size()); }
 
  private:
   ir::Scalar visit(const ir::Scalar& node);
@@ -59,6 +72,9 @@ class Expander {
 
   ir::tile::Extents extents_;
   const ir::NodeSet<ir::Definition>& kept_;
+  std::int64_t widest_;
+  TileSource tiles_;
+  ir::NodeSet<ir::Scalar> computed_;
   ir::NodeMap<ir::tile::Tile, DotSides> sides_;
   ir::NodeMap<ir::Definition, bool> folded_;
   ir::NodeMap<ir::Scalar, ir::Scalar> visited_;

@@ -14,7 +14,6 @@
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/fuse/expand.hpp"
-#include "compiler/fuse/regions.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -177,13 +176,16 @@ class Picker {
 
 }  // namespace
 
-ir::Program pick_elements(const ir::Program& program, std::span<const Descriptor> inputs,
-                          std::span<const Descriptor> outputs, const CostModel& cost) {
+ir::Program pick_elements(const ir::Program& program, RegionFinder& finder, const CostModel& cost) {
   const auto unstored_in = [&](const ir::Program& candidate) {
     ir::NodeSet<Definition> unstored;
-    for (const Region& region : find_regions(candidate, Layouts(candidate, inputs, outputs), {}, cost)) {
-      unstored.insert(region.members.begin(), region.members.end());
-      for (const Definition& result : ir::tile::results_of(region.nest.kernel)) unstored.erase(result);
+    const std::vector<Region>& regions = finder.regions_of(candidate);
+    for (const Region& region : regions) unstored.insert(region.spared.begin(), region.spared.end());
+    // A kernel that stores a map of the matrix has not done without it.
+    const auto is_store = [](const ir::tile::Statement& step) { return std::holds_alternative<ir::tile::Store>(step); };
+    for (const Region& region : regions) {
+      if (std::ranges::none_of(region.nest.kernel.sweep, is_store)) continue;
+      for (const Definition& tensor : region.spared) unstored.erase(tensor);
     }
     return unstored;
   };

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <span>
-
-#include "compiler/cost/cost.hpp"
+#include "compiler/fuse/regions.hpp"
 
 namespace tensorc::compiler {
 
@@ -11,7 +9,6 @@ namespace tensorc::compiler {
 ///
 ///     S[i, j] = sum[k](H[i, k] * W[j, k]);  loss[i] = logsumexp[j](S[i, j]) - S[i, y[i]]
 ///  -> p[i] = sum[k](H[i, k] * W[y[i], k]);  loss[i] = logsumexp[j](S[i, j]) - p[i]
-ir::Program pick_elements(const ir::Program& program, std::span<const Descriptor> inputs,
-                          std::span<const Descriptor> outputs, const CostModel& cost);
+ir::Program pick_elements(const ir::Program& program, RegionFinder& finder, const CostModel& cost);
 
 }  // namespace tensorc::compiler

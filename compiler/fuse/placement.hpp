@@ -1,3 +1,5 @@
+// Which axes of a tensor are the batch, the rows and the columns of a tile kernel. The rows may be any of those on
+// which no dot's right factor depends, and so may be part of an axis: under K[b, h // 4, j, l] they include h % 4.
 #pragma once
 
 #include <vector>
@@ -6,15 +8,20 @@
 
 namespace tensorc::compiler {
 
-/// A way to see a tensor's axes as a batch, rows and maybe an inner variable.
 struct Placement {
-  std::int64_t batch;
-  std::int64_t rows;
+  ir::tile::Extents extents;
   ir::Scalar read;  ///< The load that reaches each element once.
 };
 
-/// Those with the most rows come first, and those with an inner variable before those without. The batch is all other
-/// axes in their own order, or else in `any_order`.
-std::vector<Placement> placements_of(const ir::Definition& tensor, bool any_order);
+/// Placements of the same computation, between which only cost can choose. The plainest comes first.
+using Alternatives = std::vector<Placement>;
+
+/// For a reduction along the columns, whose term does without all matrices but those that are `kept`. Those with an
+/// inner variable come before those without, and then those with the most rows.
+std::vector<Alternatives> placements_of_reduction(const ir::Definition& reduction,
+                                                  const ir::NodeSet<ir::Definition>& kept);
+
+/// For a product, or a map of one that is not `kept`, as a matrix of rows and columns.
+Alternatives placements_of_matrix(const ir::Definition& matrix, const ir::NodeSet<ir::Definition>& kept);
 
 }  // namespace tensorc::compiler

@@ -1,15 +1,15 @@
 #include "compiler/fuse/regions.hpp"
 
 #include <algorithm>
-#include <deque>
+#include <iterator>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/cost/route.hpp"
+#include "compiler/analyze/variables.hpp"
+#include "compiler/fuse/draft.hpp"
 #include "compiler/fuse/fit.hpp"
-#include "compiler/fuse/placement.hpp"
-#include "compiler/fuse/sweep.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -18,92 +18,54 @@ namespace tensorc::compiler {
 namespace {
 
 using ir::Definition;
-using ir::Op;
 using ir::Scalar;
 namespace tile = ir::tile;
 using Tensors = ir::NodeSet<Definition>;
 
-/// Below these, most of a tile would be padding.
-constexpr std::int64_t fewest_rows = 8;
-constexpr std::int64_t fewest_swept = 16;
 /// A matrix this large is worth some time not to store.
 constexpr double large_bytes = 1 << 30;
+constexpr double time_to_spare_large = 1.5;
+/// The library's speed is better known than that of a tile kernel, so one that spares no product has to win clearly.
+constexpr double time_with_epilogue = 0.95;
+constexpr double time_of_bare_product = 0.8;
+/// A library call needs no compiling, so a gain smaller than this is no reason to do without it.
+constexpr double least_seconds_gained = 1e-5;
+/// The same goes for a placement against a plainer one, whose memory lies better.
+constexpr double least_gain_of_alternative = 0.1;
+constexpr double longest_thin_dot = 4096;
 
-bool can_be_swept(const Definition& tensor) {
-  return tensor.kind() == Definition::Kind::reduce && ir::is_float(tensor.dtype()) && tensor.combiner() != Op::mul &&
-         tensor.reduced().size() == 1 && tensor.reduced()[0] >= fewest_swept &&
-         ir::element_count(tensor.shape()) >= fewest_rows;
-}
+double bytes_in(const Definition& tensor) { return points_in(tensor.shape()) * size_of(tensor.dtype()); }
 
-bool is_matrix_read(const Scalar& node) { return ir::is_read(node) && node.uses(tile::row) && node.uses(tile::column); }
-
-struct Candidate {
-  Reduction reduction;
-  ir::NodeSet<Scalar> absorbed;
-
-  const Definition& tensor() const { return reduction.read.tensor(); }
-};
-
-/// The reduction that `read` loads, unless its term mixes the inner variable with the row.
-std::optional<Candidate> candidate_at(const Scalar& read, const tile::Extents& extents, Expander& expander) {
-  const Definition& tensor = read.tensor();
-  std::vector<ir::Index> point = read.subscripts();
-  point.push_back(extents.column());
-  Scalar term = ir::substitute(tensor.body(), point);
-  std::optional<Scalar> right;
-  if (read.uses(tile::inner)) {
-    const auto [condition, product] = split_guard(term, 0.0);
-    std::vector<Scalar> sides[2];
-    for (const Scalar& factor : factors_in(product)) sides[factor.uses(tile::inner) ? 1 : 0].push_back(factor);
-    right = product_of(sides[1], term.dtype());
-    if (tensor.combiner() != Op::add || condition.uses(tile::inner) || right->uses(tile::row) ||
-        !right->uses(tile::column) ||
-        !(is_true(condition) || reads_stay_inside(*right, extents.domain(tile::width_of(read)))))
-      return std::nullopt;
-    // A product would spread the NaN that the condition hides.
-    right = masked(in_some_row(condition, extents), *right);
-    term = masked(condition, product_of(sides[0], term.dtype()));
-  }
-  if (!term.uses(tile::row) || !term.uses(tile::column)) return std::nullopt;
-  std::optional<Expander::Expansion> expansion = expander.expand(term);
-  if (!expansion) return std::nullopt;
-  return Candidate{{read, expansion->value, right}, std::move(expansion->absorbed)};
-}
-
-/// Whether there is a matrix that the other kernels would store. They nest reductions without a product themselves.
-bool saves_a_matrix(const Candidate& candidate) {
-  const Scalar& term = candidate.reduction.term;
-  if (tile::reads_tiles(term)) return true;
-  return candidate.reduction.right &&
-         (!candidate.absorbed.empty() || std::ranges::none_of(ir::nodes_of(term), is_matrix_read));
-}
-
-/// A region while it is not yet known which of its results are read.
-struct Draft {
-  SweepBuilder sweep;
-  std::vector<Scalar> reads{};  ///< Of all that it can store.
-  Tensors absorbed{};
-  std::vector<Definition> operands{};
+/// A kernel that writes several tensors, so that each of them depends on all its operands.
+struct Writer {
+  std::vector<Definition> operands;
   int deepest_operand = 0;
   int shallowest_result = std::numeric_limits<int>::max();
 
-  bool gives(const Definition& tensor) const { return std::ranges::count(reads, tensor, &Scalar::tensor) > 0; }
+  Writer(std::vector<Definition> read, std::span<const Definition> results) : operands(std::move(read)) {
+    for (const Definition& operand : operands) deepest_operand = std::max(deepest_operand, operand.depth());
+    for (const Definition& result : results) shallowest_result = std::min(shallowest_result, result.depth());
+  }
 };
+
+std::vector<Definition> tensors_of(std::span<const Scalar> loads) {
+  std::vector<Definition> tensors;
+  std::ranges::transform(loads, std::back_inserter(tensors), &Scalar::tensor);
+  return tensors;
+}
 
 class RegionPlanner {
  public:
-  RegionPlanner(const ir::Program& program, const Layouts& layouts, const Tensors& taken, const CostModel& cost)
+  RegionPlanner(const ir::Program& program, const Layouts& layouts, std::span<const OtherKernel> others,
+                const CostModel& cost)
       : program_(program),
         layouts_(layouts),
-        taken_(taken),
+        others_(others),
         cost_(cost),
-        definitions_(ir::definitions_of(program.outputs)),
+        costs_(cost),
+        graph_(program),
         kept_(program.outputs.begin(), program.outputs.end()) {
-    kept_.insert(taken.begin(), taken.end());
-    for (const Definition& definition : definitions_) {
-      positions_.emplace(definition, positions_.size());
-      for (const Definition& operand : ir::operands_of(definition)) readers_[operand].push_back(definition);
-    }
+    for (const OtherKernel& other : others) kept_.insert(other.results.begin(), other.results.end());
   }
 
   std::vector<Region> run() {
@@ -116,19 +78,9 @@ class RegionPlanner {
                            [&](const Definition& tensor) { return needed_.contains(tensor); });
     }
     std::vector<Region> regions;
+    int next_position = static_cast<int>(program_.inputs.size());
     for (const Draft& draft : drafts_) {
-      std::vector<Scalar> stored = draft.reads;
-      std::erase_if(stored, [&](const Scalar& read) { return !needed_.contains(read.tensor()); });
-      if (stored.empty()) continue;
-      const tile::Kernel kernel = draft.sweep.finish(stored);
-      const Tiling tiling = choose_tiling(kernel, cost_.target()).value();
-      Region region{{fitted_to(kernel, tiling, layouts_), tiling},
-                    {draft.absorbed.begin(), draft.absorbed.end()},
-                    flops_of(kernel, points_of(kernel))};
-      // Only now is it known what is stored. The other kernels can compute whatever no region does.
-      if (std::ssize(operands_of(region.nest.kernel)) + std::ssize(stored) > cost_.target().most_arguments) continue;
-      std::ranges::transform(draft.reads, std::back_inserter(region.members), &Scalar::tensor);
-      regions.push_back(std::move(region));
+      if (std::optional<Region> region = finished(draft, next_position)) regions.push_back(std::move(*region));
     }
     return regions;
   }
@@ -136,127 +88,170 @@ class RegionPlanner {
  private:
   void draft_all() {
     drafts_.clear();
+    writers_.clear();
     owners_.clear();
     absorbed_.clear();
-    for (const Definition& root : std::views::reverse(definitions_)) {
+    for (const OtherKernel& other : others_) add_writer(other.operands, other.results);
+    const DraftRules sweeping = rules_with(kept_);
+    for (const Definition& root : std::views::reverse(graph_.definitions())) {
       // A draft may take what the root reads and leave the root for the next one.
-      while (can_be_swept(root) && is_free(root) && !absorbed_.contains(root) && add_draft(root)) {
+      while (can_be_swept(root) && is_free(root) && !absorbed_.contains(root) && add_reductions(root, sweeping)) {
       }
     }
-  }
 
-  bool is_free(const Definition& tensor) const { return !owners_.contains(tensor) && !taken_.contains(tensor); }
-
-  bool add_draft(const Definition& root) {
-    for (const Placement& placement : placements_of(root, false)) {
-      if (placement.rows < fewest_rows) continue;
-      const tile::Extents extents{placement.batch, placement.rows, root.reduced()[0]};
-      Expander& expander = expanders_.emplace_back(extents, kept_);
-      const std::optional<Candidate> candidate = candidate_at(placement.read, extents, expander);
-      if (candidate && saves_a_matrix(*candidate)) {
-        if (std::optional<Draft> draft = draft_of(with_siblings(*candidate, extents, expander), extents, expander)) {
-          for (const Scalar& read : draft->reads) owners_.emplace(read.tensor(), drafts_.size());
-          absorbed_.insert(draft->absorbed.begin(), draft->absorbed.end());
-          drafts_.push_back(std::move(*draft));
-          return true;
-        }
-      }
-      expanders_.pop_back();
+    stored_ = stored_matrices();
+    const DraftRules storing = rules_with(stored_);
+    for (const Definition& root : std::views::reverse(graph_.definitions())) {
+      if (!stored_.contains(root) || !is_free(root) || root.kind() == Definition::Kind::input) continue;
+      if (add_matrices(root, storing) || root.kind() != Definition::Kind::map) continue;
+      for (const Definition& operand : ir::operands_of(root)) stored_.insert(operand);
     }
-    return false;
   }
 
-  /// The reductions that read one of the same matrices at the same point, in an order in which they can be computed.
-  std::vector<Candidate> with_siblings(const Candidate& first, const tile::Extents& extents, Expander& expander) {
-    std::vector<Candidate> found{first};
-    ir::NodeSet<Scalar> shared = first.absorbed;
-    Tensors seen{first.tensor()};
-    std::vector<Definition> waiting;
-    std::ranges::transform(shared, std::back_inserter(waiting), &Scalar::tensor);
-    std::ranges::sort(waiting, {}, [&](const Definition& matrix) { return positions_.at(matrix); });
-    constexpr std::size_t most_seen = 32;
-    while (!waiting.empty() && seen.size() < most_seen) {
-      const Definition matrix = waiting.back();
-      waiting.pop_back();
-      for (const Definition& reader : readers_[matrix]) {
-        if (!seen.insert(reader).second || !is_free(reader)) continue;
-        if (reader.kind() == Definition::Kind::map && !kept_.contains(reader)) waiting.push_back(reader);
-        if (!can_be_swept(reader) || reader.reduced()[0] != extents.columns) continue;
-        for (const Scalar& read : reads_within(reader, extents)) {
-          std::optional<Candidate> sibling = candidate_at(read, extents, expander);
-          if (!sibling ||
-              std::ranges::none_of(sibling->absorbed, [&](const Scalar& load) { return shared.contains(load); }))
-            continue;
-          found.push_back(std::move(*sibling));
-          break;
-        }
+  DraftRules rules_with(const Tensors& kept) {
+    return {graph_, kept, std::bind_front(&RegionPlanner::is_free, this),
+            std::bind_front(&RegionPlanner::settle, this)};
+  }
+
+  bool is_free(const Definition& tensor) const { return !owners_.contains(tensor); }
+
+  void add_writer(const std::vector<Definition>& operands, std::span<const Definition> results) {
+    for (const Definition& result : results) owners_.emplace(result, writers_.size());
+    writers_.emplace_back(operands, results);
+  }
+
+  /// What is needed beside the drafts so far, but for all that goes only into one map, through other maps.
+  Tensors stored_matrices() const {
+    Tensors stored = kept_;
+    for (const Writer& writer : writers_) stored.insert(writer.operands.begin(), writer.operands.end());
+    for (const auto& [tensor, owner] : owners_) stored.insert(tensor);
+    ir::NodeMap<Definition, Definition> last_maps;
+    for (const Definition& tensor : std::views::reverse(graph_.definitions())) {
+      if (!is_free(tensor) || !(stored.contains(tensor) || last_maps.contains(tensor))) continue;
+      const Definition last = stored.contains(tensor) ? tensor : last_maps.at(tensor);
+      for (const Definition& operand : ir::operands_of(tensor)) {
+        if (tensor.kind() != Definition::Kind::map || last_maps.emplace(operand, last).first->second != last)
+          stored.insert(operand);
       }
     }
-    std::ranges::sort(found, {}, [&](const Candidate& candidate) { return positions_.at(candidate.tensor()); });
-    return found;
+    return stored;
   }
 
-  static std::vector<Scalar> reads_within(const Definition& tensor, const tile::Extents& extents) {
-    std::vector<Scalar> reads;
-    for (const Placement& placement : placements_of(tensor, true)) {
-      if (placement.batch == extents.batch && placement.rows == extents.rows) reads.push_back(placement.read);
-    }
-    return reads;
+  bool add_reductions(const Definition& root, const DraftRules& rules) {
+    return std::ranges::any_of(placements_of_reduction(root, kept_), [&](const Alternatives& alternatives) {
+      return add_best(alternatives, rules, draft_reductions, &RegionPlanner::time_allowed_for_reductions);
+    });
   }
 
-  std::optional<Draft> draft_of(const std::vector<Candidate>& candidates, const tile::Extents& extents,
-                                Expander& expander) {
-    Draft draft{SweepBuilder(extents, expander)};
-    for (const Candidate& candidate : candidates) {
-      Draft larger = draft;
-      if (!larger.sweep.add(candidate.reduction)) continue;
-      larger.reads.push_back(candidate.reduction.read);
-      std::ranges::transform(candidate.absorbed, std::inserter(larger.absorbed, larger.absorbed.end()),
-                             &Scalar::tensor);
-      if (settle(larger)) draft = std::move(larger);
-    }
-    if (draft.reads.empty() || !is_faster(draft)) return std::nullopt;
-    for (std::size_t n = 0; n < draft.reads.size(); ++n) {
-      const Scalar read = draft.reads[n];
-      for (const Definition& reader : readers_[read.tensor()]) add_consumer(draft, reader, read, extents, expander);
-    }
-    return draft;
+  bool add_matrices(const Definition& root, const DraftRules& rules) {
+    const bool may_be_matrix = root.kind() == Definition::Kind::map ? !ir::is_complex(root.dtype()) : may_be_dot(root);
+    return may_be_matrix && ir::element_count(root.shape()) > 0 &&
+           add_best(placements_of_matrix(root, stored_), rules, draft_matrices,
+                    &RegionPlanner::time_allowed_for_matrices);
   }
 
-  /// Takes in a map that reads each element of a result once.
-  void add_consumer(Draft& draft, const Definition& map, const Scalar& result, const tile::Extents& extents,
-                    Expander& expander) {
-    constexpr std::size_t most_results = 24;
-    if (map.kind() != Definition::Kind::map || ir::is_complex(map.dtype()) || draft.gives(map) || !is_free(map) ||
-        ir::element_count(map.shape()) != ir::element_count(result.tensor().shape()) ||
-        draft.reads.size() >= most_results)
-      return;
-    for (const Scalar& read : reads_within(map, extents)) {
-      const Scalar body = ir::substitute(map.body(), read.subscripts());
-      const std::optional<Expander::Expansion> expansion = expander.expand(body);
-      if (!expansion || std::ranges::count(ir::nodes_of(body), result) == 0) continue;
-      Draft larger = draft;
-      larger.sweep.add_map(read, expansion->value);
-      larger.reads.push_back(read);
-      if (settle(larger)) draft = std::move(larger);
-      return;
+  /// Adds the draft that gains the most time, if any does.
+  bool add_best(const Alternatives& alternatives, const DraftRules& rules, decltype(draft_matrices) make_draft,
+                double (RegionPlanner::*time_allowed)(const Draft&)) {
+    std::optional<Draft> best;
+    double best_gain = 0;
+    for (const Placement& placement : alternatives) {
+      std::optional<Draft> draft =
+          placement.extents.columns >= fewest_swept ? make_draft(placement, rules) : std::nullopt;
+      const double allowed = draft ? (this->*time_allowed)(*draft) : 0;
+      if (!draft || allowed <= 0) continue;
+      draft->time = time_of(*draft);
+      const double gain = allowed - draft->time.seconds;
+      if (gain <= (best ? best_gain + least_gain_of_alternative * (draft->time.seconds - cost_.launch()) : 0)) continue;
+      best = std::move(draft);
+      best_gain = gain;
     }
+    if (!best) return false;
+    add_consumers(*best, rules);
+    add_writer(best->operands, tensors_of(best->reads));
+    absorbed_.insert(best->absorbed.begin(), best->absorbed.end());
+    drafts_.push_back(std::move(*best));
+    return true;
   }
 
-  /// Finds the operands of a draft, and says whether it can run.
+  /// What a draft is likely to store.
+  std::vector<Scalar> results_of(const Draft& draft) const {
+    const Tensors members = draft.members();
+    std::vector<Scalar> results = draft.reads;
+    std::erase_if(results, [&](const Scalar& read) {
+      return !kept_.contains(read.tensor()) &&
+             std::ranges::all_of(graph_.readers_of(read.tensor()),
+                                 [&](const Definition& reader) { return members.contains(reader); });
+    });
+    return results;
+  }
+
+  SweepTime time_of(const Draft& draft) const {
+    const tile::Kernel kernel = draft.sweep.finish(results_of(draft));
+    const bool can_merge =
+        std::ssize(draft.operands) + std::ssize(draft.sweep.merge_rules()) <= cost_.target().most_arguments;
+    const std::optional<Tiling> tiling = choose_tiling(kernel, cost_.target());
+    return tiling ? costs_.time_of(kernel, *tiling, can_merge) : SweepTime{1, std::numeric_limits<double>::infinity()};
+  }
+
+  double time_allowed_for_reductions(const Draft& draft) {
+    double bytes = 0;
+    for (const Definition& matrix : draft.absorbed) bytes += bytes_in(matrix);
+    const bool spares_product = std::ranges::any_of(
+        draft.absorbed, [](const Definition& matrix) { return matrix.kind() == Definition::Kind::reduce; });
+    const double share = bytes >= large_bytes ? time_to_spare_large : spares_product ? 1 : time_with_epilogue;
+    return share * costs_.apart(draft.members());
+  }
+
+  /// The other routes skip what a mask hides, and generated code compensates a long sum.
+  bool may_be_dot(const Definition& product) {
+    return product.kind() == Definition::Kind::reduce && product.combiner() == ir::Op::add &&
+           is_true(split_term(product).condition) &&
+           (points_in(product.reduced()) <= longest_thin_dot || ir::is_half(product.dtype()) ||
+            costs_.goes_to_library(product));
+  }
+
+  double time_allowed_for_matrices(const Draft& draft) {
+    Tensors members = draft.members();
+    const auto is_matrix = [&](const Definition& tensor) {
+      return draft.absorbed.contains(tensor) || std::ranges::any_of(draft.reads, [&](const Scalar& read) {
+               return read.tensor() == tensor && read.uses(tile::column);
+             });
+    };
+    Tensors products;
+    std::ranges::copy_if(members, std::inserter(products, products.end()), [&](const Definition& tensor) {
+      return is_matrix(tensor) && tensor.kind() == Definition::Kind::reduce;
+    });
+    const auto is_library = std::bind_front(&RegionCosts::goes_to_library, &costs_);
+    if (!std::ranges::all_of(products, std::bind_front(&RegionPlanner::may_be_dot, this))) return 0;
+    // A product that is too thin for the library is computed inside its reader, so no map costs anything.
+    if (std::ranges::none_of(products, is_library))
+      return time_of_bare_product * costs_.apart(products) - least_seconds_gained;
+    if (const std::optional<Definition> product = sole_library_call(members))
+      return time_of_bare_product * costs_.library_at_best(*product) - least_seconds_gained;
+
+    // A matrix that an earlier sweep computes too is spared only once, and its folds would be done inside this map.
+    double earlier_sweeps = 0;
+    for (const Draft& earlier : drafts_) {
+      if (std::ranges::none_of(earlier.absorbed, is_matrix)) continue;
+      earlier_sweeps += earlier.time.seconds;
+      members.insert(earlier.absorbed.begin(), earlier.absorbed.end());
+      for (const Scalar& read : earlier.reads) {
+        if (read.uses(tile::inner) || read.uses(tile::column)) members.insert(read.tensor());
+      }
+    }
+    return time_with_epilogue * costs_.apart(members) - earlier_sweeps;
+  }
+
   bool settle(Draft& draft) const {
     const tile::Kernel kernel = draft.sweep.finish(draft.reads);
     draft.operands = operands_of(kernel);
     if (std::ssize(draft.operands) >= cost_.target().most_arguments || !choose_tiling(kernel, cost_.target()))
       return false;
-    for (const Definition& operand : draft.operands)
-      draft.deepest_operand = std::max(draft.deepest_operand, operand.depth());
-    for (const Scalar& read : draft.reads)
-      draft.shallowest_result = std::min(draft.shallowest_result, read.tensor().depth());
-    // What is shallower than the results can come to depend on them only through another draft.
-    int floor = draft.shallowest_result;
+    // What is shallower than the results can come to depend on them only through another kernel with several.
+    int floor = Writer({}, tensors_of(draft.reads)).shallowest_result;
     for (int former = -1; std::exchange(former, floor) != floor;) {
-      for (const Draft& other : drafts_)
+      for (const Writer& other : writers_)
         floor = other.deepest_operand >= floor ? std::min(floor, other.shallowest_result) : floor;
     }
     return std::ranges::none_of(reached_from(draft.operands, floor),
@@ -271,43 +266,56 @@ class RegionPlanner {
       waiting.pop_back();
       if (tensor.depth() < floor || !reached.insert(tensor).second) continue;
       const auto owner = owners_.find(tensor);
-      std::ranges::copy(owner == owners_.end() ? ir::operands_of(tensor) : drafts_[owner->second].operands,
+      std::ranges::copy(owner == owners_.end() ? ir::operands_of(tensor) : writers_[owner->second].operands,
                         std::back_inserter(waiting));
     }
     return reached;
   }
 
-  static double points_of(const tile::Kernel& kernel) {
-    Scalar condition = truth(true);
-    for (const tile::Literal& literal : kernel.tiles.literals)
-      condition = conjoin(condition, implied_on_indices(literal.condition, literal.truth));
-    return zone_of(condition, kernel.extents.domain(1)).volume();
-  }
+  /// None if the draft is of no use, or has too many arguments. The other kernels can compute whatever no region does.
+  std::optional<Region> finished(const Draft& draft, int& next_position) const {
+    std::vector<Scalar> stored = draft.reads;
+    std::erase_if(stored, [&](const Scalar& read) { return !needed_.contains(read.tensor()); });
+    if (stored.empty()) return std::nullopt;
+    const tile::Kernel whole = draft.sweep.finish(stored);
+    const std::optional<Tiling> tiling = choose_tiling(whole, cost_.target());
+    if (!tiling) return std::nullopt;
 
-  bool is_faster(const Draft& draft) const {
-    double separately = 0;
-    double bytes = 0;
-    for (const Scalar& read : draft.reads) separately += seconds_for(read.tensor(), cost_);
-    for (const Definition& matrix : draft.absorbed) {
-      separately += seconds_for(matrix, cost_);
-      bytes += static_cast<double>(ir::element_count(matrix.shape())) * size_of(matrix.dtype());
+    const Tensors members = draft.members();
+    std::vector<Definition> spared;
+    std::ranges::copy_if(members, std::back_inserter(spared),
+                         [&](const Definition& member) { return !needed_.contains(member); });
+    const int most = cost_.target().most_arguments;
+    for (const std::int64_t parts : {draft.time.parts, std::int64_t{1}}) {
+      tile::Kernel kernel = whole;
+      kernel.parts = parts;
+      MergedValues merged;
+      if (parts > 1 && carries_values(kernel)) merged = store_parts(kernel, draft.sweep.merge_rules(), next_position);
+      kernel = fitted_to(std::move(kernel), *tiling, layouts_);
+      if (std::ssize(operands_of(kernel)) + std::ssize(tile::results_of(kernel)) > most ||
+          std::ranges::any_of(merged, [&](const auto& entry) { return std::ssize(tensors_in(entry.second)) >= most; }))
+        continue;
+      return Region{{std::move(kernel), *tiling},
+                    {members.begin(), members.end()},
+                    std::move(spared),
+                    std::move(merged),
+                    flops_of(whole, points_of(whole)),
+                    draft.time.seconds};
     }
-    const tile::Kernel kernel = draft.sweep.finish({});
-    const double fused = seconds_for(kernel, choose_tiling(kernel, cost_.target()).value(), points_of(kernel), cost_);
-    return fused < separately * (bytes >= large_bytes ? 1.5 : 1);
+    return std::nullopt;
   }
 
   const ir::Program& program_;
   const Layouts& layouts_;
-  const Tensors& taken_;
+  std::span<const OtherKernel> others_;
   const CostModel& cost_;
-  std::vector<Definition> definitions_;
-  ir::NodeMap<Definition, std::size_t> positions_;
-  ir::NodeMap<Definition, std::vector<Definition>> readers_;
+  RegionCosts costs_;
+  ReaderGraph graph_;
   Tensors kept_;
-  std::deque<Expander> expanders_;
+  Tensors stored_;  ///< Once the reductions are drafted: the roots of the other drafts, and what those read.
   std::vector<Draft> drafts_;
-  ir::NodeMap<Definition, std::size_t> owners_;  ///< The draft that gives a tensor.
+  std::vector<Writer> writers_;
+  ir::NodeMap<Definition, std::size_t> owners_;  ///< The writer of a tensor.
   Tensors absorbed_;
   Tensors needed_;
 };
@@ -315,9 +323,16 @@ class RegionPlanner {
 }  // namespace
 
 std::vector<Region> find_regions(const ir::Program& program, const Layouts& layouts,
-                                 const ir::NodeSet<ir::Definition>& taken, const CostModel& cost) {
+                                 std::span<const OtherKernel> others, const CostModel& cost) {
   if (cost.options().strict) return {};
-  return RegionPlanner(program, layouts, taken, cost).run();
+  return RegionPlanner(program, layouts, others, cost).run();
+}
+
+const std::vector<Region>& RegionFinder::regions_of(const ir::Program& program) {
+  const auto known = std::ranges::find(versions_, program.outputs, &Version::outputs);
+  if (known != versions_.end()) return known->regions;
+  versions_.push_back({program.outputs, find_regions(program, Layouts(program, inputs_, outputs_), {}, cost_)});
+  return versions_.back().regions;
 }
 
 }  // namespace tensorc::compiler

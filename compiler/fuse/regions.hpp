@@ -1,10 +1,14 @@
 // The fusion planner. A region is some reductions along one axis, the matrices that only they read, and the maps of
-// their results. It becomes one tile kernel if that is faster than the library and the other kernels would be.
+// their results; or it is some products, and the maps and folds of those. It becomes one tile kernel if that is faster
+// than the library and the other kernels would be.
 #pragma once
 
+#include <deque>
+#include <span>
 #include <vector>
 
 #include "compiler/cost/layouts.hpp"
+#include "compiler/fuse/merge.hpp"
 #include "compiler/lower/tiles.hpp"
 
 namespace tensorc::compiler {
@@ -12,12 +16,40 @@ namespace tensorc::compiler {
 struct Region {
   TileNest nest;
   std::vector<ir::Definition> members;  ///< All that it stands for, stored or not.
+  std::vector<ir::Definition> spared;   ///< Those that are not stored.
+  MergedValues merged;                  ///< Those that other kernels make of what its parts store.
   double flops;
+  double seconds;
 };
 
-/// No two regions depend on each other both ways, and nothing else reads a matrix that one of them does without.
-/// Other kernels write the tensors that are `taken`.
+/// A kernel of another kind, which is already chosen.
+struct OtherKernel {
+  std::vector<ir::Definition> operands;
+  std::vector<ir::Definition> results;
+};
+
+/// No two regions or `others` depend on each other both ways, and nothing else reads a matrix that a region spares.
 std::vector<Region> find_regions(const ir::Program& program, const Layouts& layouts,
-                                 const ir::NodeSet<ir::Definition>& taken, const CostModel& cost);
+                                 std::span<const OtherKernel> others, const CostModel& cost);
+
+/// Finds the regions of each version of a program once, since passes that ask for them often leave it as it is.
+class RegionFinder {
+ public:
+  RegionFinder(std::span<const Descriptor> inputs, std::span<const Descriptor> outputs, const CostModel& cost)
+      : inputs_(inputs), outputs_(outputs), cost_(cost) {}
+
+  const std::vector<Region>& regions_of(const ir::Program& program);
+
+ private:
+  struct Version {
+    std::vector<ir::Definition> outputs;
+    std::vector<Region> regions;
+  };
+
+  std::span<const Descriptor> inputs_;
+  std::span<const Descriptor> outputs_;
+  const CostModel& cost_;
+  std::deque<Version> versions_;
+};
 
 }  // namespace tensorc::compiler

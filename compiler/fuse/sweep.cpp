@@ -6,11 +6,11 @@
 #include <limits>
 #include <utility>
 
-#include <fmt/format.h>
-
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/separate.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -20,24 +20,10 @@ using ir::Scalar;
 namespace tile = ir::tile;
 
 constexpr double infinite = std::numeric_limits<double>::infinity();
-/// The tiles of an `Expander` have the numbers below this.
-constexpr int first_own_tile = 1 << 20;
 /// Up to this length, the roundings of a sum's steps come to a few units in the last place.
 constexpr std::int64_t longest_plain_sum = 512;
-
-Scalar times(const Scalar& value, double factor) {
-  return factor == 1 ? value : ir::binary(Op::mul, value, ir::constant(factor, value.dtype()));
-}
-
-Scalar decayed(const Scalar& exponent, const Scalar& base, double rate) {
-  return ir::unary(Op::exp, times(ir::binary(Op::sub, exponent, base), rate));
-}
-
-/// The base has to be finite. While the peak is -inf, all the sums are 0, and any base will do.
-Scalar finite_base(const Scalar& peak) {
-  const Scalar is_infinite = ir::binary(Op::equal, ir::unary(Op::abs, peak), ir::constant(infinite, peak.dtype()));
-  return ir::select(is_infinite, ir::zero(peak.dtype()), peak);
-}
+/// The sums of a product are plain, here as in a library, so beside one there is less to gain.
+constexpr std::int64_t longest_plain_sum_beside_product = 8192;
 
 /// Whether they are known to hold together somewhere in each row: at one of its ends, or on a diagonal.
 bool hold_in_every_row(const Literals& literals, const tile::Extents& extents) {
@@ -57,8 +43,7 @@ bool hold_in_every_row(const Literals& literals, const tile::Extents& extents) {
 }  // namespace
 
 tile::Tile SweepBuilder::new_tile(std::string_view name, DType dtype, const std::optional<ir::Index>& across) {
-  ++tiles_;
-  return tile::make_tile(fmt::format("{}{}", name, tiles_), first_own_tile + tiles_, dtype, extents_.row(), across);
+  return expander_->tiles().make(name, dtype, across);
 }
 
 tile::Tile SweepBuilder::mapped(std::string_view name, const Scalar& value, tile::Statements& statements) {
@@ -74,11 +59,30 @@ tile::Tile SweepBuilder::folded(std::string_view name, Op combiner, const Scalar
   const ir::Digest key = (ir::Hasher() << combiner << value.digest()).digest();
   if (const auto known = folds_.find(key); known != folds_.end()) return known->second;
   const tile::Tile made = new_tile(name, value.dtype());
-  before_.emplace_back(tile::Map{made, ir::constant(ir::identity_of(combiner, value.dtype()), value.dtype())});
+  carry(made, combiner, base);
   if (base) between_.emplace_back(tile::Map{made, ir::binary(Op::mul, made, base->correction)});
   if (base) corrections_.emplace(made, base->correction);
   (base ? second_pass_ : first_pass_).emplace_back(tile::Fold{made, combiner, value});
   return folds_.emplace(key, made).first->second;
+}
+
+tile::Tile SweepBuilder::folded_in_step(std::string_view name, Op combiner, const Scalar& value,
+                                        tile::Statements& pass) {
+  const tile::Tile made = new_tile(name, value.dtype());
+  const tile::Map reset{made, ir::constant(ir::identity_of(combiner, value.dtype()), value.dtype())};
+  before_.emplace_back(reset);
+  on_entry_.emplace_back(reset);
+  pass.emplace_back(tile::Fold{made, combiner, value});
+  return made;
+}
+
+void SweepBuilder::carry(const tile::Tile& tile, Op combiner, const std::optional<Base>& base) {
+  before_.emplace_back(tile::Map{tile, ir::constant(ir::identity_of(combiner, tile.dtype()), tile.dtype())});
+  if (base) {
+    merge_rules_.emplace(tile, RelativeSum{base->mark, base->rate});
+  } else {
+    merge_rules_.emplace(tile, combiner);
+  }
 }
 
 void SweepBuilder::compensate_totals() {
@@ -86,7 +90,7 @@ void SweepBuilder::compensate_totals() {
   for (tile::Statements* pass : {&first_pass_, &second_pass_}) {
     for (tile::Statement& statement : *pass) {
       auto* fold = std::get_if<tile::Fold>(&statement);
-      if (fold == nullptr || fold->combiner != Op::add) continue;
+      if (fold == nullptr || fold->combiner != Op::add || !merge_rules_.contains(fold->tile)) continue;
       const DType dtype = fold->tile.dtype();
       const tile::Tile part = new_tile("part", dtype);
       const tile::Tile lost = new_tile("lost", dtype);
@@ -124,31 +128,83 @@ SweepBuilder::Base SweepBuilder::base_of(const Peak& peak, double rate) {
     const tile::Tile mark = entry->second = new_tile("mark", dtype);
     const Scalar is_near =
         ir::binary(Op::less_equal, ir::binary(Op::sub, peak.greatest, mark), ir::constant(most_behind / rate, dtype));
-    before_.emplace_back(tile::Map{mark, ir::constant(-infinite, dtype)});
+    carry(mark, Op::maximum, std::nullopt);
     between_.emplace_back(tile::Map{mark, ir::select(is_near, mark, peak.greatest)});
   }
   const tile::Tile mark = entry->second;
-  const tile::Tile base = mapped("base", finite_base(mark), between_);
-  return {mark, base, mapped("correction", decayed(mapped("former", mark, on_entry_), base, rate), between_)};
+  const tile::Tile base = mapped("base", base_for(mark), between_);
+  return {mark, base, mapped("correction", decayed(mapped("former", mark, on_entry_), base, rate), between_), rate};
 }
 
-Scalar SweepBuilder::add_extreme(const Reduction& reduction) {
+Scalar SweepBuilder::add_extreme(const Member& reduction) {
   const Op combiner = reduction.read.tensor().combiner();
   const Peeled peeled = peel(reduction.term, combiner == Op::maximum ? -infinite : infinite);
-  return times(peak_of(peeled, combiner).greatest, peeled.scale);
+  return times_constant(peak_of(peeled, combiner).greatest, peeled.scale);
 }
 
-tile::Tile SweepBuilder::accumulated(const Reduction& reduction, const Scalar& term, const std::optional<Base>& base) {
+std::vector<Scalar> SweepBuilder::extremum_in_step(Op combiner, const Scalar& value, const Scalar& place) {
+  const tile::Tile score = mapped("score", value, first_pass_);
+  // The copy parts the two passes.
+  const tile::Tile best = mapped("best", folded_in_step("extreme", combiner, score, first_pass_), between_);
+  const Scalar is_best = disjoin(ir::binary(Op::equal, score, best), ir::unary(Op::isnan, score));
+  const Scalar nowhere = ir::constant(ir::identity_of(Op::minimum, place.dtype()), place.dtype());
+  return {best, folded_in_step("place", Op::minimum, ir::select(is_best, place, nowhere), second_pass_)};
+}
+
+std::vector<Scalar> SweepBuilder::moments_in_step(std::span<const Scalar> terms) {
+  const Scalar& weight = terms[0];
+  const auto weighted = [&](const Scalar& x) { return is_constant(weight, 1) ? x : ir::binary(Op::mul, weight, x); };
+  const tile::Tile value = mapped("value", terms[1], first_pass_);
+  const tile::Tile count = folded_in_step("count", Op::add, weight, first_pass_);
+  const tile::Tile sum = folded_in_step("sum", Op::add, weighted(value), first_pass_);
+  const Scalar is_empty = ir::binary(Op::equal, count, ir::zero(count.dtype()));
+  const tile::Tile mean = mapped("mean", ir::select(is_empty, count, ir::binary(Op::div, sum, count)), between_);
+  const Scalar gap = ir::binary(Op::sub, value, mean);
+  const Scalar own = ir::rewrite(terms[2], [&](const Scalar& node) { return node == terms[1] ? value : node; });
+  const Scalar squares = ir::binary(Op::add, own, weighted(ir::binary(Op::mul, gap, gap)));
+  return {count, mean, folded_in_step("squares", Op::add, squares, second_pass_)};
+}
+
+Scalar SweepBuilder::add_tuple(const Member& fold) {
+  const ir::Definition& tensor = fold.read.tensor();
+  const ir::Combiner& combiner = tensor.tuple_combiner();
+  const TileFold kind = tile_fold_of(combiner).value();
+  const Op extremum = kind == TileFold::place_of_maximum ? Op::maximum : Op::minimum;
+  const std::vector<Scalar> terms = ir::components_of(fold.term);
+  // Where a mask hides all of a row, its first place wins, though that tile may be absent.
+  const bool may_skip =
+      kind != TileFold::moments && terms[1] == ir::cast(ir::index_value(extents_.column()), terms[1].dtype());
+  const auto [entry, is_new] = tuples_.try_emplace(ir::load(tensor.with_component(0), fold.read.subscripts()));
+  std::vector<tile::Tile>& carried = entry->second;
+  if (is_new) {
+    note_support(may_skip ? peel(terms[0], extremum == Op::maximum ? -infinite : infinite).masks : Literals{});
+    const std::vector<Scalar> step =
+        kind == TileFold::moments ? moments_in_step(terms) : extremum_in_step(extremum, terms[0], terms[1]);
+    for (const Scalar& identity : combiner.identity)
+      before_.emplace_back(tile::Map{carried.emplace_back(new_tile("carried", identity.dtype())), identity});
+    std::vector<Scalar> joined = combiner(carried, step);
+    for (Scalar& component : joined) component = mapped("joined", component, on_exit_);
+    for (int n = 0; n < combiner.size(); ++n) {
+      on_exit_.emplace_back(tile::Map{carried[n], joined[n]});
+      merge_rules_.emplace(carried[n], TupleComponent{combiner, carried});
+    }
+  }
+  const Scalar& value = carried[tensor.component()];
+  if (!may_skip || tensor.component() == 0) return value;
+  return ir::select(ir::binary(Op::equal, carried[0], combiner.identity[0]), ir::zero(value.dtype()), value);
+}
+
+tile::Tile SweepBuilder::accumulated(const Member& reduction, const Scalar& term, const std::optional<Base>& base) {
   const tile::Tile weights = mapped("term", term, base ? second_pass_ : first_pass_);
   if (!reduction.right) return folded("total", Op::add, weights, base);
   const tile::Tile sums = new_tile("sums", term.dtype(), ir::Index::axis(tile::inner, tile::width_of(reduction.read)));
-  before_.emplace_back(tile::Map{sums, ir::zero(term.dtype())});
-  products_.emplace_back(tile::Dot{sums, weights, *reduction.right, reduction.right->dtype(),
-                                   base ? std::optional(base->correction) : std::nullopt});
+  carry(sums, Op::add, base);
+  on_exit_.emplace_back(tile::Dot{sums, weights, *reduction.right, reduction.right->dtype(),
+                                  base ? std::optional(base->correction) : std::nullopt});
   return sums;
 }
 
-std::optional<Scalar> SweepBuilder::add_sum(const Reduction& reduction) {
+std::optional<Scalar> SweepBuilder::add_sum(const Member& reduction) {
   std::optional<Factored> factored = factor_term(reduction.term, std::bind_front(&SweepBuilder::is_late, this));
   if (!factored) return std::nullopt;
   auto& [masks, early, exponential, late] = *factored;
@@ -165,7 +221,7 @@ std::optional<Scalar> SweepBuilder::add_sum(const Reduction& reduction) {
     const double rate = exponential->rate * exponent.scale;
     base = base_of(peak, rate);
     early.push_back(decayed(peak.exponent, base->base, rate));
-    const Scalar moved = times(times(base->mark, exponent.scale), exponential->rate);
+    const Scalar moved = times_constant(times_constant(base->mark, exponent.scale), exponential->rate);
     late.push_back({ir::unary(Op::exp, ir::binary(Op::add, moved, exponential->shift)), exponential->hidden_by});
   } else {
     note_support(masks);
@@ -188,15 +244,25 @@ Scalar SweepBuilder::unless_hidden(const LateFactor& factor) {
   return ir::select(ir::binary(Op::equal, folded("chosen", Op::maximum, choice, std::nullopt), one), value, one);
 }
 
-bool SweepBuilder::add(const Reduction& reduction) {
-  const bool is_sum = reduction.read.tensor().combiner() == Op::add;
-  if (!is_sum && is_late(reduction.term)) return false;
-  const std::optional<Scalar> value = is_sum ? add_sum(reduction) : add_extreme(reduction);
-  if (value) add_map(reduction.read, *value);
+bool SweepBuilder::add(const Member& member) {
+  const ir::Definition& tensor = member.read.tensor();
+  if (member.read.uses(tile::column)) {
+    note_support({});
+    matrices_.emplace(member.read, member.term);
+    return !is_late(member.term);
+  }
+  std::optional<Scalar> value;
+  if (tensor.kind() == ir::Definition::Kind::map) {
+    value = member.term;
+  } else if (tensor.combiner() == Op::add) {
+    value = add_sum(member);
+  } else if (!is_late(member.term)) {
+    value =
+        tensor.carries_tuple() ? ir::cast(add_tuple(member), ir::compute_type(tensor.dtype())) : add_extreme(member);
+  }
+  if (value) finals_.emplace(member.read, with_finals(*value));
   return value.has_value();
 }
-
-void SweepBuilder::add_map(const Scalar& read, const Scalar& value) { finals_.emplace(read, with_finals(value)); }
 
 void SweepBuilder::note_support(const Literals& literals) {
   if (!support_) support_ = literals;
@@ -206,20 +272,26 @@ void SweepBuilder::note_support(const Literals& literals) {
 }
 
 bool SweepBuilder::is_late(const Scalar& value) const {
-  return std::ranges::any_of(ir::nodes_of(value), [&](const Scalar& node) { return gives(node); });
+  return std::ranges::any_of(ir::nodes_of(value), [&](const Scalar& node) { return finals_.contains(node); });
 }
 
 Scalar SweepBuilder::with_finals(const Scalar& value) const {
   // A result in f16 or bf16 is read through a cast, and need not be rounded on the way.
   return ir::rewrite(value, [&](const Scalar& node) {
-    if (node.op() == Op::cast && gives(node.operand(0))) return ir::cast(finals_.at(node.operand(0)), node.dtype());
-    return gives(node) && finals_.at(node).dtype() == node.dtype() ? finals_.at(node) : node;
+    if (node.op() == Op::cast && finals_.contains(node.operand(0)))
+      return ir::cast(finals_.at(node.operand(0)), node.dtype());
+    return finals_.contains(node) && finals_.at(node).dtype() == node.dtype() ? finals_.at(node) : node;
   });
 }
 
 tile::Kernel SweepBuilder::finish(std::span<const Scalar> stored) const {
-  // A product's sums are plain, here as in a library, so beside one there is nothing to gain.
-  if (!products_.empty() || extents_.columns <= longest_plain_sum) return assembled(stored);
+  std::int64_t longest = longest_plain_sum;
+  for (const tile::Statement& statement : on_exit_) {
+    const auto* dot = std::get_if<tile::Dot>(&statement);
+    if (dot != nullptr && ir::is_half(dot->factors)) return assembled(stored);
+    if (dot != nullptr) longest = longest_plain_sum_beside_product;
+  }
+  if (extents_.columns <= longest) return assembled(stored);
   SweepBuilder compensated = *this;
   compensated.compensate_totals();
   return compensated.assembled(stored);
@@ -228,7 +300,12 @@ tile::Kernel SweepBuilder::finish(std::span<const Scalar> stored) const {
 tile::Kernel SweepBuilder::assembled(std::span<const Scalar> stored) const {
   tile::Kernel kernel{extents_, before_, {support_.value_or(Literals{})}, {}, after_};
   tile::Statements rest;
-  for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &products_})
+  for (const Scalar& read : stored) {
+    const bool is_matrix = read.uses(tile::column);
+    const Scalar& value = (is_matrix ? matrices_ : finals_).at(read);
+    (is_matrix ? rest : kernel.after).emplace_back(tile::Store{read, ir::cast(value, read.dtype())});
+  }
+  for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &on_exit_})
     rest.insert(rest.end(), part->begin(), part->end());
 
   ir::NodeSet<Scalar> known;
@@ -242,8 +319,6 @@ tile::Kernel SweepBuilder::assembled(std::span<const Scalar> stored) const {
     known.insert(target_of(statement));
   }
   kernel.sweep.insert(kernel.sweep.end(), rest.begin(), rest.end());
-  for (const Scalar& read : stored)
-    kernel.after.emplace_back(tile::Store{read, ir::cast(finals_.at(read), read.dtype())});
   return kernel;
 }
 

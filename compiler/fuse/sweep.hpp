@@ -1,33 +1,38 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "compiler/fuse/expand.hpp"
 #include "compiler/fuse/factor.hpp"
+#include "compiler/fuse/merge.hpp"
+#include "compiler/fuse/tuples.hpp"
 
 namespace tensorc::compiler {
 
-/// A reduction over the columns, in a tile kernel's variables.
-struct Reduction {
-  ir::Scalar read;  ///< The load of its tensor at the item, the row and maybe the inner variable.
-  ir::Scalar term;  ///< Expanded, and without `right`.
-  /// If it is a product, the factor that uses the inner variable.
+/// A definition in a tile kernel's variables: a reduction over the columns, a map of such, or a matrix.
+struct Member {
+  ir::Scalar read;  ///< The load of its tensor at the item, the row, and maybe the inner variable or the column.
+  ir::Scalar term;  ///< Its body, expanded, and without `right`.
+  /// If it is a product along the columns, the factor that uses the inner variable.
   std::optional<ir::Scalar> right{};
 };
 
-/// Builds the kernel that computes several reductions, and what is mapped from them, in one sweep.
+/// Builds the kernel that computes several definitions in one sweep. Its copies share the expander.
 class SweepBuilder {
  public:
-  SweepBuilder(const ir::tile::Extents& extents, const Expander& expander) : extents_(extents), expander_(&expander) {}
+  explicit SweepBuilder(std::shared_ptr<Expander> expander)
+      : extents_(expander->extents()), expander_(std::move(expander)) {}
 
-  /// Returns false, and is then of no more use, if the reduction reads earlier ones in a way that does not factor.
-  bool add(const Reduction& reduction);
-  /// `read` is the load of a map, and `value` its expanded body, which does not use the column.
-  void add_map(const ir::Scalar& read, const ir::Scalar& value);
+  Expander& expander() const { return *expander_; }
+
+  /// Returns false, and is then of no more use, if it reads earlier reductions in a way that does not factor.
+  bool add(const Member& member);
 
   /// Whether this load is of something that was added.
-  bool gives(const ir::Scalar& read) const { return finals_.contains(read); }
+  bool gives(const ir::Scalar& read) const { return finals_.contains(read) || matrices_.contains(read); }
+  const MergeRules& merge_rules() const { return merge_rules_; }
 
   /// The kernel that stores these of the loads that it gives. Its tile set has literals and nothing else, and the
   /// matrices of its dots may be any expression.
@@ -44,6 +49,7 @@ class SweepBuilder {
     ir::tile::Tile mark;  ///< A value that the peak has had.
     ir::tile::Tile base;  ///< The same, but finite.
     ir::tile::Tile correction;
+    double rate;
   };
 
   ir::tile::Tile new_tile(std::string_view name, DType dtype, const std::optional<ir::Index>& across = {});
@@ -51,14 +57,22 @@ class SweepBuilder {
   ir::tile::Tile mapped(std::string_view name, const ir::Scalar& value, ir::tile::Statements& statements);
   ir::tile::Tile folded(std::string_view name, ir::Op combiner, const ir::Scalar& value,
                         const std::optional<Base>& base);
+  /// The tile that holds the fold of the columns of one step alone, in one of the passes.
+  ir::tile::Tile folded_in_step(std::string_view name, ir::Op combiner, const ir::Scalar& value,
+                                ir::tile::Statements& pass);
+  /// Notes that a tile goes from step to step, and starts from the identity of its combiner.
+  void carry(const ir::tile::Tile& tile, ir::Op combiner, const std::optional<Base>& base);
   /// Makes each sum carry what its additions round away, so that its error does not grow with its length.
   void compensate_totals();
   Peak peak_of(const Peeled& peeled, ir::Op combiner);
   Base base_of(const Peak& peak, double rate);
 
-  ir::Scalar add_extreme(const Reduction& reduction);
-  std::optional<ir::Scalar> add_sum(const Reduction& reduction);
-  ir::tile::Tile accumulated(const Reduction& reduction, const ir::Scalar& term, const std::optional<Base>& base);
+  ir::Scalar add_extreme(const Member& reduction);
+  std::optional<ir::Scalar> add_sum(const Member& reduction);
+  ir::Scalar add_tuple(const Member& fold);
+  std::vector<ir::Scalar> extremum_in_step(ir::Op combiner, const ir::Scalar& value, const ir::Scalar& place);
+  std::vector<ir::Scalar> moments_in_step(std::span<const ir::Scalar> terms);
+  ir::tile::Tile accumulated(const Member& reduction, const ir::Scalar& term, const std::optional<Base>& base);
   /// The factor, or 1 in a row where its masks choose nothing, since that sums to 0 even if the factor is inf or NaN.
   ir::Scalar unless_hidden(const LateFactor& factor);
   /// Notes that a term changes nothing unless all of these hold.
@@ -68,17 +82,19 @@ class SweepBuilder {
   ir::Scalar with_finals(const ir::Scalar& value) const;
 
   ir::tile::Extents extents_;
-  const Expander* expander_;
-  int tiles_ = 0;
+  std::shared_ptr<Expander> expander_;
   ir::tile::Statements before_;
   /// The parts of a step, in order. The first pass over its columns finds the maxima, and the second one the sums.
-  ir::tile::Statements on_entry_, first_pass_, between_, second_pass_, products_;
+  ir::tile::Statements on_entry_, first_pass_, between_, second_pass_, on_exit_;
   ir::tile::Statements after_;
   ir::NodeMap<ir::tile::Tile, ir::tile::Tile> corrections_;  ///< Of the sums that have a base.
   std::optional<Literals> support_;
   ir::NodeMap<ir::Scalar, ir::tile::Tile> maps_;
   ir::NodeMap<ir::Digest, ir::tile::Tile> folds_;
   ir::NodeMap<ir::Scalar, ir::Scalar> finals_;
+  ir::NodeMap<ir::Scalar, ir::Scalar> matrices_;
+  ir::NodeMap<ir::Scalar, std::vector<ir::tile::Tile>> tuples_;  ///< By the load of their first component.
+  MergeRules merge_rules_;
 };
 
 }  // namespace tensorc::compiler

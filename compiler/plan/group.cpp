@@ -83,8 +83,12 @@ struct ScheduledGroup {
 
 class Grouper {
  public:
-  Grouper(const ir::Program& program, const Layouts& layouts, const CostModel& cost)
-      : program_(program), layouts_(layouts), cost_(cost), order_(ir::definitions_of(program.outputs)) {
+  Grouper(const ir::Program& program, std::span<const Region> regions, const Layouts& layouts, const CostModel& cost)
+      : program_(program),
+        streamed_(regions),
+        layouts_(layouts),
+        cost_(cost),
+        order_(ir::definitions_of(program.outputs)) {
     for (const Definition& reader : order_) {
       for (const Definition& operand : ir::operands_of(reader)) readers_[operand].push_back(reader);
     }
@@ -210,25 +214,42 @@ class Grouper {
     return std::nullopt;
   }
 
+  double seconds_apart(std::span<const Definition> members) const {
+    double seconds = 0;
+    for (const Definition& member : members) {
+      seconds += member.is_solver() ? library_seconds(member, cost_).value_or(std::numeric_limits<double>::infinity())
+                                    : seconds_for(member, cost_);
+    }
+    return seconds;
+  }
+
+  /// The same where tile kernels take those that they can. Their estimates know nothing of how short a sweep is.
+  double seconds_streamed(std::span<const Definition> members) const {
+    constexpr double doubt = 1.5;
+    Definitions others(members.begin(), members.end());
+    double seconds = 0;
+    for (const Region& region : streamed_) {
+      const auto is_member = [&](const Definition& tensor) { return std::ranges::count(region.members, tensor) > 0; };
+      if (std::erase_if(others, is_member) > 0) seconds += doubt * region.seconds;
+    }
+    return seconds > 0 ? seconds + seconds_apart(others) : std::numeric_limits<double>::infinity();
+  }
+
   bool add_if_faster(std::span<const Definition> members, std::optional<ScheduledGroup> found) {
     if (!found || std::ranges::none_of(members, is_seed)) return false;
     auto& [group, schedule] = *found;
     // The estimates for separate kernels know nothing of what those could fuse, so a group has to win clearly.
     constexpr double gain_needed = 0.9;
-    double apart = 0;
-    for (const Definition& member : members) {
-      apart += member.is_solver() ? library_seconds(member, cost_).value_or(std::numeric_limits<double>::infinity())
-                                  : seconds_for(member, cost_);
-    }
     const auto count = static_cast<double>(ir::element_count(group.batch.shape));
     const double together = cost_.local(count * schedule.operations, group.bytes, members.front().dtype(),
                                         count * schedule.team, schedule.items);
-    if (together >= gain_needed * apart) return false;
+    if (together >= gain_needed * seconds_apart(members) || together >= seconds_streamed(members)) return false;
     groups_.push_back(std::move(group));
     return true;
   }
 
   const ir::Program& program_;
+  std::span<const Region> streamed_;
   const Layouts& layouts_;
   const CostModel& cost_;
   Definitions order_;
@@ -240,8 +261,9 @@ class Grouper {
 
 }  // namespace
 
-std::vector<Group> find_groups(const ir::Program& program, const Layouts& layouts, const CostModel& cost) {
-  return Grouper(program, layouts, cost).run();
+std::vector<Group> find_groups(const ir::Program& program, std::span<const Region> regions, const Layouts& layouts,
+                               const CostModel& cost) {
+  return Grouper(program, regions, layouts, cost).run();
 }
 
 }  // namespace tensorc::compiler

@@ -25,8 +25,12 @@ constexpr int most_nested = 16;
 
 }  // namespace
 
-Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs)
-    : layouts_(program, inputs, outputs), shared_(program.outputs.begin(), program.outputs.end()) {
+Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
+               MergedValues merged)
+    : layouts_(program, inputs, outputs),
+      merged_(std::move(merged)),
+      shared_(program.outputs.begin(), program.outputs.end()) {
+  for (const auto& [tensor, value] : merged_) shared_.insert(tensor);
   ir::NodeSet<Definition> read;
   for (const Definition& definition : ir::definitions_of(program.outputs)) {
     height_of(definition);
@@ -35,6 +39,7 @@ Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, s
     }
   }
   for (const Definition& input : program.inputs) {
+    inputs_.emplace(input, input.position());
     stored_.push_back(
         {input, inputs[input.position()], Address{Address::Base::input, input.position()}, Zone(input.shape())});
   }
@@ -52,10 +57,17 @@ Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, s
     add_kernel(id, ir::whole_load(stored_[id].tensor), truth(true), "a copy, since the result is also elsewhere");
 }
 
+std::optional<Scalar> Ledger::merged_value_of(const Definition& tensor) const {
+  const auto found = merged_.find(tensor);
+  return found == merged_.end() ? std::nullopt : std::optional(found->second);
+}
+
 void Ledger::add_group(Job job, std::span<const Definition> operands, std::span<const Definition> results) {
   auto& work = std::get<GroupJob>(job.work);
   const auto want_whole = [&](const Definition& tensor) {
     shared_.insert(tensor);
+    if (tensor.kind() == Definition::Kind::input && inputs_.emplace(tensor, std::ssize(stored_)).second)
+      stored_.push_back({tensor, layouts_.of(tensor), std::nullopt, Zone(tensor.shape())});
     return want_stored(tensor, layouts_.of(tensor), Zone(tensor.shape()));
   };
   std::ranges::transform(operands, std::back_inserter(work.reads), want_whole);
@@ -83,7 +95,9 @@ std::vector<Stored> Ledger::close() && {
 int Ledger::height_of(const Definition& definition) {
   if (const auto known = heights_.find(definition); known != heights_.end()) return known->second;
   int below = 0;
-  for (const Definition& operand : ir::operands_of(definition)) below = std::max(below, height_of(operand));
+  const std::optional<Scalar> merged = merged_value_of(definition);
+  for (const Definition& operand : merged ? ir::tensors_in(*merged) : ir::operands_of(definition))
+    below = std::max(below, height_of(operand));
   return heights_[definition] =
              below + (definition.kind() == Definition::Kind::reduce || definition.is_solver() ? 2 : 1);
 }
@@ -104,7 +118,7 @@ Wanted* Ledger::want(const Definition& tensor, const Descriptor& layout, const Z
 
 StoredId Ledger::want_stored(const Definition& tensor, const Descriptor& layout, const Zone& demand) {
   Wanted* wanted = want(tensor, layout, demand);
-  if (wanted == nullptr) return tensor.position();
+  if (wanted == nullptr) return inputs_.at(tensor);
   wanted->must_be_stored = true;
   return wanted->id;
 }
@@ -128,7 +142,7 @@ void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zon
     StoredId id = kernel.owner;
     if (!overlay || overlay->first != tensor) {
       Wanted* wanted = want(tensor, layouts_.of(tensor), demand);
-      id = wanted != nullptr ? wanted->id : tensor.position();
+      id = wanted != nullptr ? wanted->id : inputs_.at(tensor);
       job_of(kernel).reads[tensor] = id;
       if (wanted != nullptr && read.op() == Op::gather) wanted->must_be_stored = true;
       if (wanted != nullptr && read.op() == Op::load)

@@ -36,15 +36,18 @@ struct Wanted {
 
 class Ledger {
  public:
-  /// Starts with the outputs wanted.
-  Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs);
+  /// Starts with the outputs wanted. The tensors that are `merged` have those values in place of their definitions.
+  Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
+         MergedValues merged);
 
   const Layouts& layouts() const { return layouts_; }
   Stored& operator[](StoredId id) { return stored_[id]; }
   /// Whether it is an output, a group reads or writes it, or several definitions read it.
   bool is_shared(const ir::Definition& tensor) const { return shared_.contains(tensor); }
 
-  /// Adds the job of a group, before anything is placed.
+  std::optional<ir::Scalar> merged_value_of(const ir::Definition& tensor) const;
+
+  /// Adds the job of a group, before anything is placed. A result may be an input that the program does not have.
   void add_group(Job job, std::span<const ir::Definition> operands, std::span<const ir::Definition> results);
 
   /// The next tensor to place. They come from the outputs back to the inputs, so all its reads are known.
@@ -86,6 +89,8 @@ class Ledger {
   void nest(OpenKernel& kernel, const ir::Definition& reduction, const ir::Zone& demand, const std::vector<Use>& uses);
 
   Layouts layouts_;
+  MergedValues merged_;
+  ir::NodeMap<ir::Definition, StoredId> inputs_;
   ir::NodeMap<ir::Definition, int> heights_;
   ir::NodeSet<ir::Definition> shared_;
   std::deque<Stored> stored_;

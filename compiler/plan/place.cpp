@@ -6,7 +6,6 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
-#include "compiler/fuse/regions.hpp"
 #include "compiler/plan/epilogue.hpp"
 #include "compiler/plan/group.hpp"
 #include "compiler/plan/lapack.hpp"
@@ -48,43 +47,42 @@ Job gemm_job(const Gemm& call, StoredId left, StoredId right, const LibraryRoute
 class Placer {
  public:
   Placer(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
-         const CostModel& cost)
-      : program_(program), ledger_(program, inputs, outputs), cost_(cost) {}
+         MergedValues merged, const CostModel& cost)
+      : ledger_(program, inputs, outputs, std::move(merged)), cost_(cost) {}
 
-  std::vector<Stored> run() && {
-    add_groups();
+  void add(Group group) {
+    ledger_.add_group({GroupJob{std::move(group.batch)}, "small matrices, through all their steps in local memory",
+                       group.flops, group.bytes},
+                      group.operands, group.results);
+  }
+
+  void add(Region region) {
+    const std::vector<Definition> operands = operands_of(region.nest.kernel);
+    const std::vector<Definition> results = results_of(region.nest.kernel);
+    const char* reason = region.spared.empty() ? "a product in tiles, with what is made of it"
+                                               : "streamed in tiles, so that no matrix in between is stored";
+    Job job{GroupJob{std::move(region.nest)}, reason, region.flops};
+    for (const auto* tensors : {&operands, &results}) {
+      for (const Definition& tensor : *tensors)
+        job.bytes += static_cast<double>(ir::element_count(tensor.shape())) * size_of(tensor.dtype());
+    }
+    ledger_.add_group(std::move(job), operands, results);
+  }
+
+  /// Places all else.
+  std::vector<Stored> finish() && {
     while (const std::optional<Wanted> wanted = ledger_.take_next()) place(*wanted);
     return std::move(ledger_).close();
   }
 
  private:
-  /// The kernels that stand for several definitions each.
-  void add_groups() {
-    ir::NodeSet<Definition> grouped;
-    for (Group& group : find_groups(program_, ledger_.layouts(), cost_)) {
-      grouped.insert(group.results.begin(), group.results.end());
-      ledger_.add_group({GroupJob{std::move(group.batch)}, "small matrices, through all their steps in local memory",
-                         group.flops, group.bytes},
-                        group.operands, group.results);
-    }
-    for (Region& region : find_regions(program_, ledger_.layouts(), grouped, cost_)) {
-      const std::vector<Definition> operands = operands_of(region.nest.kernel);
-      const std::vector<Definition> results = results_of(region.nest.kernel);
-      Job job{GroupJob{std::move(region.nest)}, "streamed in tiles, so that no matrix in between is stored",
-              region.flops};
-      for (const auto* tensors : {&operands, &results}) {
-        for (const Definition& tensor : *tensors)
-          job.bytes += static_cast<double>(ir::element_count(tensor.shape())) * size_of(tensor.dtype());
-      }
-      ledger_.add_group(std::move(job), operands, results);
-    }
-  }
-
   void place(const Wanted& wanted) {
     const StoredId id = wanted.id;
     const Definition tensor = ledger_[id].tensor;
     if (ledger_[id].valid.empty() || ledger_[id].written_by) return;
-    if (tensor.kind() == Definition::Kind::map) {
+    if (const std::optional<Scalar> merged = ledger_.merged_value_of(tensor)) {
+      ledger_.add_kernel(id, *merged, truth(true), "the parts of a sweep, merged");
+    } else if (tensor.kind() == Definition::Kind::map) {
       const bool is_operand = wanted.must_be_stored && !ledger_[id].home;
       add_map(id, tensor.body(), truth(true),
               is_operand ? "an operand that has to be in memory" : "elementwise work, fused");
@@ -196,7 +194,6 @@ class Placer {
     return ledger_.want_stored(scales, Layouts::temporary(scales), Zone(scales.shape()));
   }
 
-  const ir::Program& program_;
   Ledger ledger_;
   const CostModel& cost_;
   Symmetries symmetries_{false};
@@ -204,9 +201,22 @@ class Placer {
 
 }  // namespace
 
-std::vector<Stored> place(const ir::Program& program, std::span<const Descriptor> inputs,
+std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const Descriptor> inputs,
                           std::span<const Descriptor> outputs, const CostModel& cost) {
-  return Placer(program, inputs, outputs, cost).run();
+  const Layouts layouts(program, inputs, outputs);
+  std::vector<Group> groups = find_groups(program, regions, layouts, cost);
+  if (!groups.empty() && !regions.empty()) {
+    std::vector<OtherKernel> others;
+    for (const Group& group : groups) others.push_back({group.operands, group.results});
+    regions = find_regions(program, layouts, others, cost);
+  }
+  MergedValues merged;
+  for (Region& region : regions) merged.merge(region.merged);
+
+  Placer placer(program, inputs, outputs, std::move(merged), cost);
+  for (Group& group : groups) placer.add(std::move(group));
+  for (Region& region : regions) placer.add(std::move(region));
+  return std::move(placer).finish();
 }
 
 }  // namespace tensorc::compiler

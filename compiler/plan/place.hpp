@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "compiler/analyze/symmetry.hpp"
-#include "compiler/lower/tiles.hpp"
+#include "compiler/fuse/regions.hpp"
 #include "compiler/plan/gemm.hpp"
 #include "compiler/schedule/local/batch.hpp"
 
@@ -67,8 +67,9 @@ struct Stored {
   std::optional<StoredId> written_by{};  ///< If a group writes it, the tensor that has the job.
 };
 
-/// The stored tensors, of which the first are the program's inputs, and the next its outputs.
-std::vector<Stored> place(const ir::Program& program, std::span<const Descriptor> inputs,
+/// The stored tensors, of which the first are the program's inputs, and the next its outputs. A region
+/// gives way to a kernel for small matrices that is faster.
+std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const Descriptor> inputs,
                           std::span<const Descriptor> outputs, const CostModel& cost);
 
 }  // namespace tensorc::compiler

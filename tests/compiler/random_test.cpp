@@ -74,8 +74,10 @@ TEST_SUITE("compiler") {
       std::string reasons;
       for (std::uint64_t seed = 0; seed < 250; ++seed) {
         const Example example = random_example(seed);
-        for (const compiler::Step& step : plan_of(example.text, example.inputs, target).steps)
-          reasons += step.reason + "\n";
+        for (const bool strict : {false, true}) {
+          for (const compiler::Step& step : plan_of(example.text, example.inputs, target, {.strict = strict}).steps)
+            reasons += step.reason + "\n";
+        }
       }
       for (const char* route : {"a wide product", "boxes", "too thin", "reduction inside", "running sum", "tuples",
                                 "local memory", "solve"}) {

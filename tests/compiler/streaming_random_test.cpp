@@ -17,19 +17,25 @@ TEST_SUITE("compiler") {
     struct Count {
       int tried = 0;
       int streamed = 0;
+      int in_parts = 0;
     };
     std::map<std::string, Count> counts;
-    const std::vector<Executor> eager = streaming_executors([&](const Executor& executor, const compiler::Plan& plan) {
-      ++counts[executor.name].tried;
-      counts[executor.name].streamed += streamed_steps(plan) > 0 ? 1 : 0;
-    });
-    for (const std::uint64_t seed : seeds(25)) {
+    const auto count_steps = [&](const Executor& executor, const compiler::Plan& plan) {
+      Count& count = counts[executor.name];
+      ++count.tried;
+      count.streamed += streamed_steps(plan) > 0 ? 1 : 0;
+      count.in_parts += steps_in_parts(plan) > 0 ? 1 : 0;
+    };
+    const std::vector<Executor> whole = streaming_executors(count_steps);
+    const std::vector<Executor> in_parts = streaming_executors(count_steps, Sweeps::in_parts);
+    for (const std::uint64_t seed : seeds(40)) {
       INFO("TENSORC_TEST_SEED=", seed);
       const Trial trial(random_sweep(seed));
-      for (const Executor& executor : eager) trial.check(executor);
+      for (const Executor& executor : seed % 2 == 0 ? whole : in_parts) trial.check(executor);
     }
     for (const auto& [name, count] : counts) {
-      fmt::print("{} of {} programs are streamed on {}\n", count.streamed, count.tried, name);
+      fmt::print("{} of {} programs are streamed on {}, {} in parts\n", count.streamed, count.tried, name,
+                 count.in_parts);
       CHECK(2 * count.streamed >= count.tried - 3);
     }
   }

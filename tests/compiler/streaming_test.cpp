@@ -1,146 +1,19 @@
 // Reductions of matrices that are never stored.
 
-#include "tests/support/streaming.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <functional>
 #include <limits>
-#include <map>
 #include <string>
 #include <vector>
 
 #include <doctest/doctest.h>
-#include <fmt/format.h>
 
-#include "compiler/compile.hpp"
-#include "compiler/fuse/regions.hpp"
-#include "compiler/parse/parse.hpp"
-#include "ir/tile/interpret.hpp"
-#include "ir/types.hpp"
-#include "tests/support/programs.hpp"
-#include "tests/support/random.hpp"
+#include "tests/support/streamed_checks.hpp"
 #include "tests/support/trial.hpp"
 
 namespace tensorc::testing {
 namespace {
-
-/// An input. Its elements, by their row-major numbers, are spread over [-1, 1] unless `element` says otherwise.
-struct Feed {
-  Descriptor descriptor;
-  std::function<double(std::int64_t element, double usual)> element{};
-};
-using Feeds = std::map<std::string, Feed>;
-
-Descriptor dense(DType dtype, Shape shape) { return {dtype, std::move(shape), {}, 64}; }
-
-/// Queries, keys and values.
-Feeds heads(DType dtype, std::int64_t rows, std::int64_t columns, std::int64_t depth, std::int64_t width) {
-  return {{"Q", {dense(dtype, {2, rows, depth})}},
-          {"K", {dense(dtype, {2, columns, depth})}},
-          {"V", {dense(dtype, {2, columns, width})}}};
-}
-
-Feeds operator+(Feeds feeds, Feeds more) {
-  more.merge(feeds);
-  return more;
-}
-
-std::vector<Descriptor> descriptors_of(const std::string& text, const Feeds& feeds) {
-  std::vector<Descriptor> descriptors;
-  for (const std::string& name : compiler::parse(text).inputs) descriptors.push_back(feeds.at(name).descriptor);
-  return descriptors;
-}
-
-std::vector<HostArray> arrays_of(const std::string& text, const Feeds& feeds) {
-  Random random(1);
-  std::vector<HostArray> arrays;
-  for (const std::string& name : compiler::parse(text).inputs) {
-    const Feed& feed = feeds.at(name);
-    HostArray& array = arrays.emplace_back(feed.descriptor);
-    for (std::int64_t n = 0; n < array.size(); ++n) {
-      const double usual = static_cast<double>(random.between(-1000, 1000)) / 1000;
-      array.set(n, ir::convert(feed.element ? feed.element(n, usual) : usual, feed.descriptor.dtype()));
-    }
-  }
-  return arrays;
-}
-
-/// The first element that is off by more than a few roundings of the largest. Inf and NaN have to match.
-std::string first_difference(const HostArray& actual, const HostArray& expected) {
-  const DType dtype = actual.descriptor().dtype();
-  const auto at = [](const HostArray& array, std::int64_t n) { return ir::as_complex(array.get(n)).real(); };
-  double largest = 0;
-  for (std::int64_t n = 0; n < expected.size(); ++n) {
-    if (std::isfinite(at(expected, n))) largest = std::max(largest, std::abs(at(expected, n)));
-  }
-  const double share = dtype == DType::bf16 ? 4e-2 : dtype == DType::f16 ? 5e-3 : dtype == DType::f32 ? 1e-5 : 1e-13;
-  for (std::int64_t n = 0; n < actual.size(); ++n) {
-    const double a = at(actual, n);
-    const double b = at(expected, n);
-    if (a != b && !(std::isnan(a) && std::isnan(b)) && !(std::abs(a - b) <= share * largest))
-      return fmt::format("element {} is {}, not {}", n, a, b);
-  }
-  return actual.is_intact() ? "" : "it is written outside its elements";
-}
-
-void check_near(const std::vector<HostArray>& actual, const std::vector<HostArray>& expected) {
-  for (std::size_t n = 0; n < actual.size(); ++n) {
-    const std::string fault = first_difference(actual[n], expected[n]);
-    CHECK_MESSAGE(fault.empty(), "result ", n, ": ", fault);
-  }
-}
-
-std::vector<HostArray> blank_arrays(const std::vector<ir::Definition>& tensors) {
-  std::vector<HostArray> arrays;
-  for (const Descriptor& descriptor : fresh_outputs({{}, tensors})) arrays.emplace_back(descriptor);
-  return arrays;
-}
-
-/// Each of a program's tile kernels, before it is lowered, gives what the definitions that it stands for do.
-void check_tile_kernels(const std::string& text, const Feeds& feeds) {
-  const std::vector<Descriptor> descriptors = descriptors_of(text, feeds);
-  const compiler::Target target = eager_to_stream(compiler::cuda_target(90));
-  const Options options;
-  ir::Program program = program_of(text, descriptors);
-  const std::vector<Descriptor> outputs = fresh_outputs(program);
-  compiler::compile(ir::Program(program), descriptors, outputs, target, options,
-                    [&](std::string_view /*pass*/, const ir::Program& rewritten) { program = rewritten; });
-  const std::vector<HostArray> inputs = arrays_of(text, feeds);
-  const auto values_of = [&](const std::vector<ir::Definition>& tensors) {
-    std::vector<HostArray> arrays = blank_arrays(tensors);
-    ir::interpret({program.inputs, tensors}, views_of(inputs), views_of(arrays));
-    return arrays;
-  };
-  const std::vector<compiler::Region> regions = compiler::find_regions(
-      program, compiler::Layouts(program, descriptors, outputs), {}, compiler::CostModel(target, options));
-  CHECK_MESSAGE(!regions.empty(), text);
-  for (const compiler::Region& region : regions) {
-    const ir::tile::Kernel& kernel = region.nest.kernel;
-    INFO(to_string(kernel));
-    const std::vector<HostArray> actual = blank_arrays(results_of(kernel));
-    ir::tile::interpret(kernel, 7, views_of(values_of(operands_of(kernel))), views_of(actual));
-    check_near(actual, values_of(results_of(kernel)));
-  }
-}
-
-/// On every executor, the program has a tile kernel and gives what the interpreter does.
-void check_streamed(const std::string& text, const Feeds& feeds) {
-  const std::vector<Descriptor> descriptors = descriptors_of(text, feeds);
-  const ir::Program program = program_of(text, descriptors);
-  const std::vector<HostArray> inputs = arrays_of(text, feeds);
-  const std::vector<HostArray> expected = blank_arrays(program.outputs);
-  ir::interpret(program, views_of(inputs), views_of(expected));
-  const auto is_streamed = [](const Executor&, const compiler::Plan& plan) { CHECK(streamed_steps(plan) > 0); };
-  for (const Executor& executor : streaming_executors(is_streamed)) {
-    if (executor.takes != nullptr && !executor.takes(program)) continue;
-    INFO("on ", executor.name, ", ", to_string(Example{text, descriptors}));
-    const std::vector<HostArray> actual = blank_arrays(program.outputs);
-    CHECK_NOTHROW(executor.run(program, views_of(inputs), views_of(actual), {}));
-    check_near(actual, expected);
-  }
-}
 
 constexpr const char* full_attention = "softmax(Q @ K.mT / 4, -1) @ V";
 constexpr const char* causal_attention = "softmax(tril(Q @ K.mT / 4, fill=-inf), -1) @ V";
@@ -169,6 +42,7 @@ constexpr std::array attention_spellings{
     "softmax(Q @ K.mT + K @ Q.mT, -1) @ V",
     "softmax(Q @ K.mT, -1) @ V @ concat([K[0, :8], K[1, :8]], 1)",
     "P = softmax(Q @ K.mT, -1); P @ V, P @ K",
+    "softmax(B, -1) @ V",
     "(softmax(Q @ K.mT, -1) - softmax(K @ Q.mT, -1)) @ V",
     "S = Q @ K.mT; T[b, i, j] = S[b, i, j] - astype(abs(i - j), f32) / 8; softmax(T, -1) @ V",
 };
@@ -200,6 +74,11 @@ constexpr std::array other_spellings{
     "S = Q @ K.mT; P = softmax(S, -1); sum(P * S, -1), max(S, -1)",
     "min(sqrt(sum((Q[:, :, None] - K[:, None]) ** 2, -1)) + Q @ V.mT, -1)",
     "max(Q @ K.mT, 1)",
+    "argmin(sum(K * K, -1)[:, None] - 2 * Q @ K.mT, -1)",
+    "S = Q @ K.mT; argmax(S, 1), max(S, 1)",
+    "argmax(tril(Q @ K.mT, -3, fill=-inf), -1)",
+    "argmin(where(M, sign(Q) @ sign(K).mT, inf), -1)",
+    "S = Q @ K.mT; var(S + 100, -1), std(tril(S), -1), sum(S * S, -1)",
     "logsumexp(tril(Q @ K.mT, fill=-inf), -1)",
     "exp(log_softmax(Q @ K.mT, -1)) @ V",
     "softmax(Q @ K.mT, -2) @ V",
@@ -221,23 +100,6 @@ Feeds sequences(std::int64_t length, DType dtype = DType::f32) {
                {"B", {dense(dtype, {length, length}), [=](std::int64_t n, double usual) {
                         return is_seen(n) || n < length ? usual : -infinite;
                       }}}};
-}
-
-std::vector<compiler::Target> targets_of_each_kind() {
-  return {avx2_target(),          avx512_target(), neon_target(), compiler::cuda_target(90), compiler::opencl_target(),
-          compiler::wgsl_target()};
-}
-
-compiler::Plan plan_for(const std::string& text, const Feeds& feeds, const compiler::Target& target,
-                        const Options& options = {}) {
-  return plan_of(text, descriptors_of(text, feeds), target, options);
-}
-
-/// The same inputs, but for one element or each `period`th from it.
-Feeds with_element(Feeds feeds, const std::string& name, std::int64_t first, double value,
-                   std::int64_t period = 1 << 30) {
-  feeds.at(name).element = [=](std::int64_t n, double usual) { return n % period == first ? value : usual; };
-  return feeds;
 }
 
 }  // namespace

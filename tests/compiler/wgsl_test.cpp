@@ -113,7 +113,7 @@ TEST_SUITE("compiler") {
 
   TEST_CASE("the C API gives the workgroups and buffers of a WGSL plan") {
     tensorc_function* function = nullptr;
-    REQUIRE(tensorc_compile("exp(A @ A)", 0, &function) == TENSORC_OK);
+    REQUIRE(tensorc_compile("exp(A @ A)", TENSORC_STRICT, &function) == TENSORC_OK);
     std::array<std::int64_t, 2> shape{512, 512};
     const DLTensor input{nullptr, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), nullptr, 0};
     tensorc_codegen_options options{};

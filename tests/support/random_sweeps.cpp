@@ -23,23 +23,33 @@ class SweepWriter {
     const bool is_long = draft_.percent(12);
     batch_ = is_long ? draft_.among<std::string>({"", "", "b"}) : draft_.among<std::string>({"", "b", "b", "bh"});
     extents_['b'] = draft_.between(1, is_long ? 2 : 3);
-    extents_['h'] = 2;
-    extents_['i'] = is_long ? draft_.between(8, 11) : batch_.empty() ? draft_.between(8, 140) : draft_.between(8, 36);
+    extents_['h'] = draft_.among({2, 2, 4});
+    extents_['i'] = is_long          ? draft_.between(8, 11)
+                    : batch_.empty() ? draft_.between(8, 140)
+                                     : draft_.between(2, 72 / extents_['h']);
     extents_['j'] = is_long              ? draft_.between(512, 580)
                     : draft_.percent(25) ? draft_.among({16, 32, 64})
                                          : draft_.between(16, 80);
     if (!is_long && draft_.percent(20)) extents_['i'] = extents_['j'];
     extents_['d'] = draft_.among({2, 5, 5, 6, 7, 8, 8, 9, 16, 17});
+    if (!is_long && batch_.empty() && draft_.percent(15)) extents_['d'] = draft_.between(40, 150);
+    shares_columns_ = draft_.percent(30);
     extents_['e'] = draft_.among({2, 3, 5, 8, 8, 9, 16, 18});
   }
 
   Example write() && {
     std::string scores = matrix(product());
     for (int steps = draft_.among({0, 1, 1, 2, 2, 3}); steps > 0; --steps) scores = matrix(changed(scores));
-    const std::string weights = draft_.percent(70) ? exponentials(scores) : matrix(activated(scores));
-    results_.push_back(reduced(weights));
-    if (draft_.percent(15)) results_.push_back(reduced(draft_.among({weights, scores})));
-    if (draft_.percent(4)) results_.push_back(scores);
+    if (draft_.percent(20)) {
+      add_stored_maps(scores);
+    } else if (draft_.percent(12)) {
+      results_.push_back(folded_as_tuple(scores));
+    } else {
+      const std::string weights = draft_.percent(70) ? exponentials(scores) : matrix(activated(scores));
+      results_.push_back(reduced(weights));
+      if (draft_.percent(15)) results_.push_back(reduced(draft_.among({weights, scores})));
+      if (draft_.percent(4)) results_.push_back(scores);
+    }
 
     for (std::string& result : results_) result = result.substr(0, result.find('['));
     Example example{.text = fmt::format("{}{}", text_, fmt::join(results_, ", ")), .inputs = {}, .seed = seed_};
@@ -60,12 +70,14 @@ class SweepWriter {
   /// It may be shared by items of the batch, and be read at every other place or backwards.
   std::string input(const std::string& own_axes, DType dtype) {
     std::string axes;
-    for (const char axis : batch_) axes += draft_.percent(80) ? std::string(1, axis) : "";
+    const bool is_shared = shares_columns_ && own_axes.find('i') == std::string::npos;
+    for (const char axis : batch_)
+      axes += draft_.percent(is_shared && axis == 'b' ? 30 : 80) ? std::string(1, axis) : "";
     Shape shape;
     std::vector<std::string> subscripts;
     for (const char axis : in_some_order(axes + own_axes)) {
       const std::int64_t extent = extents_.at(axis);
-      const int kind = draft_.below(40);
+      const int kind = is_shared && axis == 'h' ? 0 : draft_.below(40);
       shape.push_back(kind == 0 ? (extent + 1) / 2 : kind == 1 ? 2 * extent : extent);
       subscripts.push_back(kind == 0   ? fmt::format("{} // 2", axis)
                            : kind == 1 ? fmt::format("2 * {} + 1", axis)
@@ -180,6 +192,23 @@ class SweepWriter {
     return matrix(spell(draft_.among({"$ / $", "$ * (1 / $)"}), {terms, total}));
   }
 
+  void add_stored_maps(const std::string& scores) {
+    std::string map = matrix(activated(scores));
+    if (draft_.percent(30)) map = matrix(map + " * " + matrix(product()));
+    results_.push_back(map);
+    if (draft_.percent(25)) results_.push_back(draft_.percent(50) ? scores : matrix(activated(scores)));
+    if (draft_.percent(30)) results_.push_back(over_columns(draft_.among({"sum", "max"}), draft_.among({map, scores})));
+  }
+
+  std::string folded_as_tuple(const std::string& scores) {
+    const std::string name = fmt::format("T{}", defined_++);
+    const std::string_view subscripts = std::string_view(scores).substr(scores.find('['));
+    const auto axis = std::ranges::count(subscripts.substr(0, subscripts.find('j')), ',');
+    text_ += fmt::format("{} = {}({}, {})\n", name, draft_.among({"argmax", "argmin", "var"}),
+                         scores.substr(0, scores.find('[')), axis);
+    return name;
+  }
+
   std::string reduced(std::string weights) {
     if (draft_.percent(15)) weights = matrix(spell("where($, $, 0)", {condition(), weights}));
     if (draft_.percent(10)) weights = matrix(weights + " * " + input(draft_.among<std::string>({"ij", "j", "i"})));
@@ -197,6 +226,7 @@ class SweepWriter {
   std::uint64_t seed_;
   DType dtype_;
   std::string batch_;
+  bool shares_columns_;  ///< Whether items of the batch tend to have the same keys, so that they can be rows.
   std::map<char, std::int64_t> extents_;
   std::string text_;
   int defined_ = 0;

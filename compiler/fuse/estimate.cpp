@@ -1,0 +1,126 @@
+#include "compiler/fuse/estimate.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/variables.hpp"
+#include "compiler/cost/route.hpp"
+#include "compiler/fuse/expand.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Scalar;
+namespace tile = ir::tile;
+
+/// A dot's sums over the columns are plain, as a library's are. A product with few rows would have been compensated,
+/// though, so its sums are cut into parts, which take a fraction of the room of its right factor.
+std::int64_t parts_for_accuracy(const tile::Kernel& kernel) {
+  constexpr std::int64_t columns_in_part = 2048;
+  constexpr std::int64_t fewest_parts = 4;
+  const auto is_precise_sum = [](const tile::Dot& dot) { return dot.sums_columns() && !ir::is_half(dot.factors); };
+  if (std::ranges::none_of(dots_of(kernel), is_precise_sum)) return 1;
+  const std::int64_t parts = kernel.extents.columns / std::max(columns_in_part, 4 * kernel.extents.rows);
+  return parts >= fewest_parts ? parts : 1;
+}
+
+/// What the maps of a sweep read of matrices in memory.
+double matrix_bytes_of(const tile::Kernel& kernel) {
+  ir::NodeSet<Scalar> reads;
+  double bytes = 0;
+  for (const tile::Statement& statement : kernel.sweep) {
+    if (std::holds_alternative<tile::Dot>(statement)) continue;
+    for (const Scalar& node : ir::nodes_of(sources_of(statement).back())) {
+      if (is_matrix_read(node) && reads.insert(node).second) bytes += bytes_read(node, kernel.extents.domain(1));
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+double points_of(const tile::Kernel& kernel) {
+  Scalar condition = truth(true);
+  for (const tile::Literal& literal : kernel.tiles.literals)
+    condition = conjoin(condition, implied_on_indices(literal.condition, literal.truth));
+  return zone_of(condition, kernel.extents.domain(1)).volume();
+}
+
+SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool can_merge) const {
+  const double points = points_of(kernel);
+  const double reading = cost_.moving(matrix_bytes_of(kernel) * points / points_in(kernel.extents.domain(1)));
+  const bool carries = carries_values(kernel);
+  const Footprint held(kernel);
+  const auto with_parts = [&](std::int64_t parts) {
+    kernel.parts = parts;
+    double seconds = std::max(seconds_for(kernel, tiling, points, cost_), cost_.launch() + reading);
+    if (carries && parts > 1) {
+      const double stored = points_in({parts, kernel.extents.batch, kernel.extents.rows, held.sums + 1});
+      seconds += cost_.kernel(0, 2 * stored * size_of(held.computed), held.computed);
+    }
+    return SweepTime{parts, seconds};
+  };
+  if (carries && !can_merge) return with_parts(1);
+  const std::int64_t wanted = parts_wanted(kernel, tiling, cost_.target());
+  if (!carries) return with_parts(wanted);
+  const SweepTime fewest = with_parts(parts_for_accuracy(kernel));
+  return wanted > fewest.parts ? std::ranges::min(fewest, with_parts(wanted), {}, &SweepTime::seconds) : fewest;
+}
+
+const RegionCosts::Route& RegionCosts::route_of(const Definition& tensor) {
+  if (const auto known = routes_.find(tensor); known != routes_.end()) return known->second;
+  const std::optional<LibraryRoute> library = library_route(tensor, cost_);
+  Route route{library ? library->cover.seconds : seconds_for(tensor, cost_), library.has_value()};
+  if (library) route.copying = library->seconds - library->cover.seconds;
+  if (library && ir::is_half(tensor.dtype()) && !cost_.target().has_half_blas && !cost_.target().is_gpu()) {
+    // The library writes f32, and a kernel converts that.
+    const int bytes_each = size_of(DType::f32) + size_of(tensor.dtype());
+    route.copying += cost_.kernel(0, points_in(tensor.shape()) * bytes_each, DType::f32);
+  }
+  route.seconds += route.copying;
+  return routes_.emplace(tensor, route).first->second;
+}
+
+double RegionCosts::apart(const ir::NodeSet<Definition>& tensors) {
+  std::vector<double> seconds;
+  for (const Definition& tensor : tensors) seconds.push_back(route_of(tensor).seconds);
+  // The order of a set is no part of the program.
+  std::ranges::sort(seconds);
+  return std::accumulate(seconds.begin(), seconds.end(), 0.0);
+}
+
+double RegionCosts::library_at_best(const Definition& product) {
+  constexpr std::int64_t side = 4096;
+  const double term = cost_.of(product).gemm({side, side, side}, product.dtype()) / std::pow(side, 3);
+  const double reading =
+      cost_.target().rates.product_traffic * cost_.moving(bytes_read(product.body(), product.domain()));
+  const Route& route = route_of(product);
+  return std::min(route.seconds, points_in(product.domain()) * term + reading + route.copying);
+}
+
+bool is_scaling(const Scalar& value) {
+  std::vector<Scalar> factors = factors_in(split_scale(split_guard(value, false).value).rest);
+  std::erase_if(factors, [](const Scalar& factor) { return factor.variables() == 0; });
+  return factors.size() == 1 &&
+         (factors[0].op() == ir::Op::cast ? is_scaling(factors[0].operand(0)) : factors[0].op() == ir::Op::load);
+}
+
+std::optional<Definition> sole_library_call(const ir::NodeSet<Definition>& tensors) {
+  const auto product = std::ranges::find(tensors, Definition::Kind::reduce, &Definition::kind);
+  if (product == tensors.end() || tensors.size() == 1)
+    return product == tensors.end() ? std::nullopt : std::optional(*product);
+  const auto map = std::ranges::find(tensors, Definition::Kind::map, &Definition::kind);
+  if (map == tensors.end() || tensors.size() > 2) return std::nullopt;
+  const Scalar& body = map->body();
+  std::vector<Scalar> addends =
+      body.op() == ir::Op::add || body.op() == ir::Op::sub ? body.operands() : std::vector{body};
+  std::erase_if(addends, [&](const Scalar& addend) { return !ir::reads(addend, *product); });
+  return addends.size() == 1 && is_scaling(addends[0]) ? std::optional(*product) : std::nullopt;
+}
+
+}  // namespace tensorc::compiler

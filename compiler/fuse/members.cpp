@@ -1,0 +1,104 @@
+#include "compiler/fuse/members.hpp"
+
+#include <algorithm>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/fuse/match.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+namespace tile = ir::tile;
+
+/// Gives the open variables the values that make `load` one of the `known` ones, if the others agree.
+void extend(PartialPoint& point, const Scalar& load, std::span<const Scalar> known) {
+  for (const Scalar& other : known) {
+    if (other.tensor() != load.tensor()) continue;
+    const std::optional<PartialPoint> more = match(load.subscripts(), other.subscripts(), point.size());
+    const auto agree = [](const auto& a, const auto& b) { return !a || !b || *a == *b; };
+    if (!more || !std::ranges::equal(point, *more, agree)) continue;
+    for (std::size_t n = 0; n < point.size(); ++n) point[n] = point[n] ? point[n] : (*more)[n];
+    return;
+  }
+}
+
+/// The load of a tensor at a point of its domain, with the open axes as the inner variable.
+Scalar load_at(const Definition& tensor, const PartialPoint& point) {
+  Shape open;
+  for (int axis = 0; axis < tensor.rank(); ++axis) open.push_back(point[axis] ? 1 : tensor.shape()[axis]);
+  std::vector<Index> subscripts = ir::unflatten(Index::axis(tile::inner, ir::element_count(open)), open);
+  for (int axis = 0; axis < tensor.rank(); ++axis) subscripts[axis] = point[axis].value_or(subscripts[axis]);
+  return ir::load(tensor, subscripts);
+}
+
+}  // namespace
+
+ReaderGraph::ReaderGraph(const ir::Program& program) : definitions_(ir::definitions_of(program.outputs)) {
+  for (const Definition& definition : definitions_) {
+    nodes_.emplace(definition, Node{nodes_.size()});
+    for (const Definition& operand : ir::operands_of(definition)) nodes_.at(operand).readers.push_back(definition);
+  }
+}
+
+bool can_be_swept(const Definition& tensor) {
+  if (tensor.reduced().size() != 1 || tensor.reduced()[0] < fewest_swept || ir::element_count(tensor.shape()) < 2)
+    return false;
+  if (tensor.carries_tuple()) return tile_fold_of(tensor.tuple_combiner()).has_value();
+  return ir::is_float(tensor.dtype()) && tensor.combiner() != Op::mul;
+}
+
+std::optional<Candidate> candidate_at(const Scalar& read, Expander& expander) {
+  const Definition& tensor = read.tensor();
+  const tile::Extents& extents = expander.extents();
+  Scalar term = read;
+  std::optional<Scalar> right;
+  if (read.uses(tile::column)) {
+    expander.compute_though_kept(read);
+  } else {
+    term = term_at(read, tensor.body(), extents.column());
+  }
+  if (read.uses(tile::inner)) {
+    if (tensor.combiner() != Op::add) return std::nullopt;
+    const auto [condition, product] = split_guard(term, 0.0);
+    std::vector<Scalar> sides[2];
+    for (const Scalar& factor : factors_in(product)) sides[factor.uses(tile::inner) ? 1 : 0].push_back(factor);
+    right = product_of(sides[1], term.dtype());
+    if (condition.uses(tile::inner) || right->uses(tile::row) || !right->uses(tile::column) ||
+        !(is_true(condition) || reads_stay_inside(*right, extents.domain(tile::width_of(read)))))
+      return std::nullopt;
+    // A product would spread the NaN that the condition hides.
+    right = masked(in_some_row(condition, extents), *right);
+    term = masked(condition, product_of(sides[0], term.dtype()));
+  }
+  if (!term.uses(tile::row) || !term.uses(tile::column)) return std::nullopt;
+  std::optional<Expander::Expansion> expansion = expander.expand(term);
+  if (!expansion || (read.uses(tile::column) && expansion->absorbed.erase(read) == 0)) return std::nullopt;
+  return Candidate{{read, expansion->value, right}, std::move(expansion->absorbed)};
+}
+
+std::optional<Scalar> read_beside(const Definition& reader, const Scalar& given, std::span<const Scalar> known,
+                                  const tile::Extents& extents) {
+  std::vector<Scalar> loads = ir::nodes_of(reader.body());
+  std::erase_if(loads, [](const Scalar& node) { return node.op() != Op::load; });
+  for (const Scalar& load : loads) {
+    if (load.tensor() != given.tensor()) continue;
+    std::optional<PartialPoint> point = match(load.subscripts(), given.subscripts(), reader.domain().size());
+    if (!point) continue;
+    for (const Scalar& other : loads) extend(*point, other, known);
+    const Scalar read = load_at(reader, *point);
+    const bool fits = reader.reduced().empty() ? read.uses(tile::column) == given.uses(tile::column) &&
+                                                     tile::width_of(read) == tile::width_of(given)
+                                               : point->back() == extents.column() && !read.uses(tile::column);
+    if (fits && point_of_element(read, extents)) return read;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tensorc::compiler
