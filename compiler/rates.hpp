@@ -41,9 +41,9 @@ struct CpuTileRates {
   double load_time = 1.5;         ///< For a word of the right factor, which all vectors of rows in the registers share.
   double packing_time = 16;       ///< For a word of the left one.
   double staging_time = 4;        ///< For a word of the right one, which waits for memory, if a block copies it.
-  double cache_speed = 4;         ///< Of the last level, against memory.
+  double cache_speed = 2;         ///< Of the last level, against memory.
   double point_time = 16;         ///< What a kernel usually does at a point beside its dots.
-  double few_row_time = 1.3;      ///< For a term, where lanes run across the rows.
+  double few_row_time = 1.5;      ///< For a term, where lanes run across the rows.
   double lane_sum_time = 4;       ///< To add up the lanes of a vector of such sums.
   double few_row_step_time = 60;  ///< For the running values of one such row, in each step.
 };

@@ -6,6 +6,7 @@
 #include "compiler/lower/packing.hpp"
 #include "compiler/schedule/lanes.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 
@@ -63,6 +64,34 @@ Ref load_factor(TileBlock& block, const ir::Scalar& factor, Word word, std::vect
   for (const ir::Index& index : point) lanes = std::max(lanes, lanes_of(index));
   const Ref value = block.load(ir::cast(unwidened(factor), word.element), std::move(point), mask);
   return broadcast(cast(value, word.element), lanes);
+}
+
+int prefetch_distance(std::int64_t bytes_per_column) {
+  constexpr std::int64_t usual = 32 << 10;
+  constexpr std::int64_t fewest_columns = 8;
+  constexpr std::int64_t farthest = 1 << 20;
+  if (bytes_per_column <= 0 || fewest_columns * bytes_per_column > farthest) return 0;
+  return static_cast<int>(std::max(usual / bytes_per_column, fewest_columns) * bytes_per_column);
+}
+
+Ref load_right(TileBlock& block, const ir::tile::Dot& dot, Word word, std::vector<ir::Index> point, Ref mask) {
+  const ir::Scalar right = unwidened(dot.right);
+  if (right.op() != ir::Op::load || !ir::is_float(right.dtype()))
+    return load_factor(block, right, word, std::move(point), mask);
+  const View& view = block.view_of(right.tensor());
+  const ir::Index offset = view.offset_of(right.subscripts());
+  const ir::Index lanes = offset.substitute(point);
+  if (lanes.coefficient(Indexer::lane) != 1 || !lanes.is_linear_in(Indexer::lane))
+    return load_factor(block, right, word, std::move(point), mask);
+  const int bytes = size_of(right.dtype());
+  // Where the columns are neighbours, a later one is only worth fetching if this step will come to it.
+  constexpr int two_register_tiles = 512;
+  const int ahead = point[ir::tile::column].uses(Indexer::lane)
+                        ? two_register_tiles
+                        : prefetch_distance(offset.coefficient(ir::tile::column) * bytes);
+  const Ref first = block.indexer.evaluate(lanes.substitute(Indexer::lane, 0));
+  return convert({block.builder.load({view.argument, first.id, mask.id, bytes, ahead}, lanes_of(lanes))}, word.element)
+      .real;
 }
 
 }  // namespace tensorc::compiler

@@ -46,4 +46,11 @@ Ref has_inner(TileBlock& block, const ir::tile::Dot& dot, const ir::Index& inner
 /// The elements of a factor at a point that has lanes; zero where `mask` does not hold.
 Ref load_factor(TileBlock& block, const ir::Scalar& factor, Word word, std::vector<ir::Index> point, Ref mask);
 
+/// Likewise for a dot's right factor, which is fetched well before it is needed.
+Ref load_right(TileBlock& block, const ir::tile::Dot& dot, Word word, std::vector<ir::Index> point, Ref mask);
+
+/// In bytes, from an element of a right factor to the same one of a later column. Hardware alone does not keep memory
+/// busy, since it sees only short runs, between which the dots compute.
+int prefetch_distance(std::int64_t bytes_per_column);
+
 }  // namespace tensorc::compiler

@@ -100,11 +100,7 @@ class FewRowDot {
       if (lanes_of(at) == 1 && exists(variable, at, step))
         point[variable] = block_.indexer.capped(point[variable], extent - 1, false);
     }
-    return words_of(dot_.right, std::move(point), mask);
-  }
-
-  Ref words_of(const Scalar& factor, std::vector<Index> point, Ref mask) {
-    return bitcast(load_factor(block_, factor, word_, std::move(point), mask), word_.type());
+    return bitcast(load_right(block_, dot_, word_, std::move(point), mask), word_.type());
   }
 
   void pack_left(const Index& first, int count) {
@@ -117,8 +113,9 @@ class FewRowDot {
         const Index at = block_.row_tile() * rows_ + row;
         const Index inner = first + term + Index::axis(Indexer::lane, vector_terms());
         const Ref in_row = has_inner(block_, dot_, inner);
-        left_.store(offset_of_left(row, term),
-                    words_of(dot_.left, {block_.item(), at, 0, inner}, both(block_.has_row(at), in_row)));
+        const Ref elements =
+            load_factor(block_, dot_.left, word_, {block_.item(), at, 0, inner}, both(block_.has_row(at), in_row));
+        left_.store(offset_of_left(row, term), bitcast(elements, word_.type()));
       }
     });
   }

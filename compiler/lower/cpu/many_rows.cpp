@@ -77,6 +77,9 @@ class ManyRowDots final : public Dots {
     Ref count{};
   };
 
+  /// A turn of the microkernel has about a hundred products, however many rows it has.
+  int unrolled_terms() const { return register_rows_ == 1 ? 16 : register_rows_ == 2 ? 8 : 4; }
+
   void clear(const ir::tile::Tile& tile) {
     block_.for_slots(tile, {}, [&](std::span<const TileSlot> slots) {
       block_.write(tile, slots.front(), builder_.constant(0.0, tile.dtype()));
@@ -103,9 +106,14 @@ class ManyRowDots final : public Dots {
     };
     const Index origin = offset_of(0, 0);
     const Index start = block_.indexer.variable_for(block_.indexer.evaluate(origin), origin.bounds());
+    const int ahead =
+        prefetch_distance(view.offset_of(right.subscripts()).coefficient(ir::tile::column) * size_of(word.element));
     return [=, this](const Index& term, const Index& place) {
+      // One load of each line prefetches, in each turn of the innermost loop.
+      const bool is_first = (dot.sums_columns() ? place.constant() % places_ : term.constant() % unrolled_terms()) == 0;
       const Ref offset = block_.indexer.evaluate_fixed(start + offset_of(term, place) - origin);
-      const ir::loop::Access access{view.argument, offset.id, ir::loop::no_value, size_of(word.element)};
+      const ir::loop::Access access{view.argument, offset.id, ir::loop::no_value, size_of(word.element),
+                                    is_first ? ahead : 0};
       return bitcast(builder_.load(access, word.terms), word.type());
     };
   }
@@ -115,8 +123,8 @@ class ManyRowDots final : public Dots {
   }
 
   Ref right_at(const Dot& dot, const Index& column, const Index& inner, Ref mask) {
-    return load_factor(block_, dot.right, word_of(dot, block_.tiling()), {block_.item(), 0, column, inner},
-                       both(mask, has_inner(block_, dot, inner)));
+    return load_right(block_, dot, word_of(dot, block_.tiling()), {block_.item(), 0, column, inner},
+                      both(mask, has_inner(block_, dot, inner)));
   }
 
   /// Copies `places` of each line of a step from `start` on, for a dot that sums the columns.
@@ -178,10 +186,9 @@ class ManyRowDots final : public Dots {
   /// The microkernel, for `count` places across the dot's tile from `first` on.
   void sum_terms(const Dot& dot, const LeftPanels::Reader& left, const Right& right, const Terms& terms,
                  const Index& first, int count) {
-    constexpr int unrolled_terms = 4;
     for (int first_row = 0; first_row < vectors_; first_row += register_rows_) {
       RegisterTile sums(builder_, register_rows_, count, {dot.tile.dtype(), lanes_});
-      for_terms(terms, unrolled_terms, [&](const Index& term) {
+      for_terms(terms, unrolled_terms(), [&](const Index& term) {
         sums.add_term([&](int row) { return left(term, first_row + row); },
                       [&](int place) { return right(term, first + place); });
       });
