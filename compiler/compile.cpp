@@ -5,6 +5,7 @@
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
+#include "compiler/fuse/by_rows.hpp"
 #include "compiler/fuse/pick.hpp"
 #include "compiler/fuse/regions.hpp"
 #include "compiler/plan/assemble.hpp"
@@ -62,6 +63,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   run("fuse", fuse, cost);
   RegionFinder finder(inputs, outputs, cost);
   if (!options.strict && run("pick", pick_elements, finder, cost)) run("fuse", fuse, cost);
+  if (!options.strict) run("reduce by rows", reduce_by_rows, finder);
   const Layouts layouts(current, inputs, outputs);
   if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) run("fuse", fuse, cost);
   run("limit arguments", limit_arguments, target);

@@ -22,11 +22,15 @@ constexpr std::size_t most_results = 24;
 /// A dot's sum is plain, so one that is longer than this is left to the library's blocks.
 constexpr std::int64_t widest_dot = 1 << 15;
 
-/// Whether there is a matrix that the other kernels would store. They nest reductions without a product themselves.
-bool saves_a_matrix(const Candidate& candidate, const tile::Extents& extents) {
+/// Whether there is a matrix that the other kernels would store. They nest a reduction that is no product in its
+/// reader, if it has only one.
+bool saves_a_matrix(const Candidate& candidate, const tile::Extents& extents, const ReaderGraph& graph) {
   const auto& [read, term, right] = candidate.member;
-  if (tile::reads_tiles(term) || !right) return tile::reads_tiles(term);
-  if (std::ranges::none_of(ir::nodes_of(term), is_matrix_read)) return true;
+  if (tile::reads_tiles(term)) return true;
+  const bool is_from_vectors = std::ranges::none_of(ir::nodes_of(term), is_matrix_read);
+  const auto is_shared = [&](const Scalar& load) { return graph.readers_of(load.tensor()).size() > 1; };
+  if (!right) return is_from_vectors && std::ranges::any_of(candidate.absorbed, is_shared);
+  if (is_from_vectors) return true;
   // The library would pack the left factor, which counts for little beside a larger result.
   return (!candidate.absorbed.empty() || !is_scaling(term)) &&
          points_in(extents.domain(1), term.variables()) >= points_in(read.tensor().shape());
@@ -142,7 +146,7 @@ std::optional<Draft> draft_reductions(const Placement& root, const DraftRules& r
   const std::int64_t widest = std::min(4 * root.extents.columns, widest_dot);
   Draft draft{SweepBuilder(std::make_shared<Expander>(root.extents, rules.kept, widest))};
   const std::optional<Candidate> first = candidate_at(root.read, draft.sweep.expander());
-  if (!first || !saves_a_matrix(*first, root.extents)) return std::nullopt;
+  if (!first || !saves_a_matrix(*first, root.extents, rules.graph)) return std::nullopt;
   ir::NodeSet<Scalar> matrices = first->absorbed;
   // Beside a product, a matrix in memory is a mask or a bias, and its other readers have nothing else in common.
   for (const Scalar& node : ir::nodes_of(first->member.term)) {
@@ -154,7 +158,11 @@ std::optional<Draft> draft_reductions(const Placement& root, const DraftRules& r
     const std::optional<Candidate> candidate = read == root.read ? first : candidate_at(read, draft.sweep.expander());
     if (candidate && (read == root.read || shares_any(*candidate, matrices))) try_adding(draft, *candidate, rules);
   }
-  if (dots_of(draft.sweep.finish({})).empty()) return std::nullopt;
+  // Without its product, a sweep over a matrix in memory spares nothing.
+  const bool has_lost_product = first->member.right && !draft.gives(root.read.tensor()) &&
+                                !tile::reads_tiles(first->member.term) &&
+                                std::ranges::any_of(ir::nodes_of(first->member.term), is_matrix_read);
+  if (draft.reads.empty() || has_lost_product) return std::nullopt;
   return draft;
 }
 

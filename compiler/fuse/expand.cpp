@@ -175,7 +175,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
     (!factor.uses(tile::inner) ? outside : factor.uses(tile::column) ? right : left).push_back(factor);
   }
   if (left.empty() || right.empty()) return std::nullopt;
-  DotSides sides{product_of(left, sum.dtype()), product_of(right, sum.dtype()), width};
+  DotSides sides{product_of(left, sum.dtype()), product_of(right, sum.dtype()), width, sum.dtype()};
   if (before_widening(sides.left).dtype() == before_widening(sides.right).dtype())
     sides.right = before_widening(sides.right);
   sides.left = as_computed(sides.left);

@@ -18,6 +18,7 @@ struct DotSides {
   ir::Scalar left;   ///< In the type that it is computed in.
   ir::Scalar right;  ///< Uses no row. Its type is that of the factors.
   std::int64_t width;
+  DType written;  ///< The type that the program rounds the product to.
 };
 
 /// The factors that nested multiplications have, and the product of some, which is 1 for none.

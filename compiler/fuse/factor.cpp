@@ -6,6 +6,7 @@
 
 #include "compiler/analyze/separate.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -21,8 +22,7 @@ bool is_from_products(const Scalar& value) {
 
 /// The addends that use the column become the exponent. A shift that keeps the written form cancels the greatest of
 /// them exactly.
-std::optional<Exponential> as_exponential(const Separated::Power& power, DType dtype,
-                                          const std::function<bool(const Scalar&)>& is_late) {
+std::optional<Exponential> as_exponential(const Separated::Power& power, DType dtype, const ValueTest& is_late) {
   if (power.base || power.without_first.dtype() != dtype) return std::nullopt;
   std::optional<Scalar> exponent;
   double rate = 0;
@@ -36,6 +36,42 @@ std::optional<Exponential> as_exponential(const Separated::Power& power, DType d
   if (!exponent) return std::nullopt;
   return Exponential{peel(*exponent, -std::numeric_limits<double>::infinity()), rate, power.without_first,
                      power.hidden_by};
+}
+
+/// Whether it reads a floating-point number from memory, other than to compare it.
+bool may_hold_nan(const Scalar& value) {
+  ir::NodeSet<Scalar> found;
+  for (const Scalar& node : ir::nodes_of(value)) {
+    const auto is_found = [&](const Scalar& operand) { return found.contains(operand); };
+    if (ir::is_inexact(node.dtype()) &&
+        (ir::is_read(node) ? !ir::tile::is_tile(node) : std::ranges::any_of(node.operands(), is_found)))
+      found.insert(node);
+  }
+  return found.contains(value);
+}
+
+/// Returns false if the factor waits for the end of the sweep and uses the column too.
+bool add_factor(Factored& factored, const MaskedFactor& factor, const ValueTest& is_late) {
+  if (is_late(factor.value)) {
+    factored.late.push_back(factor);
+    return !factor.value.uses(ir::tile::column);
+  }
+  if (may_hold_nan(factor.value)) {
+    factored.exposed.push_back(factor);
+  } else {
+    factored.early.push_back(factor.value);
+  }
+  return true;
+}
+
+/// The two terms of a sum or a difference, of which the one that is not late is coarse.
+std::vector<Scalar> distributed(const Scalar& factor, const ValueTest& is_late, const ValueTest& is_coarse) {
+  const Scalar sum = unrounded(factor);
+  if (sum.op() != Op::add && sum.op() != Op::sub) return {factor};
+  const int early = is_late(sum.operand(0)) ? 1 : 0;
+  if (is_late(sum.operand(early)) || !is_late(sum.operand(1 - early)) || !is_coarse(sum.operand(early)))
+    return {factor};
+  return {sum.operand(0), sum.op() == Op::sub ? ir::unary(Op::neg, sum.operand(1)) : sum.operand(1)};
 }
 
 }  // namespace
@@ -61,33 +97,35 @@ Peeled peel(const Scalar& value, double fill) {
   return peeled;
 }
 
-std::optional<Factored> factor_term(const Scalar& term, const std::function<bool(const Scalar&)>& is_late) {
-  Factored factored;
+std::vector<Factored> factor_term(const Scalar& term, const ValueTest& is_late, const ValueTest& is_coarse) {
+  Factored common;
   if (!is_late(term)) {
     Scalar core = unrounded(term);
-    while (const std::optional<Scalar> chosen = under_mask(core, 0, factored.masks)) core = unrounded(*chosen);
-    factored.early.push_back(core);
-    return factored;
+    while (const std::optional<Scalar> chosen = under_mask(core, 0, common.masks)) core = unrounded(*chosen);
+    common.early.push_back(core);
+    return {common};
   }
 
   const Separated parts =
       separate(term, [&](const Scalar& value) { return Dependence{value.uses(ir::tile::column), is_late(value)}; });
   if (parts.powers.size() > 1 || std::ranges::any_of(parts.masks, std::cref(is_late), &ir::tile::Literal::condition))
-    return std::nullopt;
-  factored.masks = parts.masks;
+    return {};
+  common.masks = parts.masks;
+  if (!parts.powers.empty()) {
+    common.exponential = as_exponential(parts.powers.front(), term.dtype(), is_late);
+    if (!common.exponential) return {};
+  }
+  std::vector<Factored> terms{common};
   for (const Separated::Factor& factor : parts.factors) {
-    if (factor.value.dtype() != term.dtype()) return std::nullopt;
-    if (!is_late(factor.value)) {
-      factored.early.push_back(factor.multiplier());
-    } else if (!factor.value.uses(ir::tile::column)) {
-      factored.late.push_back({factor.multiplier(), factor.hidden_by});
-    } else {
-      return std::nullopt;
+    if (factor.value.dtype() != term.dtype()) return {};
+    std::vector addends{factor.multiplier()};
+    if (terms.size() == 1 && factor.value.uses(ir::tile::column)) addends = distributed(addends[0], is_late, is_coarse);
+    if (addends.size() > 1) terms.push_back(terms.front());
+    for (std::size_t n = 0; n < terms.size(); ++n) {
+      if (!add_factor(terms[n], {addends[n % addends.size()], factor.hidden_by}, is_late)) return {};
     }
   }
-  if (parts.powers.empty()) return factored;
-  factored.exponential = as_exponential(parts.powers.front(), term.dtype(), is_late);
-  return factored.exponential ? std::optional(factored) : std::nullopt;
+  return terms;
 }
 
 }  // namespace tensorc::compiler

@@ -35,21 +35,27 @@ struct Exponential {
   Literals hidden_by;  ///< The masks around it, which hide even an inf or a NaN in it.
 };
 
-/// A factor that does not use the column.
-struct LateFactor {
+struct MaskedFactor {
   ir::Scalar value;
-  Literals hidden_by;
+  Literals hidden_by;  ///< The masks around it.
 };
 
-/// A term as where(masks, early * exponential * late, 0). Only the shift and `late` wait for the end of the sweep.
+/// A term as where(masks, early * exponential * late, 0) * exposed. Only the shift and `late` wait for the end of the
+/// sweep, and they do not use the column.
 struct Factored {
   Literals masks{};
   std::vector<ir::Scalar> early{};
   std::optional<Exponential> exponential{};
-  std::vector<LateFactor> late{};
+  std::vector<MaskedFactor> late{};
+  /// Early factors that may hold an inf or a NaN from memory, which a mask inside another factor does not hide.
+  std::vector<MaskedFactor> exposed{};
 };
 
-/// `is_late` says whether a value reads what is known only after the sweep.
-std::optional<Factored> factor_term(const ir::Scalar& term, const std::function<bool(const ir::Scalar&)>& is_late);
+using ValueTest = std::function<bool(const ir::Scalar&)>;
+
+/// The term as a sum of such, or none. `is_late` says whether a value reads what is known only after the sweep. A
+/// factor a + u, where u is late, makes two terms that may cancel, so it is taken apart only if `a` `is_coarse`: if the
+/// program rounds it as much as their sums will.
+std::vector<Factored> factor_term(const ir::Scalar& term, const ValueTest& is_late, const ValueTest& is_coarse);
 
 }  // namespace tensorc::compiler

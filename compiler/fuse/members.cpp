@@ -51,7 +51,7 @@ bool can_be_swept(const Definition& tensor) {
   if (tensor.reduced().size() != 1 || tensor.reduced()[0] < fewest_swept || ir::element_count(tensor.shape()) < 2)
     return false;
   if (tensor.carries_tuple()) return tile_fold_of(tensor.tuple_combiner()).has_value();
-  return ir::is_float(tensor.dtype()) && tensor.combiner() != Op::mul;
+  return !ir::is_complex(tensor.dtype()) && tensor.combiner() != Op::mul;
 }
 
 std::optional<Candidate> candidate_at(const Scalar& read, Expander& expander) {
@@ -65,7 +65,7 @@ std::optional<Candidate> candidate_at(const Scalar& read, Expander& expander) {
     term = term_at(read, tensor.body(), extents.column());
   }
   if (read.uses(tile::inner)) {
-    if (tensor.combiner() != Op::add) return std::nullopt;
+    if (tensor.combiner() != Op::add || !ir::is_float(tensor.dtype())) return std::nullopt;
     const auto [condition, product] = split_guard(term, 0.0);
     std::vector<Scalar> sides[2];
     for (const Scalar& factor : factors_in(product)) sides[factor.uses(tile::inner) ? 1 : 0].push_back(factor);

@@ -1,11 +1,9 @@
 #include "compiler/fuse/pick.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <iterator>
 #include <optional>
-#include <ranges>
 #include <utility>
 
 #include "compiler/analyze/gathers.hpp"
@@ -13,6 +11,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
+#include "compiler/fuse/decisions.hpp"
 #include "compiler/fuse/expand.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -31,39 +30,6 @@ constexpr double largest_picked_share = 1.0 / 16;
 /// These two keep the time to plan linear.
 constexpr int most_picks_of_a_tensor = 16;
 constexpr int deepest_pick = 16;
-
-/// Whether the last bits of a node's operands may decide its value. They make nothing NaN or infinite.
-bool is_decision(const Scalar& node) {
-  if (node.op() != Op::sign && !ir::is_comparison(node.op())) return false;
-  const auto is_infinite = [](const Scalar& side) {
-    return side.op() == Op::constant && std::isinf(ir::as_complex(side.value()).real());
-  };
-  return ir::is_inexact(node.operand(0).dtype()) && std::ranges::none_of(node.operands(), is_infinite) &&
-         (node.op() == Op::sign || node.operand(0) != node.operand(1));
-}
-
-/// The nodes of a body that go into a decision.
-ir::NodeSet<Scalar> deciding_nodes(const Scalar& body) {
-  ir::NodeSet<Scalar> deciding;
-  const std::vector<Scalar> nodes = ir::nodes_of(body);
-  for (const Scalar& node : std::views::reverse(nodes)) {
-    if (is_decision(node) || deciding.contains(node)) deciding.insert(node.operands().begin(), node.operands().end());
-  }
-  return deciding;
-}
-
-/// The same among definitions, each of which comes after what it reads.
-ir::NodeSet<Definition> deciding_tensors(const std::vector<Definition>& definitions) {
-  ir::NodeSet<Definition> deciding;
-  for (const Definition& reader : std::views::reverse(definitions)) {
-    if (reader.kind() == Definition::Kind::input) continue;
-    const ir::NodeSet<Scalar> nodes = deciding_nodes(reader.body());
-    for (const Scalar& node : ir::nodes_of(reader.body())) {
-      if (ir::is_read(node) && (deciding.contains(reader) || nodes.contains(node))) deciding.insert(node.tensor());
-    }
-  }
-  return deciding;
-}
 
 /// A gather at indices that stay inside its tensor as a load. Any other node stays.
 Scalar as_load(const Scalar& node) {

@@ -8,6 +8,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/fuse/decisions.hpp"
 #include "compiler/fuse/draft.hpp"
 #include "compiler/fuse/fit.hpp"
 #include "ir/layout.hpp"
@@ -76,6 +77,7 @@ class RegionPlanner {
       needed_ = reached_from(program_.outputs);
       std::ranges::copy_if(absorbed_, std::inserter(kept_, kept_.end()),
                            [&](const Definition& tensor) { return needed_.contains(tensor); });
+      keep_compared_products();
     }
     std::vector<Region> regions;
     int next_position = static_cast<int>(program_.inputs.size());
@@ -105,6 +107,21 @@ class RegionPlanner {
       if (!stored_.contains(root) || !is_free(root) || root.kind() == Definition::Kind::input) continue;
       if (add_matrices(root, storing) || root.kind() != Definition::Kind::map) continue;
       for (const Definition& operand : ir::operands_of(root)) stored_.insert(operand);
+    }
+  }
+
+  /// Two kernels may sum a product in different orders, so one that is compared with what is made of it is stored.
+  void keep_compared_products() {
+    Tensors once;
+    Tensors twice;
+    for (const Draft& draft : drafts_) {
+      for (const Definition& matrix : draft.absorbed) {
+        if (matrix.kind() == Definition::Kind::reduce && !once.insert(matrix).second) twice.insert(matrix);
+      }
+    }
+    if (twice.empty()) return;
+    for (const Definition& tensor : deciding_tensors(graph_.definitions(), compares_results)) {
+      if (twice.contains(tensor)) kept_.insert(tensor);
     }
   }
 

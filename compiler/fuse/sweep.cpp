@@ -90,7 +90,9 @@ void SweepBuilder::compensate_totals() {
   for (tile::Statements* pass : {&first_pass_, &second_pass_}) {
     for (tile::Statement& statement : *pass) {
       auto* fold = std::get_if<tile::Fold>(&statement);
-      if (fold == nullptr || fold->combiner != Op::add || !merge_rules_.contains(fold->tile)) continue;
+      if (fold == nullptr || fold->combiner != Op::add || !ir::is_float(fold->tile.dtype()) ||
+          !merge_rules_.contains(fold->tile))
+        continue;
       const DType dtype = fold->tile.dtype();
       const tile::Tile part = new_tile("part", dtype);
       const tile::Tile lost = new_tile("lost", dtype);
@@ -140,6 +142,16 @@ Scalar SweepBuilder::add_extreme(const Member& reduction) {
   const Op combiner = reduction.read.tensor().combiner();
   const Peeled peeled = peel(reduction.term, combiner == Op::maximum ? -infinite : infinite);
   return times_constant(peak_of(peeled, combiner).greatest, peeled.scale);
+}
+
+Scalar SweepBuilder::add_exact(const Member& reduction) {
+  const Op combiner = reduction.read.tensor().combiner();
+  const DType dtype = reduction.term.dtype();
+  const Scalar term = ir::cast(reduction.term, size_of(dtype) < size_of(DType::i32) ? DType::i32 : dtype);
+  Literals masks;
+  if (combiner == Op::add) under_mask(reduction.term, 0, masks);
+  note_support(masks);
+  return ir::cast(folded("total", combiner, term, std::nullopt), dtype);
 }
 
 std::vector<Scalar> SweepBuilder::extremum_in_step(Op combiner, const Scalar& value, const Scalar& place) {
@@ -197,7 +209,10 @@ Scalar SweepBuilder::add_tuple(const Member& fold) {
 tile::Tile SweepBuilder::accumulated(const Member& reduction, const Scalar& term, const std::optional<Base>& base) {
   const tile::Tile weights = mapped("term", term, base ? second_pass_ : first_pass_);
   if (!reduction.right) return folded("total", Op::add, weights, base);
+  const ir::Digest key = (ir::Hasher() << weights.digest() << reduction.right->digest()).digest();
+  if (const auto known = folds_.find(key); known != folds_.end()) return known->second;
   const tile::Tile sums = new_tile("sums", term.dtype(), ir::Index::axis(tile::inner, tile::width_of(reduction.read)));
+  folds_.emplace(key, sums);
   carry(sums, Op::add, base);
   on_exit_.emplace_back(tile::Dot{sums, weights, *reduction.right, reduction.right->dtype(),
                                   base ? std::optional(base->correction) : std::nullopt});
@@ -205,9 +220,18 @@ tile::Tile SweepBuilder::accumulated(const Member& reduction, const Scalar& term
 }
 
 std::optional<Scalar> SweepBuilder::add_sum(const Member& reduction) {
-  std::optional<Factored> factored = factor_term(reduction.term, std::bind_front(&SweepBuilder::is_late, this));
-  if (!factored) return std::nullopt;
-  auto& [masks, early, exponential, late] = *factored;
+  std::optional<Scalar> total;
+  for (const Factored& term : factor_term(reduction.term, std::bind_front(&SweepBuilder::is_late, this),
+                                          std::bind_front(&SweepBuilder::is_coarse, this))) {
+    const std::optional<Scalar> sum = add_factored(reduction, term);
+    if (!sum) return std::nullopt;
+    total = total ? ir::binary(Op::add, *total, *sum) : *sum;
+  }
+  return total;
+}
+
+std::optional<Scalar> SweepBuilder::add_factored(const Member& reduction, Factored factored) {
+  auto& [masks, early, exponential, late, exposed] = factored;
   const DType dtype = reduction.term.dtype();
   // What is left of a term without its late factors may not fit in f16, unless the exponential keeps it small.
   if (reduction.right && reduction.right->dtype() == DType::f16 && !late.empty() && !exponential) return std::nullopt;
@@ -226,16 +250,21 @@ std::optional<Scalar> SweepBuilder::add_sum(const Member& reduction) {
   } else {
     note_support(masks);
   }
-  const Scalar term = product_of(early, dtype);
-  tile::Tile sum = accumulated(reduction, needs_select ? where_all(masks, term, 0) : term, base);
+  Scalar term = where_all(needs_select ? masks : Literals{}, product_of(early, dtype), 0);
+  for (const auto& [value, hidden_by] : exposed) {
+    term = ir::binary(Op::mul, term, where_all(hidden_by, value, 0));
+    // The vector of a product is skipped with its tile, as a matrix is.
+    if (value.uses(tile::column) && (value.uses(tile::row) || reduction.right)) note_support(hidden_by);
+  }
+  tile::Tile sum = accumulated(reduction, term, base);
   if (late.empty()) return sum;
 
   std::vector<Scalar> factors;
-  for (const LateFactor& factor : late) factors.push_back(unless_hidden(factor));
+  for (const MaskedFactor& factor : late) factors.push_back(unless_hidden(factor));
   return ir::binary(Op::mul, sum, mapped("factor", product_of(factors, dtype), after_));
 }
 
-Scalar SweepBuilder::unless_hidden(const LateFactor& factor) {
+Scalar SweepBuilder::unless_hidden(const MaskedFactor& factor) {
   Scalar value = with_finals(factor.value);
   if (hold_in_every_row(factor.hidden_by, extents_)) return value;
   const Scalar one = ir::constant(1.0, value.dtype());
@@ -254,11 +283,14 @@ bool SweepBuilder::add(const Member& member) {
   std::optional<Scalar> value;
   if (tensor.kind() == ir::Definition::Kind::map) {
     value = member.term;
-  } else if (tensor.combiner() == Op::add) {
+  } else if (tensor.combiner() == Op::add && ir::is_float(tensor.dtype())) {
     value = add_sum(member);
-  } else if (!is_late(member.term)) {
-    value =
-        tensor.carries_tuple() ? ir::cast(add_tuple(member), ir::compute_type(tensor.dtype())) : add_extreme(member);
+  } else if (is_late(member.term)) {
+    return false;
+  } else if (tensor.carries_tuple()) {
+    value = ir::cast(add_tuple(member), ir::compute_type(tensor.dtype()));
+  } else {
+    value = ir::is_float(tensor.dtype()) ? add_extreme(member) : add_exact(member);
   }
   if (value) finals_.emplace(member.read, with_finals(*value));
   return value.has_value();
@@ -273,6 +305,12 @@ void SweepBuilder::note_support(const Literals& literals) {
 
 bool SweepBuilder::is_late(const Scalar& value) const {
   return std::ranges::any_of(ir::nodes_of(value), [&](const Scalar& node) { return finals_.contains(node); });
+}
+
+bool SweepBuilder::is_coarse(const Scalar& value) const {
+  return tile::reads_tiles(value) && std::ranges::all_of(ir::nodes_of(value), [&](const Scalar& node) {
+           return !ir::is_read(node) || (tile::is_tile(node) && expander_->sides_of(node).written == DType::bf16);
+         });
 }
 
 Scalar SweepBuilder::with_finals(const Scalar& value) const {

@@ -69,15 +69,20 @@ class SweepBuilder {
 
   ir::Scalar add_extreme(const Member& reduction);
   std::optional<ir::Scalar> add_sum(const Member& reduction);
+  std::optional<ir::Scalar> add_factored(const Member& reduction, Factored factored);
+  /// A reduction of integers or truths.
+  ir::Scalar add_exact(const Member& reduction);
   ir::Scalar add_tuple(const Member& fold);
   std::vector<ir::Scalar> extremum_in_step(ir::Op combiner, const ir::Scalar& value, const ir::Scalar& place);
   std::vector<ir::Scalar> moments_in_step(std::span<const ir::Scalar> terms);
   ir::tile::Tile accumulated(const Member& reduction, const ir::Scalar& term, const std::optional<Base>& base);
   /// The factor, or 1 in a row where its masks choose nothing, since that sums to 0 even if the factor is inf or NaN.
-  ir::Scalar unless_hidden(const LateFactor& factor);
+  ir::Scalar unless_hidden(const MaskedFactor& factor);
   /// Notes that a term changes nothing unless all of these hold.
   void note_support(const Literals& literals);
   bool is_late(const ir::Scalar& value) const;
+  /// Whether it is made of products that the program rounds to bf16, and of nothing else.
+  bool is_coarse(const ir::Scalar& value) const;
   ir::tile::Kernel assembled(std::span<const ir::Scalar> stored) const;
   ir::Scalar with_finals(const ir::Scalar& value) const;
 

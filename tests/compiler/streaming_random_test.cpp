@@ -6,7 +6,9 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
+#include "tests/support/programs.hpp"
 #include "tests/support/random.hpp"
+#include "tests/support/random_program.hpp"
 #include "tests/support/random_sweeps.hpp"
 #include "tests/support/streaming.hpp"
 
@@ -38,6 +40,23 @@ TEST_SUITE("compiler") {
                  count.in_parts);
       CHECK(2 * count.streamed >= count.tried - 3);
     }
+  }
+
+  TEST_CASE("streamed products are right among all the other ops") {
+    int streamed = 0;
+    const std::vector<Executor> eager =
+        streaming_executors([&](const Executor&, const compiler::Plan& plan) { streamed += streamed_steps(plan); });
+    const auto all = seeds(300);
+    for (const std::uint64_t seed : all) {
+      const Example example = random_example(seed);
+      if (streamed_steps(plan_of(example.text, example.inputs, eager_to_stream(avx2_target()), example.options)) == 0)
+        continue;
+      INFO("TENSORC_TEST_SEED=", seed);
+      const Trial trial(example);
+      for (const Executor& executor : eager) trial.check(executor);
+    }
+    fmt::print("{} tile kernels among other ops\n", streamed);
+    if (all.size() >= 300) CHECK(streamed > 0);
   }
 }
 

@@ -43,6 +43,8 @@ constexpr std::array attention_spellings{
     "softmax(Q @ K.mT, -1) @ V @ concat([K[0, :8], K[1, :8]], 1)",
     "P = softmax(Q @ K.mT, -1); P @ V, P @ K",
     "softmax(B, -1) @ V",
+    "softmax(concat([Q @ K.mT, V[..., :1]], -1), -1)[..., :-1] @ V",
+    "softmax(concat([V[..., :3], tril(Q @ K.mT, fill=-inf)], -1), -1)[..., 3:] @ V",
     "(softmax(Q @ K.mT, -1) - softmax(K @ Q.mT, -1)) @ V",
     "S = Q @ K.mT; T[b, i, j] = S[b, i, j] - astype(abs(i - j), f32) / 8; softmax(T, -1) @ V",
 };
@@ -74,6 +76,10 @@ constexpr std::array other_spellings{
     "S = Q @ K.mT; P = softmax(S, -1); sum(P * S, -1), max(S, -1)",
     "min(sqrt(sum((Q[:, :, None] - K[:, None]) ** 2, -1)) + Q @ V.mT, -1)",
     "max(Q @ K.mT, 1)",
+    "T = sqrt(sum((Q[:, :, None, :3] - K[:, None, :, :3]) ** 2, -1)); min(T, 1), min(T, 2)",
+    "sum(sigmoid(Q @ K.mT)), max(Q @ V.mT, (1, 2))",
+    "logsumexp(concat([Q @ K.mT, Q @ V.mT], -1), -1)",
+    "S = Q @ K.mT; astype(sum(S > 0.1234567, -1), i32), any(S > 1.7654321, -1), all(S < 1.7654321, -1)",
     "argmin(sum(K * K, -1)[:, None] - 2 * Q @ K.mT, -1)",
     "S = Q @ K.mT; argmax(S, 1), max(S, 1)",
     "argmax(tril(Q @ K.mT, -3, fill=-inf), -1)",
@@ -222,6 +228,41 @@ TEST_SUITE("compiler") {
     check_streamed(
         "S = Q @ K.mT; T[b, i, j < 40] = where(j < 20, where(M[i, j], S[b, i, j], -inf), -inf); softmax(T, -1) @ V",
         feeds);
+  }
+
+  TEST_CASE("streamed masks do not hide a NaN in another factor") {
+    constexpr std::int64_t columns = 530;
+    const auto is_seen = [](std::int64_t n, double) { return n % columns < 100; };
+    const Feeds feeds =
+        heads(DType::f32, 9, columns, 8, 8) +
+        Feeds{{"M", {dense(DType::boolean, {9, columns}), is_seen}}, {"W", {dense(DType::f32, {9, columns})}}};
+    for (const char* text :
+         {"(where(M, softmax(Q @ K.mT, -1), 0) * W) @ V", "(softmax(where(M, Q @ K.mT, -inf), -1) * W) @ V",
+          "sum(where(M, softmax(where(M, Q @ K.mT, -inf), -1), 0) * W, -1)",
+          "where(M, softmax(where(M, Q @ K.mT, -inf), -1) * W, 0) @ V"}) {
+      // One is in a tile that the mask cuts through, and one in a tile that it leaves out.
+      check_streamed(text, with_element(feeds, "W", 101, std::nan(""), 5 * columns + 300));
+    }
+  }
+
+  TEST_CASE("streamed derivatives of attention take one sweep where the program rounds to bf16") {
+    constexpr const char* text =
+        "P = softmax(Q @ K.mT, -1); T = V @ K.mT + Q @ V.mT; D = P * (T - sum(P * T, -1, keepdims=True));"
+        "P @ V, D @ V + P @ K";
+    for (const DType dtype : {DType::bf16, DType::f32}) {
+      check_streamed(text, sequences(70, dtype));
+      for (const compiler::Target& target : {avx512_target(), compiler::cuda_target(90)}) {
+        const compiler::Plan plan = plan_for(text, heads(dtype, 16384, 16384, 32, 32), target);
+        CHECK(streamed_steps(plan) == (dtype == DType::bf16 ? 1 : 2));
+      }
+    }
+  }
+
+  TEST_CASE("streamed kernels do not both compute a product that is compared with its maximum") {
+    constexpr const char* text = "S = Q @ K.mT; astype(S == max(S, -1, keepdims=True), f32) @ V";
+    for (const compiler::Target& target : targets_of_each_kind())
+      CHECK(plan_for(text, sequences(2048), eager_to_stream(target)).workspace_bytes >= 2 * 4 * 2048 * 2048);
+    check_streamed(text, sequences(35));
   }
 
   TEST_CASE("streamed attention takes huge scores, inf and NaN as the written order does") {

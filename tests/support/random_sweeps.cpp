@@ -44,6 +44,9 @@ class SweepWriter {
       add_stored_maps(scores);
     } else if (draft_.percent(12)) {
       results_.push_back(folded_as_tuple(scores));
+    } else if (draft_.percent(8)) {
+      const std::string term = draft_.percent(50) ? activated(scores) : spell("astype($ > 0.3, i32)", {scores});
+      results_.push_back(define("", spell("$[$, $]($)", {draft_.among({"sum", "max"}), bound('i'), bound('j'), term})));
     } else {
       const std::string weights = draft_.percent(70) ? exponentials(scores) : matrix(activated(scores));
       results_.push_back(reduced(weights));
@@ -97,6 +100,10 @@ class SweepWriter {
     const std::string name = fmt::format("T{}", defined_++);
     std::vector<std::string> bounds;
     for (const char axis : axes) bounds.push_back(bound(axis));
+    if (axes.empty()) {
+      text_ += fmt::format("{} = {}\n", name, value);
+      return name;
+    }
     text_ += fmt::format("{}[{}] = {}\n", name, fmt::join(bounds, ", "), value);
     return fmt::format("{}[{}]", name, fmt::join(axes, ", "));
   }
@@ -176,13 +183,20 @@ class SweepWriter {
   }
 
   std::string exponentials(const std::string& scores) {
-    const std::string peak = over_columns("max", scores);
+    // A sink is one more column, which only the maximum and the total see.
+    const std::string sink = draft_.percent(10) ? input("i") : "";
+    const auto over_all = [&](const char* reducer, const std::string& term, const std::string& last) {
+      if (sink.empty()) return over_columns(reducer, term);
+      const std::int64_t columns = extents_.at('j');
+      return define("i", fmt::format("{}[j < {}](where(j < {}, {}, {}))", reducer, columns + 1, columns, term, last));
+    };
+    const std::string peak = over_all("max", scores, sink);
     std::string terms = matrix(
         spell(draft_.among({"exp($ - $)", "exp($ - $)", "exp(($ - $) / 2)", "exp($ * 2 - 2 * $)"}), {scores, peak}));
     if (draft_.percent(15)) terms = matrix(spell("where($, $, 0)", {condition(), terms}));
     if (draft_.percent(10)) results_.push_back(peak);
     if (draft_.percent(15)) return terms;
-    const std::string total = over_columns("sum", terms);
+    const std::string total = over_all("sum", terms, spell("exp($ - $)", {sink, peak}));
     if (draft_.percent(10)) results_.push_back(define("i", spell("$ + log($)", {peak, total})));
     if (draft_.percent(30)) {
       divisor_ = total;
