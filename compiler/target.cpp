@@ -50,6 +50,14 @@ Target cuda_target(int capability) {
           .rates = gpu_rates()};
 }
 
+Target hopper_target() {
+  Target target = cuda_target(90);
+  target.architecture = "sm_90a";
+  target.pipeline_bytes = std::int64_t{227} << 10;
+  target.has_tensor_maps = true;
+  return target;
+}
+
 Target opencl_target() {
   return {.language = Target::Language::opencl,
           .architecture = "opencl",

@@ -59,11 +59,14 @@ struct Target {
   bool has_fast_gathers = true;     ///< Whether one gather beats a load for each lane, if the lanes are evenly spaced.
   bool has_bf16_dots = false;       ///< Whether a CPU's vectors can sum the products of pairs of bf16.
 
-  int most_threads = 1;                 ///< In a block: a power of two.
-  bool has_subgroups = false;           ///< Whether threads can `exchange` values without shared memory.
-  bool has_tensor_cores = false;        ///< Whether subgroups can multiply matrices of f16 and bf16.
-  bool has_f64_tensor_cores = false;    ///< Whether they can those of f64, and gain by it.
-  bool has_async_copies = false;        ///< Whether threads can copy to shared memory without waiting.
+  int most_threads = 1;               ///< In a block: a power of two.
+  bool has_subgroups = false;         ///< Whether threads can `exchange` values without shared memory.
+  bool has_tensor_cores = false;      ///< Whether subgroups can multiply matrices of f16 and bf16.
+  bool has_f64_tensor_cores = false;  ///< Whether they can those of f64, and gain by it.
+  bool has_async_copies = false;      ///< Whether threads can copy to shared memory without waiting.
+  /// If not 0, kernels may be pipelines (`ir/loop/pipeline.hpp`), which have this much shared memory.
+  std::int64_t pipeline_bytes = 0;
+  bool has_tensor_maps = false;         ///< Whether a launch can hand such kernels tensor maps.
   TypeSet types = TypeSet::all();       ///< Those that programs may use.
   TypeSet blas_types = TypeSet::all();  ///< Those whose products may go to the library, if it has one.
   bool blas_reads_scales = true;        ///< Whether the library can take alpha and beta from the device's memory.
@@ -88,6 +91,9 @@ Target cpu_target(std::string triple, std::string processor, std::string feature
 
 /// An NVIDIA GPU of compute capability `capability` / 10, sized like an H100 until the caller says otherwise.
 Target cuda_target(int capability);
+
+/// sm_90a: compute capability 9.0, with the instructions that no later GPU has.
+Target hopper_target();
 
 /// An OpenCL device with f64 and CLBlast, sized like a large GPU until the caller says otherwise.
 Target opencl_target();

@@ -35,6 +35,7 @@ constexpr int assumed_threads = 8;
 compiler::Target fixed_target(std::string_view name) {
   if (name == "cpu") return host_target();
   if (name == "cuda") return compiler::cuda_target(90);
+  if (name == "sm_90a") return compiler::hopper_target();
   if (name == "opencl") return compiler::opencl_target();
   if (name == "wgsl" || name == "wgsl-f16") return compiler::wgsl_target(name == "wgsl-f16");
   for (const auto& [family, triple, processor, features] : cpu_families) {

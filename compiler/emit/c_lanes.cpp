@@ -28,6 +28,8 @@ class Splitter {
       result_.variables.insert(result_.variables.end(), type.lanes, Type{type.element});
     }
     result_.body = split(source_.body);
+    result_.tensor_maps = source_.tensor_maps;
+    for (TensorMap& map : result_.tensor_maps) translate(references_of(map));
     return std::move(result_);
   }
 
@@ -70,6 +72,20 @@ class Splitter {
 
   void add(const AsyncCopy& copy) {
     current_.push_back({AsyncCopy{undivided(copy.to), undivided(copy.from), copy.elements}});
+  }
+
+  void add(PipelineStatement statement) {
+    translate(references_of(statement));
+    current_.push_back({std::move(statement)});
+  }
+
+  void translate(const References& references) const {
+    for (ValueId* value : values_in(references)) *value = lane(*value, 0);
+    for (std::vector<VariableId>* variables : references.variables) {
+      for (const VariableId variable : std::exchange(*variables, {})) {
+        for (int n = 0; n < source_.variables[variable].lanes; ++n) variables->push_back(first_variable_[variable] + n);
+      }
+    }
   }
 
   void add(const Synchronization auto& node) { current_.push_back({node}); }

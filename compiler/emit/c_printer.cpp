@@ -150,6 +150,13 @@ class Printer {
   void print(const CommitCopies& /*commit*/) { line("{};", dialect_.commit_copies()); }
   void print(const WaitCopies& wait) { line("{};", dialect_.wait_copies(wait.pending_groups)); }
 
+  void print(const PipelineStatement& statement) {
+    const Spellings spell{
+        kernel_, [&](ValueId id) { return code_[id]; }, [&](VariableId id) { return variables_[id]; },
+        [&](const Access& access) { return displaced_location(access, {kernel_.buffers[access.buffer].element}); }};
+    for (const std::string& text : dialect_.pipeline(statement, spell)) line("{};", text);
+  }
+
   void print_indented(const Statements& statements) {
     ++depth_;
     print(statements);
@@ -227,6 +234,10 @@ Code Dialect::load_matrices(const Location& /*row*/, int /*count*/, bool /*trans
 std::string Dialect::copy_async(const Location& /*to*/, const Location& /*from*/) { lacks("asynchronous copies"); }
 std::string Dialect::commit_copies() { lacks("asynchronous copies"); }
 std::string Dialect::wait_copies(int /*pending_groups*/) { lacks("asynchronous copies"); }
+
+std::vector<std::string> Dialect::pipeline(const PipelineStatement& /*statement*/, const Spellings& /*spell*/) {
+  lacks("pipelines of threads");
+}
 
 std::string print_kernel(const Kernel& kernel, std::string_view name, Dialect& dialect) {
   return Printer(kernel, dialect).run(name);

@@ -3,6 +3,7 @@
 // One printer for the C-like languages of GPUs. It owns names, statements and what is inlined where; a dialect spells
 // types, operations and accesses.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,8 +31,16 @@ struct Location {
   Code offset;
   std::optional<Code> mask;
   bool prefetches;  ///< Whether its neighbours will soon be read.
-  /// More bytes to add. Only loads of matrices and the targets of asynchronous copies have any.
+  /// More bytes to add. Only the places in shared memory that go to inline assembly have any.
   std::int64_t displacement = 0;
+};
+
+/// How the printer spells what a statement names.
+struct Spellings {
+  const ir::loop::Kernel& kernel;
+  std::function<Code(ir::loop::ValueId)> value;
+  std::function<std::string(ir::loop::VariableId)> variable;
+  std::function<Location(const ir::loop::Access&)> place;
 };
 
 /// What differs between languages. Statements come without their semicolon.
@@ -64,6 +73,7 @@ class Dialect {
   virtual std::string copy_async(const Location& to, const Location& from);
   virtual std::string commit_copies();
   virtual std::string wait_copies(int pending_groups);
+  virtual std::vector<std::string> pipeline(const ir::loop::PipelineStatement& statement, const Spellings& spell);
 
   /// The whole source around the kernel's `body`, with whatever the calls above have come to need.
   virtual std::string finish(const ir::loop::Kernel& kernel, std::string_view name,

@@ -127,6 +127,19 @@ class Analysis {
     need(copy.from, {no_node, place});
   }
 
+  void scan(PipelineStatement statement, Place place) {
+    const References references = references_of(statement);
+    for (const ValueId* value : references.values) need(*value, {no_node, place});
+    for (const Access* access : references.accesses)
+      need(split_displacement(kernel_, *access).access, {no_node, place});
+    for (const std::vector<VariableId>* variables : references.variables) {
+      for (const VariableId variable : *variables) {
+        assignments_[variable].push_back(place.position);
+        need(node_of(variable), {no_node, place});
+      }
+    }
+  }
+
   void scan(const Synchronization auto& /*node*/, Place /*place*/) {}
 
   void need(Node node, const Use& use) {

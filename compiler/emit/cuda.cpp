@@ -3,13 +3,14 @@
 
 #include "compiler/emit/cuda.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
 
 #include "compiler/emit/c_family.hpp"
-#include "compiler/emit/cuda_prelude.hpp"
+#include "compiler/emit/cuda_pipeline.hpp"
 #include "compiler/emit/emit.hpp"
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
@@ -24,8 +25,17 @@ using c::Code;
 constexpr int widest_access = 16;
 constexpr std::int64_t static_shared_limit = std::int64_t{48} * 1024;
 
-std::int64_t padded_bytes(const Buffer& buffer) {
-  return ir::round_up(buffer.size * size_of(buffer.element), widest_access);
+/// Where each shared buffer starts if they lie end to end, and then where the last one ends.
+std::vector<std::int64_t> shared_offsets(const Kernel& kernel) {
+  std::vector<std::int64_t> offsets;
+  std::int64_t end = 0;
+  for (const Buffer& buffer : kernel.buffers) {
+    const bool is_shared = buffer.space == Buffer::Space::shared;
+    offsets.push_back(is_shared ? ir::round_up(end, buffer.alignment) : end);
+    if (is_shared) end = offsets.back() + ir::round_up(buffer.size * size_of(buffer.element), widest_access);
+  }
+  offsets.push_back(end);
+  return offsets;
 }
 
 /// Whether the access needs one of the prelude's single instructions.
@@ -105,11 +115,18 @@ class CudaDialect final : public c::PointerDialect {
     return fmt::format(R"(asm volatile("cp.async.wait_group {};" ::: "memory"))", pending_groups);
   }
 
+  std::vector<std::string> pipeline(const PipelineStatement& statement, const c::Spellings& spell) override {
+    return cuda_statements(statement, spell, prelude_);
+  }
+
   std::string finish(const Kernel& kernel, std::string_view name, const std::vector<std::string>& size_names,
                      std::string_view body) override {
+    // A kernel can move registers between its threads only if it knows how many it starts with.
+    const std::string setup = barrier_setup(kernel, prelude_);
     const std::string function =
-        fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n{}{}}}\n", kernel.threads, name,
-                    parameters(kernel, size_names), arrays(kernel), body);
+        fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}({}{}) {{\n{}{}{}}}\n", kernel.threads,
+                    setup.empty() ? "" : ", 1", name, parameters(kernel, size_names),
+                    tensor_map_parameters(kernel, size_names), arrays(kernel), setup, body);
     return prelude_.text() + function;
   }
 
@@ -177,18 +194,21 @@ class CudaDialect final : public c::PointerDialect {
   /// Declares the shared and local buffers.
   std::string arrays(const Kernel& kernel) {
     const bool dynamic = dynamic_shared_bytes(kernel) > 0;
-    std::string text = dynamic ? "  extern __shared__ __align__(16) char dynamic_shared[];\n" : "";
-    std::int64_t offset = 0;
-    for (const Buffer& buffer : kernel.buffers) {
+    int alignment = widest_access;
+    for (const Buffer& buffer : kernel.buffers) alignment = std::max(alignment, buffer.alignment);
+    std::string text =
+        dynamic ? fmt::format("  extern __shared__ __align__({}) char dynamic_shared[];\n", alignment) : "";
+    const std::vector<std::int64_t> offsets = shared_offsets(kernel);
+    for (std::size_t n = 0; n < kernel.buffers.size(); ++n) {
+      const Buffer& buffer = kernel.buffers[n];
       if (buffer.space == Buffer::Space::argument) continue;
       const bool shared = buffer.space == Buffer::Space::shared;
       const std::string type = prelude_.type(buffer.element);
       if (shared && dynamic) {
-        text += fmt::format("  {0}* const {1} = ({0}*)(dynamic_shared + {2});\n", type, buffer.name, offset);
-        offset += padded_bytes(buffer);
+        text += fmt::format("  {0}* const {1} = ({0}*)(dynamic_shared + {2});\n", type, buffer.name, offsets[n]);
       } else {
-        text +=
-            fmt::format("  {}__align__(16) {} {}[{}];\n", shared ? "__shared__ " : "", type, buffer.name, buffer.size);
+        text += fmt::format("  {}__align__({}) {} {}[{}];\n", shared ? "__shared__ " : "", buffer.alignment, type,
+                            buffer.name, buffer.size);
       }
     }
     return text;
@@ -209,10 +229,7 @@ int cuda_capability(const Target& target) {
 }
 
 std::int64_t dynamic_shared_bytes(const Kernel& kernel) {
-  std::int64_t bytes = 0;
-  for (const Buffer& buffer : kernel.buffers) {
-    if (buffer.space == Buffer::Space::shared) bytes += padded_bytes(buffer);
-  }
+  const std::int64_t bytes = shared_offsets(kernel).back();
   return bytes > static_shared_limit ? bytes : 0;
 }
 

@@ -42,14 +42,13 @@ Spelling spelling_of(DType element) {
 /// A pack as the 32-bit registers that one instruction moves.
 Type words_of(Type pack) { return {DType::u32, pack.lanes * size_of(pack.element) / 4}; }
 
-/// `pattern` for each number in a range, with commas between.
+}  // namespace
+
 std::string listed(std::string_view pattern, int first, int count) {
   std::string text;
   for (int n = 0; n < count; ++n) text += (n > 0 ? ", " : "") + fmt::format(fmt::runtime(pattern), first + n);
   return text;
 }
-
-}  // namespace
 
 std::string CudaPrelude::type(DType element) {
   const Spelling spelling = spelling_of(element);

@@ -8,6 +8,9 @@
 
 namespace tensorc::compiler {
 
+/// `pattern` for each number in a range, with commas between.
+std::string listed(std::string_view pattern, int first, int count);
+
 /// The types and functions that a CUDA kernel needs in place of headers, which are slow to compile. Each member
 /// returns a name, and sees to it that the name is defined.
 class CudaPrelude : public c::Prelude {
@@ -46,11 +49,12 @@ class CudaPrelude : public c::Prelude {
   std::string load_matrices(int count, bool transposed);
   std::string copy_async(int bytes, bool fills, bool prefetches);
 
- private:
+  /// These define any other function.
   std::string function_template(std::string_view constants, std::string_view result, std::string name,
                                 std::string_view parameters, std::string_view body);
   std::string function(std::string_view result, std::string name, std::string_view parameters, std::string_view body);
 
+ private:
   int capability_;
 };
 

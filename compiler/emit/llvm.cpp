@@ -239,6 +239,7 @@ class Translator {
   static void translate(const loop::AsyncCopy&) { bug("a CPU has no asynchronous copies"); }
   static void translate(const loop::CommitCopies&) {}
   static void translate(const loop::WaitCopies&) {}
+  static void translate(const loop::PipelineStatement&) { bug("a CPU has no pipelines of threads"); }
 
   Place place_of(const loop::Access& access) const {
     return {buffers_[access.buffer], values_[access.offset],

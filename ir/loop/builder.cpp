@@ -127,6 +127,13 @@ void Builder::copy_async(const Access& to_shared, const Access& from_argument, i
 void Builder::commit_copies() { scopes_.back().statements.push_back({CommitCopies{}}); }
 void Builder::wait_copies(int pending_groups) { scopes_.back().statements.push_back({WaitCopies{pending_groups}}); }
 
+void Builder::add(PipelineStatement statement) { scopes_.back().statements.push_back({std::move(statement)}); }
+
+int Builder::add_tensor_map(TensorMap map) {
+  kernel_.tensor_maps.push_back(std::move(map));
+  return static_cast<int>(kernel_.tensor_maps.size()) - 1;
+}
+
 VariableId Builder::declare(Ref initial) {
   const auto variable = static_cast<VariableId>(kernel_.variables.size());
   kernel_.variables.push_back(initial.type());

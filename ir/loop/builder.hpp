@@ -68,6 +68,10 @@ class Builder {
   void commit_copies();
   void wait_copies(int pending_groups);
 
+  void add(PipelineStatement statement);
+  /// Returns its position.
+  int add_tensor_map(TensorMap map);
+
   VariableId declare(Ref initial);
   Ref read(VariableId variable);
   void assign(VariableId variable, Ref value);

@@ -13,6 +13,8 @@
 #include <variant>
 #include <vector>
 
+#include "ir/loop/access.hpp"
+#include "ir/loop/pipeline.hpp"
 #include "ir/number.hpp"
 
 namespace tensorc::ir::loop {
@@ -25,12 +27,6 @@ struct Type {
 
   friend bool operator==(Type, Type) = default;
 };
-
-/// Positions in `Kernel::values`, `Kernel::buffers` and `Kernel::variables`.
-using ValueId = int;
-using BufferId = int;
-using VariableId = int;
-inline constexpr ValueId no_value = -1;
 
 /// Operands have the result's type unless noted, and work lane by lane. Integers wrap. Floats follow IEEE 754, and
 /// are never reassociated or contracted.
@@ -118,20 +114,6 @@ constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::equal && 
 /// The enumerator's name.
 std::string_view name_of(Opcode opcode);
 
-/// Where a load or store goes.
-struct Access {
-  BufferId buffer = 0;
-  /// In elements, i32 or i64, and possibly negative. A scalar is the first of consecutive lanes; a vector gives each
-  /// lane its own.
-  ValueId offset = no_value;
-  /// A bool scalar for the whole access, a bool for each lane, or none. Memory under a false mask is not touched.
-  ValueId mask = no_value;
-  /// Bytes, a power of two, that divide the address of the first lane; or of each lane, if they have own offsets.
-  int alignment = 1;
-  /// A hint: if not 0, the memory this many bytes further on will soon be read, and hardware would not guess it.
-  int prefetch = 0;
-};
-
 struct Value {
   Opcode opcode = Opcode::constant;
   Type type{};
@@ -145,7 +127,7 @@ struct Value {
 struct Buffer {
   enum class Space : std::uint8_t {
     argument,  ///< A pointer given at launch. If written, no other argument reaches the same elements.
-    shared,    ///< One for each block, aligned to 16 bytes, with undefined content.
+    shared,    ///< One for each block, with undefined content.
     local,     ///< One for each thread, aligned to 64 bytes on a CPU and 16 on a GPU, with undefined content.
   };
 
@@ -156,6 +138,9 @@ struct Buffer {
   bool written = false;
   /// Whether elements that nothing wrote may be read, so long as they have no effect on any result.
   bool has_gaps = false;
+  int alignment = 16;  ///< Of a shared one, in bytes.
+  /// If not 0, it is a shared buffer of u64, and each element is a phase barrier for so many arrivals.
+  int arrivals = 0;
 };
 
 struct Statement;
@@ -221,7 +206,7 @@ concept Synchronization =
     std::same_as<Node, Barrier> || std::same_as<Node, CommitCopies> || std::same_as<Node, WaitCopies>;
 
 struct Statement {
-  std::variant<Define, Assign, Store, Loop, If, Barrier, AsyncCopy, CommitCopies, WaitCopies> node;
+  std::variant<Define, Assign, Store, Loop, If, Barrier, AsyncCopy, CommitCopies, WaitCopies, PipelineStatement> node;
 };
 
 /// A launch gives a pointer for each argument buffer in order, then an integer for each size, and a number of blocks.
@@ -232,10 +217,14 @@ struct Kernel {
   std::vector<Value> values;
   Statements body;
   int threads = 1;  ///< In a block.
+  std::vector<TensorMap> tensor_maps{};
 };
 
 /// The threads that can `exchange` values: consecutive, from a multiple of this.
 inline constexpr int subgroup_size = 32;
+
+/// The threads that start a `GroupProduct` together, likewise.
+inline constexpr int group_size = 4 * subgroup_size;
 
 /// The rows, and the columns, of each matrix of `Opcode::load_matrices`.
 inline constexpr int matrix_side = 8;

@@ -63,6 +63,9 @@ class UseCount {
                 count(branch.otherwise);
               },
               [&](const AsyncCopy& copy) { use({copy.to.offset, copy.to.mask, copy.from.offset, copy.from.mask}); },
+              [&](PipelineStatement node) {
+                for (const ValueId* id : values_in(references_of(node))) use({*id});
+              },
               [](const Synchronization auto&) {},
           },
           statement.node);
@@ -107,7 +110,8 @@ class Printer {
     for (const Buffer& buffer : kernel_.buffers) {
       if (buffer.space == Buffer::Space::argument) continue;
       line("  {} {}: {}[{}]", buffer.space == Buffer::Space::shared ? "shared" : "local", buffer.name,
-           name_of(buffer.element), buffer.size);
+           buffer.arrivals > 0 ? fmt::format("barrier<{}>", buffer.arrivals) : std::string(name_of(buffer.element)),
+           buffer.size);
     }
   }
 
@@ -174,6 +178,36 @@ class Printer {
 
   void print(const CommitCopies& /*commit*/) { line("commit copies"); }
   void print(const WaitCopies& wait) { line("wait for copies but {}", wait.pending_groups); }
+
+  void print(const PipelineStatement& statement) {
+    std::visit([this](const auto& node) { print(node); }, statement);
+  }
+  void print(const Arrive& arrive) { line("arrive at {}", place(arrive.barrier)); }
+  void print(const AwaitPhase& await) { line("await {} of {}", text_of(await.parity), place(await.barrier)); }
+  void print(const HoldForCopies& hold) { line("hold {} for copies", place(hold.barrier)); }
+  void print(const ProxyFence& /*fence*/) { line("proxy fence"); }
+  void print(const WaitProducts& wait) { line("wait for products but {}", wait.pending_batches); }
+  void print(const SetRegisters& set) { line("{} to {} registers", set.grows ? "grow" : "shrink", set.count); }
+
+  void print(const BoxCopy& copy) {
+    const TensorMap& map = kernel_.tensor_maps[copy.map];
+    std::vector<std::string> corner;
+    for (const ValueId coordinate : copy.corner) corner.push_back(text_of(coordinate));
+    line("async {} = box of {} x {} at {}({}), holding {}", place(copy.to), map.lines, map.line,
+         kernel_.buffers[map.buffer].name, fmt::join(corner, ", "), place(copy.barrier));
+  }
+
+  void print(const StartProducts& start) {
+    const Overloaded text{
+        [&](const PanelOperand& panel) { return place(panel.start) + (panel.panel_bytes > 0 ? "'" : ""); },
+        [](const std::vector<VariableId>& all) { return fmt::format("x{}..x{}", all.front(), all.back()); }};
+    line("start products:");
+    for (const GroupProduct& product : start.products)
+      line("  {} {}= {} @ {}", text(product.sums), product.adds ? "+" : "", std::visit(text, product.left),
+           text(product.right));
+  }
+
+  std::string place(const Access& access) const { return place(access, {kernel_.buffers[access.buffer].element}); }
 
   const std::string& text_of(ValueId id) const { return phrases_[id].text; }
 

@@ -13,11 +13,14 @@ class Pruner {
       : built_(built), needed_(built.kernel.values.size()), renumbered_(built.kernel.values.size(), no_value) {}
 
   SizedKernel run() && {
+    pruned_.kernel.tensor_maps = built_.kernel.tensor_maps;
+    for (TensorMap& map : pruned_.kernel.tensor_maps) mark(references_of(map));
     mark(built_.kernel.body);
     pruned_.kernel.buffers = built_.kernel.buffers;
     pruned_.kernel.variables = built_.kernel.variables;
     pruned_.kernel.threads = built_.kernel.threads;
     pruned_.kernel.body = copy(built_.kernel.body);
+    for (TensorMap& map : pruned_.kernel.tensor_maps) renumber(references_of(map));
     return std::move(pruned_);
   }
 
@@ -28,31 +31,40 @@ class Pruner {
     }
   }
 
+  void mark(const References& references) {
+    for (const ValueId* value : values_in(references)) mark({*value});
+  }
+
+  void renumber(const References& references) const {
+    for (ValueId* value : values_in(references)) *value = id(*value);
+  }
+
   // Going backwards, every use of a value is seen before its definition.
   void mark(const Statements& statements) {
     for (auto statement = statements.rbegin(); statement != statements.rend(); ++statement) {
-      std::visit(Overloaded{[&](const Define& define) {
-                              if (!needed_[define.value]) return;
-                              const Value& value = built_.kernel.values[define.value];
-                              for (const ValueId operand : value.operands) mark({operand});
-                              mark({value.access.offset, value.access.mask});
-                            },
-                            [&](const Assign& assign) { mark({assign.value}); },
-                            [&](const Store& store) { mark({store.value, store.access.offset, store.access.mask}); },
-                            [&](const Loop& loop) {
-                              mark({loop.begin, loop.end, loop.next});
-                              mark(loop.body);
-                            },
-                            [&](const If& branch) {
-                              mark({branch.condition});
-                              mark(branch.then);
-                              mark(branch.otherwise);
-                            },
-                            [&](const AsyncCopy& async) {
-                              mark({async.to.offset, async.to.mask, async.from.offset, async.from.mask});
-                            },
-                            [](const Synchronization auto&) {}},
-                 statement->node);
+      std::visit(
+          Overloaded{[&](const Define& define) {
+                       if (!needed_[define.value]) return;
+                       const Value& value = built_.kernel.values[define.value];
+                       for (const ValueId operand : value.operands) mark({operand});
+                       mark({value.access.offset, value.access.mask});
+                     },
+                     [&](const Assign& assign) { mark({assign.value}); },
+                     [&](const Store& store) { mark({store.value, store.access.offset, store.access.mask}); },
+                     [&](const Loop& loop) {
+                       mark({loop.begin, loop.end, loop.next});
+                       mark(loop.body);
+                     },
+                     [&](const If& branch) {
+                       mark({branch.condition});
+                       mark(branch.then);
+                       mark(branch.otherwise);
+                     },
+                     [&](const AsyncCopy& async) {
+                       mark({async.to.offset, async.to.mask, async.from.offset, async.from.mask});
+                     },
+                     [&](PipelineStatement node) { mark(references_of(node)); }, [](const Synchronization auto&) {}},
+          statement->node);
     }
   }
 
@@ -98,6 +110,10 @@ class Pruner {
                      },
                      [&](const AsyncCopy& async) {
                        kept.push_back({AsyncCopy{copy(async.to), copy(async.from), async.elements}});
+                     },
+                     [&](PipelineStatement node) {
+                       renumber(references_of(node));
+                       kept.push_back({std::move(node)});
                      },
                      [&](const Synchronization auto& node) { kept.push_back({node}); }},
           statement.node);

@@ -8,7 +8,7 @@
 
 #include "ir/fail.hpp"
 #include "ir/loop/lanes.hpp"
-#include "ir/loop/simulated_memory.hpp"
+#include "ir/loop/simulated_pipeline.hpp"
 #include "ir/overloaded.hpp"
 
 namespace tensorc::ir::loop {
@@ -28,6 +28,7 @@ struct Instruction {
     branch,
     jump,
     exchange,
+    pipeline,
     barrier,
     stop
   };
@@ -64,6 +65,7 @@ void flatten(const Kernel& kernel, const Statements& statements, std::vector<Ins
                    [&](const CommitCopies&) { emit(Kind::commit_copies); },
                    [&](const WaitCopies&) { emit(Kind::wait_copies); },
                    [&](const Barrier&) { emit(Kind::barrier); },
+                   [&](const PipelineStatement&) { emit(Kind::pipeline); },
                    [&](const Loop& loop) {
                      const std::size_t enter = emit(Kind::enter_loop, arithmetic_on(loop.counter));
                      flatten(kernel, loop.body, code);
@@ -116,10 +118,16 @@ class Simulator {
       thread.position = 0;
       thread.copies.clear();
     }
+    pipelines_.clear();
+    for (int first = 0; first < kernel_.threads; first += subgroup_size) {
+      pipelines_.emplace_back(
+          kernel_, memory_, first / subgroup_size,
+          SimulatedPipeline::Registers{
+              [this, first](int member, ValueId id) { return integer(threads_[first + member], id); },
+              [this, first](int member, VariableId id) { return variable(threads_[first + member], id); }});
+    }
     while (true) {
-      for (std::size_t first = 0; first < threads_.size(); first += subgroup_size) {
-        run_subgroup(std::span(threads_).subspan(first, std::min<std::size_t>(subgroup_size, threads_.size() - first)));
-      }
+      run_subgroups();
       if (meeting_of(threads_).kind == Kind::stop) return;
       memory_.pass_barrier();
       for (Thread& thread : threads_) ++thread.position;
@@ -152,6 +160,16 @@ class Simulator {
   Lane* variable(Thread& thread, VariableId id) const { return thread.registers.data() + variable_slots_[id]; }
   Type type_of(ValueId id) const { return kernel_.values[id].type; }
 
+  SimulatedPipeline& pipeline_of(const Thread& thread) { return pipelines_[thread.number / subgroup_size]; }
+
+  /// A lane of a bool, an i32 or an i64.
+  std::int64_t integer(Thread& thread, ValueId id, int lane = 0) const {
+    const Type type = type_of(id);
+    const Lane given = lanes(thread, id)[type.lanes > 1 ? lane : 0];
+    if (type.element == DType::boolean) return from_lane<bool>(given) ? 1 : 0;
+    return type.element == DType::i32 ? from_lane<std::int32_t>(given) : from_lane<std::int64_t>(given);
+  }
+
   /// The instruction at which these threads all wait.
   const Instruction& meeting_of(std::span<const Thread> threads) const {
     for (const Thread& thread : threads) {
@@ -162,12 +180,30 @@ class Simulator {
     return code_[threads[0].position];
   }
 
-  /// Runs a subgroup to its next barrier, or its end.
-  void run_subgroup(std::span<Thread> subgroup) {
-    while (true) {
+  /// Runs all subgroups to the next barrier of the block, or to their end.
+  void run_subgroups() {
+    for (bool has_moved = true; std::exchange(has_moved, false);) {
+      for (std::size_t first = 0; first < threads_.size(); first += subgroup_size) {
+        has_moved |= run_subgroup(
+            std::span(threads_).subspan(first, std::min<std::size_t>(subgroup_size, threads_.size() - first)));
+      }
+    }
+    for (const Thread& thread : threads_) {
+      if (code_[thread.position].kind == Kind::pipeline) bug("thread {} awaits a phase that never ends", thread.number);
+    }
+  }
+
+  /// Runs a subgroup until it must wait for others. Returns whether it has taken a statement of a pipeline.
+  bool run_subgroup(std::span<Thread> subgroup) {
+    for (bool has_moved = false;;) {
       for (Thread& thread : subgroup) run_thread(thread);
       const Instruction& meeting = meeting_of(subgroup);
-      if (meeting.kind != Kind::exchange) return;
+      if (meeting.kind == Kind::pipeline && pipeline_of(subgroup.front()).take(meeting.as<PipelineStatement>())) {
+        for (Thread& thread : subgroup) ++thread.position;
+        has_moved = true;
+        continue;
+      }
+      if (meeting.kind != Kind::exchange) return has_moved;
       const ValueId id = meeting.as<Define>().value;
       const Value& value = kernel_.values[id];
       for (Thread& thread : subgroup) {
@@ -233,6 +269,7 @@ class Simulator {
         case Kind::define: define(thread, instruction.as<Define>().value, instruction.arithmetic); break;
         case Kind::assign: {
           const auto& assign = instruction.as<Assign>();
+          pipeline_of(thread).check_free(assign.variable);
           std::copy_n(lanes(thread, assign.value), type_of(assign.value).lanes, variable(thread, assign.variable));
           break;
         }
@@ -245,6 +282,7 @@ class Simulator {
         case Kind::branch: jumps = !from_lane<bool>(*lanes(thread, instruction.as<If>().condition)); break;
         case Kind::jump: jumps = true; break;
         case Kind::exchange:
+        case Kind::pipeline:
         case Kind::barrier:
         case Kind::stop: return;
       }
@@ -278,7 +316,10 @@ class Simulator {
       case Opcode::size: break;
       case Opcode::block: *result = to_lane(block_); break;
       case Opcode::thread: *result = to_lane<std::int32_t>(thread.number); break;
-      case Opcode::read: std::copy_n(variable(thread, value.target), value.type.lanes, result); break;
+      case Opcode::read:
+        pipeline_of(thread).check_free(value.target);
+        std::copy_n(variable(thread, value.target), value.type.lanes, result);
+        break;
       case Opcode::load: transfer(thread, value.access, id, false); break;
       case Opcode::shuffle: {
         const int width = type_of(value.operands[0]).lanes;
@@ -315,14 +356,11 @@ class Simulator {
   }
 
   bool is_enabled(Thread& thread, const Access& access, int lane = 0) const {
-    return access.mask == no_value ||
-           from_lane<bool>(lanes(thread, access.mask)[type_of(access.mask).lanes > 1 ? lane : 0]);
+    return access.mask == no_value || integer(thread, access.mask, lane) != 0;
   }
 
   std::int64_t offset_of(Thread& thread, const Access& access, int lane = 0) const {
-    const Type type = type_of(access.offset);
-    const Lane given = lanes(thread, access.offset)[type.lanes > 1 ? lane : 0];
-    return type.element == DType::i32 ? from_lane<std::int32_t>(given) : from_lane<std::int64_t>(given);
+    return integer(thread, access.offset, lane);
   }
 
   void start_copy(Thread& thread, const AsyncCopy& copy) {
@@ -378,6 +416,7 @@ class Simulator {
   std::vector<std::size_t> value_slots_;  ///< Where each starts among a thread's registers.
   std::vector<std::size_t> variable_slots_;
   std::vector<Thread> threads_;
+  std::vector<SimulatedPipeline> pipelines_;  ///< One for each subgroup.
   std::int32_t block_ = 0;
 };
 

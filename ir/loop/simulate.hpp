@@ -20,8 +20,8 @@ using AccessObserver = std::function<void(const std::byte* address, int bytes, b
 
 /// Runs a kernel for any target on the host, one thread at a time, each up to its next barrier or exchange.
 /// Throws an internal error on an access out of reach or less aligned than it claims, on a read of shared or local
-/// memory that nothing wrote, on a race in shared memory, on an access to a copy that was not waited for, and on a
-/// barrier or exchange that some thread misses.
+/// memory that nothing wrote, on a race in shared memory, on an access to a copy that was not waited for, on a
+/// barrier or exchange that some thread misses, and on a pipeline that is stuck or leaves accesses unordered.
 void simulate(const Kernel& kernel, std::span<const SimulatedArgument> arguments, std::span<const std::int64_t> sizes,
               std::int64_t blocks, const AccessObserver& observer = {});
 

@@ -9,7 +9,7 @@ namespace tensorc::ir::loop {
 
 SimulatedMemory::SimulatedMemory(const Kernel& kernel, std::span<const SimulatedArgument> arguments,
                                  const AccessObserver& observer)
-    : observer_(observer) {
+    : kernel_(kernel), observer_(observer) {
   const auto expected = std::ranges::count(kernel.buffers, Buffer::Space::argument, &Buffer::space);
   if (std::cmp_not_equal(expected, arguments.size()))
     bug("a kernel of {} arguments is given {}", expected, arguments.size());
@@ -26,10 +26,24 @@ SimulatedMemory::SimulatedMemory(const Kernel& kernel, std::span<const Simulated
   }
 }
 
+void SimulatedMemory::start_block() {
+  block_start_ = ++phase_;
+  if (std::ranges::none_of(kernel_.buffers, &Buffer::arrivals)) return;
+  phases_.emplace(kernel_);
+  for (Region& region : regions_) std::ranges::fill(region.bytes, std::byte{0xff});
+}
+
+std::byte* SimulatedMemory::shared_address(SharedPlace first, std::int64_t count) {
+  Region& region = regions_[first.buffer];
+  if (first.offset < 0 || first.offset + count > region.buffer->size)
+    bug("{}[{}] is outside its {} elements", region.buffer->name, first.offset, region.buffer->size);
+  return &region.bytes[first.offset * region.element_bytes];
+}
+
 void SimulatedMemory::check_alignment(BufferId buffer, std::int64_t offset, int alignment) const {
   const Region& region = regions_[buffer];
   // The kernel's own buffers are taken to be no better aligned than they promise.
-  std::uintptr_t base = region.buffer->space == Buffer::Space::shared ? 16 : 64;
+  std::uintptr_t base = region.buffer->space == Buffer::Space::shared ? region.buffer->alignment : 64;
   if (region.buffer->space == Buffer::Space::argument) base = reinterpret_cast<std::uintptr_t>(region.argument.data);
   if ((base + offset * region.element_bytes) % alignment != 0) {
     bug("{}[{}] is not aligned to {} bytes", region.buffer->name, offset, alignment);
@@ -52,6 +66,15 @@ std::byte* SimulatedMemory::touch(BufferId buffer, std::int64_t offset, int thre
   if (offset < 0 || offset >= region.buffer->size) {
     bug("thread {} {} {}[{}], outside its {} elements", thread, verb, region.buffer->name, offset, region.buffer->size);
   }
+  if (phases_ && region.buffer->space == Buffer::Space::shared) {
+    if (is_write) {
+      phases_->write({buffer, offset}, thread, false);
+    } else {
+      phases_->start_read({buffer, offset}, thread / subgroup_size, false);
+      phases_->end_read({buffer, offset}, thread / subgroup_size);
+    }
+    return &region.bytes[offset * size];
+  }
   const std::int64_t element =
       offset + (region.buffer->space == Buffer::Space::local ? thread * region.buffer->size : 0);
   History& history = region.histories[element];
@@ -68,6 +91,11 @@ std::byte* SimulatedMemory::touch(BufferId buffer, std::int64_t offset, int thre
 }
 
 std::byte* SimulatedMemory::start_copy(BufferId shared, std::int64_t offset, int thread) {
+  if (phases_) {
+    std::byte* const address = shared_address({shared, offset}, 1);
+    phases_->write({shared, offset}, thread, true);
+    return address;
+  }
   std::byte* const address = touch(shared, offset, thread, true);
   regions_[shared].histories[offset].is_in_flight = true;
   return address;

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "ir/loop/phase_order.hpp"
 #include "ir/loop/simulate.hpp"
 
 namespace tensorc::ir::loop {
@@ -15,7 +17,7 @@ class SimulatedMemory {
   SimulatedMemory(const Kernel& kernel, std::span<const SimulatedArgument> arguments, const AccessObserver& observer);
 
   /// Makes the content of shared and local buffers undefined.
-  void start_block() { block_start_ = ++phase_; }
+  void start_block();
   void pass_barrier() { ++phase_; }
 
   void check_alignment(BufferId buffer, std::int64_t offset, int alignment) const;
@@ -27,6 +29,11 @@ class SimulatedMemory {
   /// other threads race with.
   std::byte* start_copy(BufferId shared, std::int64_t offset, int thread);
   void finish_copy(BufferId shared, std::int64_t offset);
+
+  /// In a kernel that has phase barriers, they alone order the accesses to shared memory.
+  PhaseOrder& phases() { return phases_.value(); }
+  /// The address of `count` shared elements, whose accesses the caller reports to `phases`.
+  std::byte* shared_address(SharedPlace first, std::int64_t count);
 
  private:
   /// The last accesses to an element of a shared or local buffer. A phase is the time between two barriers.
@@ -48,6 +55,8 @@ class SimulatedMemory {
 
   void record(const Region& region, std::int64_t offset, History& history, int thread, bool is_write) const;
 
+  const Kernel& kernel_;
+  std::optional<PhaseOrder> phases_;
   std::vector<Region> regions_;
   const AccessObserver& observer_;
   std::int64_t phase_ = 0;

@@ -50,6 +50,7 @@ class Uniformity {
           visit(branch.otherwise, diverges || varies(branch.condition));
         },
         [&](const Barrier&) { barriers_are_uniform_ = barriers_are_uniform_ && !diverges; },
+        [](const PipelineStatement&) {},
         [](const Store&) {},
         [](const AsyncCopy&) {},
         [](const CommitCopies&) {},

@@ -10,6 +10,7 @@
 
 #include "ir/fail.hpp"
 #include "ir/loop/print.hpp"
+#include "ir/overloaded.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::ir::loop {
@@ -20,6 +21,7 @@ constexpr Type i32_scalar{DType::i32};
 
 bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
 bool is_offset(DType t) { return t == DType::i32 || t == DType::i64; }
+bool is_line(int bytes) { return bytes == 32 || bytes == 64 || bytes == 128; }
 bool is_valid(Type type) { return !is_complex(type.element) && is_power_of_two(type.lanes); }
 
 template <typename Element>
@@ -87,6 +89,7 @@ class Verifier {
       require(!is_complex(buffer.element) && buffer.element != DType::boolean, "holds a type that is never in memory");
       require(buffer.space == Buffer::Space::argument || buffer.size > 0, "has no elements");
     }
+    for (const TensorMap& map : kernel_.tensor_maps) check(map);
     check(kernel_.body);
   }
 
@@ -296,6 +299,73 @@ class Verifier {
   void check(const WaitCopies& wait) {
     subject_ = "a wait for copies";
     require(wait.pending_groups >= 0, "leaves a negative number of groups");
+  }
+
+  void check(TensorMap map) {
+    subject_ = "a tensor map";
+    require(has(kernel_.buffers, map.buffer) && kernel_.buffers[map.buffer].space == Buffer::Space::argument,
+            "needs an argument");
+    require(map.extents.size() == map.strides.size() + 1 && map.extents.size() >= 2 && map.extents.size() <= 5,
+            "needs 2 to 5 axes");
+    require(is_line(map.line * size_of(kernel_.buffers[map.buffer].element)) && map.lines <= 256,
+            "has a box of the wrong size");
+    for (const ValueId* id : references_of(map).values)
+      require(has(kernel_.values, *id) && kernel_.values[*id].opcode <= Opcode::size, "needs constants or sizes");
+  }
+
+  void check(PipelineStatement statement) {
+    subject_ = "a statement of a pipeline";
+    require(kernel_.threads % group_size == 0, "needs whole groups");
+    const References references = references_of(statement);
+    for (const ValueId* id : references.values) expect(*id, i32_scalar);
+    for (const Access* access : references.accesses) check_scalar_access(*access, Buffer::Space::shared);
+    for (const std::vector<VariableId>* variables : references.variables) {
+      for (const VariableId variable : *variables)
+        require(variables_.contains(variable), "has a variable that is not in scope");
+    }
+    std::visit([this](const auto& node) { check_pipelined(node); }, statement);
+  }
+
+  template <typename Node>
+  void check_pipelined(const Node& node) const {
+    if constexpr (requires { node.barrier; })
+      require(kernel_.buffers[node.barrier.buffer].arrivals > 0, "needs a phase barrier");
+    if constexpr (std::same_as<Node, BoxCopy>) {
+      require(has(kernel_.tensor_maps, node.map) && kernel_.tensor_maps[node.map].extents.size() == node.corner.size(),
+              "needs a coordinate for each axis of a tensor map");
+    }
+  }
+
+  void check_pipelined(const SetRegisters& set) const {
+    require(set.count % 8 == 0 && set.count >= 24 && set.count <= 256,
+            "asks for a number of registers that there cannot be");
+  }
+
+  void check_pipelined(const StartProducts& start) const {
+    const auto lanes_in = [&](const std::vector<VariableId>& variables, DType element) {
+      int lanes = 0;
+      for (const VariableId variable : variables) {
+        require(kernel_.variables[variable].element == element, "has a variable of the wrong type");
+        lanes += kernel_.variables[variable].lanes;
+      }
+      return lanes;
+    };
+    for (const GroupProduct& product : start.products) {
+      const int sums = lanes_in(product.sums, DType::f32);
+      require(sums > 0 && sums % 4 == 0 && sums <= 128, "needs from 8 to 256 columns, in eights");
+      const DType factors = kernel_.buffers[product.right.start.buffer].element;
+      const auto check_panel = [&](const PanelOperand& panel) {
+        require(is_half(factors) && kernel_.buffers[panel.start.buffer].element == factors,
+                "needs f16 or bf16 throughout");
+        require(is_line(panel.line_bytes), "has lines of the wrong length");
+      };
+      check_panel(product.right);
+      std::visit(Overloaded{check_panel,
+                            [&](const std::vector<VariableId>& left) {
+                              require(lanes_in(left, DType::u32) == 4, "needs four words as its left factor");
+                            }},
+                 product.left);
+    }
   }
 
   void check(const Barrier& /*barrier*/) const {}

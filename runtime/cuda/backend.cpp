@@ -10,6 +10,7 @@
 #include "runtime/cuda/device.hpp"
 #include "runtime/cuda/lapack.hpp"
 #include "runtime/cuda/nvrtc.hpp"
+#include "runtime/cuda/tensor_map.hpp"
 #include "runtime/small_vector.hpp"
 #include "runtime/system/locks.hpp"
 
@@ -55,6 +56,7 @@ class CudaKernel final : public LoadedKernel {
         module_(device, cubin),
         threads_(kernel.threads),
         shared_bytes_(static_cast<int>(compiler::dynamic_shared_bytes(kernel))) {
+    for (const ir::loop::TensorMap& map : kernel.tensor_maps) map_makers_.emplace_back(kernel, map);
     const ContextScope api(device);
     const SetupScope setup;
     api->check(api->module_function(&function_, module_.handle(), kernel_entry), "find a kernel's entry");
@@ -72,6 +74,10 @@ class CudaKernel final : public LoadedKernel {
     for (const std::int64_t& size : sizes) parameters.push_back(const_cast<std::int64_t*>(&size));
 
     const ContextScope api(device_);
+    std::vector<CUtensorMap> maps;
+    maps.reserve(map_makers_.size());
+    for (const TensorMapMaker& maker : map_makers_)
+      parameters.push_back(&maps.emplace_back(maker.make(arguments, sizes)));
     api->check(api->launch(function_, static_cast<unsigned>(blocks), 1, 1, threads_, 1, 1, shared_bytes_,
                            static_cast<CUstream>(stream), parameters.data(), nullptr),
                "launch a kernel");
@@ -83,6 +89,7 @@ class CudaKernel final : public LoadedKernel {
   CUfunction function_ = nullptr;
   int threads_;
   int shared_bytes_;
+  std::vector<TensorMapMaker> map_makers_;
 };
 
 bool is_device_memory(const ContextScope& api, const void* memory) {

@@ -27,7 +27,7 @@ Device::Device(int index) : index_(index) {
   api.check(api.get_device(&handle_, index), "open the device");
   const int capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  target_ = compiler::cuda_target(capability);
+  target_ = capability == 90 ? compiler::hopper_target() : compiler::cuda_target(capability);
   target_.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   toolkit_major_ =
       capability < oldest_capability_of_cuda_13 ? oldest_major : std::min(api.version / 1000, newest_major);

@@ -96,6 +96,7 @@ void resolve_all(Driver& api, const Resolver& resolve) {
   resolve(api.unload_module, "cuModuleUnload", 2000);
   resolve(api.module_function, "cuModuleGetFunction", 2000);
   resolve(api.set_function_attribute, "cuFuncSetAttribute", 9000);
+  resolve(api.encode_tensor_map, "cuTensorMapEncodeTiled", 12000);
   resolve(api.launch, "cuLaunchKernel", 4000);
 }
 

@@ -49,6 +49,7 @@ struct Driver {
   PFN_cuModuleUnload_v2000 unload_module = nullptr;
   PFN_cuModuleGetFunction_v2000 module_function = nullptr;
   PFN_cuFuncSetAttribute_v9000 set_function_attribute = nullptr;
+  PFN_cuTensorMapEncodeTiled_v12000 encode_tensor_map = nullptr;
   PFN_cuLaunchKernel_v4000 launch = nullptr;
 
   /// Throws unless `result` is success. `action` completes "CUDA could not".

@@ -43,6 +43,7 @@ MOCK(cuMemcpyAsync, (void* to, const void* from, size_t bytes), memmove(to, from
 IDLE(cuInit)
 IDLE(cuModuleLoadData)
 IDLE(cuLaunchKernel)
+IDLE(cuTensorMapEncodeTiled)
 IDLE(cuStreamSynchronize)
 IDLE(succeed)
 
@@ -93,6 +94,7 @@ int cuGetProcAddress_v2(const char* name, Function* address) {
   OFFER(cuInit);
   OFFER(cuModuleLoadData);
   OFFER(cuLaunchKernel);
+  OFFER(cuTensorMapEncodeTiled);
   OFFER(cuStreamSynchronize);
   if (setting(name, 0) == -1) *address = NULL;
   return setting("cuGetProcAddress", 0);
