@@ -12,31 +12,37 @@
 namespace tensorc::compiler {
 namespace {
 
-constexpr std::array<ProductTile, 8> subgroup_tiles{{{true, 128, 128, 64, 64},
-                                                     {true, 128, 128, 32, 128},
-                                                     {true, 64, 128, 32, 64},
-                                                     {true, 128, 64, 32, 64},
-                                                     {true, 128, 64, 32, 32},
-                                                     {true, 64, 64, 16, 64},
-                                                     {true, 32, 32, 16, 32},
-                                                     {true, 16, 16, 16, 16}}};
-constexpr std::array<ProductTile, 9> thread_tiles{{{false, 128, 128, 8, 8},
-                                                   {false, 128, 64, 8, 4},
-                                                   {false, 64, 128, 4, 8},
-                                                   {false, 64, 64, 4, 4},
-                                                   {false, 32, 32, 4, 4},
-                                                   {false, 32, 32, 2, 2},
-                                                   {false, 16, 16, 2, 2},
-                                                   {false, 128, 16, 2, 16},
-                                                   {false, 32, 8, 1, 8}}};
+using Unit = ProductTile::Unit;
+
+constexpr std::array<ProductTile, 3> group_tiles{{{Unit::group, 128, 256, 64, 256},
+                                                  {Unit::group, 128, 128, 64, 128},
+
+                                                  {Unit::group, 64, 64, 64, 64}}};
+constexpr std::array<ProductTile, 8> subgroup_tiles{{{Unit::subgroup, 128, 128, 64, 64},
+                                                     {Unit::subgroup, 128, 128, 32, 128},
+                                                     {Unit::subgroup, 64, 128, 32, 64},
+                                                     {Unit::subgroup, 128, 64, 32, 64},
+                                                     {Unit::subgroup, 128, 64, 32, 32},
+                                                     {Unit::subgroup, 64, 64, 16, 64},
+                                                     {Unit::subgroup, 32, 32, 16, 32},
+                                                     {Unit::subgroup, 16, 16, 16, 16}}};
+constexpr std::array<ProductTile, 9> thread_tiles{{{Unit::thread, 128, 128, 8, 8},
+                                                   {Unit::thread, 128, 64, 8, 4},
+                                                   {Unit::thread, 64, 128, 4, 8},
+                                                   {Unit::thread, 64, 64, 4, 4},
+                                                   {Unit::thread, 32, 32, 4, 4},
+                                                   {Unit::thread, 32, 32, 2, 2},
+                                                   {Unit::thread, 16, 16, 2, 2},
+                                                   {Unit::thread, 128, 16, 2, 16},
+                                                   {Unit::thread, 32, 8, 1, 8}}};
 
 int staged_bytes(const ProductTile& tile, DType factors) {
-  return size_of(tile.on_tensor_cores ? factors : ir::compute_type(factors));
+  return size_of(tile.on_tensor_cores() ? factors : ir::compute_type(factors));
 }
 
 bool suits_rows(const ProductTile& tile, ProductNeeds::Rows rows, const Target& target) {
   return rows == ProductNeeds::Rows::anywhere || tile.columns_each == tile.columns ||
-         (rows == ProductNeeds::Rows::in_subgroup && !tile.on_tensor_cores && target.has_subgroups);
+         (rows == ProductNeeds::Rows::in_subgroup && !tile.on_tensor_cores() && target.has_subgroups);
 }
 
 // The tensor cores' operands take few registers, so more are left for sums.
@@ -45,26 +51,33 @@ bool fits_registers(const ProductTile& tile, DType factors, const ProductNeeds& 
   const std::int64_t bytes = tile.rows_each * (needs.products * std::int64_t{tile.columns_each} + needs.carried) *
                              size_of(ir::compute_type(factors));
   const int most = std::max(target.vector_registers *
-                                (tile.on_tensor_cores ? 3
-                                 : needs.carried > 0  ? 2
-                                                      : 1) /
+                                (tile.on_tensor_cores() ? 3
+                                 : needs.carried > 0    ? 2
+                                                        : 1) /
                                 4,
                             least_for_sums);
-  return bytes / 4 / (tile.on_tensor_cores ? ir::loop::subgroup_size : 1) <= most;
+  return bytes / 4 / tile.threads_each() <= most;
 }
 
 /// Gives a tile the best slices that fit in shared memory.
 std::optional<ProductTile> with_slices(ProductTile tile, DType factors, const ProductNeeds& needs,
                                        const Target& target) {
   const int bytes = staged_bytes(tile, factors);
-  const int shallowest = !tile.on_tensor_cores ? 4 : bytes == 2 ? 16 : 8;
+  const int shallowest = !tile.on_tensor_cores() ? 4 : bytes == 2 ? 16 : 8;
   const std::int64_t lines = needs.left_factors * tile.rows + needs.products * tile.columns;
+  if (tile.unit == Unit::group) {
+    constexpr std::int64_t most_stages = 8;
+    tile.depth = 128 / bytes;
+    tile.stages = static_cast<int>(
+        std::min((target.pipeline_bytes - pipeline_overhead_bytes) / (lines * tile.depth * bytes), most_stages));
+    return tile.stages > 2 ? std::optional(tile) : std::nullopt;
+  }
   // Long slices need fewer barriers. But one that passes through registers has to be short, and so does one of a small
   // tile, whose sums may be short too.
   const bool is_largest = tile.rows * tile.columns >= 128 * 128;
   const bool is_long =
-      tile.on_tensor_cores ? tile.rows + tile.columns > 128 || bytes > 2 : is_largest && target.has_async_copies;
-  tile.stages = target.has_async_copies && (tile.on_tensor_cores || !is_long) ? 3 : 2;
+      tile.on_tensor_cores() ? tile.rows + tile.columns > 128 || bytes > 2 : is_largest && target.has_async_copies;
+  tile.stages = target.has_async_copies && (tile.on_tensor_cores() || !is_long) ? 3 : 2;
   for (int line_bytes = is_long ? 128 : is_largest ? 32 : 64; line_bytes >= 16; line_bytes /= 2) {
     tile.depth = std::max(line_bytes / bytes, shallowest);
     if ((lines * tile.depth * tile.stages + needs.carried * tile.columns) * bytes <= target.local_bytes) return tile;
@@ -74,8 +87,8 @@ std::optional<ProductTile> with_slices(ProductTile tile, DType factors, const Pr
 
 }  // namespace
 
-int ProductTile::threads() const {
-  return rows / rows_each * (columns / columns_each) * (on_tensor_cores ? ir::loop::subgroup_size : 1);
+int ProductTile::threads_each() const {
+  return unit == Unit::group ? ir::loop::group_size : unit == Unit::subgroup ? ir::loop::subgroup_size : 1;
 }
 
 bool has_tensor_cores_for(DType factors, const Target& target) {
@@ -84,9 +97,13 @@ bool has_tensor_cores_for(DType factors, const Target& target) {
 }
 
 std::vector<ProductTile> product_tiles(DType factors, const ProductNeeds& needs, const Target& target) {
-  const bool on_tensor_cores = needs.allows_tensor_cores && has_tensor_cores_for(factors, target);
+  std::vector<ProductTile> all(thread_tiles.begin(), thread_tiles.end());
+  if (needs.largest_unit != Unit::thread && has_tensor_cores_for(factors, target))
+    all.assign(subgroup_tiles.begin(), subgroup_tiles.end());
+  if (needs.largest_unit == Unit::group && ir::is_half(factors) && target.pipeline_bytes > 0)
+    all.insert(all.begin(), group_tiles.begin(), group_tiles.end());
   std::vector<ProductTile> fitting;
-  for (const ProductTile& tile : on_tensor_cores ? std::span<const ProductTile>(subgroup_tiles) : thread_tiles) {
+  for (const ProductTile& tile : all) {
     if (tile.threads() > target.most_threads || !suits_rows(tile, needs.rows, target) ||
         !fits_registers(tile, factors, needs, target))
       continue;
@@ -109,8 +126,12 @@ double seconds_per_term(const ProductTile& tile, DType factors, const ProductNee
   constexpr Times by_fma{0.9, 1.1};
   constexpr Times on_f64{0.8, 4};
   constexpr Times on_halves{0.065, 1.2};
-  const Times times = !tile.on_tensor_cores ? by_fma : ir::is_half(factors) ? on_halves : on_f64;
-  const double peak = target.peak_flops(tile.on_tensor_cores ? 4 : size_of(ir::real_type(factors)));
+  constexpr Times by_groups{0.015, 2};
+  const Times times = tile.unit == Unit::group  ? by_groups
+                      : !tile.on_tensor_cores() ? by_fma
+                      : ir::is_half(factors)    ? on_halves
+                                                : on_f64;
+  const double peak = target.peak_flops(tile.on_tensor_cores() ? 4 : size_of(ir::real_type(factors)));
   return flops_per_term(factors) / peak * (times.term + times.element * elements);
 }
 
@@ -120,7 +141,7 @@ std::optional<TimedProductTile> fastest_product_tile(const GemmSize& size, DType
   constexpr double start_up_slices = 3;
   std::optional<TimedProductTile> best;
   for (const ProductTile& tile : product_tiles(factors, needs, target)) {
-    const double enough_threads = tile.on_tensor_cores ? 256 : 384;
+    const double enough_threads = tile.unit == Unit::group ? 128 : tile.unit == Unit::subgroup ? 256 : 384;
     const double tiles = size.count * static_cast<double>(ir::ceil_div(size.m, tile.rows)) *
                          static_cast<double>(ir::ceil_div(size.n, tile.columns));
     const double turns = std::max(std::ceil(tiles / target.processors), std::sqrt(enough_threads / tile.threads()));

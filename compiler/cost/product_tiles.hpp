@@ -9,10 +9,13 @@
 
 namespace tensorc::compiler {
 
-/// A block's tile of the result. Its units, which are threads or else subgroups on tensor cores, each keep a share of
+/// A block's tile of the result. Its units each keep a share of
 /// it in registers, while slices of both factors pass through shared memory. All extents are powers of two.
 struct ProductTile {
-  bool on_tensor_cores;
+  /// Subgroups work on tensor cores, and so do the groups of a pipeline.
+  enum class Unit : std::uint8_t { thread, subgroup, group };
+
+  Unit unit;
   int rows;
   int columns;
   int rows_each;  ///< Of a unit's share, as are `columns_each`.
@@ -20,8 +23,13 @@ struct ProductTile {
   int depth = 0;   ///< Of a slice.
   int stages = 0;  ///< The slices that shared memory holds.
 
-  int threads() const;
+  bool on_tensor_cores() const { return unit != Unit::thread; }
+  int threads_each() const;
+  int threads() const { return rows / rows_each * (columns / columns_each) * threads_each(); }
 };
+
+/// The shared memory that a pipeline's barriers take, with the gaps that align its matrices after them.
+inline constexpr std::int64_t pipeline_overhead_bytes = 3 << 10;
 
 /// What a kernel needs beside one plain product.
 struct ProductNeeds {
@@ -32,7 +40,7 @@ struct ProductNeeds {
   int products = 1;          ///< Each has a tile of its own.
   int left_factors = 1;      ///< Those that differ.
   std::int64_t carried = 0;  ///< The sums that each row carries, each of which also needs a column in shared memory.
-  bool allows_tensor_cores = true;
+  ProductTile::Unit largest_unit = ProductTile::Unit::group;
 };
 
 /// Whether subgroups can multiply factors of this type, and gain by it.

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include <fmt/format.h>
-
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/fuse/tile_source.hpp"
 #include "compiler/lower/backend.hpp"
 #include "compiler/lower/packing.hpp"
 #include "ir/tensor/walk.hpp"
@@ -78,16 +77,14 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
 
 /// Loads what is the same for all columns once, before the sweep.
 void hoist_row_loads(tile::Kernel& kernel) {
-  constexpr int first_number = 1 << 21;
+  TileSource tiles(kernel);
   ir::NodeMap<Scalar, tile::Tile> hoisted;
   const auto hoist = [&](const Scalar& node) {
     if (node.op() != Op::load || tile::is_tile(node) || !node.uses(tile::row) || node.uses(tile::column) ||
         !reads_stay_inside(node, kernel.extents.domain(1)))
       return node;
-    const auto count = static_cast<int>(hoisted.size());
-    const auto [entry, is_new] = hoisted.try_emplace(
-        node, tile::make_tile(fmt::format("given{}", count), first_number + count, node.dtype(), kernel.extents.row()));
-    if (is_new) kernel.before.emplace_back(tile::Map{entry->second, node});
+    const auto [entry, is_new] = hoisted.try_emplace(node, node);
+    if (is_new) kernel.before.emplace_back(tile::Map{entry->second = tiles.make("given", node.dtype()), node});
     return entry->second;
   };
   for (tile::Statement& statement : kernel.sweep) {

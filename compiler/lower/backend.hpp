@@ -10,10 +10,21 @@
 
 namespace tensorc::compiler {
 
-/// Lowers the dots of one kernel. A step of the sweep calls `multiply`, `look_ahead` and then `accumulate`.
+struct Grid {
+  int threads;
+  std::int64_t blocks;
+};
+
+/// Lowers the dots of one kernel. A step of the sweep calls `multiply`, `look_ahead`, `accumulate` and `end_step`.
 class Dots {
  public:
   virtual ~Dots() = default;
+
+  /// Writes the whole kernel, in which `visit` is the work of one of the blocks of `whole`. Returns the grid to launch.
+  virtual Grid run(const Grid& whole, const std::function<void()>& visit) {
+    visit();
+    return whole;
+  }
 
   /// Before the sweep, with its first step and whether there is one.
   virtual void start(const SweepStep& first, Ref exists) = 0;
@@ -23,6 +34,7 @@ class Dots {
   virtual void look_ahead(const std::optional<SweepStep>& next, Ref exists) = 0;
   /// A dot that sums over the columns. Its left factor is 0 in those that do not exist.
   virtual void accumulate(const ir::tile::Dot& dot, const SweepStep& step) = 0;
+  virtual void end_step() {}
 };
 
 class TileBackend {

@@ -48,11 +48,12 @@ TileBlock::TileBlock(const TileNest& nest, const Target& target)
       evaluator(builder, indexer, Memory(builder, indexer, nest.arguments, target, 0), nest.views),
       nest_(nest),
       target_(target) {
-  find_position();
+  move_to(builder.block());
+  thread_ = indexer.variable_for(builder.thread(), {0, tiling().layout.threads() - 1});
   place_tiles();
 }
 
-void TileBlock::find_position() {
+void TileBlock::move_to(Ref block) {
   const ir::tile::Extents& extents = kernel().extents;
   const std::int64_t row_tiles = ir::ceil_div(extents.rows, tiling().rows());
   const std::int64_t parts = kernel().parts;
@@ -62,7 +63,7 @@ void TileBlock::find_position() {
     const Ref quotient = dividend / divisor;
     return std::pair(quotient, dividend - quotient * divisor);
   };
-  auto [item, row_tile] = divided(cast(builder.block(), type), number(row_tiles * parts));
+  auto [item, row_tile] = divided(cast(block, type), number(row_tiles * parts));
   const Ref all_rows = number(row_tiles);
   if (parts > 1) {
     // The blocks that run together take a few tiles of rows through many parts, so that the cache serves both factors.
@@ -77,7 +78,6 @@ void TileBlock::find_position() {
   item_ = indexer.variable_for(item, {0, extents.batch - 1});
   // Under a causal mask the last rows have the most work, so they go first.
   row_tile_ = indexer.variable_for(all_rows - row_tile + -1, {0, row_tiles - 1});
-  thread_ = indexer.variable_for(builder.thread(), {0, tiling().layout.threads() - 1});
 }
 
 void TileBlock::place(const Scalar& tile) {

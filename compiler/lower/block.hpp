@@ -41,6 +41,11 @@ class TileBlock {
   const ir::Index& part() const { return part_; }
   const ir::Index& thread() const { return thread_; }
   const View& view_of(const ir::Definition& tensor) const { return nest_.views.at(tensor); }
+  const Argument& argument(int position) const { return nest_.arguments[position]; }
+  /// A block that is launched may do the work of others, and its threads may count from another one.
+  void move_to(Ref block);
+  void set_thread(ir::Index thread) { thread_ = std::move(thread); }
+
   int own_rows() const { return tiling().layout.rows.span(ir::tile::Digit::Source::own); }
   /// How many vectors a thread holds of each of its rows, in a value over the columns or the inner variable.
   int own_across(const ir::Scalar& value) const;
@@ -62,6 +67,9 @@ class TileBlock {
   void hold(const ir::Scalar& value);
   /// Lets a tile be written in a loop, once it has been before that loop.
   void carry(const ir::tile::Tile& tile) { held_.at(tile).is_carried = true; }
+  ir::loop::VariableId variable_of(const ir::tile::Tile& tile, const TileSlot& slot) const {
+    return held_.at(tile).variables.at({slot.row, slot.across.constant(), slot.part});
+  }
   Ref read(const ir::tile::Tile& tile, const TileSlot& slot);
   void write(const ir::tile::Tile& tile, const TileSlot& slot, Ref value);
   /// Both parts of what may be complex.
@@ -85,7 +93,6 @@ class TileBlock {
     std::map<Key, ir::loop::VariableId> variables{};
   };
 
-  void find_position();
   void place(const ir::Scalar& tile);
   void place_tiles();
   ir::loop::Access access_to(const Held& held, const ir::tile::Tile& tile, const TileSlot& slot);

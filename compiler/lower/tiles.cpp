@@ -62,6 +62,17 @@ class TileLowering {
         dots_(backend_for(nest.tiling).dots_for(block_)) {}
 
   LoweredNest run() && {
+    const Tiling& tiling = block_.tiling();
+    const ir::Wide blocks =
+        ir::Wide{kernel_.extents.batch} * ir::ceil_div(kernel_.extents.rows, tiling.rows()) * kernel_.parts;
+    if (blocks > std::numeric_limits<std::int32_t>::max())
+      fail("the program is too large: one of its products would need more than 2^31 - 1 blocks");
+    const Grid grid = dots_->run({tiling.layout.threads(), static_cast<std::int64_t>(blocks)}, [&] { lower_block(); });
+    return {std::move(builder_).finish(grid.threads), grid.blocks};
+  }
+
+ private:
+  void lower_block() {
     TileWalk walk(block_, kernel_);
     const Ref first = walk.first();
     dots_->start(walk.step(first, false), first < walk.end());
@@ -73,15 +84,8 @@ class TileLowering {
         block_.write(fold->tile, {row}, across_threads(fold->combiner, block_.read(fold->tile, {row})));
     }
     lower(kernel_.after, std::nullopt);
-    const Tiling& tiling = block_.tiling();
-    const ir::Wide blocks =
-        ir::Wide{kernel_.extents.batch} * ir::ceil_div(kernel_.extents.rows, tiling.rows()) * kernel_.parts;
-    if (blocks > std::numeric_limits<std::int32_t>::max())
-      fail("the program is too large: one of its products would need more than 2^31 - 1 blocks");
-    return {std::move(builder_).finish(tiling.layout.threads()), static_cast<std::int64_t>(blocks)};
   }
 
- private:
   /// Returns the next tile.
   Ref lower_step(TileWalk& walk, Ref tile) {
     const Ref next = walk.after(tile);
@@ -99,6 +103,7 @@ class TileLowering {
     } else {
       whole();
     }
+    dots_->end_step();
     return next;
   }
 
@@ -159,7 +164,7 @@ class TileLowering {
     const auto* map = std::get_if<ir::tile::Map>(&statement);
     const auto* fold = std::get_if<ir::tile::Fold>(&statement);
     // What goes to the tensor cores is rounded to 16 bits anyway.
-    const bool is_on_halves = step && block_.tiling().instruction == Tiling::Instruction::mma;
+    const bool is_on_halves = step && block_.tiling().on_tensor_cores();
     block_.evaluator.allow_rough_exponentials(map != nullptr && (map->is_relative || is_on_halves));
     if (const auto* store = std::get_if<ir::tile::Store>(&statement)) return block_.store(*store, slots, step);
     const ir::Number padding = fold != nullptr ? ir::identity_of(fold->combiner, target.dtype()) : ir::Number(false);

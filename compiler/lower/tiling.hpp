@@ -15,6 +15,7 @@ struct Tiling {
     vector_fma,  ///< Tiles lie on the stack, in vectors along either of their axes.
     thread_fma,  ///< Each thread has elements of its own, in registers.
     mma,         ///< Each subgroup has, in the registers that its tensor cores take.
+    group_mma,   ///< Likewise, but groups of them multiply together, in a pipeline.
   };
   /// Where the left factors of the dots over `inner` are.
   enum class Left : std::uint8_t {
@@ -32,6 +33,7 @@ struct Tiling {
   int stages = 1;           ///< The slices that a block has room for.
   bool pairs_bf16 = false;  ///< Whether a CPU multiplies bf16 as it is, two terms to a lane.
 
+  bool on_tensor_cores() const { return instruction == Instruction::mma || instruction == Instruction::group_mma; }
   int rows() const { return layout.rows.span(); }
   std::int64_t padded(std::int64_t width) const { return ir::round_up(width, grain); }
 };

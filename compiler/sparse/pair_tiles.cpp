@@ -19,6 +19,7 @@ using Sum = PairList::Sum;
 /// One way to compute the tiles of a sum.
 struct Method {
   ProductTile tile;
+  bool is_large;
   bool needs_alignment;  ///< Whether every line of every matrix must be whole vectors.
 
   /// The elements that offsets and leading dimensions count in.
@@ -30,16 +31,19 @@ struct Method {
   }
 };
 
-/// The largest tile for matrices that are aligned, and then a square one of each smaller size.
+/// The largest tiles for matrices that are aligned, and then a square one of each smaller size.
 std::vector<Method> methods_for(DType dtype, bool all_are_aligned, const Target& target) {
   constexpr int largest_for_any = 64;
-
-  const std::vector<ProductTile> tiles = product_tiles(dtype, {}, target);
-  std::vector<Method> methods{{tiles.front(), true}};
-  for (const ProductTile& tile : tiles) {
-    const bool is_smaller = methods.size() == 1 || tile.rows < methods.back().tile.rows;
+  std::vector<Method> methods;
+  for (const ProductTile& tile : product_tiles(dtype, {}, target)) {
+    const bool is_large = methods.empty() || (methods.back().tile.columns > tile.columns &&
+                                              tile.unit == ProductTile::Unit::group && tile.columns > largest_for_any);
+    if (is_large) methods.push_back({tile, true, true});
+  }
+  for (const ProductTile& tile : product_tiles(dtype, {.largest_unit = ProductTile::Unit::subgroup}, target)) {
+    const bool is_smaller = methods.back().is_large || tile.rows < methods.back().tile.rows;
     if (tile.rows == tile.columns && tile.rows <= largest_for_any && is_smaller)
-      methods.push_back({tile, all_are_aligned});
+      methods.push_back({tile, false, all_are_aligned});
   }
   return methods;
 }
@@ -71,9 +75,10 @@ class PairProgram {
         tiles_(add_tensor("tiles", DType::i64, tile_words, tile_words)),
         slices_(add_tensor("slices", DType::i64, slice_words, slice_words)) {}
 
-  TileNest run() && {
+  TileNest run(std::int64_t tiles) && {
     const ProductTile& tile = method_.tile;
-    const ir::tile::Extents extents{most_lines, tile.rows, tile.columns};
+    item_ = Index::axis(ir::tile::batch, tiles);
+    const ir::tile::Extents extents{tiles, tile.rows, tile.columns};
     const Side rows{extents.row(), of_tile(tile_rows)};
     const Side columns{extents.column(), of_tile(tile_columns)};
     const Side terms{floor_mod(term(), tile.depth), of_slice(slice_terms)};
@@ -101,7 +106,7 @@ class PairProgram {
 
  private:
   using Scalar = ir::Scalar;
-  static constexpr std::int64_t most_lines = std::int64_t{1} << 30;
+  static constexpr std::int64_t most_slices = std::int64_t{1} << 30;
   static constexpr std::int64_t most_elements = std::int64_t{1} << 48;
 
   /// An axis of a tile, and how much of it the matrix has.
@@ -111,8 +116,8 @@ class PairProgram {
   };
 
   static Scalar times(const Scalar& a, const Scalar& b) { return ir::binary(ir::Op::mul, a, b); }
-  Index term() const { return Index::axis(ir::tile::inner, most_lines * method_.tile.depth); }
-  Scalar of_tile(TileWord word) const { return ir::load(tiles_, {Index::axis(ir::tile::batch, most_lines), word}); }
+  Index term() const { return Index::axis(ir::tile::inner, most_slices * method_.tile.depth); }
+  Scalar of_tile(TileWord word) const { return ir::load(tiles_, {item_, word}); }
   Scalar of_slice(SliceWord word) const { return ir::load(slices_, {floor_div(term(), method_.tile.depth), word}); }
 
   /// The next argument, as lines of this length that start `pitch` elements apart.
@@ -144,6 +149,7 @@ class PairProgram {
   TileNest nest_;
   ir::Definition tiles_;
   ir::Definition slices_;
+  Index item_;
 };
 
 bool is_aligned(const PairList& list, const Sum& sum, const std::array<Store, 3>& stores) {
@@ -196,6 +202,8 @@ std::array<std::vector<std::int64_t>, 2> tables_for(const PairList& list, const 
   constexpr std::ptrdiff_t last_tiles = 1024;
   std::ranges::stable_sort(tiles.end() - std::min(std::ssize(tiles), last_tiles), tiles.end(), {},
                            [](const TileRow& row) { return row[tile_first] - row[tile_end]; });
+  // A kernel for one item would be another kernel. The second has no rows.
+  if (tiles.size() == 1) tiles.emplace_back(tiles.front())[tile_rows] = 0;
   std::vector<std::int64_t> table;
   for (const TileRow& row : tiles) table.insert(table.end(), row.begin(), row.end());
   return {table, slices};
@@ -230,8 +238,9 @@ void add_pair_kernels(Draft& draft, const PairList& list, const std::array<Store
   const std::vector<Method> methods = methods_for(list.dtype, std::ranges::all_of(list.sums, suits_vectors), target);
   std::vector<std::vector<Sum>> shares(methods.size());
   for (const Sum& sum : list.sums) {
-    const auto best = std::ranges::min_element(methods.begin() + (suits_vectors(sum) ? 0 : 1), methods.end(), {},
-                                               [&](const Method& each) { return each.cost(sum, list.dtype, target); });
+    const auto best = std::ranges::min_element(
+        suits_vectors(sum) ? methods.begin() : std::ranges::find(methods, false, &Method::is_large), methods.end(), {},
+        [&](const Method& each) { return each.cost(sum, list.dtype, target); });
     shares[best - methods.begin()].push_back(sum);
   }
   for (std::size_t n = 0; n < methods.size(); ++n) {
@@ -239,9 +248,11 @@ void add_pair_kernels(Draft& draft, const PairList& list, const std::array<Store
     const auto [tiles, slices] = tables_for(list, shares[n], methods[n]);
     Step step = describe_sums(list, shares[n], stores);
     step.name = name;
-    step.reason +=
-        fmt::format(", in tiles of {} x {}{}", tile.rows, tile.columns, tile.on_tensor_cores ? " on tensor cores" : "");
-    draft.launch(lower(PairProgram(list, methods[n]).run(), target).code, std::ssize(tiles) / tile_words,
+    step.reason += fmt::format(", in tiles of {} x {}{}", tile.rows, tile.columns,
+                               tile.on_tensor_cores() ? " on tensor cores" : "");
+    auto [code, blocks] =
+        lower(PairProgram(list, methods[n]).run(std::max<std::int64_t>(std::ssize(tiles) / tile_words, 2)), target);
+    draft.launch(std::move(code), tiles.empty() ? 0 : blocks,
                  {draft.add_table(tiles), draft.add_table(slices), stores[0].data, stores[1].data, stores[2].data},
                  std::move(step));
   }

@@ -63,6 +63,13 @@ void PhaseOrder::hold_for_copies(SharedPlace barrier, int thread) { publish(writ
 
 void PhaseOrder::fence(int subgroup) { subgroups_[subgroup].fenced = subgroups_[subgroup].awaited; }
 
+bool PhaseOrder::set_registers(int count) {
+  const int wanted = count - starting_registers(kernel_.threads);
+  if (wanted > spare_registers_) return false;
+  spare_registers_ -= wanted;
+  return true;
+}
+
 PhaseOrder::Piece& PhaseOrder::overwrite(SharedPlace place, int thread) {
   Piece& piece = piece_at(place);
   const Clock& heard = subgroups_[thread / subgroup_size].heard;

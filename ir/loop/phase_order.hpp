@@ -29,6 +29,8 @@ class PhaseOrder {
   bool await(SharedPlace barrier, int parity, int subgroup);
   void hold_for_copies(SharedPlace barrier, int thread);
   void fence(int subgroup);
+  /// Returns false if others have not yet given up enough.
+  bool set_registers(int count);
 
   /// A store goes into the phase that its thread next arrives in, and a copy into the one that it next holds.
   void write(SharedPlace place, int thread, bool is_copy);
@@ -77,6 +79,7 @@ class PhaseOrder {
   std::map<SharedPlace, Barrier> barriers_;
   std::vector<Subgroup> subgroups_;
   std::vector<Writer> writers_;
+  int spare_registers_ = 0;
 };
 
 }  // namespace tensorc::ir::loop

@@ -93,6 +93,9 @@ struct SetRegisters {
   bool grows;
 };
 
+/// Those that each thread starts with: an even share of a processor's, rounded down to eights.
+constexpr int starting_registers(int threads) { return 65536 / threads / 8 * 8; }
+
 using PipelineStatement =
     std::variant<Arrive, AwaitPhase, HoldForCopies, BoxCopy, ProxyFence, StartProducts, WaitProducts, SetRegisters>;
 

@@ -189,7 +189,8 @@ class Simulator {
       }
     }
     for (const Thread& thread : threads_) {
-      if (code_[thread.position].kind == Kind::pipeline) bug("thread {} awaits a phase that never ends", thread.number);
+      if (code_[thread.position].kind == Kind::pipeline)
+        bug("thread {} waits for a phase that never ends, or for registers", thread.number);
     }
   }
 

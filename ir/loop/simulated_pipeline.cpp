@@ -30,6 +30,7 @@ bool SimulatedPipeline::take(const PipelineStatement& statement) {
                                  const auto parity = static_cast<int>(registers_.integer(0, await.parity));
                                  return memory_.phases().await(common_place(await.barrier), parity, subgroup_);
                                },
+                               [&](const SetRegisters& set) { return memory_.phases().set_registers(set.count); },
                                [&](const auto& other) {
                                  run(other);
                                  return true;

@@ -32,7 +32,6 @@ class SimulatedPipeline {
   void run(const ProxyFence& fence);
   void run(const StartProducts& start);
   void run(const WaitProducts& wait);
-  void run(const SetRegisters& /*set*/) {}
 
   bool is_enabled(int member, const Access& access) const;
   SharedPlace place_of(int member, const Access& access) const;

@@ -118,6 +118,7 @@ Executor executor_named(const std::string& name) {
   if (name == "avx2") return simulator(name, avx2_target());
   if (name == "avx512") return simulator(name, scaled_down(avx512_target()));
   if (name == "sm_90") return simulator(name, compiler::cuda_target(90));
+  if (name == "sm_90a") return simulator(name, compiler::hopper_target());
   if (name == "small_gpu") return simulator(name, small_gpu_target());
   if (name == "wgsl") return following(name, compiler::wgsl_target(), simulate_wgsl, has_wgsl_types);
   if (name == "webgpu") return {name, run_on_webgpu, has_wgsl_types};
@@ -125,7 +126,8 @@ Executor executor_named(const std::string& name) {
   if (name == "cuda") return device(name, runtime::make_cuda_backend(0));
   if (name == "opencl") return device(name, runtime::make_opencl_backend(0));
   fail(
-      "TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, small_gpu, wgsl, webgpu, cpu, cuda or "
+      "TENSORC_TEST_EXECUTOR names '{}', which is not avx2, avx512, sm_90, sm_90a, small_gpu, wgsl, webgpu, cpu, cuda "
+      "or "
       "opencl",
       name);
 }

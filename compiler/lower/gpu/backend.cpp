@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/lower/gpu/pipeline.hpp"
+#include "compiler/lower/gpu/slices.hpp"
 #include "compiler/lower/gpu/staging.hpp"
 #include "compiler/lower/gpu/tiling.hpp"
 #include "compiler/lower/packing.hpp"
@@ -22,6 +24,16 @@ using enum ir::tile::Digit::Source;
 ir::tile::Layout mma_layout(int subgroups_down, int bands, int subgroups_across) {
   return {.rows = {{{thread, subgroups_down, subgroup_size}, {own, 2 * bands}, {thread, 8, 4}}},
           .across = {{{own, 1}, {thread, subgroups_across, subgroups_down * subgroup_size}, {thread, 4}, {lane, 2}}}};
+}
+
+/// Each group has bands of 64 rows, and all columns.
+ir::tile::Layout group_layout(int groups, int bands) {
+  return {.rows = {{{thread, groups, ir::loop::group_size},
+                    {own, bands},
+                    {thread, 4, subgroup_size},
+                    {own, 2},
+                    {thread, 8, 4}}},
+          .across = {{{own, 1}, {thread, 4}, {lane, 2}}}};
 }
 
 /// Each thread has runs of rows and of columns, as long as one load gives. Neighbours share their columns and the next
@@ -106,18 +118,68 @@ std::optional<Tiling> whole_width_by_mma(const Kernel& kernel, const Footprint& 
   return std::nullopt;
 }
 
+std::optional<Tiling> whole_width_by_groups(const Kernel& kernel, const Footprint& held, const Target& target) {
+  const std::vector<Dot> dots = dots_of(kernel);
+  const DType factors = dots.front().factors;
+  if (target.pipeline_bytes == 0 || !ir::is_half(factors) ||
+      std::ranges::any_of(dots, [&](const Dot& dot) { return dot.factors != factors; }))
+    return std::nullopt;
+  // A block has a processor to itself, so there must be enough of them, with a few steps each.
+  constexpr std::int64_t side = 128;
+  const ir::tile::Extents& extents = kernel.extents;
+  if (extents.rows <= side / 2 ||
+      2 * extents.batch * ir::ceil_div(extents.rows, side) * ir::ceil_div(extents.columns, 4 * side) <
+          target.processors)
+    return std::nullopt;
+
+  const int grain = mma_grain(factors);
+  std::int64_t lefts = 0;
+  std::int64_t rights = 0;
+  ir::NodeSet<ir::Scalar> seen;
+  std::int64_t weights = 0;  // The left factors of the dots over the columns.
+  for (const Dot& dot : dots) {
+    const std::int64_t bytes = ir::round_up(dot.width(), grain) * size_of(factors);
+    if (seen.insert(dot.left).second) dot.sums_columns() ? ++weights : lefts += bytes;
+    rights += bytes;
+  }
+  constexpr int most_stages = 4;
+  for (const auto& [groups, columns] : {std::pair{3, 128}, {2, 128}, {2, 64}, {2, 32}}) {
+    constexpr int other_registers = 32;
+    const std::int64_t registers = (held.sums + held.products * columns) / 2 + weights * columns / 4 + other_registers;
+    const std::int64_t stages =
+        (target.pipeline_bytes - pipeline_overhead_bytes - lefts * groups * 64) / (rights * columns);
+    if (registers <= consumer_registers(groups) && stages >= 2 && held.sums <= 256) {
+      return Tiling{Instruction::group_mma,
+                    group_layout(groups, 1),
+                    columns,
+                    grain,
+                    Tiling::Left::shared,
+                    0,
+                    static_cast<int>(std::min<std::int64_t>(stages, most_stages))};
+    }
+  }
+  return std::nullopt;
+}
+
 ProductNeeds needs_of(const Kernel& kernel, const Target& target) {
   const Footprint held(kernel);
   ir::NodeSet<ir::Scalar> lefts;
   for (const Dot& dot : dots_of(kernel)) {
     if (!dot.sums_columns()) lefts.insert(dot.left);
   }
+  const std::vector<Dot> dots = dots_of(kernel);
+  const bool is_one_loop = std::ranges::all_of(dots, [&](const Dot& dot) {
+    return !dot.sums_columns() && (dots.size() == 1 || share_slices(dot, dots.front()));
+  });
+  using Unit = ProductTile::Unit;
   using enum ProductNeeds::Rows;
   return {held.sums > 0            ? in_unit
           : carries_values(kernel) ? in_subgroup
                                    : anywhere,
           static_cast<int>(held.products), static_cast<int>(lefts.size()), held.sums,
-          tensor_core_type(kernel, target).has_value()};
+          !tensor_core_type(kernel, target) ? Unit::thread
+          : is_one_loop                     ? Unit::group
+                                            : Unit::subgroup};
 }
 
 /// The type by which a kernel's dots are costed.
@@ -137,12 +199,16 @@ std::optional<Tiling> in_slices(const Kernel& kernel, const Footprint& held, con
 double term_seconds(const Kernel& kernel, const Tiling& tiling, const Target& target) {
   const ir::tile::Layout& layout = tiling.layout;
   const Footprint held(kernel);
-  const bool is_mma = tiling.instruction == Instruction::mma;
-  if (!is_mma && tiling.left != Tiling::Left::sliced)
+  if (!tiling.on_tensor_cores() && tiling.left != Tiling::Left::sliced)
     return CostModel(target, {}).computing(2, held.computed) * std::max(1.0, register_share(held, tiling, target));
-  const int units_across = layout.across.span(thread) / (is_mma ? 4 : 1);
-  const ProductTile tile{is_mma, tiling.rows(), tiling.columns, layout.rows.span(own) * (is_mma ? 8 : 1),
-                         tiling.columns / units_across};
+  using Unit = ProductTile::Unit;
+  const Unit unit = tiling.instruction == Instruction::group_mma ? Unit::group
+                    : tiling.on_tensor_cores()                   ? Unit::subgroup
+                                                                 : Unit::thread;
+  ProductTile tile{unit, tiling.rows(), tiling.columns, 0, 0};
+  const int threads_across = tiling.on_tensor_cores() ? 4 : 1;
+  tile.rows_each = layout.rows.span(own) * tile.threads_each() / threads_across;
+  tile.columns_each = tiling.columns / (layout.across.span(thread) / threads_across);
   ProductNeeds needs = needs_of(kernel, target);
   if (tiling.left == Tiling::Left::held) needs.left_factors = 0;
   return seconds_per_term(tile, factors_of(kernel, target), needs, target);
@@ -167,13 +233,14 @@ class GpuTileBackend final : public TileBackend {
   std::optional<Tiling> choose_tiling(const Kernel& kernel, const Target& target) const override {
     const Footprint held(kernel);
     const std::optional<DType> factors = tensor_core_type(kernel, target);
-    std::optional<Tiling> whole =
-        factors ? whole_width_by_mma(kernel, held, *factors, target) : whole_width_by_fma(kernel, held, target);
+    std::optional<Tiling> whole = factors ? whole_width_by_groups(kernel, held, target) : std::nullopt;
+    if (!whole)
+      whole = factors ? whole_width_by_mma(kernel, held, *factors, target) : whole_width_by_fma(kernel, held, target);
     std::optional<Tiling> sliced = in_slices(kernel, held, target);
     if (!whole || !sliced) return whole ? whole : sliced;
     // Slices load the left factors anew in each step, and fill their pipeline anew.
     const double terms = static_cast<double>(held.factors + held.sums);
-    const double in_slices = terms + static_cast<double>(held.products * sliced->depth * (sliced->stages - 1));
+    const double in_slices = terms + static_cast<double>(held.products * sliced->depth * 2);
     return in_slices * term_seconds(kernel, *sliced, target) < terms * term_seconds(kernel, *whole, target) ? sliced
                                                                                                             : whole;
   }
@@ -197,26 +264,32 @@ class GpuTileBackend final : public TileBackend {
     return dot;
   }
 
-  std::unique_ptr<Dots> dots_for(TileBlock& block) const override { return staged_dots(block); }
+  std::unique_ptr<Dots> dots_for(TileBlock& block) const override {
+    return block.tiling().instruction == Instruction::group_mma ? pipelined_dots(block) : staged_dots(block);
+  }
 };
 
 }  // namespace
 
 Tiling sliced_tiling(const ProductTile& tile, DType factors) {
-  const int run = piece_bytes / size_of(ir::compute_type(factors));
-  const bool is_mma = tile.on_tensor_cores;
-  return {is_mma ? Instruction::mma : Instruction::thread_fma,
-          is_mma ? mma_layout(tile.rows / tile.rows_each, tile.rows_each / 16, tile.columns / tile.columns_each)
-                 : thread_layout(tile, run),
-          tile.columns,
-          is_mma ? mma_grain(factors) : thread_grain,
-          Tiling::Left::sliced,
-          tile.depth,
-          tile.stages};
+  const int down = tile.rows / tile.rows_each;
+  Tiling tiling{
+      Instruction::thread_fma, {},         tile.columns, tile.on_tensor_cores() ? mma_grain(factors) : thread_grain,
+      Tiling::Left::sliced,    tile.depth, tile.stages};
+  if (tile.unit == ProductTile::Unit::group) {
+    std::tie(tiling.instruction, tiling.layout) =
+        std::pair(Instruction::group_mma, group_layout(down, tile.rows_each / 64));
+  } else if (tile.unit == ProductTile::Unit::subgroup) {
+    std::tie(tiling.instruction, tiling.layout) =
+        std::pair(Instruction::mma, mma_layout(down, tile.rows_each / 16, tile.columns / tile.columns_each));
+  } else {
+    tiling.layout = thread_layout(tile, piece_bytes / size_of(ir::compute_type(factors)));
+  }
+  return tiling;
 }
 
 DType staged_type(const Dot& dot, const Tiling& tiling) {
-  return tiling.instruction == Instruction::mma ? dot.factors : ir::compute_type(dot.factors);
+  return tiling.on_tensor_cores() ? dot.factors : ir::compute_type(dot.factors);
 }
 
 const TileBackend& gpu_backend() {

@@ -30,6 +30,11 @@ void lower_by_fma(TileBlock& block, const StagedDot& staged);
 
 void lower_by_mma(TileBlock& block, const StagedDot& staged);
 
+/// What the two kinds of tensor cores share. This scales the sums of a dot that has a scale.
+void rescale(TileBlock& block, const ir::tile::Dot& dot);
+/// The word that holds a thread's two elements of the left tile in a slot, rounded to f16 or bf16.
+Ref left_pair(TileBlock& block, const ir::tile::Dot& dot, const TileSlot& slot);
+
 /// sum + a * b, where `mul_add` does that for real numbers.
 inline Element product_added(const Element& a, const Element& b, const Element& sum,
                              const std::function<Ref(Ref, Ref, Ref)>& mul_add) {

@@ -9,21 +9,6 @@ using ir::Index;
 
 constexpr int side = ir::loop::matrix_side;
 
-/// Once a sweep is under way its scales are nearly always 1.
-void rescale(TileBlock& block, const ir::tile::Tile& sums, const ir::tile::Tile& scale) {
-  Ref has_effect;
-  for (int row = 0; row < block.own_rows(); ++row) {
-    const Ref factor = block.read(scale, {row});
-    has_effect = has_effect ? has_effect | not_equal(factor, factor.like(1.0)) : not_equal(factor, factor.like(1.0));
-  }
-  block.builder.branch(has_effect, [&] {
-    for (int n = 0; n < block.own_rows() * block.own_across(sums); ++n) {
-      const TileSlot slot{n % block.own_rows(), n / block.own_rows()};
-      block.write(sums, slot, block.read(sums, slot) * block.read(scale, slot));
-    }
-  });
-}
-
 /// A subgroup's shares of the factors, as its tensor cores take them. Rows, places across and terms count in eights.
 class Fragments {
  public:
@@ -90,8 +75,7 @@ class Fragments {
       return left_->at({layout_.rows.coordinate(row, block_.thread(), 0), term_in_f64(term, half)},
                        staged_.left.value().matrix.runs_along_inner() ? 2 : 1);
     }
-    if (are_halves_)
-      return {bitcast(cast(broadcast(block_.read(dot.left, {row, term + half}), 2), dot.factors), DType::u32)};
+    if (are_halves_) return {left_pair(block_, dot, {row, term + half})};
     return block_.read_element(dot.left, {row, term}).map([&](Ref pair) { return slice(broadcast(pair, 2), half, 1); });
   }
 
@@ -107,9 +91,31 @@ class Fragments {
 
 }  // namespace
 
+// Once a sweep is under way its scales are nearly always 1.
+void rescale(TileBlock& block, const ir::tile::Dot& dot) {
+  if (!dot.scale) return;
+  const ir::tile::Tile& sums = dot.tile;
+  const ir::tile::Tile& scale = *dot.scale;
+  Ref has_effect;
+  for (int row = 0; row < block.own_rows(); ++row) {
+    const Ref factor = block.read(scale, {row});
+    has_effect = has_effect ? has_effect | not_equal(factor, factor.like(1.0)) : not_equal(factor, factor.like(1.0));
+  }
+  block.builder.branch(has_effect, [&] {
+    for (int n = 0; n < block.own_rows() * block.own_across(sums); ++n) {
+      const TileSlot slot{n % block.own_rows(), n / block.own_rows()};
+      block.write(sums, slot, block.read(sums, slot) * block.read(scale, slot));
+    }
+  });
+}
+
+Ref left_pair(TileBlock& block, const ir::tile::Dot& dot, const TileSlot& slot) {
+  return bitcast(cast(broadcast(block.read(dot.left, slot), 2), dot.factors), DType::u32);
+}
+
 void lower_by_mma(TileBlock& block, const StagedDot& staged) {
   const ir::tile::Dot& dot = staged.dot;
-  if (dot.scale) rescale(block, dot.tile, *dot.scale);
+  rescale(block, dot);
   const int bands = block.own_rows() / 2;
   const int across = block.own_across(dot.tile);
   // One for each band of 16 rows, and each 8 across.

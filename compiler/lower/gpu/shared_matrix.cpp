@@ -1,6 +1,7 @@
 #include "compiler/lower/gpu/shared_matrix.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "compiler/analyze/gathers.hpp"
@@ -48,7 +49,7 @@ void Filling::finish() {
   for (const auto& [to, value] : stores_) builder_.store(to, value);
 }
 
-SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable)
+SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots)
     : block_(block),
       factor_(ir::cast(unmasked(variable == ir::tile::row ? dot.left : dot.right, masks_),
                        staged_type(dot, block.tiling()))),
@@ -62,15 +63,50 @@ SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const ir::
   tests_inner_ = is_sliced_ ? !dot.terms : width_ < length_;
   if (!runs_along_inner_) std::swap(lines_, length_);
   panel_ = std::gcd(length_, pieces_in_banks * piece());
-  const std::int64_t size = std::int64_t{is_sliced_ ? block.tiling().stages : 1} * lines_ * length_ * parts_in(dtype());
-  buffer_ = block.builder.add_buffer({name, ir::real_type(dtype()), ir::loop::Buffer::Space::shared, size});
+  ir::loop::Buffer buffer{name, ir::real_type(dtype()), ir::loop::Buffer::Space::shared,
+                          std::int64_t{slots} * lines_ * length_ * parts_in(dtype())};
+  if (block.tiling().instruction == Tiling::Instruction::group_mma) {
+    // The hardware takes its swizzle from the address itself.
+    buffer.alignment = pieces_in_banks * panel_ * size_of(dtype());
+    const std::array axes{variable, ir::tile::inner};
+    if (masks_.empty())
+      boxes_ = box_source(block, factor_, {axes[runs_along_inner_ ? 1 : 0], panel_},
+                          {axes[runs_along_inner_ ? 0 : 1], lines_});
+  }
+  buffer_ = block.builder.add_buffer(std::move(buffer));
 }
 
 int SharedMatrix::piece() const { return piece_bytes / size_of(dtype()); }
 
+std::pair<Index, Index> SharedMatrix::in_lines(const MatrixPoint& point) const {
+  return runs_along_inner_ ? std::pair(point.position, point.inner) : std::pair(point.inner, point.position);
+}
+
+Index SharedMatrix::plain_offset(const Index& slot, const MatrixPoint& point) const {
+  const auto [line, along] = in_lines(point);
+  return slot * lines_ * length_ + (floor_div(along, panel_) * lines_ + line) * panel_ + floor_mod(along, panel_);
+}
+
+ir::loop::Access SharedMatrix::plain_place(const Index& slot, const MatrixPoint& point) const {
+  const Index offset = plain_offset(slot, point);
+  return {buffer_, (block_.indexer.evaluate_fixed(offset - offset.constant()) + offset.constant()).id};
+}
+
+ir::loop::PanelOperand SharedMatrix::operand_at(const Index& slot, const MatrixPoint& point, bool sums_inner) const {
+  const int line_bytes = panel_ * size_of(dtype());
+  return {plain_place(slot, point), line_bytes, sums_inner == runs_along_inner_ ? 0 : lines_ * line_bytes};
+}
+
+void SharedMatrix::fill_by_boxes(const Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier) {
+  const auto [line, along] = in_lines(corner);
+  for (int first = 0; first < length_; first += panel_) {
+    const MatrixPoint own = runs_along_inner_ ? MatrixPoint{0, first} : MatrixPoint{first, 0};
+    boxes_.value().copy(block_, along + first, line, plain_place(slot, own), barrier);
+  }
+}
+
 ir::loop::Access SharedMatrix::place_of(const Index& slot, const MatrixPoint& point, int elements) const {
-  const auto [line, along] =
-      runs_along_inner_ ? std::pair(point.position, point.inner) : std::pair(point.inner, point.position);
+  const Index line = in_lines(point).first;
   // Threads that take runs of lines read, at one time, lines that are a run apart.
   const ir::tile::Layout& layout = block_.tiling().layout;
   const bool takes_runs = runs_along_inner_ && block_.tiling().instruction == Tiling::Instruction::thread_fma;
@@ -79,7 +115,7 @@ ir::loop::Access SharedMatrix::place_of(const Index& slot, const MatrixPoint& po
   const int lines_alike = std::max(run, pieces_in_banks / pieces);
   const int orders = std::min({pieces * run, pieces_in_banks, lines_ % lines_alike == 0 ? pieces_in_banks : pieces});
 
-  const Index plain = (floor_div(along, panel_) * lines_ + line) * panel_ + floor_mod(along, panel_);
+  const Index plain = plain_offset(0, point);
   const Index number = floor_div(plain, piece());
   const Index key = floor_mod(floor_div(line, lines_alike), orders);
   const Index rest = floor_div(number, orders) * orders * piece() + floor_mod(plain, piece()) + slot * lines_ * length_;
@@ -113,44 +149,73 @@ std::pair<MatrixPoint, Point> SharedMatrix::vector_at(const Index& number, int l
   return {own, points.front()};
 }
 
-void SharedMatrix::fill(Filling& filling, const Index& slot, const MatrixPoint& corner, Ref wanted) {
-  ir::loop::Builder& builder = block_.builder;
-  Evaluator& evaluator = block_.evaluator;
-  evaluator.allow_rough_exponentials(false);
-  const auto access_for = [&](const Index& number, int lanes) {
-    return evaluator.whole_vector(factor_, vector_at(number, lanes, corner).second, lanes);
-  };
-  // A factor that is only read goes in the widest vectors that it allows. Any other is computed, a piece at a time.
-  int lanes = piece();
-  while (lanes > 0 && !access_for(block_.thread(), lanes)) lanes /= 2;
-  const bool is_read = lanes > 0;
-  if (!is_read) lanes = piece();
-  const bool is_asynchronous =
-      is_read && block_.target().has_async_copies && lanes * size_of(dtype()) >= least_async_bytes;
-
-  const int vectors = lines_ * length_ / lanes;
-  for (int first = 0; first < vectors; first += block_.tiling().layout.threads()) {
-    // Threads that are left over read what others do, and write nothing.
-    const Index turn = block_.thread() + first;
-    const Index number = floor_mod(turn, vectors);
-    const auto [own, point] = vector_at(number, lanes, corner);
-    ir::loop::Access to = place_of(slot, own, lanes);
-    to.mask = both(is_asynchronous ? wanted : Ref{},
-                   turn.bounds().hi < vectors ? Ref{} : block_.indexer.test(vectors - 1 - turn))
-                  .id;
-    const int reals = lanes * parts_in(dtype());
-    if (is_asynchronous) {
-      filling.add({to, access_for(number, lanes).value(), reals});
-    } else if (is_read) {
-      filling.add(to, builder.load_unchanging(access_for(number, lanes).value(), reals, false));
-    } else {
-      const Ref mask = point.mask;
-      const Element value = evaluator.evaluate(factor_, {point}, {}).front().map([&](Ref part) {
-        return broadcast(cast(mask ? select(mask, part, part.like(0.0)) : part, ir::real_type(dtype())), lanes);
-      });
-      filling.add(to, interleaved(value));
-    }
+// A factor that is only read goes in the widest vectors that it allows. Any other is computed, a piece at a time.
+SharedMatrix::Way SharedMatrix::way_from(const MatrixPoint& corner) const {
+  for (int lanes = piece(); lanes > 0; lanes /= 2) {
+    if (block_.evaluator.whole_vector(factor_, vector_at(block_.thread(), lanes, corner).second, lanes))
+      return {lanes, true, block_.target().has_async_copies && lanes * size_of(dtype()) >= least_async_bytes};
   }
+  return {piece(), false, false};
+}
+
+int SharedMatrix::turns(const Way& way) const {
+  return static_cast<int>(ir::ceil_div(lines_ * length_ / way.lanes, block_.thread().bounds().size()));
+}
+
+void SharedMatrix::add_turn(Filling& filling, const Way& way, const Index& turn, const Index& slot,
+                            const MatrixPoint& corner, Ref wanted) const {
+  // Threads that are left over read what others do, and write nothing.
+  const int vectors = lines_ * length_ / way.lanes;
+  const Index number = turn * block_.thread().bounds().size() + block_.thread();
+  const auto [own, point] = vector_at(floor_mod(number, vectors), way.lanes, corner);
+  ir::loop::Access to = place_of(slot, own, way.lanes);
+  to.mask = both(way.is_asynchronous ? wanted : Ref{},
+                 number.bounds().hi < vectors ? Ref{} : block_.indexer.test(vectors - 1 - number))
+                .id;
+  Evaluator& evaluator = block_.evaluator;
+  // One that straddles the edge of a mask is computed.
+  if (const auto from = way.is_read ? evaluator.whole_vector(factor_, point, way.lanes) : std::nullopt) {
+    const int reals = way.lanes * parts_in(dtype());
+    return way.is_asynchronous ? filling.add({to, *from, reals})
+                               : filling.add(to, block_.builder.load_unchanging(*from, reals, false));
+  }
+  evaluator.allow_rough_exponentials(false);
+  const Element value = evaluator.evaluate(factor_, {point}, {}).front().map([&, mask = point.mask](Ref part) {
+    return broadcast(cast(mask ? select(mask, part, part.like(0.0)) : part, ir::real_type(dtype())), way.lanes);
+  });
+  filling.add(to, interleaved(value));
+}
+
+void SharedMatrix::fill(Filling& filling, const Index& slot, const MatrixPoint& corner, Ref wanted) {
+  const Way way = way_from(corner);
+  for (int turn = 0; turn < turns(way); ++turn) add_turn(filling, way, turn, slot, corner, wanted);
+}
+
+bool SharedMatrix::fill_now(const Index& slot, const MatrixPoint& corner) {
+  const Way way = way_from(corner);
+  const int at_once = way.is_asynchronous ? turns(way) : std::gcd(turns(way), way.is_read ? 8 : 2);
+  const int rounds = turns(way) / at_once;
+  const Ref zero = block_.builder.constant(std::int64_t{0}, DType::i32);
+  block_.builder.loop(zero, zero.like(std::int64_t{rounds}), [&](Ref round) {
+    const Index first = block_.indexer.variable_for(round, {0, rounds - 1}) * at_once;
+    Filling filling(block_.builder);
+    for (int turn = 0; turn < at_once; ++turn) add_turn(filling, way, first + turn, slot, corner, {});
+    filling.finish();
+    return round + 1;
+  });
+  return way.is_asynchronous;
+}
+
+void SharedFactors::add(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots) {
+  const ir::Scalar& factor = variable == ir::tile::row ? dot.left : dot.right;
+  if (find(factor) != nullptr) return;
+  matrices_.emplace_back(block, name + std::to_string(factors_.size()), dot, variable, slots);
+  factors_.push_back(factor);
+}
+
+const SharedMatrix* SharedFactors::find(const ir::Scalar& factor) const {
+  const auto found = std::ranges::find(factors_, factor);
+  return found == factors_.end() ? nullptr : &matrices_[found - factors_.begin()];
 }
 
 Element ElementReader::at(MatrixPoint point, int run) {

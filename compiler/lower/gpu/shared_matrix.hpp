@@ -6,9 +6,11 @@
 //     lines 2, 3    1 0 3 2        lines 6, 7    3 2 1 0
 #pragma once
 
+#include <deque>
+#include <optional>
 #include <string>
 
-#include "compiler/lower/block.hpp"
+#include "compiler/lower/gpu/boxes.hpp"
 
 namespace tensorc::compiler {
 
@@ -41,7 +43,9 @@ class Filling {
 class SharedMatrix {
  public:
   /// `variable` is the row or the column. A slot holds a tile of it, and all of the dot's width, or else one slice.
-  SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable);
+  SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots);
+
+  int variable() const { return variable_; }
 
   bool runs_along_inner() const { return runs_along_inner_; }
   DType dtype() const { return factor_.dtype(); }
@@ -52,10 +56,38 @@ class SharedMatrix {
   /// the slot may be left as it is.
   void fill(Filling& filling, const ir::Index& slot, const MatrixPoint& corner, Ref wanted = {});
 
+  /// Fills a slot at once, and with few registers. Returns whether it has started asynchronous copies.
+  bool fill_now(const ir::Index& slot, const MatrixPoint& corner);
+
+  /// Whether the copy engine can fill it. The threads that `barrier` lets through then start that.
+  bool takes_boxes() const { return boxes_.has_value(); }
+  void fill_by_boxes(const ir::Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier);
+
+  /// The factor of a group's product that starts at a point, where the sum runs along the inner variable or else along
+  /// the position.
+  ir::loop::PanelOperand operand_at(const ir::Index& slot, const MatrixPoint& point, bool sums_inner) const;
+
   /// Where `elements` of one piece lie, from a point of the slot on.
   ir::loop::Access place_of(const ir::Index& slot, const MatrixPoint& point, int elements) const;
 
  private:
+  /// How the factor gets to shared memory: in vectors of so many lanes, which are only read or else computed.
+  struct Way {
+    int lanes;
+    bool is_read;
+    bool is_asynchronous;
+  };
+
+  Way way_from(const MatrixPoint& corner) const;
+  int turns(const Way& way) const;
+  /// Adds one vector for each thread.
+  void add_turn(Filling& filling, const Way& way, const ir::Index& turn, const ir::Index& slot,
+                const MatrixPoint& corner, Ref wanted) const;
+  /// A point as its line, and its place along that.
+  std::pair<ir::Index, ir::Index> in_lines(const MatrixPoint& point) const;
+  /// Where a point would be without the swizzle.
+  ir::Index plain_offset(const ir::Index& slot, const MatrixPoint& point) const;
+  ir::loop::Access plain_place(const ir::Index& slot, const MatrixPoint& point) const;
   /// The first element of the vector that has this number in a slot, and the factor's point for its lanes.
   std::pair<MatrixPoint, Point> vector_at(const ir::Index& number, int lanes, const MatrixPoint& corner) const;
 
@@ -71,6 +103,23 @@ class SharedMatrix {
   int length_;  ///< Of a line, in elements, as is that of a panel.
   int panel_;
   ir::loop::BufferId buffer_;
+  std::optional<BoxSource> boxes_;
+};
+
+/// The matrices for the factors of some dots, each of which is there once.
+class SharedFactors {
+ public:
+  void add(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots);
+  /// Null if it is not among them.
+  const SharedMatrix* find(const ir::Scalar& factor) const;
+
+  bool empty() const { return matrices_.empty(); }
+  auto begin() { return matrices_.begin(); }
+  auto end() { return matrices_.end(); }
+
+ private:
+  std::vector<ir::Scalar> factors_;
+  std::deque<SharedMatrix> matrices_;
 };
 
 /// One slot of a shared matrix, as a dot reads it.

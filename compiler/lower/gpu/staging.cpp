@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include "compiler/lower/gpu/instructions.hpp"
-#include "compiler/lower/gpu/tiling.hpp"
+#include "compiler/lower/gpu/slices.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -22,9 +22,11 @@ class StagedDots final : public Dots {
   explicit StagedDots(TileBlock& block) : block_(block), builder_(block.builder), tiling_(block.tiling()) {
     for (const Dot& dot : dots_of(block.kernel())) {
       Group& group = dot.sums_columns() ? over_columns_ : group_for(dot);
-      const bool stages_left = !dot.sums_columns() && tiling_.left != Tiling::Left::held;
-      if (stages_left) add_matrix(dot, dot.left, ir::tile::row, group.lefts);
-      add_matrix(dot, dot.right, ir::tile::column, group.rights);
+      const std::string name = dot.sums_columns() ? "" : fmt::format("{}_", over_inner_.size());
+      const int slots = dot.sums_columns() ? 1 : tiling_.stages;
+      if (!dot.sums_columns() && tiling_.left != Tiling::Left::held)
+        group.lefts.add(block, "left" + name, dot, ir::tile::row, slots);
+      group.rights.add(block, "right" + name, dot, ir::tile::column, slots);
       group.dots.push_back(dot);
     }
   }
@@ -68,40 +70,26 @@ class StagedDots final : public Dots {
   }
 
  private:
-  /// Shared matrices, each with the factor that it holds.
-  using Matrices = std::deque<std::pair<ir::Scalar, SharedMatrix>>;
   /// Dots whose factors are copied together. Slices go together only if their sums have the same terms.
   struct Group {
     std::vector<Dot> dots;
-    Matrices lefts;
-    Matrices rights;
+    SharedFactors lefts;
+    SharedFactors rights;
   };
 
   bool is_sliced() const { return tiling_.left == Tiling::Left::sliced; }
   Index first_row() const { return block_.row_tile() * tiling_.rows(); }
 
   Group& group_for(const Dot& dot) {
-    const auto found = std::ranges::find_if(over_inner_, [&](const Group& group) {
-      const Dot& other = group.dots.front();
-      return other.width() == dot.width() && other.factors == dot.factors && !other.terms && !dot.terms;
-    });
+    const auto found =
+        std::ranges::find_if(over_inner_, [&](const Group& group) { return share_slices(group.dots.front(), dot); });
     return found != over_inner_.end() ? *found : over_inner_.emplace_back();
   }
 
-  static const SharedMatrix* find(const Matrices& matrices, const ir::Scalar& factor) {
-    const auto found = std::ranges::find(matrices, factor, &Matrices::value_type::first);
-    return found == matrices.end() ? nullptr : &found->second;
-  }
-
-  void add_matrix(const Dot& dot, const ir::Scalar& factor, int variable, Matrices& matrices) {
-    if (find(matrices, factor) != nullptr) return;
-    matrices.emplace_back(factor, SharedMatrix(block_, fmt::format("matrix{}", matrix_count_++), dot, variable));
-  }
-
   /// Fills the only slot of some matrices.
-  void fill(Matrices& matrices, const MatrixPoint& corner) {
+  void fill(SharedFactors& matrices, const MatrixPoint& corner) {
     Filling filling(builder_);
-    for (auto& [factor, matrix] : matrices) matrix.fill(filling, 0, corner);
+    for (SharedMatrix& matrix : matrices) matrix.fill(filling, 0, corner);
     filling.finish();
   }
 
@@ -120,58 +108,38 @@ class StagedDots final : public Dots {
     for (Group& group : over_inner_) {
       if (!is_sliced()) fill(group.rights, {step.first_column, 0});
       if (!is_sliced()) continue;
-      const auto [begin, end] = slices_of(group);
+      const Slices slices(block_, group.dots.front());
       for (int slot = 0; slot + 1 < tiling_.stages; ++slot) {
-        fill_slice(group, step, begin + slot, end, slot).finish();
+        fill_slice(group, step, slices, slices.begin + slot, slot).finish();
         commit();
       }
     }
     if (!is_sliced()) commit();
   }
 
-  /// The numbers of a sum's first slice, and of the one after its last.
-  std::pair<Ref, Ref> slices_of(const Group& group) {
-    const Dot& dot = group.dots.front();
-    const std::int64_t count = ir::ceil_div(dot.width(), tiling_.depth);
-    const DType type = block_.indexer.scalar_type(count + tiling_.stages);
-    if (!dot.terms) return {block_.indexer.number(0, type, true), block_.indexer.number(count, type, false)};
-    const auto slice_at = [&](const ir::Scalar& term) {
-      return cast(block_.indexer.divide(block_.load(term, {block_.item()}, {}), tiling_.depth, true), type);
-    };
-    return {slice_at(dot.terms->begin), slice_at(dot.terms->end)};
-  }
-
-  /// A slice from `end` on is not wanted, and reads no further than the last one.
-  Filling fill_slice(Group& group, const SweepStep& step, Ref slice, Ref end, const Index& slot) {
-    using ir::loop::Opcode;
-    const std::int64_t count = ir::ceil_div(group.dots.front().width(), tiling_.depth);
-    const Ref nearest = apply(Opcode::min, slice, end + -1);
-    const Index inner = block_.indexer.variable_for(nearest, {0, count - 1}) * tiling_.depth;
+  /// A slice after the last one is not wanted, and reads no further than that one.
+  Filling fill_slice(Group& group, const SweepStep& step, const Slices& slices, Ref slice, const Index& slot) {
+    const Ref end = slices.end;
+    const Index inner = slices.first_term(block_, apply(ir::loop::Opcode::min, slice, end + -1));
     Filling filling(builder_);
-    for (auto& [factor, matrix] : group.lefts) matrix.fill(filling, slot, {first_row(), inner}, slice < end);
-    for (auto& [factor, matrix] : group.rights) matrix.fill(filling, slot, {step.first_column, inner}, slice < end);
+    for (SharedMatrix& matrix : group.lefts) matrix.fill(filling, slot, {first_row(), inner}, slice < end);
+    for (SharedMatrix& matrix : group.rights) matrix.fill(filling, slot, {step.first_column, inner}, slice < end);
     return filling;
   }
 
   void multiply_in_slices(Group& group, const SweepStep& step) {
-    const int rows = block_.own_rows();
-    for (const Dot& dot : group.dots) {
-      block_.carry(dot.tile);
-      const Element zero = constant_element(builder_, false, dot.tile.dtype());
-      for (int n = 0; n < rows * block_.own_across(dot.tile); ++n)
-        block_.write_element(dot.tile, {n % rows, n / rows}, zero);
-    }
+    for (const Dot& dot : group.dots) start_sums(block_, dot);
     const int stages = tiling_.stages;
-    const std::pair<Ref, Ref> slices = slices_of(group);
+    const Slices slices(block_, group.dots.front());
     // The slot that is refilled is the one that the turn before has used.
     const ir::loop::VariableId used = builder_.declare(builder_.constant(std::int64_t{stages - 1}, DType::i32));
-    builder_.loop(slices.first, slices.second, [&](Ref slice) {
+    builder_.loop(slices.begin, slices.end, [&](Ref slice) {
       const Ref former = builder_.read(used);
       const Ref current = select(equal(former, former.like(std::int64_t{stages - 1})), former.like(false), former + 1);
       builder_.assign(used, current);
       const auto as_slot = [&](Ref number) { return block_.indexer.variable_for(number, {0, stages - 1}); };
       wait(stages - 2);
-      Filling filling = fill_slice(group, step, slice + (stages - 1), slices.second, as_slot(former));
+      Filling filling = fill_slice(group, step, slices, slice + (stages - 1), as_slot(former));
       const Index slot = as_slot(current);
       for (const Dot& dot : group.dots)
         lower(group, dot, slot, tiling_.depth, true, [&](double share) { filling.start(copies_ahead * share); });
@@ -184,9 +152,9 @@ class StagedDots final : public Dots {
   void lower(
       const Group& group, const Dot& dot, const Index& slot, std::int64_t terms, bool adds,
       std::function<void(double)> progress = [](double) {}) {
-    StagedDot staged{dot,  std::nullopt,       {*find(group.rights, dot.right), slot}, static_cast<int>(terms),
+    StagedDot staged{dot,  std::nullopt,       {*group.rights.find(dot.right), slot}, static_cast<int>(terms),
                      adds, std::move(progress)};
-    if (const SharedMatrix* left = find(group.lefts, dot.left)) staged.left.emplace(StagedFactor{*left, slot});
+    if (const SharedMatrix* left = group.lefts.find(dot.left)) staged.left.emplace(StagedFactor{*left, slot});
     (tiling_.instruction == Tiling::Instruction::mma ? lower_by_mma : lower_by_fma)(block_, staged);
   }
 
@@ -195,7 +163,6 @@ class StagedDots final : public Dots {
   const Tiling& tiling_;
   std::deque<Group> over_inner_;
   Group over_columns_;
-  int matrix_count_ = 0;
 };
 
 }  // namespace

@@ -1,0 +1,361 @@
+#include "compiler/lower/gpu/pipeline.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "compiler/lower/gpu/instructions.hpp"
+#include "compiler/lower/gpu/ring.hpp"
+#include "compiler/lower/gpu/slices.hpp"
+#include "compiler/lower/walk.hpp"
+#include "ir/fail.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Index;
+using ir::loop::group_size;
+using ir::loop::GroupProduct;
+using ir::loop::VariableId;
+using ir::tile::Dot;
+using Products = std::vector<GroupProduct>;
+
+constexpr int group_rows = 64;
+constexpr int group_terms = 16;
+/// The least that a producer needs.
+constexpr int registers_for_boxes = 24;
+constexpr int registers_for_copies = 56;
+
+/// The registers of each thread: of a consumer, and of the producer.
+std::pair<int, int> shares_of_registers(int consumers, int least_for_producer) {
+  const int all = ir::loop::starting_registers((consumers + 1) * group_size) * (consumers + 1);
+  const int each = std::min((all - least_for_producer) / consumers / 8 * 8, 256);
+  return {each, all - consumers * each};
+}
+
+/// Whether the rows of a kernel have more columns, or fewer, from the first to the last.
+bool is_triangular(const ir::tile::Kernel& kernel) {
+  return kernel.parts == 1 &&
+         std::ranges::count_if(kernel.tiles.bounds, [](const Index& bound) { return bound.uses(ir::tile::row); }) == 1;
+}
+
+/// What all pipelines share: the jobs of the threads, the way through the blocks, and the products of a group.
+class Pipeline : public Dots {
+ public:
+  explicit Pipeline(TileBlock& block)
+      : block_(block),
+        builder_(block.builder),
+        tiling_(block.tiling()),
+        consumers_(tiling_.layout.threads() / group_size) {
+    for (const Dot& dot : dots_of(block.kernel())) (dot.sums_columns() ? over_columns_ : over_inner_).push_back(dot);
+  }
+
+  Grid run(const Grid& whole, const std::function<void()>& consume) final {
+    const ir::tile::Extents& extents = block_.kernel().extents;
+    const std::int64_t row_tiles = ir::ceil_div(extents.rows, tiling_.rows());
+    const int processors = block_.target().processors;
+    // A long tile of rows and a short one take as long as any other such pair.
+    const bool goes_in_pairs = is_triangular(block_.kernel()) && whole.blocks > processors;
+    const std::int64_t units = goes_in_pairs ? extents.batch * ir::ceil_div(row_tiles, 2) : whole.blocks;
+    const std::int64_t blocks = std::min<std::int64_t>(units, processors);
+    const auto number = [&](std::int64_t value) {
+      return block_.indexer.number(value, block_.indexer.scalar_type(whole.blocks + processors), false);
+    };
+    const Ref end = number(units);
+    const Ref stride = number(blocks);
+    const auto for_each_block = [&](const std::function<void()>& visit) {
+      builder_.loop(cast(builder_.block(), end.element()), end, [&](Ref unit) {
+        if (goes_in_pairs) {
+          visit_pair(unit, number(row_tiles), visit);
+        } else {
+          block_.move_to(unit);
+          visit();
+        }
+        return unit + stride;
+      });
+    };
+
+    // The exchange shows the compiler that a subgroup's threads agree.
+    const Ref group = builder_.exchange(builder_.thread() >> std::countr_zero(unsigned{group_size}),
+                                        builder_.constant(false, DType::i32));
+    const Index member = block_.indexer.variable_for(builder_.thread() & (group_size - 1), {0, group_size - 1});
+    const bool takes_only_boxes = std::ranges::all_of(rings_, &Ring::takes_only_boxes);
+    const std::pair<int, int> registers =
+        shares_of_registers(consumers_, takes_only_boxes ? registers_for_boxes : registers_for_copies);
+    const auto take_job = [&](bool is_producer) {
+      if (consumers_ > 1)
+        builder_.add(ir::loop::SetRegisters{is_producer ? registers.second : registers.first, !is_producer});
+      for (Ring& ring : rings_) ring.rewind(is_producer);
+    };
+    builder_.branch(
+        group < group.like(std::int64_t{consumers_}),
+        [&] {
+          take_job(false);
+          consumer_ = block_.indexer.variable_for(group, {0, consumers_ - 1});
+          block_.set_thread(consumer_ * group_size + member);
+          start_consumer();
+          for_each_block(consume);
+        },
+        [&] {
+          take_job(true);
+          block_.set_thread(member);
+          const Ref has_work = takes_only_boxes ? block_.indexer.test(ir::loop::subgroup_size - 1 - member) : Ref{};
+          builder_.branch(has_work, [&] { for_each_block([&] { produce(); }); });
+        });
+    return {whole.threads + group_size, blocks};
+  }
+
+ protected:
+  virtual void start_consumer() {}
+  /// Fills the rings with all that the block at hand takes from them, in the same order.
+  virtual void produce() = 0;
+
+  /// Null if there are no such dots.
+  Ring* add_ring(const std::string& name, const std::vector<Dot>& dots, std::initializer_list<int> sides, int slots) {
+    std::vector<std::pair<Dot, int>> factors;
+    for (const int side : sides) {
+      for (const Dot& dot : dots) factors.emplace_back(dot, side);
+    }
+    return dots.empty() ? nullptr : &rings_.emplace_back(block_, name, factors, slots);
+  }
+
+  int bands() const { return block_.own_rows() / 2; }
+
+  /// The variables of a tile for one of a group's bands of 64 rows, in the order of a product's sums.
+  std::vector<VariableId> sums_of(const ir::tile::Tile& tile, int band) const {
+    std::vector<VariableId> sums;
+    for (int n = 0; n < 2 * block_.own_across(tile); ++n)
+      sums.push_back(block_.variable_of(tile, {2 * band + n % 2, n / 2}));
+    return sums;
+  }
+
+  /// The dots over `inner`, on so many terms.
+  Products inner_products(const Ring& lefts, const Index& left_slot, const Ring& rights, const Index& right_slot,
+                          bool adds) const {
+    Products products;
+    for (const Dot& dot : over_inner_) {
+      const std::int64_t terms = adds ? tiling_.depth : tiling_.padded(dot.width());
+      for (int term = 0; term < terms; term += group_terms) {
+        for (int band = 0; band < bands(); ++band) {
+          const Index row = (consumer_ * bands() + band) * group_rows;
+          products.push_back(
+              {sums_of(dot.tile, band), lefts.factors().find(dot.left)->operand_at(left_slot, {row, term}, true),
+               rights.factors().find(dot.right)->operand_at(right_slot, {0, term}, true), adds || term > 0});
+        }
+      }
+    }
+    return products;
+  }
+
+  /// Waits for all batches but the newest `pending`, and for the variables of these products.
+  void wait_for(const Products& products, int pending) {
+    std::vector<VariableId> variables;
+    for (const GroupProduct& product : products) {
+      variables.insert(variables.end(), product.sums.begin(), product.sums.end());
+      if (const auto* words = std::get_if<std::vector<VariableId>>(&product.left))
+        variables.insert(variables.end(), words->begin(), words->end());
+    }
+    std::ranges::sort(variables);
+    variables.erase(std::ranges::unique(variables).begin(), variables.end());
+    builder_.add(ir::loop::WaitProducts{pending, std::move(variables)});
+  }
+
+  TileBlock& block_;
+  ir::loop::Builder& builder_;
+  const Tiling& tiling_;
+  int consumers_;
+  Index consumer_;
+  std::vector<Dot> over_inner_;
+  std::vector<Dot> over_columns_;
+
+ private:
+  void visit_pair(Ref unit, Ref row_tiles, const std::function<void()>& visit) {
+    const Ref pairs = (row_tiles + 1) >> 1;
+    const Ref item = unit / pairs;
+    const Ref first = unit - item * pairs;
+    const Ref last = row_tiles - first + -1;
+    builder_.loop(first, last + 1, [&](Ref tile) {
+      block_.move_to(item * row_tiles + tile);
+      visit();
+      return select(tile < last, last, tile + 1);
+    });
+  }
+
+  std::deque<Ring> rings_;
+};
+
+/// Both factors of each dot come in slices, through one ring.
+class SlicedPipeline final : public Pipeline {
+ public:
+  explicit SlicedPipeline(TileBlock& block)
+      : Pipeline(block), ring_(*add_ring("slices", over_inner_, {ir::tile::row, ir::tile::column}, tiling_.stages)) {}
+
+  void start(const SweepStep& /*first*/, Ref /*exists*/) override {}
+  void look_ahead(const std::optional<SweepStep>& /*next*/, Ref /*exists*/) override {}
+  void accumulate(const Dot& /*dot*/, const SweepStep& /*step*/) override {
+    bug("a pipeline of slices has no dots over the columns");
+  }
+
+  // A slice is given back once the products of the next one have started.
+  void multiply(const SweepStep& /*step*/) override {
+    for (const Dot& dot : over_inner_) start_sums(block_, dot);
+    const Slices slices(block_, over_inner_.front());
+    const VariableId used = builder_.declare(builder_.constant(std::int64_t{0}, DType::i32));
+    const auto release = [&] {
+      ring_.release(block_.indexer.variable_for(builder_.read(used), {0, tiling_.stages - 1}));
+    };
+    Products products;
+    builder_.loop(slices.begin, slices.end, [&](Ref slice) {
+      const Index slot = ring_.acquire();
+      products = inner_products(ring_, slot, ring_, slot, true);
+      builder_.add(ir::loop::StartProducts{products});
+      wait_for({}, 1);
+      builder_.branch(slices.begin < slice, release);
+      builder_.assign(used, block_.indexer.evaluate_fixed(slot));
+      return slice + 1;
+    });
+    wait_for(products, 0);
+    release();
+  }
+
+ private:
+  void produce() override {
+    TileWalk walk(block_, block_.kernel());
+    builder_.loop(walk.first(), walk.end(), [&](Ref tile) {
+      const Index first_column = walk.step(tile, false).first_column;
+      const Slices slices(block_, over_inner_.front());
+      builder_.loop(slices.begin, slices.end, [&](Ref slice) {
+        ring_.produce(first_column, slices.first_term(block_, slice));
+        return slice + 1;
+      });
+      return walk.after(tile);
+    });
+  }
+
+  Ring& ring_;
+};
+
+/// The left factors last through the sweep. A step's dots over `inner` go with the dots over the columns of the step
+/// before it.
+class WholeWidthPipeline final : public Pipeline {
+ public:
+  explicit WholeWidthPipeline(TileBlock& block)
+      : Pipeline(block),
+        queries_(add_ring("left", over_inner_, {ir::tile::row}, 1)),
+        keys_(add_ring("right", over_inner_, {ir::tile::column}, tiling_.stages)),
+        values_(add_ring("summed", over_columns_, {ir::tile::column}, tiling_.stages)),
+        turns_(add_barriers(block, "turns", consumers_, group_size / ir::loop::subgroup_size)) {}
+
+  void start(const SweepStep& /*first*/, Ref exists) override {
+    for (const Dot& dot : over_columns_) {
+      std::vector<VariableId>& words = words_[dot.left];
+      while (std::ssize(words) < std::int64_t{block_.own_rows()} * block_.own_across(dot.left))
+        words.push_back(builder_.declare(builder_.constant(false, DType::u32)));
+    }
+    if (over_inner_.empty()) return;
+    for (const Dot& dot : over_inner_) start_sums(block_, dot);
+    builder_.branch(exists, [&] {
+      queries_->acquire();
+      take_turn(true, false);
+    });
+  }
+
+  void multiply(const SweepStep& /*step*/) override {}
+  void look_ahead(const std::optional<SweepStep>& /*next*/, Ref exists) override { has_next_ = exists; }
+
+  void accumulate(const Dot& dot, const SweepStep& /*step*/) override {
+    rescale(block_, dot);
+    const std::vector<VariableId>& words = words_.at(dot.left);
+    const int rows = block_.own_rows();
+    for (int n = 0; n < std::ssize(words); ++n) builder_.assign(words[n], left_pair(block_, dot, {n % rows, n / rows}));
+  }
+
+  void end_step() override {
+    if (over_inner_.empty()) return take_turn(false, true);
+    builder_.branch(
+        has_next_, [&] { take_turn(true, !over_columns_.empty()); },
+        [&] {
+          queries_->release(0);
+          if (!over_columns_.empty()) take_turn(false, true);
+        });
+  }
+
+ private:
+  void start_consumer() override { turn_.emplace(block_, 1, block_.indexer.test(-consumer_)); }
+
+  void produce() override {
+    TileWalk walk(block_, block_.kernel());
+    const auto fill = [&](Ring* ring, Ref tile) {
+      if (ring != nullptr) ring->produce(walk.step(tile, false).first_column, 0);
+    };
+    const Ref first = walk.first();
+    builder_.branch(first < walk.end(), [&] {
+      fill(keys_, first);
+      fill(queries_, first);
+    });
+    builder_.loop(first, walk.end(), [&](Ref tile) {
+      const Ref next = walk.after(tile);
+      builder_.branch(next < walk.end(), [&] { fill(keys_, next); });
+      fill(values_, tile);
+      return next;
+    });
+  }
+
+  Products column_products(const Index& slot) const {
+    Products products;
+    const int rows = block_.own_rows();
+    for (const Dot& dot : over_columns_) {
+      const std::vector<VariableId>& all = words_.at(dot.left);
+      for (int term = 0; term < tiling_.columns; term += group_terms) {
+        for (int band = 0; band < bands(); ++band) {
+          const int first = term / ir::loop::matrix_side * rows + 2 * band;
+          products.push_back({sums_of(dot.tile, band),
+                              std::vector{all[first], all[first + 1], all[first + rows], all[first + rows + 1]},
+                              values_->factors().find(dot.right)->operand_at(slot, {term, 0}, false), true});
+        }
+      }
+    }
+    return products;
+  }
+
+  /// Multiplies by the next slot of either ring, or of both.
+  void take_turn(bool with_keys, bool with_values) {
+    std::vector<std::tuple<Ring*, Index, Products>> batches;
+    if (with_keys) {
+      const Index slot = keys_->acquire();
+      batches.emplace_back(keys_, slot, inner_products(*queries_, 0, *keys_, slot, false));
+    }
+    if (with_values) {
+      const Index slot = values_->acquire();
+      batches.emplace_back(values_, slot, column_products(slot));
+    }
+
+    turn_.value().await_next(turns_, consumer_);
+    for (const auto& [ring, slot, products] : batches) builder_.add(ir::loop::StartProducts{products});
+    arrive_as_subgroup(block_, turns_, floor_mod(consumer_ + 1, consumers_));
+    auto pending = static_cast<int>(batches.size());
+    for (const auto& [ring, slot, products] : batches) {
+      wait_for(products, --pending);
+      ring->release(slot);
+    }
+  }
+
+  Ring* queries_;
+  Ring* keys_;
+  Ring* values_;
+  ir::loop::BufferId turns_;
+  std::optional<PhaseCursor> turn_;
+  Ref has_next_;
+  ir::NodeMap<ir::Scalar, std::vector<VariableId>> words_;  ///< The left factors of the dots over the columns.
+};
+
+}  // namespace
+
+int consumer_registers(int consumers) { return shares_of_registers(consumers, registers_for_boxes).first; }
+
+std::unique_ptr<Dots> pipelined_dots(TileBlock& block) {
+  if (block.tiling().left == Tiling::Left::sliced) return std::make_unique<SlicedPipeline>(block);
+  return std::make_unique<WholeWidthPipeline>(block);
+}
+
+}  // namespace tensorc::compiler

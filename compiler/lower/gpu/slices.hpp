@@ -1,0 +1,29 @@
+#pragma once
+
+#include <utility>
+
+#include "compiler/lower/block.hpp"
+
+namespace tensorc::compiler {
+
+/// The slices of a sum over `inner`, by their numbers.
+struct Slices {
+  Slices(TileBlock& block, const ir::tile::Dot& dot);
+
+  /// Where one of them starts.
+  ir::Index first_term(TileBlock& block, Ref slice) const {
+    return block.indexer.variable_for(slice, {0, count - 1}) * block.tiling().depth;
+  }
+
+  std::int64_t count;
+  Ref begin;  ///< The block has those from here up to `end`, and at least one.
+  Ref end;
+};
+
+/// Sets a dot's tile to zero, in variables that a loop can carry.
+void start_sums(TileBlock& block, const ir::tile::Dot& dot);
+
+/// Whether two dots can take their slices in one loop.
+bool share_slices(const ir::tile::Dot& a, const ir::tile::Dot& b);
+
+}  // namespace tensorc::compiler
