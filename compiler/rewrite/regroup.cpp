@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <utility>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/symmetry.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/rewrite/chunk.hpp"
 #include "compiler/rewrite/distribute.hpp"
@@ -89,6 +92,39 @@ Change change_between(const Definition& old, const Definition& proposal, const I
       (from_old ? reach(operand).from_old : reach(operand).from_proposal) = true;
   }
   return change;
+}
+
+/// Whether a tensor is a product of matrices, or is mapped from one that is as large.
+bool is_from_product(const Definition& tensor) {
+  constexpr std::size_t most_maps = 32;
+  std::vector<Definition> reached{tensor};
+  for (std::size_t n = 0; n < std::min(reached.size(), most_maps); ++n) {
+    const Definition next = reached[n];
+    if (const std::optional<Product> product = as_product(next);
+        product && !product->rows.empty() && !product->columns.empty())
+      return true;
+    if (next.kind() != Definition::Kind::map) continue;
+    std::ranges::copy_if(ir::operands_of(next), std::back_inserter(reached), [&](const Definition& operand) {
+      return points_in(operand.shape()) >= points_in(tensor.shape());
+    });
+  }
+  return false;
+}
+
+/// Two products that meet element by element, as in sum(exp(A @ B) * (C @ D)), can be one tile kernel that stores
+/// neither. The estimates do not see that, so another order has to do less arithmetic, and not just move less.
+bool breaks_up_tiles(const Contraction& open, const Definition& sum, const Change& change) {
+  const auto is_computed_matrix = [&](const Scalar& factor) {
+    return points_in(open.extents, factor.variables()) == points_in(sum.domain()) &&
+           std::ranges::any_of(ir::tensors_in(factor), is_from_product);
+  };
+  const auto terms_in = [](const std::vector<Definition>& definitions) {
+    double terms = 0;
+    for (const Definition& each : definitions) terms += working_zone(each).volume();
+    return terms;
+  };
+  return std::ranges::any_of(open.factors, is_computed_matrix) &&
+         terms_in(change.added) >= gain_needed * terms_in(change.removed);
 }
 
 /// The search works in the types that were written. It only notes the precision that each new definition needs, and
@@ -228,6 +264,7 @@ class Regrouper {
 
     const std::vector<Definition> steps = order_products(*open, cost_);
     if (steps.empty() || steps.back() == definition) return std::nullopt;
+    if (breaks_up_tiles(*open, definition, change_between(definition, steps.back(), is_free_))) return std::nullopt;
     // Another order may move a triangle into one of its steps, where nothing would cut it into chunks any more.
     const double saved = seconds_saved(definition, steps.back());
     const std::optional<Definition> chunked = saved > 0 ? sum_by_chunks(definition, is_free_, cost_) : std::nullopt;

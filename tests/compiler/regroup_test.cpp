@@ -26,6 +26,21 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("two products that meet element by element stay as they are, unless another order is less work") {
+    for (const compiler::Target& target : {avx2_target(), compiler::cuda_target(90)}) {
+      const auto is_regrouped = [&](const std::string& text, std::int64_t width) {
+        const Descriptor rows(DType::bf16, {8192, width});
+        const Descriptor columns(DType::bf16, {32'000, width});
+        const ir::Program program = program_of(text, {rows, columns, rows, columns});
+        return compiler::regroup(program, compiler::CostModel(target, {})).outputs != program.outputs;
+      };
+      const std::string weights = "P[i, j] = exp(sum[k](A[i, k] * B[j, k])); S[i, j] = sum[k](C[i, k] * D[j, k])\n";
+      for (const std::int64_t width : {64, 256, 2048})
+        CHECK_FALSE(is_regrouped(weights + "R[i] = sum[j](P[i, j] * S[i, j])", width));
+      CHECK(is_regrouped(weights + "R[j] = sum[i](S[i, j] * P[i, 0])", 64));
+    }
+  }
+
   TEST_CASE("a concatenation of scores is not stored") {
     for (const char* text :
          {"S = concat((tril(Q @ K.mT / 8, fill=-inf), Q[..., :1]), -1); softmax(S, -1)[..., :-1] @ V",
