@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -79,12 +80,17 @@ class DecayFinder {
     sum_.conditions.push_back(inside);
     if (!decay.is_trivial() && !reads_stay_inside(masked(inside, decay.whole()), sum_.extents)) return std::nullopt;
     settle_type();
-    const auto [of_terms, of_results] = masks_by_side();
+    auto [of_terms, of_results] = masks_by_side();
     const VariableSet summed = ~first_variables(sum_.rank);
     if ((where_all(of_results, truth(true), 0).variables() & summed) != 0) return std::nullopt;
+    // The masks of one side also hide all of the other that no chosen element meets.
+    const Scalar reaches_term = reaches_chosen(of_terms, slope_.term);
+    const Scalar has_terms = where_all(of_results, reaches_term, 0);
+    if (!decay.is_trivial()) decay.step = masked(at_other_row(reaches_term), decay.step);
+    if (decay.exponent) decay.exponent->step = masked(at_other_row(reaches_term), decay.exponent->step);
+    if (!of_results.empty()) add_literals(of_terms, {{reaches_chosen(of_results, slope_.result)}});
     apply_masks(of_terms, true, decay);
     apply_masks(of_results, false, decay);
-    const Scalar has_terms = where_all(of_results, has_chosen_term(of_terms), 0);
     return DecayedSum{std::move(sum_), decay, has_terms};
   }
 
@@ -312,21 +318,23 @@ class DecayFinder {
     return sides;
   }
 
-  /// Whether a result reaches the first term that masks on the terms leave, or for an upper triangle the last.
-  Scalar has_chosen_term(const Literals& masks) const {
+  /// Whether the slope holds for some value of one of its two variables that `masks` leave.
+  Scalar reaches_chosen(const Literals& masks, int variable) const {
     if (masks.empty()) return truth(true);
-    const std::vector<Index> axes = ir::axes_of(sum_.extents);
+    const Index own = Index::axis(variable, sum_.extents[variable]) * slope_index().coefficient(variable);
     const Scalar is_chosen = where_all(masks, truth(true), 0);
     const Scalar guard = implied_of(is_chosen.variables(), sum_.conditions, sum_.zone());
-    const Scalar place =
-        term_where(masked(guard, is_chosen), ir::index_value(axes[slope_.term] * slope_.sign), Op::minimum);
-    const ChosenAxes results(members_of(place.variables() & first_variables(sum_.rank)), sum_.extents);
-    const ChosenAxes all(members_of(place.variables()), sum_.extents);
+    const Scalar place = term_where(masked(guard, is_chosen), ir::index_value(own), Op::maximum);
+    const VariableSet kept = place.variables() & first_variables(sum_.rank) & ~(VariableSet{1} << variable);
+    std::vector<int> variables = members_of(kept);
+    const ChosenAxes results(variables, sum_.extents);
+    std::ranges::copy(members_of(place.variables() & ~kept), std::back_inserter(variables));
+    const ChosenAxes all(variables, sum_.extents);
     const Shape reduced(all.shape.begin() + std::ssize(results.shape), all.shape.end());
-    const Definition first =
-        Definition::reduce(sum_.name, results.shape, Op::minimum, reduced, ir::substitute(place, all.renaming));
-    return ir::binary(Op::less_equal, ir::load(simplify(first), results.subscripts),
-                      ir::index_value((axes[slope_.result] + slope_.offset) * slope_.sign));
+    const Definition farthest =
+        Definition::reduce(sum_.name, results.shape, Op::maximum, reduced, ir::substitute(place, all.renaming));
+    return ir::binary(Op::less_equal, ir::index_value(own - slope_index()),
+                      ir::load(simplify(farthest), results.subscripts));
   }
 
   /// The masks of one side go on all that is of that side, and so hide the NaNs that they did.

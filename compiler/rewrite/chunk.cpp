@@ -76,6 +76,7 @@ class Chunker {
         has_terms_(whole.has_terms),
         length_(length),
         cost_(cost),
+        rows_(whole_.zone().range(slope.result)),
         // An edge just beside the diagonal still lies within the chunks on it, and those need no padding.
         shift_(slope.offset == -slope.sign ? 0 : slope.offset),
         chunks_(ir::ceil_div(whole_.extents[slope.result], length)),
@@ -117,13 +118,12 @@ class Chunker {
   /// The first row that takes a chunk of terms from a state, which is taken for that row.
   Index edge_of(const Index& chunk) const { return slope_.sign > 0 ? (chunk + 1) * length_ : chunk * length_ - 1; }
 
-  /// `at(row)`, or its value at the nearest row that there is.
+  /// `at(row)`, or its value at the nearest row that has terms. Other rows may hold anything.
   template <typename At>
   Scalar at_nearest(const Index& row, const At& at) const {
-    const std::int64_t last = whole_.extents[slope_.result] - 1;
     Scalar value = at(row);
-    if (row.bounds().lo < 0) value = ir::select(ir::at_most(0, row), value, at(0));
-    return row.bounds().hi > last ? ir::select(ir::at_most(row, last), value, at(last)) : value;
+    if (row.bounds().lo < rows_.lo) value = ir::select(ir::at_most(rows_.lo, row), value, at(rows_.lo));
+    return row.bounds().hi > rows_.hi ? ir::select(ir::at_most(row, rows_.hi), value, at(rows_.hi)) : value;
   }
 
   /// A part of the decay, with these for its two variables.
@@ -367,6 +367,7 @@ class Chunker {
   const Scalar& has_terms_;
   std::int64_t length_;
   const CostModel& cost_;
+  ir::Interval rows_;    ///< Those that have terms.
   std::int64_t shift_;   ///< Of the terms' chunks against the results'.
   std::int64_t chunks_;  ///< Of the results.
   std::int64_t lead_;    ///< The chunks of terms that come before all results.

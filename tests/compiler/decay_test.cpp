@@ -5,9 +5,11 @@
 #include <vector>
 
 #include <doctest/doctest.h>
+#include <fmt/format.h>
 
 #include "compiler/parse/parse.hpp"
 #include "tests/support/programs.hpp"
+#include "tests/support/random.hpp"
 #include "tests/support/trial.hpp"
 
 namespace tensorc::testing {
@@ -58,6 +60,33 @@ bool has_recurrence(const compiler::Plan& plan) {
   return std::ranges::any_of(plan.steps, [](const compiler::Step& step) {
     return step.name != "c" && step.reason.starts_with("a scan of tuples");
   });
+}
+
+/// A sum over a triangle of any shape, with some factors that tie its two sides.
+Example random_triangle(std::uint64_t seed) {
+  Random random(seed);
+  const std::int64_t rows = random.among<std::int64_t>({192, 257, 301});
+  const std::int64_t columns = random.among({rows, rows, rows + 45, rows - 33});
+  const bool is_lower = random.among({true, false});
+  const std::string mask = fmt::format("j {} i + {}", is_lower ? "<=" : ">=", random.among({0, 0, -1, 1, 7, -40, 45}));
+  std::string term = "P[h, i, j]";
+  for (int count = random.among({1, 1, 2}); count > 0; --count) {
+    const char* const factor = random.among(
+        {" * exp((s[h, i] - s[h, j]) * {0})", " / exp((s[h, j] - s[h, i]) * {0})", " * exp((t[h, i] - s[h, j]) * {0})",
+         " * exp((s[h, i] - s[h, j]) * {0} + a[h, j])", " * exp((s[h, i] - s[h, j]) * {0} - a[h, i] + 1)",
+         " * g[h] ** astype((i - j) * {0} + 2, f32)", " * exp((s[h, i] - s[h, j]) * g[h] * {0})",
+         " * (E[h, i] / E[h, j])", " / (1 + abs(a[h, j])) * a[h, i]"});
+    term += fmt::format(fmt::runtime(factor), is_lower ? 1 : -1);
+  }
+  term = fmt::format(fmt::runtime(random.among({"{}", "{}", "where(a[h, j] > 0, {}, 0)", "where(a[h, i] > 0, {}, 0)"})),
+                     term);
+  const std::string text = fmt::format(
+      "s = cumsum(-abs(a) / 64, 1); t = s + a / 8; g = 1 - abs(a[:, 0]) / 128; E = exp(s); P = Q @ K.mT\n"
+      "D[h, i < {}, j < {}] = where({}, {}, 0); D @ V",
+      rows, columns, mask, term);
+  return {.text = text,
+          .inputs = {f32({2, 400}), f32({2, rows, 2}), f32({2, columns, 2}), f32({2, columns, 3})},
+          .seed = seed};
 }
 
 }  // namespace
@@ -116,6 +145,26 @@ TEST_SUITE("compiler") {
         "(Q @ K.mT * exp(D - max(D, -1, True))) @ V";
     CHECK(has_recurrence(plan_of(text, inputs_of(text, 301, 2), scaled_down(avx2_target()))));
     check_against_interpreter(text, inputs_of(text, 301, 2));
+  }
+
+  TEST_CASE("random sums over triangles agree with the interpreter") {
+    int tried = 0;
+    int chunked = 0;
+    for (const std::uint64_t seed : seeds(12)) {
+      INFO("TENSORC_TEST_SEED=", seed);
+      const Trial trial(random_triangle(seed));
+      ++tried;
+      const compiler::Plan plan = plan_of(trial.example().text, trial.example().inputs, scaled_down(avx2_target()));
+      chunked += std::ranges::any_of(plan.steps,
+                                     [](const compiler::Step& step) {
+                                       return step.name != "s" && (step.reason.starts_with("a scan") ||
+                                                                   step.reason.starts_with("a running sum"));
+                                     })
+                     ? 1
+                     : 0;
+      for (const Executor& executor : executors()) trial.check(executor);
+    }
+    CHECK(2 * chunked >= tried - 1);
   }
 
   TEST_CASE("what does not separate, or would lose digits, is summed as it is written") {
