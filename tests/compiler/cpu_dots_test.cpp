@@ -101,6 +101,12 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a CPU adds a long dot up in runs") {
+    for (const std::int64_t width : {1100, 2047})
+      check_exact("astype(A, f32) @ astype(B, f32).mT + 1",
+                  {matrix_of(DType::bf16, 17, width), matrix_of(DType::bf16, 20, width)});
+  }
+
   TEST_CASE("both dots of attention multiply bf16 as it is, where the processor can") {
     const std::vector inputs(3, matrix_of(DType::bf16, 2048, 64));
     for (const auto& [plain, instruction] : {std::pair{avx512_target(), "vdpbf16ps"}, {neon_target(), "bfdot"}}) {

@@ -57,6 +57,7 @@ class Meter {
             {"blas.f64_speed", [this] { return product_flops("f64") / peak_; }},
             {"blas.tf32_speed", [this] { return product_flops("f32", {.tf32 = true}) / peak_; }},
             {"blas.half_speed", [this] { return product_flops("f16") / peak_; }},
+            {"tiles.cpu.bf16_speed", [this] { return product_flops("bf16") / peak_; }},
             {"lapack.row_seconds", [this] { return factorization_seconds(short_side) / short_side; }},
             {"lapack.share_of_peak", [this] { return factorization_flops() / peak_; }}};
   }

@@ -28,7 +28,7 @@ class CpuTileBackend final : public TileBackend {
     const StridesOf strides_of = [&](const ir::Definition& tensor) { return layouts.of(tensor).strides(); };
     if (needs_packing(dot, tiling, extents, strides_of)) {
       const Word word = word_of(dot, tiling);
-      dot.right = packed_factor(unwidened(dot.right), ir::tile::column, dot.width(), word.element, word.terms, extents);
+      dot.right = packed_factor(unwidened(dot.right), ir::tile::column, dot.width(), word.element, 1, extents);
     }
     return dot;
   }

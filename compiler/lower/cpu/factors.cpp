@@ -36,7 +36,7 @@ StridesOf strides_in(const TileBlock& block) {
 bool is_in_words(const ir::tile::Dot& dot, Word word, const StridesOf& strides_of) {
   const ir::Scalar right = unwidened(dot.right);
   if (right.op() != ir::Op::load || right.dtype() != word.element) return false;
-  if (word.terms == 2 && (dot.sums_columns() || ir::tile::width_of(right) % 2 != 0)) return false;
+  if (word.terms == 2 && dot.sums_columns()) return false;
   const ir::Index offset = ir::offset_of(right.subscripts(), strides_of(right.tensor()));
   if (offset.coefficient(ir::tile::inner) != 1 || !offset.is_linear_in(ir::tile::inner) ||
       !offset.is_linear_in(ir::tile::column))

@@ -62,13 +62,17 @@ LeftPanels::Reader LeftPanels::pack_pairs(const ir::tile::Tile& tile) {
 }
 
 void LeftPanels::pack(const Dot& dot, const Panel& panel, const Index& first, int count) {
-  const bool is_by_rows = lies_along(dot.left, ir::tile::row, ir::tile::inner, strides_in(block_));
+  const auto row_of = [&](const Index& vector) { return (block_.row_tile() * vectors_ + vector) * lanes_; };
+  if (lies_along(dot.left, ir::tile::row, ir::tile::inner, strides_in(block_))) {
+    return block_.in_parts(count, 1, [&](const Index& word, int /*count*/) {
+      for (int vector = 0; vector < vectors_; ++vector)
+        panel.store(offset_of(word, vector), word_of_rows(dot, row_of(vector), first + word));
+    });
+  }
   block_.in_parts(vectors_, 1, [&](const Index& vector, int /*count*/) {
-    const Index row = (block_.row_tile() * vectors_ + vector) * lanes_;
-    block_.in_parts(count, is_by_rows ? 1 : lanes_, [&](const Index& word, int words) {
-      const std::vector<Ref> packed =
-          is_by_rows ? std::vector{word_of_rows(dot, row, first + word)} : square_of_words(dot, row, first + word);
-      for (int n = 0; n < words; ++n) panel.store(offset_of(word + n, vector), packed[n]);
+    block_.in_parts(count, lanes_, [&](const Index& word, int words) {
+      const std::vector<Ref> square = square_of_words(dot, row_of(vector), first + word);
+      for (int n = 0; n < words; ++n) panel.store(offset_of(word + n, vector), square[n]);
     });
   });
 }

@@ -12,6 +12,9 @@ namespace {
 using ir::Index;
 using ir::tile::Dot;
 
+/// The words that are summed one after another. Longer runs would lose more digits than the library does.
+constexpr int longest_run = 512;
+
 class ManyRowDots final : public Dots {
  public:
   explicit ManyRowDots(TileBlock& block)
@@ -28,7 +31,7 @@ class ManyRowDots final : public Dots {
     const bool is_ragged = block_.kernel().extents.columns % block_.tiling().columns != 0;
     for (const Dot& dot : dots_of(block_.kernel())) {
       if (dot.sums_columns() || is_sliced_) continue;
-      if (is_ragged) clear(dot.tile);  // Nothing else writes the columns that do not exist.
+      if (is_ragged && !has_runs(dot)) clear(dot.tile);  // Nothing else writes the columns that do not exist.
       left_.hold(dot);
     }
   }
@@ -37,11 +40,11 @@ class ManyRowDots final : public Dots {
     for (const Dot& dot : dots_of(block_.kernel())) {
       if (dot.sums_columns()) continue;
       const int words = word_of(dot, block_.tiling()).covering(dot.width());
+      if (has_runs(dot)) clear(dot.tile);
       if (!is_sliced_) {
         multiply_slice(dot, step, left_.hold(dot), 0, words);
         continue;
       }
-      clear(dot.tile);
       block_.in_parts(words, block_.tiling().depth, [&](const Index& first, int count) {
         multiply_slice(dot, step, left_.pack_slice(dot, first, count), first, count);
       });
@@ -114,7 +117,12 @@ class ManyRowDots final : public Dots {
       const Ref offset = block_.indexer.evaluate_fixed(start + offset_of(term, place) - origin);
       const ir::loop::Access access{view.argument, offset.id, ir::loop::no_value, size_of(word.element),
                                     is_first ? ahead : 0};
-      return bitcast(builder_.load(access, word.terms), word.type());
+      const Ref is_whole = dot.sums_columns() ? Ref{} : has_inner(block_, dot, (first + term + 1) * word.terms - 1);
+      if (!is_whole) return bitcast(builder_.load(access, word.terms), word.type());
+      return word.joined([&](int half) {
+        return builder_.load(
+            {view.argument, (offset + half).id, half > 0 ? is_whole.id : ir::loop::no_value, access.alignment}, 1);
+      });
     };
   }
 
@@ -183,20 +191,33 @@ class ManyRowDots final : public Dots {
     }
   }
 
-  /// The microkernel, for `count` places across the dot's tile from `first` on.
+  /// Whether the sums of a dot over `inner` are added to its tile in several runs.
+  bool has_runs(const Dot& dot) const {
+    return !dot.sums_columns() && (is_sliced_ || word_of(dot, block_.tiling()).covering(dot.width()) > longest_run);
+  }
+
+  /// For `count` places across the dot's tile, from `first` on.
   void sum_terms(const Dot& dot, const LeftPanels::Reader& left, const Right& right, const Terms& terms,
                  const Index& first, int count) {
     for (int first_row = 0; first_row < vectors_; first_row += register_rows_) {
-      RegisterTile sums(builder_, register_rows_, count, {dot.tile.dtype(), lanes_});
-      for_terms(terms, unrolled_terms(), [&](const Index& term) {
-        sums.add_term([&](int row) { return left(term, first_row + row); },
-                      [&](int place) { return right(term, first + place); });
-      });
-      for (int n = 0; n < count * register_rows_; ++n) {
-        const TileSlot slot{first_row + n % register_rows_, first + n / register_rows_};
-        const Ref sum = sums.sum(n % register_rows_, n / register_rows_);
-        finish_sum(block_, dot, slot, is_sliced_ && !dot.sums_columns() ? sum + block_.read(dot.tile, slot) : sum);
-      }
+      const auto sum_run = [&](const Index& start, const Terms& run) {
+        RegisterTile sums(builder_, register_rows_, count, {dot.tile.dtype(), lanes_});
+        const auto add_term = [&](const Index& term) {
+          sums.add_term([&](int row) { return left(start + term, first_row + row); },
+                        [&](int place) { return right(start + term, first + place); });
+        };
+        // A last word that may be half empty stays out of the loop.
+        const bool is_odd = !dot.sums_columns() && dot.width() % word_of(dot, block_.tiling()).terms != 0;
+        for_terms({run.most - (is_odd ? 1 : 0), run.count}, unrolled_terms(), add_term);
+        if (is_odd) add_term(run.most - 1);
+        for (int n = 0; n < count * register_rows_; ++n) {
+          const TileSlot slot{first_row + n % register_rows_, first + n / register_rows_};
+          const Ref sum = sums.sum(n % register_rows_, n / register_rows_);
+          finish_sum(block_, dot, slot, has_runs(dot) ? sum + block_.read(dot.tile, slot) : sum);
+        }
+      };
+      block_.in_parts(terms.most, dot.sums_columns() ? terms.most : longest_run,
+                      [&](const Index& start, int words) { sum_run(start, {words, terms.count}); });
     }
   }
 
