@@ -140,11 +140,12 @@ class Chunker {
     });
   }
 
-  /// A part of the decay from a term to the edge of its chunk, or `fill` where there is no such term.
+  /// A part of the decay from a term to the edge of its chunk, or `fill` if there is no such term, or no row for it.
   Scalar to_edge(const Scalar& part, const std::vector<Index>& values, const Index& chunk, double fill) const {
     const Index& term = values[slope_.term];
     const Scalar value = at_nearest(edge_of(chunk), [&](const Index& row) { return between(part, values, row, term); });
-    return ir::select(all_hold(std::array{term, whole_.extents[slope_.term] - 1 - term}), value,
+    const Index rows_left = slope_.sign > 0 ? rows_.hi - edge_of(chunk) : edge_of(chunk) - rows_.lo;
+    return ir::select(all_hold(std::array{term, whole_.extents[slope_.term] - 1 - term, rows_left}), value,
                       ir::constant(fill, part.dtype()));
   }
 

@@ -41,7 +41,7 @@ class ConcatenationSplitter {
   Definition split(const Definition& definition, int depth = 0) {
     const bool is_map = definition.kind() == Definition::Kind::map;
     if (!is_map && definition.kind() != Definition::Kind::reduce) return definition;
-    const Definition reader =
+    Definition reader =
         joined_.empty()
             ? definition
             : definition.with_body(ir::rewrite(definition.body(), [&](const Scalar& node) { return from_part(node); }));
