@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
@@ -77,18 +78,38 @@ const RegionCosts::Route& RegionCosts::route_of(const Definition& tensor) {
   const std::optional<LibraryRoute> library = library_route(tensor, cost_);
   Route route{library ? library->cover.seconds : seconds_for(tensor, cost_), library.has_value()};
   if (library) route.copying = library->seconds - library->cover.seconds;
-  if (library && ir::is_half(tensor.dtype()) && !cost_.target().has_half_blas && !cost_.target().is_gpu()) {
-    // The library writes f32, and a kernel converts that.
-    const int bytes_each = size_of(DType::f32) + size_of(tensor.dtype());
-    route.copying += cost_.kernel(0, points_in(tensor.shape()) * bytes_each, DType::f32);
-  }
-  route.seconds += route.copying;
+  const bool converts =
+      library && ir::is_half(tensor.dtype()) && !cost_.target().has_half_blas && !cost_.target().is_gpu();
+  // The library then writes f32, and a kernel converts that.
+  const int bytes_each = size_of(DType::f32) + size_of(tensor.dtype());
+  if (converts) route.copying += cost_.kernel(0, points_in(tensor.shape()) * bytes_each, DType::f32);
+  route.least = route.seconds += route.copying;
+  if (converts && library->product.zone.is_whole())
+    route.least = std::min(route.seconds, as_bare_product(library->product));
   return routes_.emplace(tensor, route).first->second;
+}
+
+double RegionCosts::as_bare_product(const Product& product) const {
+  const tile::Extents extents{product.extent(product.batch), product.extent(product.rows),
+                              product.extent(product.columns)};
+  const DType dtype = product.definition.dtype();
+  const ir::Index inner = ir::Index::axis(tile::inner, product.extent(product.inner));
+  const auto matrix = [&](int position, const ir::Index& line, const ir::Index& along) {
+    const Shape shape{extents.batch, line.bounds().size(), along.bounds().size()};
+    return ir::load(Definition::input("matrix", position, dtype, shape), {extents.item(), line, along});
+  };
+  const tile::Tile sums = TileSource(extents).make("product", ir::compute_type(dtype), extents.column());
+  const tile::Kernel kernel{.extents = extents,
+                            .sweep = {tile::Dot{sums, as_computed(matrix(0, extents.row(), inner)),
+                                                matrix(1, extents.column(), inner), dtype},
+                                      tile::Store{matrix(2, extents.row(), extents.column()), ir::cast(sums, dtype)}}};
+  const std::optional<Tiling> tiling = product.inner.empty() ? std::nullopt : choose_tiling(kernel, cost_.target());
+  return tiling ? time_of(kernel, *tiling, false).seconds : std::numeric_limits<double>::infinity();
 }
 
 double RegionCosts::apart(const ir::NodeSet<Definition>& tensors) {
   std::vector<double> seconds;
-  for (const Definition& tensor : tensors) seconds.push_back(route_of(tensor).seconds);
+  for (const Definition& tensor : tensors) seconds.push_back(route_of(tensor).least);
   // The order of a set is no part of the program.
   std::ranges::sort(seconds);
   return std::accumulate(seconds.begin(), seconds.end(), 0.0);

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "compiler/analyze/product.hpp"
 #include "compiler/lower/tiling.hpp"
 
 namespace tensorc::compiler {
@@ -35,10 +36,12 @@ class RegionCosts {
   struct Route {
     double seconds;
     bool is_library;
+    double least = 0;    ///< The same, or less if it can be a tile kernel of its own.
     double copying = 0;  ///< Of those seconds, for the operands and the result of the library.
   };
 
   const Route& route_of(const ir::Definition& tensor);
+  double as_bare_product(const Product& product) const;
 
   const CostModel& cost_;
   ir::NodeMap<ir::Definition, Route> routes_;

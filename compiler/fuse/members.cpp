@@ -1,8 +1,10 @@
 #include "compiler/fuse/members.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/product.hpp"
 #include "compiler/fuse/match.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -45,6 +47,38 @@ ReaderGraph::ReaderGraph(const ir::Program& program) : definitions_(ir::definiti
     nodes_.emplace(definition, Node{nodes_.size()});
     for (const Definition& operand : ir::operands_of(definition)) nodes_.at(operand).readers.push_back(definition);
   }
+}
+
+std::vector<Definition> residuals_in(const ReaderGraph& graph) {
+  struct Origin {
+    int products_before = 0;  ///< On the longest path to its operands.
+    bool is_product = false;
+    bool is_narrow = false;
+  };
+  ir::NodeMap<Definition, Origin> origins;
+  for (const Definition& tensor : graph.definitions()) {
+    Origin origin;
+    for (const Definition& operand : ir::operands_of(tensor)) {
+      const Origin& earlier = origins.at(operand);
+      origin.products_before = std::max(origin.products_before, earlier.products_before + (earlier.is_product ? 1 : 0));
+      origin.is_narrow = origin.is_narrow || (earlier.is_narrow && tensor.kind() == Definition::Kind::map);
+    }
+    if (const std::optional<Product> product = as_product(tensor)) {
+      const std::int64_t shorter = std::min(product->extent(product->rows), product->extent(product->columns));
+      origin.is_product = shorter > 1;
+      origin.is_narrow = origin.is_product && product->extent(product->inner) >= shorter;
+    }
+    origins.emplace(tensor, origin);
+  }
+  const auto differ = [&](const Definition& a, const Definition& b) {
+    return origins.at(a).products_before != origins.at(b).products_before;
+  };
+  std::vector<Definition> residuals;
+  std::ranges::copy_if(graph.definitions(), std::back_inserter(residuals), [&](const Definition& tensor) {
+    const std::vector<Definition>& readers = graph.readers_of(tensor);
+    return origins.at(tensor).is_narrow && std::ranges::adjacent_find(readers, differ) != readers.end();
+  });
+  return residuals;
 }
 
 bool can_be_swept(const Definition& tensor) {

@@ -29,6 +29,10 @@ class ReaderGraph {
   ir::NodeMap<ir::Definition, Node> nodes_;
 };
 
+/// The matrices that are read both before and after some product, as a residual is, and come from products no larger
+/// than their own factors. To compute such a one twice would spare little, and it may stand on a long chain of others.
+std::vector<ir::Definition> residuals_in(const ReaderGraph& graph);
+
 /// With fewer columns, most of a tile would be padding.
 inline constexpr std::int64_t fewest_swept = 16;
 

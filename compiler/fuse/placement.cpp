@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/product.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/fuse/expand.hpp"
 #include "ir/layout.hpp"
@@ -169,6 +170,7 @@ std::vector<Alternatives> with_inner(const Definition& reduction, std::optional<
                               std::back_inserter(others),
                               [&](const Scalar& factor) { return inner && factor.uses(*inner); });
   if (others.empty()) return {};
+  const Factors own_rights = rights;
   for (const Scalar& factor : others) {
     for (const Factors& product : search.run(factor, VariableSet{1} << column)) {
       const auto is_right = [&](const Scalar& side) { return side.uses(column); };
@@ -192,7 +194,7 @@ std::vector<Alternatives> with_inner(const Definition& reduction, std::optional<
   }
   // A product that is read from memory leaves the rows free.
   for (int axis = reduction.rank(); axis-- > 0;) {
-    if (axis == inner || reduction.shape()[axis] == 1) continue;
+    if (axis == inner || reduction.shape()[axis] == 1 || any_uses(own_rights, axis)) continue;
     Placement placement = placed_as(reduction, {whole_axis(reduction, axis)}, across, ir::tile::inner);
     if (found.empty() || found.front().front().read != placement.read) found.push_back({std::move(placement)});
   }
@@ -208,7 +210,11 @@ std::vector<Alternatives> placements_of_reduction(const Definition& reduction, c
   for (int axis = reduction.rank(); is_sum && axis-- > 0;) {
     if (reduction.shape()[axis] > 1) std::ranges::move(with_inner(reduction, axis, search), std::back_inserter(found));
   }
-  std::ranges::move(with_inner(reduction, std::nullopt, search), std::back_inserter(found));
+  // Without an inner variable, a product would compute its left factor anew for each of its columns.
+  constexpr std::int64_t most_repeated = 8;
+  const std::optional<Product> product = as_product(reduction);
+  if (!product || std::min(product->extent(product->rows), product->extent(product->columns)) <= most_repeated)
+    std::ranges::move(with_inner(reduction, std::nullopt, search), std::back_inserter(found));
   std::ranges::stable_sort(found, std::greater(), [](const Alternatives& alternatives) {
     const auto rows_of = [](const Placement& placement) { return placement.extents.rows; };
     return std::pair(alternatives.front().read.uses(ir::tile::inner),

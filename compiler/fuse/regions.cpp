@@ -67,6 +67,7 @@ class RegionPlanner {
         graph_(program),
         kept_(program.outputs.begin(), program.outputs.end()) {
     for (const OtherKernel& other : others) kept_.insert(other.results.begin(), other.results.end());
+    for (const Definition& residual : residuals_in(graph_)) kept_.insert(residual);
   }
 
   std::vector<Region> run() {

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include <doctest/doctest.h>
+#include <fmt/format.h>
 
 #include "tests/support/programs.hpp"
 #include "tests/support/streamed_checks.hpp"
@@ -99,6 +100,18 @@ TEST_SUITE("compiler") {
         CHECK_MESSAGE(flops_of_steps(plan_for(text, feeds, target)) < 0.8 * whole, text);
       }
     }
+  }
+
+  TEST_CASE("streamed layers do not compute a residual again") {
+    std::string text = "H0 = X;";
+    for (int n = 0; n < 6; ++n) {
+      text += fmt::format("H{1} = H{0} + tanh(H{0} * rsqrt(sum(H{0} * H{0}, -1, keepdims=True)) @ W.T) @ U;", n, n + 1);
+    }
+    const Feeds feeds = layer(DType::f32, 512, 128, 32);
+    const double products = 12 * 2.0 * 3 * 512 * 128 * 32;
+    for (const compiler::Target& target : targets_of_each_kind())
+      CHECK(flops_of_steps(plan_for(text + "H6", feeds, eager_to_stream(target))) < 1.2 * products);
+    check_streamed(text + "H2", layer(DType::f32, 5, 40, 17));
   }
 
   TEST_CASE("streamed epilogues do not compute a wide product twice") {
