@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "compiler/analyze/separate.hpp"
 #include "ir/tensor/walk.hpp"
@@ -64,14 +65,15 @@ bool add_factor(Factored& factored, const MaskedFactor& factor, const ValueTest&
   return true;
 }
 
-/// The two terms of a sum or a difference, of which the one that is not late is coarse.
-std::vector<Scalar> distributed(const Scalar& factor, const ValueTest& is_late, const ValueTest& is_coarse) {
-  const Scalar sum = unrounded(factor);
-  if (sum.op() != Op::add && sum.op() != Op::sub) return {factor};
-  const int early = is_late(sum.operand(0)) ? 1 : 0;
-  if (is_late(sum.operand(early)) || !is_late(sum.operand(1 - early)) || !is_coarse(sum.operand(early)))
-    return {factor};
-  return {sum.operand(0), sum.op() == Op::sub ? ir::unary(Op::neg, sum.operand(1)) : sum.operand(1)};
+std::optional<Deviation> as_deviation(const Separated::Factor& factor, const ValueTest& is_late) {
+  const Scalar sum = unrounded(factor.multiplier());
+  if (sum.op() != Op::add && sum.op() != Op::sub) return std::nullopt;
+  Scalar early = sum.operand(0);
+  Scalar late = sum.op() == Op::sub ? ir::unary(Op::neg, sum.operand(1)) : sum.operand(1);
+  if (is_late(early)) std::swap(early, late);
+  const bool fits = !is_late(early) && early.uses(ir::tile::column) && !may_hold_nan(early) && is_late(late) &&
+                    !late.uses(ir::tile::column);
+  return fits ? std::optional(Deviation{early, {late, factor.hidden_by}}) : std::nullopt;
 }
 
 }  // namespace
@@ -115,16 +117,20 @@ std::vector<Factored> factor_term(const Scalar& term, const ValueTest& is_late, 
     common.exponential = as_exponential(parts.powers.front(), term.dtype(), is_late);
     if (!common.exponential) return {};
   }
-  std::vector<Factored> terms{common};
   for (const Separated::Factor& factor : parts.factors) {
     if (factor.value.dtype() != term.dtype()) return {};
-    std::vector addends{factor.multiplier()};
-    if (terms.size() == 1 && factor.value.uses(ir::tile::column)) addends = distributed(addends[0], is_late, is_coarse);
-    if (addends.size() > 1) terms.push_back(terms.front());
-    for (std::size_t n = 0; n < terms.size(); ++n) {
-      if (!add_factor(terms[n], {addends[n % addends.size()], factor.hidden_by}, is_late)) return {};
+    if (!common.deviation) {
+      common.deviation = as_deviation(factor, is_late);
+      if (common.deviation) continue;
     }
+    if (!add_factor(common, {factor.multiplier(), factor.hidden_by}, is_late)) return {};
   }
+  if (!common.deviation || !is_coarse(common.deviation->early)) return {common};
+  const Deviation deviation = *common.deviation;
+  common.deviation.reset();
+  std::vector terms{common, common};
+  terms[0].early.push_back(deviation.early);
+  terms[1].late.push_back(deviation.late);
   return terms;
 }
 

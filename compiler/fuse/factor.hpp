@@ -40,6 +40,12 @@ struct MaskedFactor {
   Literals hidden_by;  ///< The masks around it.
 };
 
+/// early + late, where `late` does not use the column.
+struct Deviation {
+  ir::Scalar early;
+  MaskedFactor late;
+};
+
 /// A term as where(masks, early * exponential * late, 0) * exposed. Only the shift and `late` wait for the end of the
 /// sweep, and they do not use the column.
 struct Factored {
@@ -49,13 +55,14 @@ struct Factored {
   std::vector<MaskedFactor> late{};
   /// Early factors that may hold an inf or a NaN from memory, which a mask inside another factor does not hide.
   std::vector<MaskedFactor> exposed{};
+  std::optional<Deviation> deviation{};  ///< One more factor.
 };
 
 using ValueTest = std::function<bool(const ir::Scalar&)>;
 
 /// The term as a sum of such, or none. `is_late` says whether a value reads what is known only after the sweep. A
-/// factor a + u, where u is late, makes two terms that may cancel, so it is taken apart only if `a` `is_coarse`: if the
-/// program rounds it as much as their sums will.
+/// factor a + u, where u is late, makes two terms that may cancel, so it stays a deviation unless `a` `is_coarse`: if
+/// the program rounds it as much as their sums will.
 std::vector<Factored> factor_term(const ir::Scalar& term, const ValueTest& is_late, const ValueTest& is_coarse);
 
 }  // namespace tensorc::compiler

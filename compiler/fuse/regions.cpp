@@ -207,6 +207,7 @@ class RegionPlanner {
   SweepTime time_of(const Draft& draft) const {
     const tile::Kernel kernel = draft.sweep.finish(results_of(draft));
     const bool can_merge =
+        draft.sweep.can_have_parts() &&
         std::ssize(draft.operands) + std::ssize(draft.sweep.merge_rules()) <= cost_.target().most_arguments;
     const std::optional<Tiling> tiling = choose_tiling(kernel, cost_.target());
     return tiling ? costs_.time_of(kernel, *tiling, can_merge) : SweepTime{1, std::numeric_limits<double>::infinity()};

@@ -231,7 +231,9 @@ std::optional<Scalar> SweepBuilder::add_sum(const Member& reduction) {
 }
 
 std::optional<Scalar> SweepBuilder::add_factored(const Member& reduction, Factored factored) {
-  auto& [masks, early, exponential, late, exposed] = factored;
+  auto& [masks, early, exponential, late, exposed, deviation] = factored;
+  const bool has_precise_product = reduction.right && !ir::is_half(reduction.right->dtype());
+  if (deviation && !(has_precise_product && exponential && early.empty() && exposed.empty())) return std::nullopt;
   const DType dtype = reduction.term.dtype();
   // What is left of a term without its late factors may not fit in f16, unless the exponential keeps it small.
   if (reduction.right && reduction.right->dtype() == DType::f16 && !late.empty() && !exponential) return std::nullopt;
@@ -256,12 +258,36 @@ std::optional<Scalar> SweepBuilder::add_factored(const Member& reduction, Factor
     // The vector of a product is skipped with its tile, as a matrix is.
     if (value.uses(tile::column) && (value.uses(tile::row) || reduction.right)) note_support(hidden_by);
   }
-  tile::Tile sum = accumulated(reduction, term, base);
+  Scalar sum =
+      deviation && base ? about_mean(reduction, term, masks, *deviation, *base) : accumulated(reduction, term, base);
   if (late.empty()) return sum;
 
   std::vector<Scalar> factors;
   for (const MaskedFactor& factor : late) factors.push_back(unless_hidden(factor));
   return ir::binary(Op::mul, sum, mapped("factor", product_of(factors, dtype), after_));
+}
+
+Scalar SweepBuilder::about_mean(const Member& product, const Scalar& weights, const Literals& masks,
+                                const Deviation& deviation, const Base& base) {
+  const DType dtype = weights.dtype();
+  const tile::Tile plain_sums = accumulated(product, weights, base);
+  const tile::Tile weight = mapped("term", weights, second_pass_);
+  const auto weighted = [&](const Scalar& value) { return where_all(masks, ir::binary(Op::mul, weight, value), 0); };
+  const Scalar mean = ir::binary(Op::div, folded("moment", Op::add, weighted(deviation.early), base),
+                                 folded("total", Op::add, weight, base));
+  const tile::Tile centre = new_tile("centre", dtype);
+  const tile::Tile next = new_tile("mean", dtype);
+  const tile::Tile terms = new_tile("term", dtype, extents_.column());
+  const tile::Tile sums = new_tile("sums", dtype, plain_sums.subscripts().back());
+  const Scalar is_finite = ir::binary(Op::less, ir::unary(Op::abs, mean), ir::constant(infinite, dtype));
+  const Scalar moved = ir::binary(Op::mul, ir::binary(Op::sub, centre, next), plain_sums);
+  before_.insert(before_.end(), {tile::Map{centre, ir::zero(dtype)}, tile::Map{sums, ir::zero(dtype)}});
+  third_pass_.insert(third_pass_.end(), {tile::Map{next, ir::select(is_finite, mean, centre)},
+                                         tile::Map{sums, ir::binary(Op::add, sums, moved)}, tile::Map{centre, next},
+                                         tile::Map{terms, weighted(ir::binary(Op::sub, deviation.early, centre))}});
+  on_exit_.emplace_back(tile::Dot{sums, terms, product.right.value(), dtype, base.correction});
+  const Scalar rest = ir::binary(Op::add, centre, unless_hidden(deviation.late));
+  return ir::binary(Op::add, sums, ir::binary(Op::mul, plain_sums, mapped("rest", rest, after_)));
 }
 
 Scalar SweepBuilder::unless_hidden(const MaskedFactor& factor) {
@@ -343,7 +369,7 @@ tile::Kernel SweepBuilder::assembled(std::span<const Scalar> stored) const {
     const Scalar& value = (is_matrix ? matrices_ : finals_).at(read);
     (is_matrix ? rest : kernel.after).emplace_back(tile::Store{read, ir::cast(value, read.dtype())});
   }
-  for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &on_exit_})
+  for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &third_pass_, &on_exit_})
     rest.insert(rest.end(), part->begin(), part->end());
 
   ir::NodeSet<Scalar> known;

@@ -32,6 +32,8 @@ class SweepBuilder {
 
   /// Whether this load is of something that was added.
   bool gives(const ir::Scalar& read) const { return finals_.contains(read) || matrices_.contains(read); }
+  /// Whether the rules cover all that it carries.
+  bool can_have_parts() const { return third_pass_.empty(); }
   const MergeRules& merge_rules() const { return merge_rules_; }
 
   /// The kernel that stores these of the loads that it gives. Its tile set has literals and nothing else, and the
@@ -70,6 +72,10 @@ class SweepBuilder {
   ir::Scalar add_extreme(const Member& reduction);
   std::optional<ir::Scalar> add_sum(const Member& reduction);
   std::optional<ir::Scalar> add_factored(const Member& reduction, Factored factored);
+  /// The sum of positive weights times a deviation a + u. It is kept as the sum for a - c, where c follows the weighted
+  /// mean of a, so that nothing cancels in adding the sum for c + u.
+  ir::Scalar about_mean(const Member& product, const ir::Scalar& weights, const Literals& masks,
+                        const Deviation& deviation, const Base& base);
   /// A reduction of integers or truths.
   ir::Scalar add_exact(const Member& reduction);
   ir::Scalar add_tuple(const Member& fold);
@@ -89,8 +95,9 @@ class SweepBuilder {
   ir::tile::Extents extents_;
   std::shared_ptr<Expander> expander_;
   ir::tile::Statements before_;
-  /// The parts of a step, in order. The first pass over its columns finds the maxima, and the second one the sums.
-  ir::tile::Statements on_entry_, first_pass_, between_, second_pass_, on_exit_;
+  /// The parts of a step, in order. The first pass over its columns finds the maxima, the second one the sums, and
+  /// the third one the deviations from means.
+  ir::tile::Statements on_entry_, first_pass_, between_, second_pass_, third_pass_, on_exit_;
   ir::tile::Statements after_;
   ir::NodeMap<ir::tile::Tile, ir::tile::Tile> corrections_;  ///< Of the sums that have a base.
   std::optional<Literals> support_;

@@ -245,7 +245,7 @@ TEST_SUITE("compiler") {
     }
   }
 
-  TEST_CASE("streamed derivatives of attention take one sweep where the program rounds to bf16") {
+  TEST_CASE("streamed derivatives of attention take one sweep") {
     constexpr const char* text =
         "P = softmax(Q @ K.mT, -1); T = V @ K.mT + Q @ V.mT; D = P * (T - sum(P * T, -1, keepdims=True));"
         "P @ V, D @ V + P @ K";
@@ -253,7 +253,26 @@ TEST_SUITE("compiler") {
       check_streamed(text, sequences(70, dtype));
       for (const compiler::Target& target : {avx512_target(), compiler::cuda_target(90)}) {
         const compiler::Plan plan = plan_for(text, heads(dtype, 16384, 16384, 32, 32), target);
-        CHECK(streamed_steps(plan) == (dtype == DType::bf16 ? 1 : 2));
+        CHECK(streamed_steps(plan) == 1);
+      }
+    }
+  }
+
+  TEST_CASE("streamed deviations from a mean do not cancel") {
+    // T is a large number and a little more, and V is far from 0 too. The mean is exact, since the weights are equal.
+    constexpr std::int64_t columns = 256;
+    const Feeds feeds{
+        {"Q", {dense(DType::f32, {20, 5}), [](std::int64_t, double) { return 0; }}},
+        {"A", {dense(DType::f32, {20, 5}), [](std::int64_t, double) { return 1; }}},
+        {"K",
+         {dense(DType::f32, {columns, 5}), [](std::int64_t n, double) { return 2048 + (n / 5 % 2 == 0 ? 1 : -1); }}},
+        {"V", {dense(DType::f32, {columns, 3}), [](std::int64_t n, double usual) { return n / 3 % 2 + usual / 4; }}}};
+    check_streamed("P = softmax(Q @ K.T, -1); T = A @ K.T; (P * (T - sum(P * T, -1, keepdims=True))) @ V", feeds);
+    for (const std::int64_t rows : {4, 70}) {
+      for (const std::string scores :
+           {"9 * Q @ K.mT", "tril(Q @ K.mT, 100, fill=-inf)", "tril(Q @ K.mT, -2, fill=-inf)"}) {
+        check_streamed("P = softmax(" + scores + ", -1); T = Q @ V.mT; (P * (sum(P * T, -1, keepdims=True) - T)) @ V",
+                       heads(DType::f32, rows, 150, 8, 8));
       }
     }
   }

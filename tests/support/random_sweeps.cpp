@@ -224,6 +224,10 @@ class SweepWriter {
   }
 
   std::string reduced(std::string weights) {
+    if (draft_.percent(10)) {
+      const std::string other = matrix(product());
+      weights = matrix(spell("$ * ($ - $)", {weights, other, over_columns("sum", weights + " * " + other)}));
+    }
     if (draft_.percent(15)) weights = matrix(spell("where($, $, 0)", {condition(), weights}));
     if (draft_.percent(10)) weights = matrix(weights + " * " + input(draft_.among<std::string>({"ij", "j", "i"})));
     if (draft_.percent(15)) return over_columns(draft_.among({"sum", "max", "min"}), weights + " * " + input("j"));
