@@ -18,7 +18,7 @@ Definition row_by_row(const Definition& reduction) {
   const Definition each =
       simplify(reduction.with_domain(rows, {reduction.reduced().back()}, as_computed(reduction.body())));
   const Shape others(rows.begin() + reduction.rank(), rows.end());
-  const Definition all = simplify(reduction.with_domain(reduction.shape(), others, ir::whole_load(each)));
+  Definition all = simplify(reduction.with_domain(reduction.shape(), others, ir::whole_load(each)));
   if (all.dtype() == reduction.dtype()) return all;
   return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::whole_load(all), reduction.dtype()));
 }

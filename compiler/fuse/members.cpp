@@ -126,7 +126,7 @@ std::optional<Scalar> read_beside(const Definition& reader, const Scalar& given,
     std::optional<PartialPoint> point = match(load.subscripts(), given.subscripts(), reader.domain().size());
     if (!point) continue;
     for (const Scalar& other : loads) extend(*point, other, known);
-    const Scalar read = load_at(reader, *point);
+    Scalar read = load_at(reader, *point);
     const bool fits = reader.reduced().empty() ? read.uses(tile::column) == given.uses(tile::column) &&
                                                      tile::width_of(read) == tile::width_of(given)
                                                : point->back() == extents.column() && !read.uses(tile::column);

@@ -1,6 +1,7 @@
 #include "compiler/fuse/placement.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
 #include <optional>
 #include <ranges>
@@ -87,7 +88,7 @@ class ProductSearch {
   /// The factors along the sum of each product whose load has all these variables, the nearest first.
   std::vector<Factors> run(const Scalar& value, VariableSet variables) const {
     std::vector<Factors> products;
-    std::vector<Scalar> loads;
+    std::deque<Scalar> loads;
     const auto add_loads = [&](const Scalar& reader) {
       for (const Scalar& node : ir::nodes_of(reader)) {
         if (node.op() == ir::Op::load && (node.variables() & variables) == variables &&
@@ -97,7 +98,7 @@ class ProductSearch {
     };
     add_loads(value);
     for (std::size_t n = 0; n < std::min(loads.size(), most_loads_followed); ++n) {
-      const Scalar load = loads[n];
+      const Scalar& load = loads[n];
       const Definition& tensor = load.tensor();
       if (tensor.kind() == Definition::Kind::map) add_loads(ir::substitute(tensor.body(), load.subscripts()));
       if (tensor.kind() != Definition::Kind::reduce || tensor.combiner() != ir::Op::add) continue;
