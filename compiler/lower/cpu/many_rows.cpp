@@ -83,6 +83,16 @@ class ManyRowDots final : public Dots {
   /// A turn of the microkernel has about a hundred products, however many rows it has.
   int unrolled_terms() const { return register_rows_ == 1 ? 16 : register_rows_ == 2 ? 8 : 4; }
 
+  /// Whether most blocks find a right factor in the cache, where earlier ones left it. Prefetches would only slow them.
+  bool stays_cached(const Dot& dot) const {
+    constexpr std::int64_t many_tiles = 8;
+    constexpr std::int64_t sharers = 4;
+    const ir::tile::Extents& extents = block_.kernel().extents;
+    const std::int64_t line_bytes = dot.width() * size_of(unwidened(dot.right).dtype());
+    return extents.rows > many_tiles * block_.tiling().rows() &&
+           extents.columns <= block_.target().cache_bytes / sharers / line_bytes;
+  }
+
   void clear(const ir::tile::Tile& tile) {
     block_.for_slots(tile, {}, [&](std::span<const TileSlot> slots) {
       block_.write(tile, slots.front(), builder_.constant(0.0, tile.dtype()));
@@ -116,7 +126,7 @@ class ManyRowDots final : public Dots {
       const bool is_first = (dot.sums_columns() ? place.constant() % places_ : term.constant() % unrolled_terms()) == 0;
       const Ref offset = block_.indexer.evaluate_fixed(start + offset_of(term, place) - origin);
       const ir::loop::Access access{view.argument, offset.id, ir::loop::no_value, size_of(word.element),
-                                    is_first ? ahead : 0};
+                                    is_first && !stays_cached(dot) ? ahead : 0};
       const Ref is_whole = dot.sums_columns() ? Ref{} : has_inner(block_, dot, (first + term + 1) * word.terms - 1);
       if (!is_whole) return bitcast(builder_.load(access, word.terms), word.type());
       return word.joined([&](int half) {
