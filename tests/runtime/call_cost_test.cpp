@@ -72,7 +72,7 @@ TEST_SUITE("runtime") {
   TEST_CASE("a warm call with given outputs allocates nothing") {
     on_every_device([](Device device) {
       const Tensor a = counting({512, 512}, device);
-      for (const std::string program : {"tril(A)", "softmax(A, -1) + sum(A)", "abs(A) @ A"}) {
+      for (const std::string program : {"tril(A)", "softmax(A, -1) + sum(A)", "abs(A) @ A @ A"}) {
         CAPTURE(program);
         const Function f = compile(program);
         const Tensor output = f(a);
@@ -87,7 +87,7 @@ TEST_SUITE("runtime") {
         // What CUDA's own libraries do on the heap is up to them.
         if (device == Device::cpu()) CHECK(after == warm);
         CHECK(pool_info(device).held_bytes == workspace);
-        if (program == "abs(A) @ A") CHECK(workspace > 0);
+        if (program == "abs(A) @ A @ A") CHECK(workspace > 0);
       }
     });
   }
