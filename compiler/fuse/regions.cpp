@@ -33,6 +33,9 @@ constexpr double time_of_bare_product = 0.8;
 constexpr double least_seconds_gained = 1e-5;
 /// The same goes for a placement against a plainer one, whose memory lies better.
 constexpr double least_gain_of_alternative = 0.1;
+/// Of a product, against the size of its factors.
+constexpr double least_growth_to_repeat = 2;
+/// Generated code compensates a sum that is longer.
 constexpr double longest_thin_dot = 4096;
 
 double bytes_in(const Definition& tensor) { return points_in(tensor.shape()) * size_of(tensor.dtype()); }
@@ -78,7 +81,7 @@ class RegionPlanner {
       needed_ = reached_from(program_.outputs);
       std::ranges::copy_if(absorbed_, std::inserter(kept_, kept_.end()),
                            [&](const Definition& tensor) { return needed_.contains(tensor); });
-      keep_compared_products();
+      keep_repeated_products();
     }
     std::vector<Region> regions;
     int next_position = static_cast<int>(program_.inputs.size());
@@ -111,8 +114,9 @@ class RegionPlanner {
     }
   }
 
-  /// Two kernels may sum a product in different orders, so one that is compared with what is made of it is stored.
-  void keep_compared_products() {
+  /// Keeps a product that two kernels would compute, if it is hardly larger than its factors. Also if it is compared
+  /// with what is made of it, since they may sum it in different orders.
+  void keep_repeated_products() {
     Tensors once;
     Tensors twice;
     for (const Draft& draft : drafts_) {
@@ -121,6 +125,9 @@ class RegionPlanner {
       }
     }
     if (twice.empty()) return;
+    std::ranges::copy_if(twice, std::inserter(kept_, kept_.end()), [](const Definition& product) {
+      return bytes_in(product) <= least_growth_to_repeat * bytes_read(product.body(), product.domain());
+    });
     for (const Definition& tensor : deciding_tensors(graph_.definitions(), compares_results)) {
       if (twice.contains(tensor)) kept_.insert(tensor);
     }
@@ -218,7 +225,12 @@ class RegionPlanner {
     for (const Definition& matrix : draft.absorbed) bytes += bytes_in(matrix);
     const bool spares_product = std::ranges::any_of(
         draft.absorbed, [](const Definition& matrix) { return matrix.kind() == Definition::Kind::reduce; });
-    const double share = bytes >= large_bytes ? time_to_spare_large : spares_product ? 1 : time_with_epilogue;
+    double given = 0;
+    for (const Definition& operand : draft.operands) given += bytes_in(operand);
+    double share = spares_product ? 1 : time_with_epilogue;
+    // Two products that spare less than they read have little to gain.
+    if (spares_product && draft.members().size() == 2 && 2 * bytes < given) share = time_of_bare_product;
+    if (bytes >= large_bytes) share = time_to_spare_large;
     return share * costs_.apart(draft.members());
   }
 

@@ -120,6 +120,7 @@ TEST_SUITE("compiler") {
       const double once = flops_of_steps(plan_for("X @ W.T", feeds, target));
       for (const std::string text : {"softmax(X @ W.T, -1)", "H = X @ W.T; tanh(H), cumsum(H, -1)"})
         CHECK_MESSAGE(flops_of_steps(plan_for(text, feeds, target)) < 1.2 * once, text);
+      CHECK(flops_of_steps(plan_for("H = tanh(X @ W.T); H @ U, H.mT @ U", feeds, target)) < 3.2 * once);
     }
   }
 }

@@ -67,6 +67,14 @@ TEST_SUITE("compiler") {
     CHECK(plan.workspace_bytes < 8 << 20);
   }
 
+  TEST_CASE("streamed attention over short sequences goes before a kernel for small matrices") {
+    const Feed sequences{dense(DType::f32, {1024, 64, 32})};
+    const compiler::Plan plan =
+        plan_for("softmax(Q @ K.mT, -1) @ V", {{"Q", sequences}, {"K", sequences}, {"V", sequences}}, avx512_target());
+    CHECK(plan.steps.size() == 1);
+    CHECK(streamed_steps(plan) == 1);
+  }
+
   TEST_CASE("streamed losses over a large vocabulary store no logits") {
     const Feeds feeds{{"H", {dense(DType::bf16, {8192, 2048})}},
                       {"W", {dense(DType::bf16, {128256, 2048})}},

@@ -97,7 +97,7 @@ class SweepWriter {
 
   std::string define(const std::string& own_axes, const std::string& value) {
     const std::string axes = in_some_order(batch_ + own_axes);
-    const std::string name = fmt::format("T{}", defined_++);
+    std::string name = fmt::format("T{}", defined_++);
     std::vector<std::string> bounds;
     for (const char axis : axes) bounds.push_back(bound(axis));
     if (axes.empty()) {
@@ -215,7 +215,7 @@ class SweepWriter {
   }
 
   std::string folded_as_tuple(const std::string& scores) {
-    const std::string name = fmt::format("T{}", defined_++);
+    std::string name = fmt::format("T{}", defined_++);
     const std::string_view subscripts = std::string_view(scores).substr(scores.find('['));
     const auto axis = std::ranges::count(subscripts.substr(0, subscripts.find('j')), ',');
     text_ += fmt::format("{} = {}({}, {})\n", name, draft_.among({"argmax", "argmin", "var"}),
