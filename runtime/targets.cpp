@@ -71,6 +71,7 @@ std::map<std::string, double> tensorc::internal::assumed_rates(std::string_view 
     if (machine.has_tensor_cores)
       named.insert({{"blas.tf32_speed", blas->tf32_speed}, {"blas.half_speed", blas->half_speed}});
   }
+  if (machine.has_bf16_dots) named["tiles.cpu.bf16_speed"] = rates.tiles.cpu.bf16_speed;
   if (machine.has_lapack) {
     named.insert(
         {{"lapack.row_seconds", rates.lapack.row_seconds}, {"lapack.share_of_peak", rates.lapack.share_of_peak}});

@@ -32,7 +32,8 @@ class PipelinePrinter {
     const std::string name =
         prelude_.function("void", "arrive", "unsigned barrier",
                           R"(  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(barrier) : "memory");)");
-    return {masked(arrive.barrier, fmt::format("{}({})", name, address(arrive.barrier)))};
+    // One thread may arrive for its whole subgroup.
+    return {"__syncwarp()", masked(arrive.barrier, fmt::format("{}({})", name, address(arrive.barrier)))};
   }
 
   Lines operator()(const AwaitPhase& await) {

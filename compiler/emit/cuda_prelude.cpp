@@ -162,9 +162,16 @@ std::string CudaPrelude::extremum(Opcode opcode, DType element) {
                   body);
 }
 
-std::string CudaPrelude::exp2_approximate() {
-  return function("float", "exp2_approximate", "float x", R"(  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+std::string CudaPrelude::approximation(Opcode opcode) {
+  const std::string name(name_of(opcode));
+  if (opcode == Opcode::div_approximate) {
+    return function("float", name, "float x, float y", R"(  asm("div.full.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;)");
+  }
+  return function("float", name, "float x",
+                  fmt::format(R"(  asm("{}.f32 %0, %0;" : "+f"(x));
+  return x;)",
+                              opcode == Opcode::tanh_approximate ? "tanh.approx" : "ex2.approx.ftz"));
 }
 
 std::string CudaPrelude::load(Type pack, bool read_only, bool prefetches) {

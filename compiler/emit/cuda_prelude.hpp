@@ -35,7 +35,8 @@ class CudaPrelude : public c::Prelude {
   std::string wrapping(ir::loop::Opcode opcode, DType element);
   /// `min` or `max` on floats.
   std::string extremum(ir::loop::Opcode opcode, DType element);
-  std::string exp2_approximate();
+  /// One of the opcodes that end in `_approximate`.
+  std::string approximation(ir::loop::Opcode opcode);
   /// `matrix_f16`, `matrix_bf16` or `matrix_f64`.
   std::string matrix_mul_add(DType factors);
 

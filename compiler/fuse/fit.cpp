@@ -8,6 +8,7 @@
 #include "compiler/fuse/tile_source.hpp"
 #include "compiler/lower/backend.hpp"
 #include "compiler/lower/packing.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -19,21 +20,56 @@ using ir::Op;
 using ir::Scalar;
 namespace tile = ir::tile;
 
-/// Whether `condition` holds at some, or at every, point of each tile at which `within` does.
-Scalar table_of(const Scalar& within, const Scalar& condition, Op combiner, const Tiling& tiling,
-                const tile::Extents& extents) {
-  const Scalar flag = term_where(within, ir::cast(condition, DType::i32), combiner);
+/// A tile has fewer points than this, so one u32 holds two counts of them.
+constexpr std::int64_t count_unit = 1 << 16;
+
+/// For each tile that the bounds leave: its points at which `present` holds, plus `count_unit` times those at which
+/// `whole` does not.
+Scalar counts_of(std::span<const Index> bounds, const Scalar& present, const Scalar& whole, const Tiling& tiling,
+                 const tile::Extents& extents) {
+  const Scalar gaps = ir::select(whole, ir::zero(DType::u32), ir::constant(count_unit, DType::u32));
+  const Scalar flag = ir::binary(Op::add, ir::cast(present, DType::u32), gaps);
   const DistinctItems items = distinct_items(flag, extents);
   const std::int64_t rows = flag.uses(tile::row) ? extents.rows : 1;
   const std::int64_t columns = flag.uses(tile::column) ? extents.columns : 1;
   const Shape sides{std::min<std::int64_t>(tiling.rows(), rows), std::min<std::int64_t>(tiling.columns, columns)};
   const Shape shape{items.count, ir::ceil_div(rows, sides[0]), ir::ceil_div(columns, sides[1])};
-  const Index row = Index::axis(1, shape[1]) * sides[0] + Index::axis(3, sides[0]);
-  const Index column = Index::axis(2, shape[2]) * sides[1] + Index::axis(4, sides[1]);
-  const Scalar exists = conjoin(ir::at_most(row, rows - 1), ir::at_most(column, columns - 1));
-  const Scalar body = term_where(exists, ir::substitute(flag, std::array{items.item, row, column}), combiner);
-  const Definition table = simplify(Definition::reduce("tiles", shape, combiner, sides, body));
+  const Index first_row = Index::axis(1, shape[1]) * sides[0];
+  const Index first_column = Index::axis(2, shape[2]) * sides[1];
+  // As one axis, a tile's points are enough for a whole team of threads.
+  const std::vector<Index> point = ir::unflatten(Index::axis(3, sides[0] * sides[1]), sides);
+  const Index row = first_row + point[0];
+  const Index column = first_column + point[1];
+  Scalar counts = conjoin(ir::at_most(row, rows - 1), ir::at_most(column, columns - 1));
+  for (const Index& bound : bounds) {
+    if (bound.uses(tile::batch) || rows == 1 || columns == 1) continue;
+    const auto best = [&](int variable, const Index& first, std::int64_t side) { return first + (bound.coefficient(variable) > 0 ? side - 1 : 0); };
+    counts = conjoin(counts, ir::inequality(bound.substitute(std::array{Index(), best(tile::row, first_row, sides[0]), best(tile::column, first_column, sides[1])})));
+  }
+  const Scalar body = masked(counts, ir::substitute(flag, std::array{items.item, row, column}));
+  const Definition table = simplify(Definition::reduce("tiles", shape, Op::add, {sides[0] * sides[1]}, body));
   return ir::load(table, {items.subscript, Index::axis(tile::row, shape[1]), Index::axis(tile::column, shape[2])});
+}
+
+/// `TileSet::table`, as a running minimum from the last tile back.
+Scalar table_of(const Scalar& counts, std::int64_t tiles) {
+  const auto number = [](std::int64_t value) { return ir::constant(value, DType::u32); };
+  const Shape& counted = counts.tensor().shape();
+  const Shape shape{counted[0], counted[1], tiles + 1};
+  const std::vector<Index> axes = ir::axes_of(shape);
+  const Index column = tiles - axes[2];
+  const Scalar count = ir::load(counts.tensor(), {axes[0], axes[1], counted[2] > 1 ? column : 0});
+  const Scalar entry = ir::binary(Op::add, ir::cast(ir::index_value(column * 2), DType::i32),
+                                  ir::cast(ir::binary(Op::less_equal, number(count_unit), count), DType::i32));
+  const Scalar none = ir::cast(ir::index_value(tiles * 2), DType::i32);
+  const Scalar is_absent = ir::binary(Op::equal, ir::binary(Op::bit_and, count, number(count_unit - 1)), number(0));
+  const Scalar term = ir::select(ir::at_most(1, axes[2]), ir::select(is_absent, none, entry), none);
+  const ir::Combiner least = ir::Combiner::of({ir::constant(ir::identity_of(Op::minimum, DType::i32), DType::i32)},
+                                              true, [](std::span<const Scalar> a, std::span<const Scalar> b) {
+                                                return std::vector{ir::binary(Op::minimum, a[0], b[0])};
+                                              });
+  return ir::load(Definition::scan("next", shape, least, 2, ir::tuple({term})),
+                  {counts.subscripts()[0], counts.subscripts()[1], tiles - Index::axis(tile::column, tiles + 1)});
 }
 
 bool occurs_in(const Scalar& node, const tile::Statements& statements) {
@@ -46,7 +82,6 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
   const tile::Extents& extents = kernel.extents;
   tile::TileSet& tiles = kernel.tiles;
   std::vector<tile::Literal> others;
-  Scalar within = truth(true);
   Scalar all_others = truth(true);
   Scalar selected = truth(true);
   for (const tile::Literal& literal : std::exchange(tiles.literals, {})) {
@@ -55,7 +90,6 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
         condition.index().is_linear_in(tile::column)) {
       tiles.literals.push_back(literal);
       tiles.bounds.push_back(condition.index());
-      within = conjoin(within, condition);
       continue;
     }
     // A bias that is seldom a mask is worth a second reading only if several items share it.
@@ -70,9 +104,8 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
   constexpr std::int64_t fewest_columns = 512;
   if (others.empty() || extents.columns < fewest_columns) return;
   tiles.literals.insert(tiles.literals.end(), others.begin(), others.end());
-  tiles.table = {
-      table_of(within, all_others, Op::maximum, tiling, extents),
-      is_true(selected) ? ir::constant(true, DType::i32) : table_of(within, selected, Op::minimum, tiling, extents)};
+  tiles.table =
+      table_of(counts_of(tiles.bounds, all_others, selected, tiling, extents), ir::ceil_div(extents.columns, tiling.columns));
 }
 
 /// Loads what is the same for all columns once, before the sweep.

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/gathers.hpp"
 #include "compiler/schedule/lanes.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -18,6 +19,9 @@ using ir::Index;
 using ir::Scalar;
 using ir::tile::Digit;
 using ir::tile::Statement;
+
+/// On tensor cores, so many neighbouring threads share their rows.
+constexpr int quad = 4;
 
 /// Distances within a tile of a dot's matrix stay in the code, unless the kernel serves any width.
 std::int64_t fixed_distance(const TileNest& nest) {
@@ -164,6 +168,7 @@ void TileBlock::for_slots(const Scalar& shape, std::span<const Scalar> values,
       values, [&](const Scalar& value) { return std::ranges::any_of(ir::nodes_of(value), is_matrix); });
   int at_once = moves_matrix ? tiling().layout.rows.span(Digit::Source::lane) : 1;
   if (tiling().instruction == Tiling::Instruction::thread_fma) at_once = tiling().grain;
+  if (tiling().on_tensor_cores()) at_once = quad;
   in_parts(own_across(shape), at_once, [&](const Index& first, int count) {
     for (int row = 0; row < own_rows(); ++row) {
       std::vector<TileSlot> slots;
@@ -221,22 +226,26 @@ void TileBlock::write_element(const ir::tile::Tile& tile, const TileSlot& slot, 
 }
 
 std::pair<Tile, std::vector<Ref>> TileBlock::points_of(const Scalar& shape, std::span<const TileSlot> slots,
-                                                       const std::optional<SweepStep>& step) {
+                                                       const std::optional<SweepStep>& step, bool are_traded) {
   const ir::tile::Layout& layout = tiling().layout;
-  const auto coordinate = [&](const ir::tile::AxisLayout& axis, const Index& own) {
-    return axis.coordinate(own, thread_, lane_in(axis));
+  const auto across = [&](const Index& own) {
+    if (!are_traded) return layout.across.coordinate(own, thread_, lane_in(layout.across));
+    const Index member = floor_mod(thread_, quad);
+    return layout.across.coordinate(own + member, thread_ - member, 0) + Index::axis(Indexer::lane, 2 * quad);
   };
+  if (are_traded) slots = slots.first(1);
   const std::int64_t width = ir::tile::width_of(shape);
   Tile points;
   std::vector<Ref> inside;
   for (const TileSlot& slot : slots) {
-    Point point{{item_, row_tile_ * tiling().rows() + coordinate(layout.rows, slot.row), 0, 0, part_}};
+    Point point{{item_, row_tile_ * tiling().rows() + layout.rows.coordinate(slot.row, thread_, lane_in(layout.rows)),
+                 0, 0, part_}};
     Ref in_row;
     if (shape.uses(ir::tile::column)) {
-      point.at[ir::tile::column] = step.value().first_column + coordinate(layout.across, slot.across);
+      point.at[ir::tile::column] = step.value().first_column + across(slot.across);
       in_row = has_column(point.at[ir::tile::column], step.value());
     } else if (shape.uses(ir::tile::inner)) {
-      point.at[ir::tile::inner] = coordinate(layout.across, slot.across);
+      point.at[ir::tile::inner] = across(slot.across);
       if (point.at[ir::tile::inner].bounds().hi >= width) in_row = indexer.test(width - 1 - point.at[ir::tile::inner]);
     }
     point.mask = both(has_row(point.at[ir::tile::row]), in_row);
@@ -246,13 +255,17 @@ std::pair<Tile, std::vector<Ref>> TileBlock::points_of(const Scalar& shape, std:
   return {points, inside};
 }
 
+std::int64_t TileBlock::stride_of(const Scalar& read, int variable) const {
+  const Index offset =
+      view_of(read.tensor()).offset_of(read.op() == ir::Op::load ? read.subscripts() : split_subscripts(read).affine);
+  return offset.is_linear_in(variable) ? offset.coefficient(variable) : 0;
+}
+
 bool TileBlock::is_turned(const Scalar& read) const {
   if (tiling().layout.rows.span(Digit::Source::lane) == 1 || read.op() != ir::Op::load || ir::tile::is_tile(read) ||
       !read.uses(ir::tile::row) || ir::is_complex(read.dtype()))
     return false;
-  const ir::Index offset = view_of(read.tensor()).offset_of(read.subscripts());
-  return offset.coefficient(across_in(read)) == 1 && offset.is_linear_in(across_in(read)) &&
-         offset.coefficient(ir::tile::row) != 1;
+  return stride_of(read, across_in(read)) == 1 && stride_of(read, ir::tile::row) != 1;
 }
 
 Tile TileBlock::turned_points(const Scalar& read, std::span<const TileSlot> slots,
@@ -293,17 +306,20 @@ std::vector<Element> TileBlock::evaluate(const Scalar& value, const Scalar& shap
                                          const std::optional<SweepStep>& step,
                                          const std::optional<ir::Number>& padding) {
   const auto [points, inside] = points_of(shape, slots, step);
-  // What is read turned over comes to the evaluator as a tile.
+  // What is staged, or read turned over, comes to the evaluator as a tile.
   constexpr int first_turned = 1 << 22;
   const ir::NodeMap<Scalar, Scalar> guards = guards_of_reads(value);
   ir::NodeMap<Scalar, std::vector<Element>> turned;
   const Scalar on_tiles = ir::rewrite(value, [&](const Scalar& node) {
-    if (!is_turned(node)) return node;
+    const bool is_staged = std::ranges::count(staged_loads_, node) > 0;
+    if (!is_staged && !is_turned(node)) return node;
     const Index across =
         Index::axis(across_in(node), kernel().extents.domain(ir::tile::width_of(node))[across_in(node)]);
     Scalar tile = ir::tile::make_tile("turned", first_turned + static_cast<int>(turned.size()), node.dtype(),
                                       kernel().extents.row(), across);
-    turned.emplace(tile, read_turned(node, guards.at(node), slots, step));
+    std::vector<Element>& elements = turned[tile];
+    if (!is_staged) elements = read_turned(node, guards.at(node), slots, step);
+    for (std::size_t n = 0; is_staged && n < slots.size(); ++n) elements.push_back(staged_reader_(node, slots[n]));
     return tile;
   });
   std::vector<Element> elements = evaluator.evaluate(on_tiles, points, [&](const Scalar& tile, const Tile& /*at*/) {
@@ -322,7 +338,9 @@ std::vector<Element> TileBlock::evaluate(const Scalar& value, const Scalar& shap
 void TileBlock::store(const ir::tile::Store& store, std::span<const TileSlot> slots,
                       const std::optional<SweepStep>& step) {
   const bool turns = is_turned(store.place);
-  Tile points = turns ? turned_points(store.place, slots, step) : points_of(store.place, slots, step).first;
+  const bool trades = tiling().on_tensor_cores() && slots.size() == quad && size_of(store.place.dtype()) == 2 &&
+                      stride_of(store.place, across_in(store.place)) == 1;
+  Tile points = turns ? turned_points(store.place, slots, step) : points_of(store.place, slots, step, trades).first;
   if (store.condition) evaluator.restrict(points, *store.condition);
   if (!runs_across(store.place)) {
     // The threads across a row all have its value, and the first one stores it.
@@ -335,6 +353,12 @@ void TileBlock::store(const ir::tile::Store& store, std::span<const TileSlot> sl
       value.real = broadcast(cast(value.real, stored_type(store.place.dtype())), lanes_in(store.place));
     values.resize(std::bit_ceil(values.size()), Element(values.front()));
     values = transposed(values);
+  }
+  if (trades) {
+    std::vector<Ref> words;
+    for (const Element& value : values)
+      words.push_back(bitcast(broadcast(cast(value.real, store.place.dtype()), 2), DType::u32));
+    values = {{bitcast(concat(transposed_among_threads(words)), store.place.dtype())}};
   }
   evaluator.store(store.place, points, values);
 }

@@ -41,6 +41,8 @@ class TileBlock {
   const ir::Index& part() const { return part_; }
   const ir::Index& thread() const { return thread_; }
   const View& view_of(const ir::Definition& tensor) const { return nest_.views.at(tensor); }
+  /// How far a load or gather moves with a variable. 0 unless that is always the same.
+  std::int64_t stride_of(const ir::Scalar& read, int variable) const;
   const Argument& argument(int position) const { return nest_.arguments[position]; }
   /// A block that is launched may do the work of others, and its threads may count from another one.
   void move_to(Ref block);
@@ -62,6 +64,13 @@ class TileBlock {
   /// that it reads and writes there.
   void for_slots(const ir::Scalar& shape, std::span<const ir::Scalar> values,
                  const std::function<void(std::span<const TileSlot>)>& visit);
+
+  /// From now on, the sweep has these loads from `reader`.
+  using SlotReader = std::function<Element(const ir::Scalar& load, const TileSlot& slot)>;
+  void read_through(std::vector<ir::Scalar> loads, SlotReader reader) {
+    staged_loads_ = std::move(loads);
+    staged_reader_ = std::move(reader);
+  }
 
   /// Computes a value of the row and the inner variable, which can then be read like a tile.
   void hold(const ir::Scalar& value);
@@ -96,9 +105,11 @@ class TileBlock {
   void place(const ir::Scalar& tile);
   void place_tiles();
   ir::loop::Access access_to(const Held& held, const ir::tile::Tile& tile, const TileSlot& slot);
-  /// The slots as points, and for each what keeps it inside its row.
+  /// The slots as points, and for each what keeps it inside its row. If four threads have traded four slots, each has
+  /// one
+  /// point with all of one slot, which it can store at once.
   std::pair<Tile, std::vector<Ref>> points_of(const ir::Scalar& shape, std::span<const TileSlot> slots,
-                                              const std::optional<SweepStep>& step);
+                                              const std::optional<SweepStep>& step, bool are_traded = false);
   /// Whether lanes run along the rows, while the matrix of a load lies along the other axis.
   bool is_turned(const ir::Scalar& read) const;
   /// Neighbouring slots of such a load as one point for each lane, with its own lanes across the row.
@@ -113,6 +124,8 @@ class TileBlock {
   ir::Index part_;
   ir::Index thread_;
   ir::NodeMap<ir::Scalar, Held> held_;
+  std::vector<ir::Scalar> staged_loads_;
+  SlotReader staged_reader_;
 };
 
 }  // namespace tensorc::compiler

@@ -11,6 +11,7 @@
 #include "compiler/schedule/lanes.hpp"
 #include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 #include "ir/wide.hpp"
 
 namespace tensorc::compiler {
@@ -52,6 +53,15 @@ bool can_wait(const ir::tile::Fold& fold, const ir::tile::Kernel& kernel) {
   });
 }
 
+/// Whether all that a kernel's sweep computes is then rounded to 16 bits, as a factor or as a result.
+bool ends_in_halves(const ir::tile::Kernel& kernel) {
+  const std::vector<ir::tile::Dot> dots = dots_of(kernel);
+  const auto is_half = [](const ir::Definition& result) { return ir::is_half(result.dtype()); };
+  return std::ranges::all_of(results_of(kernel), is_half) || std::ranges::any_of(dots, [](const ir::tile::Dot& dot) {
+           return dot.sums_columns() && ir::is_half(dot.factors);
+         });
+}
+
 class TileLowering {
  public:
   TileLowering(const TileNest& nest, const Target& target)
@@ -59,6 +69,7 @@ class TileLowering {
         block_(nest, target),
         builder_(block_.builder),
         on_columns_(ir::index_value(kernel_.extents.column())),
+        ends_in_halves_(ends_in_halves(kernel_)),
         dots_(backend_for(nest.tiling).dots_for(block_)) {}
 
   LoweredNest run() && {
@@ -103,6 +114,7 @@ class TileLowering {
     } else {
       whole();
     }
+    block_.evaluator.allow_half_precision(false);
     dots_->end_step();
     return next;
   }
@@ -117,8 +129,15 @@ class TileLowering {
       return !std::holds_alternative<ir::tile::Dot>(statement) && shape_of(statement).uses(ir::tile::column);
     };
     while (!statements.empty()) {
-      const std::size_t count =
-          std::max<std::size_t>(std::ranges::find_if_not(statements, is_on_columns) - statements.begin(), 1);
+      // A pass ends before a statement that needs one of its folds.
+      std::size_t count = 1;
+      const auto joins = [&](const Statement& next) {
+        return is_on_columns(next) && std::ranges::none_of(statements.first(count), [&](const Statement& earlier) {
+                 return std::holds_alternative<ir::tile::Fold>(earlier) &&
+                        ir::reads(sources_of(next).back(), target_of(earlier).tensor());
+               });
+      };
+      while (is_on_columns(statements.front()) && count < statements.size() && joins(statements[count])) ++count;
       if (const auto* dot = std::get_if<ir::tile::Dot>(&statements.front())) {
         dots_->accumulate(*dot, step.value());
       } else {
@@ -163,9 +182,10 @@ class TileLowering {
     const Scalar& target = target_of(statement);
     const auto* map = std::get_if<ir::tile::Map>(&statement);
     const auto* fold = std::get_if<ir::tile::Fold>(&statement);
-    // What goes to the tensor cores is rounded to 16 bits anyway.
     const bool is_on_halves = step && block_.tiling().on_tensor_cores();
-    block_.evaluator.allow_rough_exponentials(map != nullptr && (map->is_relative || is_on_halves));
+    block_.evaluator.allow_rough_exponentials((map != nullptr && map->is_relative) ||
+                                              (is_on_halves && (map != nullptr || ends_in_halves_)));
+    block_.evaluator.allow_half_precision(is_on_halves && ends_in_halves_);
     if (const auto* store = std::get_if<ir::tile::Store>(&statement)) return block_.store(*store, slots, step);
     const ir::Number padding = fold != nullptr ? ir::identity_of(fold->combiner, target.dtype()) : ir::Number(false);
     const std::vector<Element> values =
@@ -176,13 +196,16 @@ class TileLowering {
     }
     const ir::loop::VariableId partial = partials.at(target)[slots.front().row];
     const int lanes = block_.lanes_in(on_columns_) / partial_lanes(*fold);
-    Ref running = builder_.read(partial);
+    // A tree, so that the next steps need not wait for a long chain.
+    std::vector<Ref> terms;
     for (const Element& element : values) {
       const Ref value = element.real;
       for (int lane = 0; lane < lanes; ++lane)
-        running = combined(fold->combiner, lanes > 1 && value.lanes() > 1 ? slice(value, lane, 1) : value, running);
+        terms.push_back(lanes > 1 && value.lanes() > 1 ? slice(value, lane, 1) : value);
     }
-    builder_.assign(partial, running);
+    for (std::size_t n = 0; n + 1 < terms.size(); n += 2)
+      terms.push_back(combined(fold->combiner, terms[n], terms[n + 1]));
+    builder_.assign(partial, combined(fold->combiner, terms.back(), builder_.read(partial)));
   }
 
   /// A CPU combines the lanes across a row once for each step. A GPU's lanes are registers, which it would rather save.
@@ -208,6 +231,7 @@ class TileLowering {
   TileBlock block_;
   ir::loop::Builder& builder_;
   Scalar on_columns_;
+  bool ends_in_halves_;
   std::unique_ptr<Dots> dots_;
 };
 

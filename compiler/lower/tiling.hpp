@@ -29,9 +29,11 @@ struct Tiling {
   int columns;    ///< In one step of the sweep.
   int grain = 1;  ///< Dots work on widths that are a multiple of this, with zeros after the true one.
   Left left = Left::held;
-  int depth = 0;            ///< Of a slice.
-  int stages = 1;           ///< The slices that a block has room for.
-  bool pairs_bf16 = false;  ///< Whether a CPU multiplies bf16 as it is, two terms to a lane.
+  int depth = 0;              ///< Of a slice.
+  int stages = 1;             ///< The slices that a block has room for.
+  int left_stages = 1;        ///< The tiles of rows that a pipeline has room for.
+  bool stages_reads = false;  ///< Whether it also brings in what the sweep loads along the columns.
+  bool pairs_bf16 = false;    ///< Whether a CPU multiplies bf16 as it is, two terms to a lane.
 
   bool on_tensor_cores() const { return instruction == Instruction::mma || instruction == Instruction::group_mma; }
   int rows() const { return layout.rows.span(); }

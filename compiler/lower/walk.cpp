@@ -48,17 +48,12 @@ Index TileWalk::over_rows(const Index& bound, bool greatest) const {
   return bound.substitute(std::array{block_.item(), block_.row_tile() * rows + (at_last ? rows - 1 : 0), Index()});
 }
 
-Index TileWalk::number_of(Ref tile) { return block_.indexer.variable_for(tile, {0, count_ - 1}); }
-
-SweepStep TileWalk::step(Ref tile, bool is_whole) { return {number_of(tile) * block_.tiling().columns, is_whole}; }
-
-Ref TileWalk::in_table(const ir::Scalar& entry, Ref tile) {
-  const Ref flag = block_.load(entry, {block_.item(), block_.row_tile(), number_of(tile)}, {});
-  return not_equal(flag, flag.like(false));
+SweepStep TileWalk::step(Ref position, bool is_whole) {
+  return {block_.indexer.variable_for(tile_at(position), {0, count_ - 1}) * block_.tiling().columns, is_whole};
 }
 
-Ref TileWalk::is_whole(Ref tile) {
-  const SweepStep partial = step(tile, false);
+Ref TileWalk::is_whole(Ref position) {
+  const SweepStep partial = step(position, false);
   const Index last_column = partial.first_column + (block_.tiling().columns - 1);
   Ref holds = block_.has_column(last_column, partial);
   for (const Index& bound : kernel_.tiles.bounds) {
@@ -66,20 +61,14 @@ Ref TileWalk::is_whole(Ref tile) {
     holds = both(
         holds, block_.indexer.test(over_rows(bound, false) + (slope < 0 ? last_column : partial.first_column) * slope));
   }
-  return kernel_.tiles.table ? both(holds, in_table(kernel_.tiles.table->every, tile)) : holds;
+  return kernel_.tiles.table ? both(holds, equal(position & 1, position.like(false))) : holds;
 }
 
 Ref TileWalk::present_from(Ref tile) {
-  const auto& table = kernel_.tiles.table;
-  if (!table) return tile;
-  ir::loop::Builder& builder = block_.builder;
-  const ir::loop::VariableId found = builder.declare(end_);
-  builder.loop(tile, end_, [&](Ref tried) {
-    const Ref is_present = in_table(table->some, tried);
-    builder.assign(found, select(is_present, tried, end_));
-    return select(is_present, end_, tried + 1);
-  });
-  return builder.read(found);
+  if (!kernel_.tiles.table) return tile;
+  const Ref inside = apply(Opcode::min, tile, block_.indexer.number(count_, tile.element(), false));
+  const Index column = block_.indexer.variable_for(inside, {0, count_});
+  return cast(block_.load(*kernel_.tiles.table, {block_.item(), block_.row_tile(), column}, {}), tile.element());
 }
 
 }  // namespace tensorc::compiler

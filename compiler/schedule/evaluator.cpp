@@ -68,6 +68,11 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
     const Ref exponent = values.at(is_scaled ? given.operand(0) : given)[n].real;
     return {apply(ir::loop::Opcode::exp2_approximate, exponent * exponent.like(scale * std::numbers::log2e))};
   }
+  if (is_for_halves_ && node.dtype() == DType::f32) {
+    const auto operand = [&](int which) { return widened(values.at(node.operand(which))[n]).real; };
+    if (node.op() == Op::tanh) return {apply(ir::loop::Opcode::tanh_approximate, operand(0))};
+    if (node.op() == Op::div) return {apply(ir::loop::Opcode::div_approximate, operand(0), operand(1))};
+  }
   switch (node.op()) {
     case Op::constant: return constant_element(builder_, node.value(), node.dtype());
     case Op::index: return {cast(indexer_.evaluate(node.index().substitute(point.at)), DType::i64)};

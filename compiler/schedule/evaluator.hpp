@@ -24,6 +24,9 @@ class Evaluator {
   /// Whether an exponential in f32 may round its argument once more, and give 0 for what is subnormal.
   void allow_rough_exponentials(bool is_allowed) { is_rough_ = is_allowed; }
 
+  /// Whether values in f32 end up in f16 or bf16, on a target with tensor cores, which has quick functions for that.
+  void allow_half_precision(bool is_allowed) { is_for_halves_ = is_allowed; }
+
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
 
@@ -63,6 +66,7 @@ class Evaluator {
   Memory memory_;
   const ir::NodeMap<ir::Definition, View>& stored_;
   bool is_rough_ = false;
+  bool is_for_halves_ = false;
 };
 
 /// The points of the loaded tensor that a load reads on a tile.

@@ -65,6 +65,22 @@ std::vector<Element> transposed(const std::vector<Element>& rows) {
   return columns;
 }
 
+std::vector<Ref> transposed_among_threads(std::vector<Ref> scalars) {
+  ir::loop::Builder& builder = *scalars.front().builder;
+  const Ref member = builder.thread() & (ir::loop::subgroup_size - 1);
+  for (std::size_t distance = 1; distance < scalars.size(); distance *= 2) {
+    const Ref bit = member.like(static_cast<std::int64_t>(distance));
+    const Ref is_later = equal(member & bit, bit);
+    for (std::size_t n = 0; n < scalars.size(); ++n) {
+      if ((n & distance) != 0) continue;
+      const Ref got = builder.exchange(select(is_later, scalars[n], scalars[n + distance]), member ^ bit);
+      scalars[n] = select(is_later, got, scalars[n]);
+      scalars[n + distance] = select(is_later, scalars[n + distance], got);
+    }
+  }
+  return scalars;
+}
+
 Ref interleaved(const Element& vector) {
   if (!vector.imag) return vector.real;
   const int lanes = vector.real.lanes();

@@ -14,6 +14,9 @@ Ref reversed(Ref vector);
 /// Takes `rows` of n lanes each, and gives n vectors with a lane for each row.
 std::vector<Element> transposed(const std::vector<Element>& rows);
 
+/// Takes n scalars in each of n neighbouring threads, where n is a power of two, and gives thread t the t-th of each.
+std::vector<Ref> transposed_among_threads(std::vector<Ref> scalars);
+
 /// The parts of each lane side by side, as memory holds them; and back, for complex numbers.
 Ref interleaved(const Element& vector);
 Element deinterleaved(Ref parts);

@@ -73,6 +73,7 @@ enum class Opcode : std::uint8_t {
   sin,
   cos,
   tanh,
+  tanh_approximate,  ///< f32 on CUDA from sm_75, with a relative error of up to 2^-11.
   erf,
 
   add,  ///< Integers and floats, from here to `max`.
@@ -88,11 +89,12 @@ enum class Opcode : std::uint8_t {
   shift_left,   ///< Integers, by less than their width.
   shift_right,  ///< Likewise; arithmetic if signed.
   mul_high,     ///< u32 and u64: the upper half of the full product.
-  copysign,     ///< Floats, from here to `hypot`.
+  copysign,     ///< Floats, from here to `div_approximate`.
   pow,
   atan2,
   hypot,
-  equal,  ///< Integers and floats; these give bool. Only `not_equal` is true of NaN.
+  div_approximate,  ///< f32 on CUDA, to within 2 ulp.
+  equal,            ///< Integers and floats; these give bool. Only `not_equal` is true of NaN.
   not_equal,
   less,
   less_equal,

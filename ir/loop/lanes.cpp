@@ -76,11 +76,13 @@ T on_floats(Opcode opcode, T a, T b, T c) {
     case Opcode::log1p: return std::log1p(a);
     case Opcode::sin: return std::sin(a);
     case Opcode::cos: return std::cos(a);
+    case Opcode::tanh_approximate:
     case Opcode::tanh: return std::tanh(a);
     case Opcode::erf: return std::erf(a);
     case Opcode::add: return a + b;
     case Opcode::sub: return a - b;
     case Opcode::mul: return a * b;
+    case Opcode::div_approximate:
     case Opcode::div: return a / b;
     case Opcode::rem: return std::fmod(a, b);
     case Opcode::min: return std::isnan(a) || a < b ? a : b;

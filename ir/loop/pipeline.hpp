@@ -17,7 +17,7 @@
 
 namespace tensorc::ir::loop {
 
-/// Each thread whose mask holds arrives once.
+/// Each thread whose mask holds arrives once, after all that its subgroup has read.
 struct Arrive {
   Access barrier;
 };
@@ -45,12 +45,20 @@ struct TensorMap {
   int lines;
 };
 
+/// A box is a panel, or else a single line, which has no swizzle.
+constexpr bool is_panel_line(int bytes) { return bytes == 32 || bytes == 64 || bytes == 128; }
+constexpr bool is_box(int line, int lines, int element_bytes) {
+  return line <= 256 && lines <= 256 &&
+         (lines > 1 ? is_panel_line(line * element_bytes) : line * element_bytes % 16 == 0);
+}
+constexpr int box_alignment(int line_bytes, int lines) { return lines > 1 ? 8 * line_bytes : 128; }
+
 /// Each thread whose barrier's mask holds starts to copy a box into a panel, with zeros for what lies outside the map.
 /// The copy holds the phase, and the thread must then arrive.
 struct BoxCopy {
   int map;                      ///< In `Kernel::tensor_maps`.
   std::vector<ValueId> corner;  ///< An i32 for each axis.
-  Access to;                    ///< Aligned to 8 lines.
+  Access to;
   Access barrier;
 };
 

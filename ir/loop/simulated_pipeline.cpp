@@ -84,7 +84,7 @@ void SimulatedPipeline::copy_box(int member, const BoxCopy& copy) {
   const int bytes = size_of(kernel_.buffers[map.buffer].element);
   const auto number = [&](ValueId id) { return registers_.integer(member, id); };
   const SharedPlace to = place_of(member, copy.to);
-  memory_.check_alignment(to.buffer, to.offset, 8 * map.line * bytes);
+  memory_.check_alignment(to.buffer, to.offset, box_alignment(map.line * bytes, map.lines));
   memory_.check_alignment(map.buffer, number(map.offset), 16);
   for (const ValueId stride : map.strides) {
     if (number(stride) <= 0 || number(stride) * bytes % 16 != 0) bug("a tensor map has a stride of {}", number(stride));
@@ -99,7 +99,8 @@ void SimulatedPipeline::copy_box(int member, const BoxCopy& copy) {
     }
     Lane data = 0;
     if (is_inside) std::memcpy(&data, memory_.touch(map.buffer, from, thread, false), bytes);
-    const SharedPlace place{to.buffer, swizzled((to.offset + n) * bytes, map.line * bytes) / bytes};
+    const SharedPlace place{
+        to.buffer, map.lines > 1 ? swizzled((to.offset + n) * bytes, map.line * bytes) / bytes : to.offset + n};
     std::memcpy(memory_.shared_address(place, 1), &data, bytes);
     memory_.phases().write_box(place, thread, place_of(member, copy.barrier));
   }

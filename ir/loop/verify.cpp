@@ -21,7 +21,7 @@ constexpr Type i32_scalar{DType::i32};
 
 bool is_power_of_two(int n) { return n > 0 && std::has_single_bit(static_cast<unsigned>(n)); }
 bool is_offset(DType t) { return t == DType::i32 || t == DType::i64; }
-bool is_line(int bytes) { return bytes == 32 || bytes == 64 || bytes == 128; }
+
 bool is_valid(Type type) { return !is_complex(type.element) && is_power_of_two(type.lanes); }
 
 template <typename Element>
@@ -35,7 +35,8 @@ bool accepts(Opcode opcode, DType t) {
   const auto among = [&](Opcode first, Opcode last) { return opcode >= first && opcode <= last; };
   if (opcode == Opcode::bit_not || among(Opcode::bit_and, Opcode::bit_xor)) return t == DType::boolean || is_integer(t);
   if (among(Opcode::shift_left, Opcode::shift_right)) return is_integer(t);
-  if (opcode == Opcode::exp2_approximate) return t == DType::f32;
+  if (opcode == Opcode::exp2_approximate || opcode == Opcode::tanh_approximate || opcode == Opcode::div_approximate)
+    return t == DType::f32;
   if (opcode == Opcode::mul_high) return t == DType::u32 || t == DType::u64;
   if (opcode == Opcode::neg || among(Opcode::add, Opcode::max) || is_comparison(opcode))
     return is_real || is_integer(t);
@@ -307,8 +308,7 @@ class Verifier {
             "needs an argument");
     require(map.extents.size() == map.strides.size() + 1 && map.extents.size() >= 2 && map.extents.size() <= 5,
             "needs 2 to 5 axes");
-    require(is_line(map.line * size_of(kernel_.buffers[map.buffer].element)) && map.lines <= 256,
-            "has a box of the wrong size");
+    require(is_box(map.line, map.lines, size_of(kernel_.buffers[map.buffer].element)), "has a box of the wrong size");
     for (const ValueId* id : references_of(map).values)
       require(has(kernel_.values, *id) && kernel_.values[*id].opcode <= Opcode::size, "needs constants or sizes");
   }
@@ -357,7 +357,7 @@ class Verifier {
       const auto check_panel = [&](const PanelOperand& panel) {
         require(is_half(factors) && kernel_.buffers[panel.start.buffer].element == factors,
                 "needs f16 or bf16 throughout");
-        require(is_line(panel.line_bytes), "has lines of the wrong length");
+        require(is_panel_line(panel.line_bytes), "has lines of the wrong length");
       };
       check_panel(product.right);
       std::visit(Overloaded{check_panel,

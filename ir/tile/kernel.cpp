@@ -17,10 +17,10 @@ void add_once(std::vector<Definition>& tensors, const Definition& tensor) {
 
 std::int64_t inner_extent(const Index& index) {
   std::int64_t extent = 1;
-  index.substitute([&](const Index::Atom& variable) {
-    if (variable.id == inner) extent = variable.range.hi + 1;
-    return Index::variable(variable.id, variable.range);
-  });
+  for (const auto& [coefficient, atom] : index.terms()) {
+    if (atom->kind != Index::Atom::Kind::variable) extent = std::max(extent, inner_extent(atom->dividend));
+    if (atom->kind == Index::Atom::Kind::variable && atom->id == inner) extent = std::max(extent, atom->range.hi + 1);
+  }
   return extent;
 }
 
@@ -99,7 +99,7 @@ std::vector<Definition> operands_of(const Kernel& kernel) {
   for (const Statements* stage : {&kernel.before, &kernel.sweep, &kernel.after}) {
     for (const Statement& statement : *stage) std::ranges::for_each(sources_of(statement), add_reads);
   }
-  if (const auto& table = kernel.tiles.table) std::ranges::for_each(std::vector{table->some, table->every}, add_reads);
+  if (kernel.tiles.table) add_reads(*kernel.tiles.table);
   return tensors;
 }
 

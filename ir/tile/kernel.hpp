@@ -111,16 +111,12 @@ struct Literal {
 /// The tiles of columns that a block visits. One is whole if all `literals` hold at all its points, and absent if they
 /// hold together at none. The sweep changes nothing in an absent tile, so it may be skipped.
 struct TileSet {
-  /// Loads that are not 0 where the literals that are no `bounds` hold at some point of a tile, and at every one. Their
-  /// row and column count tiles.
-  struct Table {
-    Scalar some;
-    Scalar every;
-  };
-
   std::vector<Literal> literals{};
   std::vector<Index> bounds{};  ///< The literals that are linear in the row and the column, as `bound >= 0`.
-  std::optional<Table> table{};
+  /// For the other literals, a load of i32 whose row and column count tiles. It gives twice the number of the first
+  /// tile from that column on in which they hold somewhere, plus 1 unless they do everywhere. The column may be the one
+  /// after the last, which counts as such a tile.
+  std::optional<Scalar> table{};
 };
 
 struct Kernel {

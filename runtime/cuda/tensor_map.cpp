@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <span>
 
 namespace tensorc::runtime::cuda {
@@ -37,18 +38,20 @@ CUtensorMap TensorMapMaker::make(std::span<void* const> arguments, std::span<con
   const std::array<cuuint32_t, most_axes> box{static_cast<cuuint32_t>(line_), static_cast<cuuint32_t>(lines_), 1, 1, 1};
   constexpr std::array<cuuint32_t, most_axes> steps{1, 1, 1, 1, 1};
   const int line_bytes = line_ * element_bytes_;
-  const CUtensorMapSwizzle swizzle = line_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                        : CU_TENSOR_MAP_SWIZZLE_32B;
+  const CUtensorMapSwizzle swizzle = lines_ == 1         ? CU_TENSOR_MAP_SWIZZLE_NONE
+                                     : line_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : line_bytes == 64  ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                         : CU_TENSOR_MAP_SWIZZLE_32B;
+  constexpr std::array types{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                             CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
   CUtensorMap map;
   const Driver& api = driver();
-  api.check(
-      api.encode_tensor_map(&map, element_bytes_ == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32,
-                            static_cast<cuuint32_t>(rank),
-                            static_cast<std::byte*>(arguments[argument_]) + number(0) * element_bytes_, extents.data(),
-                            strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-      "describe a tensor to its copy engine");
+  api.check(api.encode_tensor_map(
+                &map, types.at(std::countr_zero(static_cast<unsigned>(element_bytes_))), static_cast<cuuint32_t>(rank),
+                static_cast<std::byte*>(arguments[argument_]) + number(0) * element_bytes_, extents.data(),
+                strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+            "describe a tensor to its copy engine");
   return map;
 }
 

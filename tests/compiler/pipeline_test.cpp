@@ -86,6 +86,19 @@ TEST_SUITE("compiler") {
     check_pipelined("abs(abs(Q) @ K.mT) @ V / 64", {halves({100, 24}), halves({150, 24}, {50, 2}), halves({150, 21})});
   }
 
+  TEST_CASE("a pipeline's producer brings in what the sweep loads, of any type and orientation") {
+    const auto with = [](const Descriptor& more) {
+      return std::vector{halves({80, 16}), halves({144, 16}), more, halves({144, 16})};
+    };
+    for (const Descriptor& bias :
+         {halves({80, 144}), halves({80, 144}, {1, 80}), halves({80, 144}, {145, 1}), halves({144})})
+      check_pipelined("softmax((Q @ K.mT + B) / 64, -1) @ V", with(bias));
+    for (const DType dtype : {DType::boolean, DType::i64}) {
+      for (const Shape& shape : {Shape{80, 144}, Shape{144}})
+        check_pipelined("S = Q @ K.mT; where(M > 0, abs(S), S) @ V / 64", with({dtype, shape, {}, 64}));
+    }
+  }
+
   TEST_CASE("a pipeline skips the tiles that a band or the data leave out") {
     check_pipelined("triu(tril(abs(Q @ K.mT), -140), -150) @ V / 64",
                     {halves({420, 16}), halves({420, 16}), halves({420, 16})});

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/lower/gpu/pipeline.hpp"
+#include "compiler/lower/gpu/pipeline_tiling.hpp"
 #include "compiler/lower/gpu/slices.hpp"
 #include "compiler/lower/gpu/staging.hpp"
 #include "compiler/lower/gpu/tiling.hpp"
@@ -20,20 +21,14 @@ using ir::tile::Kernel;
 using Instruction = Tiling::Instruction;
 using enum ir::tile::Digit::Source;
 
-/// Each subgroup has bands of 16 rows, and takes its turn at 8 columns with those beside it.
+/// Each subgroup has bands of 16 rows, and takes its turn at 32 columns with those beside it, if there are any.
 ir::tile::Layout mma_layout(int subgroups_down, int bands, int subgroups_across) {
   return {.rows = {{{thread, subgroups_down, subgroup_size}, {own, 2 * bands}, {thread, 8, 4}}},
-          .across = {{{own, 1}, {thread, subgroups_across, subgroups_down * subgroup_size}, {thread, 4}, {lane, 2}}}};
-}
-
-/// Each group has bands of 64 rows, and all columns.
-ir::tile::Layout group_layout(int groups, int bands) {
-  return {.rows = {{{thread, groups, ir::loop::group_size},
-                    {own, bands},
-                    {thread, 4, subgroup_size},
-                    {own, 2},
-                    {thread, 8, 4}}},
-          .across = {{{own, 1}, {thread, 4}, {lane, 2}}}};
+          .across = {{{own, 1},
+                      {thread, subgroups_across, subgroups_down * subgroup_size},
+                      {own, subgroups_across > 1 ? 4 : 1},
+                      {thread, 4},
+                      {lane, 2}}}};
 }
 
 /// Each thread has runs of rows and of columns, as long as one load gives. Neighbours share their columns and the next
@@ -79,9 +74,12 @@ bool fits_shared_memory(const Kernel& kernel, const Tiling& tiling, const Target
   return bytes <= target.local_bytes;
 }
 
-/// Whether blocks of so many rows would leave processors idle.
+/// Whether blocks of so many rows would leave processors idle, even if they shared out the columns.
 bool is_too_coarse(const Kernel& kernel, const Tiling& tiling, const Target& target) {
-  const std::int64_t blocks = kernel.extents.batch * ir::ceil_div(kernel.extents.rows, tiling.rows());
+  constexpr std::int64_t columns_for_a_part = 2048;
+  const ir::tile::Extents& extents = kernel.extents;
+  const std::int64_t blocks =
+      extents.batch * ir::ceil_div(extents.rows, tiling.rows()) * ir::ceil_div(extents.columns, columns_for_a_part);
   return blocks * tiling.layout.threads() < target.rates.tiles.threads_to_fill * target.processors;
 }
 
@@ -113,49 +111,6 @@ std::optional<Tiling> whole_width_by_mma(const Kernel& kernel, const Footprint& 
       if (register_share(held, tiling, target) <= 1 && fits_shared_memory(kernel, tiling, target) &&
           (bands == 1 || (kernel.extents.rows > 16 && !is_too_coarse(kernel, tiling, target))))
         return tiling;
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<Tiling> whole_width_by_groups(const Kernel& kernel, const Footprint& held, const Target& target) {
-  const std::vector<Dot> dots = dots_of(kernel);
-  const DType factors = dots.front().factors;
-  if (target.pipeline_bytes == 0 || !ir::is_half(factors) ||
-      std::ranges::any_of(dots, [&](const Dot& dot) { return dot.factors != factors; }))
-    return std::nullopt;
-  // A block has a processor to itself, so there must be enough of them, with a few steps each.
-  constexpr std::int64_t side = 128;
-  const ir::tile::Extents& extents = kernel.extents;
-  if (extents.rows <= side / 2 ||
-      2 * extents.batch * ir::ceil_div(extents.rows, side) * ir::ceil_div(extents.columns, 4 * side) <
-          target.processors)
-    return std::nullopt;
-
-  const int grain = mma_grain(factors);
-  std::int64_t lefts = 0;
-  std::int64_t rights = 0;
-  ir::NodeSet<ir::Scalar> seen;
-  std::int64_t weights = 0;  // The left factors of the dots over the columns.
-  for (const Dot& dot : dots) {
-    const std::int64_t bytes = ir::round_up(dot.width(), grain) * size_of(factors);
-    if (seen.insert(dot.left).second) dot.sums_columns() ? ++weights : lefts += bytes;
-    rights += bytes;
-  }
-  constexpr int most_stages = 4;
-  for (const auto& [groups, columns] : {std::pair{3, 128}, {2, 128}, {2, 64}, {2, 32}}) {
-    constexpr int other_registers = 32;
-    const std::int64_t registers = (held.sums + held.products * columns) / 2 + weights * columns / 4 + other_registers;
-    const std::int64_t stages =
-        (target.pipeline_bytes - pipeline_overhead_bytes - lefts * groups * 64) / (rights * columns);
-    if (registers <= consumer_registers(groups) && stages >= 2 && held.sums <= 256) {
-      return Tiling{Instruction::group_mma,
-                    group_layout(groups, 1),
-                    columns,
-                    grain,
-                    Tiling::Left::shared,
-                    0,
-                    static_cast<int>(std::min<std::int64_t>(stages, most_stages))};
     }
   }
   return std::nullopt;
@@ -233,7 +188,7 @@ class GpuTileBackend final : public TileBackend {
   std::optional<Tiling> choose_tiling(const Kernel& kernel, const Target& target) const override {
     const Footprint held(kernel);
     const std::optional<DType> factors = tensor_core_type(kernel, target);
-    std::optional<Tiling> whole = factors ? whole_width_by_groups(kernel, held, target) : std::nullopt;
+    std::optional<Tiling> whole = factors ? whole_width_pipeline(kernel, held, target) : std::nullopt;
     if (!whole)
       whole = factors ? whole_width_by_mma(kernel, held, *factors, target) : whole_width_by_fma(kernel, held, target);
     std::optional<Tiling> sliced = in_slices(kernel, held, target);

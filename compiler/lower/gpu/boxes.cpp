@@ -23,7 +23,9 @@ std::optional<BoxSource> box_source(TileBlock& block, const ir::Scalar& factor, 
   constexpr std::size_t most_item_axes = 3;
   constexpr std::int64_t most_extent = std::numeric_limits<std::int32_t>::max();
   constexpr std::int64_t most_stride_bytes = std::int64_t{1} << 40;
-  if (!block.target().has_tensor_maps || factor.op() != ir::Op::load) return std::nullopt;
+  if (!block.target().has_tensor_maps || factor.op() != ir::Op::load ||
+      !ir::loop::is_box(along.extent, lines.extent, size_of(factor.dtype())))
+    return std::nullopt;
   const View& view = block.view_of(factor.tensor());
   const Index offset = view.offset_of(factor.subscripts());
   const int bytes = size_of(factor.dtype());
@@ -33,8 +35,9 @@ std::optional<BoxSource> box_source(TileBlock& block, const ir::Scalar& factor, 
     return std::nullopt;
 
   const Shape domain = block.kernel().extents.domain(ir::tile::width_of(factor));
-  Shape extents{domain[along.variable], domain[lines.variable]};
-  Strides strides{offset.coefficient(lines.variable)};
+  const bool is_vector = lines.extent == 1;
+  Shape extents{domain[along.variable], is_vector ? 1 : domain[lines.variable]};
+  Strides strides{is_vector ? piece_bytes : offset.coefficient(lines.variable)};
   BoxSource source{};
   for (const auto& [coefficient, atom] : offset.terms()) {
     const Index axis(Index::Term{1, atom});

@@ -4,11 +4,14 @@
 #include <bit>
 #include <utility>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/lower/gpu/instructions.hpp"
 #include "compiler/lower/gpu/ring.hpp"
 #include "compiler/lower/gpu/slices.hpp"
 #include "compiler/lower/walk.hpp"
 #include "ir/fail.hpp"
+#include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -93,7 +96,7 @@ class Pipeline : public Dots {
           take_job(false);
           consumer_ = block_.indexer.variable_for(group, {0, consumers_ - 1});
           block_.set_thread(consumer_ * group_size + member);
-          start_consumer();
+
           for_each_block(consume);
         },
         [&] {
@@ -106,17 +109,20 @@ class Pipeline : public Dots {
   }
 
  protected:
-  virtual void start_consumer() {}
   /// Fills the rings with all that the block at hand takes from them, in the same order.
   virtual void produce() = 0;
 
-  /// Null if there are no such dots.
-  Ring* add_ring(const std::string& name, const std::vector<Dot>& dots, std::initializer_list<int> sides, int slots) {
-    std::vector<std::pair<Dot, int>> factors;
+  std::vector<StagedMatrix> factors_of(const std::vector<Dot>& dots, std::initializer_list<int> sides) const {
+    std::vector<StagedMatrix> factors;
     for (const int side : sides) {
-      for (const Dot& dot : dots) factors.emplace_back(dot, side);
+      for (const Dot& dot : dots) factors.push_back(StagedMatrix::factor(dot, side, tiling_));
     }
-    return dots.empty() ? nullptr : &rings_.emplace_back(block_, name, factors, slots);
+    return factors;
+  }
+
+  /// Null if it would hold nothing.
+  Ring* add_ring(const std::string& name, const std::vector<StagedMatrix>& matrices, int slots) {
+    return matrices.empty() ? nullptr : &rings_.emplace_back(block_, name, matrices, slots);
   }
 
   int bands() const { return block_.own_rows() / 2; }
@@ -188,7 +194,8 @@ class Pipeline : public Dots {
 class SlicedPipeline final : public Pipeline {
  public:
   explicit SlicedPipeline(TileBlock& block)
-      : Pipeline(block), ring_(*add_ring("slices", over_inner_, {ir::tile::row, ir::tile::column}, tiling_.stages)) {}
+      : Pipeline(block),
+        ring_(*add_ring("slices", factors_of(over_inner_, {ir::tile::row, ir::tile::column}), tiling_.stages)) {}
 
   void start(const SweepStep& /*first*/, Ref /*exists*/) override {}
   void look_ahead(const std::optional<SweepStep>& /*next*/, Ref /*exists*/) override {}
@@ -201,8 +208,8 @@ class SlicedPipeline final : public Pipeline {
     for (const Dot& dot : over_inner_) start_sums(block_, dot);
     const Slices slices(block_, over_inner_.front());
     const VariableId used = builder_.declare(builder_.constant(std::int64_t{0}, DType::i32));
-    const auto release = [&] {
-      ring_.release(block_.indexer.variable_for(builder_.read(used), {0, tiling_.stages - 1}));
+    const auto release = [&](Ref is_held) {
+      ring_.release(block_.indexer.variable_for(builder_.read(used), {0, tiling_.stages - 1}), is_held);
     };
     Products products;
     builder_.loop(slices.begin, slices.end, [&](Ref slice) {
@@ -210,12 +217,12 @@ class SlicedPipeline final : public Pipeline {
       products = inner_products(ring_, slot, ring_, slot, true);
       builder_.add(ir::loop::StartProducts{products});
       wait_for({}, 1);
-      builder_.branch(slices.begin < slice, release);
+      release(slices.begin < slice);
       builder_.assign(used, block_.indexer.evaluate_fixed(slot));
       return slice + 1;
     });
     wait_for(products, 0);
-    release();
+    release({});
   }
 
  private:
@@ -241,10 +248,14 @@ class WholeWidthPipeline final : public Pipeline {
  public:
   explicit WholeWidthPipeline(TileBlock& block)
       : Pipeline(block),
-        queries_(add_ring("left", over_inner_, {ir::tile::row}, 1)),
-        keys_(add_ring("right", over_inner_, {ir::tile::column}, tiling_.stages)),
-        values_(add_ring("summed", over_columns_, {ir::tile::column}, tiling_.stages)),
-        turns_(add_barriers(block, "turns", consumers_, group_size / ir::loop::subgroup_size)) {}
+        queries_(add_ring("left", factors_of(over_inner_, {ir::tile::row}), tiling_.left_stages)),
+        keys_(add_ring("right", factors_of(over_inner_, {ir::tile::column}), tiling_.stages)),
+        values_(add_ring("summed", factors_of(over_columns_, {ir::tile::column}), tiling_.stages)),
+        loads_(tiling_.stages_reads ? swept_loads(block.kernel()) : std::vector<ir::Scalar>{}) {
+    std::vector<StagedMatrix> matrices;
+    for (const ir::Scalar& load : loads_) matrices.push_back(as_matrix(load));
+    loaded_ = add_ring("loaded", matrices, tiling_.stages);
+  }
 
   void start(const SweepStep& /*first*/, Ref exists) override {
     for (const Dot& dot : over_columns_) {
@@ -252,18 +263,28 @@ class WholeWidthPipeline final : public Pipeline {
       while (std::ssize(words) < std::int64_t{block_.own_rows()} * block_.own_across(dot.left))
         words.push_back(builder_.declare(builder_.constant(false, DType::u32)));
     }
+    values_slot_ = builder_.declare(builder_.constant(std::int64_t{-1}, DType::i32));
     if (over_inner_.empty()) return;
     for (const Dot& dot : over_inner_) start_sums(block_, dot);
+    const VariableId slot = builder_.declare(builder_.constant(false, DType::i32));
     builder_.branch(exists, [&] {
-      queries_->acquire();
-      take_turn(true, false);
+      query_slot_ = queries_->acquire();
+      builder_.assign(slot, block_.indexer.evaluate_fixed(query_slot_));
+      multiply_by(true, false);
     });
+    query_slot_ = block_.indexer.variable_for(builder_.read(slot), {0, tiling_.left_stages - 1});
   }
 
-  void multiply(const SweepStep& /*step*/) override {}
+  void multiply(const SweepStep& /*step*/) override {
+    if (loaded_ == nullptr) return;
+    loaded_slot_ = loaded_->acquire(false);
+    block_.read_through(loads_, std::bind_front(&WholeWidthPipeline::staged_element, this));
+  }
+
   void look_ahead(const std::optional<SweepStep>& /*next*/, Ref exists) override { has_next_ = exists; }
 
   void accumulate(const Dot& dot, const SweepStep& /*step*/) override {
+    if (overlaps() && dot.tile == over_columns_.front().tile) finish_values(dot);
     rescale(block_, dot);
     const std::vector<VariableId>& words = words_.at(dot.left);
     const int rows = block_.own_rows();
@@ -271,17 +292,55 @@ class WholeWidthPipeline final : public Pipeline {
   }
 
   void end_step() override {
-    if (over_inner_.empty()) return take_turn(false, true);
+    if (loaded_ != nullptr) loaded_->release(loaded_slot_);
+    if (over_inner_.empty()) return multiply_by(false, true);
     builder_.branch(
-        has_next_, [&] { take_turn(true, !over_columns_.empty()); },
+        has_next_, [&] { multiply_by(true, !over_columns_.empty()); },
         [&] {
-          queries_->release(0);
-          if (!over_columns_.empty()) take_turn(false, true);
+          queries_->release(query_slot_);
+          if (!over_columns_.empty()) multiply_by(false, true);
+          // The compiler cannot tell that the sweep ends here, and would keep these through each step.
+          for (const Dot& dot : over_inner_) start_sums(block_, dot);
         });
   }
 
  private:
-  void start_consumer() override { turn_.emplace(block_, 1, block_.indexer.test(-consumer_)); }
+  /// Whether the products over the columns go on while the next step computes their successors' left factors.
+  bool overlaps() const { return consumers_ < 4 && !over_inner_.empty(); }
+
+  // The compiler would move the wait up. It cannot pass the wait for a phase, nor can what is pinned before that.
+  void finish_values(const Dot& dot) {
+    std::vector<VariableId> terms;
+    const int rows = block_.own_rows();
+    for (int n = 0; n < rows * block_.own_across(dot.left); ++n)
+      terms.push_back(builder_.declare(block_.read(dot.left, {n % rows, n / rows})));
+    builder_.add(ir::loop::WaitProducts{1, terms});
+    for (int n = 0; n < std::ssize(terms); ++n) block_.write(dot.left, {n % rows, n / rows}, builder_.read(terms[n]));
+    const Ref former = builder_.read(values_slot_);
+    builder_.assign(values_slot_, block_.indexer.evaluate_fixed(values_->acquire()));
+    wait_for(column_products(0), 0);
+    values_->release(as_slot(former), former.like(false) <= former);
+  }
+
+  Index as_slot(Ref number) const { return block_.indexer.variable_for(number, {0, tiling_.stages - 1}); }
+
+  StagedMatrix as_matrix(const ir::Scalar& load) const {
+    return StagedMatrix::read(load, block_.kernel().extents, tiling_);
+  }
+
+  Element staged_element(const ir::Scalar& load, const TileSlot& slot) const {
+    const SharedMatrix& matrix = *loaded_->factors().find(as_matrix(load).value);
+    ElementReader reader(builder_, {matrix, loaded_slot_});
+    const Index row = load.uses(ir::tile::row) ? tiling_.layout.rows.coordinate(slot.row, block_.thread(), 0) : 0;
+    const auto lane = [&](int n) {
+      return reader
+          .at({row, tiling_.layout.across.coordinate(slot.across, block_.thread(), n)},
+              matrix.runs_along_inner() ? 2 : 1)
+          .real;
+    };
+    const Ref pair = concat(std::array{lane(0), lane(1)});
+    return {load.dtype() == DType::boolean ? cast(pair, DType::boolean) : pair};
+  }
 
   void produce() override {
     TileWalk walk(block_, block_.kernel());
@@ -295,6 +354,7 @@ class WholeWidthPipeline final : public Pipeline {
     });
     builder_.loop(first, walk.end(), [&](Ref tile) {
       const Ref next = walk.after(tile);
+      if (loaded_ != nullptr) loaded_->produce(0, walk.step(tile, false).first_column);
       builder_.branch(next < walk.end(), [&] { fill(keys_, next); });
       fill(values_, tile);
       return next;
@@ -319,22 +379,21 @@ class WholeWidthPipeline final : public Pipeline {
   }
 
   /// Multiplies by the next slot of either ring, or of both.
-  void take_turn(bool with_keys, bool with_values) {
+  void multiply_by(bool with_keys, bool with_values) {
     std::vector<std::tuple<Ring*, Index, Products>> batches;
     if (with_keys) {
       const Index slot = keys_->acquire();
-      batches.emplace_back(keys_, slot, inner_products(*queries_, 0, *keys_, slot, false));
+      batches.emplace_back(keys_, slot, inner_products(*queries_, query_slot_, *keys_, slot, false));
     }
     if (with_values) {
-      const Index slot = values_->acquire();
+      const Index slot = overlaps() ? as_slot(builder_.read(values_slot_)) : values_->acquire();
       batches.emplace_back(values_, slot, column_products(slot));
     }
 
-    turn_.value().await_next(turns_, consumer_);
     for (const auto& [ring, slot, products] : batches) builder_.add(ir::loop::StartProducts{products});
-    arrive_as_subgroup(block_, turns_, floor_mod(consumer_ + 1, consumers_));
     auto pending = static_cast<int>(batches.size());
     for (const auto& [ring, slot, products] : batches) {
+      if (ring == values_ && with_keys && overlaps()) return;
       wait_for(products, --pending);
       ring->release(slot);
     }
@@ -343,13 +402,30 @@ class WholeWidthPipeline final : public Pipeline {
   Ring* queries_;
   Ring* keys_;
   Ring* values_;
-  ir::loop::BufferId turns_;
-  std::optional<PhaseCursor> turn_;
+  std::vector<ir::Scalar> loads_;
+  Ring* loaded_ = nullptr;
+  Index query_slot_;
+  Index loaded_slot_;
+  VariableId values_slot_ = 0;  ///< If products overlap, the one that was acquired last; -1 before the first.
   Ref has_next_;
   ir::NodeMap<ir::Scalar, std::vector<VariableId>> words_;  ///< The left factors of the dots over the columns.
 };
 
 }  // namespace
+
+std::vector<ir::Scalar> swept_loads(const ir::tile::Kernel& kernel) {
+  std::vector<ir::Scalar> loads;
+  for (const ir::tile::Statement& statement : kernel.sweep) {
+    if (std::holds_alternative<Dot>(statement)) continue;
+    for (const ir::Scalar& node : ir::nodes_of(sources_of(statement).back())) {
+      if (node.op() == ir::Op::load && !ir::tile::is_tile(node) && node.uses(ir::tile::column) &&
+          !ir::is_complex(node.dtype()) && reads_stay_inside(node, kernel.extents.domain(1)) &&
+          std::ranges::count(loads, node) == 0)
+        loads.push_back(node);
+    }
+  }
+  return loads;
+}
 
 int consumer_registers(int consumers) { return shares_of_registers(consumers, registers_for_boxes).first; }
 

@@ -1,11 +1,10 @@
 // Tile kernels as pipelines. A block stays on its processor, and works through tile after tile. Its last group of
 // threads is the producer, which fills rings of shared memory. The others are consumers, with 64 rows or more each.
 //
-// Where whole widths are at hand, consumers take turns at the tensor cores, so that one's exponentials go with
-// another's products:
+// Where whole widths are at hand, a consumer starts the products of the next step with the last ones of this step, and
+// computes on the first while the second go on:
 //
-//     first consumer     o += p V,  s = q K'    p = f(s)               o += p V,  s = q K'
-//     second consumer    p = f(s)               o += p V,  s = q K'    p = f(s)
+//     start s = q K' and o += p V;  wait for s;  p = f(s);  wait for o
 #pragma once
 
 #include <memory>
@@ -13,6 +12,9 @@
 #include "compiler/lower/backend.hpp"
 
 namespace tensorc::compiler {
+
+/// The loads that a sweep's maps, folds and stores make along its columns, and that the producer can make instead.
+std::vector<ir::Scalar> swept_loads(const ir::tile::Kernel& kernel);
 
 /// The registers that each thread of so many consumers may plan on.
 int consumer_registers(int consumers);

@@ -6,53 +6,43 @@ using ir::Index;
 using ir::loop::Access;
 using ir::loop::subgroup_size;
 
-PhaseCursor::PhaseCursor(TileBlock& block, int slots, Ref is_ahead) : block_(&block), slots_(slots) {
-  const Ref zero = block.builder.constant(std::int64_t{0}, DType::i32);
-  uses_ = block.builder.declare(select(is_ahead, zero + slots, zero));
+Ring::Ring(TileBlock& block, const std::string& name, std::span<const StagedMatrix> matrices, int slots)
+    : block_(block), slots_(slots) {
+  for (const StagedMatrix& matrix : matrices) factors_.add(block, name, matrix, slots);
+  takes_only_boxes_ = std::ranges::all_of(factors_, &SharedMatrix::takes_boxes);
+  const auto barriers = [&](const char* kind, int arrivals) {
+    return block.builder.add_buffer({.name = name + kind,
+                                     .element = DType::u64,
+                                     .space = ir::loop::Buffer::Space::shared,
+                                     .size = slots,
+                                     .arrivals = arrivals});
+  };
+  full_ = barriers("_full", takes_only_boxes_ ? 1 : ir::loop::group_size);
+  empty_ = barriers("_empty", block.tiling().layout.threads() / subgroup_size);
 }
 
-Index PhaseCursor::await_next(ir::loop::BufferId barriers, const Index& first) const {
-  ir::loop::Builder& builder = block_->builder;
+// The producer starts a round ahead, so that it finds all slots empty.
+void Ring::rewind(bool is_producer) {
+  uses_ = block_.builder.declare(block_.builder.constant(std::int64_t{is_producer ? slots_ : 0}, DType::i32));
+}
+
+Index Ring::await_next(ir::loop::BufferId barriers) {
+  ir::loop::Builder& builder = block_.builder;
   const Ref uses = builder.read(uses_);
   const Ref zero = uses.like(false);
   const Ref is_even = uses < zero + slots_;
-  const Index slot = block_->indexer.variable_for(select(is_even, uses, uses + -slots_), {0, slots_ - 1});
-  builder.add(ir::loop::AwaitPhase{{barriers, block_->indexer.evaluate_fixed(first + slot).id},
-                                   select(is_even, zero, zero + 1).id});
+  const Index slot = block_.indexer.variable_for(select(is_even, uses, uses + -slots_), {0, slots_ - 1});
+  builder.add(
+      ir::loop::AwaitPhase{{barriers, block_.indexer.evaluate_fixed(slot).id}, select(is_even, zero, zero + 1).id});
   builder.assign(uses_, select(uses < zero + (2 * slots_ - 1), uses + 1, zero));
   return slot;
-}
-
-ir::loop::BufferId add_barriers(TileBlock& block, const std::string& name, int count, int arrivals) {
-  return block.builder.add_buffer({.name = name,
-                                   .element = DType::u64,
-                                   .space = ir::loop::Buffer::Space::shared,
-                                   .size = count,
-                                   .arrivals = arrivals});
-}
-
-void arrive_as_subgroup(TileBlock& block, ir::loop::BufferId barriers, const Index& number) {
-  const Ref is_first = block.indexer.test(-floor_mod(block.thread(), subgroup_size));
-  block.builder.add(ir::loop::Arrive{{barriers, block.indexer.evaluate_fixed(number).id, is_first.id}});
-}
-
-Ring::Ring(TileBlock& block, const std::string& name, std::span<const std::pair<ir::tile::Dot, int>> factors, int slots)
-    : block_(block), slots_(slots) {
-  for (const auto& [dot, variable] : factors) factors_.add(block, name, dot, variable, slots);
-  takes_only_boxes_ = std::ranges::all_of(factors_, &SharedMatrix::takes_boxes);
-  full_ = add_barriers(block_, name + "_full", slots_, takes_only_boxes_ ? 1 : ir::loop::group_size);
-  empty_ = add_barriers(block_, name + "_empty", slots_, block_.tiling().layout.threads() / subgroup_size);
-}
-
-void Ring::rewind(bool is_producer) {
-  cursor_.emplace(block_, slots_, block_.builder.constant(is_producer, DType::boolean));
 }
 
 void Ring::produce(const Index& first_column, const Index& first_inner) {
   ir::loop::Builder& builder = block_.builder;
   // A subgroup that has no part in a phase could miss it, and so must not wait for it either.
   builder.branch(takes_only_boxes_ ? block_.indexer.test(subgroup_size - 1 - block_.thread()) : Ref{}, [&] {
-    const Index slot = cursor_.value().await_next(empty_);
+    const Index slot = await_next(empty_);
     const Access by_all{full_, block_.indexer.evaluate_fixed(slot).id};
     const Access by_first{full_, by_all.offset, block_.indexer.test(-block_.thread()).id};
     bool has_copies = false;
@@ -70,12 +60,15 @@ void Ring::produce(const Index& first_column, const Index& first_inner) {
   });
 }
 
-Index Ring::acquire() {
-  const Index slot = cursor_.value().await_next(full_);
-  if (!takes_only_boxes_) block_.builder.add(ir::loop::ProxyFence{});
+Index Ring::acquire(bool is_for_products) {
+  const Index slot = await_next(full_);
+  if (is_for_products && !takes_only_boxes_) block_.builder.add(ir::loop::ProxyFence{});
   return slot;
 }
 
-void Ring::release(const Index& slot) { arrive_as_subgroup(block_, empty_, slot); }
+void Ring::release(const Index& slot, Ref is_held) {
+  const Ref is_first = block_.indexer.test(-floor_mod(block_.thread(), subgroup_size));
+  block_.builder.add(ir::loop::Arrive{{empty_, block_.indexer.evaluate_fixed(slot).id, both(is_first, is_held).id}});
+}
 
 }  // namespace tensorc::compiler

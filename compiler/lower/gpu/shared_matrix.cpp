@@ -4,7 +4,6 @@
 #include <array>
 #include <numeric>
 
-#include "compiler/analyze/gathers.hpp"
 #include "compiler/lower/gpu/tiling.hpp"
 #include "compiler/lower/packing.hpp"
 #include "compiler/schedule/lanes.hpp"
@@ -22,9 +21,8 @@ constexpr int least_async_bytes = 4;
 /// Whether the first read of a whole matrix in a factor has neighbouring elements along `variable`.
 bool lies_along(const ir::Scalar& factor, int variable, const TileBlock& block) {
   for (const ir::Scalar& node : ir::nodes_of(factor)) {
-    if (!ir::is_read(node) || !node.uses(variable) || !node.uses(ir::tile::inner)) continue;
-    const std::vector<Index> subscripts = node.op() == ir::Op::load ? node.subscripts() : split_subscripts(node).affine;
-    return block.view_of(node.tensor()).offset_of(subscripts).coefficient(variable) == 1;
+    if (ir::is_read(node) && node.uses(variable) && node.uses(ir::tile::inner))
+      return block.stride_of(node, variable) == 1;
   }
   return false;
 }
@@ -49,27 +47,53 @@ void Filling::finish() {
   for (const auto& [to, value] : stores_) builder_.store(to, value);
 }
 
-SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots)
-    : block_(block),
-      factor_(ir::cast(unmasked(variable == ir::tile::row ? dot.left : dot.right, masks_),
-                       staged_type(dot, block.tiling()))),
-      variable_(variable),
-      runs_along_inner_(!lies_along(factor_, variable, block)),
-      is_sliced_(block.tiling().left == Tiling::Left::sliced && !dot.sums_columns()),
-      lines_(variable == ir::tile::row ? block.tiling().rows() : block.tiling().columns),
-      length_(is_sliced_ ? block.tiling().depth : static_cast<int>(block.tiling().padded(dot.width()))) {
+StagedMatrix StagedMatrix::factor(const ir::tile::Dot& dot, int variable, const Tiling& tiling) {
+  const bool is_left = variable == ir::tile::row;
+  const ir::Scalar& value = is_left ? dot.left : dot.right;
+  const bool is_sliced = tiling.left == Tiling::Left::sliced && !dot.sums_columns();
+  const int width = is_sliced ? tiling.depth : static_cast<int>(tiling.padded(dot.width()));
   // A kernel that takes slices serves any width.
-  width_ = ir::tile::width_of(variable == ir::tile::row ? dot.left : dot.right);
-  tests_inner_ = is_sliced_ ? !dot.terms : width_ < length_;
+  return {value,
+          staged_type(dot, tiling),
+          variable,
+          is_left ? tiling.rows() : tiling.columns,
+          width,
+          is_sliced,
+          is_sliced ? !dot.terms : ir::tile::width_of(value) < width};
+}
+
+StagedMatrix StagedMatrix::read(const ir::Scalar& load, const ir::tile::Extents& extents, const Tiling& tiling) {
+  const std::array point{extents.item(), extents.row(), Index::axis(ir::tile::inner, extents.columns)};
+  return {ir::substitute(load, point),
+          stored_type(load.dtype()),
+          ir::tile::row,
+          load.uses(ir::tile::row) ? tiling.rows() : 1,
+          tiling.columns,
+          true,
+          extents.columns % tiling.columns != 0};
+}
+
+SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots)
+    : block_(block),
+      factor_(unmasked(staged.value, masks_)),
+      dtype_(staged.dtype),
+      variable_(staged.variable),
+      runs_along_inner_(!lies_along(factor_, variable_, block)),
+      is_sliced_(staged.is_sliced),
+      width_(ir::tile::width_of(staged.value)),
+      tests_inner_(staged.tests_inner),
+      lines_(staged.positions),
+      length_(staged.width) {
+  if (factor_.dtype() != DType::boolean) factor_ = ir::cast(factor_, dtype_);
   if (!runs_along_inner_) std::swap(lines_, length_);
-  panel_ = std::gcd(length_, pieces_in_banks * piece());
+  panel_ = lines_ == 1 ? length_ : std::gcd(length_, pieces_in_banks * piece());
   ir::loop::Buffer buffer{name, ir::real_type(dtype()), ir::loop::Buffer::Space::shared,
                           std::int64_t{slots} * lines_ * length_ * parts_in(dtype())};
   if (block.tiling().instruction == Tiling::Instruction::group_mma) {
     // The hardware takes its swizzle from the address itself.
-    buffer.alignment = pieces_in_banks * panel_ * size_of(dtype());
-    const std::array axes{variable, ir::tile::inner};
-    if (masks_.empty())
+    buffer.alignment = ir::loop::box_alignment(panel_ * size_of(dtype()), lines_);
+    const std::array axes{variable_, ir::tile::inner};
+    if (masks_.empty() && lines_ * panel_ * size_of(dtype()) % buffer.alignment == 0)
       boxes_ = box_source(block, factor_, {axes[runs_along_inner_ ? 1 : 0], panel_},
                           {axes[runs_along_inner_ ? 0 : 1], lines_});
   }
@@ -101,11 +125,12 @@ void SharedMatrix::fill_by_boxes(const Index& slot, const MatrixPoint& corner, c
   const auto [line, along] = in_lines(corner);
   for (int first = 0; first < length_; first += panel_) {
     const MatrixPoint own = runs_along_inner_ ? MatrixPoint{0, first} : MatrixPoint{first, 0};
-    boxes_.value().copy(block_, along + first, line, plain_place(slot, own), barrier);
+    boxes_.value().copy(block_, along + first, lines_ == 1 ? Index() : line, plain_place(slot, own), barrier);
   }
 }
 
 ir::loop::Access SharedMatrix::place_of(const Index& slot, const MatrixPoint& point, int elements) const {
+  if (lines_ == 1) return {buffer_, plain_place(slot, point).offset, ir::loop::no_value, elements * size_of(dtype())};
   const Index line = in_lines(point).first;
   // Threads that take runs of lines read, at one time, lines that are a run apart.
   const ir::tile::Layout& layout = block_.tiling().layout;
@@ -206,11 +231,10 @@ bool SharedMatrix::fill_now(const Index& slot, const MatrixPoint& corner) {
   return way.is_asynchronous;
 }
 
-void SharedFactors::add(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots) {
-  const ir::Scalar& factor = variable == ir::tile::row ? dot.left : dot.right;
-  if (find(factor) != nullptr) return;
-  matrices_.emplace_back(block, name + std::to_string(factors_.size()), dot, variable, slots);
-  factors_.push_back(factor);
+void SharedFactors::add(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots) {
+  if (find(staged.value) != nullptr) return;
+  matrices_.emplace_back(block, name + std::to_string(factors_.size()), staged, slots);
+  factors_.push_back(staged.value);
 }
 
 const SharedMatrix* SharedFactors::find(const ir::Scalar& factor) const {

@@ -20,6 +20,22 @@ struct MatrixPoint {
   ir::Index inner;
 };
 
+/// What a slot holds of a value of `variable`, which is the row or the column, and of the inner variable.
+struct StagedMatrix {
+  ir::Scalar value;
+  DType dtype;
+  int variable;
+  int positions;
+  int width;
+  bool is_sliced;    ///< Whether the value is wider than that.
+  bool tests_inner;  ///< Whether it may end within a slot.
+
+  /// One side of a dot.
+  static StagedMatrix factor(const ir::tile::Dot& dot, int variable, const Tiling& tiling);
+  /// A load of the column, and maybe of the row, whose column becomes the inner variable.
+  static StagedMatrix read(const ir::Scalar& load, const ir::tile::Extents& extents, const Tiling& tiling);
+};
+
 /// What is left to do in filling shared matrices. It is put off, so that it can go between other work.
 class Filling {
  public:
@@ -42,13 +58,12 @@ class Filling {
 
 class SharedMatrix {
  public:
-  /// `variable` is the row or the column. A slot holds a tile of it, and all of the dot's width, or else one slice.
-  SharedMatrix(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots);
+  SharedMatrix(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots);
 
   int variable() const { return variable_; }
 
   bool runs_along_inner() const { return runs_along_inner_; }
-  DType dtype() const { return factor_.dtype(); }
+  DType dtype() const { return dtype_; }
   /// The elements in a piece.
   int piece() const;
 
@@ -94,6 +109,7 @@ class SharedMatrix {
   TileBlock& block_;
   std::vector<ir::Scalar> masks_;  ///< The factor is 0 unless all of them hold.
   ir::Scalar factor_;
+  DType dtype_;
   int variable_;
   bool runs_along_inner_;
   bool is_sliced_;
@@ -106,10 +122,10 @@ class SharedMatrix {
   std::optional<BoxSource> boxes_;
 };
 
-/// The matrices for the factors of some dots, each of which is there once.
+/// The matrices for some values, each of which is there once.
 class SharedFactors {
  public:
-  void add(TileBlock& block, const std::string& name, const ir::tile::Dot& dot, int variable, int slots);
+  void add(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots);
   /// Null if it is not among them.
   const SharedMatrix* find(const ir::Scalar& factor) const;
 

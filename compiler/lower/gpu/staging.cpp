@@ -25,8 +25,8 @@ class StagedDots final : public Dots {
       const std::string name = dot.sums_columns() ? "" : fmt::format("{}_", over_inner_.size());
       const int slots = dot.sums_columns() ? 1 : tiling_.stages;
       if (!dot.sums_columns() && tiling_.left != Tiling::Left::held)
-        group.lefts.add(block, "left" + name, dot, ir::tile::row, slots);
-      group.rights.add(block, "right" + name, dot, ir::tile::column, slots);
+        group.lefts.add(block, "left" + name, StagedMatrix::factor(dot, ir::tile::row, tiling_), slots);
+      group.rights.add(block, "right" + name, StagedMatrix::factor(dot, ir::tile::column, tiling_), slots);
       group.dots.push_back(dot);
     }
   }
