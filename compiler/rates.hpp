@@ -41,6 +41,8 @@ struct CpuTileRates {
   double load_time = 1.5;         ///< For a word of the right factor, which all vectors of rows in the registers share.
   double packing_time = 16;       ///< For a word of the left one.
   double staging_time = 4;        ///< For a word of the right one, which waits for memory, if a block copies it.
+  double turned_store_time = 32;  ///< For a result that goes to many rows by turns.
+  double scatter_time = 128;      ///< For one that is stored by itself.
   double cache_speed = 2;         ///< Of the last level, against memory.
   double point_time = 16;         ///< What a kernel usually does at a point beside its dots.
   double few_row_time = 1.5;      ///< For a term, where lanes run across the rows.

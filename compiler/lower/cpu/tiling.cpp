@@ -66,8 +66,10 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
   const ir::tile::Extents& extents = kernel.extents;
   const double blocks =
       static_cast<double>(extents.batch) * static_cast<double>(ir::ceil_div(extents.rows, tiling.rows()));
+  // Several steps for each thread share out evenly, but each one packs a sliced factor anew.
+  const int steps_wanted = target.processors * (tiling.left == Tiling::Left::sliced ? 1 : 4);
   const auto leaves_threads_idle = [&] {
-    return blocks * static_cast<double>(ir::ceil_div(extents.columns, tiling.columns)) < target.processors;
+    return blocks * static_cast<double>(ir::ceil_div(extents.columns, tiling.columns)) < steps_wanted;
   };
   const std::int64_t tiles = std::ranges::count_if(kernel.sweep, [](const ir::tile::Statement& statement) {
     return ir::tile::is_tile(target_of(statement)) && target_of(statement).uses(ir::tile::column);
@@ -87,11 +89,29 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
   return fits() ? std::optional(tiling) : std::nullopt;
 }
 
+// Strides are not known yet, and most tensors are dense.
+Strides dense_strides(const ir::Definition& tensor) { return ir::row_major_strides(tensor.shape()); }
+
+/// What a point loses on the stores of the sweep that do not lie along the lanes.
+double store_time(const ir::tile::Kernel& kernel, const Tiling& tiling, const CpuTileRates& rates) {
+  double time = 0;
+  for (const ir::tile::Statement& statement : kernel.sweep) {
+    const auto* store = std::get_if<ir::tile::Store>(&statement);
+    if (store == nullptr || !store->place.uses(ir::tile::row) || !store->place.uses(ir::tile::column)) continue;
+    const bool is_along_columns = lies_along(store->place, ir::tile::column, ir::tile::row, dense_strides);
+    if (is_along_columns != has_few_rows(tiling))
+      time += is_along_columns ? rates.turned_store_time : rates.scatter_time;
+  }
+  return time;
+}
+
 /// For one point, in multiplications of one word at the peak.
 double dot_time(const Dot& dot, const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
   const CpuTileRates& rates = target.rates.tiles.cpu;
   const Word word = word_of(dot, tiling);
-  const bool is_paired = word.terms == 2 && !(has_few_rows(tiling) && dot.sums_columns());
+  const bool is_along_sum =
+      !dot.sums_columns() && lies_along(dot.right, ir::tile::inner, ir::tile::column, dense_strides);
+  const bool is_paired = word.terms == 2 && (!has_few_rows(tiling) || is_along_sum);
   const auto width = static_cast<double>(dot.width());
   const double words = is_paired ? width / 2 : width;
   const double multiplying = is_paired ? width / rates.bf16_speed : width;
@@ -105,7 +125,7 @@ double dot_time(const Dot& dot, const ir::tile::Kernel& kernel, const Tiling& ti
   if (!has_few_rows(tiling)) return multiplying * std::max(1.0, loading) + packing;
 
   const double converting = (!is_paired && ir::is_half(dot.factors) ? 1 : 0) + operations_of(unwidened(dot.right));
-  const double summing = dot.sums_columns() ? 0 : rates.lane_sum_time * tiling.grain;
+  const double summing = rates.lane_sum_time * (is_along_sum ? tiling.grain : 1);
   return multiplying * (rates.few_row_time + converting / std::min(own, most_register_rows(target))) + packing +
          summing;
 }
@@ -134,20 +154,19 @@ double cpu_seconds_per_point(const ir::tile::Kernel& kernel, const Tiling& tilin
                         static_cast<double>(ir::round_up(extents.rows, tiling.rows())) *
                         static_cast<double>(extents.columns);
   const double word_seconds = 2 / target.peak_flops(Footprint(kernel).element_bytes());
-  // Strides are not known yet, and most tensors are dense.
-  const StridesOf dense = [](const ir::Definition& tensor) { return ir::row_major_strides(tensor.shape()); };
   double seconds = has_few_rows(tiling) && carries_values(kernel)
                        ? rates.few_row_step_time * tiling.grain / tiling.columns * word_seconds
                        : 0;
+  seconds += store_time(kernel, tiling, rates) * word_seconds;
   for (const Dot& dot : dots_of(kernel)) {
-    const bool is_packed = needs_packing(dot, tiling, extents, dense);
+    const bool is_packed = needs_packing(dot, tiling, extents, dense_strides);
     const int given = size_of(unwidened(dot.right).dtype());
     const int read = is_packed ? size_of(word_of(dot, tiling).element) : given;
     // Each tile of rows reads the right factor again, from the last cache.
     const double rereading = static_cast<double>(dot.width()) * read / tiling.rows() /
                              (rates.cache_speed * target.rates.bytes_per_second * target.processors);
     seconds += std::max(dot_time(dot, kernel, tiling, target) * word_seconds, rereading);
-    if (!has_few_rows(tiling) && !is_packed && !is_in_words(dot, word_of(dot, tiling), dense)) {
+    if (!has_few_rows(tiling) && !is_packed && !is_in_words(dot, word_of(dot, tiling), dense_strides)) {
       seconds += word_of(dot, tiling).covering(dot.width()) * word_seconds / tiling.rows() *
                  (rates.staging_time + operations_of(unwidened(dot.right)));
     }
@@ -176,7 +195,8 @@ std::optional<Tiling> cpu_tiling(const ir::tile::Kernel& kernel, const Target& t
   if (most_vectors * lanes < enough_rows && held.sums == 0)
     candidates.push_back(with_many_rows(2 * most_vectors, lanes));
   for (int vectors = most_vectors; vectors >= 1; --vectors) candidates.push_back(with_many_rows(vectors, lanes));
-  if (rows < enough_rows)
+  // Lanes across the rows also suit a product whose sum is so short that storing it is most of the work.
+  if (rows < enough_rows || !carries_values(kernel))
     candidates.push_back(with_few_rows(static_cast<int>(ir::ceil_div(rows, ir::ceil_div(rows, most_few_rows))), lanes));
 
   // Of two that seem as fast, the one with more rows has fewer blocks to start, and less to read.
