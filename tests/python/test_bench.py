@@ -6,6 +6,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from compiled import assert_matches_eager, torch
@@ -24,7 +25,7 @@ from memory import peak_bytes  # noqa: E402
 from opencl import OnOpenCL  # noqa: E402
 from problem import Problem, WrongResultError  # noqa: E402
 from program import UnsupportedError, translate  # noqa: E402
-from results import Status  # noqa: E402
+from results import Log, Outcome, Status  # noqa: E402
 from spellings import torch_ops  # noqa: E402
 from worker import Worker  # noqa: E402
 
@@ -144,6 +145,51 @@ def test_formulas_run_beside_recorded_times(tmp_path):
     assert float(cells["error"]) < 1e-5
     own = next(csv.DictReader(suite.data_lines(tmp_path / "out/results.tsv"), delimiter="\t"))
     assert float(own["fma_share"]) > 0
+
+
+def made_up_results(path, device, times):
+    """`times` has microseconds, or else a status, by row and contestant."""
+    log = Log(path)
+    log.note(["A <GPU> & more", "versions"])
+    rows = {row.name: row for row in suite.read_formulas(device)}
+    for name, outcomes in times.items():
+        for contestant, us in outcomes.items():
+            log.add(rows[name], contestant, Outcome(us) if isinstance(us, Status) else Outcome(Status.OK, us))
+
+
+def test_the_chart_shows_forward_attention_to_scale(tmp_path):
+    times = {
+        "full": {"tensorc": 800, "torch": 6000, "flash": 1600, "cudnn": 900, "flex": 1200},
+        "causal": {"tensorc": Status.WRONG, "flash": Status.FAILED, "cudnn": 500},
+        "causal_grad": {"tensorc": 3000, "cudnn": 2000},
+        "window": {"tensorc": 99.5},
+        "sigmoid": {"tensorc": 400, "torch": 8000},
+    }
+    made_up_results(tmp_path / "gpu.tsv", "cuda", times)
+    (tmp_path / "earlier.tsv").write_text("group\tname\tflex\nattention\twindow\t150\n")
+    done = bench(tmp_path, "--report", "gpu.tsv", "--recorded", "earlier.tsv", "-o", ".")
+    assert (done.returncode, done.stderr) == (1, "")
+
+    chart = ElementTree.parse(tmp_path / "attention.svg").getroot()
+    title, *legend = (each.text for each in chart.findall("{*}text"))
+    assert "A <GPU> & more" in title
+    assert legend == ["tensorc", "cuDNN", "FlashAttention-2", "FlexAttention (another run)"]
+    assert [[each.text for each in row.findall("{*}text")] for row in chart.findall("{*}g")] == [
+        ["full", "800", "900", "1600", "1200"],
+        ["causal", "wrong", "500"],
+        ["window", "99.5", "150"],
+    ]
+    bars = chart.findall("{*}g/{*}rect")
+    colours = [each.get("fill") for each in chart.findall("{*}rect")]
+    assert [colours.index(bar.get("fill")) for bar in bars] == [0, 1, 2, 3, 0, 1, 0, 3]
+    heights = [float(bar.get("height")) for bar in bars]
+    in_us = [1600 * height / max(heights) for height in heights]
+    assert in_us == pytest.approx([800, 900, 1600, 1200, 0, 500, 99.5, 150], abs=1)
+
+    # On a CPU, the peer `flash` is not FlashAttention-2.
+    made_up_results(tmp_path / "cpu.tsv", "cpu", {"full": times["full"]})
+    assert bench(tmp_path, "--report", "cpu.tsv", "-o", ".").returncode == 0
+    assert not (tmp_path / "attention.svg").exists()
 
 
 def test_only_what_matters_must_move():

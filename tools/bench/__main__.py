@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import suite
+from attention_chart import save_attention_chart
 from plot import save_plot
 from report import as_markdown, as_text
 from results import Log, Status, add_recorded, read_recorded, read_results
@@ -98,6 +99,7 @@ def main(arguments: argparse.Namespace) -> int:
     print(as_text(results), end="", flush=True)
     (arguments.output / "table.md").write_text(as_markdown(results))
     save_plot(results, arguments.output / "plot.png")
+    save_attention_chart(results, arguments.output / "attention.svg")
     return int(any(entry.own.status in (Status.WRONG, Status.FAILED, Status.ABSENT) for entry in results.entries))
 
 

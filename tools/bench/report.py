@@ -11,7 +11,7 @@ from suite import TRANSPOSITIONS
 _TEXT_COLUMNS = 2
 
 
-def _figure(value: float | None) -> str:
+def three_digits(value: float | None) -> str:
     """At least three digits, and no exponent."""
     return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}" if value else "-"
 
@@ -19,7 +19,7 @@ def _figure(value: float | None) -> str:
 def _time(outcome: Outcome | None) -> str:
     if outcome is None:
         return "-"
-    return _figure(outcome.us) if outcome.status is Status.OK else outcome.status.value
+    return three_digits(outcome.us) if outcome.status is Status.OK else outcome.status.value
 
 
 def _target(entry: Entry) -> str:
@@ -36,7 +36,7 @@ def _mebibytes(outcomes: list[Outcome]) -> str:
 
 
 _FIGURES: dict[str, Callable[[Entry], str]] = {
-    "ratio": lambda entry: _figure(entry.ratio),
+    "ratio": lambda entry: three_digits(entry.ratio),
     "target": _target,
     "of a copy": lambda entry: _share(entry.own.copy_share),
     "of FMA peak": lambda entry: _share(entry.own.fma_share),
@@ -44,7 +44,7 @@ _FIGURES: dict[str, Callable[[Entry], str]] = {
     "MiB": lambda entry: _mebibytes([entry.own]),
     "peers' least MiB": lambda entry: _mebibytes(entry.peers),
     "error": lambda entry: "-" if entry.own.error is None else f"{entry.own.error:.0e}",
-    "first call ms": lambda entry: _figure(entry.own.first_ms),
+    "first call ms": lambda entry: three_digits(entry.own.first_ms),
 }
 
 
@@ -73,13 +73,13 @@ def _tables(results: Results) -> Iterator[list[list[str]]]:
 def _summary(results: Results) -> Iterator[str]:
     entries = results.entries
     if ratios := [each.ratio for each in entries if each.ratio]:
-        yield f"ratio (the fastest peer's time over tensorc's): geometric mean {_figure(geometric_mean(ratios))}"
+        yield f"ratio (the fastest peer's time over tensorc's): geometric mean {three_digits(geometric_mean(ratios))}"
     if judged := [each for each in entries if each.ratio and each.target]:
         yield f"targets met: {sum(not each.missed for each in judged)} of {len(judged)} measured"
     for name in _contestants(entries):
         outcomes = [(each, each.outcomes[name]) for each in entries if name in each.outcomes]
         if first_calls := [outcome.first_ms for _, outcome in outcomes if outcome.first_ms]:
-            yield f"{name}: median first call {_figure(median(first_calls))} ms"
+            yield f"{name}: median first call {three_digits(median(first_calls))} ms"
         shares = [each.copy_share for entry, each in outcomes if entry.group == TRANSPOSITIONS and each.copy_share]
         if shares:
             figures = f"geometric mean {geometric_mean(shares):.0%}, minimum {min(shares):.0%}"

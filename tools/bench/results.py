@@ -10,6 +10,8 @@ from suite import AnyRow, UsageError, number, read_table
 SUBJECT = "tensorc"
 BACKEND = "backend"
 """tensorc through `torch.compile`, which is no peer."""
+RECORDED_MARK = "*"
+"""Follows the name of a peer whose time is from another run."""
 _KEYS = ("group", "name", "inputs", "target", "contestant", "status")
 _FIGURES = ("us", "first_ms", "copy_share", "fma_share", "peak_mib", "error")
 _ALIASES = {"eager": "torch", "inductor": "torch.compile"}
@@ -140,5 +142,5 @@ def add_recorded(results: Results, recorded: list[Entry]) -> None:
             if (earlier.group, earlier.name) == (entry.group, entry.name) and earlier.inputs in ("", entry.inputs):
                 for peer, outcome in earlier.outcomes.items():
                     if peer not in (SUBJECT, BACKEND) and peer not in entry.outcomes and outcome.us:
-                        entry.outcomes[f"{peer}*"] = outcome
-    results.notes.append("*: recorded in another run")
+                        entry.outcomes[peer + RECORDED_MARK] = outcome
+    results.notes.append(f"{RECORDED_MARK}: recorded in another run")

@@ -12,6 +12,7 @@ FORMULAS = Path(__file__).with_name("formulas.tsv")
 TRANSPOSITIONS = "transposition"
 MEMORY_BOUND_GROUPS = ("move", "fuse", "order", TRANSPOSITIONS)
 LARGEST_SMALL_EXTENT = 256
+GRADIENT_SUFFIX = "_grad"
 
 # PyTorch's name for each type that inputs can have.
 DTYPES = {
@@ -146,9 +147,18 @@ def _parse_inputs(text: str, program: str) -> tuple[Input, ...]:
     return tuple(sorted(inputs, key=lambda each: names.index(each.name)))
 
 
+def _side(device: str) -> str:
+    """How the tables' columns name the device."""
+    return "cpu" if device == "cpu" else "gpu"
+
+
+def formula_signature(device: str) -> str:
+    return f"{_side(device)} sizes"
+
+
 def read_rows(path: Path, device: str) -> Iterator[Row]:
     """The rows that have inputs for the device."""
-    side = "cpu" if device == "cpu" else "gpu"
+    side = _side(device)
     for record in read_table(path, "group", "name", "program", f"{side}_inputs"):
         if inputs := record[f"{side}_inputs"]:
             program = record["program"]
@@ -159,15 +169,15 @@ def read_rows(path: Path, device: str) -> Iterator[Row]:
 
 def read_formulas(device: str) -> Iterator[FormulaRow]:
     """PyTorch has no OpenCL device, and so that has none."""
-    side = "cpu" if device == "cpu" else "gpu"
+    side = _side(device)
     for record in read_table(FORMULAS) if device != "opencl" else []:
         name = record["name"]
         yield FormulaRow(
             record["group"],
             name,
-            formula=name.removesuffix("_grad"),
-            has_gradients=name.endswith("_grad"),
-            signature=f"{side} sizes",
+            formula=name.removesuffix(GRADIENT_SUFFIX),
+            has_gradients=name.endswith(GRADIENT_SUFFIX),
+            signature=formula_signature(device),
             specialists=tuple(filter(None, record[f"{side}_specialists"].split(","))),
             target=number(record[f"{side}_target"]),
         )
