@@ -47,7 +47,7 @@ compiler::Target fixed_target(std::string_view name) {
   }
   fail(
       "unknown target '{}': expected cpu, x86-64, x86-64-v3, x86-64-v4, aarch64, opencl, wgsl, wgsl-f16, cuda, or a "
-      "GPU architecture from sm_50 on, such as sm_90",
+      "GPU architecture from sm_50 on, such as sm_90 or sm_90a",
       name);
 }
 

@@ -45,6 +45,8 @@ std::string describe_checks(const Export& function) {
                      function.name, function.target.is_gpu() ? ". It waits for the stream to find out" : "", text);
 }
 
+bool is_for_one_architecture(const Target& target) { return target.architecture.ends_with('a'); }
+
 std::string describe_use(const Export& function) {
   if (!function.target.is_gpu()) {
     return fmt::format("   Its kernels are for the processor {}, and run on the calling thread. Link {}.o with {}-lm.",
@@ -53,8 +55,9 @@ std::string describe_use(const Export& function) {
   return fmt::format(
       "   All are in the current device's memory, and the tensors are aligned to 16 bytes. The work is queued on\n"
       "   `stream`, a cudaStream_t. A failure is a cudaError_t, or a negated cublasStatus_t.\n"
-      "   Compile with: nvcc -arch={} --fmad=false {}.cu{}",
-      function.target.architecture, function.name, has_step<Gemm>(function.plan) ? " -lcublas" : "");
+      "{}   Compile with: {} {}.cu{}",
+      is_for_one_architecture(function.target) ? "   It runs on no GPU of another compute capability.\n" : "",
+      nvcc_command(function.target), function.name, has_step<Gemm>(function.plan) ? " -lcublas" : "");
 }
 
 }  // namespace
@@ -67,6 +70,13 @@ std::string c_signature(const Export& function) {
   }
   return fmt::format("int {}({}, void *workspace{})", function.name, fmt::join(parameters, ", "),
                      function.target.is_gpu() ? ", void *stream" : "");
+}
+
+std::string nvcc_command(const Target& target) {
+  if (!is_for_one_architecture(target)) return fmt::format("nvcc -arch={} --fmad=false", target.architecture);
+  // -arch would also build PTX for later GPUs, which lack the instructions.
+  const std::string version = target.architecture.substr(std::string_view("sm_").size());
+  return fmt::format("nvcc -gencode=arch=compute_{0},code=sm_{0} --fmad=false", version);
 }
 
 std::int64_t library_workspace_bytes(const Export& function) {

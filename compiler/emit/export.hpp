@@ -47,6 +47,9 @@ std::vector<std::string> tensor_parameters(const Export& function);
 /// "int name(...)" in C.
 std::string c_signature(const Export& function);
 
+/// The start of the command that compiles the source for a CUDA target.
+std::string nvcc_command(const Target& target);
+
 template <typename Action>
 bool has_step(const Plan& plan) {
   return std::ranges::any_of(plan.steps, [](const Step& step) { return std::holds_alternative<Action>(step.action); });

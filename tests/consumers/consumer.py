@@ -1,6 +1,7 @@
 """What the tests of an installed tensorc share. The build to install is $TENSORC_BUILD, or else the default one."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -45,6 +46,16 @@ def exported_symbols(library):
 
 def has_gpu():
     return "cuda:0" in run("tensorc", "devices")
+
+
+def gpu_architecture():
+    """That of the first GPU, such as sm_90, or None."""
+    found = re.search(r"cuda:0.*?(sm_\d+)", run("tensorc", "devices"))
+    return found and found[1]
+
+
+def has_hopper():
+    return gpu_architecture() == "sm_90"
 
 
 def skip_without_gpu(reason="it was built, but there is no GPU to run it"):

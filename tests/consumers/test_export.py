@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from consumer import HERE, WARNINGS, has_gpu, needs_nvcc, run, skip_without_gpu
+from consumer import HERE, WARNINGS, gpu_architecture, has_hopper, needs_nvcc, run, skip_without_gpu
 
 
 def sample(dtype, *shape):
@@ -102,13 +102,23 @@ def build_for_cpu(program, inputs, outputs, options=()):
     return files
 
 
-def build_for_cuda(program, inputs, outputs, options=()):
-    architecture = re.search(r"sm_\d+", run("tensorc", "devices"))[0] if has_gpu() else "sm_90"
-    files, compile_main = export(program, inputs, outputs, *options, "--target", architecture)
+def nvcc_command():
+    """As the header gives it, up to the name of the file."""
+    return re.search(r"Compile with: (.*) f\.cu", Path("a/b/f.h").read_text())[1].split()
+
+
+def compile_for_cuda(target, program, inputs, outputs, options=()):
+    files, compile_main = export(program, inputs, outputs, *options, "--target", target)
     headers = re.search(r'INCLUDES="-I([^"]+)', run("sh", "-c", "nvcc --dryrun -c a/b/f.cu 2>&1"))[1]
     run(*compile_main, "-DON_GPU", "-isystem", headers, "-c")
-    nvcc = ["nvcc", f"-arch={architecture}", "--fmad=false", "--Werror=all-warnings"]
-    run(*nvcc, "main.o", "a/b/f.cu", "-lcublas", "-o", "app")
+    run(*nvcc_command(), "--Werror=all-warnings", "main.o", "a/b/f.cu", "-lcublas", "-o", "app")
+    return files
+
+
+def build_for_cuda(program, inputs, outputs, options=()):
+    architecture = gpu_architecture() or "sm_90"
+    files = compile_for_cuda(architecture, program, inputs, outputs, options)
+    assert nvcc_command() == ["nvcc", f"-arch={architecture}", "--fmad=false"]
     skip_without_gpu()
     return files
 
@@ -125,6 +135,26 @@ def test_cpu(program, inputs, reference, options):
 def test_cuda(program, inputs, reference, options):
     outputs = reference(*inputs.values())
     check(build_for_cuda(program, inputs, outputs, options), outputs)
+
+
+@needs_nvcc
+@pytest.mark.parametrize(("target", "instruction"), [("sm_90", "mma.sync"), ("sm_90a", "wgmma.mma_async")])
+def test_attention_for_hopper(target, instruction):
+    q, k, v = np.random.default_rng(0).standard_normal((3, 128, 250, 64), "f4").astype("f2")
+    program = "softmax(tril(Q @ K.mT / 8, fill=-inf), -1) @ V"
+    files = compile_for_cuda(target, program, {"Q": q, "K": k, "V": v}, [v])
+    source = Path("a/b/f.cu").read_text()
+    assert instruction in source
+    assert "TensorMap" not in source
+    assert " ".join(nvcc_command()) in source.splitlines()[0]
+    assert ("no GPU of another" in Path("a/b/f.h").read_text()) == (target == "sm_90a")
+    if not has_hopper():
+        pytest.skip("it was built, but there is no GPU of compute capability 9.0 to run it")
+
+    run("./app", *files)
+    weights = np.tril(np.exp(np.float32(q) @ np.float32(k).swapaxes(1, 2) / 8))
+    wanted = weights @ np.float32(v) / weights.sum(-1, keepdims=True)
+    np.testing.assert_allclose(np.fromfile(files[-1], "f2").reshape(v.shape), wanted, rtol=0, atol=2e-2)
 
 
 @pytest.mark.parametrize("build", [build_for_cpu, pytest.param(build_for_cuda, marks=needs_nvcc)])

@@ -13,6 +13,7 @@ from consumer import (
     WARNINGS,
     build_app,
     exported_symbols,
+    has_hopper,
     needs_nvcc,
     pkg_config,
     run,
@@ -46,7 +47,9 @@ def test_cpu_host():
 def test_cuda_host():
     app = build_app("cuda_host")
     skip_without_gpu()
-    assert run(app) == "0 wrong\n"
+    assert run(app) == "product: 0 wrong\nattention: 0 wrong\n"
+    if has_hopper():
+        assert run(app, "sm_90a") == "product: 0 wrong\nattention with wgmma: 0 wrong\n"
 
 
 def test_nothing_leads_back_to_the_checkout(prefix, library):

@@ -62,7 +62,7 @@ void add_device(CLI::App& command, Arguments& arguments) {
 void add_target(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--target", arguments.target,
-                  "cpu (the default), cuda, opencl, wgsl, wgsl-f16, or an architecture such as sm_90")
+                  "cpu (the default), cuda, opencl, wgsl, wgsl-f16, or an architecture such as sm_90 or sm_90a")
       ->type_name("TARGET");
 }
 
@@ -118,8 +118,9 @@ void add_export(CLI::App& app, Arguments& arguments) {
       *add_command(app, arguments, Command::export_code, "export", "Write a C function that needs no tensorc");
   add_program(command, arguments);
   command
-      .add_option("--target", arguments.target,
-                  "cpu (this one: the default), x86-64, x86-64-v3, x86-64-v4, aarch64, or a GPU such as sm_90")
+      .add_option(
+          "--target", arguments.target,
+          "cpu (this one: the default), x86-64, x86-64-v3, x86-64-v4, aarch64, or a GPU such as sm_90 or sm_90a")
       ->type_name("TARGET");
   command.add_option("--name", arguments.name, "The function's name")
       ->required()

@@ -17,8 +17,8 @@
 namespace tensorc::codegen {
 
 struct Options {
-  /// "cpu" (this one), "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "opencl", "wgsl", "wgsl-f16", "sm_NN", or "cuda",
-  /// which means sm_90.
+  /// "cpu" (this one), "x86-64", "x86-64-v3", "x86-64-v4", "aarch64", "opencl", "wgsl", "wgsl-f16", "sm_NN", "sm_90a",
+  /// or "cuda", which means sm_90. Code for sm_90a is faster on a GPU of compute capability 9.0, and runs on no other.
   std::string target = "cpu";
   /// Without them, a plan has no steps for BLAS: products are generated kernels too.
   bool library_calls = true;

@@ -1,6 +1,12 @@
-// A host that loads tensorc's PTX itself, through the driver API and with no BLAS. It computes tril(A) @ B + 1.
+// A host that loads tensorc's PTX itself, through the driver API and with no BLAS. It computes a triangular product
+// and causal attention.
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
 #include <iostream>
+#include <random>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -12,9 +18,6 @@ namespace {
 
 namespace tc = tensorc;
 namespace cg = tensorc::codegen;
-
-constexpr int n = 200;
-constexpr std::size_t matrix_bytes = sizeof(float) * n * n;
 
 void check(CUresult result) {
   if (result == CUDA_SUCCESS) return;
@@ -45,9 +48,10 @@ CUdeviceptr allocate(std::size_t bytes) {
   return memory;
 }
 
-CUdeviceptr upload(const std::vector<float>& matrix) {
-  const CUdeviceptr memory = allocate(matrix_bytes);
-  check(cuMemcpyHtoD(memory, matrix.data(), matrix_bytes));
+template <typename Element>
+CUdeviceptr upload(const std::vector<Element>& tensor) {
+  const CUdeviceptr memory = allocate(sizeof(Element) * tensor.size());
+  check(cuMemcpyHtoD(memory, tensor.data(), sizeof(Element) * tensor.size()));
   return memory;
 }
 
@@ -91,7 +95,32 @@ void run(const cg::Plan& plan, const Memory& memory) {
   }
 }
 
-int count_wrong(const std::vector<float>& a, const std::vector<float>& b, const std::vector<float>& c) {
+/// Runs a plan with one result, whose type is that of its inputs.
+template <typename Element>
+std::vector<Element> result_of(const cg::Plan& plan, const std::vector<std::vector<Element>>& inputs) {
+  std::vector<Element> result(plan.outputs[0].size());
+  Memory memory{{}, {upload(result)}, allocate(plan.workspace_bytes)};
+  for (const std::vector<Element>& input : inputs) memory.inputs.push_back(upload(input));
+  run(plan, memory);
+  check(cuMemcpyDtoH(result.data(), memory.outputs[0], sizeof(Element) * result.size()));
+  return result;
+}
+
+cg::Plan plan_for(const char* program, const std::vector<tc::Descriptor>& inputs, const std::string& target) {
+  return cg::generate(tc::compile(program), inputs, {.target = target, .library_calls = false, .alignment = 256});
+}
+
+void try_product(const std::string& target) {
+  constexpr int n = 200;
+  const tc::Descriptor matrix(tc::DType::f32, {n, n});
+  std::vector<float> a(matrix.size());
+  std::vector<float> b(matrix.size());
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    a[i] = static_cast<float>(i % 7);
+    b[i] = static_cast<float>(i % 11);
+  }
+  const std::vector<float> c = result_of<float>(plan_for("tril(A) @ B + 1", {matrix, matrix}, target), {a, b});
+
   int wrong = 0;
   for (int i = 0; i < n; ++i) {
     for (int j = 0; j < n; ++j) {
@@ -100,27 +129,64 @@ int count_wrong(const std::vector<float>& a, const std::vector<float>& b, const 
       wrong += c[i * n + j] != sum;
     }
   }
-  return wrong;
+  std::cout << "product: " << wrong << " wrong\n";
+}
+
+/// The upper half of a float.
+using Bf16 = std::uint16_t;
+
+float widened(Bf16 value) { return std::bit_cast<float>(std::uint32_t{value} << 16); }
+
+constexpr int heads = 128;
+constexpr int length = 250;
+constexpr int width = 64;
+
+/// A row of the result, counted through all heads.
+std::vector<double> attend(const std::vector<std::vector<Bf16>>& qkv, int row) {
+  std::vector<double> sums(width);
+  double total = 0;
+  for (int key = row - row % length; key <= row; ++key) {
+    double score = 0;
+    for (int d = 0; d < width; ++d) score += widened(qkv[0][row * width + d]) * widened(qkv[1][key * width + d]);
+    const double weight = std::exp(score / 8);
+    total += weight;
+    for (int d = 0; d < width; ++d) sums[d] += weight * widened(qkv[2][key * width + d]);
+  }
+  for (double& sum : sums) sum /= total;
+  return sums;
+}
+
+void try_attention(const std::string& target) {
+  const tc::Descriptor tensor(tc::DType::bf16, {heads, length, width});
+  const cg::Plan plan = plan_for("softmax(tril(Q @ K.mT / 8, fill=-inf), -1) @ V", {tensor, tensor, tensor}, target);
+  std::vector qkv(3, std::vector<Bf16>(tensor.size()));
+  std::minstd_rand random;
+  std::uniform_real_distribution<float> uniform(-2, 2);
+  for (std::vector<Bf16>& input : qkv) {
+    for (Bf16& element : input) element = static_cast<Bf16>(std::bit_cast<std::uint32_t>(uniform(random)) >> 16);
+  }
+  const std::vector<Bf16> result = result_of(plan, qkv);
+
+  constexpr int rows_apart = 7;  // The plain loops are slow.
+  constexpr double tolerance = 0.04;
+  int wrong = 0;
+  for (int row = 0; row < heads * length; row += rows_apart) {
+    const std::vector<double> wanted = attend(qkv, row);
+    for (int d = 0; d < width; ++d) wrong += !(std::abs(widened(result[row * width + d]) - wanted[d]) <= tolerance);
+  }
+  const bool has_wgmma = std::ranges::any_of(
+      plan.kernels, [](const cg::Kernel& kernel) { return kernel.code.find("wgmma") != std::string::npos; });
+  std::cout << "attention" << (has_wgmma ? " with wgmma: " : ": ") << wrong << " wrong\n";
 }
 
 }  // namespace
 
-int main() try {
-  const tc::Descriptor matrix(tc::DType::f32, {n, n});
-  const cg::Plan plan = cg::generate(tc::compile("tril(A) @ B + 1"), {matrix, matrix},
-                                     {.target = open_gpu(), .library_calls = false, .alignment = 256});
-
-  std::vector<float> a(matrix.size());
-  std::vector<float> b(matrix.size());
-  std::vector<float> c(matrix.size());
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    a[i] = static_cast<float>(i % 7);
-    b[i] = static_cast<float>(i % 11);
-  }
-  const Memory memory{{upload(a), upload(b)}, {upload(c)}, allocate(plan.workspace_bytes)};
-  run(plan, memory);
-  check(cuMemcpyDtoH(c.data(), memory.outputs[0], matrix_bytes));
-  std::cout << count_wrong(a, b, c) << " wrong\n";
+/// The one argument, if there is one, is a target to use in place of the GPU's portable one, such as sm_90a.
+int main(int argc, char** argv) try {
+  const std::string portable = open_gpu();
+  const std::string target = argc > 1 ? argv[1] : portable;
+  try_product(target);
+  try_attention(target);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
