@@ -25,7 +25,7 @@ constexpr std::int64_t widest_dot = 1 << 15;
 /// Whether there is a matrix that the other kernels would store. They nest a reduction that is no product in its
 /// reader, if it has only one.
 bool saves_a_matrix(const Candidate& candidate, const tile::Extents& extents, const ReaderGraph& graph) {
-  const auto& [read, term, right] = candidate.member;
+  const auto& [read, term, right, coverage] = candidate.member;
   if (tile::reads_tiles(term)) return true;
   const bool is_from_vectors = std::ranges::none_of(ir::nodes_of(term), is_matrix_read);
   const auto is_shared = [&](const Scalar& load) { return graph.readers_of(load.tensor()).size() > 1; };
@@ -102,10 +102,14 @@ bool waits_for(const Candidate& candidate, const Draft& draft) {
 }
 
 std::optional<Draft> matrices_around(const Placement& root, const DraftRules& rules, bool with_folds) {
-  Draft draft{SweepBuilder(std::make_shared<Expander>(root.extents, rules.kept, widest_dot))};
+  Draft draft{SweepBuilder(
+      std::make_shared<Expander>(root.extents, rules.kept, DotLimits{widest_dot, rules.takes_masked_terms}))};
   Expander& expander = draft.sweep.expander();
-  const std::optional<Candidate> first = candidate_at(root.read, expander);
-  if (!first || !tile::reads_tiles(first->member.term) || !try_adding(draft, *first, rules)) return std::nullopt;
+  std::optional<Candidate> first = candidate_at(root.read, expander);
+  if (!first || !tile::reads_tiles(first->member.term)) return std::nullopt;
+  first->member.coverage = coverage_of(root.read, first->member.term, expander, rules.symmetries);
+  if (!try_adding(draft, *first, rules)) return std::nullopt;
+  if (first->member.coverage) return draft;
   ir::NodeSet<Scalar> matrices = first->absorbed;
   matrices.insert(root.read);
   for (const Scalar& read : reads_around(*first, matrices, rules, root.extents)) {
@@ -144,7 +148,7 @@ ir::NodeSet<Definition> Draft::members() const {
 std::optional<Draft> draft_reductions(const Placement& root, const DraftRules& rules) {
   // The left factor of a wider dot is itself the matrix to do without, as the weights are in softmax(S) @ V @ W.
   const std::int64_t widest = std::min(4 * root.extents.columns, widest_dot);
-  Draft draft{SweepBuilder(std::make_shared<Expander>(root.extents, rules.kept, widest))};
+  Draft draft{SweepBuilder(std::make_shared<Expander>(root.extents, rules.kept, DotLimits{widest}))};
   const std::optional<Candidate> first = candidate_at(root.read, draft.sweep.expander());
   if (!first || !saves_a_matrix(*first, root.extents, rules.graph)) return std::nullopt;
   ir::NodeSet<Scalar> matrices = first->absorbed;

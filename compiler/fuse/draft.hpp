@@ -29,6 +29,8 @@ struct Draft {
 struct DraftRules {
   const ReaderGraph& graph;
   const ir::NodeSet<ir::Definition>& kept;  ///< Tensors that are read from memory, unless the draft itself gives them.
+  Symmetries& symmetries;
+  bool takes_masked_terms;  ///< Whether the target's dots skip them.
   std::function<bool(const ir::Definition&)> is_free;
   /// Finds the operands of a draft, and says whether it can run.
   std::function<bool(Draft&)> settle;
@@ -38,7 +40,8 @@ struct DraftRules {
 /// itself is left out if it reads them in a way that does not factor.
 std::optional<Draft> draft_reductions(const Placement& root, const DraftRules& rules);
 
-/// The product or the map of products, with the other maps and the folds of the same matrices.
+/// The product or the map of products, with the other maps and the folds of the same matrices, unless only a part of it
+/// has to be computed.
 std::optional<Draft> draft_matrices(const Placement& root, const DraftRules& rules);
 
 /// Takes in the maps that read each element of a reduction once.

@@ -8,6 +8,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
+#include "compiler/fuse/coverage.hpp"
 #include "compiler/fuse/expand.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -43,19 +44,51 @@ double matrix_bytes_of(const tile::Kernel& kernel) {
   return bytes;
 }
 
+/// The points at which conditions on indices hold, or else the points of all the `tiles` that they cut through too.
+double volume_of(const Scalar& condition, const Shape& domain, const std::optional<Shape>& tiles) {
+  const auto widened = [&](const Scalar& node) {
+    if (!tiles || node.op() != ir::Op::inequality) return node;
+    std::int64_t reach = 0;
+    for (int variable = 0; variable < std::ssize(*tiles); ++variable)
+      reach = std::max(reach, std::abs(node.index().coefficient(variable)) * (*tiles)[variable] / 2);
+    return ir::inequality(node.index() + reach);
+  };
+  return zone_of(ir::rewrite(condition, widened), domain).volume();
+}
+
+double points_within(const tile::Kernel& kernel, const Tiling& tiling, const std::optional<Shape>& tiles) {
+  Scalar visited = truth(true);
+  for (const tile::Literal& literal : kernel.tiles.literals)
+    visited = conjoin(visited, implied_on_indices(literal.condition, literal.truth));
+  double terms = 0;
+  double widths = 0;
+  for (const tile::Dot& dot : dots_of(kernel)) {
+    const bool skips = !dot.sums_columns() && tiling.left == Tiling::Left::sliced;
+    const Scalar summed = skips ? conjoin(visited, mask_of_terms(dot.left, dot.right)) : visited;
+    terms += volume_of(summed, kernel.extents.domain(dot.width()), tiles);
+    widths += static_cast<double>(dot.width());
+  }
+  return widths > 0 ? terms / widths : volume_of(visited, kernel.extents.domain(1), tiles);
+}
+
 }  // namespace
 
-double points_of(const tile::Kernel& kernel) {
-  Scalar condition = truth(true);
-  for (const tile::Literal& literal : kernel.tiles.literals)
-    condition = conjoin(condition, implied_on_indices(literal.condition, literal.truth));
-  return zone_of(condition, kernel.extents.domain(1)).volume();
+double points_of(const tile::Kernel& kernel, const Tiling& tiling) {
+  return points_within(kernel, tiling, std::nullopt);
 }
 
 SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool can_merge) const {
-  const double points = points_of(kernel);
-  const double reading = cost_.moving(matrix_bytes_of(kernel) * points / points_in(kernel.extents.domain(1)));
+  const auto sums_hidden_terms = [&](const tile::Dot& dot) {
+    return !dot.sums_columns() && tiling.left != Tiling::Left::sliced &&
+           mask_of_terms(dot.left, dot.right).uses(tile::inner);
+  };
+  // The other routes would skip them.
+  if (!carries_values(kernel) && std::ranges::any_of(dots_of(kernel), sums_hidden_terms))
+    return {1, std::numeric_limits<double>::infinity()};
   const bool carries = carries_values(kernel);
+  const double points = carries ? points_of(kernel, tiling)
+                                : points_within(kernel, tiling, Shape{1, tiling.rows(), tiling.columns, tiling.depth});
+  const double reading = cost_.moving(matrix_bytes_of(kernel) * points / points_in(kernel.extents.domain(1)));
   const Footprint held(kernel);
   const auto with_parts = [&](std::int64_t parts) {
     kernel.parts = parts;
@@ -68,7 +101,19 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
   };
   if (carries && !can_merge) return with_parts(1);
   const std::int64_t wanted = parts_wanted(kernel, tiling, cost_.target());
-  if (!carries) return with_parts(wanted);
+  if (!carries) {
+    // However few points count, the kernel takes as long as its longest block, which has about twice the mean of terms.
+    SweepTime time = with_parts(wanted);
+    const double share = points / points_in(kernel.extents.domain(1));
+    const double blocks =
+        static_cast<double>(kernel.extents.batch * ir::ceil_div(kernel.extents.rows, tiling.rows()) * wanted);
+    if (share < 1 && blocks <= 2 * cost_.target().processors) {
+      const double longest =
+          points / share * std::min(1.0, 2 * share) * std::min(1.0, cost_.target().processors / blocks);
+      time.seconds = std::max(time.seconds, seconds_for(kernel, tiling, longest, cost_));
+    }
+    return time;
+  }
   const SweepTime fewest = with_parts(parts_for_accuracy(kernel));
   return wanted > fewest.parts ? std::ranges::min(fewest, with_parts(wanted), {}, &SweepTime::seconds) : fewest;
 }
@@ -107,9 +152,9 @@ double RegionCosts::as_bare_product(const Product& product) const {
   return tiling ? time_of(kernel, *tiling, false).seconds : std::numeric_limits<double>::infinity();
 }
 
-double RegionCosts::apart(const ir::NodeSet<Definition>& tensors) {
+double RegionCosts::total(const ir::NodeSet<Definition>& tensors, double Route::* time) {
   std::vector<double> seconds;
-  for (const Definition& tensor : tensors) seconds.push_back(route_of(tensor).least);
+  for (const Definition& tensor : tensors) seconds.push_back(route_of(tensor).*time);
   // The order of a set is no part of the program.
   std::ranges::sort(seconds);
   return std::accumulate(seconds.begin(), seconds.end(), 0.0);

@@ -8,8 +8,8 @@
 
 namespace tensorc::compiler {
 
-/// The points of a sweep that its conditions on indices leave.
-double points_of(const ir::tile::Kernel& kernel);
+/// The points of a sweep that its conditions on indices leave. Each counts by the share of its terms that it sums.
+double points_of(const ir::tile::Kernel& kernel, const Tiling& tiling);
 
 struct SweepTime {
   std::int64_t parts;
@@ -24,8 +24,10 @@ class RegionCosts {
   /// `can_merge`.
   SweepTime time_of(ir::tile::Kernel kernel, const Tiling& tiling, bool can_merge) const;
 
-  /// For computing and storing each of the tensors on its own.
-  double apart(const ir::NodeSet<ir::Definition>& tensors);
+  /// For computing and storing each of the tensors on its own: with no tile kernel, and with one for a product that is
+  /// faster so.
+  double apart(const ir::NodeSet<ir::Definition>& tensors) { return total(tensors, &Route::seconds); }
+  double apart_at_best(const ir::NodeSet<ir::Definition>& tensors) { return total(tensors, &Route::least); }
 
   bool goes_to_library(const ir::Definition& tensor) { return route_of(tensor).is_library; }
   /// For a product at the library's best speed, with what it has to copy and convert. A tile kernel would meet the
@@ -41,6 +43,7 @@ class RegionCosts {
   };
 
   const Route& route_of(const ir::Definition& tensor);
+  double total(const ir::NodeSet<ir::Definition>& tensors, double Route::* time);
   double as_bare_product(const Product& product) const;
 
   const CostModel& cost_;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/implied.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -31,6 +32,25 @@ Scalar before_widening(const Scalar& factor) {
   return factor.op() == Op::cast && factor.dtype() == DType::f32 && ir::is_half(factor.operand(0).dtype())
              ? factor.operand(0)
              : factor;
+}
+
+/// Puts around each side all that a condition on terms says of it, and returns what it says of the results. None if
+/// those three masks do not make up the condition, or do not keep the sides inside their tensors.
+std::optional<Scalar> mask_factors(DotSides& sides, const Scalar& condition, const Shape& domain) {
+  const std::vector<Scalar> conditions = conjuncts_of(condition);
+  const ir::Zone zone = zone_of(condition, domain);
+  const auto ties_all = [](const Scalar& one) {
+    return one.uses(tile::row) && one.uses(tile::column) && one.uses(tile::inner);
+  };
+  if (zone.empty() || std::ranges::any_of(conditions, ties_all)) return std::nullopt;
+  const auto without = [&](int variable) {
+    const VariableSet others = first_variables(domain.size()) & ~(VariableSet{1} << variable);
+    return simplify(implied_of(others, conditions, zone), ir::Facts(ir::Zone(domain)));
+  };
+  sides.left = masked(without(tile::column), sides.left);
+  sides.right = masked(without(tile::row), sides.right);
+  const bool are_inside = reads_stay_inside(sides.left, domain) && reads_stay_inside(sides.right, domain);
+  return are_inside ? std::optional(without(tile::inner)) : std::nullopt;
 }
 
 }  // namespace
@@ -157,14 +177,15 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   const Definition& sum = load.tensor();
   if (sum.combiner() != Op::add || !ir::is_float(sum.dtype())) return std::nullopt;
   const std::int64_t width = ir::element_count(sum.reduced());
-  if (width > widest_) return std::nullopt;
+  if (width > limits_.widest) return std::nullopt;
   const Index term = Index::axis(tile::inner, width);
   const Guarded guarded = split_term(sum);
-  const Scalar condition = term_at(load, guarded.condition, term);
+  Scalar condition = term_at(load, guarded.condition, term);
   const Scalar product = term_at(load, guarded.value, term);
   // A dot is computed everywhere, with none of the masks around it.
   const Shape domain = extents_.domain(width);
-  if (condition.uses(tile::inner) || !reads_stay_inside(is_true(condition) ? load : product, domain))
+  const bool has_masked_terms = condition.uses(tile::inner);
+  if (has_masked_terms ? !limits_.takes_masked_terms : !reads_stay_inside(is_true(condition) ? load : product, domain))
     return std::nullopt;
 
   std::vector<Scalar> left;
@@ -178,6 +199,11 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   DotSides sides{product_of(left, sum.dtype()), product_of(right, sum.dtype()), width, sum.dtype()};
   if (before_widening(sides.left).dtype() == before_widening(sides.right).dtype())
     sides.right = before_widening(sides.right);
+  if (has_masked_terms) {
+    const std::optional<Scalar> outer = mask_factors(sides, condition, domain);
+    if (!outer) return std::nullopt;
+    condition = *outer;
+  }
   sides.left = as_computed(sides.left);
 
   const auto known = std::ranges::find_if(

@@ -38,6 +38,12 @@ ir::Scalar in_some_row(const ir::Scalar& condition, const ir::tile::Extents& ext
 /// The value in the type that it is computed in.
 ir::Scalar as_computed(const ir::Scalar& value);
 
+/// The products that may be dots.
+struct DotLimits {
+  std::int64_t widest;
+  bool takes_masked_terms = false;  ///< As in tril(A) @ B. The masks then go around the factors.
+};
+
 class Expander {
  public:
   struct Expansion {
@@ -45,9 +51,9 @@ class Expander {
     ir::NodeSet<ir::Scalar> absorbed;  ///< The loads of matrices that it does without.
   };
 
-  /// Tensors that are `kept` are stored in any case, and so are read. So is a product with more terms than `widest`.
-  Expander(const ir::tile::Extents& extents, const ir::NodeSet<ir::Definition>& kept, std::int64_t widest)
-      : extents_(extents), kept_(kept), widest_(widest), tiles_(extents) {}
+  /// Tensors that are `kept` are stored in any case, and so are read. So is a product beyond the limits.
+  Expander(const ir::tile::Extents& extents, const ir::NodeSet<ir::Definition>& kept, const DotLimits& limits)
+      : extents_(extents), kept_(kept), limits_(limits), tiles_(extents) {}
 
   const ir::tile::Extents& extents() const { return extents_; }
   TileSource& tiles() { return tiles_; }
@@ -73,7 +79,7 @@ class Expander {
 
   ir::tile::Extents extents_;
   const ir::NodeSet<ir::Definition>& kept_;
-  std::int64_t widest_;
+  DotLimits limits_;
   TileSource tiles_;
   ir::NodeSet<ir::Scalar> computed_;
   ir::NodeMap<ir::tile::Tile, DotSides> sides_;

@@ -35,6 +35,7 @@ constexpr double least_seconds_gained = 1e-5;
 constexpr double least_gain_of_alternative = 0.1;
 /// Of a product, against the size of its factors.
 constexpr double least_growth_to_repeat = 2;
+constexpr double least_share_of_band = 0.125;
 /// Generated code compensates a sum that is longer.
 constexpr double longest_thin_dot = 4096;
 
@@ -134,7 +135,11 @@ class RegionPlanner {
   }
 
   DraftRules rules_with(const Tensors& kept) {
-    return {graph_, kept, std::bind_front(&RegionPlanner::is_free, this),
+    return {graph_,
+            kept,
+            symmetries_,
+            false,
+            std::bind_front(&RegionPlanner::is_free, this),
             std::bind_front(&RegionPlanner::settle, this)};
   }
 
@@ -231,15 +236,32 @@ class RegionPlanner {
     // Two products that spare less than they read have little to gain.
     if (spares_product && draft.members().size() == 2 && 2 * bytes < given) share = time_of_bare_product;
     if (bytes >= large_bytes) share = time_to_spare_large;
-    return share * costs_.apart(draft.members());
+    return share * costs_.apart_at_best(draft.members());
   }
 
-  /// The other routes skip what a mask hides, and generated code compensates a long sum.
+  static bool is_masked(const Definition& product) { return !is_true(split_term(product).condition); }
+
+  /// Generated code compensates a long sum, and keeps to a narrow band better than tiles do.
   bool may_be_dot(const Definition& product) {
-    return product.kind() == Definition::Kind::reduce && product.combiner() == ir::Op::add &&
-           is_true(split_term(product).condition) &&
-           (points_in(product.reduced()) <= longest_thin_dot || ir::is_half(product.dtype()) ||
-            costs_.goes_to_library(product));
+    if (product.kind() != Definition::Kind::reduce || product.combiner() != ir::Op::add) return false;
+    const bool is_short = points_in(product.reduced()) <= longest_thin_dot || ir::is_half(product.dtype());
+    return (is_short && !is_masked(product)) || costs_.goes_to_library(product);
+  }
+
+  /// For products that the library takes in boxes, and so with several calls and copies.
+  double time_allowed_for_masked(const Draft& draft) {
+    const Definition& result = draft.reads.back().tensor();
+    const std::optional<Coverage>& coverage = draft.sweep.coverage();
+    double filling = 0;
+    if (coverage && coverage->remainder) {
+      const Shape domain = draft.sweep.expander().extents().domain(1);
+      const double share = zone_of(coverage->condition, domain).volume() / points_in(domain);
+      const bool is_output = std::ranges::count(program_.outputs, result) > 0;
+      // Only the other kernels store a narrow band without the rest of its square.
+      if (!is_output && share < least_share_of_band) return 0;
+      if (is_output) filling = cost_.kernel(0, (1 - share) * bytes_in(result), result.dtype());
+    }
+    return time_with_epilogue * costs_.apart(draft.members()) - filling;
   }
 
   double time_allowed_for_matrices(const Draft& draft) {
@@ -255,6 +277,7 @@ class RegionPlanner {
     });
     const auto is_library = std::bind_front(&RegionCosts::goes_to_library, &costs_);
     if (!std::ranges::all_of(products, std::bind_front(&RegionPlanner::may_be_dot, this))) return 0;
+    if (std::ranges::any_of(products, is_masked)) return time_allowed_for_masked(draft);
     // A product that is too thin for the library is computed inside its reader, so no map costs anything.
     if (std::ranges::none_of(products, is_library))
       return time_of_bare_product * costs_.apart(products) - least_seconds_gained;
@@ -316,6 +339,7 @@ class RegionPlanner {
     std::vector<Definition> spared;
     std::ranges::copy_if(members, std::back_inserter(spared),
                          [&](const Definition& member) { return !needed_.contains(member); });
+    const std::optional<Coverage>& coverage = draft.sweep.coverage();
     const int most = cost_.target().most_arguments;
     for (const std::int64_t parts : {draft.time.parts, std::int64_t{1}}) {
       tile::Kernel kernel = whole;
@@ -330,7 +354,8 @@ class RegionPlanner {
                     {members.begin(), members.end()},
                     std::move(spared),
                     std::move(merged),
-                    flops_of(whole, points_of(whole)),
+                    coverage ? coverage->remainder : std::nullopt,
+                    flops_of(whole, points_of(whole, *tiling)),
                     draft.time.seconds};
     }
     return std::nullopt;
@@ -342,6 +367,7 @@ class RegionPlanner {
   const CostModel& cost_;
   RegionCosts costs_;
   ReaderGraph graph_;
+  Symmetries symmetries_{false};
   Tensors kept_;
   Tensors stored_;  ///< Once the reductions are drafted: the roots of the other drafts, and what those read.
   std::vector<Draft> drafts_;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/cost/layouts.hpp"
+#include "compiler/fuse/coverage.hpp"
 #include "compiler/fuse/merge.hpp"
 #include "compiler/lower/tiles.hpp"
 
@@ -18,6 +19,7 @@ struct Region {
   std::vector<ir::Definition> members;  ///< All that it stands for, stored or not.
   std::vector<ir::Definition> spared;   ///< Those that are not stored.
   MergedValues merged;                  ///< Those that other kernels make of what its parts store.
+  std::optional<Remainder> remainder;   ///< Of its one result, if it leaves out a part.
   double flops;
   double seconds;
 };

@@ -302,8 +302,12 @@ Scalar SweepBuilder::unless_hidden(const MaskedFactor& factor) {
 bool SweepBuilder::add(const Member& member) {
   const ir::Definition& tensor = member.read.tensor();
   if (member.read.uses(tile::column)) {
-    note_support({});
-    matrices_.emplace(member.read, member.term);
+    coverage_ = member.coverage;
+    Literals support;
+    for (const Scalar& condition : conjuncts_of(coverage_ ? coverage_->condition : truth(true)))
+      support.push_back({condition});
+    note_support(support);
+    matrices_.emplace(member.read, coverage_ ? coverage_->value : member.term);
     return !is_late(member.term);
   }
   std::optional<Scalar> value;
@@ -367,7 +371,9 @@ tile::Kernel SweepBuilder::assembled(std::span<const Scalar> stored) const {
   for (const Scalar& read : stored) {
     const bool is_matrix = read.uses(tile::column);
     const Scalar& value = (is_matrix ? matrices_ : finals_).at(read);
-    (is_matrix ? rest : kernel.after).emplace_back(tile::Store{read, ir::cast(value, read.dtype())});
+    const std::optional<Scalar> condition = coverage_ ? std::optional(coverage_->condition) : std::nullopt;
+    (is_matrix ? rest : kernel.after).emplace_back(tile::Store{read, ir::cast(value, read.dtype()), condition});
+    if (coverage_ && coverage_->mirror) rest.emplace_back(*coverage_->mirror);
   }
   for (const tile::Statements* part : {&on_entry_, &first_pass_, &between_, &second_pass_, &third_pass_, &on_exit_})
     rest.insert(rest.end(), part->begin(), part->end());

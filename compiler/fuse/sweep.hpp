@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/fuse/coverage.hpp"
 #include "compiler/fuse/expand.hpp"
 #include "compiler/fuse/factor.hpp"
 #include "compiler/fuse/merge.hpp"
@@ -17,6 +18,7 @@ struct Member {
   ir::Scalar term;  ///< Its body, expanded, and without `right`.
   /// If it is a product along the columns, the factor that uses the inner variable.
   std::optional<ir::Scalar> right{};
+  std::optional<Coverage> coverage{};  ///< If it is a matrix, and the only member.
 };
 
 /// Builds the kernel that computes several definitions in one sweep. Its copies share the expander.
@@ -34,6 +36,7 @@ class SweepBuilder {
   bool gives(const ir::Scalar& read) const { return finals_.contains(read) || matrices_.contains(read); }
   /// Whether the rules cover all that it carries.
   bool can_have_parts() const { return third_pass_.empty(); }
+  const std::optional<Coverage>& coverage() const { return coverage_; }
   const MergeRules& merge_rules() const { return merge_rules_; }
 
   /// The kernel that stores these of the loads that it gives. Its tile set has literals and nothing else, and the
@@ -105,6 +108,7 @@ class SweepBuilder {
   ir::NodeMap<ir::Digest, ir::tile::Tile> folds_;
   ir::NodeMap<ir::Scalar, ir::Scalar> finals_;
   ir::NodeMap<ir::Scalar, ir::Scalar> matrices_;
+  std::optional<Coverage> coverage_;
   ir::NodeMap<ir::Scalar, std::vector<ir::tile::Tile>> tuples_;  ///< By the load of their first component.
   MergeRules merge_rules_;
 };

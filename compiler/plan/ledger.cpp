@@ -62,16 +62,17 @@ std::optional<Scalar> Ledger::merged_value_of(const Definition& tensor) const {
   return found == merged_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void Ledger::add_group(Job job, std::span<const Definition> operands, std::span<const Definition> results) {
+void Ledger::add_group(Job job, std::span<const Definition> operands, std::span<const Definition> results,
+                       bool writes_all) {
   auto& work = std::get<GroupJob>(job.work);
-  const auto want_whole = [&](const Definition& tensor) {
+  const auto want_in_memory = [&](const Definition& tensor, bool is_whole) {
     shared_.insert(tensor);
     if (tensor.kind() == Definition::Kind::input && inputs_.emplace(tensor, std::ssize(stored_)).second)
       stored_.push_back({tensor, layouts_.of(tensor), std::nullopt, Zone(tensor.shape())});
-    return want_stored(tensor, layouts_.of(tensor), Zone(tensor.shape()));
+    return want_stored(tensor, layouts_.of(tensor), is_whole ? Zone(tensor.shape()) : Zone::nothing(tensor.shape()));
   };
-  std::ranges::transform(operands, std::back_inserter(work.reads), want_whole);
-  std::ranges::transform(results, std::back_inserter(work.results), want_whole);
+  for (const Definition& operand : operands) work.reads.push_back(want_in_memory(operand, true));
+  for (const Definition& result : results) work.results.push_back(want_in_memory(result, writes_all));
   const StoredId owner = work.results.back();
   for (const StoredId id : work.results) stored_[id].written_by = owner;
   stored_[owner].jobs.push_back(std::move(job));

@@ -48,7 +48,9 @@ class Ledger {
   std::optional<ir::Scalar> merged_value_of(const ir::Definition& tensor) const;
 
   /// Adds the job of a group, before anything is placed. A result may be an input that the program does not have.
-  void add_group(Job job, std::span<const ir::Definition> operands, std::span<const ir::Definition> results);
+  /// Unless it `writes_all` of its results, those are wanted only where they are read.
+  void add_group(Job job, std::span<const ir::Definition> operands, std::span<const ir::Definition> results,
+                 bool writes_all = true);
 
   /// The next tensor to place. They come from the outputs back to the inputs, so all its reads are known.
   std::optional<Wanted> take_next();

@@ -66,7 +66,8 @@ class Placer {
       for (const Definition& tensor : *tensors)
         job.bytes += static_cast<double>(ir::element_count(tensor.shape())) * size_of(tensor.dtype());
     }
-    ledger_.add_group(std::move(job), operands, results);
+    if (region.remainder) remainders_.emplace(results.front(), *region.remainder);
+    ledger_.add_group(std::move(job), operands, results, !region.remainder);
   }
 
   /// Places all else.
@@ -79,6 +80,8 @@ class Placer {
   void place(const Wanted& wanted) {
     const StoredId id = wanted.id;
     const Definition tensor = ledger_[id].tensor;
+    if (const auto rest = remainders_.find(tensor); rest != remainders_.end() && ledger_[id].written_by)
+      ledger_.add_kernel(id, rest->second.value, rest->second.where, "the part that the product does not give");
     if (ledger_[id].valid.empty() || ledger_[id].written_by) return;
     if (const std::optional<Scalar> merged = ledger_.merged_value_of(tensor)) {
       ledger_.add_kernel(id, *merged, truth(true), "the parts of a sweep, merged");
@@ -196,6 +199,7 @@ class Placer {
 
   Ledger ledger_;
   const CostModel& cost_;
+  ir::NodeMap<Definition, Remainder> remainders_;
   Symmetries symmetries_{false};
 };
 

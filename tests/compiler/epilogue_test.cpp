@@ -89,17 +89,26 @@ TEST_SUITE("compiler") {
     }
   }
 
-  TEST_CASE("streamed epilogues leave plain and structured products to the library") {
+  TEST_CASE("streamed epilogues leave plain products to the library, and keep what structure saves") {
     const Feeds feeds{{"A", {dense(DType::f32, {2048, 2048})}}, {"B", {dense(DType::f32, {2048, 2048})}}};
     for (const compiler::Target& target : {avx512_target(), compiler::cuda_target(90)}) {
       for (const std::string text : {"A @ B", "2 * (A @ B.T).T", "A @ B + A"})
         CHECK_MESSAGE(streamed_steps(plan_for(text, feeds, target)) == 0, text);
       const double whole = flops_of_steps(plan_for("A @ B", feeds, target));
       for (const std::string text : {"tanh(tril(A) @ B)", "tril(tanh(A @ B))", "tanh(A @ A.T)"}) {
-        CHECK_MESSAGE(streamed_steps(plan_for(text, feeds, eager_to_stream(target))) == 0, text);
         CHECK_MESSAGE(flops_of_steps(plan_for(text, feeds, target)) < 0.8 * whole, text);
       }
     }
+  }
+
+  TEST_CASE("streamed epilogues store the factor of the next product") {
+    constexpr std::int64_t side = 2048;
+    constexpr const char* text = "G = X @ W.T; (G * sigmoid(G) * (X @ U.T)) @ R[0].T";
+    for (const compiler::Target& target : {avx512_target(), compiler::cuda_target(90)}) {
+      const DType dtype = target.is_gpu() ? DType::bf16 : DType::f32;
+      CHECK(plan_for(text, layer(dtype, side, side, 64), target).workspace_bytes <= 4 * side * side * size_of(dtype));
+    }
+    check_streamed("(tanh(X @ W.T) * 3) @ tanh(U @ X.mT)", layer(DType::f32, 20, 17, 80));
   }
 
   TEST_CASE("streamed layers do not compute a residual again") {
