@@ -22,9 +22,14 @@ bool is_of_matrices(const Definition& tensor) {
   return product && !product->rows.empty() && !product->columns.empty();
 }
 
+/// Whether the library has to copy a factor, since it is computed or merges axes.
+bool is_copied(const Scalar& factor, const Scalar& source) {
+  return !is_scaling(factor) || !std::ranges::all_of(source.subscripts(), &ir::Index::is_linear);
+}
+
 class Outliner {
  public:
-  /// It is given the original of the earlier product in a factor.
+  /// It is given the original of a tensor that a factor reads.
   using Filter = std::function<bool(const Definition& source)>;
 
   Outliner(const ir::Program& program, const Filter& may_outline) {
@@ -36,7 +41,7 @@ class Outliner {
   }
 
   const ir::Program& program() const { return program_; }
-  /// For each new definition, the original of the product that it reads.
+  /// For each new definition, the original of the tensor that it was made for.
   const ir::NodeMap<Definition, Definition>& sources() const { return sources_; }
 
  private:
@@ -46,12 +51,13 @@ class Outliner {
     for (Scalar& factor : factors) {
       const std::vector<Scalar> nodes = ir::nodes_of(factor);
       const auto source = std::ranges::find_if(nodes, [&](const Scalar& node) {
-        return node.op() == ir::Op::load && node.variables() == factor.variables() && is_of_matrices(node.tensor()) &&
-               may_outline(originals_.at(node.tensor()));
+        return node.op() == ir::Op::load && node.variables() == factor.variables() &&
+               originals_.contains(node.tensor()) && may_outline(originals_.at(node.tensor()));
       });
-      if (source == nodes.end() || is_scaling(factor)) continue;
+      if (source == nodes.end() || !is_copied(factor, *source)) continue;
       const ir::Index offset = ir::offset_of(source->subscripts(), ir::row_major_strides(source->tensor().shape()));
-      const ChosenAxes axes(by_stride(members_of(factor.variables()), offset), product.domain());
+      const std::vector<int> variables = members_of(factor.variables());
+      const ChosenAxes axes(offset.is_linear() ? by_stride(variables, offset) : variables, product.domain());
       if (axes.shape.size() > max_rank) continue;
       const Definition map = simplify(Definition::map("factor", axes.shape, ir::substitute(factor, axes.renaming)));
       sources_.emplace(map, originals_.at(source->tensor()));
@@ -70,15 +76,23 @@ class Outliner {
 }  // namespace
 
 ir::Program outline_factors(const ir::Program& program, RegionFinder& finder) {
+  ir::NodeSet<Definition> members;
   ir::NodeSet<Definition> spared;
-  for (const Region& region : finder.regions_of(program)) spared.insert(region.spared.begin(), region.spared.end());
-  const Outliner all(program, [&](const Definition& source) { return !spared.contains(source); });
+  for (const Region& region : finder.regions_of(program)) {
+    members.insert(region.members.begin(), region.members.end());
+    spared.insert(region.spared.begin(), region.spared.end());
+  }
+  const Outliner all(program, [&](const Definition& source) {
+    return !spared.contains(source) && (members.contains(source) || is_of_matrices(source));
+  });
   if (all.sources().empty()) return program;
 
   ir::NodeSet<Definition> chosen;
   for (const Region& region : finder.regions_of(all.program())) {
-    for (const Definition& result : ir::tile::results_of(region.nest.kernel)) {
-      if (all.sources().contains(result) && !region.spared.empty()) chosen.insert(all.sources().at(result));
+    for (const Definition& member : region.members) {
+      const bool is_stored = std::ranges::count(region.spared, member) == 0;
+      if (all.sources().contains(member) && is_stored && !region.spared.empty())
+        chosen.insert(all.sources().at(member));
     }
   }
   return Outliner(program, [&](const Definition& source) { return chosen.contains(source); }).program();

@@ -281,8 +281,12 @@ class RegionPlanner {
     // A product that is too thin for the library is computed inside its reader, so no map costs anything.
     if (std::ranges::none_of(products, is_library))
       return time_of_bare_product * costs_.apart(products) - least_seconds_gained;
-    if (const std::optional<Definition> product = sole_library_call(members))
-      return time_of_bare_product * costs_.library_at_best(*product) - least_seconds_gained;
+    if (const std::optional<Definition> product = sole_library_call(members)) {
+      // A kernel has to write what the library adds to, which takes about half as long as the map would.
+      std::erase_if(members, [&](const Definition& tensor) { return tensor == product || is_scaling(tensor.body()); });
+      return time_of_bare_product * (costs_.library_at_best(*product) + costs_.apart(members) / 2) -
+             least_seconds_gained;
+    }
 
     // A matrix that an earlier sweep computes too is spared only once, and its folds would be done inside this map.
     double earlier_sweeps = 0;

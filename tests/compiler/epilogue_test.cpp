@@ -111,6 +111,16 @@ TEST_SUITE("compiler") {
     check_streamed("(tanh(X @ W.T) * 3) @ tanh(U @ X.mT)", layer(DType::f32, 20, 17, 80));
   }
 
+  TEST_CASE("streamed attention stores its heads side by side for the next product") {
+    const auto text = [](std::int64_t length) {
+      return fmt::format("reshape(transpose(softmax(Q @ K.mT, -1) @ V, (1, 0, 2)), ({}, -1)) @ W", length);
+    };
+    const Feeds large = heads(DType::bf16, 8192, 8192, 128, 128) + Feeds{{"W", {dense(DType::bf16, {256, 1024})}}};
+    const compiler::Plan plan = plan_for(text(8192), large, compiler::cuda_target(90));
+    CHECK(std::ranges::count(plan.steps, "an operand that has to be in memory", &compiler::Step::reason) == 0);
+    check_streamed(text(20), heads(DType::f32, 20, 40, 8, 48) + Feeds{{"W", {dense(DType::f32, {96, 17})}}});
+  }
+
   TEST_CASE("streamed layers do not compute a residual again") {
     std::string text = "H0 = X;";
     for (int n = 0; n < 6; ++n) {
