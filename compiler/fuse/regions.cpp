@@ -1,13 +1,13 @@
 #include "compiler/fuse/regions.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <limits>
 #include <ranges>
 #include <utility>
 
-#include "compiler/analyze/conditions.hpp"
-#include "compiler/analyze/variables.hpp"
+#include "compiler/fuse/allowance.hpp"
 #include "compiler/fuse/decisions.hpp"
 #include "compiler/fuse/draft.hpp"
 #include "compiler/fuse/fit.hpp"
@@ -23,23 +23,10 @@ using ir::Scalar;
 namespace tile = ir::tile;
 using Tensors = ir::NodeSet<Definition>;
 
-/// A matrix this large is worth some time not to store.
-constexpr double large_bytes = 1 << 30;
-constexpr double time_to_spare_large = 1.5;
-/// The library's speed is better known than that of a tile kernel, so one that spares no product has to win clearly.
-constexpr double time_with_epilogue = 0.95;
-constexpr double time_of_bare_product = 0.8;
-/// A library call needs no compiling, so a gain smaller than this is no reason to do without it.
-constexpr double least_seconds_gained = 1e-5;
-/// The same goes for a placement against a plainer one, whose memory lies better.
+/// A placement has to win clearly against a plainer one, whose memory lies better.
 constexpr double least_gain_of_alternative = 0.1;
 /// Of a product, against the size of its factors.
 constexpr double least_growth_to_repeat = 2;
-constexpr double least_share_of_band = 0.125;
-/// Generated code compensates a sum that is longer.
-constexpr double longest_thin_dot = 4096;
-
-double bytes_in(const Definition& tensor) { return points_in(tensor.shape()) * size_of(tensor.dtype()); }
 
 /// A kernel that writes several tensors, so that each of them depends on all its operands.
 struct Writer {
@@ -68,6 +55,7 @@ class RegionPlanner {
         others_(others),
         cost_(cost),
         costs_(cost),
+        allowance_(program, costs_, cost),
         graph_(program),
         kept_(program.outputs.begin(), program.outputs.end()) {
     for (const OtherKernel& other : others) kept_.insert(other.results.begin(), other.results.end());
@@ -169,26 +157,28 @@ class RegionPlanner {
 
   bool add_reductions(const Definition& root, const DraftRules& rules) {
     return std::ranges::any_of(placements_of_reduction(root, kept_), [&](const Alternatives& alternatives) {
-      return add_best(alternatives, rules, draft_reductions, &RegionPlanner::time_allowed_for_reductions);
+      return add_best(alternatives, rules, draft_reductions,
+                      [&](const Draft& draft) { return allowance_.for_reductions(draft); });
     });
   }
 
   bool add_matrices(const Definition& root, const DraftRules& rules) {
-    const bool may_be_matrix = root.kind() == Definition::Kind::map ? !ir::is_complex(root.dtype()) : may_be_dot(root);
+    const bool may_be_matrix =
+        root.kind() == Definition::Kind::map ? !ir::is_complex(root.dtype()) : allowance_.may_be_dot(root);
     return may_be_matrix && ir::element_count(root.shape()) > 0 &&
            add_best(placements_of_matrix(root, stored_), rules, draft_matrices,
-                    &RegionPlanner::time_allowed_for_matrices);
+                    [&](const Draft& draft) { return allowance_.for_matrices(draft, drafts_); });
   }
 
   /// Adds the draft that gains the most time, if any does.
   bool add_best(const Alternatives& alternatives, const DraftRules& rules, decltype(draft_matrices) make_draft,
-                double (RegionPlanner::*time_allowed)(const Draft&)) {
+                const std::function<double(const Draft&)>& time_allowed) {
     std::optional<Draft> best;
     double best_gain = 0;
     for (const Placement& placement : alternatives) {
       std::optional<Draft> draft =
           placement.extents.columns >= fewest_swept ? make_draft(placement, rules) : std::nullopt;
-      const double allowed = draft ? (this->*time_allowed)(*draft) : 0;
+      const double allowed = draft ? time_allowed(*draft) : 0;
       if (!draft || allowed <= 0) continue;
       draft->time = time_of(*draft);
       const double gain = allowed - draft->time.seconds;
@@ -223,82 +213,6 @@ class RegionPlanner {
         std::ssize(draft.operands) + std::ssize(draft.sweep.merge_rules()) <= cost_.target().most_arguments;
     const std::optional<Tiling> tiling = choose_tiling(kernel, cost_.target());
     return tiling ? costs_.time_of(kernel, *tiling, can_merge) : SweepTime{1, std::numeric_limits<double>::infinity()};
-  }
-
-  double time_allowed_for_reductions(const Draft& draft) {
-    double bytes = 0;
-    for (const Definition& matrix : draft.absorbed) bytes += bytes_in(matrix);
-    const bool spares_product = std::ranges::any_of(
-        draft.absorbed, [](const Definition& matrix) { return matrix.kind() == Definition::Kind::reduce; });
-    double given = 0;
-    for (const Definition& operand : draft.operands) given += bytes_in(operand);
-    double share = spares_product ? 1 : time_with_epilogue;
-    // Two products that spare less than they read have little to gain.
-    if (spares_product && draft.members().size() == 2 && 2 * bytes < given) share = time_of_bare_product;
-    if (bytes >= large_bytes) share = time_to_spare_large;
-    return share * costs_.apart_at_best(draft.members());
-  }
-
-  static bool is_masked(const Definition& product) { return !is_true(split_term(product).condition); }
-
-  /// Generated code compensates a long sum, and keeps to a narrow band better than tiles do.
-  bool may_be_dot(const Definition& product) {
-    if (product.kind() != Definition::Kind::reduce || product.combiner() != ir::Op::add) return false;
-    const bool is_short = points_in(product.reduced()) <= longest_thin_dot || ir::is_half(product.dtype());
-    return (is_short && !is_masked(product)) || costs_.goes_to_library(product);
-  }
-
-  /// For products that the library takes in boxes, and so with several calls and copies.
-  double time_allowed_for_masked(const Draft& draft) {
-    const Definition& result = draft.reads.back().tensor();
-    const std::optional<Coverage>& coverage = draft.sweep.coverage();
-    double filling = 0;
-    if (coverage && coverage->remainder) {
-      const Shape domain = draft.sweep.expander().extents().domain(1);
-      const double share = zone_of(coverage->condition, domain).volume() / points_in(domain);
-      const bool is_output = std::ranges::count(program_.outputs, result) > 0;
-      // Only the other kernels store a narrow band without the rest of its square.
-      if (!is_output && share < least_share_of_band) return 0;
-      if (is_output) filling = cost_.kernel(0, (1 - share) * bytes_in(result), result.dtype());
-    }
-    return time_with_epilogue * costs_.apart(draft.members()) - filling;
-  }
-
-  double time_allowed_for_matrices(const Draft& draft) {
-    Tensors members = draft.members();
-    const auto is_matrix = [&](const Definition& tensor) {
-      return draft.absorbed.contains(tensor) || std::ranges::any_of(draft.reads, [&](const Scalar& read) {
-               return read.tensor() == tensor && read.uses(tile::column);
-             });
-    };
-    Tensors products;
-    std::ranges::copy_if(members, std::inserter(products, products.end()), [&](const Definition& tensor) {
-      return is_matrix(tensor) && tensor.kind() == Definition::Kind::reduce;
-    });
-    const auto is_library = std::bind_front(&RegionCosts::goes_to_library, &costs_);
-    if (!std::ranges::all_of(products, std::bind_front(&RegionPlanner::may_be_dot, this))) return 0;
-    if (std::ranges::any_of(products, is_masked)) return time_allowed_for_masked(draft);
-    // A product that is too thin for the library is computed inside its reader, so no map costs anything.
-    if (std::ranges::none_of(products, is_library))
-      return time_of_bare_product * costs_.apart(products) - least_seconds_gained;
-    if (const std::optional<Definition> product = sole_library_call(members)) {
-      // A kernel has to write what the library adds to, which takes about half as long as the map would.
-      std::erase_if(members, [&](const Definition& tensor) { return tensor == product || is_scaling(tensor.body()); });
-      return time_of_bare_product * (costs_.library_at_best(*product) + costs_.apart(members) / 2) -
-             least_seconds_gained;
-    }
-
-    // A matrix that an earlier sweep computes too is spared only once, and its folds would be done inside this map.
-    double earlier_sweeps = 0;
-    for (const Draft& earlier : drafts_) {
-      if (std::ranges::none_of(earlier.absorbed, is_matrix)) continue;
-      earlier_sweeps += earlier.time.seconds;
-      members.insert(earlier.absorbed.begin(), earlier.absorbed.end());
-      for (const Scalar& read : earlier.reads) {
-        if (read.uses(tile::inner) || read.uses(tile::column)) members.insert(read.tensor());
-      }
-    }
-    return time_with_epilogue * costs_.apart(members) - earlier_sweeps;
   }
 
   bool settle(Draft& draft) const {
@@ -370,6 +284,7 @@ class RegionPlanner {
   std::span<const OtherKernel> others_;
   const CostModel& cost_;
   RegionCosts costs_;
+  Allowance allowance_;
   ReaderGraph graph_;
   Symmetries symmetries_{false};
   Tensors kept_;
