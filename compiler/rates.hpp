@@ -51,9 +51,25 @@ struct CpuTileRates {
 };
 
 /// How tile kernels fare.
+/// The time that a term of a GPU's dot takes, in terms at the peak in f32: that of its instruction, and that for each
+/// element that it has to load from shared memory or store there.
+struct DotTimes {
+  double term = 1;
+  double element = 1;
+};
+
+struct GpuTileRates {
+  DotTimes by_fma{};     ///< In terms at the peak of its own type.
+  DotTimes on_f64{};     ///< On tensor cores, as are the rest.
+  DotTimes on_halves{};
+  DotTimes by_groups{};  ///< On halves, in a pipeline.
+  DotTimes by_pieces{};  ///< All products of the pieces of f32.
+};
+
 struct TileRates {
   std::int64_t threads_to_fill = 1;  ///< Those that keep one processor busy.
   CpuTileRates cpu{};
+  GpuTileRates gpu{};
 };
 
 /// A GPU's BLAS, which picks among tiles, and sends them through the multiprocessors in waves.

@@ -14,9 +14,12 @@ namespace {
 
 using Unit = ProductTile::Unit;
 
-constexpr std::array<ProductTile, 3> group_tiles{{{Unit::group, 128, 256, 64, 256},
+constexpr std::array<ProductTile, 3> group_tiles{
+    {{Unit::group, 128, 256, 64, 256}, {Unit::group, 128, 128, 64, 128}, {Unit::group, 64, 64, 64, 64}}};
+constexpr std::array<ProductTile, 5> piece_tiles{{{Unit::group, 128, 192, 64, 192},
                                                   {Unit::group, 128, 128, 64, 128},
-
+                                                  {Unit::group, 128, 96, 64, 96},
+                                                  {Unit::group, 128, 64, 64, 64},
                                                   {Unit::group, 64, 64, 64, 64}}};
 constexpr std::array<ProductTile, 8> subgroup_tiles{{{Unit::subgroup, 128, 128, 64, 64},
                                                      {Unit::subgroup, 128, 128, 32, 128},
@@ -37,6 +40,7 @@ constexpr std::array<ProductTile, 9> thread_tiles{{{Unit::thread, 128, 128, 8, 8
                                                    {Unit::thread, 32, 8, 1, 8}}};
 
 int staged_bytes(const ProductTile& tile, DType factors) {
+  if (tile.in_pieces) return pieces_of_f32 * size_of(DType::bf16);
   return size_of(tile.on_tensor_cores() ? factors : ir::compute_type(factors));
 }
 
@@ -50,13 +54,9 @@ bool fits_registers(const ProductTile& tile, DType factors, const ProductNeeds& 
   constexpr int least_for_sums = 64;
   const std::int64_t bytes = tile.rows_each * (needs.products * std::int64_t{tile.columns_each} + needs.carried) *
                              size_of(ir::compute_type(factors));
-  const int most = std::max(target.vector_registers *
-                                (tile.on_tensor_cores() ? 3
-                                 : needs.carried > 0    ? 2
-                                                        : 1) /
-                                4,
-                            least_for_sums);
-  return bytes / 4 / tile.threads_each() <= most;
+  const int quarters = tile.on_tensor_cores() ? 3 : needs.carried > 0 ? 2 : 1;
+  const int most = std::max((target.vector_registers + 1) * quarters / 4, least_for_sums);
+  return bytes * (tile.in_pieces ? 2 : 1) / size_of(DType::f32) / tile.threads_each() <= most;
 }
 
 /// Gives a tile the best slices that fit in shared memory.
@@ -67,7 +67,7 @@ std::optional<ProductTile> with_slices(ProductTile tile, DType factors, const Pr
   const std::int64_t lines = needs.left_factors * tile.rows + needs.products * tile.columns;
   if (tile.unit == Unit::group) {
     constexpr std::int64_t most_stages = 8;
-    tile.depth = 128 / bytes;
+    tile.depth = tile.in_pieces ? 32 : 64;
     tile.stages = static_cast<int>(
         std::min((target.pipeline_bytes - pipeline_overhead_bytes) / (lines * tile.depth * bytes), most_stages));
     return tile.stages > 2 ? std::optional(tile) : std::nullopt;
@@ -83,6 +83,13 @@ std::optional<ProductTile> with_slices(ProductTile tile, DType factors, const Pr
     if ((lines * tile.depth * tile.stages + needs.carried * tile.columns) * bytes <= target.local_bytes) return tile;
   }
   return std::nullopt;
+}
+
+/// The time that writing both factors in pieces takes.
+double seconds_for_pieces(const GemmSize& size, const Target& target) {
+  const double elements = size.count * static_cast<double>(size.m + size.n) * static_cast<double>(size.k);
+  return 2 * target.launch_seconds +
+         elements * (size_of(DType::f32) + pieces_of_f32 * size_of(DType::bf16)) / target.bytes_per_second();
 }
 
 }  // namespace
@@ -102,6 +109,10 @@ std::vector<ProductTile> product_tiles(DType factors, const ProductNeeds& needs,
     all.assign(subgroup_tiles.begin(), subgroup_tiles.end());
   if (needs.largest_unit == Unit::group && ir::is_half(factors) && target.pipeline_bytes > 0)
     all.insert(all.begin(), group_tiles.begin(), group_tiles.end());
+  for (ProductTile tile : piece_tiles) {
+    tile.in_pieces = true;
+    if (needs.allows_pieces && factors == DType::f32 && target.pipeline_bytes > 0) all.push_back(tile);
+  }
   std::vector<ProductTile> fitting;
   for (const ProductTile& tile : all) {
     if (tile.threads() > target.most_threads || !suits_rows(tile, needs.rows, target) ||
@@ -118,19 +129,10 @@ double seconds_per_term(const ProductTile& tile, DType factors, const ProductNee
     return (needs.left_factors * rows + needs.products * columns) / (needs.products * rows * columns);
   };
   const double elements = traffic(tile.rows_each, tile.columns_each) + traffic(tile.rows, tile.columns);
-  // In terms at the peak in f32, as measured on an H100: the instruction's own time, and that of each element.
-  struct Times {
-    double term;
-    double element;
-  };
-  constexpr Times by_fma{0.9, 1.1};
-  constexpr Times on_f64{0.8, 4};
-  constexpr Times on_halves{0.065, 1.2};
-  constexpr Times by_groups{0.015, 2};
-  const Times times = tile.unit == Unit::group  ? by_groups
-                      : !tile.on_tensor_cores() ? by_fma
-                      : ir::is_half(factors)    ? on_halves
-                                                : on_f64;
+  const GpuTileRates& rates = target.rates.tiles.gpu;
+  DotTimes times = rates.by_fma;
+  if (tile.unit == Unit::subgroup) times = ir::is_half(factors) ? rates.on_halves : rates.on_f64;
+  if (tile.unit == Unit::group) times = tile.in_pieces ? rates.by_pieces : rates.by_groups;
   const double peak = target.peak_flops(tile.on_tensor_cores() ? 4 : size_of(ir::real_type(factors)));
   return flops_per_term(factors) / peak * (times.term + times.element * elements);
 }
@@ -148,7 +150,8 @@ std::optional<TimedProductTile> fastest_product_tile(const GemmSize& size, DType
     const double steps =
         static_cast<double>(ir::round_up(size.k, tile.depth)) + start_up_slices * 64 / staged_bytes(tile, factors);
     const double terms = turns * target.processors * tile.rows * tile.columns * steps * needs.products;
-    const double seconds = terms * seconds_per_term(tile, factors, needs, target);
+    const double seconds = terms * seconds_per_term(tile, factors, needs, target) +
+                           (tile.in_pieces ? needs.products * seconds_for_pieces(size, target) : 0);
     if (!best || seconds < best->seconds) best = {tile, seconds};
   }
   return best;

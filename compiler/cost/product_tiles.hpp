@@ -9,8 +9,12 @@
 
 namespace tensorc::compiler {
 
+/// The pieces of bf16 that hold an f32.
+inline constexpr int pieces_of_f32 = 3;
+
+
 /// A block's tile of the result. Its units each keep a share of
-/// it in registers, while slices of both factors pass through shared memory. All extents are powers of two.
+/// it in registers, while slices of both factors pass through shared memory.
 struct ProductTile {
   /// Subgroups work on tensor cores, and so do the groups of a pipeline.
   enum class Unit : std::uint8_t { thread, subgroup, group };
@@ -22,6 +26,8 @@ struct ProductTile {
   int columns_each;
   int depth = 0;   ///< Of a slice.
   int stages = 0;  ///< The slices that shared memory holds.
+
+  bool in_pieces = false;  ///< Whether f32 is multiplied as pieces of bf16, which other kernels write first.
 
   bool on_tensor_cores() const { return unit != Unit::thread; }
   int threads_each() const;
@@ -41,6 +47,7 @@ struct ProductNeeds {
   int left_factors = 1;      ///< Those that differ.
   std::int64_t carried = 0;  ///< The sums that each row carries, each of which also needs a column in shared memory.
   ProductTile::Unit largest_unit = ProductTile::Unit::group;
+  bool allows_pieces = false;
 };
 
 /// Whether subgroups can multiply factors of this type, and gain by it.

@@ -176,6 +176,7 @@ class CudaDialect final : public c::PointerDialect {
       case Opcode::matrix_bf16: return prelude_.matrix_mul_add(DType::bf16);
       case Opcode::matrix_f64: return prelude_.matrix_mul_add(DType::f64);
       case Opcode::exp2_approximate:
+      case Opcode::reciprocal_approximate:
       case Opcode::tanh_approximate:
       case Opcode::div_approximate: return prelude_.approximation(opcode);
       case Opcode::mul_high: return type == DType::u64 ? "__umul64hi" : "__umulhi";

@@ -171,7 +171,9 @@ std::string CudaPrelude::approximation(Opcode opcode) {
   return function("float", name, "float x",
                   fmt::format(R"(  asm("{}.f32 %0, %0;" : "+f"(x));
   return x;)",
-                              opcode == Opcode::tanh_approximate ? "tanh.approx" : "ex2.approx.ftz"));
+                              opcode == Opcode::tanh_approximate   ? "tanh.approx"
+                              : opcode == Opcode::exp2_approximate ? "ex2.approx.ftz"
+                                                                   : "rcp.approx.ftz"));
 }
 
 std::string CudaPrelude::load(Type pack, bool read_only, bool prefetches) {

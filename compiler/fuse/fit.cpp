@@ -43,8 +43,8 @@ Scalar counts_of(std::span<const Index> bounds, const Scalar& present, const Sca
   Scalar counts = conjoin(ir::at_most(row, rows - 1), ir::at_most(column, columns - 1));
   for (const Index& bound : bounds) {
     if (bound.uses(tile::batch) || rows == 1 || columns == 1) continue;
-    const auto best = [&](int variable, const Index& first, std::int64_t side) { return first + (bound.coefficient(variable) > 0 ? side - 1 : 0); };
-    counts = conjoin(counts, ir::inequality(bound.substitute(std::array{Index(), best(tile::row, first_row, sides[0]), best(tile::column, first_column, sides[1])})));
+    const std::array box{Span{0, 1}, Span{first_row, sides[0]}, Span{first_column, sides[1]}};
+    counts = conjoin(counts, ir::inequality(extreme_over(bound, box, true)));
   }
   const Scalar body = masked(counts, ir::substitute(flag, std::array{items.item, row, column}));
   const Definition table = simplify(Definition::reduce("tiles", shape, Op::add, {sides[0] * sides[1]}, body));
@@ -104,8 +104,8 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
   constexpr std::int64_t fewest_columns = 512;
   if (others.empty() || extents.columns < fewest_columns) return;
   tiles.literals.insert(tiles.literals.end(), others.begin(), others.end());
-  tiles.table =
-      table_of(counts_of(tiles.bounds, all_others, selected, tiling, extents), ir::ceil_div(extents.columns, tiling.columns));
+  tiles.table = table_of(counts_of(tiles.bounds, all_others, selected, tiling, extents),
+                         ir::ceil_div(extents.columns, tiling.columns));
 }
 
 /// Loads what is the same for all columns once, before the sweep.

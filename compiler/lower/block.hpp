@@ -7,6 +7,7 @@
 #include <tuple>
 #include <vector>
 
+#include "compiler/lower/masks.hpp"
 #include "compiler/lower/tiles.hpp"
 #include "compiler/schedule/evaluator.hpp"
 
@@ -38,6 +39,7 @@ class TileBlock {
   const Target& target() const { return target_; }
   const ir::Index& item() const { return item_; }
   const ir::Index& row_tile() const { return row_tile_; }
+  Span rows() const { return {row_tile_ * tiling().rows(), tiling().rows()}; }
   const ir::Index& part() const { return part_; }
   const ir::Index& thread() const { return thread_; }
   const View& view_of(const ir::Definition& tensor) const { return nest_.views.at(tensor); }

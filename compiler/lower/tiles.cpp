@@ -36,8 +36,10 @@ Statements without_masks(const ir::tile::Kernel& kernel) {
       map->value = simplify(ir::rewrite(map->value, settled), facts);
     if (auto* fold = std::get_if<ir::tile::Fold>(&statement))
       fold->value = simplify(ir::rewrite(fold->value, settled), facts);
-    if (auto* store = std::get_if<ir::tile::Store>(&statement))
+    if (auto* store = std::get_if<ir::tile::Store>(&statement)) {
       store->value = simplify(ir::rewrite(store->value, settled), facts);
+      if (store->condition) store->condition = simplify(ir::rewrite(*store->condition, settled), facts);
+    }
   }
   return sweep;
 }

@@ -33,6 +33,7 @@ struct Tiling {
   int stages = 1;             ///< The slices that a block has room for.
   int left_stages = 1;        ///< The tiles of rows that a pipeline has room for.
   bool stages_reads = false;  ///< Whether it also brings in what the sweep loads along the columns.
+  bool in_pieces = false;     ///< Whether it multiplies f32 as pieces of bf16.
   bool pairs_bf16 = false;    ///< Whether a CPU multiplies bf16 as it is, two terms to a lane.
 
   bool on_tensor_cores() const { return instruction == Instruction::mma || instruction == Instruction::group_mma; }

@@ -11,25 +11,11 @@ TileWalk::TileWalk(TileBlock& block, const ir::tile::Kernel& kernel)
     : block_(block), kernel_(kernel), count_(ir::ceil_div(kernel.extents.columns, block.tiling().columns)) {
   Indexer& indexer = block.indexer;
   const DType type = indexer.scalar_type(2 * count_ + kernel.parts);
-  const std::int64_t columns = block.tiling().columns;
-  begin_ = indexer.number(0, type, true);
-  end_ = indexer.number(count_, type, false);
-  const auto clamped = [&](const Index& tile) {
-    const Ref value = indexer.evaluate(tile);
-    const Ref most = indexer.number(count_, value.element(), false);
-    return cast(apply(Opcode::min, apply(Opcode::max, value, value.like(false)), most), type);
-  };
-  for (const Index& bound : kernel.tiles.bounds) {
-    const std::int64_t slope = bound.coefficient(ir::tile::column);
-    const Index reach = over_rows(bound, true);
-    if (slope < 0) {
-      end_ = apply(Opcode::min, end_, clamped(floor_div(reach, -slope * columns) + 1));
-    } else if (slope > 0) {
-      begin_ = apply(Opcode::max, begin_, clamped(floor_div(slope - 1 - reach, slope * columns)));
-    } else if (const Ref holds = indexer.test(reach)) {
-      end_ = select(holds, end_, end_.like(false));
-    }
-  }
+  TileRange range{indexer.number(0, type, true), indexer.number(count_, type, false)};
+  for (const Index& bound : kernel.tiles.bounds)
+    range.narrow(indexer, bound.coefficient(ir::tile::column), over_rows(bound, true), block.tiling().columns, count_);
+  begin_ = range.begin;
+  end_ = range.end;
   if (kernel.parts > 1) narrow_to_part();
 }
 
@@ -43,9 +29,7 @@ void TileWalk::narrow_to_part() {
 }
 
 Index TileWalk::over_rows(const Index& bound, bool greatest) const {
-  const int rows = block_.tiling().rows();
-  const bool at_last = (bound.coefficient(ir::tile::row) > 0) == greatest;
-  return bound.substitute(std::array{block_.item(), block_.row_tile() * rows + (at_last ? rows - 1 : 0), Index()});
+  return extreme_over(bound, std::array{Span{block_.item(), 1}, block_.rows(), Span{0, 1}}, greatest);
 }
 
 SweepStep TileWalk::step(Ref position, bool is_whole) {

@@ -23,6 +23,14 @@ std::vector<Place> places_in(const View& view, const Tile& tile) {
   return places;
 }
 
+/// 1 / (1 + exp(x)), whose divisor is never tiny.
+bool is_sigmoid(const Scalar& node) {
+  const auto is_one = [](const Scalar& operand) { return is_constant(operand, 1); };
+  return node.op() == Op::div && is_one(node.operand(0)) && node.operand(1).op() == Op::add &&
+         std::ranges::any_of(node.operand(1).operands(), is_one) &&
+         std::ranges::count(node.operand(1).operands(), Op::exp, &Scalar::op) == 1;
+}
+
 /// The tile without its masks, if all that `values` read there is inside its tensors anyway. Its points then share
 /// the loads that they have in common.
 Tile without_idle_masks(std::span<const Scalar> values, Tile tile) {
@@ -71,6 +79,7 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
   if (is_for_halves_ && node.dtype() == DType::f32) {
     const auto operand = [&](int which) { return widened(values.at(node.operand(which))[n]).real; };
     if (node.op() == Op::tanh) return {apply(ir::loop::Opcode::tanh_approximate, operand(0))};
+    if (is_sigmoid(node)) return {apply(ir::loop::Opcode::reciprocal_approximate, operand(1))};
     if (node.op() == Op::div) return {apply(ir::loop::Opcode::div_approximate, operand(0), operand(1))};
   }
   switch (node.op()) {

@@ -33,6 +33,7 @@ std::string_view name_of(Opcode opcode) {
                                                                  "sqrt",
                                                                  "exp",
                                                                  "exp2_approximate",
+                                                                 "reciprocal_approximate",
                                                                  "expm1",
                                                                  "log",
                                                                  "log1p",

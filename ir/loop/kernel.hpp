@@ -64,9 +64,10 @@ enum class Opcode : std::uint8_t {
   abs,      ///< Floats, from here to `erf`.
   floor,
   ceil,
-  sqrt,              ///< Correctly rounded.
-  exp,               ///< From here to `erf`, and `pow` to `hypot`: as in C's math library, to within a few ulp.
-  exp2_approximate,  ///< f32 only. Results below 2^-125 may be zero.
+  sqrt,                    ///< Correctly rounded.
+  exp,                     ///< From here to `erf`, and `pow` to `hypot`: as in C's math library, to within a few ulp.
+  exp2_approximate,        ///< f32 only. Results below 2^-125 may be zero.
+  reciprocal_approximate,  ///< f32 on CUDA, to within 1 ulp. What is subnormal counts as zero.
   expm1,
   log,
   log1p,

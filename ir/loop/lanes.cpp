@@ -71,6 +71,7 @@ T on_floats(Opcode opcode, T a, T b, T c) {
     case Opcode::sqrt: return std::sqrt(a);
     case Opcode::exp: return std::exp(a);
     case Opcode::exp2_approximate: return a < std::numeric_limits<T>::min_exponent - 1 ? 0 : std::exp2(a);
+    case Opcode::reciprocal_approximate: return 1 / a;
     case Opcode::expm1: return std::expm1(a);
     case Opcode::log: return std::log(a);
     case Opcode::log1p: return std::log1p(a);

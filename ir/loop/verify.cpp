@@ -35,8 +35,7 @@ bool accepts(Opcode opcode, DType t) {
   const auto among = [&](Opcode first, Opcode last) { return opcode >= first && opcode <= last; };
   if (opcode == Opcode::bit_not || among(Opcode::bit_and, Opcode::bit_xor)) return t == DType::boolean || is_integer(t);
   if (among(Opcode::shift_left, Opcode::shift_right)) return is_integer(t);
-  if (opcode == Opcode::exp2_approximate || opcode == Opcode::tanh_approximate || opcode == Opcode::div_approximate)
-    return t == DType::f32;
+  if (name_of(opcode).ends_with("_approximate")) return t == DType::f32;
   if (opcode == Opcode::mul_high) return t == DType::u32 || t == DType::u64;
   if (opcode == Opcode::neg || among(Opcode::add, Opcode::max) || is_comparison(opcode))
     return is_real || is_integer(t);

@@ -62,6 +62,7 @@ std::vector<Scalar> sources_of(const Statement& statement) {
                                [](const Fold& fold) { return std::vector{fold.tile, fold.value}; },
                                [](const Dot& dot) {
                                  std::vector sources{dot.left, dot.right};
+                                 sources.insert(sources.end(), dot.pieces.begin(), dot.pieces.end());
                                  if (dot.terms) sources.insert(sources.end(), {dot.terms->begin, dot.terms->end});
                                  if (dot.sums_columns()) sources.push_back(dot.tile);
                                  if (dot.scale) sources.push_back(*dot.scale);

@@ -83,6 +83,11 @@ struct Dot {
   DType factors;  ///< The left one may be rounded to this.
   std::optional<Tile> scale{};
   std::optional<Terms> terms{};  ///< Unless a sum over `inner` has all of them.
+  /// A term is 0 unless these are all `>= 0`. It need not repeat what the masks around the factors say.
+  std::vector<Index> bounds{};
+  /// If the factors are f32, they may also be given as pieces of bf16: three loads for the left one, and three for the
+  /// right. The lowering decides what those hold.
+  std::vector<Scalar> pieces{};
 
   bool sums_columns() const { return !tile.uses(column); }
   /// The extent of `inner`.

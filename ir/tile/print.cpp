@@ -22,8 +22,8 @@ std::string text_of(const Statement& statement) {
                    std::string summed = dot.sums_columns() ? "k" : "l";
                    if (dot.terms)
                      summed = fmt::format("{} <= l < {}", to_string(dot.terms->begin), to_string(dot.terms->end));
-                   return fmt::format("{} = {}dot[{}]({}, {})", target, kept, summed, to_string(dot.left),
-                                      to_string(dot.right));
+                   return fmt::format("{} = {}dot[{}]({}, {}){}", target, kept, summed, to_string(dot.left),
+                                      to_string(dot.right), dot.pieces.empty() ? "" : ", in pieces of bf16");
                  },
                  [&](const Store& store) {
                    return fmt::format("store {} = {}{}", target, to_string(store.value),

@@ -113,6 +113,11 @@ TEST_SUITE("compiler") {
     check_pipelined("max(A @ B.mT, -1)", {halves({128, 904}), halves({264, 904})});
   }
 
+  TEST_CASE("a pipeline takes the slices that the masks of its factors leave, and masks those at an edge") {
+    check_pipelined("max(tril(A) @ B.mT, -1)", {halves({520, 520}), halves({72, 520})});
+    check_pipelined("max(triu(A, 70).mT @ triu(tril(B, 100), -90), -1)", {halves({520, 136}), halves({520, 264})});
+  }
+
   TEST_CASE("the simulator finds a statement that a pipeline lacks, and a wrong descriptor") {
     using namespace ir::loop;
     const Example example{"softmax(Q @ K.mT / 64, -1) @ V", {halves({72, 16}), halves({700, 16}), halves({700, 16})}};

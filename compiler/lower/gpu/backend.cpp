@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/analyze/variables.hpp"
+#include "compiler/lower/gpu/pieces.hpp"
 #include "compiler/lower/gpu/pipeline.hpp"
 #include "compiler/lower/gpu/pipeline_tiling.hpp"
 #include "compiler/lower/gpu/slices.hpp"
@@ -116,6 +118,9 @@ std::optional<Tiling> whole_width_by_mma(const Kernel& kernel, const Footprint& 
   return std::nullopt;
 }
 
+/// A shorter sum of f32 has less error than its pieces would.
+constexpr std::int64_t shortest_in_pieces = 128;
+
 ProductNeeds needs_of(const Kernel& kernel, const Target& target) {
   const Footprint held(kernel);
   ir::NodeSet<ir::Scalar> lefts;
@@ -131,10 +136,15 @@ ProductNeeds needs_of(const Kernel& kernel, const Target& target) {
   return {held.sums > 0            ? in_unit
           : carries_values(kernel) ? in_subgroup
                                    : anywhere,
-          static_cast<int>(held.products), static_cast<int>(lefts.size()), held.sums,
+          static_cast<int>(held.products),
+          static_cast<int>(lefts.size()),
+          held.sums,
           !tensor_core_type(kernel, target) ? Unit::thread
           : is_one_loop                     ? Unit::group
-                                            : Unit::subgroup};
+                                            : Unit::subgroup,
+          is_one_loop && std::ranges::all_of(dots, [](const Dot& dot) {
+            return dot.factors == DType::f32 && dot.width() >= shortest_in_pieces;
+          })};
 }
 
 /// The type by which a kernel's dots are costed.
@@ -161,12 +171,44 @@ double term_seconds(const Kernel& kernel, const Tiling& tiling, const Target& ta
                     : tiling.on_tensor_cores()                   ? Unit::subgroup
                                                                  : Unit::thread;
   ProductTile tile{unit, tiling.rows(), tiling.columns, 0, 0};
+  tile.in_pieces = tiling.in_pieces;
   const int threads_across = tiling.on_tensor_cores() ? 4 : 1;
   tile.rows_each = layout.rows.span(own) * tile.threads_each() / threads_across;
   tile.columns_each = tiling.columns / (layout.across.span(thread) / threads_across);
   ProductNeeds needs = needs_of(kernel, target);
   if (tiling.left == Tiling::Left::held) needs.left_factors = 0;
   return seconds_per_term(tile, factors_of(kernel, target), needs, target);
+}
+
+/// Whether a factor is worth a copy for its form alone, whatever its strides. A pipeline masks only the slices at an
+/// edge.
+bool is_computed(const ir::Scalar& factor, const Tiling& tiling) {
+  const MaskedOperand masked(factor);
+  const bool skips_masks = tiling.instruction == Instruction::group_mma && masked.is_bounded();
+  return masked.value.op() != ir::Op::load || (!masked.masks.empty() && !skips_masks);
+}
+
+/// Whether several blocks or steps read the same part of a dot's factor.
+bool is_reread(const Dot& dot, int variable, const Tiling& tiling, const ir::tile::Extents& extents) {
+  if (variable == ir::tile::column) return extents.rows > tiling.rows();
+  return !dot.sums_columns() && tiling.left == Tiling::Left::sliced && extents.columns > tiling.columns;
+}
+
+double packing_seconds(const Kernel& kernel, const Tiling& tiling, const CostModel& cost) {
+  const ir::tile::Extents& extents = kernel.extents;
+  ir::NodeSet<ir::Scalar> seen;
+  double seconds = 0;
+  for (const Dot& dot : dots_of(kernel)) {
+    for (const auto& [factor, variable] : {std::pair(dot.left, ir::tile::row), {dot.right, ir::tile::column}}) {
+      if (!(tiling.in_pieces || (is_reread(dot, variable, tiling, extents) && is_computed(factor, tiling))) ||
+          !seen.insert(factor).second)
+        continue;
+      const Shape domain = extents.domain(dot.width());
+      const int bytes = tiling.in_pieces ? pieces_of_f32 * size_of(DType::bf16) : size_of(staged_type(dot, tiling));
+      seconds += cost.kernel(0, bytes_read(factor, domain) + bytes * points_in(domain, factor.variables()), DType::f32);
+    }
+  }
+  return seconds;
 }
 
 /// Whether whole pieces of a factor can go to shared memory as they lie, along its width or along `variable`.
@@ -192,6 +234,13 @@ class GpuTileBackend final : public TileBackend {
     if (!whole)
       whole = factors ? whole_width_by_mma(kernel, held, *factors, target) : whole_width_by_fma(kernel, held, target);
     std::optional<Tiling> sliced = in_slices(kernel, held, target);
+    // Only slices skip the terms that a mask leaves out.
+    const auto masks_terms = [](const Dot& dot) {
+      const auto uses_inner = [](const ir::Scalar& mask) { return mask.uses(ir::tile::inner); };
+      return !dot.sums_columns() && (std::ranges::any_of(MaskedOperand(dot.left).masks, uses_inner) ||
+                                     std::ranges::any_of(MaskedOperand(dot.right).masks, uses_inner));
+    };
+    if (sliced && !carries_values(kernel) && std::ranges::any_of(dots_of(kernel), masks_terms)) return sliced;
     if (!whole || !sliced) return whole ? whole : sliced;
     // Slices load the left factors anew in each step, and fill their pipeline anew.
     const double terms = static_cast<double>(held.factors + held.sums);
@@ -201,21 +250,28 @@ class GpuTileBackend final : public TileBackend {
   }
 
   double seconds_per_term(const Kernel& kernel, const Tiling& tiling, const CostModel& cost) const override {
-    return term_seconds(kernel, tiling, cost.target());
+    const Footprint held(kernel);
+    const double terms = points_in(kernel.extents.domain(std::max<std::int64_t>(held.factors + held.sums, 1)));
+    return term_seconds(kernel, tiling, cost.target()) + packing_seconds(kernel, tiling, cost) / terms;
   }
 
   // Any value can be staged, but a factor that many blocks or steps read is better computed once.
   Dot with_packed_factors(Dot dot, const Tiling& tiling, const ir::tile::Extents& extents,
                           const Layouts& layouts) const override {
+    if (tiling.in_pieces) return with_pieces(dot, extents, layouts);
     const DType staged = staged_type(dot, tiling);
     const std::int64_t width = dot.width();
     const auto packed = [&](const ir::Scalar& factor, int variable) {
-      if (lies_in_pieces(unwidened(factor), variable, staged, extents.domain(width), layouts)) return factor;
+      const MaskedOperand parts(factor);
+      if (!is_reread(dot, variable, tiling, extents) ||
+          (!is_computed(factor, tiling) &&
+           lies_in_pieces(parts.value, variable, staged, extents.domain(width), layouts)))
+        return factor;
+      dot.bounds.insert(dot.bounds.end(), parts.bounds.begin(), parts.bounds.end());
       return packed_factor(factor, variable, width, staged, piece_bytes / size_of(staged), extents);
     };
-    if (extents.rows > tiling.rows()) dot.right = packed(dot.right, ir::tile::column);
-    if (!dot.sums_columns() && tiling.left == Tiling::Left::sliced && extents.columns > tiling.columns)
-      dot.left = ir::cast(packed(dot.left, ir::tile::row), dot.left.dtype());
+    dot.right = packed(dot.right, ir::tile::column);
+    dot.left = ir::cast(packed(dot.left, ir::tile::row), dot.left.dtype());
     return dot;
   }
 
@@ -231,6 +287,7 @@ Tiling sliced_tiling(const ProductTile& tile, DType factors) {
   Tiling tiling{
       Instruction::thread_fma, {},         tile.columns, tile.on_tensor_cores() ? mma_grain(factors) : thread_grain,
       Tiling::Left::sliced,    tile.depth, tile.stages};
+  tiling.in_pieces = tile.in_pieces;
   if (tile.unit == ProductTile::Unit::group) {
     std::tie(tiling.instruction, tiling.layout) =
         std::pair(Instruction::group_mma, group_layout(down, tile.rows_each / 64));

@@ -6,6 +6,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/lower/gpu/instructions.hpp"
+#include "compiler/lower/gpu/pieces.hpp"
 #include "compiler/lower/gpu/ring.hpp"
 #include "compiler/lower/gpu/slices.hpp"
 #include "compiler/lower/walk.hpp"
@@ -135,20 +136,28 @@ class Pipeline : public Dots {
     return sums;
   }
 
-  /// The dots over `inner`, on so many terms.
+  /// Adds the products of a dot over `inner`, on a slice or on its whole width. The first one `adds` to the sums or
+  /// not.
+  void add_products(Products& products, const Dot& dot, const std::function<std::vector<VariableId>(int band)>& sums,
+                    const StagedFactor& left, const StagedFactor& right, bool adds) const {
+    const std::int64_t terms = tiling_.left == Tiling::Left::sliced ? tiling_.depth : tiling_.padded(dot.width());
+    for (int term = 0; term < terms; term += group_terms) {
+      for (int band = 0; band < bands(); ++band) {
+        const Index row = (consumer_ * bands() + band) * group_rows;
+        products.push_back({sums(band), left.matrix.operand_at(left.slot, {row, term}, true),
+                            right.matrix.operand_at(right.slot, {0, term}, true), adds || term > 0});
+      }
+    }
+  }
+
+  /// All dots over `inner`, into their tiles.
   Products inner_products(const Ring& lefts, const Index& left_slot, const Ring& rights, const Index& right_slot,
                           bool adds) const {
     Products products;
     for (const Dot& dot : over_inner_) {
-      const std::int64_t terms = adds ? tiling_.depth : tiling_.padded(dot.width());
-      for (int term = 0; term < terms; term += group_terms) {
-        for (int band = 0; band < bands(); ++band) {
-          const Index row = (consumer_ * bands() + band) * group_rows;
-          products.push_back(
-              {sums_of(dot.tile, band), lefts.factors().find(dot.left)->operand_at(left_slot, {row, term}, true),
-               rights.factors().find(dot.right)->operand_at(right_slot, {0, term}, true), adds || term > 0});
-        }
-      }
+      add_products(
+          products, dot, [&](int band) { return sums_of(dot.tile, band); },
+          {*lefts.factors().find(dot.left), left_slot}, {*rights.factors().find(dot.right), right_slot}, adds);
     }
     return products;
   }
@@ -195,7 +204,7 @@ class SlicedPipeline final : public Pipeline {
  public:
   explicit SlicedPipeline(TileBlock& block)
       : Pipeline(block),
-        ring_(*add_ring("slices", factors_of(over_inner_, {ir::tile::row, ir::tile::column}), tiling_.stages)) {}
+        ring_(*add_ring("slices", factors_of(multiplied(), {ir::tile::row, ir::tile::column}), tiling_.stages)) {}
 
   void start(const SweepStep& /*first*/, Ref /*exists*/) override {}
   void look_ahead(const std::optional<SweepStep>& /*next*/, Ref /*exists*/) override {}
@@ -203,10 +212,66 @@ class SlicedPipeline final : public Pipeline {
     bug("a pipeline of slices has no dots over the columns");
   }
 
-  // A slice is given back once the products of the next one have started.
-  void multiply(const SweepStep& /*step*/) override {
+  void multiply(const SweepStep& step) override {
     for (const Dot& dot : over_inner_) start_sums(block_, dot);
-    const Slices slices(block_, over_inner_.front());
+    const Slices slices(block_, over_inner_.front(), step);
+    if (!tiling_.in_pieces) return multiply_halves(slices);
+    multiply_pieces(slices);
+    for (const Dot& dot : over_inner_) finish_pieces(block_, dot, step, slices);
+  }
+
+ private:
+  /// The dots that the tensor cores take.
+  std::vector<Dot> multiplied() const {
+    if (!tiling_.in_pieces) return over_inner_;
+    std::vector<Dot> dots;
+    for (const Dot& dot : over_inner_) std::ranges::copy(dots_of_pieces(dot), std::back_inserter(dots));
+    return dots;
+  }
+
+  // While one consumer adds up, the other has the tensor cores.
+  void multiply_pieces(const Slices& slices) {
+    builder_.loop(slices.begin, slices.end, [&](Ref slice) {
+      const Index slot = ring_.acquire();
+      add_apart(slot, false);
+      add_apart(slot, true);
+      return slice + 1;
+    });
+  }
+
+  /// Sums a slice of the products of the leading pieces, or of all others, and adds that to the tiles.
+  void add_apart(const Index& slot, bool is_leading) {
+    Products products;
+    std::vector<std::pair<VariableId, VariableId>> totals_and_parts;
+    for (const Dot& dot : over_inner_) {
+      std::vector<std::vector<VariableId>> parts(bands());
+      for (int band = 0; band < bands(); ++band) {
+        for (const VariableId total : sums_of(dot.tile, band)) {
+          parts[band].push_back(builder_.declare(builder_.constant(0.0, DType::f32, block_.lanes_in(dot.tile))));
+          totals_and_parts.emplace_back(total, parts[band].back());
+        }
+      }
+      const std::vector<Dot> all = dots_of_pieces(dot);
+      bool adds = false;
+      for (const Dot& piece : is_leading ? std::span(all).last(1) : std::span(all).first(all.size() - 1)) {
+        add_products(
+            products, piece, [&](int band) { return parts[band]; }, {*ring_.factors().find(piece.left), slot},
+            {*ring_.factors().find(piece.right), slot}, std::exchange(adds, true));
+      }
+    }
+    builder_.add(ir::loop::StartProducts{products});
+    wait_for(products, 0);
+    if (is_leading) ring_.release(slot);
+    for (const auto& [total, part] : totals_and_parts)
+      builder_.assign(total, builder_.read(total) + builder_.read(part));
+    // Or else the compiler would put the additions off, and need registers for both parts.
+    std::vector<VariableId> totals;
+    for (const auto& [total, part] : totals_and_parts) totals.push_back(total);
+    builder_.add(ir::loop::WaitProducts{0, totals});
+  }
+
+  // A slice is given back once the products of the next one have started.
+  void multiply_halves(const Slices& slices) {
     const VariableId used = builder_.declare(builder_.constant(std::int64_t{0}, DType::i32));
     const auto release = [&](Ref is_held) {
       ring_.release(block_.indexer.variable_for(builder_.read(used), {0, tiling_.stages - 1}), is_held);
@@ -225,14 +290,13 @@ class SlicedPipeline final : public Pipeline {
     release({});
   }
 
- private:
   void produce() override {
     TileWalk walk(block_, block_.kernel());
     builder_.loop(walk.first(), walk.end(), [&](Ref tile) {
-      const Index first_column = walk.step(tile, false).first_column;
-      const Slices slices(block_, over_inner_.front());
+      const SweepStep step = walk.step(tile, false);
+      const Slices slices(block_, over_inner_.front(), step);
       builder_.loop(slices.begin, slices.end, [&](Ref slice) {
-        ring_.produce(first_column, slices.first_term(block_, slice));
+        ring_.produce(step.first_column, slices.first_term(block_, slice));
         return slice + 1;
       });
       return walk.after(tile);
@@ -305,8 +369,12 @@ class WholeWidthPipeline final : public Pipeline {
   }
 
  private:
-  /// Whether the products over the columns go on while the next step computes their successors' left factors.
-  bool overlaps() const { return consumers_ < 4 && !over_inner_.empty(); }
+  /// Whether the products over the columns go on while the next step computes its left factors. That gains where those
+  /// wait for a maximum, and four consumers have enough to do without it.
+  bool overlaps() const {
+    return consumers_ < 4 && !over_inner_.empty() &&
+           std::ranges::any_of(over_columns_, [](const Dot& dot) { return dot.scale.has_value(); });
+  }
 
   // The compiler would move the wait up. It cannot pass the wait for a phase, nor can what is pinned before that.
   void finish_values(const Dot& dot) {

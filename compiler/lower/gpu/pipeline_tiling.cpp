@@ -105,11 +105,15 @@ std::optional<Tiling> whole_width_pipeline(const ir::tile::Kernel& kernel, const
     std::optional<Tiling> tiling = fitted_pipeline(shape, needs, true, target);
     if (!tiling) tiling = fitted_pipeline(shape, needs, false, target);
     if (!tiling || registers + other_registers > consumer_registers(shape.consumers)) continue;
-    const auto blocks = static_cast<double>(extents.batch * ir::ceil_div(extents.rows, tiling->rows()) * parts);
+    // Blocks that are alike go in waves. Too few of them share out the columns.
+    const std::int64_t blocks = extents.batch * ir::ceil_div(extents.rows, tiling->rows());
+    const double places =
+        blocks < target.processors
+            ? std::max(static_cast<double>(blocks), static_cast<double>(target.processors) / static_cast<double>(parts))
+            : static_cast<double>(edges > 0 ? blocks : ir::round_up(blocks, target.processors));
     const double swept =
         edges > 1 ? 4 * side : static_cast<double>(ir::round_up(extents.columns, shape.columns)) / (1 + edges);
-    const double time = std::max<double>(blocks, target.processors) * tiling->rows() *
-                        (swept + edges * tiling->rows() / 2) * shape.time *
+    const double time = places * tiling->rows() * (swept + edges * tiling->rows() / 2) * shape.time *
                         (shape.columns < side && held.factors >= side ? time_of_wide_lefts : 1) *
                         (tiling->stages_reads ? 1 : time_without_staging);
     if (!best || time < least) std::tie(best, least) = std::pair(tiling, time);

@@ -49,11 +49,7 @@ void Ring::produce(const Index& first_column, const Index& first_inner) {
     for (SharedMatrix& matrix : factors_) {
       const MatrixPoint corner{
           matrix.variable() == ir::tile::row ? block_.row_tile() * block_.tiling().rows() : first_column, first_inner};
-      if (matrix.takes_boxes()) {
-        matrix.fill_by_boxes(slot, corner, by_first);
-      } else {
-        has_copies |= matrix.fill_now(slot, corner);
-      }
+      has_copies |= matrix.fill_for_pipeline(slot, corner, by_first);
     }
     if (has_copies) builder.add(ir::loop::HoldForCopies{by_all});
     builder.add(ir::loop::Arrive{takes_only_boxes_ ? by_first : by_all});

@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/lower/gpu/tiling.hpp"
 #include "compiler/lower/packing.hpp"
 #include "compiler/schedule/lanes.hpp"
@@ -25,14 +26,6 @@ bool lies_along(const ir::Scalar& factor, int variable, const TileBlock& block) 
       return block.stride_of(node, variable) == 1;
   }
   return false;
-}
-
-/// What a factor is where it is not masked. The conditions for that go to `masks`.
-ir::Scalar unmasked(const ir::Scalar& factor, std::vector<ir::Scalar>& masks) {
-  const ir::Scalar value = unwidened(factor);
-  if (value.op() != ir::Op::select || value.operand(2) != ir::zero(value.dtype())) return value;
-  masks.push_back(value.operand(0));
-  return unmasked(value.operand(1), masks);
 }
 
 }  // namespace
@@ -75,7 +68,8 @@ StagedMatrix StagedMatrix::read(const ir::Scalar& load, const ir::tile::Extents&
 
 SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots)
     : block_(block),
-      factor_(unmasked(staged.value, masks_)),
+      masked_(staged.value),
+      factor_(masked_.value),
       dtype_(staged.dtype),
       variable_(staged.variable),
       runs_along_inner_(!lies_along(factor_, variable_, block)),
@@ -93,7 +87,8 @@ SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const Stag
     // The hardware takes its swizzle from the address itself.
     buffer.alignment = ir::loop::box_alignment(panel_ * size_of(dtype()), lines_);
     const std::array axes{variable_, ir::tile::inner};
-    if (masks_.empty() && lines_ * panel_ * size_of(dtype()) % buffer.alignment == 0)
+    if (masked_.is_bounded() && reads_stay_inside(factor_, block.kernel().extents.domain(width_)) &&
+        lines_ * panel_ * size_of(dtype()) % buffer.alignment == 0)
       boxes_ = box_source(block, factor_, {axes[runs_along_inner_ ? 1 : 0], panel_},
                           {axes[runs_along_inner_ ? 0 : 1], lines_});
   }
@@ -170,7 +165,8 @@ std::pair<MatrixPoint, Point> SharedMatrix::vector_at(const Index& number, int l
     point.mask = both(point.mask, block_.indexer.test(end - 1 - inner));
   }
   Tile points{point};
-  for (const ir::Scalar& mask : masks_) block_.evaluator.restrict(points, mask);
+  for (std::size_t n = 0; !is_unmasked_ && n < masked_.masks.size(); ++n)
+    block_.evaluator.restrict(points, masked_.masks[n]);
   return {own, points.front()};
 }
 
@@ -218,7 +214,7 @@ void SharedMatrix::fill(Filling& filling, const Index& slot, const MatrixPoint& 
 
 bool SharedMatrix::fill_now(const Index& slot, const MatrixPoint& corner) {
   const Way way = way_from(corner);
-  const int at_once = way.is_asynchronous ? turns(way) : std::gcd(turns(way), way.is_read ? 8 : 2);
+  const int at_once = way.is_asynchronous ? turns(way) : std::gcd(turns(way), ir::is_read(factor_) ? 8 : 2);
   const int rounds = turns(way) / at_once;
   const Ref zero = block_.builder.constant(std::int64_t{0}, DType::i32);
   block_.builder.loop(zero, zero.like(std::int64_t{rounds}), [&](Ref round) {
@@ -229,6 +225,28 @@ bool SharedMatrix::fill_now(const Index& slot, const MatrixPoint& corner) {
     return round + 1;
   });
   return way.is_asynchronous;
+}
+
+bool SharedMatrix::fill_for_pipeline(const Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier) {
+  bool has_copies = false;
+  const auto masked = [&] { has_copies |= fill_now(slot, corner); };
+  const auto whole = [&] {
+    is_unmasked_ = true;
+    boxes_ ? fill_by_boxes(slot, corner, barrier) : masked();
+    is_unmasked_ = false;
+  };
+  if (!masked_.is_bounded()) {
+    masked();
+    return has_copies;
+  }
+  const auto [positions, width] = runs_along_inner_ ? std::pair(lines_, length_) : std::pair(length_, lines_);
+  const std::array box{Span{block_.item(), 1}, Span{corner.position, positions}, Span{corner.position, positions},
+                       Span{corner.inner, width}};
+  Ref is_whole;
+  for (const Index& bound : masked_.bounds)
+    is_whole = both(is_whole, block_.indexer.test(extreme_over(bound, box, false)));
+  block_.builder.branch(is_whole, whole, masked);
+  return has_copies;
 }
 
 void SharedFactors::add(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots) {

@@ -71,12 +71,11 @@ class SharedMatrix {
   /// the slot may be left as it is.
   void fill(Filling& filling, const ir::Index& slot, const MatrixPoint& corner, Ref wanted = {});
 
-  /// Fills a slot at once, and with few registers. Returns whether it has started asynchronous copies.
-  bool fill_now(const ir::Index& slot, const MatrixPoint& corner);
-
-  /// Whether the copy engine can fill it. The threads that `barrier` lets through then start that.
-  bool takes_boxes() const { return boxes_.has_value(); }
-  void fill_by_boxes(const ir::Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier);
+  /// Fills a slot at once, and with few registers. The threads that `barrier` lets through start any copies of boxes.
+  /// Returns whether it may have started other asynchronous copies.
+  bool fill_for_pipeline(const ir::Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier);
+  /// Whether the copy engine does all of that.
+  bool takes_boxes() const { return boxes_ && masked_.masks.empty(); }
 
   /// The factor of a group's product that starts at a point, where the sum runs along the inner variable or else along
   /// the position.
@@ -93,6 +92,8 @@ class SharedMatrix {
     bool is_asynchronous;
   };
 
+  bool fill_now(const ir::Index& slot, const MatrixPoint& corner);
+  void fill_by_boxes(const ir::Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier);
   Way way_from(const MatrixPoint& corner) const;
   int turns(const Way& way) const;
   /// Adds one vector for each thread.
@@ -107,7 +108,8 @@ class SharedMatrix {
   std::pair<MatrixPoint, Point> vector_at(const ir::Index& number, int lanes, const MatrixPoint& corner) const;
 
   TileBlock& block_;
-  std::vector<ir::Scalar> masks_;  ///< The factor is 0 unless all of them hold.
+  MaskedOperand masked_;
+  bool is_unmasked_ = false;  ///< While it fills a slot in which all masks hold.
   ir::Scalar factor_;
   DType dtype_;
   int variable_;

@@ -1,8 +1,22 @@
 #include "compiler/lower/gpu/slices.hpp"
 
-namespace tensorc::compiler {
+#include <algorithm>
+#include <array>
 
-Slices::Slices(TileBlock& block, const ir::tile::Dot& dot) : count(ir::ceil_div(dot.width(), block.tiling().depth)) {
+namespace tensorc::compiler {
+namespace {
+
+std::vector<ir::Index> bounds_of(const ir::tile::Dot& dot) {
+  std::vector<ir::Index> bounds = dot.bounds;
+  for (const ir::Scalar& factor : {dot.left, dot.right})
+    std::ranges::copy(MaskedOperand(factor).bounds, std::back_inserter(bounds));
+  return bounds;
+}
+
+}  // namespace
+
+Slices::Slices(TileBlock& block, const ir::tile::Dot& dot, const SweepStep& step)
+    : count(ir::ceil_div(dot.width(), block.tiling().depth)) {
   Indexer& indexer = block.indexer;
   const DType type = indexer.scalar_type(count + block.tiling().stages);
   const auto slice_at = [&](const ir::Scalar& term) {
@@ -10,6 +24,16 @@ Slices::Slices(TileBlock& block, const ir::tile::Dot& dot) : count(ir::ceil_div(
   };
   begin = dot.terms ? slice_at(dot.terms->begin) : indexer.number(0, type, true);
   end = dot.terms ? slice_at(dot.terms->end) : indexer.number(count, type, false);
+  const std::vector<ir::Index> bounds = bounds_of(dot);
+  if (bounds.empty()) return;
+  TileRange range{begin, end};
+  const std::array box{Span{block.item(), 1}, block.rows(), Span{step.first_column, block.tiling().columns},
+                       Span{0, 1}};
+  for (const ir::Index& bound : bounds)
+    range.narrow(indexer, bound.coefficient(ir::tile::inner), extreme_over(bound, box, true), block.tiling().depth,
+                 count);
+  begin = apply(ir::loop::Opcode::min, range.begin, end + -1);
+  end = apply(ir::loop::Opcode::max, range.end, begin + 1);
 }
 
 void start_sums(TileBlock& block, const ir::tile::Dot& dot) {
@@ -20,7 +44,7 @@ void start_sums(TileBlock& block, const ir::tile::Dot& dot) {
 }
 
 bool share_slices(const ir::tile::Dot& a, const ir::tile::Dot& b) {
-  return a.width() == b.width() && a.factors == b.factors && !a.terms && !b.terms;
+  return a.width() == b.width() && a.factors == b.factors && !a.terms && !b.terms && bounds_of(a) == bounds_of(b);
 }
 
 }  // namespace tensorc::compiler

@@ -6,9 +6,9 @@
 
 namespace tensorc::compiler {
 
-/// The slices of a sum over `inner`, by their numbers.
+/// The slices of a sum over `inner` that the masks of its factors leave for a step, by their numbers.
 struct Slices {
-  Slices(TileBlock& block, const ir::tile::Dot& dot);
+  Slices(TileBlock& block, const ir::tile::Dot& dot, const SweepStep& step);
 
   /// Where one of them starts.
   ir::Index first_term(TileBlock& block, Ref slice) const {

@@ -108,7 +108,7 @@ class StagedDots final : public Dots {
     for (Group& group : over_inner_) {
       if (!is_sliced()) fill(group.rights, {step.first_column, 0});
       if (!is_sliced()) continue;
-      const Slices slices(block_, group.dots.front());
+      const Slices slices(block_, group.dots.front(), step);
       for (int slot = 0; slot + 1 < tiling_.stages; ++slot) {
         fill_slice(group, step, slices, slices.begin + slot, slot).finish();
         commit();
@@ -130,7 +130,7 @@ class StagedDots final : public Dots {
   void multiply_in_slices(Group& group, const SweepStep& step) {
     for (const Dot& dot : group.dots) start_sums(block_, dot);
     const int stages = tiling_.stages;
-    const Slices slices(block_, group.dots.front());
+    const Slices slices(block_, group.dots.front(), step);
     // The slot that is refilled is the one that the turn before has used.
     const ir::loop::VariableId used = builder_.declare(builder_.constant(std::int64_t{stages - 1}, DType::i32));
     builder_.loop(slices.begin, slices.end, [&](Ref slice) {
