@@ -1,76 +1,21 @@
 #include "compiler/fuse/fit.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/fuse/tile_source.hpp"
+#include "compiler/fuse/tile_table.hpp"
 #include "compiler/lower/backend.hpp"
 #include "compiler/lower/packing.hpp"
-#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
 namespace {
 
-using ir::Definition;
-using ir::Index;
 using ir::Op;
 using ir::Scalar;
 namespace tile = ir::tile;
-
-/// A tile has fewer points than this, so one u32 holds two counts of them.
-constexpr std::int64_t count_unit = 1 << 16;
-
-/// For each tile that the bounds leave: its points at which `present` holds, plus `count_unit` times those at which
-/// `whole` does not.
-Scalar counts_of(std::span<const Index> bounds, const Scalar& present, const Scalar& whole, const Tiling& tiling,
-                 const tile::Extents& extents) {
-  const Scalar gaps = ir::select(whole, ir::zero(DType::u32), ir::constant(count_unit, DType::u32));
-  const Scalar flag = ir::binary(Op::add, ir::cast(present, DType::u32), gaps);
-  const DistinctItems items = distinct_items(flag, extents);
-  const std::int64_t rows = flag.uses(tile::row) ? extents.rows : 1;
-  const std::int64_t columns = flag.uses(tile::column) ? extents.columns : 1;
-  const Shape sides{std::min<std::int64_t>(tiling.rows(), rows), std::min<std::int64_t>(tiling.columns, columns)};
-  const Shape shape{items.count, ir::ceil_div(rows, sides[0]), ir::ceil_div(columns, sides[1])};
-  const Index first_row = Index::axis(1, shape[1]) * sides[0];
-  const Index first_column = Index::axis(2, shape[2]) * sides[1];
-  // As one axis, a tile's points are enough for a whole team of threads.
-  const std::vector<Index> point = ir::unflatten(Index::axis(3, sides[0] * sides[1]), sides);
-  const Index row = first_row + point[0];
-  const Index column = first_column + point[1];
-  Scalar counts = conjoin(ir::at_most(row, rows - 1), ir::at_most(column, columns - 1));
-  for (const Index& bound : bounds) {
-    if (bound.uses(tile::batch) || rows == 1 || columns == 1) continue;
-    const std::array box{Span{0, 1}, Span{first_row, sides[0]}, Span{first_column, sides[1]}};
-    counts = conjoin(counts, ir::inequality(extreme_over(bound, box, true)));
-  }
-  const Scalar body = masked(counts, ir::substitute(flag, std::array{items.item, row, column}));
-  const Definition table = simplify(Definition::reduce("tiles", shape, Op::add, {sides[0] * sides[1]}, body));
-  return ir::load(table, {items.subscript, Index::axis(tile::row, shape[1]), Index::axis(tile::column, shape[2])});
-}
-
-/// `TileSet::table`, as a running minimum from the last tile back.
-Scalar table_of(const Scalar& counts, std::int64_t tiles) {
-  const auto number = [](std::int64_t value) { return ir::constant(value, DType::u32); };
-  const Shape& counted = counts.tensor().shape();
-  const Shape shape{counted[0], counted[1], tiles + 1};
-  const std::vector<Index> axes = ir::axes_of(shape);
-  const Index column = tiles - axes[2];
-  const Scalar count = ir::load(counts.tensor(), {axes[0], axes[1], counted[2] > 1 ? column : 0});
-  const Scalar entry = ir::binary(Op::add, ir::cast(ir::index_value(column * 2), DType::i32),
-                                  ir::cast(ir::binary(Op::less_equal, number(count_unit), count), DType::i32));
-  const Scalar none = ir::cast(ir::index_value(tiles * 2), DType::i32);
-  const Scalar is_absent = ir::binary(Op::equal, ir::binary(Op::bit_and, count, number(count_unit - 1)), number(0));
-  const Scalar term = ir::select(ir::at_most(1, axes[2]), ir::select(is_absent, none, entry), none);
-  const ir::Combiner least = ir::Combiner::of({ir::constant(ir::identity_of(Op::minimum, DType::i32), DType::i32)},
-                                              true, [](std::span<const Scalar> a, std::span<const Scalar> b) {
-                                                return std::vector{ir::binary(Op::minimum, a[0], b[0])};
-                                              });
-  return ir::load(Definition::scan("next", shape, least, 2, ir::tuple({term})),
-                  {counts.subscripts()[0], counts.subscripts()[1], tiles - Index::axis(tile::column, tiles + 1)});
-}
 
 bool occurs_in(const Scalar& node, const tile::Statements& statements) {
   return std::ranges::any_of(statements, [&](const tile::Statement& statement) {
@@ -81,9 +26,7 @@ bool occurs_in(const Scalar& node, const tile::Statements& statements) {
 void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
   const tile::Extents& extents = kernel.extents;
   tile::TileSet& tiles = kernel.tiles;
-  std::vector<tile::Literal> others;
-  Scalar all_others = truth(true);
-  Scalar selected = truth(true);
+  std::vector<TabledLiteral> others;
   for (const tile::Literal& literal : std::exchange(tiles.literals, {})) {
     const Scalar& condition = literal.condition;
     if (condition.op() == Op::inequality && condition.index().is_linear_in(tile::row) &&
@@ -97,15 +40,12 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
     if (!is_select && condition.uses(tile::row) && 4 * distinct_items(condition, extents).count > extents.batch)
       continue;
     if (!reads_stay_inside(condition, extents.domain(1))) continue;
-    others.push_back(literal);
-    all_others = conjoin(all_others, literal.holds());
-    if (is_select) selected = conjoin(selected, literal.holds());
+    others.push_back({literal, is_select});
   }
   constexpr std::int64_t fewest_columns = 512;
   if (others.empty() || extents.columns < fewest_columns) return;
-  tiles.literals.insert(tiles.literals.end(), others.begin(), others.end());
-  tiles.table = table_of(counts_of(tiles.bounds, all_others, selected, tiling, extents),
-                         ir::ceil_div(extents.columns, tiling.columns));
+  for (const TabledLiteral& other : others) tiles.literals.push_back(other.literal);
+  tiles.table = tile_table(tiles.bounds, others, tiling, extents);
 }
 
 /// Loads what is the same for all columns once, before the sweep.

@@ -1,6 +1,7 @@
 #include "compiler/sparse/pair_tiles.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include <fmt/core.h>
@@ -63,6 +64,8 @@ enum TileWord : std::uint8_t {
 /// A row of the table of slices, into which the pairs are cut along their sums.
 enum SliceWord : std::uint8_t { slice_a, slice_a_leading, slice_b, slice_b_leading, slice_terms, slice_words };
 using TileRow = std::array<std::int64_t, tile_words>;
+
+std::int64_t length_of(const TileRow& tile) { return tile[tile_end] - tile[tile_first]; }
 
 /// Writes the kernel of a method. An item is a tile of a result, and its terms are those of its slices, end to end. The
 /// arguments are the tiles, the slices, a, b and c. No size of theirs is in the kernel, so it serves any pattern.
@@ -177,10 +180,23 @@ void add_slices(const PairList& list, const Sum& sum, const Method& method, std:
   }
 }
 
+/// A pipeline's blocks take the tiles in rounds. Within each round, this gives the longest to those that have had least.
+void balance_rounds(std::vector<TileRow>& tiles, std::size_t blocks) {
+  std::vector<std::int64_t> loads(blocks);
+  for (std::size_t first = 0; first < tiles.size(); first += blocks) {
+    const std::span round = std::span(tiles).subspan(first, std::min(blocks, tiles.size() - first));
+    std::vector<TileRow> longest_first(round.begin(), round.end());
+    std::ranges::stable_sort(longest_first, std::greater(), length_of);
+    std::vector<std::size_t> order(round.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](std::size_t block) { return loads[block]; });
+    for (std::size_t n = 0; n < order.size(); ++n) loads[order[n]] += length_of(round[order[n]] = longest_first[n]);
+  }
+}
+
 /// The tables of tiles and of slices. Tiles that read the same columns of b run together, for the cache's sake. But the
 /// last ones go by their length, so that the multiprocessors finish together.
-std::array<std::vector<std::int64_t>, 2> tables_for(const PairList& list, const std::vector<Sum>& sums,
-                                                    const Method& method) {
+std::array<std::vector<std::int64_t>, 2> tables_for(const PairList& list, const std::vector<Sum>& sums, const Method& method, const Target& target) {
   const ProductTile& tile = method.tile;
   const int unit = method.unit(list.dtype);
   const int row_unit = list.a_is_transposed ? unit : 1;
@@ -200,8 +216,8 @@ std::array<std::vector<std::int64_t>, 2> tables_for(const PairList& list, const 
   constexpr std::int64_t panel_columns = 512;
   std::ranges::stable_sort(tiles, {}, [&](const TileRow& row) { return row[tile_j] * column_unit / panel_columns; });
   constexpr std::ptrdiff_t last_tiles = 1024;
-  std::ranges::stable_sort(tiles.end() - std::min(std::ssize(tiles), last_tiles), tiles.end(), {},
-                           [](const TileRow& row) { return row[tile_first] - row[tile_end]; });
+  std::ranges::stable_sort(tiles.end() - std::min(std::ssize(tiles), last_tiles), tiles.end(), std::greater(), length_of);
+ if (tile.unit == ProductTile::Unit::group) balance_rounds(tiles, target.processors);
   // A kernel for one item would be another kernel. The second has no rows.
   if (tiles.size() == 1) tiles.emplace_back(tiles.front())[tile_rows] = 0;
   std::vector<std::int64_t> table;
@@ -245,7 +261,7 @@ void add_pair_kernels(Draft& draft, const PairList& list, const std::array<Store
   }
   for (std::size_t n = 0; n < methods.size(); ++n) {
     const ProductTile& tile = methods[n].tile;
-    const auto [tiles, slices] = tables_for(list, shares[n], methods[n]);
+    const auto [tiles, slices] = tables_for(list, shares[n], methods[n], target);
     Step step = describe_sums(list, shares[n], stores);
     step.name = name;
     step.reason += fmt::format(", in tiles of {} x {}{}", tile.rows, tile.columns,
