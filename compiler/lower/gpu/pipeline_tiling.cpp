@@ -5,6 +5,7 @@
 
 #include "compiler/cost/product_tiles.hpp"
 #include "compiler/lower/gpu/pipeline.hpp"
+#include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {
@@ -43,6 +44,13 @@ struct PipelineNeeds {
   std::int64_t left_tiles = 0;  ///< Of the dots over the columns.
 };
 
+/// Whether nothing else in the sweep touches a dot's sums, which a pipeline completes only in the next step.
+bool is_left_alone(const ir::tile::Dot& dot, const ir::tile::Kernel& kernel) {
+  return std::ranges::count_if(kernel.sweep, [&](const ir::tile::Statement& statement) {
+           return target_of(statement) == dot.tile || ir::reads(sources_of(statement).back(), dot.tile.tensor());
+         }) == 1;
+}
+
 /// Two stages are enough for the columns. After that, room for the next rows gains more than further stages do.
 std::optional<Tiling> fitted_pipeline(const PipelineShape& shape, const PipelineNeeds& needs, bool stages_reads,
                                       const Target& target) {
@@ -78,7 +86,7 @@ std::optional<Tiling> whole_width_pipeline(const ir::tile::Kernel& kernel, const
   const std::vector<ir::tile::Dot> dots = dots_of(kernel);
   const auto suits = [&](const ir::tile::Dot& dot) {
     return ir::is_half(dot.factors) && dot.factors == dots.front().factors &&
-           (!dot.sums_columns() || dot.width() <= widest_product);
+           (!dot.sums_columns() || (dot.width() <= widest_product && is_left_alone(dot, kernel)));
   };
   if (target.pipeline_bytes == 0 || !std::ranges::all_of(dots, suits)) return std::nullopt;
   // A block has a processor to itself, so there must be enough of them, with a few steps each.
