@@ -107,6 +107,13 @@ TEST_SUITE("compiler") {
                   {matrix_of(DType::bf16, 17, width), matrix_of(DType::bf16, 20, width)});
   }
 
+  TEST_CASE("a product with a short sum is right over several steps, and at the edge of the last") {
+    for (const DType dtype : {DType::f32, DType::f64}) {
+      for (const std::int64_t rows : {13, 70})
+        check_exact("maximum(A @ B, 0)", {matrix_of(dtype, rows, 8), matrix_of(dtype, 8, 300)});
+    }
+  }
+
   TEST_CASE("both dots of attention multiply bf16 as it is, where the processor can") {
     const std::vector inputs(3, matrix_of(DType::bf16, 2048, 64));
     for (const auto& [plain, instruction] : {std::pair{avx512_target(), "vdpbf16ps"}, {neon_target(), "bfdot"}}) {

@@ -30,10 +30,10 @@ Tiling with_many_rows(int vectors, int lanes) {
       short_step};
 }
 
-Tiling with_few_rows(int rows, int lanes) {
+Tiling with_few_rows(int rows, int lanes, int step) {
   return {Tiling::Instruction::vector_fma,
           {.rows = {{{Digit::Source::own, rows}}}, .across = {{{Digit::Source::own, 1}, {Digit::Source::lane, lanes}}}},
-          long_step,
+          step,
           lanes};
 }
 
@@ -196,8 +196,13 @@ std::optional<Tiling> cpu_tiling(const ir::tile::Kernel& kernel, const Target& t
     candidates.push_back(with_many_rows(2 * most_vectors, lanes));
   for (int vectors = most_vectors; vectors >= 1; --vectors) candidates.push_back(with_many_rows(vectors, lanes));
   // Lanes across the rows also suit a product whose sum is so short that storing it is most of the work.
-  if (rows < enough_rows || !carries_values(kernel))
-    candidates.push_back(with_few_rows(static_cast<int>(ir::ceil_div(rows, ir::ceil_div(rows, most_few_rows))), lanes));
+  // Short steps then keep its tiles in the first cache, and leave less to waste in the last one.
+  constexpr int longest_short_sum = 32;
+  const bool mostly_stores = !carries_values(kernel) && (rows >= enough_rows || held.factors <= longest_short_sum);
+  if (rows < enough_rows || mostly_stores) {
+    const auto few_rows = static_cast<int>(ir::ceil_div(rows, ir::ceil_div(rows, most_few_rows)));
+    candidates.push_back(with_few_rows(few_rows, lanes, mostly_stores ? short_step : long_step));
+  }
 
   // Of two that seem as fast, the one with more rows has fewer blocks to start, and less to read.
   constexpr double least_gain = 1.04;
