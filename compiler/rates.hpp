@@ -26,6 +26,7 @@ struct KernelRates {
   std::int64_t cached_extent = 0;       ///< Its operands stay in the nearest cache up to this size.
   double cached_tile_operations = 0;    ///< What a term then costs beyond its own operations.
   double uncached_tile_operations = 0;  ///< The same for larger operands.
+  double passes_per_row = 0;            ///< Over the large factor of a product with too few rows for that.
 };
 
 /// How a kernel over a batch of small matrices fares.

@@ -71,6 +71,19 @@ double points_within(const tile::Kernel& kernel, const Tiling& tiling, const std
   return widths > 0 ? terms / widths : volume_of(visited, kernel.extents.domain(1), tiles);
 }
 
+/// With too few rows for a tile of registers, generated code passes over the large factor again for each row. The
+/// library's copy of that factor costs no less, so this counts only against a tile kernel.
+double rereading_seconds(const Definition& tensor, const CostModel& cost) {
+  const KernelRates& rates = cost.target().rates.kernels;
+  const std::optional<Product> product = rates.passes_per_row > 0 ? as_product(tensor) : std::nullopt;
+  if (!product || !product->zone.is_whole()) return 0;
+  const auto [few, many] = std::minmax({product->extent(product->rows), product->extent(product->columns)});
+  const bool is_cached =
+      points_in({many, product->extent(product->inner)}) <= points_in({rates.cached_extent, rates.cached_extent});
+  if (few > rates.register_tiles_above || is_cached) return 0;
+  return rates.passes_per_row * static_cast<double>(few) * cost.moving(bytes_read(tensor.body(), tensor.domain()));
+}
+
 }  // namespace
 
 double points_of(const tile::Kernel& kernel, const Tiling& tiling) {
@@ -122,6 +135,7 @@ const RegionCosts::Route& RegionCosts::route_of(const Definition& tensor) {
   if (const auto known = routes_.find(tensor); known != routes_.end()) return known->second;
   const std::optional<LibraryRoute> library = library_route(tensor, cost_);
   Route route{library ? library->cover.seconds : seconds_for(tensor, cost_), library.has_value()};
+  if (!library) route.seconds = std::max(route.seconds, rereading_seconds(tensor, cost_));
   if (library) route.copying = library->seconds - library->cover.seconds;
   const bool converts =
       library && ir::is_half(tensor.dtype()) && !cost_.target().has_half_blas && !cost_.target().is_gpu();

@@ -131,6 +131,19 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a few rows share one pass over a large factor") {
+    const compiler::Target target = with_bf16_dots(avx512_target());
+    for (const DType dtype : {DType::bf16, DType::f32}) {
+      for (const std::int64_t rows : {1, 4, 8}) {
+        INFO(name_of(dtype), ", ", rows, " rows");
+        const compiler::Plan plan =
+            plan_of("A @ W.mT", {matrix_of(dtype, rows, 2048), matrix_of(dtype, 2048, 2048)}, target);
+        CHECK(plan.steps.size() == 1);
+        CHECK(streamed_steps(plan) == (rows > 1 ? 1 : 0));
+      }
+    }
+  }
+
   TEST_CASE("few rows read a large factor where it lies, whatever its type") {
     for (const DType dtype : {DType::f16, DType::bf16, DType::f32}) {
       for (const bool is_by_columns : {false, true}) {
