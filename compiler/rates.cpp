@@ -14,6 +14,7 @@ Rates cpu_rates() {
                       .uncached_tile_operations = 2,
                       .passes_per_row = 0.6},
           .batches = {.computing_time = 0.6, .unhidden_share = 0.3},
+          .tiles = {.unhidden_reading = 1},
           .blas = PanelBlas{.panel_rows = 4,
                             .panel_columns = 8,
                             .threaded_above = 1 << 18,

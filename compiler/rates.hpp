@@ -60,8 +60,8 @@ struct DotTimes {
 };
 
 struct GpuTileRates {
-  DotTimes by_fma{};     ///< In terms at the peak of its own type.
-  DotTimes on_f64{};     ///< On tensor cores, as are the rest.
+  DotTimes by_fma{};  ///< In terms at the peak of its own type.
+  DotTimes on_f64{};  ///< On tensor cores, as are the rest.
   DotTimes on_halves{};
   DotTimes by_groups{};  ///< On halves, in a pipeline.
   DotTimes by_pieces{};  ///< All products of the pieces of f32.
@@ -69,6 +69,7 @@ struct GpuTileRates {
 
 struct TileRates {
   std::int64_t threads_to_fill = 1;  ///< Those that keep one processor busy.
+  double unhidden_reading = 0;       ///< The share of the time to read a sweep's matrices that its dots do not hide.
   CpuTileRates cpu{};
   GpuTileRates gpu{};
 };

@@ -105,7 +105,8 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
   const Footprint held(kernel);
   const auto with_parts = [&](std::int64_t parts) {
     kernel.parts = parts;
-    double seconds = std::max(seconds_for(kernel, tiling, points, cost_), cost_.launch() + reading);
+    const double waiting = cost_.target().rates.tiles.unhidden_reading * reading;
+    double seconds = std::max(seconds_for(kernel, tiling, points, cost_) + waiting, cost_.launch() + reading);
     if (carries && parts > 1) {
       const double stored = points_in({parts, kernel.extents.batch, kernel.extents.rows, held.sums + 1});
       seconds += cost_.kernel(0, 2 * stored * size_of(held.computed), held.computed);

@@ -131,6 +131,12 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a CPU leaves to its library the update of a large matrix, whose reads no dot would hide") {
+    const std::vector inputs{matrix_of(DType::f32, 3000, 64), matrix_of(DType::f32, 64, 3000),
+                             matrix_of(DType::f32, 3000, 3000)};
+    CHECK(streamed_steps(plan_of("3 * (A @ B) - 2 * C", inputs, avx512_target())) == 0);
+  }
+
   TEST_CASE("a few rows share one pass over a large factor") {
     const compiler::Target target = with_bf16_dots(avx512_target());
     for (const DType dtype : {DType::bf16, DType::f32}) {
