@@ -146,11 +146,14 @@ std::optional<TimedProductTile> fastest_product_tile(const GemmSize& size, DType
     const double enough_threads = tile.unit == Unit::group ? 128 : tile.unit == Unit::subgroup ? 256 : 384;
     const double tiles = size.count * static_cast<double>(ir::ceil_div(size.m, tile.rows)) *
                          static_cast<double>(ir::ceil_div(size.n, tile.columns));
-    const double turns = std::max(std::ceil(tiles / target.processors), std::sqrt(enough_threads / tile.threads()));
+    // However few terms a triangle has, one of its tiles has them all.
+    const double turns =
+        std::max(std::ceil(tiles * needs.share / target.processors), std::sqrt(enough_threads / tile.threads()));
     const double steps =
         static_cast<double>(ir::round_up(size.k, tile.depth)) + start_up_slices * 64 / staged_bytes(tile, factors);
     const double terms = turns * target.processors * tile.rows * tile.columns * steps * needs.products;
-    const double seconds = terms * seconds_per_term(tile, factors, needs, target) +
+    const double copies = tile.unit == Unit::group ? 0 : needs.masked_factors;
+    const double seconds = terms * seconds_per_term(tile, factors, needs, target) + copies * target.launch_seconds +
                            (tile.in_pieces ? needs.products * seconds_for_pieces(size, target) : 0);
     if (!best || seconds < best->seconds) best = {tile, seconds};
   }

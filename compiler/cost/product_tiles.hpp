@@ -12,7 +12,6 @@ namespace tensorc::compiler {
 /// The pieces of bf16 that hold an f32.
 inline constexpr int pieces_of_f32 = 3;
 
-
 /// A block's tile of the result. Its units each keep a share of
 /// it in registers, while slices of both factors pass through shared memory.
 struct ProductTile {
@@ -48,6 +47,8 @@ struct ProductNeeds {
   std::int64_t carried = 0;  ///< The sums that each row carries, each of which also needs a column in shared memory.
   ProductTile::Unit largest_unit = ProductTile::Unit::group;
   bool allows_pieces = false;
+  int masked_factors = 0;  ///< Those that only a pipeline reads with no copy.
+  double share = 1;        ///< Of all terms, those that masks leave.
 };
 
 /// Whether subgroups can multiply factors of this type, and gain by it.

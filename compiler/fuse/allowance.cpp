@@ -53,7 +53,7 @@ bool Allowance::may_be_dot(const Definition& product) {
   return (is_short && !is_masked(product)) || costs_.goes_to_library(product);
 }
 
-double Allowance::for_masked(const Draft& draft) {
+double Allowance::for_masked(const Draft& draft, const Tensors& products) {
   const Definition& result = draft.reads.back().tensor();
   const std::optional<Coverage>& coverage = draft.sweep.coverage();
   double filling = 0;
@@ -65,7 +65,14 @@ double Allowance::for_masked(const Draft& draft) {
     if (!is_output && share < least_share_of_band) return 0;
     if (is_output) filling = cost_.kernel(0, (1 - share) * bytes_in(result), result.dtype());
   }
-  return time_with_epilogue * costs_.apart(draft.members()) - filling;
+  // Without tensor cores, a GPU's library is the faster once it runs, and its launches are no reason to compile.
+  const std::optional<Tiling> tiling = choose_tiling(draft.sweep.finish(draft.reads), cost_.target());
+  const bool is_slower =
+      tiling && tiling->instruction == Tiling::Instruction::thread_fma && cost_.target().has_blas_for(result.dtype());
+  if (!is_slower) return time_with_epilogue * costs_.apart(draft.members()) - filling;
+  double at_best = 0;
+  for (const Definition& product : products) at_best += costs_.library_at_best(product);
+  return time_of_bare_product * at_best - least_seconds_gained - filling;
 }
 
 double Allowance::for_matrices(const Draft& draft, std::span<const Draft> drafts) {
@@ -81,7 +88,7 @@ double Allowance::for_matrices(const Draft& draft, std::span<const Draft> drafts
   });
   const auto is_library = std::bind_front(&RegionCosts::goes_to_library, &costs_);
   if (!std::ranges::all_of(products, std::bind_front(&Allowance::may_be_dot, this))) return 0;
-  if (std::ranges::any_of(products, is_masked)) return for_masked(draft);
+  if (std::ranges::any_of(products, is_masked)) return for_masked(draft, products);
   // A product that is too thin for the library is computed inside its reader, so no map costs anything.
   if (std::ranges::none_of(products, is_library))
     return time_of_bare_product * costs_.apart(products) - least_seconds_gained;

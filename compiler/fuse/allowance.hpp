@@ -23,7 +23,7 @@ class Allowance {
 
  private:
   /// For products that the library takes in boxes, and so with several calls and copies.
-  double for_masked(const Draft& draft);
+  double for_masked(const Draft& draft, const ir::NodeSet<ir::Definition>& products);
 
   const ir::Program& program_;
   RegionCosts& costs_;

@@ -28,8 +28,8 @@ std::optional<Coverage> lower_half(const Scalar& read, const Scalar& value, cons
   std::swap(swapped[symmetry.row], swapped[symmetry.column]);
   const Scalar is_lower = ir::at_most(column, row);
   const Scalar lower = masked(is_lower, simplify(value, ir::Facts(zone_of(is_lower, extents.domain(1)))));
-  const tile::Store mirror{ir::load(read.tensor(), swapped), ir::cast(lower, read.dtype()),
-                           ir::at_most(column + 1, row)};
+  // It writes the diagonal again, so that a whole tile has no test.
+  const tile::Store mirror{ir::load(read.tensor(), swapped), ir::cast(lower, read.dtype()), is_lower};
   return Coverage{is_lower, lower, mirror};
 }
 

@@ -181,7 +181,7 @@ double RegionCosts::library_at_best(const Definition& product) {
   const double reading =
       cost_.target().rates.product_traffic * cost_.moving(bytes_read(product.body(), product.domain()));
   const Route& route = route_of(product);
-  return std::min(route.seconds, points_in(product.domain()) * term + reading + route.copying);
+  return std::min(route.seconds, working_zone(product).volume() * term + reading + route.copying);
 }
 
 bool is_scaling(const Scalar& value) {

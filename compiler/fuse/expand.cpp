@@ -176,16 +176,23 @@ Scalar Expander::visit_load(const Scalar& load) {
 std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   const Definition& sum = load.tensor();
   if (sum.combiner() != Op::add || !ir::is_float(sum.dtype())) return std::nullopt;
-  const std::int64_t width = ir::element_count(sum.reduced());
-  if (width > limits_.widest) return std::nullopt;
-  const Index term = Index::axis(tile::inner, width);
+  if (working_zone(sum).empty()) return std::nullopt;
+  // A sum of which only a stretch counts is that short.
+  const ir::Interval counted = limits_.takes_masked_terms && sum.reduced().size() == 1
+                                   ? working_zone(sum).range(sum.rank())
+                                   : ir::Interval{0, ir::element_count(sum.reduced()) - 1};
+  const std::int64_t width = counted.size();
+  if (width < 2 || width > limits_.widest) return std::nullopt;
+  const Index term = Index::axis(tile::inner, width) + counted.lo;
   const Guarded guarded = split_term(sum);
   Scalar condition = term_at(load, guarded.condition, term);
+  if (limits_.takes_masked_terms) condition = simplify(condition, ir::Facts(ir::Zone(extents_.domain(width))));
   const Scalar product = term_at(load, guarded.value, term);
   // A dot is computed everywhere, with none of the masks around it.
   const Shape domain = extents_.domain(width);
   const bool has_masked_terms = condition.uses(tile::inner);
-  if (has_masked_terms ? !limits_.takes_masked_terms : !reads_stay_inside(is_true(condition) ? load : product, domain))
+  if (has_masked_terms ? !limits_.takes_masked_terms
+                       : !reads_stay_inside(is_true(guarded.condition) ? load : product, domain))
     return std::nullopt;
 
   std::vector<Scalar> left;

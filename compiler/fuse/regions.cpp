@@ -126,7 +126,7 @@ class RegionPlanner {
     return {graph_,
             kept,
             symmetries_,
-            false,
+            cost_.target().is_gpu(),
             std::bind_front(&RegionPlanner::is_free, this),
             std::bind_front(&RegionPlanner::settle, this)};
   }

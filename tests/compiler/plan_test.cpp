@@ -319,7 +319,9 @@ TEST_SUITE("compiler") {
     CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, avx2_target()) <= 11);
     CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, compiler::cuda_target(90)) <= 18);
     CHECK(kernels_for_200_shapes("trace(A @ B)", 2, compiler::cuda_target(90)) <= 18);
-    CHECK(kernels_for_200_shapes("tril(A) @ B", 2, compiler::cuda_target(90)) <= 15);
+    // Where the product is a tile kernel too, each shape of tile is one.
+    CHECK(kernels_for_200_shapes("tril(A) @ B", 2, compiler::cuda_target(90)) <= 20);
+    CHECK(kernels_for_200_shapes("tril(A) @ B", 2, compiler::hopper_target()) <= 50);
   }
 }
 

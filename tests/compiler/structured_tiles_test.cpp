@@ -24,6 +24,11 @@ constexpr std::array masked_results{
     "cumsum(tril(A @ B), -1)",
 };
 
+constexpr std::array masked_terms{
+    "tril(A) @ B",          "A @ triu(B, 2)",      "tril(A) @ tril(B)",          "tril(A).mT @ tril(B, -1)",
+    "tril(tril(A).mT @ B)", "tril(A, -9) @ B + A", "triu(tril(A, 11), -14) @ B", "tril(A) @ tril(A).mT",
+};
+
 Feeds squares(DType dtype, std::int64_t count, std::int64_t side) {
   return {{"A", {dense(dtype, {count, side, side})}}, {"B", {dense(dtype, {count, side, side})}}};
 }
@@ -48,10 +53,16 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("streamed products are right where only some terms count") {
+    for (const std::string text : masked_terms) check_with_poison(text, squares(DType::f32, 2, 45), true);
+    for (const std::string text : {"tril(A) @ B", "tril(A) @ tril(B)"})
+      check_with_poison(text, squares(DType::bf16, 1, 136), true);
+  }
+
   TEST_CASE("streamed triangles on a GPU are one kernel that does half the work, with no copy") {
     for (const std::int64_t side : {512, 1024, 8192}) {
       const Feeds feeds = squares(DType::bf16, 1, side);
-      for (const std::string text : {"A @ A.mT", "tril(A @ B.mT)"}) {
+      for (const std::string text : {"tril(A) @ B", "A @ triu(B)", "tril(A) @ tril(B)", "A @ A.mT", "tril(A @ B.mT)"}) {
         INFO(text, " with a side of ", side);
         const compiler::Plan plan = plan_for(text, feeds, compiler::hopper_target());
         CHECK(streamed_steps(plan) == 1);

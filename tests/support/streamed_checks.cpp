@@ -105,7 +105,9 @@ void check_tile_kernels(const std::string& text, const Feeds& feeds) {
   for (const compiler::Region& region : regions) {
     const ir::tile::Kernel& kernel = region.nest.kernel;
     INFO(to_string(kernel));
-    const std::vector<HostArray> actual = blank_arrays(results_of(kernel));
+    // Another kernel writes the remainder.
+    const std::vector<HostArray> actual =
+        region.remainder ? values_of(results_of(kernel)) : blank_arrays(results_of(kernel));
     ir::tile::interpret(kernel, 7, views_of(values_of(operands_of(kernel))), views_of(actual));
     check_near(actual, values_of(results_of(kernel)));
   }

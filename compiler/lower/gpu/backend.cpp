@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/lower/gpu/pieces.hpp"
 #include "compiler/lower/gpu/pipeline.hpp"
@@ -152,12 +153,33 @@ DType factors_of(const Kernel& kernel, const Target& target) {
   return tensor_core_type(kernel, target).value_or(Footprint(kernel).computed);
 }
 
+/// Fits the size and the needs of a plain product to what its masks save and cost.
+void heed_masks(const Kernel& kernel, GemmSize& size, ProductNeeds& needs) {
+  const Dot dot = dots_of(kernel).front();
+  const Shape domain = kernel.extents.domain(dot.width());
+  ir::Scalar counts = truth(true);
+  for (const ir::tile::Literal& literal : kernel.tiles.literals)
+    counts = conjoin(counts, implied_on_indices(literal.condition, literal.truth));
+  for (const MaskedOperand& factor : {MaskedOperand(dot.left), MaskedOperand(dot.right)}) {
+    counts = conjoin(counts, all_hold(factor.bounds));
+    if (!factor.masks.empty() && factor.is_bounded() && factor.value.op() == ir::Op::load) ++needs.masked_factors;
+  }
+  const ir::Zone zone = zone_of(counts, domain);
+  if (zone.is_whole() || zone.empty()) return;
+  // The longest sum of any one row or column.
+  const auto across = [&](int variable) { return zone.difference(ir::tile::inner, variable).size(); };
+  size.k = std::min({zone.range(ir::tile::inner).size(), across(ir::tile::row), across(ir::tile::column)});
+  needs.share = std::min(1.0, zone.volume() / points_in(kernel.extents.domain(size.k)));
+}
+
 std::optional<Tiling> in_slices(const Kernel& kernel, const Footprint& held, const Target& target) {
   if (held.factors == 0) return std::nullopt;
   const ir::tile::Extents& extents = kernel.extents;
-  const GemmSize size{extents.rows, extents.columns, held.factors / held.products, static_cast<double>(extents.batch)};
+  GemmSize size{extents.rows, extents.columns, held.factors / held.products, static_cast<double>(extents.batch)};
+  ProductNeeds needs = needs_of(kernel, target);
+  if (!carries_values(kernel)) heed_masks(kernel, size, needs);
   const DType factors = factors_of(kernel, target);
-  const std::optional<TimedProductTile> best = fastest_product_tile(size, factors, needs_of(kernel, target), target);
+  const std::optional<TimedProductTile> best = fastest_product_tile(size, factors, needs, target);
   return best ? std::optional(sliced_tiling(best->tile, factors)) : std::nullopt;
 }
 
