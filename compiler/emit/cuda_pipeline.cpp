@@ -44,11 +44,12 @@ class PipelinePrinter {
     return {fmt::format("{}({}, {})", name, address(await.barrier), spell_.value(await.parity).text)};
   }
 
-  Lines operator()(const HoldForCopies& hold) {
+  // compute-sanitizer counts the form without `.noinc` as an arrival too, and then reports faults that are none.
+  Lines operator()(const ArriveAfterCopies& arrive) {
     const std::string name = prelude_.function(
-        "void", "hold_for_copies", "unsigned barrier",
-        R"(  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" :: "r"(barrier) : "memory");)");
-    return {fmt::format("{}({})", name, address(hold.barrier))};
+        "void", "arrive_after_copies", "unsigned barrier",
+        R"(  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(barrier) : "memory");)");
+    return {fmt::format("{}({})", name, address(arrive.barrier))};
   }
 
   Lines operator()(const BoxCopy& copy) {

@@ -45,8 +45,17 @@ void PhaseOrder::arrive(SharedPlace barrier, int thread) {
   publish(writers_[thread].stores, barrier);
   Clock& heard = subgroups_[thread / subgroup_size].heard;
   ++heard[thread / subgroup_size];
+  merge(barrier_at(barrier).heard, heard);
+  count_arrival(barrier);
+}
+
+void PhaseOrder::arrive_after_copies(SharedPlace barrier, int thread) {
+  publish(writers_[thread].copies, barrier);
+  count_arrival(barrier);
+}
+
+void PhaseOrder::count_arrival(SharedPlace barrier) {
   Barrier& state = barrier_at(barrier);
-  merge(state.heard, heard);
   if (++state.arrivals == kernel_.buffers[barrier.buffer].arrivals)
     state = {state.phase + 1, 0, state.heard, state.heard};
 }
@@ -58,8 +67,6 @@ bool PhaseOrder::await(SharedPlace barrier, int parity, int subgroup) {
   subgroups_[subgroup].awaited[barrier] = state.phase;
   return true;
 }
-
-void PhaseOrder::hold_for_copies(SharedPlace barrier, int thread) { publish(writers_[thread].copies, barrier); }
 
 void PhaseOrder::fence(int subgroup) { subgroups_[subgroup].fenced = subgroups_[subgroup].awaited; }
 

@@ -25,14 +25,15 @@ class PhaseOrder {
   explicit PhaseOrder(const Kernel& kernel);
 
   void arrive(SharedPlace barrier, int thread);
+  void arrive_after_copies(SharedPlace barrier, int thread);
   /// Returns false if the subgroup has to wait.
   bool await(SharedPlace barrier, int parity, int subgroup);
-  void hold_for_copies(SharedPlace barrier, int thread);
   void fence(int subgroup);
   /// Returns false if others have not yet given up enough.
   bool set_registers(int count);
 
-  /// A store goes into the phase that its thread next arrives in, and a copy into the one that it next holds.
+  /// A store goes into the phase that its thread next arrives in, and a copy into that of its next arrival after
+  /// copies.
   void write(SharedPlace place, int thread, bool is_copy);
   void write_box(SharedPlace place, int thread, SharedPlace barrier);
   /// A product's read lasts from its start until its end.
@@ -72,6 +73,7 @@ class PhaseOrder {
   Piece& piece_at(SharedPlace place);
   Barrier& barrier_at(SharedPlace place);
   Piece& overwrite(SharedPlace place, int thread);
+  void count_arrival(SharedPlace barrier);
   void publish(std::vector<Piece*>& pieces, SharedPlace barrier);
 
   const Kernel& kernel_;

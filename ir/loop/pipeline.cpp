@@ -15,7 +15,7 @@ References references_of(PipelineStatement& statement) {
   };
   std::visit(Overloaded{[&](Arrive& arrive) { found.accesses = {&arrive.barrier}; },
                         [&](AwaitPhase& await) { found = {{&await.parity}, {&await.barrier}}; },
-                        [&](HoldForCopies& hold) { found.accesses = {&hold.barrier}; },
+                        [&](ArriveAfterCopies& arrive) { found.accesses = {&arrive.barrier}; },
                         [&](BoxCopy& copy) {
                           for (ValueId& coordinate : copy.corner) found.values.push_back(&coordinate);
                           found.accesses = {&copy.to, &copy.barrier};

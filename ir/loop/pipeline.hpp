@@ -2,8 +2,8 @@
 // multiply what has arrived. All threads of a subgroup take each of these statements together.
 //
 // They meet at phase barriers (see `Buffer::arrivals`), which an `Access` names. A phase ends when its barrier has had
-// all its arrivals, and the copies that hold it have finished. The next phase then starts. What a thread did before it
-// arrived comes before what another does once it has awaited that phase.
+// all its arrivals, and the copies of boxes that hold it have finished. The next phase then starts. What a thread did
+// before it arrived comes before what another does once it has awaited that phase.
 //
 // Factors lie in panels, whose lines have 32, 64 or 128 bytes. They are swizzled: within each 128 bytes, the 1, 2 or 3
 // bits that number a line's pieces of 16 bytes are flipped by the bits of the address from bit 7 up.
@@ -29,8 +29,8 @@ struct AwaitPhase {
   ValueId parity;
 };
 
-/// Keeps the phase from ending before the `AsyncCopy`s that this thread has started. It must then arrive.
-struct HoldForCopies {
+/// One more arrival for each thread, which comes when the `AsyncCopy`s that it has started have finished.
+struct ArriveAfterCopies {
   Access barrier;
 };
 
@@ -105,7 +105,7 @@ struct SetRegisters {
 constexpr int starting_registers(int threads) { return 65536 / threads / 8 * 8; }
 
 using PipelineStatement =
-    std::variant<Arrive, AwaitPhase, HoldForCopies, BoxCopy, ProxyFence, StartProducts, WaitProducts, SetRegisters>;
+    std::variant<Arrive, AwaitPhase, ArriveAfterCopies, BoxCopy, ProxyFence, StartProducts, WaitProducts, SetRegisters>;
 
 /// All that a statement or a map names, for the passes that only count or renumber it.
 struct References {

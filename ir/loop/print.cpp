@@ -184,7 +184,7 @@ class Printer {
   }
   void print(const Arrive& arrive) { line("arrive at {}", place(arrive.barrier)); }
   void print(const AwaitPhase& await) { line("await {} of {}", text_of(await.parity), place(await.barrier)); }
-  void print(const HoldForCopies& hold) { line("hold {} for copies", place(hold.barrier)); }
+  void print(const ArriveAfterCopies& arrive) { line("arrive at {} after copies", place(arrive.barrier)); }
   void print(const ProxyFence& /*fence*/) { line("proxy fence"); }
   void print(const WaitProducts& wait) { line("wait for products but {}", wait.pending_batches); }
   void print(const SetRegisters& set) { line("{} to {} registers", set.grows ? "grow" : "shrink", set.count); }

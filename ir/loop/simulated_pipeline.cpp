@@ -65,9 +65,9 @@ void SimulatedPipeline::run(const Arrive& arrive) {
   }
 }
 
-void SimulatedPipeline::run(const HoldForCopies& hold) {
+void SimulatedPipeline::run(const ArriveAfterCopies& arrive) {
   for (int member = 0; member < subgroup_size; ++member)
-    memory_.phases().hold_for_copies(place_of(member, hold.barrier), subgroup_ * subgroup_size + member);
+    memory_.phases().arrive_after_copies(place_of(member, arrive.barrier), subgroup_ * subgroup_size + member);
 }
 
 void SimulatedPipeline::run(const ProxyFence& /*fence*/) { memory_.phases().fence(subgroup_); }

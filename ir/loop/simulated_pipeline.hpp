@@ -27,7 +27,7 @@ class SimulatedPipeline {
 
  private:
   void run(const Arrive& arrive);
-  void run(const HoldForCopies& hold);
+  void run(const ArriveAfterCopies& arrive);
   void run(const BoxCopy& copy);
   void run(const ProxyFence& fence);
   void run(const StartProducts& start);

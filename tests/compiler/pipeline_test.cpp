@@ -146,7 +146,7 @@ TEST_SUITE("compiler") {
     CHECK(has(without(AwaitPhase{}, "full"), "without having awaited its write"));
     CHECK(!without(AwaitPhase{}, "empty").empty());
     CHECK(has(without(Arrive{}, "empty"), "a phase that never ends"));
-    CHECK(has(without(HoldForCopies{}), "without having awaited its write"));
+    CHECK(has(without(ArriveAfterCopies{}), "a phase that never ends"));
     CHECK(has(without(ProxyFence{}), "no fence"));
     CHECK(has(without(WaitProducts{}), "while products have it"));
     CHECK(!fault_after([](const Kernel&, PipelineStatement& statement) {

@@ -116,8 +116,9 @@ std::vector<StagedMatrix> Pipeline::factors_of(const std::vector<Dot>& dots, std
   return factors;
 }
 
-Ring* Pipeline::add_ring(const std::string& name, const std::vector<StagedMatrix>& matrices, int slots) {
-  return matrices.empty() ? nullptr : &rings_.emplace_back(block_, name, matrices, slots);
+Ring* Pipeline::add_ring(const std::string& name, const std::vector<StagedMatrix>& matrices, int slots,
+                         Ring::Readers readers) {
+  return matrices.empty() ? nullptr : &rings_.emplace_back(block_, name, matrices, slots, readers);
 }
 
 Pipeline::Variables Pipeline::sums_of(const ir::tile::Tile& tile) const {

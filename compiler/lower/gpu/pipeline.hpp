@@ -33,7 +33,8 @@ class Pipeline : public Dots {
 
   std::vector<StagedMatrix> factors_of(const std::vector<ir::tile::Dot>& dots, std::initializer_list<int> sides) const;
   /// Null if it would hold nothing.
-  Ring* add_ring(const std::string& name, const std::vector<StagedMatrix>& matrices, int slots);
+  Ring* add_ring(const std::string& name, const std::vector<StagedMatrix>& matrices, int slots,
+                 Ring::Readers readers = Ring::Readers::products);
 
   /// The variables of a tile, in the order of a product's sums.
   Variables sums_of(const ir::tile::Tile& tile) const;

@@ -6,8 +6,9 @@ using ir::Index;
 using ir::loop::Access;
 using ir::loop::subgroup_size;
 
-Ring::Ring(TileBlock& block, const std::string& name, std::span<const StagedMatrix> matrices, int slots)
-    : block_(block), slots_(slots) {
+Ring::Ring(TileBlock& block, const std::string& name, std::span<const StagedMatrix> matrices, int slots,
+           Readers readers)
+    : block_(block), slots_(slots), readers_(readers) {
   for (const StagedMatrix& matrix : matrices) factors_.add(block, name, matrix, slots);
   takes_only_boxes_ = std::ranges::all_of(factors_, &SharedMatrix::takes_boxes);
   const auto barriers = [&](const char* kind, int arrivals) {
@@ -17,8 +18,9 @@ Ring::Ring(TileBlock& block, const std::string& name, std::span<const StagedMatr
                                      .size = slots,
                                      .arrivals = arrivals});
   };
-  full_ = barriers("_full", takes_only_boxes_ ? 1 : ir::loop::group_size);
-  empty_ = barriers("_empty", block.tiling().layout.threads() / subgroup_size);
+  // Each thread that fills a slot arrives for its stores, and again for its copies.
+  full_ = barriers("_full", takes_only_boxes_ ? 1 : 2 * ir::loop::group_size);
+  empty_ = barriers("_empty", block.tiling().layout.threads() / (readers == Readers::products ? subgroup_size : 1));
 }
 
 // The producer starts a round ahead, so that it finds all slots empty.
@@ -45,26 +47,26 @@ void Ring::produce(const Index& first_column, const Index& first_inner) {
     const Index slot = await_next(empty_);
     const Access by_all{full_, block_.indexer.evaluate_fixed(slot).id};
     const Access by_first{full_, by_all.offset, block_.indexer.test(-block_.thread()).id};
-    bool has_copies = false;
     for (SharedMatrix& matrix : factors_) {
       const MatrixPoint corner{
           matrix.variable() == ir::tile::row ? block_.row_tile() * block_.tiling().rows() : first_column, first_inner};
-      has_copies |= matrix.fill_for_pipeline(slot, corner, by_first);
+      matrix.fill_for_pipeline(slot, corner, by_first);
     }
-    if (has_copies) builder.add(ir::loop::HoldForCopies{by_all});
+    if (!takes_only_boxes_) builder.add(ir::loop::ArriveAfterCopies{by_all});
     builder.add(ir::loop::Arrive{takes_only_boxes_ ? by_first : by_all});
   });
 }
 
-Index Ring::acquire(bool is_for_products) {
+Index Ring::acquire() {
   const Index slot = await_next(full_);
-  if (is_for_products && !takes_only_boxes_) block_.builder.add(ir::loop::ProxyFence{});
+  if (readers_ == Readers::products && !takes_only_boxes_) block_.builder.add(ir::loop::ProxyFence{});
   return slot;
 }
 
 void Ring::release(const Index& slot, Ref is_held) {
-  const Ref is_first = block_.indexer.test(-floor_mod(block_.thread(), subgroup_size));
-  block_.builder.add(ir::loop::Arrive{{empty_, block_.indexer.evaluate_fixed(slot).id, both(is_first, is_held).id}});
+  const Ref arrives =
+      readers_ == Readers::products ? block_.indexer.test(-floor_mod(block_.thread(), subgroup_size)) : Ref{};
+  block_.builder.add(ir::loop::Arrive{{empty_, block_.indexer.evaluate_fixed(slot).id, both(arrives, is_held).id}});
 }
 
 }  // namespace tensorc::compiler

@@ -10,7 +10,10 @@ namespace tensorc::compiler {
 
 class Ring {
  public:
-  Ring(TileBlock& block, const std::string& name, std::span<const StagedMatrix> matrices, int slots);
+  /// A product reads for a whole subgroup, and needs a fence after plain writes. Loads are each thread's own.
+  enum class Readers : std::uint8_t { products, loads };
+
+  Ring(TileBlock& block, const std::string& name, std::span<const StagedMatrix> matrices, int slots, Readers readers);
 
   const SharedFactors& factors() const { return factors_; }
   /// Whether one thread can fill it.
@@ -20,8 +23,8 @@ class Ring {
   void rewind(bool is_producer);
   /// Fills the next slot, once it is empty.
   void produce(const ir::Index& first_column, const ir::Index& first_inner);
-  /// Waits until the next slot is full, and returns it. Products need more of a wait than loads do.
-  ir::Index acquire(bool is_for_products = true);
+  /// Waits until the next slot is full, and returns it.
+  ir::Index acquire();
   void release(const ir::Index& slot, Ref is_held = {});
 
  private:
@@ -31,6 +34,7 @@ class Ring {
   TileBlock& block_;
   SharedFactors factors_;
   int slots_;
+  Readers readers_;
   bool takes_only_boxes_ = true;
   ir::loop::BufferId full_;
   ir::loop::BufferId empty_;

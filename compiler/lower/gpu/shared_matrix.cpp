@@ -212,7 +212,7 @@ void SharedMatrix::fill(Filling& filling, const Index& slot, const MatrixPoint& 
   for (int turn = 0; turn < turns(way); ++turn) add_turn(filling, way, turn, slot, corner, wanted);
 }
 
-bool SharedMatrix::fill_now(const Index& slot, const MatrixPoint& corner) {
+void SharedMatrix::fill_now(const Index& slot, const MatrixPoint& corner) {
   const Way way = way_from(corner);
   const int at_once = way.is_asynchronous ? turns(way) : std::gcd(turns(way), ir::is_read(factor_) ? 8 : 2);
   const int rounds = turns(way) / at_once;
@@ -224,21 +224,16 @@ bool SharedMatrix::fill_now(const Index& slot, const MatrixPoint& corner) {
     filling.finish();
     return round + 1;
   });
-  return way.is_asynchronous;
 }
 
-bool SharedMatrix::fill_for_pipeline(const Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier) {
-  bool has_copies = false;
-  const auto masked = [&] { has_copies |= fill_now(slot, corner); };
+void SharedMatrix::fill_for_pipeline(const Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier) {
+  const auto masked = [&] { fill_now(slot, corner); };
   const auto whole = [&] {
     is_unmasked_ = true;
     boxes_ ? fill_by_boxes(slot, corner, barrier) : masked();
     is_unmasked_ = false;
   };
-  if (!masked_.is_bounded()) {
-    masked();
-    return has_copies;
-  }
+  if (!masked_.is_bounded()) return masked();
   const auto [positions, width] = runs_along_inner_ ? std::pair(lines_, length_) : std::pair(length_, lines_);
   const std::array box{Span{block_.item(), 1}, Span{corner.position, positions}, Span{corner.position, positions},
                        Span{corner.inner, width}};
@@ -246,7 +241,6 @@ bool SharedMatrix::fill_for_pipeline(const Index& slot, const MatrixPoint& corne
   for (const Index& bound : masked_.bounds)
     is_whole = both(is_whole, block_.indexer.test(extreme_over(bound, box, false)));
   block_.builder.branch(is_whole, whole, masked);
-  return has_copies;
 }
 
 void SharedFactors::add(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots) {

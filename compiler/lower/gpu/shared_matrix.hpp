@@ -72,8 +72,7 @@ class SharedMatrix {
   void fill(Filling& filling, const ir::Index& slot, const MatrixPoint& corner, Ref wanted = {});
 
   /// Fills a slot at once, and with few registers. The threads that `barrier` lets through start any copies of boxes.
-  /// Returns whether it may have started other asynchronous copies.
-  bool fill_for_pipeline(const ir::Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier);
+  void fill_for_pipeline(const ir::Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier);
   /// Whether the copy engine does all of that.
   bool takes_boxes() const { return boxes_ && masked_.masks.empty(); }
 
@@ -92,7 +91,7 @@ class SharedMatrix {
     bool is_asynchronous;
   };
 
-  bool fill_now(const ir::Index& slot, const MatrixPoint& corner);
+  void fill_now(const ir::Index& slot, const MatrixPoint& corner);
   void fill_by_boxes(const ir::Index& slot, const MatrixPoint& corner, const ir::loop::Access& barrier);
   Way way_from(const MatrixPoint& corner) const;
   int turns(const Way& way) const;

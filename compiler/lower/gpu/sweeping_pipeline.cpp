@@ -26,7 +26,7 @@ class SweepingPipeline final : public Pipeline {
         loads_(tiling_.stages_reads ? swept_loads(block.kernel()) : std::vector<ir::Scalar>{}) {
     std::vector<StagedMatrix> matrices;
     for (const ir::Scalar& load : loads_) matrices.push_back(as_matrix(load));
-    loaded_ = add_ring("loaded", matrices, tiling_.stages);
+    loaded_ = add_ring("loaded", matrices, tiling_.stages, Ring::Readers::loads);
   }
 
   void start(const SweepStep& /*first*/, Ref exists) override {
@@ -49,7 +49,7 @@ class SweepingPipeline final : public Pipeline {
 
   void multiply(const SweepStep& /*step*/) override {
     if (loaded_ == nullptr) return;
-    loaded_slot_ = loaded_->acquire(false);
+    loaded_slot_ = loaded_->acquire();
     block_.read_through(loads_, std::bind_front(&SweepingPipeline::staged_element, this));
   }
 
