@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli import call
+from cli import call, output
 
 pytestmark = pytest.mark.skipif(not shutil.which("ptxas"), reason="there is no ptxas")
 
+WGMMA = "wgmma.mma_async"
 CAUSAL = "softmax(tril(Q @ K.mT / 8, fill=-inf), -1) @ V"
 
 
@@ -25,6 +26,7 @@ def gated(width):
 
 PROGRAMS = {
     **{f"causal_{width}": [CAUSAL, *qkv(width)] for width in (64, 128, 256)},
+    "computed_queries": [CAUSAL.replace("Q", "tanh(Q)"), *qkv(64)],
     "bias": ["softmax(Q @ K.mT / 8 + B, -1) @ V", *qkv(128), "B=bf16[4096,4096]"],
     "documents": [
         "S = Q @ K.mT / 8; T[h, i, j] = where((D[i] == D[j]) & (j <= i), S[h, i, j], -inf); softmax(T, -1) @ V",
@@ -37,6 +39,7 @@ PROGRAMS = {
     ],
     "gated": gated(1024),
     "f32_product": ["A @ B", "A=f32[8192,8192]", "B=f32[8192,8192]"],
+    "triangle": ["tril(A) @ B", "A=bf16[4096,4096]", "B=bf16[4096,4096]"],
 }
 
 
@@ -49,31 +52,33 @@ def modules(target, words):
     return re.split(r"(?=^\.version)", done.stdout, flags=re.MULTILINE)[1:]
 
 
+def said_by(*command):
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
 def reports(target, words, instruction):
     """What ptxas says of the kernels that have the instruction."""
-    if f"'{target}'" not in subprocess.run(["ptxas", "--help"], capture_output=True, text=True).stdout:
+    if f"'{target}'" not in said_by("ptxas", "--help"):
         pytest.skip(f"this ptxas does not know {target}")
     said = []
     for ptx in modules(target, words):
         if instruction in ptx:
             Path("kernel.ptx").write_text(ptx)
-            command = ["ptxas", "--verbose", "--fmad=false", f"--gpu-name={target}", "kernel.ptx"]
-            done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=300)
-            assert done.returncode == 0, done.stdout
-            said.append(done.stdout)
+            said.append(said_by("ptxas", "--verbose", "--fmad=false", f"--gpu-name={target}", "kernel.ptx"))
     assert said, f"no kernel uses {instruction}"
     return "".join(said)
 
 
-def assert_at_full_speed(words):
-    said = reports("sm_90a", words, "wgmma.mma_async")
+def assert_at_full_speed(said):
     assert not re.search("Potential Performance Loss|serialized", said), said
     assert set(re.findall(r"(\d+) bytes spill", said)) == {"0"}, said
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_pipelines_neither_spill_nor_are_serialized(name):
-    assert_at_full_speed(PROGRAMS[name])
+    assert_at_full_speed(reports("sm_90a", PROGRAMS[name], WGMMA))
 
 
 def test_a_block_sparse_product_neither_spills_nor_is_serialized():
@@ -82,7 +87,18 @@ def test_a_block_sparse_product_neither_spills_nor_is_serialized():
     extents = np.full(sections, side)
     values = np.ones(len(coordinates) * side * side, "f2")
     np.savez("a.npz", sections_0=extents, sections_1=extents, coordinates=coordinates, values=values)
-    assert_at_full_speed(["A @ B", "A=bf16:blocks:a.npz", "B=bf16[4096,4096]"])
+    assert_at_full_speed(reports("sm_90a", ["A @ B", "A=bf16:blocks:a.npz", "B=bf16[4096,4096]"], WGMMA))
+
+
+# Without TMA, the producer needs more of the registers.
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc")
+@pytest.mark.parametrize("name", ["causal_64", "causal_128"])
+def test_exported_pipelines_neither_spill_nor_are_serialized(name):
+    output("export", *PROGRAMS[name], "--target", "sm_90a", "--name", "f", "-o", ".")
+    assert WGMMA in Path("f.cu").read_text()
+    assert_at_full_speed(
+        said_by("nvcc", "-gencode=arch=compute_90a,code=sm_90a", "--fmad=false", "--resource-usage", "--cubin", "f.cu")
+    )
 
 
 # With mma, a gated product of a longer sum is left to cuBLAS.

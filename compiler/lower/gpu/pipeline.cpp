@@ -32,7 +32,9 @@ bool is_triangular(const ir::tile::Kernel& kernel) {
 
 }  // namespace
 
-int consumer_registers(int consumers) { return shares_of_registers(consumers, registers_for_boxes).first; }
+int consumer_registers(int consumers, bool takes_only_boxes) {
+  return shares_of_registers(consumers, takes_only_boxes ? registers_for_boxes : registers_for_copies).first;
+}
 
 Pipeline::Pipeline(TileBlock& block)
     : block_(block),

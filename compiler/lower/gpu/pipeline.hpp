@@ -15,7 +15,7 @@ inline constexpr int group_rows = 64;
 inline constexpr int group_terms = 16;
 
 /// The registers that each thread of so many consumers may plan on.
-int consumer_registers(int consumers);
+int consumer_registers(int consumers, bool takes_only_boxes);
 
 /// What all pipelines share: the jobs of the threads, the way through the blocks, and the products of a group.
 class Pipeline : public Dots {

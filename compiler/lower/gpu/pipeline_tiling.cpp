@@ -5,6 +5,7 @@
 
 #include "compiler/cost/product_tiles.hpp"
 #include "compiler/lower/gpu/pipeline.hpp"
+#include "compiler/lower/packing.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -97,6 +98,10 @@ std::optional<Tiling> whole_width_pipeline(const ir::tile::Kernel& kernel, const
     return std::nullopt;
 
   const PipelineNeeds needs(kernel);
+  // A right factor that is computed gets packed, but the producer has to compute a left one.
+  const bool takes_only_boxes = target.has_tensor_maps && std::ranges::all_of(dots, [](const ir::tile::Dot& dot) {
+                                  return dot.sums_columns() || unwidened(dot.left).op() == ir::Op::load;
+                                });
   // A tile at the edge of a triangle or a band is half empty.
   const auto edges =
       static_cast<double>(std::ranges::count_if(kernel.tiles.literals, [](const ir::tile::Literal& literal) {
@@ -112,7 +117,7 @@ std::optional<Tiling> whole_width_pipeline(const ir::tile::Kernel& kernel, const
         (held.sums + held.products * shape.columns) / 2 + needs.left_tiles * shape.columns / 4;
     std::optional<Tiling> tiling = fitted_pipeline(shape, needs, true, target);
     if (!tiling) tiling = fitted_pipeline(shape, needs, false, target);
-    if (!tiling || registers + other_registers > consumer_registers(shape.consumers)) continue;
+    if (!tiling || registers + other_registers > consumer_registers(shape.consumers, takes_only_boxes)) continue;
     // Blocks that are alike go in waves. Too few of them share out the columns.
     const std::int64_t blocks = extents.batch * ir::ceil_div(extents.rows, tiling->rows());
     const double places =
