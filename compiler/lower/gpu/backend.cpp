@@ -311,8 +311,7 @@ Tiling sliced_tiling(const ProductTile& tile, DType factors) {
       Tiling::Left::sliced,    tile.depth, tile.stages};
   tiling.in_pieces = tile.in_pieces;
   if (tile.unit == ProductTile::Unit::group) {
-    std::tie(tiling.instruction, tiling.layout) =
-        std::pair(Instruction::group_mma, group_layout(down, tile.rows_each / 64));
+    std::tie(tiling.instruction, tiling.layout) = std::pair(Instruction::group_mma, group_layout(down));
   } else if (tile.unit == ProductTile::Unit::subgroup) {
     std::tie(tiling.instruction, tiling.layout) =
         std::pair(Instruction::mma, mma_layout(down, tile.rows_each / 16, tile.columns / tile.columns_each));

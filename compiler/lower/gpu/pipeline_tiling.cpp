@@ -56,7 +56,7 @@ bool is_left_alone(const ir::tile::Dot& dot, const ir::tile::Kernel& kernel) {
 std::optional<Tiling> fitted_pipeline(const PipelineShape& shape, const PipelineNeeds& needs, bool stages_reads,
                                       const Target& target) {
   constexpr std::int64_t most_stages = 4;
-  Tiling tiling{Tiling::Instruction::group_mma, group_layout(shape.consumers, 1), shape.columns, pipeline_grain,
+  Tiling tiling{Tiling::Instruction::group_mma, group_layout(shape.consumers), shape.columns, pipeline_grain,
                 Tiling::Left::shared};
   const std::int64_t rows = needs.row_bytes * tiling.rows();
   const std::int64_t loaded = needs.loaded_column_bytes + needs.loaded_point_bytes * tiling.rows();
@@ -71,10 +71,10 @@ std::optional<Tiling> fitted_pipeline(const PipelineShape& shape, const Pipeline
 
 }  // namespace
 
-ir::tile::Layout group_layout(int groups, int bands) {
+ir::tile::Layout group_layout(int groups) {
   using enum ir::tile::Digit::Source;
   return {.rows = {{{thread, groups, ir::loop::group_size},
-                    {own, bands},
+
                     {thread, 4, ir::loop::subgroup_size},
                     {own, 2},
                     {thread, 8, 4}}},
