@@ -74,6 +74,36 @@ struct TileRates {
   GpuTileRates gpu{};
 };
 
+/// How a GPU fares on a product that is staged in shared memory. Cycles are those of a multiprocessor, and for one
+/// subgroup and one word unless they say otherwise.
+struct StagingRates {
+  double registers = 65536;  ///< Of a multiprocessor, as are the next two.
+  double subgroups = 64;
+  double shared_bytes = 210e3;
+  double cycle_seconds = 1 / 1.7e9;
+
+  double term_cycles = 0.215;
+  double slice_cycles = 10;          ///< For any number of words.
+  double read_cycles = 0.68;         ///< From shared memory, if all threads read different words.
+  double write_cycles = 5.3;         ///< To it, with the fetching.
+  double fetched_line_cycles = 0.4;  ///< For each cache line. One that is stored takes a whole cycle.
+  double wait_cycles = 320;          ///< For a slice, if no other block fills them.
+  double lone_term_cycles = 2.3;     ///< Likewise.
+
+  /// The factors on the bytes of a tensor, and what each piece of it costs beyond them.
+  double load_traffic = 0.85;
+  double store_traffic = 0.75;
+  double part_sector_traffic = 1.07;  ///< For the rest of a sector that a store does not fill.
+  double load_piece_bytes = 4.5;
+  double store_piece_bytes = 5.5;
+
+  /// How the other ways fare on such a product.
+  double copy_time = 1.25;           ///< Of a copy that permutes, against a plain one.
+  double thin_batch_traffic = 1.6;   ///< The least factor on the bytes of the library's batches.
+  double gathering_traffic = 2;      ///< The passes over its tensors that a kernel for matrices loses on permuted ones.
+  double cpu_gathering_traffic = 4;  ///< The same on a CPU.
+};
+
 /// A GPU's BLAS, which picks among tiles, and sends them through the multiprocessors in waves.
 struct TiledBlas {
   struct Tile {
@@ -126,6 +156,7 @@ struct Rates {
   KernelRates kernels{};
   BatchRates batches{};
   TileRates tiles{};
+  StagingRates staging{};
   std::variant<PanelBlas, TiledBlas> blas{};
   double product_traffic = 1.1;  ///< The bytes that a tiled product moves, against each of its operands once.
   double triangle_launches = 0;  ///< The fixed cost of trmm and syrk beyond that of gemm, in launches.

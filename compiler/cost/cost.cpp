@@ -54,6 +54,12 @@ CostModel CostModel::of(const ir::Definition& sum) const {
   return model;
 }
 
+CostModel CostModel::with_gathering(double seconds) const {
+  CostModel model = *this;
+  model.gathering_seconds_ = seconds;
+  return model;
+}
+
 double CostModel::launch() const { return target_.launch_seconds; }
 
 double CostModel::moving(double bytes) const { return bytes / target_.bytes_per_second(); }
@@ -69,7 +75,7 @@ double CostModel::kernel(double operations, double bytes, DType dtype) const {
 }
 
 double CostModel::reduction(double terms, double operations, double bytes, DType dtype) const {
-  return kernel(terms * (operations + target_.rates.kernels.load_wait_operations), bytes, dtype);
+  return kernel(terms * (operations + target_.rates.kernels.load_wait_operations), bytes, dtype) + gathering_seconds_;
 }
 
 double CostModel::generated_product(const GemmSize& size, double terms, double operations, double bytes,

@@ -27,6 +27,8 @@ class CostModel {
 
   /// The model for the library's calls for one sum, which may have leave of its own to use TF32.
   CostModel of(const ir::Definition& sum) const;
+  /// The model for a product on whose layouts a generated kernel loses this long.
+  CostModel with_gathering(double seconds) const;
 
   double launch() const;
   double moving(double bytes) const;
@@ -60,6 +62,7 @@ class CostModel {
 
   const Target& target_;
   Options options_;
+  double gathering_seconds_ = 0;
 };
 
 /// What one evaluation costs, in the simplest operations, not counting loads.

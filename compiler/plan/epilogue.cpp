@@ -26,19 +26,6 @@ std::optional<Digit> as_digit(const ir::Index& subscript) {
   return Digit{variable, atom.kind == ir::Index::Atom::Kind::quotient ? atom.divisor : 1};
 }
 
-/// Whether a load reads each element of its tensor at just one point of the box.
-bool is_permutation(const Scalar& load, const Shape& shape) {
-  std::vector<ir::Index> rebuilt(shape.size());
-  for (const ir::Index& subscript : load.subscripts()) {
-    if (subscript == 0) continue;
-    const std::optional<Digit> digit = as_digit(subscript);
-    if (!digit) return false;
-    rebuilt[digit->variable] = rebuilt[digit->variable] + subscript * digit->weight;
-  }
-  return rebuilt == ir::axes_of(shape) && is_true(within_bounds(load)) &&
-         ir::element_count(load.tensor().shape()) == ir::element_count(shape);
-}
-
 std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, bool allows_factor, const Acceptor& accepts) {
   const auto term = [&](const Scalar& candidate, double sign,
                         const std::optional<Scalar>& addend) -> std::optional<Epilogue> {
@@ -82,6 +69,18 @@ bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, co
 }
 
 }  // namespace
+
+bool is_permutation(const Scalar& load, const Shape& shape) {
+  std::vector<ir::Index> rebuilt(shape.size());
+  for (const ir::Index& subscript : load.subscripts()) {
+    if (subscript == 0) continue;
+    const std::optional<Digit> digit = as_digit(subscript);
+    if (!digit) return false;
+    rebuilt[digit->variable] = rebuilt[digit->variable] + subscript * digit->weight;
+  }
+  return rebuilt == ir::axes_of(shape) && is_true(within_bounds(load)) &&
+         ir::element_count(load.tensor().shape()) == ir::element_count(shape);
+}
 
 Descriptor layout_through(const Descriptor& layout, const Scalar& load) {
   Strides strides;

@@ -28,4 +28,7 @@ Descriptor layout_through(const Descriptor& layout, const ir::Scalar& load);
 std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Shape& shape, bool allows_factor,
                                       const std::function<bool(const Epilogue&)>& accepts);
 
+/// Whether a load reads each element of its tensor at just one point of the box.
+bool is_permutation(const ir::Scalar& load, const Shape& shape);
+
 }  // namespace tensorc::compiler

@@ -81,10 +81,13 @@ class Fitter {
       fitted.calls.push_back(*call);
       fitted.seconds += seconds_of(*call);
     }
+    fitted.calling_seconds = fitted.seconds;
     // A copy also takes memory, so it has to win clearly.
     for (const auto& [packing, side] : {std::pair{left_packing, &fitted.left}, {right_packing, &fitted.right}}) {
       const double weight = packing == Packing::none ? 0 : packing == Packing::as_it_lies ? 2 : 2.5;
-      fitted.seconds += weight * cost_.kernel(0, 2 * side->demand.volume() * size_of(side->tensor.dtype()), DType::f32);
+      const double copying = cost_.kernel(0, 2 * side->demand.volume() * size_of(side->tensor.dtype()), DType::f32);
+      fitted.seconds += weight * copying;
+      if (packing != Packing::none) fitted.copying_seconds += copying;
     }
     // The library writes rows, so a result that lies by columns is the transposed product.
     if (writes_columns(groups)) std::swap(fitted.left, fitted.right);

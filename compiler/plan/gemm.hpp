@@ -24,7 +24,9 @@ struct GemmCalls {
   GemmOperand right;
   /// Those whose beta is 0 come first. Alpha holds the constant factors that were not packed.
   std::vector<Gemm> calls;
-  double seconds;
+  double seconds;  ///< To rank them by: copies count for more than their time.
+  double calling_seconds = 0;
+  double copying_seconds = 0;
 };
 
 /// The cheapest calls that write the product with these strides and alignment, if any can.

@@ -10,6 +10,7 @@
 #include "compiler/analyze/product.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/cost/solver_route.hpp"
+#include "compiler/plan/contraction.hpp"
 #include "compiler/schedule/local/schedule.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -244,6 +245,7 @@ class Grouper {
     const double together = cost_.local(count * schedule.operations, group.bytes, members.front().dtype(),
                                         count * schedule.team, schedule.items);
     if (together >= gain_needed * seconds_apart(members) || together >= seconds_streamed(members)) return false;
+    if (is_better_apart(members, together, layouts_, cost_)) return false;
     groups_.push_back(std::move(group));
     return true;
   }

@@ -6,6 +6,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/plan/contraction.hpp"
 #include "compiler/plan/epilogue.hpp"
 #include "compiler/plan/group.hpp"
 #include "compiler/plan/lapack.hpp"
@@ -93,8 +94,12 @@ class Placer {
       add_scan(ledger_, id, cost_.target());
     } else if (tensor.is_solver()) {
       add_library_solver(ledger_, id, cost_.target(), std::bind_front(&Placer::add_map, this, id));
-    } else if (const std::optional<LibraryRoute> route = library_route(tensor, cost_)) {
-      add_library_product(id, *route);
+    } else if (const auto route = staged_in_maps_.contains(tensor)
+                                      ? std::nullopt
+                                      : library_route_to(tensor, ledger_[id].layout, ledger_.layouts(), cost_)) {
+      if (!staging_beats_library(*route, ledger_[id].layout, false, ledger_.layouts(), cost_))
+        return add_library_product(id, *route);
+      ledger_.add_reduction(id, "a product that reads and writes in its own layouts");
     } else if (!ledger_.nest_in_reader(wanted, cost_.target())) {
       ledger_.add_reduction(id, as_product(tensor) ? "a product too thin or small for the library"
                                                    : "a reduction, with what it reads fused in");
@@ -103,6 +108,13 @@ class Placer {
 
   /// Writes `value` where `wanted` holds.
   void add_map(StoredId id, const Scalar& value, const Scalar& wanted, const char* reason) {
+    const bool is_whole = is_true(wanted) && ledger_[id].valid.is_whole();
+    const auto staged =
+        is_whole ? product_to_stage_in(value, ledger_[id].layout, ledger_.layouts(), cost_) : std::nullopt;
+    if (staged && !ledger_.is_shared(*staged)) {
+      staged_in_maps_.insert(*staged);
+      return ledger_.add_kernel(id, value, wanted, reason);
+    }
     if (add_as_epilogue(id, value, wanted) || (is_true(wanted) && add_mirrored(id, value))) return;
     ledger_.add_kernel(id, value, wanted, reason);
   }
@@ -201,6 +213,7 @@ class Placer {
   const CostModel& cost_;
   ir::NodeMap<Definition, Remainder> remainders_;
   Symmetries symmetries_{false};
+  ir::NodeSet<Definition> staged_in_maps_;
 };
 
 }  // namespace
@@ -214,6 +227,8 @@ std::vector<Stored> place(const ir::Program& program, std::vector<Region> region
     for (const Group& group : groups) others.push_back({group.operands, group.results});
     regions = find_regions(program, layouts, others, cost);
   }
+  std::erase_if(regions,
+                [&](const Region& region) { return is_better_apart(region.members, region.seconds, layouts, cost); });
   MergedValues merged;
   for (Region& region : regions) merged.merge(region.merged);
 

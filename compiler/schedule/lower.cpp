@@ -11,6 +11,7 @@
 #include "compiler/schedule/lanes.hpp"
 #include "compiler/schedule/running_sum.hpp"
 #include "compiler/schedule/skew.hpp"
+#include "compiler/schedule/staged_product.hpp"
 #include "compiler/schedule/strip.hpp"
 #include "compiler/schedule/team.hpp"
 #include "compiler/schedule/tuple_accumulator.hpp"
@@ -70,6 +71,7 @@ class Lowering {
  public:
   Lowering(const Nest& nest, const Target& target)
       : nest_(nest),
+        target_(target),
         schedule_(choose_schedule(nest, target)),
         indexer_(builder_, target),
         evaluator_(builder_, indexer_,
@@ -100,8 +102,9 @@ class Lowering {
     // The conditions of a kernel with row axes are left to the sweep along them.
     const bool has_row = !nest_.row_axes.empty();
     const Work work{nest_.shape, has_row ? truth(true) : nest_.value, has_row ? truth(true) : nest_.active};
+    const Hoisted staged = schedule_.blocking ? compute_staged(*schedule_.blocking) : Hoisted{};
     const TileEmitter emit = [&](Tile& tile, const Scalar& value, const Scalar& active) {
-      Scope scope;
+      Scope scope{.hoisted = staged};
       return has_row ? emit_rows(tile, scope) : store_points(tile, value, active, scope);
     };
     std::function<void()> emit_edge;
@@ -109,6 +112,13 @@ class Lowering {
       emit_edge = [&] { emit_point_by_point({Point{}}, schedule_.grid, grid_.positions, work, emit); };
     }
     emit_loops(builder_, indexer_, grid_.counters, rows, work, schedule_.grid.splitting, emit, emit_edge);
+  }
+
+  Hoisted compute_staged(const Blocking& blocking) {
+    Hoisted hoisted;
+    for (const Element& sum : staged_product(builder_, indexer_, evaluator_, blocking, grid_, target_))
+      hoisted[blocking.product].emplace_back([sum] { return sum; });
+    return hoisted;
   }
 
   /// The grid's last counter moves into the sweeps, and with it the limits of `rows`.
@@ -381,6 +391,7 @@ class Lowering {
   }
 
   const Nest& nest_;
+  const Target& target_;
   Schedule schedule_;
   ir::loop::Builder builder_;
   Indexer indexer_;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+
+#include "compiler/schedule/blocking.hpp"
 #include "compiler/schedule/sweep.hpp"
 
 namespace tensorc::compiler {
@@ -10,6 +13,7 @@ struct Schedule {
   Sweep grid{};
   Sweep row{};
   ir::NodeMap<ir::Definition, Sweep> reductions{};  ///< For those that are computed once a row.
+  std::optional<Blocking> blocking{};               ///< For a product that a block computes together instead.
 
   /// Whether lanes, and neighbouring threads, lie along a row rather than across several.
   bool along_rows = false;

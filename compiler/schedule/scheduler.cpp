@@ -49,6 +49,10 @@ Scheduler::Scheduler(const Nest& nest, const Target& target)
     : nest_(nest), target_(target), survey_(survey_kernel(nest, target)) {}
 
 Schedule Scheduler::choose() && {
+  if (auto blocking = stageable_product(nest_, survey_, target_);
+      blocking && cut_into_boxes(*blocking, survey_, target_))
+    return {.grid = blocking->grid, .blocking = blocking, .threads = blocking->threads()};
+
   std::vector<int> axes(nest_.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   std::erase_if(axes, [&](int axis) { return std::ranges::count(nest_.row_axes, axis) > 0; });

@@ -21,6 +21,8 @@ struct Dimension {
   bool is_one_step = false;
   /// Whether it ends by doing some points twice, rather than with a tile that is masked.
   bool overlaps = false;
+  /// Whether neighbouring threads take neighbouring points even without lanes.
+  bool interleaves = false;
   /// The steps in one task of a CPU.
   std::int64_t task = 1;
 

@@ -19,11 +19,7 @@ Index overlapping_coordinate(Indexer& indexer, const Dimension& dimension, const
 /// Adds to the point's limits what keeps the coordinate inside the dimension.
 Index limited_coordinate(Indexer& indexer, Point& point, const Dimension& dimension, const Position& position,
                          int copy) {
-  // Neighbouring threads take neighbouring vectors, but along other dimensions a thread's own points are neighbours.
-  const Index vector = dimension.lanes > 1
-                           ? (position.step * dimension.unroll + copy) * dimension.threads + position.thread
-                           : (position.step * dimension.threads + position.thread) * dimension.unroll + copy;
-  Index coordinate = vector * dimension.lanes + Index::axis(Indexer::lane, dimension.lanes);
+  Index coordinate = coordinate_of(dimension, position, copy);
   if (dimension.aligned) {
     const Index start = dimension.aligned->substitute(point.at);
     coordinate = coordinate - (start - indexer.quotient_variable(start, dimension.lanes) * dimension.lanes);
@@ -44,14 +40,26 @@ Point placed(Indexer& indexer, Point point, const Dimension& dimension, const Po
              const Shape& extents) {
   const Index coordinate = dimension.overlaps ? overlapping_coordinate(indexer, dimension, position.step, copy)
                                               : limited_coordinate(indexer, point, dimension, position, copy);
-  Shape own;
-  for (const int variable : dimension.variables) own.push_back(extents[variable]);
-  const std::vector<Index> values = ir::unflatten(coordinate, own);
-  for (std::size_t n = 0; n < values.size(); ++n) point.at[dimension.variables[n]] = values[n];
+  set_variables(point, dimension, coordinate, extents);
   return point;
 }
 
 }  // namespace
+
+// Neighbouring threads take neighbouring vectors, but along other dimensions a thread's own points are neighbours.
+Index coordinate_of(const Dimension& dimension, const Position& position, int copy) {
+  const Index vector = dimension.lanes > 1 || dimension.interleaves
+                           ? (position.step * dimension.unroll + copy) * dimension.threads + position.thread
+                           : (position.step * dimension.threads + position.thread) * dimension.unroll + copy;
+  return vector * dimension.lanes + Index::axis(Indexer::lane, dimension.lanes);
+}
+
+void set_variables(Point& point, const Dimension& dimension, const Index& coordinate, const Shape& extents) {
+  Shape own;
+  for (const int variable : dimension.variables) own.push_back(extents[variable]);
+  const std::vector<Index> values = ir::unflatten(coordinate, own);
+  for (std::size_t n = 0; n < values.size(); ++n) point.at[dimension.variables[n]] = values[n];
+}
 
 Tile tile_of(Indexer& indexer, const Tile& outer, const Sweep& sweep, std::span<const Position> positions,
              const Shape& extents) {

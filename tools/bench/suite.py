@@ -10,7 +10,7 @@ from pathlib import Path
 SUITE = Path(__file__).with_name("suite.tsv")
 FORMULAS = Path(__file__).with_name("formulas.tsv")
 TRANSPOSITIONS = "transposition"
-MEMORY_BOUND_GROUPS = ("move", "fuse", "order", TRANSPOSITIONS)
+MEMORY_BOUND_GROUPS = ("move", "fuse", "order", "contract", TRANSPOSITIONS)
 LARGEST_SMALL_EXTENT = 256
 GRADIENT_SUFFIX = "_grad"
 
