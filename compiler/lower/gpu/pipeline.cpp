@@ -26,8 +26,7 @@ std::pair<int, int> shares_of_registers(int consumers, int least_for_producer) {
 
 /// Whether the rows of a kernel have more columns, or fewer, from the first to the last.
 bool is_triangular(const ir::tile::Kernel& kernel) {
-  return kernel.parts == 1 &&
-         std::ranges::count_if(kernel.tiles.bounds, [](const Index& bound) { return bound.uses(ir::tile::row); }) == 1;
+  return std::ranges::count_if(kernel.tiles.bounds, [](const Index& bound) { return bound.uses(ir::tile::row); }) == 1;
 }
 
 }  // namespace
@@ -46,11 +45,11 @@ Pipeline::Pipeline(TileBlock& block)
 
 Grid Pipeline::run(const Grid& whole, const std::function<void()>& consume) {
   const ir::tile::Extents& extents = block_.kernel().extents;
-  const std::int64_t row_tiles = ir::ceil_div(extents.rows, tiling_.rows());
+  const std::int64_t in_item = whole.blocks / extents.batch;
   const int processors = block_.target().processors;
-  // A long tile of rows and a short one take as long as any other such pair.
+  // In a triangle, a block and the one opposite take as long as any other such pair.
   const bool goes_in_pairs = is_triangular(block_.kernel()) && whole.blocks > processors;
-  const std::int64_t units = goes_in_pairs ? extents.batch * ir::ceil_div(row_tiles, 2) : whole.blocks;
+  const std::int64_t units = goes_in_pairs ? extents.batch * ir::ceil_div(in_item, 2) : whole.blocks;
   const std::int64_t blocks = std::min<std::int64_t>(units, processors);
   const auto number = [&](std::int64_t value) {
     return block_.indexer.number(value, block_.indexer.scalar_type(whole.blocks + processors), false);
@@ -60,7 +59,7 @@ Grid Pipeline::run(const Grid& whole, const std::function<void()>& consume) {
   const auto for_each_block = [&](const std::function<void()>& visit) {
     builder_.loop(cast(builder_.block(), end.element()), end, [&](Ref unit) {
       if (goes_in_pairs) {
-        visit_pair(unit, number(row_tiles), visit);
+        visit_pair(unit, number(in_item), visit);
       } else {
         block_.move_to(unit);
         visit();
@@ -98,15 +97,15 @@ Grid Pipeline::run(const Grid& whole, const std::function<void()>& consume) {
   return {whole.threads + group_size, blocks};
 }
 
-void Pipeline::visit_pair(Ref unit, Ref row_tiles, const std::function<void()>& visit) {
-  const Ref pairs = (row_tiles + 1) >> 1;
+void Pipeline::visit_pair(Ref unit, Ref in_item, const std::function<void()>& visit) {
+  const Ref pairs = (in_item + 1) >> 1;
   const Ref item = unit / pairs;
   const Ref first = unit - item * pairs;
-  const Ref last = row_tiles - first + -1;
-  builder_.loop(first, last + 1, [&](Ref tile) {
-    block_.move_to(item * row_tiles + tile);
+  const Ref last = in_item - first + -1;
+  builder_.loop(first, last + 1, [&](Ref block) {
+    block_.move_to(item * in_item + block);
     visit();
-    return select(tile < last, last, tile + 1);
+    return select(block < last, last, block + 1);
   });
 }
 

@@ -59,7 +59,7 @@ class Pipeline : public Dots {
   std::vector<ir::tile::Dot> over_columns_;
 
  private:
-  void visit_pair(Ref unit, Ref row_tiles, const std::function<void()>& visit);
+  void visit_pair(Ref unit, Ref in_item, const std::function<void()>& visit);
 
   ir::Index consumer_;
   std::deque<Ring> rings_;
