@@ -16,6 +16,7 @@ from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower
 from tensorc.torch._lowerings.base import Checked, OnGpu, dtype_of, ops
 from tensorc.torch._refusals import NumberCheck
+from tensorc.torch._widths import kept_wide
 
 log = logging.getLogger("tensorc.torch")
 
@@ -59,6 +60,7 @@ class Region:
             n for n, node in enumerate(self._inputs) if not nodes.is_tensor(node) and nodes.tensors_of(node)
         ]
         self.body = body
+        self._wide = kept_wide(body, outputs)
         self._orders = {node: nodes.memory_order(nodes.value_of(node)) for node in outputs}
         self._permuted = [
             (position, [order.index(axis) for axis in sorted(order)])
@@ -116,7 +118,7 @@ class Region:
         values = dict(zip(self.arguments, (*sizes, *map(_input_as, self._inputs, inputs)), strict=True))
         checks: list[Checked] = []
         for node in self.body:
-            values[node] = lower(node, values.__getitem__, checks)
+            values[node] = lower(node, values.__getitem__, checks, self._wide)
         is_on_cpu = nodes.tensors_of(self.body[-1])[0].is_cpu
         groups: dict[bool, list[Checked]] = {}
         for check in checks:

@@ -1,6 +1,6 @@
 """ATen's ops in tensorc's language. Each family has a table, by the name of an op or of one of its overloads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 from torch import fx
@@ -23,8 +23,13 @@ def _converted(result: Expr, dtype: DType, node: fx.Node) -> Expr:
     return ops.astype(ops.astype(result, widened(dtype)) if "is_rounded" in node.meta else result, dtype)
 
 
-def lower(node: fx.Node, value_of: Callable[[fx.Node], Any], checks: list[Checked]) -> Expr | list[Expr]:
-    """The results of a node that has a lowering, in the types that PyTorch gives them. Adds its check, if any."""
+def lower(
+    node: fx.Node, value_of: Callable[[fx.Node], Any], checks: list[Checked], wide: Set[fx.Node] = frozenset()
+) -> Expr | list[Expr]:
+    """The results of a node that has a lowering: in f32 if it is `wide`, or else in the types that PyTorch gives them.
+
+    Adds its check, if any.
+    """
     arguments, keywords = fx.map_arg((node.args, node.kwargs), value_of)
     if nodes.is_item(node):
         item: Expr = arguments[0][arguments[1]]
@@ -33,7 +38,11 @@ def lower(node: fx.Node, value_of: Callable[[fx.Node], Any], checks: list[Checke
     assert lowering is not None
     tensors = nodes.tensors_of(node)
     dtypes = [dtype_of(tensor.dtype) for tensor in tensors]
-    results = lowering(dtypes[0], *arguments, **keywords)
+    if node in wide:
+        dtypes = [widened(dtypes[0])]
+    results = lowering(
+        dtypes[0] if wide.isdisjoint(node.all_input_nodes) else widened(dtypes[0]), *arguments, **keywords
+    )
     if isinstance(results, Checked):
         if tensors[0].is_cpu or results.on_gpu is not OnGpu.IGNORES:
             checks.append(results)
