@@ -1,6 +1,7 @@
 #include "compiler/fuse/allowance.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include "compiler/analyze/conditions.hpp"
@@ -15,9 +16,10 @@ using ir::Scalar;
 namespace tile = ir::tile;
 using Tensors = ir::NodeSet<Definition>;
 
-/// A matrix this large is worth some time not to store.
+/// A matrix this large is worth some time not to store, and more each time that it doubles.
 constexpr double large_bytes = 1 << 30;
 constexpr double time_to_spare_large = 1.5;
+constexpr double time_to_spare_double = 0.25;
 /// The library's speed is better known than that of a tile kernel, so one that spares no product has to win clearly.
 constexpr double time_with_epilogue = 0.95;
 constexpr double time_of_bare_product = 0.8;
@@ -33,6 +35,13 @@ bool is_masked(const Definition& product) { return !is_true(split_term(product).
 
 double bytes_in(const Definition& tensor) { return points_in(tensor.shape()) * size_of(tensor.dtype()); }
 
+bool Allowance::trails_library(const Draft& draft) const {
+  const Target& target = cost_.target();
+  if (!target.is_gpu() || !target.has_blas_for(draft.reads.back().dtype())) return false;
+  const std::optional<Tiling> tiling = choose_tiling(draft.sweep.finish(draft.reads), target);
+  return tiling && tiling->instruction == Tiling::Instruction::thread_fma;
+}
+
 double Allowance::for_reductions(const Draft& draft) {
   double bytes = 0;
   for (const Definition& matrix : draft.absorbed) bytes += bytes_in(matrix);
@@ -43,7 +52,8 @@ double Allowance::for_reductions(const Draft& draft) {
   double share = spares_product ? 1 : time_with_epilogue;
   // Two products that spare less than they read have little to gain.
   if (spares_product && draft.members().size() == 2 && 2 * bytes < given) share = time_of_bare_product;
-  if (bytes >= large_bytes) share = time_to_spare_large;
+  if (spares_product && bytes < large_bytes && trails_library(draft)) share = time_of_bare_product;
+  if (bytes >= large_bytes) share = time_to_spare_large + time_to_spare_double * std::log2(bytes / large_bytes);
   return share * costs_.apart_at_best(draft.members());
 }
 
@@ -65,11 +75,8 @@ double Allowance::for_masked(const Draft& draft, const Tensors& products) {
     if (!is_output && share < least_share_of_band) return 0;
     if (is_output) filling = cost_.kernel(0, (1 - share) * bytes_in(result), result.dtype());
   }
-  // Without tensor cores, a GPU's library is the faster once it runs, and its launches are no reason to compile.
-  const std::optional<Tiling> tiling = choose_tiling(draft.sweep.finish(draft.reads), cost_.target());
-  const bool is_slower =
-      tiling && tiling->instruction == Tiling::Instruction::thread_fma && cost_.target().has_blas_for(result.dtype());
-  if (!is_slower) return time_with_epilogue * costs_.apart(draft.members()) - filling;
+  if (!trails_library(draft)) return time_with_epilogue * costs_.apart(draft.members()) - filling;
+  // The library's launches are no reason to compile a slower product.
   double at_best = 0;
   for (const Definition& product : products) at_best += costs_.library_at_best(product);
   return time_of_bare_product * at_best - least_seconds_gained - filling;

@@ -22,6 +22,8 @@ class Allowance {
   bool may_be_dot(const ir::Definition& product);
 
  private:
+  /// Without tensor cores, a GPU's tile kernel multiplies more slowly than its library.
+  bool trails_library(const Draft& draft) const;
   /// For products that the library takes in boxes, and so with several calls and copies.
   double for_masked(const Draft& draft, const ir::NodeSet<ir::Definition>& products);
 

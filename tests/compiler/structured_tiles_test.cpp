@@ -60,11 +60,14 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("streamed triangles on a GPU are one kernel that does half the work, with no copy") {
-    for (const std::int64_t side : {512, 1024, 8192}) {
+    for (const std::int64_t side : {512, 1024, 2048, 8192}) {
       const Feeds feeds = squares(DType::bf16, 1, side);
+      // The library's boxes are a little faster once its launches no longer count.
+      compiler::Target target = compiler::hopper_target();
+      target.has_blas = side <= 2048;
       for (const std::string text : {"tril(A) @ B", "A @ triu(B)", "tril(A) @ tril(B)", "A @ A.mT", "tril(A @ B.mT)"}) {
         INFO(text, " with a side of ", side);
-        const compiler::Plan plan = plan_for(text, feeds, compiler::hopper_target());
+        const compiler::Plan plan = plan_for(text, feeds, target);
         CHECK(streamed_steps(plan) == 1);
         CHECK(plan.workspace_bytes == 0);
         CHECK(plan.steps.front().flops < 1.1 * static_cast<double>(side * side * side));

@@ -202,6 +202,16 @@ double term_seconds(const Kernel& kernel, const Tiling& tiling, const Target& ta
   return seconds_per_term(tile, factors_of(kernel, target), needs, target);
 }
 
+/// A pipeline of slices waits for the cache if the rows of its factors start inside a sector.
+double time_for_alignment(const Kernel& kernel, const Tiling& tiling) {
+  constexpr int sector_bytes = 32;
+  constexpr double time_across_sectors = 1.7;
+  if (tiling.instruction != Instruction::group_mma || tiling.left != Tiling::Left::sliced || tiling.in_pieces) return 1;
+  const Dot dot = dots_of(kernel).front();
+  // Rows that are aligned still less get packed.
+  return dot.width() * size_of(dot.factors) % sector_bytes == piece_bytes ? time_across_sectors : 1;
+}
+
 /// Whether a factor is worth a copy for its form alone, whatever its strides. A pipeline masks only the slices at an
 /// edge.
 bool is_computed(const ir::Scalar& factor, const Tiling& tiling) {
@@ -274,7 +284,8 @@ class GpuTileBackend final : public TileBackend {
   double seconds_per_term(const Kernel& kernel, const Tiling& tiling, const CostModel& cost) const override {
     const Footprint held(kernel);
     const double terms = points_in(kernel.extents.domain(std::max<std::int64_t>(held.factors + held.sums, 1)));
-    return term_seconds(kernel, tiling, cost.target()) + packing_seconds(kernel, tiling, cost) / terms;
+    return term_seconds(kernel, tiling, cost.target()) * time_for_alignment(kernel, tiling) +
+           packing_seconds(kernel, tiling, cost) / terms;
   }
 
   // Any value can be staged, but a factor that many blocks or steps read is better computed once.

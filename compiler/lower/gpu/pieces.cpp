@@ -17,6 +17,8 @@ using ir::Op;
 using ir::Scalar;
 
 constexpr double piece_scale = 0x1p16;
+/// So that no slice of a line shares a sector of the cache with the next.
+constexpr int line_grain = 32;
 
 /// Piece n of a value, where n may vary.
 Scalar piece_of(const Scalar& value, const Index& n) {
@@ -37,8 +39,7 @@ void add_pieces(std::vector<Scalar>& pieces, const Scalar& factor, int variable,
   const auto [line, along] =
       is_transposed ? std::pair(ir::tile::inner, variable) : std::pair(variable, ir::tile::inner);
   const DistinctItems items = distinct_items(factor, extents);
-  const Shape shape{items.count, domain[line], pieces_of_f32,
-                    ir::round_up(domain[along], piece_bytes / size_of(DType::bf16))};
+  const Shape shape{items.count, domain[line], pieces_of_f32, ir::round_up(domain[along], line_grain)};
   const std::vector<Index> axes = ir::axes_of(shape);
   std::array<Index, 4> point{items.item};
   point[line] = axes[1];
