@@ -68,3 +68,16 @@ def test_a_value_equals_its_own_extremum(dtype, device):
         return y == y.amax(1, keepdim=True), x * x + x >= y.max(), y.argmax(0), y.min(1).indices, y.floor(), y.int()
 
     assert_matches_eager(locate, normal(40, 700, device=device, dtype=dtype), tolerance=0)
+
+
+@in_16_bits
+def test_scaled_scores_reach_a_softmax_unrounded_unless_they_are_seen(device, dtype):
+    def scaled(x):
+        return (x / 1.1).masked_fill(torch.arange(40, device=device) % 7 == 0, -torch.inf)
+
+    x = (torch.randn(50, 40, device=device) + 900).to(dtype)
+    exact = scaled(x.double()).softmax(-1).to(dtype)
+    torch.testing.assert_close(compiled(lambda x: scaled(x).softmax(-1))(x), exact)
+    torch.testing.assert_close(compiled(lambda x: scaled(x).softmax(-1, dtype=torch.float32))(x).to(dtype), exact)
+    scores, weights = compiled(lambda x: (seen := scaled(x), seen.softmax(-1)))(x)
+    torch.testing.assert_close(weights, scores.softmax(-1))

@@ -89,17 +89,3 @@ def test_fresh_pages_are_not_touched_again(size):
     for _ in range(20):
         DOUBLE(x)
     assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 200
-
-
-@on_each_device
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_scaled_scores_reach_a_softmax_unrounded_unless_they_are_seen(device, dtype):
-    def scaled(x):
-        return (x / 1.1).masked_fill(torch.arange(40, device=device) % 7 == 0, -torch.inf)
-
-    x = (torch.randn(50, 40, device=device) + 900).to(dtype)
-    exact = scaled(x.double()).softmax(-1).to(dtype)
-    torch.testing.assert_close(compiled(lambda x: scaled(x).softmax(-1))(x), exact)
-    torch.testing.assert_close(compiled(lambda x: scaled(x).softmax(-1, dtype=torch.float32))(x).to(dtype), exact)
-    scores, weights = compiled(lambda x: (seen := scaled(x), seen.softmax(-1)))(x)
-    torch.testing.assert_close(weights, scores.softmax(-1))
