@@ -6,6 +6,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/implied.hpp"
+#include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -152,6 +153,8 @@ Scalar Expander::visit_operation(const Scalar& node) {
 Scalar Expander::visit_load(const Scalar& load) {
   const Definition& tensor = load.tensor();
   const bool is_map = tensor.kind() == Definition::Kind::map;
+  // Each reshape in a chain can double the size of the subscripts.
+  if (is_map && has_intricate_index(load)) return as_computed(load);
   if (!load.uses(tile::row) || load.uses(tile::inner)) return as_computed(load);
   if (!load.uses(tile::column))
     return is_map && may_be_folded(tensor) ? visit(ir::substitute(tensor.body(), load.subscripts()))

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/fuse/expand.hpp"
@@ -100,7 +101,8 @@ class ProductSearch {
     for (std::size_t n = 0; n < std::min(loads.size(), most_loads_followed); ++n) {
       const Scalar& load = loads[n];
       const Definition& tensor = load.tensor();
-      if (tensor.kind() == Definition::Kind::map) add_loads(ir::substitute(tensor.body(), load.subscripts()));
+      if (tensor.kind() == Definition::Kind::map && !has_intricate_index(load))
+        add_loads(ir::substitute(tensor.body(), load.subscripts()));
       if (tensor.kind() != Definition::Kind::reduce || tensor.combiner() != ir::Op::add) continue;
       const Index term = Index::axis(summed(), ir::element_count(tensor.reduced()));
       Factors factors = factors_in(term_at(load, split_term(tensor).value, term));
