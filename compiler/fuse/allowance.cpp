@@ -35,10 +35,13 @@ bool is_masked(const Definition& product) { return !is_true(split_term(product).
 
 double bytes_in(const Definition& tensor) { return points_in(tensor.shape()) * size_of(tensor.dtype()); }
 
+bool Allowance::has_gpu_library(const Draft& draft) const {
+  return cost_.target().is_gpu() && cost_.target().has_blas_for(draft.reads.back().dtype());
+}
+
 bool Allowance::trails_library(const Draft& draft) const {
-  const Target& target = cost_.target();
-  if (!target.is_gpu() || !target.has_blas_for(draft.reads.back().dtype())) return false;
-  const std::optional<Tiling> tiling = choose_tiling(draft.sweep.finish(draft.reads), target);
+  if (!has_gpu_library(draft)) return false;
+  const std::optional<Tiling> tiling = choose_tiling(draft.sweep.finish(draft.reads), cost_.target());
   return tiling && tiling->instruction == Tiling::Instruction::thread_fma;
 }
 
@@ -69,13 +72,15 @@ double Allowance::for_masked(const Draft& draft, const Tensors& products) {
   double filling = 0;
   if (coverage && coverage->remainder) {
     const Shape domain = draft.sweep.expander().extents().domain(1);
-    const double share = zone_of(coverage->condition, domain).volume() / points_in(domain);
+    const double covered = zone_of(coverage->condition, domain).volume() / points_in(domain);
     const bool is_output = std::ranges::count(program_.outputs, result) > 0;
     // Only the other kernels store a narrow band without the rest of its square.
-    if (!is_output && share < least_share_of_band) return 0;
-    if (is_output) filling = cost_.kernel(0, (1 - share) * bytes_in(result), result.dtype());
+    if (!is_output && covered < least_share_of_band) return 0;
+    if (is_output) filling = cost_.kernel(0, (1 - covered) * bytes_in(result), result.dtype());
   }
-  if (!trails_library(draft)) return time_with_epilogue * costs_.apart(draft.members()) - filling;
+  // Blocks of unequal lengths end at different times, and have to mask the slices at an edge.
+  const double share = has_gpu_library(draft) ? time_of_bare_product : time_with_epilogue;
+  if (!trails_library(draft)) return share * costs_.apart(draft.members()) - filling;
   // The library's launches are no reason to compile a slower product.
   double at_best = 0;
   for (const Definition& product : products) at_best += costs_.library_at_best(product);

@@ -22,6 +22,7 @@ class Allowance {
   bool may_be_dot(const ir::Definition& product);
 
  private:
+  bool has_gpu_library(const Draft& draft) const;
   /// Without tensor cores, a GPU's tile kernel multiplies more slowly than its library.
   bool trails_library(const Draft& draft) const;
   /// For products that the library takes in boxes, and so with several calls and copies.

@@ -120,9 +120,6 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
     const double share = points / points_in(kernel.extents.domain(1));
     const double blocks =
         static_cast<double>(kernel.extents.batch * ir::ceil_div(kernel.extents.rows, tiling.rows()) * wanted);
-    // Blocks of unequal lengths end at different times, and have to mask the slices at an edge.
-    constexpr double time_of_uneven_blocks = 1.2;
-    if (share < 1 && cost_.target().is_gpu()) time.seconds *= time_of_uneven_blocks;
     // However few points count, the kernel takes as long as its longest block, which has about twice the mean of terms.
     if (share < 1 && blocks <= 2 * cost_.target().processors) {
       const double longest =

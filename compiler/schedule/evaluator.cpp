@@ -120,14 +120,14 @@ void Evaluator::store(const View& view, const Tile& tile, std::span<const Elemen
 }
 
 // Where all lanes agree on what is computed, that becomes a variable, and the gather is a load like any other.
-std::vector<Evaluator::Reached> Evaluator::reached_by(const Scalar& node, const Tile& tile, const Values& values) {
-  const View& view = stored_.at(node.tensor());
+std::vector<Evaluator::Reached> Evaluator::reached_by(const Scalar& read, const Tile& tile, const Values& values) {
+  const View& view = stored_.at(read.tensor());
   std::vector<Reached> reached;
-  if (node.op() == Op::load) {
-    for (const Place& place : places_in(view, points_read(node, tile))) reached.push_back({place});
+  if (read.op() == Op::load) {
+    for (const Place& place : places_in(view, points_read(read, tile))) reached.push_back({place});
     return reached;
   }
-  const auto [affine, computed] = split_subscripts(node);
+  const auto [affine, computed] = split_subscripts(read);
   const ir::Index known = view.offset_of(affine);
   std::int64_t grain = 0;
   for (const auto& [axis, term] : computed) grain = std::gcd(grain, view.strides[axis]);

@@ -120,7 +120,7 @@ def test_a_launch_may_have_more_blocks_than_one_dimension_holds(gpu):
 def test_large_products_are_tiled(gpu):
     a, b = sample((515, 260)), sample((260, 1030), seed=1)
     function = tc.compile("tril(A) @ B")
-    assert "var<workgroup> slices" in function.source(a, b, target="wgsl")
+    assert "var<workgroup> left" in function.source(a, b, target="wgsl")
     assert_same(gpu.run(function, a, b), np.tril(a) @ b)
 
 

@@ -265,6 +265,8 @@ class GpuTileBackend final : public TileBackend {
     std::optional<Tiling> whole = factors ? whole_width_pipeline(kernel, held, target) : std::nullopt;
     if (!whole)
       whole = factors ? whole_width_by_mma(kernel, held, *factors, target) : whole_width_by_fma(kernel, held, target);
+    // Running sums leave room only for narrow tiles of FMAs, which gain nothing from slices.
+    if (whole && !factors && held.sums > 0 && register_share(held, *whole, target) <= 1) return whole;
     std::optional<Tiling> sliced = in_slices(kernel, held, target);
     // Only slices skip the terms that a mask leaves out.
     const auto masks_terms = [](const Dot& dot) {
