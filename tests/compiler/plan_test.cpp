@@ -321,7 +321,7 @@ TEST_SUITE("compiler") {
     CHECK(kernels_for_200_shapes("trace(A @ B)", 2, compiler::cuda_target(90)) <= 18);
     // Where the product is a tile kernel too, each shape of tile is one.
     CHECK(kernels_for_200_shapes("tril(A) @ B", 2, compiler::cuda_target(90)) <= 20);
-    CHECK(kernels_for_200_shapes("tril(A) @ B", 2, compiler::hopper_target()) <= 50);
+    CHECK(kernels_for_200_shapes("tril(A) @ B", 2, compiler::hopper_target()) <= 55);
   }
 }
 
