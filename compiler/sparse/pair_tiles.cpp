@@ -180,7 +180,7 @@ void add_slices(const PairList& list, const Sum& sum, const Method& method, std:
   }
 }
 
-/// A pipeline's blocks take the tiles in rounds. Within each round, this gives the longest to those that have had least.
+/// A pipeline's blocks take the tiles in rounds. In each, this gives the longest to those that have had least.
 void balance_rounds(std::vector<TileRow>& tiles, std::size_t blocks) {
   std::vector<std::int64_t> loads(blocks);
   for (std::size_t first = 0; first < tiles.size(); first += blocks) {
@@ -196,7 +196,8 @@ void balance_rounds(std::vector<TileRow>& tiles, std::size_t blocks) {
 
 /// The tables of tiles and of slices. Tiles that read the same columns of b run together, for the cache's sake. But the
 /// last ones go by their length, so that the multiprocessors finish together.
-std::array<std::vector<std::int64_t>, 2> tables_for(const PairList& list, const std::vector<Sum>& sums, const Method& method, const Target& target) {
+std::array<std::vector<std::int64_t>, 2> tables_for(const PairList& list, const std::vector<Sum>& sums,
+                                                    const Method& method, const Target& target) {
   const ProductTile& tile = method.tile;
   const int unit = method.unit(list.dtype);
   const int row_unit = list.a_is_transposed ? unit : 1;
@@ -216,8 +217,9 @@ std::array<std::vector<std::int64_t>, 2> tables_for(const PairList& list, const 
   constexpr std::int64_t panel_columns = 512;
   std::ranges::stable_sort(tiles, {}, [&](const TileRow& row) { return row[tile_j] * column_unit / panel_columns; });
   constexpr std::ptrdiff_t last_tiles = 1024;
-  std::ranges::stable_sort(tiles.end() - std::min(std::ssize(tiles), last_tiles), tiles.end(), std::greater(), length_of);
- if (tile.unit == ProductTile::Unit::group) balance_rounds(tiles, target.processors);
+  std::ranges::stable_sort(tiles.end() - std::min(std::ssize(tiles), last_tiles), tiles.end(), std::greater(),
+                           length_of);
+  if (tile.unit == ProductTile::Unit::group) balance_rounds(tiles, target.processors);
   // A kernel for one item would be another kernel. The second has no rows.
   if (tiles.size() == 1) tiles.emplace_back(tiles.front())[tile_rows] = 0;
   std::vector<std::int64_t> table;

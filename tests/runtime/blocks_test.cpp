@@ -125,7 +125,8 @@ void check_everywhere(const std::string& program, const std::vector<Tensor>& inp
   const Function function = compile(program);
   const Tensor wanted = function.interpret(inputs).front();
   CHECK(have_equal_values(simulated(function, inputs, compiler::cuda_target(90)), wanted));
-  if (ir::is_half(inputs.front().dtype())) CHECK(have_equal_values(simulated(function, inputs, compiler::hopper_target()), wanted));
+  if (ir::is_half(inputs.front().dtype()))
+    CHECK(have_equal_values(simulated(function, inputs, compiler::hopper_target()), wanted));
   for (const DeviceInfo& each : devices().available) {
     CAPTURE(each.description);
     std::vector<Tensor> moved;

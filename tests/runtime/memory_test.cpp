@@ -30,7 +30,7 @@ struct CountingAllocator : Allocator {
 TEST_SUITE("runtime") {
   TEST_CASE("a given allocator provides results and workspace, and gets both back") {
     on_every_device([](Device device) {
-      const Function f = compile("abs(A) @ A");
+      const Function f = compile("cumsum(A, 0) @ A");
       const Tensor a = counting({512, 512}, device);
       REQUIRE(f.plan({a.descriptor()}, to_string(device)).workspace_bytes > 0);
 
