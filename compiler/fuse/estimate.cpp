@@ -57,9 +57,7 @@ double volume_of(const Scalar& condition, const Shape& domain, const std::option
 }
 
 double points_within(const tile::Kernel& kernel, const Tiling& tiling, const std::optional<Shape>& tiles) {
-  Scalar visited = truth(true);
-  for (const tile::Literal& literal : kernel.tiles.literals)
-    visited = conjoin(visited, implied_on_indices(literal.condition, literal.truth));
+  const Scalar visited = visited_by(kernel);
   double terms = 0;
   double widths = 0;
   for (const tile::Dot& dot : dots_of(kernel)) {

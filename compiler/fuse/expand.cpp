@@ -8,6 +8,7 @@
 #include "compiler/analyze/implied.hpp"
 #include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/lower/packing.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -27,13 +28,6 @@ constexpr int most_nested = 16;
 /// A product this short is cheaper term by term, and any other reduction is written out up to the second length.
 constexpr std::int64_t longest_plain_product = 4;
 constexpr std::int64_t longest_unrolled = 32;
-
-/// What a factor was before it was widened, which loses nothing.
-Scalar before_widening(const Scalar& factor) {
-  return factor.op() == Op::cast && factor.dtype() == DType::f32 && ir::is_half(factor.operand(0).dtype())
-             ? factor.operand(0)
-             : factor;
-}
 
 /// Puts around each side all that a condition on terms says of it, and returns what it says of the results. None if
 /// those three masks do not make up the condition, or do not keep the sides inside their tensors.
@@ -138,7 +132,7 @@ Scalar Expander::visit_operation(const Scalar& node) {
   }
   // Of places with the same value the first wins, so it matters whether that was stored in 16 bits.
   if (node.op() == Op::tuple && ir::is_integer(operands.back().dtype()))
-    operands[0] = ir::cast(ir::cast(operands[0], before_widening(node.operand(0)).dtype()), operands[0].dtype());
+    operands[0] = ir::cast(ir::cast(operands[0], unwidened(node.operand(0)).dtype()), operands[0].dtype());
   if (node.op() == Op::cast) return as_computed(ir::cast(operands[0], node.dtype()));
   // The last bit of a long sum is arbitrary anyway, and a division takes as long as an exponential.
   if (node.op() == Op::div && ir::is_float(node.dtype()) && operands[1].op() == Op::constant &&
@@ -207,8 +201,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   }
   if (left.empty() || right.empty()) return std::nullopt;
   DotSides sides{product_of(left, sum.dtype()), product_of(right, sum.dtype()), width, sum.dtype()};
-  if (before_widening(sides.left).dtype() == before_widening(sides.right).dtype())
-    sides.right = before_widening(sides.right);
+  if (unwidened(sides.left).dtype() == unwidened(sides.right).dtype()) sides.right = unwidened(sides.right);
   if (has_masked_terms) {
     const std::optional<Scalar> outer = mask_factors(sides, condition, domain);
     if (!outer) return std::nullopt;

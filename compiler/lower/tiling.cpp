@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/lower/backend.hpp"
 #include "ir/types.hpp"
 
@@ -68,6 +69,13 @@ Footprint::Footprint(const ir::tile::Kernel& kernel) {
 int covering(std::int64_t extent, int unit, int most) {
   return static_cast<int>(
       std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(ir::ceil_div(extent, unit), most))));
+}
+
+ir::Scalar visited_by(const ir::tile::Kernel& kernel) {
+  ir::Scalar visited = truth(true);
+  for (const ir::tile::Literal& literal : kernel.tiles.literals)
+    visited = conjoin(visited, implied_on_indices(literal.condition, literal.truth));
+  return visited;
 }
 
 std::optional<Tiling> choose_tiling(const ir::tile::Kernel& kernel, const Target& target) {

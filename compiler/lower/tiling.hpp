@@ -56,6 +56,9 @@ struct Footprint {
 /// The least power of two that covers `extent` in units of `unit`, but no more than `most`.
 int covering(std::int64_t extent, int unit, int most);
 
+/// A condition on indices alone that holds at all the points of the kernel's tile set that count.
+ir::Scalar visited_by(const ir::tile::Kernel& kernel);
+
 /// None if what a block must hold does not fit.
 std::optional<Tiling> choose_tiling(const ir::tile::Kernel& kernel, const Target& target);
 

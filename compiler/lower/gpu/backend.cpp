@@ -157,9 +157,7 @@ DType factors_of(const Kernel& kernel, const Target& target) {
 void heed_masks(const Kernel& kernel, GemmSize& size, ProductNeeds& needs) {
   const Dot dot = dots_of(kernel).front();
   const Shape domain = kernel.extents.domain(dot.width());
-  ir::Scalar counts = truth(true);
-  for (const ir::tile::Literal& literal : kernel.tiles.literals)
-    counts = conjoin(counts, implied_on_indices(literal.condition, literal.truth));
+  ir::Scalar counts = visited_by(kernel);
   for (const MaskedOperand& factor : {MaskedOperand(dot.left), MaskedOperand(dot.right)}) {
     counts = conjoin(counts, all_hold(factor.bounds));
     if (!factor.masks.empty() && factor.is_bounded() && factor.value.op() == ir::Op::load) ++needs.masked_factors;

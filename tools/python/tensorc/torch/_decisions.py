@@ -88,8 +88,7 @@ class Decisions:
         deciding += filter(_picks_elements, self._roles.reasons)
         operands = (each for node in deciding for each in node.all_input_nodes)
         for node in nodes.reach(operands, self._is_elementwise):
-            is_narrow = any(each.dtype in (torch.float16, torch.bfloat16) for each in nodes.tensors_of(node))
-            if is_narrow and self._roles[node] is Role.COMPUTED:
+            if nodes.has_16_bit_floats(node) and self._roles[node] is Role.COMPUTED:
                 node.meta["is_rounded"] = True
 
     def compared(self, forward: set[fx.Node], *, for_equality: bool) -> set[fx.Node]:

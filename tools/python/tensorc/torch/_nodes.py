@@ -129,6 +129,10 @@ def is_tensor(node: fx.Node) -> bool:
     return node.target is not as_number and bool(tensors_of(node))
 
 
+def has_16_bit_floats(node: fx.Node) -> bool:
+    return any(each.dtype in (torch.float16, torch.bfloat16) for each in tensors_of(node))
+
+
 def insert_after(anchor: fx.Node, target: Any, arguments: tuple[Any, ...], value: Any, **keywords: Any) -> fx.Node:
     with anchor.graph.inserting_after(anchor):
         node = anchor.graph.call_function(target, arguments, keywords)

@@ -14,10 +14,6 @@ from tensorc.torch import _nodes as nodes
 _SMOOTH = ("add", "sub", "mul", "div.Tensor", "div.Scalar", "neg", "tanh", "where.self", "masked_fill.Scalar")
 
 
-def _is_narrow(node: fx.Node) -> bool:
-    return nodes.is_tensor(node) and nodes.tensors_of(node)[0].dtype in (torch.float16, torch.bfloat16)
-
-
 def _widens(node: fx.Node) -> bool:
     family = nodes.family_of(node)
     return family == "_softmax" or (family == "_to_copy" and nodes.tensors_of(node)[0].dtype == torch.float32)
@@ -30,6 +26,7 @@ def kept_wide(body: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> set[fx.Nod
     for node in reversed(body):
         is_smooth = nodes.name_of(node) in _SMOOTH or nodes.family_of(node) in _SMOOTH
         must_round = node in outputs or "is_rounded" in node.meta
-        if is_smooth and _is_narrow(node) and not must_round and all(u in wide or u in widening for u in node.users):
+        is_widened = all(user in wide or user in widening for user in node.users)
+        if is_smooth and nodes.has_16_bit_floats(node) and is_widened and not must_round:
             wide.add(node)
     return wide
