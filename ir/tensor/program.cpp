@@ -39,6 +39,7 @@ struct Definition::Node {
   bool allows_tf32 = false;
   std::optional<Combiner> tuple_combiner{};
   int component = 0;
+  std::int64_t mark = 0;
   Digest digest{};
 };
 
@@ -147,6 +148,7 @@ Definition::Definition(Node node) {
   for (const std::int64_t extent : node.reduced) hasher << extent;
   if (node.body) hasher << node.body->digest();
   if (node.allows_tf32) hasher << true;
+  if (node.mark != 0) hasher << node.mark;
   if (const std::optional<Combiner>& combiner = node.tuple_combiner) {
     hasher << tuple(combiner->identity).digest() << tuple(combiner->combined).digest() << combiner->commutes
            << node.component;
@@ -237,6 +239,13 @@ Definition Definition::allowing_tf32() const {
   return Definition(std::move(node));
 }
 
+Definition Definition::marked(std::int64_t mark) const {
+  Node node = *node_;
+  node.mark = mark;
+  return Definition(std::move(node));
+}
+
+std::int64_t Definition::mark() const { return node_->mark; }
 int Definition::depth() const { return node_->body ? node_->body->depth() + 1 : 1; }
 bool Definition::allows_tf32() const { return node_->allows_tf32; }
 Definition::Kind Definition::kind() const { return node_->kind; }

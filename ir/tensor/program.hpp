@@ -102,6 +102,8 @@ class Definition {
   Definition with_component(int component, std::optional<DType> dtype = std::nullopt) const;
   /// The same sum, with leave to round its f32 factors to TF32.
   Definition allowing_tf32() const;
+  /// The same tensor, but equal only to those with this mark. Marks are for derivatives, and end with the trace.
+  Definition marked(std::int64_t mark) const;
 
   Kind kind() const;
   bool is_solver() const { return kind() == Kind::cholesky || kind() == Kind::solve; }
@@ -114,6 +116,7 @@ class Definition {
   /// The length of the longest chain of definitions that ends in this one.
   int depth() const;
   bool allows_tf32() const;
+  std::int64_t mark() const;  ///< 0 if it has none.
 
   int position() const;                    ///< Of an input.
   const Scalar& body() const;              ///< Of anything else.
