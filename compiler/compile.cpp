@@ -21,6 +21,7 @@
 #include "compiler/rewrite/regroup.hpp"
 #include "compiler/rewrite/solvers.hpp"
 #include "compiler/rewrite/split.hpp"
+#include "compiler/scatter/expand.hpp"
 #include "ir/tensor/verify.hpp"
 
 namespace tensorc::compiler {
@@ -51,6 +52,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
     return true;
   };
 
+  run("expand scatters", expand_scatters);
   run("narrow integers", narrow_integers, target);
   run("inline views", inline_views);
   require_types(current, target);

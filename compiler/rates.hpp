@@ -147,6 +147,13 @@ struct LapackRates {
   bool spreads_batches = false;  ///< Whether processors take different matrices, or all work on one at a time.
 };
 
+/// How scatters fare. Times are those of a whole GPU, or of one thread of a CPU.
+struct ScatterRates {
+  double update_seconds = 0;   ///< To combine one term with an element of memory.
+  double sorting_seconds = 0;  ///< For one key, in one pass of a sort.
+  double segment_seconds = 0;  ///< To find and start the sum of one element of the result, among sorted terms.
+};
+
 struct Rates {
   double bytes_per_second = 0;                                             ///< Of one processor.
   double most_bytes_per_second = std::numeric_limits<double>::infinity();  ///< Of all together.
@@ -161,6 +168,7 @@ struct Rates {
   double product_traffic = 1.1;  ///< The bytes that a tiled product moves, against each of its operands once.
   double triangle_launches = 0;  ///< The fixed cost of trmm and syrk beyond that of gemm, in launches.
   LapackRates lapack{};
+  ScatterRates scatters{};
 };
 
 /// Those of a recent x86 server.

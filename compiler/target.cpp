@@ -42,6 +42,7 @@ Target cuda_target(int capability) {
           .local_bytes = shared_kilobytes << 10,
           .most_threads = 1024,
           .has_subgroups = true,
+          .has_atomics = true,
           .has_tensor_cores = capability >= 80,
           .has_f64_tensor_cores = capability == 90 || capability == 100,
           .has_async_copies = capability >= 80,

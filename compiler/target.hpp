@@ -61,6 +61,7 @@ struct Target {
 
   int most_threads = 1;               ///< In a block: a power of two.
   bool has_subgroups = false;         ///< Whether threads can `exchange` values without shared memory.
+  bool has_atomics = false;           ///< Whether a store may be an atomic update.
   bool has_tensor_cores = false;      ///< Whether subgroups can multiply matrices of f16 and bf16.
   bool has_f64_tensor_cores = false;  ///< Whether they can those of f64, and gain by it.
   bool has_async_copies = false;      ///< Whether threads can copy to shared memory without waiting.

@@ -287,7 +287,7 @@ Definition simplify(const Definition& definition) {
   if (domain.empty() || ir::element_count(definition.shape()) == 0) return without_terms();
 
   Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
-  if (simple.kind() == Definition::Kind::map || simple.is_solver()) return simple;
+  if (simple.kind() == Definition::Kind::map || simple.is_solver() || simple.is_scatter()) return simple;
   if (simple.body() == identity) return without_terms();
   if (simple.kind() != Definition::Kind::scan) return without_fixed_variables(simple);
   if (simple.shape()[simple.scan_axis()] > 1) return simple;

@@ -38,7 +38,7 @@ Zone carried_along(const Zone& terms, int axis, bool forward) {
 /// Where a definition can be other than a fill.
 Zone support_of(const Definition& definition, Filler fill) {
   const auto terms_of = [&](const Definition& tensor) { return unfilled_zone(tensor.body(), fill, tensor.domain()); };
-  if (definition.carries_tuple()) return Zone(definition.shape());
+  if (definition.carries_tuple() || definition.is_scatter()) return Zone(definition.shape());
   const bool is_map = definition.kind() == Definition::Kind::map;
   if (fill != Filler::zero && !is_map && definition.combiner() != Op::maximum) return Zone(definition.shape());
   const std::vector<Index> axes = ir::axes_of(definition.shape());

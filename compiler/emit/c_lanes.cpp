@@ -54,7 +54,7 @@ class Splitter {
       const auto lanes = lanes_[store.value].begin() + first;
       const ValueId value = width == 1 ? *lanes : stored_pack(type.element, {lanes, lanes + width});
       const Access access = part_of(store.access, first, width * size_of(type.element));
-      current_.push_back({Store{access, value, store.streaming}});
+      current_.push_back({Store{access, value, store.streaming, store.atomic}});
     }
   }
 

@@ -105,7 +105,9 @@ class Printer {
 
   void print(const Store& store) {
     const Location to = location(store.access, kernel_.values[store.value].type);
-    line("{};", dialect_.store(to, code_[store.value], store.streaming));
+    const Code& value = code_[store.value];
+    line("{};", store.atomic ? dialect_.update_atomically(to, *store.atomic, value)
+                             : dialect_.store(to, value, store.streaming));
   }
 
   bool is_unrolled_enough(const Loop& loop) const {
@@ -231,6 +233,9 @@ class Printer {
 }  // namespace
 
 Code Dialect::load_matrices(const Location& /*row*/, int /*count*/, bool /*transposed*/) { lacks("loads of matrices"); }
+std::string Dialect::update_atomically(const Location& /*to*/, Opcode /*combiner*/, const Code& /*value*/) {
+  lacks("atomic updates");
+}
 std::string Dialect::copy_async(const Location& /*to*/, const Location& /*from*/) { lacks("asynchronous copies"); }
 std::string Dialect::commit_copies() { lacks("asynchronous copies"); }
 std::string Dialect::wait_copies(int /*pending_groups*/) { lacks("asynchronous copies"); }

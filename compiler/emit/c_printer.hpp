@@ -70,6 +70,7 @@ class Dialect {
 
   // Only some languages have these. In the others they are an internal error.
   virtual Code load_matrices(const Location& row, int count, bool transposed);
+  virtual std::string update_atomically(const Location& to, ir::loop::Opcode combiner, const Code& value);
   virtual std::string copy_async(const Location& to, const Location& from);
   virtual std::string commit_copies();
   virtual std::string wait_copies(int pending_groups);

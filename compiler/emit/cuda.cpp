@@ -4,6 +4,7 @@
 #include "compiler/emit/cuda.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -92,6 +93,12 @@ class CudaDialect final : public c::PointerDialect {
   std::string store(const c::Location& to, const Code& value, bool streaming) override {
     if (is_wide_and_global(to)) return masked_call(prelude_.store(to.type, streaming), value, to).text;
     return PointerDialect::store(to, value, streaming);
+  }
+
+  std::string update_atomically(const c::Location& to, Opcode combiner, const Code& value) override {
+    const Code update =
+        c::call(combiner == Opcode::add ? "atomicAdd" : "atomicMax", std::array{c::address_of(to), value});
+    return to.mask ? fmt::format("if ({}) {}", to.mask->text, update.text) : update.text;
   }
 
   std::string barrier() override { return "__syncthreads()"; }

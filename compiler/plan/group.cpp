@@ -49,7 +49,7 @@ bool can_be_member(const Definition& tensor, const Shape& batch, const Target& t
   const Shape domain = tensor.domain();
   const auto rank = std::ssize(batch);
   if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || tensor.carries_tuple() ||
-      tensor.rank() < rank || !std::equal(batch.begin(), batch.end(), domain.begin()) ||
+      tensor.is_scatter() || tensor.rank() < rank || !std::equal(batch.begin(), batch.end(), domain.begin()) ||
       std::ranges::count(domain, 0) > 0)
     return false;
   if (tensor.is_solver()) return tensor.rank() == rank + 2 && is_small(tensor, target);

@@ -103,6 +103,11 @@ void Builder::store(const Access& access, Ref value, bool streaming) {
   scopes_.back().statements.push_back({Store{access, value.id, streaming}});
 }
 
+void Builder::update_atomically(const Access& access, Opcode combiner, Ref value) {
+  kernel_.buffers[access.buffer].written = true;
+  scopes_.back().statements.push_back({Store{.access = access, .value = value.id, .atomic = combiner}});
+}
+
 Ref Builder::matrix_mul_add(DType factors, Ref a, Ref b, Ref c) {
   const Opcode on_halves = factors == DType::f16 ? Opcode::matrix_f16 : Opcode::matrix_bf16;
   return in_place({factors == DType::f64 ? Opcode::matrix_f64 : on_halves, c.type(), {a.id, b.id, c.id}});

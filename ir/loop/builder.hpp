@@ -56,6 +56,8 @@ class Builder {
   Ref load_unchanging(const Access& access, int lanes, bool anywhere);
   Ref load(const Access& access, int lanes);
   void store(const Access& access, Ref value, bool streaming = false);
+  /// See `Store::atomic`.
+  void update_atomically(const Access& access, Opcode combiner, Ref value);
   Ref exchange(Ref value, Ref thread);
   /// See `Opcode::matrix_f16`.
   Ref matrix_mul_add(DType factors, Ref a, Ref b, Ref c);

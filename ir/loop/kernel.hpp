@@ -8,6 +8,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -165,6 +166,9 @@ struct Store {
   Access access;
   ValueId value;
   bool streaming = false;  ///< A hint that the data will not be read soon, and should pass the caches by.
+  /// If set, to `add` or `max`: the element of an argument becomes that of itself and the value, in one indivisible
+  /// step. Only CUDA has this, for one u32 or u64.
+  std::optional<Opcode> atomic{};
 };
 
 /// for (counter = begin; counter < end; counter = next) body, where `next` is defined at the top level of `body`.

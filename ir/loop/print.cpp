@@ -142,6 +142,10 @@ class Printer {
   }
 
   void print(const Store& store) {
+    if (store.atomic) {
+      return line("atomic {}({}, {})", name_of(*store.atomic), place(store.access, kernel_.values[store.value].type),
+                  text_of(store.value));
+    }
     line("{}{} = {}", store.streaming ? "stream " : "", place(store.access, kernel_.values[store.value].type),
          text_of(store.value));
   }

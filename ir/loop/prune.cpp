@@ -98,7 +98,7 @@ class Pruner {
                        kept.push_back({Assign{assign.variable, id(assign.value), assign.declares}});
                      },
                      [&](const Store& store) {
-                       kept.push_back({Store{copy(store.access), id(store.value), store.streaming}});
+                       kept.push_back({Store{copy(store.access), id(store.value), store.streaming, store.atomic}});
                      },
                      [&](const Loop& loop) {
                        const ValueId counter = keep(loop.counter);

@@ -274,7 +274,7 @@ class Simulator {
           std::copy_n(lanes(thread, assign.value), type_of(assign.value).lanes, variable(thread, assign.variable));
           break;
         }
-        case Kind::store: transfer(thread, instruction.as<Store>().access, instruction.as<Store>().value, true); break;
+        case Kind::store: store(thread, instruction.as<Store>()); break;
         case Kind::copy: start_copy(thread, instruction.as<AsyncCopy>()); break;
         case Kind::commit_copies: ++thread.committed_groups; break;
         case Kind::wait_copies: finish_copies(thread, instruction.as<WaitCopies>()); break;
@@ -390,6 +390,18 @@ class Simulator {
   }
 
   /// Loads or stores the value `id`.
+  void store(Thread& thread, const Store& store) {
+    if (!store.atomic) return transfer(thread, store.access, store.value, true);
+    if (!is_enabled(thread, store.access, 0)) return;
+    const std::int64_t offset = offset_of(thread, store.access, 0);
+    const int bytes = size_of(type_of(store.value).element);
+    const Lane given = lanes(thread, store.value)[0];
+    Lane held = 0;
+    std::memcpy(&held, memory_.touch(store.access.buffer, offset, thread.number, false), bytes);
+    held = store.atomic == Opcode::add ? held + given : std::max(held, given);
+    std::memcpy(memory_.touch(store.access.buffer, offset, thread.number, true), &held, bytes);
+  }
+
   void transfer(Thread& thread, const Access& access, ValueId id, bool is_write) {
     const Type type = type_of(id);
     const bool is_scattered = type_of(access.offset).lanes > 1;

@@ -259,6 +259,11 @@ class Verifier {
     const Buffer& buffer = kernel_.buffers[store.access.buffer];
     require(buffer.written || buffer.space != Buffer::Space::argument,
             "goes to an argument that is not marked as written");
+    if (!store.atomic) return;
+    const Type type = type_of(store.value);
+    require((store.atomic == Opcode::add || store.atomic == Opcode::max) && buffer.space == Buffer::Space::argument &&
+                (type == Type{DType::u32} || type == Type{DType::u64}),
+            "is atomic, but is no sum or maximum of one u32 or u64 in an argument");
   }
 
   void check(const Loop& loop) {

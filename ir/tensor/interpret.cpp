@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <deque>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -305,6 +306,21 @@ void solve_into(Elements& result, const Definition& solver, Evaluator body) {
   });
 }
 
+void scatter_into(Elements& result, const Definition& tensor, const Memory& memory) {
+  std::deque<Evaluator> parts;
+  for (const Scalar& part : tensor.body().operands()) parts.emplace_back(part, memory);
+  std::map<Point, Accumulator> totals;
+  Point element(tensor.rank());
+  for_each_point(tensor.domain(), [&](const Point& point) {
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      element[axis] = std::get<std::int64_t>(parts[1 + axis].at(point));
+      if (element[axis] < 0 || element[axis] >= tensor.shape()[axis]) return;
+    }
+    totals.try_emplace(element, tensor.combiner(), tensor.dtype()).first->second.include(parts[0].at(point));
+  });
+  for (const auto& [point, total] : totals) result.write(point, total.total());
+}
+
 Elements compute(const Definition& tensor, const Memory& memory) {
   Elements result(tensor);
   if (tensor.kind() == Definition::Kind::reduce) {
@@ -315,6 +331,8 @@ Elements compute(const Definition& tensor, const Memory& memory) {
     scan_into(result, tensor, TupleTotal(tensor, memory));
   } else if (tensor.kind() == Definition::Kind::scan) {
     scan_into(result, tensor, PlainTotal(tensor, memory));
+  } else if (tensor.is_scatter()) {
+    scatter_into(result, tensor, memory);
   } else if (tensor.is_solver()) {
     solve_into(result, tensor, Evaluator(tensor.body(), memory));
   } else {

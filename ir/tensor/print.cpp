@@ -14,6 +14,7 @@
 
 #include "ir/phrase.hpp"
 #include "ir/tensor/combiner.hpp"
+#include "ir/tensor/scatter.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -343,7 +344,15 @@ class ProgramWriter {
     text_ += fmt::format("{} = {}\n", names_.declare(tensor), call);
   }
 
+  /// As the reduction that it means.
+  void define_scatter(const Definition& tensor) {
+    const std::string element = element_of(Scatter::of(tensor).as_reduction(tensor.name(), tensor.combiner()));
+    text_ += fmt::format("{}{} = {}  # a scatter\n", names_.declare(tensor),
+                         binder(tensor.shape(), [](int) { return true; }), element);
+  }
+
   void define(const Definition& tensor) {
+    if (tensor.is_scatter()) return define_scatter(tensor);
     if (tensor.carries_tuple()) return define_by_tuples(tensor);
     const std::string element = element_of(tensor);
     const bool is_direct = tensor.kind() == Definition::Kind::map || tensor.kind() == Definition::Kind::reduce;

@@ -40,6 +40,8 @@ struct Definition::Node {
   std::optional<Combiner> tuple_combiner{};
   int component = 0;
   std::int64_t mark = 0;
+  Shape scattered{};  ///< The domain of a scatter.
+  Collisions collisions = Collisions::unsettled;
   Digest digest{};
 };
 
@@ -137,7 +139,7 @@ std::uint64_t Scalar::form() const { return node_->form; }
 const Digest& Scalar::digest() const { return node_->digest; }
 
 Definition::Definition(Node node) {
-  if (node.shape.size() + node.reduced.size() > max_variables) {
+  if (std::max(node.shape.size() + node.reduced.size(), node.scattered.size()) > max_variables) {
     fail("'{}' has more than {} indices", node.name, max_variables);
   }
   element_count(node.shape);  // Throws if it is too large.
@@ -146,6 +148,8 @@ Definition::Definition(Node node) {
          << node.shape.size();
   for (const std::int64_t extent : node.shape) hasher << extent;
   for (const std::int64_t extent : node.reduced) hasher << extent;
+  for (const std::int64_t extent : node.scattered) hasher << extent;
+  if (node.kind == Kind::scatter) hasher << node.collisions;
   if (node.body) hasher << node.body->digest();
   if (node.allows_tf32) hasher << true;
   if (node.mark != 0) hasher << node.mark;
@@ -204,6 +208,17 @@ Definition Definition::solve(std::string name, Shape shape, Triangle triangle, S
   return Definition({Kind::solve, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, 0, triangle});
 }
 
+Definition Definition::scatter(std::string name, Shape shape, Shape domain, Scalar body, Collisions collisions,
+                               Op combiner) {
+  const DType dtype = body.dtype();
+  require(accepts(combiner, dtype), combiner, {dtype});
+  element_count(domain);  // Throws if it is too large.
+  Node node{Kind::scatter, std::move(name), dtype, std::move(shape), std::move(body), combiner};
+  node.scattered = std::move(domain);
+  node.collisions = collisions;
+  return Definition(std::move(node));
+}
+
 Definition Definition::renamed(std::string name) const {
   Node node = *node_;
   node.name = std::move(name);
@@ -259,10 +274,12 @@ const Combiner& Definition::tuple_combiner() const { return node_->tuple_combine
 int Definition::component() const { return node_->component; }
 int Definition::scan_axis() const { return node_->position; }
 Triangle Definition::triangle() const { return node_->triangle; }
+Collisions Definition::collisions() const { return node_->collisions; }
 const Shape& Definition::reduced() const { return node_->reduced; }
 const Digest& Definition::digest() const { return node_->digest; }
 
 Shape Definition::domain() const {
+  if (is_scatter()) return node_->scattered;
   Shape extents = shape();
   if (kind() == Kind::solve) extents.back() += extents[rank() - 2];
   extents.insert(extents.end(), reduced().begin(), reduced().end());

@@ -64,6 +64,16 @@ struct Triangle {
   bool unit = false;  ///< Whether the diagonal counts as ones, and is not read.
 };
 
+/// How a scatter brings together the terms that go to one element. The compiler settles it.
+enum class Collisions : std::uint8_t {
+  unsettled,
+  in_order,     ///< One thread adds them up.
+  compensated,  ///< Likewise, at subscript 0 of a last axis of 2. Element 1 gets what rounding has left out.
+  atomic,       ///< They come in any order, which cannot change an integer or a maximum.
+  none,         ///< No element gets two terms.
+  permutation,  ///< Each element gets just one.
+};
+
 /// A tensor. In its body, variable n is axis n, and the reduced variables follow the axes.
 /// The body is evaluated at every point of the box, and each load must stay inside its tensor wherever the
 /// inequalities in the conditions of the selects above it let it be chosen.
@@ -80,6 +90,10 @@ class Definition {
     cholesky,
     solve,  ///< The n x m matrix X with T X = B, where the body is the n x (n + m) matrix [T | B].
     fold,   ///< As `reduce`, but the terms are tuples, and T is one component of their combination
+    /// T[i] = the sum of the terms whose subscripts are i. Its variables are not its axes, but those of its `domain`.
+    /// The body is the tuple of a term and an i64 for each axis; a term whose subscripts are outside the box is
+    /// dropped.
+    scatter,
   };
 
   /// `name` is for messages and dumps alone, and has no part in equality.
@@ -93,6 +107,9 @@ class Definition {
   static Definition scan(std::string name, Shape shape, Combiner combiner, int axis, Scalar body);
   static Definition cholesky(std::string name, Shape shape, Scalar body);
   static Definition solve(std::string name, Shape shape, Triangle triangle, Scalar body);
+  /// `combiner` is add; or maximum, of terms that are not negative, and from 0.
+  static Definition scatter(std::string name, Shape shape, Shape domain, Scalar body,
+                            Collisions collisions = Collisions::unsettled, Op combiner = Op::add);
 
   Definition renamed(std::string name) const;
   Definition with_body(Scalar body) const;
@@ -107,6 +124,7 @@ class Definition {
 
   Kind kind() const;
   bool is_solver() const { return kind() == Kind::cholesky || kind() == Kind::solve; }
+  bool is_scatter() const { return kind() == Kind::scatter; }
   bool carries_tuple() const { return combiner() == Op::tuple; }
   const std::string& name() const;
   DType dtype() const;
@@ -120,13 +138,15 @@ class Definition {
 
   int position() const;                    ///< Of an input.
   const Scalar& body() const;              ///< Of anything else.
-  Op combiner() const;                     ///< Of a reduction or scan. `Op::tuple` if it carries one.
+  Op combiner() const;                     ///< Of a reduction, scan or scatter. `Op::tuple` if it carries one.
   const Combiner& tuple_combiner() const;  ///< Of what carries a tuple, as is `component`.
   int component() const;
-  int scan_axis() const;         ///< Of a scan.
-  Triangle triangle() const;     ///< Of a solver.
-  const Shape& reduced() const;  ///< Empty unless this is a reduction or fold.
+  int scan_axis() const;          ///< Of a scan.
+  Triangle triangle() const;      ///< Of a solver.
+  Collisions collisions() const;  ///< Of a scatter.
+  const Shape& reduced() const;   ///< Empty unless this is a reduction or fold.
   /// The extents of all variables: the shape, then the reduced extents. For a solve, the shape of [T | B].
+  /// For a scatter, a box with one point for each term.
   Shape domain() const;
 
   const Digest& digest() const;

@@ -57,10 +57,18 @@ void verify_solver(const Definition& solver) {
     bug("{} is a solver, which cannot be {}", solver.name(), to_string(solver.dtype(), shape));
 }
 
+void verify_scatter(const Definition& scatter) {
+  const std::vector<Scalar>& parts = scatter.body().operands();
+  const auto is_subscript = [](const Scalar& part) { return part.dtype() == DType::i64; };
+  if (scatter.body().op() != Op::tuple || std::ssize(parts) != 1 + scatter.rank() ||
+      !std::all_of(parts.begin() + 1, parts.end(), is_subscript))
+    bug("{} is a scatter, but does not have a term and an i64 for each axis", scatter.name());
+}
+
 void verify_tuples(const Definition& tensor) {
   const Scalar terms = tensor.carries_tuple() ? tuple(components_of(tensor.body())) : tensor.body();
   for (const Scalar& node : nodes_of(terms)) {
-    if (node.op() == Op::tuple && (node != terms || !tensor.carries_tuple()))
+    if (node.op() == Op::tuple && (node != terms || !(tensor.carries_tuple() || tensor.is_scatter())))
       bug("{} has a tuple where a number must be", tensor.name());
   }
   if (!tensor.carries_tuple()) return;
@@ -75,6 +83,7 @@ void verify_tuples(const Definition& tensor) {
 void verify_body(const Definition& tensor) {
   verify_tuples(tensor);
   if (tensor.is_solver()) verify_solver(tensor);
+  if (tensor.is_scatter()) verify_scatter(tensor);
   const Shape domain = tensor.domain();
   for (const Scalar& node : nodes_of(tensor.body())) {
     if (node.op() == Op::index || node.op() == Op::inequality) verify_variables(node.index(), tensor, domain);
