@@ -89,12 +89,12 @@ Expr spread(std::string_view op, const Expr& a, const Axes& axis, const Expr& dd
   const std::int64_t count = ir::element_count(axes.reduced);
   const DType given = ir::is_inexact(a.dtype()) ? a.dtype() : DType::f64;
   const DType dtype = ir::compute_type(given);
-  const auto element = [&](const Indices& k) { return ir::cast(at(a, axes.subscripts(k)), dtype); };
+  const auto element = [&](const Expr& of, const Indices& k) { return ir::cast(at(of, axes.subscripts(k)), dtype); };
   // A running mean that is far from zero has too few digits left to move by, so each row is taken less its first
   // element.
-  const ir::Scalar x =
-      count == 0 ? ir::zero(dtype)
-                 : ir::binary(Op::sub, element(axes.reduced_variables()), element(Indices(axes.reduced.size())));
+  const ir::Scalar x = count == 0 ? ir::zero(dtype)
+                                  : ir::binary(Op::sub, element(a, axes.reduced_variables()),
+                                               element(stop_gradient(a), Indices(axes.reduced.size())));
   const Expr squares =
       to_expr(ir::Definition::fold(std::string(op), axes.shape, ir::moments(dtype), axes.reduced, ir::moments_term(x))
                   .with_component(2));
@@ -109,7 +109,7 @@ Expr scan_tuples(std::string_view op, const Shape& shape, ir::Combiner combiner,
       ir::Definition::scan(std::string(op), shape, std::move(combiner), axis, term).with_component(0, dtype));
 }
 
-/// A real tensor in the type that `exp` computes in, and its maxima.
+/// A real tensor in the type that `exp` computes in, and its maxima, which only shift it.
 struct WithMaxima {
   Expr x;
   Expr maxima;
@@ -118,7 +118,7 @@ struct WithMaxima {
 WithMaxima with_maxima(std::string_view op, const Expr& a, const Axes& axis) {
   if (ir::is_complex(a.dtype())) fail("{}: does not take {}", op, describe(a));
   const Expr x = astype(a, ir::compute_type(inexact_type(a.dtype())));
-  return {x, reduce(op, Op::maximum, x.dtype(), x, axis, true)};
+  return {x, stop_gradient(reduce(op, Op::maximum, x.dtype(), x, axis, true))};
 }
 
 }  // namespace

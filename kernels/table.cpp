@@ -75,7 +75,12 @@ Expr with_correction(const Expr& a, const Axes& axis, const Expr& ddof, bool kee
   return op(a, axis, correction.value_or(ddof), keepdims);
 }
 
+// These pick among overloads.
+using OfTwo = Expr (*)(const Expr&, const Expr&);
+using OfThree = Expr (*)(const Expr&, const Expr&, const Expr&);
+
 constexpr std::string_view elementwise = "elementwise";
+constexpr std::string_view derivatives = "derivatives";
 
 std::vector<Operation> make_named_ops() {
   const Value none;
@@ -145,6 +150,7 @@ std::vector<Operation> make_named_ops() {
       row(elementwise, "conj", conj, {"x"}, "The complex conjugate"),
       row(elementwise, "real", real, {"x"}, "The real part"),
       row(elementwise, "imag", imag, {"x"}, "The imaginary part"),
+      row(elementwise, "stop_gradient", stop_gradient, {"x"}, "The same values, which derivatives take for constants"),
 
       row("reductions", "sum", sum, reduction, "The sum over axes"),
       row("reductions", "prod", prod, reduction, "The product over axes"),
@@ -168,6 +174,13 @@ std::vector<Operation> make_named_ops() {
       row("solves", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
       row("solves", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},
           "The X for which a triangle of T, times X, is B"),
+
+      row(derivatives, "grad", static_cast<OfTwo>(grad), {"y", "x"}, "The derivative of a number y by each element of x"),
+      row(derivatives, "vjp", static_cast<OfThree>(vjp), {"y", "x", "cotangent"},
+          "The gradient of sum(y * cotangent) by x"),
+      row(derivatives, "jvp", static_cast<OfThree>(jvp), {"y", "x", "tangent"},
+          "How fast y changes as x moves along the tangent"),
+      row(derivatives, "variable", variable, {"x"}, "The same values, whose uses a derivative tells from those of x"),
 
       row("blocks", "to_blocks", to_blocks, {"A"}, "As a result, is block-sparse with the blocks that can be non-zero"),
   };
@@ -232,6 +245,8 @@ const Operation* find_operator(std::string_view symbol, std::size_t operands) {
 }
 
 bool is_elementwise(const Operation& op) { return op.family == elementwise; }
+
+bool is_differentiated_by(const Operation& op, std::size_t slot) { return op.family == derivatives && slot == 1; }
 
 }  // namespace kernels
 

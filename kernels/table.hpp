@@ -21,4 +21,7 @@ const Operation* find_operator(std::string_view symbol, std::size_t operands);
 /// Whether the op also applies to the single elements of index notation.
 bool is_elementwise(const Operation& op);
 
+/// Whether the op takes a derivative by the argument in this slot.
+bool is_differentiated_by(const Operation& op, std::size_t slot);
+
 }  // namespace tensorc::kernels

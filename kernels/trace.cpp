@@ -7,6 +7,7 @@
 #include "ir/fail.hpp"
 #include "ir/tensor/interpret.hpp"
 #include "ir/tensor/walk.hpp"
+#include "kernels/derivative/marks.hpp"
 #include "kernels/node.hpp"
 
 namespace tensorc::kernels {
@@ -89,6 +90,7 @@ Trace trace(const Body& body, std::span<const std::string> names, std::span<cons
   for (const ir::Definition& definition : definitions) {
     if (definition.kind() != ir::Definition::Kind::input) check_size(definition);
   }
+  if (std::ranges::any_of(definitions, &ir::Definition::mark)) program = derivative::without_marks(program);
   return trace;
 }
 

@@ -54,6 +54,8 @@ class Evaluator {
       if (statement.target) {
         const bool is_alias = std::holds_alternative<syntax::Name>(statement.value.form);
         if (!is_alias) result = named(result, source_.text(*statement.target));
+        const Expr* tensor = result.get_if<Expr>();
+        if (tensor && program_.independent.contains(statement.variable)) result = {variable(*tensor)};
         variables_[statement.variable] = result;
       }
       if (!statement.is_result) continue;

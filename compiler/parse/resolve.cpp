@@ -88,6 +88,15 @@ class Resolver {
     refuse_unknown_types(call, expression.operands);
     if (is_elementwise(*call.op)) return visit_all(expression.operands);
     visit_whole(expression.operands, call.op->name);
+    for (std::size_t n = 0; n < call.slots.size(); ++n) {
+      if (!is_differentiated_by(*call.op, call.slots[n])) continue;
+      const Expression& x = expression.operands[n];
+      const auto* name = std::get_if<syntax::Name>(&x.form);
+      if (!name)
+        source_.fail(x.span, "{}: x must be an input or a named tensor; name it, and compute y from that",
+                     call.op->name);
+      program_.independent.insert(name->variable);
+    }
   }
 
   void visit(syntax::Chain& chain, Expression& expression) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -104,8 +105,9 @@ struct Statement {
 struct Program {
   Source source;
   std::vector<Statement> statements{};
-  std::vector<std::size_t> inputs{};  ///< Resolved: the number of each input's variable.
-  std::size_t variables = 0;          ///< Resolved: how many there are.
+  std::vector<std::size_t> inputs{};    ///< Resolved: the number of each input's variable.
+  std::size_t variables = 0;            ///< Resolved: how many there are.
+  std::set<std::size_t> independent{};  ///< Resolved: the variables that a derivative is taken by.
 };
 
 }  // namespace tensorc::compiler::syntax

@@ -84,6 +84,10 @@ Scalar value_of(const ScaledNumber& a) {
   return select(is_zero_or_infinite, a.mantissa, times(a.mantissa, scale));
 }
 
+Combiner plain_product(DType dtype) {
+  return Combiner::of({constant(true, dtype)}, true, [](Side a, Side b) -> Components { return {times(a[0], b[0])}; });
+}
+
 /// For a tuple of one value and a scaled number. Most runs need no scaling, and then `first` gives the value.
 Combiner with_unscaled_shortcut(Combiner combiner, const std::function<Scalar(Side, Side)>& first) {
   const Combiner unscaled = Combiner::of(combiner.identity, combiner.commutes, [&](Side a, Side b) -> Components {
@@ -133,8 +137,7 @@ Scalar moments_term(const Scalar& x) {
 
 Combiner running_product(DType dtype) {
   const Scalar one = constant(true, dtype);
-  if (!is_inexact(dtype))
-    return Combiner::of({one}, true, [](Side a, Side b) -> Components { return {times(a[0], b[0])}; });
+  if (!is_inexact(dtype)) return plain_product(dtype);
   const Combiner scaled = Combiner::of({one, one, zero(real_type(dtype))}, true, [](Side a, Side b) -> Components {
     const ScaledNumber product = times(ScaledNumber{a[1], a[2]}, ScaledNumber{b[1], b[2]});
     return {value_of(product), product.mantissa, product.exponent};
@@ -171,6 +174,25 @@ Scalar scaled_affine_map_term(const Scalar& a, const Scalar& b) {
   if (!is_inexact(a.dtype())) return affine_map_term(a, b);
   const ScaledNumber slope = normalized(a);
   return tuple({b, slope.mantissa, slope.exponent});
+}
+
+Definition without_scaling(const Definition& scan) {
+  const Scalar& body = scan.body();
+  if (scan.component() != 0 || body.op() != Op::tuple || body.operands().size() != 3 || body.operand(1).op() != Op::mul)
+    return scan;
+  const Scalar& first = body.operand(0);
+  const Scalar& scaled = body.operand(1).operand(0);
+  const DType dtype = first.dtype();
+  const auto is_like = [&](const Combiner& combiner, const Scalar& term) {
+    return body == term && scan.tuple_combiner().combined == combiner.combined;
+  };
+  const auto by = [&](Combiner combiner, const Scalar& term) {
+    return Definition::scan(scan.name(), scan.shape(), std::move(combiner), scan.scan_axis(), term);
+  };
+  if (is_like(running_product(dtype), running_product_term(first))) return by(plain_product(dtype), tuple({first}));
+  if (is_like(scaled_affine_maps(dtype), scaled_affine_map_term(scaled, first)))
+    return by(affine_maps(dtype), affine_map_term(scaled, first));
+  return scan;
 }
 
 Combiner max_plus_maps(DType dtype) {

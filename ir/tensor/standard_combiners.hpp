@@ -25,6 +25,10 @@ Scalar affine_map_term(const Scalar& a, const Scalar& b);
 Combiner scaled_affine_maps(DType dtype);
 Scalar scaled_affine_map_term(const Scalar& a, const Scalar& b);
 
+/// A scan by `running_product` or `scaled_affine_maps` as one of plain numbers, with the same first component where
+/// nothing leaves the range. Any other scan stays as it is.
+Definition without_scaling(const Definition& scan);
+
 /// Composes the maps h -> maximum(a + h, b), whose terms are those of affine maps. It gives the image of -inf.
 Combiner max_plus_maps(DType dtype);
 

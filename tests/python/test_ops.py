@@ -351,7 +351,8 @@ def assert_close(got, wanted):
 
 
 def test_every_op_has_a_case():
-    assert {*CASES, "to_blocks"} == set(tensorc.ops.__all__)  # NumPy has no blocks: see test_blocks.py.
+    not_in_numpy = {"to_blocks", "grad", "vjp", "jvp", "stop_gradient", "variable"}
+    assert {*CASES, *not_in_numpy} == set(tensorc.ops.__all__)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -99,6 +99,7 @@ TABLE = [
     (EVERY, "argmax(A), argmin(A, 1), argmax(A, -1, keepdims=True), any(A, (0, 2)), all(A, 1), all(v[:0])"),
     (EVERY, "var(A), var(A, (0, 2), ddof=1), std(A, 1, keepdims=True), cumprod(A, 1), recurrence(v, A)"),
     (REAL, "logsumexp(A, 1), log_softmax(A, -1)"),
+    (REAL, "grad(sum(A * stop_gradient(A)), A), vjp(A * B, A, B), jvp(variable(A) * B, B, A)", "A, B * B, A * A"),
     (NUMERIC, "C[b, i, j] = where(j <= i, sum[k](A[b, i, k] * M[k, j]), 0)", "tril(A @ M),"),
     (NUMERIC, "y[i < 3] = sum[k < 3](w[k] * v[i + k])", "convolve(v, w[::-1], 'valid'),"),
 ]

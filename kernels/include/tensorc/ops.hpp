@@ -167,6 +167,25 @@ TENSORC_API Expr cholesky(const Expr& a);
 /// as ones and is not read.
 TENSORC_API Expr solve_triangular(const Expr& t, const Expr& b, bool lower = true, bool unit = false);
 
+// Derivatives. They nest to any order. `x` is an input, or a tensor that `y` is computed from. For a complex `x`, the
+// gradient is the derivative by the real part plus i times that by the imaginary part, as in PyTorch.
+
+/// The derivative of a real `y` of rank 0 by each element of `x`.
+TENSORC_API Expr grad(const Expr& y, const Expr& x);
+TENSORC_API std::vector<Expr> grad(const Expr& y, const std::vector<Expr>& xs);
+/// The gradient of `sum(y * cotangent)`, with the cotangent held fixed.
+TENSORC_API Expr vjp(const Expr& y, const Expr& x, const Expr& cotangent);
+TENSORC_API std::vector<Expr> vjp(const std::vector<Expr>& ys, const std::vector<Expr>& xs,
+                                  const std::vector<Expr>& cotangents);
+/// How fast `y` changes as `x` moves along `tangent`.
+TENSORC_API Expr jvp(const Expr& y, const Expr& x, const Expr& tangent);
+TENSORC_API std::vector<Expr> jvp(const std::vector<Expr>& ys, const std::vector<Expr>& xs,
+                                  const std::vector<Expr>& tangents);
+/// The same values, which every derivative takes for constants.
+TENSORC_API Expr stop_gradient(const Expr& x);
+/// The same values. A derivative by the result counts its uses alone, and no other use of `x`.
+TENSORC_API Expr variable(const Expr& x);
+
 // The catalogue
 
 struct OpInfo {

@@ -1,0 +1,95 @@
+#include "kernels/derivative/guard.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::kernels::derivative {
+namespace {
+
+std::size_t shared_length(std::span<const Guard> guards) {
+  std::size_t length = guards.front().size();
+  for (const Guard& guard : guards) {
+    length = std::min<std::size_t>(length, std::ranges::mismatch(guard, guards.front()).in1 - guard.begin());
+  }
+  return length;
+}
+
+/// Whether two of the guards differ in nothing but the truth of their last condition.
+bool has_opposites(std::span<const Guard> guards, std::size_t shared) {
+  const auto is_next = [&](const Guard& guard) { return guard.size() == shared + 1; };
+  return std::ranges::any_of(guards | std::views::filter(is_next), [&](const Guard& one) {
+    return std::ranges::any_of(guards | std::views::filter(is_next),
+                               [&](const Guard& other) { return other.back().holds == negation(one.back().holds); });
+  });
+}
+
+}  // namespace
+
+Scalar masked(const Scalar& value, std::span<const Condition> guard) {
+  Scalar result = value;
+  for (const Condition& condition : std::views::reverse(guard)) result = zero_unless(condition.holds, result);
+  return result;
+}
+
+Scalar truth_of(std::span<const Condition> guard) {
+  if (guard.empty()) return ir::constant(true, DType::boolean);
+  Scalar truth = guard.back().holds;
+  for (const Condition& condition : std::views::reverse(guard.first(guard.size() - 1))) {
+    truth =
+        is_safe_anywhere(truth) ? ir::binary(Op::bit_and, condition.holds, truth) : zero_unless(condition.holds, truth);
+  }
+  return truth;
+}
+
+Guard either(std::span<const Guard> guards, const Shape& domain) {
+  const std::size_t shared = shared_length(guards);
+  Guard result(guards.front().begin(), guards.front().begin() + static_cast<std::ptrdiff_t>(shared));
+  const auto adds_nothing = [&](const Guard& guard) { return guard.size() == shared; };
+  if (std::ranges::any_of(guards, adds_nothing) || has_opposites(guards, shared)) return result;
+
+  std::vector<Scalar> cases;
+  bool hides = true;
+  for (const Guard& guard : guards) {
+    const std::span<const Condition> rest = std::span(guard).subspan(shared);
+    if (const Scalar truth = truth_of(rest); std::ranges::find(cases, truth) == cases.end()) cases.push_back(truth);
+    hides = hides && std::ranges::any_of(rest, &Condition::hides);
+  }
+  // In pairs, so that many cases make a shallow tree.
+  for (std::size_t n = 0; n + 1 < cases.size(); n += 2) cases.push_back(ir::binary(Op::bit_or, cases[n], cases[n + 1]));
+  if (!ir::cases_where(cases.back(), false, ir::Facts(ir::Zone(domain))).empty())
+    result.push_back({cases.back(), hides});
+  return result;
+}
+
+Guarded sum_of(std::span<const Guarded> terms, const Shape& domain) {
+  if (terms.size() == 1) return terms.front();
+  std::vector<Guard> guards;
+  for (const Guarded& term : terms) guards.push_back(term.guard);
+  const std::size_t shared = shared_length(guards);
+  std::vector<Scalar> sums;
+  for (const Guarded& term : terms) sums.push_back(masked(term.value, std::span(term.guard).subspan(shared)));
+  for (std::size_t n = 0; n + 1 < sums.size(); n += 2) sums.push_back(sums[n] + sums[n + 1]);
+  return {sums.back(), either(guards, domain)};
+}
+
+Guard conditions_that(const Guard& guard, const std::function<bool(const Condition&)>& passes) {
+  Guard kept;
+  for (std::size_t n = 0; n < guard.size(); ++n) {
+    if (passes(guard[n]) && (kept.size() == n || is_safe_anywhere(guard[n].holds))) kept.push_back(guard[n]);
+  }
+  return kept;
+}
+
+bool is_safe_anywhere(const Scalar& value) {
+  return std::ranges::all_of(ir::nodes_of(value), [](const Scalar& node) {
+    if (node.op() != Op::load) return node.op() != Op::gather;
+    return std::ranges::equal(node.subscripts(), node.tensor().shape(),
+                              [](const Index& subscript, std::int64_t extent) {
+                                return subscript.bounds().lo >= 0 && subscript.bounds().hi < extent;
+                              });
+  });
+}
+
+}  // namespace tensorc::kernels::derivative

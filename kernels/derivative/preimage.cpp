@@ -1,0 +1,183 @@
+#include "kernels/derivative/preimage.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "ir/layout.hpp"
+
+namespace tensorc::kernels::derivative {
+namespace {
+
+using ir::Index;
+using AtomKind = Index::Atom::Kind;
+
+/// While it solves, the element's axes are numbered from here, clear of all unknowns.
+constexpr int first_known = 1 << 20;
+
+/// That a subscript equals an axis, or that several merged ones do.
+struct Equation {
+  Index subscript;
+  Index axis;
+  std::int64_t extent;
+};
+
+int divisions_in(const Index& index) {
+  int count = 0;
+  for (const Index::Term& term : index.terms()) {
+    if (term.atom->kind != AtomKind::variable) count += 1 + divisions_in(term.atom->dividend);
+  }
+  return count;
+}
+
+/// Joins neighbours that are digits of one number, as a reshape's are: `x[i // 4, i % 4]` gives `i == 4 * a + b`.
+std::vector<Equation> with_digits_joined(std::vector<Equation> equations) {
+  for (std::size_t last = equations.size(); last-- > 1;) {
+    Equation run = equations[last];
+    int apart = divisions_in(run.subscript);
+    for (std::size_t first = last; first-- > 0;) {
+      const ir::Interval digit = equations[first + 1].subscript.bounds();
+      if (digit.lo < 0 || digit.hi >= equations[first + 1].extent) break;
+      const Equation& high = equations[first];
+      run = {high.subscript * run.extent + run.subscript, high.axis * run.extent + run.axis, high.extent * run.extent};
+      apart += divisions_in(high.subscript);
+      if (divisions_in(run.subscript) >= apart) continue;
+      const auto begin = equations.begin() + static_cast<std::ptrdiff_t>(first);
+      equations.erase(begin + 1, begin + static_cast<std::ptrdiff_t>(last - first) + 1);
+      *begin = run;
+      return with_digits_joined(std::move(equations));
+    }
+  }
+  return equations;
+}
+
+bool has_unknown(const Index::Term& term) {
+  if (term.atom->kind == AtomKind::variable) return term.atom->id < first_known;
+  return std::ranges::any_of(term.atom->dividend.terms(), has_unknown);
+}
+
+/// Solves equations `index == 0` for as many unknowns as they determine.
+class Elimination {
+ public:
+  explicit Elimination(const Shape& domain) : extents_(domain), point_(ir::axes_of(domain)) {}
+
+  /// A quotient and a remainder become two more unknowns, so that all equations are linear in those.
+  void add(const Index& index) {
+    Index linear = index.constant();
+    for (const Index::Term& term : index.terms()) {
+      const bool divides = term.atom->kind != AtomKind::variable && has_unknown(term);
+      linear = linear + (divides ? unknown_for(*term.atom) * term.coefficient : Index(term));
+    }
+    equations_.push_back(linear);
+  }
+
+  Preimage solve(const Shape& shape) {
+    const auto unknowns = [](const Index& index) { return std::ranges::count_if(index.terms(), has_unknown); };
+    while (!equations_.empty()) {
+      const auto simplest = std::ranges::min_element(equations_, {}, unknowns);
+      const Index equation = *simplest;
+      equations_.erase(simplest);
+      eliminate_by(equation);
+    }
+    return renumbered(shape);
+  }
+
+ private:
+  Index new_unknown(std::int64_t extent) {
+    extents_.push_back(extent);
+    return Index::axis(static_cast<int>(extents_.size()) - 1, extent);
+  }
+
+  Index unknown_for(const Index::Atom& division) {
+    const std::pair key(division.dividend.digest(), division.divisor);
+    if (!divisions_.contains(key)) {
+      const ir::Interval range = floor_div(division.dividend, division.divisor).bounds();
+      const Index quotient = new_unknown(range.hi - range.lo + 1) + range.lo;
+      const Index remainder = new_unknown(division.divisor);
+      divisions_.emplace(key, std::pair(quotient, remainder));
+      add(division.dividend - quotient * division.divisor - remainder);
+    }
+    const auto& [quotient, remainder] = divisions_.at(key);
+    return division.kind == AtomKind::quotient ? quotient : remainder;
+  }
+
+  void require_zero(const Index& index) { constraints_.insert(constraints_.end(), {index, -index}); }
+
+  void assign(int unknown, const Index& value) {
+    for (std::vector<Index>* indices : {&equations_, &point_, &constraints_}) {
+      for (Index& index : *indices) index = index.substitute(unknown, value);
+    }
+    constraints_.insert(constraints_.end(), {value, extents_[unknown] - 1 - value});
+    extents_[unknown] = 1;
+  }
+
+  void eliminate_by(const Index& equation) {
+    std::vector<Index::Term> unknown;
+    Index all_unknown;
+    for (const Index::Term& term : equation.terms()) {
+      if (!has_unknown(term)) continue;
+      all_unknown = all_unknown + Index(term);
+      if (term.atom->kind == AtomKind::variable && equation.is_linear_in(term.atom->id)) unknown.push_back(term);
+    }
+    if (unknown.empty()) return require_zero(equation);
+
+    // As with digits, the others may be too small to make up one step of the largest. Then that is determined.
+    const auto step_of = [](const Index::Term& term) { return std::abs(term.coefficient); };
+    const Index::Term top = *std::ranges::max_element(unknown, {}, step_of);
+    const std::int64_t sign = top.coefficient < 0 ? -1 : 1;
+    const Index others = (all_unknown - Index(top)) * sign;
+    if (const ir::Interval reach = others.bounds(); reach.hi - reach.lo < step_of(top)) {
+      const Index total = (all_unknown - equation) * sign - reach.lo;
+      assign(top.atom->id, floor_div(total, step_of(top)));
+      equations_.push_back(others - reach.lo - floor_mod(total, step_of(top)));
+      return;
+    }
+    // Otherwise they overlap, as in a convolution, and all but the longest stay free.
+    const auto extent_of = [&](const Index::Term& term) { return extents_[term.atom->id]; };
+    const Index::Term longest = *std::ranges::max_element(unknown, {}, extent_of);
+    const Index total = (Index(longest) - equation) * (longest.coefficient < 0 ? -1 : 1);
+    require_zero(floor_mod(total, step_of(longest)));
+    assign(longest.atom->id, floor_div(total, step_of(longest)));
+  }
+
+  Preimage renumbered(const Shape& shape) const {
+    Preimage preimage;
+    std::vector<Index> free;
+    for (const std::int64_t extent : extents_) {
+      free.push_back(Index::axis(static_cast<int>(shape.size() + preimage.free.size()), extent));
+      if (extent > 1) preimage.free.push_back(extent);
+    }
+    const auto numbered = [&](const Index::Atom& atom) {
+      return atom.id < first_known ? free[atom.id] : Index::variable(atom.id - first_known, atom.range);
+    };
+    for (const Index& index : point_) preimage.point.push_back(index.substitute(numbered));
+    for (const Index& index : constraints_) {
+      const Index constraint = index.substitute(numbered);
+      const bool is_new = std::ranges::find(preimage.constraints, constraint) == preimage.constraints.end();
+      if (is_new && constraint.bounds().lo < 0) preimage.constraints.push_back(constraint);
+    }
+    return preimage;
+  }
+
+  Shape extents_;  ///< Of each unknown, and 1 once it is solved.
+  std::vector<Index> point_;
+  std::vector<Index> equations_;
+  std::vector<Index> constraints_;
+  std::map<std::pair<ir::Digest, std::int64_t>, std::pair<Index, Index>> divisions_;
+};
+
+}  // namespace
+
+Preimage preimage_of(const Shape& domain, std::span<const std::optional<Index>> subscripts, const Shape& shape) {
+  const std::vector<Index> axes = ir::axes_of(shape, first_known);
+  std::vector<Equation> equations;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::optional<Index>& subscript = subscripts[axis];
+    if (subscript && *subscript != axes[axis]) equations.push_back({*subscript, axes[axis], shape[axis]});
+  }
+  Elimination elimination(domain);
+  for (const Equation& equation : with_digits_joined(equations)) elimination.add(equation.subscript - equation.axis);
+  return elimination.solve(shape);
+}
+
+}  // namespace tensorc::kernels::derivative

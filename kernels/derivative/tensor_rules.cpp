@@ -1,0 +1,141 @@
+#include "kernels/derivative/tensor_rules.hpp"
+
+#include <algorithm>
+
+#include "ir/fail.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/standard_combiners.hpp"
+#include "ir/tensor/walk.hpp"
+#include "kernels/build.hpp"
+#include "kernels/derivative/marks.hpp"
+#include "kernels/derivative/scan_rules.hpp"
+#include "kernels/fold.hpp"
+
+namespace tensorc::kernels::derivative {
+namespace {
+
+using Kind = Definition::Kind;
+
+BodyAdjoints of_map(const Definition& tensor, const Cotangent& g) {
+  return {g.guard, {{tensor.body(), ir::whole_load(g.tensor)}}};
+}
+
+/// The place of a point among those that are reduced together.
+Index place_among_terms(const Definition& reduction) {
+  return ir::offset_of(ir::axes_of(reduction.reduced(), reduction.rank()), ir::row_major_strides(reduction.reduced()));
+}
+
+/// Equal extrema share the derivative. A term that is computed again may round otherwise, so the first counts anyway.
+BodyAdjoints of_extremum(const Definition& tensor, const Cotangent& g) {
+  const DType wide = ir::compute_type(tensor.dtype());
+  const DType place = range_of(DType::i32).contains(ir::element_count(tensor.reduced())) ? DType::i32 : DType::i64;
+  const Scalar here = ir::cast(ir::index_value(place_among_terms(tensor)), place);
+  const Definition first =
+      Definition::fold("first", tensor.shape(), ir::extremum_with_place(tensor.combiner(), wide, place),
+                       tensor.reduced(), ir::tuple({ir::cast(tensor.body(), wide), here}));
+  const Scalar attains = ir::binary(Op::bit_or, equals(tensor.body(), ir::whole_load(tensor)),
+                                    equals(here, ir::whole_load(first.with_component(1))));
+  const Definition ties =
+      Definition::reduce("ties", tensor.shape(), Op::add, tensor.reduced(), ir::cast(attains, place));
+  const Scalar share = ir::cast(ir::whole_load(g.tensor), wide) / ir::cast(ir::whole_load(ties), wide);
+  const Definition shares = Definition::map(cotangent_name(tensor), tensor.shape(), ir::cast(share, tensor.dtype()));
+  const Definition of_terms =
+      Definition::map(cotangent_name(tensor), tensor.domain(), zero_unless(attains, ir::whole_load(shares)));
+  Guard guard = g.guard;
+  guard.push_back({attains, false});
+  return {guard, {{tensor.body(), ir::whole_load(of_terms)}}};
+}
+
+BodyAdjoints of_reduction(const Definition& tensor, const Cotangent& g) {
+  return tensor.combiner() == Op::add ? of_map(tensor, g) : of_extremum(tensor, g);
+}
+
+/// The sum of squared distances does not change with the mean, which is where it is least.
+bool is_sum_of_squares(const Definition& fold) {
+  const ir::Combiner& combiner = fold.tuple_combiner();
+  if (fold.component() != 2 || combiner.size() != 3 || fold.body().op() != Op::tuple) return false;
+  const Scalar& x = fold.body().operand(1);
+  return ir::is_inexact(x.dtype()) && combiner.combined == ir::moments(x.dtype()).combined &&
+         fold.body() == ir::moments_term(x);
+}
+
+BodyAdjoints of_sum_of_squares(const Definition& fold, const Cotangent& g) {
+  const Scalar& x = fold.body().operand(1);
+  const Scalar distance = x - ir::whole_load(fold.with_component(1));
+  return {g.guard, {{x, 2 * ir::cast(ir::whole_load(g.tensor), x.dtype()) * distance}}};
+}
+
+/// A solver mixes the elements of a matrix, so only what hides whole matrices still holds.
+BodyAdjoints of_solver(const Definition& solver, const Cotangent& g, const Scalar& adjoint) {
+  const Guard guard = conditions_that(g.guard, [&](const Condition& condition) {
+    return !condition.holds.uses(solver.rank() - 2) && !condition.holds.uses(solver.rank() - 1);
+  });
+  return {guard, {{solver.body(), masked(adjoint, guard)}}};
+}
+
+/// With P the lower triangle of `L.mH @ G`, its diagonal halved, the adjoint of the whole matrix is `inv(L.mH) @ P @
+/// inv(L)`. Each element that is read stands for its mirror image too.
+BodyAdjoints of_cholesky(const Definition& tensor, const Cotangent& g) {
+  const Expr upper = to_expr(tensor).mH();
+  const auto halved_diagonal = [](const Expr& a) {
+    return define("cholesky", a.shape(), [&](const Indices& i) {
+      const Scalar element = at(a, i);
+      const Index& row = i[i.size() - 2];
+      return zero_unless(ir::at_most(i.back(), row), ir::select(ir::at_most(row, i.back()), 0.5 * element, element));
+    });
+  };
+  const Expr lower = halved_diagonal(matmul(upper, tril(to_expr(g.tensor))));
+  const Expr whole = solve_triangular(upper, solve_triangular(upper, lower + lower.mH(), false).mH(), false);
+  return of_solver(tensor, g, at(halved_diagonal(whole), ir::axes_of(tensor.shape())));
+}
+
+/// For `T @ X == B`, the adjoint of B is `inv(T.mH) @ G`, and that of T is minus the same, times `X.mH`.
+BodyAdjoints of_solve(const Definition& tensor, const Cotangent& g) {
+  const std::int64_t order = tensor.shape()[tensor.rank() - 2];
+  const Expr system = to_expr(Definition::map(tensor.name(), tensor.domain(), tensor.body()));
+  const auto [lower, unit] = tensor.triangle();
+  const Expr of_right = solve_triangular(system[{Ellipsis{}, Slice{0, order}}].mH(), to_expr(g.tensor), !lower, unit);
+  const Expr of_matrix = -matmul(of_right, to_expr(tensor).mH());
+  Indices i = ir::axes_of(tensor.domain());
+  const Scalar in_matrix = ir::at_most(i.back(), order - 1);
+  const Scalar matrix_part = at(of_matrix, i);
+  i.back() = i.back() - order;
+  return of_solver(tensor, g, ir::select(in_matrix, matrix_part, at(of_right, i)));
+}
+
+}  // namespace
+
+BodyAdjoints body_adjoints(const Definition& tensor, const Cotangent& cotangent) {
+  switch (tensor.kind()) {
+    case Kind::map: return of_map(tensor, cotangent);
+    case Kind::reduce: return of_reduction(tensor, cotangent);
+    case Kind::fold: return of_sum_of_squares(tensor, cotangent);
+    case Kind::scan: return of_scan(tensor, cotangent);
+    case Kind::cholesky: return of_cholesky(tensor, cotangent);
+    case Kind::solve: return of_solve(tensor, cotangent);
+    case Kind::input: break;
+  }
+  bug("the input '{}' has no body to differentiate", tensor.name());
+}
+
+// A product or a fold is the last element of its scan, which divides by nothing, and so is right at zeros too.
+std::optional<Definition> restated(const Definition& tensor) {
+  const bool is_product = tensor.kind() == Kind::reduce && tensor.combiner() == Op::mul;
+  if (!is_product && (tensor.kind() != Kind::fold || is_sum_of_squares(tensor))) return std::nullopt;
+  Shape shape = tensor.shape();
+  shape.push_back(ir::element_count(tensor.reduced()));
+  Indices point = ir::axes_of(tensor.shape());
+  std::ranges::copy(ir::unflatten(ir::axes_of(shape).back(), tensor.reduced()), std::back_inserter(point));
+  const Scalar term = ir::substitute(tensor.body(), point);
+  const DType wide = ir::compute_type(tensor.dtype());
+  const Definition scan = is_product
+                              ? Definition::scan(tensor.name(), shape, ir::running_product(wide), tensor.rank(),
+                                                 ir::running_product_term(ir::cast(term, wide)))
+                              : Definition::scan(tensor.name(), shape, tensor.tuple_combiner(), tensor.rank(), term)
+                                    .with_component(tensor.component());
+  Indices last = ir::axes_of(shape);
+  last.back() = shape.back() - 1;
+  return Definition::map(tensor.name(), tensor.shape(), ir::cast(ir::load(auxiliary(scan), last), tensor.dtype()));
+}
+
+}  // namespace tensorc::kernels::derivative
