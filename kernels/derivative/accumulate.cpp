@@ -7,9 +7,13 @@
 #include "ir/tensor/walk.hpp"
 #include "kernels/derivative/preimage.hpp"
 #include "kernels/fold.hpp"
+#include "kernels/scatter.hpp"
 
 namespace tensorc::kernels::derivative {
 namespace {
+
+/// A gather's adjoint compares each element's place with this many subscripts at most. Past that it is a scatter.
+constexpr std::int64_t most_compared_subscripts = 4;
 
 bool uses_only(const Scalar& value, std::uint64_t variables) { return (value.variables() & ~variables) == 0; }
 
@@ -58,21 +62,37 @@ Scalar selected(const Terms& terms, bool sums) {
   return masked(product, own);
 }
 
-/// The sum over the free variables, computed once for all axes on which it does not depend.
-Definition summed(const std::string& name, const Shape& shape, const Shape& free, const Scalar& term) {
-  if (free.empty()) return stored(name, shape, term);
+std::uint64_t first_variables(std::size_t count) {
+  return count < ir::max_variables ? (std::uint64_t{1} << count) - 1 : ~std::uint64_t{0};
+}
+
+/// The sum over the free variables where `exists` holds. It is computed once for all axes on which its terms do not
+/// depend, so the adjoint of `A[0, j]` is a sum for each j, put into a row of zeros.
+Definition summed(const std::string& name, const Shape& shape, const Shape& free, const Scalar& term,
+                  const Guard& exists) {
+  if (free.empty()) return stored(name, shape, masked(term, exists));
+  std::uint64_t needed = term.variables() | ~first_variables(shape.size());
+  for (const Condition& constraint : exists) {
+    if (!uses_only(constraint.holds, first_variables(shape.size()))) needed |= constraint.holds.variables();
+  }
+  Guard inside;
+  Guard outside;
+  for (const Condition& constraint : exists)
+    (uses_only(constraint.holds, needed) ? inside : outside).push_back(constraint);
+
   Shape kept;
   std::vector<Index> subscripts;
   std::vector<Index> renumbered;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     renumbered.push_back(Index::axis(static_cast<int>(kept.size()), shape[axis]));
-    if (!term.uses(axis) && shape[axis] > 1) continue;
+    if ((needed >> axis & 1U) == 0 && shape[axis] > 1) continue;
     kept.push_back(shape[axis]);
     subscripts.push_back(Index::axis(axis, shape[axis]));
   }
   std::ranges::copy(ir::axes_of(free, static_cast<int>(kept.size())), std::back_inserter(renumbered));
-  const Definition sum = Definition::reduce(name, kept, Op::add, free, ir::substitute(term, renumbered));
-  return stored(name, shape, ir::load(sum, subscripts));
+  const Scalar body = ir::substitute(masked(term, inside), renumbered);
+  return stored(name, shape,
+                masked(ir::load(Definition::reduce(name, kept, Op::add, free, body), subscripts), outside));
 }
 
 std::vector<std::optional<Index>> known_subscripts(const Scalar& read) {
@@ -80,6 +100,33 @@ std::vector<std::optional<Index>> known_subscripts(const Scalar& read) {
   std::vector<std::optional<Index>> subscripts;
   for (const Scalar& subscript : read.operands()) subscripts.push_back(as_index(subscript));
   return subscripts;
+}
+
+/// Whether any point reads an element. The axes that have no part in that are left out of the count.
+Condition is_gathered(const Scalar& gather, const Shape& domain) {
+  std::uint64_t deciding = 0;
+  for (const Scalar& subscript : gather.operands()) deciding |= subscript.op() == Op::index ? 0 : subscript.variables();
+  ir::Scatter readers{gather.tensor().shape(), domain, gather.operands(), ir::constant(true, DType::i32)};
+  for (std::size_t axis = 0; axis < readers.shape.size(); ++axis) {
+    if (uses_only(readers.subscripts[axis], deciding)) continue;
+    readers.shape[axis] = 1;
+    readers.subscripts[axis] = ir::index_value(0);
+  }
+  for (int variable = 0; variable < std::ssize(domain); ++variable) {
+    if ((deciding >> variable & 1U) == 0) readers.domain[variable] = 1;
+  }
+  const Definition counts = scatter("readers", std::move(readers), ir::constant(true, DType::boolean));
+  return {negation(equals(ir::whole_load(counts), ir::zero(DType::i32)))};
+}
+
+Cotangent scattered(const Scalar& gather, const Terms& terms) {
+  const auto& [value, guard] = terms.term;
+  const std::string name = cotangent_name(gather.tensor());
+  ir::Scatter parts{gather.tensor().shape(), terms.domain, gather.operands(), selected(terms, false)};
+  if (guard.empty() || std::ranges::all_of(parts.subscripts, is_safe_anywhere))
+    return {scatter(name, parts, ir::constant(true, DType::boolean)), {is_gathered(gather, terms.domain)}};
+  parts.term = masked(value, std::span(guard).subspan(1));
+  return {scatter(name, parts, guard.front().holds)};
 }
 
 }  // namespace
@@ -110,6 +157,8 @@ Cotangent accumulated(const Scalar& read, const Terms& terms) {
   const Shape& shape = read.tensor().shape();
   const std::vector<std::optional<Index>> subscripts = known_subscripts(read);
   const Preimage preimage = preimage_of(terms.domain, subscripts, shape);
+  if (read.op() == Op::gather && ir::element_count(preimage.free) > most_compared_subscripts)
+    return scattered(read, terms);
   const auto moved = [&](const Scalar& value) { return ir::substitute(value, preimage.point); };
 
   Guard guard;
@@ -123,11 +172,11 @@ Cotangent accumulated(const Scalar& read, const Terms& terms) {
   }
   guard.insert(guard.end(), arrives.begin(), arrives.end());
 
-  const Scalar term = arrives.empty() ? masked(moved(selected(terms, !preimage.free.empty())), exists)
-                                      : masked(moved(terms.term.value), guard);
-  const std::uint64_t axes = shape.size() < ir::max_variables ? (std::uint64_t{1} << shape.size()) - 1 : ~0ULL;
-  return {summed(cotangent_name(read.tensor()), shape, preimage.free, term),
-          conditions_that(guard, [&](const Condition& condition) { return uses_only(condition.holds, axes); })};
+  const Scalar term = arrives.empty() ? moved(selected(terms, !preimage.free.empty()))
+                                      : masked(moved(terms.term.value), std::span(guard).subspan(exists.size()));
+  const auto is_on_axes = [&](const Condition& each) { return uses_only(each.holds, first_variables(shape.size())); };
+  return {summed(cotangent_name(read.tensor()), shape, preimage.free, term, exists),
+          without_repeats(conditions_that(guard, is_on_axes), shape)};
 }
 
 }  // namespace tensorc::kernels::derivative

@@ -82,6 +82,19 @@ Guard conditions_that(const Guard& guard, const std::function<bool(const Conditi
   return kept;
 }
 
+Guard without_repeats(const Guard& guard, const Shape& domain) {
+  Guard kept;
+  ir::Facts known{ir::Zone(domain)};
+  for (const Condition& condition : guard) {
+    if (std::ranges::find(kept, condition) != kept.end() || ir::cases_where(condition.holds, false, known).empty())
+      continue;
+    kept.push_back(condition);
+    if (const std::vector<ir::Facts> cases = ir::cases_where(condition.holds, true, known); cases.size() == 1)
+      known = cases.front();
+  }
+  return kept;
+}
+
 bool is_safe_anywhere(const Scalar& value) {
   return std::ranges::all_of(ir::nodes_of(value), [](const Scalar& node) {
     if (node.op() != Op::load) return node.op() != Op::gather;

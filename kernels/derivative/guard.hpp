@@ -44,6 +44,9 @@ Guarded sum_of(std::span<const Guarded> terms, const Shape& domain);
 /// The conditions that pass a test, less those that cannot be evaluated without one that fails it.
 Guard conditions_that(const Guard& guard, const std::function<bool(const Condition&)>& passes);
 
+/// Without the conditions that follow from earlier ones, over a box of these extents.
+Guard without_repeats(const Guard& guard, const Shape& domain);
+
 /// Whether a value may be evaluated at every point, under no guard.
 bool is_safe_anywhere(const Scalar& value);
 

@@ -91,7 +91,7 @@ class ReverseSweep {
       const Definition tensor = queue_.extract(queue_.begin()).mapped();
       const Cotangent cotangent = total_of(tensor, pending_.extract(tensor).mapped());
       if (wanted_.contains(tensor)) gradients.emplace(tensor, cotangent.tensor);
-      if (reads_active(tensor) && ir::element_count(tensor.shape()) > 0 && ir::element_count(tensor.reduced()) > 0)
+      if (reads_active(tensor) && ir::element_count(tensor.shape()) > 0 && ir::element_count(tensor.domain()) > 0)
         pull_back_through(tensor, cotangent);
     }
     return gradients;

@@ -4,6 +4,7 @@
 
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/scatter.hpp"
 #include "ir/tensor/standard_combiners.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/build.hpp"
@@ -50,19 +51,36 @@ BodyAdjoints of_reduction(const Definition& tensor, const Cotangent& g) {
   return tensor.combiner() == Op::add ? of_map(tensor, g) : of_extremum(tensor, g);
 }
 
-/// The sum of squared distances does not change with the mean, which is where it is least.
-bool is_sum_of_squares(const Definition& fold) {
+/// Whether a fold gives the mean, or the sum of squared distances from it, as that of `var` does.
+bool is_moment(const Definition& fold) {
   const ir::Combiner& combiner = fold.tuple_combiner();
-  if (fold.component() != 2 || combiner.size() != 3 || fold.body().op() != Op::tuple) return false;
+  if (fold.component() == 0 || combiner.size() != 3 || fold.body().op() != Op::tuple) return false;
   const Scalar& x = fold.body().operand(1);
   return ir::is_inexact(x.dtype()) && combiner.combined == ir::moments(x.dtype()).combined &&
          fold.body() == ir::moments_term(x);
 }
 
-BodyAdjoints of_sum_of_squares(const Definition& fold, const Cotangent& g) {
+/// The sum of squares does not change with the mean, which is where it is least.
+BodyAdjoints of_moment(const Definition& fold, const Cotangent& g) {
   const Scalar& x = fold.body().operand(1);
-  const Scalar distance = x - ir::whole_load(fold.with_component(1));
-  return {g.guard, {{x, 2 * ir::cast(ir::whole_load(g.tensor), x.dtype()) * distance}}};
+  const Definition mean = fold.with_component(1);
+  const Scalar seed = ir::cast(ir::whole_load(g.tensor), x.dtype());
+  const auto count = static_cast<double>(ir::element_count(fold.reduced()));
+  return {g.guard, {{x, fold == mean ? seed / number(count, x) : 2 * seed * (x - ir::whole_load(mean))}}};
+}
+
+BodyAdjoints of_scatter(const Definition& tensor, const Cotangent& g) {
+  const ir::Scatter scatter = ir::Scatter::of(tensor);
+  std::vector<Scalar> place;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const Scalar& subscript = scatter.subscripts[axis];
+    place.push_back(scatter.plain_variable(axis) ? subscript : ir::clamped(subscript, tensor.shape()[axis]));
+  }
+  Guard guard{{scatter.is_inside(), false}};
+  if (!g.guard.empty())
+    guard.push_back({ir::gather(Definition::map("reached", tensor.shape(), truth_of(g.guard)), place)});
+  const Scalar adjoint = zero_unless(scatter.is_inside(), ir::gather(g.tensor, place));
+  return {guard, {{scatter.term, ir::whole_load(Definition::map(cotangent_name(tensor), scatter.domain, adjoint))}}};
 }
 
 /// A solver mixes the elements of a matrix, so only what hides whole matrices still holds.
@@ -109,7 +127,8 @@ BodyAdjoints body_adjoints(const Definition& tensor, const Cotangent& cotangent)
   switch (tensor.kind()) {
     case Kind::map: return of_map(tensor, cotangent);
     case Kind::reduce: return of_reduction(tensor, cotangent);
-    case Kind::fold: return of_sum_of_squares(tensor, cotangent);
+    case Kind::fold: return of_moment(tensor, cotangent);
+    case Kind::scatter: return of_scatter(tensor, cotangent);
     case Kind::scan: return of_scan(tensor, cotangent);
     case Kind::cholesky: return of_cholesky(tensor, cotangent);
     case Kind::solve: return of_solve(tensor, cotangent);
@@ -121,7 +140,7 @@ BodyAdjoints body_adjoints(const Definition& tensor, const Cotangent& cotangent)
 // A product or a fold is the last element of its scan, which divides by nothing, and so is right at zeros too.
 std::optional<Definition> restated(const Definition& tensor) {
   const bool is_product = tensor.kind() == Kind::reduce && tensor.combiner() == Op::mul;
-  if (!is_product && (tensor.kind() != Kind::fold || is_sum_of_squares(tensor))) return std::nullopt;
+  if (!is_product && (tensor.kind() != Kind::fold || is_moment(tensor))) return std::nullopt;
   Shape shape = tensor.shape();
   shape.push_back(ir::element_count(tensor.reduced()));
   Indices point = ir::axes_of(tensor.shape());
