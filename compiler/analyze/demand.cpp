@@ -6,7 +6,6 @@
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
-namespace {
 
 using ir::Definition;
 using ir::Zone;
@@ -27,8 +26,6 @@ ir::NodeMap<Definition, Zone> demands_of(const ir::Program& program) {
   }
   return demands;
 }
-
-}  // namespace
 
 Zone domain_over(const Definition& definition, const Zone& zone) {
   Zone domain(definition.domain());

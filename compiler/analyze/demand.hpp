@@ -12,6 +12,9 @@ namespace tensorc::compiler {
 ///  -> P[i, j] = sum[k](where(j <= i, A[i, k] * B[k, j], 0))
 ir::Program mask_unread(const ir::Program& program);
 
+/// Those zones.
+ir::NodeMap<ir::Definition, ir::Zone> demands_of(const ir::Program& program);
+
 /// The points of a definition's domain that go into the part `zone` of it.
 ir::Zone domain_over(const ir::Definition& definition, const ir::Zone& zone);
 

@@ -94,7 +94,7 @@ BodyAdjoints of_solver(const Definition& solver, const Cotangent& g, const Scala
 /// With P the lower triangle of `L.mH @ G`, its diagonal halved, the adjoint of the whole matrix is `inv(L.mH) @ P @
 /// inv(L)`. Each element that is read stands for its mirror image too.
 BodyAdjoints of_cholesky(const Definition& tensor, const Cotangent& g) {
-  const Expr upper = to_expr(tensor).mH();
+  const Expr upper = tril(to_expr(tensor)).mH();  // Where the factor is saved, nothing else shows its zeros.
   const auto halved_diagonal = [](const Expr& a) {
     return define("cholesky", a.shape(), [&](const Indices& i) {
       const Scalar element = at(a, i);

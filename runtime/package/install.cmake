@@ -10,7 +10,7 @@ install(TARGETS tensorc EXPORT tensorc
         LIBRARY COMPONENT library NAMELINK_COMPONENT development
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ir/include/ kernels/include/ runtime/include/ TYPE INCLUDE COMPONENT development
-        PATTERN internal.hpp EXCLUDE)
+        PATTERN "internal*.hpp" EXCLUDE)
 tensorc_install_notices(DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/tensorc COMPONENT library)
 
 if(TARGET tensorc_cli)

@@ -48,6 +48,7 @@ NB_MODULE(_core, module) {
   define_buffer(module);
   define_blocks(module);
   define_tracing(module);
+  define_saving(module);
   define_codegen(module);
   define_dispatcher(module);
 }

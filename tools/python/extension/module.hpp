@@ -19,6 +19,7 @@ using Number = std::variant<bool, std::int64_t, std::uint64_t, double, std::comp
 Number number_from(nb::handle number);
 
 void define_blocks(nb::module_& module);
+void define_saving(nb::module_& module);
 void define_tracing(nb::module_& module);
 void define_codegen(nb::module_& module);
 void define_dispatcher(nb::module_& module);

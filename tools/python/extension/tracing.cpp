@@ -88,7 +88,6 @@ void define_tracing(nb::module_& module) {
   module.def("list_ops", describe_ops);
   using Exprs = const std::vector<Expr>&;
   module.def("variable", variable);
-  module.def("vjp", nb::overload_cast<Exprs, Exprs, Exprs>(vjp));
   module.def("jvp", nb::overload_cast<Exprs, Exprs, Exprs>(jvp));
   module.def("call_op",
              [](std::string_view name, const nb::tuple& arguments, const std::vector<std::string>& keywords) {

@@ -1,0 +1,212 @@
+#include "compiler/saving/saved.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <optional>
+
+#include "compiler/analyze/demand.hpp"
+#include "compiler/saving/min_cut.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+
+constexpr double never = std::numeric_limits<double>::infinity();
+
+// These count passes over a tensor's bytes.
+/// What it is worth not to hold the memory between the calls.
+constexpr double holding_passes = 0.5;
+/// A matrix that tile kernels would stream is written and read at several steps of both passes, once it is stored.
+constexpr double unfused_passes = 6;
+/// A product that is more than this many times as large as its factors costs a pass for each further time.
+constexpr double free_growth = 4;
+/// A tile kernel holds the factor of a sum up to this long, and then streams the product at no extra traffic.
+constexpr std::int64_t longest_streamed_sum = 256;
+
+double element_total(const Shape& shape) { return static_cast<double>(ir::element_count(shape)); }
+
+/// The tensor that this one shows all of, transposed, reshaped or repeated; or else itself.
+Definition whole_behind(Definition tensor) {
+  while (tensor.kind() == Definition::Kind::map && tensor.body().op() == ir::Op::load &&
+         element_total(tensor.body().tensor().shape()) <= element_total(tensor.shape()))
+    tensor = Definition(tensor.body().tensor());
+  return tensor;
+}
+
+/// Once it is an input, nothing shows where it is constant.
+bool is_masked_by_indices(const Definition& tensor) {
+  if (tensor.kind() != Definition::Kind::map || tensor.body().op() != ir::Op::select) return false;
+  const std::vector<ir::Scalar>& parts = tensor.body().operands();
+  return parts[0].depth() == 0 && (parts[1].op() == ir::Op::constant || parts[2].op() == ir::Op::constant);
+}
+
+/// The size of a sum as a product of matrices, if it is one.
+std::optional<GemmSize> size_as_product(const Definition& sum) {
+  if (sum.kind() != Definition::Kind::reduce || sum.combiner() != ir::Op::add) return std::nullopt;
+  std::vector<ir::Scalar> reads = ir::nodes_of(sum.body());
+  std::erase_if(reads,
+                [&](const ir::Scalar& node) { return !ir::is_read(node) || node.variables() >> sum.rank() == 0; });
+  if (reads.size() < 2) return std::nullopt;
+  GemmSize size{1, 1, ir::element_count(sum.reduced())};
+  for (int axis = 0; axis < sum.rank(); ++axis) {
+    const bool is_row = reads.front().uses(axis);
+    if (is_row == reads.back().uses(axis)) {
+      size.count *= static_cast<double>(sum.shape()[axis]);
+    } else {
+      (is_row ? size.m : size.n) *= sum.shape()[axis];
+    }
+  }
+  return size.m > 1 && size.n > 1 && size.k > 0 ? std::optional(size) : std::nullopt;
+}
+
+/// What it costs to save each tensor, and to compute it again.
+class SavingCosts {
+ public:
+  SavingCosts(const Passes& passes, const std::vector<Definition>& tensors, const CostModel& cost) : cost_(cost) {
+    ir::Program both{{}, passes.forward};
+    both.outputs.insert(both.outputs.end(), passes.backward.begin(), passes.backward.end());
+    demands_ = demands_of(both);
+    const std::vector<Definition> forward = ir::definitions_of(passes.forward);
+    forward_.insert(forward.begin(), forward.end());
+    for (const Definition& tensor : passes.forward) kept_.insert(whole_behind(tensor));
+    for (const Definition& tensor : forward) describe(tensor);
+    for (const Definition& tensor : tensors) describe(tensor);
+  }
+
+  double saving(const Definition& tensor) const {
+    const Traits& traits = traits_.at(tensor);
+    const bool is_kept = kept_.contains(tensor);
+    const bool is_written = is_kept || (!traits.is_streamed && traits.is_factor_in_forward);
+    const double passes = (is_written ? 1 : 2) + holding_passes + std::max(traits.growth - free_growth, 0.0);
+    const double unfusing = traits.is_streamed ? unfused_passes * (one_pass(tensor) + cost_.launch()) : 0;
+    // The forward pass would have to compute all of it, and not just what it reads.
+    const double unread = forward_.contains(tensor) ? 1 - share_read(tensor) : 1;
+    return passes * one_pass(tensor) + unfusing +
+           (tensor.kind() == Definition::Kind::input ? 0 : unread * arithmetic(tensor));
+  }
+
+  double computing(const Definition& tensor) const {
+    if (tensor.kind() == Definition::Kind::input) return never;
+    const Traits& traits = traits_.at(tensor);
+    const bool is_stored = tensor.kind() != Definition::Kind::map || traits.is_factor_in_backward;
+    const double traffic = is_stored && !traits.is_streamed ? 2 * one_pass(tensor) + cost_.launch() : 0;
+    return share_read(tensor) * (arithmetic(tensor) + traffic);
+  }
+
+ private:
+  struct Traits {
+    /// How many times as large it is as the factors of the product, or the broadcast tensors, that it comes from.
+    double growth = 1;
+    bool is_streamed = false;  ///< Whether a kernel that reads it would rather compute it.
+    bool is_factor_in_forward = false;
+    bool is_factor_in_backward = false;
+  };
+
+  void describe(const Definition& tensor) {
+    if (traits_.contains(tensor)) return;
+    if (tensor.kind() == Definition::Kind::input) kept_.insert(tensor);
+    const std::optional<GemmSize> size = size_as_product(tensor);
+    for (const Definition& factor : size ? ir::operands_of(tensor) : std::vector<Definition>{}) {
+      Traits& traits = traits_.at(whole_behind(factor));
+      (forward_.contains(tensor) ? traits.is_factor_in_forward : traits.is_factor_in_backward) = true;
+    }
+    traits_.emplace(tensor, kept_.contains(tensor) ? Traits{} : size ? of_product(*size) : inherited_by(tensor));
+  }
+
+  Traits of_product(const GemmSize& size) const {
+    const auto [m, n, k] =
+        std::array{static_cast<double>(size.m), static_cast<double>(size.n), static_cast<double>(size.k)};
+    const double growth = m * n / (k * (m + n));
+    return {growth, growth > 1 && size.k <= longest_streamed_sum};
+  }
+
+  /// Masks do not count, so masked scores are as those without one.
+  Traits inherited_by(const Definition& tensor) const {
+    const double elements = element_total(tensor.shape());
+    Traits traits{elements, ir::element_count(tensor.reduced()) <= longest_streamed_sum};
+    for (const Definition& operand : ir::operands_of(tensor)) {
+      if (operand.dtype() == DType::boolean && tensor.dtype() != DType::boolean) continue;
+      const Traits& inner = traits_.at(operand);
+      const double spread = elements / std::max(element_total(operand.shape()), 1.0);
+      traits.growth = std::min(traits.growth, inner.growth * spread);
+      traits.is_streamed = traits.is_streamed && (inner.is_streamed || spread > 1);
+    }
+    return traits.growth > 1 ? traits : Traits{};
+  }
+
+  double one_pass(const Definition& tensor) const {
+    return cost_.moving(element_total(tensor.shape()) * static_cast<double>(size_of(tensor.dtype())));
+  }
+
+  double share_read(const Definition& tensor) const {
+    const double elements = element_total(tensor.shape());
+    return elements == 0 || demands_.at(tensor).empty() ? 0 : std::min(demands_.at(tensor).volume() / elements, 1.0);
+  }
+
+  double arithmetic(const Definition& tensor) const {
+    const double points = element_total(tensor.domain());
+    if (tensor.is_solver()) {
+      const auto rows = static_cast<double>(tensor.shape()[tensor.rank() - 2]);
+      return points == 0 ? 0
+                         : cost_.lapack(rows, points / rows / static_cast<double>(tensor.domain().back()),
+                                        points * rows, tensor.dtype());
+    }
+    if (const std::optional<GemmSize> size = size_as_product(tensor)) return cost_.gemm(*size, tensor.dtype());
+    const double combining = tensor.kind() == Definition::Kind::map ? 0 : 1;
+    return cost_.computing(points * (operations_of(tensor.body()) + combining), tensor.dtype());
+  }
+
+  const CostModel& cost_;
+  ir::NodeMap<Definition, ir::Zone> demands_;
+  ir::NodeSet<Definition> forward_;
+  ir::NodeSet<Definition> kept_;  ///< The inputs, and what the forward pass stores in any case.
+  ir::NodeMap<Definition, Traits> traits_;
+};
+
+}  // namespace
+
+// A tensor has two vertices. The first is on the sink's side if the backward pass computes it, and the second if it has
+// its values.
+std::vector<Definition> tensors_to_save(const Passes& passes, const CostModel& cost) {
+  const std::vector<Definition> tensors = ir::definitions_of(passes.backward);
+  const SavingCosts costs(passes, tensors, cost);
+  ir::NodeSet<Definition> late = passes.late;
+  FlowNetwork network;
+  struct Vertices {
+    FlowNetwork::Vertex computed;
+    FlowNetwork::Vertex needed;
+  };
+  ir::NodeMap<Definition, Vertices> vertices;
+  for (const Definition& tensor : tensors) {
+    const std::vector<Definition> operands = ir::operands_of(tensor);
+    if (std::ranges::any_of(operands, [&](const Definition& operand) { return late.contains(operand); }))
+      late.insert(tensor);
+    Vertices own{FlowNetwork::sink, FlowNetwork::sink};
+    if (!late.contains(tensor)) {
+      own = {network.add_vertex(), network.add_vertex()};
+      const bool can_be_saved = passes.can_be_saved(tensor) && !is_masked_by_indices(tensor);
+      network.add_edge(FlowNetwork::source, own.computed, costs.computing(tensor));
+      network.add_edge(own.computed, own.needed, can_be_saved ? costs.saving(tensor) : never);
+    }
+    for (const Definition& operand : operands) {
+      if (!late.contains(operand)) network.add_edge(vertices.at(operand).needed, own.computed, never);
+    }
+    vertices.emplace(tensor, own);
+  }
+  for (const Definition& tensor : passes.backward) {
+    if (!late.contains(tensor)) network.add_edge(vertices.at(tensor).needed, FlowNetwork::sink, never);
+  }
+
+  const std::vector<bool> is_in_backward = network.sink_side();
+  std::vector<Definition> saved;
+  std::ranges::copy_if(tensors, std::back_inserter(saved), [&](const Definition& tensor) {
+    return is_in_backward[vertices.at(tensor).needed] && !is_in_backward[vertices.at(tensor).computed];
+  });
+  return saved;
+}
+
+}  // namespace tensorc::compiler

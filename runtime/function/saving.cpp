@@ -1,0 +1,80 @@
+#include <atomic>
+
+#include "compiler/saving/saved.hpp"
+#include "ir/tensor/walk.hpp"
+#include "kernels/node.hpp"
+#include "runtime/targets.hpp"
+#include "tensorc/internal_saving.hpp"
+#include "tensorc/ops.hpp"
+
+namespace tensorc::internal {
+namespace {
+
+std::atomic<std::int64_t> placeholder_count = 0;
+
+std::vector<ir::Definition> definitions_behind(const std::vector<Expr>& tensors) {
+  std::vector<ir::Definition> definitions;
+  for (const Expr& tensor : tensors) definitions.push_back(kernels::to_definition(tensor));
+  return definitions;
+}
+
+std::vector<ir::Definition> saved_on(std::string_view device, const std::vector<Expr>& forward,
+                                     const std::vector<Expr>& backward, const std::vector<Expr>& late,
+                                     std::function<bool(const ir::Definition&)> can_be_saved) {
+  const compiler::Target target = runtime::target_named(device);
+  const std::vector<ir::Definition> late_inputs = definitions_behind(late);
+  const compiler::Passes passes{definitions_behind(forward),
+                                definitions_behind(backward),
+                                {late_inputs.begin(), late_inputs.end()},
+                                std::move(can_be_saved)};
+  return compiler::tensors_to_save(passes, compiler::CostModel(target, {}));
+}
+
+}  // namespace
+
+Expr placeholder(DType dtype, const Shape& shape) {
+  return kernels::to_expr(ir::Definition::input("placeholder", 0, dtype, shape).marked(++placeholder_count));
+}
+
+std::vector<Expr> residuals(const std::vector<Expr>& ys, const std::vector<Expr>& xs, std::string_view device) {
+  std::vector<Expr> cotangents;
+  for (const Expr& y : ys) cotangents.push_back(placeholder(y.dtype(), y.shape()));
+  const auto any = [](const ir::Definition&) { return true; };
+  std::vector<Expr> saved;
+  for (const ir::Definition& tensor : saved_on(device, ys, vjp(ys, xs, cotangents), cotangents, any))
+    saved.push_back(kernels::to_expr(tensor));
+  return saved;
+}
+
+std::vector<Expr> replaced(const std::vector<Expr>& tensors, const std::vector<std::pair<Expr, Expr>>& replacements) {
+  ir::NodeMap<ir::Definition, ir::Definition> now;
+  for (const auto& [old, value] : replacements) now.emplace(kernels::to_definition(old), kernels::to_definition(value));
+  const auto redirect = [&](const ir::Scalar& node) {
+    if (!ir::is_read(node)) return node;
+    const ir::Definition& tensor = now.at(node.tensor());
+    return node.op() == ir::Op::load ? ir::load(tensor, node.subscripts()) : ir::gather(tensor, node.operands());
+  };
+  const std::vector<ir::Definition> roots = definitions_behind(tensors);
+  for (const ir::Definition& old : ir::definitions_of(roots)) {
+    if (now.contains(old)) continue;
+    now.emplace(old,
+                old.kind() == ir::Definition::Kind::input ? old : old.with_body(ir::rewrite(old.body(), redirect)));
+  }
+  std::vector<Expr> results;
+  for (const ir::Definition& root : roots) results.push_back(kernels::to_expr(now.at(root)));
+  return results;
+}
+
+std::vector<std::size_t> choose_saved(const std::vector<Expr>& forward, const std::vector<Expr>& backward,
+                                      const std::vector<Expr>& late, const std::vector<Expr>& candidates,
+                                      std::string_view device) {
+  ir::NodeMap<ir::Definition, std::size_t> positions;
+  for (std::size_t n = 0; n < candidates.size(); ++n) positions.emplace(kernels::to_definition(candidates[n]), n);
+  const auto is_candidate = [&](const ir::Definition& tensor) { return positions.contains(tensor); };
+  std::vector<std::size_t> chosen;
+  for (const ir::Definition& tensor : saved_on(device, forward, backward, late, is_candidate))
+    chosen.push_back(positions.at(tensor));
+  return chosen;
+}
+
+}  // namespace tensorc::internal
