@@ -171,7 +171,7 @@ class SavingCosts {
 
 // A tensor has two vertices. The first is on the sink's side if the backward pass computes it, and the second if it has
 // its values.
-std::vector<Definition> tensors_to_save(const Passes& passes, const CostModel& cost) {
+Saving choose_saving(const Passes& passes, const CostModel& cost) {
   const std::vector<Definition> tensors = ir::definitions_of(passes.backward);
   const SavingCosts costs(passes, tensors, cost);
   ir::NodeSet<Definition> late = passes.late;
@@ -202,11 +202,12 @@ std::vector<Definition> tensors_to_save(const Passes& passes, const CostModel& c
   }
 
   const std::vector<bool> is_in_backward = network.sink_side();
-  std::vector<Definition> saved;
-  std::ranges::copy_if(tensors, std::back_inserter(saved), [&](const Definition& tensor) {
-    return is_in_backward[vertices.at(tensor).needed] && !is_in_backward[vertices.at(tensor).computed];
-  });
-  return saved;
+  Saving saving;
+  for (const Definition& tensor : tensors) {
+    const auto [computed, needed] = vertices.at(tensor);
+    if (is_in_backward[needed]) (is_in_backward[computed] ? saving.computed : saving.saved).push_back(tensor);
+  }
+  return saving;
 }
 
 }  // namespace tensorc::compiler

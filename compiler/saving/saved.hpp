@@ -20,7 +20,12 @@ struct Passes {
   std::function<bool(const ir::Definition&)> can_be_saved;
 };
 
-/// The tensors to save, inputs among them, each after those that it reads.
-std::vector<ir::Definition> tensors_to_save(const Passes& passes, const CostModel& cost);
+/// The tensors that the backward pass has, each after those that it reads.
+struct Saving {
+  std::vector<ir::Definition> saved;  ///< Inputs are among these.
+  std::vector<ir::Definition> computed;
+};
+
+Saving choose_saving(const Passes& passes, const CostModel& cost);
 
 }  // namespace tensorc::compiler

@@ -24,9 +24,11 @@ TENSORC_API std::vector<Expr> replaced(const std::vector<Expr>& tensors,
 TENSORC_API Expr placeholder(DType dtype, const Shape& shape);
 
 /// The same choice for derivatives that someone else has taken. `forward`, `backward` and `late` are as in
-/// `compiler::Passes`. It gives the positions of the `candidates` to save.
-TENSORC_API std::vector<std::size_t> choose_saved(const std::vector<Expr>& forward, const std::vector<Expr>& backward,
-                                                  const std::vector<Expr>& late, const std::vector<Expr>& candidates,
-                                                  std::string_view device);
+/// `compiler::Passes`. It gives the positions of the `candidates` to save, and of those to compute again.
+using Positions = std::vector<std::size_t>;
+TENSORC_API std::pair<Positions, Positions> choose_saved(const std::vector<Expr>& forward,
+                                                         const std::vector<Expr>& backward,
+                                                         const std::vector<Expr>& late,
+                                                         const std::vector<Expr>& candidates, std::string_view device);
 
 }  // namespace tensorc::internal

@@ -21,7 +21,7 @@ _COMPOSITE = (
     *("hardswish", "hardswish_backward", "hardtanh", "hardtanh_backward", "leaky_relu", "leaky_relu_backward"),
     *("log_sigmoid_forward", "log_sigmoid_backward", "mish", "mish_backward", "silu", "silu_backward"),
     *("softplus", "softplus_backward", "sigmoid_backward", "tanh_backward", "threshold", "threshold_backward"),
-    *("_log_softmax", "_log_softmax_backward_data", "_safe_softmax", "_softmax_backward_data"),
+    *("_log_softmax", "_log_softmax_backward_data", "_safe_softmax"),
     *("native_layer_norm_backward", "_fused_rms_norm", "_fused_rms_norm_backward", "native_batch_norm_backward"),
     *("_native_batch_norm_legit", "_native_batch_norm_legit_no_training"),
     *("binary_cross_entropy_with_logits", "huber_loss", "huber_loss_backward", "mse_loss", "mse_loss_backward"),

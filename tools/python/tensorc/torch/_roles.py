@@ -26,7 +26,7 @@ class Role(enum.Enum):
     """A view or a constant. Whoever reads it makes it anew, so that each region sees its structure."""
 
 
-def _stand_in(node: fx.Node) -> Any:
+def stand_in(node: fx.Node) -> Any:
     """A number, or a traced tensor of the node's type and shape."""
     value = nodes.value_of(node)
     if isinstance(value, torch.Tensor):
@@ -112,7 +112,7 @@ class Roles:
     def _rehearse(self, node: fx.Node) -> None:
         """Lowers it, so that the language itself says which types and arguments it takes."""
         checks: list[Checked] = []
-        lowered = lower(node, _stand_in, checks)
+        lowered = lower(node, stand_in, checks)
         if checks:
             self.fallible.add(node)
             if self._reads_only_constants(node):

@@ -11,10 +11,12 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tensorc.torch import _nodes as nodes
+from tensorc.torch._costs import policies_by_cost
 from tensorc.torch._decisions import Decisions
 from tensorc.torch._faults import drop_repeated_checks, keep_only_effects
 from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types
 from tensorc.torch._roles import Role, Roles
+from tensorc.torch._softmax import spell_out_softmax
 
 _aten = torch.ops.aten
 _MASKING = ("tril", "triu", "diag_embed")
@@ -92,7 +94,7 @@ def _mark_activations(forward: set[fx.Node]) -> None:
             node.meta["is_activation"] = True
 
 
-def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Roles) -> None:
+def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Roles, result_count: int) -> None:
     decisions = Decisions(graph, roles)
     decisions.fix_bits()
     # Not even a checkpoint may make again what has to equal a saved value.
@@ -104,15 +106,20 @@ def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Ro
     again = forward & roles.constants
     for mask in (node for node in forward if roles[node] is Role.COMPUTED and _is_mask(node, roles)):
         again.update(_views_of(mask), _computed_only_for(mask, forward, roles))
-    # A tuple cannot be saved, so one of its items is made again only by running its op again.
-    again.update([node.args[0] for node in again if nodes.is_item(node)])
     for node in again & forward:
         node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
+    for node, policy in policies_by_cost(graph, roles, result_count).items():
+        node.meta.setdefault("recompute", policy)
+    # A tuple cannot be saved, so one of its items is made again only by running its op again.
+    for item in filter(nodes.is_item, forward):
+        if item.meta.get("recompute") is CheckpointPolicy.MUST_RECOMPUTE:
+            item.args[0].meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
 
 
 def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any) -> Any:
-    """PyTorch's choice, except that the backward pass remakes constants and masked tensors, and nothing compared."""
+    """The backward pass remakes constants and masked tensors, and nothing compared. Costs decide the rest."""
     graph = joint.graph
+    spell_out_softmax(graph)
     spell_out_default_types(graph)
     roles = Roles(graph)
     keep_only_effects(graph, roles, num_fwd_outputs)
@@ -120,7 +127,7 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
     merge_equal_nodes(graph, roles)
     needed = nodes.ancestors(nodes.results_of(graph, num_fwd_outputs))
     _mark_activations(needed)
-    _choose_what_is_made_again(graph, needed, roles)
+    _choose_what_is_made_again(graph, needed, roles, num_fwd_outputs)
     # A parameter costs nothing to save, unless it has to be copied.
     primals = graph.find_nodes(op="placeholder")
     free = [n for n in options.get("static_lifetime_input_indices") or () if "may_change" not in primals[n].meta]

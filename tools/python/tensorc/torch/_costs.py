@@ -1,0 +1,77 @@
+"""Asks the compiler's cost model which nodes of a joint graph to save, and which to make again."""
+
+from typing import Any
+
+from torch import fx
+from torch.utils.checkpoint import CheckpointPolicy
+
+from tensorc import _core
+from tensorc._expr import Expr, to_node
+from tensorc.torch import _nodes as nodes
+from tensorc.torch._lowerings import lower
+from tensorc.torch._lowerings.base import dtype_of
+from tensorc.torch._roles import Role, Roles, stand_in
+
+_MAKING_AGAIN = (CheckpointPolicy.MUST_RECOMPUTE, CheckpointPolicy.PREFER_RECOMPUTE)
+
+
+class _JointProgram:
+    """Both passes as one program. Its inputs are what tensorc does not compute, or may not compute again."""
+
+    def __init__(self, graph: fx.Graph, roles: Roles, result_count: int) -> None:
+        results = nodes.results_of(graph, result_count)
+        self._forward = nodes.ancestors(results)
+        self._values: dict[fx.Node, Any] = {}
+        self.late: list[Expr] = []
+        self.candidates: dict[fx.Node, Expr] = {}
+        stored = [each for each in results if "may_change" not in nodes.base_of(each).meta]
+        needed = nodes.results_of(graph)[len(results) :]
+        opaque: set[fx.Node] = set()
+        for node in graph.nodes:
+            is_fixed = roles[node] is Role.LEFT or node.meta.get("recompute") is CheckpointPolicy.MUST_SAVE
+            if not is_fixed and not (nodes.is_item(node) and node.args[0] in opaque):
+                self._add(node, lower(node, self._value_of, []))
+                continue
+            opaque.add(node)
+            if roles[node] is Role.LEFT and node.op != "output":
+                (stored if self._runs_only_forward(node) else needed).extend(node.all_input_nodes)
+        self.stored, self.needed = self._tensors(stored), self._tensors(needed)
+
+    def _tensors(self, among: list[fx.Node]) -> list[Expr]:
+        return [value for node in among if isinstance(value := self._values.get(node), Expr)]
+
+    def _runs_only_forward(self, node: fx.Node) -> bool:
+        return node in self._forward and node.meta.get("recompute") not in _MAKING_AGAIN
+
+    def _add(self, node: fx.Node, value: Any) -> None:
+        self._values[node] = value
+        if isinstance(value, Expr) and self._runs_only_forward(node):
+            self.candidates[node] = value
+
+    def _value_of(self, node: fx.Node) -> Any:
+        if not nodes.is_tensor(node):
+            return stand_in(node)
+        if node not in self._values:
+            tensor = nodes.value_of(node)
+            value = Expr(_core.placeholder(dtype_of(tensor.dtype), [*map(nodes.example, tensor.shape)]))
+            if not self._runs_only_forward(node):
+                self.late.append(value)
+            self._add(node, value[None][0] if "may_change" in node.meta else value)  # That is saved as a copy.
+        return self._values[node]
+
+
+def _target_of(candidates: list[fx.Node]) -> str:
+    devices = (nodes.value_of(node).device for node in candidates)
+    return next((str(each) for each in devices if each.type == "cuda"), "cpu")
+
+
+def policies_by_cost(graph: fx.Graph, roles: Roles, result_count: int) -> dict[fx.Node, CheckpointPolicy]:
+    """For the nodes of the forward pass that the backward pass needs, and that have no policy yet."""
+    joint = _JointProgram(graph, roles, result_count)
+    candidates = list(joint.candidates)
+    lists = joint.stored, joint.needed, joint.late, joint.candidates.values()
+    stored, needed, late, offered = ([*map(to_node, each)] for each in lists)
+    saved, again = _core.choose_saved(stored, needed, late, offered, _target_of(candidates))
+    policies = {candidates[n]: CheckpointPolicy.MUST_RECOMPUTE for n in again}
+    policies |= {candidates[n]: CheckpointPolicy.MUST_SAVE for n in saved}
+    return {node: policy for node, policy in policies.items() if roles[node] is not Role.LEFT}
