@@ -15,7 +15,7 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._roles import Role, Roles
-from tensorc.torch._softmax import spell_out_softmax
+from tensorc.torch._softmax import spell_out_softmax_gradients
 
 _aten = torch.ops.aten
 _SELECTING = ("diagonal", "select", "slice")
@@ -129,7 +129,7 @@ def spell_out_default_types(graph: fx.Graph) -> None:
 
 
 def prepare(module: fx.GraphModule) -> None:
-    spell_out_softmax(module.graph)
+    spell_out_softmax_gradients(module.graph, {})
     _compute_sizes_from_inputs(module.graph)
     _spell_out_literals(module)
     _spell_out_packing(module.graph)

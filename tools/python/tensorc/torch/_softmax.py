@@ -1,5 +1,6 @@
 """Spells out softmax and its gradient, so that the backward pass can make the weights again from each row's statistics."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,6 +14,11 @@ from tensorc.torch._refusals import refusal
 _aten = torch.ops.aten
 _PRODUCTS = ("mm", "bmm")
 _RESHAPING = ("view", "_unsafe_view", "expand", "clone", "detach", "alias", "_to_copy", "squeeze", "unsqueeze")
+
+
+def softmax_shift(x: Any, axis: int) -> Any:
+    """As a node, it has a lowering under this name. It is no `amax`, since nothing is compared with it."""
+    return x.amax(axis, keepdim=True)
 
 
 class _Writer:
@@ -92,7 +98,7 @@ def _weighted_sum(gradient: fx.Node, weights: fx.Node) -> tuple[fx.Node, fx.Node
     return None
 
 
-def _spell_out_gradient(node: fx.Node, unrounded: dict[fx.Node, fx.Node]) -> None:
+def _spell_out_gradient(node: fx.Node, unrounded: Mapping[fx.Node, fx.Node]) -> None:
     """Each row needs the sum of its weights times their gradients, which is also that of `weights @ V` times its own."""
     gradient, rounded, axis, _ = node.args
     write, wide = _Writer(node), get_computation_dtype(nodes.value_of(rounded).dtype)
@@ -114,16 +120,20 @@ def _spell_out_weights(node: fx.Node) -> tuple[fx.Node, fx.Node]:
     write, user = _Writer(node), next(iter(node.users))
     position = user.all_input_nodes.index(node)
     x = write.converted(x, get_computation_dtype(nodes.value_of(x).dtype))
-    powers = write(_aten.exp.default, write(_aten.sub.Tensor, x, write(_aten.amax.default, x, [axis], True)))
+    powers = write(_aten.exp.default, write(_aten.sub.Tensor, x, write(softmax_shift, x, axis)))
     scale = write(_aten.reciprocal.default, write(_aten.sum.dim_IntList, powers, [axis], True))
     weights = write(_aten.mul.Tensor, powers, scale)
     write.finish(weights)
     return user.all_input_nodes[position], weights
 
 
-def spell_out_softmax(graph: fx.Graph) -> None:
-    forward = graph.find_nodes(op="call_function", target=_aten._softmax.default)
-    unrounded = dict(_spell_out_weights(node) for node in forward if node.users and _can_spell_out(node))
+def spell_out_softmax_gradients(graph: fx.Graph, unrounded: Mapping[fx.Node, fx.Node]) -> None:
     for node in graph.find_nodes(op="call_function", target=_aten._softmax_backward_data.default):
         if _can_spell_out(node):
             _spell_out_gradient(node, unrounded)
+
+
+def spell_out_softmax(joint: fx.Graph) -> None:
+    forward = joint.find_nodes(op="call_function", target=_aten._softmax.default)
+    unrounded = dict(_spell_out_weights(node) for node in forward if node.users and _can_spell_out(node))
+    spell_out_softmax_gradients(joint, unrounded)

@@ -66,4 +66,5 @@ TABLE: dict[str, Lowering] = {
     "cumsum.default": _scanning(ops.cumsum),
     "cumprod.default": _scanning(ops.cumprod),
     "_softmax": _softmax,
+    "softmax_shift": untyped(lambda x, axis: ops.max(x, axis, True)),
 }
