@@ -51,6 +51,21 @@ def _smooth_l1_loss_backward(gradient: Any, x: Any, target: Any, reduction: int,
     return (gradient * (slope / x.numel() if reduction == Reduction.MEAN.value else slope)).to(x.dtype)
 
 
+def _nll_loss_backward(gradient: Any, x: Any, target: Any, weight: Any, *settings: Any) -> Any:
+    """PyTorch's own scatters into zeros, so that no kernel could compute it where it is read."""
+    reduction, ignore_index, total_weight = settings
+    axis, wide = min(x.ndim - 1, 1), get_computation_dtype(x.dtype)
+    if guard_or_true(x.numel() == 0) or target.ndim != x.ndim - 1:
+        return NotImplemented
+    count = x.shape[axis]
+    slope = -gradient.to(wide) / total_weight if reduction == Reduction.MEAN.value else -gradient.to(wide)
+    if weight is not None:
+        slope = slope * weight[target.clamp(0, count - 1)]
+    slope = torch.where(target != ignore_index, slope, 0).to(x.dtype).unsqueeze(axis)
+    classes = torch.arange(count, device=x.device, dtype=torch.int32).reshape(count, *[1] * (x.ndim - 1 - axis))
+    return torch.where(classes == target.to(torch.int32).unsqueeze(axis), slope, 0).contiguous()
+
+
 def _nan_to_num(x: Any, *numbers: Any) -> Any:
     return NotImplemented if x.is_complex() else decomposition_table[_aten.nan_to_num.default](x, *numbers)
 
@@ -86,6 +101,8 @@ _TABLE = {
     **STATISTICS,
     _aten._linalg_check_errors.default: check_info,
     _aten.smooth_l1_loss_backward.default: _smooth_l1_loss_backward,
+    _aten.nll_loss_backward.default: _nll_loss_backward,
+    _aten.nll_loss2d_backward.default: _nll_loss_backward,
     _aten.nan_to_num.default: _nan_to_num,
     _aten.logsumexp.default: _logsumexp,
     _aten._euclidean_dist.default: _euclidean_dist,
