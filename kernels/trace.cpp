@@ -67,6 +67,24 @@ void assume(const ir::Scalar& condition) {
   if (open_trace != nullptr) open_trace->assumptions.push_back(condition);
 }
 
+std::vector<ir::Check> checks_made_by(const std::function<void()>& action) {
+  Trace none;
+  Trace* const outer = std::exchange(open_trace, open_trace != nullptr ? open_trace : &none);
+  std::vector<ir::Check>& checks = open_trace->program.checks;
+  std::vector<ir::Check> earlier = std::exchange(checks, {});
+  const auto restore = [&] {
+    open_trace = outer;
+    return std::exchange(checks, std::move(earlier));
+  };
+  try {
+    action();
+  } catch (...) {
+    restore();
+    throw;
+  }
+  return restore();
+}
+
 Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
   if (names.size() != inputs.size()) fail("the program takes {} inputs, but got {}", names.size(), inputs.size());
   Trace trace;

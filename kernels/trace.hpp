@@ -24,6 +24,8 @@ struct Trace {
 void add_check(ir::Check check);
 /// The same for an assumption.
 void assume(const ir::Scalar& condition);
+/// The checks that `action` adds, which the program does not get.
+std::vector<ir::Check> checks_made_by(const std::function<void()>& action);
 
 /// Runs `body` on inputs with these names, types and shapes. Strides and alignment have no part in it.
 Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs);

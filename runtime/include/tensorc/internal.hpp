@@ -33,6 +33,33 @@ TENSORC_API std::optional<double> real_literal(const Expr& expr);
 /// of their values would. If not, an integer would wrap.
 TENSORC_API bool computes_like_literals(const Function& function, Tensors inputs, std::span<const std::size_t> numbers);
 
+/// As their namesakes in kernels/batch.hpp.
+TENSORC_API std::vector<Expr> batched(const Function::Body& body, const std::vector<Expr>& batches);
+TENSORC_API std::vector<Expr> traced_apart(const Function::Body& body, const std::vector<Expr>& arguments);
+
+/// Runs `action` in the current trace, and drops the checks on data that it makes.
+TENSORC_API void without_checks(const std::function<void()>& action);
+
+/// For each of `tensors`, whether any of `results` is it or is computed from it.
+TENSORC_API std::vector<bool> are_read(const std::vector<Expr>& tensors, const std::vector<Expr>& results);
+
+/// Whether it is written `to_blocks(X)`.
+TENSORC_API bool is_in_blocks(const Expr& result);
+
+/// Of the tensors that go into them.
+TENSORC_API std::size_t count_tensors(const std::vector<Expr>& results);
+
+/// Whether they are computed in the same way.
+TENSORC_API bool are_same(const Expr& a, const Expr& b);
+
+/// One trace, as a function that takes only inputs of that signature, and never runs the body again.
+struct Frozen {
+  Function function;
+  std::string digest;  ///< Of the program and the options. It is the same in every process.
+};
+
+TENSORC_API Frozen freeze(const Function::Body& body, const std::vector<Descriptor>& inputs, const Options& options);
+
 /// "kernel", "library" and so on.
 TENSORC_API std::string_view name_of(PlanInfo::Step::Kind kind);
 
