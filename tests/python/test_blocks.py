@@ -292,5 +292,6 @@ def test_autograd_is_never_misled(place):
             loss.backward()
     with torch.no_grad():
         trained = tensorc.BlockSparse([[2]], {(0,): weight})
+    assert trained.to_dense().requires_grad
     with pytest.raises(tensorc.Error, match="requires gradients"):
-        trained.to_dense()
+        tensorc.compile("2 * x")(given, out=trained)

@@ -95,7 +95,7 @@ def test_lazy_conjugates_and_negations(place):
 @on(*TORCH)
 def test_autograd_is_never_misled(place):
     weight, saved = place.put(A).requires_grad_(), place.put(A)
-    for call in [lambda: tensorc.tril(weight), lambda: tensorc.tril(saved, out=weight)]:
+    for call in [lambda: tensorc.tril(weight, out=saved), lambda: tensorc.tril(saved, out=weight)]:
         with pytest.raises(tensorc.Error, match="requires gradients"):
             call()
     loss = (weight * saved).sum()
@@ -123,7 +123,7 @@ def test_inference_mode_and_torch_types(place):
 
 @on("torch-cpu")
 def test_tensors_without_plain_memory(place):
-    for tensor in [place.put(A).to_sparse(), place.put(A).to("meta"), place.put(A).to(place.module.float8_e5m2)]:
+    for tensor in [place.put(A).to_sparse(), place.put(A).to(place.module.float8_e5m2)]:
         with pytest.raises(tensorc.Error, match="input 0"):
             tensorc.tril(tensor)
 
@@ -143,23 +143,21 @@ def test_a_storage_that_was_shrunk(place, dtype, first_row):
 
 
 @on(*TORCH)
-@pytest.mark.filterwarnings("ignore:.*data pointer")
 def test_views_of_no_memory(place):
     torch = place.module
-    fake = torch._subclasses.FakeTensorMode().from_tensor(place.put(A))[1:]
-    with pytest.raises(tensorc.Error, match="cannot share its memory"):
-        tensorc.tril(fake)
-    with pytest.raises(tensorc.Error, match="cannot share its memory"):
-        torch.func.functionalize(lambda x: tensorc.tril(x[1:]))(place.put(A))
+    assert tensorc.tril(torch._subclasses.FakeTensorMode().from_tensor(place.put(A))[1:]).shape == (69, 70)
+    assert_same(place.get(torch.func.functionalize(lambda x: tensorc.tril(x[1:]))(place.put(A))), np.tril(A[1:]))
 
 
 @on(*TORCH)
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_a_tangent_is_never_dropped(place):
     forward_ad, a = place.module.autograd.forward_ad, place.put(A)
     with forward_ad.dual_level():
         assert_same(place.get(tensorc.tril(a)), np.tril(A))
+        assert_same(place.get(forward_ad.unpack_dual(tensorc.tril(forward_ad.make_dual(a, a))).tangent), np.tril(A))
         with pytest.raises(tensorc.Error, match="requires gradients"):
-            tensorc.tril(forward_ad.make_dual(a, a))
+            tensorc.tril(forward_ad.make_dual(a, a), out=place.put(A))
 
 
 @on("torch-cuda")
@@ -172,8 +170,6 @@ def test_jax_s_limits(place):
     a = place.put(A)
     with pytest.raises(tensorc.Error, match="read-only"):
         tensorc.tril(a, out=a)
-    with pytest.raises(tensorc.Error, match=r"outside jax\.jit"):
-        place.module.jit(lambda x: tensorc.tril(x))(a)
     with pytest.raises(tensorc.Error, match="cannot share its memory"):
         tensorc.abs(place.module.random.key(0))
     a.delete()
@@ -233,26 +229,16 @@ def test_jax_s_weak_types(place, is_wide, dtype):
 
 @on(*TORCH)
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("tracer", ["jit", "fx", "fx before dispatch"])
-def test_torch_s_tracers_are_refused(place, tracer):
+def test_a_call_inside_a_custom_op(place):
     from torch.fx.experimental.proxy_tensor import make_fx
-
-    trace = {
-        "jit": place.module.jit.trace,
-        "fx": lambda f, x: make_fx(f)(x),
-        "fx before dispatch": lambda f, x: make_fx(f, pre_dispatch=True)(x),
-    }[tracer]
-    a = place.put(A[0])
-    blocks = tensorc.BlockSparse.from_values([[70]], [[0]], a)
-    for call in [tensorc.abs, lambda x: tensorc.abs(a, out=x), lambda x: blocks.to_dense() + x]:
-        with pytest.raises(tensorc.Error, match="as a constant"):
-            trace(call, a)
 
     @place.module.library.custom_op("tests::magnitude", mutates_args=(), schema="(Tensor x) -> Tensor")
     def magnitude(x):
         return tensorc.abs(x)
 
-    assert_same(place.get(trace(lambda x: magnitude(x) + x, a)(place.put(A[1]))), abs(A[1]) + A[1])
+    for trace in [place.module.jit.trace, lambda f, x: make_fx(f)(x), lambda f, x: make_fx(f, pre_dispatch=True)(x)]:
+        traced = trace(lambda x: magnitude(x) + x, place.put(A[0]))
+        assert_same(place.get(traced(place.put(A[1]))), abs(A[1]) + A[1])
 
 
 @on("torch-cpu")

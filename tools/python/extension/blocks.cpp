@@ -19,7 +19,7 @@ class BlockViewer {
  public:
   Tensor view(nb::handle array) {
     const Framework& framework = Framework::of(array);
-    if (framework.role != Role::array) throw Error("it is not an array");
+    if (framework.role != Role::array && framework.role != Role::nested) throw Error("it is not an array");
     const nb::handle exported = held_.emplace_back(invoke(framework.export_input, array));
     held_.push_back(nb::borrow(array));
     if ((PyLong_AsLong(item(exported, 1).ptr()) & (conjugated | negated)) != 0) {
@@ -65,8 +65,8 @@ Blocks with_values(const BlockSparse& pattern, nb::handle values) {
 /// The values are in tensorc's own memory, and not yet in an array.
 Blocks from_dense(nb::handle array, const Sections& sections) {
   const nb::tuple arguments = nb::make_tuple(array);
-  const Operands operands(arguments, {});
-  if (operands.is_traced()) throw Error("from_dense takes an array; in a trace, use to_blocks");
+  const Operands operands(arguments, {}, Operands::Use::plan);
+  if (operands.diverted_to() != nullptr) throw Error("from_dense takes an array; in a trace, use to_blocks");
   const Stream stream = operands.stream();
   BlockSparse blocks =
       without_gil([&] { return BlockSparse::from_dense(operands.inputs().front(), sections, stream); });

@@ -27,6 +27,9 @@ class Dispatcher {
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
 
+  /// Whether a call with block-sparse inputs and no `out` goes to Python, as one with nested inputs does.
+  bool diverts_blocks = false;
+
   /// Where a call runs.
   Device device_for(const Operands& operands) const {
     return operands.device() == Device::cpu() ? device_ : operands.device();
@@ -78,10 +81,11 @@ std::shared_ptr<Variant> variant_of(nb::handle self, const Operands& operands) {
 
 nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
   Operands operands(positional, keywords);
-  if (operands.is_traced()) {
-    return invoke(self.attr("_inline"), positional, keywords.is_valid() ? nb::borrow(keywords) : nb::dict());
-  }
+  const auto named = [&] { return keywords.is_valid() ? nb::borrow(keywords) : nb::dict(); };
+  if (const Framework* const other = operands.diverted_to()) return invoke(other->divert, self, positional, named());
   const std::shared_ptr<Variant> variant = variant_of(self, operands);
+  if (operands.has_blocks() && !operands.out().is_valid() && nb::inst_ptr<Dispatcher>(self)->diverts_blocks)
+    return invoke(self.attr("_call_nested"), positional, named());
   if (operands.device() != Device::cpu()) return variant->call_on_gpu(operands);
   const Device device = nb::inst_ptr<Dispatcher>(self)->device_for(operands);
   return device == Device::cpu() ? variant->call_on_cpu(operands) : variant->call_through(device, operands);
@@ -112,13 +116,13 @@ Stage stage_named(const std::string& name) {
 }
 
 std::shared_ptr<Variant> variant_to_plan(nb::handle self, const Operands& operands) {
-  if (operands.is_traced()) throw Error("only arrays and numbers have a plan, not the tensors of a trace");
+  if (operands.diverted_to() != nullptr) throw Error("only arrays and numbers have a plan, not the tensors of a trace");
   return variant_of(self, operands);
 }
 
 codegen::Plan generate_plan(nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional,
                             const nb::dict& keywords, const std::string& target) {
-  const Operands operands(positional, keywords);
+  const Operands operands(positional, keywords, Operands::Use::plan);
   const std::shared_ptr<Variant> variant = variant_to_plan(self.h, operands);
   const Function& function = variant->function();
   return without_gil([&] { return codegen::generate(function, operands.input_descriptors(), {.target = target}); });
@@ -127,7 +131,7 @@ codegen::Plan generate_plan(nb::pointer_and_handle<Dispatcher> self, const nb::t
 /// The text of a stage, or without one, the explanation.
 std::string describe(nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional, const nb::dict& keywords,
                      const std::optional<std::string>& stage, const std::optional<std::string>& target) {
-  const Operands operands(positional, keywords);
+  const Operands operands(positional, keywords, Operands::Use::plan);
   const std::shared_ptr<Variant> variant = variant_to_plan(self.h, operands);
   const Function& function = variant->function();
   return without_gil([&] {
@@ -147,8 +151,15 @@ void define_dispatcher(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
       .def(nb::init<bool, bool, const std::string&>())
+      .def_rw("_diverts_blocks", &Dispatcher::diverts_blocks)
       .def("_generate", generate_plan)
       .def("_describe", describe, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("call_directly", [](const nb::type_object& subclass) {
+    if (PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(subclass.ptr()),
+                         reinterpret_cast<PyTypeObject*>(nb::type<Dispatcher>().ptr())) != 0) {
+      reinterpret_cast<PyTypeObject*>(subclass.ptr())->tp_call = call_slot;
+    }
+  });
 }
 
 }  // namespace tensorc::python

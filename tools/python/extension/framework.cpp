@@ -57,7 +57,9 @@ Framework::Framework(nb::handle adapter)
       exchange_api(exchange_api_in(adapter.attr("exchange_api"))),
       torch_results(nb::cast<TorchResults*>(adapter.attr("torch_results"))),
       mode_probes(adapter.attr("mode_probes")),
-      check_mode(adapter.attr("check_mode")),
+      is_tracing(adapter.attr("is_tracing")),
+      is_watched(adapter.attr("is_watched")),
+      divert(adapter.attr("divert")),
       plain_storage(adapter.attr("plain_storage")),
       is_conjugated(adapter.attr("is_conjugated")),
       export_input(adapter.attr("export_input")),
@@ -94,9 +96,7 @@ std::optional<Tensor> Framework::view_if_plain(nb::handle array) const {
   return tensor;
 }
 
-void Framework::check_modes() const {
-  if (any_is_true(mode_probes)) invoke(check_mode);
-}
+bool Framework::is_watching() const { return any_is_true(mode_probes) && invoke(is_tracing).ptr() == Py_True; }
 
 nb::object Framework::array_of(Tensor result) const {
   if (torch_results != nullptr) return torch_results->make(std::move(result));

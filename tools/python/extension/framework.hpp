@@ -14,7 +14,7 @@
 namespace tensorc::python {
 
 /// What an argument is to a call. The Python enum `Role` has the same values.
-enum class Role : std::uint8_t { array, number, scalar, traced, blocks };
+enum class Role : std::uint8_t { array, number, scalar, traced, blocks, nested };
 
 /// Whether any in a tuple of callables gives a true value.
 bool any_is_true(nb::handle probes);
@@ -28,8 +28,9 @@ struct Framework {
   /// NumPy's, for a call that has no arrays.
   static const Framework& fallback();
 
-  /// Throws if the framework is in a mode in which no call can be made.
-  void check_modes() const;
+  /// Whether it must see each call that is made now, or each that has this array.
+  bool is_watching() const;
+  bool must_see(nb::handle array) const { return !is_watched.is_none() && invoke(is_watched, array).ptr() == Py_True; }
 
   /// An array's memory by the quickest way, or nothing if it takes `export_input` or `export_output`.
   std::optional<Tensor> view_if_plain(nb::handle array) const;
@@ -47,7 +48,9 @@ struct Framework {
   const ExchangeApi* exchange_api;
   TorchResults* torch_results;
   nb::object mode_probes;
-  nb::object check_mode;
+  nb::object is_tracing;
+  nb::object is_watched;
+  nb::object divert;
   nb::object plain_storage;
   nb::object is_conjugated;
   nb::object export_input;

@@ -49,6 +49,8 @@ NB_MODULE(_core, module) {
   define_blocks(module);
   define_tracing(module);
   define_saving(module);
+  define_transforms(module);
+  define_xla(module);
   define_codegen(module);
   define_dispatcher(module);
 }

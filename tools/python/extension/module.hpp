@@ -5,6 +5,7 @@
 #include <complex>
 #include <cstdint>
 #include <variant>
+#include <vector>
 
 #include "tools/python/extension/interpreter.hpp"
 
@@ -18,9 +19,16 @@ using Number = std::variant<bool, std::int64_t, std::uint64_t, double, std::comp
 /// The value of a bool, an int, a float or a complex.
 Number number_from(nb::handle number);
 
+/// It runs with the GIL held, and `callable` must outlive it.
+Function::Body body_from(nb::handle callable);
+/// Row-major, for a sequence of what begins with a `DType` and a shape.
+std::vector<Descriptor> descriptors_from(nb::handle types);
+
 void define_blocks(nb::module_& module);
 void define_saving(nb::module_& module);
 void define_tracing(nb::module_& module);
+void define_transforms(nb::module_& module);
+void define_xla(nb::module_& module);
 void define_codegen(nb::module_& module);
 void define_dispatcher(nb::module_& module);
 

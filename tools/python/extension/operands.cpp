@@ -32,12 +32,13 @@ bool is_out(nb::handle keyword) { return PyUnicode_CompareWithASCIIString(keywor
 
 }  // namespace
 
-Operands::Operands(nb::handle positional, nb::handle keywords) : positional_(positional), named_(keywords) {
+Operands::Operands(nb::handle positional, nb::handle keywords, Use use)
+    : positional_(positional), named_(keywords), use_(use) {
   const Py_ssize_t count = PyTuple_GET_SIZE(positional.ptr());
   inputs_.reserve(count);
   for (Py_ssize_t n = 0; n < count; ++n) add_input(item(positional, n), {});
   if (named_.is_valid()) add_keywords();
-  if (is_traced_ || framework_ == nullptr || framework_->before_call.is_none()) return;
+  if (diverted_to_ != nullptr || framework_ == nullptr || framework_->before_call.is_none()) return;
   invoke(framework_->before_call, input_arguments(), list_of(written_));
 }
 
@@ -49,7 +50,7 @@ void Operands::add_keywords() {
       out_ = argument;
     }
   }
-  if (!out_.is_valid() || is_traced_) return;
+  if (!out_.is_valid() || diverted_to_ != nullptr) return;
   if (nb::isinstance<nb::tuple>(out_) || nb::isinstance<nb::list>(out_)) {
     for (const nb::handle output : out_) add_output(output);
   } else {
@@ -58,11 +59,10 @@ void Operands::add_keywords() {
 }
 
 void Operands::add_input(nb::handle argument, nb::handle keyword) {
-  if (is_traced_) return;
+  if (is_decided()) return;
+  const std::size_t position = input_count_++;
   if (keyword.is_valid()) keywords_.push_back(nb::cast<std::string>(keyword));
-  const auto label = [&] {
-    return "input " + (keyword.is_valid() ? keywords_.back() : std::to_string(inputs_.size()));
-  };
+  const auto label = [&] { return "input " + (keyword.is_valid() ? keywords_.back() : std::to_string(position)); };
   blaming(label, [&] { read(argument); });
 }
 
@@ -72,11 +72,15 @@ void Operands::read(nb::handle argument) {
     forms_.push_back(static_cast<char>(form));
   };
   const Framework& framework = Framework::of(argument);
+  if (diverted_to_ != nullptr && framework.role != Role::traced && framework.role != Role::nested) return;
   switch (framework.role) {
-    case Role::traced: is_traced_ = true; return;
+    case Role::traced:
+    case Role::nested: diverted_to_ = &framework; return;
     case Role::blocks: {
       has_blocks_ = true;
       const Blocks& blocks = borrow_blocks(argument, "_view_to_read");
+      if (use_ == Use::call && !blocks.framework->is_watched.is_none() && framework.must_see(argument))
+        diverted_to_ = blocks.framework;
       return add(admit(*blocks.framework, blocks.tensor), blocks.form);
     }
     case Role::number:
@@ -87,6 +91,10 @@ void Operands::read(nb::handle argument) {
     case Role::array:
       if (std::optional<Tensor> plain = framework.view_if_plain(argument)) {
         return add(admit(framework, std::move(*plain)), 0);
+      }
+      if (use_ == Use::call && framework.must_see(argument)) {
+        diverted_to_ = &framework;
+        return;
       }
   }
   const nb::handle exported = held_.emplace_back(invoke(framework.export_input, argument));
@@ -119,7 +127,8 @@ const Blocks& Operands::borrow_blocks(nb::handle argument, const char* method) {
 
 Tensor Operands::admit(const Framework& framework, Tensor tensor) {
   if (framework.role != Role::array) return tensor;
-  if (std::exchange(checked_, &framework) != &framework) framework.check_modes();
+  if (std::exchange(checked_, &framework) != &framework && use_ == Use::call && framework.is_watching())
+    diverted_to_ = &framework;
   if (framework_ == nullptr) {
     framework_ = &framework;
     device_ = tensor.device();

@@ -30,12 +30,16 @@ void blaming(const Label& label, const Action& action) {
 /// The arguments of one call, as tensors. It keeps their memory alive, and must be destroyed with the GIL held.
 class Operands {
  public:
+  /// A framework has to see a call, but need not see a plan being made.
+  enum class Use : std::uint8_t { call, plan };
+
   /// `keywords` is a dict or null. Its `out`, an array or a sequence of them, gives the outputs. Both must outlive
   /// this.
-  Operands(nb::handle positional, nb::handle keywords);
+  Operands(nb::handle positional, nb::handle keywords, Use use = Use::call);
 
-  /// Whether an argument belongs to a trace. Nothing else is valid then.
-  bool is_traced() const { return is_traced_; }
+  /// Who is to make the call instead, if an argument is traced, is nested, or is one that its framework must see.
+  /// Nothing else is valid then.
+  const Framework* diverted_to() const { return diverted_to_; }
 
   const std::vector<Tensor>& inputs() const { return inputs_; }
   std::vector<Descriptor> input_descriptors() const;
@@ -78,6 +82,8 @@ class Operands {
   Tensor view_to_write(nb::handle argument);
   /// Asks a `tensorc.BlockSparse` for its view by the method of that name, and keeps the view alive.
   const Blocks& borrow_blocks(nb::handle argument, const char* method);
+  /// Whether the other arguments may be anything.
+  bool is_decided() const { return diverted_to_ != nullptr && diverted_to_->role != Role::array; }
   nb::list input_arguments() const;
   Tensor view_of_new(nb::handle array, const Descriptor& layout) const;
   /// Checks that it can meet the arrays before it.
@@ -97,7 +103,9 @@ class Operands {
   const Framework* checked_ = nullptr;
   const Framework* framework_ = nullptr;
   Device device_;
-  bool is_traced_ = false;
+  const Framework* diverted_to_ = nullptr;
+  std::size_t input_count_ = 0;  ///< With those that are not read, once the call is diverted.
+  Use use_;
   bool has_blocks_ = false;
 };
 

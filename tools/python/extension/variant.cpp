@@ -30,18 +30,25 @@ void copy_all(const std::vector<Tensor>& results, const std::vector<Tensor>& out
   identity->call_into(results, outputs);
 }
 
+void append_words(std::string& key, std::span<const std::int64_t> words) {
+  key.append(reinterpret_cast<const char*>(words.data()), words.size_bytes());
+}
+
+/// For tensors or traced ones.
+template <typename Input>
+void append_signature(std::string& key, const std::vector<Input>& inputs) {
+  for (const Input& input : inputs) {
+    append_words(key, std::array<std::int64_t, 2>{static_cast<std::int64_t>(input.dtype()), input.rank()});
+    append_words(key, input.shape());
+  }
+}
+
 /// Makes `key` stand for all that the blueprints of a call depend on.
 void write_key(std::string& key, const Operands& operands) {
   key.clear();
-  const auto add = [&](std::span<const std::int64_t> words) {
-    key.append(reinterpret_cast<const char*>(words.data()), words.size_bytes());
-  };
-  add(std::array<std::int64_t, 2>{reinterpret_cast<std::intptr_t>(&operands.framework()), operands.device().index()});
-  for (const Tensor& input : operands.inputs()) {
-    const Descriptor& layout = input.descriptor();
-    add(std::array<std::int64_t, 2>{static_cast<std::int64_t>(layout.dtype()), layout.rank()});
-    add(layout.shape());
-  }
+  append_words(key, std::array<std::int64_t, 2>{reinterpret_cast<std::intptr_t>(&operands.framework()),
+                                                operands.device().index()});
+  append_signature(key, operands.inputs());
 }
 
 nb::object factory_for(const Descriptor& layout, const Operands& operands) {
@@ -93,24 +100,35 @@ Variant::Variant(nb::handle owner, const Operands& operands, std::vector<std::st
       function_([this](const std::vector<Expr>& inputs) { return trace(inputs); }, std::move(names), options) {}
 
 std::vector<Expr> Variant::trace(std::vector<Expr> inputs) {
+  std::string signature;
+  append_signature(signature, inputs);
   for (std::size_t n = 0; n < inputs.size(); ++n) inputs[n] = value_of(inputs[n], forms_[n]);
   for (const auto& [n, literal] : literals_) inputs[n] = std::visit([](auto value) { return Expr(value); }, literal);
   const WithGil gil;
   const nb::object traced = invoke(owner_.attr("_trace"), nb::cast(inputs), nb::cast(keywords_));
-  gives_tuple_ = nb::isinstance<nb::list>(traced);
-  return gives_tuple_ ? nb::cast<std::vector<Expr>>(traced) : std::vector{nb::cast<Expr>(traced)};
+  const nb::object packer = nb::borrow(item(traced, 1));
+  if (!packer_.is_valid()) packer_ = packer;
+  if (!packer.equal(packer_)) other_packers_[signature] = packer;
+  return nb::cast<std::vector<Expr>>(item(traced, 0));
 }
 
 template <typename Result>
-nb::object Variant::pack(std::size_t count, const Result& result) const {
-  if (count == 1 && !gives_tuple_) return result(0);
+nb::object Variant::pack(const Operands& operands, std::size_t count, const Result& result) const {
+  nb::handle packer = packer_;
+  if (!other_packers_.empty()) {
+    std::string signature;
+    append_signature(signature, operands.inputs());
+    if (const auto other = other_packers_.find(signature); other != other_packers_.end()) packer = other->second;
+  }
+  if (packer.is_none()) return result(0);
   nb::list results;
   for (std::size_t n = 0; n < count; ++n) results.append(result(n));
-  return nb::tuple(results);
+  return packer.is(reinterpret_cast<PyObject*>(&PyTuple_Type)) ? nb::tuple(results)
+                                                               : invoke(nb::borrow(packer), results);
 }
 
 nb::object Variant::hand_over(std::vector<Tensor> results, const Operands& operands) const {
-  return pack(results.size(), [&](std::size_t n) {
+  return pack(operands, results.size(), [&](std::size_t n) {
     const std::optional<BlockSparse> blocks = BlockSparse::of(results[n]);
     const nb::object array =
         finished(operands.framework().array_of(blocks ? blocks->values() : std::move(results[n])), operands);
@@ -150,7 +168,7 @@ nb::object Variant::call_on_gpu(Operands& operands) {
     operands.add_new_output(arrays.emplace_back(invoke(factory)), layout);
   }
   launch_into_outputs(operands);
-  return pack(arrays.size(), [&](std::size_t n) { return finished(arrays[n], operands); });
+  return pack(operands, arrays.size(), [&](std::size_t n) { return finished(arrays[n], operands); });
 }
 
 void Variant::launch_into_outputs(Operands& operands) const {
@@ -169,7 +187,7 @@ nb::object Variant::call_with_blocks_on_gpu(Operands& operands) const {
   launch(operands, [&](const CallOptions& options) {
     results = internal::call_with_blocks(function_, operands.inputs(), options, allocate);
   });
-  return pack(results.size(), [&](std::size_t n) {
+  return pack(operands, results.size(), [&](std::size_t n) {
     // Any arrays before these are those of an attempt that ran out of memory.
     const nb::object array = finished(arrays[arrays.size() - results.size() + n], operands);
     const std::optional<BlockSparse> blocks = BlockSparse::of(results[n]);

@@ -44,9 +44,9 @@ class Variant {
 
   std::vector<Expr> trace(std::vector<Expr> inputs);
 
-  /// The one result, or a tuple. `result` makes each from its position.
+  /// The results as the body gave them. `result` makes each from its position.
   template <typename Result>
-  nb::object pack(std::size_t count, const Result& result) const;
+  nb::object pack(const Operands& operands, std::size_t count, const Result& result) const;
   nb::object hand_over(std::vector<Tensor> results, const Operands& operands) const;
 
   void launch_into_outputs(Operands& operands) const;
@@ -61,7 +61,9 @@ class Variant {
   std::vector<std::string> keywords_;
   Integers literals_;
   Function function_;
-  bool gives_tuple_ = false;
+  /// What nests a list of results, or None for a lone one: that of the first trace, and by signature any that differ.
+  nb::object packer_;
+  std::unordered_map<std::string, nb::object> other_packers_;
   std::unordered_map<std::string, Blueprints> blueprints_;
   std::string latest_key_;  ///< Kept for its capacity, so that a warm call allocates no key.
 };

@@ -7,10 +7,12 @@ from tensorc._dtype import DType
 from tensorc._expr import Expr
 from tensorc._function import Function, compile, jit
 from tensorc._process import CacheInfo, cache_info, release_memory
+from tensorc._transforms import value_and_grad, vmap
 from tensorc.ops import *  # noqa: F403
 
 __all__ = ["BlockSparse", "CacheInfo", "DType", "Error", "Expr", "Function"]
 __all__ += ["cache_info", "compile", "jit", "release_memory"]
+__all__ += ["value_and_grad", "vmap"]
 __all__ += ["bf16", "bool", "c64", "c128", "f16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]
 __all__ += ops.__all__
 

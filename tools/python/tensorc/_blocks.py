@@ -41,6 +41,12 @@ def _coordinates(rows: Iterable[Any]) -> list[list[int]]:
     return [_integers(row if isinstance(row, Iterable) else [row], "a block's coordinates") for row in rows]
 
 
+def _is_watched(array: Any) -> bool:
+    kind: type = type(array)
+    is_watched = framework_of(kind).is_watched
+    return is_watched is not None and is_watched(array)
+
+
 class BlockSparse:
     """A tensor whose axes are cut into sections, and of which only some blocks are stored. The rest is zero.
 
@@ -82,7 +88,15 @@ class BlockSparse:
     @staticmethod
     def from_dense(x: Any, sections: Iterable[Iterable[int]]) -> BlockSparse:
         """Copies the blocks of an array that are not all zero."""
-        copy: BlockSparse = _packed(wrap(_core.Blocks.from_dense(x, _sections(sections)), None))
+        found = wrap(_core.Blocks.from_dense(x, _sections(sections)), None)
+        if _is_watched(x) and (rows := found._blocks.coordinates()):
+            whole = _dense(x)  # The framework sees this copy, and the slices of it.
+            cuts = [
+                [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(each, initial=0))]
+                for each in found.sections
+            ]
+            return BlockSparse(found.sections, {at: whole[tuple(map(operator.getitem, cuts, at))] for at in rows})
+        copy: BlockSparse = _packed(found)
         return copy
 
     @staticmethod
@@ -134,6 +148,11 @@ class BlockSparse:
         """The same pattern over a vector as `from_values` takes it, at a cost that does not grow with the blocks."""
         return wrap(self._blocks.with_values(values), values)
 
+    def _value_count(self) -> int:
+        if self._values is not None:
+            return len(self._values)
+        return sum(math.prod(block.shape) for block in self._arrays.values())
+
     def to_dense(self) -> Any:
         return _dense(self)
 
@@ -146,6 +165,12 @@ class BlockSparse:
             self._viewed.setdefault(framework_of(kind), []).append(array)
         self._watches = [framework.watch(each) for framework, each in self._viewed.items()]
         self._is_known_writable = False
+        self._requires_grad = any(getattr(array, "requires_grad", False) for array in arrays_of(self))
+
+    def _is_watched(self) -> bool:
+        """As `Framework.is_watched`. To ask each of many blocks would take as long as the call."""
+        asked = arrays_of(self) if self._requires_grad or self._values is not None else []
+        return any(map(_is_watched, asked))
 
     def _view_to_read(self) -> _core.Blocks:
         if any(is_stale() for is_stale in self._watches):
@@ -156,7 +181,7 @@ class BlockSparse:
     def _view_to_write(self) -> _core.Blocks:
         blocks = self._view_to_read()
         for framework, arrays in self._viewed.items():
-            for array in () if self._is_known_writable else arrays:
+            for array in () if self._is_known_writable and not self._requires_grad else arrays:
                 framework.export_output(array)
             framework.note_writes(arrays)
         self._is_known_writable = True

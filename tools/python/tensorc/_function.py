@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar, overload
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, overload
 
 from tensorc import _core
 from tensorc._core import Error
 from tensorc._expr import Expr, current_trace, to_node
+from tensorc._trees import NESTED, Structure, flatten, not_an_array, packer, unflatten
 
 _T = TypeVar("_T")
+_MOST_REMEMBERED = 1024
+
+Packing: TypeAlias = Callable[[Any], Any] | None
+"""What nests a sequence of results as the body did, or None for a lone one."""
 
 
 def split_arguments(values: Sequence[_T], keywords: Sequence[str]) -> tuple[Sequence[_T], dict[str, _T]]:
@@ -21,7 +27,7 @@ def split_arguments(values: Sequence[_T], keywords: Sequence[str]) -> tuple[Sequ
     return values[:count], dict(zip(keywords, values[count:], strict=True))
 
 
-class _Options(NamedTuple):
+class Options(NamedTuple):
     """Pickles hold them in this order, so a new one goes last."""
 
     strict: bool = False
@@ -44,9 +50,23 @@ class Function(_core.Dispatcher):
     def __init__(
         self, body: Callable[..., Any], *, strict: bool = False, tf32: bool = False, device: str = "cpu"
     ) -> None:
-        self._options = _Options(bool(strict), bool(tf32), str(device))
+        self._options = Options(bool(strict), bool(tf32), str(device))
         super().__init__(*self._options)
         self._body = body
+        self._remembered: dict[Hashable, Any] = {}
+
+    def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+        """`torch.compile` reads this. A call that Python makes goes straight to the extension."""
+        if "torch._dynamo" in sys.modules:
+            from tensorc._frameworks import torch_dynamo
+
+            if torch_dynamo.takes(inputs, named_inputs):
+                return torch_dynamo.call(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
+        return _core.Dispatcher.__call__(self, *inputs, out=out, **named_inputs)
+
+    def __init_subclass__(cls) -> None:
+        if cls.__call__ is Function.__call__:
+            _core.call_directly(cls)
 
     def source(
         self,
@@ -57,11 +77,13 @@ class Function(_core.Dispatcher):
         **named_inputs: Any,
     ) -> str:
         """The code for such inputs, on a target such as "cpu" or "sm_90", or else where they are. It needs no GPU."""
-        return self._describe(inputs, named_inputs, stage, target)
+        function, inputs, named_inputs = self._without_nesting(inputs, named_inputs)
+        return function._describe(inputs, named_inputs, stage, target)
 
     def explain(self, /, *inputs: Any, target: str | None = None, **named_inputs: Any) -> str:
         """A picture of where each matrix is zero or never read, and the steps for such inputs with their reasons."""
-        return self._describe(inputs, named_inputs, None, target)
+        function, inputs, named_inputs = self._without_nesting(inputs, named_inputs)
+        return function._describe(inputs, named_inputs, None, target)
 
     def __repr__(self) -> str:
         return f"tensorc.jit({self._body!r}{self._options})"
@@ -85,16 +107,55 @@ class Function(_core.Dispatcher):
         names = {position: name for name, position in bound.arguments.items() if isinstance(position, int)}
         return [names.get(position, f"x{position}") for position in positional] + keywords
 
-    def _trace(self, inputs: list[_core.Node], keywords: list[str]) -> _core.Node | list[_core.Node]:
+    def _remember(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """What is derived from a function lives with it, so that it keeps its plans."""
+        known: _T | None = self._remembered.get(key)
+        if known is None:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            known = self._remembered.setdefault(key, make())
+        return known
+
+    def _trace(self, inputs: list[_core.Node], keywords: list[str]) -> tuple[list[_core.Node], Packing]:
         token = current_trace.set(object())
         try:
             positional, named = split_arguments([Expr(node) for node in inputs], keywords)
-            results = self._body(*positional, **named)
-            if results is None:
-                raise Error("the function returned None, and not its results")
-            return [to_node(each) for each in results] if isinstance(results, tuple | list) else to_node(results)
+            results, packing = self._flatten_results(self._body(*positional, **named))
+            return [to_node(each) for each in results], packing
         finally:
             current_trace.reset(token)
+
+    def _flatten_results(self, results: Any, sequences: tuple[type, ...] = (tuple, list)) -> tuple[list[Any], Packing]:
+        """One of `sequences` that has only tensors comes back as a tuple."""
+        if results is None:
+            raise Error("the function returned None, and not its results")
+        leaves: list[Any] = []
+        structure = flatten(results, leaves)
+        if structure is None:
+            return leaves, None
+        if structure[0] in sequences and not any(structure[2]):
+            return leaves, tuple
+        return leaves, packer(structure)
+
+    def _by_position(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Function, list[Any]]:
+        """A function that takes the leaves of these arguments, and the leaves."""
+        leaves: list[Any] = []
+        structure = flatten((positional, named), leaves)
+        return self._remember(structure, lambda: _OnLeaves(self, structure)), leaves
+
+    def _without_nesting(
+        self, positional: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Function, tuple[Any, ...], dict[str, Any]]:
+        if not any(isinstance(each, NESTED) for each in (*positional, *named.values())):
+            return self, positional, named
+        function, leaves = self._by_position(positional, named)
+        return function, tuple(leaves), {}
+
+    def _call_nested(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        out = named.pop("out", None)
+        function, leaves = self._by_position(positional, named)
+        is_traced = current_trace.get() is not None and not any(hasattr(each, "__dlpack__") for each in leaves)
+        return self._inline(positional, {**named, "out": out}) if is_traced else function(*leaves, out=out)
 
     def _inline(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """A call from inside another function's trace, of which this becomes a part."""
@@ -102,6 +163,39 @@ class Function(_core.Dispatcher):
             raise Error("out= cannot be used on traced tensors")
         self._name_inputs(len(positional) + len(named), list(named))
         return self._body(*positional, **named)
+
+
+_core.call_directly(Function)
+
+
+class _OnLeaves(Function):
+    """Another function, for one structure of its arguments."""
+
+    def __init__(self, whole: Function, structure: Structure) -> None:
+        super().__init__(self._call_whole, **whole._options._asdict())
+        self._whole, self._structure = whole, structure
+        positional, named = unflatten(structure, itertools.count())
+        names = whole._name_inputs(len(positional) + len(named), list(named))
+        self._names: list[str] = []
+        self._is_nested = False
+        for name, argument in zip(names, (*positional, *named.values()), strict=True):
+            leaves: list[Any] = []
+            is_leaf = flatten(argument, leaves) is None
+            self._names += [name] if is_leaf else [f"{name}_{n}" for n in range(len(leaves))]
+            self._is_nested |= not is_leaf
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OnLeaves, (self._whole, self._structure)
+
+    def _call_whole(self, *leaves: Any) -> Any:
+        positional, named = unflatten(self._structure, leaves)
+        return self._whole._body(*positional, **named)
+
+    def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
+        return self._names
+
+    def _flatten_results(self, results: Any, sequences: tuple[type, ...] = (tuple, list)) -> tuple[list[Any], Packing]:
+        return super()._flatten_results(results, (tuple,) if self._is_nested else sequences)
 
 
 class _TextFunction(Function):
@@ -123,6 +217,12 @@ class _TextFunction(Function):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore_text, (self._text, *self._options)
+
+    def _by_position(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Function, list[Any]]:
+        for label, argument in (*enumerate(positional), *named.items()):
+            if isinstance(argument, NESTED):
+                raise Error(f"input {label}: {not_an_array(type(argument))}")
+        return super()._by_position(positional, named)
 
     # A program's names may be Python's keywords, which `inspect.Signature` refuses.
     def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
@@ -156,9 +256,10 @@ def jit(
 def jit(
     body: Callable[..., Any] | None = None, /, *, strict: bool = False, tf32: bool = False, device: str = "cpu"
 ) -> Function | Callable[[Callable[..., Any]], Function]:
-    """Makes a function of a callable, which gets an `Expr` for each input and returns one or a tuple of them.
+    """Makes a function of a callable, which gets an `Expr` for each input and returns `Expr`s.
 
-    The callable runs again for each new signature. The options are those of `compile`.
+    Arguments and results may be nested tuples, lists and dicts. The callable runs again for each new signature. The
+    options are those of `compile`.
     """
     if body is None:
         return lambda body: jit(body, strict=strict, tf32=tf32, device=device)

@@ -9,12 +9,12 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tensorc import _core
+from tensorc import _core, _transforms
 from tensorc._dtype import DType, as_dtype, is_numpy_scalar
 from tensorc._expr import Expr, call_op, current_trace
 from tensorc._function import Function, split_arguments
 
-_INPUT = object()
+_INPUT = ...
 _input_types: set[type] = set()
 
 
@@ -37,6 +37,8 @@ def _to_pattern(value: Any, inputs: list[Any]) -> Hashable:
             return tuple([_to_pattern(each, inputs) for each in value])
         if isinstance(value, int) or (is_numpy_scalar(value) and value.dtype.kind in "biu"):
             return _Typed(kind, value)
+        if kind.__name__ == "SymInt":  # PyTorch compiles again for each value, as this does.
+            return int(value)
         if dtype := as_dtype(value):
             return dtype
         _input_types.add(kind)
@@ -52,9 +54,13 @@ def _from_pattern(pattern: Hashable, inputs: Iterator[Expr]) -> Any:
     return next(inputs) if pattern is _INPUT else pattern
 
 
+def _apply(name: str, pattern: Hashable, keywords: tuple[str, ...], /, *inputs: Expr) -> Expr:
+    return call_op(name, *split_arguments(_from_pattern(pattern, iter(inputs)), keywords))
+
+
 @functools.lru_cache(maxsize=1024)
 def _function_for(name: str, pattern: Hashable, keywords: tuple[str, ...]) -> Function:
-    return Function(lambda *inputs: call_op(name, *split_arguments(_from_pattern(pattern, iter(inputs)), keywords)))
+    return Function(functools.partial(_apply, name, pattern, keywords))
 
 
 def _parse_signature(text: str) -> inspect.Signature:
@@ -83,6 +89,14 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
         pattern = tuple([_to_pattern(each, inputs) for each in (*positional, *named.values())])
         return _function_for(name, pattern, tuple(named))(*inputs, out=out)
 
+    def op_in_torch_compile(*positional: Any, out: Any = None, **named: Any) -> Any:
+        from tensorc._frameworks import torch_dynamo
+
+        if torch_dynamo.takes(positional, named):
+            return torch_dynamo.call(name, positional, named, out)
+        return torch_dynamo.call_outside_graph(name, positional, named, out)
+
+    op._torchdynamo_inline = op_in_torch_compile  # type: ignore[attr-defined]
     op.__name__ = op.__qualname__ = name
     op.__doc__ = f"{summary}."
     op.__signature__ = _parse_signature(signature)  # type: ignore[attr-defined]
@@ -91,5 +105,6 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
 
 # Some hide builtins, such as `sum` and `max`, which this module therefore must not use.
 _OPS = {row[0]: _make_op(*row) for row in _core.list_ops()}
+_OPS.update(grad=_transforms.grad, vjp=_transforms.vjp, jvp=_transforms.jvp)  # They take functions as well.
 globals().update(_OPS)
 __all__ = list(_OPS)

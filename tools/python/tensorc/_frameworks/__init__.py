@@ -2,16 +2,21 @@
 
 import functools
 import importlib
+from typing import Any
 
 from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc._frameworks.base import Framework, Role
+from tensorc._trees import NESTED, not_an_array
 
 # By the package and the name of a base class: the module here, and the adapter in it.
 _ADAPTERS = {
     ("numpy", "ndarray"): ("numpy", "NumPy"),
     ("numpy", "generic"): ("numpy", "NumPyScalars"),
     ("torch", "Tensor"): ("torch", "PyTorch"),
+    ("torch", "SymInt"): ("torch", "SymbolicNumbers"),
+    ("torch", "SymFloat"): ("torch", "SymbolicNumbers"),
+    ("torch", "SymBool"): ("torch", "SymbolicNumbers"),
     ("cupy", "ndarray"): ("cupy", "CuPy"),
     ("pyopencl", "Array"): ("pyopencl", "PyOpenCL"),
     ("jax", "Array"): ("jax", "Jax"),
@@ -19,9 +24,28 @@ _ADAPTERS = {
     ("jaxlib", "ArrayImpl"): ("jax", "Jax"),
 }
 
+
+class _Traced(Framework):
+    def divert(self, function: Any, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        return function._inline(positional, named)
+
+
+class _Nested(Framework):
+    def divert(self, function: Any, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        return function._call_nested(positional, named)
+
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        raise Error(not_an_array(type(array)))
+
+
+class _Blocks(Framework):
+    is_watched = staticmethod(lambda blocks: blocks._is_watched())
+
+
 _NUMBERS = Framework("Python", Role.NUMBER)
-_TRACED = Framework("tensorc", Role.TRACED)
-_BLOCKS = Framework("tensorc", Role.BLOCKS)
+_TRACED = _Traced("tensorc", Role.TRACED)
+_NESTED = _Nested("Python", Role.NESTED)
+_BLOCKS = _Blocks("tensorc", Role.BLOCKS)
 
 
 @functools.cache
@@ -36,7 +60,7 @@ def framework_of(kind: type) -> Framework:
     if ("numpy", "MaskedArray") in bases:
         raise Error("a masked array would lose its mask: pass its .filled()")
     if ("jax", "Tracer") in bases:
-        raise Error("JAX is tracing it, but tensorc needs its values: call tensorc outside jax.jit, grad and vmap")
+        return _load("jax", "JaxTracers")
     if ("tensorc", "BlockSparse") in bases:
         return _BLOCKS
     for base in bases:
@@ -48,8 +72,9 @@ def framework_of(kind: type) -> Framework:
         return _TRACED
     if hasattr(kind, "__dlpack__"):
         return _load("numpy", "DLPackOnCpu")
-    advice = ": convert it first, as by numpy.asarray" if issubclass(kind, list | tuple | range) else ""
-    raise Error(f"expected an array or a number, but got {kind.__name__}{advice}")
+    if issubclass(kind, NESTED):
+        return _NESTED
+    raise Error(not_an_array(kind))
 
 
 def fallback() -> Framework:

@@ -1,7 +1,9 @@
 """What the extension asks of a framework."""
 
+import contextlib
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from tensorc._core import Error, TorchResults
@@ -13,12 +15,26 @@ For OpenCL the address is a `cl_mem`, here and in `Framework.address`, and the t
 """
 
 
+are_outputs_new = ContextVar("are_outputs_new", default=False)
+"""Whether tensorc has just made the outputs that it is given, so that it may write them even if they are immutable."""
+
+
+@contextlib.contextmanager
+def filling() -> Iterator[None]:
+    token = are_outputs_new.set(True)
+    try:
+        yield
+    finally:
+        are_outputs_new.reset(token)
+
+
 class Role(enum.Enum):
     ARRAY = 0
     NUMBER = 1  # It takes the type of what it meets.
     SCALAR = 2  # It has a type, but like a number no device.
     TRACED = 3
     BLOCKS = 4
+    NESTED = 5
 
 
 class Form(enum.IntFlag):
@@ -42,7 +58,10 @@ class Framework:
     """Whether what it lends while a CUDA graph is captured stays that graph's."""
 
     mode_probes: tuple[Callable[[], object], ...] = ()
-    """Every call runs these, and `check_mode` if one gives a true value."""
+    """Every call runs these, and `is_tracing` if one gives a true value."""
+
+    is_watched: Callable[[Any], bool] | None = None
+    """Whether calls on an array that is not plain go to `divert`, as they do if it requires gradients."""
 
     torch_results: TorchResults | None = None
     """What makes results on the CPU in place of `from_capsule`."""
@@ -63,8 +82,13 @@ class Framework:
         self.name = name
         self.role = role
 
-    def check_mode(self) -> None:
-        """Raises if no call on its arrays can be made now."""
+    def is_tracing(self) -> bool:
+        """Whether all calls on its arrays now go to `divert`."""
+        return False
+
+    def divert(self, function: Any, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """Makes a call that the extension cannot make on its own."""
+        raise NotImplementedError
 
     def plain_storage(self, array: Any) -> tuple[int, int] | None:
         """Its storage's bytes and its offset there in elements, unless `exchange_api` might not tell all about it."""

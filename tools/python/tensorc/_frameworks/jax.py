@@ -1,4 +1,7 @@
-"""JAX. It lends no stream to others, so a call on a GPU runs on the default stream, and is waited for."""
+"""JAX. A call on tracers becomes a step of XLA's program.
+
+Outside such a program JAX lends no stream, so there a call on a GPU runs on the default stream, and is waited for.
+"""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +11,7 @@ import jax
 import numpy as np
 
 from tensorc._core import Buffer, Error
-from tensorc._frameworks.base import Form, Framework, Memory
+from tensorc._frameworks.base import Form, Framework, Memory, are_outputs_new
 from tensorc._frameworks.numpy import to_numpy_dtype
 
 _DLPACK_CPU = 1
@@ -96,6 +99,8 @@ class Jax(Framework):
             raise Error(f"JAX cannot share its memory: {cause}") from error
 
     def export_output(self, array: Any) -> Memory:
+        if are_outputs_new.get():
+            return self.export_input(array)[0]
         raise Error("it is read-only, as all of JAX's arrays are")
 
     def from_capsule(self, capsule: object) -> Any:
@@ -131,3 +136,18 @@ class Jax(Framework):
     @staticmethod
     def _device(gpu: int) -> Any:
         return next(device for device in jax.local_devices(backend="cuda") if device.local_hardware_id == gpu)
+
+
+class JaxTracers(Framework):
+    is_watched = staticmethod(lambda _: True)
+
+    def __init__(self) -> None:
+        super().__init__("JAX")
+
+    def divert(self, function: Any, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        from tensorc._frameworks import jax_primitive
+
+        return jax_primitive.call(function, positional, named)
+
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        raise Error("JAX is tracing it, so it has no memory yet")

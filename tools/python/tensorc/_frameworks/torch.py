@@ -15,29 +15,12 @@ from torch.utils.dlpack import to_dlpack
 from tensorc._core import Error, TorchResults
 from tensorc._dtype import DType, is_numpy_scalar
 from tensorc._frameworks.base import Form, Framework, Memory
+from tensorc._frameworks.torch_autograd import divert, has_derivatives
+from tensorc._frameworks.torch_op import ABSTRACT_TYPES, MODE_PROBES, is_abstract, is_tracing
 
 
 def _to_torch_dtype(name: str) -> Any:
     return getattr(torch, DType[name].value)
-
-
-_is_jit_tracing = torch._C._is_tracing
-_count_dispatch_modes = torch._C._len_torch_dispatch_stack
-_count_function_modes = torch._C._len_torch_function_stack
-
-
-def _is_fx_tracing() -> bool:
-    proxy = torch._C._TorchDispatchModeKey.PROXY
-    return (torch._C._get_dispatch_mode(proxy) or torch._ops._get_dispatch_mode_pre_dispatch(proxy)) is not None
-
-
-def _refuse_tracers() -> None:
-    """These run on real tensors, and see only PyTorch's own ops."""
-    if _is_jit_tracing() or ((_count_dispatch_modes() or _count_function_modes()) and _is_fx_tracing()):
-        raise Error(
-            "PyTorch is tracing it, and would record this call's result as a constant: "
-            "wrap the call in a torch.library.custom_op, or call tensorc outside torch.jit.trace and make_fx"
-        )
 
 
 class _ResultParts:
@@ -48,7 +31,7 @@ class _ResultParts:
     address = torch.Tensor.data_ptr
     storage = torch.UntypedStorage
     set = torch.Tensor.set_
-    watchers = (_count_dispatch_modes, torch._C._are_functorch_transforms_active)
+    watchers = (torch._C._len_torch_dispatch_stack, torch._C._are_functorch_transforms_active)
     """These tell of those who would take `set` for the user's own write."""
 
     @staticmethod
@@ -61,11 +44,17 @@ def _plain_storage(array: Any) -> tuple[int, int] | None:
     """Every call runs this for every tensor, so it asks as little as it can."""
     if (array.requires_grad and torch.is_grad_enabled()) or array.is_neg() or forward_ad._current_level >= 0:
         return None
+    if type(array) in ABSTRACT_TYPES:
+        return None
     try:
         size = array.untyped_storage().nbytes()
         return (size, array.storage_offset()) if size else None
     except RuntimeError:
         return None
+
+
+def _is_watched(tensor: Any) -> bool:
+    return has_derivatives(tensor) or is_abstract(tensor)
 
 
 def _check_memory(tensor: Any) -> None:
@@ -118,8 +107,10 @@ def _borrow(size: int, gpu: int, stream: int) -> tuple[int, int]:
 
 class PyTorch(Framework):
     knows_graphs = True
-    mode_probes = (_is_jit_tracing, _count_dispatch_modes, _count_function_modes)
-    check_mode = staticmethod(_refuse_tracers)
+    mode_probes = MODE_PROBES
+    is_tracing = staticmethod(is_tracing)
+    is_watched = staticmethod(_is_watched)
+    divert = staticmethod(divert)
     exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
     plain_storage = staticmethod(_plain_storage)
     is_conjugated = staticmethod(torch.Tensor.is_conj)
@@ -136,8 +127,6 @@ class PyTorch(Framework):
         super().__init__("PyTorch")
 
     def export_input(self, array: Any) -> tuple[Any, ...]:
-        if (array.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(array).tangent is not None:
-            raise Error("it requires gradients, which this call would not record: pass its .detach()")
         try:
             _check_memory(array)
             return _export(array)
@@ -145,6 +134,8 @@ class PyTorch(Framework):
             raise Error(f"PyTorch cannot share its memory: {error}") from error
 
     def export_output(self, array: Any) -> Memory:
+        if has_derivatives(array):
+            raise Error("it requires gradients, and autograd cannot record a write by out=")
         memory, form = self.export_input(array)
         if form:
             raise Error("it is a lazily conjugated or negated view")
@@ -153,18 +144,12 @@ class PyTorch(Framework):
     def watch(self, arrays: Sequence[Any]) -> Callable[[], bool]:
         """`resize_` and `share_memory_` move a storage's memory, whoever views it."""
         storages = {array.untyped_storage() for array in arrays}
-        any_requires_grad = any(array.requires_grad for array in arrays)
 
         def places() -> list[tuple[int, int]]:
             return [(storage.data_ptr(), storage.nbytes()) for storage in storages]
 
         known = places()
-
-        def is_stale() -> bool:
-            _refuse_tracers()
-            return places() != known or (any_requires_grad and torch.is_grad_enabled())
-
-        return is_stale
+        return lambda: places() != known
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         value = number.item() if is_numpy_scalar(number) else number
@@ -173,3 +158,14 @@ class PyTorch(Framework):
     def free_cache(self, gpu: int) -> None:
         if not torch.cuda.is_current_stream_capturing():
             torch.cuda.empty_cache()
+
+
+class SymbolicNumbers(Framework):
+    is_watched = staticmethod(lambda _: True)
+    divert = staticmethod(divert)
+
+    def __init__(self) -> None:
+        super().__init__("PyTorch")
+
+    def export_input(self, array: Any) -> tuple[Any, ...]:
+        raise Error("PyTorch is tracing it, so it has no value yet")

@@ -1,4 +1,4 @@
-"""The backend of `torch.compile(model, backend="tensorc")`.
+"""The backend of `torch.compile(model, backend="tensorc")`, and `jit` for one layer of any model.
 
 AOTAutograd turns each graph of Dynamo's into graphs of ATen ops, for the forward and the backward pass. In each, the
 ops that have a lowering are gathered into regions, and each region is one tensorc function.
@@ -13,12 +13,14 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 
 from tensorc._core import Error
+from tensorc._frameworks import torch_autograd  # noqa: F401 (it completes the op that saved programs call)
 from tensorc.torch._decompositions import DECOMPOSITIONS, decompose_before_autograd
 from tensorc.torch._faults import keep_unread
+from tensorc.torch._jit import jit
 from tensorc.torch._passes import compile_pass
 from tensorc.torch._saving import split_passes
 
-__all__ = ["backend"]
+__all__ = ["backend", "jit"]
 
 
 def backend(

@@ -19,7 +19,7 @@ from tensorc.torch import _nodes as nodes
 # These take places or counts, which would not fit smaller tensors.
 _UNASKED = (
     *("index", "index_select", "embedding", "select_scatter", "slice_scatter", "diagonal_scatter"),
-    *("arange", "eye", "native_group_norm", "_linalg_check_errors"),
+    *("arange", "eye", "native_group_norm", "_linalg_check_errors", "call"),
 )
 _EXTENTS = ("size", "normalized_shape", "repeats", "pad")
 _PLACES = ("dim", "diagonal", "offset")

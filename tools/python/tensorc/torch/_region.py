@@ -39,7 +39,7 @@ def _transposed(x: Expr, order: list[int]) -> Expr:
     return x if order == sorted(order) else ops.transpose(x, order)
 
 
-def _is_sound(checks: Sequence[Checked]) -> Expr:
+def is_sound(checks: Sequence[Checked]) -> Expr:
     faults = (ops.max(each.is_faulty) for each in checks if each.is_faulty.size)
     return ~functools.reduce(operator.or_, faults, ops.astype(False, DType.bool))
 
@@ -96,10 +96,10 @@ class Region:
         return results
 
     def _passes(self, verdicts: Sequence[Any]) -> bool:
-        for is_sound, waits in zip(verdicts, self._verdicts, strict=True):
+        for verdict, waits in zip(verdicts, self._verdicts, strict=True):
             if not waits:
-                torch._assert_async(is_sound, "index out of range")
-            elif not is_sound:
+                torch._assert_async(verdict, "index out of range")
+            elif not verdict:
                 return False
         return True
 
@@ -126,7 +126,7 @@ class Region:
         self._verdicts = list(groups)
         self._is_newly_planned = True
         outputs = [_transposed(values[node], order) for node, order in self._orders.items()]
-        return [*outputs, *map(_is_sound, groups.values())]
+        return [*outputs, *map(is_sound, groups.values())]
 
     def _log_plan(self, function: Function, inputs: Sequence[Any]) -> None:
         if log.isEnabledFor(logging.DEBUG):

@@ -1,0 +1,89 @@
+"""Nested tuples, lists and dicts. None is one that is empty, and anything else is a leaf."""
+
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from tensorc._core import Error
+
+NESTED: tuple[type[Any], ...] = (tuple, list, dict, type(None))
+
+Structure: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
+"""The type, a dict's keys, and the items' structures; or None for a leaf."""
+
+
+def flatten(tree: Any, leaves: list[Any]) -> Structure:
+    """Appends its leaves to the list."""
+    if isinstance(tree, dict):
+        kind: type = OrderedDict if isinstance(tree, OrderedDict) else dict
+        return kind, tuple(tree), tuple([flatten(each, leaves) for each in tree.values()])
+    if isinstance(tree, (tuple, list)):
+        kind = list if isinstance(tree, list) else type(tree) if hasattr(tree, "_fields") else tuple
+        return kind, None, tuple([flatten(each, leaves) for each in tree])
+    if tree is None:
+        return type(None), None, ()
+    leaves.append(tree)
+    return None
+
+
+def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    items = [_build(each, leaves) for each in children]
+    if keys is not None:
+        return kind(zip(keys, items, strict=True))
+    return kind(items) if kind is tuple or kind is list else kind(*items)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+@functools.lru_cache(maxsize=1024)
+def packer(structure: Structure) -> Callable[[Iterable[Any]], Any]:
+    """`unflatten` for one structure. Equal structures get the same object, so that few are kept."""
+    return functools.partial(unflatten, structure)
+
+
+def _count(structure: Structure) -> int:
+    return 1 if structure is None else sum(map(_count, structure[2]))
+
+
+def _outline(structure: Structure) -> str:
+    return repr(unflatten(structure, [...] * _count(structure))).replace("Ellipsis", "*")
+
+
+def _spread(tree: Any, structure: Structure, is_prefix: bool) -> list[Any] | None:
+    if tree is None or not isinstance(tree, NESTED):
+        return [tree] * _count(structure) if is_prefix or tree is None or structure is None else None
+    if structure is None:
+        return None
+    _, keys, children = structure
+    if (
+        len(tree) != len(children)
+        or isinstance(tree, dict) != (keys is not None)
+        or any(k not in tree for k in keys or ())
+    ):
+        return None
+    leaves: list[Any] = []
+    for item, child in zip(tree if keys is None else [tree[key] for key in keys], children, strict=True):
+        if (found := _spread(item, child, is_prefix)) is None:
+            return None
+        leaves += found
+    return leaves
+
+
+def leaves_like(structure: Structure, tree: Any, what: str, *, is_prefix: bool = False) -> list[Any]:
+    """The item of `tree` for each leaf of `structure`. None stands for all below it, as does any leaf of a prefix."""
+    leaves = _spread(tree, structure, is_prefix)
+    if leaves is None:
+        raise Error(f"{what} must be nested as {_outline(structure)}, but got {_outline(flatten(tree, []))}")
+    return leaves
+
+
+def not_an_array(kind: type) -> str:
+    """The message for an argument of this type, where nothing can be nested."""
+    advice = ": convert it first, as by numpy.asarray" if issubclass(kind, list | tuple | range) else ""
+    return f"expected an array or a number, but got {kind.__name__}{advice}"

@@ -1,0 +1,22 @@
+"""A call of a tensorc function, which joins the region around it."""
+
+from collections.abc import Sequence
+
+from tensorc._expr import Expr, to_node
+from tensorc._frameworks import torch_op
+from tensorc.torch._lowerings.base import Lowering, UnsupportedError, ops, untyped
+
+
+def _call(text: str, tensors: Sequence[Expr], integers: Sequence[int], extents: Sequence[int]) -> list[Expr]:
+    description, function, types = torch_op.resolve(text, tuple(extents))
+    if any(
+        value != default
+        for value, default in zip(function._options, function._options._field_defaults.values(), strict=True)
+    ):
+        raise UnsupportedError("the function has options of its own")
+    nodes = function._trace([to_node(each) for each in description.arguments(tensors, integers)], [])[0]
+    torch_op.check_results(nodes, types)
+    return [*map(Expr, nodes)]
+
+
+TABLE: dict[str, Lowering] = {"tensorc.call": untyped(_call), "stop_gradient": untyped(ops.stop_gradient)}
