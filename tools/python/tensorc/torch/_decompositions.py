@@ -60,7 +60,7 @@ def _nll_loss_backward(gradient: Any, x: Any, target: Any, weight: Any, *setting
     count = x.shape[axis]
     slope = -gradient.to(wide) / total_weight if reduction == Reduction.MEAN.value else -gradient.to(wide)
     if weight is not None:
-        slope = slope * weight[target.clamp(0, count - 1)]
+        slope = slope * weight.index_select(0, target.clamp(0, count - 1).flatten()).reshape(target.shape)
     slope = torch.where(target != ignore_index, slope, 0).to(x.dtype).unsqueeze(axis)
     classes = torch.arange(count, device=x.device, dtype=torch.int32).reshape(count, *[1] * (x.ndim - 1 - axis))
     return torch.where(classes == target.to(torch.int32).unsqueeze(axis), slope, 0).contiguous()
