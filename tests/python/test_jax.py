@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorc
 from places import JAX, on
+from support import run_python
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -118,6 +119,7 @@ def test_it_is_a_step_of_xla_s_program(place):
     text = jax.jit(jax.grad(loss(ATTENTION), ALL)).lower(*inputs).as_text()
     assert text.count("custom_call @tensorc_call") == 2
     assert "callback" not in text
+    assert "backward(" in str(jax.make_jaxpr(jax.grad(loss(ATTENTION)))(*inputs))
 
 
 def test_programs_are_told_apart_by_their_content(place):
@@ -131,15 +133,31 @@ def test_subnormal_numbers_stay(place):
     assert place.get(jax.jit(tensorc.compile("x * y"))(tiny, np.float32(1e-10))).view(np.int32).all()
 
 
-def test_inside_shard_map(place):
-    mesh, rows = jax.sharding.Mesh([place.device], ["rows"]), jax.sharding.PartitionSpec("rows")
-    x, w = arrays(place, (4, 3), (3, 2))
+SHARDED = """
+import jax, numpy as np, tensorc
+from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
 
-    def gradients(f):
-        sharded = jax.shard_map(f, mesh=mesh, in_specs=(rows, jax.sharding.PartitionSpec()), out_specs=rows)
-        return jax.jit(jax.grad(loss(sharded), (0, 1)))(x, w)
+jax.config.update("jax_num_cpu_devices", 2)
+x, w = jax.random.normal(jax.random.key(0), (2, 4, 4))
 
-    assert_close(gradients(tensorc.matmul), gradients(jnp.matmul))
+def gradients(f, x):
+    return jax.jit(jax.grad(lambda x, w: jax.numpy.sin(f(x, w)).sum(), (0, 1)))(x, w)
+
+for kind in (AxisType.Auto, AxisType.Explicit):
+    with jax.set_mesh(mesh := jax.make_mesh((2,), ("rows",), axis_types=(kind,))):
+        rows = jax.device_put(x, NamedSharding(mesh, P("rows")))
+        apart = jax.shard_map(tensorc.matmul, in_specs=(P("rows"), P()), out_specs=P("rows"))
+        for f in (tensorc.matmul, apart):
+            np.testing.assert_allclose(gradients(f, rows), gradients(jax.numpy.matmul, rows), atol=1e-5)
+        np.testing.assert_allclose(jax.jit(lambda w: tensorc.matmul(rows, w))(w), x @ w, atol=1e-5)
+"""
+
+
+def test_on_two_devices(place, monkeypatch):
+    if place.device.platform != "cpu":
+        pytest.skip("it is about the CPU")
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    run_python("-c", SHARDED)
 
 
 def test_faults(place):
@@ -152,3 +170,15 @@ def test_faults(place):
         jax.jit(tensorc.tril)(x)
     with pytest.raises(tensorc.Error, match="inputs are"):
         jax.jit(ATTENTION)(x)
+
+
+def test_it_is_queued_among_xla_s_own_work(place):
+    """Each product needs a workspace, and must neither overtake nor be overtaken by the steps around it."""
+    f = tensorc.compile("sin(A @ B) @ cos(B @ A)")
+
+    def chain(f):
+        step = lambda x, _: (jnp.tanh(f(x @ x.T / 512, x) / 16), None)  # noqa: E731
+        return jax.jit(lambda x: jax.lax.scan(step, x, length=4)[0])
+
+    (x,) = arrays(place, (512, 512))
+    assert_close(chain(f)(x / 8), chain(lambda a, b: jnp.sin(a @ b) @ jnp.cos(b @ a))(x / 8), 1e-7)

@@ -63,11 +63,14 @@ def in_place(x, y):
     [
         lambda x, y: windowed(x, y, x),
         lambda x, y: F.scaled_dot_product_attention(x, y, y, is_causal=True),
+        lambda x, y: F.scaled_dot_product_attention(x, y[:1], y[:1], y[0] @ x[0].T > 1, scale=0.3, enable_gqa=True),
+        lambda x, y: F.scaled_dot_product_attention(x, y, y, attn_mask=x @ y.mT),
         lambda x, y: F.gelu(F.rms_norm(x, (4,))) * F.silu(y).var(-1, keepdim=True),
         lambda x, y: F.cross_entropy(x.flatten(0, 1), y.flatten(0, 1).argmax(-1)) + y.logsumexp(1),
         lambda x, y: torch.linalg.cholesky(x.mT @ x + torch.eye(4, device=x.device)) @ y.mT,
         lambda x, y: tensorc.tril(x) * jit(torch.exp)(y),
         lambda x, y: (x - x.detach()).relu() + (y - y.detach()).abs() + (x - x.detach()).clamp(0, 1),
+        lambda x, y: x * torch.tensor([0.5, 1, 2, 4], device=x.device) + y * torch.tensor(3.0),
         with_no_grad,
         in_place,
     ],
@@ -85,6 +88,16 @@ def test_it_is_one_function_with_all_derivatives(place):
     assert {each for each in targets if isinstance(each, torch._ops.OpOverload)} == {torch.ops.tensorc.call.default}
     assert torch.autograd.gradcheck(f, xs, check_forward_ad=True, fast_mode=True)
     assert_close(*(torch.func.hessian(lambda *xs, f=each: f(*xs).sin().sum())(*xs) for each in (f, windowed)))
+
+
+@pytest.mark.parametrize("f", [windowed, lambda *xs: F.scaled_dot_product_attention(*xs, is_causal=True)])
+def test_attention_saves_its_result_and_numbers_for_each_row(place, f):
+    q, k, v = (each.float() for each in inputs(place, 3, (2, 2, 1024, 32)))
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        y = jit(f)(q, k, v)
+    others = [each for each in saved if all(each.data_ptr() != known.data_ptr() for known in (q, k, v, y))]
+    assert sum(each.numel() for each in others) <= 2 * q[..., 0].numel()
 
 
 def test_other_arguments_are_compiled_in(place):

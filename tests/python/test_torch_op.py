@@ -84,6 +84,12 @@ def test_numbers_that_change(place):
         assert_close((y, *torch.autograd.grad(y.sum(), x)), (x * size + shift, torch.full_like(x, size)))
 
 
+def test_a_function_or_an_op_is_compiled_itself(place):
+    x = torch.randn(3, 3, device=place.device)
+    for f in (tensorc.tril, tensorc.compile("tril(x)")):
+        assert_close(torch.compile(f, backend="aot_eager", fullgraph=True)(x), x.tril())
+
+
 def test_each_function_has_its_own_graph(place):
     x = torch.randn(3, device=place.device)
     compiled = torch.compile(lambda f, x: f(x) + 1, backend="aot_eager", fullgraph=True)
@@ -150,6 +156,7 @@ def test_export(place, strict, tmp_path):
     assert_close(with_gradients(program.module(), x), wanted)
     assert_close(program.run_decompositions().module()(x), wanted[0])
     if not strict:
+        assert_close(*(torch.func.grad(lambda x, f=each: f(x).sum())(x) for each in (program.module(), model)))
         torch.export.save(program, tmp_path / "model.pt2")
         torch.save((x, wanted), tmp_path / "data.pt")
         run_python("-Wignore", "-c", LOAD, tmp_path / "model.pt2", tmp_path / "data.pt")

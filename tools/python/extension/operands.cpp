@@ -38,6 +38,7 @@ Operands::Operands(nb::handle positional, nb::handle keywords, Use use)
   inputs_.reserve(count);
   for (Py_ssize_t n = 0; n < count; ++n) add_input(item(positional, n), {});
   if (named_.is_valid()) add_keywords();
+  if (diverted_to_ == nullptr && first_fault_) std::rethrow_exception(first_fault_);
   if (diverted_to_ != nullptr || framework_ == nullptr || framework_->before_call.is_none()) return;
   invoke(framework_->before_call, input_arguments(), list_of(written_));
 }
@@ -50,7 +51,7 @@ void Operands::add_keywords() {
       out_ = argument;
     }
   }
-  if (!out_.is_valid() || diverted_to_ != nullptr) return;
+  if (!out_.is_valid() || diverted_to_ != nullptr || first_fault_) return;
   if (nb::isinstance<nb::tuple>(out_) || nb::isinstance<nb::list>(out_)) {
     for (const nb::handle output : out_) add_output(output);
   } else {
@@ -63,7 +64,12 @@ void Operands::add_input(nb::handle argument, nb::handle keyword) {
   const std::size_t position = input_count_++;
   if (keyword.is_valid()) keywords_.push_back(nb::cast<std::string>(keyword));
   const auto label = [&] { return "input " + (keyword.is_valid() ? keywords_.back() : std::to_string(position)); };
-  blaming(label, [&] { read(argument); });
+  try {
+    blaming(label, [&] { read(argument); });
+  } catch (const Error&) {
+    if (diverted_to_ != nullptr) throw;
+    if (!first_fault_) first_fault_ = std::current_exception();
+  }
 }
 
 void Operands::read(nb::handle argument) {

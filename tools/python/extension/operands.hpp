@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <span>
 #include <string>
 #include <vector>
@@ -104,7 +105,8 @@ class Operands {
   const Framework* framework_ = nullptr;
   Device device_;
   const Framework* diverted_to_ = nullptr;
-  std::size_t input_count_ = 0;  ///< With those that are not read, once the call is diverted.
+  std::size_t input_count_ = 0;     ///< With those that are not read, once the call is diverted.
+  std::exception_ptr first_fault_;  ///< It is none if a later input diverts the call.
   Use use_;
   bool has_blocks_ = false;
 };

@@ -5,7 +5,7 @@ The derivatives and the batches of one are others, so that a framework's transfo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tensorc import _core
@@ -87,6 +87,12 @@ class Flat(Function):
     def derive(cls: type[_F], base: Function, *settings: Any) -> _F:
         key: Any = cls, settings
         return base._remember(key, lambda: cls(base, *settings))
+
+    def __repr__(self) -> str:
+        """As a framework's graphs show it."""
+        if self is self.root:
+            return str(getattr(self.base, "__name__", "function"))
+        return f"{type(self).__name__.lower()}({self.base!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).derive, (self.base, *self._settings)
@@ -204,31 +210,30 @@ def _at(positions: Positions, items: Sequence[_T]) -> list[_T]:
     return [items[n] for n in positions]
 
 
-def _has(tensors: Sequence[Expr], tensor: Expr) -> bool:
-    return any(_core.are_same(each, tensor._node) for each in nodes_of(tensors))
-
-
 def _residuals(split: Split, inputs: Sequence[Expr], xs: Sequence[Expr], ys: Sequence[Expr]) -> list[Expr]:
-    """What is worth saving, other than inputs and numbers that come from them."""
-    chosen = _core.residuals(nodes_of(_at(split.active, ys)), nodes_of(_at(split.wanted, xs)), split.device)
+    """What is worth saving, other than the inputs and the numbers that they are read as."""
     wanted = nodes_of(_at(split.wanted, xs))
-    given = [*inputs, *xs]
-    return [
-        each
-        for each in map(Expr, chosen)
-        if (each.shape or any(_core.are_read(wanted, [each._node]))) and not _has(given, each)
-    ]
+    chosen = map(Expr, _core.residuals(nodes_of(_at(split.active, ys)), wanted, split.device))
+    worthy = (each for each in chosen if each.shape or any(_core.are_read(wanted, [each._node])))
+    return [each for each in worthy if not any(_core.are_same(each._node, x) for x in nodes_of([*inputs, *xs]))]
 
 
-def _extras(
-    split: Split, inputs: Sequence[Expr], xs: Sequence[Expr], ys: Sequence[Expr], slots: Types
-) -> list[Expr | None]:
+def _holder(residual: Expr, ys: Sequence[Expr], among: Iterable[int]) -> int | None:
+    """The position of a result that is the residual, in its own shape or in another."""
+    for n in (n for n in among if ys[n].size == residual.size):
+        forms = residual, _reshaped(residual, ys[n].shape)
+        if any(_core.are_same(ys[n]._node, each) for each in nodes_of(forms)):
+            return n
+    return None
+
+
+def _reshaped(x: Expr, shape: tuple[int, ...]) -> Expr:
+    return x if x.shape == shape else call_op("reshape", (x, shape), {})
+
+
+def _extras(split: Split, residuals: Sequence[Expr], ys: Sequence[Expr], slots: Types) -> list[Expr | None]:
     """A residual for each slot, if one has its type. A graph that serves many shapes has guessed the slots."""
-    left = (
-        [each for each in _residuals(split, inputs, xs, ys) if not _has(_at(split.saved_results, ys), each)]
-        if slots
-        else []
-    )
+    left = [each for each in residuals if _holder(each, ys, split.saved_results) is None]
     filled: list[Expr | None] = []
     for slot in slots:
         position = next((n for n, each in enumerate(left) if type_of(each) == slot), None)
@@ -251,8 +256,9 @@ def choose_split(function: Flat, types: Types, wanted: Positions, device: str | 
         are_read = _core.are_read(nodes_of(inputs), nodes_of(gradients))
         unread = tuple((n, kind) for n, kind in enumerate(types) if not are_read[n] and not kind.is_weak)
         residuals = _residuals(split, inputs, xs, ys) if device and used and not function.has_shortcut else []
-        saved = tuple(n for n, y in enumerate(ys) if _has(residuals, y) and not _has(ys[:n], y))
-        extras = tuple(type_of(each) for each in residuals if not _has(ys, each))
+        holders = [_holder(each, ys, range(len(ys))) for each in residuals]
+        saved = tuple(sorted({n for n in holders if n is not None}))
+        extras = tuple(type_of(each) for each, n in zip(residuals, holders, strict=True) if n is None)
         return split._replace(saved_results=saved, extra_count=len(extras), unread=unread), extras
 
     return function._remember((choose_split, types, wanted, device), lambda: _ask(question, (*types, *results)))
@@ -273,7 +279,8 @@ class Forward(Flat):
     def compute(self, *inputs: Expr) -> list[Expr]:
         def body(*inputs: Expr) -> list[Expr]:
             xs, ys = _linearized(self.base, inputs, self._split.wanted)
-            pairs = zip(_extras(self._split, inputs, xs, ys, self._slots), self._slots, strict=True)
+            extras = _extras(self._split, _residuals(self._split, inputs, xs, ys), ys, self._slots)
+            pairs = zip(extras, self._slots, strict=True)
             return [*ys, *(zeros(slot.dtype, slot.shape) if extra is None else extra for extra, slot in pairs)]
 
         return traced_apart(body, inputs)
@@ -316,17 +323,22 @@ class Backward(Flat):
     def _conjugated(self, tensors: Sequence[Expr]) -> list[Expr]:
         return [call_op("conj", (x,), {}) if self._transposes and x.dtype.name[0] == "c" else x for x in tensors]
 
+    def _paired(self, residuals: list[Expr], ys: list[Expr], values: Sequence[Expr]) -> list[tuple[Expr, Expr]]:
+        """Each residual that has been saved, with its value."""
+        results = dict(zip(self._split.saved_results, values, strict=False))
+        held = ((each, _holder(each, ys, results)) for each in residuals)
+        pairs = [(each, _reshaped(results[n], each.shape)) for each, n in held if n is not None]
+        extras = values[len(results) :]
+        filled = _extras(self._split, residuals, ys, tuple(map(type_of, extras)))
+        return pairs + [(each, value) for each, value in zip(filled, extras, strict=True) if each is not None]
+
     def _pull_back(self, reads_saved: bool, *arguments: Expr) -> list[Expr]:
         split = self._split
         inputs, rest = arguments[: split.input_count], arguments[split.input_count :]
         values, cotangents = rest[: self._saved_count], rest[self._saved_count :]
         # The forward pass has checked the data.
         xs, ys = _core.without_checks(lambda: _linearized(self.base, inputs, split.wanted))
-        saved = []
-        if reads_saved:
-            slots = tuple(map(type_of, values[len(split.saved_results) :]))
-            tensors = [*_at(split.saved_results, ys), *_extras(split, inputs, xs, ys, slots)]
-            saved = [(tensor, value) for tensor, value in zip(tensors, values, strict=True) if tensor is not None]
+        saved = self._paired(_residuals(split, inputs, xs, ys), ys, values) if reads_saved and values else []
         gradients = pull_back(_at(self._given, ys), _at(self._needed, xs), self._conjugated(cotangents), saved)
         return self._conjugated(gradients)
 

@@ -27,6 +27,14 @@ def split_arguments(values: Sequence[_T], keywords: Sequence[str]) -> tuple[Sequ
     return values[:count], dict(zip(keywords, values[count:], strict=True))
 
 
+def is_read_by_dynamo() -> bool:
+    """Whether `torch.compile` is reading the caller. It needs no PyTorch, and costs next to nothing."""
+    return False
+
+
+is_read_by_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
+
+
 class Options(NamedTuple):
     """Pickles hold them in this order, so a new one goes last."""
 
@@ -57,7 +65,7 @@ class Function(_core.Dispatcher):
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
         """`torch.compile` reads this. A call that Python makes goes straight to the extension."""
-        if "torch._dynamo" in sys.modules:
+        if is_read_by_dynamo():
             from tensorc._frameworks import torch_dynamo
 
             if torch_dynamo.takes(inputs, named_inputs):

@@ -12,7 +12,7 @@ from typing import Any
 from tensorc import _core, _transforms
 from tensorc._dtype import DType, as_dtype, is_numpy_scalar
 from tensorc._expr import Expr, call_op, current_trace
-from tensorc._function import Function, split_arguments
+from tensorc._function import Function, is_read_by_dynamo, split_arguments
 
 _INPUT = ...
 _input_types: set[type] = set()
@@ -81,6 +81,11 @@ def _parse_signature(text: str) -> inspect.Signature:
 
 def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
     def op(*positional: Any, out: Any = None, **named: Any) -> Any:
+        if is_read_by_dynamo():
+            from tensorc._frameworks import torch_dynamo
+
+            call = torch_dynamo.call if torch_dynamo.takes(positional, named) else torch_dynamo.call_outside_graph
+            return call(name, positional, named, out)
         if current_trace.get() is not None:
             if out is not None:
                 raise _core.Error("out= cannot be used on traced tensors")
@@ -89,14 +94,6 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
         pattern = tuple([_to_pattern(each, inputs) for each in (*positional, *named.values())])
         return _function_for(name, pattern, tuple(named))(*inputs, out=out)
 
-    def op_in_torch_compile(*positional: Any, out: Any = None, **named: Any) -> Any:
-        from tensorc._frameworks import torch_dynamo
-
-        if torch_dynamo.takes(positional, named):
-            return torch_dynamo.call(name, positional, named, out)
-        return torch_dynamo.call_outside_graph(name, positional, named, out)
-
-    op._torchdynamo_inline = op_in_torch_compile  # type: ignore[attr-defined]
     op.__name__ = op.__qualname__ = name
     op.__doc__ = f"{summary}."
     op.__signature__ = _parse_signature(signature)  # type: ignore[attr-defined]

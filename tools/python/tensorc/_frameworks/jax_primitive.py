@@ -34,9 +34,6 @@ class _InJax(Plain):
         super().__init__(base, input_count, weak, literals, is_wide)
         self._weak, self._literals, self._is_wide = weak, literals, is_wide
 
-    def __repr__(self) -> str:
-        return str(getattr(self.base, "__name__", "function"))
-
     def _flatten(self, inputs: Sequence[Any]) -> tuple[list[Expr], Packing]:
         arguments = [Expr(_core.as_number(to_node(x))) if n in self._weak else x for n, x in enumerate(inputs)]
         for position, _, number in self._literals:
@@ -59,6 +56,13 @@ def _varying_axes(array: Any) -> frozenset[Any]:
     return frozenset(kind.mat.varying if hasattr(kind, "mat") else getattr(kind, "vma", ()))
 
 
+def _whole(value: Any) -> Any:
+    """A sharding that is a part of its type would also have to be a part of its cotangent's."""
+    array = jax.numpy.asarray(value)
+    is_split = any(jax.typeof(array).sharding.spec)
+    return jax.sharding.reshard(array, jax.sharding.PartitionSpec()) if is_split else array
+
+
 def _varying_alike(arrays: list[Any]) -> list[Any]:
     """Inside `shard_map`, each result differs between the devices on which any input does."""
     axes = frozenset().union(*map(_varying_axes, arrays))
@@ -72,7 +76,7 @@ def call(function: Function, positional: tuple[Any, ...], named: dict[str, Any])
     if any(hasattr(each, "_view_to_read") for each in inputs):
         raise Error("a BlockSparse cannot be a part of a program of JAX's: pass its .to_dense()")
     literals = tuple((n, type(each), each) for n, each in enumerate(inputs) if isinstance(each, int))
-    arrays = _varying_alike([jax.numpy.asarray(each) for each in inputs if not isinstance(each, int)])
+    arrays = _varying_alike([_whole(each) for each in inputs if not isinstance(each, int)])
     weak = tuple(n for n, each in enumerate(arrays) if jax.typeof(each).weak_type)
     flat = _InJax.derive(function, len(inputs), weak, literals, jax.dtypes.canonicalize_dtype(np.float64) == np.float64)
     packing = flat.outline(_types_of(arrays)).packing

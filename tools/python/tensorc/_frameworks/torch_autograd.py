@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch._C import _functorch
 from torch._C._dynamo import eval_frame
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from tensorc._blocks import BlockSparse, arrays_of
@@ -33,6 +35,7 @@ from tensorc._traced import is_inexact
 _Tensor = torch.Tensor
 _are_transforms_active = torch._C._are_functorch_transforms_active
 _has_storage = torch._C._has_storage
+_is_whole_backward = torch.autograd.Variable._execution_engine.is_checkpoint_valid
 _MOST_OLD_LEVELS = 64
 _copy = Function(lambda _kind, array: array)
 
@@ -116,8 +119,8 @@ class TensorcCall(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         passes, needs, nodes = ctx.passes, ctx.needs_input_grad, ctx.next_functions
         given = tuple([n for n in passes.split.active if cotangents[n] is not None])
-        is_alone = len(passes.edges) == 1
-        needed = tuple([n for n, edge in passes.edges if needs[n + 1] and (is_alone or _will_run(nodes[edge][0]))])
+        asks_all = len(passes.edges) == 1 or _is_whole_backward()
+        needed = tuple([n for n, edge in passes.edges if needs[n + 1] and (asks_all or _will_run(nodes[edge][0]))])
         gradients: list[Any] = [None] * len(needs)
         if given and needed:
             saved = list(ctx.saved_tensors)
@@ -173,6 +176,17 @@ def _record(function: Flat, inputs: Sequence[Any]) -> tuple[Any, ...]:
     return results[: passes.result_count]
 
 
+def _transform(function: Flat, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """`functionalize` has no rule for an autograd function, and nothing to do for this one."""
+    if _functorch.peek_interpreter_stack().key() != _functorch.TransformType.Functionalize:
+        return _record(function, inputs)
+    level = FunctorchFunctionalizeAPI(retrieve_current_functorch_interpreter())
+    inputs = level.unwrap_tensors(tuple(inputs))
+    with level.redispatch_to_next():
+        results = function(*inputs)
+    return tuple(level.wrap_tensors(results))
+
+
 def _call_on_old_batches(function: Flat, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """`is_grads_batched` and `vectorize` use the vmap that came before `torch.func`, which does not tell its level."""
 
@@ -216,9 +230,8 @@ def _call(function: Flat, inputs: Sequence[Any]) -> tuple[Any, ...]:
         if any(map(_functorch.is_legacy_batchedtensor, tensors)):
             return _call_on_old_batches(function, inputs)
     if _are_transforms_active():
-        if _functorch.peek_interpreter_stack().key() != _functorch.TransformType.Functionalize:
-            return _record(function, inputs)
-    elif not torch_op.is_tracing():
+        return _transform(function, inputs)
+    if not torch_op.is_tracing():
         if any(map(has_derivatives, tensors)):
             return _record(function, inputs)
         if not any(map(torch_op.is_abstract, tensors)):
@@ -268,16 +281,13 @@ def _with_autograd(keys: Any, text: str, tensors: list[Any], integers: list[Any]
         return torch_op.OP.redispatch(keys & torch._C._after_autograd_keyset, text, tensors, integers, extents)
 
 
-def _with_vmap(_info: Any, axes: Any, text: str, tensors: list[Any], integers: list[Any], _extents: Any) -> Any:
+def _with_transforms(text: str, tensors: list[Any], integers: list[Any], _extents: list[Any]) -> Any:
     description = torch_op.Description.parse(text)
-    inputs, mapped = description.arguments(tensors, integers), iter(axes[1])
-    axes = tuple(next(mapped) if isinstance(each, _Tensor) else None for each in inputs)
-    results = torch_op.call(Batched.derive(function_named(description.name), axes), inputs)
-    return list(results), [0] * len(results)
+    return list(_transform(function_named(description.name), description.arguments(tensors, integers)))
 
 
 torch_op.library.impl("call", _with_autograd, "Autograd", with_keyset=True)
-torch.library.register_vmap(torch_op.OP, _with_vmap, lib=torch_op.library)
+torch_op.library.impl("call", _with_transforms, "FuncTorchDynamicLayerFrontMode")
 
 # After a break in its graph, `torch.compile` would take these for the user's code.
 for _entry in (divert, TensorcCall.backward, TensorcCall.jvp):

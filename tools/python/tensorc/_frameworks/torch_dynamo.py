@@ -71,9 +71,7 @@ def _name_of_results(token: str) -> str:
 
 
 def takes(positional: tuple[Any, ...], named: dict[str, Any]) -> bool:
-    """Whether Dynamo is reading a call on PyTorch's tensors."""
-    if not torch.compiler.is_dynamo_compiling():
-        return False
+    """Whether the call is on PyTorch's tensors, and on nothing that a graph cannot hold."""
     leaves: list[Any] = []
     flatten((positional, named), leaves)
     kinds = (torch.Tensor, int, float, complex, str, torch.dtype, DType)

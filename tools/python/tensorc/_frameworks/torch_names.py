@@ -72,7 +72,7 @@ def name_of(function: Flat) -> str:
     function.root.is_saved |= torch.compiler.is_exporting() or torch.jit.is_tracing()
     key = function, function.root.is_saved
     if key not in _names:
-        label = "".join(filter(str.isidentifier, str(getattr(function.root.base, "__name__", "function"))))
+        label = "".join(filter(str.isidentifier, repr(function.root)))
         _counts[label] += 1
         pickled = next(_attempts_to_pickle(function), "") if function.root.is_saved else ""
         # A saved program must not find a function of another process that merely has the same number.

@@ -11,6 +11,7 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicO
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
@@ -27,6 +28,7 @@ from tensorc.torch._roles import Role, Roles
 from tensorc.torch._widths import kept_wide
 
 _THREAD_NAME = "tensorc-aten-trace"
+_MOST_LITERALS = 256
 _DEPENDENCE_ON_DATA = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
 
 
@@ -55,10 +57,41 @@ class _StoppingGradients(TorchDispatchMode):  # type: ignore[misc]
         return tree_map_only(torch.Tensor, torch.detach, results)
 
 
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """PyTorch's own formula widens its factors to f32 and scales two of them, which makes copies."""
+    if enable_gqa:
+        key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
+    scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if is_causal:
+        scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -torch.inf)
+    if attn_mask is None:
+        weights = scores.softmax(-1)
+    else:
+        scores = scores.masked_fill(~attn_mask, -torch.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
+        weights = torch._safe_softmax(scores, -1)
+    return (torch.nn.functional.dropout(weights, dropout_p) if dropout_p else weights).to(value.dtype) @ value
+
+
+class _SpellingOutAttention(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        is_attention = function is torch.nn.functional.scaled_dot_product_attention
+        return (_attention if is_attention else function)(*arguments, **keywords or {})
+
+
 def _make_graph(body: Callable[..., Sequence[Any]], types: Types, setting: Setting) -> fx.GraphModule:
     def run(*tensors: Any) -> Sequence[Any]:
         autocast = torch.autocast(setting.device.type, setting.autocast, enabled=setting.autocast is not None)
-        with setting.device, autocast, sdpa_kernel(SDPBackend.MATH), _StoppingGradients():
+        with setting.device, autocast, sdpa_kernel(SDPBackend.MATH), _SpellingOutAttention(), _StoppingGradients():
             return body(*tensors)
 
     with FakeTensorMode(allow_non_fake_inputs=True):
@@ -71,7 +104,22 @@ def _make_graph(body: Callable[..., Sequence[Any]], types: Types, setting: Setti
         module = make_fx(torch.func.functionalize(module), DECOMPOSITIONS, tracing_mode="fake")(*tensors)
     for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
         node.replace_all_uses_with(nodes.insert_after(node, stop_gradient, node.args, nodes.value_of(node)))
+    _spell_out_constants(module)
     return module
+
+
+def _spell_out_constants(module: fx.GraphModule) -> None:
+    """`torch.tensor` of a short list."""
+    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.lift_fresh_copy.default):
+        tensor = getattr(module, node.args[0].target) if node.args[0].op == "get_attr" else None
+        if tensor is not None and tensor.ndim and 0 < tensor.numel() <= _MOST_LITERALS:
+            arguments = tensor.flatten().tolist(), list(tensor.shape)
+            node.replace_all_uses_with(nodes.insert_after(node, literals, arguments, nodes.value_of(node)))
+
+
+def literals(values: Sequence[Any], shape: Sequence[int]) -> Any:
+    """As a node, it has a lowering under this name."""
+    return torch.tensor(values).view(shape)
 
 
 def stop_gradient(x: Any) -> Any:

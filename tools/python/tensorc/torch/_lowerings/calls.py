@@ -1,10 +1,12 @@
-"""A call of a tensorc function, which joins the region around it."""
+"""A call of a tensorc function, which joins the region around it, and the nodes that `tensorc.torch.jit` adds."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from tensorc._dtype import DType
 from tensorc._expr import Expr, to_node
 from tensorc._frameworks import torch_op
-from tensorc.torch._lowerings.base import Lowering, UnsupportedError, ops, untyped
+from tensorc.torch._lowerings.base import Lowering, UnsupportedError, filled, ops, untyped
 
 
 def _call(text: str, tensors: Sequence[Expr], integers: Sequence[int], extents: Sequence[int]) -> list[Expr]:
@@ -19,4 +21,12 @@ def _call(text: str, tensors: Sequence[Expr], integers: Sequence[int], extents: 
     return [*map(Expr, nodes)]
 
 
-TABLE: dict[str, Lowering] = {"tensorc.call": untyped(_call), "stop_gradient": untyped(ops.stop_gradient)}
+def _literals(dtype: DType, values: Sequence[Any], shape: Sequence[int]) -> Expr:
+    return ops.reshape(ops.concat([filled((1,), each, dtype) for each in values]), shape)
+
+
+TABLE: dict[str, Lowering] = {
+    "tensorc.call": untyped(_call),
+    "stop_gradient": untyped(ops.stop_gradient),
+    "literals": _literals,
+}
