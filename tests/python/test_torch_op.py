@@ -1,5 +1,9 @@
 """Functions as ops of `torch.compile` and `torch.export`."""
 
+import logging
+import random
+import string
+
 import pytest
 import tensorc
 from places import TORCH, on
@@ -108,8 +112,6 @@ def test_transformations_inside_a_graph(place):
 
 
 def test_it_joins_a_region_of_the_backend(place, caplog):
-    import logging
-
     q = torch.randn(6, 4, device=place.device, requires_grad=True)
     with caplog.at_level(logging.INFO, "tensorc.torch"):
         torch.compile(lambda q: ATTENTION(q.sin(), q, 0.5, q).cos(), backend="tensorc")(q).sum().backward()
@@ -121,17 +123,18 @@ import sys, torch, tensorc
 from torch._dynamo.utils import counters
 def body(x):
     return x ** int(sys.argv[1])
+body.__name__ = sys.argv[2]
 f, x = tensorc.jit(body), torch.tensor([2.0], requires_grad=True)
 y = torch.compile(lambda x: f(x), fullgraph=True)(x)
 print(y.item(), torch.autograd.grad(y, x)[0].item(), counters["inductor"]["fxgraph_cache_hit"] > 0)
 """
 
 
-def test_inductor_s_cache_never_gives_another_function(place, tmp_path, monkeypatch):
+def test_inductor_s_cache_never_gives_another_function(place):
     if place.device != "cpu":
         pytest.skip("it is about the CPU")
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    assert [run_python("-Wignore", "-c", STALE, power).split() for power in "23"] == [
+    name = "".join(random.SystemRandom().choices(string.ascii_letters, k=16))  # So that the first run finds no entry.
+    assert [run_python("-Wignore", "-c", STALE, power, name).split() for power in "23"] == [
         ["4.0", "4.0", "False"],
         ["8.0", "12.0", "True"],
     ]

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string_view>
 
@@ -64,23 +65,28 @@ bool has_succeeded(const xla::Api& api, xla::Status* status) {
   return false;
 }
 
-/// XLA's allocator gives what is released only to later work on the same stream.
-class XlaAllocator final : public Allocator {
+/// Lends XLA's memory for one call. What goes back is given only to later work on the same stream.
+class XlaLoans final : public Allocator {
  public:
-  explicit XlaAllocator(const xla::CallFrame& frame) : frame_(frame) {}
+  explicit XlaLoans(const xla::CallFrame& frame) : frame_(frame) {}
+  XlaLoans(const XlaLoans&) = delete;
+  XlaLoans& operator=(const XlaLoans&) = delete;
+  ~XlaLoans() override {
+    for (xla::Release& loan : loans_) has_succeeded(*frame_.api, frame_.api->release(&loan));
+  }
 
   void* allocate(std::size_t bytes, Device /*device*/, Stream /*stream*/) override {
-    xla::Allocation allocation{.context = frame_.context, .bytes = bytes, .alignment = alignment};
-    return has_succeeded(*frame_.api, frame_.api->allocate(&allocation)) ? allocation.memory : nullptr;
+    xla::Allocation loan{.context = frame_.context, .bytes = bytes + alignment, .alignment = xla::most_alignment};
+    if (!has_succeeded(*frame_.api, frame_.api->allocate(&loan))) return nullptr;
+    loans_.push_back({.context = frame_.context, .bytes = loan.bytes, .memory = loan.memory});
+    return std::align(alignment, bytes, loan.memory, loan.bytes);
   }
 
-  void deallocate(void* memory, std::size_t bytes, Device /*device*/, Stream /*stream*/) noexcept override {
-    xla::Release release{.context = frame_.context, .bytes = bytes, .memory = memory};
-    has_succeeded(*frame_.api, frame_.api->release(&release));
-  }
+  void deallocate(void* /*memory*/, std::size_t /*bytes*/, Device /*device*/, Stream /*stream*/) noexcept override {}
 
  private:
   const xla::CallFrame& frame_;
+  std::vector<xla::Release> loans_;
 };
 
 /// XLA's threads flush subnormal numbers to zero, and any thread that they start would go on doing so.
@@ -142,10 +148,10 @@ void run_for_xla_on_cuda(const xla::CallFrame& frame) {
   }
   const XlaCallee& callee = callee_of(frame);
   const Device device = Device::cuda(gpu.answer);
-  XlaAllocator allocator(frame);
+  XlaLoans loans(frame);
   callee.function.call_into(views_of(frame.arguments, callee.inputs, device),
                             views_of(frame.results, callee.outputs, device),
-                            {.stream = Stream(stream.answer), .allocator = {std::shared_ptr<void>(), &allocator}});
+                            {.stream = Stream(stream.answer), .allocator = {std::shared_ptr<void>(), &loans}});
 }
 
 /// XLA refuses a minor version that is newer than its own, or a year older. They all have the layouts that are used

@@ -12,6 +12,9 @@ namespace tensorc::python::xla {
 inline constexpr int major_version = 0;
 inline constexpr int minor_version = 3;  ///< The one that this file follows.
 
+/// XLA refuses to allocate with any more.
+inline constexpr std::size_t most_alignment = 16;
+
 struct Status;
 struct Context;
 

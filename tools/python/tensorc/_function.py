@@ -15,7 +15,8 @@ from tensorc._expr import Expr, current_trace, to_node
 from tensorc._trees import NESTED, Structure, flatten, not_an_array, packer, unflatten
 
 _T = TypeVar("_T")
-_MOST_REMEMBERED = 1024
+_MOST_REMEMBERED = 4096
+"""A call that trains leaves a few for each signature."""
 
 Packing: TypeAlias = Callable[[Any], Any] | None
 """What nests a sequence of results as the body did, or None for a lone one."""

@@ -290,7 +290,7 @@ torch_op.library.impl("call", _with_autograd, "Autograd", with_keyset=True)
 torch_op.library.impl("call", _with_transforms, "FuncTorchDynamicLayerFrontMode")
 
 # After a break in its graph, `torch.compile` would take these for the user's code.
-for _entry in (divert, TensorcCall.backward, TensorcCall.jvp):
+for _entry in (divert, TensorcCall.backward, TensorcCall.jvp) if hasattr(eval_frame, "_FrameExecStrategy") else ():
     eval_frame.set_code_exec_strategy(
         _entry.__code__, eval_frame._FrameExecStrategy(eval_frame._FrameAction.SKIP, eval_frame._FrameAction.SKIP)
     )
