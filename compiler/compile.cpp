@@ -52,10 +52,13 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
     return true;
   };
 
-  run("expand scatters", expand_scatters);
   run("narrow integers", narrow_integers, target);
   run("inline views", inline_views);
   require_types(current, target);
+  if (run("choose scatters", choose_scatters, cost)) {
+    run("narrow integers", narrow_integers, target);
+    run("inline views", inline_views);
+  }
   if (run("cut solvers", cut_solvers, cost)) run("inline views", inline_views);
   if (!options.strict && run("split concatenations", split_concatenations)) run("inline views", inline_views);
   if (!options.strict && run("expose zeros", expose_zeros)) run("inline views", inline_views);
@@ -64,6 +67,11 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   if (!options.strict && run("regroup", regroup, cost)) run("inline views", inline_views);
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
+  if (run("expand scatters", expand_scatters, cost)) {
+    run("narrow integers", narrow_integers, target);
+    run("inline views", inline_views);
+    run("fuse", fuse, cost);
+  }
   RegionFinder finder(inputs, outputs, cost);
   if (!options.strict && run("pick", pick_elements, finder, cost)) run("fuse", fuse, cost);
   if (!options.strict) run("reduce by rows", reduce_by_rows, finder);

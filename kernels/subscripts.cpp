@@ -1,5 +1,6 @@
 #include "ir/fail.hpp"
-#include "kernels/build.hpp"
+#include "ir/layout.hpp"
+#include "kernels/indexing.hpp"
 
 namespace tensorc {
 namespace {
@@ -28,42 +29,92 @@ Run run_of(const Slice& slice, std::int64_t extent) {
   return {start, step, std::max<std::int64_t>(count, 0)};
 }
 
+using Subscripts = std::vector<AdvancedSubscript>;
+
+template <typename Kind>
+bool is_a(const AdvancedSubscript& subscript) {
+  return std::holds_alternative<Kind>(subscript);
+}
+
 /// `subscripts` with whole slices for the ellipsis, or for the axes that are left.
-std::vector<Subscript> spelled_out(std::vector<Subscript> subscripts, const Expr& a) {
-  const auto is_ellipsis = [](const Subscript& s) { return std::holds_alternative<Ellipsis>(s); };
-  const auto is_new_axis = [](const Subscript& s) { return std::holds_alternative<NewAxis>(s); };
-  const auto ellipsis = std::ranges::find_if(subscripts, is_ellipsis) - subscripts.begin();
-  if (std::erase_if(subscripts, is_ellipsis) > 1) fail("subscript: only one '...' is allowed");
-  const auto used = std::ssize(subscripts) - std::ranges::count_if(subscripts, is_new_axis);
+Subscripts spelled_out(Subscripts subscripts, const Expr& a) {
+  const auto ellipsis = std::ranges::find_if(subscripts, is_a<Ellipsis>) - subscripts.begin();
+  if (std::erase_if(subscripts, is_a<Ellipsis>) > 1) fail("subscript: only one '...' is allowed");
+  const auto used = std::ssize(subscripts) - std::ranges::count_if(subscripts, is_a<NewAxis>);
   if (used > a.rank()) fail("subscript: got {} subscripts for {}, which has rank {}", used, describe(a), a.rank());
   subscripts.insert(subscripts.begin() + ellipsis, a.rank() - used, Slice{});
   return subscripts;
 }
 
+bool picks_elements(const AdvancedSubscript& subscript) {
+  return is_a<Expr>(subscript) || is_a<std::int64_t>(subscript);
+}
+
+/// NumPy's rule: the axes of the tensors stand in their place if they and the integers are all neighbours, and
+/// otherwise come first.
+bool picks_together(const Subscripts& subscripts) {
+  const auto first = std::ranges::find_if(subscripts, picks_elements);
+  return std::none_of(std::find_if_not(first, subscripts.end(), picks_elements), subscripts.end(), picks_elements);
+}
+
+std::vector<Expr> tensors_among(const Subscripts& subscripts) {
+  std::vector<Expr> tensors;
+  for (const AdvancedSubscript& subscript : subscripts) {
+    const Expr* tensor = std::get_if<Expr>(&subscript);
+    if (tensor == nullptr) continue;
+    if (tensor->dtype() == DType::boolean)
+      fail("subscript: the shape that a mask {} picks would depend on its values; use where", describe(*tensor));
+    tensors.push_back(*tensor);
+  }
+  return tensors;
+}
+
 }  // namespace
 
 Expr Expr::operator[](const std::vector<Subscript>& subscripts) const {
+  Subscripts all;
+  for (const Subscript& subscript : subscripts)
+    std::visit([&](const auto& given) { all.emplace_back(given); }, subscript);
+  return (*this)[all];
+}
+
+Expr Expr::operator[](const Subscripts& subscripts) const {
+  const std::vector<Expr> tensors = tensors_among(subscripts);
+  const Shape joint = joint_shape("subscript", tensors);
+  check_shape("subscript", joint);
   Shape result;
-  Indices source;
-  for (const Subscript& subscript : spelled_out(subscripts, *this)) {
-    if (std::holds_alternative<NewAxis>(subscript)) {
+  std::optional<Indices> picked;
+  const auto add_joint_axes = [&] {
+    picked = ir::axes_of(joint, static_cast<int>(result.size()));
+    result.insert(result.end(), joint.begin(), joint.end());
+  };
+  if (!picks_together(subscripts)) add_joint_axes();
+
+  std::vector<std::variant<ir::Index, ir::Scalar>> source;
+  for (const AdvancedSubscript& subscript : spelled_out(subscripts, *this)) {
+    if (!picked && picks_elements(subscript)) add_joint_axes();
+    const auto axis = static_cast<int>(source.size());
+    if (is_a<NewAxis>(subscript)) {
       result.push_back(1);
-      continue;
-    }
-    const std::int64_t extent = shape()[source.size()];
-    if (const auto* slice = std::get_if<Slice>(&subscript)) {
-      const Run run = run_of(*slice, extent);
-      source.push_back(ir::Index::axis(static_cast<int>(result.size()), run.count) * run.step + run.start);
+    } else if (const auto* slice = std::get_if<Slice>(&subscript)) {
+      const Run run = run_of(*slice, shape()[axis]);
+      source.emplace_back(ir::Index::axis(static_cast<int>(result.size()), run.count) * run.step + run.start);
       result.push_back(run.count);
-      continue;
+    } else if (const auto* indices = std::get_if<Expr>(&subscript)) {
+      require_indices("subscript", *this, axis, *indices, TakeMode::raise, ir::element_count(joint) > 0);
+      source.emplace_back(at(*indices, broadcast_subscripts(indices->shape(), picked.value())));
+    } else {
+      const std::int64_t position = std::get<std::int64_t>(subscript);
+      if (position < -shape()[axis] || position >= shape()[axis])
+        fail("subscript: {} is out of range for axis {} of {}", position, axis, describe(*this));
+      source.emplace_back(ir::Index(position < 0 ? position + shape()[axis] : position));
     }
-    const std::int64_t position = std::get<std::int64_t>(subscript);
-    if (position < -extent || position >= extent) {
-      fail("subscript: {} is out of range for axis {} of {}", position, source.size(), describe(*this));
-    }
-    source.emplace_back(position < 0 ? position + extent : position);
   }
-  return define("slice", result, [&](const Indices&) { return at(*this, source); });
+  if (!tensors.empty())
+    return define("subscript", result, [&](const Indices&) { return indexed_element(*this, source, TakeMode::raise); });
+  Indices plain;
+  for (const auto& subscript : source) plain.push_back(std::get<ir::Index>(subscript));
+  return define("slice", result, [&](const Indices&) { return at(*this, plain); });
 }
 
 }  // namespace tensorc

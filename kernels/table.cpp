@@ -58,11 +58,32 @@ Expr pad_by_name(const Expr& a, const std::vector<std::pair<std::int64_t, std::i
   return pad(a, pad_width, constant_values);
 }
 
-Expr take_by_name(const Expr& a, const Expr& indices, std::optional<int> axis, std::string_view mode) {
-  constexpr std::array<std::string_view, 4> modes{"raise", "fill", "clip", "wrap"};
+/// `leaves_out` is the op's name for `TakeMode::fill`.
+TakeMode mode_named(std::string_view op, std::string_view mode, std::string_view leaves_out = "fill") {
+  const std::array<std::string_view, 4> modes{"raise", leaves_out, "clip", "wrap"};
   const auto* const found = std::ranges::find(modes, mode);
-  if (found == modes.end()) fail(R"(take: mode must be "raise", "fill", "clip" or "wrap", not "{}")", mode);
-  return take(a, indices, axis, static_cast<TakeMode>(found - modes.begin()));
+  if (found == modes.end()) fail(R"({}: mode must be "raise", "{}", "clip" or "wrap", not "{}")", op, leaves_out, mode);
+  return static_cast<TakeMode>(found - modes.begin());
+}
+
+Expr take_by_name(const Expr& a, const Expr& indices, std::optional<int> axis, std::string_view mode) {
+  return take(a, indices, axis, mode_named("take", mode));
+}
+
+Expr take_along_axis_by_name(const Expr& a, const Expr& indices, std::optional<int> axis, std::string_view mode) {
+  return take_along_axis(a, indices, axis, mode_named("take_along_axis", mode));
+}
+
+Expr scatter_add_by_name(const Expr& a, const std::variant<Expr, std::vector<Expr>>& indices, const Expr& values,
+                         int axis, std::string_view mode) {
+  // NumPy takes a list of numbers for one array and a tuple for one element, and here the two are the same.
+  const auto* several = std::get_if<std::vector<Expr>>(&indices);
+  if (several != nullptr &&
+      std::ranges::all_of(*several, [](const Expr& each) { return as_literal(each).has_value(); }))
+    fail("scatter_add: indices must be a tensor, or a tuple with one for each axis, and not a list of numbers");
+  return std::visit(
+      [&](const auto& given) { return scatter_add(a, given, values, axis, mode_named("scatter_add", mode, "drop")); },
+      indices);
 }
 
 /// `correction` is the array API's name for `ddof`.
@@ -126,6 +147,12 @@ std::vector<Operation> make_named_ops() {
           "Adds constants before and after each axis"),
       row("shape", "take", take_by_name, {"A", "indices", {"axis", none}, {"mode", Value{std::string("raise")}}},
           "The elements at indices along an axis"),
+      row("shape", "take_along_axis", take_along_axis_by_name,
+          {"A", "indices", {"axis", -1}, {"mode", Value{std::string("raise")}}},
+          "The elements at indices along an axis, with their own indices for each place on the others"),
+      row("shape", "scatter_add", scatter_add_by_name,
+          {"A", "indices", "values", {"axis", 0}, {"mode", Value{std::string("raise")}}},
+          "A with values added at indices along an axis, with the same bits every time"),
 
       row(elementwise, "astype", astype, {"A", "dtype"}, "Converts to another type"),
       row(elementwise, "where", where, {"condition", "x", "y"}, "x where the condition holds, and y elsewhere"),

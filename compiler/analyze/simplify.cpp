@@ -287,6 +287,7 @@ Definition simplify(const Definition& definition) {
   if (domain.empty() || ir::element_count(definition.shape()) == 0) return without_terms();
 
   Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
+  if (simple.is_scatter() && simple.body().operand(0) == identity) return without_terms();
   if (simple.kind() == Definition::Kind::map || simple.is_solver() || simple.is_scatter()) return simple;
   if (simple.body() == identity) return without_terms();
   if (simple.kind() != Definition::Kind::scan) return without_fixed_variables(simple);

@@ -33,6 +33,7 @@ ir::Zone projection(const ir::Zone& zone, const std::vector<int>& variables) {
 }
 
 ir::Zone results_of(const ir::Definition& definition, const ir::Zone& zone) {
+  if (definition.is_scatter()) return ir::Zone(definition.shape());
   return zone.image(ir::axes_of(definition.shape()), definition.shape());
 }
 

@@ -161,22 +161,23 @@ class Evaluator {
   Value value(const syntax::Subscripted&, const Expression& expression, IndexScope* scope) {
     if (scope && picks_one_element(expression)) return {read_element(expression, *scope)};
     const Expr tensor = as<Expr>(value(expression.operands.front(), nullptr), expression, "what is subscripted");
-    std::vector<Subscript> subscripts;
+    std::vector<AdvancedSubscript> subscripts;
     for (const Expression& item : std::span(expression.operands).subspan(1)) subscripts.push_back(subscript(item));
     if (subscripts.empty() && tensor.rank() == 0) return {kernels::unchanged(tensor)};
     return {source_.blaming(expression.span, [&] { return tensor[subscripts]; })};
   }
 
-  Subscript subscript(const Expression& item) {
+  AdvancedSubscript subscript(const Expression& item) {
     const auto integer = [&](const Expression& part) {
-      return as<std::optional<std::int64_t>>(value(part, nullptr), part, "a subscript outside index notation");
+      return as<std::optional<std::int64_t>>(value(part, nullptr), part, "a part of a slice");
     };
     if (std::holds_alternative<syntax::Ellipsis>(item.form)) return Ellipsis{};
     if (std::holds_alternative<syntax::Slice>(item.form)) {
       return Slice{integer(item.operands[0]), integer(item.operands[1]), integer(item.operands[2]).value_or(1)};
     }
-    const std::optional<std::int64_t> position = integer(item);
-    return position ? Subscript(*position) : NewAxis{};
+    const auto given = as<std::optional<std::variant<std::int64_t, Expr>>>(value(item, nullptr), item, "a subscript");
+    if (!given) return NewAxis{};
+    return std::visit([](const auto& held) { return AdvancedSubscript(held); }, *given);
   }
 
   Expr read_element(const Expression& expression, IndexScope& scope) {

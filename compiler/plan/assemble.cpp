@@ -12,6 +12,7 @@
 #include "compiler/plan/bindings.hpp"
 #include "compiler/plan/gemm_tiles.hpp"
 #include "compiler/schedule/local/lower.hpp"
+#include "compiler/schedule/scatter.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/verify.hpp"
 #include "ir/overloaded.hpp"
@@ -249,7 +250,8 @@ class Assembler {
     };
     bind(job.value);
 
-    return with_kernel(std::move(launch), lower(nest, target_));
+    return with_kernel(std::move(launch),
+                       job.scatters ? lower_scatter(stored_[id].tensor, nest, target_) : lower(nest, target_));
   }
 
   std::span<const Stored> stored_;

@@ -145,7 +145,7 @@ void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zon
       Wanted* wanted = want(tensor, layouts_.of(tensor), demand);
       id = wanted != nullptr ? wanted->id : inputs_.at(tensor);
       job_of(kernel).reads[tensor] = id;
-      if (wanted != nullptr && read.op() == Op::gather) wanted->must_be_stored = true;
+      if (wanted != nullptr && (read.op() == Op::gather || job_of(kernel).scatters)) wanted->must_be_stored = true;
       if (wanted != nullptr && read.op() == Op::load)
         std::ranges::copy(uses_of(read), std::back_inserter(wanted->uses[&kernel]));
     }

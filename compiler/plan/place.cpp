@@ -92,6 +92,8 @@ class Placer {
               is_operand ? "an operand that has to be in memory" : "elementwise work, fused");
     } else if (tensor.kind() == Definition::Kind::scan) {
       add_scan(ledger_, id, cost_.target());
+    } else if (tensor.is_scatter()) {
+      add_scatter(id);
     } else if (tensor.is_solver()) {
       add_library_solver(ledger_, id, cost_.target(), std::bind_front(&Placer::add_map, this, id));
     } else if (const auto route = staged_in_maps_.contains(tensor)
@@ -104,6 +106,26 @@ class Placer {
       ledger_.add_reduction(id, as_product(tensor) ? "a product too thin or small for the library"
                                                    : "a reduction, with what it reads fused in");
     }
+  }
+
+  void add_scatter(StoredId id) {
+    const Definition tensor = ledger_[id].tensor;
+    ledger_[id].valid = Zone(tensor.shape());
+    const char* reason = "a scatter, with each element's terms in order";
+    if (tensor.collisions() == ir::Collisions::atomic) reason = "a scatter, by atomic updates that commute exactly";
+    if (tensor.collisions() == ir::Collisions::none) reason = "a scatter of at most one term to each element";
+    if (tensor.collisions() == ir::Collisions::permutation) {
+      reason = "a permutation";
+    } else {
+      ledger_.add_kernel(id, ir::zero(tensor.dtype()), truth(true), "what a scatter starts from");
+    }
+    ledger_.add_job(id,
+                    {.shape = tensor.domain(),
+                     .strides = ledger_[id].layout.strides(),
+                     .value = tensor.body(),
+                     .active = truth(true),
+                     .scatters = true},
+                    reason);
   }
 
   /// Writes `value` where `wanted` holds.

@@ -30,6 +30,7 @@ struct KernelJob {
   /// A tensor that earlier jobs have written into this one's own memory, and its strides there.
   std::optional<std::pair<ir::Definition, Strides>> overlay{};
   std::optional<Symmetry> mirror{};
+  bool scatters = false;  ///< Whether its tensor is a scatter, whose domain and body are `shape` and `value`.
 };
 
 struct GemmJob {

@@ -59,6 +59,7 @@ class IntegerNarrower {
   }
 
   Definition with_low_bits(const Definition& wide) {
+    if (wide.is_scatter()) return wide.with_body(narrowed_scatter(wide.body()));
     if (!wide.carries_tuple()) return wide.with_body(low_bits_of(wide.body()));
     const ir::Combiner& given = wide.tuple_combiner();
     // Nothing is known of a wide parameter's range, so a combiner that needs more than its low bits is refused.
@@ -74,6 +75,16 @@ class IntegerNarrower {
                                   ? Definition::scan(wide.name(), wide.shape(), combiner, wide.scan_axis(), body)
                                   : Definition::fold(wide.name(), wide.shape(), combiner, wide.reduced(), body);
     return narrow.with_component(wide.component(), has_64_bits(wide.dtype()) ? DType::i32 : wide.dtype());
+  }
+
+  /// A subscript may be outside, so all of it must fit. One that passes i32 comes out negative, which is outside too.
+  Scalar narrowed_scatter(const Scalar& body) {
+    std::vector<Scalar> parts = low_bits_of(body).operands();
+    for (std::size_t n = 1; n < parts.size(); ++n) {
+      whole({&body.operands()[n], 1});
+      parts[n] = position_of(body.operands()[n]);
+    }
+    return ir::tuple(std::move(parts));
   }
 
   Definition view_of_narrow(const Definition& wide) {

@@ -120,7 +120,7 @@ class CpuScheduler : public Scheduler {
   void widen_tile() {
     Dimension& across = grid().back();
     const Touch& largest = largest_touch();
-    if (!walks_down_columns() || schedule_.grid.points() > 1) return;
+    if (!(walks_down_columns() || survey_.sums_segments) || schedule_.grid.points() > 1) return;
     const int most =
         std::min(widest_tile_bytes / (across.lanes * largest.bytes), room_to_unroll(survey_, across.lanes, 2));
     if (across.is_fixed() && across.steps() > most) return;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/segment.hpp"
 #include "compiler/schedule/accumulator.hpp"
 #include "compiler/schedule/evaluator.hpp"
 #include "compiler/schedule/lanes.hpp"
@@ -239,7 +240,8 @@ class Lowering {
 
   using SweepEmitter = std::function<void(Tile&, const Scalar& value, const Scalar& active, Scope&)>;
 
-  void sweep(Tile outer, Sweep sweep, const Work& work, Scope& scope, const SweepEmitter& emit) {
+  /// With a `length`, the one variable need go no further than that.
+  void sweep(Tile outer, Sweep sweep, const Work& work, Scope& scope, const SweepEmitter& emit, Ref length = {}) {
     if (outer.front().mask && is_costly_when_masked(sweep)) sweep.dimensions.back().unroll = 1;
     for (Point& point : outer) point.at.resize(work.extents.size());
     const Hoisted hoisted = hoist_reductions(outer, sweep, work.value, scope);
@@ -253,6 +255,11 @@ class Lowering {
       positions.push_back({indexer_.variable(dimension.step_range()), threads[positions.size()]});
       counters.push_back({positions.back().step, builder_.constant(false, type),
                           indexer_.number(dimension.steps(), type, dimension.is_fixed())});
+    }
+    if (length && !sweep.dimensions.empty() && !sweep.dimensions.back().aligned) {
+      const std::int64_t span = sweep.dimensions.back().span();
+      Ref& end = counters.back().end;
+      end = indexer_.divide(cast(length, end.element()) + (span - 1), span, true);
     }
     if (sweep.splitting != Splitting::never) skip_idle(outer, counters);
     if (const Strip* strip = strip_for(scope)) counters.push_back(strip->counter());
@@ -345,13 +352,36 @@ class Lowering {
                                 strip_for(scope));
     }
 
-    sweep(points, order, {reduction.domain(), term, condition}, scope,
-          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
-            evaluator_.restrict(tile, active);
-            Accumulator::add_terms(accumulators, value, masks_of(tile),
-                                   [&](const Scalar& part) { return evaluate(part, tile, inner); });
-          });
+    const auto [length, is_common] = longest_segment(reduction, points, scope);
+    const bool ends_exactly = is_common && !order.dimensions.empty() && order.dimensions.back().span() == 1;
+    const SweepEmitter add = [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+      evaluator_.restrict(tile, active);
+      const bool is_segment = length && value.op() == Op::select && is_constant(value.operand(2), 0);
+      if (is_segment && !ends_exactly) evaluator_.restrict(tile, value.operand(0));
+      Accumulator::add_terms(accumulators, is_segment ? value.operand(1) : value, masks_of(tile),
+                             [&](const Scalar& part) { return evaluate(part, tile, inner); });
+    };
+    sweep(points, order, {reduction.domain(), term, condition}, scope, add, length);
     return accumulators;
+  }
+
+  /// If the reduction sums a segment whose length is in memory, the most terms that it has at any of the points,
+  /// and whether it has that many at all of them.
+  std::pair<Ref, bool> longest_segment(const Definition& reduction, const Tile& points, Scope& scope) {
+    const std::optional<Scalar> length = segment_length(reduction);
+    const auto is_stored = [&](const Definition& tensor) { return nest_.stored.contains(tensor); };
+    if (!length || strip_ || !std::ranges::all_of(ir::operands_of(reduction), is_stored)) return {};
+    const std::vector<Element> lengths = evaluate(*length, points, scope);
+    Element longest{lengths.front().real.like(false)};
+    bool is_common = lengths.front().real.lanes() == 1;
+    for (std::size_t n = 0; n < points.size(); ++n) {
+      longest = apply(Op::maximum, longest, select(points[n].mask, lengths[n], longest));
+      is_common = is_common && lengths[n].real.id == lengths.front().real.id;
+    }
+    const Ref most = combine_lanes(Op::maximum, longest).real;
+    const std::int64_t extent = reduction.reduced().front();
+    const Ref limit = indexer_.number(extent, indexer_.scalar_type(extent), extent <= Indexer::largest_fixed);
+    return {apply(ir::loop::Opcode::min, most, cast(limit, most.element())), is_common};
   }
 
   std::vector<Total> fold(const Definition& tensor, const Tile& points, const Sweep& order, Scope& scope) {

@@ -59,7 +59,7 @@ Schedule Scheduler::choose() && {
   grid() = dimensions_of(axes, survey_);
 
   const LaneChoice across = cheapest_lanes(grid(), survey_);
-  schedule_.along_rows = has_rows() && cost_along_rows() < across.cost;
+  schedule_.along_rows = has_rows() && (!survey_.sums_segments || grid().empty()) && cost_along_rows() < across.cost;
   if (!schedule_.along_rows && !grid().empty())
     vectorize(grid(), across.dimension, lanes_across(), survey_, fewest_lanes(grid()[across.dimension]));
   if (has_rows()) {
@@ -200,6 +200,8 @@ Sweep Scheduler::row_sweep(const std::vector<int>& variables, const Survey& swep
 
 // The steps along a row to take at once, when the lanes lie across rows.
 int Scheduler::unroll_across(const Dimension& inner, const Survey& swept, bool scans) const {
+  // A segment often has just one term. A GPU's thread still asks for the next one with it.
+  if (survey_.sums_segments && !scans) return target_.is_gpu() ? 2 : 1;
   int unroll = scans ? 8 : 4;
   // What runs along the row is transposed, in runs that are whole sectors on a GPU, and fit the registers of a CPU.
   const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/schedule/indexer.hpp"
 #include "compiler/schedule/sweep.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -12,6 +15,10 @@ namespace {
 
 using ir::Index;
 using ir::Op;
+
+bool is_short_segment(const ir::Definition& reduction) {
+  return ir::element_count(reduction.reduced()) <= Indexer::largest_fixed && segment_length(reduction);
+}
 
 class Surveyor {
  public:
@@ -77,11 +84,13 @@ class Surveyor {
 
     std::vector<int> variables;
     count = once_a_row ? rows_ : count;
+    const bool is_segment = is_short_segment(reduction);
+    survey_.sums_segments = survey_.sums_segments || (is_segment && once_a_row);
     for (const std::int64_t extent : reduction.reduced()) {
       variables.push_back(static_cast<int>(survey_.extents.size()));
       point.push_back(Index::axis(variables.back(), extent));
       survey_.extents.push_back(extent);
-      count *= static_cast<double>(extent);
+      if (!is_segment) count *= static_cast<double>(extent);
     }
     if (once_a_row) {
       survey_.reductions.push_back(reduction);

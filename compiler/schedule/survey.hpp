@@ -36,6 +36,7 @@ struct Survey {
   double operations = 0;                      ///< In all.
   int components = 0;                         ///< That the `reductions` and the scan carry, beyond one each.
   bool is_ordered = false;                    ///< Whether the terms along some row must be taken in order.
+  bool sums_segments = false;  ///< Whether some rows are segments, which are short, and end where the data says.
 
   /// Whether a touch is large enough that the schedule should suit it.
   bool is_heavy(const Touch& touch) const;

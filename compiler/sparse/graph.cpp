@@ -18,7 +18,7 @@ bool can_go_by_cells(const Definition& definition) {
 
 Vertex& add_vertex(Graph& graph, const Definition& definition, bool strict) {
   Vertex vertex{definition};
-  for (const std::int64_t extent : definition.domain())
+  for (const std::int64_t extent : definition.is_scatter() ? definition.shape() : definition.domain())
     vertex.mesh.push_back(extent > 0 ? ir::Cuts{0, extent} : ir::Cuts{0});
   if (vertex.is_input()) return graph.vertices.emplace_back(std::move(vertex));
 
@@ -113,7 +113,7 @@ void for_each_axis(Vertex& source, Vertex& reader, const Scalar& load, const Vis
 /// Dense tensors pass cuts on too, so that a result that is put in blocks has the sections of the inputs.
 void cut_forward(Graph& graph) {
   for (Vertex& reader : graph.vertices) {
-    if (reader.definition.kind() == Definition::Kind::solve) continue;
+    if (reader.definition.kind() == Definition::Kind::solve || reader.definition.is_scatter()) continue;
     for (const Scalar& read : reader.reads) {
       Vertex& source = graph.source_of(read);
       if (!keeps_boxes(read) || (reader.in_blocks && !reader.is_copy && !source.in_blocks)) continue;

@@ -33,6 +33,16 @@ TEST_SUITE("kernels") {
         {"A ** 2 // 1 * 2j", [](const Expr& a) { return floor_divide(pow(a, 2), 1) * std::complex(0.0, 2.0); }},
         {"A[None, ..., 1::2][0]",
          [](const Expr& a) { return a[{tc::NewAxis{}, tc::Ellipsis{}, tc::Slice{1, {}, 2}}][0]; }},
+        {"A[0, 1]", [](const Expr& a) { return a[{0, 1}]; }},
+        {"A[astype(A, i32)]", [](const Expr& a) { return a[tc::astype(a, tc::DType::i32)]; }},
+        {"A[1:, astype(A, i32)]", [](const Expr& a) { return a[{tc::Slice{1}, tc::astype(a, tc::DType::i32)}]; }},
+        {"p = astype(A, i32); scatter_add(A, p, 2)",
+         [](const Expr& a) { return tc::scatter_add(a, tc::astype(a, tc::DType::i32), 2); }},
+        {"p = astype(A, i32); scatter_add(A, (p, p), 2)",
+         [](const Expr& a) {
+           const Expr p = tc::astype(a, tc::DType::i32);
+           return tc::scatter_add(a, {p, p}, 2);
+         }},
         {"diag_embed(diagonal(A)) + trace(A)", [](const Expr& a) { return diag_embed(diagonal(a)) + trace(a); }},
         {"sum(A) + max(A, 0) + mean(A, (0, 1))", [](const Expr& a) { return sum(a) + max(a, 0) + mean(a, {0, 1}); }},
         {"cumsum(softmax(flip(pad(A, 1))))", [](const Expr& a) { return cumsum(softmax(flip(pad(a, {{1, 1}})))); }},

@@ -181,7 +181,6 @@ TEST_SUITE("kernels") {
         {"v[0, 0]", "got 2 subscripts"},
         {"v[::0]", "step"},
         {"A[..., ...]", "only one '...'"},
-        {"v[p]", "integer literal"},
     });
   }
 

@@ -130,6 +130,30 @@ def take(d):
     return (a, places, axis, mode), np.where(np.reshape(inside, places.shape + (1,) * after), taken, missing)
 
 
+def places_in(d, shape, extent):
+    return d.array(shape, ["int8", "int32", "int64"]) % (2 * extent) - extent
+
+
+def take_along_axis(d):
+    a = d.any(low=1, empty=False)
+    (axis,) = d.axes(a.ndim, 1)
+    shape = [d.pick(extent, 1) for extent in a.shape]
+    shape[axis] = d.pick(*EXTENTS, 0)
+    places = places_in(d, tuple(shape), a.shape[axis])
+    return (a, places, axis), np.take_along_axis(a, places, axis)
+
+
+def scatter_add(d):
+    a = d.any([dtype for dtype in EVERY if dtype != "float16"], low=1, empty=False)
+    axis, inner = d.integer(0, a.ndim - 1), d.shape(high=2)
+    places = tuple(places_in(d, inner, extent) for extent in a.shape[axis : axis + d.integer(1, 2)])
+    key = (*[slice(None)] * axis, *places)
+    values = d.array(np.shape(a[key])[d.integer(0, 1) :], [a.dtype.name])
+    wanted = a.copy()
+    np.add.at(wanted, key, np.broadcast_to(values, np.shape(a[key])))
+    return (a, tuple(map(np.asarray, places)), values, axis), wanted
+
+
 def dominant(d, n):
     """Matrices whose diagonals outweigh the rest, even as ones."""
     a = d.array((*d.shape(high=1), n, n), INEXACT)
@@ -299,6 +323,8 @@ CASES = {
     "concat": like_numpy(np.concat, concat_arguments),
     "pad": like_numpy(np.pad, with_array(lambda d, a: [[d.shape(2, 2) for _ in a.shape]], low=1)),
     "take": take,
+    "take_along_axis": take_along_axis,
+    "scatter_add": scatter_add,
     "astype": like_numpy(
         np.astype, with_array(lambda d, a: [np.dtype(d.pick("bool", "int16", *INEXACT))], types=ORDERED)
     ),
@@ -390,3 +416,24 @@ def test_subscripts(data):
     a = Draw(data).any(low=1)
     key = data.draw(basic_indices(a.shape, allow_newaxis=True, max_dims=4))
     assert_close(tensorc.jit(lambda x: x[key])(a), a[key])
+
+
+@hypothesis.settings(SEEDED, max_examples=40)
+@hypothesis.given(data=st.data())
+def test_subscripts_with_tensors(data):
+    d = Draw(data)
+    a, joint = d.any(low=2, empty=False), d.shape(1, 2)
+    items = [d.pick(0, slice(None), slice(None, None, -2), "tensor", "tensor") for _ in a.shape]
+    tensors = [
+        places_in(d, joint[d.integer(0, len(joint) - 1) :], extent)
+        for item, extent in zip(items, a.shape, strict=True)
+        if item == "tensor"
+    ]
+    for extra in d.pick((), (None,), (...,)):
+        items.insert(d.integer(0, len(items)), extra)
+
+    def subscripted(x, *given):
+        rest = iter(given)
+        return x[tuple(next(rest) if item == "tensor" else item for item in items)]
+
+    assert_close(tensorc.jit(subscripted)(a, *tensors), subscripted(a, *tensors))

@@ -38,6 +38,8 @@ ANY_NUMBERS = {
     "concat": "concat((A, B[1:], A))",
     "pad": "pad(A, (1, 2), constant_values=v[0])",
     "take": "take(C, p, 1)",
+    "take_along_axis": "take_along_axis(A, p)",
+    "scatter_add": "scatter_add(A, p[0], B)",
     "astype": "astype(v, c128)",
     "where": "where(p > 0, A, v)",
     "recurrence": "recurrence(A, C)",

@@ -42,6 +42,7 @@ std::string write(std::string_view format, std::initializer_list<Word> words) {
 bool is_number(DType t) { return t != DType::boolean; }
 bool is_ordered(DType t) { return !ir::is_complex(t); }
 bool is_real_number(DType t) { return is_number(t) && is_ordered(t); }
+bool is_signed_word(DType t) { return t == DType::i32 || t == DType::i64; }
 bool has_bits(DType t) { return !ir::is_inexact(t) && t != DType::u64; }  // u64 and a signed type promote to f64.
 
 std::int64_t offset(Draft& d) {
@@ -338,8 +339,49 @@ std::string statistic(Draft& d) {
   }
 }
 
+/// Integers of this shape, more varied than an input's own.
+std::string varied_indices(Draft& d, const Shape& shape) {
+  return write("({} * {} + {})",
+               {d.shaped(shape, is_signed_word), d.among({1, 5, 7}), d.shaped(shape, is_signed_word)});
+}
+
+std::string scatter(Draft& d, const Operand& x) {
+  const int axis = d.below(x.rank());
+  const int count = axis + 1 < x.rank() && d.percent(30) ? 2 : 1;
+  const Shape inner = d.percent(70) ? Shape{d.extent()} : joined(d.batch(), {d.extent()});
+  const Shape picked =
+      joined(joined({x.shape.begin(), x.shape.begin() + axis}, inner), {x.shape.begin() + axis + count, x.shape.end()});
+  const std::string indices = count == 1
+                                  ? varied_indices(d, inner)
+                                  : write("({}, {})", {varied_indices(d, inner), varied_indices(d, {inner.back()})});
+  const Operand values = d.percent(70) ? d.shaped(picked, is_ordered) : d.broadcasting(picked, is_ordered);
+  return write(R"(scatter_add({}, {}, astype({}, {}), {}, "{}"))",
+               {x, indices, values.rank() >= 2 ? masked(d, values.name) : values.name, x.dtype, axis,
+                d.among({"drop", "drop", "clip", "wrap"})});
+}
+
+/// They stay in range, since an input that no result needs may hold anything.
+std::string tensor_subscripts(Draft& d, const Operand& x) {
+  if (d.percent(40)) {
+    const int axis = d.below(x.rank());
+    Shape shape = x.shape;
+    shape[axis] = d.extent();
+    return write(R"(take_along_axis({}, {}, {}, "{}"))",
+                 {x, varied_indices(d, shape), axis, d.among({"fill", "clip"})});
+  }
+  const Shape joint{d.extent()};
+  std::string items;
+  for (const std::int64_t extent : x.shape) {
+    items += d.percent(55) ? write("{0} % {1} - {2}", {varied_indices(d, joint), extent, d.among({0, 1})})
+                           : std::string(d.among({":", "::-1", "0"}));
+    items += ", ";
+  }
+  return write("{}[{}]", {x, items});
+}
+
 std::string gather(Draft& d) {
   const Operand x = d.operand(d.among({1, 2}));
+  if (ir::element_count(x.shape) > 0 && d.percent(55)) return d.percent(70) ? scatter(d, x) : tensor_subscripts(d, x);
   if (x.rank() >= 2 && d.percent(40)) return write("pack_tril({}, {})", {masked(d, x.name), offset(d)});
   if (d.percent(30)) {
     const std::int64_t side = d.extent();

@@ -91,7 +91,42 @@ class LazyTensor {
     return found[element % size];
   }
 
+  /// The subscripts of a scatter are all needed, but a term only with its element.
+  void find_destinations() {
+    const Shape domain = definition_.domain();
+    const std::vector<std::size_t>& parts = nodes_.back().operands;
+    terms_.resize(elements_.size());
+    for (std::int64_t term = 0; term < ir::element_count(domain); ++term) {
+      move_to(term, domain, 0);
+      ++visit_;
+      std::int64_t element = 0;
+      bool is_inside = true;
+      for (int axis = 0; axis < definition_.rank(); ++axis) {
+        const Estimate& subscript = estimate_of(nodes_[parts[1 + axis]]);
+        const std::int64_t place = std::get<std::int64_t>(subscript.value);
+        is_in_doubt_ = is_in_doubt_ || subscript.error > 0;
+        is_inside = is_inside && place >= 0 && place < definition_.shape()[axis];
+        if (is_inside) element = element * definition_.shape()[axis] + place;
+      }
+      if (is_inside) terms_[element].push_back(term);
+    }
+  }
+
+  Estimate estimate_scattered(std::int64_t element) {
+    if (terms_.empty()) find_destinations();
+    ReductionEstimate sum(definition_.combiner(), definition_.dtype(), options_);
+    for (const std::int64_t term : terms_[element]) {
+      move_to(term, definition_.domain(), 0);
+      ++visit_;
+      sum.include(estimate_of(nodes_[nodes_.back().operands.front()]));
+    }
+    Estimate total = sum.total();
+    if (is_in_doubt_) total.error = unbounded;
+    return total;
+  }
+
   Estimate estimate(std::int64_t element) {
+    if (definition_.is_scatter()) return estimate_scattered(element);
     if (definition_.is_solver()) return estimate_matrix_of(element);
     move_to(element, definition_.shape(), 0);
     if (definition_.kind() == Definition::Kind::map) return body();
@@ -182,6 +217,8 @@ class LazyTensor {
   std::uint64_t visit_ = 0;
   Lines<ReductionEstimate> scans_;
   Lines<TupleEstimate> tuple_scans_;
+  std::vector<std::vector<std::int64_t>> terms_;  ///< Of a scatter, for each element.
+  bool is_in_doubt_ = false;                      ///< Whether its subscripts are.
 };
 
 }  // namespace

@@ -47,6 +47,12 @@ def erf(a):
     return np.vectorize(math.erf)(a).astype(a.dtype)
 
 
+def added_at(a, key, values):
+    sums = a.astype(np.float32) if a.dtype == np.float16 else a.copy()
+    np.add.at(sums, key, values)
+    return sums.astype(a.dtype)
+
+
 def pack_tril(a, k=0):
     return a[(..., *np.tril_indices(a.shape[-2], k, a.shape[-1]))]
 
@@ -64,6 +70,11 @@ TABLE = [
         EVERY,
         "p[i < 3] = 2 * i - 3; take(A, p, 2), take(M, p[:, None])",
         "A[..., [-3, -1, 1]], take(M, [[-3], [-1], [1]])",
+    ),
+    (
+        EVERY,
+        "p[i < 3] = 2 * i - 3; take_along_axis(M, p[None, :]), S[p, :, p], scatter_add(S, p, S[:, :3], 1)",
+        "take_along_axis(M, p := array([[-3, -1, 1]]), -1), S[p[0], :, p[0]], added_at(S, s_[:, p[0]], S[:, :3])",
     ),
     (SOLVED, "cholesky(S + 40 * eye(4, dtype=i8))", "linalg.cholesky(S + 40 * eye(4, dtype=int8)),"),
     (
@@ -108,7 +119,7 @@ NAMES = {
     **vars(np),
     **{"diag_embed": diag_embed, "softmax": softmax, "erf": erf, "concat": np.concatenate, "astype": np.ndarray.astype},
     **{"logsumexp": logsumexp, "log_softmax": log_softmax, "recurrence": recurrence},
-    **{"pack_tril": pack_tril, "abs": np.abs, "max": np.amax, "min": np.amin, "bool": bool},
+    **{"pack_tril": pack_tril, "added_at": added_at, "abs": np.abs, "max": np.amax, "min": np.amin, "bool": bool},
     **{"f32": np.float32, "c128": np.complex128, "u8": np.uint8, "i16": np.int16},
 }
 

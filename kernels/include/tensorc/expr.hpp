@@ -26,6 +26,10 @@ struct Ellipsis {};
 
 using Subscript = std::variant<std::int64_t, Slice, NewAxis, Ellipsis>;
 
+class Expr;
+/// The same, or a tensor of integers.
+using AdvancedSubscript = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, Expr>;
+
 /// A tensor in a program that is being traced: it has a type and a shape, and no values yet.
 /// It is immutable and cheap to copy. Operators broadcast and promote as in NumPy 2, and throw `Error` on a fault.
 class TENSORC_API Expr {
@@ -59,6 +63,18 @@ class TENSORC_API Expr {
   Expr operator[](const std::vector<Subscript>& subscripts) const;
   Expr operator[](std::initializer_list<Subscript> subscripts) const { return (*this)[std::vector(subscripts)]; }
   Expr operator[](const Subscript& subscript) const { return (*this)[{subscript}]; }
+
+  /// `a[{rows, Slice{}, columns}]` is NumPy's `a[rows, :, columns]`. An index out of range is an error, as in `take`.
+  Expr operator[](const std::vector<AdvancedSubscript>& subscripts) const;
+  /// These are templates so that subscripts without a tensor are not ambiguous.
+  template <typename = void>
+  Expr operator[](std::initializer_list<AdvancedSubscript> subscripts) const {
+    return (*this)[std::vector<AdvancedSubscript>(subscripts)];
+  }
+  template <std::same_as<Expr> Indices>
+  Expr operator[](const Indices& indices) const {
+    return (*this)[std::vector<AdvancedSubscript>(1, indices)];
+  }
 
   friend TENSORC_API Expr operator+(const Expr& a);
   friend TENSORC_API Expr operator-(const Expr& a);

@@ -99,6 +99,16 @@ enum class TakeMode : std::uint8_t {
 /// With no axis, takes from the flattened tensor.
 TENSORC_API Expr take(const Expr& a, const Expr& indices, std::optional<int> axis = std::nullopt,
                       TakeMode mode = TakeMode::raise);
+/// `indices` has the rank of `a`, and they broadcast along the other axes. With no axis, `a` is flattened.
+TENSORC_API Expr take_along_axis(const Expr& a, const Expr& indices, std::optional<int> axis = -1,
+                                 TakeMode mode = TakeMode::raise);
+/// `a`, with each of `values` added where `take(a, indices, axis)` would read: `np.add.at` on a copy, with the same
+/// bits every time. With `TakeMode::fill`, a value whose index is out of range is dropped.
+TENSORC_API Expr scatter_add(const Expr& a, const Expr& indices, const Expr& values, int axis = 0,
+                             TakeMode mode = TakeMode::raise);
+/// The same with indices that broadcast together, for `axis` and those after it: `{rows, columns}` assembles a matrix.
+TENSORC_API Expr scatter_add(const Expr& a, const std::vector<Expr>& indices, const Expr& values, int axis = 0,
+                             TakeMode mode = TakeMode::raise);
 
 // Elementwise
 

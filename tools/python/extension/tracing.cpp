@@ -37,7 +37,8 @@ Argument argument_from(nb::handle object) {
   return {dtype_from(object)};
 }
 
-Subscript subscript_from(nb::handle object) {
+AdvancedSubscript subscript_from(nb::handle object) {
+  if (nb::isinstance<Expr>(object)) return nb::cast<Expr>(object);
   if (object.is_none()) return NewAxis{};
   if (object.is(nb::ellipsis())) return Ellipsis{};
   if (!nb::isinstance<nb::slice>(object)) return nb::cast<std::int64_t>(object);
@@ -46,7 +47,7 @@ Subscript subscript_from(nb::handle object) {
 }
 
 Expr subscripted(const Expr& expr, const nb::tuple& objects) {
-  std::vector<Subscript> subscripts;
+  std::vector<AdvancedSubscript> subscripts;
   for (const nb::handle object : objects) subscripts.push_back(subscript_from(object));
   return expr[subscripts];
 }

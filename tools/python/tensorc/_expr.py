@@ -13,7 +13,7 @@ from tensorc import _core
 from tensorc._core import Error
 from tensorc._dtype import DType, as_dtype, is_numpy_scalar
 
-Subscript: TypeAlias = SupportsIndex | slice | EllipsisType | None
+Subscript: TypeAlias = "SupportsIndex | slice | EllipsisType | Expr | None"
 
 current_trace: ContextVar[object | None] = ContextVar("current_trace", default=None)
 """Stands for the run of a body that is under way."""
@@ -109,13 +109,17 @@ class Expr:
 
 
 def _to_index(value: Any) -> int:
+    if isinstance(value, list) or (not isinstance(value, Expr) and getattr(value, "ndim", 0) > 0):
+        raise Error(f"a subscript has a {type(value).__name__}; an array of indices must be one of the inputs")
     if isinstance(value, bool) or not isinstance(value, SupportsIndex):
-        raise Error(f"a subscript must be an integer, a slice, None or ..., but has {value!r}")
+        raise Error(f"a subscript must be an integer, a slice of them, a traced tensor, None or ..., but has {value!r}")
     # No extent comes near the limits, so the meaning stays.
     return max(-(2**63) + 1, min(operator.index(value), 2**63 - 1))
 
 
-def _to_subscript(key: Subscript) -> int | slice | EllipsisType | None:
+def _to_subscript(key: Subscript) -> int | slice | EllipsisType | _core.Node | None:
+    if isinstance(key, Expr):
+        return to_node(key)
     if key is None or isinstance(key, EllipsisType):
         return key
     if isinstance(key, slice):

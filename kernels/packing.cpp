@@ -1,14 +1,9 @@
-// The ops whose subscripts are not quasi-affine.
+// Packed triangles, whose subscripts are not quasi-affine.
 
-#include <limits>
 #include <ranges>
 
 #include "ir/fail.hpp"
-#include "ir/layout.hpp"
-#include "ir/types.hpp"
 #include "kernels/build.hpp"
-#include "kernels/fold.hpp"
-#include "kernels/trace.hpp"
 
 namespace tensorc {
 namespace {
@@ -132,30 +127,6 @@ std::int64_t side_of_packed(const Expr& v, std::int64_t k) {
   return side;
 }
 
-/// Where `index` leads in an axis. It may still be outside.
-Scalar place_of(const Scalar& index, std::int64_t extent, TakeMode mode) {
-  const bool is_signed = ir::is_signed(index.dtype());
-  const bool is_short = size_of(index.dtype()) <= 4 && extent < (1 << 30);
-  const Scalar place = ir::cast(index, is_signed  ? (is_short ? DType::i32 : DType::i64)
-                                       : is_short ? DType::u32
-                                                  : DType::u64);
-  const Scalar zero = ir::zero(place.dtype());
-  if (mode == TakeMode::wrap) return ir::binary(Op::mod, place, ir::constant(extent, place.dtype()));
-  if (mode == TakeMode::clip) return ir::binary(Op::minimum, place, ir::constant(extent - 1, place.dtype()));
-  return is_signed ? ir::select(ir::binary(Op::less, place, zero), plus(place, extent), place) : index;
-}
-
-void check_indices(const Expr& a, const Expr& indices, int axis) {
-  const std::int64_t extent = a.shape()[axis];
-  const ir::Interval allowed{-extent, extent - 1};
-  std::string demand =
-      fmt::format("take: indices into axis {} of {} must be from {} to {}", axis, describe(a), allowed.lo, allowed.hi);
-  const Element* element = as_element(indices);
-  const std::optional<Wide> literal = element != nullptr ? integer_constant(element->scalar) : std::nullopt;
-  if (!literal) return add_check({to_definition(indices), allowed, std::move(demand)});
-  if (*literal < allowed.lo || *literal > allowed.hi) fail("{}", ir::fault_message(demand, element->scalar.value()));
-}
-
 }  // namespace
 
 Expr pack_tril(const Expr& a, std::int64_t k) {
@@ -188,32 +159,6 @@ Expr unpack_tril(const Expr& v, std::int64_t k) {
     subscripts.push_back(ir::binary(Op::add, start, ir::index_value(i.back())));
     return ir::select(ir::at_most(i.back() - row, std::clamp(k, -side, side)), ir::gather(to_definition(v), subscripts),
                       ir::zero(v.dtype()));
-  });
-}
-
-Expr take(const Expr& a, const Expr& indices, std::optional<int> axis, TakeMode mode) {
-  if (!axis) return take(reshape(a, {-1}), indices, 0, mode);
-  if (!ir::is_integer(indices.dtype())) fail("take: indices must be integers, but are {}", describe(indices));
-  const int along = axis_of("take", a, *axis);
-  const std::int64_t extent = a.shape()[along];
-  Shape shape = without(a.shape(), {along});
-  shape.insert(shape.begin() + along, indices.shape().begin(), indices.shape().end());
-  if (mode != TakeMode::fill && ir::element_count(indices.shape()) > 0) {
-    if (extent == 0) fail("take: every index is out of range, since axis {} of {} is empty", along, describe(a));
-    if (mode == TakeMode::raise) check_indices(a, indices, along);
-  }
-
-  Scalar missing = ir::is_inexact(a.dtype()) ? ir::constant(std::numeric_limits<double>::quiet_NaN(), a.dtype())
-                                             : ir::zero(a.dtype());
-  return define("take", shape, [&](Indices i) {
-    if (extent == 0) return missing;
-    const auto first = i.begin() + along;
-    const Scalar place = ir::cast(place_of(at(indices, {first, first + indices.rank()}), extent, mode), DType::i64);
-    i.erase(first, first + indices.rank());
-    const Scalar inside = ir::clamped(place, extent);
-    Scalar element = ir::gather(to_definition(a), merged(as_values(i), {along}, {inside}));
-    if (mode == TakeMode::clip || mode == TakeMode::wrap) return element;
-    return ir::select(ir::binary(Op::equal, inside, place), element, missing);
   });
 }
 

@@ -1,0 +1,136 @@
+#include "compiler/scatter/sort.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/scatter/entries.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Index;
+using ir::Op;
+using ir::Scalar;
+
+constexpr int most_digit_bits = 8;
+/// The keys that are ranked together. There are as many counts for each tile as there are digits.
+constexpr std::int64_t keys_in_tile = 128;
+constexpr int launches_in_pass = 4;
+
+int key_bits(std::int64_t bound) { return std::max<int>(std::bit_width<std::uint64_t>(bound - 1), 1); }
+int radix_passes(std::int64_t bound) { return static_cast<int>(ir::ceil_div(key_bits(bound), most_digit_bits)); }
+
+double seconds_by_digits(double keys, std::int64_t bound, const CostModel& cost) {
+  return radix_passes(bound) * (launches_in_pass * cost.launch() + keys * cost.target().rates.scatters.sorting_seconds);
+}
+
+double seconds_by_ranks(double keys, std::int64_t count, const CostModel& cost) {
+  constexpr double operations = 4;
+  return cost.launch() + cost.reduction(keys * static_cast<double>(count), operations, 0, DType::i32);
+}
+
+/// Rows of keys, each with the place that it came from.
+class KeyRows {
+ public:
+  explicit KeyRows(Definition keys) : tensor_(std::move(keys)) {}
+
+  const Definition& tensor() const { return tensor_; }
+  std::int64_t rows() const { return tensor_.shape()[tensor_.rank() - 2]; }
+  std::int64_t count() const { return tensor_.shape().back(); }
+
+  Scalar key(const Index& row, const Index& n) const {
+    return has_origins() ? ir::load(tensor_, {0, row, n}) : ir::load(tensor_, {row, n});
+  }
+
+  /// Where each key goes if the rows are sorted by whole keys.
+  Definition ranks() const {
+    const std::vector<Index> i = ir::axes_of(Shape{rows(), count(), count()});
+    const Scalar is_earlier = ir::cast(ir::at_most(i[2], i[1] - 1), tensor_.dtype());
+    const Scalar precedes = ir::binary(Op::less, key(i[0], i[2]), ir::binary(Op::add, key(i[0], i[1]), is_earlier));
+    return Definition::reduce("ranks", {rows(), count()}, Op::add, {count()}, ir::cast(precedes, tensor_.dtype()));
+  }
+
+  /// The same, if they are sorted by the digit that starts at bit `shift`.
+  Definition ranks(int shift, int bits, const Target& target) const {
+    const std::int64_t radix = std::int64_t{1} << bits;
+    const std::int64_t tiles = ir::ceil_div(count(), keys_in_tile);
+    const DType type = tensor_.dtype();
+    const auto bits_at = [&](const Index& row, const Index& n) {
+      return with_number(Op::bit_and, key(row, n), (radix - 1) << shift);
+    };
+    const auto digit = [&](const Index& row, const Index& n) {
+      const Scalar own = ir::cast(bits_at(row, n), type == DType::i32 ? DType::u32 : DType::u64);
+      return ir::cast(with_number(Op::floor_div, own, std::int64_t{1} << shift), DType::i64);
+    };
+
+    const Shape tiled{rows(), tiles, keys_in_tile};
+    const std::vector<Index> t = ir::axes_of(tiled);
+    const Index n = t[1] * keys_in_tile + t[2];
+    const Scalar exists = ir::at_most(n, count() - 1);
+    const ir::Scatter histogram{{rows(), radix, tiles},
+                                tiled,
+                                {ir::index_value(t[0]), masked(exists, digit(t[0], n)), ir::index_value(t[1])},
+                                ir::cast(exists, type)};
+    const Definition counts =
+        target.is_gpu() ? histogram.as_reduction("digits") : histogram.defined("digits", ir::Collisions::in_order);
+    const std::vector<Index> c = ir::axes_of(Shape{rows(), radix * tiles});
+    const Definition ends = Definition::scan("ends of digits", {rows(), radix * tiles}, 1,
+                                             ir::load(counts, {c[0], floor_div(c[1], tiles), floor_mod(c[1], tiles)}));
+
+    // Counting back from the end of its tile's run, a key comes before the later ones with its digit.
+    const std::vector<Index> k = ir::axes_of(Shape{rows(), tiles, keys_in_tile, keys_in_tile});
+    const Index other = k[1] * keys_in_tile + k[3];
+    const Scalar is_alike = ir::binary(Op::equal, bits_at(k[0], other), bits_at(k[0], n));
+    const Scalar counted = conjoin(ir::at_most(k[2], k[3]), ir::at_most(other, count() - 1));
+    const Definition later =
+        Definition::reduce("later keys", tiled, Op::add, {keys_in_tile}, masked(counted, ir::cast(is_alike, type)));
+    const Scalar run = ir::binary(Op::add, with_number(Op::mul, digit(t[0], n), tiles), ir::index_value(t[1]));
+    const Scalar rank = ir::binary(Op::sub, element_at(ends, {ir::index_value(t[0]), run}), ir::whole_load(later));
+    return Definition::map("ranks", tiled, masked(exists, rank));
+  }
+
+  /// `ranks` has a row for each of these, which may be in tiles.
+  KeyRows permuted(const Definition& ranks) const {
+    const Shape shape{2, rows(), count()};
+    const std::vector<Index> i = ir::axes_of(shape);
+    const Scalar rank = ranks.rank() == 2
+                            ? ir::load(ranks, {i[1], i[2]})
+                            : ir::load(ranks, {i[1], floor_div(i[2], keys_in_tile), floor_mod(i[2], keys_in_tile)});
+    const Scalar moved = has_origins() ? ir::whole_load(tensor_)
+                                       : ir::select(ir::at_most(i[0], 0), key(i[1], i[2]),
+                                                    ir::cast(ir::index_value(i[2]), tensor_.dtype()));
+    const Entries entries{"sorted", shape, 2, count(), ir::cast(rank, DType::i64), moved};
+    return KeyRows(entries.as_scatter().defined("sorted", ir::Collisions::permutation));
+  }
+
+ private:
+  bool has_origins() const { return tensor_.rank() == 3; }
+
+  Definition tensor_;
+};
+
+}  // namespace
+
+Definition sorted_keys(const Definition& keys, std::int64_t bound, const CostModel& cost) {
+  KeyRows sorted(keys);
+  const double all = static_cast<double>(sorted.rows()) * static_cast<double>(sorted.count());
+  if (seconds_by_ranks(all, sorted.count(), cost) <= seconds_by_digits(all, bound, cost))
+    return sorted.permuted(sorted.ranks()).tensor();
+  const int bits = key_bits(bound);
+  const auto digit_bits = static_cast<int>(ir::ceil_div(bits, radix_passes(bound)));
+  for (int shift = 0; shift < bits; shift += digit_bits)
+    sorted = sorted.permuted(sorted.ranks(shift, std::min(digit_bits, bits - shift), cost.target()));
+  return sorted.tensor();
+}
+
+double seconds_to_sort(std::int64_t rows, std::int64_t count, std::int64_t bound, const CostModel& cost) {
+  const double all = static_cast<double>(rows) * static_cast<double>(count);
+  return std::min(seconds_by_ranks(all, count, cost), seconds_by_digits(all, bound, cost));
+}
+
+}  // namespace tensorc::compiler

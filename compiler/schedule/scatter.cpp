@@ -1,0 +1,213 @@
+#include "compiler/schedule/scatter.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/schedule/evaluator.hpp"
+#include "compiler/schedule/grid.hpp"
+#include "compiler/schedule/schedule.hpp"
+#include "ir/fail.hpp"
+#include "ir/layout.hpp"
+#include "ir/tensor/scatter.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Collisions;
+using ir::Index;
+using ir::Scalar;
+using ir::loop::Access;
+using ir::loop::Opcode;
+
+constexpr int scatter_block_threads = 256;
+/// The terms that a GPU's thread has under way at once, if there are enough for all.
+constexpr int terms_in_flight = 4;
+constexpr std::int64_t terms_in_task = 1 << 14;
+/// A CPU's task takes at least this much of a slice, so that two seldom share a cache line.
+constexpr std::int64_t least_owned_slice = 256;
+constexpr std::int64_t longest_unrolled_slice = 4;
+
+DType unsigned_like(DType dtype) { return size_of(dtype) == size_of(DType::u64) ? DType::u64 : DType::u32; }
+
+class ScatterLowering {
+ public:
+  ScatterLowering(const ir::Definition& scatter, const Nest& nest, const Target& target)
+      : scatter_(scatter),
+        parts_(ir::Scatter::of(scatter)),
+        nest_(nest),
+        target_(target),
+        indexer_(builder_, target),
+        evaluator_(builder_, indexer_, Memory(builder_, indexer_, nest.arguments, target, 0), nest.stored) {
+    if (scatter.collisions() == Collisions::in_order || scatter.collisions() == Collisions::compensated)
+      ordered_ = parts_.summed_variables();
+  }
+
+  LoweredNest run() && {
+    const Schedule schedule = target_.is_gpu() ? for_threads() : for_tasks();
+    Grid grid = map_grid(builder_, indexer_, schedule, target_);
+    if (grid.blocks > std::numeric_limits<std::int32_t>::max())
+      fail("'{}' has too many terms to scatter: {}", scatter_.name(), ir::element_count(parts_.domain));
+    Tile tile = tile_of(indexer_, {Point{}}, schedule.grid, grid.positions, parts_.domain);
+    for (const int variable : target_.is_gpu() ? ordered_ : std::vector<int>{}) {
+      const std::int64_t extent = parts_.domain[variable];
+      grid.counters.push_back({indexer_.variable({0, extent - 1}), builder_.constant(false, DType::i32),
+                               builder_.constant(extent, DType::i32)});
+      tile.front().at[variable] = grid.counters.back().variable;
+    }
+    emit_loops(builder_, indexer_, grid.counters, tile, {parts_.domain, scatter_.body(), truth(true)},
+               target_.is_gpu() ? Splitting::never : Splitting::always,
+               [&](Tile& points, const Scalar& body, const Scalar& /*active*/) { emit(points, body); });
+    return {std::move(builder_).finish(schedule.threads), grid.blocks};
+  }
+
+ private:
+  bool is_ordered(int variable) const { return std::ranges::count(ordered_, variable) > 0; }
+
+  /// Neighbouring threads take neighbouring terms.
+  Schedule for_threads() const {
+    Dimension all{
+        .variables = {}, .threads = std::min(scatter_block_threads, target_.most_threads), .interleaves = true};
+    for (int variable = 0; variable < std::ssize(parts_.domain); ++variable) {
+      if (is_ordered(variable)) continue;
+      all.variables.push_back(variable);
+      all.extent *= parts_.domain[variable];
+    }
+    if (ordered_.empty() && all.steps() >= std::int64_t{terms_in_flight} * terms_in_flight * target_.processors)
+      all.unroll = terms_in_flight;
+    return {.grid = {{all}}, .threads = all.threads};
+  }
+
+  Schedule for_tasks() const {
+    Schedule schedule;
+    std::vector<Dimension>& dimensions = schedule.grid.dimensions;
+    for (int variable = 0; variable < std::ssize(parts_.domain); ++variable) {
+      if (parts_.domain[variable] > 1) dimensions.push_back({{variable}, parts_.domain[variable]});
+    }
+    if (!dimensions.empty()) fit_slice(dimensions.back());
+    std::int64_t room = terms_in_task;
+    for (auto dimension = dimensions.rbegin(); dimension != dimensions.rend(); ++dimension) {
+      const int variable = dimension->variables.front();
+      const bool is_inner = !ordered_.empty() && variable > ordered_.front();
+      const std::int64_t wanted = is_ordered(variable) ? dimension->extent : is_inner ? least_owned_slice : room;
+      dimension->task = std::clamp<std::int64_t>(wanted / dimension->span(), 1, dimension->steps());
+      room /= dimension->task * dimension->span();
+    }
+    return schedule;
+  }
+
+  /// Gives the last variable lanes, if it just runs along the result.
+  void fit_slice(Dimension& last) const {
+    const int variable = last.variables.front();
+    bool is_run = false;
+    for (int axis = 0; axis < scatter_.rank(); ++axis) {
+      const bool is_its_own = parts_.plain_variable(axis) == variable;
+      if (!is_its_own && parts_.subscripts[axis].uses(variable)) return;
+      is_run = is_run || (is_its_own && nest_.result.strides[axis] == 1);
+    }
+    if (is_ordered(variable)) return;
+    const int lanes = is_run ? target_.vector_bytes / size_of(scatter_.dtype()) : 1;
+    last.lanes = last.is_fixed() ? static_cast<int>(std::gcd<std::int64_t>(lanes, last.extent)) : lanes;
+    if (last.is_fixed() && last.steps() <= longest_unrolled_slice) last.unroll = static_cast<int>(last.steps());
+  }
+
+  void emit(const Tile& tile, const Scalar& body) {
+    const std::vector<std::vector<Element>> tuples = evaluator_.evaluate_tuple(body, tile, {});
+    const std::vector<int> computed = parts_.computed_axes();
+    const DType type = indexer_.scalar_type(nest_.arguments[nest_.result.argument].reach.size());
+    std::vector<Update> updates;
+    for (std::size_t n = 0; n < tile.size(); ++n) {
+      std::vector<Index> plain(scatter_.rank());
+      for (int axis = 0; axis < scatter_.rank(); ++axis) {
+        if (const std::optional<int> variable = parts_.plain_variable(axis)) plain[axis] = tile[n].at[*variable];
+      }
+      const Index first = nest_.result.offset_of(plain);
+      Update update{cast(indexer_.evaluate(first.substitute(Indexer::lane, 0)), type), tile[n].mask,
+                    broadcast(cast(tuples[n].front().real, scatter_.dtype()), compiler::lanes_of(first))};
+      for (const int axis : computed) {
+        const Ref subscript = tuples[n][1 + axis].real;
+        update.offset =
+            update.offset + cast(subscript, type) * cast(indexer_.evaluate(nest_.result.strides[axis]), type);
+        if (scatter_.collisions() != Collisions::permutation)
+          update.is_inside = both(update.is_inside, is_below(subscript, scatter_.shape()[axis]));
+      }
+      updates.push_back(update);
+    }
+    if (scatter_.collisions() == Collisions::atomic) return update_atomically(updates);
+    for (const Update& update : updates) {
+      const bool is_uniform = !update.mask || update.mask.lanes() == 1;
+      builder_.branch(both(update.is_inside, is_uniform ? update.mask : Ref{}),
+                      [&] { combine(update.offset, is_uniform ? Ref{} : update.mask, update.term); });
+    }
+  }
+
+  struct Update {
+    Ref offset;
+    Ref mask;
+    Ref term;
+    Ref is_inside{};
+  };
+
+  /// Whether it is from 0 to `extent - 1`.
+  Ref is_below(Ref subscript, std::int64_t extent) {
+    const Ref limit = cast(indexer_.evaluate(extent), DType::i64);
+    if (target_.types.has(DType::u64)) return cast(subscript, DType::u64) < cast(limit, DType::u64);
+    return (subscript.like(false) <= subscript) & (subscript < limit);
+  }
+
+  Access access_at(Ref offset, Ref mask) const {
+    return {nest_.result.argument, offset.id, mask.id, size_of(scatter_.dtype())};
+  }
+
+  /// Floats that are not negative are in the order of their bits, with NaN last. An update that would change nothing is
+  /// left out: a maximum only ever rises, so even a stale value shows that.
+  void update_atomically(std::vector<Update>& updates) {
+    const bool is_maximum = scatter_.combiner() == ir::Op::maximum;
+    for (Update& update : updates) {
+      const DType bits = unsigned_like(scatter_.dtype());
+      if (update.term.element() != bits) update.term = bitcast(update.term, bits);
+      update.mask = both(update.mask, update.is_inside);
+      const Ref held = is_maximum ? builder_.load(access_at(update.offset, update.mask), 1) : update.term.like(false);
+      update.mask = both(update.mask, held < update.term);
+    }
+    for (const Update& update : updates)
+      builder_.update_atomically(access_at(update.offset, update.mask), is_maximum ? Opcode::max : Opcode::add,
+                                 update.term);
+  }
+
+  void combine(Ref offset, Ref mask, Ref term) {
+    const Access element = access_at(offset, mask);
+    if (scatter_.collisions() == Collisions::none || scatter_.collisions() == Collisions::permutation)
+      return builder_.store(element, term);
+    const Ref before = builder_.load(element, term.lanes());
+    const Ref after = apply(scatter_.combiner() == ir::Op::maximum ? Opcode::max : Opcode::add, before, term);
+    builder_.store(element, after);
+    if (scatter_.collisions() != Collisions::compensated) return;
+    // Knuth's two-sum, which keeps the error off the path from one term to the next.
+    const Ref gained = after - before;
+    const Access error = access_at(offset + nest_.result.strides.back(), mask);
+    builder_.store(error, builder_.load(error, term.lanes()) + ((before - (after - gained)) + (term - gained)));
+  }
+
+  const ir::Definition& scatter_;
+  ir::Scatter parts_;
+  const Nest& nest_;
+  const Target& target_;
+  std::vector<int> ordered_;  ///< The variables that one thread runs over.
+  ir::loop::Builder builder_;
+  Indexer indexer_;
+  Evaluator evaluator_;
+};
+
+}  // namespace
+
+LoweredNest lower_scatter(const ir::Definition& scatter, Nest nest, const Target& target) {
+  if (scatter.collisions() == Collisions::unsettled) bug("the scatter '{}' has not been expanded", scatter.name());
+  if (scatter.collisions() == Collisions::atomic)
+    nest.arguments[nest.result.argument].dtype = unsigned_like(scatter.dtype());
+  return ScatterLowering(scatter, nest, target).run();
+}
+
+}  // namespace tensorc::compiler
