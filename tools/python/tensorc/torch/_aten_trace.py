@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import fx
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException, FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
@@ -88,20 +89,48 @@ class _SpellingOutAttention(TorchFunctionMode):  # type: ignore[misc]
         return (_attention if is_attention else function)(*arguments, **keywords or {})
 
 
+def _flat_at_zero(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch takes the slope of a norm or a deviation to be 0 where it is 0, though that of the root is infinite."""
+
+    def flattened(*arguments: Any, **keywords: Any) -> Any:
+        results = decomposition(*arguments, **keywords)
+        if results is NotImplemented:
+            return results
+        root = results[0] if isinstance(results, tuple) else results
+        root = torch.where(root == 0, 0, root)
+        return (root, *results[1:]) if isinstance(results, tuple) else root
+
+    return flattened
+
+
+_aten = torch.ops.aten
+_ROOTS = (_aten.linalg_vector_norm, _aten.std, _aten.std_mean, _aten._cdist_forward, _aten._euclidean_dist)
+_DECOMPOSITIONS = {
+    op: _flat_at_zero(each) if op.overloadpacket in _ROOTS else each for op, each in DECOMPOSITIONS.items()
+}
+
+
 def _make_graph(body: Callable[..., Sequence[Any]], types: Types, setting: Setting) -> fx.GraphModule:
     def run(*tensors: Any) -> Sequence[Any]:
         autocast = torch.autocast(setting.device.type, setting.autocast, enabled=setting.autocast is not None)
-        with setting.device, autocast, sdpa_kernel(SDPBackend.MATH), _SpellingOutAttention(), _StoppingGradients():
+        with (
+            enable_python_dispatcher(),
+            setting.device,
+            autocast,
+            sdpa_kernel(SDPBackend.MATH),
+            _SpellingOutAttention(),
+            _StoppingGradients(),
+        ):
             return body(*tensors)
 
     with FakeTensorMode(allow_non_fake_inputs=True):
         tensors = [torch.empty(each.shape, dtype=to_torch(each.dtype), device=setting.device) for each in types]
     try:
-        module = make_fx(run, DECOMPOSITIONS, tracing_mode="fake")(*tensors)
+        module = make_fx(run, _DECOMPOSITIONS, tracing_mode="fake")(*tensors)
     except _DEPENDENCE_ON_DATA as error:
         raise Error(f"Python or a shape depends on the values in a tensor: {str(error).splitlines()[0]}") from error
     if any(node.target._schema.is_mutable for node in module.graph.nodes if hasattr(node.target, "_schema")):
-        module = make_fx(torch.func.functionalize(module), DECOMPOSITIONS, tracing_mode="fake")(*tensors)
+        module = make_fx(torch.func.functionalize(module), _DECOMPOSITIONS, tracing_mode="fake")(*tensors)
     for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
         node.replace_all_uses_with(nodes.insert_after(node, stop_gradient, node.args, nodes.value_of(node)))
     _spell_out_constants(module)

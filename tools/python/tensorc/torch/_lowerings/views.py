@@ -56,6 +56,7 @@ TABLE: dict[str, Lowering] = {
     "transpose.int": untyped(_transpose),
     "expand": untyped(_expand),
     "prims.broadcast_in_dim": untyped(_broadcast_in_dim),
+    "prims.copy_strided": untyped(lambda x, _strides: x),
     "squeeze": untyped(_squeeze),
     "unsqueeze": untyped(lambda x, dim: along(x, dim, None)),
     "select.int": untyped(along),
