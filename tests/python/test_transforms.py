@@ -151,6 +151,7 @@ def test_vmap_keeps_a_stopped_gradient():
         "var(A, 1) + argmax(B, 0)",
         "solve_triangular(cholesky(A @ A.mT + eye(4)), B)",
         "take(A, argmax(B, 0), 1)",
+        "scatter_add(A, argmax(B, 0), B)",
         "y[i] = where(i > 0, A[i - 1, i], 0) + sum[k](B[(i + k) % 4, k]); y",
         "concat((reshape(A, -1), diagonal(B)))",
         "grad(sum(take(A, argmax(B, 0), 1) ** 2), A)",

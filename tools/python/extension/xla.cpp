@@ -28,9 +28,9 @@ struct XlaCallee {
 /// through with one, so they stay.
 class XlaCallees {
  public:
-  static void add(const std::string& name, XlaCallee callee) {
+  static void add(const std::string& name, const XlaCallee& callee) {
     const std::lock_guard lock(all().mutex_);
-    all().callees_.try_emplace(name, std::move(callee));
+    all().callees_.try_emplace(name, callee);
   }
 
   static const XlaCallee& named(std::string_view name) {
