@@ -1,5 +1,7 @@
 #include "compiler/cost/layouts.hpp"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "compiler/arena.hpp"
@@ -16,6 +18,15 @@ bool lies_by_columns(const ir::Definition& tensor) {
   const std::int64_t columns = tensor.shape().back();
   return tensor.kind() == ir::Definition::Kind::cholesky ||
          (columns > 1 && columns <= tensor.shape()[tensor.rank() - 2] / 4);
+}
+
+/// A scan that takes its terms from the end is read from the end too, which the library cannot do. So it lies that way.
+bool lies_backwards(const ir::Definition& tensor) {
+  if (tensor.kind() != ir::Definition::Kind::scan || tensor.scan_axis() >= tensor.rank() - 2) return false;
+  const auto falls = [&](const ir::Index& subscript) { return subscript.coefficient(tensor.scan_axis()) < 0; };
+  return std::ranges::any_of(ir::nodes_of(tensor.body()), [&](const ir::Scalar& node) {
+    return node.op() == ir::Op::load && std::ranges::any_of(node.subscripts(), falls);
+  });
 }
 
 }  // namespace
@@ -43,10 +54,16 @@ ir::Index Layouts::leading_offset(const ir::Scalar& value, const Shape& extents)
 }
 
 Descriptor Layouts::temporary(const ir::Definition& tensor) {
-  if (!lies_by_columns(tensor)) return {tensor.dtype(), tensor.shape(), {}, workspace_alignment};
   Strides strides = ir::row_major_strides(tensor.shape());
-  strides[tensor.rank() - 2] = std::exchange(strides.back(), tensor.shape()[tensor.rank() - 2]);
-  return {tensor.dtype(), tensor.shape(), std::move(strides), workspace_alignment};
+  std::int64_t alignment = workspace_alignment;
+  if (lies_by_columns(tensor))
+    strides[tensor.rank() - 2] = std::exchange(strides.back(), tensor.shape()[tensor.rank() - 2]);
+  if (lies_backwards(tensor)) {
+    std::int64_t& stride = strides[tensor.scan_axis()];
+    alignment = std::gcd(alignment, (tensor.shape()[tensor.scan_axis()] - 1) * stride * size_of(tensor.dtype()));
+    stride = -stride;
+  }
+  return {tensor.dtype(), tensor.shape(), std::move(strides), alignment};
 }
 
 }  // namespace tensorc::compiler

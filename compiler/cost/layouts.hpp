@@ -8,7 +8,7 @@
 namespace tensorc::compiler {
 
 /// How each tensor of a program lies in memory if it is stored: inputs and outputs as given, and the rest
-/// dense, and row-major but for some that the library solves for.
+/// dense, and row-major but for some that the library solves for or reads.
 class Layouts {
  public:
   Layouts(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs);

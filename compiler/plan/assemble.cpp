@@ -121,7 +121,8 @@ class Assembler {
           plan_.steps.push_back(check_step(addresses_[fault], checks_[fault - first_fault_].demand));
       }
       for (const StoredId read : reads_of(stored)) {
-        if (last_reader[read] == id && !stored_[read].home) workspace_.release(addresses_[read].offset);
+        if (last_reader[read] == id && !stored_[read].home)
+          workspace_.release(addresses_[read].offset - bytes_before_origin(read));
       }
     }
     workspace_.describe_in(plan_);
@@ -139,8 +140,14 @@ class Assembler {
   void allot(StoredId id) {
     const Stored& stored = stored_[id];
     const std::int64_t bytes = ir::offset_range(stored.layout).size() * size_of(stored.layout.dtype());
-    addresses_[id] =
-        stored.home && !is_fault(id) ? *stored.home : Address{Address::Base::workspace, 0, workspace_.take(bytes)};
+    addresses_[id] = stored.home && !is_fault(id)
+                         ? *stored.home
+                         : Address{Address::Base::workspace, 0, workspace_.take(bytes) + bytes_before_origin(id)};
+  }
+
+  std::int64_t bytes_before_origin(StoredId id) const {
+    const Descriptor& layout = stored_[id].layout;
+    return layout.size() == 0 ? 0 : -ir::offset_range(layout).lo * size_of(layout.dtype());
   }
 
   /// Gives a kernel a pointer to a tensor.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -37,6 +39,26 @@ template <typename Keeps>
 Contraction part_of(Contraction sum, const Keeps& keeps) {
   for (std::vector<Scalar>* values : {&sum.factors, &sum.conditions}) std::erase_if(*values, std::not_fn(keeps));
   return sum;
+}
+
+bool is_literal_factor(const Scalar& factor) {
+  return factor.op() == Op::constant && std::isnormal(std::abs(ir::as_complex(factor.value())));
+}
+
+/// A number for the tensors that a factor reads, whatever its subscripts and their extents are.
+std::uint64_t form_of_tensors(const Scalar& factor) {
+  std::uint64_t form = 0;
+  for (const Definition& tensor : ir::tensors_in(factor)) form += ir::whole_load(tensor).form();
+  return form;
+}
+
+/// Whether a tensor is another times constants. Several sums may read it, and none needs it stored.
+bool only_scales(const Definition& tensor) {
+  const std::optional<Contraction> product = as_contraction(tensor);
+
+  return product && tensor.kind() == Definition::Kind::map &&
+         std::ranges::count_if(product->factors, std::not_fn(is_literal_factor)) == 1 &&
+         std::ranges::count(product->factors, Op::load, &Scalar::op) == 1;
 }
 
 /// Whether states take at most half the multiplications that pairs do. A decay adds passes over both sides that
@@ -84,13 +106,17 @@ class Chunker {
         states_(slope.sign > 0 ? lead_ + chunks_
                                : std::max(chunks_, ir::ceil_div(whole_.extents[slope.term] - shift_, length))) {}
 
-  Definition run(const Contraction& result_side, const Contraction& term_side, DType dtype) {
+  Definition run(const Contraction& result_side, const Contraction& term_side, std::span<const Scalar> scales,
+                 DType dtype) {
+    const VariableSet batch = result_side.body().variables() | decay_.whole().variables();
+    batch_rank_ = std::bit_width(batch & first_variables(slope_.result));
     std::vector<Index> subscripts = ir::axes_of(shape());
     const Index position = subscripts[slope_.result];
     subscripts[slope_.result] = floor_mod(position, length_);
-    subscripts.insert(subscripts.begin() + slope_.result, floor_div(position, length_));
-    const Scalar total = ir::binary(Op::add, ir::load(on_diagonal(), subscripts),
-                                    ir::load(off_diagonal(result_side, term_side), subscripts));
+    subscripts.insert(subscripts.begin() + batch_rank_, floor_div(position, length_));
+    Scalar total = ir::binary(Op::add, ir::load(on_diagonal(), subscripts),
+                              ir::load(off_diagonal(result_side, term_side), subscripts));
+    for (const Scalar& scale : scales) total = ir::binary(Op::mul, total, scale);
     // A result that has no terms is zero, whatever its own side holds.
     const std::vector<Index> axes = ir::axes_of(shape());
     const Scalar is_reached = lies_in(whole_.zone().image(axes, shape()), axes);
@@ -113,7 +139,7 @@ class Chunker {
 
   Shape shape() const { return {whole_.extents.begin(), whole_.extents.begin() + whole_.rank}; }
   Step empty_step() const { return {{whole_.name, whole_.dtype, 0, {}}, std::vector<Index>(whole_.extents.size())}; }
-  Index chunk_axis() const { return Index::axis(slope_.result, chunks_); }
+  Index chunk_axis() const { return Index::axis(batch_rank_, chunks_); }
 
   /// The first row that takes a chunk of terms from a state, which is taken for that row.
   Index edge_of(const Index& chunk) const { return slope_.sign > 0 ? (chunk + 1) * length_ : chunk * length_ - 1; }
@@ -153,8 +179,9 @@ class Chunker {
   Step result_step() const {
     Step step = empty_step();
     for (int axis = 0; axis < whole_.rank; ++axis) {
-      const Index start = axis == slope_.result ? step.add_variable(chunks_) * length_ : 0;
-      step.values[axis] = start + step.add_variable(axis == slope_.result ? length_ : whole_.extents[axis]);
+      if (axis == batch_rank_) step.add_variable(chunks_);
+      step.values[axis] = axis == slope_.result ? chunk_axis() * length_ + step.add_variable(length_)
+                                                : step.add_variable(whole_.extents[axis]);
     }
     step.sum.rank = whole_.rank + 1;
     return step;
@@ -265,8 +292,23 @@ class Chunker {
     return first_variables(whole_.extents.size()) & ~first_variables(whole_.rank) & ~(VariableSet{1} << slope_.term);
   }
 
+  /// The batch, the chunk, and then the rest in an order that their factors decide. So two sums that take one state
+  /// from its two sides, as the gradients of keys and values do, define it alike.
   std::vector<int> axes_of_state(VariableSet variables) const {
-    return members_of((variables | VariableSet{1} << slope_.result) & ~(VariableSet{1} << slope_.term));
+    const VariableSet batch = first_variables(batch_rank_);
+    std::vector<int> axes = members_of(variables & batch);
+    axes.push_back(slope_.result);
+    std::vector<int> rest =
+        members_of(variables & ~batch & ~(VariableSet{1} << slope_.result | VariableSet{1} << slope_.term));
+    std::ranges::stable_sort(rest, {}, [&](int variable) {
+      std::uint64_t forms = 0;
+      for (const Scalar& factor : whole_.factors) {
+        if (factor.uses(variable) && factor.uses(slope_.term)) forms += form_of_tensors(factor);
+      }
+      return forms;
+    });
+    axes.insert(axes.end(), rest.begin(), rest.end());
+    return axes;
   }
 
   /// A step with these axes, that runs over the terms of each chunk. Returns it with the number of that chunk.
@@ -373,6 +415,7 @@ class Chunker {
   std::int64_t chunks_;  ///< Of the results.
   std::int64_t lead_;    ///< The chunks of terms that come before all results.
   std::int64_t states_;  ///< All chunks of terms.
+  int batch_rank_ = 0;   ///< The axes that come before the chunk's, so that each chunk has whole matrices.
   std::optional<ByChunk> peaks_;
   double seconds_ = 0;
 };
@@ -384,9 +427,15 @@ std::optional<Definition> sum_by_chunks(const Definition& sum, const IsFree& is_
       sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
   const std::optional<Slope> slope = written ? find_slope(*written, 2 * chunk_lengths.front()) : std::nullopt;
   if (!written || !slope) return std::nullopt;
-  const std::optional<DecayedSum> decayed = as_decayed_sum(*written, *slope, is_free);
+  std::optional<DecayedSum> decayed = as_decayed_sum(
+      *written, *slope, [&](const Definition& tensor) { return is_free(tensor) || only_scales(tensor); });
   if (!decayed || decayed->sum.extents.size() + 1 >= max_rank) return std::nullopt;
-  const Contraction& whole = decayed->sum;
+  Contraction& whole = decayed->sum;
+  // With constants apart and the rest in order, sums that have the same states define them alike.
+  const Contraction scale = part_of({whole.name, whole.dtype, 0, {}, whole.factors}, is_literal_factor);
+  std::erase_if(whole.factors, is_literal_factor);
+  whole.factors.insert(whole.factors.end(), whole.factors.empty() ? 1 : 0, ir::constant(true, whole.dtype));
+  std::ranges::stable_sort(whole.factors, {}, form_of_tensors);
 
   Contraction result_side = part_of(whole, [&](const Scalar& value) { return !value.uses(slope->term); });
   Contraction term_side =
@@ -403,7 +452,7 @@ std::optional<Definition> sum_by_chunks(const Definition& sum, const IsFree& is_
   for (const std::int64_t length : chunk_lengths) {
     if (2 * length > std::min(whole.extents[slope->result], whole.extents[slope->term])) break;
     Chunker chunker(*decayed, *slope, length, cost);
-    const Definition proposal = chunker.run(result_side, term_side, sum.dtype());
+    const Definition proposal = chunker.run(result_side, term_side, scale.factors, sum.dtype());
     if (chunker.seconds() >= least) continue;
     least = chunker.seconds();
     best = proposal;

@@ -72,7 +72,7 @@ class SavingCosts {
     demands_ = demands_of(both);
     const std::vector<Definition> forward = ir::definitions_of(passes.forward);
     forward_.insert(forward.begin(), forward.end());
-    for (const Definition& tensor : passes.forward) kept_.insert(whole_behind(tensor));
+    for (const Definition& tensor : passes.kept) kept_.insert(whole_behind(tensor));
     for (const Definition& tensor : forward) describe(tensor);
     for (const Definition& tensor : tensors) describe(tensor);
   }

@@ -12,7 +12,8 @@
 namespace tensorc::compiler {
 
 struct Passes {
-  std::vector<ir::Definition> forward;   ///< What the forward pass stores in any case.
+  std::vector<ir::Definition> forward;   ///< What the forward pass must compute.
+  std::vector<ir::Definition> kept;      ///< Those of them that can be saved with no copy.
   std::vector<ir::Definition> backward;  ///< What the backward pass must have.
   /// The inputs that the backward pass alone has, such as the cotangents.
   ir::NodeSet<ir::Definition> late;

@@ -19,13 +19,14 @@ std::vector<ir::Definition> definitions_behind(const std::vector<Expr>& tensors)
   return definitions;
 }
 
-compiler::Saving saved_on(std::string_view device, const std::vector<Expr>& forward, const std::vector<Expr>& backward,
-                          const std::vector<Expr>& late, std::function<bool(const ir::Definition&)> can_be_saved) {
+compiler::Saving saved_on(std::string_view device, const JointProgram& joint,
+                          std::function<bool(const ir::Definition&)> can_be_saved) {
   const compiler::Target target = runtime::target_named(device);
-  const std::vector<ir::Definition> late_inputs = definitions_behind(late);
-  const compiler::Passes passes{definitions_behind(forward),
-                                definitions_behind(backward),
-                                {late_inputs.begin(), late_inputs.end()},
+  const std::vector<ir::Definition> late = definitions_behind(joint.late);
+  const compiler::Passes passes{definitions_behind(joint.forward),
+                                definitions_behind(joint.kept),
+                                definitions_behind(joint.backward),
+                                {late.begin(), late.end()},
                                 std::move(can_be_saved)};
   return compiler::choose_saving(passes, compiler::CostModel(target, {}));
 }
@@ -41,7 +42,7 @@ std::vector<Expr> residuals(const std::vector<Expr>& ys, const std::vector<Expr>
   for (const Expr& y : ys) cotangents.push_back(placeholder(y.dtype(), y.shape()));
   const auto any = [](const ir::Definition&) { return true; };
   std::vector<Expr> saved;
-  for (const ir::Definition& tensor : saved_on(device, ys, vjp(ys, xs, cotangents), cotangents, any).saved)
+  for (const ir::Definition& tensor : saved_on(device, {ys, ys, vjp(ys, xs, cotangents), cotangents}, any).saved)
     saved.push_back(kernels::to_expr(tensor));
   return saved;
 }
@@ -65,13 +66,12 @@ std::vector<Expr> replaced(const std::vector<Expr>& tensors, const std::vector<s
   return results;
 }
 
-std::pair<Positions, Positions> choose_saved(const std::vector<Expr>& forward, const std::vector<Expr>& backward,
-                                             const std::vector<Expr>& late, const std::vector<Expr>& candidates,
+std::pair<Positions, Positions> choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates,
                                              std::string_view device) {
   ir::NodeMap<ir::Definition, Positions> positions;
   for (std::size_t n = 0; n < candidates.size(); ++n) positions[kernels::to_definition(candidates[n])].push_back(n);
   const auto is_candidate = [&](const ir::Definition& tensor) { return positions.contains(tensor); };
-  const compiler::Saving saving = saved_on(device, forward, backward, late, is_candidate);
+  const compiler::Saving saving = saved_on(device, joint, is_candidate);
   std::pair<Positions, Positions> chosen;
   for (const ir::Definition& tensor : saving.saved) chosen.first.push_back(positions.at(tensor).front());
   for (const ir::Definition& tensor : saving.computed)

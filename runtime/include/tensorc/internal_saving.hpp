@@ -23,12 +23,18 @@ TENSORC_API std::vector<Expr> replaced(const std::vector<Expr>& tensors,
 /// An input of no program, which is equal to no other tensor.
 TENSORC_API Expr placeholder(DType dtype, const Shape& shape);
 
-/// The same choice for derivatives that someone else has taken. `forward`, `backward` and `late` are as in
-/// `compiler::Passes`. It gives the positions of the `candidates` to save, and of those to compute again.
+/// As `compiler::Passes`.
+struct JointProgram {
+  std::vector<Expr> forward;
+  std::vector<Expr> kept;
+  std::vector<Expr> backward;
+  std::vector<Expr> late;
+};
+
 using Positions = std::vector<std::size_t>;
-TENSORC_API std::pair<Positions, Positions> choose_saved(const std::vector<Expr>& forward,
-                                                         const std::vector<Expr>& backward,
-                                                         const std::vector<Expr>& late,
-                                                         const std::vector<Expr>& candidates, std::string_view device);
+
+/// The choice for derivatives that someone else has taken: which `candidates` to save, and which to compute again.
+TENSORC_API std::pair<Positions, Positions> choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates,
+                                                         std::string_view device);
 
 }  // namespace tensorc::internal

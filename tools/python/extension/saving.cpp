@@ -21,7 +21,10 @@ void define_saving(nb::module_& module) {
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg("saved") = Saved{});
   module.def("residuals", internal::residuals);
-  module.def("choose_saved", internal::choose_saved);
+  module.def("choose_saved", [](const Exprs& forward, const Exprs& kept, const Exprs& backward, const Exprs& late,
+                                const Exprs& candidates, std::string_view device) {
+    return internal::choose_saved({forward, kept, backward, late}, candidates, device);
+  });
   module.def("placeholder",
              [](nb::handle dtype, const Shape& shape) { return internal::placeholder(dtype_from(dtype), shape); });
 }

@@ -24,7 +24,7 @@ class _JointProgram:
         self._values: dict[fx.Node, Any] = {}
         self.late: list[Expr] = []
         self.candidates: dict[fx.Node, Expr] = {}
-        stored = [each for each in results if "may_change" not in nodes.base_of(each).meta]
+        stored = list(results)
         needed = nodes.results_of(graph)[len(results) :]
         opaque: set[fx.Node] = set()
         for node in graph.nodes:
@@ -36,6 +36,7 @@ class _JointProgram:
             if roles[node] is Role.LEFT and node.op != "output":
                 (stored if self._runs_only_forward(node) else needed).extend(node.all_input_nodes)
         self.stored, self.needed = self._tensors(stored), self._tensors(needed)
+        self.kept = self._tensors([each for each in stored if "may_change" not in nodes.base_of(each).meta])
 
     def _tensors(self, among: list[fx.Node]) -> list[Expr]:
         return [value for node in among if isinstance(value := self._values.get(node), Expr)]
@@ -69,9 +70,9 @@ def policies_by_cost(graph: fx.Graph, roles: Roles, result_count: int) -> dict[f
     """For the nodes of the forward pass that the backward pass needs, and that have no policy yet."""
     joint = _JointProgram(graph, roles, result_count)
     candidates = list(joint.candidates)
-    lists = joint.stored, joint.needed, joint.late, joint.candidates.values()
-    stored, needed, late, offered = ([*map(to_node, each)] for each in lists)
-    saved, again = _core.choose_saved(stored, needed, late, offered, _target_of(candidates))
+    lists = joint.stored, joint.kept, joint.needed, joint.late, joint.candidates.values()
+    stored, kept, needed, late, offered = ([*map(to_node, each)] for each in lists)
+    saved, again = _core.choose_saved(stored, kept, needed, late, offered, _target_of(candidates))
     policies = {candidates[n]: CheckpointPolicy.MUST_RECOMPUTE for n in again}
     policies |= {candidates[n]: CheckpointPolicy.MUST_SAVE for n in saved}
     return {node: policy for node, policy in policies.items() if roles[node] is not Role.LEFT}
