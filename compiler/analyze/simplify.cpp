@@ -162,6 +162,10 @@ Scalar fold(const Scalar& node) {
     return ir::constant(op == Op::cast ? values[0] : ir::evaluate(op, first.dtype(), values), node.dtype());
   }
   if (const std::optional<Scalar> lifted = lift_mask(node)) return *lifted;
+  // What a cast has rounded to a type stays the same on a way through a wider one.
+  if (op == Op::cast && ir::is_half(node.dtype()) && first.op() == Op::cast && first.dtype() == DType::f32 &&
+      first.operand(0).op() == Op::cast && first.operand(0).dtype() == node.dtype() && ir::is_float(first.operand(0).operand(0).dtype()))
+    return first.operand(0);
   if (op == Op::cast && is_on_indices(first)) return masked(first, ir::constant(true, node.dtype()));
   if (op == Op::bit_not && node.dtype() == DType::boolean) return negate(first);
   if ((op == Op::neg || op == Op::conj) && first.op() == op) return first.operand(0);

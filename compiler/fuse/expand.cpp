@@ -147,6 +147,7 @@ Scalar Expander::visit_operation(const Scalar& node) {
 Scalar Expander::visit_load(const Scalar& load) {
   const Definition& tensor = load.tensor();
   const bool is_map = tensor.kind() == Definition::Kind::map;
+  const bool is_operand = visited_.size() > 1;
   // Each reshape in a chain can double the size of the subscripts.
   if (is_map && has_intricate_index(load)) return as_computed(load);
   if (!load.uses(tile::row) || load.uses(tile::inner)) return as_computed(load);
@@ -167,6 +168,9 @@ Scalar Expander::visit_load(const Scalar& load) {
     if (!value && terms > 0 && terms <= longest_unrolled) value = unrolled(load);
   }
   if (value) absorbed_.insert(load);
+  // Other kernels read a kept matrix as it is stored, so what this one makes of it has to agree with that.
+  if (value && is_operand && kept_.contains(tensor) && ir::is_half(tensor.dtype()))
+    value = as_computed(ir::cast(*value, tensor.dtype()));
   return value.value_or(as_computed(load));
 }
 

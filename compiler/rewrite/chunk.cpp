@@ -427,10 +427,13 @@ std::optional<Definition> sum_by_chunks(const Definition& sum, const IsFree& is_
       sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
   const std::optional<Slope> slope = written ? find_slope(*written, 2 * chunk_lengths.front()) : std::nullopt;
   if (!written || !slope) return std::nullopt;
-  std::optional<DecayedSum> decayed = as_decayed_sum(
-      *written, *slope, [&](const Definition& tensor) { return is_free(tensor) || only_scales(tensor); });
+  std::optional<DecayedSum> decayed = as_decayed_sum(*written, *slope, is_free);
   if (!decayed || decayed->sum.extents.size() + 1 >= max_rank) return std::nullopt;
   Contraction& whole = decayed->sum;
+  for (std::size_t factor = whole.factors.size(); factor-- > 0;) {
+    if (const std::optional<Definition> tensor = whole.tensor_of(factor); tensor && only_scales(*tensor))
+      whole.expand(factor);
+  }
   // With constants apart and the rest in order, sums that have the same states define them alike.
   const Contraction scale = part_of({whole.name, whole.dtype, 0, {}, whole.factors}, is_literal_factor);
   std::erase_if(whole.factors, is_literal_factor);

@@ -9,7 +9,9 @@
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/system.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
+#include "compiler/rewrite/rounding.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -24,12 +26,25 @@ using ir::Scalar;
 constexpr std::size_t most_nodes = 200;
 constexpr std::size_t most_view_nodes = 32;
 
+/// A gather of no more of a map than this computes its elements itself.
+constexpr double largest_recomputed_share = 1.0 / 16;
+
+bool gathers_few_of_a_map(const Scalar& node, const Shape& domain) {
+  if (node.op() != Op::gather || node.tensor().kind() != Definition::Kind::map) return false;
+  const std::vector<Scalar> nodes = ir::nodes_of(node.tensor().body());
+  const auto guards_a_read = [](const Scalar& each) { return each.op() == Op::inequality; };
+  return nodes.size() <= most_nodes && std::ranges::none_of(nodes, guards_a_read) &&
+         points_in(domain, node.variables()) <= largest_recomputed_share * points_in(node.tensor().shape());
+}
+
 using Choice = std::function<bool(const Definition& original, const Definition& fused)>;
 
-ir::Program inline_maps(const ir::Program& program, const Choice& should_inline) {
+ir::Program inline_maps(const ir::Program& program, bool recomputes_gathered, const Choice& should_inline) {
   ir::NodeSet<Definition> inlined;
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     const Definition fused = simplify(current.with_body(ir::rewrite(current.body(), [&](const Scalar& node) {
+      if (recomputes_gathered && gathers_few_of_a_map(node, current.domain()))
+        return at_subscripts(node.tensor().body(), node.operands());
       if (!ir::is_read(node) || !inlined.contains(node.tensor())) return node;
       if (node.op() == Op::gather) return through_view(node).value_or(node);
       return ir::substitute(node.tensor().body(), node.subscripts());
@@ -79,7 +94,7 @@ ir::NodeMap<Definition, Reads> count_reads(const ir::Program& program, const Cos
     const Shape domain = reader.domain();
     const double points = working_zone(reader).volume();
     for (const Scalar& node : ir::nodes_of(reader.body())) {
-      if (node.op() == Op::gather) reads[node.tensor()].is_kept = true;
+      if (node.op() == Op::gather && !gathers_few_of_a_map(node, domain)) reads[node.tensor()].is_kept = true;
       if (node.op() != Op::load) continue;
       Reads& of_tensor = reads[node.tensor()];
       const double size = std::max(static_cast<double>(ir::element_count(node.tensor().shape())), 1.0);
@@ -118,12 +133,14 @@ bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostMod
 }  // namespace
 
 ir::Program inline_views(const ir::Program& program) {
-  return inline_maps(program, [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
+  return inline_maps(program, false,
+                     [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
 }
 
-ir::Program fuse(const ir::Program& program, const CostModel& cost) {
+ir::Program fuse(const ir::Program& given, const CostModel& cost) {
+  const ir::Program program = round_before_storing(given);
   ir::NodeMap<Definition, Reads> reads = count_reads(program, cost);
-  return inline_maps(program, [&](const Definition& original, const Definition& fused) {
+  return inline_maps(program, true, [&](const Definition& original, const Definition& fused) {
     return is_cheaper_inlined(fused, reads[original], cost);
   });
 }

@@ -44,6 +44,13 @@ bool is_masked_by_indices(const Definition& tensor) {
   return parts[0].depth() == 0 && (parts[1].op() == ir::Op::constant || parts[2].op() == ir::Op::constant);
 }
 
+/// To store a tensor rounds it anyway.
+bool only_rounds(const Definition& tensor) {
+  if (tensor.kind() != Definition::Kind::map || tensor.body().op() != ir::Op::cast) return false;
+  const ir::Scalar& wide = tensor.body().operand(0);
+  return wide.op() == ir::Op::cast && wide.operand(0).op() == ir::Op::load && wide.operand(0).dtype() == tensor.dtype();
+}
+
 /// The size of a sum as a product of matrices, if it is one.
 std::optional<GemmSize> size_as_product(const Definition& sum) {
   if (sum.kind() != Definition::Kind::reduce || sum.combiner() != ir::Op::add) return std::nullopt;
@@ -188,7 +195,7 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
     Vertices own{FlowNetwork::sink, FlowNetwork::sink};
     if (!late.contains(tensor)) {
       own = {network.add_vertex(), network.add_vertex()};
-      const bool can_be_saved = passes.can_be_saved(tensor) && !is_masked_by_indices(tensor);
+      const bool can_be_saved = passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) && !only_rounds(tensor);
       network.add_edge(FlowNetwork::source, own.computed, costs.computing(tensor));
       network.add_edge(own.computed, own.needed, can_be_saved ? costs.saving(tensor) : never);
     }

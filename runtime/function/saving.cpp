@@ -1,6 +1,6 @@
-#include <algorithm>
 #include <atomic>
 
+#include "compiler/saving/rounded.hpp"
 #include "compiler/saving/saved.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/node.hpp"
@@ -47,6 +47,18 @@ std::vector<Expr> residuals(const std::vector<Expr>& ys, const std::vector<Expr>
   return saved;
 }
 
+std::vector<Expr> with_rounding_fixed(const std::vector<Expr>& ys) {
+  const std::vector<ir::Definition> given = definitions_behind(ys);
+  const std::vector<ir::Definition> fixed = compiler::with_rounding_fixed(given);
+  std::vector<Expr> results = ys;
+  for (std::size_t n = 0; n < ys.size(); ++n) {
+    if (fixed[n] == given[n]) continue;
+    results[n] = kernels::to_expr(fixed[n]);
+    if (kernels::is_in_blocks(ys[n])) results[n] = to_blocks(results[n]);
+  }
+  return results;
+}
+
 std::vector<Expr> replaced(const std::vector<Expr>& tensors, const std::vector<std::pair<Expr, Expr>>& replacements) {
   ir::NodeMap<ir::Definition, ir::Definition> now;
   for (const auto& [old, value] : replacements) now.emplace(kernels::to_definition(old), kernels::to_definition(value));
@@ -66,17 +78,21 @@ std::vector<Expr> replaced(const std::vector<Expr>& tensors, const std::vector<s
   return results;
 }
 
-std::pair<Positions, Positions> choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates,
-                                             std::string_view device) {
-  ir::NodeMap<ir::Definition, Positions> positions;
-  for (std::size_t n = 0; n < candidates.size(); ++n) positions[kernels::to_definition(candidates[n])].push_back(n);
-  const auto is_candidate = [&](const ir::Definition& tensor) { return positions.contains(tensor); };
-  const compiler::Saving saving = saved_on(device, joint, is_candidate);
-  std::pair<Positions, Positions> chosen;
-  for (const ir::Definition& tensor : saving.saved) chosen.first.push_back(positions.at(tensor).front());
-  for (const ir::Definition& tensor : saving.computed)
-    std::ranges::copy(positions[tensor], std::back_inserter(chosen.second));
-  return chosen;
+SavingChoice choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates, std::string_view device) {
+  const std::vector<ir::Definition> offered = definitions_behind(candidates);
+  const ir::NodeSet<ir::Definition> can_be_saved(offered.begin(), offered.end());
+  const compiler::Saving saving =
+      saved_on(device, joint, [&](const ir::Definition& tensor) { return can_be_saved.contains(tensor); });
+  ir::NodeSet<ir::Definition> saved(saving.saved.begin(), saving.saved.end());
+  const ir::NodeSet<ir::Definition> computed(saving.computed.begin(), saving.computed.end());
+  const ir::NodeSet<ir::Definition> rounded = compiler::rounded_in_both_passes(definitions_behind(joint.forward));
+  SavingChoice choice;
+  for (std::size_t n = 0; n < offered.size(); ++n) {
+    if (saved.erase(offered[n]) > 0) choice.saved.push_back(n);
+    if (computed.contains(offered[n])) choice.computed_again.push_back(n);
+    if (computed.contains(offered[n]) && rounded.contains(offered[n])) choice.rounded.push_back(n);
+  }
+  return choice;
 }
 
 }  // namespace tensorc::internal

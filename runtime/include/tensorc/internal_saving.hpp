@@ -16,6 +16,9 @@ namespace tensorc::internal {
 TENSORC_API std::vector<Expr> residuals(const std::vector<Expr>& ys, const std::vector<Expr>& xs,
                                         std::string_view device);
 
+/// `ys` as both calls have to compute them, so that what the second makes again agrees with what the first has saved.
+TENSORC_API std::vector<Expr> with_rounding_fixed(const std::vector<Expr>& ys);
+
 /// `tensors`, with the second of each pair read in place of the first.
 TENSORC_API std::vector<Expr> replaced(const std::vector<Expr>& tensors,
                                        const std::vector<std::pair<Expr, Expr>>& replacements);
@@ -31,10 +34,15 @@ struct JointProgram {
   std::vector<Expr> late;
 };
 
-using Positions = std::vector<std::size_t>;
+/// Positions among the candidates.
+struct SavingChoice {
+  std::vector<std::size_t> saved;
+  std::vector<std::size_t> computed_again;
+  std::vector<std::size_t> rounded;  ///< As by `with_rounding_fixed`.
+};
 
-/// The choice for derivatives that someone else has taken: which `candidates` to save, and which to compute again.
-TENSORC_API std::pair<Positions, Positions> choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates,
-                                                         std::string_view device);
+/// The choice for derivatives that someone else has taken, in which only the `candidates` can be saved.
+TENSORC_API SavingChoice choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates,
+                                      std::string_view device);
 
 }  // namespace tensorc::internal

@@ -20,10 +20,12 @@ void define_saving(nb::module_& module) {
         return internal::replaced(vjp(ys, xs, cotangents), saved);
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg("saved") = Saved{});
+  module.def("with_rounding_fixed", internal::with_rounding_fixed);
   module.def("residuals", internal::residuals);
   module.def("choose_saved", [](const Exprs& forward, const Exprs& kept, const Exprs& backward, const Exprs& late,
                                 const Exprs& candidates, std::string_view device) {
-    return internal::choose_saved({forward, kept, backward, late}, candidates, device);
+    const internal::SavingChoice choice = internal::choose_saved({forward, kept, backward, late}, candidates, device);
+    return std::vector{choice.saved, choice.computed_again, choice.rounded};
   });
   module.def("placeholder",
              [](nb::handle dtype, const Shape& shape) { return internal::placeholder(dtype_from(dtype), shape); });

@@ -203,7 +203,7 @@ class Split(NamedTuple):
 def _linearized(function: Flat, inputs: Sequence[Expr], wanted: Positions) -> tuple[list[Expr], list[Expr]]:
     """The inputs, with variables for those that are wanted, and the results."""
     xs = [variable(x) if n in wanted else x for n, x in enumerate(inputs)]
-    return xs, function.define(*xs)
+    return xs, [*map(Expr, _core.with_rounding_fixed(nodes_of(function.define(*xs))))]
 
 
 def _at(positions: Positions, items: Sequence[_T]) -> list[_T]:

@@ -66,13 +66,17 @@ def _target_of(candidates: list[fx.Node]) -> str:
     return next((str(each) for each in devices if each.type == "cuda"), "cpu")
 
 
-def policies_by_cost(graph: fx.Graph, roles: Roles, result_count: int) -> dict[fx.Node, CheckpointPolicy]:
-    """For the nodes of the forward pass that the backward pass needs, and that have no policy yet."""
+def mark_by_cost(graph: fx.Graph, roles: Roles, result_count: int) -> None:
+    """Gives a policy to each node that the backward pass needs and that has none, and marks what both must round."""
     joint = _JointProgram(graph, roles, result_count)
     candidates = list(joint.candidates)
     lists = joint.stored, joint.kept, joint.needed, joint.late, joint.candidates.values()
     stored, kept, needed, late, offered = ([*map(to_node, each)] for each in lists)
-    saved, again = _core.choose_saved(stored, kept, needed, late, offered, _target_of(candidates))
-    policies = {candidates[n]: CheckpointPolicy.MUST_RECOMPUTE for n in again}
-    policies |= {candidates[n]: CheckpointPolicy.MUST_SAVE for n in saved}
-    return {node: policy for node, policy in policies.items() if roles[node] is not Role.LEFT}
+    saved, again, rounded = _core.choose_saved(stored, kept, needed, late, offered, _target_of(candidates))
+    for key, value, positions in (
+        ("recompute", CheckpointPolicy.MUST_SAVE, saved),
+        ("recompute", CheckpointPolicy.MUST_RECOMPUTE, again),
+        ("is_rounded", True, rounded),
+    ):
+        for node in (candidates[n] for n in positions if roles[candidates[n]] is not Role.LEFT):
+            node.meta.setdefault(key, value)

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tensorc.torch import _nodes as nodes
-from tensorc.torch._costs import policies_by_cost
+from tensorc.torch._costs import mark_by_cost
 from tensorc.torch._decisions import Decisions
 from tensorc.torch._faults import drop_repeated_checks, keep_only_effects
 from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types
@@ -108,8 +108,7 @@ def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Ro
         again.update(_views_of(mask), _computed_only_for(mask, forward, roles))
     for node in again & forward:
         node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
-    for node, policy in policies_by_cost(graph, roles, result_count).items():
-        node.meta.setdefault("recompute", policy)
+    mark_by_cost(graph, roles, result_count)
     # A tuple cannot be saved, so one of its items is made again only by running its op again.
     for item in filter(nodes.is_item, forward):
         if item.meta.get("recompute") is CheckpointPolicy.MUST_RECOMPUTE:
