@@ -37,7 +37,7 @@ ir::NodeSet<ir::Definition> members_of(std::span<const Region> regions) {
 }  // namespace
 
 Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,
-             const Target& target, const Options& options, const PassObserver& observer) {
+             const Target& target, const Options& options, const PassObserver& observer, std::span<const int> donated) {
   const CostModel cost(target, options);
   ir::Program current = with_fault_outputs(program);
   const std::vector<ir::Check> checks = std::exchange(current.checks, {});
@@ -79,7 +79,8 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   const Layouts layouts(current, inputs, outputs);
   if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) run("fuse", fuse, cost);
   run("limit arguments", limit_arguments, target);
-  return assemble(compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost)), checks, target);
+  return assemble(compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost)), checks, donated,
+                  target);
 }
 
 }  // namespace tensorc::compiler

@@ -16,9 +16,11 @@ using PassObserver = std::function<void(std::string_view pass, const ir::Program
 
 /// Plans a program for these layouts, whose types and shapes must be the program's. A pure function.
 ///
-/// Alignment beyond `useful_alignment` changes nothing, so callers can cap it to share plans.
+/// Alignment beyond `useful_alignment` changes nothing, so callers can cap it to share plans. The plan may write over
+/// the inputs at the positions `donated`.
 Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,
-             const Target& target, const Options& options, const PassObserver& observer = {});
+             const Target& target, const Options& options, const PassObserver& observer = {},
+             std::span<const int> donated = {});
 
 /// A CPU streams whole cache lines of an output, and its library takes a complex input only if it is aligned as a
 /// whole.

@@ -63,6 +63,12 @@ void add_check(ir::Check check) {
   ir::interpret({.inputs = {}, .outputs = {}, .checks = {std::move(check)}}, {}, {});  // It is made of constants.
 }
 
+void donate(const Expr& input) {
+  const ir::Definition tensor = to_definition(input);
+  if (open_trace == nullptr || tensor.kind() != ir::Definition::Kind::input) bug("only an input can be donated");
+  open_trace->donated.push_back(tensor.position());
+}
+
 void assume(const ir::Scalar& condition) {
   if (open_trace != nullptr) open_trace->assumptions.push_back(condition);
 }

@@ -18,12 +18,15 @@ struct Trace {
   std::vector<bool> in_blocks;  ///< For each result, whether it is written `to_blocks(X)`.
   /// Conditions on the inputs that promote like literals. Where all hold, those also compute like literals.
   std::vector<ir::Scalar> assumptions;
+  std::vector<int> donated;  ///< The positions of the inputs that a call may write over.
 };
 
 /// Makes a check part of the program that this thread is tracing.
 void add_check(ir::Check check);
 /// The same for an assumption.
 void assume(const ir::Scalar& condition);
+/// The same for the leave to write over an input.
+void donate(const Expr& input);
 /// The checks that `action` adds, which the program does not get.
 std::vector<ir::Check> checks_made_by(const std::function<void()>& action);
 

@@ -10,6 +10,7 @@
 #include "compiler/arena.hpp"
 #include "compiler/cost/product_tiles.hpp"
 #include "compiler/plan/bindings.hpp"
+#include "compiler/plan/donation.hpp"
 #include "compiler/plan/gemm_tiles.hpp"
 #include "compiler/schedule/local/lower.hpp"
 #include "compiler/schedule/scatter.hpp"
@@ -95,14 +96,14 @@ class Workspace {
 
 class Assembler {
  public:
-  Assembler(std::span<const Stored> stored, std::span<const ir::Check> checks, const Target& target)
+  Assembler(std::span<Stored> stored, std::span<const ir::Check> checks, const Target& target)
       : stored_(stored),
         checks_(checks),
         target_(target),
         addresses_(stored.size()),
         first_fault_(static_cast<StoredId>(std::ranges::count_if(stored, has_home) - std::ssize(checks))) {}
 
-  Plan run() && {
+  Plan run(std::span<const int> donated) && {
     std::vector<StoredId> faults(checks_.size());
     std::iota(faults.begin(), faults.end(), first_fault_);
     const std::vector<StoredId> order = order_of(stored_, faults);
@@ -114,14 +115,15 @@ class Assembler {
 
     for (const StoredId id : order) {
       const Stored& stored = stored_[id];
-      if (!stored.written_by) allot(id);
+      const auto takes_place_of = [&](StoredId donor) { return last_reader[donor] == id && write_over(id, donor); };
+      if (!stored.written_by && std::ranges::none_of(donated, takes_place_of)) allot(id);
       for (const Job& job : stored.jobs) add_step(id, job);
       if (is_fault(id) && ++faults_found == faults.size()) {
         for (const StoredId fault : faults)
           plan_.steps.push_back(check_step(addresses_[fault], checks_[fault - first_fault_].demand));
       }
       for (const StoredId read : reads_of(stored)) {
-        if (last_reader[read] == id && !stored_[read].home)
+        if (last_reader[read] == id && !stored_[read].home && addresses_[read].base == Address::Base::workspace)
           workspace_.release(addresses_[read].offset - bytes_before_origin(read));
       }
     }
@@ -143,6 +145,18 @@ class Assembler {
     addresses_[id] = stored.home && !is_fault(id)
                          ? *stored.home
                          : Address{Address::Base::workspace, 0, workspace_.take(bytes) + bytes_before_origin(id)};
+  }
+
+  bool write_over(StoredId id, StoredId donor) {
+    Stored& stored = stored_[id];
+    const std::optional<KernelJob> job = stored.home ? std::nullopt : written_over(stored_, id, donor, target_);
+    if (!job) return false;
+    stored.jobs.front().work = *job;
+    stored.layout = {stored.layout.dtype(), stored.layout.shape(), stored.layout.strides(),
+                     stored_[donor].layout.alignment()};
+    addresses_[id] = addresses_[donor];
+    if (!plan_.first_overwrite) plan_.first_overwrite = plan_.steps.size();
+    return true;
   }
 
   std::int64_t bytes_before_origin(StoredId id) const {
@@ -261,7 +275,7 @@ class Assembler {
                        job.scatters ? lower_scatter(stored_[id].tensor, nest, target_) : lower(nest, target_));
   }
 
-  std::span<const Stored> stored_;
+  std::span<Stored> stored_;
   std::span<const ir::Check> checks_;
   const Target& target_;
   std::vector<Address> addresses_;
@@ -272,8 +286,9 @@ class Assembler {
 
 }  // namespace
 
-Plan assemble(std::span<const Stored> stored, std::span<const ir::Check> checks, const Target& target) {
-  return Assembler(stored, checks, target).run();
+Plan assemble(std::vector<Stored> stored, std::span<const ir::Check> checks, std::span<const int> donated,
+              const Target& target) {
+  return Assembler(stored, checks, target).run(donated);
 }
 
 }  // namespace tensorc::compiler

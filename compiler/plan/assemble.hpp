@@ -10,7 +10,8 @@ namespace tensorc::compiler {
 /// lowers the kernels.
 ///
 /// The last outputs are the faults of `checks`. They go into the workspace, and are looked at before the other outputs
-/// are written.
-Plan assemble(std::span<const Stored> stored, std::span<const ir::Check> checks, const Target& target);
+/// are written. A temporary may take the place of one of the `donated` inputs.
+Plan assemble(std::vector<Stored> stored, std::span<const ir::Check> checks, std::span<const int> donated,
+              const Target& target);
 
 }  // namespace tensorc::compiler

@@ -140,6 +140,8 @@ struct Plan {
   std::vector<Step> steps;
   /// If the target binds buffers, the sizes of those that the workspace is, end to end. Each temporary starts one.
   std::vector<std::int64_t> workspace_buffers{};
+  /// The first step that writes over an input that was donated. From then on, the plan cannot start again.
+  std::optional<std::size_t> first_overwrite{};
 };
 
 /// The steps, one a line, with the memory that they use.

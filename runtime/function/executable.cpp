@@ -80,7 +80,14 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
         backend_->fill_zero(at(fill.address), static_cast<std::size_t>(fill.bytes), stream);
       },
   };
-  for (const compiler::Step& step : plan_.steps) std::visit(take, step.action);
+  std::size_t next = 0;
+  try {
+    for (; next < plan_.steps.size(); ++next) std::visit(take, plan_.steps[next].action);
+  } catch (const Error& error) {
+    // A caller that is out of memory would make room, and call again.
+    if (error.kind() != Error::Kind::out_of_memory || next <= plan_.first_overwrite.value_or(next)) throw;
+    throw Error(error.what(), Error::Kind::unavailable);
+  }
 }
 
 }  // namespace tensorc::runtime

@@ -119,7 +119,8 @@ kernels::Trace Function::Impl::trace_with_formats(const std::vector<Descriptor>&
 
 compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
                                     const compiler::Target& target) const {
-  const ir::Program program = trace(inputs);
+  const kernels::Trace trace = trace_with_formats(inputs);
+  const ir::Program& program = trace.program;
   std::vector<Descriptor> results = runtime::result_descriptors(program);
   if (outputs) {
     runtime::check_outputs(*outputs, results);
@@ -127,7 +128,7 @@ compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optiona
   }
   for (Descriptor& layout : inputs) runtime::cap_alignment(layout, target.is_gpu(), false);
   for (Descriptor& layout : results) runtime::cap_alignment(layout, target.is_gpu(), true);
-  return compiler::compile(program, inputs, results, target, options_);
+  return compiler::compile(program, inputs, results, target, options_, {}, trace.donated);
 }
 
 std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::Context& context, Tensors inputs,

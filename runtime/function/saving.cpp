@@ -4,6 +4,7 @@
 #include "compiler/saving/saved.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/node.hpp"
+#include "kernels/trace.hpp"
 #include "runtime/targets.hpp"
 #include "tensorc/internal_saving.hpp"
 #include "tensorc/ops.hpp"
@@ -32,6 +33,8 @@ compiler::Saving saved_on(std::string_view device, const JointProgram& joint,
 }
 
 }  // namespace
+
+void donate(const Expr& input) { kernels::donate(input); }
 
 Expr placeholder(DType dtype, const Shape& shape) {
   return kernels::to_expr(ir::Definition::input("placeholder", 0, dtype, shape).marked(++placeholder_count));

@@ -1,5 +1,7 @@
 """What the backend saves for the backward pass is safe from the caller's changes, and is freed after its last use."""
 
+import math
+
 import pytest
 from compiled import assert_matches_eager, compiled, normal, on_each_device, seeded, torch  # noqa: F401
 from tensorc.torch import _region, _stages
@@ -111,3 +113,66 @@ def test_activations_are_freed_as_the_backward_pass_goes(layer, monkeypatch):
     assert len(saved) >= len(weights)
     assert counts[-1] <= len(saved) / 3
     torch.testing.assert_close(got, torch.autograd.grad(model(x, weights), weights), rtol=1e-3, atol=1e-3)
+
+
+def saved_shapes(function, *inputs):
+    shapes = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: shapes.append(tuple(each.shape)), lambda _: None):
+        compiled(function)(*inputs)
+    return sorted(shapes)
+
+
+ATTENTIONS = {
+    "causal": lambda s: s.masked_fill(torch.ones_like(s, dtype=torch.bool).triu(1), -torch.inf).softmax(-1),
+    "capped": lambda s: (20 * (s / 20).tanh()).softmax(-1),
+    "widened": lambda s: s.softmax(-1, dtype=torch.float64).to(s.dtype),
+}
+
+
+@on_each_device
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_attention_saves_its_result_and_the_statistics_of_its_rows(name, device):
+    def attention(q, k, v):
+        return ATTENTIONS[name](q @ k.mT / 4) @ v
+
+    inputs = [normal(2, 3, 512, 16, device=device, grad=True) for _ in "qkv"]
+    sizes = sorted(math.prod(shape) // (2 * 3 * 512) for shape in saved_shapes(attention, *inputs))
+    assert sizes == [1, 1, 16, 16, 16, 16]
+    assert_matches_eager(attention, *inputs)
+
+
+def test_a_wide_product_is_saved_and_not_made_again():
+    x, up, down = normal(256, 512, grad=True), normal(512, 1024, grad=True), normal(1024, 512, grad=True)
+    assert (256, 1024) in saved_shapes(lambda x, up, down: (x @ up).tanh() @ down, x, up, down)
+
+
+@on_each_device
+@pytest.mark.parametrize(("rows", "classes", "width"), [(256, 300, 32), (2048, 1000, 64), (512, 2000, 512)])
+def test_the_gradient_of_a_confident_loss_stays_small_in_16_bits(rows, classes, width, device):
+    weights = F.normalize(normal(classes, width, device=device)).bfloat16().requires_grad_()
+    labels = torch.arange(rows, device=device) % classes
+    x = (60 * weights[labels]).detach().requires_grad_()
+
+    def loss(x, weights):
+        return F.cross_entropy((x @ weights.T).float(), labels, reduction="sum")
+
+    got, wanted = (torch.autograd.grad(each(x, weights), x)[0].float() for each in (compiled(loss), loss))
+    assert (got - wanted).abs().max() < 1e-3
+
+
+@on_each_device
+def test_a_saved_matrix_is_overwritten_unless_the_graph_is_retained(device, monkeypatch):
+    monkeypatch.setattr(_stages, "_LEAST_FREED_BYTES", 1 << 16)
+    x, w = normal(700, 640, device=device, grad=True), normal(640, 600, device=device, grad=True)
+    scale, saved = normal(700, 600, device=device), []
+
+    def layer(x, w):
+        return ((x @ w / 25).sin() * scale).sum()
+
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each.detach()) or saved[-1], lambda t: t):
+        loss = compiled(layer)(x, w)
+    before, wanted = [each.clone() for each in saved], torch.autograd.grad(layer(x, w), (x, w))
+    for retains in (True, True, False):
+        got = torch.autograd.grad(loss, (x, w), retain_graph=retains)
+        torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-4)
+        assert sum(not torch.equal(*pair) for pair in zip(saved, before, strict=True)) == (0 if retains else 1)

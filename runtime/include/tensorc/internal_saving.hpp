@@ -23,6 +23,9 @@ TENSORC_API std::vector<Expr> with_rounding_fixed(const std::vector<Expr>& ys);
 TENSORC_API std::vector<Expr> replaced(const std::vector<Expr>& tensors,
                                        const std::vector<std::pair<Expr, Expr>>& replacements);
 
+/// Lets calls of the program that is being traced write over one of its inputs, which must overlap no other.
+TENSORC_API void donate(const Expr& input);
+
 /// An input of no program, which is equal to no other tensor.
 TENSORC_API Expr placeholder(DType dtype, const Shape& shape);
 

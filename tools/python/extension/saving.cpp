@@ -21,6 +21,7 @@ void define_saving(nb::module_& module) {
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg("saved") = Saved{});
   module.def("with_rounding_fixed", internal::with_rounding_fixed);
+  module.def("donate", internal::donate);
   module.def("residuals", internal::residuals);
   module.def("choose_saved", [](const Exprs& forward, const Exprs& kept, const Exprs& backward, const Exprs& late,
                                 const Exprs& candidates, std::string_view device) {

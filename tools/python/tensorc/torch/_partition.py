@@ -8,7 +8,7 @@ from torch import fx
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._region import Options, Region
 from tensorc.torch._roles import Role, Roles
-from tensorc.torch._stages import Members, by_lifetime, by_order
+from tensorc.torch._stages import Members, by_lifetime, by_order, is_worth_freeing
 
 
 def _connected(seeds: Members, waiting: dict[fx.Node, Members]) -> Members:
@@ -76,11 +76,17 @@ class _Builder:
         outputs = [node for node in body if node in inside and not self._readers[node] <= inside]
         if not outputs and self._roles.fallible.isdisjoint(members):
             return
-        region = Region(body, outputs, options)
+        spent = {each for node in members for each in self._roles.sources(node) if self._is_spent_after(each, inside)}
+        region = Region(body, outputs, options, spent)
         call = self.graph.call_function(region.run, tuple(self._copies[node] for node in region.arguments))
         call.meta["region"] = region
         for position, node in enumerate(outputs):
             self._copies[node] = self.graph.call_function(operator.getitem, (call, position))
+
+    def _is_spent_after(self, source: fx.Node, members: set[fx.Node]) -> bool:
+        """Whether it is a large saved tensor that only these read."""
+        is_large = "owns_memory" in source.meta and not nodes.has_unknown_size(source) and is_worth_freeing(source)
+        return is_large and self._readers[source] <= members
 
     def _with_repeated(self, members: Members) -> Members:
         """With the views and constants that they read, in the order of the graph."""

@@ -3,14 +3,15 @@
 import functools
 import logging
 import operator
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 import torch
 from torch import fx
 
+from tensorc import _core
 from tensorc._dtype import DType
-from tensorc._expr import Expr
+from tensorc._expr import Expr, to_node
 from tensorc._function import Function
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower
@@ -50,7 +51,10 @@ class Region:
     The checks of its ops are one more result of its program. If one fails, PyTorch runs the ops and raises.
     """
 
-    def __init__(self, body: Sequence[fx.Node], outputs: Sequence[fx.Node], options: Options) -> None:
+    def __init__(
+        self, body: Sequence[fx.Node], outputs: Sequence[fx.Node], options: Options, spent: Set[fx.Node]
+    ) -> None:
+        """It may write over the saved tensors that are `spent`, unless their graph is retained."""
         inside = set(body)
         read = dict.fromkeys(each for node in body for each in node.all_input_nodes if each not in inside)
         self._inputs = [node for node in read if nodes.is_tensor(node) or node.target is nodes.as_number]
@@ -59,6 +63,7 @@ class Region:
         self._on_host = [
             n for n, node in enumerate(self._inputs) if not nodes.is_tensor(node) and nodes.tensors_of(node)
         ]
+        self._spent = [n for n, node in enumerate(self._inputs) if node in spent]
         self.body = body
         self._wide = kept_wide(body, outputs)
         self._orders = {node: nodes.memory_order(nodes.value_of(node)) for node in outputs}
@@ -80,7 +85,8 @@ class Region:
             if check.fails(arguments):
                 return self._run_in_pytorch(arguments)
         count = len(self._sizes)
-        function = self._function_for(arguments[:count])
+        donates = bool(self._spent) and not torch._C._autograd._get_current_graph_task_keep_graph()
+        function = self._function_for(arguments[:count], donates)
         inputs = list(arguments[count:])
         for position in self._on_host:
             inputs[position] = inputs[position].item()
@@ -110,15 +116,17 @@ class Region:
             values[node] = node.target(*positional, **named)
         return tuple(values[node] for node in self._orders)
 
-    def _make_function(self, sizes: tuple[Any, ...]) -> Function:
+    def _make_function(self, sizes: tuple[Any, ...], donates: bool) -> Function:
         """The language takes sizes only as literals."""
-        return Function(lambda *inputs: self._trace(sizes, inputs), **self._options._asdict())
+        return Function(lambda *inputs: self._trace(sizes, inputs, donates), **self._options._asdict())
 
-    def _trace(self, sizes: tuple[Any, ...], inputs: Sequence[Expr]) -> list[Expr]:
+    def _trace(self, sizes: tuple[Any, ...], inputs: Sequence[Expr], donates: bool) -> list[Expr]:
         values = dict(zip(self.arguments, (*sizes, *map(_input_as, self._inputs, inputs)), strict=True))
         checks: list[Checked] = []
         for node in self.body:
             values[node] = lower(node, values.__getitem__, checks, self._wide)
+        for position in self._spent if donates and not checks else ():  # After a failed check, PyTorch needs them.
+            _core.donate(to_node(inputs[position]))
         is_on_cpu = nodes.tensors_of(self.body[-1])[0].is_cpu
         groups: dict[bool, list[Checked]] = {}
         for check in checks:

@@ -1,5 +1,6 @@
 """Chooses what the forward pass saves for the backward pass. A tensor that is saved loses its structure."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -87,6 +88,17 @@ def _save_copies(forward: fx.Graph, result_count: int, *, keeps_gaps: bool) -> N
     output.args = (tuple(results),)
 
 
+def _mark_sole_owners(forward: fx.Graph, backward: fx.Graph, result_count: int) -> None:
+    """Marks the saved tensors whose memory nothing else has: no input, no result, and no other that is saved."""
+    shown = nodes.results_of(forward)
+    owners = Counter(map(_storage_of, (*forward.find_nodes(op="placeholder"), *shown)))
+    saved = shown[len(nodes.results_of(forward, result_count)) :]
+    sole = {node.name for node in saved if owners[_storage_of(node)] == 1 and nodes.base_of(node).op == "call_function"}
+    for node in backward.find_nodes(op="placeholder"):
+        if node.name in sole:
+            node.meta["owns_memory"] = True
+
+
 def _mark_activations(forward: set[fx.Node]) -> None:
     """If one of these is saved, the backward pass alone holds its memory."""
     for node in forward:
@@ -135,6 +147,7 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
         passes = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
     forward, backward = (each.graph for each in passes)
     drop_repeated_checks(backward, {node.name for node in forward.nodes})
+    _mark_sole_owners(forward, backward, num_fwd_outputs)
     _save_copies(forward, num_fwd_outputs, keeps_gaps=nodes.addresses_memory(backward))
     for each in passes:
         each.recompile()

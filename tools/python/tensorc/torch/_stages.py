@@ -46,6 +46,10 @@ def _bytes_of(node: fx.Node) -> int:
     return sum(int(nodes.example(each.numel())) * each.element_size() for each in nodes.tensors_of(node))
 
 
+def is_worth_freeing(node: fx.Node) -> bool:
+    return _bytes_of(node) >= _LEAST_FREED_BYTES
+
+
 def _is_freed_after_use(node: fx.Node) -> bool:
     """The caller keeps the inputs and the results."""
     if not isinstance(nodes.value_of(node), torch.Tensor) or nodes.has_unknown_size(node):

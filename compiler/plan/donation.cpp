@@ -1,0 +1,45 @@
+#include "compiler/plan/donation.hpp"
+
+#include <algorithm>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/compile.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+/// Whether a reduction that a kernel computes on its way reads a tensor.
+bool nests_a_read_of(const ir::Scalar& value, const KernelJob& job, const ir::Definition& tensor) {
+  return std::ranges::any_of(ir::tensors_in(value), [&](const ir::Definition& read) {
+    return !job.reads.contains(read) && (ir::reads(read.body(), tensor) || nests_a_read_of(read.body(), job, tensor));
+  });
+}
+
+}  // namespace
+
+std::optional<KernelJob> written_over(std::span<const Stored> stored, StoredId temporary, StoredId donor,
+                                      const Target& target) {
+  const Descriptor& layout = stored[temporary].layout;
+  const Descriptor& given = stored[donor].layout;
+  const ir::Definition& input = stored[donor].tensor;
+  const std::vector<Job>& jobs = stored[temporary].jobs;
+  const auto* job = jobs.size() == 1 ? std::get_if<KernelJob>(&jobs.front().work) : nullptr;
+  if (job == nullptr || job->scan || job->mirror || job->overlay || !is_true(job->active) || target.bindings)
+    return std::nullopt;
+  const bool lie_alike = given.dtype() == layout.dtype() && given.shape() == job->shape && given.is_row_major() &&
+                         given.strides() == job->strides &&
+                         given.alignment() >= useful_alignment(given.dtype(), target.is_gpu(), false);
+  const auto is_in_place = [&](const ir::Scalar& node) {
+    return !ir::is_read(node) || node.tensor() != input || node == ir::whole_load(input);
+  };
+  if (!lie_alike || !std::ranges::all_of(ir::nodes_of(job->value), is_in_place) ||
+      nests_a_read_of(job->value, *job, input))
+    return std::nullopt;
+  KernelJob in_place = *job;
+  in_place.reads.erase(input);
+  in_place.overlay.emplace(input, given.strides());
+  return in_place;
+}
+
+}  // namespace tensorc::compiler
