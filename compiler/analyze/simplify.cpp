@@ -274,6 +274,26 @@ Definition without_fixed_variables(const Definition& reduction) {
                                : reduction.with_domain(reduction.shape(), kept, body));
 }
 
+/// sum[k](where(k == p[i], c[i], 0)) is c[i] wherever p[i] is a value of k, as in the sum of a one-hot row.
+std::optional<Definition> without_search(const Definition& reduction) {
+  const Scalar& body = reduction.body();
+  const int variable = reduction.rank();
+  if (reduction.carries_tuple() || reduction.reduced().size() != 1 || body.op() != Op::select ||
+      body.operand(0).op() != Op::equal || body.operand(1).uses(variable) || body.operand(2) != ir::identity_term(reduction))
+    return std::nullopt;
+  const std::vector<Scalar>& sides = body.operand(0).operands();
+  const Scalar& place = sides[sides[0].uses(variable) ? 1 : 0];
+  const DType dtype = place.dtype();
+  const std::int64_t count = reduction.reduced()[0];
+  const Scalar searching = ir::cast(ir::index_value(Index::axis(variable, count)), dtype);
+  if (place.uses(variable) || std::ranges::count(sides, searching) == 0 || !ir::is_integer(dtype) ||
+      !kernels::range_of(dtype).contains(count))
+    return std::nullopt;
+  const Scalar is_found = ir::binary(Op::bit_and, ir::binary(Op::less_equal, ir::zero(dtype), place),
+                                     ir::binary(Op::less, place, ir::constant(count, dtype)));
+  return Definition::map(reduction.name(), reduction.shape(), ir::select(is_found, body.operand(1), body.operand(2)));
+}
+
 }  // namespace
 
 Scalar simplify(const Scalar& scalar, const Facts& facts) {
@@ -294,7 +314,10 @@ Definition simplify(const Definition& definition) {
   if (simple.is_scatter() && simple.body().operand(0) == identity) return without_terms();
   if (simple.kind() == Definition::Kind::map || simple.is_solver() || simple.is_scatter()) return simple;
   if (simple.body() == identity) return without_terms();
-  if (simple.kind() != Definition::Kind::scan) return without_fixed_variables(simple);
+  if (simple.kind() != Definition::Kind::scan) {
+    const std::optional<Definition> found = without_search(simple);
+    return found ? *found : without_fixed_variables(simple);
+  }
   if (simple.shape()[simple.scan_axis()] > 1) return simple;
   return Definition::map(simple.name(), simple.shape(), of_one_term(simple, simple.body()));
 }
