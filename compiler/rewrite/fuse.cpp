@@ -39,13 +39,12 @@ bool gathers_few_of_a_map(const Scalar& node, const Shape& domain) {
 
 using Choice = std::function<bool(const Definition& original, const Definition& fused)>;
 
-ir::Program inline_maps(const ir::Program& program, bool recomputes_gathered, const Choice& should_inline) {
+ir::Program inline_maps(const ir::Program& program, const Choice& should_inline) {
   ir::NodeSet<Definition> inlined;
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     const Definition fused = simplify(current.with_body(ir::rewrite(current.body(), [&](const Scalar& node) {
-      if (recomputes_gathered && gathers_few_of_a_map(node, current.domain()))
-        return at_subscripts(node.tensor().body(), node.operands());
       if (!ir::is_read(node) || !inlined.contains(node.tensor())) return node;
+      if (gathers_few_of_a_map(node, current.domain())) return at_subscripts(node.tensor().body(), node.operands());
       if (node.op() == Op::gather) return through_view(node).value_or(node);
       return ir::substitute(node.tensor().body(), node.subscripts());
     })));
@@ -133,14 +132,13 @@ bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostMod
 }  // namespace
 
 ir::Program inline_views(const ir::Program& program) {
-  return inline_maps(program, false,
-                     [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
+  return inline_maps(program, [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
 }
 
 ir::Program fuse(const ir::Program& given, const CostModel& cost) {
   const ir::Program program = round_before_storing(given);
   ir::NodeMap<Definition, Reads> reads = count_reads(program, cost);
-  return inline_maps(program, true, [&](const Definition& original, const Definition& fused) {
+  return inline_maps(program, [&](const Definition& original, const Definition& fused) {
     return is_cheaper_inlined(fused, reads[original], cost);
   });
 }
