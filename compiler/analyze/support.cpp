@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -65,6 +66,7 @@ class NanReducer {
   /// Fails if looking for them would be as much work as the exact reduction.
   std::optional<std::vector<HiddenNan>> run(const std::vector<HiddenNan>& nans) const {
     std::vector<HiddenNan> reduced;
+    std::map<VariableSet, Scalar> sought;  // One pass looks for all that have the same variables.
     for (const HiddenNan& nan : nans) {
       if (is_product_ && spoils_its_results_anyway(nan)) continue;
       // Where `when` has all the variables, the exceptions are read just where they are.
@@ -73,11 +75,13 @@ class NanReducer {
       if ((found.variables() & ~axes_) == 0) {
         reduced.push_back({where, nan.when, truth(false)});
       } else if (points_in(domain_, found.variables()) < points_in(domain_)) {
-        reduced.push_back({truth(true), in_any_term(found), truth(false)});
+        Scalar& any = sought.try_emplace(found.variables(), found).first->second;
+        any = disjoin(any, found);
       } else {
         return std::nullopt;
       }
     }
+    for (const auto& [variables, found] : sought) reduced.push_back({truth(true), in_any_term(found), truth(false)});
     return reduced;
   }
 

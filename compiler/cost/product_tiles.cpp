@@ -52,7 +52,10 @@ bool suits_rows(const ProductTile& tile, ProductNeeds::Rows rows, const Target& 
 // The tensor cores' operands take few registers, so more are left for sums.
 bool fits_registers(const ProductTile& tile, DType factors, const ProductNeeds& needs, const Target& target) {
   constexpr int least_for_sums = 64;
-  const std::int64_t bytes = tile.rows_each * (needs.products * std::int64_t{tile.columns_each} + needs.carried) *
+  const int across = tile.columns / tile.columns_each;
+  const std::int64_t carried = ir::round_up(needs.carried, across > 1 ? tile.columns : 1) / across;
+  const std::int64_t bytes = tile.rows_each *
+                             ((needs.products + needs.other_tiles) * std::int64_t{tile.columns_each} + carried) *
                              size_of(ir::compute_type(factors));
   const int quarters = tile.on_tensor_cores() ? 3 : needs.carried > 0 ? 2 : 1;
   const int most = std::max((target.vector_registers + 1) * quarters / 4, least_for_sums);

@@ -33,16 +33,17 @@ struct ProductTile {
   int threads() const { return rows / rows_each * (columns / columns_each) * threads_each(); }
 };
 
-/// The shared memory that a pipeline's barriers take, with the gaps that align its matrices after them.
-inline constexpr std::int64_t pipeline_overhead_bytes = 3 << 10;
+/// The shared memory that a pipeline's barriers take, with the gaps that align its vectors.
+inline constexpr std::int64_t pipeline_overhead_bytes = 768;
 
 /// What a kernel needs beside one plain product.
 struct ProductNeeds {
   /// Which threads may share a row.
-  enum class Rows : std::uint8_t { anywhere, in_subgroup, in_unit };
+  enum class Rows : std::uint8_t { anywhere, in_subgroup };
 
   Rows rows = Rows::anywhere;
   int products = 1;          ///< Each has a tile of its own.
+  int other_tiles = 0;       ///< Those of the same size that it holds beside them.
   int left_factors = 1;      ///< Those that differ.
   std::int64_t carried = 0;  ///< The sums that each row carries, each of which also needs a column in shared memory.
   ProductTile::Unit largest_unit = ProductTile::Unit::group;

@@ -1,6 +1,7 @@
 #include "compiler/emit/c_lanes.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -118,6 +119,7 @@ class Splitter {
                                ? stored_pack(from.element, {source[2 * n], source[2 * n + 1]})
                                : half_of(source[n / 2], n % 2);
       lanes.push_back(define({.opcode = Opcode::bitcast, .type = {bitcast.type.element}, .operands = {bits}}));
+      if (from.lanes < bitcast.type.lanes) halves_.emplace(lanes.back(), std::pair(source[n / 2], n % 2));
     }
     return lanes;
   }
@@ -170,8 +172,23 @@ class Splitter {
     return lanes;
   }
 
+  /// The words that these lanes were cut from, if they are all halves of such and in order.
+  Lanes words_of(const Lanes& lanes) const {
+    Lanes words;
+    for (int n = 0; n < std::ssize(lanes); ++n) {
+      const auto half = halves_.find(lanes[n]);
+      if (half != halves_.end() && n % 2 == 0) words.push_back(half->second.first);
+      if (half == halves_.end() || half->second != std::pair(words.back(), n % 2)) return {};
+    }
+    return words;
+  }
+
   /// Floats are narrowed after they are packed, since one instruction can narrow two.
   ValueId stored_pack(DType element, Lanes lanes) {
+    if (const Lanes words = words_of(lanes); words.size() > 1) {
+      const Type type{element, static_cast<int>(lanes.size())};
+      return define({.opcode = Opcode::bitcast, .type = type, .operands = {pack(DType::u32, words)}});
+    }
     const auto is_narrowed = [&](ValueId lane) { return result_.values[lane].opcode == Opcode::cast; };
     const bool is_uniform = std::ranges::count(lanes, lanes.front()) == std::ssize(lanes);
     if (!ir::is_half(element) || is_uniform || !std::ranges::all_of(lanes, is_narrowed)) return pack(element, lanes);
@@ -245,6 +262,7 @@ class Splitter {
   int pack_bytes_;
   std::vector<Lanes> lanes_;
   std::vector<VariableId> first_variable_;
+  std::map<ValueId, std::pair<ValueId, int>> halves_;  ///< The word that a scalar was cut from, and which half it is.
   Kernel result_;
   Statements current_;
 };

@@ -180,6 +180,7 @@ class Printer {
         return value.type.lanes == 1 ? dialect_.lane(operands[0], value.picks[0]) : pack(value.type, operands);
       default:
         if (value.type.lanes > 1 && value.opcode == Opcode::cast) return dialect_.narrow(value.type, operands[0]);
+        if (value.type.lanes > 1) return dialect_.reinterpret(value.type, operands[0]);
         return dialect_.operation({.opcode = value.opcode,
                                    .type = value.type.element,
                                    .operand_type = kernel_.values[value.operands[0]].type.element,
@@ -232,6 +233,7 @@ class Printer {
 
 }  // namespace
 
+Code Dialect::reinterpret(Type /*to*/, const Code& /*words*/) { lacks("packs of words as halves"); }
 Code Dialect::load_matrices(const Location& /*row*/, int /*count*/, bool /*transposed*/) { lacks("loads of matrices"); }
 std::string Dialect::update_atomically(const Location& /*to*/, Opcode /*combiner*/, const Code& /*value*/) {
   lacks("atomic updates");

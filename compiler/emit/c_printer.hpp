@@ -58,6 +58,8 @@ class Dialect {
   virtual Code pack(ir::loop::Type type, const std::vector<Code>& lanes) = 0;
   /// Casts a pack of f32 to one of f16 or bf16.
   virtual Code narrow(ir::loop::Type to, const Code& pack) = 0;
+  /// The bits of a pack of words, as a pack of halves.
+  virtual Code reinterpret(ir::loop::Type to, const Code& words);
   virtual Code lane(const Code& pack, int n) = 0;
   virtual Code load(const Location& from) = 0;
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -26,16 +27,19 @@ using c::Code;
 constexpr int widest_access = 16;
 constexpr std::int64_t static_shared_limit = std::int64_t{48} * 1024;
 
-/// Where each shared buffer starts if they lie end to end, and then where the last one ends.
+/// Where each shared buffer starts, and then where the last one ends. The most aligned come first, which leaves no
+/// gaps.
 std::vector<std::int64_t> shared_offsets(const Kernel& kernel) {
-  std::vector<std::int64_t> offsets;
-  std::int64_t end = 0;
-  for (const Buffer& buffer : kernel.buffers) {
-    const bool is_shared = buffer.space == Buffer::Space::shared;
-    offsets.push_back(is_shared ? ir::round_up(end, buffer.alignment) : end);
-    if (is_shared) end = offsets.back() + ir::round_up(buffer.size * size_of(buffer.element), widest_access);
+  std::vector<std::size_t> order(kernel.buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](std::size_t n) { return kernel.buffers[n].alignment; });
+  std::vector<std::int64_t> offsets(order.size() + 1);
+  for (const std::size_t n : order) {
+    const Buffer& buffer = kernel.buffers[n];
+    if (buffer.space != Buffer::Space::shared) continue;
+    offsets[n] = ir::round_up(offsets.back(), buffer.alignment);
+    offsets.back() = offsets[n] + ir::round_up(buffer.size * size_of(buffer.element), widest_access);
   }
-  offsets.push_back(end);
   return offsets;
 }
 
@@ -81,6 +85,8 @@ class CudaDialect final : public c::PointerDialect {
   }
 
   Code narrow(Type to, const Code& pack) override { return c::call(prelude_.narrow(to), pack); }
+
+  Code reinterpret(Type to, const Code& words) override { return c::call(prelude_.bit_cast(to), words); }
 
   Code lane(const Code& pack, int n) override { return {fmt::format("{}.at[{}]", pack.text, n)}; }
 

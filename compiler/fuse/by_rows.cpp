@@ -1,7 +1,9 @@
 #include "compiler/fuse/by_rows.hpp"
 
 #include <algorithm>
+#include <numeric>
 
+#include "compiler/analyze/absorb.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/fuse/members.hpp"
@@ -12,26 +14,68 @@ namespace {
 
 using ir::Definition;
 
+/// The variable of a reduction that its rows would run along: the last of the longest.
+int swept_variable(const Definition& reduction) {
+  const Shape domain = reduction.domain();
+  const auto last = static_cast<int>(domain.size()) - 1;
+  const auto longest = std::max_element(domain.rbegin(), domain.rend() - reduction.rank());
+  return domain.back() >= fewest_swept && !is_sum_of_products(reduction)
+             ? last
+             : last - static_cast<int>(longest - domain.rbegin());
+}
+
+/// A term in the type that it is summed in. A product stays one, of its widened factors.
+ir::Scalar computed_term(const ir::Scalar& term) {
+  if (!ir::is_half(term.dtype())) return term;
+  if (term.op() == ir::Op::select)
+    return ir::select(term.operand(0), computed_term(term.operand(1)), as_computed(term.operand(2)));
+  std::vector<ir::Scalar> factors = factors_in(term);
+  std::ranges::transform(factors, factors.begin(), as_computed);
+  return product_of(factors, DType::f32);
+}
+
+/// The other reduced variables come first, so that each row of a product keeps its last axis.
+Definition rows_of(const Definition& reduction) {
+  const Shape domain = reduction.domain();
+  const int swept = swept_variable(reduction);
+  std::vector<int> variables(domain.size());
+  std::iota(variables.begin(), variables.end(), 0);
+  std::rotate(variables.begin() + swept, variables.begin() + swept + 1, variables.end());
+  if (is_sum_of_products(reduction))
+    std::rotate(variables.begin(), variables.begin() + reduction.rank(), variables.end() - 1);
+  const ChosenAxes axes(variables, domain);
+  return simplify(reduction.with_domain({axes.shape.begin(), axes.shape.end() - 1}, {domain[swept]},
+                                        computed_term(ir::substitute(reduction.body(), axes.renaming))));
+}
+
 Definition row_by_row(const Definition& reduction) {
-  Shape rows = reduction.domain();
-  rows.pop_back();
-  const Definition each =
-      simplify(reduction.with_domain(rows, {reduction.reduced().back()}, as_computed(reduction.body())));
-  const Shape others(rows.begin() + reduction.rank(), rows.end());
-  Definition all = simplify(reduction.with_domain(reduction.shape(), others, ir::whole_load(each)));
+  const Definition each = rows_of(reduction);
+  Shape others = reduction.reduced();
+  others.erase(others.begin() + (swept_variable(reduction) - reduction.rank()));
+  Shape domain = reduction.shape();
+  domain.insert(domain.end(), others.begin(), others.end());
+  std::vector<ir::Index> subscripts = ir::axes_of(domain);
+  if (is_sum_of_products(reduction)) std::ranges::rotate(subscripts, subscripts.begin() + reduction.rank());
+  Definition all = simplify(reduction.with_domain(reduction.shape(), others, ir::load(each, subscripts)));
   if (all.dtype() == reduction.dtype()) return all;
   return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::whole_load(all), reduction.dtype()));
 }
 
-/// Whether it has several axes, and reads a computed tensor as large as its domain.
+/// Whether it has several axes, and reads a computed tensor that is as large as its domain or, in a product, far larger
+/// than its rows would be.
 bool may_gain(const Definition& reduction) {
+  constexpr double least_growth = 4;
   if (reduction.kind() != Definition::Kind::reduce || reduction.reduced().size() < 2 ||
-      reduction.reduced().back() < fewest_swept || reduction.domain().size() > max_rank)
+      reduction.domain().size() > max_rank)
     return false;
   const double points = points_in(reduction.domain());
-  return points > 0 && std::ranges::any_of(ir::operands_of(reduction), [&](const Definition& operand) {
-           return operand.kind() != Definition::Kind::input && 2 * points_in(operand.shape()) >= points;
-         });
+  const std::int64_t length = reduction.domain()[swept_variable(reduction)];
+  if (points == 0 || length < fewest_swept) return false;
+  const double rows = points / static_cast<double>(length);
+  const double least = is_sum_of_products(reduction) ? std::min(points / 2, least_growth * rows) : points / 2;
+  return std::ranges::any_of(ir::operands_of(reduction), [&](const Definition& operand) {
+    return operand.kind() != Definition::Kind::input && points_in(operand.shape()) >= least;
+  });
 }
 
 double elements_spared(std::span<const Region> regions) {

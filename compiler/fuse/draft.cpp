@@ -1,6 +1,7 @@
 #include "compiler/fuse/draft.hpp"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 
 #include "compiler/analyze/variables.hpp"
@@ -25,11 +26,11 @@ constexpr std::int64_t widest_dot = 1 << 15;
 /// Whether there is a matrix that the other kernels would store. They nest a reduction that is no product in its
 /// reader, if it has only one.
 bool saves_a_matrix(const Candidate& candidate, const tile::Extents& extents, const ReaderGraph& graph) {
-  const auto& [read, term, right, coverage] = candidate.member;
+  const auto& [read, term, right, coverage, components] = candidate.member;
   if (tile::reads_tiles(term)) return true;
   const bool is_from_vectors = std::ranges::none_of(ir::nodes_of(term), is_matrix_read);
   const auto is_shared = [&](const Scalar& load) { return graph.readers_of(load.tensor()).size() > 1; };
-  if (!right) return is_from_vectors && std::ranges::any_of(candidate.absorbed, is_shared);
+  if (!right && components.empty()) return is_from_vectors && std::ranges::any_of(candidate.absorbed, is_shared);
   if (is_from_vectors) return true;
   // The library would pack the left factor, which counts for little beside a larger result.
   return (!candidate.absorbed.empty() || !is_scaling(term)) &&
@@ -84,7 +85,7 @@ bool try_adding(Draft& draft, const Candidate& candidate, const DraftRules& rule
   for (const Scalar& load : candidate.absorbed) {
     if (!larger.sweep.gives(load)) larger.absorbed.insert(load.tensor());
   }
-  if (!rules.settle(larger)) return false;
+  if (!rules.settle(larger) || (candidate.member.right && rules.is_crowded(larger, draft))) return false;
   draft = std::move(larger);
   return true;
 }
@@ -124,15 +125,32 @@ std::optional<Draft> matrices_around(const Placement& root, const DraftRules& ru
   return draft;
 }
 
+/// Whether a kernel could store a map of one of its results beside that.
+bool may_follow(const Draft& draft, const Definition& map, const Scalar& result, const DraftRules& rules) {
+  return map.kind() == Definition::Kind::map && !ir::is_complex(map.dtype()) && !draft.gives(map) &&
+         rules.is_free(map) && ir::element_count(map.shape()) == ir::element_count(result.tensor().shape());
+}
+
 void add_consumer(Draft& draft, const Definition& map, const Scalar& result, const DraftRules& rules) {
-  if (map.kind() != Definition::Kind::map || ir::is_complex(map.dtype()) || draft.gives(map) || !rules.is_free(map) ||
-      ir::element_count(map.shape()) != ir::element_count(result.tensor().shape()))
-    return;
+  if (!may_follow(draft, map, result, rules)) return;
   Expander& expander = draft.sweep.expander();
   const std::optional<Scalar> read = read_beside(map, result, {}, expander.extents());
   if (!read) return;
   if (const auto expansion = expander.expand(ir::substitute(map.body(), read->subscripts())))
     try_adding(draft, {{*read, expansion->value}, {}}, rules);
+}
+
+void add_map_of_item_sum(Draft& draft, const Definition& map, std::int64_t items, const DraftRules& rules) {
+  if (!may_follow(draft, map, draft.reads.front(), rules)) return;
+  const tile::Extents& extents = draft.sweep.expander().extents();
+  const tile::Extents runs{extents.batch / items, extents.rows, extents.columns};
+  const auto at = [&](const Scalar& load, const ir::Index& item) {
+    return ir::substitute(load, std::array{item, extents.row(), extents.column()});
+  };
+  const std::optional<Scalar> in_runs = read_beside(map, at(draft.reads.front(), runs.item() * items), {}, runs);
+  if (!in_runs) return;
+  const Scalar read = at(*in_runs, floor_div(extents.item(), items));
+  try_adding(draft, {{read, ir::substitute(map.body(), read.subscripts())}, {}}, rules);
 }
 
 }  // namespace
@@ -172,6 +190,19 @@ std::optional<Draft> draft_reductions(const Placement& root, const DraftRules& r
 
 std::optional<Draft> draft_matrices(const Placement& root, const DraftRules& rules) {
   return matrices_around(root, rules, true);
+}
+
+std::optional<Draft> draft_item_sum(const Definition& sum, const Placement& terms, const DraftRules& rules) {
+  const std::vector<ir::Index>& point = terms.read.subscripts();
+  const std::int64_t items = ir::element_count(sum.reduced());
+  Draft draft{SweepBuilder(std::make_shared<Expander>(terms.extents, rules.kept, DotLimits{widest_dot}), items)};
+  const std::optional<Expander::Expansion> term = draft.sweep.expander().expand(ir::substitute(sum.body(), point));
+  const Scalar read = ir::load(sum, {point.begin(), point.begin() + sum.rank()});
+  if (!term || !tile::reads_tiles(term->value) || !point_of_result(read, terms.extents, items) ||
+      !try_adding(draft, {{read, term->value}, term->absorbed}, rules))
+    return std::nullopt;
+  for (const Definition& reader : rules.graph.readers_of(sum)) add_map_of_item_sum(draft, reader, items, rules);
+  return draft;
 }
 
 void add_consumers(Draft& draft, const DraftRules& rules) {

@@ -34,6 +34,8 @@ struct DraftRules {
   std::function<bool(const ir::Definition&)> is_free;
   /// Finds the operands of a draft, and says whether it can run.
   std::function<bool(Draft&)> settle;
+  /// Whether a draft has slowed so much by growing that its newest sums are better in a sweep of their own.
+  std::function<bool(const Draft& larger, const Draft& smaller)> is_crowded;
 };
 
 /// The reduction, if it spares a matrix, with those that read one of the same matrices at the same point. The root
@@ -43,6 +45,9 @@ std::optional<Draft> draft_reductions(const Placement& root, const DraftRules& r
 /// The product or the map of products, with the other maps and the folds of the same matrices, unless only a part of it
 /// has to be computed.
 std::optional<Draft> draft_matrices(const Placement& root, const DraftRules& rules);
+
+/// A sum of matrices over the items of a batch, as a bias's gradient is, from a placement of its terms.
+std::optional<Draft> draft_item_sum(const ir::Definition& sum, const Placement& terms, const DraftRules& rules);
 
 /// Takes in the maps that read each element of a reduction once.
 void add_consumers(Draft& draft, const DraftRules& rules);

@@ -106,7 +106,8 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
     const double waiting = cost_.target().rates.tiles.unhidden_reading * reading;
     double seconds = std::max(seconds_for(kernel, tiling, points, cost_) + waiting, cost_.launch() + reading);
     if (carries && parts > 1) {
-      const double stored = points_in({parts, kernel.extents.batch, kernel.extents.rows, held.sums + 1});
+      const double stored = points_in({parts, kernel.extents.batch / kernel.summed_items, kernel.extents.rows,
+                                       kernel.sweeps_items() ? kernel.extents.columns : held.sums + 1});
       seconds += cost_.kernel(0, 2 * stored * size_of(held.computed), held.computed);
     }
     return SweepTime{parts, seconds};
@@ -173,13 +174,17 @@ double RegionCosts::total(const ir::NodeSet<Definition>& tensors, double Route::
   return std::accumulate(seconds.begin(), seconds.end(), 0.0);
 }
 
-double RegionCosts::library_at_best(const Definition& product) {
+double RegionCosts::multiplying(const Definition& product) const {
   constexpr std::int64_t side = 4096;
   const double term = cost_.of(product).gemm({side, side, side}, product.dtype()) / std::pow(side, 3);
+  return working_zone(product).volume() * term;
+}
+
+double RegionCosts::library_at_best(const Definition& product) {
   const double reading =
       cost_.target().rates.product_traffic * cost_.moving(bytes_read(product.body(), product.domain()));
   const Route& route = route_of(product);
-  return std::min(route.seconds, working_zone(product).volume() * term + reading + route.copying);
+  return std::min(route.seconds, multiplying(product) + reading + route.copying);
 }
 
 bool is_scaling(const Scalar& value) {

@@ -33,6 +33,8 @@ class RegionCosts {
   /// For a product at the library's best speed, with what it has to copy and convert. A tile kernel would meet the
   /// same waves, edges and waits, though its estimate leaves them out.
   double library_at_best(const ir::Definition& product);
+  /// For its arithmetic alone.
+  double multiplying(const ir::Definition& product) const;
 
  private:
   struct Route {

@@ -59,6 +59,8 @@ std::vector<Scalar> factors_in(const Scalar& value) {
     // Repeated squaring would have exponentially many.
     if (next.op() == Op::mul && factors.size() + waiting.size() < longest_unrolled) {
       waiting.insert(waiting.end(), {next.operand(1), next.operand(0)});
+    } else if (next.op() == Op::neg && ir::is_float(next.dtype()) && next.operand(0).op() == Op::mul) {
+      waiting.insert(waiting.end(), {ir::constant(-1.0, next.dtype()), next.operand(0)});
     } else {
       factors.push_back(next);
     }

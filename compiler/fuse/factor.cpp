@@ -15,12 +15,6 @@ namespace {
 using ir::Op;
 using ir::Scalar;
 
-/// Whether a NaN in it can only be an element of a product, which a mask may hide.
-bool is_from_products(const Scalar& value) {
-  return std::ranges::all_of(ir::nodes_of(value),
-                             [](const Scalar& node) { return !ir::is_read(node) || ir::tile::is_tile(node); });
-}
-
 /// The addends that use the column become the exponent. A shift that keeps the written form cancels the greatest of
 /// them exactly.
 std::optional<Exponential> as_exponential(const Separated::Power& power, DType dtype, const ValueTest& is_late) {
@@ -78,6 +72,11 @@ std::optional<Deviation> as_deviation(const Separated::Factor& factor, const Val
 
 }  // namespace
 
+bool is_from_products(const Scalar& value) {
+  return std::ranges::all_of(ir::nodes_of(value),
+                             [](const Scalar& node) { return !ir::is_read(node) || ir::tile::is_tile(node); });
+}
+
 Peeled peel(const Scalar& value, double fill) {
   Peeled peeled{{}, value};
   for (;;) {
@@ -101,13 +100,6 @@ Peeled peel(const Scalar& value, double fill) {
 
 std::vector<Factored> factor_term(const Scalar& term, const ValueTest& is_late, const ValueTest& is_coarse) {
   Factored common;
-  if (!is_late(term)) {
-    Scalar core = unrounded(term);
-    while (const std::optional<Scalar> chosen = under_mask(core, 0, common.masks)) core = unrounded(*chosen);
-    common.early.push_back(core);
-    return {common};
-  }
-
   const Separated parts =
       separate(term, [&](const Scalar& value) { return Dependence{value.uses(ir::tile::column), is_late(value)}; });
   if (parts.powers.size() > 1 || std::ranges::any_of(parts.masks, std::cref(is_late), &ir::tile::Literal::condition))

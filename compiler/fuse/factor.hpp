@@ -17,6 +17,9 @@
 
 namespace tensorc::compiler {
 
+/// Whether a NaN in it can only be an element of a product, which a mask may hide.
+bool is_from_products(const ir::Scalar& value);
+
 /// A value as where(masks, scale * core, fill), with a positive scale, for a fill that is infinite.
 struct Peeled {
   Literals masks;
@@ -60,7 +63,7 @@ struct Factored {
 
 using ValueTest = std::function<bool(const ir::Scalar&)>;
 
-/// The term as a sum of such, or none. `is_late` says whether a value reads what is known only after the sweep. A
+/// A late term as a sum of such, or none. `is_late` says whether a value reads what is known only after the sweep. A
 /// factor a + u, where u is late, makes two terms that may cancel, so it stays a deviation unless `a` `is_coarse`: if
 /// the program rounds it as much as their sums will.
 std::vector<Factored> factor_term(const ir::Scalar& term, const ValueTest& is_late, const ValueTest& is_coarse);

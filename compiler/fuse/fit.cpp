@@ -1,14 +1,17 @@
 #include "compiler/fuse/fit.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/fuse/expand.hpp"
 #include "compiler/fuse/tile_source.hpp"
 #include "compiler/fuse/tile_table.hpp"
 #include "compiler/lower/backend.hpp"
 #include "compiler/lower/packing.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -43,27 +46,109 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
     others.push_back({literal, is_select});
   }
   constexpr std::int64_t fewest_columns = 512;
-  if (others.empty() || extents.columns < fewest_columns) return;
+  if (others.empty() || extents.columns < fewest_columns) return tiles.exceptions.clear();
   for (const TabledLiteral& other : others) tiles.literals.push_back(other.literal);
-  tiles.table = tile_table(tiles.bounds, others, tiling, extents);
+  tiles.table = tile_table(tiles, others, tiling, extents);
+  if (tiling.orders_rows && kernel.parts == 1) tiles.order = order_by_work(tiles, tiling, extents);
+}
+
+void rewrite_maps(tile::Kernel& kernel, const std::function<Scalar(const Scalar&)>& rewritten) {
+  for (tile::Statement& statement : kernel.sweep) {
+    if (auto* map = std::get_if<tile::Map>(&statement)) map->value = rewritten(map->value);
+    if (auto* fold = std::get_if<tile::Fold>(&statement)) fold->value = rewritten(fold->value);
+  }
+  for (tile::Literal& literal : kernel.tiles.literals) literal.condition = rewritten(literal.condition);
+}
+
+/// Has earlier kernels write the vectors and the matrices that the sweep would read badly, or compute again and again.
+void pack_swept_values(tile::Kernel& kernel, const Tiling& tiling, const Layouts& layouts) {
+  const tile::Extents& extents = kernel.extents;
+  const auto may_be_packed = [&](const Scalar& node) {
+    const bool is_vector =
+        node.uses(tile::column) ? !node.uses(tile::row) : kernel.sweeps_items() && node.uses(tile::row);
+    return (is_vector || is_matrix_read(node)) && ir::is_float(node.dtype()) && !tile::reads_tiles(node) &&
+           !tensors_in(node).empty() && reads_stay_inside(node, extents.domain(1));
+  };
+  ir::NodeMap<Scalar, Scalar> known;
+  const std::function<Scalar(const Scalar&)> packed = [&](const Scalar& node) {
+    if (const auto found = known.find(node); found != known.end()) return found->second;
+    std::vector<Scalar> operands;
+    const bool is_whole = may_be_packed(node);
+    if (!is_whole) std::ranges::transform(node.operands(), std::back_inserter(operands), packed);
+    const Scalar value = is_whole           ? backend_for(tiling).packed_value(node, tiling, extents, layouts)
+                         : operands.empty() ? node
+                                            : ir::with_operands(node, operands);
+    return known.emplace(node, value).first->second;
+  };
+  rewrite_maps(kernel, packed);
 }
 
 /// Loads what is the same for all columns once, before the sweep.
 void hoist_row_loads(tile::Kernel& kernel) {
   TileSource tiles(kernel);
   ir::NodeMap<Scalar, tile::Tile> hoisted;
-  const auto hoist = [&](const Scalar& node) {
-    if (node.op() != Op::load || tile::is_tile(node) || !node.uses(tile::row) || node.uses(tile::column) ||
-        !reads_stay_inside(node, kernel.extents.domain(1)))
-      return node;
+  const auto given = [&](const Scalar& node) {
+    if (node.op() != Op::load || tile::is_tile(node) || !reads_stay_inside(node, kernel.extents.domain(1))) return node;
     const auto [entry, is_new] = hoisted.try_emplace(node, node);
     if (is_new) kernel.before.emplace_back(tile::Map{entry->second = tiles.make("given", node.dtype()), node});
     return entry->second;
   };
-  for (tile::Statement& statement : kernel.sweep) {
-    if (auto* map = std::get_if<tile::Map>(&statement)) map->value = ir::rewrite(map->value, hoist);
+  const auto hoist = [&](const Scalar& node) {
+    return node.uses(tile::row) && !node.uses(tile::column) ? given(node) : node;
+  };
+  rewrite_maps(kernel, [&](const Scalar& value) { return ir::rewrite(value, hoist); });
+  // Nothing would hide the wait for what the last stores read of their item.
+  for (tile::Statement& statement : kernel.after) {
+    auto* store = std::get_if<tile::Store>(&statement);
+    if (store == nullptr) continue;
+    store->value = ir::rewrite(
+        store->value, [&](const Scalar& node) { return (node.variables() >> tile::row) == 0 ? given(node) : node; });
   }
-  for (tile::Literal& literal : kernel.tiles.literals) literal.condition = ir::rewrite(literal.condition, hoist);
+}
+
+/// The largest values in the sweep's maps that read one product and no other tile of the step, and that are no masks.
+std::vector<Scalar> values_of_only(const tile::Tile& product, const tile::Kernel& kernel) {
+  ir::NodeSet<Scalar> others;
+  for (const tile::Statement& statement : kernel.sweep) others.insert(target_of(statement));
+  others.erase(product);
+  std::vector<Scalar> found;
+  ir::NodeSet<Scalar> seen;
+  const std::function<void(const Scalar&)> search = [&](const Scalar& node) {
+    if (!seen.insert(node).second || !ir::reads(node, product.tensor())) return;
+    const bool stands_alone =
+        node.dtype() == DType::f32 && node.op() != Op::select && reads_stay_inside(node, kernel.extents.domain(1)) &&
+        std::ranges::none_of(ir::nodes_of(node), [&](const Scalar& part) { return others.contains(part); });
+    stands_alone ? found.push_back(node) : void(std::ranges::for_each(node.operands(), search));
+  };
+  for (const tile::Statement& statement : kernel.sweep) {
+    if (const auto* map = std::get_if<tile::Map>(&statement)) search(map->value);
+  }
+  return found;
+}
+
+/// Puts first the dot on which the most can be computed without the others, and gives that work a map of its own.
+void compute_ahead(tile::Kernel& kernel) {
+  constexpr double least_operations = 4;
+  tile::Statements& sweep = kernel.sweep;
+  const auto end_of_dots = std::ranges::find_if(sweep, [](const tile::Statement& statement) {
+    return !std::holds_alternative<tile::Dot>(statement) || !target_of(statement).uses(tile::column);
+  });
+  if (end_of_dots - sweep.begin() < 2) return;
+  std::optional<Scalar> ahead;
+  auto first = sweep.begin();
+  for (auto dot = sweep.begin(); dot != end_of_dots; ++dot) {
+    for (const Scalar& value : values_of_only(target_of(*dot), kernel)) {
+      if (operations_of(value) > (ahead ? operations_of(*ahead) : least_operations))
+        std::tie(ahead, first) = std::pair(value, dot);
+    }
+  }
+  if (!ahead) return;
+  std::rotate(sweep.begin(), first, first + 1);
+  const tile::Tile early = TileSource(kernel).make("early", ahead->dtype(), kernel.extents.column());
+  rewrite_maps(kernel, [&](const Scalar& value) {
+    return ir::rewrite(value, [&](const Scalar& node) { return node == *ahead ? early : node; });
+  });
+  sweep.insert(end_of_dots, tile::Map{early, *ahead});
 }
 
 }  // namespace
@@ -74,7 +159,11 @@ tile::Kernel fitted_to(tile::Kernel kernel, const Tiling& tiling, const Layouts&
     if (dot != nullptr) *dot = backend_for(tiling).with_packed_factors(*dot, tiling, kernel.extents, layouts);
   }
   fit_tile_set(kernel, tiling);
-  hoist_row_loads(kernel);
+  pack_swept_values(kernel, tiling, layouts);
+  if (!kernel.sweeps_items()) hoist_row_loads(kernel);
+  const bool is_alternating =
+      tiling.instruction == Tiling::Instruction::group_mma && tiling.left != Tiling::Left::sliced && !tiling.overlaps;
+  if (is_alternating) compute_ahead(kernel);
   return kernel;
 }
 

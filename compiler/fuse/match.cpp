@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/analyze/variables.hpp"
+#include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -87,6 +88,16 @@ std::optional<std::vector<Index>> point_of_element(const ir::Scalar& read, const
   for (std::size_t n = 0; n < point.size(); ++n) {
     if (point[n].bounds().lo < 0 || point[n].bounds().hi >= domain[n]) return std::nullopt;
   }
+  return point;
+}
+
+std::optional<std::vector<Index>> point_of_result(const ir::Scalar& read, const ir::tile::Extents& extents,
+                                                  std::int64_t summed_items) {
+  const ir::tile::Extents runs{extents.batch / summed_items, extents.rows, extents.columns};
+  std::vector<Index> first = ir::axes_of(runs.domain(ir::tile::width_of(read)));
+  first[ir::tile::batch] = runs.item() * summed_items;
+  std::optional<std::vector<Index>> point = point_of_element(ir::substitute(read, first), runs);
+  if (point) point->front() = point->front() * summed_items;
   return point;
 }
 

@@ -23,5 +23,8 @@ std::optional<PartialPoint> match(std::span<const ir::Index> patterns, std::span
 /// If a load in a tile kernel reads each element of its tensor at just one point, that point in the tensor's axes. Its
 /// column and inner variable count only if it uses them.
 std::optional<std::vector<ir::Index>> point_of_element(const ir::Scalar& read, const ir::tile::Extents& extents);
+/// The same for a result that is the same for each run of `summed_items`. The point is at the first of them.
+std::optional<std::vector<ir::Index>> point_of_result(const ir::Scalar& read, const ir::tile::Extents& extents,
+                                                      std::int64_t summed_items);
 
 }  // namespace tensorc::compiler

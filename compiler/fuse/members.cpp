@@ -1,11 +1,13 @@
 #include "compiler/fuse/members.hpp"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/fuse/match.hpp"
+#include "compiler/lower/packing.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -38,6 +40,25 @@ Scalar load_at(const Definition& tensor, const PartialPoint& point) {
   std::vector<Index> subscripts = ir::unflatten(Index::axis(tile::inner, ir::element_count(open)), open);
   for (int axis = 0; axis < tensor.rank(); ++axis) subscripts[axis] = point[axis].value_or(subscripts[axis]);
   return ir::load(tensor, subscripts);
+}
+
+/// A few sums of the same weights, each of which is a fold of its own.
+std::optional<Candidate> with_components(const Scalar& read, const Scalar& weights, const Scalar& vector,
+                                         Expander& expander) {
+  const tile::Extents& extents = expander.extents();
+  const std::int64_t width = tile::width_of(read);
+  if (width > most_components || !weights.uses(tile::row) || !weights.uses(tile::column)) return std::nullopt;
+  std::optional<Expander::Expansion> term = expander.expand(weights);
+  if (!term) return std::nullopt;
+  Candidate candidate{{read, term->value}, std::move(term->absorbed)};
+  for (std::int64_t n = 0; n < width; ++n) {
+    const std::optional<Expander::Expansion> component =
+        expander.expand(ir::substitute(vector, std::array{extents.item(), extents.row(), extents.column(), Index(n)}));
+    if (!component) return std::nullopt;
+    candidate.member.components.push_back(component->value);
+    candidate.absorbed.insert(component->absorbed.begin(), component->absorbed.end());
+  }
+  return candidate;
 }
 
 }  // namespace
@@ -88,6 +109,12 @@ bool can_be_swept(const Definition& tensor) {
   return !ir::is_complex(tensor.dtype()) && tensor.combiner() != Op::mul;
 }
 
+bool can_sum_items(const Definition& tensor) {
+  return tensor.kind() == Definition::Kind::reduce && tensor.combiner() == Op::add && ir::is_float(tensor.dtype()) &&
+         ir::element_count(tensor.reduced()) > 1 && ir::element_count(tensor.shape()) >= 2 * fewest_swept &&
+         tensor.domain().size() <= max_rank;
+}
+
 std::optional<Candidate> candidate_at(const Scalar& read, Expander& expander) {
   const Definition& tensor = read.tensor();
   const tile::Extents& extents = expander.extents();
@@ -104,9 +131,13 @@ std::optional<Candidate> candidate_at(const Scalar& read, Expander& expander) {
     std::vector<Scalar> sides[2];
     for (const Scalar& factor : factors_in(product)) sides[factor.uses(tile::inner) ? 1 : 0].push_back(factor);
     right = product_of(sides[1], term.dtype());
+    if (right->uses(tile::row) && !condition.uses(tile::inner))
+      return with_components(read, masked(condition, product_of(sides[0], term.dtype())), masked(condition, *right),
+                             expander);
     if (condition.uses(tile::inner) || right->uses(tile::row) || !right->uses(tile::column) ||
         !(is_true(condition) || reads_stay_inside(*right, extents.domain(tile::width_of(read)))))
       return std::nullopt;
+    if (sides[0].size() == 1 && unwidened(sides[0][0]).dtype() == unwidened(*right).dtype()) right = unwidened(*right);
     // A product would spread the NaN that the condition hides.
     right = masked(in_some_row(condition, extents), *right);
     term = masked(condition, product_of(sides[0], term.dtype()));

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/fuse/placement.hpp"
 #include "compiler/fuse/sweep.hpp"
 
 namespace tensorc::compiler {
@@ -39,12 +40,15 @@ inline constexpr std::int64_t fewest_swept = 16;
 /// Whether it is a reduction or a fold that `SweepBuilder` may take.
 bool can_be_swept(const ir::Definition& tensor);
 
+/// Whether it is a sum that a sweep of items may take.
+bool can_sum_items(const ir::Definition& tensor);
+
 struct Candidate {
   Member member;
   ir::NodeSet<ir::Scalar> absorbed;  ///< The loads of the matrices that it does without.
 };
 
-/// The matrix or the reduction that `read` loads, unless its term mixes the inner variable with the row.
+/// The matrix or the reduction that `read` loads, unless its term mixes a long inner variable with the row.
 std::optional<Candidate> candidate_at(const ir::Scalar& read, Expander& expander);
 
 /// The load of `reader` at which it reads `given`, if that reaches each of its elements once. Variables that `given`

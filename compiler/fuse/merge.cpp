@@ -44,7 +44,7 @@ class PartMerger {
   // Each merge has the very shape of the result, even where it is the same along a row, so that one kernel does all.
   Scalar over_axes(const Scalar& place, const Scalar& value) {
     shape_ = place.tensor().shape();
-    point_ = point_of_element(place, kernel_.extents).value();
+    point_ = point_of_result(place, kernel_.extents, kernel_.summed_items).value();
     ir::NodeMap<Definition, tile::Tile> tiles;
     for (const Scalar& node : ir::nodes_of(value)) {
       if (tile::is_tile(node)) tiles.emplace(node.tensor(), node);
@@ -79,11 +79,12 @@ class PartMerger {
   Scalar in_part(const tile::Tile& carried) {
     if (!places_.contains(carried)) {
       const tile::Extents& extents = kernel_.extents;
-      const std::int64_t width = tile::width_of(carried);
-      const Definition parts = Definition::input(carried.tensor().name() + "_parts", next_position_++, carried.dtype(),
-                                                 {kernel_.parts, extents.batch, extents.rows, width});
-      const Scalar place = ir::load(parts, {Index::axis(tile::part, kernel_.parts), extents.item(), extents.row(),
-                                            Index::axis(tile::inner, width)});
+      const Index across = carried.subscripts().size() > 1 ? carried.subscripts().back() : Index();
+      const Shape shape{kernel_.parts, extents.batch / kernel_.summed_items, extents.rows, across.bounds().size()};
+      const Definition parts =
+          Definition::input(carried.tensor().name() + "_parts", next_position_++, carried.dtype(), shape);
+      const Scalar place = ir::load(parts, {Index::axis(tile::part, kernel_.parts),
+                                            floor_div(extents.item(), kernel_.summed_items), extents.row(), across});
       places_.emplace(carried, place);
       kernel_.after.emplace_back(tile::Store{place, carried});
     }

@@ -73,6 +73,15 @@ bool any_uses(const Factors& factors, int variable) {
   return std::ranges::any_of(factors, [&](const Scalar& factor) { return factor.uses(variable); });
 }
 
+/// Whether the factors read no matrix over two variables, though they use both.
+bool is_of_vectors(const Factors& factors, int row, int column) {
+  const auto has_both = [&](const Scalar& node) { return node.uses(row) && node.uses(column); };
+  return std::ranges::any_of(factors, has_both) && std::ranges::none_of(factors, [&](const Scalar& factor) {
+           return std::ranges::any_of(ir::nodes_of(factor),
+                                      [&](const Scalar& node) { return ir::is_read(node) && has_both(node); });
+         });
+}
+
 bool is_divided(const Scalar& value, int variable) {
   return std::ranges::any_of(ir::nodes_of(value), [&](const Scalar& node) {
     return node.op() == ir::Op::load &&
@@ -197,10 +206,38 @@ std::vector<Alternatives> with_inner(const Definition& reduction, std::optional<
   }
   // A product that is read from memory leaves the rows free.
   for (int axis = reduction.rank(); axis-- > 0;) {
-    if (axis == inner || reduction.shape()[axis] == 1 || any_uses(own_rights, axis)) continue;
+    const bool has_components = inner && reduction.shape()[*inner] <= most_components && any_uses(others, axis) &&
+                                is_of_vectors(own_rights, axis, column);
+    if (axis == inner || reduction.shape()[axis] == 1 || (any_uses(own_rights, axis) && !has_components)) continue;
     Placement placement = placed_as(reduction, {whole_axis(reduction, axis)}, across, ir::tile::inner);
     if (found.empty() || found.front().front().read != placement.read) found.push_back({std::move(placement)});
   }
+  return found;
+}
+
+/// Rows and columns are among the first `rank` axes.
+Alternatives matrix_placements(const Definition& matrix, int rank, const ir::NodeSet<Definition>& kept) {
+  const ProductSearch search(matrix, kept);
+  const Scalar whole = ir::whole_load(matrix);
+  const std::vector<Factors> products = search.run(whole, whole.variables());
+  if (products.empty()) return {};
+  // The right side is that of the last axis that is on one side only.
+  Factors sides[2];
+  for (int axis = rank; axis-- > 0 && (sides[0].empty() || sides[1].empty());) {
+    sides[0] = sides[1] = {};
+    for (const Scalar& factor : products.front()) sides[factor.uses(axis) ? 1 : 0].push_back(factor);
+  }
+  if (sides[0].empty() || sides[1].empty()) return {};
+
+  AxisDigits rows = search.digits_unused_by(sides[1]);
+  AxisDigits columns = search.digits_unused_by(sides[0]);
+  for (AxisDigits* digits : {&rows, &columns})
+    std::erase_if(*digits, [&](const AxisDigit& digit) { return digit.axis >= rank; });
+  std::erase_if(columns,
+                [&](const AxisDigit& digit) { return std::ranges::count(rows, digit.axis, &AxisDigit::axis); });
+  if (rows.empty() || columns.empty()) return {};
+  Alternatives found = with_rows_among(matrix, rows, columns, ir::tile::column);
+  std::ranges::move(with_rows_among(matrix, columns, rows, ir::tile::column), std::back_inserter(found));
   return found;
 }
 
@@ -227,26 +264,11 @@ std::vector<Alternatives> placements_of_reduction(const Definition& reduction, c
 }
 
 Alternatives placements_of_matrix(const Definition& matrix, const ir::NodeSet<Definition>& kept) {
-  const ProductSearch search(matrix, kept);
-  const Scalar whole = ir::whole_load(matrix);
-  const std::vector<Factors> products = search.run(whole, whole.variables());
-  if (products.empty()) return {};
-  // The right side is that of the last axis that is on one side only.
-  Factors sides[2];
-  for (int axis = matrix.rank(); axis-- > 0 && (sides[0].empty() || sides[1].empty());) {
-    sides[0] = sides[1] = {};
-    for (const Scalar& factor : products.front()) sides[factor.uses(axis) ? 1 : 0].push_back(factor);
-  }
-  if (sides[0].empty() || sides[1].empty()) return {};
+  return matrix_placements(matrix, matrix.rank(), kept);
+}
 
-  const AxisDigits rows = search.digits_unused_by(sides[1]);
-  AxisDigits columns = search.digits_unused_by(sides[0]);
-  std::erase_if(columns,
-                [&](const AxisDigit& digit) { return std::ranges::count(rows, digit.axis, &AxisDigit::axis); });
-  if (rows.empty() || columns.empty()) return {};
-  Alternatives found = with_rows_among(matrix, rows, columns, ir::tile::column);
-  std::ranges::move(with_rows_among(matrix, columns, rows, ir::tile::column), std::back_inserter(found));
-  return found;
+Alternatives placements_of_terms(const Definition& sum, const ir::NodeSet<Definition>& kept) {
+  return matrix_placements(Definition::map("terms", sum.domain(), sum.body()), sum.rank(), kept);
 }
 
 }  // namespace tensorc::compiler

@@ -13,6 +13,9 @@ struct Placement {
   ir::Scalar read;  ///< The load that reaches each element once.
 };
 
+/// The longest inner variable whose sums may each be a fold, if no dot can take them.
+inline constexpr std::int64_t most_components = 32;
+
 /// Placements of the same computation, between which only cost can choose. The plainest comes first.
 using Alternatives = std::vector<Placement>;
 
@@ -23,5 +26,9 @@ std::vector<Alternatives> placements_of_reduction(const ir::Definition& reductio
 
 /// For a product, or a map of one that is not `kept`, as a matrix of rows and columns.
 Alternatives placements_of_matrix(const ir::Definition& matrix, const ir::NodeSet<ir::Definition>& kept);
+
+/// The same for the terms of a sum, whose own variables come last in the batch. The load is then of the terms, as a
+/// tensor with an axis for each variable.
+Alternatives placements_of_terms(const ir::Definition& sum, const ir::NodeSet<ir::Definition>& kept);
 
 }  // namespace tensorc::compiler

@@ -89,6 +89,7 @@ class RegionPlanner {
     for (const OtherKernel& other : others_) add_writer(other.operands, other.results);
     const DraftRules sweeping = rules_with(kept_);
     for (const Definition& root : std::views::reverse(graph_.definitions())) {
+      if (is_free(root) && !absorbed_.contains(root)) add_item_sum(root, sweeping);
       // A draft may take what the root reads and leave the root for the next one.
       while (can_be_swept(root) && is_free(root) && !absorbed_.contains(root) && add_reductions(root, sweeping)) {
       }
@@ -103,22 +104,23 @@ class RegionPlanner {
     }
   }
 
-  /// Keeps a product that two kernels would compute, if it is hardly larger than its factors. Also if it is compared
-  /// with what is made of it, since they may sum it in different orders.
+  /// Keeps a product that several kernels would compute, if it is hardly larger than its factors and quicker to read.
+  /// Also if it is compared with what is made of it, since they may sum it in different orders.
   void keep_repeated_products() {
-    Tensors once;
-    Tensors twice;
+    ir::NodeMap<Definition, int> counts;
     for (const Draft& draft : drafts_) {
-      for (const Definition& matrix : draft.absorbed) {
-        if (matrix.kind() == Definition::Kind::reduce && !once.insert(matrix).second) twice.insert(matrix);
-      }
+      for (const Definition& matrix : draft.absorbed)
+        counts[matrix] += matrix.kind() == Definition::Kind::reduce ? 1 : 0;
     }
-    if (twice.empty()) return;
-    std::ranges::copy_if(twice, std::inserter(kept_, kept_.end()), [](const Definition& product) {
-      return bytes_in(product) <= least_growth_to_repeat * bytes_read(product.body(), product.domain());
-    });
+    std::erase_if(counts, [](const auto& entry) { return entry.second < 2; });
+    if (counts.empty()) return;
+    for (const auto& [product, count] : counts) {
+      if (bytes_in(product) <= least_growth_to_repeat * bytes_read(product.body(), product.domain()) &&
+          (count - 1) * costs_.multiplying(product) > (count + 1) * cost_.moving(bytes_in(product)))
+        kept_.insert(product);
+    }
     for (const Definition& tensor : deciding_tensors(graph_.definitions(), compares_results)) {
-      if (twice.contains(tensor)) kept_.insert(tensor);
+      if (counts.contains(tensor)) kept_.insert(tensor);
     }
   }
 
@@ -128,7 +130,8 @@ class RegionPlanner {
             symmetries_,
             cost_.target().is_gpu(),
             std::bind_front(&RegionPlanner::is_free, this),
-            std::bind_front(&RegionPlanner::settle, this)};
+            std::bind_front(&RegionPlanner::settle, this),
+            std::bind_front(&RegionPlanner::is_crowded, this)};
   }
 
   bool is_free(const Definition& tensor) const { return !owners_.contains(tensor); }
@@ -162,6 +165,12 @@ class RegionPlanner {
     });
   }
 
+  void add_item_sum(const Definition& root, const DraftRules& rules) {
+    if (!can_sum_items(root)) return;
+    add_best(placements_of_terms(root, kept_), rules, std::bind_front(draft_item_sum, root),
+             [&](const Draft& draft) { return allowance_.for_reductions(draft); });
+  }
+
   bool add_matrices(const Definition& root, const DraftRules& rules) {
     const bool may_be_matrix =
         root.kind() == Definition::Kind::map ? !ir::is_complex(root.dtype()) : allowance_.may_be_dot(root);
@@ -171,7 +180,8 @@ class RegionPlanner {
   }
 
   /// Adds the draft that gains the most time, if any does.
-  bool add_best(const Alternatives& alternatives, const DraftRules& rules, decltype(draft_matrices) make_draft,
+  bool add_best(const Alternatives& alternatives, const DraftRules& rules,
+                const std::function<decltype(draft_matrices)>& make_draft,
                 const std::function<double(const Draft&)>& time_allowed) {
     std::optional<Draft> best;
     double best_gain = 0;
@@ -213,6 +223,17 @@ class RegionPlanner {
         std::ssize(draft.operands) + std::ssize(draft.sweep.merge_rules()) <= cost_.target().most_arguments;
     const std::optional<Tiling> tiling = choose_tiling(kernel, cost_.target());
     return tiling ? costs_.time_of(kernel, *tiling, can_merge) : SweepTime{1, std::numeric_limits<double>::infinity()};
+  }
+
+  // Such a sweep would have at most the dots of the larger draft, less the sums of the smaller, at the pace of that.
+  bool is_crowded(const Draft& larger, const Draft& smaller) const {
+    if (smaller.reads.empty()) return false;
+    const Footprint before(smaller.sweep.finish(smaller.reads));
+    if (before.sums == 0) return false;
+    const Footprint after(larger.sweep.finish(larger.reads));
+    const double growth = static_cast<double>(after.factors + after.sums - before.sums) /
+                          static_cast<double>(before.factors + before.sums);
+    return time_of(larger).seconds > time_of(smaller).seconds * (1 + growth);
   }
 
   bool settle(Draft& draft) const {

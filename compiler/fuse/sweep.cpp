@@ -25,6 +25,19 @@ constexpr std::int64_t longest_plain_sum = 512;
 /// The sums of a product are plain, here as in a library, so beside one there is less to gain.
 constexpr std::int64_t longest_plain_sum_beside_product = 8192;
 
+/// Takes a constant factor out of a term, unless that would move its range much, and returns it.
+double take_scale(Scalar& term) {
+  constexpr double most_moved = 1 << 16;
+  double scale = 1;
+  while (const std::optional<ConstantMultiple> multiple = as_multiple(term)) {
+    const double size = std::abs(scale * multiple->factor);
+    if (size > most_moved || size * most_moved < 1) break;
+    scale *= multiple->factor;
+    term = unrounded(multiple->rest);
+  }
+  return scale;
+}
+
 /// Whether they are known to hold together somewhere in each row: at one of its ends, or on a diagonal.
 bool hold_in_every_row(const Literals& literals, const tile::Extents& extents) {
   const std::int64_t spare = extents.columns - extents.rows;
@@ -206,8 +219,17 @@ Scalar SweepBuilder::add_tuple(const Member& fold) {
   return ir::select(ir::binary(Op::equal, carried[0], combiner.identity[0]), ir::zero(value.dtype()), value);
 }
 
-tile::Tile SweepBuilder::accumulated(const Member& reduction, const Scalar& term, const std::optional<Base>& base) {
+Scalar SweepBuilder::accumulated(const Member& reduction, const Scalar& term, const std::optional<Base>& base) {
   const tile::Tile weights = mapped("term", term, base ? second_pass_ : first_pass_);
+  if (const std::vector<Scalar>& components = reduction.components; !components.empty()) {
+    const ir::Index inner = ir::Index::axis(tile::inner, std::ssize(components));
+    std::optional<Scalar> chosen;
+    for (std::int64_t n = 0; n < std::ssize(components); ++n) {
+      const tile::Tile total = folded("total", Op::add, ir::binary(Op::mul, weights, components[n]), base);
+      chosen = chosen ? ir::select(ir::at_most(n, inner), total, *chosen) : total;
+    }
+    return chosen.value();
+  }
   if (!reduction.right) return folded("total", Op::add, weights, base);
   const ir::Digest key = (ir::Hasher() << weights.digest() << reduction.right->digest()).digest();
   if (const auto known = folds_.find(key); known != folds_.end()) return known->second;
@@ -219,7 +241,51 @@ tile::Tile SweepBuilder::accumulated(const Member& reduction, const Scalar& term
   return sums;
 }
 
+Scalar SweepBuilder::add_plain_sum(const Member& reduction) {
+  Literals masks;
+  Scalar core = inside_masks(reduction.term, masks, extents_);
+  Literals support = masks;
+  for (const NearMask& near : near_masks_of(core, extents_)) {
+    if (std::ranges::count(masks, near.literal) > 0) continue;
+    add_literals(support, {near.literal});
+    near_masks_.push_back(near);
+  }
+  note_support(support);
+  // Without its scale, a term may not fit in f16.
+  const bool may_unscale = reduction.right && reduction.right->dtype() != DType::f16;
+  const double scale = may_unscale ? take_scale(core) : 1;
+  return times_constant(accumulated(reduction, where_all(masks, core, 0), std::nullopt), scale);
+}
+
+Scalar SweepBuilder::add_sum_over_items(const Member& reduction) {
+  Literals masks;
+  const Scalar core = inside_masks(reduction.term, masks, extents_);
+  const Scalar term = where_all(masks, core, 0);
+  const ir::Index run = floor_div(extents_.item(), summed_items_);
+  const auto is_same_in_run = [&](const Scalar& value) {
+    return ir::substitute(value, std::array{run * summed_items_, extents_.row(), extents_.column()}) == value;
+  };
+  std::erase_if(masks, [&](const tile::Literal& mask) {
+    return mask.condition.op() != Op::inequality || !is_same_in_run(mask.condition);
+  });
+  note_support(masks);
+  // A matrix that all items share, such as a bias, is read once.
+  const Scalar on_tiles = ir::rewrite(term, [&](const Scalar& node) {
+    if (!is_matrix_read(node) || !is_same_in_run(node) || !reads_stay_inside(node, extents_.domain(1))) return node;
+    const tile::Tile given = new_tile("given", node.dtype(), extents_.column());
+    before_.emplace_back(tile::Map{given, node});
+    return given;
+  });
+  const tile::Tile sums = new_tile("sums", term.dtype(), extents_.column());
+  carry(sums, Op::add, std::nullopt);
+  first_pass_.emplace_back(tile::Map{sums, ir::binary(Op::add, sums, on_tiles)});
+  return sums;
+}
+
 std::optional<Scalar> SweepBuilder::add_sum(const Member& reduction) {
+  if (summed_items_ > 1) return add_sum_over_items(reduction);
+  if (std::ranges::any_of(reduction.components, std::bind_front(&SweepBuilder::is_late, this))) return std::nullopt;
+  if (!is_late(reduction.term)) return add_plain_sum(reduction);
   std::optional<Scalar> total;
   for (const Factored& term : factor_term(reduction.term, std::bind_front(&SweepBuilder::is_late, this),
                                           std::bind_front(&SweepBuilder::is_coarse, this))) {
@@ -301,7 +367,7 @@ Scalar SweepBuilder::unless_hidden(const MaskedFactor& factor) {
 
 bool SweepBuilder::add(const Member& member) {
   const ir::Definition& tensor = member.read.tensor();
-  if (member.read.uses(tile::column)) {
+  if (member.read.uses(tile::column) && summed_items_ == 1) {
     coverage_ = member.coverage;
     Literals support;
     for (const Scalar& condition : conjuncts_of(coverage_ ? coverage_->condition : truth(true)))
@@ -367,9 +433,16 @@ tile::Kernel SweepBuilder::finish(std::span<const Scalar> stored) const {
 
 tile::Kernel SweepBuilder::assembled(std::span<const Scalar> stored) const {
   tile::Kernel kernel{extents_, before_, {support_.value_or(Literals{})}, {}, after_};
+  kernel.summed_items = summed_items_;
+  for (const auto& [literal, exception] : near_masks_) {
+    std::vector<Scalar>& exceptions = kernel.tiles.exceptions;
+    if (std::ranges::count(kernel.tiles.literals, literal) > 0 && !is_false(exception) &&
+        std::ranges::count(exceptions, exception) == 0)
+      exceptions.push_back(exception);
+  }
   tile::Statements rest;
   for (const Scalar& read : stored) {
-    const bool is_matrix = read.uses(tile::column);
+    const bool is_matrix = matrices_.contains(read);
     const Scalar& value = (is_matrix ? matrices_ : finals_).at(read);
     const std::optional<Scalar> condition = coverage_ ? std::optional(coverage_->condition) : std::nullopt;
     (is_matrix ? rest : kernel.after).emplace_back(tile::Store{read, ir::cast(value, read.dtype()), condition});

@@ -8,6 +8,7 @@
 #include "compiler/fuse/expand.hpp"
 #include "compiler/fuse/factor.hpp"
 #include "compiler/fuse/merge.hpp"
+#include "compiler/fuse/term_masks.hpp"
 #include "compiler/fuse/tuples.hpp"
 
 namespace tensorc::compiler {
@@ -19,13 +20,16 @@ struct Member {
   /// If it is a product along the columns, the factor that uses the inner variable.
   std::optional<ir::Scalar> right{};
   std::optional<Coverage> coverage{};  ///< If it is a matrix, and the only member.
+  /// If that factor uses the row too, as a difference of positions does, its value for each value of the variable.
+  std::vector<ir::Scalar> components{};
 };
 
 /// Builds the kernel that computes several definitions in one sweep. Its copies share the expander.
 class SweepBuilder {
  public:
-  explicit SweepBuilder(std::shared_ptr<Expander> expander)
-      : extents_(expander->extents()), expander_(std::move(expander)) {}
+  /// With `summed_items`, the members are sums of matrices over so many items, and maps of those.
+  explicit SweepBuilder(std::shared_ptr<Expander> expander, std::int64_t summed_items = 1)
+      : extents_(expander->extents()), summed_items_(summed_items), expander_(std::move(expander)) {}
 
   Expander& expander() const { return *expander_; }
 
@@ -73,6 +77,9 @@ class SweepBuilder {
   Base base_of(const Peak& peak, double rate);
 
   ir::Scalar add_extreme(const Member& reduction);
+  /// One whose term reads no other reduction of the sweep.
+  ir::Scalar add_plain_sum(const Member& reduction);
+  ir::Scalar add_sum_over_items(const Member& reduction);
   std::optional<ir::Scalar> add_sum(const Member& reduction);
   std::optional<ir::Scalar> add_factored(const Member& reduction, Factored factored);
   /// The sum of positive weights times a deviation a + u. It is kept as the sum for a - c, where c follows the weighted
@@ -84,7 +91,7 @@ class SweepBuilder {
   ir::Scalar add_tuple(const Member& fold);
   std::vector<ir::Scalar> extremum_in_step(ir::Op combiner, const ir::Scalar& value, const ir::Scalar& place);
   std::vector<ir::Scalar> moments_in_step(std::span<const ir::Scalar> terms);
-  ir::tile::Tile accumulated(const Member& reduction, const ir::Scalar& term, const std::optional<Base>& base);
+  ir::Scalar accumulated(const Member& reduction, const ir::Scalar& term, const std::optional<Base>& base);
   /// The factor, or 1 in a row where its masks choose nothing, since that sums to 0 even if the factor is inf or NaN.
   ir::Scalar unless_hidden(const MaskedFactor& factor);
   /// Notes that a term changes nothing unless all of these hold.
@@ -96,6 +103,7 @@ class SweepBuilder {
   ir::Scalar with_finals(const ir::Scalar& value) const;
 
   ir::tile::Extents extents_;
+  std::int64_t summed_items_;
   std::shared_ptr<Expander> expander_;
   ir::tile::Statements before_;
   /// The parts of a step, in order. The first pass over its columns finds the maxima, the second one the sums, and
@@ -104,6 +112,7 @@ class SweepBuilder {
   ir::tile::Statements after_;
   ir::NodeMap<ir::tile::Tile, ir::tile::Tile> corrections_;  ///< Of the sums that have a base.
   std::optional<Literals> support_;
+  std::vector<NearMask> near_masks_;
   ir::NodeMap<ir::Scalar, ir::tile::Tile> maps_;
   ir::NodeMap<ir::Digest, ir::tile::Tile> folds_;
   ir::NodeMap<ir::Scalar, ir::Scalar> finals_;

@@ -66,6 +66,10 @@ class TableBuilder {
             ir::binary(Op::less, counts, number(unit))};
   }
 
+  Scalar somewhere(const Scalar& condition) const {
+    return is_false(condition) ? condition : ir::cast(range_of(ir::cast(condition, DType::i32)).second, DType::boolean);
+  }
+
   /// A running minimum from the last tile back.
   Scalar table_of(const Presence& presence) const {
     const std::int64_t count = tiles_[tile::column];
@@ -87,10 +91,64 @@ class TableBuilder {
                     {items.subscript, axes[1], count - axes[2]});
   }
 
+  /// Ranks the tiles of rows by how many tiles they visit, and then finds the one of each rank.
+  Scalar order_of(const tile::TileSet& tiles) const {
+    const Scalar& table = tiles.table.value();
+    const DistinctItems items = distinct_items(table, {tiles_[0], tiles_[1], tiles_[2] + 1});
+    const Shape shape{items.count, tiles_[tile::row]};
+    const std::vector<Index> axes = ir::axes_of(shape);
+    const auto as_number = [](const Index& index) { return ir::cast(ir::index_value(index), DType::i32); };
+    const auto summed = [&](const char* name, std::int64_t count, const Scalar& term) {
+      return simplify(Definition::reduce(name, shape, Op::add, {count}, ir::cast(term, DType::i32)));
+    };
+
+    const Index column = Index::axis(2, tiles_[tile::column]);
+    const std::array box{Span{items.item, 1}, Span{axes[1] * sides_[0], sides_[0]},
+                         Span{column * sides_[1], sides_[1]}};
+    Scalar is_visited =
+        ir::binary(Op::less, ir::substitute(table, std::array{items.item, axes[1], column}), as_number(column * 2 + 2));
+    for (const Index& bound : tiles.bounds)
+      is_visited = conjoin(is_visited, ir::inequality(extreme_over(bound, box, true)));
+    const Definition work = summed("work", tiles_[tile::column], is_visited);
+
+    const Index other = Index::axis(2, shape[1]);
+    const Scalar own = ir::load(work, axes);
+    const Scalar others = ir::load(work, {axes[0], other});
+    const Definition rank = summed("rank", shape[1],
+                                   ir::select(ir::at_most(other + 1, axes[1]), ir::binary(Op::less_equal, own, others),
+                                              ir::binary(Op::less, own, others)));
+    const Scalar has_rank = ir::binary(Op::equal, ir::load(rank, {axes[0], other}), as_number(axes[1]));
+    const Definition order = summed("order", shape[1], ir::select(has_rank, as_number(other), ir::zero(DType::i32)));
+    return ir::load(order, {items.subscript, axes[1]});
+  }
+
  private:
+  /// The least and the greatest value over each tile. One kernel finds both, in short stretches that serve all tiles
+  /// of rows and of columns alike.
   std::pair<Scalar, Scalar> range_of(const Scalar& value) const {
     if (!value.uses(tile::row) && !value.uses(tile::column)) return {value, value};
-    return {over_tiles(value, Op::minimum, {}), over_tiles(value, Op::maximum, {})};
+    const int variable = value.uses(tile::row) ? tile::row : tile::column;
+    const std::int64_t extent = extents_.domain(1)[variable];
+    const std::int64_t side = sides_[variable - tile::row];
+    constexpr std::int64_t usual_stretch = 32;
+    const std::int64_t stretch = side % usual_stretch == 0 ? usual_stretch : side;
+    const DistinctItems items = distinct_items(value, extents_);
+    const Shape shape{items.count, tiles_[variable] * side / stretch, 2};
+    const std::vector<Index> axes = ir::axes_of(shape);
+    const Index place = axes[1] * stretch + Index::axis(3, stretch);
+    const Scalar own = ir::substitute(value, std::array{items.item, place, place});
+    // Flipping its bits reverses the order of an integer.
+    const Scalar term = ir::select(ir::at_most(axes[2], 0), own, ir::unary(Op::bit_not, own));
+    const Definition peaks = simplify(Definition::reduce(
+        "tiles", shape, Op::maximum, {stretch}, term_where(ir::at_most(place, extent - 1), term, Op::maximum)));
+    const auto peak = [&](int which) {
+      const Index first = Index::axis(variable, tiles_[variable]) * (side / stretch);
+      Scalar greatest = ir::load(peaks, {items.subscript, first, which});
+      for (std::int64_t n = 1; n < side / stretch; ++n)
+        greatest = ir::binary(Op::maximum, greatest, ir::load(peaks, {items.subscript, first + n, which}));
+      return greatest;
+    };
+    return {ir::unary(Op::bit_not, peak(1)), peak(0)};
   }
 
   /// Reduces a value of the point over each tile.
@@ -123,7 +181,7 @@ class TableBuilder {
 
 }  // namespace
 
-Scalar tile_table(std::span<const Index> bounds, std::span<const TabledLiteral> literals, const Tiling& tiling,
+Scalar tile_table(const tile::TileSet& tiles, std::span<const TabledLiteral> literals, const Tiling& tiling,
                   const tile::Extents& extents) {
   const TableBuilder builder(tiling, extents);
   Presence by_tile{truth(true), truth(true)};
@@ -135,8 +193,19 @@ Scalar tile_table(std::span<const Index> bounds, std::span<const TabledLiteral> 
     const std::optional<Presence> ranged = builder.by_ranges(literal);
     add(ranged ? by_tile : by_point, ranged.value_or(Presence{literal.holds(), literal.holds()}), is_select);
   }
-  if (!is_true(by_point.some)) add(by_tile, builder.by_points(bounds, by_point.some, by_point.every), true);
+  if (!is_true(by_point.some)) add(by_tile, builder.by_points(tiles.bounds, by_point.some, by_point.every), true);
+  for (const int variable : {tile::row, tile::column}) {
+    Scalar any = truth(false);
+    for (const Scalar& exception : tiles.exceptions) {
+      if (exception.uses(tile::row) == (variable == tile::row)) any = disjoin(any, exception);
+    }
+    by_tile.some = disjoin(by_tile.some, builder.somewhere(any));
+  }
   return builder.table_of(by_tile);
+}
+
+Scalar order_by_work(const tile::TileSet& tiles, const Tiling& tiling, const tile::Extents& extents) {
+  return TableBuilder(tiling, extents).order_of(tiles);
 }
 
 }  // namespace tensorc::compiler

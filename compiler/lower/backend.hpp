@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "compiler/cost/layouts.hpp"
-#include "compiler/lower/block.hpp"
+#include "compiler/lower/walk.hpp"
 
 namespace tensorc::compiler {
 
@@ -26,15 +26,24 @@ class Dots {
     return whole;
   }
 
+  /// Calls `sweep`, which is all of a block's work, with the stretch of its walk that the threads at hand have to take.
+  virtual void take(const TileWalk& walk, const std::function<void(const TileWalk&)>& sweep) { sweep(walk); }
+
   /// Before the sweep, with its first step and whether there is one.
   virtual void start(const SweepStep& first, Ref exists) = 0;
   /// All the dots that sum over `inner`. Columns that do not exist may get any value.
   virtual void multiply(const SweepStep& step) = 0;
   /// With the next step and whether there is one, unless there never is.
   virtual void look_ahead(const std::optional<SweepStep>& next, Ref exists) = 0;
+  /// Whether `multiply` only starts its dots, so that each has to be finished before its tile is read.
+  virtual bool finishes_lazily() const { return false; }
+  /// They go in order. `computed` are the tiles of columns that the step has computed since the one before.
+  virtual void finish(const ir::tile::Dot& /*dot*/, std::span<const ir::tile::Tile> /*computed*/) {}
   /// A dot that sums over the columns. Its left factor is 0 in those that do not exist.
   virtual void accumulate(const ir::tile::Dot& dot, const SweepStep& step) = 0;
   virtual void end_step() {}
+  /// Completes the sums.
+  virtual void end_sweep() {}
 };
 
 class TileBackend {
@@ -49,6 +58,9 @@ class TileBackend {
   /// The same dot, on packed copies of the factors that it could not read well where they lie.
   virtual ir::tile::Dot with_packed_factors(ir::tile::Dot dot, const Tiling& tiling, const ir::tile::Extents& extents,
                                             const Layouts& layouts) const = 0;
+  /// Likewise for a value of the row, of the column or of both, that each step computes from memory.
+  virtual ir::Scalar packed_value(const ir::Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents,
+                                  const Layouts& layouts) const = 0;
   virtual std::unique_ptr<Dots> dots_for(TileBlock& block) const = 0;
 };
 

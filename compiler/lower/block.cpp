@@ -60,26 +60,37 @@ TileBlock::TileBlock(const TileNest& nest, const Target& target)
 void TileBlock::move_to(Ref block) {
   const ir::tile::Extents& extents = kernel().extents;
   const std::int64_t row_tiles = ir::ceil_div(extents.rows, tiling().rows());
+  const bool sweeps_items = kernel().sweeps_items();
+  const std::int64_t runs = extents.batch / kernel().summed_items;
   const std::int64_t parts = kernel().parts;
-  const DType type = indexer.scalar_type(extents.batch * row_tiles * parts);
+  // So many blocks have the same rows of an item.
+  const std::int64_t across = sweeps_items ? ir::ceil_div(extents.columns, tiling().columns) : parts;
+  const DType type = indexer.scalar_type(runs * row_tiles * across * (sweeps_items ? parts : 1));
   const auto number = [&](std::int64_t value) { return indexer.number(value, type, false); };
   const auto divided = [](Ref dividend, Ref divisor) {
     const Ref quotient = dividend / divisor;
     return std::pair(quotient, dividend - quotient * divisor);
   };
-  auto [item, row_tile] = divided(cast(block, type), number(row_tiles * parts));
+  auto [item, row_tile] = divided(cast(block, type), number(row_tiles * across));
   const Ref all_rows = number(row_tiles);
-  if (parts > 1) {
-    // The blocks that run together take a few tiles of rows through many parts, so that the cache serves both factors.
+  if (across > 1) {
+    // The blocks that run together take a few tiles of rows through many columns, so that the cache serves both
+    // factors.
     constexpr std::int64_t rows_together = 8;
-    const auto [group, in_group] = divided(row_tile, number(parts) * rows_together);
+    const auto [group, in_group] = divided(row_tile, number(across) * rows_together);
     const Ref first = group * rows_together;
-    const auto [part, row] =
+    const auto [place, row] =
         divided(in_group, apply(ir::loop::Opcode::min, all_rows - first, first.like(rows_together)));
-    part_ = indexer.variable_for(part, {0, parts - 1});
+    const Index along = indexer.variable_for(place, {0, across - 1});
+    (sweeps_items ? own_column_ : part_) = along * (sweeps_items ? tiling().columns : 1);
     row_tile = first + row;
   }
-  item_ = indexer.variable_for(item, {0, extents.batch - 1});
+  if (sweeps_items && parts > 1) {
+    const auto [run, part] = divided(item, number(parts));
+    part_ = indexer.variable_for(part, {0, parts - 1});
+    item = run;
+  }
+  item_ = first_item_ = indexer.variable_for(item, {0, runs - 1}) * kernel().summed_items;
   // Under a causal mask the last rows have the most work, so they go first.
   row_tile_ = indexer.variable_for(all_rows - row_tile + -1, {0, row_tiles - 1});
 }
@@ -99,8 +110,9 @@ void TileBlock::place_tiles() {
   for (auto statement = kernel.sweep.begin(); statement != kernel.sweep.end(); ++statement) {
     const ir::tile::Tile& tile = target_of(*statement);
     if (!ir::tile::is_tile(tile)) continue;
-    if (const auto held = held_.find(tile); held != held_.end()) held->second.is_carried = true;
-    if (tile.uses(ir::tile::column)) {
+    if (const auto held = held_.find(tile); held != held_.end()) {
+      held->second.is_carried = true;
+    } else if (tile.uses(ir::tile::column)) {
       // A map takes the place of a tile that nothing after it reads, which keeps the sweep in the nearest cache.
       const auto spent = std::ranges::find_if(on_columns, [&](const ir::tile::Tile& earlier) {
         return !std::holds_alternative<ir::tile::Dot>(*statement) && earlier.dtype() == tile.dtype() &&
@@ -167,7 +179,7 @@ void TileBlock::for_slots(const Scalar& shape, std::span<const Scalar> values,
   const bool moves_matrix = std::ranges::any_of(
       values, [&](const Scalar& value) { return std::ranges::any_of(ir::nodes_of(value), is_matrix); });
   int at_once = moves_matrix ? tiling().layout.rows.span(Digit::Source::lane) : 1;
-  if (tiling().instruction == Tiling::Instruction::thread_fma) at_once = tiling().grain;
+  if (tiling().instruction == Tiling::Instruction::thread_fma) at_once = std::min(tiling().grain, quad);
   if (tiling().on_tensor_cores()) at_once = quad;
   in_parts(own_across(shape), at_once, [&](const Index& first, int count) {
     for (int row = 0; row < own_rows(); ++row) {

@@ -41,6 +41,8 @@ class TileBlock {
   const ir::Index& row_tile() const { return row_tile_; }
   Span rows() const { return {row_tile_ * tiling().rows(), tiling().rows()}; }
   const ir::Index& part() const { return part_; }
+  /// Where the one tile of columns starts that a sweep of items has.
+  const ir::Index& own_column() const { return own_column_; }
   const ir::Index& thread() const { return thread_; }
   const View& view_of(const ir::Definition& tensor) const { return nest_.views.at(tensor); }
   /// How far a load or gather moves with a variable. 0 unless that is always the same.
@@ -48,6 +50,12 @@ class TileBlock {
   const Argument& argument(int position) const { return nest_.arguments[position]; }
   /// A block that is launched may do the work of others, and its threads may count from another one.
   void move_to(Ref block);
+  void move_to(const ir::Index& item, const ir::Index& row_tile) {
+    item_ = first_item_ = item;
+    row_tile_ = row_tile;
+  }
+  /// In a sweep of items, to the one that has this number in the block's run.
+  void move_in_run(const ir::Index& number) { item_ = first_item_ + number; }
   void set_thread(ir::Index thread) { thread_ = std::move(thread); }
 
   int own_rows() const { return tiling().layout.rows.span(ir::tile::Digit::Source::own); }
@@ -121,7 +129,9 @@ class TileBlock {
 
   const TileNest& nest_;
   const Target& target_;
+  ir::Index first_item_;
   ir::Index item_;
+  ir::Index own_column_;
   ir::Index row_tile_;
   ir::Index part_;
   ir::Index thread_;

@@ -42,6 +42,26 @@ Scalar packed_factor(const Scalar& factor, int variable, std::int64_t width, DTy
                   {items.subscript, Index::axis(variable, shape[1]), Index::axis(ir::tile::inner, shape[2])});
 }
 
+Scalar packed_along(const Scalar& value, int variable, int grain, const ir::tile::Extents& extents) {
+  const int other = variable == ir::tile::row ? ir::tile::column : ir::tile::row;
+  const DistinctItems items = distinct_items(value, extents);
+  const Shape domain = extents.domain(1);
+  const Shape shape{items.count, value.uses(other) ? domain[other] : 1, ir::round_up(domain[variable], grain)};
+  std::vector<Index> point = ir::axes_of(shape);
+  const Scalar exists = ir::at_most(point[2], domain[variable] - 1);
+  point[0] = items.item;
+  if (variable == ir::tile::row) std::swap(point[1], point[2]);
+  return ir::load(simplify(ir::Definition::map("packed", shape, masked(exists, ir::substitute(value, point)))),
+                  {items.subscript, Index::axis(other, shape[1]), Index::axis(variable, domain[variable])});
+}
+
+bool is_worth_a_copy(const Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents) {
+  constexpr std::int64_t fewest_sharers = 16;
+  if (!value.uses(ir::tile::row)) return extents.rows > tiling.rows();
+  if (!value.uses(ir::tile::column)) return extents.columns > tiling.columns;
+  return extents.batch >= fewest_sharers && distinct_items(value, extents).count * fewest_sharers <= extents.batch;
+}
+
 Scalar unwidened(const Scalar& factor) {
   const bool is_widened =
       factor.op() == ir::Op::cast && factor.dtype() == DType::f32 && ir::is_half(factor.operand(0).dtype());

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "ir/tile/kernel.hpp"
+#include "compiler/lower/tiling.hpp"
 
 namespace tensorc::compiler {
 
@@ -21,6 +21,12 @@ DistinctItems distinct_items(const ir::Scalar& value, const ir::tile::Extents& e
 /// `variable`, which is the row or the column, and zeros fill each line up to a multiple of `grain`.
 ir::Scalar packed_factor(const ir::Scalar& factor, int variable, std::int64_t width, DType dtype, int grain,
                          const ir::tile::Extents& extents);
+
+/// The same for a value of the row, of the column or of both, with its lines along `variable`.
+ir::Scalar packed_along(const ir::Scalar& value, int variable, int grain, const ir::tile::Extents& extents);
+
+/// Whether enough blocks read each element of such a value.
+bool is_worth_a_copy(const ir::Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents);
 
 /// What a factor was before it was widened from f16 or bf16, which loses nothing.
 ir::Scalar unwidened(const ir::Scalar& factor);

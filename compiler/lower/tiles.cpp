@@ -12,7 +12,6 @@
 #include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
-#include "ir/wide.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -76,49 +75,73 @@ class TileLowering {
 
   LoweredNest run() && {
     const Tiling& tiling = block_.tiling();
-    const ir::Wide blocks =
-        ir::Wide{kernel_.extents.batch} * ir::ceil_div(kernel_.extents.rows, tiling.rows()) * kernel_.parts;
+    const double blocks = blocks_in_part(kernel_, tiling) * static_cast<double>(kernel_.parts);
     if (blocks > std::numeric_limits<std::int32_t>::max())
       fail("the program is too large: one of its products would need more than 2^31 - 1 blocks");
-    const Grid grid = dots_->run({tiling.layout.threads(), static_cast<std::int64_t>(blocks)}, [&] { lower_block(); });
+    const Grid grid = dots_->run({tiling.layout.threads(), static_cast<std::int64_t>(blocks)}, [&] {
+      dots_->take(TileWalk(block_), std::bind_front(&TileLowering::lower_block, this));
+    });
     return {std::move(builder_).finish(grid.threads), grid.blocks};
   }
 
  private:
-  void lower_block() {
-    TileWalk walk(block_, kernel_);
+  void lower_block(const TileWalk& walk) {
+    const auto own_tile = kernel_.sweeps_items() ? std::optional(SweepStep{block_.own_column(), false}) : std::nullopt;
+    // Its loads are then under way while the first dots wait for their factors.
+    block_.move_in_run(0);
+    lower(kernel_.before, own_tile);
     const Ref first = walk.first();
-    dots_->start(walk.step(first, false), first < walk.end());
-    lower(kernel_.before, std::nullopt);
+    dots_->start(walk.go_to(first), first < walk.end());
     builder_.loop(first, walk.end(), [&](Ref tile) { return lower_step(walk, tile); });
+    dots_->end_sweep();
+    block_.move_in_run(0);
     for (const Statement& statement : kernel_.sweep) {
       const auto* fold = std::get_if<ir::tile::Fold>(&statement);
       for (int row = 0; fold != nullptr && can_wait(*fold, kernel_) && row < block_.own_rows(); ++row)
         block_.write(fold->tile, {row}, across_threads(fold->combiner, block_.read(fold->tile, {row})));
     }
-    lower(kernel_.after, std::nullopt);
+    lower(kernel_.after, own_tile);
   }
 
   /// Returns the next tile.
-  Ref lower_step(TileWalk& walk, Ref tile) {
+  Ref lower_step(const TileWalk& walk, Ref tile) {
     const Ref next = walk.after(tile);
-    dots_->multiply(walk.step(tile, false));
-    dots_->look_ahead(walk.is_single_step() ? std::nullopt : std::optional(walk.step(next, false)), next < walk.end());
-    const auto lower_rest = [&](const Statements& sweep, bool is_whole) {
-      const auto rest = std::ranges::find_if(sweep, [](const Statement& statement) {
-        return !std::holds_alternative<ir::tile::Dot>(statement) || std::get<ir::tile::Dot>(statement).sums_columns();
-      });
-      lower({rest, sweep.end()}, walk.step(tile, is_whole));
-    };
-    const auto whole = [&] { lower_rest(without_masks(kernel_), true); };
+    dots_->multiply(walk.go_to(tile));
+    dots_->look_ahead(walk.is_single_step() ? std::nullopt : std::optional(walk.go_to(next)), next < walk.end());
+    const auto whole = [&] { lower_rest(without_masks(kernel_), walk.go_to(tile, true)); };
     if (const Ref is_whole = walk.is_whole(tile)) {
-      builder_.branch(is_whole, whole, [&] { lower_rest(kernel_.sweep, false); });
+      builder_.branch(is_whole, whole, [&] { lower_rest(kernel_.sweep, walk.go_to(tile)); });
     } else {
       whole();
     }
     block_.evaluator.allow_half_precision(false);
     dots_->end_step();
     return next;
+  }
+
+  /// All that follows the dots over `inner`. Maps that need only the first of those go before the wait for the others.
+  void lower_rest(const Statements& sweep, const SweepStep& step) {
+    const auto end_of_dots = std::ranges::find_if(sweep, [](const Statement& statement) {
+      return !std::holds_alternative<ir::tile::Dot>(statement) || std::get<ir::tile::Dot>(statement).sums_columns();
+    });
+    auto rest = end_of_dots;
+    for (auto dot = sweep.begin(); dots_->finishes_lazily() && dot != end_of_dots; ++dot) {
+      const auto is_ready = [&](const Statement& statement) {
+        return std::holds_alternative<ir::tile::Map>(statement) && target_of(statement).uses(ir::tile::column) &&
+               target_of(statement).dtype() == DType::f32 &&
+               std::none_of(dot, end_of_dots, [&](const Statement& later) {
+                 return ir::reads(sources_of(statement).back(), target_of(later).tensor());
+               });
+      };
+      const std::span<const Statement> ready(
+          rest, dot == sweep.begin() ? rest : std::find_if_not(rest, sweep.end(), is_ready));
+      lower(ready, step);
+      std::vector<ir::tile::Tile> computed;
+      std::ranges::transform(ready, std::back_inserter(computed), ir::tile::target_of);
+      dots_->finish(std::get<ir::tile::Dot>(*dot), computed);
+      rest += std::ssize(ready);
+    }
+    lower({rest, sweep.end()}, step);
   }
 
   /// Something with the variables that a statement runs over.

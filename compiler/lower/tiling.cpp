@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "compiler/lower/backend.hpp"
 #include "ir/types.hpp"
 
@@ -47,11 +48,6 @@ double places_for(const Tiling& tiling, const Target& target) {
   return target.processors * std::max(threads / tiling.layout.threads(), 1.0);
 }
 
-double blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling) {
-  return static_cast<double>(kernel.extents.batch) *
-         static_cast<double>(ir::ceil_div(kernel.extents.rows, tiling.rows()));
-}
-
 }  // namespace
 
 Footprint::Footprint(const ir::tile::Kernel& kernel) {
@@ -64,6 +60,11 @@ Footprint::Footprint(const ir::tile::Kernel& kernel) {
     if (ir::is_inexact(dtype) && size_of(dtype) > size_of(computed)) computed = dtype;
   }
   products = std::max<std::int64_t>(products, 1);
+  totals = std::ranges::count_if(kernel.before, [](const ir::tile::Statement& statement) {
+    return !target_of(statement).uses(ir::tile::column) && !target_of(statement).uses(ir::tile::inner);
+  });
+  matrices = std::ranges::count_if(
+      kernel.before, [](const ir::tile::Statement& statement) { return target_of(statement).uses(ir::tile::column); });
 }
 
 int covering(std::int64_t extent, int unit, int most) {
@@ -82,8 +83,18 @@ std::optional<Tiling> choose_tiling(const ir::tile::Kernel& kernel, const Target
   return (target.is_gpu() ? gpu_backend() : cpu_backend()).choose_tiling(kernel, target);
 }
 
+std::int64_t steps_of(const ir::tile::Kernel& kernel, const Tiling& tiling) {
+  return kernel.sweeps_items() ? kernel.summed_items : ir::ceil_div(kernel.extents.columns, tiling.columns);
+}
+
+double blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling) {
+  const ir::tile::Extents& extents = kernel.extents;
+  return points_in({extents.batch / kernel.summed_items, ir::ceil_div(extents.rows, tiling.rows()),
+                    kernel.sweeps_items() ? ir::ceil_div(extents.columns, tiling.columns) : 1});
+}
+
 std::int64_t parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
-  const std::int64_t steps = ir::ceil_div(kernel.extents.columns, tiling.columns);
+  const std::int64_t steps = steps_of(kernel, tiling);
   const bool carries = carries_values(kernel);
   if (!carries && tiling.left == Tiling::Left::sliced && target.is_gpu()) return steps;
 

@@ -4,34 +4,43 @@
 
 namespace tensorc::compiler {
 
-/// The way of a block through a tile set. A position on it is the number of a tile, or else an entry of its table.
+/// The way of a block through a tile set. A position on it is the number of a tile or of an item, or else an entry of
+/// the table.
 class TileWalk {
  public:
-  TileWalk(TileBlock& block, const ir::tile::Kernel& kernel);
+  explicit TileWalk(TileBlock& block);
+
+  /// The stretch that some of the block's rows need, and those before and after such a one.
+  TileWalk needed_by(const Span& rows) const;
+  TileWalk before(const TileWalk& stretch) const { return between(range_.begin, stretch.range_.begin); }
+  TileWalk after(const TileWalk& stretch) const { return between(stretch.range_.end, range_.end); }
 
   /// The position of the first tile that is not absent, and of the next one. Both may be `end` or more.
-  Ref first() { return present_from(begin_); }
-  Ref after(Ref position) { return present_from(tile_at(position) + 1); }
-  Ref end() const { return kernel_.tiles.table ? end_ * 2 : end_; }
+  Ref first() const { return present_from(range_.begin); }
+  Ref after(Ref position) const { return present_from(tile_at(position) + 1); }
+  Ref end() const { return has_table() ? range_.end * 2 : range_.end; }
   /// Whether each block has one tile at most.
-  bool is_single_step() const { return kernel_.parts >= count_; }
+  bool is_single_step() const { return block_.kernel().parts >= count_; }
 
   /// None if every tile is.
-  Ref is_whole(Ref position);
-  SweepStep step(Ref position, bool is_whole);
+  Ref is_whole(Ref position) const;
+  /// In a sweep of items, this moves the block to the step's item.
+  SweepStep go_to(Ref position, bool is_whole = false) const;
 
  private:
-  /// The least or the greatest value that a bound takes over the block's rows, at column 0.
-  ir::Index over_rows(const ir::Index& bound, bool greatest) const;
-  Ref tile_at(Ref position) const { return kernel_.tiles.table ? position >> 1 : position; }
-  Ref present_from(Ref tile);
+  bool has_table() const { return block_.kernel().tiles.table.has_value(); }
+  TileWalk between(Ref begin, Ref end) const;
+  /// The least or the greatest value that a bound takes over the rows, in the tile that starts at a column.
+  ir::Index in_tile(const ir::Index& bound, const Span& columns, bool greatest) const;
+  Ref tile_at(Ref position) const { return has_table() ? position >> 1 : position; }
+  Ref present_from(Ref tile) const;
+  void narrow_to_bounds();
   void narrow_to_part();
 
   TileBlock& block_;
-  const ir::tile::Kernel& kernel_;
+  Span rows_;
   std::int64_t count_;
-  Ref begin_;
-  Ref end_;
+  TileRange range_;
 };
 
 }  // namespace tensorc::compiler

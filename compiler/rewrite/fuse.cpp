@@ -54,13 +54,20 @@ ir::Program inline_maps(const ir::Program& program, const Choice& should_inline)
   });
 }
 
+/// A mask such as (j > i) | (doc[i] != doc[j]) has a zone, which its readers have to see.
+bool is_partly_on_indices(const Scalar& value) {
+  return value.dtype() == DType::boolean &&
+         !(is_true(implied_on_indices(value, true)) && is_true(implied_on_indices(value, false)));
+}
+
 bool is_view(const Definition& map) {
   const Scalar& body = map.body();
   const bool is_mask =
       body.op() == Op::select && body.operand(2).op() == Op::constant && is_on_indices(body.operand(0));
   Scalar moved = split_scale(is_mask ? body.operand(1) : body).rest;
   while (moved.op() == Op::conj || moved.op() == Op::cast) moved = Scalar(moved.operand(0));
-  return (moved.operands().empty() || is_on_indices(moved)) && ir::nodes_of(body).size() <= most_view_nodes;
+  return (moved.operands().empty() || is_on_indices(moved) || is_partly_on_indices(moved)) &&
+         ir::nodes_of(body).size() <= most_view_nodes;
 }
 
 /// How the rest of a program reads one tensor.

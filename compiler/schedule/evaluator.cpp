@@ -78,6 +78,12 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
   }
   if (is_for_halves_ && node.dtype() == DType::f32) {
     const auto operand = [&](int which) { return widened(values.at(node.operand(which))[n]).real; };
+    // A difference is left as it is written, since it may have to cancel a maximum exactly.
+    for (int side = 0; side < 2 && node.op() == Op::add; ++side) {
+      const Scalar& product = node.operand(side);
+      const auto factor = [&](int which) { return widened(values.at(product.operand(which))[n]).real; };
+      if (product.op() == Op::mul) return {mul_add(factor(0), factor(1), operand(1 - side))};
+    }
     if (node.op() == Op::tanh) return {apply(ir::loop::Opcode::tanh_approximate, operand(0))};
     if (is_sigmoid(node)) return {apply(ir::loop::Opcode::reciprocal_approximate, operand(1))};
     if (node.op() == Op::div) return {apply(ir::loop::Opcode::div_approximate, operand(0), operand(1))};

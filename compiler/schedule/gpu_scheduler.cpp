@@ -132,6 +132,9 @@ class GpuScheduler : public Scheduler {
                       subgroup_size / 2);
     const bool has_many_rows = fills_machine(subgroup_size);
     if (has_many_rows && schedule_.grid.points() > 4) return 8;  // A tile of a product has many sums to combine.
+    // One pass over a short row needs two vectors from each thread to keep memory busy.
+    if (has_many_rows && survey_.row_loops.size() == 1 && !nest_.scan && row_vectors() <= subgroup_size)
+      return std::max(power_at_least(row_vectors() / 2, subgroup_size), cache_line_bytes / target_.vector_bytes);
     // Threads that a mask leaves idle still do their arithmetic, so each gets a few vectors of what it leaves.
     if (has_many_rows && survey_.row_loops.size() > 1 &&
         working_vectors() < 0.75 * static_cast<double>(row_vectors())) {

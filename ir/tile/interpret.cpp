@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <numeric>
 #include <ranges>
 
 #include "ir/fail.hpp"
@@ -23,14 +24,9 @@ class Unfolder {
       program_.inputs.push_back(Definition::input(operand.name(), position, operand.dtype(), operand.shape()));
       inputs_.emplace(operand, program_.inputs.back());
     }
-    const std::int64_t share = ceil_div(ceil_div(extents_.columns, step), kernel.parts) * step;
     for (; part_ < kernel.parts; ++part_) {
       tiles_.clear();
-      run(kernel.before);
-      for (first_ = part_ * share; first_ < std::min((part_ + 1) * share, extents_.columns); first_ += step) {
-        count_ = std::min(step, extents_.columns - first_);
-        take_step(kernel);
-      }
+      kernel.sweeps_items() ? sweep_items(kernel) : sweep_columns(kernel, step);
       run(kernel.after);
     }
   }
@@ -40,6 +36,27 @@ class Unfolder {
   const std::vector<Definition>& written() const { return written_; }
 
  private:
+  void sweep_columns(const Kernel& kernel, std::int64_t step) {
+    const std::int64_t share = ceil_div(ceil_div(extents_.columns, step), kernel.parts) * step;
+    run(kernel.before);
+    for (first_ = part_ * share; first_ < std::min((part_ + 1) * share, extents_.columns); first_ += step) {
+      count_ = std::min(step, extents_.columns - first_);
+      take_step(kernel);
+    }
+  }
+
+  /// All items of a run get the same values.
+  void sweep_items(const Kernel& kernel) {
+    const std::int64_t length = kernel.summed_items;
+    const std::int64_t share = ceil_div(length, kernel.parts);
+    count_ = extents_.columns;
+    run(kernel.before);
+    for (std::int64_t n = part_ * share; n < std::min((part_ + 1) * share, length); ++n) {
+      item_ = floor_div(extents_.item(), length) * length + n;
+      take_step(kernel);
+    }
+  }
+
   void run(const Statements& statements) {
     for (const Statement& statement : statements) {
       std::visit(Overloaded{[&](const Map& map) { write(map.tile, bound(map.value)); },
@@ -72,6 +89,14 @@ class Unfolder {
     Scalar holds = constant(true, DType::i32);
     for (const Literal& literal : std::views::reverse(kernel.tiles.literals))
       holds = select(literal.holds(), holds, zero(DType::i32));
+    for (const Scalar& exception : kernel.tiles.exceptions) {
+      const auto is_inside = [](const Scalar& so_far, const Index& bound) {
+        return binary(Op::bit_and, so_far, inequality(bound));
+      };
+      const std::vector<Index>& bounds = kernel.tiles.bounds;
+      holds = select(std::accumulate(bounds.begin(), bounds.end(), exception, is_inside), constant(true, DType::i32),
+                     holds);
+    }
     const Scalar is_present =
         cast(reduced(index_value(extents_.row()), Op::maximum, column, count_, bound(holds)), DType::boolean);
     for (const auto& [tile, before] : former) {
@@ -119,11 +144,12 @@ class Unfolder {
       return load(tiles_.at(node), {extents_.item(), extents_.row(), node.uses(column) ? extents_.column() - first_ : 0,
                                     Index::axis(inner, width_of(node))});
     });
-    return substitute(rebound, std::array{extents_.item(), extents_.row(), Index::axis(column, count_) + first_,
+    return substitute(rebound, std::array{item_, extents_.row(), Index::axis(column, count_) + first_,
                                           Index::axis(inner, width_of(value)), Index(part_)});
   }
 
   Extents extents_;
+  Index item_ = extents_.item();
   std::int64_t part_ = 0;
   std::int64_t first_ = 0;  ///< The columns of this step.
   std::int64_t count_ = 1;

@@ -86,8 +86,9 @@ std::vector<Dot> dots_of(const Kernel& kernel) {
 }
 
 bool carries_values(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.sweep,
-                             [](const Statement& statement) { return !target_of(statement).uses(column); });
+  return kernel.sweeps_items() || std::ranges::any_of(kernel.sweep, [](const Statement& statement) {
+           return !target_of(statement).uses(column);
+         });
 }
 
 std::vector<Definition> operands_of(const Kernel& kernel) {
@@ -101,6 +102,7 @@ std::vector<Definition> operands_of(const Kernel& kernel) {
     for (const Statement& statement : *stage) std::ranges::for_each(sources_of(statement), add_reads);
   }
   if (kernel.tiles.table) add_reads(*kernel.tiles.table);
+  if (kernel.tiles.order) add_reads(*kernel.tiles.order);
   return tensors;
 }
 

@@ -122,6 +122,10 @@ struct TileSet {
   /// tile from that column on in which they hold somewhere, plus 1 unless they do everywhere. The column may be the one
   /// after the last, which counts as such a tile.
   std::optional<Scalar> table{};
+  /// Conditions of the row or of the column. A tile in which one holds is not absent, unless the bounds leave it out.
+  std::vector<Scalar> exceptions{};
+  /// With a table, a load of i32 whose row counts tiles. It gives the tiles of rows, from that with the most work down.
+  std::optional<Scalar> order{};
 };
 
 struct Kernel {
@@ -133,6 +137,11 @@ struct Kernel {
   /// So many blocks share out the tiles of the same rows, each with its own running values. Which tiles a block gets is
   /// up to the lowering, and it may get none.
   std::int64_t parts = 1;
+  /// If more than 1, a block keeps one tile of the columns, and the steps of its sweep are so many neighbouring items.
+  /// It carries tiles of [row, column], and all else is the same for those items. Parts share them out.
+  std::int64_t summed_items = 1;
+
+  bool sweeps_items() const { return summed_items > 1; }
 };
 
 /// What a statement writes, and what it reads. Unless it is a dot, its value comes last.

@@ -49,9 +49,14 @@ std::string text_of(const TileSet& tiles) {
 
 std::string to_string(const Kernel& kernel) {
   const std::string parts = kernel.parts > 1 ? fmt::format(", parts m < {}", kernel.parts) : "";
-  return fmt::format("for i < {}, tiles of j < {}{}\n{}  for tiles of k < {}{}\n{}{}", kernel.extents.batch,
-                     kernel.extents.rows, parts, lines_of(kernel.before, "  "), kernel.extents.columns,
-                     text_of(kernel.tiles), lines_of(kernel.sweep, "    "), lines_of(kernel.after, "  "));
+  const std::string columns = fmt::format("tiles of k < {}{}", kernel.extents.columns, text_of(kernel.tiles));
+  const std::string items = fmt::format("i < {}", kernel.extents.batch);
+  const bool sweeps_items = kernel.sweeps_items();
+  return fmt::format("for {}, tiles of j < {}{}{}\n{}  for {}\n{}{}",
+                     sweeps_items ? fmt::format("runs of {} of {}", kernel.summed_items, items) : items,
+                     kernel.extents.rows, sweeps_items ? ", " + columns : "", parts, lines_of(kernel.before, "  "),
+                     sweeps_items ? "i in the run" : columns, lines_of(kernel.sweep, "    "),
+                     lines_of(kernel.after, "  "));
 }
 
 }  // namespace tensorc::ir::tile

@@ -10,13 +10,15 @@ namespace {
 
 class TileVerifier {
  public:
+  explicit TileVerifier(const Kernel& kernel) : sweeps_items_(kernel.sweeps_items()) {}
+
   void check(const Statements& statements, bool in_sweep) {
     const NodeSet<Scalar> outside = written_;
     bool is_past_products = false;
     for (const Statement& statement : statements) {
       const Scalar& target = target_of(statement);
       for (const Scalar& source : sources_of(statement)) {
-        require(in_sweep || !source.uses(column), target, "uses the column outside the sweep");
+        require(in_sweep || sweeps_items_ || !source.uses(column), target, "uses the column outside the sweep");
         for (const Scalar& node : nodes_of(source))
           require(!is_tile(node) || written_.contains(node), node, "is read before it is written");
       }
@@ -45,8 +47,9 @@ class TileVerifier {
 
   static void check(const Map& map, bool /*in_sweep*/) { check_elementwise(map.tile, map.value); }
 
-  static void check(const Store& store, bool in_sweep) {
-    require(in_sweep == store.place.uses(column), store.place, "must use the column just if it is stored in the sweep");
+  void check(const Store& store, bool in_sweep) const {
+    require((in_sweep != sweeps_items_) == store.place.uses(column), store.place,
+            "must use the column just where a block has a tile of it");
     require(!in_sweep || !store.place.uses(part), store.place, "uses the part during the sweep");
     check_elementwise(store.place, store.value);
   }
@@ -68,13 +71,14 @@ class TileVerifier {
             "is not in the type that its factors are computed in");
   }
 
+  bool sweeps_items_;
   NodeSet<Scalar> written_;
 };
 
 }  // namespace
 
 void verify(const Kernel& kernel) {
-  TileVerifier verifier;
+  TileVerifier verifier(kernel);
   verifier.check(kernel.before, false);
   verifier.check(kernel.sweep, true);
   verifier.check(kernel.after, false);

@@ -10,24 +10,11 @@
 
 #include "tests/support/programs.hpp"
 #include "tests/support/simulate_plan.hpp"
-#include "tests/support/streaming.hpp"
+#include "tests/support/streamed_checks.hpp"
 #include "tests/support/trial.hpp"
 
 namespace tensorc::testing {
 namespace {
-
-/// With two processors, a block takes several tiles even of a small program.
-compiler::Target small_hopper(bool has_tensor_maps) {
-  compiler::Target target = eager_to_stream(compiler::hopper_target());
-  target.processors = 2;
-  target.has_tensor_maps = has_tensor_maps;
-  target.has_blas = false;
-  return target;
-}
-
-bool is_pipeline(const ir::loop::Kernel& kernel) {
-  return std::ranges::any_of(kernel.buffers, &ir::loop::Buffer::arrivals);
-}
 
 Executor following_plan(const compiler::Plan& plan, const compiler::Target& target,
                         const decltype(Executor::follow)& follow) {

@@ -133,6 +133,38 @@ void check_streamed(const std::string& text, const Feeds& feeds, Sweeps sweeps) 
   }
 }
 
+compiler::Target small_hopper(bool has_tensor_maps) {
+  compiler::Target target = eager_to_stream(compiler::hopper_target());
+  target.processors = 2;
+  target.has_tensor_maps = has_tensor_maps;
+  target.has_blas = false;
+  return target;
+}
+
+bool is_pipeline(const ir::loop::Kernel& kernel) {
+  return std::ranges::any_of(kernel.buffers, &ir::loop::Buffer::arrivals);
+}
+
+void check_pipelines(const std::string& text, const Feeds& feeds) {
+  INFO(text);
+  const ir::Program program = program_of(text, descriptors_of(text, feeds));
+  const std::vector<HostArray> inputs = arrays_of(text, feeds);
+  const std::vector<HostArray> expected = blank_arrays(program.outputs);
+  ir::interpret(program, views_of(inputs), views_of(expected));
+  for (const bool has_tensor_maps : {true, false}) {
+    INFO("with tensor maps: ", has_tensor_maps);
+    const compiler::Target target = small_hopper(has_tensor_maps);
+    for (const Executor& executor : executors()) {
+      if (executor.name != "sm_90" && executor.target.pipeline_bytes == 0) continue;
+      const std::vector<HostArray> actual = blank_arrays(program.outputs);
+      const compiler::Plan plan = plan_of(program, views_of(inputs), views_of(actual), target, {});
+      CHECK(std::ranges::count_if(plan.kernels, is_pipeline) == std::max(streamed_steps(plan), 1));
+      CHECK_NOTHROW(executor.follow(plan, target, views_of(inputs), views_of(actual)));
+      check_near(actual, expected);
+    }
+  }
+}
+
 std::vector<compiler::Target> targets_of_each_kind() {
   return {avx2_target(),          avx512_target(), neon_target(), compiler::cuda_target(90), compiler::opencl_target(),
           compiler::wgsl_target()};

@@ -39,4 +39,10 @@ void check_tile_kernels(const std::string& text, const Feeds& feeds);
 /// On every executor, the program has a tile kernel and gives what the interpreter does.
 void check_streamed(const std::string& text, const Feeds& feeds, Sweeps sweeps = Sweeps::whole);
 
+/// With two processors, a block takes several tiles even of a small program.
+compiler::Target small_hopper(bool has_tensor_maps);
+bool is_pipeline(const ir::loop::Kernel& kernel);
+/// With and without tensor maps, all of the program's tile kernels are pipelines, and give what the interpreter does.
+void check_pipelines(const std::string& text, const Feeds& feeds);
+
 }  // namespace tensorc::testing

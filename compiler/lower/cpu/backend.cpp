@@ -33,6 +33,17 @@ class CpuTileBackend final : public TileBackend {
     return dot;
   }
 
+  // Lanes along the rows would have to turn over a matrix that lies along the columns.
+  ir::Scalar packed_value(const ir::Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents,
+                          const Layouts& layouts) const override {
+    const bool is_turned = !has_few_rows(tiling) && value.op() == ir::Op::load && value.uses(ir::tile::row) &&
+                           value.uses(ir::tile::column) && layouts.offset_of(value).coefficient(ir::tile::row) != 1;
+    constexpr double most_operations = 16;
+    if (!(is_turned || operations_of(value) > most_operations) || !is_worth_a_copy(value, tiling, extents))
+      return value;
+    return packed_along(value, value.uses(ir::tile::row) ? ir::tile::row : ir::tile::column, 1, extents);
+  }
+
   std::unique_ptr<Dots> dots_for(TileBlock& block) const override {
     return has_few_rows(block.tiling()) ? few_row_dots(block) : many_row_dots(block);
   }

@@ -55,12 +55,12 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
   const auto dots = std::ssize(dots_of(kernel));
   tiling.pairs_bf16 = target.has_bf16_dots;
   std::int64_t words = held_words(kernel, tiling);
-  if (words * word_bytes > std::min(most_held_bytes, target.local_bytes * 2 / 3)) {
+  if (kernel.sweeps_items() || words * word_bytes > std::min(most_held_bytes, target.local_bytes * 2 / 3)) {
     const std::int64_t panels = has_few_rows(tiling) ? dots : 1;
     const std::int64_t room = std::min(slice_bytes, target.local_bytes / 3) / word_bytes / panels;
     tiling.left = Tiling::Left::sliced;
     tiling.depth = static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(room, 16))));
-    tiling.columns = long_step;
+    tiling.columns = kernel.sweeps_items() ? long_step / 2 : long_step;
     words = panels * tiling.depth;
   }
   const ir::tile::Extents& extents = kernel.extents;
@@ -75,7 +75,7 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
     return ir::tile::is_tile(target_of(statement)) && target_of(statement).uses(ir::tile::column);
   });
   const auto fits = [&] {
-    const std::int64_t in_tiles = held.sums + (tiles + (held.sums > 0 ? 1 : 0)) * tiling.columns;
+    const std::int64_t in_tiles = held.sums + (tiles + held.matrices + (held.sums > 0 ? 1 : 0)) * tiling.columns;
     // With few rows, dots have their sums in panels too. With many, they may copy some of their right factors.
     const std::int64_t others =
         has_few_rows(tiling)

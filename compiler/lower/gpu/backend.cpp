@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/lower/gpu/pieces.hpp"
-#include "compiler/lower/gpu/pipeline.hpp"
 #include "compiler/lower/gpu/pipeline_tiling.hpp"
 #include "compiler/lower/gpu/slices.hpp"
 #include "compiler/lower/gpu/staging.hpp"
+#include "compiler/lower/gpu/sweeping_pipeline.hpp"
 #include "compiler/lower/gpu/tiling.hpp"
 #include "compiler/lower/packing.hpp"
 #include "ir/loop/kernel.hpp"
+#include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {
@@ -45,7 +47,6 @@ ir::tile::Layout thread_layout(const ProductTile& tile, int run) {
 }
 
 int mma_grain(DType factors) { return ir::is_half(factors) ? 16 : 8; }
-constexpr int thread_grain = 4;
 
 /// The type of all factors, if the kernel can go to the tensor cores.
 std::optional<DType> tensor_core_type(const Kernel& kernel, const Target& target) {
@@ -60,10 +61,13 @@ std::optional<DType> tensor_core_type(const Kernel& kernel, const Target& target
 /// The share of the registers that a thread's tiles take, after addresses and values in passing. Past 1 some spill.
 double register_share(const Footprint& held, const Tiling& tiling, const Target& target) {
   constexpr int other_registers = 30;
+  constexpr int usual_totals = 8;
   const ir::tile::Layout& layout = tiling.layout;
   const bool are_halves = tiling.instruction == Instruction::mma && held.computed == DType::f32;
   const std::int64_t factors = tiling.left != Tiling::Left::held ? 0 : are_halves ? held.factors / 2 : held.factors;
-  const std::int64_t in_row = (factors + held.sums + held.products * tiling.columns) * held.element_bytes() / 4;
+  const std::int64_t totals = std::max<std::int64_t>(held.totals - usual_totals, 0) * layout.across.span(thread);
+  const std::int64_t in_row =
+      (factors + held.sums + totals + held.products * tiling.columns) * held.element_bytes() / 4;
   return static_cast<double>(layout.rows.span(own) * in_row) /
          static_cast<double>(layout.across.span(thread) * (target.vector_registers - other_registers));
 }
@@ -134,10 +138,9 @@ ProductNeeds needs_of(const Kernel& kernel, const Target& target) {
   });
   using Unit = ProductTile::Unit;
   using enum ProductNeeds::Rows;
-  return {held.sums > 0            ? in_unit
-          : carries_values(kernel) ? in_subgroup
-                                   : anywhere,
+  return {carries_values(kernel) && !kernel.sweeps_items() ? in_subgroup : anywhere,
           static_cast<int>(held.products),
+          static_cast<int>(held.matrices),
           static_cast<int>(lefts.size()),
           held.sums,
           !tensor_core_type(kernel, target) ? Unit::thread
@@ -178,7 +181,12 @@ std::optional<Tiling> in_slices(const Kernel& kernel, const Footprint& held, con
   if (!carries_values(kernel)) heed_masks(kernel, size, needs);
   const DType factors = factors_of(kernel, target);
   const std::optional<TimedProductTile> best = fastest_product_tile(size, factors, needs, target);
-  return best ? std::optional(sliced_tiling(best->tile, factors)) : std::nullopt;
+  if (!best) return std::nullopt;
+  Tiling tiling = sliced_tiling(best->tile, factors);
+  // The threads across a row share out its sums too.
+  const ir::tile::AxisLayout& across = tiling.layout.across;
+  if (held.sums > 0 && !tiling.on_tensor_cores()) tiling.grain = std::lcm(tiling.grain, across.span());
+  return tiling;
 }
 
 double term_seconds(const Kernel& kernel, const Tiling& tiling, const Target& target) {
@@ -197,7 +205,15 @@ double term_seconds(const Kernel& kernel, const Tiling& tiling, const Target& ta
   tile.columns_each = tiling.columns / (layout.across.span(thread) / threads_across);
   ProductNeeds needs = needs_of(kernel, target);
   if (tiling.left == Tiling::Left::held) needs.left_factors = 0;
-  return seconds_per_term(tile, factors_of(kernel, target), needs, target);
+  if (unit != Unit::group || tiling.left == Tiling::Left::sliced)
+    return seconds_per_term(tile, factors_of(kernel, target), needs, target);
+  // The producer keeps ahead of a pipeline of whole widths, so only its short steps slow it.
+  constexpr double columns_lost_in_step = 12;
+  constexpr int usual_side = 128;
+  const double slowing = (1 + columns_lost_in_step / tiling.columns) / (1 + columns_lost_in_step / usual_side);
+  tile.rows = tile.columns = tile.columns_each = usual_side;
+  needs.left_factors = 0;
+  return slowing * seconds_per_term(tile, factors_of(kernel, target), needs, target);
 }
 
 /// A pipeline of slices waits for the cache if the rows of its factors start inside a sector.
@@ -221,7 +237,8 @@ bool is_computed(const ir::Scalar& factor, const Tiling& tiling) {
 /// Whether several blocks or steps read the same part of a dot's factor.
 bool is_reread(const Dot& dot, int variable, const Tiling& tiling, const ir::tile::Extents& extents) {
   if (variable == ir::tile::column) return extents.rows > tiling.rows();
-  return !dot.sums_columns() && tiling.left == Tiling::Left::sliced && extents.columns > tiling.columns;
+  const bool comes_again = tiling.left == Tiling::Left::sliced || tiling.left == Tiling::Left::stepwise;
+  return !dot.sums_columns() && comes_again && extents.columns > tiling.columns;
 }
 
 double packing_seconds(const Kernel& kernel, const Tiling& tiling, const CostModel& cost) {
@@ -255,16 +272,25 @@ bool lies_in_pieces(const ir::Scalar& factor, int variable, DType staged, const 
          (runs_along(ir::tile::inner) || runs_along(variable));
 }
 
+/// Whether the copy engine can take a load in lines along `variable`.
+bool lies_in_boxes(const ir::Scalar& load, int variable, const Layouts& layouts) {
+  const ir::Index offset = layouts.offset_of(load);
+  return layouts.of(load.tensor()).alignment() % piece_bytes == 0 && offset.coefficient(variable) == 1 &&
+         offset.is_linear_in(variable) &&
+         offset.substitute(variable, 0).common_factor() * size_of(load.dtype()) % piece_bytes == 0;
+}
+
 class GpuTileBackend final : public TileBackend {
  public:
   std::optional<Tiling> choose_tiling(const Kernel& kernel, const Target& target) const override {
     const Footprint held(kernel);
     const std::optional<DType> factors = tensor_core_type(kernel, target);
     std::optional<Tiling> whole = factors ? whole_width_pipeline(kernel, held, target) : std::nullopt;
+    if (kernel.sweeps_items()) return whole ? whole : in_slices(kernel, held, target);
     if (!whole)
       whole = factors ? whole_width_by_mma(kernel, held, *factors, target) : whole_width_by_fma(kernel, held, target);
-    // Running sums leave room only for narrow tiles of FMAs, which gain nothing from slices.
-    if (whole && !factors && held.sums > 0 && register_share(held, *whole, target) <= 1) return whole;
+    // Narrow sums of FMAs gain nothing from slices.
+    if (whole && !factors && held.sums > 0 && whole->layout.rows.span(own) > 1) return whole;
     std::optional<Tiling> sliced = in_slices(kernel, held, target);
     // Only slices skip the terms that a mask leaves out.
     const auto masks_terms = [](const Dot& dot) {
@@ -308,8 +334,24 @@ class GpuTileBackend final : public TileBackend {
     return dot;
   }
 
+  // A pipeline's consumers get more registers if the copy engine can bring in all that they read.
+  ir::Scalar packed_value(const ir::Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents,
+                          const Layouts& layouts) const override {
+    constexpr double most_operations = 2;
+    const int variable = value.uses(ir::tile::column) ? ir::tile::column : ir::tile::row;
+    const ir::Scalar read = unwidened(value);
+    const bool is_cheap = read.op() == ir::Op::load
+                              ? !tiling.stages_reads || lies_in_boxes(read, variable, layouts)
+                              : operations_of(read) <= most_operations && tensors_in(read).size() == 1;
+    if (is_cheap || !is_worth_a_copy(read, tiling, extents)) return value;
+    return ir::cast(packed_along(read, variable, piece_bytes / size_of(read.dtype()), extents), value.dtype());
+  }
+
   std::unique_ptr<Dots> dots_for(TileBlock& block) const override {
-    return block.tiling().instruction == Instruction::group_mma ? pipelined_dots(block) : staged_dots(block);
+    const Tiling& tiling = block.tiling();
+    if (tiling.instruction != Instruction::group_mma) return staged_dots(block);
+    if (tiling.left == Tiling::Left::sliced) return sliced_pipeline(block);
+    return tiling.overlaps ? overlapping_pipeline(block) : alternating_pipeline(block);
   }
 };
 

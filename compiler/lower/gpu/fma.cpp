@@ -1,11 +1,27 @@
 #include <algorithm>
+#include <map>
 
 #include "compiler/lower/gpu/instructions.hpp"
+#include "compiler/lower/gpu/tiling.hpp"
 
 namespace tensorc::compiler {
 namespace {
 
 using ir::Index;
+
+/// An element of a tile of columns, from the thread across the row that holds it.
+Element shared_element(TileBlock& block, const ir::tile::Tile& tile, int row, int column) {
+  const ir::tile::AxisLayout& across = block.tiling().layout.across;
+  const auto threads = std::ranges::find(across.digits, ir::tile::Digit::Source::thread, &ir::tile::Digit::source);
+  if (threads == across.digits.end() || threads->extent == 1) return block.read_element(tile, {row, column});
+  const int run = across.run();
+  const Index member = floor_mod(block.thread(), ir::loop::subgroup_size);
+  const Index own = floor_mod(floor_div(member, threads->stride), threads->extent);
+  const Ref holder = block.indexer.evaluate_fixed(member + (column / run % threads->extent - own) * threads->stride);
+  return block.read_element(tile, {row, column / run / threads->extent * run + column % run}).map([&](Ref part) {
+    return block.builder.exchange(part, holder);
+  });
+}
 
 /// Adds `count` terms, from `first` on, to the sums for these places across the tile. Each has one for each row.
 void add_terms(TileBlock& block, const StagedDot& staged, int first, int count, int first_place,
@@ -16,7 +32,12 @@ void add_terms(TileBlock& block, const StagedDot& staged, int first, int count, 
   ElementReader right(block.builder, staged.right);
   std::optional<ElementReader> left;
   if (staged.left) left.emplace(block.builder, *staged.left);
-  const auto left_at = [&](int row, const Index& term) {
+  std::map<std::pair<int, int>, Element> exchanged;
+  const auto left_at = [&](int row, int term) {
+    if (staged.dot.sums_columns()) {
+      const auto [entry, is_new] = exchanged.try_emplace({row, term});
+      return is_new ? entry->second = shared_element(block, staged.dot.left, row, term) : entry->second;
+    }
     if (!left) return block.read_element(staged.dot.left, {row, term});
     return left->at({layout.rows.coordinate(row, block.thread(), 0), term},
                     staged.left->matrix.runs_along_inner() ? count : layout.rows.run());
@@ -25,7 +46,7 @@ void add_terms(TileBlock& block, const StagedDot& staged, int first, int count, 
   const bool terms_first = staged.right_runs_along_sum();
   const int run = terms_first                                               ? count
                   : layout.across.span(ir::tile::Digit::Source::thread) > 1 ? layout.across.run()
-                                                                            : block.tiling().grain;
+                                                                            : thread_grain;
   for (int n = 0; n < count * places; ++n) {
     const auto [term, place] = terms_first ? std::pair(n % count, n / count) : std::pair(n / places, n % places);
     const Index across = layout.across.coordinate(first_place + place, block.thread(), 0);
@@ -41,13 +62,12 @@ void add_terms(TileBlock& block, const StagedDot& staged, int first, int count, 
 void add_slice(TileBlock& block, const StagedDot& staged) {
   const ir::tile::Tile& tile = staged.dot.tile;
   const int rows = block.own_rows();
-  const int grain = block.tiling().grain;
   std::vector<Element> sums;
   for (int n = 0; n < rows * block.own_across(tile); ++n)
     sums.push_back(block.read_element(tile, {n % rows, n / rows}));
-  for (int term = 0; term < staged.terms; term += grain) {
-    add_terms(block, staged, term, grain, 0, sums);
-    staged.progress(static_cast<double>(term + grain) / staged.terms);
+  for (int term = 0; term < staged.terms; term += thread_grain) {
+    add_terms(block, staged, term, thread_grain, 0, sums);
+    staged.progress(static_cast<double>(term + thread_grain) / staged.terms);
   }
   for (int n = 0; n < std::ssize(sums); ++n) block.write_element(tile, {n % rows, n / rows}, sums[n]);
 }
@@ -60,12 +80,12 @@ void lower_by_fma(TileBlock& block, const StagedDot& staged) {
   if (staged.left && staged.adds) return add_slice(block, staged);
   constexpr int places_at_once = 8;
   const int rows = block.own_rows();
-  const int grain = block.tiling().grain;
   for (int first = 0; first < block.own_across(dot.tile); first += places_at_once) {
     const int count = std::min(places_at_once, block.own_across(dot.tile) - first);
     std::vector<Element> sums(static_cast<std::size_t>(count) * rows,
                               constant_element(block.builder, false, dot.tile.dtype()));
-    for (int term = 0; term < staged.terms; term += grain) add_terms(block, staged, term, grain, first, sums);
+    for (int term = 0; term < staged.terms; term += thread_grain)
+      add_terms(block, staged, term, thread_grain, first, sums);
     for (int n = 0; n < count * rows; ++n) {
       const TileSlot slot{n % rows, first + n / rows};
       if (dot.scale) {

@@ -32,6 +32,8 @@ void lower_by_mma(TileBlock& block, const StagedDot& staged);
 
 /// What the two kinds of tensor cores share. This scales the sums of a dot that has a scale.
 void rescale(TileBlock& block, const ir::tile::Dot& dot);
+/// A subgroup's four words of a left factor of f16 or bf16, for two eights of its rows and of the terms.
+Ref left_fragment(TileBlock& block, const StagedFactor& factor, int row, int term);
 /// The word that holds a thread's two elements of the left tile in a slot, rounded to f16 or bf16.
 Ref left_pair(TileBlock& block, const ir::tile::Dot& dot, const TileSlot& slot);
 

@@ -9,6 +9,13 @@ using ir::Index;
 
 constexpr int side = ir::loop::matrix_side;
 
+/// Each eight threads name the lines of the matrix at their `corner`.
+Ref four_matrices(TileBlock& block, const StagedFactor& factor, MatrixPoint corner, bool runs_along_sum) {
+  Index& line = factor.matrix.runs_along_inner() ? corner.position : corner.inner;
+  line = line + floor_mod(block.thread(), side);
+  return block.builder.load_matrices(factor.matrix.place_of(factor.slot, corner, side), 4, !runs_along_sum);
+}
+
 /// A subgroup's shares of the factors, as its tensor cores take them. Rows, places across and terms count in eights.
 class Fragments {
  public:
@@ -28,12 +35,7 @@ class Fragments {
 
   /// Two eights of rows. A tile's layout is already that of a left factor.
   Element left(int row, int term) {
-    if (are_halves_ && staged_.left) {
-      const Index matrix = floor_div(member_, side);
-      const Index first_row = layout_.rows.coordinate(floor_mod(matrix, 2) + row, leader_, 0);
-      return {four_matrices(*staged_.left, {first_row, (floor_div(matrix, 2) + term) * side},
-                            staged_.left->matrix.runs_along_inner())};
-    }
+    if (are_halves_ && staged_.left) return {left_fragment(block_, *staged_.left, row, term)};
     std::array<Element, 4> words;
     for (int n = 0; n < 4; ++n) words[n] = left_word(row + n % 2, term, n / 2);
     return join_parts(words, ir::loop::concat);
@@ -44,8 +46,9 @@ class Fragments {
     if (!are_halves_) return {right_in_f64(across, term), right_in_f64(across + 1, term)};
     const Index matrix = floor_div(member_, side);
     const Index place = layout_.across.coordinate(floor_div(matrix, 2) + across, leader_, 0);
-    const Ref words = four_matrices(staged_.right, staged_.in_right(place, (floor_mod(matrix, 2) + term) * side),
-                                    staged_.right_runs_along_sum());
+    const Ref words =
+        four_matrices(block_, staged_.right, staged_.in_right(place, (floor_mod(matrix, 2) + term) * side),
+                      staged_.right_runs_along_sum());
     return {Element{slice(words, 0, 2)}, Element{slice(words, 2, 2)}};
   }
 
@@ -59,13 +62,6 @@ class Fragments {
   }
 
  private:
-  /// Each eight threads name the lines of the matrix at their `corner`.
-  Ref four_matrices(const StagedFactor& factor, MatrixPoint corner, bool runs_along_sum) {
-    Index& line = factor.matrix.runs_along_inner() ? corner.position : corner.inner;
-    line = line + floor_mod(member_, side);
-    return block_.builder.load_matrices(factor.matrix.place_of(factor.slot, corner, side), 4, !runs_along_sum);
-  }
-
   /// The order of a sum's terms is free, so a thread takes two neighbours, as it holds them in a tile.
   Index term_in_f64(int term, int half) const { return floor_mod(member_, 4) * 2 + (term * side + half); }
 
@@ -107,6 +103,14 @@ void rescale(TileBlock& block, const ir::tile::Dot& dot) {
       block.write(sums, slot, block.read(sums, slot) * block.read(scale, slot));
     }
   });
+}
+
+Ref left_fragment(TileBlock& block, const StagedFactor& factor, int row, int term) {
+  const Index member = floor_mod(block.thread(), ir::loop::subgroup_size);
+  const Index matrix = floor_div(member, side);
+  const Index first_row = block.tiling().layout.rows.coordinate(floor_mod(matrix, 2) + row, block.thread() - member, 0);
+  return four_matrices(block, factor, {first_row, (floor_div(matrix, 2) + term) * side},
+                       factor.matrix.runs_along_inner());
 }
 
 Ref left_pair(TileBlock& block, const ir::tile::Dot& dot, const TileSlot& slot) {

@@ -24,11 +24,6 @@ std::pair<int, int> shares_of_registers(int consumers, int least_for_producer) {
   return {each, all - consumers * each};
 }
 
-/// Whether the rows of a kernel have more columns, or fewer, from the first to the last.
-bool is_triangular(const ir::tile::Kernel& kernel) {
-  return std::ranges::count_if(kernel.tiles.bounds, [](const Index& bound) { return bound.uses(ir::tile::row); }) == 1;
-}
-
 }  // namespace
 
 int consumer_registers(int consumers, bool takes_only_boxes) {
@@ -44,30 +39,7 @@ Pipeline::Pipeline(TileBlock& block)
 }
 
 Grid Pipeline::run(const Grid& whole, const std::function<void()>& consume) {
-  const ir::tile::Extents& extents = block_.kernel().extents;
-  const std::int64_t in_item = whole.blocks / extents.batch;
-  const int processors = block_.target().processors;
-  // In a triangle, a block and the one opposite take as long as any other such pair.
-  const bool goes_in_pairs = is_triangular(block_.kernel()) && whole.blocks > processors;
-  const std::int64_t units = goes_in_pairs ? extents.batch * ir::ceil_div(in_item, 2) : whole.blocks;
-  const std::int64_t blocks = std::min<std::int64_t>(units, processors);
-  const auto number = [&](std::int64_t value) {
-    return block_.indexer.number(value, block_.indexer.scalar_type(whole.blocks + processors), false);
-  };
-  const Ref end = number(units);
-  const Ref stride = number(blocks);
-  const auto for_each_block = [&](const std::function<void()>& visit) {
-    builder_.loop(cast(builder_.block(), end.element()), end, [&](Ref unit) {
-      if (goes_in_pairs) {
-        visit_pair(unit, number(in_item), visit);
-      } else {
-        block_.move_to(unit);
-        visit();
-      }
-      return unit + stride;
-    });
-  };
-
+  const Deal deal(block_, whole.blocks);
   // The exchange shows the compiler that a subgroup's threads agree.
   const Ref group = builder_.exchange(builder_.thread() >> std::countr_zero(unsigned{group_size}),
                                       builder_.constant(false, DType::i32));
@@ -86,27 +58,33 @@ Grid Pipeline::run(const Grid& whole, const std::function<void()>& consume) {
         take_job(false);
         consumer_ = block_.indexer.variable_for(group, {0, consumers_ - 1});
         block_.set_thread(consumer_ * group_size + member);
-        for_each_block(consume);
+        begin_consumer();
+        deal.for_each_block(consume);
       },
       [&] {
         take_job(true);
-        block_.set_thread(member);
-        const Ref has_work = takes_only_boxes ? block_.indexer.test(ir::loop::subgroup_size - 1 - member) : Ref{};
-        builder_.branch(has_work, [&] { for_each_block([&] { produce(); }); });
+        run_producer(member, deal);
       });
-  return {whole.threads + group_size, blocks};
+  return {whole.threads + group_size, deal.hands()};
 }
 
-void Pipeline::visit_pair(Ref unit, Ref in_item, const std::function<void()>& visit) {
-  const Ref pairs = (in_item + 1) >> 1;
-  const Ref item = unit / pairs;
-  const Ref first = unit - item * pairs;
-  const Ref last = in_item - first + -1;
-  builder_.loop(first, last + 1, [&](Ref block) {
-    block_.move_to(item * in_item + block);
-    visit();
-    return select(block < last, last, block + 1);
-  });
+void Pipeline::run_producer(const Index& member, const Deal& deal) {
+  std::vector<std::vector<Ring*>> jobs(1);
+  const bool takes_only_boxes = std::ranges::all_of(rings_, &Ring::takes_only_boxes);
+  const std::vector<Ring*> apart = takes_only_boxes ? rings_apart() : std::vector<Ring*>{};
+  for (Ring& ring : rings_)
+    (std::ranges::count(apart, &ring) > 0 ? jobs.emplace_back() : jobs.front()).push_back(&ring);
+  const auto take_job = [&](const std::vector<Ring*>& rings) { deal.for_each_block([&] { produce(rings); }); };
+  if (!takes_only_boxes) {
+    block_.set_thread(member);
+    return take_job(jobs.front());
+  }
+  block_.set_thread(floor_mod(member, ir::loop::subgroup_size));
+  const Ref subgroup = builder_.exchange(block_.indexer.evaluate_fixed(floor_div(member, ir::loop::subgroup_size)),
+                                         builder_.constant(false, DType::i32));
+  for (std::int64_t n = 0; n < std::ssize(jobs); ++n) {
+    if (!jobs[n].empty()) builder_.branch(equal(subgroup, subgroup.like(n)), [&] { take_job(jobs[n]); });
+  }
 }
 
 std::vector<StagedMatrix> Pipeline::factors_of(const std::vector<Dot>& dots, std::initializer_list<int> sides) const {
@@ -138,10 +116,13 @@ void Pipeline::append_products(Products& products, const Dot& dot, const Variabl
   }
 }
 
-Pipeline::Products Pipeline::inner_products(const Slot& left, const Slot& right, bool adds) const {
-  Products products;
-  for (const Dot& dot : over_inner_) append_products(products, dot, sums_of(dot.tile), left, right, adds);
-  return products;
+void Pipeline::pin(const ir::tile::Tile& tile, int pending) {
+  const int rows = block_.own_rows();
+  Variables elements;
+  for (int n = 0; n < rows * block_.own_across(tile); ++n)
+    elements.push_back(builder_.declare(broadcast(block_.read(tile, {n % rows, n / rows}), block_.lanes_in(tile))));
+  builder_.add(ir::loop::WaitProducts{pending, elements});
+  for (int n = 0; n < std::ssize(elements); ++n) block_.write(tile, {n % rows, n / rows}, builder_.read(elements[n]));
 }
 
 void Pipeline::wait_for(const Products& products, int pending) {

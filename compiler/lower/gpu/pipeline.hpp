@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "compiler/lower/backend.hpp"
+#include "compiler/lower/gpu/deal.hpp"
 #include "compiler/lower/gpu/ring.hpp"
 
 namespace tensorc::compiler {
@@ -28,8 +29,11 @@ class Pipeline : public Dots {
   using Variables = std::vector<ir::loop::VariableId>;
   using Products = std::vector<ir::loop::GroupProduct>;
 
-  /// Fills the rings with all that the block at hand takes from them, in the same order.
-  virtual void produce() = 0;
+  /// Fills these rings with all that the block at hand takes from them, in the same order.
+  virtual void produce(std::span<Ring* const> rings) = 0;
+  /// Up to three, or null, that subgroups of their own should fill where they can, so as not to wait for the others.
+  virtual std::vector<Ring*> rings_apart() const { return {}; }
+  virtual void begin_consumer() {}
 
   std::vector<StagedMatrix> factors_of(const std::vector<ir::tile::Dot>& dots, std::initializer_list<int> sides) const;
   /// Null if it would hold nothing.
@@ -46,39 +50,29 @@ class Pipeline : public Dots {
   /// Appends a dot over `inner`, on a slice or on its whole width. Unless it `adds`, it replaces the sums.
   void append_products(Products& products, const ir::tile::Dot& dot, const Variables& sums, const Slot& left,
                        const Slot& right, bool adds) const;
-  /// All dots over `inner`, into their tiles.
-  Products inner_products(const Slot& left, const Slot& right, bool adds) const;
   /// Waits for all batches but the newest `pending`, and for the variables of these products.
   void wait_for(const Products& products, int pending);
+
+  /// Has a tile of columns computed by here, where so many batches are pending.
+  void pin(const ir::tile::Tile& tile, int pending);
+  /// The rows of the consumer at hand.
+  Span own_rows() const { return {block_.rows().first + consumer_ * group_rows, group_rows}; }
 
   TileBlock& block_;
   ir::loop::Builder& builder_;
   const Tiling& tiling_;
   int consumers_;
+  ir::Index consumer_;
   std::vector<ir::tile::Dot> over_inner_;
   std::vector<ir::tile::Dot> over_columns_;
 
  private:
-  void visit_pair(Ref unit, Ref in_item, const std::function<void()>& visit);
+  void run_producer(const ir::Index& member, const Deal& deal);
 
-  ir::Index consumer_;
   std::deque<Ring> rings_;
 };
 
 /// Both factors of each dot come in slices, through one ring.
 std::unique_ptr<Dots> sliced_pipeline(TileBlock& block);
-
-/// The left factors last through the sweep. A consumer starts the next step's dots over `inner` together with this
-/// step's dots over the columns, and computes on the first while the second go on:
-///
-///     start s = q K' and o += p V;  wait for s;  p = f(s);  wait for o
-std::unique_ptr<Dots> sweeping_pipeline(TileBlock& block);
-
-inline std::unique_ptr<Dots> pipelined_dots(TileBlock& block) {
-  return block.tiling().left == Tiling::Left::sliced ? sliced_pipeline(block) : sweeping_pipeline(block);
-}
-
-/// The loads that a sweep's maps, folds and stores make along its columns, and that its producer can make instead.
-std::vector<ir::Scalar> swept_loads(const ir::tile::Kernel& kernel);
 
 }  // namespace tensorc::compiler

@@ -16,6 +16,7 @@ class Ring {
   Ring(TileBlock& block, const std::string& name, std::span<const StagedMatrix> matrices, int slots, Readers readers);
 
   const SharedFactors& factors() const { return factors_; }
+  int slots() const { return slots_; }
   /// Whether one thread can fill it.
   bool takes_only_boxes() const { return takes_only_boxes_; }
 

@@ -56,14 +56,17 @@ StagedMatrix StagedMatrix::factor(const ir::tile::Dot& dot, int variable, const 
 }
 
 StagedMatrix StagedMatrix::read(const ir::Scalar& load, const ir::tile::Extents& extents, const Tiling& tiling) {
-  const std::array point{extents.item(), extents.row(), Index::axis(ir::tile::inner, extents.columns)};
-  return {ir::substitute(load, point),
+  const bool has_columns = load.uses(ir::tile::column);
+  const std::int64_t extent = has_columns ? extents.columns : extents.rows;
+  const int side = has_columns ? tiling.columns : tiling.rows();
+  const Index along = Index::axis(ir::tile::inner, extent);
+  return {ir::substitute(load, std::array{extents.item(), has_columns ? extents.row() : along, along}),
           stored_type(load.dtype()),
           ir::tile::row,
-          load.uses(ir::tile::row) ? tiling.rows() : 1,
-          tiling.columns,
+          has_columns && load.uses(ir::tile::row) ? tiling.rows() : 1,
+          side,
           true,
-          extents.columns % tiling.columns != 0};
+          extent % side != 0};
 }
 
 SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots)
@@ -81,17 +84,19 @@ SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const Stag
   if (factor_.dtype() != DType::boolean) factor_ = ir::cast(factor_, dtype_);
   if (!runs_along_inner_) std::swap(lines_, length_);
   panel_ = lines_ == 1 ? length_ : std::gcd(length_, pieces_in_banks * piece());
-  ir::loop::Buffer buffer{name, ir::real_type(dtype()), ir::loop::Buffer::Space::shared,
-                          std::int64_t{slots} * lines_ * length_ * parts_in(dtype())};
+  pitch_ = lines_ * length_;
+  ir::loop::Buffer buffer{name, ir::real_type(dtype()), ir::loop::Buffer::Space::shared};
   if (block.tiling().instruction == Tiling::Instruction::group_mma) {
     // The hardware takes its swizzle from the address itself.
     buffer.alignment = ir::loop::box_alignment(panel_ * size_of(dtype()), lines_);
+    if (lines_ == 1) pitch_ = static_cast<int>(ir::round_up(pitch_, buffer.alignment / size_of(dtype())));
     const std::array axes{variable_, ir::tile::inner};
     if (masked_.is_bounded() && reads_stay_inside(factor_, block.kernel().extents.domain(width_)) &&
-        lines_ * panel_ * size_of(dtype()) % buffer.alignment == 0)
+        (lines_ == 1 || lines_ * panel_ * size_of(dtype()) % buffer.alignment == 0))
       boxes_ = box_source(block, factor_, {axes[runs_along_inner_ ? 1 : 0], panel_},
                           {axes[runs_along_inner_ ? 0 : 1], lines_});
   }
+  buffer.size = std::int64_t{slots} * pitch_ * parts_in(dtype());
   buffer_ = block.builder.add_buffer(std::move(buffer));
 }
 
@@ -103,7 +108,7 @@ std::pair<Index, Index> SharedMatrix::in_lines(const MatrixPoint& point) const {
 
 Index SharedMatrix::plain_offset(const Index& slot, const MatrixPoint& point) const {
   const auto [line, along] = in_lines(point);
-  return slot * lines_ * length_ + (floor_div(along, panel_) * lines_ + line) * panel_ + floor_mod(along, panel_);
+  return slot * pitch_ + (floor_div(along, panel_) * lines_ + line) * panel_ + floor_mod(along, panel_);
 }
 
 ir::loop::Access SharedMatrix::plain_place(const Index& slot, const MatrixPoint& point) const {
@@ -138,7 +143,7 @@ ir::loop::Access SharedMatrix::place_of(const Index& slot, const MatrixPoint& po
   const Index plain = plain_offset(0, point);
   const Index number = floor_div(plain, piece());
   const Index key = floor_mod(floor_div(line, lines_alike), orders);
-  const Index rest = floor_div(number, orders) * orders * piece() + floor_mod(plain, piece()) + slot * lines_ * length_;
+  const Index rest = floor_div(number, orders) * orders * piece() + floor_mod(plain, piece()) + slot * pitch_;
   Indexer& indexer = block_.indexer;
   const int parts = parts_in(dtype());
   const Ref swizzled = indexer.evaluate_fixed(floor_mod(number, orders)) ^ indexer.evaluate_fixed(key);

@@ -32,7 +32,7 @@ struct StagedMatrix {
 
   /// One side of a dot.
   static StagedMatrix factor(const ir::tile::Dot& dot, int variable, const Tiling& tiling);
-  /// A load of the column, and maybe of the row, whose column becomes the inner variable.
+  /// A load of the column, of the row or of both. The last of them becomes the inner variable.
   static StagedMatrix read(const ir::Scalar& load, const ir::tile::Extents& extents, const Tiling& tiling);
 };
 
@@ -119,6 +119,7 @@ class SharedMatrix {
   int lines_;
   int length_;  ///< Of a line, in elements, as is that of a panel.
   int panel_;
+  int pitch_;  ///< From one slot to the next.
   ir::loop::BufferId buffer_;
   std::optional<BoxSource> boxes_;
 };

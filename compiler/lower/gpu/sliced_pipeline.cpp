@@ -87,7 +87,9 @@ class SlicedPipeline final : public Pipeline {
     Products products;
     builder_.loop(slices.begin, slices.end, [&](Ref slice) {
       const Index slot = ring_.acquire();
-      products = inner_products({ring_, slot}, {ring_, slot}, true);
+      products.clear();
+      for (const Dot& dot : over_inner_)
+        append_products(products, dot, sums_of(dot.tile), {ring_, slot}, {ring_, slot}, true);
       builder_.add(ir::loop::StartProducts{products});
       wait_for({}, 1);
       release(slices.begin < slice);
@@ -98,10 +100,10 @@ class SlicedPipeline final : public Pipeline {
     release({});
   }
 
-  void produce() override {
-    TileWalk walk(block_, block_.kernel());
+  void produce(std::span<Ring* const> /*rings*/) override {
+    const TileWalk walk(block_);
     builder_.loop(walk.first(), walk.end(), [&](Ref tile) {
-      const SweepStep step = walk.step(tile, false);
+      const SweepStep step = walk.go_to(tile);
       const Slices slices(block_, over_inner_.front(), step);
       builder_.loop(slices.begin, slices.end, [&](Ref slice) {
         ring_.produce(step.first_column, slices.first_term(block_, slice));
