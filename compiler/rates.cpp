@@ -23,7 +23,11 @@ Rates cpu_rates() {
                             .call_seconds = 2e-7},
           .triangle_launches = 10,
           .lapack = {.call_seconds = 3e-7, .row_seconds = 5e-8, .share_of_peak = 0.5, .spreads_batches = true},
-          .scatters = {.update_seconds = 1e-9, .sorting_seconds = 12e-9, .segment_seconds = 5e-9}};
+          .scatters = {.update_seconds = 1e-9,
+                       .cached_bytes = 1 << 20,
+                       .sorting_seconds = 5e-9,
+                       .ranking_seconds = 35e-12,
+                       .segment_seconds = 5e-9}};
 }
 
 Rates gpu_rates() {
@@ -54,7 +58,12 @@ Rates gpu_rates() {
                             .f64_trmm_share = 0.6},
           .triangle_launches = 4,
           .lapack = {.call_seconds = 15e-6, .row_seconds = 0.35e-6, .share_of_peak = 0.7},
-          .scatters = {.update_seconds = 8e-12, .sorting_seconds = 60e-12, .segment_seconds = 10e-12}};
+          .scatters = {.update_seconds = 6e-12,
+                       .update_bytes = 6,
+                       .cached_bytes = 32 << 20,
+                       .sorting_seconds = 55e-12,
+                       .ranking_seconds = 0.9e-12,
+                       .segment_seconds = 20e-12}};
 }
 
 }  // namespace tensorc::compiler

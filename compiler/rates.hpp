@@ -149,8 +149,11 @@ struct LapackRates {
 
 /// How scatters fare. Times are those of a whole GPU, or of one thread of a CPU.
 struct ScatterRates {
-  double update_seconds = 0;   ///< To combine one term with an element of memory.
-  double sorting_seconds = 0;  ///< For one key, in one pass of a sort.
+  double update_seconds = 0;   ///< To combine one term with an element of memory,
+  double update_bytes = 32;    ///< or this much of a slice.
+  double cached_bytes = 0;     ///< Updates of more memory than this each go out to it.
+  double sorting_seconds = 0;  ///< For one key, in one pass of a sort,
+  double ranking_seconds = 0;  ///< and for each key that it is ranked against.
   double segment_seconds = 0;  ///< To find and start the sum of one element of the result, among sorted terms.
 };
 

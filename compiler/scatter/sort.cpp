@@ -18,20 +18,33 @@ using ir::Op;
 using ir::Scalar;
 
 constexpr int most_digit_bits = 8;
-/// The keys that are ranked together. There are as many counts for each tile as there are digits.
-constexpr std::int64_t keys_in_tile = 128;
-constexpr int launches_in_pass = 4;
+/// The keys of a tile are ranked together, and it has a count for each digit.
+constexpr std::int64_t fewest_keys_in_tile = 32;
+constexpr std::int64_t most_keys_in_tile = 128;
+constexpr int launches_in_pass = 5;
 
 int key_bits(std::int64_t bound) { return std::max<int>(std::bit_width<std::uint64_t>(bound - 1), 1); }
 int radix_passes(std::int64_t bound) { return static_cast<int>(ir::ceil_div(key_bits(bound), most_digit_bits)); }
 
+int digit_bits(std::int64_t bound) { return static_cast<int>(ir::ceil_div(key_bits(bound), radix_passes(bound))); }
+
+/// Whether digits are counted by comparing each with all the keys, which takes as long for any size of tile.
+bool counts_by_comparing(const Target& target) { return target.is_gpu() && !target.has_atomics; }
+
+std::int64_t tile_length(int bits, const Target& target) {
+  if (counts_by_comparing(target)) return most_keys_in_tile;
+  return std::clamp(std::int64_t{1} << (bits - 1), fewest_keys_in_tile, most_keys_in_tile);
+}
+
 double seconds_by_digits(double keys, std::int64_t bound, const CostModel& cost) {
-  return radix_passes(bound) * (launches_in_pass * cost.launch() + keys * cost.target().rates.scatters.sorting_seconds);
+  const ScatterRates& rates = cost.target().rates.scatters;
+  const double each = rates.sorting_seconds +
+                      rates.ranking_seconds * static_cast<double>(tile_length(digit_bits(bound), cost.target()));
+  return radix_passes(bound) * (launches_in_pass * cost.launch() + keys * each);
 }
 
 double seconds_by_ranks(double keys, std::int64_t count, const CostModel& cost) {
-  constexpr double operations = 4;
-  return cost.launch() + cost.reduction(keys * static_cast<double>(count), operations, 0, DType::i32);
+  return 2 * cost.launch() + keys * static_cast<double>(count) * cost.target().rates.scatters.ranking_seconds;
 }
 
 /// Rows of keys, each with the place that it came from.
@@ -58,6 +71,7 @@ class KeyRows {
   /// The same, if they are sorted by the digit that starts at bit `shift`.
   Definition ranks(int shift, int bits, const Target& target) const {
     const std::int64_t radix = std::int64_t{1} << bits;
+    const std::int64_t keys_in_tile = tile_length(bits, target);
     const std::int64_t tiles = ir::ceil_div(count(), keys_in_tile);
     const DType type = tensor_.dtype();
     const auto bits_at = [&](const Index& row, const Index& n) {
@@ -77,20 +91,31 @@ class KeyRows {
                                 {ir::index_value(t[0]), masked(exists, digit(t[0], n)), ir::index_value(t[1])},
                                 ir::cast(exists, type)};
     const Definition counts =
-        target.is_gpu() ? histogram.as_reduction("digits") : histogram.defined("digits", ir::Collisions::in_order);
-    const std::vector<Index> c = ir::axes_of(Shape{rows(), radix * tiles});
-    const Definition ends = Definition::scan("ends of digits", {rows(), radix * tiles}, 1,
-                                             ir::load(counts, {c[0], floor_div(c[1], tiles), floor_mod(c[1], tiles)}));
+        counts_by_comparing(target)
+            ? histogram.as_reduction("digits")
+            : histogram.defined("digits", target.has_atomics ? ir::Collisions::atomic : ir::Collisions::in_order);
+    const Definition in_tiles = Definition::scan("digits so far", counts.shape(), 2, ir::whole_load(counts));
+    const std::vector<Index> c = ir::axes_of(counts.shape());
+    // As a gather, since the offsets of a load this short with a stride this long could seem to pass 32 bits.
+    const Scalar previous = ir::clamped(ir::index_value(c[1] - 1), radix);
+    const Scalar total = element_at(in_tiles, {ir::index_value(c[0]), previous, ir::index_value(tiles - 1)});
+    const Scalar of_previous = masked(ir::at_most(1, c[1]), total);
+    const Definition starts = Definition::scan("starts of digits", {rows(), radix}, 1, of_previous);
 
     // Counting back from the end of its tile's run, a key comes before the later ones with its digit.
     const std::vector<Index> k = ir::axes_of(Shape{rows(), tiles, keys_in_tile, keys_in_tile});
     const Index other = k[1] * keys_in_tile + k[3];
     const Scalar is_alike = ir::binary(Op::equal, bits_at(k[0], other), bits_at(k[0], n));
-    const Scalar counted = conjoin(ir::at_most(k[2], k[3]), ir::at_most(other, count() - 1));
-    const Definition later =
-        Definition::reduce("later keys", tiled, Op::add, {keys_in_tile}, masked(counted, ir::cast(is_alike, type)));
-    const Scalar run = ir::binary(Op::add, with_number(Op::mul, digit(t[0], n), tiles), ir::index_value(t[1]));
-    const Scalar rank = ir::binary(Op::sub, element_at(ends, {ir::index_value(t[0]), run}), ir::whole_load(later));
+    // Compared as values: a mask would split so short a loop into pieces, between which a GPU's threads diverge.
+    const auto position = [](const Index& index) { return ir::cast(ir::index_value(index), DType::u32); };
+    const Scalar follows =
+        ir::binary(Op::bit_and, is_alike, ir::binary(Op::less_equal, position(k[2]), position(k[3])));
+    const Scalar term = masked(conjoin(exists, ir::at_most(other, count() - 1)), ir::cast(follows, type));
+    const Definition later = Definition::reduce("later keys", tiled, Op::add, {keys_in_tile}, term);
+    const Scalar row = ir::index_value(t[0]);
+    const Scalar end = ir::binary(Op::add, element_at(starts, {row, digit(t[0], n)}),
+                                  element_at(in_tiles, {row, digit(t[0], n), ir::index_value(t[1])}));
+    const Scalar rank = ir::binary(Op::sub, end, ir::whole_load(later));
     return Definition::map("ranks", tiled, masked(exists, rank));
   }
 
@@ -98,9 +123,10 @@ class KeyRows {
   KeyRows permuted(const Definition& ranks) const {
     const Shape shape{2, rows(), count()};
     const std::vector<Index> i = ir::axes_of(shape);
-    const Scalar rank = ranks.rank() == 2
-                            ? ir::load(ranks, {i[1], i[2]})
-                            : ir::load(ranks, {i[1], floor_div(i[2], keys_in_tile), floor_mod(i[2], keys_in_tile)});
+    const Shape in_row(ranks.shape().begin() + 1, ranks.shape().end());
+    std::vector<Index> place = ir::unflatten(i[2], in_row);
+    place.insert(place.begin(), i[1]);
+    const Scalar rank = ir::load(ranks, place);
     const Scalar moved = has_origins() ? ir::whole_load(tensor_)
                                        : ir::select(ir::at_most(i[0], 0), key(i[1], i[2]),
                                                     ir::cast(ir::index_value(i[2]), tensor_.dtype()));
@@ -122,9 +148,9 @@ Definition sorted_keys(const Definition& keys, std::int64_t bound, const CostMod
   if (seconds_by_ranks(all, sorted.count(), cost) <= seconds_by_digits(all, bound, cost))
     return sorted.permuted(sorted.ranks()).tensor();
   const int bits = key_bits(bound);
-  const auto digit_bits = static_cast<int>(ir::ceil_div(bits, radix_passes(bound)));
-  for (int shift = 0; shift < bits; shift += digit_bits)
-    sorted = sorted.permuted(sorted.ranks(shift, std::min(digit_bits, bits - shift), cost.target()));
+  const int step = digit_bits(bound);
+  for (int shift = 0; shift < bits; shift += step)
+    sorted = sorted.permuted(sorted.ranks(shift, std::min(step, bits - shift), cost.target()));
   return sorted.tensor();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // A stable sort of integer keys, as definitions: a radix sort from the lowest digit. A pass counts the digits of each
-// tile, takes the running sum of the counts, ranks each key among those of its tile that have its digit, and permutes.
+// tile, takes running sums of the counts, ranks each key among those of its tile that have its digit, and permutes.
 // A few keys are ranked against all the others instead, in one pass.
 
 #include <cstdint>

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
-#include <numeric>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
@@ -31,10 +30,6 @@ constexpr std::int64_t fewest_owned_terms = 1 << 15;
 constexpr std::int64_t elements_wanted = 1 << 17;
 /// A copy of the result is worth clearing and reading if each element gets this many terms.
 constexpr std::int64_t fewest_terms_in_copy = 4;
-/// The sums that stay in a near cache, in bytes.
-constexpr double cached_sum_bytes = 1 << 20;
-/// What one update reaches, in bytes, if a slice is that long.
-constexpr double update_bytes = 32;
 /// The time for which a GPU's thread waits for each update in order, in launches.
 constexpr double wait_in_launches = 0.25;
 
@@ -67,6 +62,7 @@ double sum_bytes(DType dtype, std::int64_t count, bool is_atomic) {
 
 UpdateRoute estimated(const Entries& entries, bool is_atomic, bool has_leaders, const CostModel& cost) {
   const Target& target = cost.target();
+  const ScatterRates& rates = target.rates.scatters;
   const DType dtype = entries.term.dtype();
   const std::int64_t copies = target.is_gpu() && !is_atomic ? 1 : copies_for(entries, is_atomic);
   const double terms = points_in(entries.domain);
@@ -78,9 +74,9 @@ UpdateRoute estimated(const Entries& entries, bool is_atomic, bool has_leaders, 
 
   const int passes = is_atomic && ir::is_inexact(dtype) ? 2 : 1;
   double launches = 1 + 2 * passes;
-  double updates = passes * std::max(slices, terms * each / passes / update_bytes);
+  double updates = passes * std::max(slices, terms * each / passes / rates.update_bytes);
   double bytes = passes * terms * size_of(dtype) + 2 * kept + results * size_of(dtype);
-  if (kept > cached_sum_bytes * static_cast<double>(copies)) bytes += 2 * terms * each;
+  if (kept > rates.cached_bytes * static_cast<double>(copies)) bytes += terms * each;
   if (target.is_gpu() && !is_atomic) launches += wait_in_launches * static_cast<double>(entries.count());
   if (has_leaders) {
     launches += 2;
@@ -88,7 +84,7 @@ UpdateRoute estimated(const Entries& entries, bool is_atomic, bool has_leaders, 
     bytes += 2 * rows * static_cast<double>(entries.places) * size_of(counting_type(entries.count()));
   }
   return {is_atomic, copies, has_leaders,
-          launches * cost.launch() + updates * target.rates.scatters.update_seconds + cost.moving(bytes)};
+          launches * cost.launch() + updates * rates.update_seconds + cost.moving(bytes)};
 }
 
 UpdateRoute cheapest_updates(const Entries& entries, const CostModel& cost) {

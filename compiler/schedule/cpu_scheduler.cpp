@@ -121,8 +121,9 @@ class CpuScheduler : public Scheduler {
     Dimension& across = grid().back();
     const Touch& largest = largest_touch();
     if (!(walks_down_columns() || survey_.sums_segments) || schedule_.grid.points() > 1) return;
-    const int most =
-        std::min(widest_tile_bytes / (across.lanes * largest.bytes), room_to_unroll(survey_, across.lanes, 2));
+    // Most of the code for a segment finds its terms, and is the same for all vectors.
+    const int room = room_to_unroll(survey_, across.lanes, 2) * (survey_.sums_segments ? vectors_at_once : 1);
+    const int most = std::min(widest_tile_bytes / (across.lanes * largest.bytes), room);
     if (across.is_fixed() && across.steps() > most) return;
     const std::int64_t vectors = across.is_fixed() ? across.steps() : across.extent / across.lanes;
     across.unroll = vectors < most ? static_cast<int>(vectors) : std::max(most, 1);

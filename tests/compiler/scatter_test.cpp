@@ -28,6 +28,7 @@ compiler::Target favouring(ScatterRoute route, compiler::Target target) {
   target.launch_seconds = 0;
   target.rates.kernels.load_wait_operations = 1e9;
   target.rates.scatters = {.update_seconds = route == ScatterRoute::updates ? 0 : 1e-5,
+                           .ranking_seconds = 1e-12,
                            .segment_seconds = route == ScatterRoute::segments ? 0 : 1e-5};
   return target;
 }

@@ -63,6 +63,14 @@ CASES = [
         },
     ),
     case(
+        "scatters",
+        "scatter_add(A, p, V), scatter_add(A[:, 0], p, V[:, 0])",
+        lambda a, p, v: [sums := a + np.float32(np.arange(len(a))[:, None] == p % len(a)) @ v, sums[:, 0]],
+        A=sample("f4", 3000, 128),
+        p=sample("i8", 5000),
+        V=sample("f4", 5000, 128),
+    ),
+    case(
         "checked indices",
         "take(A, p, 0) * 2",
         lambda a, p: [a[p] * 2],

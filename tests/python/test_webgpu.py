@@ -154,3 +154,12 @@ def test_an_index_out_of_range_raises(gpu):
     assert gpu.run(f, a, np.int32([-1, 1])).tolist() == [2, 1]
     with pytest.raises(tc.Error, match="from -3 to 2, but -4 is out of range"):
         gpu.run(f, a, np.int32([-4, 1]))
+
+
+def test_a_scatter_is_sorted(gpu):
+    rng = np.random.default_rng(0)
+    sums, places = np.ones((9000, 3), np.float32), np.minimum(rng.zipf(1.3, 30_000), 8999).astype(np.int32)
+    values = rng.integers(-3, 4, (len(places), 3)).astype(np.float32)
+    got = gpu.run(tc.compile("scatter_add(A, p, V)"), sums, places, values)
+    np.add.at(sums, places, values)
+    np.testing.assert_array_equal(got, sums)
