@@ -413,7 +413,7 @@ def test_a_causal_transformer_trains(device):
         got = train(model, compiled(model), batches)
     torch.testing.assert_close(got, train(twin, twin, batches), rtol=1e-3, atol=1e-4)
     assert got[0][-1] < got[0][0] / 2
-    assert (list(report.left), report.regions[0]) == (["embedding_dense_backward"], 1)
+    assert (list(report.left), report.regions[0]) == ([], 1)
 
 
 @pytest.mark.parametrize("is_training", [True, False])

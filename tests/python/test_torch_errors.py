@@ -32,6 +32,10 @@ FAULTS = {
     "subscript": (lambda x, i: x[i], [2, -3], [[0, 3], [0, -4], [0, 2**40]]),
     "integers": (lambda x, i: x.long()[:, i], [1, -2], [[0, 2]]),
     "gather": (lambda x, i: x.gather(0, i[None]), [2, 0], [[0, 3], [0, -1]]),
+    "subscripts": (lambda x, i: x[i, i], [1, -2], [[0, 2], [0, -3]]),
+    "index_add": (lambda x, i: x.index_add(0, i, x[:2]), [2, 2], [[0, 3], [0, -1]]),
+    "scatter_add": (lambda x, i: x.scatter_add(0, i[None], x[:1]), [2, 0], [[0, 3], [0, -1]]),
+    "index_put": (lambda x, i: x.index_put((i,), x[0], accumulate=True), [2, -3], [[0, 3], [0, -4]]),
     "cross_entropy": (lambda x, i: F.cross_entropy(x.T, i), [2, -100], [[0, 3], [0, -1]]),
     "one_hot": (lambda x, i: F.one_hot(i, 3), [2, 0], [[0, 3], [0, -1]]),
     "floor_divide": (lambda x, i: x.long() // i, [2, -3], [[1, 0]]),
@@ -43,7 +47,7 @@ FAULTS = {
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_fault_in_integers(name, use):
-    if use == "unread" and name in ("subscript", "integers"):
+    if use == "unread" and name in ("subscript", "subscripts", "integers"):
         pytest.skip("Dynamo drops an unread subscript before any backend sees it")
     op, sound, faulty = FAULTS[name]
     function = lambda x, i: USES[use](op(x, i), x)  # noqa: E731

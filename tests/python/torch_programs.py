@@ -40,6 +40,8 @@ STRUCTURE = """
     {a}.diag_embed(); {a}.masked_fill(lower({a}, {k}) == 0, 0.5); ({a} + minus_infinity({a}, 1)).softmax(-1); {a}[{k}]
     {a}.mT; {a}.flip({d}); F.pad({a}[..., 1:], (0, 1)); torch.cat([{a}[1:], {b}[:1]]); {a}.roll({k}, {d}); {a}[i - 1]
     F.embedding(i, {a}); {a} / {a}.tril(-1).sum(-1, keepdim=True); {a} * (i.sum() // (i[0] + 1))
+    {a}.index_add({d}, i, {b}.index_select({d}, i.flip(0))); {a}.index_put((i - 1, i), {b}[i, i - 1], accumulate=True)
+    {a}.scatter_add(0, i[:, None].expand(-1, {a}.shape[1]), {b}[i]); {a}[i[:, None], i - 1]
 """
 FAULTS = """
     {a}[i + {a}.shape[0] - 1]; {a}.index_select({d}, i - 1); {a} * (7 // i).sum(); {a} + (i % (i - 1)).sum()

@@ -16,7 +16,17 @@ _JUMPING = (
     *nodes.COMPARISONS,
     *("sign", "sgn", "floor", "ceil", "trunc", "floor_divide", "remainder", "isinf", "isposinf", "isneginf"),
 )
-_SUMS = (*nodes.PRODUCTS, *nodes.SOLVERS, *nodes.SUMS, "prod", "cumsum", "cumprod", "_softmax", "logsumexp")
+_SUMS = (
+    *nodes.PRODUCTS,
+    *nodes.SOLVERS,
+    *nodes.SUMS,
+    *nodes.SCATTERS,
+    "prod",
+    "cumsum",
+    "cumprod",
+    "_softmax",
+    "logsumexp",
+)
 
 
 def _is_locating(node: fx.Node) -> bool:

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
+SCATTERS = ("index_add", "scatter_add", "index_put", "embedding_dense_backward")
 SUMS = ("sum", "mean", "trace", "mv", "addmv", "dot", "vdot")
 SOLVERS = ("linalg_cholesky", "linalg_cholesky_ex", "linalg_solve_triangular")
 

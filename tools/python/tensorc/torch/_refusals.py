@@ -18,11 +18,12 @@ from tensorc.torch import _nodes as nodes
 
 # These take places or counts, which would not fit smaller tensors.
 _UNASKED = (
-    *("index", "index_select", "embedding", "select_scatter", "slice_scatter", "diagonal_scatter"),
+    *("index", "index_select", "index_put", "embedding", "select_scatter", "slice_scatter", "diagonal_scatter"),
     *("arange", "eye", "native_group_norm", "_linalg_check_errors", "call"),
 )
 _EXTENTS = ("size", "normalized_shape", "repeats", "pad")
 _PLACES = ("dim", "diagonal", "offset")
+_INDICES = ("index", "target")
 _MAX_NUMBERS = 64
 
 
@@ -42,9 +43,10 @@ def _small(extents: Sequence[Any]) -> list[int]:
     return [max(min(nodes.example(extent), 2), 0) for extent in extents]
 
 
-def _stand_in(value: Any) -> Any:
+def _stand_in(name: str, value: Any) -> Any:
+    """An index is 0, since 1 could be out of range, and that would end CUDA for the process."""
     if isinstance(value, torch.Tensor):
-        return torch.ones(_small(value.shape), dtype=value.dtype, device=value.device)
+        return torch.full(_small(value.shape), name not in _INDICES, dtype=value.dtype, device=value.device)
     return nodes.example(value)
 
 
@@ -57,7 +59,7 @@ def refusal(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> s
     with _disable_current_modes(), no_python_dispatcher(), torch._C._DisableAutocast(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         small = [
-            _small(value) if name in _EXTENTS else map_aggregate(value, _stand_in)
+            _small(value) if name in _EXTENTS else map_aggregate(value, functools.partial(_stand_in, name))
             for name, value in zip(names, given, strict=True)
         ]
         try:

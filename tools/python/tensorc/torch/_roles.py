@@ -11,6 +11,7 @@ from tensorc._expr import Expr
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower, lowering_of
 from tensorc.torch._lowerings.base import Checked, UnsupportedError, dtype_of, filled
+from tensorc.torch._lowerings.scatters import is_faster_in_pytorch
 from tensorc.torch._refusals import refusal
 
 _INDEX_TYPES = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -108,6 +109,8 @@ class Roles:
             self.fallible.add(node)
             raise UnsupportedError(f"PyTorch is to raise its error: {message}")
         self._rehearse(node)
+        if is_faster_in_pytorch(node):
+            raise UnsupportedError("PyTorch's own scatter is faster at this size")
 
     def _rehearse(self, node: fx.Node) -> None:
         """Lowers it, so that the language itself says which types and arguments it takes."""

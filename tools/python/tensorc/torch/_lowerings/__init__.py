@@ -8,11 +8,11 @@ from torch import fx
 from tensorc._dtype import DType
 from tensorc._expr import Expr
 from tensorc.torch import _nodes as nodes
-from tensorc.torch._lowerings import calls, constants, indexing, matrices, pointwise, reductions, views
+from tensorc.torch._lowerings import calls, constants, indexing, matrices, pointwise, reductions, scatters, views
 from tensorc.torch._lowerings.base import Checked, Lowering, OnGpu, dtype_of, ops, widened
 
 _TABLE = constants.TABLE | indexing.TABLE | matrices.TABLE | pointwise.TABLE | reductions.TABLE | views.TABLE
-_TABLE |= calls.TABLE
+_TABLE |= calls.TABLE | scatters.TABLE
 
 
 def lowering_of(node: fx.Node) -> Lowering | None:

@@ -1,6 +1,8 @@
 """Ops that move elements to new memory."""
 
-from collections.abc import Callable, Sequence
+import functools
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from torch._decomp.decompositions import Reduction
@@ -91,12 +93,10 @@ def _diagonal_scatter(x: Expr, source: Expr, offset: int = 0, dim1: int = 0, dim
     return ops.where(positions_along(x, dim2) - positions_along(x, dim1) == offset, square, x)
 
 
-def _take(x: Expr, indices: Expr, axis: int, *, wraps: bool = False) -> Checked:
+def _take(x: Expr, indices: Expr, axis: int) -> Checked:
     if indices.dtype not in (DType.i32, DType.i64):
         raise UnsupportedError("the indices are neither int32 nor int64")
     extent, indices = x.shape[axis], ops.astype(indices, DType.i64)
-    if wraps:
-        indices = ops.where(indices < 0, indices + extent, indices)
     result = ops.take(x, indices, axis, mode="clip")
     return Checked(result, ((indices < 0) | (indices >= extent)) & (result.size > 0), OnGpu.ASSERTS)
 
@@ -107,12 +107,44 @@ def _index_select(x: Expr, dim: int, indices: Expr) -> Checked:
     return _take(x, ops.reshape(indices, [indices.size]), dim)
 
 
-def _index(x: Expr, indices: Sequence[Expr | None]) -> Checked:
+def index_tensors(x: Expr, indices: Sequence[Expr | None]) -> dict[int, Expr]:
+    """The subscripts that are tensors, by axis."""
     given = {axis: each for axis, each in enumerate(indices) if each is not None}
-    if len(given) != 1 or any(each.dtype in (DType.bool, DType.u8) for each in given.values()):
-        raise UnsupportedError("tensorc takes one tensor of integers as a subscript")
-    ((axis, subscript),) = given.items()
-    return _take(x, subscript, axis, wraps=True)
+    if not given or len(indices) > x.ndim or any(each.dtype not in (DType.i32, DType.i64) for each in given.values()):
+        raise UnsupportedError("tensorc takes only tensors of int32 or int64 as subscripts")
+    return {axis: ops.astype(each, DType.i64) for axis, each in given.items()}
+
+
+def any_outside(x: Expr, given: Mapping[int, Expr]) -> Expr:
+    """Whether a subscript is out of range, where negative ones count from the end."""
+    return functools.reduce(
+        operator.or_, ((each < -x.shape[axis]) | (each >= x.shape[axis]) for axis, each in given.items())
+    )
+
+
+def subscripted_order(rank: int, given: Collection[int]) -> tuple[list[int], int]:
+    """The axes in the order of a subscript's result, and where the `given` ones start: at 0, unless they adjoin."""
+    first = min(given) if max(given) - min(given) < len(given) else 0
+    others = [axis for axis in range(rank) if axis not in given]
+    return [*others[:first], *given, *others[first:]], first
+
+
+def _index(x: Expr, indices: Sequence[Expr | None]) -> Checked:
+    """In index notation, since the language's own subscript would make a check of its own, and wait for it."""
+    given = index_tensors(x, indices)
+    is_faulty = any_outside(x, given)
+    order, first = subscripted_order(x.ndim, given)
+    joint = [f"j{n}" for n in range(is_faulty.ndim)]
+    axes = [f"i{axis}" for axis in order if axis not in given]
+    places = [
+        f"minimum(maximum(p{axis}[{', '.join(joint)}], 0), {extent - 1:d})" if axis in given else f"i{axis}"
+        for axis, extent in enumerate(x.shape)
+    ]
+    program = _core.parse(f"index[{', '.join([*axes[:first], *joint, *axes[first:]])}] = x[{', '.join(places)}]")
+    wrapped = (ops.where(each < 0, each + x.shape[axis], each) for axis, each in given.items())
+    (picked,) = program.apply([to_node(x), *(to_node(ops.broadcast_to(each, is_faulty.shape)) for each in wrapped)])
+    result = Expr(picked)
+    return Checked(result, is_faulty & (result.size > 0), OnGpu.ASSERTS)
 
 
 def _take_along(x: Expr, dim: int, indices: Expr) -> Expr:
