@@ -104,6 +104,10 @@ class SavingCosts {
     return share_read(tensor) * (arithmetic(tensor) + traffic);
   }
 
+  bool is_too_large_to_save(const Definition& tensor) const {
+    return traits_.at(tensor).is_streamed && traits_.at(tensor).growth > free_growth;
+  }
+
  private:
   struct Traits {
     /// How many times as large it is as the factors of the product, or the broadcast tensors, that it comes from.
@@ -195,8 +199,10 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
     Vertices own{FlowNetwork::sink, FlowNetwork::sink};
     if (!late.contains(tensor)) {
       own = {network.add_vertex(), network.add_vertex()};
-      const bool can_be_saved = passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) && !only_rounds(tensor);
-      network.add_edge(FlowNetwork::source, own.computed, costs.computing(tensor));
+      const bool must_be_saved = passes.decided.contains(tensor) && !costs.is_too_large_to_save(tensor);
+      const bool can_be_saved =
+          must_be_saved || (passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) && !only_rounds(tensor));
+      network.add_edge(FlowNetwork::source, own.computed, must_be_saved ? never : costs.computing(tensor));
       network.add_edge(own.computed, own.needed, can_be_saved ? costs.saving(tensor) : never);
     }
     for (const Definition& operand : operands) {

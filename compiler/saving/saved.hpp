@@ -19,6 +19,8 @@ struct Passes {
   ir::NodeSet<ir::Definition> late;
   /// Whether a tensor can be handed over. Each path from an input that is not late must have one that can.
   std::function<bool(const ir::Definition&)> can_be_saved;
+  /// Those whose last bits decide something. One is computed again only if it is far larger than its operands.
+  ir::NodeSet<ir::Definition> decided{};
 };
 
 /// The tensors that the backward pass has, each after those that it reads.

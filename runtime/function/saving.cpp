@@ -24,11 +24,10 @@ compiler::Saving saved_on(std::string_view device, const JointProgram& joint,
                           std::function<bool(const ir::Definition&)> can_be_saved) {
   const compiler::Target target = runtime::target_named(device);
   const std::vector<ir::Definition> late = definitions_behind(joint.late);
-  const compiler::Passes passes{definitions_behind(joint.forward),
-                                definitions_behind(joint.kept),
-                                definitions_behind(joint.backward),
-                                {late.begin(), late.end()},
-                                std::move(can_be_saved)};
+  const std::vector<ir::Definition> decided = definitions_behind(joint.decided);
+  const compiler::Passes passes{
+      definitions_behind(joint.forward), definitions_behind(joint.kept), definitions_behind(joint.backward),
+      {late.begin(), late.end()},        std::move(can_be_saved),        {decided.begin(), decided.end()}};
   return compiler::choose_saving(passes, compiler::CostModel(target, {}));
 }
 

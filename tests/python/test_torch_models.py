@@ -4,6 +4,7 @@ import math
 
 import pytest
 from compiled import assert_matches_eager, compiled, normal, on_each_device, reporting, seeded, torch  # noqa: F401
+from tensorc.torch import _ties
 from tensorc.torch._region import Region
 
 F = torch.nn.functional
@@ -101,6 +102,18 @@ def maximum_with_its_place_unread(q, k, v):
     return weights / weights.sum(-1, keepdim=True) @ v
 
 
+@model(heads)
+def maximum_with_a_gradient(q, k, v):
+    scores = q @ k.mT / 6
+    weights = (scores - scores.amax(-1, keepdim=True)).exp()
+    return weights @ v / weights.sum(-1, keepdim=True)
+
+
+@model(heads)
+def squared_rectifier(q, k, v):
+    return (q @ k.mT / 6).relu().square().tril() @ v / q.shape[2]
+
+
 @model(with_one_for_each_head)
 def sinks(q, k, v, sink):
     scores = (q @ k.mT / 6).masked_fill(future(q), -math.inf)
@@ -189,6 +202,39 @@ def test_no_matrix_is_stored(name, target, dtype, monkeypatch):
     (plan,) = plans
     # Each of the matrices has at least this many elements.
     assert int(plan.split()[1]) < 4 * length**2 * dtype.itemsize / 2
+
+
+TRAINED = [name for name in MODELS if name != "nearest_centre"]
+
+
+def trainable(inputs, convert=lambda x: x):
+    return [convert(each).detach().requires_grad_() if each.is_floating_point() else convert(each) for each in inputs]
+
+
+def gradients_of(function, inputs):
+    result = function(*inputs)
+    cotangent = torch.linspace(-1, 2, result.numel()).sin().reshape(result.shape).to(result)
+    return torch.autograd.grad(result, [each for each in inputs if each.requires_grad], cotangent)
+
+
+@on_each_device
+@pytest.mark.parametrize("name", TRAINED)
+def test_gradients(name, device, monkeypatch):
+    monkeypatch.setattr(_ties, "_LEAST_ELEMENTS", 0)
+    formula, make_inputs = MODELS[name]
+    inputs = make_inputs(301, normal)
+    got = gradients_of(compiled(formula), trainable(inputs, lambda x: x.to(device)))
+    wanted = gradients_of(formula, trainable(inputs, lambda x: x.double() if x.is_floating_point() else x))
+    for one, other in zip(got, wanted, strict=True):
+        assert (one.cpu() - other).norm() <= 1e-3 * other.norm()
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_no_matrix_is_saved(name):
+    (formula, make_inputs), length, sizes = MODELS[name], 1024, []
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: sizes.append(each.numel()), lambda _: None):
+        compiled(formula)(*trainable(make_inputs(length, normal)))
+    assert max(sizes) < length**2
 
 
 @on_each_device

@@ -35,6 +35,7 @@ struct JointProgram {
   std::vector<Expr> kept;
   std::vector<Expr> backward;
   std::vector<Expr> late;
+  std::vector<Expr> decided{};
 };
 
 /// Positions among the candidates.

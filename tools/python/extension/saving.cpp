@@ -1,5 +1,6 @@
 // The choice of what a forward call saves for its backward call.
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -23,9 +24,10 @@ void define_saving(nb::module_& module) {
   module.def("with_rounding_fixed", internal::with_rounding_fixed);
   module.def("donate", internal::donate);
   module.def("residuals", internal::residuals);
-  module.def("choose_saved", [](const Exprs& forward, const Exprs& kept, const Exprs& backward, const Exprs& late,
-                                const Exprs& candidates, std::string_view device) {
-    const internal::SavingChoice choice = internal::choose_saved({forward, kept, backward, late}, candidates, device);
+  module.def("choose_saved", [](const std::array<Exprs, 5>& joint, const Exprs& candidates, std::string_view device) {
+    const auto& [forward, kept, backward, late, decided] = joint;
+    const internal::SavingChoice choice =
+        internal::choose_saved({forward, kept, backward, late, decided}, candidates, device);
     return std::vector{choice.saved, choice.computed_again, choice.rounded};
   });
   module.def("placeholder",

@@ -66,13 +66,18 @@ def _target_of(candidates: list[fx.Node]) -> str:
     return next((str(each) for each in devices if each.type == "cuda"), "cpu")
 
 
-def mark_by_cost(graph: fx.Graph, roles: Roles, result_count: int) -> None:
-    """Gives a policy to each node that the backward pass needs and that has none, and marks what both must round."""
+def mark_by_cost(graph: fx.Graph, roles: Roles, result_count: int, compared: set[fx.Node]) -> None:
+    """Gives a policy to each node that the backward pass needs and that has none, and marks what both must round.
+
+    What is `compared` is made again only if it is far larger than what it is made from.
+    """
     joint = _JointProgram(graph, roles, result_count)
     candidates = list(joint.candidates)
-    lists = joint.stored, joint.kept, joint.needed, joint.late, joint.candidates.values()
-    stored, kept, needed, late, offered = ([*map(to_node, each)] for each in lists)
-    saved, again, rounded = _core.choose_saved(stored, kept, needed, late, offered, _target_of(candidates))
+    decided = [value for node, value in joint.candidates.items() if node in compared]
+    lists = joint.stored, joint.kept, joint.needed, joint.late, decided
+    program = [[*map(to_node, each)] for each in lists]
+    offered = [*map(to_node, joint.candidates.values())]
+    saved, again, rounded = _core.choose_saved(program, offered, _target_of(candidates))
     for key, value, positions in (
         ("recompute", CheckpointPolicy.MUST_SAVE, saved),
         ("recompute", CheckpointPolicy.MUST_RECOMPUTE, again),

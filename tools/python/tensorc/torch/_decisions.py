@@ -80,7 +80,7 @@ class Decisions:
         operands = decision.all_input_nodes
         if _is_locating(decision):
             return {each for each in operands if nodes.base_of(each) in self._returned}
-        if self._from_extrema.isdisjoint(operands):
+        if self._from_extrema.isdisjoint(operands) or nodes.name_of(decision) == "attains":
             return set()
         direct = nodes.reach(
             operands, lambda node: self._is_elementwise(node) and nodes.family_of(node) not in _EXTREMA
@@ -101,14 +101,20 @@ class Decisions:
             if nodes.has_16_bit_floats(node) and self._roles[node] is Role.COMPUTED:
                 node.meta["is_rounded"] = True
 
-    def compared(self, forward: set[fx.Node], *, for_equality: bool) -> set[fx.Node]:
-        """The last nodes of the forward pass on the way to each decision. An op that is left may make any."""
-        if for_equality:
-            deciding = {
-                each for each in self._deciding if nodes.family_of(each) in _EQUALITIES and self._met_twice(each)
-            }
-        else:
-            deciding = {*self._deciding, *(node for node in self._roles.reasons if node not in forward)}
+    def equated(self, forward: set[fx.Node]) -> set[fx.Node]:
+        """The last nodes of the forward pass on the way to a test of what must equal its own extremum."""
+        tests = (each for each in self._deciding if nodes.family_of(each) in _EQUALITIES)
+        return self._last_before(set(filter(self._met_twice, tests)), forward)
+
+    def read_by_pytorch(self, forward: set[fx.Node]) -> set[fx.Node]:
+        """The same for the ops that are left, which may compare anything."""
+        return self._last_before({node for node in self._roles.reasons if node not in forward}, forward)
+
+    def compared(self, forward: set[fx.Node]) -> set[fx.Node]:
+        """The same for all decisions."""
+        return self._last_before(set(self._deciding), forward)
+
+    def _last_before(self, deciding: set[fx.Node], forward: set[fx.Node]) -> set[fx.Node]:
         gradients: set[fx.Node] = set()
         for node in self._graph.nodes:
             if node.name.startswith("tangents") or not gradients.isdisjoint(node.all_input_nodes):

@@ -132,8 +132,8 @@ def _fill_diagonal(input: Any, fill_value: Any, wrap: bool = False) -> Any:
     """PyTorch's own goes by way of `as_strided`, for which the matrix would have to be stored."""
     if input.ndim != 2 or wrap:
         return input.fill_diagonal_(fill_value, wrap)
-    input.diagonal().fill_(fill_value)
-    return input
+    rows, columns = (torch.arange(extent, device=input.device) for extent in input.shape)
+    return input.masked_fill_(rows[:, None] == columns, fill_value)
 
 
 _BEFORE_AUTOGRAD = {

@@ -18,6 +18,7 @@ from tensorc.torch._faults import drop_repeated_checks, keep_only_effects
 from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types
 from tensorc.torch._roles import Role, Roles
 from tensorc.torch._softmax import spell_out_softmax
+from tensorc.torch._ties import loosen_ties
 
 _aten = torch.ops.aten
 _MASKING = ("tril", "triu", "diag_embed")
@@ -110,17 +111,18 @@ def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Ro
     decisions = Decisions(graph, roles)
     decisions.fix_bits()
     # Not even a checkpoint may make again what has to equal a saved value.
-    for node in decisions.compared(forward, for_equality=True):
+    for node in decisions.equated(forward):
         node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    for node in decisions.compared(forward, for_equality=False):
+    for node in decisions.read_by_pytorch(forward):
         node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
 
     again = forward & roles.constants
     for mask in (node for node in forward if roles[node] is Role.COMPUTED and _is_mask(node, roles)):
         again.update(_views_of(mask), _computed_only_for(mask, forward, roles))
-    for node in again & forward:
+    compared = decisions.compared(forward)
+    for node in again & forward - compared:
         node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
-    mark_by_cost(graph, roles, result_count)
+    mark_by_cost(graph, roles, result_count, compared)
     # A tuple cannot be saved, so one of its items is made again only by running its op again.
     for item in filter(nodes.is_item, forward):
         if item.meta.get("recompute") is CheckpointPolicy.MUST_RECOMPUTE:
@@ -128,9 +130,10 @@ def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Ro
 
 
 def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any) -> Any:
-    """The backward pass remakes constants and masked tensors, and nothing compared. Costs decide the rest."""
+    """The backward pass remakes constants and masked tensors. Costs decide the rest, but for what is compared."""
     graph = joint.graph
     spell_out_softmax(graph)
+    loosen_ties(graph, nodes.ancestors(nodes.results_of(graph, num_fwd_outputs)))
     spell_out_default_types(graph)
     roles = Roles(graph)
     keep_only_effects(graph, roles, num_fwd_outputs)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Lowering, ops, untyped
+from tensorc.torch._lowerings.base import Lowering, ops, positions_along, untyped
 
 Dims = int | Sequence[int] | None
 Reduce = Callable[..., Expr]
@@ -46,6 +46,11 @@ def _scanning(scan: Reduce) -> Lowering:
     return lambda result, x, dim, **_: scan(ops.astype(x, result), dim) if x.ndim else x
 
 
+def _attains(x: Expr, extremum: Expr, axis: int, is_greatest: bool) -> Expr:
+    place = (ops.argmax if is_greatest else ops.argmin)(x, axis, True)
+    return (x == extremum) | (positions_along(x, axis) == place)
+
+
 def _softmax(result: DType, x: Expr, dim: int, _half_to_float: bool) -> Expr:
     return ops.softmax(ops.astype(x, result), _axes(x, dim))
 
@@ -65,6 +70,7 @@ TABLE: dict[str, Lowering] = {
     "all": untyped(_testing(ops.all)),
     "cumsum.default": _scanning(ops.cumsum),
     "cumprod.default": _scanning(ops.cumprod),
+    "attains": untyped(_attains),
     "_softmax": _softmax,
     "softmax_shift": untyped(lambda x, axis: ops.max(x, axis, True)),
 }
