@@ -180,7 +180,8 @@ class Printer {
         return value.type.lanes == 1 ? dialect_.lane(operands[0], value.picks[0]) : pack(value.type, operands);
       default:
         if (value.type.lanes > 1 && value.opcode == Opcode::cast) return dialect_.narrow(value.type, operands[0]);
-        if (value.type.lanes > 1) return dialect_.reinterpret(value.type, operands[0]);
+        if (value.type.lanes > 1 && value.opcode == Opcode::bitcast)
+          return dialect_.reinterpret(value.type, operands[0]);
         return dialect_.operation({.opcode = value.opcode,
                                    .type = value.type.element,
                                    .operand_type = kernel_.values[value.operands[0]].type.element,
