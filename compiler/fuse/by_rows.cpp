@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/analyze/absorb.hpp"
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/fuse/members.hpp"
@@ -34,29 +35,35 @@ ir::Scalar computed_term(const ir::Scalar& term) {
   return product_of(factors, DType::f32);
 }
 
-/// The other reduced variables come first, so that each row of a product keeps its last axis.
-Definition rows_of(const Definition& reduction) {
+/// The variables that the rows keep, as their axes. In a product, those that its matrix lacks come last.
+std::vector<int> kept_variables(const Definition& reduction) {
   const Shape domain = reduction.domain();
-  const int swept = swept_variable(reduction);
   std::vector<int> variables(domain.size());
   std::iota(variables.begin(), variables.end(), 0);
-  std::rotate(variables.begin() + swept, variables.begin() + swept + 1, variables.end());
-  if (is_sum_of_products(reduction))
-    std::rotate(variables.begin(), variables.begin() + reduction.rank(), variables.end() - 1);
-  const ChosenAxes axes(variables, domain);
-  return simplify(reduction.with_domain({axes.shape.begin(), axes.shape.end() - 1}, {domain[swept]},
-                                        computed_term(ir::substitute(reduction.body(), axes.renaming))));
+  std::erase(variables, swept_variable(reduction));
+  const std::vector<ir::Scalar> factors = factors_in(split_term(reduction).value);
+  const ir::Scalar matrix =
+      std::ranges::max(factors, {}, [&](const ir::Scalar& factor) { return points_in(domain, factor.variables()); });
+  const auto place_of = [&](int variable) { return variable >= reduction.rank() ? 0 : matrix.uses(variable) ? 1 : 2; };
+  if (is_sum_of_products(reduction)) std::ranges::stable_sort(variables, {}, place_of);
+  return variables;
 }
 
 Definition row_by_row(const Definition& reduction) {
-  const Definition each = rows_of(reduction);
-  Shape others = reduction.reduced();
-  others.erase(others.begin() + (swept_variable(reduction) - reduction.rank()));
-  Shape domain = reduction.shape();
-  domain.insert(domain.end(), others.begin(), others.end());
-  std::vector<ir::Index> subscripts = ir::axes_of(domain);
-  if (is_sum_of_products(reduction)) std::ranges::rotate(subscripts, subscripts.begin() + reduction.rank());
-  Definition all = simplify(reduction.with_domain(reduction.shape(), others, ir::load(each, subscripts)));
+  const Shape domain = reduction.domain();
+  const int swept = swept_variable(reduction);
+  std::vector<int> variables = kept_variables(reduction);
+  const ChosenAxes rows(variables, domain);
+  variables.push_back(swept);
+  const ir::Scalar term = ir::substitute(reduction.body(), ChosenAxes(variables, domain).renaming);
+  const Definition each = simplify(reduction.with_domain(rows.shape, {domain[swept]}, computed_term(term)));
+
+  variables.pop_back();
+  std::ranges::sort(variables);
+  const ChosenAxes rest(variables, domain);
+  const Shape others(rest.shape.begin() + reduction.rank(), rest.shape.end());
+  Definition all = simplify(
+      reduction.with_domain(reduction.shape(), others, ir::substitute(ir::load(each, rows.subscripts), rest.renaming)));
   if (all.dtype() == reduction.dtype()) return all;
   return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::whole_load(all), reduction.dtype()));
 }

@@ -195,7 +195,9 @@ std::optional<Draft> draft_matrices(const Placement& root, const DraftRules& rul
 std::optional<Draft> draft_item_sum(const Definition& sum, const Placement& terms, const DraftRules& rules) {
   const std::vector<ir::Index>& point = terms.read.subscripts();
   const std::int64_t items = ir::element_count(sum.reduced());
-  Draft draft{SweepBuilder(std::make_shared<Expander>(terms.extents, rules.kept, DotLimits{widest_dot}), items)};
+  // A product with a longer sum is smaller than a factor, which may be the matrix to do without.
+  const DotLimits limits{std::min({terms.extents.rows, terms.extents.columns, widest_dot})};
+  Draft draft{SweepBuilder(std::make_shared<Expander>(terms.extents, rules.kept, limits), items)};
   const std::optional<Expander::Expansion> term = draft.sweep.expander().expand(ir::substitute(sum.body(), point));
   const Scalar read = ir::load(sum, {point.begin(), point.begin() + sum.rank()});
   if (!term || !tile::reads_tiles(term->value) || !point_of_result(read, terms.extents, items) ||

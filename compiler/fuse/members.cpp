@@ -137,7 +137,10 @@ std::optional<Candidate> candidate_at(const Scalar& read, Expander& expander) {
     if (condition.uses(tile::inner) || right->uses(tile::row) || !right->uses(tile::column) ||
         !(is_true(condition) || reads_stay_inside(*right, extents.domain(tile::width_of(read)))))
       return std::nullopt;
-    if (sides[0].size() == 1 && unwidened(sides[0][0]).dtype() == unwidened(*right).dtype()) right = unwidened(*right);
+    // Factors that were both widened can be multiplied as they were.
+    std::vector<Scalar> weights = sides[0];
+    std::erase_if(weights, [](const Scalar& factor) { return factor.op() == Op::constant; });
+    if (weights.size() == 1 && unwidened(weights[0]).dtype() == unwidened(*right).dtype()) right = unwidened(*right);
     // A product would spread the NaN that the condition hides.
     right = masked(in_some_row(condition, extents), *right);
     term = masked(condition, product_of(sides[0], term.dtype()));

@@ -10,7 +10,9 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
+#include "tests/support/programs.hpp"
 #include "tests/support/streamed_checks.hpp"
+#include "tests/support/trial.hpp"
 
 namespace tensorc::testing {
 namespace {
@@ -55,6 +57,26 @@ int steps_with(const compiler::Plan& plan, std::string_view text) {
   }));
 }
 
+/// Inputs of one type and shape, with a letter each.
+Feeds alike(std::string_view names, DType dtype, const Shape& shape) {
+  Feeds feeds;
+  for (const char name : names) feeds.emplace(std::string(1, name), Feed{dense(dtype, shape)});
+  return feeds;
+}
+
+/// On a CPU and on GPUs with and without pipelines, the workspace is within so many times the inputs.
+void check_linear_memory(const std::string& text, const Feeds& feeds, std::int64_t times = 2) {
+  std::int64_t given = 0;
+  for (const Descriptor& input : descriptors_of(text, feeds)) given += input.size() * size_of(input.dtype());
+  for (const compiler::Target& target : {avx512_target(), compiler::cuda_target(80), compiler::hopper_target()}) {
+    INFO(text, " on ", target.architecture, ", ", to_string(Example{"Q", {feeds.at("Q").descriptor}}));
+    CHECK(plan_for(text, feeds, target).workspace_bytes <= times * given);
+  }
+}
+
+const std::string causal = "O = softmax(tril(Q @ K.mT / 8, fill=-inf), -1) @ V\n";
+const std::string all_gradients = "vjp(O, Q, G), vjp(O, K, G), vjp(O, V, G)";
+const std::string distances = "D[i, j] = sum[d]((Q[i, d] - K[j, d]) ** 2); O = exp(-D) @ V\n";
 const std::string in_one_document = "(j <= i) & (d[i] == d[j])";
 
 }  // namespace
@@ -86,6 +108,51 @@ TEST_SUITE("compiler") {
                     saved(DType::bf16, 1, 520, 520, 16) + documents(520, 150));
     check_pipelines(attention_gradients(DType::bf16, "j <= i", "sum(T, 0)"),
                     saved(DType::bf16, 5, 136, 136, 16) + Feeds{{"B", {dense(DType::bf16, {136, 136})}}});
+  }
+
+  TEST_CASE("gradients are right for shared keys, for distances, and for sums too wide for one thread") {
+    check_streamed(causal + all_gradients, alike("QG", DType::f32, {3, 19, 5}) + alike("KV", DType::f32, {1, 19, 5}));
+    check_streamed(distances + all_gradients, alike("QK", DType::f32, {33, 3}) + alike("VG", DType::f32, {33, 6}));
+    check_streamed(attention_gradients(DType::f32, "j <= i"), saved(DType::f32, 1, 20, 40, 100));
+  }
+
+  TEST_CASE("attention's backward pass is one sweep for the keys, one for the queries and one for a bias") {
+    const Feeds feeds = saved(DType::bf16, 64, 4096, 4096, 128) + documents(4096, 500) +
+                        Feeds{{"B", {dense(DType::bf16, {4096, 4096})}}};
+    for (const compiler::Target& target : {avx512_target(), compiler::hopper_target()}) {
+      const compiler::Plan masked = plan_for(attention_gradients(DType::bf16, in_one_document), feeds, target);
+      CHECK(streamed_steps(masked) == 2);
+      CHECK(steps_with(masked, "by a table") == 2);
+      const compiler::Plan biased = plan_for(attention_gradients(DType::bf16, "", "sum(T, 0)"), feeds, target);
+      CHECK(streamed_steps(biased) == 3);
+      CHECK(steps_with(biased, "i in the run") == 1);
+      if (target.is_gpu()) CHECK(std::ranges::count_if(biased.kernels, is_pipeline) == 3);
+    }
+  }
+
+  TEST_CASE("gradients of streamed programs need memory that is linear in the length") {
+    for (const DType dtype : {DType::bf16, DType::f32}) {
+      for (const std::int64_t width : {32, 80, 128})
+        check_linear_memory(causal + all_gradients, alike("QKVG", dtype, {4, 16381, width}));
+      const Feeds feeds = alike("QKVG", dtype, {4, 16384, 64});
+      check_linear_memory("O = tril(sigmoid(Q @ K.mT / 8 - 8)) @ V\n" + all_gradients, feeds);
+      check_linear_memory("O = softmax(50 * tanh(Q @ K.mT / 400), -1) @ V\n" + all_gradients, feeds);
+      check_linear_memory(causal + all_gradients,
+                          alike("QG", dtype, {2, 4, 16384, 64}) + alike("KV", dtype, {2, 1, 16384, 64}), 8);
+    }
+    check_linear_memory(causal + all_gradients, alike("QKVG", DType::f16, {4, 16384, 256}));
+    check_linear_memory(distances + all_gradients, alike("QKVG", DType::f32, {32768, 16}));
+  }
+
+  TEST_CASE("so does a Hessian-vector product through causal attention") {
+    const std::string gradient = causal + "L = sum(astype(O, f32) ** 2); g = grad(L, Q)\n";
+    for (const char* product : {"jvp(g, Q, U)", "grad(sum(g * U), Q)", "M = sum(g * U); grad(M, K), grad(M, V)"}) {
+      for (const DType dtype : {DType::bf16, DType::f32}) {
+        for (const std::int64_t width : {64, 128})
+          check_linear_memory(gradient + product, alike("QKVU", dtype, {4, 16384, width}), 4);
+      }
+      check_streamed(gradient + product, alike("QKVU", DType::f64, {1, 18, 5}));
+    }
   }
 
   TEST_CASE("a statistic that makes NaN of a hidden weight keeps its tiles in the sweep") {

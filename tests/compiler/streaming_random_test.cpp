@@ -42,6 +42,20 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("streamed random backward passes agree with the interpreter") {
+    int streamed = 0;
+    const auto count_steps = [&](const Executor&, const compiler::Plan& plan) { streamed += streamed_steps(plan); };
+    const std::vector<Executor> whole = streaming_executors(count_steps);
+    const std::vector<Executor> in_parts = streaming_executors(count_steps, Sweeps::in_parts);
+    const auto all = seeds(8);
+    for (const std::uint64_t seed : all) {
+      INFO("TENSORC_TEST_SEED=", seed);
+      const Trial trial(random_backward_sweep(seed));
+      for (const Executor& executor : seed % 2 == 0 ? whole : in_parts) trial.check(executor);
+    }
+    if (all.size() >= 8) CHECK(streamed >= std::ssize(all) * std::ssize(whole));
+  }
+
   TEST_CASE("streamed products are right among all the other ops") {
     int streamed = 0;
     const std::vector<Executor> eager =

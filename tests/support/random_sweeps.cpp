@@ -38,8 +38,7 @@ class SweepWriter {
   }
 
   Example write() && {
-    std::string scores = matrix(product());
-    for (int steps = draft_.among({0, 1, 1, 2, 2, 3}); steps > 0; --steps) scores = matrix(changed(scores));
+    const std::string scores = changed_product();
     if (draft_.percent(20)) {
       add_stored_maps(scores);
     } else if (draft_.percent(12)) {
@@ -53,7 +52,35 @@ class SweepWriter {
       if (draft_.percent(15)) results_.push_back(reduced(draft_.among({weights, scores})));
       if (draft_.percent(4)) results_.push_back(scores);
     }
+    return finished();
+  }
 
+  /// Weights from saved statistics, their gradient, and sums of both along each axis.
+  Example write_backward() && {
+    const bool is_masked = draft_.percent(60);
+    const std::string mask = is_masked ? condition() : "";
+    std::string scores = changed_product();
+    if (is_masked) scores = matrix(spell("where($, $, -inf)", {mask, scores}));
+    const std::string weights = matrix(spell("exp($ / 16 - $) * $", {scores, input("i"), input("i")}));
+    std::string gradient =
+        matrix(spell(draft_.among({"$ * ($ - $)", "$ * ($ * 0.5 + $)"}), {weights, matrix(product()), input("i")}));
+    if (is_masked && draft_.percent(70)) gradient = matrix(spell("where($, $, 0) / 4", {mask, gradient}));
+    const auto add_sum = [&](int chance, const std::string& kept, const std::string& summed, const std::string& term) {
+      if (draft_.percent(chance)) results_.push_back(summed_over(kept, summed, term));
+    };
+    const std::string group = batch_ == "bh" && draft_.percent(50) ? "h" : "";
+    add_sum(100, "je", group + "i", gradient + " * " + factor("ie"));
+    add_sum(70, "je", group + "i", weights + " * " + factor("ie"));
+    add_sum(70, "ie", "j", gradient + " * " + factor("je"));
+    add_sum(20, "ie", "j", spell("$ * ($ - $)", {gradient, input("ie"), input("je")}));
+    add_sum(20, "j", "i", gradient);
+    if (!batch_.empty())
+      add_sum(70, "ij", draft_.among({batch_, batch_.substr(0, 1), batch_.substr(batch_.size() - 1)}), gradient);
+    return finished();
+  }
+
+ private:
+  Example finished() {
     for (std::string& result : results_) result = result.substr(0, result.find('['));
     Example example{.text = fmt::format("{}{}", text_, fmt::join(results_, ", ")), .inputs = {}, .seed = seed_};
     example.inputs = draft_.inputs_of(example.text);
@@ -62,7 +89,23 @@ class SweepWriter {
     return example;
   }
 
- private:
+  std::string changed_product() {
+    std::string scores = matrix(product());
+    for (int steps = draft_.among({0, 1, 1, 2, 2, 3}); steps > 0; --steps) scores = matrix(changed(scores));
+    return scores;
+  }
+
+  /// Some of the axes that it sums may be those of the batch.
+  std::string summed_over(const std::string& own_axes, const std::string& summed, const std::string& term) {
+    std::vector<std::string> bounds;
+    for (const char axis : in_some_order(summed)) bounds.push_back(bound(axis));
+    const std::string whole_batch = batch_;
+    std::erase_if(batch_, [&](char axis) { return summed.find(axis) != std::string::npos; });
+    std::string sum = define(own_axes, fmt::format("sum[{}]({})", fmt::join(bounds, ", "), term));
+    batch_ = whole_batch;
+    return sum;
+  }
+
   std::string in_some_order(const std::string& axes) {
     if (draft_.percent(75)) return axes;
     std::string shuffled;
@@ -255,5 +298,7 @@ class SweepWriter {
 }  // namespace
 
 Example random_sweep(std::uint64_t seed) { return SweepWriter(seed).write(); }
+
+Example random_backward_sweep(std::uint64_t seed) { return SweepWriter(seed).write_backward(); }
 
 }  // namespace tensorc::testing

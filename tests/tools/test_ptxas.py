@@ -37,6 +37,7 @@ PROGRAMS = {
         "S = astype(H @ W.T, f32); z = logsumexp(S, -1); r[i] = z[i] - S[i, y[i] % 128256]; mean(r)",
         *("H=bf16[8192,2048]", "W=bf16[128256,2048]", "y=i64[8192]"),
     ],
+    "gradients": [f"O = {CAUSAL}; vjp(O, Q, G), vjp(O, K, G), vjp(O, V, G)", *qkv(128), "G=bf16[16,4096,128]"],
     "gated": gated(1024),
     "f32_product": ["A @ B", "A=f32[8192,8192]", "B=f32[8192,8192]"],
     "triangle": ["tril(A) @ B", "A=bf16[4096,4096]", "B=bf16[4096,4096]"],
