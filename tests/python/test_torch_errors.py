@@ -35,6 +35,7 @@ FAULTS = {
     "subscripts": (lambda x, i: x[i, i], [1, -2], [[0, 2], [0, -3]]),
     "index_add": (lambda x, i: x.index_add(0, i, x[:2]), [2, 2], [[0, 3], [0, -1]]),
     "scatter_add": (lambda x, i: x.scatter_add(0, i[None], x[:1]), [2, 0], [[0, 3], [0, -1]]),
+    "scatter": (lambda x, i: x.scatter(0, i[None], 1.5), [2, 0], [[0, 3], [0, -1], [0, 2**32]]),
     "index_put": (lambda x, i: x.index_put((i,), x[0], accumulate=True), [2, -3], [[0, 3], [0, -4]]),
     "cross_entropy": (lambda x, i: F.cross_entropy(x.T, i), [2, -100], [[0, 3], [0, -1]]),
     "one_hot": (lambda x, i: F.one_hot(i, 3), [2, 0], [[0, 3], [0, -1]]),

@@ -21,6 +21,11 @@ PROGRAMS = {
     ),
     "subscripts": lambda x, i: (x[i, i[0]], x[i[0], :, -i[1]], x[:, i, i[:, :1].int()], x[0, 0][i[:0]]),
     "embedding": lambda x, i: (F.embedding(i, x[0], padding_idx=1), F.embedding(i, x[1], scale_grad_by_freq=True)),
+    "one of each line": lambda x, i: (
+        x[:3, :4].scatter(2, i[:, :, None], x[1:, 1:, :1]),
+        x[0, :3].scatter(-1, i[:, :1], 2.5),
+        x.max(1).values,
+    ),
     "gathers": lambda x, i: (x.index_select(1, i[0]), x.gather(1, i[:, :, None]), x[:1].gather(0, i[None] * 0)),
 }
 

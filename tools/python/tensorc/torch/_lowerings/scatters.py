@@ -1,4 +1,4 @@
-"""Ops that add values at indices."""
+"""Ops that add or write values at indices."""
 
 import math
 from collections.abc import Sequence
@@ -55,16 +55,35 @@ def _index_add(x: Expr, dim: int, index: Expr, source: Expr, *, alpha: Operand =
     return _checked(ops.scatter_add(x, index, source, dim, mode="drop"), index, x.shape[dim])
 
 
+def _picks_one(x: Expr, dim: int, index: Expr) -> bool:
+    """With one index for each line nothing can collide, so a scatter is a map, which is computed where it is read."""
+    return x.ndim > 0 and list(index.shape) == with_extent(x.shape, dim, 1)
+
+
+def _is_picked(x: Expr, dim: int, index: Expr) -> Expr:
+    word = DType.i32 if x.shape[dim] < 2**31 else DType.i64
+    return ops.astype(positions_along(x, dim), word) == ops.astype(index, word)
+
+
 def _scatter_add(x: Expr, dim: int, index: Expr, source: Expr) -> Checked:
     """On the other axes the index may be shorter than the tensor, and on all it may be shorter than the source."""
     _require_type(x, source)
     if not x.ndim == index.ndim == source.ndim:
         raise UnsupportedError("the index or the source has another rank")
-    index = ops.astype(index, DType.i64)
+    index, source = ops.astype(index, DType.i64), source[tuple(map(slice, index.shape))]
+    if _picks_one(x, dim, index):
+        return _checked(x + ops.where(_is_picked(x, dim, index), source, ops.astype(0, x.dtype)), index, x.shape[dim])
     places = [positions_along(index, axis) for axis in range(x.ndim)]
     places[dim] = index
-    result = ops.scatter_add(x, places, source[tuple(map(slice, index.shape))], mode="drop")
-    return _checked(result, index, x.shape[dim])
+    return _checked(ops.scatter_add(x, places, source, mode="drop"), index, x.shape[dim])
+
+
+def _scatter_one(dtype: DType, x: Expr, dim: int, index: Expr, source: Operand) -> Checked:
+    if not _picks_one(x, dim, index):
+        raise UnsupportedError("tensorc overwrites just one element of each line")
+    if isinstance(source, Expr) and source.ndim > 0:
+        source = source[tuple(map(slice, index.shape))]
+    return _checked(ops.where(_is_picked(x, dim, index), ops.astype(source, dtype), x), index, x.shape[dim])
 
 
 def _index_put(x: Expr, indices: Sequence[Expr | None], values: Expr, accumulate: bool = False) -> Checked:
@@ -133,6 +152,8 @@ def is_faster_in_pytorch(node: fx.Node) -> bool:
 TABLE: dict[str, Lowering] = {
     "index_add.default": untyped(_index_add),
     "scatter_add.default": untyped(_scatter_add),
+    "scatter.src": _scatter_one,
+    "scatter.value": _scatter_one,
     "index_put.default": untyped(_index_put),
     "embedding_dense_backward.default": _embedding_backward,
 }
