@@ -10,6 +10,7 @@
 #include "compiler/arena.hpp"
 #include "compiler/cost/product_tiles.hpp"
 #include "compiler/plan/bindings.hpp"
+#include "compiler/plan/by_products.hpp"
 #include "compiler/plan/donation.hpp"
 #include "compiler/plan/gemm_tiles.hpp"
 #include "compiler/schedule/local/lower.hpp"
@@ -21,22 +22,6 @@
 
 namespace tensorc::compiler {
 namespace {
-
-std::set<StoredId> reads_of(const Stored& stored) {
-  std::set<StoredId> ids;
-  if (stored.written_by && stored.jobs.empty()) ids.insert(*stored.written_by);
-  for (const Job& job : stored.jobs) {
-    std::visit(
-        Overloaded{[&](const KernelJob& kernel) {
-                     for (const auto& [tensor, id] : kernel.reads) ids.insert(id);
-                   },
-                   [&](const GroupJob& group) { ids.insert(group.reads.begin(), group.reads.end()); },
-                   [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); },
-                   [&](const SolveJob& solve) { ids.insert(solve.triangle); }, [](const Factorization&) {}},
-        job.work);
-  }
-  return ids;
-}
 
 /// Each tensor just before the first that needs it, which keeps few alive at once. `first` come before the outputs.
 std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const StoredId> first) {
@@ -251,7 +236,7 @@ class Assembler {
       return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
     }
 
-    Nest nest{job.shape, job.value, job.active, job.row_axes, job.scan, job.mirror};
+    Nest nest{job.shape, without_nested_maps(job.value, job), job.active, job.row_axes, job.scan, job.mirror};
     Launch launch;
     nest.result = pass(id, nest.arguments, launch);
     nest.result.strides = job.strides;
@@ -269,7 +254,13 @@ class Assembler {
         }
       }
     };
-    bind(job.value);
+    bind(nest.value);
+    for (const auto& [other, load] : job.by_products) {
+      allot(other);
+      nest.by_products.push_back(
+          {without_nested_maps(load, job), load.subscripts(), pass(other, nest.arguments, launch)});
+      bind(nest.by_products.back().value);
+    }
 
     return with_kernel(std::move(launch),
                        job.scatters ? lower_scatter(stored_[id].tensor, nest, target_) : lower(nest, target_));

@@ -9,6 +9,7 @@
 #include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/plan/by_products.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -22,6 +23,8 @@ using ir::Zone;
 
 /// A kernel takes in no more reductions than this.
 constexpr int most_nested = 16;
+/// A search for what a kernel waits for gives up after this many tensors, which keeps planning linear.
+constexpr std::size_t most_searched = 256;
 
 }  // namespace
 
@@ -145,6 +148,7 @@ void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zon
       Wanted* wanted = want(tensor, layouts_.of(tensor), demand);
       id = wanted != nullptr ? wanted->id : inputs_.at(tensor);
       job_of(kernel).reads[tensor] = id;
+      if (read.op() == Op::gather) kernel.gathered.insert(tensor);
       if (wanted != nullptr && (read.op() == Op::gather || job_of(kernel).scatters)) wanted->must_be_stored = true;
       if (wanted != nullptr && read.op() == Op::load)
         std::ranges::copy(uses_of(read), std::back_inserter(wanted->uses[&kernel]));
@@ -223,16 +227,68 @@ void Ledger::nest(OpenKernel& kernel, const Definition& reduction, const Zone& d
   });
 }
 
+bool Ledger::has_room(const OpenKernel& kernel, const Definition& reduction, std::size_t uses, int added,
+                      const Target& target) {
+  const KernelJob& job = job_of(kernel);
+  added += static_cast<int>(std::ranges::count_if(ir::operands_of(reduction),
+                                                  [&](const Definition& read) { return !job.reads.contains(read); }));
+  // The reduction's own argument goes, and the result has one.
+  return std::ssize(job.reads) + std::ssize(job.by_products) + added <= target.most_arguments &&
+         kernel.nested < most_nested && uses <= most_nested;
+}
+
+bool Ledger::is_needed_before(StoredId tensor, const OpenKernel& reader) {
+  std::set<StoredId> reached = reads_of(stored_[reader.owner]);
+  reached.erase(tensor);
+  for (std::vector<StoredId> open(reached.begin(), reached.end()); !open.empty();) {
+    const std::set<StoredId> reads = reads_of(stored_[open.back()]);
+    open.pop_back();
+    if (reads.contains(tensor) || reached.size() > most_searched) return true;
+    std::ranges::copy_if(reads, std::back_inserter(open), [&](StoredId id) { return reached.insert(id).second; });
+  }
+  return false;
+}
+
+bool Ledger::add_as_by_product(const Wanted& wanted, const Target& target) {
+  const Definition tensor = stored_[wanted.id].tensor;
+  const std::optional<Definition> statistic = statistic_in(tensor);
+  if (!statistic || (*statistic != tensor && is_shared(*statistic))) return false;
+  std::vector<OpenKernel*> readers;
+  for (const auto& [kernel, uses] : wanted.uses) readers.push_back(kernel);
+  std::ranges::sort(readers, std::greater(), &OpenKernel::owner);
+  for (OpenKernel* kernel : readers) {
+    KernelJob& job = job_of(*kernel);
+    const std::vector<Use>& uses = wanted.uses.at(kernel);
+    const auto is_read_anyway = [&](const Definition& operand) {
+      return job.reads.contains(operand) && points_in(operand.shape()) >= points_in(statistic->domain());
+    };
+
+    Host host = kernel->host;
+    if (stored_[kernel->owner].jobs.size() > 1 || !is_true(job.active) || job.scan || job.mirror || job.scatters ||
+        kernel->gathered.contains(tensor) || std::ranges::none_of(ir::operands_of(*statistic), is_read_anyway) ||
+        !has_room(*kernel, tensor, uses.size(), 1, target) || !try_nesting(host, tensor, uses, target))
+      continue;
+    const std::optional<Scalar> load = load_for_each_row(tensor, host, uses);
+    if (!load || is_needed_before(wanted.id, *kernel)) continue;
+    kernel->host = host;
+    job.reads.erase(tensor);
+    kernel->read.erase(wanted.id);
+    job.by_products.emplace_back(wanted.id, *load);
+    stored_[wanted.id].written_by = kernel->owner;
+    stored_[wanted.id].valid = Zone(tensor.shape());
+    if (job.by_products.size() == 1)
+      stored_[kernel->owner].jobs[kernel->job].reason += ", which stores its rows' statistics too";
+    nest(*kernel, tensor, Zone(tensor.shape()), uses);
+    return true;
+  }
+  return false;
+}
+
 bool Ledger::nest_in_reader(const Wanted& wanted, const Target& target) {
   if (wanted.must_be_stored || wanted.uses.size() != 1) return false;
   const auto& [kernel, uses] = *wanted.uses.begin();
   const Stored& stored = stored_[wanted.id];
-  const std::vector<Definition> operands = ir::operands_of(stored.tensor);
-  const auto& reads = job_of(*kernel).reads;
-  const auto added = std::ranges::count_if(operands, [&](const Definition& read) { return !reads.contains(read); });
-  // The reduction's own argument goes, and the result has one.
-  if (std::ssize(reads) + added > target.most_arguments) return false;
-  if (kernel->nested >= most_nested || uses.size() > most_nested ||
+  if (!has_room(*kernel, stored.tensor, uses.size(), 0, target) ||
       !try_nesting(kernel->host, stored.tensor, uses, target))
     return false;
   job_of(*kernel).reads.erase(stored.tensor);

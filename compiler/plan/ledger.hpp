@@ -24,7 +24,8 @@ struct OpenKernel {
   Host host;
   int nested = 0;
   std::map<StoredId, ir::Zone> read{};  ///< What it reads of each tensor.
-  double share_read = 1;                ///< Of those zones, where its masks say more than a zone can.
+  ir::NodeSet<ir::Definition> gathered{};
+  double share_read = 1;  ///< Of those zones, where its masks say more than a zone can.
 };
 
 /// The reads so far of a tensor that has not been placed yet.
@@ -72,6 +73,9 @@ class Ledger {
   /// Computes a reduction inside the one kernel that reads it, if that is no more work.
   bool nest_in_reader(const Wanted& wanted, const Target& target);
 
+  /// Has a kernel that reads a statistic of each of its rows compute and store it.
+  bool add_as_by_product(const Wanted& wanted, const Target& target);
+
   std::vector<Stored> close() &&;
 
  private:
@@ -88,6 +92,11 @@ class Ledger {
   KernelJob& job_of(const OpenKernel& kernel);
   /// Notes what `value` reads at the points `zone` of a kernel, or of a reduction in it.
   void note_reads(OpenKernel& kernel, const ir::Scalar& value, const ir::Zone& zone, const UsesOf& uses_of);
+  /// Whether a kernel has room for one more reduction, with these uses, and for so many more arguments.
+  bool has_room(const OpenKernel& kernel, const ir::Definition& reduction, std::size_t uses, int added,
+                const Target& target);
+  /// Whether `tensor` has to be written before `reader` is, by way of anything but a kernel's own read of it.
+  bool is_needed_before(StoredId tensor, const OpenKernel& reader);
   void nest(OpenKernel& kernel, const ir::Definition& reduction, const ir::Zone& demand, const std::vector<Use>& uses);
 
   Layouts layouts_;

@@ -12,6 +12,7 @@
 #include "compiler/plan/lapack.hpp"
 #include "compiler/plan/ledger.hpp"
 #include "compiler/plan/scan.hpp"
+#include "ir/overloaded.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -87,6 +88,7 @@ class Placer {
     if (const std::optional<Scalar> merged = ledger_.merged_value_of(tensor)) {
       ledger_.add_kernel(id, *merged, truth(true), "the parts of a sweep, merged");
     } else if (tensor.kind() == Definition::Kind::map) {
+      if (ledger_.add_as_by_product(wanted, cost_.target())) return;
       const bool is_operand = wanted.must_be_stored && !ledger_[id].home;
       add_map(id, tensor.body(), truth(true),
               is_operand ? "an operand that has to be in memory" : "elementwise work, fused");
@@ -102,7 +104,7 @@ class Placer {
       if (!staging_beats_library(*route, ledger_[id].layout, false, ledger_.layouts(), cost_))
         return add_library_product(id, *route);
       ledger_.add_reduction(id, "a product that reads and writes in its own layouts");
-    } else if (!ledger_.nest_in_reader(wanted, cost_.target())) {
+    } else if (!ledger_.nest_in_reader(wanted, cost_.target()) && !ledger_.add_as_by_product(wanted, cost_.target())) {
       ledger_.add_reduction(id, as_product(tensor) ? "a product too thin or small for the library"
                                                    : "a reduction, with what it reads fused in");
     }
@@ -239,6 +241,22 @@ class Placer {
 };
 
 }  // namespace
+
+std::set<StoredId> reads_of(const Stored& stored) {
+  std::set<StoredId> ids;
+  if (stored.written_by && stored.jobs.empty()) ids.insert(*stored.written_by);
+  for (const Job& job : stored.jobs) {
+    std::visit(
+        Overloaded{[&](const KernelJob& kernel) {
+                     for (const auto& [tensor, id] : kernel.reads) ids.insert(id);
+                   },
+                   [&](const GroupJob& group) { ids.insert(group.reads.begin(), group.reads.end()); },
+                   [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); },
+                   [&](const SolveJob& solve) { ids.insert(solve.triangle); }, [](const Factorization&) {}},
+        job.work);
+  }
+  return ids;
+}
 
 std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const Descriptor> inputs,
                           std::span<const Descriptor> outputs, const CostModel& cost) {

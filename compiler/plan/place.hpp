@@ -3,6 +3,7 @@
 // Decides what is stored, in which part of its box, and by which kernels and library calls.
 
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -31,6 +32,8 @@ struct KernelJob {
   std::optional<std::pair<ir::Definition, Strides>> overlay{};
   std::optional<Symmetry> mirror{};
   bool scatters = false;  ///< Whether its tensor is a scatter, whose domain and body are `shape` and `value`.
+  /// The other tensors that it writes, each with the load of it that gives a row's element.
+  std::vector<std::pair<StoredId, ir::Scalar>> by_products{};
 };
 
 struct GemmJob {
@@ -65,8 +68,11 @@ struct Stored {
   std::optional<Address> home{};  ///< Unless it is a temporary.
   ir::Zone valid;                 ///< Where its jobs write it, which is all that anything reads.
   std::vector<Job> jobs{};
-  std::optional<StoredId> written_by{};  ///< If a group writes it, the tensor that has the job.
+  std::optional<StoredId> written_by{};  ///< If the job of another tensor writes it, that tensor.
 };
+
+/// The tensors that have to be written before one is.
+std::set<StoredId> reads_of(const Stored& stored);
 
 /// The stored tensors, of which the first are the program's inputs, and the next its outputs. A region
 /// gives way to a kernel for small matrices that is faster.

@@ -37,9 +37,14 @@ bool gathers_few_of_a_map(const Scalar& node, const Shape& domain) {
          points_in(domain, node.variables()) <= largest_recomputed_share * points_in(node.tensor().shape());
 }
 
+bool narrows(const Scalar& body) {
+  return body.op() == Op::cast && size_of(body.dtype()) < size_of(body.operand(0).dtype()) && body.depth() > 0;
+}
+
 using Choice = std::function<bool(const Definition& original, const Definition& fused)>;
 
 ir::Program inline_maps(const ir::Program& program, const Choice& should_inline) {
+  const ir::NodeSet<Definition> results(program.outputs.begin(), program.outputs.end());
   ir::NodeSet<Definition> inlined;
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     const Definition fused = simplify(current.with_body(ir::rewrite(current.body(), [&](const Scalar& node) {
@@ -48,7 +53,9 @@ ir::Program inline_maps(const ir::Program& program, const Choice& should_inline)
       if (node.op() == Op::gather) return through_view(node).value_or(node);
       return ir::substitute(node.tensor().body(), node.subscripts());
     })));
-    if (fused.kind() == Definition::Kind::map && should_inline(original, fused) && !has_intricate_index(fused.body()))
+    // A result that is a narrower copy is stored in any case, and has fewer bytes to read.
+    if (fused.kind() == Definition::Kind::map && !(narrows(fused.body()) && results.contains(original)) &&
+        should_inline(original, fused) && !has_intricate_index(fused.body()))
       inlined.insert(fused);
     return fused;
   });

@@ -106,6 +106,7 @@ class Lowering {
     const Hoisted staged = schedule_.blocking ? compute_staged(*schedule_.blocking) : Hoisted{};
     const TileEmitter emit = [&](Tile& tile, const Scalar& value, const Scalar& active) {
       Scope scope{.hoisted = staged};
+      store_by_products(tile, scope);
       return has_row ? emit_rows(tile, scope) : store_points(tile, value, active, scope);
     };
     std::function<void()> emit_edge;
@@ -128,6 +129,7 @@ class Lowering {
     emit_loops(builder_, indexer_, std::span(grid_.counters).first(grid_.counters.size() - 1), {Point{}},
                {{}, truth(true), truth(true)}, Splitting::never, [&](Tile&, const Scalar&, const Scalar&) {
                  Scope scope;
+                 store_by_products(rows, scope);
                  emit_rows(rows, scope);
                });
   }
@@ -175,6 +177,22 @@ class Lowering {
     for (Point& point : tile) point.mask = scope.in_row ? point.mask : both(point.mask, indexer_.test(-grid_.member));
     if (nest_.mirror) store_mirror_image(tile, elements, *nest_.mirror);
     store(tile, elements);
+  }
+
+  /// Their reductions stay in `scope`, for the kernel's own result.
+  void store_by_products(const Tile& rows, Scope& scope) {
+    for (const ByProduct& extra : nest_.by_products) {
+      sweep(rows, {}, {nest_.shape, extra.value, truth(true)}, scope,
+            [&](Tile& tile, const Scalar& value, const Scalar&, Scope& inner) {
+              const std::vector<Element> elements = evaluate(value, tile, inner);
+              for (Point& point : tile) {
+                std::vector<Index> place;
+                for (const Index& subscript : extra.subscripts) place.push_back(subscript.substitute(point.at));
+                point.at = std::move(place);
+              }
+              evaluator_.store(extra.view, tile, elements);
+            });
+    }
   }
 
   /// The diagonal is stored too, which spares a mask; the same thread then stores it again as it should be.

@@ -38,6 +38,13 @@ struct Scan {
   int component = 0;
 };
 
+/// A tensor with one element for each row of a kernel, which the kernel computes on its way, and stores too.
+struct ByProduct {
+  ir::Scalar value;
+  std::vector<ir::Index> subscripts;
+  View view{};
+};
+
 /// result[i] = value(i) at each point i of `shape` where `active` holds.
 struct Nest {
   Shape shape;
@@ -56,6 +63,7 @@ struct Nest {
   std::vector<Argument> arguments{};
   View result{};
   ir::NodeMap<ir::Definition, View> stored{};
+  std::vector<ByProduct> by_products{};  ///< Only if all points are active.
 };
 
 }  // namespace tensorc::compiler

@@ -162,6 +162,10 @@ Survey survey_kernel(const Nest& nest, const Target& target) {
     surveyor.touch(nest.result, swapped, count, true, false);
   }
   surveyor.visit(nest.value, axes, count, along);
+  for (const ByProduct& extra : nest.by_products) {
+    surveyor.touch(extra.view, extra.subscripts, rows, true, false);
+    surveyor.visit(extra.value, axes, rows, 0);
+  }
   if (nest.scan && nest.scan->combiner) surveyor.visit_combiner(*nest.scan->combiner, count, true);
   for (const ir::Scalar& node : ir::nodes_of(nest.active)) {
     if (node.op() == Op::inequality) surveyor.visit(node, axes, count, along);
