@@ -89,6 +89,24 @@ def _save_copies(forward: fx.Graph, result_count: int, *, keeps_gaps: bool) -> N
     output.args = (tuple(results),)
 
 
+def _lay_out_gradients_as_inputs(graph: fx.Graph, roles: Roles) -> None:
+    """A transposed product is written as quickly one way as the other, and autograd copies one that lies otherwise."""
+    output = graph.output_node()
+    inputs = {node.meta.get("desc"): nodes.value_of(node) for node in graph.find_nodes(op="placeholder")}
+    shown = Counter(map(nodes.base_of, nodes.results_of(graph)))
+    for gradient, role in zip(tree_leaves(output.args), tree_leaves(output.meta.get("desc")), strict=False):
+        like = inputs.get(getattr(role, "grad_of", role))
+        if not isinstance(gradient, fx.Node) or not isinstance(like, torch.Tensor) or not nodes.is_view(gradient):
+            continue
+        base, value = nodes.base_of(gradient), nodes.value_of(gradient)
+        if nodes.family_of(base) not in _PRODUCTS or roles[base] is not Role.COMPUTED or shown[base] > 1:
+            continue
+        if not nodes.has_gaps(like) and nodes.memory_order(like) != nodes.memory_order(value):
+            copy = nodes.insert_after(gradient, _aten.clone.default, (gradient,), torch.empty_like(like, dtype=value.dtype))
+            output.replace_input_with(gradient, copy)
+            roles.add(copy)
+
+
 def _mark_sole_owners(forward: fx.Graph, backward: fx.Graph, result_count: int) -> None:
     """Marks the saved tensors whose memory nothing else has: no input, no result, and no other that is saved."""
     shown = nodes.results_of(forward)
@@ -139,6 +157,8 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
     keep_only_effects(graph, roles, num_fwd_outputs)
     _mark_changeable(graph, num_fwd_outputs)
     merge_equal_nodes(graph, roles)
+    if not roles.addresses_memory:
+        _lay_out_gradients_as_inputs(graph, roles)
     needed = nodes.ancestors(nodes.results_of(graph, num_fwd_outputs))
     _mark_activations(needed)
     _choose_what_is_made_again(graph, needed, roles, num_fwd_outputs)
