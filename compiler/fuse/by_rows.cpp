@@ -86,13 +86,11 @@ bool may_gain(const Definition& reduction) {
 }
 
 double elements_spared(std::span<const Region> regions) {
-  ir::NodeSet<Definition> products;
+  ir::NodeSet<Definition> matrices;
   double elements = 0;
   for (const Region& region : regions) {
-    for (const Definition& tensor : region.spared) {
-      if (tensor.kind() == Definition::Kind::reduce && products.insert(tensor).second)
-        elements += points_in(tensor.shape());
-    }
+    for (const Definition& tensor : region.spared)
+      elements += matrices.insert(tensor).second ? points_in(tensor.shape()) : 0;
   }
   return elements;
 }
@@ -100,11 +98,15 @@ double elements_spared(std::span<const Region> regions) {
 }  // namespace
 
 ir::Program reduce_by_rows(const ir::Program& program, RegionFinder& finder) {
-  const ir::Program cut = ir::rewrite(program, [](const Definition& /*original*/, const Definition& current) {
-    return may_gain(current) ? row_by_row(current) : current;
+  double in_rows = 0;
+  const ir::Program cut = ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+    if (!may_gain(current)) return current;
+    in_rows += points_in(current.domain()) / static_cast<double>(current.domain()[swept_variable(current)]);
+    return row_by_row(current);
   });
   if (cut.outputs == program.outputs) return program;
-  return elements_spared(finder.regions_of(cut)) > elements_spared(finder.regions_of(program)) ? cut : program;
+  const double gain = elements_spared(finder.regions_of(cut)) - elements_spared(finder.regions_of(program));
+  return gain > 2 * in_rows ? cut : program;
 }
 
 }  // namespace tensorc::compiler

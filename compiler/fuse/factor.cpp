@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/separate.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -31,6 +32,13 @@ std::optional<Exponential> as_exponential(const Separated::Power& power, DType d
   if (!exponent) return std::nullopt;
   return Exponential{peel(*exponent, -std::numeric_limits<double>::infinity()), rate, power.without_first,
                      power.hidden_by};
+}
+
+/// Whether a bias has this constant, or reads memory along the columns. Otherwise it is no mask.
+bool may_be(const Scalar& value, double infinity) {
+  return std::ranges::any_of(ir::nodes_of(value), [&](const Scalar& node) {
+    return (ir::is_read(node) && node.uses(ir::tile::column)) || is_constant(node, infinity);
+  });
 }
 
 /// Whether it reads a floating-point number from memory, other than to compare it.
@@ -92,7 +100,8 @@ Peeled peel(const Scalar& value, double fill) {
   }
   for (int side = 0; side < 2 && peeled.core.op() == Op::add; ++side) {
     const Scalar& bias = peeled.core.operand(side);
-    if (is_from_products(peeled.core.operand(1 - side)) && !ir::tile::reads_tiles(bias) && bias.uses(ir::tile::column))
+    if (is_from_products(peeled.core.operand(1 - side)) && !ir::tile::reads_tiles(bias) &&
+        bias.uses(ir::tile::column) && may_be(bias, fill))
       peeled.implied = {{ir::binary(Op::equal, bias, ir::constant(fill, bias.dtype())), false}};
   }
   return peeled;

@@ -54,6 +54,7 @@ TileBlock::TileBlock(const TileNest& nest, const Target& target)
       target_(target) {
   move_to(builder.block());
   thread_ = indexer.variable_for(builder.thread(), {0, tiling().layout.threads() - 1});
+  evaluator.round_in_pairs(tiling().on_tensor_cores());
   place_tiles();
 }
 

@@ -7,6 +7,8 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/gathers.hpp"
+#include "compiler/analyze/separate.hpp"
+#include "compiler/schedule/lanes.hpp"
 #include "ir/fail.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
@@ -75,6 +77,13 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
     const double scale = is_scaled ? std::get<double>(given.operand(1).value()) : 1;
     const Ref exponent = values.at(is_scaled ? given.operand(0) : given)[n].real;
     return {apply(ir::loop::Opcode::exp2_approximate, exponent * exponent.like(scale * std::numbers::log2e))};
+  }
+  if (rounds_in_pairs_ && unrounded(node) != node && node.dtype() == DType::f32 &&
+      node.operand(0).dtype() == DType::bf16) {
+    // Beside a zero, a bf16 is already the f32 that has its value.
+    const Ref exact = values.at(unrounded(node))[n].real;
+    const Ref pairs = interleaved({broadcast(exact.like(0.0), exact.lanes()), exact});
+    return {bitcast(bitcast(cast(pairs, DType::bf16), DType::u32), DType::f32)};
   }
   if (is_for_halves_ && node.dtype() == DType::f32) {
     const auto operand = [&](int which) { return widened(values.at(node.operand(which))[n]).real; };

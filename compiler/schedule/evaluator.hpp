@@ -27,6 +27,9 @@ class Evaluator {
   /// Whether values in f32 end up in f16 or bf16, on a target with tensor cores, which has quick functions for that.
   void allow_half_precision(bool is_allowed) { is_for_halves_ = is_allowed; }
 
+  /// Whether the target narrows a pair of floats to bf16 sooner than it does one.
+  void round_in_pairs(bool does) { rounds_in_pairs_ = does; }
+
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
 
@@ -67,6 +70,7 @@ class Evaluator {
   const ir::NodeMap<ir::Definition, View>& stored_;
   bool is_rough_ = false;
   bool is_for_halves_ = false;
+  bool rounds_in_pairs_ = false;
 };
 
 /// The points of the loaded tensor that a load reads on a tile.

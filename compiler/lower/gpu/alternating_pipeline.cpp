@@ -56,38 +56,36 @@ class AlternatingPipeline final : public SweepingPipeline {
 
   void start(const SweepStep& /*first*/, Ref exists) override {
     prepare(exists);
-    has_former_ = builder_.declare(builder_.constant(false, DType::boolean));
+    has_swept_ = builder_.declare(builder_.constant(false, DType::boolean));
   }
 
   // The products over the columns are those of the step before.
   void multiply(const SweepStep& /*step*/) override {
     for (const Dot& dot : over_inner_) start_sums(block_, dot);
-    const Ref has_former = builder_.read(has_former_);
-    builder_.assign(has_former_, builder_.constant(true, DType::boolean));
-    if (second_.ring != nullptr) builder_.branch(has_former, [&] { acquire_and_keep(second_); });
+    has_former_ = builder_.read(has_swept_);
+    builder_.assign(has_swept_, builder_.constant(true, DType::boolean));
+    if (second_.ring != nullptr) builder_.branch(has_former_, [&] { acquire_and_keep(second_); });
     recall(second_);
     recall(shared_);
-    const Feed former = shared_;
-    const Products sums = column_products();
+    former_ = shared_;
+    sums_ = column_products();
     first_.acquire();
     acquire_and_keep(shared_);
 
     // Where registers are short, the last dot over `inner` gets those of the left factors.
     const auto count = static_cast<int>(over_inner_.size());
-    const int before_wait = tiling_.joins_products || sums.empty() ? count : count - 1;
-    const auto start_dots = [&](int begin, int end) {
-      for (int n = begin; n < end; ++n) builder_.add(ir::loop::StartProducts{inner_products(over_inner_[n])});
-    };
+    const int before_wait = tiling_.joins_products ? count : count - 1;
     in_turn([&] {
-      if (!sums.empty()) builder_.branch(has_former, [&] { builder_.add(ir::loop::StartProducts{sums}); });
-      start_dots(0, before_wait);
-      if (before_wait < count) wait_for(sums, before_wait);
-      start_dots(before_wait, count);
+      if (!sums_come_last()) start_column_products();
+      start_inner_products(0, before_wait);
+      if (before_wait < count) wait_for(sums_, before_wait);
+      start_inner_products(before_wait, count);
+      if (sums_come_last()) start_column_products();
     });
     acquire_loads();
-    if (!sums.empty() && before_wait == count) wait_for(sums, count);
-    second_.release(has_former);
-    former.release(has_former);
+    if (sums_come_last()) return;
+    if (!sums_.empty() && before_wait == count) wait_for(sums_, count);
+    release_former();
   }
 
   bool finishes_lazily() const override { return true; }
@@ -97,16 +95,46 @@ class AlternatingPipeline final : public SweepingPipeline {
     for (const ir::tile::Tile& tile : computed) pin(tile, pending + 1);
     Variables variables = sums_of(dot.tile);
     if (pending == 0) std::ranges::copy(held_words(), std::back_inserter(variables));
-    builder_.add(ir::loop::WaitProducts{pending, std::move(variables)});
+    builder_.add(ir::loop::WaitProducts{pending + (sums_come_last() ? 1 : 0), std::move(variables)});
     if (pending > 0) return;
     first_.release();
     release_factors();
   }
 
-  void accumulate(const Dot& dot, const SweepStep& /*step*/) override { stage(dot); }
+  void accumulate(const Dot& dot, const SweepStep& /*step*/) override {
+    if (sums_come_last() && dot.tile == over_columns_.front().tile) {
+      pin(dot.left, 1);
+      wait_for(sums_, 0);
+      release_former();
+    }
+    stage(dot);
+  }
+
   void end_step() override { release_loads(); }
 
  private:
+  /// With only one dot over `inner`, the maps go on beside the products over the columns instead.
+  bool sums_come_last() const { return over_inner_.size() == 1 && !over_columns_.empty() && tiling_.joins_products; }
+
+  // The first step has an empty batch, so that all count theirs alike.
+  void start_column_products() {
+    if (sums_.empty()) return;
+    builder_.branch(
+        has_former_, [&] { builder_.add(ir::loop::StartProducts{sums_}); },
+        [&] {
+          if (sums_come_last()) builder_.add(ir::loop::StartProducts{});
+        });
+  }
+
+  void start_inner_products(int begin, int end) {
+    for (int n = begin; n < end; ++n) builder_.add(ir::loop::StartProducts{inner_products(over_inner_[n])});
+  }
+
+  void release_former() {
+    second_.release(has_former_);
+    former_.release(has_former_);
+  }
+
   void begin_consumer() override {
     if (turns_) turns_->begin(consumer_);
   }
@@ -136,7 +164,11 @@ class AlternatingPipeline final : public SweepingPipeline {
   }
 
   std::optional<Turns> turns_;
-  ir::loop::VariableId has_former_ = 0;
+  ir::loop::VariableId has_swept_ = 0;
+  /// Of the step at hand: whether there was one before, its slot of the shared factors, and its products.
+  Ref has_former_;
+  Feed former_;
+  Products sums_;
 };
 
 }  // namespace
