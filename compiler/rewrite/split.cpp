@@ -84,7 +84,9 @@ class Splitter {
     // Columns that would keep a CPU's threads busy may still be too few for wide strips.
     const bool takes_strips = !is_contiguous && !target_.is_gpu() && target_.processors > 1;
     const std::int64_t wanted = rows_wanted(is_contiguous, target_) * (takes_strips ? 8 : 1);
-    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 4096 : 128, fewest_terms / results);
+    // A GPU's block waits for memory at each step of a long row, which soon takes longer than a second launch.
+    const std::int64_t in_part = target_.is_gpu() && is_contiguous ? 0 : fewest_terms / results;
+    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 4096 : 128, in_part);
     const std::int64_t most_parts =
         std::min(std::max<std::int64_t>(4 * wanted / results, 16), ir::element_count(reduction.reduced()) / shortest);
     const std::int64_t parts =
