@@ -13,7 +13,7 @@ namespace {
 ir::Scalar unconditional_read(const ir::Scalar& node) {
   if (!ir::is_read(node)) return node;
   const Shape& shape = node.tensor().shape();
-  const ir::Scalar zero = ir::zero(node.dtype());
+  ir::Scalar zero = ir::zero(node.dtype());
   if (ir::element_count(shape) == 0) return zero;
   if (node.op() == ir::Op::gather) {
     std::vector<ir::Scalar> subscripts;

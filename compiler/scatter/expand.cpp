@@ -41,7 +41,7 @@ bool is_cheapest_as_reduction(const Definition& scatter, const CostModel& cost) 
   const double elements = terms * std::max(places / places_sharing_terms, 1.0);
   const double cached = entries.count() <= Indexer::largest_fixed ? terms : elements;
   const double bytes = (cached + points_in(scatter.shape())) * size_of(scatter.dtype());
-  return cost.reduction(terms * places, operations, bytes, scatter.dtype()) <=
+  return cost.reduction(terms * places, operations, bytes, DType::i64) <=
          std::min(seconds_by_updates(entries, cost), seconds_by_segments(entries, cost));
 }
 

@@ -1,10 +1,12 @@
 #include "compiler/scatter/fixed_point.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
 
 #include "compiler/analyze/conditions.hpp"
+#include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -18,6 +20,10 @@ using ir::Scalar;
 constexpr double unbounded = std::numeric_limits<double>::infinity();
 /// Where the greatest magnitude is inf, the first word counts the terms of +inf, and those of -inf in steps of this.
 constexpr std::int64_t minus_infinity_step = std::int64_t{1} << 32;
+/// The ratio of the greatest term to the least that a common unit holds, in bits: at least that of millions of normally
+/// distributed ones, and no more than keeps the least a normal number while it is converted.
+constexpr int least_common_range = 26;
+constexpr int most_common_range = 56;
 
 int significant_bits(DType dtype) {
   return dtype == DType::f32 ? std::numeric_limits<float>::digits : std::numeric_limits<double>::digits;
@@ -86,33 +92,60 @@ Scalar value_of_words(const std::vector<Scalar>& words, const Scalar& peak, int 
                     ir::select(ir::unary(Op::isnan, peak), peak, infinite));
 }
 
-}  // namespace
-
-int fixed_point_words(DType dtype, std::int64_t count) {
-  return static_cast<int>(ir::ceil_div(significant_bits(dtype) + carry_bits(count), word_bits(count)));
+/// The greatest magnitude of all the terms, if that is finite and at most 2^range times the least but 0. Otherwise 0.
+Scalar common_peak(const Entries& entries, int range) {
+  const DType dtype = entries.term.dtype();
+  const Scalar most = ir::constant(unbounded, dtype);
+  const auto widen = [](std::span<const Scalar> a, std::span<const Scalar> b) {
+    return std::vector{ir::binary(Op::maximum, a[0], b[0]), ir::binary(Op::minimum, a[1], b[1])};
+  };
+  const Scalar magnitude = ir::unary(Op::abs, entries.term);
+  const Definition extremes = Definition::fold(
+      "range of " + entries.name, {}, ir::Combiner::of({ir::zero(dtype), most}, true, widen), entries.domain,
+      ir::tuple({magnitude, ir::select(with_number(Op::equal, magnitude, 0.0), most, magnitude)}));
+  const Scalar greatest = ir::whole_load(extremes);
+  const Scalar is_narrow = ir::binary(Op::less_equal, with_number(Op::mul, greatest, std::ldexp(1.0, -range)),
+                                      ir::whole_load(extremes.with_component(1)));
+  const Scalar holds = ir::binary(Op::bit_and, is_narrow, ir::binary(Op::less, greatest, most));
+  return ir::whole_load(Definition::map("peak of " + entries.name, {}, masked(holds, greatest)));
 }
 
-Scalar sum_in_fixed_point(const Entries& entries) {
+}  // namespace
+
+int fixed_point_words(DType dtype, std::int64_t count, bool tries_common_unit) {
+  const int beyond = std::max(carry_bits(count), tries_common_unit ? least_common_range + 1 : 0);
+  return static_cast<int>(ir::ceil_div(significant_bits(dtype) + beyond, word_bits(count)));
+}
+
+Scalar sum_in_fixed_point(const Entries& entries, bool tries_common_unit) {
+  const DType dtype = entries.term.dtype();
+  const int count = fixed_point_words(dtype, entries.count(), tries_common_unit);
+  const int bits = word_bits(entries.count());
+  const int range = std::min(count * bits - significant_bits(dtype) - 1, most_common_range);
+  const Scalar common = tries_common_unit ? common_peak(entries, range) : ir::zero(dtype);
+  const Scalar has_own = with_number(Op::equal, common, 0.0);
+
   ir::Scatter magnitudes = entries.as_scatter();
-  magnitudes.term = ir::unary(Op::abs, entries.term);
+  magnitudes.term = masked(has_own, ir::unary(Op::abs, entries.term));
   const Definition peaks = magnitudes.defined("peaks of " + entries.name, ir::Collisions::atomic, Op::maximum);
 
-  const auto rank = static_cast<int>(entries.domain.size());
-  const int count = fixed_point_words(entries.term.dtype(), entries.count());
-  const int bits = word_bits(entries.count());
-  std::vector<Scalar> destination = magnitudes.subscripts;
-  destination[entries.axis] = ir::clamped(entries.place, entries.places);
-  Entries in_words = entries.with_variable(rank, count);
-  in_words.term = word_of(entries.term, ir::gather(peaks, destination), Index::axis(rank, count), bits);
+  // With a common unit, all terms read the same unused peak, which is in the nearest cache.
+  Entries in_words = entries.with_variable(0, count);
+  std::vector<Scalar> destination = in_words.as_scatter().subscripts;
+  destination[in_words.axis] = masked(has_own, ir::clamped(in_words.place, entries.places));
+  destination.erase(destination.begin());
+  const Scalar peak = ir::select(has_own, ir::gather(peaks, destination), common);
+  in_words.term = word_of(in_words.term, peak, Index::axis(0, count), bits);
   const Definition sums = in_words.as_scatter().defined(entries.name, ir::Collisions::atomic);
 
-  std::vector<Index> point = ir::axes_of(sums.shape());
+  std::vector<Index> point = ir::axes_of(entries.shape());
+  point.insert(point.begin(), 0);
   std::vector<Scalar> words;
   for (int n = 0; n < count; ++n) {
-    point.back() = n;
+    point.front() = n;
     words.push_back(ir::load(sums, point));
   }
-  return value_of_words(words, ir::whole_load(peaks), bits);
+  return value_of_words(words, ir::select(has_own, ir::whole_load(peaks), common), bits);
 }
 
 }  // namespace tensorc::compiler

@@ -30,6 +30,8 @@ constexpr std::int64_t fewest_owned_terms = 1 << 15;
 constexpr std::int64_t elements_wanted = 1 << 17;
 /// A copy of the result is worth clearing and reading if each element gets this many terms.
 constexpr std::int64_t fewest_terms_in_copy = 4;
+/// The time to find the range of the terms, and to skip the pass that this makes needless.
+constexpr int launches_for_range = 4;
 /// The time for which a GPU's thread waits for each update in order, in launches.
 constexpr double wait_in_launches = 0.25;
 
@@ -38,6 +40,7 @@ struct UpdateRoute {
   bool is_atomic = false;
   std::int64_t copies = 1;
   bool has_leaders = false;
+  bool tries_common_unit = false;
   double seconds = std::numeric_limits<double>::infinity();
 };
 
@@ -52,11 +55,11 @@ std::int64_t copies_for(const Entries& entries, bool is_atomic) {
 }
 
 /// The bytes in which an element's sum is kept.
-double sum_bytes(DType dtype, std::int64_t count, bool is_atomic) {
+double sum_bytes(DType dtype, std::int64_t count, bool is_atomic, bool tries_common_unit) {
   const DType real = ir::real_type(ir::compute_type(dtype));
   const int parts = ir::is_complex(dtype) ? 2 : 1;
   if (!ir::is_inexact(dtype)) return is_atomic ? std::max(size_of(dtype), 4) : size_of(dtype);
-  if (is_atomic) return parts * (size_of(real) + 8 * fixed_point_words(real, count));
+  if (is_atomic) return parts * (size_of(real) + 8 * fixed_point_words(real, count, tries_common_unit));
   return parts * size_of(real) * (count > longest_plain_sum ? 2 : 1);
 }
 
@@ -69,12 +72,15 @@ UpdateRoute estimated(const Entries& entries, bool is_atomic, bool has_leaders, 
   const double results = points_in(entries.shape());
   const double rows = points_in(entries.domain, entries.place.variables() & ~(VariableSet{1} << entries.axis));
   const double slices = rows * static_cast<double>(entries.count());
-  const double each = sum_bytes(dtype, ir::ceil_div(entries.count(), copies), is_atomic);
+  const bool tries_common_unit = terms * rates.update_seconds >= launches_for_range * cost.launch();
+  const double each = sum_bytes(dtype, ir::ceil_div(entries.count(), copies), is_atomic, tries_common_unit);
   const double kept = each * (has_leaders ? terms : results * static_cast<double>(copies));
 
   const int passes = is_atomic && ir::is_inexact(dtype) ? 2 : 1;
   double launches = 1 + 2 * passes;
-  double updates = passes * std::max(slices, terms * each / passes / rates.update_bytes);
+  const int updating_passes = tries_common_unit ? 1 : passes;
+  launches += launches_for_range * (passes - updating_passes);
+  double updates = updating_passes * std::max(slices, terms * each / passes / rates.update_bytes);
   double bytes = passes * terms * size_of(dtype) + 2 * kept + results * size_of(dtype);
   if (kept > rates.cached_bytes * static_cast<double>(copies)) bytes += terms * each;
   if (target.is_gpu() && !is_atomic) launches += wait_in_launches * static_cast<double>(entries.count());
@@ -83,7 +89,7 @@ UpdateRoute estimated(const Entries& entries, bool is_atomic, bool has_leaders, 
     updates += 2 * slices;
     bytes += 2 * rows * static_cast<double>(entries.places) * size_of(counting_type(entries.count()));
   }
-  return {is_atomic, copies, has_leaders,
+  return {is_atomic, copies, has_leaders, tries_common_unit,
           launches * cost.launch() + updates * rates.update_seconds + cost.moving(bytes)};
 }
 
@@ -118,10 +124,10 @@ Scalar compensated_sum(const Entries& entries) {
   return ir::select(ir::unary(Op::isnan, error), sum, ir::binary(Op::add, sum, error));
 }
 
-Scalar sum_of_reals(Entries entries, bool is_atomic) {
+Scalar sum_of_reals(Entries entries, const UpdateRoute& route) {
   const DType dtype = entries.term.dtype();
-  if (is_atomic) {
-    if (ir::is_float(dtype)) return sum_in_fixed_point(entries);
+  if (route.is_atomic) {
+    if (ir::is_float(dtype)) return sum_in_fixed_point(entries, route.tries_common_unit);
     if (size_of(dtype) < size_of(DType::i32)) entries.term = ir::cast(entries.term, DType::i32);
     return scattered(entries, Collisions::atomic);
   }
@@ -142,16 +148,16 @@ Scalar complex_of(const Scalar& real, const Scalar& imag, DType dtype) {
   return ir::binary(Op::add, ir::cast(real, dtype), part);
 }
 
-Scalar sum_in_one_copy(Entries entries, bool is_atomic) {
+Scalar sum_in_one_copy(Entries entries, const UpdateRoute& route) {
   const DType dtype = ir::compute_type(entries.term.dtype());
   entries.term = ir::cast(entries.term, dtype);
-  if (!ir::is_complex(dtype)) return sum_of_reals(entries, is_atomic);
+  if (!ir::is_complex(dtype)) return sum_of_reals(entries, route);
 
   const auto rank = static_cast<int>(entries.domain.size());
   Entries parts = entries.with_variable(rank, 2);
   parts.term = ir::select(ir::at_most(Index::axis(rank, 2), 0), ir::unary(Op::real, parts.term),
                           ir::unary(Op::imag, parts.term));
-  const Scalar sums = sum_of_reals(parts, is_atomic);
+  const Scalar sums = sum_of_reals(parts, route);
   std::vector<Index> point = ir::axes_of(parts.shape());
   const auto part = [&](int n) {
     point.back() = n;
@@ -162,15 +168,16 @@ Scalar sum_in_one_copy(Entries entries, bool is_atomic) {
 }
 
 /// A CPU's copy takes a run of the entries. A GPU's take them by turns, and lie side by side.
-Scalar sum_in_copies(const Entries& entries, std::int64_t copies, bool is_atomic) {
-  if (copies == 1) return sum_in_one_copy(entries, is_atomic);
-  const int position = is_atomic ? entries.axis + 1 : 0;
+Scalar sum_in_copies(const Entries& entries, const UpdateRoute& route) {
+  const std::int64_t copies = route.copies;
+  if (copies == 1) return sum_in_one_copy(entries, route);
+  const int position = route.is_atomic ? entries.axis + 1 : 0;
   Entries shares = entries.with_variable(position, copies);
   const std::int64_t length = ir::ceil_div(entries.count(), copies);
   shares.domain[shares.axis] = length;
   std::vector<Index> values = ir::axes_of(shares.domain);
   Index& entry = values[shares.axis];
-  entry = is_atomic ? entry * copies + values[position] : values[position] * length + entry;
+  entry = route.is_atomic ? entry * copies + values[position] : values[position] * length + entry;
   const Scalar exists = ir::at_most(entry, entries.count() - 1);
   shares.place = masked(exists, ir::substitute(shares.place, values));
   shares.term = masked(exists, ir::substitute(shares.term, values));
@@ -178,10 +185,10 @@ Scalar sum_in_copies(const Entries& entries, std::int64_t copies, bool is_atomic
   std::vector<Index> point = ir::axes_of(entries.shape());
   point.insert(point.begin() + position, Index::axis(static_cast<int>(point.size()), copies));
   return ir::whole_load(Definition::reduce(entries.name, entries.shape(), Op::add, {copies},
-                                           ir::substitute(sum_in_one_copy(shares, is_atomic), point)));
+                                           ir::substitute(sum_in_one_copy(shares, route), point)));
 }
 
-Scalar sum_at_leaders(const Entries& entries, bool is_atomic) {
+Scalar sum_at_leaders(const Entries& entries, const UpdateRoute& route) {
   // A leader is counted from 1, and is the same all along a slice.
   Entries numbers = entries;
   for (int variable = 0; variable < std::ssize(entries.domain); ++variable) {
@@ -189,8 +196,8 @@ Scalar sum_at_leaders(const Entries& entries, bool is_atomic) {
   }
   numbers.term =
       ir::cast(ir::index_value(Index::axis(entries.axis, entries.count()) + 1), counting_type(entries.count()));
-  const Definition leaders =
-      numbers.as_scatter().defined("last entries", is_atomic ? Collisions::atomic : Collisions::in_order, Op::maximum);
+  const Definition leaders = numbers.as_scatter().defined(
+      "last entries", route.is_atomic ? Collisions::atomic : Collisions::in_order, Op::maximum);
 
   std::vector<Scalar> destination = variable_values(numbers.domain);
   destination[entries.axis] = ir::clamped(entries.place, entries.places);
@@ -198,8 +205,8 @@ Scalar sum_at_leaders(const Entries& entries, bool is_atomic) {
   gathered.places = entries.count();
   gathered.place =
       ir::cast(with_number(Op::sub, masked(entries.is_kept(), ir::gather(leaders, destination)), true), DType::i64);
-  const Definition sums = Definition::map(entries.name, gathered.shape(),
-                                          ir::cast(sum_in_one_copy(gathered, is_atomic), entries.term.dtype()));
+  const Definition sums =
+      Definition::map(entries.name, gathered.shape(), ir::cast(sum_in_one_copy(gathered, route), entries.term.dtype()));
 
   const Scalar leader = ir::whole_load(leaders);
   std::vector<Scalar> source = variable_values(entries.shape());
@@ -211,8 +218,7 @@ Scalar sum_at_leaders(const Entries& entries, bool is_atomic) {
 
 Scalar sum_by_updates(const Entries& entries, const CostModel& cost) {
   const UpdateRoute route = cheapest_updates(entries, cost);
-  return route.has_leaders ? sum_at_leaders(entries, route.is_atomic)
-                           : sum_in_copies(entries, route.copies, route.is_atomic);
+  return route.has_leaders ? sum_at_leaders(entries, route) : sum_in_copies(entries, route);
 }
 
 double seconds_by_updates(const Entries& entries, const CostModel& cost) {

@@ -43,10 +43,15 @@ class ScatterLowering {
         evaluator_(builder_, indexer_, Memory(builder_, indexer_, nest.arguments, target, 0), nest.stored) {
     if (scatter.collisions() == Collisions::in_order || scatter.collisions() == Collisions::compensated)
       ordered_ = parts_.summed_variables();
+    const auto moves_with_first = [&](int axis) { return parts_.subscripts[axis].uses(0); };
+    if (ordered_.empty() && parts_.domain.size() > 1 && parts_.domain.front() <= longest_unrolled_slice &&
+        std::ranges::none_of(parts_.computed_axes(), moves_with_first))
+      planes_ = static_cast<int>(parts_.domain.front());
   }
 
   LoweredNest run() && {
-    const Schedule schedule = target_.is_gpu() ? for_threads() : for_tasks();
+    Schedule schedule = target_.is_gpu() ? for_threads() : for_tasks();
+    if (planes_ > 1) schedule.grid.dimensions.push_back({.variables = {0}, .extent = planes_, .unroll = planes_});
     Grid grid = map_grid(builder_, indexer_, schedule, target_);
     if (grid.blocks > std::numeric_limits<std::int32_t>::max())
       fail("'{}' has too many terms to scatter: {}", scatter_.name(), ir::element_count(parts_.domain));
@@ -59,7 +64,7 @@ class ScatterLowering {
     }
     emit_loops(builder_, indexer_, grid.counters, tile, {parts_.domain, scatter_.body(), truth(true)},
                target_.is_gpu() ? Splitting::never : Splitting::always,
-               [&](Tile& points, const Scalar& body, const Scalar& /*active*/) { emit(points, body); });
+               [&](Tile& points, const Scalar& body, const Scalar& /*active*/) { emit_unless_idle(points, body); });
     return {std::move(builder_).finish(schedule.threads), grid.blocks};
   }
 
@@ -70,7 +75,7 @@ class ScatterLowering {
   Schedule for_threads() const {
     Dimension all{
         .variables = {}, .threads = std::min(scatter_block_threads, target_.most_threads), .interleaves = true};
-    for (int variable = 0; variable < std::ssize(parts_.domain); ++variable) {
+    for (int variable = planes_ > 1 ? 1 : 0; variable < std::ssize(parts_.domain); ++variable) {
       if (is_ordered(variable)) continue;
       all.variables.push_back(variable);
       all.extent *= parts_.domain[variable];
@@ -83,7 +88,7 @@ class ScatterLowering {
   Schedule for_tasks() const {
     Schedule schedule;
     std::vector<Dimension>& dimensions = schedule.grid.dimensions;
-    for (int variable = 0; variable < std::ssize(parts_.domain); ++variable) {
+    for (int variable = planes_ > 1 ? 1 : 0; variable < std::ssize(parts_.domain); ++variable) {
       if (parts_.domain[variable] > 1) dimensions.push_back({{variable}, parts_.domain[variable]});
     }
     if (!dimensions.empty()) fit_slice(dimensions.back());
@@ -111,6 +116,15 @@ class ScatterLowering {
     const int lanes = is_run ? target_.vector_bytes / size_of(scatter_.dtype()) : 1;
     last.lanes = last.is_fixed() ? static_cast<int>(std::gcd<std::int64_t>(lanes, last.extent)) : lanes;
     if (last.is_fixed() && last.steps() <= longest_unrolled_slice) last.unroll = static_cast<int>(last.steps());
+  }
+
+  /// Atomic updates by 0 are left out, so nothing is read if one number shows that all are.
+  void emit_unless_idle(const Tile& tile, const Scalar& body) {
+    const Scalar& term = body.operand(0);
+    if (scatter_.collisions() != Collisions::atomic || term.op() != ir::Op::select ||
+        term.operand(0).variables() != 0 || !is_constant(term.operand(2), 0))
+      return emit(tile, body);
+    builder_.branch(evaluator_.evaluate(term.operand(0), {Point{}}, {}).front().real, [&] { emit(tile, body); });
   }
 
   void emit(const Tile& tile, const Scalar& body) {
@@ -196,6 +210,8 @@ class ScatterLowering {
   const Nest& nest_;
   const Target& target_;
   std::vector<int> ordered_;  ///< The variables that one thread runs over.
+  /// The extent of a short first variable that no destination is computed from. A thread takes all of it at once.
+  int planes_ = 1;
   ir::loop::Builder builder_;
   Indexer indexer_;
   Evaluator evaluator_;

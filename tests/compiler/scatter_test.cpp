@@ -165,6 +165,23 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a scatter is exact whether or not one unit holds all its terms") {
+    constexpr int places = 100;
+    for (const Executor& executor : scattering_executors()) {
+      if (!executor.name.ends_with("updates")) continue;
+      for (const DType dtype : {DType::f32, DType::f64}) {
+        if (!takes_type(executor, dtype)) continue;
+        for (const double odd : {0.0, 0x1.fffffep-20, 0x1.fffffep-54, 0x1.fffffep-90, 0x1p100}) {
+          Terms terms{{places, odd}};
+          for (int n = 0; n < 2 * places; ++n) terms.emplace_back(n % places, n % 7 - 2.5);
+          const HostArray sums = sums_on(executor, terms, dtype, places + 1);
+          CHECK_MESSAGE(std::get<double>(sums.get(places)) == odd, executor.name);
+          CHECK_MESSAGE(std::get<double>(sums.get(1)) == 1 + (1 + places) % 7 - 5, executor.name);
+        }
+      }
+    }
+  }
+
   TEST_CASE("a long run of one index keeps its digits") {
     for (const DType dtype : {DType::f32, DType::f64}) {
       const double epsilon = dtype == DType::f32 ? 0x1p-23 : 0x1p-52;
