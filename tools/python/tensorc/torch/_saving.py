@@ -102,7 +102,9 @@ def _lay_out_gradients_as_inputs(graph: fx.Graph, roles: Roles) -> None:
         if nodes.family_of(base) not in _PRODUCTS or roles[base] is not Role.COMPUTED or shown[base] > 1:
             continue
         if not nodes.has_gaps(like) and nodes.memory_order(like) != nodes.memory_order(value):
-            copy = nodes.insert_after(gradient, _aten.clone.default, (gradient,), torch.empty_like(like, dtype=value.dtype))
+            copy = nodes.insert_after(
+                gradient, _aten.clone.default, (gradient,), torch.empty_like(like, dtype=value.dtype)
+            )
             output.replace_input_with(gradient, copy)
             roles.add(copy)
 

@@ -1,4 +1,4 @@
-"""Spells out softmax and its gradient, so that the backward pass can make the weights again from each row's statistics."""
+"""Spells out softmax and its gradient, so that the backward pass can make the weights again from row statistics."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -92,14 +92,14 @@ def _weighted_sum(gradient: fx.Node, weights: fx.Node) -> tuple[fx.Node, fx.Node
         for product in rows.users:
             if product.target is not source.target or product.args[0] is not rows or not product < source:
                 continue
-            is_shorter = nodes.example(nodes.value_of(product).shape[-1]) < nodes.example(nodes.value_of(rows).shape[-1])
-            if is_shorter and _is_transpose_of(source.args[1], product.args[1]):
+            width, length = (nodes.example(nodes.value_of(node).shape[-1]) for node in (product, rows))
+            if width < length and _is_transpose_of(source.args[1], product.args[1]):
                 return product, source.args[0]
     return None
 
 
 def _spell_out_gradient(node: fx.Node, unrounded: Mapping[fx.Node, fx.Node]) -> None:
-    """Each row needs the sum of its weights times their gradients, which is also that of `weights @ V` times its own."""
+    """Each row needs the sum of weights times their gradients. That equals the same sum for `weights @ V`."""
     gradient, rounded, axis, _ = node.args
     write, wide = _Writer(node), get_computation_dtype(nodes.value_of(rounded).dtype)
     is_last = axis % nodes.value_of(node).ndim == nodes.value_of(node).ndim - 1
