@@ -36,7 +36,7 @@ struct Flattened {
 };
 
 /// Merges all the computed axes of a scatter, and all its summed variables.
-Flattened flattened(const ir::Definition& scatter);
+Flattened flattened(const ir::Definition& definition);
 
 /// i32 if that holds this many with room to spare, and otherwise i64.
 DType counting_type(std::int64_t count);
