@@ -25,6 +25,36 @@ bool has_opposites(std::span<const Guard> guards, std::size_t shared) {
   });
 }
 
+/// Takes a condition apart into others that follow from it, through the tensors of bool that it reads.
+class Consequences {
+ public:
+  std::vector<Scalar> of(const Scalar& condition, bool truth) {
+    const std::vector<Scalar>& parts = condition.operands();
+    if (steps_left_-- <= 0) return {};
+    if (condition.op() == Op::bit_not) return of(parts[0], !truth);
+    if (condition.op() == Op::load && only_combines(condition.tensor()))
+      return of(ir::substitute(condition.tensor().body(), condition.subscripts()), truth);
+    if (condition.op() != Op::bit_and && condition.op() != Op::bit_or) return {truth ? condition : negation(condition)};
+    std::vector<Scalar> found = of(parts[0], truth);
+    const std::vector<Scalar> others = of(parts[1], truth);
+    if ((condition.op() == Op::bit_and) == truth) {
+      found.insert(found.end(), others.begin(), others.end());
+    } else {
+      std::erase_if(found, [&](const Scalar& each) { return std::ranges::find(others, each) == others.end(); });
+    }
+    return found;
+  }
+
+ private:
+  static bool only_combines(const Definition& tensor) {
+    if (tensor.kind() != Definition::Kind::map) return false;
+    const Op op = tensor.body().op();
+    return op == Op::load || op == Op::bit_not || op == Op::bit_and || op == Op::bit_or;
+  }
+
+  int steps_left_ = 256;  ///< A long chain of masks must not be walked once for each of its links.
+};
+
 }  // namespace
 
 Scalar masked(const Scalar& value, std::span<const Condition> guard) {
@@ -78,6 +108,19 @@ Guard conditions_that(const Guard& guard, const std::function<bool(const Conditi
   Guard kept;
   for (std::size_t n = 0; n < guard.size(); ++n) {
     if (passes(guard[n]) && (kept.size() == n || is_safe_anywhere(guard[n].holds))) kept.push_back(guard[n]);
+  }
+  return kept;
+}
+
+Guard projected(const Guard& guard, std::uint64_t variables) {
+  Guard kept = conditions_that(guard, [&](const Condition& each) { return uses_only(each.holds, variables); });
+  for (const Condition& condition : guard) {
+    if (!condition.hides || uses_only(condition.holds, variables)) continue;
+    for (const Scalar& part : Consequences().of(condition.holds, true)) {
+      if (uses_only(part, variables) && is_safe_anywhere(part) &&
+          std::ranges::find(kept, part, &Condition::holds) == kept.end())
+        kept.push_back({part});
+    }
   }
   return kept;
 }

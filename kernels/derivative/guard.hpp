@@ -29,6 +29,8 @@ struct Guarded {
   Guard guard{};
 };
 
+inline bool uses_only(const Scalar& value, std::uint64_t variables) { return (value.variables() & ~variables) == 0; }
+
 /// `value` where the guard holds, and 0 elsewhere.
 Scalar masked(const Scalar& value, std::span<const Condition> guard);
 
@@ -43,6 +45,9 @@ Guarded sum_of(std::span<const Guarded> terms, const Shape& domain);
 
 /// The conditions that pass a test, less those that cannot be evaluated without one that fails it.
 Guard conditions_that(const Guard& guard, const std::function<bool(const Condition&)>& passes);
+
+/// What the guard tells of these variables alone, which are bits. Of `valid[i] & valid[j]` it tells `valid[i]` of i.
+Guard projected(const Guard& guard, std::uint64_t variables);
 
 /// Without the conditions that follow from earlier ones, over a box of these extents.
 Guard without_repeats(const Guard& guard, const Shape& domain);

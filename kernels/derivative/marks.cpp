@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::int64_t stop_mark = -1;
 constexpr std::int64_t auxiliary_mark = -2;
+constexpr std::int64_t first_mark = -3;
 std::atomic<std::int64_t> last_distinct_mark = 0;
 
 ir::Definition marked_copy(const ir::Definition& tensor, std::int64_t mark) {
@@ -21,6 +22,8 @@ ir::Definition marked_copy(const ir::Definition& tensor, std::int64_t mark) {
 ir::Definition distinct(const ir::Definition& tensor) { return marked_copy(tensor, ++last_distinct_mark); }
 ir::Definition stopped(const ir::Definition& tensor) { return marked_copy(tensor, stop_mark); }
 bool is_stopped(const ir::Definition& tensor) { return tensor.mark() == stop_mark; }
+ir::Definition favouring_first(const ir::Definition& tensor) { return marked_copy(tensor, first_mark); }
+bool favours_first(const ir::Definition& tensor) { return tensor.mark() == first_mark; }
 ir::Definition auxiliary(const ir::Definition& tensor) { return tensor.marked(auxiliary_mark); }
 
 ir::Program without_marks(const ir::Program& program) {

@@ -14,6 +14,10 @@ ir::Definition distinct(const ir::Definition& tensor);
 ir::Definition stopped(const ir::Definition& tensor);
 bool is_stopped(const ir::Definition& tensor);
 
+/// A copy whose equal extrema do not share a derivative: the first takes all of it.
+ir::Definition favouring_first(const ir::Definition& tensor);
+bool favours_first(const ir::Definition& tensor);
+
 /// A tensor that the rules have made on their way, and which is therefore none of the user's.
 ir::Definition auxiliary(const ir::Definition& tensor);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/layout.hpp"
+#include "ir/tensor/program.hpp"
 
 namespace tensorc::kernels::derivative {
 namespace {
@@ -59,7 +60,8 @@ bool has_unknown(const Index::Term& term) {
 /// Solves equations `index == 0` for as many unknowns as they determine.
 class Elimination {
  public:
-  explicit Elimination(const Shape& domain) : extents_(domain), point_(ir::axes_of(domain)) {}
+  Elimination(const Shape& domain, std::uint64_t preferred)
+      : extents_(domain), point_(ir::axes_of(domain)), preferred_(preferred) {}
 
   /// A quotient and a remainder become two more unknowns, so that all equations are linear in those.
   void add(const Index& index) {
@@ -133,7 +135,10 @@ class Elimination {
       return;
     }
     // Otherwise they overlap, as in a convolution, and all but the longest stay free.
-    const auto extent_of = [&](const Index::Term& term) { return extents_[term.atom->id]; };
+    const auto extent_of = [&](const Index::Term& term) {
+      const int id = term.atom->id;
+      return id < ir::max_variables && (preferred_ >> id & 1U) != 0 ? extents_[id] / 2 : extents_[id];
+    };
     const Index::Term longest = *std::ranges::max_element(unknown, {}, extent_of);
     const Index total = (Index(longest) - equation) * (longest.coefficient < 0 ? -1 : 1);
     require_zero(floor_mod(total, step_of(longest)));
@@ -161,6 +166,7 @@ class Elimination {
 
   Shape extents_;  ///< Of each unknown, and 1 once it is solved.
   std::vector<Index> point_;
+  std::uint64_t preferred_;
   std::vector<Index> equations_;
   std::vector<Index> constraints_;
   std::map<std::pair<ir::Digest, std::int64_t>, std::pair<Index, Index>> divisions_;
@@ -168,14 +174,15 @@ class Elimination {
 
 }  // namespace
 
-Preimage preimage_of(const Shape& domain, std::span<const std::optional<Index>> subscripts, const Shape& shape) {
+Preimage preimage_of(const Shape& domain, std::span<const std::optional<Index>> subscripts, const Shape& shape,
+                     std::uint64_t preferred) {
   const std::vector<Index> axes = ir::axes_of(shape, first_known);
   std::vector<Equation> equations;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const std::optional<Index>& subscript = subscripts[axis];
     if (subscript && *subscript != axes[axis]) equations.push_back({*subscript, axes[axis], shape[axis]});
   }
-  Elimination elimination(domain);
+  Elimination elimination(domain, preferred);
   for (const Equation& equation : with_digits_joined(equations)) elimination.add(equation.subscript - equation.axis);
   return elimination.solve(shape);
 }

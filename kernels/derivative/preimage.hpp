@@ -19,7 +19,9 @@ struct Preimage {
   std::vector<ir::Index> constraints;  ///< There is such a point where all of these are >= 0.
 };
 
-/// An axis that has no subscript says nothing about the point. The domain must not be empty.
-Preimage preimage_of(const Shape& domain, std::span<const std::optional<ir::Index>> subscripts, const Shape& shape);
+/// An axis that has no subscript says nothing about the point. The domain must not be empty. Where one of two variables
+/// of about one extent has to stay free, it is one of the bits of `preferred`.
+Preimage preimage_of(const Shape& domain, std::span<const std::optional<ir::Index>> subscripts, const Shape& shape,
+                     std::uint64_t preferred);
 
 }  // namespace tensorc::kernels::derivative

@@ -126,7 +126,8 @@ class ReverseSweep {
       if (!is_active(read.tensor()) || ir::element_count(read.tensor().shape()) == 0) continue;
       const Use use{tensor, cotangent, leaf, read};
       const Cotangent direct = accumulated(read, {problem.domain, adjoint, problem.roots.front().adjoint});
-      add(read.tensor(), through_later_tensor(use, direct, uses_).value_or(direct), use);
+      const bool is_wanted = wanted_.contains(read.tensor());
+      add(read.tensor(), is_wanted ? direct : through_later_tensor(use, direct, uses_).value_or(direct), use);
     }
   }
 

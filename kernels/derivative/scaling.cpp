@@ -91,7 +91,9 @@ std::optional<Cotangent> through_later_tensor(const Use& use, const Cotangent& d
                                       {whole(later.cotangent.tensor) * whole(later.tensor), guard},
                                       {ir::whole_load(later.cotangent.tensor), guard}});
   const Scalar quotient = ir::whole_load(sums.tensor) / whole(divisor);
-  const Scalar adjoint = ir::cast(degree == 1 ? quotient : -quotient, divisor.dtype());
+  // A reciprocal of 0, as of a closed gate, has lost its adjoint. But its own derivative multiplies that by 0.
+  const Scalar is_not_zero = negation(equals(whole(divisor), ir::zero(wide)));
+  const Scalar adjoint = ir::cast(degree == 1 ? zero_unless(is_not_zero, quotient) : -quotient, divisor.dtype());
   return Cotangent{Definition::map(cotangent_name(divisor), divisor.shape(), masked(adjoint, direct.guard)),
                    direct.guard};
 }

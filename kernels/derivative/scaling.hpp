@@ -25,6 +25,7 @@ struct Use {
 using SoleUses = ir::NodeMap<Definition, std::optional<Use>>;
 
 /// The same as `direct`, which is the cotangent from `use`, if that is of a divisor and a smaller tensor can give it.
+/// That of a reciprocal serves only to be passed on.
 std::optional<Cotangent> through_later_tensor(const Use& use, const Cotangent& direct, const SoleUses& uses);
 
 }  // namespace tensorc::kernels::derivative

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/derivative/arithmetic.hpp"
 #include "kernels/derivative/marks.hpp"
@@ -101,6 +102,24 @@ MaybeResponse response_of_tensor(const Definition& tensor, const Responses& know
   return tensor.kind() == Definition::Kind::reduce && is_one_element && keeps ? MaybeResponse(term) : std::nullopt;
 }
 
+bool is_extremum(Op op) { return op == Op::maximum || op == Op::minimum; }
+
+bool only_moves(const Definition& tensor) {
+  return tensor.kind() == Definition::Kind::map && (tensor.body().op() == Op::load || tensor.body().op() == Op::cast);
+}
+
+/// Whether a tensor is an extremum, or one of `peaks` that is moved, bounded or replaced where it is infinite.
+bool is_peak(const Definition& tensor, const ir::NodeSet<Definition>& peaks) {
+  if (!ir::is_float(tensor.dtype())) return false;
+  if (tensor.kind() != Definition::Kind::map)
+    return tensor.kind() == Definition::Kind::reduce && is_extremum(tensor.combiner());
+  const auto is_like_peak = [&](const Definition& operand) {
+    return peaks.contains(operand) && ir::element_count(operand.shape()) == ir::element_count(tensor.shape());
+  };
+  return (only_moves(tensor) || is_extremum(tensor.body().op()) || tensor.body().op() == Op::select) &&
+         std::ranges::any_of(ir::operands_of(tensor), is_like_peak);
+}
+
 }  // namespace
 
 std::vector<Definition> harmless_shifts(const std::vector<Definition>& definitions,
@@ -124,10 +143,11 @@ std::vector<Definition> harmless_shifts(const std::vector<Definition>& definitio
     return !shown.contains(shift);
   };
   std::vector<Definition> shifts;
+  ir::NodeSet<Definition> peaks;
   for (const Definition& tensor : definitions) {
-    const bool is_extremum = tensor.kind() == Definition::Kind::reduce && ir::is_float(tensor.dtype()) &&
-                             (tensor.combiner() == Op::maximum || tensor.combiner() == Op::minimum);
-    if (is_extremum && is_harmless(tensor)) shifts.push_back(tensor);
+    if (!is_peak(tensor, peaks)) continue;
+    peaks.insert(tensor);
+    if (!only_moves(tensor) && is_harmless(tensor)) shifts.push_back(tensor);
   }
   return shifts;
 }

@@ -26,7 +26,8 @@ Index place_among_terms(const Definition& reduction) {
   return ir::offset_of(ir::axes_of(reduction.reduced(), reduction.rank()), ir::row_major_strides(reduction.reduced()));
 }
 
-/// Equal extrema share the derivative. A term that is computed again may round otherwise, so the first counts anyway.
+/// Equal extrema share the derivative, as NaNs do. A term that is computed again may round otherwise, so the first
+/// counts anyway.
 BodyAdjoints of_extremum(const Definition& tensor, const Cotangent& g) {
   const DType wide = ir::compute_type(tensor.dtype());
   const DType place = range_of(DType::i32).contains(ir::element_count(tensor.reduced())) ? DType::i32 : DType::i64;
@@ -34,12 +35,17 @@ BodyAdjoints of_extremum(const Definition& tensor, const Cotangent& g) {
   const Definition first =
       Definition::fold("first", tensor.shape(), ir::extremum_with_place(tensor.combiner(), wide, place),
                        tensor.reduced(), ir::tuple({ir::cast(tensor.body(), wide), here}));
-  const Scalar attains = ir::binary(Op::bit_or, equals(tensor.body(), ir::whole_load(tensor)),
-                                    equals(here, ir::whole_load(first.with_component(1))));
-  const Definition ties =
-      Definition::reduce("ties", tensor.shape(), Op::add, tensor.reduced(), ir::cast(attains, place));
-  const Scalar share = ir::cast(ir::whole_load(g.tensor), wide) / ir::cast(ir::whole_load(ties), wide);
-  const Definition shares = Definition::map(cotangent_name(tensor), tensor.shape(), ir::cast(share, tensor.dtype()));
+  Scalar attains = equals(here, ir::whole_load(first.with_component(1)));
+  Definition shares = g.tensor;
+  if (std::ranges::none_of(ir::operands_of(tensor), favours_first)) {
+    const Scalar is_tied =
+        ir::binary(Op::bit_or, equals(tensor.body(), ir::whole_load(tensor)), ir::unary(Op::isnan, tensor.body()));
+    attains = ir::binary(Op::bit_or, is_tied, attains);
+    const Definition ties =
+        Definition::reduce("ties", tensor.shape(), Op::add, tensor.reduced(), ir::cast(attains, place));
+    const Scalar share = ir::cast(ir::whole_load(g.tensor), wide) / ir::cast(ir::whole_load(ties), wide);
+    shares = Definition::map(cotangent_name(tensor), tensor.shape(), ir::cast(share, tensor.dtype()));
+  }
   const Definition of_terms =
       Definition::map(cotangent_name(tensor), tensor.domain(), zero_unless(attains, ir::whole_load(shares)));
   Guard guard = g.guard;
@@ -85,9 +91,7 @@ BodyAdjoints of_scatter(const Definition& tensor, const Cotangent& g) {
 
 /// A solver mixes the elements of a matrix, so only what hides whole matrices still holds.
 BodyAdjoints of_solver(const Definition& solver, const Cotangent& g, const Scalar& adjoint) {
-  const Guard guard = conditions_that(g.guard, [&](const Condition& condition) {
-    return !condition.holds.uses(solver.rank() - 2) && !condition.holds.uses(solver.rank() - 1);
-  });
+  const Guard guard = projected(g.guard, (std::uint64_t{1} << (solver.rank() - 2)) - 1);
   return {guard, {{solver.body(), masked(adjoint, guard)}}};
 }
 

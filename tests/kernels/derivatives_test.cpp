@@ -70,6 +70,12 @@ TEST_SUITE("kernels") {
         {"grad(sum(recurrence(N, N, 1)[:, 0]), N), grad(sum(cumprod(N, 1)[:, :1]), N)",
          "f32[2,2] 1 0 1 0; f32[2,2] 1 0 1 0"},
         {"x = v - 1; grad(sum(take(sqrt(x), p[2:])), x)", "f32[3] 0 0.5 0"},
+        {"X = N; k = ~any(isnan(N), 1); P = X @ X.T;"
+         "grad(sum(where(k[:, None] & k, P, 0)), X), grad(sum(where(~k[:, None] | ~k, 0, P)), X)",
+         "f32[2,2] 0 0 4 6; f32[2,2] 0 0 4 6"},
+        {"W = S[:2, :2]; k = ~any(isnan(N), 1); P = softmax(where(k, N @ W @ N.T, -inf));"
+         "G = grad(sum(where(k[:, None], P ** 2, 0)), W); any(isnan(grad(sum(sin(G)), W)))",
+         "bool[] False"},
     });
   }
 
@@ -79,6 +85,10 @@ TEST_SUITE("kernels") {
         {"x = v - 2; grad(sum(cumprod(x)), x), grad(sum(recurrence(x, v)), x)", "f32[3] 1 -2 0; f32[3] 0 2 2"},
         {"x = abs(v - 2); grad(max(x), x), grad(sum(maximum(x, 1)), x)", "f32[3] 0.5 0 0.5; f32[3] 0.5 0 0.5"},
         {"x = (v - 2) * 1000; grad(sum(sigmoid(x)), x), grad(sum(abs(x)), x)", "f32[3] 0 0.25 0; f32[3] -1 0 1"},
+        {"x = (v[:2] - 2) * 1000; g[i] = sigmoid(x[i]); P[i, j] = g[i] * A[i, j]; grad(sum(P @ v), x)", "f32[2] 0 8"},
+        {"x = v[:2] / (v[:2] - 1); r = 1 / x; P[i, j] = r[i] * A[i, j];"
+         "grad(sum(P @ v), x), grad(sum(P @ v), r)",
+         "f32[2] 0 -8; f32[2] 14 32"},
         {"x = v - 1; n = v - 1; y = sum(x ** n); grad(y, x), grad(y, n)", "f32[3] 0 1 4; f32[3] 0 0 2.7726"},
     });
   }
@@ -103,6 +113,9 @@ TEST_SUITE("kernels") {
     const std::string weights = "top[i] = max[j](A[i, j]); W[i, j] = exp(A[i, j] - top[i]); ";
     CHECK_FALSE(searches(weights + "y[i] = sum[j](W[i, j] * v[j]) / sum[j](W[i, j]); grad(sum(y), A)"));
     CHECK_FALSE(searches(weights + "grad(sum(top + log(sum(W, 1))), A)"));
+    CHECK_FALSE(
+        searches("top = maximum(max(A, 1, True), s); W = exp(A - top);"
+                 "grad(sum(W / (sum(W, 1, True) + exp(s - top)) * v), A)"));
     CHECK(searches(weights + "grad(sum(W), A)"));
     CHECK(searches(weights + "grad(sum(W / sum(W, 0)), A)"));
     CHECK(traced_example("exp(stop_gradient(A) + variable(A))").outputs == traced_example("exp(A + A)").outputs);

@@ -1,0 +1,45 @@
+"""Derivatives of windows that overlap, as those of convolutions and pools do."""
+
+import numpy as np
+import pytest
+import tensorc
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_gradient_of_a_convolution_is_its_transpose(seed):
+    random = np.random.default_rng(seed)
+    stride, spacing, width, count, start = (
+        int(random.integers(*each)) for each in [(1, 5), (1, 3), (1, 7), (1, 9), (-3, 3)]
+    )
+    channels, filters, length = int(random.choice([1, 3, 12])), int(random.choice([2, 9])), int(random.integers(1, 30))
+    place = f"{stride} * i + {spacing} * k + {start}"
+    place = f"{length} - ({place})" if seed % 3 == 0 else place
+    term = f"where(({place} >= 0) & ({place} < {length}), w[o, c, k] * x[c, {place}], 0)"
+    f = tensorc.compile(f"y[o, i < {count}] = sum[c, k]({term}); g = vjp(y, x, u); y, g, vjp(g, u, x)")
+    w, x, u = (random.normal(size=each) for each in [(filters, channels, width), (channels, length), (filters, count)])
+    y, g, again = f(w=w, x=x, u=u)
+    expected = np.zeros_like(x)
+    for i, k in np.ndindex(count, width):
+        if 0 <= (at := eval(place, {"i": i, "k": k})) < length:
+            expected[:, at] += u[:, i] @ w[:, :, k]
+    np.testing.assert_allclose(g, expected, atol=1e-12)
+    np.testing.assert_allclose(again, y, atol=1e-12)
+
+
+def test_the_gradient_of_a_pool_goes_to_each_window_s_maximum():
+    x = np.random.default_rng(0).normal(size=(10, 11))
+    x[-1] = np.nan
+    expected = np.zeros_like(x)
+    for i, j in np.ndindex(4, 3):
+        p, q = divmod(x[2 * i : 2 * i + 3, 3 * j : 3 * j + 5].argmax(), 5)
+        expected[2 * i + p, 3 * j + q] += 2 * x[2 * i + p, 3 * j + q]
+    f = tensorc.compile("s = x * abs(x); y[i < 4, j < 3] = max[p < 3, q < 5](s[2 * i + p, 3 * j + q]); grad(sum(y), x)")
+    np.testing.assert_allclose(f(x), abs(expected))
+
+
+def test_a_stride_saves_as_much_in_the_gradient():
+    f = tensorc.compile("y[o, i < 99] = sum[c, k](w[o, c, k] * x[c, 2 * i + k]); vjp(y, x, u)")
+    definitions = f.source(w=np.ones((64, 32, 5)), x=np.ones((32, 201)), u=np.ones((64, 99)), stage="ir")
+    product, overlap = (line for line in definitions.splitlines() if "sum[" in line)
+    assert "where" not in product
+    assert "< 3]" in overlap.split("sum")[1]
