@@ -6,6 +6,7 @@
 #include "compiler/parse/parse.hpp"
 #include "ir/fail.hpp"
 #include "ir/overloaded.hpp"
+#include "kernels/derivative/marks.hpp"
 #include "kernels/node.hpp"
 #include "kernels/table.hpp"
 #include "runtime/cpu/blas.hpp"
@@ -38,6 +39,10 @@ Expr call_op(std::string_view name, const std::vector<Argument>& arguments, cons
 }
 
 Expr as_number(const Expr& x) { return kernels::weakened(x); }
+
+Expr favouring_first(const Expr& x) {
+  return kernels::to_expr(kernels::derivative::favouring_first(kernels::to_definition(x)));
+}
 
 std::optional<double> real_literal(const Expr& expr) {
   const std::optional<ir::Number> literal = kernels::as_literal(expr);

@@ -69,7 +69,6 @@ def in_place(x, y):
         lambda x, y: F.cross_entropy(x.flatten(0, 1), y.flatten(0, 1).argmax(-1)) + y.logsumexp(1),
         lambda x, y: torch.linalg.cholesky(x.mT @ x + torch.eye(4, device=x.device)) @ y.mT,
         lambda x, y: tensorc.tril(x) * jit(torch.exp)(y),
-        lambda x, y: (x - x.detach()).relu() + (y - y.detach()).abs() + (x - x.detach()).clamp(0, 1),
         lambda x, y: x * torch.tensor([0.5, 1, 2, 4], device=x.device) + y * torch.tensor(3.0),
         lambda x, y: torch.cdist(x, x).sum() + (x * 0).norm(dim=-1).sum() + (y - y.detach()).std(1),
         lambda x, y: F.batch_norm(x, None, None, y[0, :, 0], training=True),
@@ -83,6 +82,29 @@ def test_values_and_gradients(place, f):
     assert_close(with_gradients(jit(f), *xs), with_gradients(f, *xs))
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(F.relu, F.relu6, F.hardtanh, F.hardswish, F.hardsigmoid, F.leaky_relu, F.logsigmoid, torch.abs),
+        lambda x: x.clamp(0, 1),
+        lambda x: x.clamp(x.flip(1), x.roll(1, 1) + 2) + x.clamp_min(1) * 3 + x.clamp_max(x.flip(0)) * 5,
+        lambda x: x.max(1).values + x.min(1).values * 3,
+        lambda x: x.amax(1) + x.max() + (x * x).bfloat16().max(1, True).values,
+        lambda x: x.norm(0.5, 1),
+        lambda x: F.embedding(x.detach().abs().long() % 2, x, padding_idx=1),
+    ],
+)
+def test_slopes_at_kinks_and_ties_are_pytorch_s(place, f):
+    x = torch.tensor([[0, 0, 1, 1, -1, -1], [3, -3, 6, 6, 0.5, -3]], dtype=torch.float64, device=place.device)
+    assert_close(with_gradients(jit(lambda x: f(x)), x.requires_grad_()), with_gradients(f, x))
+
+
+def by_hand(q, k, v):
+    scores = q @ k.mT
+    weights = (scores - scores.max(-1, keepdim=True).values).exp()
+    return weights / weights.sum(-1, keepdim=True) @ v
+
+
 def test_it_is_one_function_with_all_derivatives(place):
     from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -93,7 +115,7 @@ def test_it_is_one_function_with_all_derivatives(place):
     assert_close(*(torch.func.hessian(lambda *xs, f=each: f(*xs).sin().sum())(*xs) for each in (f, windowed)))
 
 
-@pytest.mark.parametrize("f", [windowed, lambda *xs: F.scaled_dot_product_attention(*xs, is_causal=True)])
+@pytest.mark.parametrize("f", [windowed, by_hand, lambda *xs: F.scaled_dot_product_attention(*xs, is_causal=True)])
 def test_attention_saves_its_result_and_numbers_for_each_row(place, f):
     q, k, v = (each.float() for each in inputs(place, 3, (2, 2, 1024, 32)))
     saved = []

@@ -26,6 +26,9 @@ TENSORC_API Expr call_op(std::string_view name, const std::vector<Argument>& arg
 /// A tensor as one that promotes like a literal, whatever its values.
 TENSORC_API Expr as_number(const Expr& x);
 
+/// The same values. The derivative of a `max` or `min` of them goes to the first of equal extrema, and is not shared.
+TENSORC_API Expr favouring_first(const Expr& x);
+
 /// The value, if `expr` is a literal of the real kind.
 TENSORC_API std::optional<double> real_literal(const Expr& expr);
 

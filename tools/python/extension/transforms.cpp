@@ -36,6 +36,7 @@ void define_transforms(nb::module_& module) {
     Function(body_from(body), std::nullopt).output_descriptors(descriptors_from(types));
   });
   module.def("as_number", internal::as_number);
+  module.def("favouring_first", internal::favouring_first);
   module.def("are_read", internal::are_read);
   module.def("count_tensors", internal::count_tensors);
   module.def("is_in_blocks", internal::is_in_blocks);

@@ -20,12 +20,12 @@ from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc._flat import Types
 from tensorc.torch import _nodes as nodes
-from tensorc.torch._decompositions import DECOMPOSITIONS
 from tensorc.torch._faults import drop_anchors, join_checked_factorizations
 from tensorc.torch._lowerings import lower
 from tensorc.torch._lowerings.base import Checked, to_torch
 from tensorc.torch._rewrites import prepare
 from tensorc.torch._roles import Role, Roles
+from tensorc.torch._slopes import DECOMPOSITIONS, mark_derivatives
 from tensorc.torch._widths import kept_wide
 
 _THREAD_NAME = "tensorc-aten-trace"
@@ -89,27 +89,6 @@ class _SpellingOutAttention(TorchFunctionMode):  # type: ignore[misc]
         return (_attention if is_attention else function)(*arguments, **keywords or {})
 
 
-def _flat_at_zero(decomposition: Callable[..., Any]) -> Callable[..., Any]:
-    """PyTorch takes the slope of a norm or a deviation to be 0 where it is 0, though that of the root is infinite."""
-
-    def flattened(*arguments: Any, **keywords: Any) -> Any:
-        results = decomposition(*arguments, **keywords)
-        if results is NotImplemented:
-            return results
-        root = results[0] if isinstance(results, tuple) else results
-        root = torch.where(root == 0, 0, root)
-        return (root, *results[1:]) if isinstance(results, tuple) else root
-
-    return flattened
-
-
-_aten = torch.ops.aten
-_ROOTS = (_aten.linalg_vector_norm, _aten.std, _aten.std_mean, _aten._cdist_forward, _aten._euclidean_dist)
-_DECOMPOSITIONS = {
-    op: _flat_at_zero(each) if op.overloadpacket in _ROOTS else each for op, each in DECOMPOSITIONS.items()
-}
-
-
 def _make_graph(body: Callable[..., Sequence[Any]], types: Types, setting: Setting) -> fx.GraphModule:
     def run(*tensors: Any) -> Sequence[Any]:
         autocast = torch.autocast(setting.device.type, setting.autocast, enabled=setting.autocast is not None)
@@ -126,13 +105,12 @@ def _make_graph(body: Callable[..., Sequence[Any]], types: Types, setting: Setti
     with FakeTensorMode(allow_non_fake_inputs=True):
         tensors = [torch.empty(each.shape, dtype=to_torch(each.dtype), device=setting.device) for each in types]
     try:
-        module = make_fx(run, _DECOMPOSITIONS, tracing_mode="fake")(*tensors)
+        module = make_fx(run, DECOMPOSITIONS, tracing_mode="fake")(*tensors)
     except _DEPENDENCE_ON_DATA as error:
         raise Error(f"Python or a shape depends on the values in a tensor: {str(error).splitlines()[0]}") from error
     if any(node.target._schema.is_mutable for node in module.graph.nodes if hasattr(node.target, "_schema")):
-        module = make_fx(torch.func.functionalize(module), _DECOMPOSITIONS, tracing_mode="fake")(*tensors)
-    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
-        node.replace_all_uses_with(nodes.insert_after(node, stop_gradient, node.args, nodes.value_of(node)))
+        module = make_fx(torch.func.functionalize(module), DECOMPOSITIONS, tracing_mode="fake")(*tensors)
+    mark_derivatives(module.graph)
     _spell_out_constants(module)
     return module
 
@@ -149,11 +127,6 @@ def _spell_out_constants(module: fx.GraphModule) -> None:
 def literals(values: Sequence[Any], shape: Sequence[int]) -> Any:
     """As a node, it has a lowering under this name."""
     return torch.tensor(values).view(shape)
-
-
-def stop_gradient(x: Any) -> Any:
-    """As a node, it has a lowering under this name."""
-    return x.detach()
 
 
 def _check(graph: fx.Graph) -> None:

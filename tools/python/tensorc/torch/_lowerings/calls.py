@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tensorc import _core
 from tensorc._dtype import DType
 from tensorc._expr import Expr, to_node
 from tensorc._frameworks import torch_op
@@ -25,8 +26,14 @@ def _literals(dtype: DType, values: Sequence[Any], shape: Sequence[int]) -> Expr
     return ops.reshape(ops.concat([filled((1,), each, dtype) for each in values]), shape)
 
 
+def _fixing_padding(rows: Expr, indices: Expr, padding: int) -> Expr:
+    return ops.where((indices == padding)[..., None], ops.stop_gradient(rows), rows)
+
+
 TABLE: dict[str, Lowering] = {
     "tensorc.call": untyped(_call),
     "stop_gradient": untyped(ops.stop_gradient),
+    "favouring_first": untyped(lambda x: Expr(_core.favouring_first(to_node(x)))),
+    "fixing_padding": untyped(_fixing_padding),
     "literals": _literals,
 }
