@@ -19,6 +19,34 @@ current_trace: ContextVar[object | None] = ContextVar("current_trace", default=N
 """Stands for the run of a body that is under way."""
 
 
+current_capture: ContextVar[tuple[object, Callable[[Any], Expr]] | None] = ContextVar("current_capture", default=None)
+"""A trace whose body may use arrays that are not its arguments, and what gives the input that stands for one."""
+
+
+class UnknownArrayError(Error):
+    """A body has used an array that is not one of its inputs."""
+
+
+def _captured(value: Any) -> Expr:
+    capture = current_capture.get()
+    if capture is None or capture[0] is not current_trace.get():
+        kind = type(value).__name__
+        raise UnknownArrayError(
+            f"expected a traced tensor or a number, but got {kind}; an array must be one of the inputs"
+        )
+    return capture[1](value)
+
+
+def is_array(value: Any) -> bool:
+    """Of any framework, be it block-sparse or one of JAX's tracers."""
+    return (
+        hasattr(value, "shape")
+        and hasattr(value, "dtype")
+        and not isinstance(value, Expr | type)
+        and not is_numpy_scalar(value)
+    )
+
+
 def _prefix(symbol: str) -> Callable[[Expr], Expr]:
     return lambda self: Expr(_core.call_op(symbol, (to_node(self),), ()))
 
@@ -118,7 +146,7 @@ def _to_index(value: Any) -> int:
 
 
 def _to_subscript(key: Subscript) -> int | slice | EllipsisType | _core.Node | None:
-    if isinstance(key, Expr):
+    if isinstance(key, Expr) or (is_array(key) and getattr(key, "ndim", 0) > 0):
         return to_node(key)
     if key is None or isinstance(key, EllipsisType):
         return key
@@ -139,6 +167,8 @@ def to_node(value: Any) -> _core.Node:
         return _core.call_op("astype", (_core.literal(value.item()), dtype), ())
     if isinstance(value, int | float | complex):
         return _core.literal(value)
+    if is_array(value):
+        return _captured(value)._node
     raise Error(
         f"expected a traced tensor or a number, but got {type(value).__name__}; an array must be one of the inputs"
     )

@@ -37,7 +37,8 @@ def type_of(value: Any) -> Type:
     if not hasattr(value, "shape"):
         return Type(next((dtype for kind, dtype in _NUMBERS if isinstance(value, kind)), DType.i64), (), is_weak=True)
     dtype = as_dtype(value.dtype)
-    assert dtype is not None
+    if dtype is None:
+        raise _core.Error(f"an array has the type {value.dtype}, which tensorc lacks")
     return Type(dtype, tuple(value.shape), getattr(value, "weak_type", False))
 
 
@@ -55,7 +56,7 @@ def on_nodes(body: Callable[..., Sequence[Any]], types: Types) -> Callable[[list
     return trace
 
 
-def _ask(question: Callable[..., _T], types: Types) -> _T:
+def ask(question: Callable[..., _T], types: Types) -> _T:
     """Calls it on traced tensors of these types."""
     answers: list[_T] = []
 
@@ -148,7 +149,7 @@ class Plain(Flat):
             self.gives_blocks |= any(map(_core.is_in_blocks, nodes_of(results)))
             return Outline(tuple(map(type_of, results)), packing, _core.count_tensors(nodes_of(results)))
 
-        return self._remember((Outline, types), lambda: _ask(question, types))
+        return self._remember((Outline, types), lambda: ask(question, types))
 
     def _flatten(self, inputs: Sequence[Any]) -> tuple[list[Expr], Packing]:
         results, packing = self.base._flatten_results(self.base._body(*inputs))
@@ -261,7 +262,7 @@ def choose_split(function: Flat, types: Types, wanted: Positions, device: str | 
         extras = tuple(type_of(each) for each, n in zip(residuals, holders, strict=True) if n is None)
         return split._replace(saved_results=saved, extra_count=len(extras), unread=unread), extras
 
-    return function._remember((choose_split, types, wanted, device), lambda: _ask(question, (*types, *results)))
+    return function._remember((choose_split, types, wanted, device), lambda: ask(question, (*types, *results)))
 
 
 class Forward(Flat):

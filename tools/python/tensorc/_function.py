@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, overload
 
 from tensorc import _core
 from tensorc._core import Error
-from tensorc._expr import Expr, current_trace, to_node
-from tensorc._trees import NESTED, Structure, flatten, not_an_array, packer, unflatten
+from tensorc._expr import Expr, current_trace, is_array, to_node
+from tensorc._trees import NESTED, Static, Structure, count_leaves, flatten, items_of, not_an_array, packer, unflatten
 
 _T = TypeVar("_T")
 _MOST_REMEMBERED = 4096
@@ -155,7 +154,7 @@ class Function(_core.Dispatcher):
     def _without_nesting(
         self, positional: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[Function, tuple[Any, ...], dict[str, Any]]:
-        if not any(isinstance(each, NESTED) for each in (*positional, *named.values())):
+        if not any(isinstance(each, (*NESTED, Static)) for each in (*positional, *named.values())):
             return self, positional, named
         function, leaves = self._by_position(positional, named)
         return function, tuple(leaves), {}
@@ -164,7 +163,7 @@ class Function(_core.Dispatcher):
         out = named.pop("out", None)
         function, leaves = self._by_position(positional, named)
         is_traced = current_trace.get() is not None and not any(hasattr(each, "__dlpack__") for each in leaves)
-        return self._inline(positional, {**named, "out": out}) if is_traced else function(*leaves, out=out)
+        return function._inline(tuple(leaves), {"out": out}) if is_traced else function(*leaves, out=out)
 
     def _inline(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """A call from inside another function's trace, of which this becomes a part."""
@@ -183,15 +182,13 @@ class _OnLeaves(Function):
     def __init__(self, whole: Function, structure: Structure) -> None:
         super().__init__(self._call_whole, **whole._options._asdict())
         self._whole, self._structure = whole, structure
-        positional, named = unflatten(structure, itertools.count())
-        names = whole._name_inputs(len(positional) + len(named), list(named))
+        positional, named = items_of(structure)
+        arguments = (*items_of(positional), *items_of(named))
+        keywords = list(unflatten(named, range(count_leaves(named))))
         self._names: list[str] = []
-        self._is_nested = False
-        for name, argument in zip(names, (*positional, *named.values()), strict=True):
-            leaves: list[Any] = []
-            is_leaf = flatten(argument, leaves) is None
-            self._names += [name] if is_leaf else [f"{name}_{n}" for n in range(len(leaves))]
-            self._is_nested |= not is_leaf
+        for name, each in zip(whole._name_inputs(len(arguments), keywords), arguments, strict=True):
+            self._names += [name] if each is None else [f"{name}_{n}" for n in range(count_leaves(each))]
+        self._is_nested = any(each is not None and each[0] is not Static for each in arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _OnLeaves, (self._whole, self._structure)
@@ -205,6 +202,78 @@ class _OnLeaves(Function):
 
     def _flatten_results(self, results: Any, sequences: tuple[type, ...] = (tuple, list)) -> tuple[list[Any], Packing]:
         return super()._flatten_results(results, (tuple,) if self._is_nested else sequences)
+
+
+class Wrapper(Function):
+    """Another function, whose arguments Python sees to before each call."""
+
+    def __init__(self, whole: Function) -> None:
+        super().__init__(whole._body, **whole._options._asdict())
+        self.whole = whole
+
+    def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+        if is_read_by_dynamo():
+            from tensorc._frameworks import torch_dynamo
+
+            call = torch_dynamo.call if torch_dynamo.takes(inputs, named_inputs) else torch_dynamo.call_outside_graph
+            return call(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
+        return self._call_whole(inputs, named_inputs, out)
+
+    def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+        positional, named = self._prepared(positional, named)
+        return self.whole._call_nested(positional, {**named, "out": out})
+
+    def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        raise NotImplementedError
+
+    def _without_nesting(
+        self, positional: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Function, tuple[Any, ...], dict[str, Any]]:
+        return self.whole._without_nesting(*self._prepared(positional, named))
+
+
+Statics: TypeAlias = dict[int | str, str]
+"""The names of the arguments that are compiled in, by each position and keyword with which one may be given."""
+
+
+def _statics_of(body: Callable[..., Any], names: str | Iterable[str]) -> Statics:
+    listed = [*names] if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    parameters = inspect.signature(body).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for name in listed:
+        if not isinstance(name, str) or not (takes_any or name in parameters):
+            raise Error(f"static_argnames has {name!r}, but the inputs are ({', '.join(parameters)})")
+    positional = [name for name, each in parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    by_position: Statics = {position: name for position, name in enumerate(positional) if name in listed}
+    return by_position | {name: name for name in listed}
+
+
+def _static(name: str, value: Any) -> Static:
+    if type(value).__name__ == "SymInt":  # PyTorch compiles again for each value, as this does.
+        value = int(value)
+    if isinstance(value, Expr) or is_array(value):
+        raise Error(f"'{name}' is static, so it cannot be an array or a traced tensor")
+    try:
+        hash(value)
+    except TypeError as error:
+        raise Error(f"'{name}' is static, so it must be hashable, as a tuple is: {error}") from None
+    return Static(value)
+
+
+class WithStatics(Wrapper):
+    def __init__(self, whole: Function, statics: Statics) -> None:
+        super().__init__(whole)
+        self.statics = statics
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        super().__reduce__()  # A decorated body learns where it is now.
+        return WithStatics, (self.whole, self.statics)
+
+    def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        def marked(key: int | str, value: Any) -> Any:
+            return _static(self.statics[key], value) if key in self.statics else value
+
+        return tuple([marked(*each) for each in enumerate(positional)]), {key: marked(key, named[key]) for key in named}
 
 
 class _TextFunction(Function):
@@ -257,25 +326,42 @@ def compile(program: str, *, strict: bool = False, tf32: bool = False, device: s
 
 
 @overload
-def jit(body: Callable[..., Any], /, *, strict: bool = False, tf32: bool = False, device: str = "cpu") -> Function: ...
+def jit(
+    body: Callable[..., Any],
+    /,
+    *,
+    strict: bool = False,
+    tf32: bool = False,
+    device: str = "cpu",
+    static_argnames: str | Iterable[str] = (),
+) -> Function: ...
 @overload
 def jit(
-    *, strict: bool = False, tf32: bool = False, device: str = "cpu"
+    *, strict: bool = False, tf32: bool = False, device: str = "cpu", static_argnames: str | Iterable[str] = ()
 ) -> Callable[[Callable[..., Any]], Function]: ...
 def jit(
-    body: Callable[..., Any] | None = None, /, *, strict: bool = False, tf32: bool = False, device: str = "cpu"
+    body: Callable[..., Any] | None = None,
+    /,
+    *,
+    strict: bool = False,
+    tf32: bool = False,
+    device: str = "cpu",
+    static_argnames: str | Iterable[str] = (),
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Makes a function of a callable, which gets an `Expr` for each input and returns `Expr`s.
 
-    Arguments and results may be nested tuples, lists and dicts. The callable runs again for each new signature. The
-    options are those of `compile`.
+    Arguments and results may be nested tuples, lists and dicts. The callable runs again for each new signature, and for
+    each new value of the arguments in `static_argnames`, which it gets as they are. The options are those of `compile`.
     """
     if body is None:
-        return lambda body: jit(body, strict=strict, tf32=tf32, device=device)
+        return lambda body: jit(body, strict=strict, tf32=tf32, device=device, static_argnames=static_argnames)
     if not callable(body):
         raise Error(f"jit takes a callable, but got {type(body).__name__}; for a program's text, use compile")
     function = Function(body, strict=strict, tf32=tf32, device=device)
     functools.update_wrapper(function, body, updated=())
+    if static_argnames:
+        function = WithStatics(function, _statics_of(body, static_argnames))
+        functools.update_wrapper(function, body, updated=())
     return function
 
 

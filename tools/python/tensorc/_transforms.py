@@ -7,9 +7,10 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from tensorc._closures import Closure, call_with_captured
 from tensorc._core import Error
 from tensorc._expr import Expr, call_op, current_trace
-from tensorc._function import Function, Options
+from tensorc._function import Function, Options, WithStatics
 from tensorc._gradients import Gradients
 from tensorc._traced import batched, is_inexact, moved_axis, pull_back, push_forward, to_expr, variable, zeros
 from tensorc._trees import flatten, leaves_like, unflatten
@@ -28,14 +29,20 @@ def _transformed(
     def make() -> Function:
         body = functools.partial(transform, name, fun, *settings)
         options = fun._options if isinstance(fun, Function) else Options()
-        return Gradients(body, chosen, name == "grad", options) if chosen else Function(body, **options._asdict())
+        may_capture = not isinstance(fun, Function) or isinstance(fun, Closure)
+        if may_capture:
+            body = functools.partial(call_with_captured, body)
+        whole = Gradients(body, chosen, name == "grad", options) if chosen else Function(body, **options._asdict())
+        if isinstance(fun, WithStatics) and name not in ("vjp", "jvp"):
+            return WithStatics(whole, fun.statics)
+        return Closure(whole) if may_capture else whole
 
     return fun._remember((name, transform, *settings), make) if isinstance(fun, Function) else make()
 
 
-def _call(function: Function, *arguments: Any) -> Any:
+def _call(function: Function, *arguments: Any, **captured: Any) -> Any:
     """The arguments are nested, so that the results keep their lists."""
-    return function(arguments)
+    return function(arguments, **captured)
 
 
 def _without_aux(name: str, results: Any, has_aux: bool) -> tuple[Any, tuple[Any, ...]]:
@@ -165,9 +172,11 @@ def vjp(fun: Any, *primals: Any, has_aux: bool = False) -> Any:
     if callable(fun) and current_trace.get() is not None:
         linear = _Linearized("vjp", fun, primals, has_aux)
         return linear.value, linear.pull_back, *linear.aux
-    value, *aux = _call(_transformed("vjp", fun, _value, has_aux), *primals)
+    forward = _transformed("vjp", fun, _value, has_aux)
+    captured = forward.captured((primals,), {}) if isinstance(forward, Closure) else {}
+    value, *aux = _call(forward, *primals, **captured)
     pull_back = _transformed("vjp", fun, _pulled_back, has_aux, chosen=_primals)
-    return value, functools.partial(_call, pull_back, primals), *aux
+    return value, functools.partial(_call, pull_back, primals, **captured), *aux
 
 
 def _pushed_forward(name: str, fun: Any, has_aux: bool, /, arguments: Sequence[Any]) -> Any:

@@ -13,6 +13,18 @@ Structure: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Structure, ...
 """The type, a dict's keys, and the items' structures; or None for a leaf."""
 
 
+class Static:
+    """A hashable value that is a part of a structure, and no leaf. `unflatten` gives the value itself."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _types_in(value: Any) -> Any:
+    """They tell 1 from 1.0 and True."""
+    return tuple(map(_types_in, value)) if isinstance(value, tuple) else type(value)
+
+
 def flatten(tree: Any, leaves: list[Any]) -> Structure:
     """Appends its leaves to the list."""
     if isinstance(tree, dict):
@@ -23,6 +35,8 @@ def flatten(tree: Any, leaves: list[Any]) -> Structure:
         return kind, None, tuple([flatten(each, leaves) for each in tree])
     if tree is None:
         return type(None), None, ()
+    if isinstance(tree, Static):
+        return Static, (tree.value, _types_in(tree.value)), ()
     leaves.append(tree)
     return None
 
@@ -33,7 +47,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     kind, keys, children = structure
     items = [_build(each, leaves) for each in children]
     if keys is not None:
-        return kind(zip(keys, items, strict=True))
+        return keys[0] if kind is Static else kind(zip(keys, items, strict=True))
     return kind(items) if kind is tuple or kind is list else kind(*items)
 
 
@@ -47,17 +61,21 @@ def packer(structure: Structure) -> Callable[[Iterable[Any]], Any]:
     return functools.partial(unflatten, structure)
 
 
-def _count(structure: Structure) -> int:
-    return 1 if structure is None else sum(map(_count, structure[2]))
+def items_of(structure: Structure) -> tuple[Structure, ...]:
+    return () if structure is None else structure[2]
+
+
+def count_leaves(structure: Structure) -> int:
+    return 1 if structure is None else sum(map(count_leaves, structure[2]))
 
 
 def _outline(structure: Structure) -> str:
-    return repr(unflatten(structure, [...] * _count(structure))).replace("Ellipsis", "*")
+    return repr(unflatten(structure, [...] * count_leaves(structure))).replace("Ellipsis", "*")
 
 
 def _spread(tree: Any, structure: Structure, is_prefix: bool) -> list[Any] | None:
     if tree is None or not isinstance(tree, NESTED):
-        return [tree] * _count(structure) if is_prefix or tree is None or structure is None else None
+        return [tree] * count_leaves(structure) if is_prefix or tree is None or structure is None else None
     if structure is None:
         return None
     _, keys, children = structure

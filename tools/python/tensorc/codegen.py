@@ -14,4 +14,5 @@ def generate(function: Function, /, *inputs: Any, target: Literal["wgsl", "wgsl-
     """The plan for arrays of these types, shapes and strides. Its inputs are numbered in the order given here."""
     if target not in ("wgsl", "wgsl-f16"):
         raise Error(f"from Python, the target of a plan is wgsl or wgsl-f16, not {target!r}")
+    function, inputs, named_inputs = function._without_nesting(inputs, named_inputs)
     return function._generate(inputs, named_inputs, target)
