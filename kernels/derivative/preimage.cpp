@@ -77,7 +77,7 @@ class Elimination {
     const auto unknowns = [](const Index& index) { return std::ranges::count_if(index.terms(), has_unknown); };
     while (!equations_.empty()) {
       const auto simplest = std::ranges::min_element(equations_, {}, unknowns);
-      const Index equation = *simplest;
+      const Index equation = std::move(*simplest);
       equations_.erase(simplest);
       eliminate_by(equation);
     }

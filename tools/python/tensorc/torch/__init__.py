@@ -19,6 +19,7 @@ from tensorc.torch._faults import keep_unread
 from tensorc.torch._jit import jit
 from tensorc.torch._passes import compile_pass
 from tensorc.torch._saving import split_passes
+from tensorc.torch._shifts import detach_shifts
 
 __all__ = ["backend", "jit"]
 
@@ -37,6 +38,7 @@ def backend(
     strict = bool(options.get("strict"))
     keep_unread(module.graph)
     decompose_before_autograd(module.graph)
+    detach_shifts(module.graph)
     module.recompile()
     compiled: Callable[..., Any] = aot_autograd(
         fw_compiler=functools.partial(compile_pass, "forward", strict),
