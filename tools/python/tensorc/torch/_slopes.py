@@ -78,7 +78,8 @@ _KINKS: dict[Any, Callable[..., Any]] = {
     _aten.hardsigmoid.default: lambda x: _hardsigmoid(x).to(x.dtype),
     _aten.hardswish.default: lambda x: (x * _hardsigmoid(x)).to(x.dtype),
     **dict.fromkeys((_aten.clamp.default, _aten.clamp.Tensor, _aten.clamp_min.default, _aten.clamp_min.Tensor), _clamp),
-    **dict.fromkeys((_aten.clamp_max.default, _aten.clamp_max.Tensor), _clamp_max),
+    _aten.clamp_max.default: _clamp_max,
+    _aten.clamp_max.Tensor: _clamp_max,
 }
 _ROOTS = (_aten.linalg_vector_norm, _aten.std, _aten.std_mean, _aten._cdist_forward, _aten._euclidean_dist)
 _SHARED = _decompositions.DECOMPOSITIONS | {_aten.linalg_vector_norm.default: _vector_norm}
