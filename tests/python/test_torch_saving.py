@@ -4,7 +4,7 @@ import math
 
 import pytest
 from compiled import assert_matches_eager, compiled, normal, on_each_device, seeded, torch  # noqa: F401
-from tensorc.torch import _region, _stages
+from tensorc.torch import _region, _stages, backend
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.checkpoint import checkpoint
 
@@ -176,3 +176,28 @@ def test_a_saved_matrix_is_overwritten_unless_the_graph_is_retained(device, monk
         got = torch.autograd.grad(loss, (x, w), retain_graph=retains)
         torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-4)
         assert sum(not torch.equal(*pair) for pair in zip(saved, before, strict=True)) == (0 if retains else 1)
+
+
+# Each with whether the maximum's gradient is 0.
+SHIFTED = {
+    "method": (lambda x: (x - x.max(-1, keepdim=True).values).softmax(-1), True),
+    "function": (lambda x: F.log_softmax(torch.sub(x, torch.max(x, 0)[0]), dim=0), True),
+    "unsqueezed": (lambda x: torch.softmax(x - x.max(1)[0][:, None], 1), True),
+    "other axis": (lambda x: (x - x.max(0, keepdim=True).values).softmax(-1), False),
+    "transposed": (lambda x: (x - x.max(-1).values).softmax(-1), False),
+    "also read": (lambda x: (y := x - x.max(-1, keepdim=True).values).softmax(-1) * y, False),
+    "maximum also read": (lambda x: (x - (m := x.max(-1, keepdim=True).values)).softmax(-1) * m, False),
+}
+
+
+@pytest.mark.parametrize("name", SHIFTED)
+def test_a_maximum_is_detached_only_if_it_has_no_gradient(name):
+    (formula, is_flat), graphs = SHIFTED[name], []
+
+    def observed(module, inputs):
+        graphs.append(module.graph)
+        return backend(module, inputs)
+
+    torch.compiler.reset()
+    assert_matches_eager(formula, normal(6, 6, grad=True), through=torch.compile(formula, backend=observed))
+    assert bool(graphs[0].find_nodes(op="call_method", target="detach")) == is_flat
