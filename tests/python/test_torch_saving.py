@@ -178,7 +178,7 @@ def test_a_saved_matrix_is_overwritten_unless_the_graph_is_retained(device, monk
         assert sum(not torch.equal(*pair) for pair in zip(saved, before, strict=True)) == (0 if retains else 1)
 
 
-# Each with whether the maximum's gradient is 0.
+# Each with whether the gradient through the subtracted maximum is 0.
 SHIFTED = {
     "method": (lambda x: (x - x.max(-1, keepdim=True).values).softmax(-1), True),
     "function": (lambda x: F.log_softmax(torch.sub(x, torch.max(x, 0)[0]), dim=0), True),
@@ -186,7 +186,7 @@ SHIFTED = {
     "other axis": (lambda x: (x - x.max(0, keepdim=True).values).softmax(-1), False),
     "transposed": (lambda x: (x - x.max(-1).values).softmax(-1), False),
     "also read": (lambda x: (y := x - x.max(-1, keepdim=True).values).softmax(-1) * y, False),
-    "maximum also read": (lambda x: (x - (m := x.max(-1, keepdim=True).values)).softmax(-1) * m, False),
+    "maximum also read": (lambda x: (x - (m := x.max(-1, keepdim=True).values)).softmax(-1) * m, True),
 }
 
 
