@@ -175,7 +175,10 @@ const ExchangeApi* exchange_api_in(nb::handle capsule) {
 }
 
 std::optional<Tensor> view_through(const ExchangeApi& api, nb::handle array) {
-  if (DLTensor tensor{}; api.view(array.ptr(), &tensor) == 0 && tensor.data != nullptr) return view_of_dlpack(tensor);
+  if (DLTensor tensor{}; api.view(array.ptr(), &tensor) == 0 && tensor.data != nullptr) {
+    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
+    if (address % std::max(tensor.dtype.bits / 8, 1) == 0) return view_of_dlpack(tensor);
+  }
   PyErr_Clear();
   return std::nullopt;
 }

@@ -20,7 +20,7 @@ struct ExchangeApi;
 /// Null for None, and for a table that tensorc cannot use.
 const ExchangeApi* exchange_api_in(nb::handle capsule);
 
-/// Views an array without running Python. Gives nothing if its framework refuses.
+/// Views an array without running Python. Gives nothing if its framework refuses, or if it is misaligned.
 std::optional<Tensor> view_through(const ExchangeApi& api, nb::handle array);
 
 /// A DLPack capsule that owns a tensor on the CPU.

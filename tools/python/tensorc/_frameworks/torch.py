@@ -72,6 +72,11 @@ def _check_memory(tensor: Any) -> None:
         raise BufferError(f"its storage has {size} of the {needed} bytes that it needs")
 
 
+def is_misaligned(tensor: Any) -> bool:
+    """The weights of older safetensors files are, since they are mapped from wherever the file's header ends."""
+    return bool(tensor.data_ptr() % (tensor.element_size() // (2 if tensor.is_complex() else 1)))
+
+
 def _export(tensor: Any) -> tuple[Memory, int]:
     """With its `Form`. Each of these views clears the bit that is set."""
     form = 0
@@ -129,7 +134,7 @@ class PyTorch(Framework):
     def export_input(self, array: Any) -> tuple[Any, ...]:
         try:
             _check_memory(array)
-            return _export(array)
+            return _export(array.clone() if is_misaligned(array) else array)
         except (BufferError, RuntimeError) as error:
             raise Error(f"PyTorch cannot share its memory: {error}") from error
 
@@ -139,6 +144,8 @@ class PyTorch(Framework):
         memory, form = self.export_input(array)
         if form:
             raise Error("it is a lazily conjugated or negated view")
+        if is_misaligned(array):
+            raise Error("its elements are misaligned")
         return memory
 
     def watch(self, arrays: Sequence[Any]) -> Callable[[], bool]:
@@ -148,8 +155,8 @@ class PyTorch(Framework):
         def places() -> list[tuple[int, int]]:
             return [(storage.data_ptr(), storage.nbytes()) for storage in storages]
 
-        known = places()
-        return lambda: places() != known
+        known, any_was_copied = places(), any(map(is_misaligned, arrays))
+        return lambda: any_was_copied or places() != known
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         value = number.item() if is_numpy_scalar(number) else number

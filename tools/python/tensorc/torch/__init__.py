@@ -17,6 +17,7 @@ from tensorc._frameworks import torch_autograd  # noqa: F401 (it completes the o
 from tensorc.torch._decompositions import DECOMPOSITIONS, decompose_before_autograd
 from tensorc.torch._faults import keep_unread
 from tensorc.torch._jit import jit
+from tensorc.torch._parameters import align_parameters
 from tensorc.torch._passes import compile_pass
 from tensorc.torch._saving import split_passes
 from tensorc.torch._shifts import detach_shifts
@@ -36,6 +37,7 @@ def backend(
     if unknown := sorted(options.keys() - {"strict"}):
         raise Error(f"unknown option '{unknown[0]}': tensorc's only option is 'strict'")
     strict = bool(options.get("strict"))
+    align_parameters(inputs)
     keep_unread(module.graph)
     decompose_before_autograd(module.graph)
     detach_shifts(module.graph)
