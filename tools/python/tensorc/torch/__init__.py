@@ -14,6 +14,7 @@ from torch._dynamo.backends.common import aot_autograd
 
 from tensorc._core import Error
 from tensorc._frameworks import torch_autograd  # noqa: F401 (it completes the op that saved programs call)
+from tensorc.torch._attention import spell_out_attention
 from tensorc.torch._decompositions import DECOMPOSITIONS, decompose_before_autograd
 from tensorc.torch._faults import keep_unread
 from tensorc.torch._jit import jit
@@ -40,6 +41,7 @@ def backend(
     align_parameters(inputs)
     keep_unread(module.graph)
     decompose_before_autograd(module.graph)
+    spell_out_attention(module.graph)
     detach_shifts(module.graph)
     module.recompile()
     compiled: Callable[..., Any] = aot_autograd(

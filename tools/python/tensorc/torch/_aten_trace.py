@@ -58,35 +58,10 @@ class _StoppingGradients(TorchDispatchMode):  # type: ignore[misc]
         return tree_map_only(torch.Tensor, torch.detach, results)
 
 
-def _attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    """PyTorch's own formula widens its factors to f32 and scales two of them, which makes copies."""
-    if enable_gqa:
-        key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
-    scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
-    if is_causal:
-        scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -torch.inf)
-    if attn_mask is None:
-        weights = scores.softmax(-1)
-    else:
-        scores = scores.masked_fill(~attn_mask, -torch.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
-        weights = torch._safe_softmax(scores, -1)
-    return (torch.nn.functional.dropout(weights, dropout_p) if dropout_p else weights).to(value.dtype) @ value
-
-
 class _SpellingOutAttention(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         is_attention = function is torch.nn.functional.scaled_dot_product_attention
-        return (_attention if is_attention else function)(*arguments, **keywords or {})
+        return (attention if is_attention else function)(*arguments, **keywords or {})
 
 
 def _make_graph(body: Callable[..., Sequence[Any]], types: Types, setting: Setting) -> fx.GraphModule:

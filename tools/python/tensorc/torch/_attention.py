@@ -1,0 +1,61 @@
+"""`scaled_dot_product_attention` as its formula, which tensorc streams."""
+
+from typing import Any
+
+import torch
+from torch import fx
+
+from tensorc.torch import _nodes as nodes
+
+
+def attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """PyTorch's own formula widens its factors to f32 and scales two of them, which makes copies."""
+    if enable_gqa:
+        key, value = (each.repeat_interleave(query.shape[-3] // each.shape[-3], -3) for each in (key, value))
+    scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
+    if is_causal:
+        scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).triu(1), -torch.inf)
+    if attn_mask is None:
+        weights = scores.softmax(-1)
+    else:
+        scores = scores.masked_fill(~attn_mask, -torch.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
+        weights = torch._safe_softmax(scores, -1)
+    return (torch.nn.functional.dropout(weights, dropout_p) if dropout_p else weights).to(value.dtype) @ value
+
+
+def _attention_in_order(order: list[int], *arguments: Any, **keywords: Any) -> Any:
+    """Models take views of the result that only the library's order of axes allows."""
+    stored = attention(*arguments, **keywords).permute(order).contiguous()
+    return stored.permute([order.index(axis) for axis in sorted(order)])
+
+
+def _is_faster_than_library(node: fx.Node) -> bool:
+    """A GPU's libraries are as fast, and need no plan for a new length. They never round scores to 16 bits."""
+    tensors = [each.meta.get("example_value") for each in (node, *node.all_input_nodes)]
+    if not all(isinstance(each, torch.Tensor) and not each.is_nested for each in tensors):
+        return False
+    if not all(isinstance(extent, int) and extent > 0 for each in tensors for extent in each.shape):
+        return False
+    has_dropout = node.args[4] if len(node.args) > 4 else node.kwargs.get("dropout_p")
+    return tensors[0].is_cpu and tensors[0].dtype in (torch.float32, torch.float64) and not has_dropout
+
+
+def spell_out_attention(graph: fx.Graph) -> None:
+    """For a graph of Dynamo's."""
+    for node in graph.find_nodes(op="call_function", target=torch.nn.functional.scaled_dot_product_attention):
+        if _is_faster_than_library(node):
+            order = nodes.memory_order(node.meta["example_value"])
+            with graph.inserting_after(node):
+                replacement = graph.call_function(_attention_in_order, (order, *node.args), node.kwargs)
+            node.replace_all_uses_with(replacement, propagate_meta=True)
+            graph.erase_node(node)
