@@ -8,6 +8,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/fuse/members.hpp"
+#include "compiler/rewrite/fuse.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -58,14 +59,17 @@ Definition row_by_row(const Definition& reduction) {
   const ir::Scalar term = ir::substitute(reduction.body(), ChosenAxes(variables, domain).renaming);
   const Definition each = simplify(reduction.with_domain(rows.shape, {domain[swept]}, computed_term(term)));
 
+  // The results keep the order that they have in the rows, and a view puts it right.
   variables.pop_back();
-  std::ranges::sort(variables);
+  const auto reduced =
+      std::ranges::stable_partition(variables, [&](int variable) { return variable < reduction.rank(); });
+  const ChosenAxes results({variables.begin(), reduced.begin()}, domain);
   const ChosenAxes rest(variables, domain);
   const Shape others(rest.shape.begin() + reduction.rank(), rest.shape.end());
   Definition all = simplify(
-      reduction.with_domain(reduction.shape(), others, ir::substitute(ir::load(each, rows.subscripts), rest.renaming)));
-  if (all.dtype() == reduction.dtype()) return all;
-  return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::whole_load(all), reduction.dtype()));
+      reduction.with_domain(results.shape, others, ir::substitute(ir::load(each, rows.subscripts), rest.renaming)));
+  const ir::Scalar element = ir::cast(ir::load(all, results.subscripts), reduction.dtype());
+  return element == ir::whole_load(all) ? all : Definition::map(reduction.name(), reduction.shape(), element);
 }
 
 /// Whether it has several axes, and reads a computed tensor that is as large as its domain or, in a product, far larger
@@ -99,12 +103,13 @@ double elements_spared(std::span<const Region> regions) {
 
 ir::Program reduce_by_rows(const ir::Program& program, RegionFinder& finder) {
   double in_rows = 0;
-  const ir::Program cut = ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+  ir::Program cut = ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
     if (!may_gain(current)) return current;
     in_rows += points_in(current.domain()) / static_cast<double>(current.domain()[swept_variable(current)]);
     return row_by_row(current);
   });
   if (cut.outputs == program.outputs) return program;
+  cut = inline_views(cut);
   const double gain = elements_spared(finder.regions_of(cut)) - elements_spared(finder.regions_of(program));
   return gain > 2 * in_rows ? cut : program;
 }

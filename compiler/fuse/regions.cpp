@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "compiler/fuse/allowance.hpp"
+#include "compiler/fuse/crosswise.hpp"
 #include "compiler/fuse/decisions.hpp"
 #include "compiler/fuse/draft.hpp"
 #include "compiler/fuse/fit.hpp"
@@ -74,7 +75,8 @@ class RegionPlanner {
     }
     std::vector<Region> regions;
     int next_position = static_cast<int>(program_.inputs.size());
-    for (const Draft& draft : drafts_) {
+    std::vector<Draft> apart = join_crosswise_drafts(regions, next_position);
+    for (const Draft& draft : apart) {
       if (std::optional<Region> region = finished(draft, next_position)) regions.push_back(std::move(*region));
     }
     return regions;
@@ -265,19 +267,74 @@ class RegionPlanner {
     return reached;
   }
 
-  /// None if the draft is of no use, or has too many arguments. The other kernels can compute whatever no region does.
-  std::optional<Region> finished(const Draft& draft, int& next_position) const {
+  std::vector<Scalar> needed_of(const Draft& draft) const {
     std::vector<Scalar> stored = draft.reads;
     std::erase_if(stored, [&](const Scalar& read) { return !needed_.contains(read.tensor()); });
+    return stored;
+  }
+
+  std::vector<Definition> spared_of(const Tensors& members) const {
+    std::vector<Definition> spared;
+    std::ranges::copy_if(members, std::back_inserter(spared),
+                         [&](const Definition& member) { return !needed_.contains(member); });
+    return spared;
+  }
+
+  /// Makes one region of each two drafts that gain by it, and returns the others.
+  std::vector<Draft> join_crosswise_drafts(std::vector<Region>& regions, int& next_position) {
+    std::vector<Draft> apart;
+    for (const Draft& draft : drafts_) {
+      const auto partner = std::ranges::find_if(apart, [&](const Draft& other) {
+        const auto is_shared = [&](const Definition& matrix) { return other.absorbed.contains(matrix); };
+        if (cost_.target().is_gpu() || std::ranges::none_of(draft.absorbed, is_shared)) return false;
+        // The guest's sums go through memory, so it should be the one with fewer.
+        const bool hosts = draft.time.seconds > other.time.seconds;
+        std::optional<Region> region = joined(hosts ? draft : other, hosts ? other : draft, next_position);
+        if (region) regions.push_back(std::move(*region));
+        return region.has_value();
+      });
+      partner == apart.end() ? apart.push_back(draft) : void(apart.erase(partner));
+    }
+    return apart;
+  }
+
+  std::optional<Region> joined(const Draft& host, const Draft& guest, int& next_position) {
+    std::vector<Definition> operands = host.operands;
+    operands.insert(operands.end(), guest.operands.begin(), guest.operands.end());
+    const auto is_given = [&](const Definition& tensor) { return host.gives(tensor) || guest.gives(tensor); };
+    if (needed_of(host).empty() || needed_of(guest).empty() || std::ranges::any_of(reached_from(operands), is_given))
+      return std::nullopt;
+    int position = next_position;
+    std::optional<Crosswise> both =
+        join_crosswise(host.sweep.finish(needed_of(host)), guest.sweep.finish(needed_of(guest)),
+                       guest.sweep.merge_rules(), cost_.target(), position);
+    const double seconds = both ? both->slowing * (host.time.seconds - cost_.launch()) + 2 * cost_.launch() : 0;
+    if (!both || seconds >= host.time.seconds + guest.time.seconds) return std::nullopt;
+    const std::optional<Tiling> tiling = choose_tiling(both->kernel, cost_.target());
+    if (!tiling) return std::nullopt;
+
+    next_position = position;
+    for (const Draft* draft : {&host, &guest}) writers_[owners_.at(draft->reads.front().tensor())].operands = operands;
+    Tensors members = host.members();
+    members.merge(guest.members());
+    return Region{{fitted_to(both->kernel, *tiling, layouts_), *tiling},
+                  {members.begin(), members.end()},
+                  spared_of(members),
+                  std::move(both->merged),
+                  std::nullopt,
+                  flops_of(both->kernel, points_of(both->kernel, *tiling)),
+                  seconds};
+  }
+
+  /// None if the draft is of no use, or has too many arguments. The other kernels can compute whatever no region does.
+  std::optional<Region> finished(const Draft& draft, int& next_position) const {
+    const std::vector<Scalar> stored = needed_of(draft);
     if (stored.empty()) return std::nullopt;
     const tile::Kernel whole = draft.sweep.finish(stored);
     const std::optional<Tiling> tiling = choose_tiling(whole, cost_.target());
     if (!tiling) return std::nullopt;
 
     const Tensors members = draft.members();
-    std::vector<Definition> spared;
-    std::ranges::copy_if(members, std::back_inserter(spared),
-                         [&](const Definition& member) { return !needed_.contains(member); });
     const std::optional<Coverage>& coverage = draft.sweep.coverage();
     const int most = cost_.target().most_arguments;
     for (const std::int64_t parts : {draft.time.parts, std::int64_t{1}}) {
@@ -291,7 +348,7 @@ class RegionPlanner {
         continue;
       return Region{{std::move(kernel), *tiling},
                     {members.begin(), members.end()},
-                    std::move(spared),
+                    spared_of(members),
                     std::move(merged),
                     coverage ? coverage->remainder : std::nullopt,
                     flops_of(whole, points_of(whole, *tiling)),

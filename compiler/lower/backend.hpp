@@ -7,6 +7,7 @@
 
 #include "compiler/cost/layouts.hpp"
 #include "compiler/lower/walk.hpp"
+#include "ir/fail.hpp"
 
 namespace tensorc::compiler {
 
@@ -41,6 +42,8 @@ class Dots {
   virtual void finish(const ir::tile::Dot& /*dot*/, std::span<const ir::tile::Tile> /*computed*/) {}
   /// A dot that sums over the columns. Its left factor is 0 in those that do not exist.
   virtual void accumulate(const ir::tile::Dot& dot, const SweepStep& step) = 0;
+  /// Only the CPU's dots for many rows take these.
+  virtual void add_rows(const ir::tile::RowSum& /*sum*/, const SweepStep& /*step*/) { bug("these dots sum no rows"); }
   virtual void end_step() {}
   /// Completes the sums.
   virtual void end_sweep() {}

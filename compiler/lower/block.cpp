@@ -215,6 +215,11 @@ Ref TileBlock::read(const ir::tile::Tile& tile, const TileSlot& slot) {
   return held.is_carried ? builder.read(held.variables.at(key)) : held.values.at(key);
 }
 
+Ref TileBlock::read_one(const ir::tile::Tile& tile, const Index& row, const Index& column) {
+  const Ref offset = indexer.evaluate_fixed(column * tiling().rows() + row);
+  return builder.load({held_.at(tile).buffer.value(), offset.id, ir::loop::no_value, size_of(tile.dtype())}, 1);
+}
+
 void TileBlock::write(const ir::tile::Tile& tile, const TileSlot& slot, Ref value) {
   Held& held = held_.at(tile);
   if (held.buffer || held.is_carried) value = broadcast(value, lanes_in(tile));

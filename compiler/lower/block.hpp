@@ -90,6 +90,8 @@ class TileBlock {
     return held_.at(tile).variables.at({slot.row, slot.across.constant(), slot.part});
   }
   Ref read(const ir::tile::Tile& tile, const TileSlot& slot);
+  /// One element of a tile of columns that lies on the stack, with its rows along the lanes.
+  Ref read_one(const ir::tile::Tile& tile, const ir::Index& row, const ir::Index& column);
   void write(const ir::tile::Tile& tile, const TileSlot& slot, Ref value);
   /// Both parts of what may be complex.
   Element read_element(const ir::tile::Tile& tile, const TileSlot& slot);

@@ -151,7 +151,8 @@ class TileLowering {
 
   void lower(std::span<const Statement> statements, const std::optional<SweepStep>& step) {
     const auto is_on_columns = [&](const Statement& statement) {
-      return !std::holds_alternative<ir::tile::Dot>(statement) && shape_of(statement).uses(ir::tile::column);
+      return !std::holds_alternative<ir::tile::Dot>(statement) &&
+             !std::holds_alternative<ir::tile::RowSum>(statement) && shape_of(statement).uses(ir::tile::column);
     };
     while (!statements.empty()) {
       // A pass ends before a statement that needs one of its folds.
@@ -165,6 +166,8 @@ class TileLowering {
       while (is_on_columns(statements.front()) && count < statements.size() && joins(statements[count])) ++count;
       if (const auto* dot = std::get_if<ir::tile::Dot>(&statements.front())) {
         dots_->accumulate(*dot, step.value());
+      } else if (const auto* sum = std::get_if<ir::tile::RowSum>(&statements.front())) {
+        dots_->add_rows(*sum, step.value());
       } else {
         lower_together(statements.first(count), step);
       }

@@ -19,6 +19,8 @@ std::pair<double, double> work_per_point(const ir::tile::Kernel& kernel, double 
   for (const ir::tile::Statement& statement : kernel.sweep) {
     if (const auto* dot = std::get_if<ir::tile::Dot>(&statement)) {
       terms += static_cast<double>(dot->width());
+    } else if (const auto* sum = std::get_if<ir::tile::RowSum>(&statement)) {
+      terms += static_cast<double>(ir::tile::width_of(sum->place));
     } else if (const auto* fold = std::get_if<ir::tile::Fold>(&statement)) {
       others += 1 + measure(fold->value);
     } else if (target_of(statement).uses(ir::tile::column)) {

@@ -18,7 +18,7 @@ namespace {
 /// the four variables, which stands for its tile in all blocks.
 class Unfolder {
  public:
-  Unfolder(const Kernel& kernel, std::int64_t step) : extents_(kernel.extents) {
+  Unfolder(const Kernel& kernel, std::int64_t step) : extents_(kernel.extents), row_parts_(kernel.row_parts) {
     for (const Definition& operand : operands_of(kernel)) {
       const int position = static_cast<int>(program_.inputs.size());
       program_.inputs.push_back(Definition::input(operand.name(), position, operand.dtype(), operand.shape()));
@@ -59,28 +59,40 @@ class Unfolder {
 
   void run(const Statements& statements) {
     for (const Statement& statement : statements) {
-      std::visit(Overloaded{[&](const Map& map) { write(map.tile, bound(map.value)); },
-                            [&](const Fold& fold) {
-                              const Scalar part = reduced(fold.tile, fold.combiner, column, count_, bound(fold.value));
-                              write(fold.tile, binary(fold.combiner, bound(fold.tile), part));
-                            },
-                            [&](const Dot& dot) { write(dot.tile, value_of(dot)); },
-                            [&](const Store& store) { add_outputs(store); }},
-                 statement);
+      std::visit(
+          Overloaded{[&](const Map& map) { write(map.tile, bound(map.value)); },
+                     [&](const Fold& fold) {
+                       const Scalar part = reduced(fold.tile, fold.combiner, column, count_, bound(fold.value));
+                       write(fold.tile, binary(fold.combiner, bound(fold.tile), part));
+                     },
+                     [&](const Dot& dot) { write(dot.tile, value_of(dot)); },
+                     [&](const RowSum& sum) { add_outputs(sum); }, [&](const Store& store) { add_outputs(store); }},
+          statement);
     }
   }
 
-  void add_outputs(const Store& store) {
-    const Scalar& place = store.place;
+  void add_outputs(const Store& store) { add_outputs(store.place, bound(store.value), store.condition); }
+
+  void add_outputs(const Scalar& place, const Scalar& bound_value, const std::optional<Scalar>& condition) {
     Scalar position = zero(DType::i64);
     for (int axis = 0; axis < place.tensor().rank(); ++axis) {
       position = binary(Op::add, binary(Op::mul, position, constant(place.tensor().shape()[axis], DType::i64)),
                         place.op() == Op::load ? index_value(place.subscripts()[axis]) : place.operand(axis));
     }
-    if (store.condition) position = select(*store.condition, position, constant(std::int64_t{-1}, DType::i64));
-    for (const Scalar& value : {store.value, position})
-      program_.outputs.push_back(Definition::map("stored", shape_of(place), bound(value)));
+    if (condition) position = select(*condition, position, constant(std::int64_t{-1}, DType::i64));
+    for (const Scalar& value : {bound_value, bound(position)})
+      program_.outputs.push_back(Definition::map("stored", shape_of(place), value));
     written_.push_back(place.tensor());
+  }
+
+  /// The first part gets all of the rows.
+  void add_outputs(const RowSum& sum) {
+    const Scalar total = reduced(sum.place, Op::add, row, extents_.rows, bound(binary(Op::mul, sum.left, sum.right)));
+    for (std::int64_t n = 0; n < row_parts_; ++n) {
+      std::vector<Index> point = axes_of(extents_.domain(width_of(sum.place)));
+      point.emplace_back(n);
+      add_outputs(substitute(sum.place, point), n == 0 ? total : zero(total.dtype()), std::nullopt);
+    }
   }
 
   void take_step(const Kernel& kernel) {
@@ -149,6 +161,7 @@ class Unfolder {
   }
 
   Extents extents_;
+  std::int64_t row_parts_;
   Index item_ = extents_.item();
   std::int64_t part_ = 0;
   std::int64_t first_ = 0;  ///< The columns of this step.

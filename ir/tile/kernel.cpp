@@ -24,6 +24,15 @@ std::int64_t inner_extent(const Index& index) {
   return extent;
 }
 
+template <typename Kind>
+std::vector<Kind> all_of_kind(const Statements& statements) {
+  std::vector<Kind> found;
+  for (const Statement& statement : statements) {
+    if (const auto* one = std::get_if<Kind>(&statement)) found.push_back(*one);
+  }
+  return found;
+}
+
 }  // namespace
 
 Tile make_tile(std::string name, int number, DType dtype, const Index& row, const std::optional<Index>& across) {
@@ -53,6 +62,7 @@ std::int64_t width_of(const Scalar& value) {
 
 const Scalar& target_of(const Statement& statement) {
   return std::visit(Overloaded{[](const Store& store) -> const Scalar& { return store.place; },
+                               [](const RowSum& sum) -> const Scalar& { return sum.place; },
                                [](const auto& other) -> const Scalar& { return other.tile; }},
                     statement);
 }
@@ -60,6 +70,7 @@ const Scalar& target_of(const Statement& statement) {
 std::vector<Scalar> sources_of(const Statement& statement) {
   return std::visit(Overloaded{[](const Map& map) { return std::vector{map.value}; },
                                [](const Fold& fold) { return std::vector{fold.tile, fold.value}; },
+                               [](const RowSum& sum) { return std::vector{sum.right, sum.left}; },
                                [](const Dot& dot) {
                                  std::vector sources{dot.left, dot.right};
                                  sources.insert(sources.end(), dot.pieces.begin(), dot.pieces.end());
@@ -77,13 +88,8 @@ std::vector<Scalar> sources_of(const Statement& statement) {
                     statement);
 }
 
-std::vector<Dot> dots_of(const Kernel& kernel) {
-  std::vector<Dot> dots;
-  for (const Statement& statement : kernel.sweep) {
-    if (const auto* dot = std::get_if<Dot>(&statement)) dots.push_back(*dot);
-  }
-  return dots;
-}
+std::vector<Dot> dots_of(const Kernel& kernel) { return all_of_kind<Dot>(kernel.sweep); }
+std::vector<RowSum> row_sums_of(const Kernel& kernel) { return all_of_kind<RowSum>(kernel.sweep); }
 
 bool carries_values(const Kernel& kernel) {
   return kernel.sweeps_items() || std::ranges::any_of(kernel.sweep, [](const Statement& statement) {
@@ -110,7 +116,7 @@ std::vector<Definition> results_of(const Kernel& kernel) {
   std::vector<Definition> tensors;
   for (const Statements* stage : {&kernel.sweep, &kernel.after}) {
     for (const Statement& statement : *stage) {
-      if (const auto* store = std::get_if<Store>(&statement)) add_once(tensors, store->place.tensor());
+      if (!is_tile(target_of(statement))) add_once(tensors, target_of(statement).tensor());
     }
   }
   return tensors;

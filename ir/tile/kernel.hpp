@@ -25,7 +25,7 @@ inline constexpr int batch = 0;
 inline constexpr int row = 1;
 inline constexpr int column = 2;
 inline constexpr int inner = 3;
-/// Which of `Kernel::parts` a block is. Only the stores after the sweep may use it.
+/// Which of `Kernel::parts` a block is. Only the stores after the sweep, and sums over the rows, may use it.
 inline constexpr int part = 4;
 
 struct Extents {
@@ -101,7 +101,14 @@ struct Store {
   std::optional<Scalar> condition{};  ///< Where it writes, unless that is everywhere.
 };
 
-using Statement = std::variant<Map, Fold, Dot, Store>;
+/// A product that sums over the rows. No block has all of those, so it adds to memory, which starts as zeros.
+struct RowSum {
+  Scalar place;  ///< A load at the part, the item, the column and the inner variable.
+  Tile left;     ///< Of columns.
+  Scalar right;  ///< A value of what is in memory, which does not use the column.
+};
+
+using Statement = std::variant<Map, Fold, Dot, Store, RowSum>;
 using Statements = std::vector<Statement>;
 
 /// That a condition has this truth.
@@ -140,6 +147,8 @@ struct Kernel {
   /// If more than 1, a block keeps one tile of the columns, and the steps of its sweep are so many neighbouring items.
   /// It carries tiles of [row, column], and all else is the same for those items. Parts share them out.
   std::int64_t summed_items = 1;
+  /// Where there are sums over the rows, so many parts share out the tiles of rows, and each has sums of its own.
+  std::int64_t row_parts = 1;
 
   bool sweeps_items() const { return summed_items > 1; }
 };
@@ -149,6 +158,7 @@ const Scalar& target_of(const Statement& statement);
 std::vector<Scalar> sources_of(const Statement& statement);
 
 std::vector<Dot> dots_of(const Kernel& kernel);
+std::vector<RowSum> row_sums_of(const Kernel& kernel);
 /// Whether some value goes from one step of the sweep to the next.
 bool carries_values(const Kernel& kernel);
 /// The tensors that a kernel loads and those that it stores, in order of first use.

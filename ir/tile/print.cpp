@@ -25,6 +25,9 @@ std::string text_of(const Statement& statement) {
                    return fmt::format("{} = {}dot[{}]({}, {}){}", target, kept, summed, to_string(dot.left),
                                       to_string(dot.right), dot.pieces.empty() ? "" : ", in pieces of bf16");
                  },
+                 [&](const RowSum& sum) {
+                   return fmt::format("add to {}: dot[j]({}, {})", target, to_string(sum.left), to_string(sum.right));
+                 },
                  [&](const Store& store) {
                    return fmt::format("store {} = {}{}", target, to_string(store.value),
                                       store.condition ? " where " + to_string(*store.condition) : "");

@@ -22,7 +22,8 @@ class TileVerifier {
         for (const Scalar& node : nodes_of(source))
           require(!is_tile(node) || written_.contains(node), node, "is read before it is written");
       }
-      require(is_tile(target) != std::holds_alternative<Store>(statement), target, "cannot be written in this way");
+      const bool is_to_memory = std::holds_alternative<Store>(statement) || std::holds_alternative<RowSum>(statement);
+      require(is_tile(target) != is_to_memory, target, "cannot be written in this way");
       std::visit([&](const auto& node) { check(node, in_sweep); }, statement);
       const auto* dot = std::get_if<Dot>(&statement);
       const bool makes_columns = dot != nullptr && !dot->sums_columns();
@@ -58,6 +59,14 @@ class TileVerifier {
     require(in_sweep && !fold.tile.uses(column) && !fold.tile.uses(inner) && !fold.value.uses(inner), fold.tile,
             "is no fold of a row over its columns");
     require(fold.tile.dtype() == fold.value.dtype(), fold.tile, "gets a value of another type");
+  }
+
+  static void check(const RowSum& sum, bool in_sweep) {
+    require(in_sweep && is_tile(sum.left) && sum.left.uses(column) && !reads_tiles(sum.right) &&
+                !sum.right.uses(column) && !sum.place.uses(row),
+            sum.place, "is no product that sums over the rows");
+    require(sum.left.dtype() == sum.place.dtype() && sum.right.dtype() == sum.place.dtype(), sum.place,
+            "gets a value of another type");
   }
 
   static void check(const Dot& dot, bool in_sweep) {

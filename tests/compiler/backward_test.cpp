@@ -130,6 +130,21 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a CPU's thread takes both sweeps of f32 as one, unless others would be idle") {
+    const std::string text = attention_gradients(DType::f32, in_one_document);
+    const auto sweeps = [&](std::int64_t items, int threads) {
+      compiler::Target target = avx512_target();
+      target.processors = threads;
+      return streamed_steps(plan_for(text, saved(DType::f32, items, 4096, 4096, 64) + documents(4096, 500), target));
+    };
+    CHECK(sweeps(16, 8) == 1);
+    CHECK(sweeps(1, 4) == 1);
+    CHECK(sweeps(1, 64) == 2);
+    const Feeds small = saved(DType::f32, 1, 150, 150, 19) + documents(150, 60);
+    CHECK(steps_with(plan_for(text, small, eager_to_stream(avx2_target())), "dot[j]") == 1);
+    check_streamed(text, small);
+  }
+
   TEST_CASE("gradients of streamed programs need memory that is linear in the length") {
     for (const DType dtype : {DType::bf16, DType::f32}) {
       for (const std::int64_t width : {32, 80, 128})

@@ -4,6 +4,7 @@
 
 #include "compiler/lower/cpu/dots.hpp"
 #include "compiler/lower/cpu/left_panels.hpp"
+#include "compiler/lower/cpu/row_sums.hpp"
 #include "compiler/lower/packing.hpp"
 
 namespace tensorc::compiler {
@@ -25,7 +26,12 @@ class ManyRowDots final : public Dots {
         register_rows_(std::min(vectors_, most_register_rows(block.target()))),
         places_(register_places(register_rows_, block.target())),
         is_sliced_(block.tiling().left == Tiling::Left::sliced),
-        left_(block) {}
+        left_(block),
+        row_sums_(block) {}
+
+  Grid run(const Grid& whole, const std::function<void()>& visit) override {
+    return row_sums_.empty() ? Dots::run(whole, visit) : row_sums_.run(visit);
+  }
 
   void start(const SweepStep& /*first*/, Ref /*exists*/) override {
     const bool is_ragged = block_.kernel().extents.columns % block_.tiling().columns != 0;
@@ -34,6 +40,7 @@ class ManyRowDots final : public Dots {
       if (is_ragged && !has_runs(dot)) clear(dot.tile);  // Nothing else writes the columns that do not exist.
       left_.hold(dot);
     }
+    row_sums_.start();
   }
 
   void multiply(const SweepStep& step) override {
@@ -69,6 +76,8 @@ class ManyRowDots final : public Dots {
                       [&](const Index& first, int count) { sum_terms(dot, left, right, terms, start + first, count); });
     });
   }
+
+  void add_rows(const ir::tile::RowSum& sum, const SweepStep& step) override { row_sums_.add(sum, step); }
 
  private:
   /// Gives a word of the right factor, for a place across the dot's tile.
@@ -239,6 +248,7 @@ class ManyRowDots final : public Dots {
   int places_;         ///< Of a register tile.
   bool is_sliced_;
   LeftPanels left_;
+  RowSums row_sums_;
   std::map<std::pair<DType, int>, Panel> staging_;  ///< By type and size. Each is used up before it is filled again.
 };
 

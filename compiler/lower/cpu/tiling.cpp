@@ -74,6 +74,8 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
   const std::int64_t tiles = std::ranges::count_if(kernel.sweep, [](const ir::tile::Statement& statement) {
     return ir::tile::is_tile(target_of(statement)) && target_of(statement).uses(ir::tile::column);
   });
+  for (const ir::tile::RowSum& sum : row_sums_of(kernel))
+    words += ir::round_up(ir::tile::width_of(sum.place), tiling.layout.rows.span(Digit::Source::lane));
   const auto fits = [&] {
     const std::int64_t in_tiles = held.sums + (tiles + held.matrices + (held.sums > 0 ? 1 : 0)) * tiling.columns;
     // With few rows, dots have their sums in panels too. With many, they may copy some of their right factors.
@@ -199,7 +201,7 @@ std::optional<Tiling> cpu_tiling(const ir::tile::Kernel& kernel, const Target& t
   // Short steps then keep its tiles in the first cache, and leave less to waste in the last one.
   constexpr int longest_short_sum = 32;
   const bool mostly_stores = !carries_values(kernel) && (rows >= enough_rows || held.factors <= longest_short_sum);
-  if (rows < enough_rows || mostly_stores) {
+  if ((rows < enough_rows || mostly_stores) && row_sums_of(kernel).empty()) {
     const auto few_rows = static_cast<int>(ir::ceil_div(rows, ir::ceil_div(rows, most_few_rows)));
     candidates.push_back(with_few_rows(few_rows, lanes, mostly_stores ? short_step : long_step));
   }

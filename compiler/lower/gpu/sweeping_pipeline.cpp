@@ -146,6 +146,14 @@ Element SweepingPipeline::staged_element(const ir::Scalar& load, const TileSlot&
   const bool has_columns = load.uses(ir::tile::column);
   const Feed& feed = has_columns ? loaded_ : of_rows_;
   const SharedMatrix& matrix = *feed.ring->factors().find(as_matrix(load).value);
+  if (has_columns && !matrix.runs_along_inner() && ir::is_half(load.dtype())) {
+    // Each of eight threads names a column, which is a line, and gets its two elements from the matrix turned over.
+    const Index member = floor_mod(block_.thread(), ir::loop::subgroup_size);
+    const MatrixPoint line{tiling_.layout.rows.coordinate(slot.row, block_.thread() - member, 0),
+                           slot.across * ir::loop::matrix_side + floor_mod(member, ir::loop::matrix_side)};
+    return {bitcast(builder_.load_matrices(matrix.place_of(feed.slot, line, ir::loop::matrix_side), 1, true),
+                    load.dtype())};
+  }
   ElementReader reader(builder_, {matrix, feed.slot});
   const Index row = load.uses(ir::tile::row) ? tiling_.layout.rows.coordinate(slot.row, block_.thread(), 0) : 0;
   const auto lane = [&](int n) {
