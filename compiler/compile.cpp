@@ -6,6 +6,7 @@
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
 #include "compiler/fuse/by_rows.hpp"
+#include "compiler/fuse/diagonals.hpp"
 #include "compiler/fuse/outline.hpp"
 #include "compiler/fuse/pick.hpp"
 #include "compiler/fuse/regions.hpp"
@@ -75,6 +76,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   RegionFinder finder(inputs, outputs, cost);
   if (!options.strict && run("pick", pick_elements, finder, cost)) run("fuse", fuse, cost);
   if (!options.strict) run("reduce by rows", reduce_by_rows, finder);
+  if (!options.strict) run("reduce diagonals", reduce_diagonals_by_strips, finder);
   if (!options.strict) run("outline factors", outline_factors, finder);
   const Layouts layouts(current, inputs, outputs);
   if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) run("fuse", fuse, cost);

@@ -89,16 +89,6 @@ bool may_gain(const Definition& reduction) {
   });
 }
 
-double elements_spared(std::span<const Region> regions) {
-  ir::NodeSet<Definition> matrices;
-  double elements = 0;
-  for (const Region& region : regions) {
-    for (const Definition& tensor : region.spared)
-      elements += matrices.insert(tensor).second ? points_in(tensor.shape()) : 0;
-  }
-  return elements;
-}
-
 }  // namespace
 
 ir::Program reduce_by_rows(const ir::Program& program, RegionFinder& finder) {
@@ -110,7 +100,7 @@ ir::Program reduce_by_rows(const ir::Program& program, RegionFinder& finder) {
   });
   if (cut.outputs == program.outputs) return program;
   cut = inline_views(cut);
-  const double gain = elements_spared(finder.regions_of(cut)) - elements_spared(finder.regions_of(program));
+  const double gain = finder.elements_spared(cut) - finder.elements_spared(program);
   return gain > 2 * in_rows ? cut : program;
 }
 

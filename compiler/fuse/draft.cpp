@@ -196,7 +196,8 @@ std::optional<Draft> draft_item_sum(const Definition& sum, const Placement& term
   const std::vector<ir::Index>& point = terms.read.subscripts();
   const std::int64_t items = ir::element_count(sum.reduced());
   // A product with a longer sum is smaller than a factor, which may be the matrix to do without.
-  const DotLimits limits{std::min({terms.extents.rows, terms.extents.columns, widest_dot})};
+  const DotLimits limits{.widest = std::min({terms.extents.rows, terms.extents.columns, widest_dot}),
+                         .may_overhang = true};
   Draft draft{SweepBuilder(std::make_shared<Expander>(terms.extents, rules.kept, limits), items)};
   const std::optional<Expander::Expansion> term = draft.sweep.expander().expand(ir::substitute(sum.body(), point));
   const Scalar read = ir::load(sum, {point.begin(), point.begin() + sum.rank()});

@@ -48,6 +48,16 @@ std::optional<Scalar> mask_factors(DotSides& sides, const Scalar& condition, con
   return are_inside ? std::optional(without(tile::inner)) : std::nullopt;
 }
 
+/// Masks a factor where it would read outside a tensor, unless that cannot be told.
+bool keep_inside(Scalar& factor, const Shape& domain) {
+  Scalar is_inside = truth(true);
+  for (const Scalar& node : ir::nodes_of(factor)) {
+    if (node.op() == Op::load) is_inside = conjoin(is_inside, within_bounds(node));
+  }
+  factor = masked(is_inside, factor);
+  return !is_inside.uses(tile::inner) && reads_stay_inside(factor, domain);
+}
+
 }  // namespace
 
 std::vector<Scalar> factors_in(const Scalar& value) {
@@ -194,9 +204,8 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   // A dot is computed everywhere, with none of the masks around it.
   const Shape domain = extents_.domain(width);
   const bool has_masked_terms = condition.uses(tile::inner);
-  if (has_masked_terms ? !limits_.takes_masked_terms
-                       : !reads_stay_inside(is_true(guarded.condition) ? load : product, domain))
-    return std::nullopt;
+  const bool overhangs = !has_masked_terms && !reads_stay_inside(is_true(guarded.condition) ? load : product, domain);
+  if (has_masked_terms ? !limits_.takes_masked_terms : overhangs && !limits_.may_overhang) return std::nullopt;
 
   std::vector<Scalar> left;
   std::vector<Scalar> right;
@@ -208,6 +217,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   if (left.empty() || right.empty()) return std::nullopt;
   DotSides sides{product_of(left, sum.dtype()), product_of(right, sum.dtype()), width, sum.dtype()};
   if (unwidened(sides.left).dtype() == unwidened(sides.right).dtype()) sides.right = unwidened(sides.right);
+  if (overhangs && !(keep_inside(sides.left, domain) && keep_inside(sides.right, domain))) return std::nullopt;
   if (has_masked_terms) {
     const std::optional<Scalar> outer = mask_factors(sides, condition, domain);
     if (!outer) return std::nullopt;

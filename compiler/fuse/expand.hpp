@@ -42,6 +42,7 @@ ir::Scalar as_computed(const ir::Scalar& value);
 struct DotLimits {
   std::int64_t widest;
   bool takes_masked_terms = false;  ///< As in tril(A) @ B. The masks then go around the factors.
+  bool may_overhang = false;        ///< Whether a factor may reach past its tensor, where it then gets zeros.
 };
 
 class Expander {

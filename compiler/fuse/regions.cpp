@@ -7,6 +7,7 @@
 #include <ranges>
 #include <utility>
 
+#include "compiler/analyze/variables.hpp"
 #include "compiler/fuse/allowance.hpp"
 #include "compiler/fuse/crosswise.hpp"
 #include "compiler/fuse/decisions.hpp"
@@ -387,6 +388,16 @@ const std::vector<Region>& RegionFinder::regions_of(const ir::Program& program) 
   if (known != versions_.end()) return known->regions;
   versions_.push_back({program.outputs, find_regions(program, Layouts(program, inputs_, outputs_), {}, cost_)});
   return versions_.back().regions;
+}
+
+double RegionFinder::elements_spared(const ir::Program& program) {
+  Tensors matrices;
+  double elements = 0;
+  for (const Region& region : regions_of(program)) {
+    for (const Definition& tensor : region.spared)
+      elements += matrices.insert(tensor).second ? points_in(tensor.shape()) : 0;
+  }
+  return elements;
 }
 
 }  // namespace tensorc::compiler

@@ -41,6 +41,8 @@ class RegionFinder {
       : inputs_(inputs), outputs_(outputs), cost_(cost) {}
 
   const std::vector<Region>& regions_of(const ir::Program& program);
+  /// Those of all the matrices that its regions do not store.
+  double elements_spared(const ir::Program& program);
 
  private:
   struct Version {

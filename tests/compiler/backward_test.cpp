@@ -159,6 +159,22 @@ TEST_SUITE("compiler") {
     check_linear_memory(distances + all_gradients, alike("QKVG", DType::f32, {32768, 16}));
   }
 
+  TEST_CASE("so does that of a relative bias, a sum along diagonals") {
+    const std::string text =
+        "R = Q @ K.mT / 8; S[h, i, j] = where(j <= i, R[h, i, j] + B[h, i - j], -inf)\n"
+        "O = softmax(S, -1) @ V; vjp(O, B, G), " +
+        all_gradients;
+    for (const DType dtype : {DType::bf16, DType::f32})
+      check_linear_memory(text, alike("QKVG", dtype, {8, 8192, 64}) + alike("B", dtype, {8, 8192}), 4);
+    for (const char* term : {"where(d + k < 530, S[d + k, k], 0)", "where(k >= d, S[k, k - d], 0)"}) {
+      const std::string sum = fmt::format("S = tanh(Q @ K.mT); s[d < 200] = sum[k < 530]({}); s", term);
+      const Feeds feeds = alike("QK", DType::f32, {530, 5});
+      CHECK(steps_with(plan_for(sum, feeds, eager_to_stream(avx2_target())), "i in the run") == 1);
+      check_streamed(sum, feeds);
+      check_pipelines(sum, alike("QK", DType::bf16, {530, 16}));
+    }
+  }
+
   TEST_CASE("so does a Hessian-vector product through causal attention") {
     const std::string gradient = causal + "L = sum(astype(O, f32) ** 2); g = grad(L, Q)\n";
     for (const char* product : {"jvp(g, Q, U)", "grad(sum(g * U), Q)", "M = sum(g * U); grad(M, K), grad(M, V)"}) {

@@ -241,13 +241,26 @@ bool is_reread(const Dot& dot, int variable, const Tiling& tiling, const ir::til
   return !dot.sums_columns() && comes_again && extents.columns > tiling.columns;
 }
 
+/// Whether a factor is a window that slides from item to item, so that a copy would hold each element many times.
+bool slides(const ir::Scalar& factor, std::int64_t width, const ir::tile::Extents& extents) {
+  constexpr double most_growth = 4;
+  const ir::Scalar read = MaskedOperand(factor).value;
+  if (read.op() != ir::Op::load || !read.uses(ir::tile::batch)) return false;
+  Shape domain = extents.domain(width);
+  const double most = most_growth * points_in(read.tensor().shape());
+  if (points_in(domain, read.variables()) <= most) return false;
+  domain[ir::tile::batch] = distinct_items(factor, extents).count;
+  return points_in(domain, read.variables()) > most;
+}
+
 double packing_seconds(const Kernel& kernel, const Tiling& tiling, const CostModel& cost) {
   const ir::tile::Extents& extents = kernel.extents;
   ir::NodeSet<ir::Scalar> seen;
   double seconds = 0;
   for (const Dot& dot : dots_of(kernel)) {
     for (const auto& [factor, variable] : {std::pair(dot.left, ir::tile::row), {dot.right, ir::tile::column}}) {
-      if (!(tiling.in_pieces || (is_reread(dot, variable, tiling, extents) && is_computed(factor, tiling))) ||
+      if (!(tiling.in_pieces || (is_reread(dot, variable, tiling, extents) && is_computed(factor, tiling) &&
+                                 !slides(factor, dot.width(), extents))) ||
           !seen.insert(factor).second)
         continue;
       const Shape domain = extents.domain(dot.width());
@@ -322,7 +335,7 @@ class GpuTileBackend final : public TileBackend {
     const std::int64_t width = dot.width();
     const auto packed = [&](const ir::Scalar& factor, int variable) {
       const MaskedOperand parts(factor);
-      if (!is_reread(dot, variable, tiling, extents) ||
+      if (!is_reread(dot, variable, tiling, extents) || slides(factor, width, extents) ||
           (!is_computed(factor, tiling) &&
            lies_in_pieces(parts.value, variable, staged, extents.domain(width), layouts)))
         return factor;
