@@ -6,6 +6,7 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/derivative/preimage.hpp"
+#include "kernels/derivative/windows.hpp"
 #include "kernels/fold.hpp"
 #include "kernels/scatter.hpp"
 
@@ -14,26 +15,6 @@ namespace {
 
 /// A gather's adjoint compares each element's place with this many subscripts at most. Past that it is a scatter.
 constexpr std::int64_t most_compared_subscripts = 4;
-
-/// A product that sums over fewer terms than this, other than its windows' own, is not worth a tensor of windows.
-constexpr std::int64_t fewest_terms_for_windows = 8;
-
-/// The reads that a value is the product of, with constants, if it is no more than that.
-std::optional<std::vector<Scalar>> factors_of(const Scalar& value) {
-  std::vector<Scalar> factors;
-  for (const Scalar& node : ir::nodes_of(value)) {
-    switch (node.op()) {
-      case Op::load: factors.push_back(node); break;
-      case Op::constant:
-      case Op::cast:
-      case Op::neg:
-      case Op::conj:
-      case Op::mul: break;
-      default: return std::nullopt;
-    }
-  }
-  return factors;
-}
 
 /// A factor with zeros where the guard hides it, as far as its own variables tell. It is a tensor, so that the product
 /// stays one of tensors.
@@ -103,8 +84,7 @@ std::vector<std::optional<Index>> known_subscripts(const Scalar& read) {
 
 /// Whether any point reads an element. The axes that have no part in that are left out of the count.
 Condition is_gathered(const Scalar& gather, const Shape& domain) {
-  std::uint64_t deciding = 0;
-  for (const Scalar& subscript : gather.operands()) deciding |= subscript.op() == Op::index ? 0 : subscript.variables();
+  const std::uint64_t deciding = deciding_variables(gather);
   ir::Scatter readers{gather.tensor().shape(), domain, gather.operands(), ir::constant(true, DType::i32)};
   for (std::size_t axis = 0; axis < readers.shape.size(); ++axis) {
     if (uses_only(readers.subscripts[axis], deciding)) continue;
@@ -162,72 +142,29 @@ std::uint64_t shared_variables(const Scalar& term) {
   return shared;
 }
 
-/// The step from one window to the next, if a subscript such as `2 * i + k` moves a window over elements of the last.
-std::optional<std::int64_t> window_stride(const Index& subscript) {
-  if (!subscript.is_linear() || subscript.terms().size() < 2) return std::nullopt;
-  const auto length = [](const Index::Term& term) { return term.atom->range.hi - term.atom->range.lo; };
-  const Index::Term& longest = *std::ranges::max_element(subscript.terms(), {}, length);
-  const ir::Interval window = (subscript - Index(longest)).bounds();
-  const std::int64_t stride = std::abs(longest.coefficient);
-  return window.hi - window.lo >= stride ? std::optional(stride) : std::nullopt;
-}
-
-double points_among(const Shape& domain, std::uint64_t variables) {
-  double points = 1;
-  for (std::size_t n = 0; n < domain.size(); ++n)
-    points *= (variables >> n & 1U) != 0 ? static_cast<double>(domain[n]) : 1;
-  return points;
-}
-
-/// A convolution's adjoint is a product with the windows of its cotangent. But where those of its input are fewer, it
-/// is quicker to multiply first, which gives each of these an adjoint, and then to add them up where they overlap.
-std::optional<Cotangent> through_windows(const Scalar& load, const Terms& terms, const Preimage& preimage) {
-  const auto slides = [](const Index& subscript) { return window_stride(subscript).has_value(); };
-  const std::optional<std::vector<Scalar>> factors = factors_of(terms.term.value);
-  if (!factors || factors->size() < 2 || std::ranges::none_of(load.subscripts(), slides) ||
-      points_among(terms.domain, ~load.variables()) < fewest_terms_for_windows)
-    return std::nullopt;
-  Shape direct = load.tensor().shape();
-  direct.insert(direct.end(), preimage.free.begin(), preimage.free.end());
-  const auto has_more_windows = [&](const Scalar& factor) {
-    return points_among(direct, ir::substitute(factor, preimage.point).variables()) >=
-           points_among(terms.domain, load.variables());
-  };
-  if (std::ranges::none_of(*factors, has_more_windows)) return std::nullopt;
-
-  const Scalar windows = outlined(load.tensor().name(), load, terms.domain);
-  const Cotangent of_windows = accumulated(windows, terms);
-  const Guarded each{ir::whole_load(of_windows.tensor), of_windows.guard};
-  return accumulated(windows.tensor().body(), {windows.tensor().shape(), each, each});
-}
-
-/// Windows with a stride reach an element only by every so many of their places. With the axis split into its remainder
-/// and its quotient by the stride, the sum goes over those alone.
-std::optional<Cotangent> through_phases(const Scalar& load, const Terms& terms) {
-  const Shape& shape = load.tensor().shape();
-  Shape split;
-  std::vector<Index> subscripts;
-  std::vector<Index> element;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    const Index& subscript = load.subscripts()[axis];
-    const std::int64_t stride = window_stride(subscript).value_or(1);
-    if (stride > 1) {
-      split.push_back(stride);
-      subscripts.push_back(floor_mod(subscript, stride));
-      element.push_back(floor_mod(Index::axis(axis, shape[axis]), stride));
-    }
-    split.push_back((shape[axis] + stride - 1) / stride);
-    subscripts.push_back(floor_div(subscript, stride));
-    element.push_back(floor_div(Index::axis(axis, shape[axis]), stride));
-  }
-  if (split.size() == shape.size() || split.size() + terms.domain.size() > ir::max_variables) return std::nullopt;
-  const Definition like = Definition::map(load.tensor().name(), split, ir::zero(load.dtype()));
-  Cotangent phases = accumulated(ir::load(like, subscripts), terms);
-  for (Condition& condition : phases.guard) condition.holds = ir::substitute(condition.holds, element);
-  return Cotangent{Definition::map(phases.tensor.name(), shape, ir::load(phases.tensor, element)), phases.guard};
-}
-
 }  // namespace
+
+std::optional<std::vector<Scalar>> factors_of(const Scalar& value) {
+  std::vector<Scalar> factors;
+  for (const Scalar& node : ir::nodes_of(value)) {
+    switch (node.op()) {
+      case Op::load: factors.push_back(node); break;
+      case Op::constant:
+      case Op::cast:
+      case Op::neg:
+      case Op::conj:
+      case Op::mul: break;
+      default: return std::nullopt;
+    }
+  }
+  return factors;
+}
+
+std::uint64_t deciding_variables(const Scalar& gather) {
+  std::uint64_t deciding = 0;
+  for (const Scalar& subscript : gather.operands()) deciding |= subscript.op() == Op::index ? 0 : subscript.variables();
+  return deciding;
+}
 
 Definition stored(const std::string& name, const Shape& shape, const Scalar& body) {
   const bool copies = body.op() == Op::load && body.tensor().shape() == shape && body == ir::whole_load(body.tensor());
@@ -256,19 +193,14 @@ Cotangent accumulated(const Scalar& read, const Terms& terms) {
   const Preimage preimage =
       preimage_of(terms.domain, known_subscripts(read), shape, shared_variables(terms.term.value));
   if (read.op() == Op::gather) {
-    const bool has_few = ir::element_count(preimage.free) <= most_compared_subscripts;
-    return has_few ? over_preimage(read, terms, preimage) : scattered(read, terms);
+    if (ir::element_count(preimage.free) <= most_compared_subscripts) return over_preimage(read, terms, preimage);
+    const std::optional<Cotangent> sums = through_diagonals(read, terms);
+    return sums ? *sums : scattered(read, terms);
   }
   std::optional<Cotangent> found = through_windows(read, terms, preimage);
   if (!found) found = through_phases(read, terms);
   Cotangent sums = found ? *found : over_preimage(read, terms, preimage);
-  // Constraints on free variables are no part of a guard, and so would not show what no window reaches.
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (!window_stride(read.subscripts()[axis])) continue;
-    const auto [lo, hi] = read.subscripts()[axis].bounds();
-    if (lo > 0) sums.guard.push_back({ir::at_most(lo, Index::axis(axis, shape[axis]))});
-    if (hi < shape[axis] - 1) sums.guard.push_back({ir::at_most(Index::axis(axis, shape[axis]), hi)});
-  }
+  std::ranges::copy(reach_of_windows(read), std::back_inserter(sums.guard));
   return sums;
 }
 

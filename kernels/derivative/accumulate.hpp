@@ -2,6 +2,9 @@
 
 // The adjoint of a read: the adjoints of all points that read one element are summed.
 
+#include <optional>
+#include <vector>
+
 #include "kernels/derivative/guard.hpp"
 
 namespace tensorc::kernels::derivative {
@@ -22,6 +25,12 @@ struct Terms {
 
 /// A tensor like the one that `read` loads or gathers from, with the sum of the terms at which it reads each element.
 Cotangent accumulated(const Scalar& read, const Terms& terms);
+
+/// The reads that a value is the product of, with constants, if it is no more than that.
+std::optional<std::vector<Scalar>> factors_of(const Scalar& value);
+
+/// Those that a gather's computed subscripts use.
+std::uint64_t deciding_variables(const Scalar& gather);
 
 /// `T[i] = body(i)`, or the tensor that this would only copy.
 Definition stored(const std::string& name, const Shape& shape, const Scalar& body);

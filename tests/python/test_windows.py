@@ -43,3 +43,26 @@ def test_a_stride_saves_as_much_in_the_gradient():
     product, overlap = (line for line in definitions.splitlines() if "sum[" in line)
     assert "where" not in product
     assert "< 3]" in overlap.split("sum")[1]
+
+
+@pytest.mark.parametrize(
+    ("read", "place"),
+    [
+        ("B[h, i < 9, j < 6] = T[h, minimum(maximum(i - j, -2), 2) + 2]", lambda d, p: d.clip(-2, 2) + 2),
+        (
+            "B[h, i < 9, j < 6] = where(j <= i, T[h, minimum(i - j, 3)], 0)",
+            lambda d, p: np.where(d < 0, 5, d.clip(0, 3)),
+        ),
+        ("n[i < 9] = i; B = T[:, minimum(abs(n[:, None] - n[:6]), 4)]", lambda d, p: abs(d).clip(0, 4)),
+        ("d[i < 9, j < 6] = p[j - i + 8]; B = T[:, d]", lambda d, p: p[8 - d]),
+    ],
+)
+def test_a_table_of_relative_positions_gets_the_sums_of_diagonals(read, place):
+    random = np.random.default_rng(0)
+    inputs = {"T": np.ones((2, 5)), "G": random.normal(size=(2, 9, 6)), "p": random.integers(5, size=14)}
+    expected = np.zeros((2, 6))
+    np.add.at(expected, (slice(None), place(np.arange(9)[:, None] - np.arange(6), inputs["p"])), inputs["G"])
+    f = tensorc.compile(f"unused = p; {read}; vjp(B, T, G)")
+    np.testing.assert_allclose(f(**inputs), expected[:, :5])
+    (scatter,) = (line for line in f.source(**inputs, stage="ir").splitlines() if "a scatter" in line)
+    assert "sum[k < 14]" in scatter
