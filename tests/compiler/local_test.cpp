@@ -73,6 +73,7 @@ TEST_SUITE("compiler") {
          "lower=False), L",
          {{7, 5}, {7, 6}}},
         {"solve_triangular(triu(A @ B) / 64, B, lower=False, unit=True) @ A", {{10, 10}, {10, 10}}},
+        {"L = cholesky(A @ A.mH + 40 * eye(6, dtype=f32)); vjp(L, A, B)", {{6, 6}, {6, 6}}},
         {"P = pad(A, 1)[1:-1] @ B; P - sum(P, -1, keepdims=True), A @ P[..., :3, :1]", {{5, 3}, {5, 2}}}};
     for (const Workload& workload : workloads) {
       for (const auto& [dtype, batch] : {std::pair<DType, Shape>{DType::f32, {37}}, {DType::c128, {3}}})

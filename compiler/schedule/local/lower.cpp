@@ -155,8 +155,10 @@ class BatchLowering {
         if (!within.empty()) within.back() = within.back() * width;
         const Tile tile = strip_at(item, within, width, is_inside);
         Tile read = tile;
-        for (Point& point : std::span(read).subspan(columns % width == 0 ? width : columns % width))
-          point.mask = both(point.mask, shop_.number(point.at.back()) < shop_.number(columns));
+        for (Point& point : read) {
+          if (!within.empty() && point.at.back().bounds().hi >= columns)
+            point.mask = both(point.mask, shop_.number(point.at.back()) < shop_.number(columns));
+        }
         stores.emplace_back(
             [&, tile, item, elements = evaluate(stage.value, read, item)] { store(stage, tile, item, elements); });
       }
