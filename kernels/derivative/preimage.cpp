@@ -31,8 +31,54 @@ int divisions_in(const Index& index) {
   return count;
 }
 
+Equation joined(const Equation& high, const Equation& low) {
+  return {high.subscript * low.extent + low.subscript, high.axis * low.extent + low.axis, high.extent * low.extent};
+}
+
+/// Whether each subscript is that digit of `whole`, whether the digits were taken from the last or from the first.
+bool are_digits_of(const Index& whole, std::span<const Equation> digits, const Shape& extents) {
+  const std::vector<Index> from_last = ir::unflatten(whole, extents);
+  const Shape strides = ir::row_major_strides(extents);
+  Index rest = whole;
+  for (std::size_t n = 0; n < digits.size(); ++n) {
+    if (digits[n].subscript != from_last[n] && digits[n].subscript != floor_div(rest, strides[n])) return false;
+    rest = floor_mod(rest, strides[n]);
+  }
+  return true;
+}
+
+/// One equation for all of these, if they are the digits of a linear index. Their weighted sum may be simplified past
+/// showing that, so the index is guessed from its slopes at the origin, and then checked.
+std::optional<Equation> linear_whole(std::span<const Equation> digits, const Shape& domain) {
+  Equation run{0, 0, 1};
+  Shape extents;
+  for (const Equation& digit : digits) {
+    run = joined(run, digit);
+    extents.push_back(digit.extent);
+  }
+  if (std::ranges::all_of(digits, &Index::is_linear, &Equation::subscript)) return std::nullopt;
+  std::vector<std::int64_t> point(domain.size(), 0);
+  const std::int64_t origin = run.subscript.evaluate(point);
+  Index whole = origin;
+  for (int variable = 0; variable < std::ssize(domain); ++variable) {
+    point[variable] = domain[variable] > 1 ? 1 : 0;
+    whole = whole + Index::axis(variable, domain[variable]) * (run.subscript.evaluate(point) - origin);
+    point[variable] = 0;
+  }
+  run.subscript = whole;
+  return are_digits_of(whole, digits, extents) ? std::optional(run) : std::nullopt;
+}
+
 /// Joins neighbours that are digits of one number, as a reshape's are: `x[i // 4, i % 4]` gives `i == 4 * a + b`.
-std::vector<Equation> with_digits_joined(std::vector<Equation> equations) {
+std::vector<Equation> with_digits_joined(std::vector<Equation> equations, const Shape& domain) {
+  // The axes that `vmap` has put before a reshape's have no part in it.
+  for (std::size_t first = 0; first < equations.size(); ++first) {
+    if (const std::optional<Equation> whole = linear_whole(std::span(equations).subspan(first), domain)) {
+      equations.resize(first + 1);
+      equations.back() = *whole;
+      break;
+    }
+  }
   for (std::size_t last = equations.size(); last-- > 1;) {
     Equation run = equations[last];
     int apart = divisions_in(run.subscript);
@@ -40,13 +86,13 @@ std::vector<Equation> with_digits_joined(std::vector<Equation> equations) {
       const ir::Interval digit = equations[first + 1].subscript.bounds();
       if (digit.lo < 0 || digit.hi >= equations[first + 1].extent) break;
       const Equation& high = equations[first];
-      run = {high.subscript * run.extent + run.subscript, high.axis * run.extent + run.axis, high.extent * run.extent};
+      run = joined(high, run);
       apart += divisions_in(high.subscript);
       if (divisions_in(run.subscript) >= apart) continue;
       const auto begin = equations.begin() + static_cast<std::ptrdiff_t>(first);
       equations.erase(begin + 1, begin + static_cast<std::ptrdiff_t>(last - first) + 1);
       *begin = run;
-      return with_digits_joined(std::move(equations));
+      return with_digits_joined(std::move(equations), domain);
     }
   }
   return equations;
@@ -183,7 +229,8 @@ Preimage preimage_of(const Shape& domain, std::span<const std::optional<Index>> 
     if (subscript && *subscript != axes[axis]) equations.push_back({*subscript, axes[axis], shape[axis]});
   }
   Elimination elimination(domain, preferred);
-  for (const Equation& equation : with_digits_joined(equations)) elimination.add(equation.subscript - equation.axis);
+  for (const Equation& equation : with_digits_joined(equations, domain))
+    elimination.add(equation.subscript - equation.axis);
   return elimination.solve(shape);
 }
 

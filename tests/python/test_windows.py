@@ -1,4 +1,4 @@
-"""Derivatives of windows that overlap, as those of convolutions and pools do."""
+"""Derivatives of reads that rearrange a tensor or slide over it, as those of convolutions and pools do."""
 
 import numpy as np
 import pytest
@@ -66,3 +66,11 @@ def test_a_table_of_relative_positions_gets_the_sums_of_diagonals(read, place):
     np.testing.assert_allclose(f(**inputs), expected[:, :5])
     (scatter,) = (line for line in f.source(**inputs, stage="ir").splitlines() if "a scatter" in line)
     assert "sum[k < 14]" in scatter
+
+
+@pytest.mark.parametrize("shapes", [((3, 64, 21), (63, 8, 8)), ((35, 21, 6), (21, 5, 42)), ((1, 21, 6, 5), (18, 35))])
+def test_the_derivatives_of_a_reshape_only_move_elements(shapes):
+    x, c = (np.arange(np.prod(shape), dtype=float).reshape(shape) for shape in shapes)
+    f = tensorc.compile(f"g = vjp(reshape(x, {c.shape}), x, c); h = vjp(g, c, x); g, h, vjp(h, x, c)")
+    assert all((each.ravel() == x.ravel()).all() for each in f(x, c))
+    assert "sum" not in f.source(x, c, stage="ir")
