@@ -47,7 +47,11 @@ class Evaluator {
       : program_(program), source_(program.source), variables_(program.variables) {}
 
   std::vector<Expr> run(const std::vector<Expr>& inputs) {
-    for (std::size_t n = 0; n < inputs.size(); ++n) variables_[program_.inputs[n]] = {inputs[n]};
+    // An input may be a literal, or in a larger program the same as another, or what another is computed from.
+    for (std::size_t n = 0; n < inputs.size(); ++n) {
+      const std::size_t name = program_.inputs[n];
+      variables_[name] = {program_.independent.contains(name) ? variable(inputs[n]) : inputs[n]};
+    }
     std::vector<Expr> results;
     for (const syntax::Statement& statement : program_.statements) {
       Value result = value(statement.value, nullptr);

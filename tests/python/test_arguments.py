@@ -106,3 +106,10 @@ def test_frameworks_see_through_a_closure():
     torch.testing.assert_close(torch.autograd.grad(loss(a, a.detach()), a)[0], 2 * a)
     x = jax.numpy.asarray(X, "float32")
     np.testing.assert_allclose(jax.jit(jax.grad(loss))(x, x), 2 * X)
+
+
+def test_a_program_s_derivative_counts_only_its_own_name_wherever_it_is_called():
+    f = tensorc.compile("grad(sum(x * y), x)")
+    results = tensorc.jit(lambda a: (f(a, a), f(a, 2 * a), f(2 * a, a)))(X)
+    np.testing.assert_array_equal(results, [X, 2 * X, X])
+    assert tensorc.jit(lambda a: f(2.0, a))(X) == 6
