@@ -80,7 +80,7 @@ std::vector<Expr> differentiate(std::string_view op, const std::vector<Expr>& ys
   const std::string_view parameter = is_forward ? "tangent" : "cotangent";
   const std::vector<Expr>& starts = is_forward ? xs : ys;
   if (directions.size() != starts.size())
-    fail("{}: needs {} of {}s, but got {}", op, starts.size(), parameter, directions.size());
+    fail("{}: the number of {}s must be {}, but is {}", op, parameter, starts.size(), directions.size());
   Definitions dependents;
   for (const Expr& y : ys) {
     require_inexact(op, "y", y);
