@@ -137,7 +137,13 @@ void compute_ahead(tile::Kernel& kernel) {
   std::optional<Scalar> ahead;
   auto first = sweep.begin();
   for (auto dot = sweep.begin(); dot != end_of_dots; ++dot) {
-    for (const Scalar& value : values_of_only(target_of(*dot), kernel)) {
+    const std::vector<Scalar> values = values_of_only(target_of(*dot), kernel);
+    for (const Scalar& value : values.empty() ? values : ir::nodes_of(values.front())) {
+      // Only what all of them share can take the product's place, and its registers.
+      const auto has_it = [&](const Scalar& other) { return std::ranges::count(ir::nodes_of(other), value) > 0; };
+      if (value.dtype() != DType::f32 || !ir::reads(value, target_of(*dot).tensor()) ||
+          !reads_stay_inside(value, kernel.extents.domain(1)) || !std::ranges::all_of(values, has_it))
+        continue;
       if (operations_of(value) > (ahead ? operations_of(*ahead) : least_operations))
         std::tie(ahead, first) = std::pair(value, dot);
     }

@@ -37,6 +37,7 @@ struct Tiling {
   /// Whether it has registers for the next step's dots over `inner` while those over the columns are under way.
   bool joins_products = true;
   bool overlaps = false;      ///< Whether it computes on a step while the products of the one before go on.
+  bool takes_turns = false;   ///< If not, whether its consumers start their products one after another.
   bool orders_rows = false;   ///< Whether it has so few blocks that they should go in order of their work.
   bool stages_reads = false;  ///< Whether it also brings in what the sweep loads along the columns.
   bool in_pieces = false;     ///< Whether it multiplies f32 as pieces of bf16.

@@ -51,7 +51,7 @@ class Turns {
 class AlternatingPipeline final : public SweepingPipeline {
  public:
   explicit AlternatingPipeline(TileBlock& block) : SweepingPipeline(block) {
-    if (!over_inner_.empty()) turns_.emplace(block, consumers_);
+    if (tiling_.takes_turns) turns_.emplace(block, consumers_);
   }
 
   void start(const SweepStep& /*first*/, Ref exists) override {

@@ -82,11 +82,17 @@ std::optional<Tiling> fitted_to_registers(const PipelineShape& shape, const Pipe
   if (spare < needed) return std::nullopt;
 
   Tiling tiling{Tiling::Instruction::group_mma, group_layout(shape.consumers), shape.columns, pipeline_grain};
-  const bool holds_left = held_words > 0 && spare >= needed + held_words;
+  // With so few terms at a point, the maps take longer than the products, and what would speed those only costs time.
+  constexpr std::int64_t few_terms = 96;
+  const bool is_bound_by_products = held.factors + held.sums > few_terms;
+  constexpr std::int64_t registers_to_spare = 16;
+  const bool holds_left = is_bound_by_products && held_words > 0 && spare >= needed + held_words + registers_to_spare &&
+                          shape.consumers == 2;
   tiling.left = needs.sweeps_items ? Tiling::Left::stepwise : holds_left ? Tiling::Left::held : Tiling::Left::shared;
   tiling.joins_products = spare >= left_words + (tiling.left == Tiling::Left::held ? held_words : 0);
   // Four consumers, or maps that load matrices, leave the tensor cores time enough without an overlap.
   tiling.overlaps = needs.rescales && held.factors > 0 && shape.consumers < 4 && needs.loaded_point_bytes == 0;
+  tiling.takes_turns = held.factors > 0 && (is_bound_by_products || shape.consumers == 2);
   return tiling;
 }
 
