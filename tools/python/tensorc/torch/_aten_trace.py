@@ -20,6 +20,7 @@ from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc._flat import Types
 from tensorc.torch import _nodes as nodes
+from tensorc.torch._attention import attention
 from tensorc.torch._faults import drop_anchors, join_checked_factorizations
 from tensorc.torch._lowerings import lower
 from tensorc.torch._lowerings.base import Checked, to_torch
