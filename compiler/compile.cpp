@@ -75,7 +75,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   }
   RegionFinder finder(inputs, outputs, cost);
   if (!options.strict && run("pick", pick_elements, finder, cost)) run("fuse", fuse, cost);
-  if (!options.strict) run("reduce by rows", reduce_by_rows, finder);
+  if (!options.strict && run("reduce by rows", reduce_by_rows, finder)) run("inline views", inline_views);
   if (!options.strict) run("reduce diagonals", reduce_diagonals_by_strips, finder);
   if (!options.strict) run("outline factors", outline_factors, finder);
   const Layouts layouts(current, inputs, outputs);

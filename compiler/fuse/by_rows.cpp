@@ -8,7 +8,6 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/fuse/members.hpp"
-#include "compiler/rewrite/fuse.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -93,13 +92,12 @@ bool may_gain(const Definition& reduction) {
 
 ir::Program reduce_by_rows(const ir::Program& program, RegionFinder& finder) {
   double in_rows = 0;
-  ir::Program cut = ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+  const ir::Program cut = ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
     if (!may_gain(current)) return current;
     in_rows += points_in(current.domain()) / static_cast<double>(current.domain()[swept_variable(current)]);
     return row_by_row(current);
   });
   if (cut.outputs == program.outputs) return program;
-  cut = inline_views(cut);
   const double gain = finder.elements_spared(cut) - finder.elements_spared(program);
   return gain > 2 * in_rows ? cut : program;
 }
