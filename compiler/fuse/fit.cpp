@@ -26,6 +26,20 @@ bool occurs_in(const Scalar& node, const tile::Statements& statements) {
   });
 }
 
+/// Whether a condition compares numbers that are computed, or that the sweep also uses, as a ReLU's does. Such a one
+/// seldom fails in a whole tile.
+bool is_activation(const Scalar& condition, const tile::Statements& sweep) {
+  if (condition.op() != Op::less && condition.op() != Op::less_equal) return false;
+  const auto elsewhere = [&](const Scalar& node) { return node == condition ? truth(true) : node; };
+  return std::ranges::any_of(ir::nodes_of(condition), [&](const Scalar& node) {
+    const auto uses_it = [&](const tile::Statement& statement) {
+      return ir::reads(ir::rewrite(sources_of(statement).back(), elsewhere), node.tensor());
+    };
+    return is_matrix_read(node) && ir::is_float(node.dtype()) &&
+           (node.tensor().kind() != ir::Definition::Kind::input || std::ranges::any_of(sweep, uses_it));
+  });
+}
+
 void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
   const tile::Extents& extents = kernel.extents;
   tile::TileSet& tiles = kernel.tiles;
@@ -42,7 +56,7 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
     const bool is_select = occurs_in(condition, kernel.sweep);
     if (!is_select && condition.uses(tile::row) && 4 * distinct_items(condition, extents).count > extents.batch)
       continue;
-    if (!reads_stay_inside(condition, extents.domain(1))) continue;
+    if (!reads_stay_inside(condition, extents.domain(1)) || is_activation(condition, kernel.sweep)) continue;
     others.push_back({literal, is_select});
   }
   constexpr std::int64_t fewest_columns = 512;

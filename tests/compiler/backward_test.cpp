@@ -186,6 +186,15 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a selection that is an activation gets no search for absent tiles") {
+    const Feeds feeds = alike("HM", DType::f32, {600, 600}) + alike("V", DType::f32, {600, 8});
+    const auto tables = [&](const char* text) {
+      return steps_with(plan_for(text, feeds, eager_to_stream(avx2_target())), "by a table");
+    };
+    CHECK(tables("where(H <= 0, 0, tanh(H)) @ V") == 0);
+    CHECK(tables("where(M <= 0, 0, tanh(H)) @ V") == 1);
+  }
+
   TEST_CASE("a statistic that makes NaN of a hidden weight keeps its tiles in the sweep") {
     const std::string text =
         "R = Q @ K.mT; S[h, i, j] = where(d[i] == d[j], R[h, i, j], -inf); (exp(S - m) / z).mT @ G";

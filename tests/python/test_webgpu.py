@@ -111,7 +111,7 @@ def test_one_pipeline_serves_many_shapes(gpu):
 
 def test_a_launch_may_have_more_blocks_than_one_dimension_holds(gpu):
     function = tc.compile("S[i < 270001] = max[j](A[i % 5, j]) + astype(i, f32); S")
-    a = sample((5, 128))
+    a = sample((5, 256))
     launch = codegen.generate(function, a, target="wgsl").steps[-1].launch
     assert launch.workgroups[1] > 1
     assert_same(gpu.run(function, a), function(a))
