@@ -261,9 +261,9 @@ def test_tril_indices_pack_a_triangle(columns, is_packing, device):
     assert bool(assert_matches_eager(pack, normal(2, 6, 5, device=device)).left) != is_packing
 
 
-@pytest.mark.parametrize("settings", [{"options": {"fast": True}}, {"mode": "max-autotune"}])
+@pytest.mark.parametrize("settings", [{"options": {"fast": True}}, {"mode": "fastest"}])
 def test_unknown_settings_are_refused(settings):
-    with pytest.raises(Exception, match=r"'fast'|'max-autotune'"):
+    with pytest.raises(Exception, match=r"'fast'|'fastest'"):
         compiled(lambda x: x + 1, **settings)(normal(2))
 
 

@@ -15,6 +15,7 @@ from torch._dynamo.backends.common import aot_autograd
 from tensorc._core import Error
 from tensorc._frameworks import torch_autograd  # noqa: F401 (it completes the op that saved programs call)
 from tensorc.torch._attention import spell_out_attention
+from tensorc.torch._cuda_graphs import Recorder
 from tensorc.torch._decompositions import DECOMPOSITIONS, decompose_before_autograd
 from tensorc.torch._faults import keep_unread
 from tensorc.torch._jit import jit
@@ -33,8 +34,7 @@ def backend(
     options = options or {}
     if torch.__version__ < (2, 9):  # Its graphs do not say which inputs are mutated.
         raise Error(f"the backend needs PyTorch 2.9 or later, and this is {torch.__version__}")
-    if mode is not None:
-        raise Error(f"tensorc has no mode '{mode}': the modes are Inductor's")
+    recorder = Recorder(mode)
     if unknown := sorted(options.keys() - {"strict"}):
         raise Error(f"unknown option '{unknown[0]}': tensorc's only option is 'strict'")
     strict = bool(options.get("strict"))
@@ -45,8 +45,9 @@ def backend(
     detach_shifts(module.graph)
     module.recompile()
     compiled: Callable[..., Any] = aot_autograd(
-        fw_compiler=functools.partial(compile_pass, "forward", strict),
-        bw_compiler=functools.partial(compile_pass, "backward", strict),
+        fw_compiler=functools.partial(compile_pass, "forward", strict, recorder),
+        inference_compiler=functools.partial(compile_pass, "inference", strict, recorder),
+        bw_compiler=functools.partial(compile_pass, "backward", strict, recorder),
         partition_fn=split_passes,
         decompositions=DECOMPOSITIONS,
     )(module, inputs)

@@ -2,22 +2,20 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import fx
 from torch._guards import TracingContext
 
 from tensorc.torch import _tf32 as tf32
+from tensorc.torch._cuda_graphs import Boxed, Recorder
 from tensorc.torch._decisions import Decisions
 from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_effects
 from tensorc.torch._partition import partition
 from tensorc.torch._report import report_roles
 from tensorc.torch._rewrites import copy_stored_views, merge_equal_nodes, prepare, store_only_returned_parts
 from tensorc.torch._roles import Roles
-
-Boxed = Callable[[list[Any]], Any]
-"""Takes its arguments out of the list, so that each is freed after its last use."""
 
 
 def _boxed(module: fx.GraphModule, graph: fx.Graph) -> Boxed:
@@ -51,14 +49,15 @@ def _keep_saved_tensors_intact() -> None:
         context.fw_metadata.bw_donated_idxs = []
 
 
-def compile_pass(name: str, strict: bool, module: fx.GraphModule, _inputs: Sequence[Any]) -> Boxed:
+def compile_pass(name: str, strict: bool, recorder: Recorder, module: fx.GraphModule, _inputs: Sequence[Any]) -> Boxed:
     _keep_saved_tensors_intact()
     roles = _rewrite(module)
+    recorded = recorder.wrapper(name, module, roles)
 
     def build(uses_tf32: Mapping[fx.Node, bool]) -> Boxed:
         graph = partition(module.graph, roles, strict, uses_tf32)
-        report_roles(name, graph, roles)
-        return _boxed(module, graph)
+        report_roles("backward" if name == "backward" else "forward", graph, roles)
+        return recorded(_boxed(module, graph))
 
     wishes = tf32.wishes(module.graph, roles)
     variant = functools.cache(lambda allows_tf32: build(wishes if allows_tf32 else {}))

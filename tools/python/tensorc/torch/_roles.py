@@ -10,7 +10,7 @@ from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower, lowering_of
-from tensorc.torch._lowerings.base import Checked, UnsupportedError, dtype_of, filled
+from tensorc.torch._lowerings.base import Checked, OnGpu, UnsupportedError, dtype_of, filled
 from tensorc.torch._lowerings.scatters import is_faster_in_pytorch
 from tensorc.torch._refusals import refusal
 
@@ -48,6 +48,8 @@ class Roles:
         """Why each op that is left is."""
         self.fallible: set[fx.Node] = set()
         """Those that may raise an error."""
+        self.waiting: set[fx.Node] = set()
+        """Those that may wait for a GPU, to learn whether they have failed."""
         self.addresses_memory = nodes.addresses_memory(graph)
         for node in graph.nodes:
             self.add(node)
@@ -85,6 +87,8 @@ class Roles:
             self._check(node)
         except (UnsupportedError, Error) as error:
             self.reasons[node] = str(error)
+            if nodes.family_of(node) == "tensorc.call" or "linalg" in nodes.family_of(node):
+                self.waiting.add(node)
             if any(
                 each.dtype in _INDEX_TYPES for operand in node.all_input_nodes for each in nodes.tensors_of(operand)
             ):
@@ -116,6 +120,8 @@ class Roles:
         """Lowers it, so that the language itself says which types and arguments it takes."""
         checks: list[Checked] = []
         lowered = lower(node, stand_in, checks)
+        if nodes.family_of(node) == "tensorc.call" or any(each.on_gpu is OnGpu.RAISES for each in checks):
+            self.waiting.add(node)
         if checks:
             self.fallible.add(node)
             if self._reads_only_constants(node):
