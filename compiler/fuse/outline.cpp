@@ -22,9 +22,9 @@ bool is_of_matrices(const Definition& tensor) {
   return product && !product->rows.empty() && !product->columns.empty();
 }
 
-/// Whether the library has to copy a factor, since it is computed or merges axes.
-bool is_copied(const Scalar& factor, const Scalar& source) {
-  return !is_scaling(factor) || !std::ranges::all_of(source.subscripts(), &ir::Index::is_linear);
+/// Whether a product needs a copy of a factor. Merged axes are no reason if the source has to be stored as it is.
+bool is_copied(const Scalar& factor, const Scalar& source, bool is_stored) {
+  return !is_scaling(factor) || (!is_stored && !std::ranges::all_of(source.subscripts(), &ir::Index::is_linear));
 }
 
 class Outliner {
@@ -32,7 +32,8 @@ class Outliner {
   /// It is given the original of a tensor that a factor reads.
   using Filter = std::function<bool(const Definition& source)>;
 
-  Outliner(const ir::Program& program, const Filter& may_outline) {
+  Outliner(const ir::Program& program, const Filter& may_outline)
+      : outputs_(program.outputs.begin(), program.outputs.end()) {
     program_ = ir::rewrite(program, [&](const Definition& original, const Definition& current) {
       Definition reader = is_of_matrices(current) ? outlined(current, may_outline) : current;
       originals_.emplace(reader, original);
@@ -54,8 +55,10 @@ class Outliner {
         return node.op() == ir::Op::load && node.variables() == factor.variables() &&
                originals_.contains(node.tensor()) && may_outline(originals_.at(node.tensor()));
       });
-      if (source == nodes.end() || !is_copied(factor, *source)) continue;
+      if (source == nodes.end()) continue;
       const ir::Index offset = ir::offset_of(source->subscripts(), ir::row_major_strides(source->tensor().shape()));
+      if (!is_copied(factor, *source, offset.is_linear() && outputs_.contains(originals_.at(source->tensor()))))
+        continue;
       const std::vector<int> variables = members_of(factor.variables());
       const ChosenAxes axes(offset.is_linear() ? by_stride(variables, offset) : variables, product.domain());
       if (axes.shape.size() > max_rank) continue;
@@ -68,6 +71,7 @@ class Outliner {
                : simplify(product.with_body(ir::with_operands(product.body(), factors)));
   }
 
+  ir::NodeSet<Definition> outputs_;
   ir::Program program_;
   ir::NodeMap<Definition, Definition> originals_;
   ir::NodeMap<Definition, Definition> sources_;

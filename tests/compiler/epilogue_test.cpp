@@ -111,6 +111,15 @@ TEST_SUITE("compiler") {
     check_streamed("(tanh(X @ W.T) * 3) @ tanh(U @ X.mT)", layer(DType::f32, 20, 17, 80));
   }
 
+  TEST_CASE("a factor that is a result anyway is stored once") {
+    constexpr const char* text =
+        "H = reshape(X, (8192, 1024)) @ U.mT + D[:, 0]; F = astype(reshape(H, (8, 1024, 4096)), f32);"
+        "G = astype(F * erf(F), bf16); H, G, X + reshape(reshape(G, (8192, 4096)) @ D, (8, 1024, 1024)) / 64";
+    const Descriptor weights = dense(DType::bf16, {4096, 1024});
+    const Feeds feeds{{"X", {dense(DType::bf16, {8, 1024, 1024})}}, {"U", {weights}}, {"D", {weights}}};
+    CHECK(plan_for(text, feeds, compiler::hopper_target()).workspace_bytes < 8192 * 4096 * 2);
+  }
+
   TEST_CASE("streamed attention stores its heads side by side for the next product") {
     const auto text = [](std::int64_t length) {
       return fmt::format("reshape(transpose(softmax(Q @ K.mT, -1) @ V, (1, 0, 2)), ({}, -1)) @ W", length);
