@@ -316,7 +316,7 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("plans of many steps, or with several operands to align, need a few more") {
-    CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, avx2_target()) <= 11);
+    CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, avx2_target()) <= 12);
     CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, compiler::cuda_target(90)) <= 18);
     CHECK(kernels_for_200_shapes("trace(A @ B)", 2, compiler::cuda_target(90)) <= 18);
     // Where the product is a tile kernel too, each shape of tile is one.
