@@ -256,3 +256,10 @@ def test_block_sparse_arguments_that_are_nested_or_not_packed():
         tensorc.grad(lambda tree: (SQUARES(tree["a"], tree["w"]), 1), has_aux=True)({"w": W, "a": a})[0]["a"]
     )
     assert_has_pattern(tensorc.vjp(SQUARES, a, W)[1](1.0)[0])
+
+
+def test_an_inlined_body_tells_its_arguments_apart():
+    slope = tensorc.jit(lambda x, y: tensorc.grad(tensorc.sum(x * y), x))
+    np.testing.assert_allclose(tensorc.jit(lambda x: slope(x, x))(X), X)
+    np.testing.assert_allclose(tensorc.jit(lambda x: slope(x, y=3 * x))(X), 3 * X)
+    np.testing.assert_allclose(tensorc.grad(lambda x: tensorc.sum(slope(x, x * x)))(X), 2 * X)

@@ -19,6 +19,9 @@ current_trace: ContextVar[object | None] = ContextVar("current_trace", default=N
 """Stands for the run of a body that is under way."""
 
 
+derivative_count: ContextVar[int] = ContextVar("derivative_count", default=0)
+"""How many derivatives of one traced tensor by another have been taken."""
+
 current_capture: ContextVar[tuple[object, Callable[[Any], Expr]] | None] = ContextVar("current_capture", default=None)
 """A trace whose body may use arrays that are not its arguments, and what gives the input that stands for one."""
 

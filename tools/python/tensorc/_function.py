@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, overload
 
 from tensorc import _core
 from tensorc._core import Error
-from tensorc._expr import Expr, current_trace, is_array, to_node
+from tensorc._expr import Expr, current_trace, derivative_count, is_array, to_node
 from tensorc._trees import NESTED, Static, Structure, count_leaves, flatten, items_of, not_an_array, packer, unflatten
 
 _T = TypeVar("_T")
@@ -33,6 +33,10 @@ def is_read_by_dynamo() -> bool:
 
 
 is_read_by_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
+
+
+def _apart(argument: Any) -> Any:
+    return Expr(_core.variable(to_node(argument))) if isinstance(argument, Expr) else argument
 
 
 class Options(NamedTuple):
@@ -170,7 +174,16 @@ class Function(_core.Dispatcher):
         if named.pop("out", None) is not None:
             raise Error("out= cannot be used on traced tensors")
         self._name_inputs(len(positional) + len(named), list(named))
-        return self._body(*positional, **named)
+        before = derivative_count.get()
+        results = self._body(*positional, **named)
+        if derivative_count.get() == before:
+            return results
+        # A derivative by one argument must not count the others, which the caller may have made from it.
+        derivative_count.set(before)
+        try:
+            return self._body(*map(_apart, positional), **{name: _apart(each) for name, each in named.items()})
+        finally:
+            derivative_count.set(before)
 
 
 _core.call_directly(Function)

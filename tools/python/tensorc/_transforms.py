@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorc._closures import Closure, call_with_captured
 from tensorc._core import Error
-from tensorc._expr import Expr, call_op, current_trace
+from tensorc._expr import Expr, call_op, current_trace, derivative_count
 from tensorc._function import Function, Options, WithStatics
 from tensorc._gradients import Gradients
 from tensorc._traced import batched, is_inexact, moved_axis, pull_back, push_forward, to_expr, variable, zeros
@@ -130,6 +130,11 @@ def _gradient_function(name: str, fun: Any, argnums: Any, has_aux: bool, holomor
     )
 
 
+def _of_tensors(name: str, *arguments: Any) -> Any:
+    derivative_count.set(derivative_count.get() + 1)
+    return call_op(name, arguments, {})
+
+
 def grad(fun: Any, argnums: Any = 0, has_aux: bool = False, holomorphic: bool = False) -> Any:
     """The function that gives the gradient of `fun`, which returns one number, by its arguments at `argnums`.
 
@@ -137,7 +142,7 @@ def grad(fun: Any, argnums: Any = 0, has_aux: bool = False, holomorphic: bool = 
     Inside `jit`, `grad(y, x)` is the gradient of one traced tensor by another.
     """
     if isinstance(fun, Expr):
-        return call_op("grad", (fun, argnums), {})
+        return _of_tensors("grad", fun, argnums)
     return _gradient_function("grad", fun, argnums, has_aux, holomorphic)
 
 
@@ -168,7 +173,7 @@ def vjp(fun: Any, *primals: Any, has_aux: bool = False) -> Any:
     Inside `jit`, `vjp(y, x, cotangent)` is the op on traced tensors.
     """
     if isinstance(fun, Expr):
-        return call_op("vjp", (fun, *primals), {})
+        return _of_tensors("vjp", fun, *primals)
     if callable(fun) and current_trace.get() is not None:
         linear = _Linearized("vjp", fun, primals, has_aux)
         return linear.value, linear.pull_back, *linear.aux
@@ -191,7 +196,7 @@ def jvp(fun: Any, primals: Any, tangents: Any, has_aux: bool = False) -> Any:
     Inside `jit`, `jvp(y, x, tangent)` is the op on traced tensors.
     """
     if isinstance(fun, Expr):
-        return call_op("jvp", (fun, primals, tangents), {})
+        return _of_tensors("jvp", fun, primals, tangents)
     function = _transformed("jvp", fun, _pushed_forward, has_aux)
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise Error("jvp: the primals and the tangents must be tuples or lists, with an item for each argument")
