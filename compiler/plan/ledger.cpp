@@ -7,6 +7,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/gathers.hpp"
+#include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/plan/by_products.hpp"
@@ -218,8 +219,10 @@ void Ledger::nest(OpenKernel& kernel, const Definition& reduction, const Zone& d
   const Zone zone = domain_over(reduction, demand);
   const double share = share_of_zone(split_term(reduction).condition, domain);
   if (reduction == stored_[kernel.owner].tensor) kernel.share_read = share;
+  // A segment ends where the data says, after about one term on average.
+  const double taken = segment_length(reduction) ? 1 / points_in(reduction.reduced()) : 1;
   stored_[kernel.owner].jobs[kernel.job].flops +=
-      share * intersect(zone, working_zone(reduction)).volume() * flops_per_point(reduction);
+      share * taken * intersect(zone, working_zone(reduction)).volume() * flops_per_point(reduction);
   note_reads(kernel, reduction.body(), zone, [&](const Scalar& load) {
     std::vector<Use> inner;
     for (const Use& use : uses) inner.push_back(use.inside(reduction, load, kernel.host));

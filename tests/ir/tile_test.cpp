@@ -106,7 +106,7 @@ TEST_SUITE("ir") {
     check("cannot be written", [&](Kernel& k) { k.after.emplace_back(Map{on_rows, t.nothing}); });
     check("another type", [&](Kernel& k) { k.after.emplace_back(Map{t.total, zero(DType::f64)}); });
     check("lacks a variable", [&](Kernel& k) { k.sweep.emplace_back(Map{t.total, t.weights}); });
-    check("just if it is stored in the sweep", [](Kernel& k) { k.sweep.push_back(k.after.back()); });
+    check("just where a block has a tile of it", [](Kernel& k) { k.sweep.push_back(k.after.back()); });
     check("no fold", [&](Kernel& k) { k.after.emplace_back(Fold{t.total, Op::add, t.total}); });
     check("no fold", [&](Kernel& k) { k.sweep.emplace_back(Fold{t.total, Op::add, t.matrix}); });
     check("not among the first", [](Kernel& k) { k.sweep.push_back(k.sweep.front()); });

@@ -191,7 +191,7 @@ def test_both_passes_keep_structure(name):
     assert backward < share * (2 * N**3)
 
 
-def test_an_op_that_is_left_in_the_backward_pass_costs_no_structure():
+def test_a_scatter_in_the_backward_pass_costs_no_structure():
     def function(table, indices, b):
         return table[indices].tril() @ b
 
