@@ -164,7 +164,8 @@ Scalar fold(const Scalar& node) {
   if (const std::optional<Scalar> lifted = lift_mask(node)) return *lifted;
   // What a cast has rounded to a type stays the same on a way through a wider one.
   if (op == Op::cast && ir::is_half(node.dtype()) && first.op() == Op::cast && first.dtype() == DType::f32 &&
-      first.operand(0).op() == Op::cast && first.operand(0).dtype() == node.dtype() && ir::is_float(first.operand(0).operand(0).dtype()))
+      first.operand(0).op() == Op::cast && first.operand(0).dtype() == node.dtype() &&
+      ir::is_float(first.operand(0).operand(0).dtype()))
     return first.operand(0);
   if (op == Op::cast && is_on_indices(first)) return masked(first, ir::constant(true, node.dtype()));
   if (op == Op::bit_not && node.dtype() == DType::boolean) return negate(first);
@@ -279,7 +280,8 @@ std::optional<Definition> without_search(const Definition& reduction) {
   const Scalar& body = reduction.body();
   const int variable = reduction.rank();
   if (reduction.carries_tuple() || reduction.reduced().size() != 1 || body.op() != Op::select ||
-      body.operand(0).op() != Op::equal || body.operand(1).uses(variable) || body.operand(2) != ir::identity_term(reduction))
+      body.operand(0).op() != Op::equal || body.operand(1).uses(variable) ||
+      body.operand(2) != ir::identity_term(reduction))
     return std::nullopt;
   const std::vector<Scalar>& sides = body.operand(0).operands();
   const Scalar& place = sides[sides[0].uses(variable) ? 1 : 0];

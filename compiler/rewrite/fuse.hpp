@@ -11,6 +11,6 @@ ir::Program inline_views(const ir::Program& program);
 /// The same for every map that is cheaper to compute where it is read than to store and read back.
 ///
 ///     T[i, j] = exp(A[i, j]);  s[i] = sum[j](T[i, j])  ->  s[i] = sum[j](exp(A[i, j]))
-ir::Program fuse(const ir::Program& program, const CostModel& cost);
+ir::Program fuse(const ir::Program& given, const CostModel& cost);
 
 }  // namespace tensorc::compiler
