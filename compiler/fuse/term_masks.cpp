@@ -35,15 +35,6 @@ Literals candidate_masks(const Scalar& value) {
   return found;
 }
 
-bool reads_only_inside(const Scalar& value) {
-  return std::ranges::all_of(ir::nodes_of(value), [](const Scalar& node) {
-    for (int axis = 0; node.op() == Op::load && axis < node.tensor().rank(); ++axis) {
-      if (!ir::Interval{0, node.tensor().shape()[axis] - 1}.contains(node.subscripts()[axis].bounds())) return false;
-    }
-    return node.op() != Op::gather;
-  });
-}
-
 /// A value where a literal does not hold.
 Scalar outside_of(const tile::Literal& literal, const Scalar& value, const tile::Extents& extents) {
   const Scalar& condition = literal.condition;
@@ -124,7 +115,7 @@ Scalar inside_masks(const Scalar& term, Literals& masks, const tile::Extents& ex
   Scalar core = unrounded(term);
   while (const std::optional<Scalar> chosen = under_mask(core, 0, masks)) core = unrounded(*chosen);
   for (const tile::Literal& literal : candidate_masks(core)) {
-    if (reads_only_inside(literal.condition) && is_constant(outside_of(literal, core, extents), 0))
+    if (ir::reads_only_inside(literal.condition) && is_constant(outside_of(literal, core, extents), 0))
       add_literals(masks, {literal});
   }
   // A mask of -inf stays, so that the term can share its exponential with those that have no other.
@@ -138,9 +129,10 @@ Scalar inside_masks(const Scalar& term, Literals& masks, const tile::Extents& ex
 std::vector<NearMask> near_masks_of(const Scalar& term, const tile::Extents& extents) {
   std::vector<NearMask> found;
   for (const tile::Literal& literal : candidate_masks(term)) {
-    if (literal.condition.op() == Op::inequality || !reads_only_inside(literal.condition)) continue;
+    if (literal.condition.op() == Op::inequality || !ir::reads_only_inside(literal.condition)) continue;
     const std::optional<Scalar> outside = without_products(outside_of(literal, term, extents));
-    if (!outside || (outside->uses(tile::row) && outside->uses(tile::column)) || !reads_only_inside(*outside)) continue;
+    if (!outside || (outside->uses(tile::row) && outside->uses(tile::column)) || !ir::reads_only_inside(*outside))
+      continue;
     found.push_back({literal, simplify(ir::unary(Op::isnan, *outside), ir::Facts(ir::Zone(extents.domain(1))))});
   }
   return found;

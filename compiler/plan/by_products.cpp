@@ -41,13 +41,10 @@ std::optional<Scalar> load_for_each_row(const Definition& tensor, const Host& ho
     return use.subscripts == uses.front().subscripts &&
            ir::offset_of(use.subscripts, ir::row_major_strides(tensor.shape())) == row;
   };
-  const auto is_inside = [](const ir::Index& subscript, std::int64_t extent) {
-    return ir::Interval{0, extent - 1}.contains(subscript.bounds());
-  };
-  if (ir::element_count(rows) != ir::element_count(tensor.shape()) || !std::ranges::all_of(uses, is_own) ||
-      !std::ranges::equal(uses.front().subscripts, tensor.shape(), is_inside))
+  if (ir::element_count(rows) != ir::element_count(tensor.shape()) || !std::ranges::all_of(uses, is_own))
     return std::nullopt;
-  return ir::load(tensor, uses.front().subscripts);
+  const Scalar load = ir::load(tensor, uses.front().subscripts);
+  return ir::reads_only_inside(load) ? std::optional(load) : std::nullopt;
 }
 
 Scalar without_nested_maps(const Scalar& value, const KernelJob& job) {

@@ -437,7 +437,7 @@ std::optional<Definition> sum_by_chunks(const Definition& sum, const IsFree& is_
   // With constants apart and the rest in order, sums that have the same states define them alike.
   const Contraction scale = part_of({whole.name, whole.dtype, 0, {}, whole.factors}, is_literal_factor);
   std::erase_if(whole.factors, is_literal_factor);
-  whole.factors.insert(whole.factors.end(), whole.factors.empty() ? 1 : 0, ir::constant(true, whole.dtype));
+  if (whole.factors.empty()) whole.factors.push_back(ir::constant(true, whole.dtype));
   std::ranges::stable_sort(whole.factors, {}, form_of_tensors);
 
   Contraction result_side = part_of(whole, [&](const Scalar& value) { return !value.uses(slope->term); });

@@ -91,8 +91,7 @@ class Blocks {
     const Definition part = map(rows.size(), columns.size(),
                                 [&](const Index& i, const Index& j) { return inside(a, i + rows.lo, j + columns.lo); });
     const Scalar& body = part.body();
-    const bool is_whole =
-        body.op() == Op::load && body.tensor().shape() == part.shape() && body == ir::whole_load(body.tensor());
+    const bool is_whole = ir::is_whole_load(body, part.shape());
     return is_whole ? body.tensor() : part;
   }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "compiler/analyze/demand.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "compiler/saving/min_cut.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -27,12 +28,10 @@ constexpr double free_growth = 4;
 /// A tile kernel holds the factor of a sum up to this long, and then streams the product at no extra traffic.
 constexpr std::int64_t longest_streamed_sum = 256;
 
-double element_total(const Shape& shape) { return static_cast<double>(ir::element_count(shape)); }
-
 /// The tensor that this one shows all of, transposed, reshaped or repeated; or else itself.
 Definition whole_behind(Definition tensor) {
   while (tensor.kind() == Definition::Kind::map && tensor.body().op() == ir::Op::load &&
-         element_total(tensor.body().tensor().shape()) <= element_total(tensor.shape()))
+         points_in(tensor.body().tensor().shape()) <= points_in(tensor.shape()))
     tensor = Definition(tensor.body().tensor());
   return tensor;
 }
@@ -137,12 +136,12 @@ class SavingCosts {
 
   /// Masks do not count, so masked scores are as those without one.
   Traits inherited_by(const Definition& tensor) const {
-    const double elements = element_total(tensor.shape());
+    const double elements = points_in(tensor.shape());
     Traits traits{elements, ir::element_count(tensor.reduced()) <= longest_streamed_sum};
     for (const Definition& operand : ir::operands_of(tensor)) {
       if (operand.dtype() == DType::boolean && tensor.dtype() != DType::boolean) continue;
       const Traits& inner = traits_.at(operand);
-      const double spread = elements / std::max(element_total(operand.shape()), 1.0);
+      const double spread = elements / std::max(points_in(operand.shape()), 1.0);
       traits.growth = std::min(traits.growth, inner.growth * spread);
       traits.is_streamed = traits.is_streamed && (inner.is_streamed || spread > 1);
     }
@@ -150,16 +149,16 @@ class SavingCosts {
   }
 
   double one_pass(const Definition& tensor) const {
-    return cost_.moving(element_total(tensor.shape()) * static_cast<double>(size_of(tensor.dtype())));
+    return cost_.moving(points_in(tensor.shape()) * static_cast<double>(size_of(tensor.dtype())));
   }
 
   double share_read(const Definition& tensor) const {
-    const double elements = element_total(tensor.shape());
+    const double elements = points_in(tensor.shape());
     return elements == 0 || demands_.at(tensor).empty() ? 0 : std::min(demands_.at(tensor).volume() / elements, 1.0);
   }
 
   double arithmetic(const Definition& tensor) const {
-    const double points = element_total(tensor.domain());
+    const double points = points_in(tensor.domain());
     if (tensor.is_solver()) {
       const auto rows = static_cast<double>(tensor.shape()[tensor.rank() - 2]);
       return points == 0 ? 0

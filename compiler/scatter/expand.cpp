@@ -113,8 +113,7 @@ ir::Program expand_scatters(const ir::Program& program, const CostModel& cost) {
     const bool sorts = seconds_by_segments(entries, alone) < seconds_by_updates(entries, alone);
     const Scalar sum = sorts ? sum_of_segments(entries, alone) : sum_by_updates(entries, alone);
     const Scalar element = ir::cast(ir::substitute(sum, subscripts), current.dtype());
-    const bool is_whole = element.op() == Op::load && element.tensor().shape() == current.shape() &&
-                          element == ir::whole_load(element.tensor());
+    const bool is_whole = ir::is_whole_load(element, current.shape());
     return is_whole ? element.tensor() : Definition::map(current.name(), current.shape(), element);
   });
 }

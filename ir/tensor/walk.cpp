@@ -89,6 +89,20 @@ bool reads(const Scalar& value, const Definition& tensor) {
 
 Scalar whole_load(const Definition& tensor) { return load(tensor, axes_of(tensor.shape())); }
 
+bool is_whole_load(const Scalar& value, const Shape& shape) {
+  return value.op() == Op::load && value.tensor().shape() == shape && value == whole_load(value.tensor());
+}
+
+bool reads_only_inside(const Scalar& value) {
+  const auto is_inside = [](const Index& subscript, std::int64_t extent) {
+    return Interval{0, extent - 1}.contains(subscript.bounds());
+  };
+  return std::ranges::all_of(nodes_of(value), [&](const Scalar& node) {
+    if (node.op() != Op::load) return node.op() != Op::gather;
+    return std::ranges::equal(node.subscripts(), node.tensor().shape(), is_inside);
+  });
+}
+
 std::vector<Definition> tensors_in(const Scalar& value) {
   std::vector<Definition> tensors;
   NodeSet<Definition> seen;

@@ -20,7 +20,7 @@ constexpr std::int64_t most_compared_subscripts = 4;
 /// stays one of tensors.
 Scalar hidden_by(const Guard& guard, const Scalar& factor, const Shape& domain) {
   const Guard own = conditions_that(projected(guard, factor.variables()), &Condition::hides);
-  if (own.empty() || !is_safe_anywhere(factor)) return factor;
+  if (own.empty() || !ir::reads_only_inside(factor)) return factor;
   return outlined(factor.tensor().name(), masked(factor, own), domain);
 }
 
@@ -31,7 +31,7 @@ Scalar selected(const Terms& terms, bool sums) {
   const std::span<const Condition> own = std::span(guard).subspan(terms.seed.guard.size());
   std::optional<std::vector<Scalar>> factors = factors_of(value);
   if (!factors || std::erase(*factors, terms.seed.value) == 0 ||
-      !std::ranges::all_of(own, is_safe_anywhere, &Condition::holds))
+      !std::ranges::all_of(own, ir::reads_only_inside, &Condition::holds))
     return masked(value, guard);
   const auto widens = [&](const Scalar& factor) { return !uses_only(factor, terms.seed.value.variables()); };
   if (!factors->empty() && !(sums && std::ranges::any_of(*factors, widens))) return masked(value, guard);
@@ -102,7 +102,7 @@ Cotangent scattered(const Scalar& gather, const Terms& terms) {
   const auto& [value, guard] = terms.term;
   const std::string name = cotangent_name(gather.tensor());
   ir::Scatter parts{gather.tensor().shape(), terms.domain, gather.operands(), selected(terms, false)};
-  if (guard.empty() || std::ranges::all_of(parts.subscripts, is_safe_anywhere))
+  if (guard.empty() || std::ranges::all_of(parts.subscripts, ir::reads_only_inside))
     return {scatter(name, parts, ir::constant(true, DType::boolean)), {is_gathered(gather, terms.domain)}};
   parts.term = masked(value, std::span(guard).subspan(1));
   return {scatter(name, parts, guard.front().holds)};
@@ -167,8 +167,7 @@ std::uint64_t deciding_variables(const Scalar& gather) {
 }
 
 Definition stored(const std::string& name, const Shape& shape, const Scalar& body) {
-  const bool copies = body.op() == Op::load && body.tensor().shape() == shape && body == ir::whole_load(body.tensor());
-  return copies ? body.tensor() : Definition::map(name, shape, body);
+  return ir::is_whole_load(body, shape) ? body.tensor() : Definition::map(name, shape, body);
 }
 
 Scalar outlined(const std::string& name, const Scalar& value, const Shape& domain) {

@@ -67,8 +67,8 @@ Scalar truth_of(std::span<const Condition> guard) {
   if (guard.empty()) return ir::constant(true, DType::boolean);
   Scalar truth = guard.back().holds;
   for (const Condition& condition : std::views::reverse(guard.first(guard.size() - 1))) {
-    truth =
-        is_safe_anywhere(truth) ? ir::binary(Op::bit_and, condition.holds, truth) : zero_unless(condition.holds, truth);
+    truth = ir::reads_only_inside(truth) ? ir::binary(Op::bit_and, condition.holds, truth)
+                                         : zero_unless(condition.holds, truth);
   }
   return truth;
 }
@@ -107,7 +107,7 @@ Guarded sum_of(std::span<const Guarded> terms, const Shape& domain) {
 Guard conditions_that(const Guard& guard, const std::function<bool(const Condition&)>& passes) {
   Guard kept;
   for (std::size_t n = 0; n < guard.size(); ++n) {
-    if (passes(guard[n]) && (kept.size() == n || is_safe_anywhere(guard[n].holds))) kept.push_back(guard[n]);
+    if (passes(guard[n]) && (kept.size() == n || ir::reads_only_inside(guard[n].holds))) kept.push_back(guard[n]);
   }
   return kept;
 }
@@ -117,7 +117,7 @@ Guard projected(const Guard& guard, std::uint64_t variables) {
   for (const Condition& condition : guard) {
     if (!condition.hides || uses_only(condition.holds, variables)) continue;
     for (const Scalar& part : Consequences().of(condition.holds, true)) {
-      if (uses_only(part, variables) && is_safe_anywhere(part) &&
+      if (uses_only(part, variables) && ir::reads_only_inside(part) &&
           std::ranges::find(kept, part, &Condition::holds) == kept.end())
         kept.push_back({part});
     }
@@ -136,16 +136,6 @@ Guard without_repeats(const Guard& guard, const Shape& domain) {
       known = cases.front();
   }
   return kept;
-}
-
-bool is_safe_anywhere(const Scalar& value) {
-  return std::ranges::all_of(ir::nodes_of(value), [](const Scalar& node) {
-    if (node.op() != Op::load) return node.op() != Op::gather;
-    return std::ranges::equal(node.subscripts(), node.tensor().shape(),
-                              [](const Index& subscript, std::int64_t extent) {
-                                return subscript.bounds().lo >= 0 && subscript.bounds().hi < extent;
-                              });
-  });
 }
 
 }  // namespace tensorc::kernels::derivative

@@ -52,7 +52,4 @@ Guard projected(const Guard& guard, std::uint64_t variables);
 /// Without the conditions that follow from earlier ones, over a box of these extents.
 Guard without_repeats(const Guard& guard, const Shape& domain);
 
-/// Whether a value may be evaluated at every point, under no guard.
-bool is_safe_anywhere(const Scalar& value);
-
 }  // namespace tensorc::kernels::derivative

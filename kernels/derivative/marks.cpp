@@ -31,8 +31,7 @@ ir::Program without_marks(const ir::Program& program) {
       ir::Program{program.inputs, ir::roots_of(program)}, [](const ir::Definition&, const ir::Definition& tensor) {
         if (tensor.mark() == 0) return tensor;
         const ir::Scalar& body = tensor.body();
-        const bool copies = tensor.kind() == ir::Definition::Kind::map && body.op() == ir::Op::load &&
-                            body.tensor().shape() == tensor.shape() && body == ir::whole_load(body.tensor());
+        const bool copies = tensor.kind() == ir::Definition::Kind::map && ir::is_whole_load(body, tensor.shape());
         return copies ? body.tensor() : tensor.marked(0);
       });
   result.checks = program.checks;

@@ -57,7 +57,7 @@ ir::NodeSet<Scalar> shared_parts(const Definition& sum) {
     };
     const auto only_moves = [](const Scalar& node) { return ir::is_read(node) || node.op() == Op::cast; };
     return !std::ranges::all_of(nodes, only_moves) &&
-           (value.op() != Op::mul || std::ranges::any_of(nodes, is_as_wide)) && is_safe_anywhere(value);
+           (value.op() != Op::mul || std::ranges::any_of(nodes, is_as_wide)) && ir::reads_only_inside(value);
   };
   for (const Scalar& node : ir::nodes_of(sum.body())) {
     if (node.op() != Op::mul || node.variables() != sum.body().variables()) continue;

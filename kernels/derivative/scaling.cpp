@@ -63,7 +63,7 @@ Scaled smallest_after(const Scaled& start, const SoleUses& uses) {
     if (!use || !is_proportional(*use)) break;
     current = {use->reader, use->cotangent, ir::substitute(current.divisor, use->read.subscripts())};
     if (std::bit_width(current.divisor.variables()) > current.tensor.shape().size() ||
-        !is_safe_anywhere(current.divisor))
+        !ir::reads_only_inside(current.divisor))
       break;
     if (ir::element_count(current.tensor.shape()) < ir::element_count(smallest.tensor.shape())) smallest = current;
   }

@@ -112,7 +112,7 @@ std::optional<Cotangent> through_diagonals(const Scalar& gather, const Terms& te
   for (const Scalar& given : gather.operands()) {
     int steps_left = most_steps_to_subscript;
     const Scalar subscript = spelled_out(given, steps_left);
-    if (!is_safe_anywhere(subscript) || ir::substitute(subscript, next) != subscript) return std::nullopt;
+    if (!ir::reads_only_inside(subscript) || ir::substitute(subscript, next) != subscript) return std::nullopt;
     subscripts.push_back(ir::substitute(subscript, on_diagonal));
   }
   std::vector<Index> diagonal = axes;

@@ -57,7 +57,4 @@ def spell_out_attention(graph: fx.Graph) -> None:
     for node in graph.find_nodes(op="call_function", target=torch.nn.functional.scaled_dot_product_attention):
         if _is_faster_than_library(node):
             order = nodes.memory_order(node.meta["example_value"])
-            with graph.inserting_after(node):
-                replacement = graph.call_function(_attention_in_order, (order, *node.args), node.kwargs)
-            node.replace_all_uses_with(replacement, propagate_meta=True)
-            graph.erase_node(node)
+            nodes.replace_call(node, _attention_in_order, (order, *node.args))

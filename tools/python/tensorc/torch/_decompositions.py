@@ -10,6 +10,7 @@ from torch._decomp.decompositions import Reduction
 from torch._prims_common import get_computation_dtype
 from torch.fx.experimental.symbolic_shapes import guard_or_true
 
+from tensorc.torch import _nodes as nodes
 from tensorc.torch._faults import check_info
 from tensorc.torch._refusals import refusal
 from tensorc.torch._statistics import STATISTICS
@@ -148,7 +149,4 @@ def decompose_before_autograd(graph: fx.Graph) -> None:
     """For a graph of Dynamo's."""
     for (op, target), decomposition in _BEFORE_AUTOGRAD.items():
         for node in graph.find_nodes(op=op, target=target):
-            with graph.inserting_after(node):
-                replacement = graph.call_function(decomposition, node.args, node.kwargs)
-            node.replace_all_uses_with(replacement, propagate_meta=True)
-            graph.erase_node(node)
+            nodes.replace_call(node, decomposition, node.args)

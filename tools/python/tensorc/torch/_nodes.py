@@ -11,7 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
+PLAIN_PRODUCTS = ("mm", "bmm")
+PRODUCTS = (*PLAIN_PRODUCTS, "addmm", "baddbmm")
 SCATTERS = ("index_add", "scatter_add", "index_put", "embedding_dense_backward")
 SUMS = ("sum", "mean", "trace", "mv", "addmv", "dot", "vdot")
 SOLVERS = ("linalg_cholesky", "linalg_cholesky_ex", "linalg_solve_triangular")
@@ -132,6 +133,14 @@ def is_tensor(node: fx.Node) -> bool:
 
 def has_16_bit_floats(node: fx.Node) -> bool:
     return any(each.dtype in (torch.float16, torch.bfloat16) for each in tensors_of(node))
+
+
+def replace_call(node: fx.Node, target: Any, arguments: tuple[Any, ...]) -> None:
+    """The new call keeps the keywords and the marks."""
+    with node.graph.inserting_after(node):
+        replacement = node.graph.call_function(target, arguments, node.kwargs)
+    node.replace_all_uses_with(replacement, propagate_meta=True)
+    node.graph.erase_node(node)
 
 
 def insert_after(anchor: fx.Node, target: Any, arguments: tuple[Any, ...], value: Any, **keywords: Any) -> fx.Node:

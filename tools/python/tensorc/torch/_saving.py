@@ -23,7 +23,6 @@ from tensorc.torch._ties import loosen_ties
 _aten = torch.ops.aten
 _MASKING = ("tril", "triu", "diag_embed")
 _MASKING_BY_A_CONSTANT = ("where", "masked_fill", "mul")
-_PRODUCTS = ("mm", "bmm")
 
 
 def _is_mask(node: fx.Node, roles: Roles) -> bool:
@@ -39,7 +38,7 @@ def _computed_only_for(mask: fx.Node, forward: set[fx.Node], roles: Roles) -> It
         node = open_nodes.pop()
         if roles[node] is Role.LEFT or len(forward.intersection(node.users)) > 1:
             continue
-        if nodes.family_of(node) in _PRODUCTS:
+        if nodes.family_of(node) in nodes.PLAIN_PRODUCTS:
             yield node
         elif nodes.is_pointwise(node) or nodes.is_view(node):
             yield node
@@ -99,7 +98,7 @@ def _lay_out_gradients_as_inputs(graph: fx.Graph, roles: Roles) -> None:
         if not isinstance(gradient, fx.Node) or not isinstance(like, torch.Tensor) or not nodes.is_view(gradient):
             continue
         base, value = nodes.base_of(gradient), nodes.value_of(gradient)
-        if nodes.family_of(base) not in _PRODUCTS or roles[base] is not Role.COMPUTED or shown[base] > 1:
+        if nodes.family_of(base) not in nodes.PLAIN_PRODUCTS or roles[base] is not Role.COMPUTED or shown[base] > 1:
             continue
         if not nodes.has_gaps(like) and nodes.memory_order(like) != nodes.memory_order(value):
             copy = nodes.insert_after(

@@ -12,7 +12,6 @@ from tensorc.torch import _nodes as nodes
 from tensorc.torch._refusals import refusal
 
 _aten = torch.ops.aten
-_PRODUCTS = ("mm", "bmm")
 _RESHAPING = ("view", "_unsafe_view", "expand", "clone", "detach", "alias", "_to_copy", "squeeze", "unsqueeze")
 
 
@@ -86,7 +85,7 @@ def _is_transpose_of(node: fx.Node, other: fx.Node) -> bool:
 def _weighted_sum(gradient: fx.Node, weights: fx.Node) -> tuple[fx.Node, fx.Node] | None:
     """If the gradient is `G @ V.mT`, and the graph has `weights @ V` with shorter rows: that product, and G."""
     source = _origin(gradient)
-    if nodes.family_of(source) not in _PRODUCTS:
+    if nodes.family_of(source) not in nodes.PLAIN_PRODUCTS:
         return None
     for rows in _same_rows(_origin(weights)):
         for product in rows.users:
