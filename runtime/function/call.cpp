@@ -8,6 +8,7 @@
 #include "runtime/sparse/blocks.hpp"
 #include "runtime/tensor/submission.hpp"
 #include "runtime/tensor/tensor_impl.hpp"
+#include "tensorc/internal.hpp"
 
 namespace tensorc {
 namespace {
@@ -36,19 +37,24 @@ void bind(Tensors tensors, runtime::Submission& submission, runtime::Pointers& p
   }
 }
 
-void run(const std::shared_ptr<const Executable>& executable, Context& context, Tensors inputs, Tensors outputs,
-         const CallOptions& options) {
-  runtime::Submission submission(context, options.stream, options.allocator);
+void submit(const std::shared_ptr<const Executable>& executable, Context& context, runtime::Submission& submission,
+            std::span<void* const> inputs, std::span<void* const> outputs) {
   if (runtime::Recording* const recording = submission.recording()) recording->keep(executable);
-  runtime::Pointers input_data;
-  runtime::Pointers output_data;
-  bind(inputs, submission, input_data);
-  bind(outputs, submission, output_data);
   const runtime::Submission::Workspace workspace =
       submission.workspace(static_cast<std::size_t>(executable->plan().workspace_bytes), executable->scratch_bytes());
   // No output overlaps an input, so the steps can be taken again.
   context.pool().making_room(
-      [&] { executable->run(input_data, output_data, workspace.data, options.stream.handle(), workspace.scratch); });
+      [&] { executable->run(inputs, outputs, workspace.data, submission.stream().handle(), workspace.scratch); });
+}
+
+void run(const std::shared_ptr<const Executable>& executable, Context& context, Tensors inputs, Tensors outputs,
+         const CallOptions& options) {
+  runtime::Submission submission(context, options.stream, options.allocator);
+  runtime::Pointers input_data;
+  runtime::Pointers output_data;
+  bind(inputs, submission, input_data);
+  bind(outputs, submission, output_data);
+  submit(executable, context, submission, input_data, output_data);
 }
 
 Tensor allocate(const Descriptor& layout, const Context& context, const CallOptions& options) {
@@ -147,6 +153,29 @@ void Function::call_into(Tensors inputs, Tensors outputs, const CallOptions& opt
   } else {
     run(executable, context, inputs, outputs, options);
   }
+}
+
+struct internal::PreparedCall::Impl {
+  Context& context;
+  std::shared_ptr<const Executable> executable;
+};
+
+std::optional<internal::PreparedCall> internal::PreparedCall::of(const Function& function, Tensors inputs) {
+  Function::Impl& impl = Function::Impl::of(function);
+  Context& context = runtime::context_of_call(impl, inputs, {}, {});
+  std::shared_ptr<const Executable> executable = dense_executable(impl, context, inputs);
+  if (!executable) return std::nullopt;
+  PreparedCall call;
+  call.impl_ = std::make_shared<const Impl>(Impl{context, std::move(executable)});
+  return call;
+}
+
+const std::vector<Descriptor>& internal::PreparedCall::results() const { return impl_->executable->plan().outputs; }
+
+void internal::PreparedCall::run(std::span<void* const> inputs, std::span<void* const> outputs,
+                                 const CallOptions& options) const {
+  runtime::Submission submission(impl_->context, options.stream, options.allocator);
+  submit(impl_->executable, impl_->context, submission, inputs, outputs);
 }
 
 }  // namespace tensorc

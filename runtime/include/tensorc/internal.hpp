@@ -3,6 +3,7 @@
 // Not for users: what tensorc's own bindings and tools need. It is not installed, and may change at any time.
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -73,6 +74,25 @@ TENSORC_API bool gives_blocks(const Function& function);
 /// one.
 TENSORC_API std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, const CallOptions& options,
                                                  const std::function<Tensor(const Descriptor&)>& allocate);
+
+/// A call that has been planned, and can be made again on other memory that is laid out and aligned alike.
+class TENSORC_API PreparedCall {
+ public:
+  /// Nothing if an input or a result has blocks.
+  static std::optional<PreparedCall> of(const Function& function, Tensors inputs);
+
+  /// They are row-major.
+  const std::vector<Descriptor>& results() const;
+
+  /// Checks nothing. No output may overlap anything, and each is aligned to 64 bytes. On a GPU, none of the memory may
+  /// be that of tensorc's pool.
+  void run(std::span<void* const> inputs, std::span<void* const> outputs, const CallOptions& options) const;
+
+ private:
+  struct Impl;
+
+  std::shared_ptr<const Impl> impl_;
+};
 
 /// While it lives, a long call that this thread makes on the CPU calls `check` about ten times a second. If that
 /// throws, the call ends with the same exception, and its outputs are partly written.

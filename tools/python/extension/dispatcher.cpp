@@ -15,6 +15,7 @@
 #include "tensorc/internal.hpp"
 #include "tools/python/extension/module.hpp"
 #include "tools/python/extension/operands.hpp"
+#include "tools/python/extension/torch_calls.hpp"
 #include "tools/python/extension/variant.hpp"
 
 namespace tensorc::python {
@@ -29,6 +30,8 @@ class Dispatcher {
 
   /// Whether a call with block-sparse inputs and no `out` goes to Python, as one with nested inputs does.
   bool diverts_blocks = false;
+  /// For `call_in_order`.
+  MemoryOrders memory_orders;
 
   /// Where a call runs.
   Device device_for(const Operands& operands) const {
@@ -52,6 +55,19 @@ class Dispatcher {
     return variant_among(with_literals_, self, operands, literals);
   }
 
+  /// Null unless the arguments are PyTorch's plain tensors, and numbers.
+  nb::object call_plainly(nb::handle self, nb::handle positional) {
+    std::optional<PlainArguments> arguments = PlainArguments::read(positional);
+    if (!arguments) return {};
+    std::shared_ptr<const TorchCalls::Call> call = torch_calls_.find(*arguments);
+    if (!call) {
+      Operands operands(positional, {});
+      if (operands.diverted_to() != nullptr || device_for(operands) != operands.device()) return {};
+      call = torch_calls_.add(*arguments, *variant(self, operands), operands, memory_orders);
+    }
+    return call ? call->make(*arguments) : nb::object();
+  }
+
  private:
   using Key = std::tuple<std::string, std::vector<std::string>, Integers>;
   using Variants = std::map<Key, std::shared_ptr<Variant>, std::less<>>;
@@ -72,6 +88,7 @@ class Dispatcher {
   Device device_;  ///< For arrays on the CPU.
   Variants variants_;
   Variants with_literals_;
+  TorchCalls torch_calls_;
 };
 
 std::shared_ptr<Variant> variant_of(nb::handle self, const Operands& operands) {
@@ -80,15 +97,26 @@ std::shared_ptr<Variant> variant_of(nb::handle self, const Operands& operands) {
 }
 
 nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
+  Dispatcher* const dispatcher = nb::inst_ptr<Dispatcher>(self);
+  const bool has_keywords = keywords.is_valid() && PyDict_GET_SIZE(keywords.ptr()) > 0;
+  if (!has_keywords && nb::inst_ready(self) && dispatcher->memory_orders.empty()) {
+    if (nb::object results = dispatcher->call_plainly(self, positional)) return results;
+  }
   Operands operands(positional, keywords);
   const auto named = [&] { return keywords.is_valid() ? nb::borrow(keywords) : nb::dict(); };
   if (const Framework* const other = operands.diverted_to()) return invoke(other->divert, self, positional, named());
   const std::shared_ptr<Variant> variant = variant_of(self, operands);
-  if (operands.has_blocks() && !operands.out().is_valid() && nb::inst_ptr<Dispatcher>(self)->diverts_blocks)
+  if (operands.has_blocks() && !operands.out().is_valid() && dispatcher->diverts_blocks)
     return invoke(self.attr("_call_nested"), positional, named());
   if (operands.device() != Device::cpu()) return variant->call_on_gpu(operands);
-  const Device device = nb::inst_ptr<Dispatcher>(self)->device_for(operands);
+  const Device device = dispatcher->device_for(operands);
   return device == Device::cpu() ? variant->call_on_cpu(operands) : variant->call_through(device, operands);
+}
+
+/// The results with their axes permuted as `memory_orders` says, or None if the call has not been made.
+nb::object call_in_order(nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional) {
+  const nb::object results = self.p->call_plainly(self.h, positional);
+  return results.is_valid() ? results : nb::none();
 }
 
 /// A slot of the type, since a bound `__call__` would cost a tenth of a small call.
@@ -152,6 +180,8 @@ void define_dispatcher(nb::module_& module) {
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
       .def(nb::init<bool, bool, const std::string&>())
       .def_rw("_diverts_blocks", &Dispatcher::diverts_blocks)
+      .def_rw("_memory_orders", &Dispatcher::memory_orders)
+      .def("_call_in_order", call_in_order)
       .def("_generate", generate_plan)
       .def("_describe", describe, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("call_directly", [](const nb::type_object& subclass) {

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "tools/python/extension/module.hpp"
+
 namespace tensorc::python {
 namespace {
 
@@ -25,21 +27,6 @@ const Framework& of_adapter(nb::handle adapter) {
   return found != known().end() ? *found->second : remember(adapter, new Framework(adapter));
 }
 
-/// `storage` is what `plain_storage` gave.
-bool lies_in(nb::handle storage, const Tensor& tensor) {
-  const Descriptor& layout = tensor.descriptor();
-  const auto first = nb::cast<std::int64_t>(item(storage, 1));
-  const int element = size_of(layout.dtype());
-  // A view of a storage that has no memory passes its offset for an address.
-  if (reinterpret_cast<std::intptr_t>(tensor.data()) == first * element) return false;
-  std::int64_t last = first;
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    if (layout.shape()[axis] == 0) return true;
-    last += (layout.shape()[axis] - 1) * layout.strides()[axis];
-  }
-  return (last + 1) * element <= nb::cast<std::int64_t>(item(storage, 0));
-}
-
 }  // namespace
 
 bool any_is_true(nb::handle probes) {
@@ -54,14 +41,12 @@ Framework::Framework(nb::handle adapter)
       has_streams(nb::cast<bool>(adapter.attr("has_streams"))),
       knows_graphs(nb::cast<bool>(adapter.attr("knows_graphs"))),
       name(adapter.attr("name")),
-      exchange_api(exchange_api_in(adapter.attr("exchange_api"))),
+      torch_inputs(nb::cast<const TorchInputs*>(adapter.attr("torch_inputs"))),
       torch_results(nb::cast<TorchResults*>(adapter.attr("torch_results"))),
       mode_probes(adapter.attr("mode_probes")),
       is_tracing(adapter.attr("is_tracing")),
       is_watched(adapter.attr("is_watched")),
       divert(adapter.attr("divert")),
-      plain_storage(adapter.attr("plain_storage")),
-      is_conjugated(adapter.attr("is_conjugated")),
       export_input(adapter.attr("export_input")),
       export_output(adapter.attr("export_output")),
       note_writes(adapter.attr("note_writes")),
@@ -83,17 +68,25 @@ const Framework& Framework::of(nb::handle object) {
   return found != known().end() ? *found->second : remember(type, &of_adapter(invoke(lookup("framework_of"), type)));
 }
 
+const Framework* Framework::if_any(nb::handle object) {
+  try {
+    return &of(object);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(error_type())) throw;
+    return nullptr;
+  }
+}
+
+Stream Framework::stream_on(Device device) const {
+  return Stream(PyLong_AsVoidPtr(invoke(current_stream, nb::int_(device.index())).ptr()));
+}
+
 const Framework& Framework::fallback() { return of_adapter(invoke(lookup("fallback"))); }
 
 std::optional<Tensor> Framework::view_if_plain(nb::handle array) const {
-  if (exchange_api == nullptr) return std::nullopt;
-  const nb::object storage = invoke(plain_storage, array);
-  if (storage.is_none()) return std::nullopt;
-  std::optional<Tensor> tensor = view_through(*exchange_api, array);
-  if (!tensor || !lies_in(storage, *tensor)) return std::nullopt;
-  const bool is_complex = tensor->dtype() == DType::c64 || tensor->dtype() == DType::c128;
-  if (is_complex && invoke(is_conjugated, array).ptr() != Py_False) return std::nullopt;
-  return tensor;
+  if (torch_inputs == nullptr) return std::nullopt;
+  const std::optional<DLTensor> view = torch_inputs->view_if_plain(array, torch_inputs->autograd());
+  return view ? std::optional(view_of_dlpack(*view)) : std::nullopt;
 }
 
 bool Framework::is_watching() const { return any_is_true(mode_probes) && invoke(is_tracing).ptr() == Py_True; }

@@ -9,6 +9,7 @@
 #include "tensorc/tensor.hpp"
 #include "tools/python/extension/interpreter.hpp"
 #include "tools/python/extension/memory.hpp"
+#include "tools/python/extension/torch_inputs.hpp"
 #include "tools/python/extension/torch_storage.hpp"
 
 namespace tensorc::python {
@@ -25,6 +26,8 @@ struct Framework {
 
   /// The one for an object's type. Throws if there is none. It lives as long as the process.
   static const Framework& of(nb::handle object);
+  /// Null if there is none.
+  static const Framework* if_any(nb::handle object);
   /// NumPy's, for a call that has no arrays.
   static const Framework& fallback();
 
@@ -38,6 +41,9 @@ struct Framework {
   /// An array for a result on the CPU.
   nb::object array_of(Tensor result) const;
 
+  /// Its current one on a GPU.
+  Stream stream_on(Device device) const;
+
   /// Where an array starts that `factory` or `full` made.
   void* address_of(nb::handle array) const { return PyLong_AsVoidPtr(invoke(address, array).ptr()); }
 
@@ -45,14 +51,12 @@ struct Framework {
   bool has_streams;
   bool knows_graphs;
   nb::object name;
-  const ExchangeApi* exchange_api;
+  const TorchInputs* torch_inputs;
   TorchResults* torch_results;
   nb::object mode_probes;
   nb::object is_tracing;
   nb::object is_watched;
   nb::object divert;
-  nb::object plain_storage;
-  nb::object is_conjugated;
   nb::object export_input;
   nb::object export_output;
   nb::object note_writes;

@@ -4,12 +4,12 @@
 #include <cstring>
 #include <memory>
 
-#include <dlpack/dlpack.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "tensorc/error.hpp"
 #include "tensorc/opencl.hpp"
+#include "tools/python/extension/torch_inputs.hpp"
 #include "tools/python/extension/torch_storage.hpp"
 
 namespace tensorc::python {
@@ -45,15 +45,6 @@ Device device_of(DLDevice device) {
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return Device::cpu();
   if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) return Device::cuda(device.device_id);
   throw Error("it is on neither the CPU nor a CUDA device");
-}
-
-Tensor view_of_dlpack(const DLTensor& tensor) {
-  if (tensor.dtype.lanes != 1) throw Error("tensorc has no type for its packed elements");
-  const DType dtype = decode(&Encoding::dlpack_code, tensor.dtype.code, tensor.dtype.bits);
-  Strides strides = tensor.strides ? Strides(tensor.strides, tensor.strides + tensor.ndim) : Strides();
-  return Tensor::view(static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
-                      {dtype, Shape(tensor.shape, tensor.shape + tensor.ndim), std::move(strides)},
-                      device_of(tensor.device));
 }
 
 /// `strides` count bytes.
@@ -149,6 +140,14 @@ bool relabel_bf16(nb::handle capsule) {
 
 }  // namespace
 
+Tensor view_of_dlpack(const DLTensor& tensor) {
+  if (tensor.dtype.lanes != 1) throw Error("tensorc has no type for its packed elements");
+  const DType dtype = decode(&Encoding::dlpack_code, tensor.dtype.code, tensor.dtype.bits);
+  Strides strides = tensor.strides ? Strides(tensor.strides, tensor.strides + tensor.ndim) : Strides();
+  return Tensor::view(data_of(tensor), {dtype, Shape(tensor.shape, tensor.shape + tensor.ndim), std::move(strides)},
+                      device_of(tensor.device));
+}
+
 Tensor view_of(nb::handle exported) {
   if (PyTuple_Check(exported.ptr())) return view_of_tuple(exported);
   const char* name = PyCapsule_GetName(exported.ptr());
@@ -174,10 +173,10 @@ const ExchangeApi* exchange_api_in(nb::handle capsule) {
   return api->major_version == 1 && api->view != nullptr ? api : nullptr;
 }
 
-std::optional<Tensor> view_through(const ExchangeApi& api, nb::handle array) {
+std::optional<DLTensor> view_through(const ExchangeApi& api, nb::handle array) {
   if (DLTensor tensor{}; api.view(array.ptr(), &tensor) == 0 && tensor.data != nullptr) {
-    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
-    if (address % std::max(tensor.dtype.bits / 8, 1) == 0) return view_of_dlpack(tensor);
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(data_of(tensor)) % std::max(tensor.dtype.bits / 8, 1) == 0;
+    if (is_aligned && (tensor.strides != nullptr || tensor.ndim == 0)) return tensor;
   }
   PyErr_Clear();
   return std::nullopt;
@@ -219,6 +218,7 @@ void define_buffer(nb::module_& module) {
       .def_prop_ro("dtype", [](const Buffer& buffer) { return to_python(buffer.tensor.dtype()); })
       .def_prop_ro("shape", [](const Buffer& buffer) { return to_python(buffer.tensor.shape()); });
   module.def("relabel_bf16", relabel_bf16);
+  define_torch_inputs(module);
   define_torch_results(module);
 }
 

@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#include <dlpack/dlpack.h>
+
 #include "tensorc/tensor.hpp"
 #include "tools/python/extension/interpreter.hpp"
 
@@ -21,7 +23,10 @@ struct ExchangeApi;
 const ExchangeApi* exchange_api_in(nb::handle capsule);
 
 /// Views an array without running Python. Gives nothing if its framework refuses, or if it is misaligned.
-std::optional<Tensor> view_through(const ExchangeApi& api, nb::handle array);
+std::optional<DLTensor> view_through(const ExchangeApi& api, nb::handle array);
+
+Tensor view_of_dlpack(const DLTensor& tensor);
+inline void* data_of(const DLTensor& tensor) { return static_cast<std::byte*>(tensor.data) + tensor.byte_offset; }
 
 /// A DLPack capsule that owns a tensor on the CPU.
 nb::object to_capsule(Tensor tensor);

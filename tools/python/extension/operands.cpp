@@ -183,12 +183,10 @@ void Operands::note_queued() const {
   if (!framework_->after_call.is_none()) invoke(framework_->after_call, input_arguments(), list_of(written_));
 }
 
-Stream Operands::stream() const {
-  if (device_ == Device::cpu()) return {};
-  return Stream(PyLong_AsVoidPtr(invoke(framework_->current_stream, nb::int_(device_.index())).ptr()));
-}
+Stream Operands::stream() const { return device_ == Device::cpu() ? Stream() : framework_->stream_on(device_); }
 
 void Operands::upload_numbers() {
+  if (device_ == Device::cpu()) return;
   for (const auto& [position, number] : numbers_) {
     Tensor& input = inputs_[position];
     const nb::handle array =

@@ -67,7 +67,7 @@ class Operands {
   /// The positions of the inputs that are Python's own numbers, if an integer is among them.
   std::span<const std::size_t> numbers_with_integer() const;
 
-  /// Puts the numbers on the GPU where the arrays are.
+  /// Puts the numbers on the device where the arrays are.
   void upload_numbers();
 
   /// An array that the framework has just allocated, and that the caller keeps alive.

@@ -102,11 +102,25 @@ Strides contiguous_strides(const Shape& shape) {
   return strides;
 }
 
+std::size_t bytes_of(const Descriptor& layout) {
+  return static_cast<std::size_t>(layout.size() * size_of(layout.dtype()));
+}
+
+/// Whether a result on the CPU keeps its memory in tensorc's pool.
+bool is_adopted(const Descriptor& layout) {
+  // Up to here a copy is quicker than making a storage.
+  constexpr std::size_t most_copied = 64 << 10;
+  static const bool can_adopt = PoolAllocator::suits_pytorch();
+  return bytes_of(layout) > most_copied && can_adopt;
+}
+
 }  // namespace
 
 TorchResults::TorchResults(nb::handle parts)
     : dtype_named_(parts.attr("dtype_named")),
       empty_(parts.attr("empty")),
+      empty_on_gpu_(parts.attr("empty_on_gpu")),
+      current_gpu_(parts.attr("current_gpu")),
       address_(parts.attr("address")),
       storage_(parts.attr("storage")),
       set_(parts.attr("set")),
@@ -116,16 +130,41 @@ TorchResults::TorchResults(nb::handle parts)
   keywords_["allocator"] = reinterpret_cast<std::intptr_t>(allocator);
 }
 
+TorchResults::Layout TorchResults::layout(const Descriptor& descriptor, std::span<const int> order) const {
+  const auto permuted = [&](const Shape& stored) {
+    Shape seen = stored;
+    for (std::size_t n = 0; n < order.size(); ++n) seen.at(order[n]) = stored.at(n);
+    return to_python(seen);
+  };
+  return {descriptor, permuted(descriptor.shape()), permuted(contiguous_strides(descriptor.shape())),
+          invoke(dtype_named_, to_python(descriptor.dtype()))};
+}
+
 nb::object TorchResults::make(Tensor result) {
-  // Up to here a copy is quicker than making a storage.
-  constexpr std::size_t most_copied = 64 << 10;
-  static const bool can_adopt = PoolAllocator::suits_pytorch();
   const std::shared_ptr<const Layout> layout = layout_of(result.descriptor());
-  const auto bytes = static_cast<std::size_t>(result.size() * size_of(result.dtype()));
-  if (bytes > most_copied && can_adopt) return view(adopt(std::move(result), bytes), *layout);
-  nb::object array = invoke(empty_, layout->shape, layout->strides, layout->dtype);
-  if (bytes > 0) std::memcpy(PyLong_AsVoidPtr(invoke(address_, array).ptr()), result.data(), bytes);
-  return array;
+  if (is_adopted(result.descriptor())) return view(adopt(std::move(result)), *layout);
+  auto [array, address] = allocate_with(empty_, *layout);
+  if (result.size() > 0) std::memcpy(address, result.data(), bytes_of(result.descriptor()));
+  return std::move(array);
+}
+
+bool TorchResults::can_allocate_on(Device device) const {
+  if (device == Device::cpu()) return true;
+  return !empty_on_gpu_.is_none() && nb::cast<int>(invoke(current_gpu_)) == device.index();
+}
+
+std::pair<nb::object, void*> TorchResults::allocate(const Layout& layout, Device device) const {
+  if (device != Device::cpu()) return allocate_with(empty_on_gpu_, layout);
+  if (!is_adopted(layout.descriptor)) return allocate_with(empty_, layout);
+  Tensor result = Tensor::empty(layout.descriptor);
+  void* const address = result.data();
+  return {view(adopt(std::move(result)), layout), address};
+}
+
+std::pair<nb::object, void*> TorchResults::allocate_with(nb::handle empty, const Layout& layout) const {
+  nb::object array = invoke(empty, layout.shape, layout.strides, layout.dtype);
+  void* const address = PyLong_AsVoidPtr(invoke(address_, array).ptr());
+  return {std::move(array), address};
 }
 
 std::shared_ptr<const TorchResults::Layout> TorchResults::layout_of(const Descriptor& descriptor) {
@@ -137,8 +176,7 @@ std::shared_ptr<const TorchResults::Layout> TorchResults::layout_of(const Descri
     const Descriptor& same = known->second->descriptor;
     if (same.dtype() == descriptor.dtype() && same.shape() == shape) return known->second;
   }
-  auto made = std::make_shared<const Layout>(Layout{descriptor, to_python(shape), to_python(contiguous_strides(shape)),
-                                                    invoke(dtype_named_, to_python(descriptor.dtype()))});
+  auto made = std::make_shared<const Layout>(layout(descriptor));
   if (layouts_.size() >= most_layouts) layouts_.clear();
   return layouts_[hash] = std::move(made);
 }
@@ -151,8 +189,8 @@ nb::object TorchResults::view(nb::handle storage, const Layout& layout) const {
 }
 
 /// No Python runs between the offer and the allocation.
-nb::object TorchResults::adopt(Tensor result, std::size_t bytes) const {
-  const nb::object size = nb::make_tuple(bytes);
+nb::object TorchResults::adopt(Tensor result) const {
+  const nb::object size = nb::make_tuple(bytes_of(result.descriptor()));
   PoolAllocator::offered = &result;
   PyObject* const storage = PyObject_Call(storage_.ptr(), size.ptr(), keywords_.ptr());
   PoolAllocator::offered = nullptr;

@@ -112,19 +112,27 @@ std::vector<Expr> Variant::trace(std::vector<Expr> inputs) {
   return nb::cast<std::vector<Expr>>(item(traced, 0));
 }
 
+nb::object packed(nb::handle packer, const nb::tuple& results) {
+  if (packer.is_none()) return nb::borrow(item(results, 0));
+  return packer.is(reinterpret_cast<PyObject*>(&PyTuple_Type)) ? nb::object(results)
+                                                               : invoke(nb::borrow(packer), results);
+}
+
+nb::handle Variant::packer_for(const Operands& operands) const {
+  if (other_packers_.empty()) return packer_;
+  std::string signature;
+  append_signature(signature, operands.inputs());
+  const auto other = other_packers_.find(signature);
+  return other != other_packers_.end() ? other->second : packer_;
+}
+
 template <typename Result>
 nb::object Variant::pack(const Operands& operands, std::size_t count, const Result& result) const {
-  nb::handle packer = packer_;
-  if (!other_packers_.empty()) {
-    std::string signature;
-    append_signature(signature, operands.inputs());
-    if (const auto other = other_packers_.find(signature); other != other_packers_.end()) packer = other->second;
-  }
+  const nb::handle packer = packer_for(operands);
   if (packer.is_none()) return result(0);
   nb::list results;
   for (std::size_t n = 0; n < count; ++n) results.append(result(n));
-  return packer.is(reinterpret_cast<PyObject*>(&PyTuple_Type)) ? nb::tuple(results)
-                                                               : invoke(nb::borrow(packer), results);
+  return packed(packer, nb::tuple(results));
 }
 
 nb::object Variant::hand_over(std::vector<Tensor> results, const Operands& operands) const {

@@ -15,6 +15,9 @@ namespace tensorc::python {
 /// Python's integers, by their positions among the inputs.
 using Integers = std::map<std::size_t, std::variant<std::int64_t, std::uint64_t>>;
 
+/// The results as the body gave them, by `Variant::packer_for`.
+nb::object packed(nb::handle packer, const nb::tuple& results);
+
 /// A function for one way of calling it: which inputs are named, and the form of each. The GIL guards it.
 class Variant {
  public:
@@ -26,6 +29,9 @@ class Variant {
   Variant& operator=(const Variant&) = delete;
 
   const Function& function() const { return function_; }
+
+  /// What nests the results of a call that has been traced, or None for a lone one.
+  nb::handle packer_for(const Operands& operands) const;
 
   /// Results come from tensorc's pool, since fresh pages cost more than most kernels.
   nb::object call_on_cpu(const Operands& operands) const;
@@ -61,7 +67,7 @@ class Variant {
   std::vector<std::string> keywords_;
   Integers literals_;
   Function function_;
-  /// What nests a list of results, or None for a lone one: that of the first trace, and by signature any that differ.
+  /// That of the first trace, and by signature any that differ.
   nb::object packer_;
   std::unordered_map<std::string, nb::object> other_packers_;
   std::unordered_map<std::string, Blueprints> blueprints_;

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
-from tensorc._core import Error, TorchResults
+from tensorc._core import Error, TorchInputs, TorchResults
 
 Memory: TypeAlias = object
 """A DLPack capsule, NumPy's `__array_struct__`, or (address, DType, shape, strides in bytes, GPU's index or None).
@@ -51,9 +51,6 @@ class Framework:
     has_streams = True
     """If not, a call on a GPU ends before it returns."""
 
-    exchange_api: object = None
-    """DLPack's table of C functions. With it, an array that lies within its `plain_storage` needs no export."""
-
     knows_graphs = False
     """Whether what it lends while a CUDA graph is captured stays that graph's."""
 
@@ -62,6 +59,9 @@ class Framework:
 
     is_watched: Callable[[Any], bool] | None = None
     """Whether calls on an array that is not plain go to `divert`, as they do if it requires gradients."""
+
+    torch_inputs: TorchInputs | None = None
+    """What reads the arrays that need no export."""
 
     torch_results: TorchResults | None = None
     """What makes results on the CPU in place of `from_capsule`."""
@@ -89,14 +89,6 @@ class Framework:
     def divert(self, function: Any, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """Makes a call that the extension cannot make on its own."""
         raise NotImplementedError
-
-    def plain_storage(self, array: Any) -> tuple[int, int] | None:
-        """Its storage's bytes and its offset there in elements, unless `exchange_api` might not tell all about it."""
-        return None
-
-    def is_conjugated(self, array: Any) -> bool:
-        """Whether a complex array is a lazy conjugate, which `exchange_api` does not tell."""
-        return False
 
     def export_input(self, array: Any) -> tuple[Any, ...]:
         """Its `Memory`, its `Form`, and anything else that must live until the call has been made."""

@@ -12,22 +12,34 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.dlpack import to_dlpack
 
-from tensorc._core import Error, TorchResults
+from tensorc._core import Error, TorchInputs, TorchResults
 from tensorc._dtype import DType, is_numpy_scalar
 from tensorc._frameworks.base import Form, Framework, Memory
 from tensorc._frameworks.torch_autograd import divert, has_derivatives
-from tensorc._frameworks.torch_op import ABSTRACT_TYPES, MODE_PROBES, is_abstract, is_tracing
+from tensorc._frameworks.torch_op import MODE_PROBES, is_abstract, is_tracing
 
 
 def _to_torch_dtype(name: str) -> Any:
     return getattr(torch, DType[name].value)
 
 
+class _InputParts:
+    """What the extension reads plain tensors with."""
+
+    exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    tensor = torch.Tensor
+    parameter = torch.nn.Parameter
+    is_grad_enabled = torch.is_grad_enabled
+    forward_ad = forward_ad
+
+
 class _ResultParts:
-    """What the extension makes results on the CPU with."""
+    """What the extension makes results with."""
 
     dtype_named = _to_torch_dtype
     empty = torch._C._dynamo.guards._empty_strided_cpu
+    empty_on_gpu = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+    current_gpu = getattr(torch._C, "_cuda_getDevice", None)
     address = torch.Tensor.data_ptr
     storage = torch.UntypedStorage
     set = torch.Tensor.set_
@@ -38,19 +50,6 @@ class _ResultParts:
     def set_unseen(tensor: Any, *place: Any) -> Any:
         with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
             return tensor.set_(*place)
-
-
-def _plain_storage(array: Any) -> tuple[int, int] | None:
-    """Every call runs this for every tensor, so it asks as little as it can."""
-    if (array.requires_grad and torch.is_grad_enabled()) or array.is_neg() or forward_ad._current_level >= 0:
-        return None
-    if type(array) in ABSTRACT_TYPES:
-        return None
-    try:
-        size = array.untyped_storage().nbytes()
-        return (size, array.storage_offset()) if size else None
-    except RuntimeError:
-        return None
 
 
 def _is_watched(tensor: Any) -> bool:
@@ -91,7 +90,7 @@ def _export(tensor: Any) -> tuple[Memory, int]:
 def _factory(dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
     anywhere = functools.partial(torch.empty, shape, dtype=_to_torch_dtype(dtype), device=torch.device("cuda", gpu))
     # The code that PyTorch's own compiler generates allocates with this. It knows only the current GPU.
-    undispatched = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+    undispatched = _ResultParts.empty_on_gpu
     if undispatched is None:
         return anywhere
     here = functools.partial(undispatched, shape, anywhere(device="meta").stride(), _to_torch_dtype(dtype))
@@ -116,9 +115,7 @@ class PyTorch(Framework):
     is_tracing = staticmethod(is_tracing)
     is_watched = staticmethod(_is_watched)
     divert = staticmethod(divert)
-    exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
-    plain_storage = staticmethod(_plain_storage)
-    is_conjugated = staticmethod(torch.Tensor.is_conj)
+    torch_inputs = TorchInputs(_InputParts)
     note_writes = staticmethod(torch.autograd.graph.increment_version)  # Autograd may have saved the old values.
     torch_results = TorchResults(_ResultParts)
     factory = staticmethod(_factory)

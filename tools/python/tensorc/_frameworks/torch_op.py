@@ -22,7 +22,7 @@ _TENSOR, _INTEGER = "tensor", "integer"
 _is_jit_tracing = torch._C._is_tracing
 _count_dispatch_modes = torch._C._len_torch_dispatch_stack
 _count_function_modes = torch._C._len_torch_function_stack
-ABSTRACT_TYPES = frozenset((FakeTensor, FunctionalTensor))
+_ABSTRACT_TYPES = frozenset((FakeTensor, FunctionalTensor))
 MODE_PROBES = (_is_jit_tracing, _count_dispatch_modes, _count_function_modes)
 
 
@@ -38,7 +38,7 @@ def is_tracing() -> bool:
 
 def is_abstract(tensor: Any) -> bool:
     """Whether only PyTorch's dispatcher knows its values, if it has any."""
-    if type(tensor) in ABSTRACT_TYPES or tensor.is_meta or tensor._is_zerotensor():
+    if type(tensor) in _ABSTRACT_TYPES or tensor.is_meta or tensor._is_zerotensor():
         return True
     functorch = torch._C._functorch
     return bool(

@@ -67,11 +67,6 @@ class Region:
         self.body = body
         self._wide = kept_wide(body, outputs)
         self._orders = {node: nodes.memory_order(nodes.value_of(node)) for node in outputs}
-        self._permuted = [
-            (position, [order.index(axis) for axis in sorted(order)])
-            for position, order in enumerate(self._orders.values())
-            if order != sorted(order)
-        ]
         self._numbers = NumberCheck.for_nodes(body, self.arguments)
         self._verdicts: list[bool] = []
         """For each result after the outputs, whether to wait for it."""
@@ -87,18 +82,28 @@ class Region:
         count = len(self._sizes)
         donates = bool(self._spent) and not torch._C._autograd._get_current_graph_task_keep_graph()
         function = self._function_for(arguments[:count], donates)
-        inputs = list(arguments[count:])
-        for position in self._on_host:
-            inputs[position] = inputs[position].item()
-        results: tuple[Any, ...] = function(*inputs)
+        inputs = self._with_numbers(arguments[count:]) if self._on_host else arguments[count:]
+        results: tuple[Any, ...] | None = function._call_in_order(inputs)
+        if results is None:
+            results = self._in_order(function(*inputs))
         if self._is_newly_planned:
             self._log_plan(function, inputs)
         if self._verdicts and not self._passes(results[len(self._orders) :]):
             return self._run_in_pytorch(arguments)
-        for position, axes in self._permuted:
-            # In place, since autograd forbids changing a view that was made in here.
-            view = results[position].permute(axes)
-            results[position].as_strided_(view.shape, view.stride())
+        return results
+
+    def _with_numbers(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+        changed = list(inputs)
+        for position in self._on_host:
+            changed[position] = changed[position].item()
+        return tuple(changed)
+
+    def _in_order(self, results: tuple[Any, ...]) -> tuple[Any, ...]:
+        for result, order in zip(results, self._orders.values(), strict=False):
+            if order != sorted(order):
+                # In place, since autograd forbids changing a view that was made in here.
+                view = result.permute([order.index(axis) for axis in sorted(order)])
+                result.as_strided_(view.shape, view.stride())
         return results
 
     def _passes(self, verdicts: Sequence[Any]) -> bool:
@@ -118,7 +123,9 @@ class Region:
 
     def _make_function(self, sizes: tuple[Any, ...], donates: bool) -> Function:
         """The language takes sizes only as literals."""
-        return Function(lambda *inputs: self._trace(sizes, inputs, donates), **self._options._asdict())
+        function = Function(lambda *inputs: self._trace(sizes, inputs, donates), **self._options._asdict())
+        function._memory_orders = list(self._orders.values())
+        return function
 
     def _trace(self, sizes: tuple[Any, ...], inputs: Sequence[Expr], donates: bool) -> list[Expr]:
         values = dict(zip(self.arguments, (*sizes, *map(_input_as, self._inputs, inputs)), strict=True))
