@@ -23,6 +23,7 @@
 #include "compiler/rewrite/solvers.hpp"
 #include "compiler/rewrite/split.hpp"
 #include "compiler/scatter/expand.hpp"
+#include "compiler/scatter/sort.hpp"
 #include "ir/tensor/verify.hpp"
 
 namespace tensorc::compiler {
@@ -53,6 +54,7 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
     return true;
   };
 
+  run("expand sorts", expand_sorts, cost);
   run("narrow integers", narrow_integers, target);
   run("inline views", inline_views);
   require_types(current, target);

@@ -51,7 +51,7 @@ std::vector<std::size_t> match_arguments(const Operation& op, std::span<const st
   return slots;
 }
 
-Expr call(const Operation& op, std::span<const Value> arguments, std::span<const std::size_t> slots) {
+Value call(const Operation& op, std::span<const Value> arguments, std::span<const std::size_t> slots) {
   std::vector<Value> values;
   for (const Parameter& parameter : op.parameters) values.push_back(parameter.fallback.value_or(Value{Tuple{}}));
   for (std::size_t n = 0; n < arguments.size(); ++n) {
@@ -64,7 +64,7 @@ Expr call(const Operation& op, std::span<const Value> arguments, std::span<const
   return op.function(op, values);
 }
 
-Expr call(const Operation& op, std::span<const Value> arguments) {
+Value call(const Operation& op, std::span<const Value> arguments) {
   return call(op, arguments, match_arguments(op, std::vector<std::string>(arguments.size())));
 }
 

@@ -32,8 +32,8 @@ struct Operation {
   std::string_view family;
   std::vector<Parameter> parameters;
   std::string_view summary;
-  /// Takes one value for each parameter, and checks their kinds.
-  std::function<Expr(const Operation&, std::span<const Value>)> function;
+  /// Takes one value for each parameter, and checks their kinds. It gives a tensor, or a tuple of them.
+  std::function<Value(const Operation&, std::span<const Value>)> function;
 };
 
 /// "tril(A, k=0, fill=0, axes=(-2, -1))"
@@ -44,8 +44,8 @@ std::string signature_of(const Operation& op);
 std::vector<std::size_t> match_arguments(const Operation& op, std::span<const std::string> keywords);
 
 /// `slots` is what `match_arguments` gave.
-Expr call(const Operation& op, std::span<const Value> arguments, std::span<const std::size_t> slots);
+Value call(const Operation& op, std::span<const Value> arguments, std::span<const std::size_t> slots);
 /// With positional arguments only.
-Expr call(const Operation& op, std::span<const Value> arguments);
+Value call(const Operation& op, std::span<const Value> arguments);
 
 }  // namespace tensorc::kernels

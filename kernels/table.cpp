@@ -19,17 +19,20 @@ T read_argument(const Operation& op, std::span<const Value> values, std::size_t 
   fail("{}: {} must be {}, but is {}", op.name, op.parameters[slot].name, Argument<T>::kind(), to_string(values[slot]));
 }
 
-template <typename... Types, std::size_t... slots>
-Expr call_with(Expr (*function)(Types...), const Operation& op, std::span<const Value> values,
-               std::index_sequence<slots...>) {
+Value value_of_result(const Expr& result) { return {result}; }
+Value value_of_result(const std::pair<Expr, Expr>& results) { return {Tuple{{results.first}, {results.second}}}; }
+
+template <typename Result, typename... Types, std::size_t... slots>
+Value call_with(Result (*function)(Types...), const Operation& op, std::span<const Value> values,
+                std::index_sequence<slots...>) {
   // Braces evaluate in order, so the first bad argument is the one reported.
   const std::tuple<std::decay_t<Types>...> arguments{read_argument<std::decay_t<Types>>(op, values, slots)...};
-  return std::apply(function, arguments);
+  return value_of_result(std::apply(function, arguments));
 }
 
 /// The kinds of the parameters are those of `function`.
-template <typename... Types>
-Operation row(std::string_view family, std::string_view name, Expr (*function)(Types...),
+template <typename Result, typename... Types>
+Operation row(std::string_view family, std::string_view name, Result (*function)(Types...),
               std::vector<Parameter> parameters, std::string_view summary = {}) {
   if (parameters.size() != sizeof...(Types)) bug("the row of '{}' does not match its function", name);
   const auto adapter = [function](const Operation& op, std::span<const Value> values) {
@@ -96,6 +99,12 @@ Expr with_correction(const Expr& a, const Axes& axis, const Expr& ddof, bool kee
   return op(a, axis, correction.value_or(ddof), keepdims);
 }
 
+/// Every sort is stable.
+template <auto op>
+Expr with_stability(const Expr& a, std::optional<int> axis, bool descending, bool /*stable*/) {
+  return op(a, axis, descending);
+}
+
 // These pick among overloads.
 using OfTwo = Expr (*)(const Expr&, const Expr&);
 using OfThree = Expr (*)(const Expr&, const Expr&, const Expr&);
@@ -106,6 +115,7 @@ constexpr std::string_view derivatives = "derivatives";
 std::vector<Operation> make_named_ops() {
   const Value none;
   const std::vector<Parameter> triangle{"A", {"k", 0}, {"fill", 0}, {"axes", Value{Tuple{{Expr(-2)}, {Expr(-1)}}}}};
+  const std::vector<Parameter> ordering{"A", {"axis", -1}, {"descending", false}, {"stable", true}};
   const auto diagonal_of = [](const char* tensor) {
     return std::vector<Parameter>{tensor, {"offset", 0}, {"axis1", -2}, {"axis2", -1}};
   };
@@ -197,6 +207,11 @@ std::vector<Operation> make_named_ops() {
           "h[t] = a[t] * h[t - 1] + b[t] along an axis, from h[-1] = 0"),
       row("reductions", "softmax", softmax, {"A", {"axis", -1}}, "exp(A), scaled to sum to 1 along an axis"),
       row("reductions", "log_softmax", log_softmax, {"A", {"axis", -1}}, "log(softmax(A)), without underflow"),
+
+      row("order", "sort", with_stability<sort>, ordering, "The elements in order along an axis, with NaN as the greatest"),
+      row("order", "argsort", with_stability<argsort>, ordering, "The places that sort takes its elements from"),
+      row("order", "topk", topk, {"A", "k", {"axis", -1}, {"largest", true}},
+          "The k largest elements along an axis, largest first, and their places"),
 
       row("solves", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
       row("solves", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},

@@ -55,13 +55,7 @@ class Evaluator {
     std::vector<Expr> results;
     for (const syntax::Statement& statement : program_.statements) {
       Value result = value(statement.value, nullptr);
-      if (statement.target) {
-        const bool is_alias = std::holds_alternative<syntax::Name>(statement.value.form);
-        if (!is_alias) result = named(result, source_.text(*statement.target));
-        const Expr* tensor = result.get_if<Expr>();
-        if (tensor && program_.independent.contains(statement.variable)) result = {variable(*tensor)};
-        variables_[statement.variable] = result;
-      }
+      if (!statement.targets.empty()) result = assign(statement, result);
       if (!statement.is_result) continue;
       const kernels::Tuple* several = result.get_if<kernels::Tuple>();
       for (const Value& item : several ? *several : kernels::Tuple{result}) {
@@ -72,6 +66,24 @@ class Evaluator {
   }
 
  private:
+  Value assign(const syntax::Statement& statement, const Value& given) {
+    const bool is_alias = std::holds_alternative<syntax::Name>(statement.value.form);
+    const auto assign_one = [&](std::size_t n, Value item) {
+      const std::size_t target = statement.first_variable + n;
+      if (!is_alias) item = named(item, source_.text(statement.targets[n]));
+      const Expr* tensor = item.get_if<Expr>();
+      return variables_[target] = tensor && program_.independent.contains(target) ? Value{variable(*tensor)} : item;
+    };
+    const std::size_t count = statement.targets.size();
+    if (count == 1) return assign_one(0, given);
+    const kernels::Tuple* items = given.get_if<kernels::Tuple>();
+    if (items == nullptr || items->size() != count)
+      source_.fail(statement.value.span, "{0} names need {0} values, but this is {1}", count, to_string(given));
+    kernels::Tuple assigned;
+    for (std::size_t n = 0; n < count; ++n) assigned.push_back(assign_one(n, (*items)[n]));
+    return {assigned};
+  }
+
   template <typename T>
   T as(const Value& given, const Expression& place, std::string_view role) const {
     if (std::optional<T> converted = kernels::Argument<T>::read(given)) return std::move(*converted);
@@ -117,7 +129,7 @@ class Evaluator {
     if (!is_elementwise(*call.op)) scope = nullptr;
     const std::vector<Value> arguments = scope && call.op->name == "where" ? guarded_arguments(call, expression, *scope)
                                                                            : values(expression.operands, scope);
-    return {source_.blaming(expression.span, [&] { return kernels::call(*call.op, arguments, call.slots); })};
+    return source_.blaming(expression.span, [&] { return kernels::call(*call.op, arguments, call.slots); });
   }
 
   /// Evaluates the condition of a `where` first, and each side knowing when it is chosen.
@@ -144,7 +156,7 @@ class Evaluator {
     for (std::size_t n = 1; n < expression.operands.size(); ++n) {
       const syntax::Chain::Link& link = chain.links[n - 1];
       const std::array sides{left, operand(n)};
-      left = {source_.blaming(link.span, [&] { return kernels::call(*link.op, sides); })};
+      left = source_.blaming(link.span, [&] { return kernels::call(*link.op, sides); });
       if (scope && n + 1 == whole) left = one_element(left, link.span);
     }
     return left;
@@ -164,11 +176,24 @@ class Evaluator {
 
   Value value(const syntax::Subscripted&, const Expression& expression, IndexScope* scope) {
     if (scope && picks_one_element(expression)) return {read_element(expression, *scope)};
-    const Expr tensor = as<Expr>(value(expression.operands.front(), nullptr), expression, "what is subscripted");
+    const Value whole = value(expression.operands.front(), nullptr);
+    if (const auto* items = whole.get_if<kernels::Tuple>(); items && expression.operands.size() == 2)
+      return item_of(*items, expression.operands.back());
+    const Expr tensor = as<Expr>(whole, expression, "what is subscripted");
     std::vector<AdvancedSubscript> subscripts;
     for (const Expression& item : std::span(expression.operands).subspan(1)) subscripts.push_back(subscript(item));
     if (subscripts.empty() && tensor.rank() == 0) return {kernels::unchanged(tensor)};
     return {source_.blaming(expression.span, [&] { return tensor[subscripts]; })};
+  }
+
+  Value item_of(const kernels::Tuple& items, const Expression& position) {
+    const bool is_plain = !std::holds_alternative<syntax::Slice>(position.form) &&
+                          !std::holds_alternative<syntax::Ellipsis>(position.form);
+    const std::optional<int> n = is_plain ? kernels::Argument<int>::read(value(position, nullptr)) : std::nullopt;
+    const auto count = static_cast<int>(items.size());
+    if (!n || *n < -count || *n >= count)
+      source_.fail(position.span, "a tuple of {} takes a literal from {} to {}", count, -count, count - 1);
+    return items[(*n + count) % count];
   }
 
   AdvancedSubscript subscript(const Expression& item) {

@@ -105,14 +105,15 @@ class Grammar {
   std::vector<Statement> line() {
     std::vector<Statement> statements;
     do {
-      statements.push_back(statement());
+      statements.push_back(statements.empty() && at_unpacking() ? unpacking() : statement());
     } while (accept(",") && !at_line_end());
     if (!at_line_end()) expected("an operator or the end of the statement");
     skip_separators();
     for (Statement& each : statements) {
       each.is_result = peek().kind == Kind::end;
-      if (each.target.has_value() != statements.front().target.has_value()) {
-        source_.fail(each.target.value_or(each.value.span), "an assignment has one name and one value");
+      if (each.targets.empty() != statements.front().targets.empty()) {
+        source_.fail(each.targets.empty() ? each.value.span : each.targets.front(),
+                     "an assignment has one name and one value");
       }
     }
     return statements;
@@ -128,13 +129,26 @@ class Grammar {
     return peek(ahead).text == "=";
   }
 
+  /// Looks past `NAME, NAME, ...` for a `=`.
+  bool at_unpacking() const {
+    std::size_t ahead = 0;
+    while (peek(ahead).kind == Kind::name && peek(ahead + 1).text == ",") ahead += 2;
+    return ahead > 0 && peek(ahead).kind == Kind::name && peek(ahead + 1).text == "=";
+  }
+
+  Statement unpacking() {
+    std::vector<Span> targets;
+    list("=", [&] { targets.push_back(new_name("a name")); });
+    return {std::move(targets), expression()};
+  }
+
   Statement statement() {
-    if (!at_assignment()) return {std::nullopt, expression()};
+    if (!at_assignment()) return {{}, expression()};
     const Span target = new_name("a name");
-    if (accept("=")) return {target, expression()};
+    if (accept("=")) return {{target}, expression()};
     syntax::Indexed definition{bindings(), std::nullopt};
     expect("=");
-    return {target, {std::move(definition), target, list_of(expression())}};
+    return {{target}, {std::move(definition), target, list_of(expression())}};
   }
 
   Span new_name(std::string_view what) {

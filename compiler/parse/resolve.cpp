@@ -23,7 +23,8 @@ class Resolver {
       const auto* indexed = std::get_if<syntax::Indexed>(&statement.value.form);
       being_defined_ = indexed && !indexed->combiner ? source_.text(statement.value.span) : "";
       visit(statement.value);
-      if (statement.target) statement.variable = variables_[source_.text(*statement.target)] = program_.variables++;
+      statement.first_variable = program_.variables;
+      for (const Span target : statement.targets) variables_[source_.text(target)] = program_.variables++;
     }
     return inputs_;
   }

@@ -96,10 +96,10 @@ struct Expression {
 bool picks_one_element(const Expression& subscripted);
 
 struct Statement {
-  std::optional<Span> target;
+  std::vector<Span> targets;  ///< Several share out a tuple.
   Expression value;
   bool is_result = false;
-  std::size_t variable = 0;  ///< Resolved: the number of the target.
+  std::size_t first_variable = 0;  ///< Resolved: that of the first target, which the others follow.
 };
 
 struct Program {

@@ -128,11 +128,17 @@ bool reads_components_together(const Definition& map) {
   });
 }
 
+/// All who read the keys of a sort must see the same bits, which two computations might not give.
+bool has_sort_keys(const Definition& map) {
+  return std::ranges::any_of(ir::nodes_of(map.body()), [](const Scalar& node) { return node.op() == Op::ordinal; });
+}
+
 bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostModel& cost) {
   if (is_view(map)) return true;
   // The library reads from memory, so its operand is stored anyway: by its packing if it has no other reader.
   if (reads.is_kept || (reads.by_library && reads.passes > 1)) return false;
-  if (ir::nodes_of(map.body()).size() > most_nodes || reads_components_together(map)) return false;
+  if (ir::nodes_of(map.body()).size() > most_nodes || reads_components_together(map) || has_sort_keys(map))
+    return false;
 
   const auto size = static_cast<double>(ir::element_count(map.shape()));
   // Much of the arithmetic hides behind the waits for memory.

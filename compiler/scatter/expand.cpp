@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/ranges.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/scatter/segments.hpp"
@@ -54,10 +55,21 @@ int axis_named_by(const Scalar& value, const Definition& reduction) {
   return !is_exact_cast || counting_type(reduction.shape()[variable]) == DType::i32 ? variable : -1;
 }
 
-/// The scatter that a sum spells out, if it compares some of its axes with computed values, and has no other use for
-/// them.
-std::optional<Definition> spelled_scatter(const Definition& sum) {
-  if (sum.kind() != Definition::Kind::reduce || sum.combiner() != Op::add) return std::nullopt;
+bool is_unsettled(const Definition& definition) {
+  return definition.is_scatter() && definition.collisions() == ir::Collisions::unsettled;
+}
+
+/// Whether a scatter could take the place of a reduction. Its maximum starts from 0, and on a GPU needs atomics.
+bool could_scatter(const Definition& reduction, const Target& target) {
+  if (reduction.kind() != Definition::Kind::reduce) return false;
+  if (reduction.combiner() != Op::maximum) return reduction.combiner() == Op::add;
+  return reduction.dtype() == DType::i32 && (target.has_atomics || !target.is_gpu()) && range_of(reduction, {}).lo >= 0;
+}
+
+/// The scatter that a sum or a maximum spells out, if it compares some of its axes with computed values, and has no
+/// other use for them.
+std::optional<Definition> spelled_scatter(const Definition& sum, const Target& target) {
+  if (!could_scatter(sum, target)) return std::nullopt;
   ir::Scatter parts{sum.shape(), sum.domain(), variable_values(sum.shape()), sum.body()};
   Scalar on_indices = truth(true);
   Scalar on_data = truth(true);
@@ -87,7 +99,17 @@ std::optional<Definition> spelled_scatter(const Definition& sum) {
       std::ranges::any_of(parts.subscripts, uses_compared))
     return std::nullopt;
   const Definition scatter = simplify(kernels::scatter(sum.name(), parts, on_indices));
-  return scatter.is_scatter() ? std::optional(scatter) : std::nullopt;
+  if (!scatter.is_scatter()) return std::nullopt;
+  return ir::Scatter::of(scatter).defined(sum.name(), ir::Collisions::unsettled, sum.combiner());
+}
+
+Scalar combined(const Entries& entries, Op combiner, const CostModel& cost) {
+  if (combiner == Op::maximum) {
+    const ir::Collisions collisions = cost.target().is_gpu() ? ir::Collisions::atomic : ir::Collisions::in_order;
+    return ir::whole_load(entries.as_scatter().defined(entries.name, collisions, combiner));
+  }
+  const bool sorts = seconds_by_segments(entries, cost) < seconds_by_updates(entries, cost);
+  return sorts ? sum_of_segments(entries, cost) : sum_by_updates(entries, cost);
 }
 
 }  // namespace
@@ -96,9 +118,10 @@ ir::Program choose_scatters(const ir::Program& program, const CostModel& cost) {
   const Target target = on_one_thread(cost.target());
   const CostModel alone(target, cost.options());
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    const std::optional<Definition> scatter = current.is_scatter() ? current : spelled_scatter(current);
+    const std::optional<Definition> scatter = is_unsettled(current) ? current : spelled_scatter(current, target);
     if (!scatter || !is_cheapest_as_reduction(*scatter, alone)) return scatter.value_or(current);
-    return current.is_scatter() ? simplify(ir::Scatter::of(current).as_reduction(current.name())) : current;
+    return current.is_scatter() ? simplify(ir::Scatter::of(current).as_reduction(current.name(), current.combiner()))
+                                : current;
   });
 }
 
@@ -106,12 +129,11 @@ ir::Program expand_scatters(const ir::Program& program, const CostModel& cost) {
   const Target target = on_one_thread(cost.target());
   const CostModel alone(target, cost.options());
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    if (!current.is_scatter()) return current;
+    if (!is_unsettled(current)) return current;
     const ir::Scatter parts = ir::Scatter::of(current);
-    if (parts.computed_axes().empty()) return parts.as_reduction(current.name());
+    if (parts.computed_axes().empty()) return parts.as_reduction(current.name(), current.combiner());
     const auto [entries, subscripts] = flattened(current);
-    const bool sorts = seconds_by_segments(entries, alone) < seconds_by_updates(entries, alone);
-    const Scalar sum = sorts ? sum_of_segments(entries, alone) : sum_by_updates(entries, alone);
+    const Scalar sum = combined(entries, current.combiner(), alone);
     const Scalar element = ir::cast(ir::substitute(sum, subscripts), current.dtype());
     const bool is_whole = ir::is_whole_load(element, current.shape());
     return is_whole ? element.tensor() : Definition::map(current.name(), current.shape(), element);

@@ -6,8 +6,12 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/ranges.hpp"
 #include "compiler/scatter/entries.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
+#include "kernels/order.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -22,11 +26,12 @@ constexpr int most_digit_bits = 8;
 constexpr std::int64_t fewest_keys_in_tile = 32;
 constexpr std::int64_t most_keys_in_tile = 128;
 constexpr int launches_in_pass = 5;
+/// Up to here, each place of a sorted row may as well look for the element with its rank.
+constexpr std::int64_t longest_searched_row = 16;
 
 int key_bits(std::int64_t bound) { return std::max<int>(std::bit_width<std::uint64_t>(bound - 1), 1); }
-int radix_passes(std::int64_t bound) { return static_cast<int>(ir::ceil_div(key_bits(bound), most_digit_bits)); }
-
-int digit_bits(std::int64_t bound) { return static_cast<int>(ir::ceil_div(key_bits(bound), radix_passes(bound))); }
+int radix_passes(int bits) { return static_cast<int>(ir::ceil_div(bits, most_digit_bits)); }
+int digit_bits(int bits) { return static_cast<int>(ir::ceil_div(bits, radix_passes(bits))); }
 
 /// Whether digits are counted by comparing each with all the keys, which takes as long for any size of tile.
 bool counts_by_comparing(const Target& target) { return target.is_gpu() && !target.has_atomics; }
@@ -36,11 +41,11 @@ std::int64_t tile_length(int bits, const Target& target) {
   return std::clamp(std::int64_t{1} << (bits - 1), fewest_keys_in_tile, most_keys_in_tile);
 }
 
-double seconds_by_digits(double keys, std::int64_t bound, const CostModel& cost) {
+double seconds_by_digits(double keys, int bits, const CostModel& cost) {
   const ScatterRates& rates = cost.target().rates.scatters;
-  const double each = rates.sorting_seconds +
-                      rates.ranking_seconds * static_cast<double>(tile_length(digit_bits(bound), cost.target()));
-  return radix_passes(bound) * (launches_in_pass * cost.launch() + keys * each);
+  const double each =
+      rates.sorting_seconds + rates.ranking_seconds * static_cast<double>(tile_length(digit_bits(bits), cost.target()));
+  return radix_passes(bits) * (launches_in_pass * cost.launch() + keys * each);
 }
 
 double seconds_by_ranks(double keys, std::int64_t count, const CostModel& cost) {
@@ -73,13 +78,13 @@ class KeyRows {
     const std::int64_t radix = std::int64_t{1} << bits;
     const std::int64_t keys_in_tile = tile_length(bits, target);
     const std::int64_t tiles = ir::ceil_div(count(), keys_in_tile);
-    const DType type = tensor_.dtype();
+    const DType type = counting_type(count());
     const auto bits_at = [&](const Index& row, const Index& n) {
-      return with_number(Op::bit_and, key(row, n), (radix - 1) << shift);
+      return with_number(Op::bit_and, key(row, n), static_cast<std::uint64_t>(radix - 1) << shift);
     };
     const auto digit = [&](const Index& row, const Index& n) {
-      const Scalar own = ir::cast(bits_at(row, n), type == DType::i32 ? DType::u32 : DType::u64);
-      return ir::cast(with_number(Op::floor_div, own, std::int64_t{1} << shift), DType::i64);
+      const Scalar own = ir::cast(bits_at(row, n), size_of(tensor_.dtype()) == 4 ? DType::u32 : DType::u64);
+      return ir::cast(with_number(Op::floor_div, own, std::uint64_t{1} << shift), DType::i64);
     };
 
     const Shape tiled{rows(), tiles, keys_in_tile};
@@ -140,23 +145,71 @@ class KeyRows {
   Definition tensor_;
 };
 
+/// As `sorted_keys`, for keys of any integer type of 32 or 64 bits that are not negative.
+Definition sorted_by_digits(const Definition& keys, int bits, const Target& target) {
+  KeyRows sorted(keys);
+  const int step = digit_bits(bits);
+  for (int shift = 0; shift < bits; shift += step)
+    sorted = sorted.permuted(sorted.ranks(shift, std::min(step, bits - shift), target));
+  return sorted.tensor();
+}
+
+/// Bounds on keys, which are a map, by the ranges of the integer maps that they are made from.
+kernels::WideRange range_of_keys(const Definition& keys) {
+  TensorRanges known;
+  for (const Definition& tensor : ir::definitions_of(std::vector{keys})) {
+    if (tensor.kind() == Definition::Kind::map && ir::is_integer(tensor.dtype()))
+      known.emplace(tensor, range_of(tensor, known));
+  }
+  return known.contains(keys) ? known.at(keys) : kernels::range_of(keys.dtype());
+}
+
+/// `places` are the `sorting_places` of `keys`.
+Definition expanded_sort(const Definition& places, const Definition& keys, const CostModel& cost) {
+  const std::int64_t count = keys.shape().back();
+  if (count <= longest_searched_row) return places;
+  const kernels::WideRange range = range_of_keys(keys);
+  const int bits = std::max<int>(std::bit_width(static_cast<std::uint64_t>(range.hi - range.lo)), 1);
+  const std::int64_t all = ir::element_count(keys.shape());
+  if (seconds_by_ranks(static_cast<double>(all), count, cost) <=
+      seconds_by_digits(static_cast<double>(all), bits, cost))
+    return ir::Scatter::of(places).defined(places.name(), ir::Collisions::permutation);
+
+  const Shape batch(keys.shape().begin(), keys.shape().end() - 1);
+  const Shape matrix{all / count, count};
+  const std::vector<Index> m = ir::axes_of(matrix);
+  std::vector<Index> given = ir::unflatten(m[0], batch);
+  given.push_back(m[1]);
+  const DType type = bits <= 32 && places.dtype() == DType::i32 ? DType::u32 : DType::u64;
+  const Scalar from_least =
+      with_number(Op::sub, ir::cast(ir::load(keys, given), type), static_cast<std::uint64_t>(range.lo));
+  const Definition sorted = sorted_by_digits(Definition::map("keys", matrix, from_least), bits, cost.target());
+
+  const std::vector<Index> i = ir::axes_of(keys.shape());
+  const Index row = ir::offset_of(std::vector(i.begin(), i.end() - 1), ir::row_major_strides(batch));
+  return Definition::map(places.name(), keys.shape(), ir::cast(ir::load(sorted, {1, row, i.back()}), places.dtype()));
+}
+
 }  // namespace
 
 Definition sorted_keys(const Definition& keys, std::int64_t bound, const CostModel& cost) {
-  KeyRows sorted(keys);
+  const KeyRows sorted(keys);
   const double all = static_cast<double>(sorted.rows()) * static_cast<double>(sorted.count());
-  if (seconds_by_ranks(all, sorted.count(), cost) <= seconds_by_digits(all, bound, cost))
+  if (seconds_by_ranks(all, sorted.count(), cost) <= seconds_by_digits(all, key_bits(bound), cost))
     return sorted.permuted(sorted.ranks()).tensor();
-  const int bits = key_bits(bound);
-  const int step = digit_bits(bound);
-  for (int shift = 0; shift < bits; shift += step)
-    sorted = sorted.permuted(sorted.ranks(shift, std::min(step, bits - shift), cost.target()));
-  return sorted.tensor();
+  return sorted_by_digits(keys, key_bits(bound), cost.target());
 }
 
 double seconds_to_sort(std::int64_t rows, std::int64_t count, std::int64_t bound, const CostModel& cost) {
   const double all = static_cast<double>(rows) * static_cast<double>(count);
-  return std::min(seconds_by_ranks(all, count, cost), seconds_by_digits(all, bound, cost));
+  return std::min(seconds_by_ranks(all, count, cost), seconds_by_digits(all, key_bits(bound), cost));
+}
+
+ir::Program expand_sorts(const ir::Program& program, const CostModel& cost) {
+  return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+    const std::optional<Definition> keys = kernels::sorted_by(current);
+    return keys ? expanded_sort(current, *keys, cost) : current;
+  });
 }
 
 }  // namespace tensorc::compiler

@@ -17,4 +17,7 @@ ir::Definition sorted_keys(const ir::Definition& keys, std::int64_t bound, const
 
 double seconds_to_sort(std::int64_t rows, std::int64_t count, std::int64_t bound, const CostModel& cost);
 
+/// Gives each sort of the language the quickest way for its size. It must see them as they were traced.
+ir::Program expand_sorts(const ir::Program& program, const CostModel& cost);
+
 }  // namespace tensorc::compiler

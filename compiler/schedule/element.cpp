@@ -132,11 +132,21 @@ Ref float_division(Op op, Ref a, Ref b) {
   return select(equal(b, zero), a / b, select(equal(nearly_whole, zero), apply(Opcode::copysign, zero, a / b), whole));
 }
 
+Ref ordinal_of(Ref a) {
+  const Ref bits = bitcast(a, ir::result_type(Op::ordinal, a.element()));
+  const Ref last = ~bits.like(0.0);
+  const Ref unsigned_part = last >> bits.like(1.0);
+  const Ref magnitude = bits & unsigned_part;
+  const Ref ordinal = select(equal(bits, magnitude), ~unsigned_part + magnitude, ~unsigned_part - magnitude);
+  return select(not_equal(a, a), last, ordinal);
+}
+
 Ref apply_float(Op op, Ref a, Ref b) {
   const Ref zero = a.like(0.0);
   switch (op) {
     case Op::sign: return select(zero < a, a.like(1.0), select(a < zero, a.like(-1.0), a + zero));
     case Op::isnan: return not_equal(a, a);
+    case Op::ordinal: return ordinal_of(a);
     case Op::rsqrt: return a.like(1.0) / apply(Opcode::sqrt, a);
     case Op::floor_div:
     case Op::mod: return float_division(op, a, b);

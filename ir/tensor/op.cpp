@@ -1,6 +1,7 @@
 #include "ir/tensor/op.hpp"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -123,6 +124,14 @@ Number float_op(Op op, double a, double b) {
   }
 }
 
+template <typename Bits, typename Float>
+std::uint64_t ordinal_of(Float a) {
+  constexpr Bits last = std::numeric_limits<Bits>::max();
+  constexpr Bits middle = last / 2 + 1;
+  const auto magnitude = std::bit_cast<Bits>(std::abs(a));
+  return std::isnan(a) ? last : a < 0 ? middle - magnitude : middle + magnitude;
+}
+
 Number complex_op(Op op, Complex a, Complex b) {
   const auto has_nan = [](Complex z) { return std::isnan(z.real()) || std::isnan(z.imag()); };
   const auto precedes = [&](Op order, Complex x, Complex y) {
@@ -174,11 +183,11 @@ bool is_commutative(Op op) {
 
 std::string_view name_of(Op op) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"constant", "index",   "inequality", "load",      "gather",    "cast",       "select", "neg",     "abs",
-       "sign",     "bit_not", "isnan",      "floor",     "ceil",      "erf",        "sqrt",   "rsqrt",   "exp",
-       "expm1",    "log",     "log1p",      "sin",       "cos",       "tanh",       "conj",   "real",    "imag",
-       "add",      "sub",     "mul",        "div",       "floor_div", "mod",        "pow",    "minimum", "maximum",
-       "bit_and",  "bit_or",  "equal",      "not_equal", "less",      "less_equal", "tuple"});
+      {"constant", "index",   "inequality", "load",    "gather",    "cast",      "select",     "neg",  "abs",
+       "sign",     "bit_not", "isnan",      "ordinal", "floor",     "ceil",      "erf",        "sqrt", "rsqrt",
+       "exp",      "expm1",   "log",        "log1p",   "sin",       "cos",       "tanh",       "conj", "real",
+       "imag",     "add",     "sub",        "mul",     "div",       "floor_div", "mod",        "pow",  "minimum",
+       "maximum",  "bit_and", "bit_or",     "equal",   "not_equal", "less",      "less_equal", "tuple"});
   static_assert(names.size() == static_cast<std::size_t>(Op::tuple) + 1);
   return names[static_cast<std::size_t>(op)];
 }
@@ -198,6 +207,7 @@ bool accepts(Op op, DType operand) {
     case Op::floor:
     case Op::ceil:
     case Op::erf: return is_float(operand);
+    case Op::ordinal: return operand == DType::f32 || operand == DType::f64;
     case Op::conj:
     case Op::real:
     case Op::imag: return is_complex(operand);
@@ -211,12 +221,16 @@ bool accepts(Op op, DType operand) {
 
 DType result_type(Op op, DType operand) {
   if (is_comparison(op) || op == Op::isnan) return DType::boolean;
+  if (op == Op::ordinal) return operand == DType::f32 ? DType::u32 : DType::u64;
   return op == Op::abs || op == Op::real || op == Op::imag ? real_type(operand) : operand;
 }
 
 Number evaluate(Op op, DType operand, std::span<const Number> operands) {
   const Number& a = operands.front();
   const Number& b = operands.back();
+  if (op == Op::ordinal && operand == DType::f32)
+    return ordinal_of<std::uint32_t>(static_cast<float>(std::get<double>(a)));
+  if (op == Op::ordinal) return ordinal_of<std::uint64_t>(std::get<double>(a));
   if (is_float(operand)) return float_op(op, std::get<double>(a), std::get<double>(b));
   if (is_complex(operand)) return complex_op(op, std::get<Complex>(a), std::get<Complex>(b));
   if (is_signed(operand)) return integer_op(op, operand, std::get<std::int64_t>(a), std::get<std::int64_t>(b));

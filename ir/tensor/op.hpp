@@ -24,6 +24,7 @@ enum class Op : std::uint8_t {
   sign,     ///< Not for bool. NaN stays; z / |z| for a complex number, and 0 at 0.
   bit_not,  ///< Bool and integers.
   isnan,    ///< Float and complex; gives bool.
+  ordinal,  ///< Of an f32 or f64: an unsigned integer of its size, in the same order. NaN is last, and -0 is 0.
   floor,    ///< Floats, as are `ceil` and `erf`.
   ceil,
   erf,

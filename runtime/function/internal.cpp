@@ -27,7 +27,8 @@ kernels::Tuple values_of(const std::vector<Argument>& arguments) {
 
 }  // namespace
 
-Expr call_op(std::string_view name, const std::vector<Argument>& arguments, const std::vector<std::string>& keywords) {
+std::variant<Expr, std::vector<Expr>> call_op(std::string_view name, const std::vector<Argument>& arguments,
+                                              const std::vector<std::string>& keywords) {
   const kernels::Operation* op = kernels::find_op(name);
   if (op == nullptr) op = kernels::find_operator(name, arguments.size());
   if (op == nullptr) fail("there is no op '{}'", name);
@@ -35,7 +36,12 @@ Expr call_op(std::string_view name, const std::vector<Argument>& arguments, cons
 
   std::vector<std::string> labels(arguments.size() - keywords.size());
   labels.insert(labels.end(), keywords.begin(), keywords.end());
-  return kernels::call(*op, values_of(arguments), kernels::match_arguments(*op, labels));
+  const kernels::Value result = kernels::call(*op, values_of(arguments), kernels::match_arguments(*op, labels));
+  if (const Expr* one = result.get_if<Expr>()) return *one;
+  std::vector<Expr> several;
+  for (const kernels::Value& item : std::get<kernels::Tuple>(result.content))
+    several.push_back(std::get<Expr>(item.content));
+  return several;
 }
 
 Expr as_number(const Expr& x) { return kernels::weakened(x); }

@@ -154,6 +154,14 @@ def scatter_add(d):
     return (a, tuple(map(np.asarray, places)), values, axis), wanted
 
 
+def topk(d):
+    a = d.any(REAL, low=1)
+    axis = d.integer(0, a.ndim - 1)
+    k = d.integer(0, a.shape[axis])
+    places = np.argsort(a, axis, kind="stable").take(range(k), axis)
+    return (a, k, axis, False), (np.take_along_axis(a, places, axis), places)
+
+
 def dominant(d, n):
     """Matrices whose diagonals outweigh the rest, even as ones."""
     a = d.array((*d.shape(high=1), n, n), INEXACT)
@@ -325,6 +333,11 @@ CASES = {
     "take": take,
     "take_along_axis": take_along_axis,
     "scatter_add": scatter_add,
+    "sort": like_numpy(np.sort, with_array(one_axis, types=[*INTEGER, *REAL], low=1)),
+    "argsort": like_numpy(
+        lambda a, axis: np.argsort(a, axis, kind="stable"), with_array(one_axis, types=["bool", *REAL], low=1)
+    ),
+    "topk": topk,
     "astype": like_numpy(
         np.astype, with_array(lambda d, a: [np.dtype(d.pick("bool", "int16", *INEXACT))], types=ORDERED)
     ),
@@ -368,6 +381,10 @@ OPERATORS = {
 
 
 def assert_close(got, wanted):
+    if isinstance(wanted, tuple):
+        for pair in zip(got, wanted, strict=True):
+            assert_close(*pair)
+        return
     wanted = np.asarray(wanted)
     if wanted.dtype.kind in "fc":
         tolerance = TOLERANCES[wanted.real.dtype.itemsize]

@@ -52,12 +52,13 @@ ANY_NUMBERS = {
 }
 REAL_NUMBERS = {
     **{name: f"{name}(v)" for name in ["erf", "floor", "ceil"]},
-    **{name: f"{name}(C, 1)" for name in ["max", "min", "logsumexp", "softmax", "log_softmax"]},
+    **{name: f"{name}(C, 1)" for name in ["max", "min", "logsumexp", "softmax", "log_softmax", "sort"]},
+    "topk": "topk(C, 2, 1)[0]",
     **{name: f"{name}(A, v)" for name in ["minimum", "maximum"]},
     "remainders": "A % v, A // v",
 }
 # The last two are tested elsewhere: finite differences see through one, and cannot take the result of the other.
-WITHOUT_A_CASE = {"eye", "isnan", "any", "all", "argmax", "argmin", "stop_gradient", "to_blocks"}
+WITHOUT_A_CASE = {"eye", "isnan", "any", "all", "argmax", "argmin", "argsort", "stop_gradient", "to_blocks"}
 
 
 def test_every_op_has_a_case():

@@ -171,6 +171,7 @@ Estimate inexact_op(Op op, DType dtype, std::span<const Estimate> operands, cons
 
   switch (op) {
     case Op::isnan: return exactly(value);
+    case Op::ordinal: return a.error == 0 ? exactly(value) : unknown(value);
     case Op::abs:
       if (is_complex) return smooth(op, dtype, operands, value);
       [[fallthrough]];

@@ -109,6 +109,11 @@ TABLE = [
     (EVERY, "sum(A), sum(A, 1, keepdims=True), prod(A, 0), mean(A, (0, 2)), cumsum(A, 1), cumsum(M), sum(v[:0])"),
     (EVERY, "argmax(A), argmin(A, 1), argmax(A, -1, keepdims=True), any(A, (0, 2)), all(A, 1), all(v[:0])"),
     (EVERY, "var(A), var(A, (0, 2), ddof=1), std(A, 1, keepdims=True), cumprod(A, 1), recurrence(v, A)"),
+    (
+        ORDERED,
+        "sort(A), argsort(A, 1), topk(A, 2, 0)[0]",
+        "sort(A), argsort(A, 1, kind='stable'), sort(A, 0)[:-3:-1]",
+    ),
     (REAL, "logsumexp(A, 1), log_softmax(A, -1)"),
     (REAL, "grad(sum(A * stop_gradient(A)), A), vjp(A * B, A, B), jvp(variable(A) * B, B, A)", "A, B * B, A * A"),
     (NUMERIC, "C[b, i, j] = where(j <= i, sum[k](A[b, i, k] * M[k, j]), 0)", "tril(A @ M),"),

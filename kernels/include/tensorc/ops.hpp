@@ -110,6 +110,15 @@ TENSORC_API Expr scatter_add(const Expr& a, const Expr& indices, const Expr& val
 TENSORC_API Expr scatter_add(const Expr& a, const std::vector<Expr>& indices, const Expr& values, int axis = 0,
                              TakeMode mode = TakeMode::raise);
 
+// Order
+
+/// NaN counts as greater than all numbers, and equal elements keep their order. With no axis, `a` is flattened.
+TENSORC_API Expr sort(const Expr& a, std::optional<int> axis = -1, bool descending = false);
+/// The places that `sort` takes its elements from.
+TENSORC_API Expr argsort(const Expr& a, std::optional<int> axis = -1, bool descending = false);
+/// The first `k` elements of `sort`, and of `argsort`.
+TENSORC_API std::pair<Expr, Expr> topk(const Expr& a, std::int64_t k, int axis = -1, bool largest = true);
+
 // Elementwise
 
 /// A float becomes an integer by truncation, saturating at the type's limits; NaN becomes 0.

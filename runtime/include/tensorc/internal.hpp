@@ -20,9 +20,10 @@ struct Argument {
   std::variant<std::monostate, Expr, std::string, DType, std::vector<Argument>> content;
 };
 
-/// Calls an op of `list_ops`, or an operator such as "//" or ".mT". The last arguments are named by `keywords`.
-TENSORC_API Expr call_op(std::string_view name, const std::vector<Argument>& arguments,
-                         const std::vector<std::string>& keywords);
+/// Calls an op of `list_ops`, or an operator such as "//" or ".mT". The last arguments are named by `keywords`. It
+/// gives one result, or several.
+TENSORC_API std::variant<Expr, std::vector<Expr>> call_op(std::string_view name, const std::vector<Argument>& arguments,
+                                                          const std::vector<std::string>& keywords);
 
 /// A tensor as one that promotes like a literal, whatever its values.
 TENSORC_API Expr as_number(const Expr& x);

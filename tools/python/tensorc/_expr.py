@@ -167,7 +167,8 @@ def to_node(value: Any) -> _core.Node:
         return value._node
     if is_numpy_scalar(value):
         dtype = as_dtype(value.dtype)
-        return _core.call_op("astype", (_core.literal(value.item()), dtype), ())
+        typed: _core.Node = _core.call_op("astype", (_core.literal(value.item()), dtype), ())
+        return typed
     if isinstance(value, int | float | complex):
         return _core.literal(value)
     if is_array(value):
@@ -185,6 +186,14 @@ def _to_argument(value: Any) -> _core._Argument:
     return as_dtype(value) or to_node(value)
 
 
-def call_op(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Expr:
+def results_of_op(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Expr | tuple[Expr, ...]:
     arguments = tuple(_to_argument(value) for value in (*positional, *named.values()))
-    return Expr(_core.call_op(name, arguments, list(named)))
+    results = _core.call_op(name, arguments, list(named))
+    return tuple(map(Expr, results)) if isinstance(results, list) else Expr(results)
+
+
+def call_op(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Expr:
+    """For an op with one result."""
+    result = results_of_op(name, positional, named)
+    assert isinstance(result, Expr)
+    return result

@@ -11,7 +11,7 @@ from typing import Any
 
 from tensorc import _core, _transforms
 from tensorc._dtype import DType, as_dtype, is_numpy_scalar
-from tensorc._expr import Expr, call_op, current_trace
+from tensorc._expr import Expr, current_trace, results_of_op
 from tensorc._function import Function, is_read_by_dynamo, split_arguments
 
 _INPUT = ...
@@ -54,8 +54,8 @@ def _from_pattern(pattern: Hashable, inputs: Iterator[Expr]) -> Any:
     return next(inputs) if pattern is _INPUT else pattern
 
 
-def _apply(name: str, pattern: Hashable, keywords: tuple[str, ...], /, *inputs: Expr) -> Expr:
-    return call_op(name, *split_arguments(_from_pattern(pattern, iter(inputs)), keywords))
+def _apply(name: str, pattern: Hashable, keywords: tuple[str, ...], /, *inputs: Expr) -> Expr | tuple[Expr, ...]:
+    return results_of_op(name, *split_arguments(_from_pattern(pattern, iter(inputs)), keywords))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -89,7 +89,7 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
         if current_trace.get() is not None:
             if out is not None:
                 raise _core.Error("out= cannot be used on traced tensors")
-            return call_op(name, positional, named)
+            return results_of_op(name, positional, named)
         inputs: list[Any] = []
         pattern = tuple([_to_pattern(each, inputs) for each in (*positional, *named.values())])
         return _function_for(name, pattern, tuple(named))(*inputs, out=out)

@@ -1,0 +1,71 @@
+// Sorts on each of their routes, and maxima that are scatters.
+
+#include <string>
+#include <vector>
+
+#include <doctest/doctest.h>
+
+#include "compiler/compile.hpp"
+#include "tests/support/programs.hpp"
+#include "tests/support/trial.hpp"
+
+namespace tensorc::testing {
+namespace {
+
+/// The target, on which a pass over a digit seems to take no time.
+compiler::Target favouring_digits(compiler::Target target) {
+  target.launch_seconds = 0;
+  target.rates.scatters.sorting_seconds = -target.rates.scatters.ranking_seconds * 128;
+  return target;
+}
+
+void check_both_sorts(const std::string& text, const std::vector<Descriptor>& inputs) {
+  const Trial trial({text, inputs});
+  for (const Executor& executor : executors()) {
+    trial.check(executor);
+    if (!executor.follow) continue;
+    const auto run = [&](const ir::Program& program, Executor::Views from, Executor::Views to, const Options& options) {
+      const compiler::Target target = favouring_digits(executor.target);
+      executor.follow(plan_of(program, from, to, target, options), target, from, to);
+    };
+    trial.check({executor.name + " by digits", run, executor.takes});
+  }
+}
+
+double work_on_gpu(const std::string& text, const std::vector<Descriptor>& inputs) {
+  const ir::Program program = program_of(text, inputs);
+  double work = 0;
+  const compiler::Target target = compiler::cuda_target(90);
+  for (const compiler::Step& step : compiler::compile(program, inputs, fresh_outputs(program), target, {}).steps)
+    work += step.flops + step.bytes;
+  return work;
+}
+
+TEST_SUITE("compiler") {
+  TEST_CASE("sorts are right in every type") {
+    for (const DType dtype : {DType::boolean, DType::i8, DType::u64, DType::bf16, DType::f32})
+      check_both_sorts("argsort(A), sort(A, descending=True)", {dense(dtype, {2, 37})});
+  }
+
+  TEST_CASE("sorts are right in every shape") {
+    check_both_sorts("sort(A, 0), argsort(A.mT, None)", {f32({5, 3, 2})});
+    check_both_sorts("sort(A, 0), sort(A, 1), argsort(A[:0])", {f32({3, 1})});
+    check_both_sorts("v, p = topk(A, 2); v, p, topk(A, 1, largest=False)[1]", {f32({2, 300})});
+  }
+
+  TEST_CASE("a maximum that spells out a scatter is right") {
+    check_against_interpreter("last[i < 90] = max[k](where(p[k] * k % 95 == i, astype(k + 1, i32), 0))",
+                              {dense(DType::i32, {200})});
+  }
+
+  TEST_CASE("the work of sorts and of such maxima is nearly linear") {
+    for (const char* text :
+         {"argsort(p)", "topk(p, 40)[1]", "last[i] = max[k](where(p[k] == i, astype(k + 1, i32), 0)) + p[i]"}) {
+      CAPTURE(text);
+      CHECK(work_on_gpu(text, {dense(DType::i32, {1 << 22})}) < 5 * work_on_gpu(text, {dense(DType::i32, {1 << 20})}));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tensorc::testing

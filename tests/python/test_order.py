@@ -1,0 +1,65 @@
+"""Sorting, at sizes and with values that the tests of every op do not reach."""
+
+import numpy as np
+import pytest
+import tensorc
+
+
+def awkward(shape, dtype):
+    """With ties, and all of a type's special values."""
+    random = np.random.default_rng(0)
+    if np.dtype(dtype).kind != "f":
+        limits = np.iinfo(dtype)
+        values, special = random.integers(limits.min, limits.max, shape, dtype), [limits.min, limits.max, 0]
+    else:
+        limits = np.finfo(dtype)
+        values = random.standard_normal(shape).astype(dtype)
+        special = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, limits.max, limits.smallest_subnormal, 1]
+    return np.where(random.random(shape) < 0.2, random.choice(np.array(special, dtype), shape), values)
+
+
+def descending_places(a):
+    return a.shape[-1] - 1 - np.argsort(a[..., ::-1], kind="stable")[..., ::-1]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int16", "int64", "uint64"])
+@pytest.mark.parametrize("shape", [(50, 7), (3, 200), (2, 20_000)])
+def test_sorts_are_stable_with_nan_as_the_greatest(shape, dtype):
+    a = awkward(shape, dtype)
+    values, falling = tensorc.compile("sort(A), argsort(A, descending=True)")(a)
+    np.testing.assert_array_equal(values, np.sort(a), strict=True)
+    np.testing.assert_array_equal(falling, descending_places(a), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize(("length", "k"), [(100, 0), (9, 9), (1001, 1), (50_257, 5), (30_001, 200)])
+def test_topk_is_the_start_of_a_sort(length, k, dtype):
+    a = awkward((3, length), dtype)
+    a[1] = a[1, 0]
+    a[2] = np.sort(a[2])
+    for largest, places in ((True, descending_places(a)), (False, np.argsort(a, kind="stable"))):
+        values, got = tensorc.topk(a.T, k, 0, largest)
+        np.testing.assert_array_equal(got.T, places[:, :k], strict=True)
+        np.testing.assert_array_equal(values.T, np.take_along_axis(a, places[:, :k], 1), strict=True)
+
+
+def test_a_batch_of_sorts_and_its_gradient():
+    a = np.random.default_rng(0).standard_normal((3, 20_000))
+    slopes = tensorc.vmap(tensorc.grad(lambda row: tensorc.sum(tensorc.sort(row)[:100])))(a)
+    np.testing.assert_array_equal(slopes, a <= np.sort(a)[:, 99:100])
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        ("topk(A, 4)", "k must be from 0 to 3"),
+        ("sort(A * 1j)", "complex numbers have no order"),
+        ("argsort(A, 2)", "axis"),
+        ("topk(A, 1) + 1", "must be a tensor"),
+        ("topk(A, 1)[2]", "a tuple of 2 takes a literal from -2 to 1"),
+        ("a, b, c = topk(A, 1)", "3 names need 3 values"),
+    ],
+)
+def test_errors(program, message):
+    with pytest.raises(tensorc.Error, match=message):
+        tensorc.compile(program)(np.ones((2, 3)))
