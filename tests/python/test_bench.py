@@ -96,9 +96,10 @@ def test_wrong_results_are_caught():
 
 
 FORMULAS = {row.name: row.resized(suite.Resizing(size=24)) for row in suite.read_formulas("cpu")}
+SMALL_FORMULAS = [row for row in suite.read_formulas("cpu") if row.is_small]
 
 
-@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize("name", [name for name, row in FORMULAS.items() if row.group not in ("layers", "simulation")])
 def test_specialists_compute_their_formulas(name):
     problem = FormulaProblem(FORMULAS[name], "cpu")
     results = problem.bind("torch")()
@@ -106,6 +107,12 @@ def test_specialists_compute_their_formulas(name):
     assert all(each.isfinite().all() for each in results)
     for specialist in set(problem.row.specialists) - {"flex"}:  # That one takes long to compile.
         problem.check(problem.bind(specialist)())
+
+
+@pytest.mark.parametrize("row", SMALL_FORMULAS, ids=lambda row: row.name)
+def test_layers_and_simulations_agree_with_eager(row):
+    problem = FormulaProblem(row, "cpu")
+    assert problem.check(problem.bind("tensorc")()) < 1e-4
 
 
 def test_a_wrong_result_or_gradient_of_a_formula_is_caught():

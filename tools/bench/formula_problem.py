@@ -25,7 +25,7 @@ class FormulaProblem:
         self._formula: Formula = make(Maker(row, device))
         trained = self._formula.trained if row.has_gradients else ()
         self._trained = [self._formula.inputs[n].requires_grad_() for n in trained]
-        self._result_gradient: Array = None
+        self._result_gradients: list[Array] = []
 
     @property
     def flops(self) -> float | None:
@@ -42,11 +42,14 @@ class FormulaProblem:
 
     def _results(self, function: Function) -> tuple[Array, ...]:
         result = function(*self._formula.inputs)
+        results = result if isinstance(result, tuple) else (result,)
         if not self._trained:
-            return (result,)
-        if self._result_gradient is None:
-            self._result_gradient = torch.randn(result.shape, generator=torch.Generator().manual_seed(1)).to(result)
-        return (result.detach(), *torch.autograd.grad(result, self._trained, self._result_gradient))
+            return results
+        if not self._result_gradients:
+            generator = torch.Generator().manual_seed(1)
+            self._result_gradients = [torch.randn(each.shape, generator=generator).to(each) for each in results]
+        gradients = torch.autograd.grad(results, self._trained, self._result_gradients)
+        return (*(each.detach() for each in results), *gradients)
 
     @cached_property
     def _reference(self) -> tuple[Array, ...]:
@@ -54,11 +57,12 @@ class FormulaProblem:
 
     def check(self, results: tuple[Array, ...]) -> float:
         """Returns the greatest relative error against eager PyTorch, in the Frobenius norm."""
+        tolerance = max(_TOLERANCES.get(each.dtype, 0) for each in self._formula.inputs)
         errors = []
         for got, wanted in zip(results, self._reference, strict=True):
             if got.shape != wanted.shape:
                 raise WrongResultError(f"{list(got.shape)}, not {list(wanted.shape)}")
             errors.append(float((got.double() - wanted.double()).norm() / wanted.double().norm()))
-            if not errors[-1] <= _TOLERANCES[self._formula.inputs[0].dtype]:
+            if not errors[-1] <= tolerance:
                 raise WrongResultError(f"a relative error of {errors[-1]:.0e} against PyTorch's result")
         return max(errors)

@@ -13,6 +13,7 @@ TRANSPOSITIONS = "transposition"
 MEMORY_BOUND_GROUPS = ("move", "fuse", "order", "contract", TRANSPOSITIONS)
 LARGEST_SMALL_EXTENT = 256
 GRADIENT_SUFFIX = "_grad"
+SMALL_SUFFIX = "_small"
 
 # PyTorch's name for each type that inputs can have.
 DTYPES = {
@@ -103,6 +104,7 @@ class FormulaRow:
     specialists: tuple[str, ...]
     target: float | None
     resize: Resizing = field(default_factory=Resizing)
+    is_small: bool = False
 
     def resized(self, resize: Resizing) -> "FormulaRow":
         return replace(self, name=f"{self.name}{resize}", resize=resize, target=None)
@@ -172,11 +174,13 @@ def read_formulas(device: str) -> Iterator[FormulaRow]:
     side = _side(device)
     for record in read_table(FORMULAS) if device != "opencl" else []:
         name = record["name"]
+        stem = name.removesuffix(SMALL_SUFFIX)
         yield FormulaRow(
             record["group"],
             name,
-            formula=name.removesuffix(GRADIENT_SUFFIX),
-            has_gradients=name.endswith(GRADIENT_SUFFIX),
+            formula=stem.removesuffix(GRADIENT_SUFFIX),
+            has_gradients=stem.endswith(GRADIENT_SUFFIX),
+            is_small=stem != name,
             signature=formula_signature(device),
             specialists=tuple(filter(None, record[f"{side}_specialists"].split(","))),
             target=number(record[f"{side}_target"]),

@@ -40,6 +40,10 @@ class Maker:
 
         return cast(Sizes, resized(gpu if self.device == "cuda" else cpu))
 
+    def choose(self, small: Sizes, cpu: Sizes, gpu: Sizes) -> Sizes:
+        """The same, for a formula that has a row named NAME_small too."""
+        return self.pick(small, small) if self._row.is_small else self.pick(gpu, cpu)
+
     def normal(self, *shape: int, dtype: Array = torch.float32, scale: float = 1) -> Array:
         return (torch.randn(shape, device=self.device) * scale).to(dtype)
 
