@@ -10,6 +10,7 @@
 #include "compiler/saving/min_cut.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -25,6 +26,8 @@ constexpr double holding_passes = 0.5;
 constexpr double unfused_passes = 6;
 /// A product that is more than this many times as large as its factors costs a pass for each further time.
 constexpr double free_growth = 4;
+/// Of the arithmetic of a map, what does not hide behind the waits for memory in the kernel that reads it.
+constexpr double unhidden_share = 0.3;
 /// A tile kernel holds the factor of a sum up to this long, and then streams the product at no extra traffic.
 constexpr std::int64_t longest_streamed_sum = 256;
 
@@ -48,6 +51,14 @@ bool only_rounds(const Definition& tensor) {
   if (tensor.kind() != Definition::Kind::map || tensor.body().op() != ir::Op::cast) return false;
   const ir::Scalar& wide = tensor.body().operand(0);
   return wide.op() == ir::Op::cast && wide.operand(0).op() == ir::Op::load && wide.operand(0).dtype() == tensor.dtype();
+}
+
+/// The rounded tensor that this one only widens, if that can be saved in its place; or else itself.
+Definition narrowest_form(const Definition& tensor, const Passes& passes) {
+  const auto is_cast = [](const Definition& map) { return map.kind() == Definition::Kind::map && map.body().op() == ir::Op::cast; };
+  if (!is_cast(tensor) || tensor.dtype() != DType::f32 || !ir::is_whole_load(tensor.body().operand(0), tensor.shape())) return tensor;
+  const Definition& narrow = tensor.body().operand(0).tensor();
+  return ir::is_half(narrow.dtype()) && is_cast(narrow) && passes.can_be_saved(narrow) && !only_rounds(narrow) ? narrow : tensor;
 }
 
 /// The size of a sum as a product of matrices, if it is one.
@@ -100,7 +111,8 @@ class SavingCosts {
     const Traits& traits = traits_.at(tensor);
     const bool is_stored = tensor.kind() != Definition::Kind::map || traits.is_factor_in_backward;
     const double traffic = is_stored && !traits.is_streamed ? 2 * one_pass(tensor) + cost_.launch() : 0;
-    return share_read(tensor) * (arithmetic(tensor) + traffic);
+    const bool is_hidden = !is_stored && !traits.is_streamed;
+    return share_read(tensor) * ((is_hidden ? unhidden_share : 1) * arithmetic(tensor) + traffic);
   }
 
   bool is_too_large_to_save(const Definition& tensor) const {
@@ -185,6 +197,8 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
   const std::vector<Definition> tensors = ir::definitions_of(passes.backward);
   const SavingCosts costs(passes, tensors, cost);
   ir::NodeSet<Definition> late = passes.late;
+  ir::NodeSet<Definition> decided;
+  for (const Definition& tensor : passes.decided) decided.insert(narrowest_form(tensor, passes));
   FlowNetwork network;
   struct Vertices {
     FlowNetwork::Vertex computed;
@@ -198,7 +212,7 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
     Vertices own{FlowNetwork::sink, FlowNetwork::sink};
     if (!late.contains(tensor)) {
       own = {network.add_vertex(), network.add_vertex()};
-      const bool must_be_saved = passes.decided.contains(tensor) && !costs.is_too_large_to_save(tensor);
+      const bool must_be_saved = decided.contains(tensor) && !costs.is_too_large_to_save(tensor);
       const bool can_be_saved =
           must_be_saved || (passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) && !only_rounds(tensor));
       network.add_edge(FlowNetwork::source, own.computed, must_be_saved ? never : costs.computing(tensor));

@@ -11,6 +11,8 @@ from torch.fx.experimental.symbolic_shapes import guard_or_true
 
 _aten = torch.ops.aten
 _batch_norm_in_evaluation = decomposition_table[_aten._native_batch_norm_legit_functional.default]
+_QUICK_AT_F64 = ((7, 0), (8, 0), (9, 0), (10, 0))
+"""The compute capabilities whose f64 is half as fast as their f32, and not a 64th."""
 
 
 def _widened(x: Any) -> Any:
@@ -22,14 +24,39 @@ def _with_range(x: Any) -> Any:
     return x.to(torch.promote_types(x.dtype, torch.float64)) if x.is_cpu and x.dtype != torch.float16 else _widened(x)
 
 
+def _first(x: Any, axes: Sequence[int]) -> Any:
+    for axis in axes:
+        x = _aten.slice(x, axis, 0, 1)
+    return x
+
+
 def _moments(x: Any, axes: Sequence[int]) -> tuple[Any, Any]:
     """The biased variance and the mean. Differences from a first element leave nothing to round in a constant."""
-    pivot = x
-    for axis in axes:
-        pivot = _aten.slice(pivot, axis, 0, 1)
+    pivot = _first(x, axes)
     mean = pivot + (x - pivot).mean(axes, keepdim=True)
     deviation = (x - mean).abs() if x.is_complex() else x - mean
     return (deviation * deviation).mean(axes, keepdim=True), mean
+
+
+def _takes_one_pass(x: Any, axes: Sequence[int]) -> bool:
+    """Whether f64 has digits to spare and is quick. A GPU has a row at hand anyway, but reads a column twice."""
+    if x.is_complex() or x.dtype == torch.float64 or x.is_cpu:
+        return bool(x.dtype in (torch.float32, torch.bfloat16))
+    has_quick_f64 = x.is_cuda and torch.cuda.get_device_capability(x.device) in _QUICK_AT_F64
+    return bool(has_quick_f64 and any(axis % x.ndim == 0 for axis in axes))
+
+
+def _moments_in_one_pass(x: Any, axes: Sequence[int]) -> tuple[Any, Any]:
+    """The same in f64. The subtraction can lose only as many digits as the count has."""
+    x = x.to(torch.float64)
+    pivot = _first(x, axes)
+    offset = x - pivot
+    shift = offset.mean(axes, keepdim=True)
+    return ((offset * offset).mean(axes, keepdim=True) - shift * shift).clamp(min=0), pivot + shift
+
+
+def _moments_with_range(x: Any, axes: Sequence[int]) -> tuple[Any, Any]:
+    return _moments_in_one_pass(x, axes) if _takes_one_pass(x, axes) else _moments(_with_range(x), axes)
 
 
 def _spread(takes_root: bool, with_mean: bool) -> Callable[..., Any]:
@@ -37,9 +64,8 @@ def _spread(takes_root: bool, with_mean: bool) -> Callable[..., Any]:
         if x.ndim == 0 or guard_or_true(x.numel() == 0):
             return NotImplemented
         axes = list(dim or range(x.ndim))
-        wide = _with_range(x)
-        spread, mean = _moments(wide, axes)
-        if with_mean and wide.dtype == x.dtype:  # A first element that is an outlier has cost the mean some digits.
+        spread, mean = _moments_with_range(x, axes)
+        if with_mean and mean.dtype == x.dtype:  # A first element that is an outlier has cost the mean some digits.
             rest = (x - mean).mean(axes, keepdim=True)
             mean = torch.where(mean - mean == 0, mean + rest, mean)  # `isfinite` of complex numbers works in place.
         if correction != 0:
@@ -112,7 +138,7 @@ def _batch_norm(x: Any, weight: Any, bias: Any, old_mean: Any, old_variance: Any
     if guard_or_true(x.numel() == 0) or saved is None:
         return NotImplemented
     wide, count = get_computation_dtype(x.dtype), x.numel() // x.shape[1]
-    variance, mean = _moments(_with_range(x), [0, *range(2, x.ndim)])
+    variance, mean = _moments_with_range(x, [0, *range(2, x.ndim)])
     mean, scale = mean.to(wide), (variance + eps).rsqrt().to(wide)
     weight, bias = (None if each is None else each.reshape(mean.shape) for each in (weight, bias))
     result = _affine((x - mean) * scale, weight, bias).to(x.dtype)
