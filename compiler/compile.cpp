@@ -12,6 +12,7 @@
 #include "compiler/fuse/regions.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
+#include "compiler/plan/join.hpp"
 #include "compiler/rewrite/arguments.hpp"
 #include "compiler/rewrite/concatenations.hpp"
 #include "compiler/rewrite/faults.hpp"
@@ -83,8 +84,8 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   const Layouts layouts(current, inputs, outputs);
   if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) run("fuse", fuse, cost);
   run("limit arguments", limit_arguments, target);
-  return assemble(compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost)), checks, donated,
-                  target);
+  std::vector<Stored> stored = compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost));
+  return assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);
 }
 
 }  // namespace tensorc::compiler

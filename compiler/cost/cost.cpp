@@ -18,30 +18,6 @@ namespace {
 
 using ir::Op;
 
-double weight_of(const ir::Scalar& node) {
-  switch (node.op()) {
-    case Op::constant:
-    case Op::tuple:
-    case Op::load: return 0;
-    case Op::div:
-    case Op::sqrt:
-    case Op::rsqrt:
-    case Op::gather: return 6;
-    case Op::erf:
-    case Op::exp:
-    case Op::expm1:
-    case Op::log:
-    case Op::log1p:
-    case Op::sin:
-    case Op::cos:
-    case Op::tanh: return 14;
-    case Op::floor_div:
-    case Op::mod: return ir::is_integer(node.dtype()) && node.operand(1).op() == Op::constant ? 2 : 60;
-    case Op::pow: return 60;
-    default: return 1;
-  }
-}
-
 double padded(std::int64_t extent, std::int64_t multiple) {
   return static_cast<double>(ir::round_up(extent, multiple));
 }
@@ -176,6 +152,30 @@ double CostModel::lapack(double rows, double count, double flops, DType dtype) c
   const LapackRates& rates = target_.rates.lapack;
   const double turns = rates.spreads_batches ? std::ceil(count / target_.processors) : count;
   return turns * (rates.call_seconds + rates.row_seconds * rows) + flops / (rates.share_of_peak * peak_flops(dtype));
+}
+
+double weight_of(const ir::Scalar& node) {
+  switch (node.op()) {
+    case Op::constant:
+    case Op::tuple:
+    case Op::load: return 0;
+    case Op::div:
+    case Op::sqrt:
+    case Op::rsqrt:
+    case Op::gather: return 6;
+    case Op::erf:
+    case Op::exp:
+    case Op::expm1:
+    case Op::log:
+    case Op::log1p:
+    case Op::sin:
+    case Op::cos:
+    case Op::tanh: return 14;
+    case Op::floor_div:
+    case Op::mod: return ir::is_integer(node.dtype()) && node.operand(1).op() == Op::constant ? 2 : 60;
+    case Op::pow: return 60;
+    default: return 1;
+  }
 }
 
 double operations_of(const ir::Scalar& value) {

@@ -65,6 +65,9 @@ class CostModel {
   double gathering_seconds_ = 0;
 };
 
+/// What one node costs, in the simplest operations, without its operands.
+double weight_of(const ir::Scalar& node);
+
 /// What one evaluation costs, in the simplest operations, not counting loads.
 double operations_of(const ir::Scalar& value);
 

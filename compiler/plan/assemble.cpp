@@ -21,9 +21,7 @@
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
-namespace {
 
-/// Each tensor just before the first that needs it, which keeps few alive at once. `first` come before the outputs.
 std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const StoredId> first) {
   std::vector<StoredId> order;
   std::vector<bool> seen(stored.size());
@@ -43,6 +41,8 @@ std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const S
   }
   return order;
 }
+
+namespace {
 
 Address operator+(Address base, const Address& relative) {
   base.offset += relative.offset;
@@ -93,9 +93,12 @@ class Assembler {
     std::iota(faults.begin(), faults.end(), first_fault_);
     const std::vector<StoredId> order = order_of(stored_, faults);
     std::size_t faults_found = 0;
-    std::vector<StoredId> last_reader(stored_.size());
+    std::vector<StoredId> last_reader(stored_.size(), -1);
     for (const StoredId id : order) {
-      for (const StoredId read : reads_of(stored_[id])) last_reader[read] = id;
+      // A tensor with no job only waits for the one whose job writes it, and need not keep that alive.
+      for (const StoredId read : reads_of(stored_[id])) {
+        if (!stored_[id].jobs.empty() || last_reader[read] < 0) last_reader[read] = id;
+      }
     }
 
     for (const StoredId id : order) {
@@ -232,7 +235,8 @@ class Assembler {
 
   Action action_for(StoredId id, const KernelJob& job) {
     const Descriptor& layout = stored_[id].layout;
-    if (job.value == ir::zero(layout.dtype()) && !job.mirror && is_true(job.active) && layout.is_row_major()) {
+    if (job.value == ir::zero(layout.dtype()) && !job.mirror && !job.has_further_results() && is_true(job.active) &&
+        layout.is_row_major()) {
       return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
     }
 
@@ -255,12 +259,17 @@ class Assembler {
       }
     };
     bind(nest.value);
-    for (const auto& [other, load] : job.by_products) {
-      allot(other);
-      nest.by_products.push_back(
-          {without_nested_maps(load, job), load.subscripts(), pass(other, nest.arguments, launch)});
-      bind(nest.by_products.back().value);
-    }
+    const auto pass_all = [&](const std::vector<FurtherResult>& results, std::vector<ByProduct>& passed) {
+      for (const auto& [other, value, subscripts] : results) {
+        allot(other);
+        passed.push_back({without_nested_maps(value, job), subscripts, pass(other, nest.arguments, launch)});
+        bind(passed.back().value);
+      }
+    };
+    pass_all(job.by_products, nest.by_products);
+    pass_all(job.companions, nest.companions);
+    pass_all(job.at_terms, nest.at_terms);
+    nest.carrier = job.carrier;
 
     return with_kernel(std::move(launch),
                        job.scatters ? lower_scatter(stored_[id].tensor, nest, target_) : lower(nest, target_));

@@ -6,6 +6,9 @@
 
 namespace tensorc::compiler {
 
+/// Each tensor just before the first that needs it, which keeps few alive at once. `first` come before the outputs.
+std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const StoredId> first);
+
 /// Puts the jobs in order, gives each temporary a part of the workspace that is free for as long as it is needed, and
 /// lowers the kernels.
 ///

@@ -25,7 +25,7 @@ std::optional<KernelJob> written_over(std::span<const Stored> stored, StoredId t
   const ir::Definition& input = stored[donor].tensor;
   const std::vector<Job>& jobs = stored[temporary].jobs;
   const auto* job = jobs.size() == 1 ? std::get_if<KernelJob>(&jobs.front().work) : nullptr;
-  if (job == nullptr || job->scan || !job->by_products.empty() || job->mirror || job->overlay ||
+  if (job == nullptr || job->scan || job->has_further_results() || job->mirror || job->overlay ||
       !is_true(job->active) || target.bindings)
     return std::nullopt;
   const bool lie_alike = given.dtype() == layout.dtype() && given.shape() == job->shape && given.is_row_major() &&

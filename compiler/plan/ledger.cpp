@@ -276,7 +276,7 @@ bool Ledger::add_as_by_product(const Wanted& wanted, const Target& target) {
     kernel->host = host;
     job.reads.erase(tensor);
     kernel->read.erase(wanted.id);
-    job.by_products.emplace_back(wanted.id, *load);
+    job.by_products.push_back({wanted.id, *load, load->subscripts()});
     stored_[wanted.id].written_by = kernel->owner;
     stored_[wanted.id].valid = Zone(tensor.shape());
     if (job.by_products.size() == 1)

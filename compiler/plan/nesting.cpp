@@ -9,8 +9,6 @@
 namespace tensorc::compiler {
 namespace {
 
-/// A reduction this short is unrolled, and can stand anywhere.
-constexpr std::int64_t longest_unrolled = 16;
 /// A kernel with no more points than this is not worth sharing out.
 constexpr std::int64_t largest_serial = 1 << 15;
 
@@ -30,6 +28,8 @@ bool is_in_loop(const Use& use, VariableSet row_identity) {
   return use.in_loop || (variables_of(use) & ~row_identity) != 0;
 }
 
+}  // namespace
+
 bool has_enough_rows(const Shape& shape, VariableSet row_identity, const Target& target) {
   const VariableSet along = axes_of(shape) & ~row_identity;
   if (along == 0 || ir::element_count(shape) <= largest_serial) return true;
@@ -37,8 +37,6 @@ bool has_enough_rows(const Shape& shape, VariableSet row_identity, const Target&
   if (target.is_gpu() && along > row_identity && points_in(shape, along) * 2 <= largest_serial) return true;
   return points_in(shape, row_identity) >= static_cast<double>(rows_wanted(along > row_identity, target));
 }
-
-}  // namespace
 
 std::vector<int> Host::row_axes() const {
   std::vector<int> axes;

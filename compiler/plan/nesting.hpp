@@ -12,6 +12,9 @@
 
 namespace tensorc::compiler {
 
+/// A reduction this short is unrolled, and can stand anywhere.
+inline constexpr std::int64_t longest_unrolled = 16;
+
 /// A kernel, as a place to compute reductions in.
 struct Host {
   Shape shape;
@@ -30,6 +33,9 @@ struct Use {
   /// The uses that the body of `reduction` makes through `load`, if `reduction` is computed at this one.
   Use inside(const ir::Definition& reduction, const ir::Scalar& load, const Host& host) const;
 };
+
+/// Whether a kernel keeps the machine busy with one row for each value of the axes in `row_identity`.
+bool has_enough_rows(const Shape& shape, VariableSet row_identity, const Target& target);
 
 /// Takes the reduction into the host, if computing it at all these uses costs no more than computing it once.
 bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Use> uses, const Target& target);

@@ -18,6 +18,13 @@ namespace tensorc::compiler {
 /// A position in the list of stored tensors.
 using StoredId = int;
 
+/// Another tensor that a kernel writes. See `ByProduct`.
+struct FurtherResult {
+  StoredId id;
+  ir::Scalar value;
+  std::vector<ir::Index> subscripts;
+};
+
 /// A generated kernel that writes its tensor where `active` holds. See `Nest`.
 struct KernelJob {
   Shape shape{};
@@ -32,8 +39,12 @@ struct KernelJob {
   std::optional<std::pair<ir::Definition, Strides>> overlay{};
   std::optional<Symmetry> mirror{};
   bool scatters = false;  ///< Whether its tensor is a scatter, whose domain and body are `shape` and `value`.
-  /// The other tensors that it writes, each with the load of it that gives a row's element.
-  std::vector<std::pair<StoredId, ir::Scalar>> by_products{};
+  std::vector<FurtherResult> by_products{};
+  std::vector<FurtherResult> companions{};
+  std::vector<FurtherResult> at_terms{};
+  std::optional<ir::Definition> carrier{};
+
+  bool has_further_results() const { return !by_products.empty() || !companions.empty() || !at_terms.empty(); }
 };
 
 struct GemmJob {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/seams.hpp"
@@ -74,6 +75,36 @@ class Splitter {
                                           ir::substitute(reduction.body(), seam->values(domain))));
   }
 
+  /// Makes one variable of two reduced ones that follow each other in all loads, so that parts are long runs.
+  Definition flattened(const Definition& reduction) const {
+    const Shape domain = reduction.domain();
+    const std::vector<int> order = by_stride(members_of(reduced_set(reduction)), main_offset(reduction));
+    if (order.size() < 2 || reduction.carries_tuple() || domain[order.back()] < 2 ||
+        domain[order[order.size() - 2]] < 2)
+      return reduction;
+    const int outer = order[order.size() - 2];
+    const int inner = order.back();
+    const auto tells_apart = [&](const Scalar& node) {
+      if (!node.operands().empty() || (!node.uses(outer) && !node.uses(inner))) return false;
+      if (node.op() != ir::Op::load ||
+          !(node.tensor().kind() == Definition::Kind::input || node.tensor().kind() == Definition::Kind::map))
+        return true;
+      const Index offset = layouts_.offset_of(node);
+      return !offset.is_linear() || offset.coefficient(outer) != offset.coefficient(inner) * domain[inner] ||
+             ir::element_count(node.tensor().shape()) > 2 * ir::element_count(domain);
+    };
+    if (domain[inner] >= 16 * part_alignment || std::ranges::any_of(ir::nodes_of(reduction.body()), tells_apart))
+      return reduction;
+    Shape flat = domain;
+    flat[inner] *= std::exchange(flat[outer], 1);
+    std::vector<Index> values = ir::axes_of(flat);
+    values[outer] = floor_div(values[inner], domain[inner]);
+    values[inner] = floor_mod(values[inner], domain[inner]);
+    return flattened(
+        simplify(reduction.with_domain(reduction.shape(), Shape(flat.begin() + reduction.rank(), flat.end()),
+                                       ir::substitute(reduction.body(), values))));
+  }
+
   Definition shared_out(const Definition& reduction) const {
     if (!can_have_parts(reduction)) return reduction;
     const Index offset = main_offset(reduction);
@@ -86,7 +117,7 @@ class Splitter {
     const std::int64_t wanted = rows_wanted(is_contiguous, target_) * (takes_strips ? 8 : 1);
     // A GPU's block waits for memory at each step of a long row, which soon takes longer than a second launch.
     const std::int64_t in_part = target_.is_gpu() && is_contiguous ? 0 : fewest_terms / results;
-    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 4096 : 128, in_part);
+    const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? shortest_run(reduction) : 128, in_part);
     const std::int64_t most_parts =
         std::min(std::max<std::int64_t>(4 * wanted / results, 16), ir::element_count(reduction.reduced()) / shortest);
     const std::int64_t parts =
@@ -96,6 +127,12 @@ class Splitter {
   }
 
  private:
+  /// The least that a part takes of a contiguous row. A GPU would leave all the arithmetic of a loss to one block.
+  std::int64_t shortest_run(const Definition& reduction) const {
+    constexpr double few_operations = 4;
+    return target_.is_gpu() && reduction.rank() == 0 && operations_of(reduction.body()) > few_operations ? 512 : 4096;
+  }
+
   /// A call on a CPU can be stopped only between tasks, so in a long one no result may have very many terms.
   std::int64_t parts_for_interrupts(const Definition& reduction) const {
     if (target_.is_gpu() || points_in(reduction.domain()) <= 0x1p28) return 1;
@@ -180,7 +217,12 @@ ir::Program split_reductions(const ir::Program& program, const Layouts& layouts,
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     if (!can_have_parts(current) || left_whole.contains(original)) return current;
     Definition reshaped = across_band(current);
-    if (reshaped == current) reshaped = splitter.shared_out(splitter.unfolded(current));
+    if (reshaped == current) {
+      const Definition unfolded = splitter.unfolded(current);
+      const Definition flat = splitter.flattened(unfolded);
+      reshaped = splitter.shared_out(flat);
+      if (reshaped == flat) reshaped = splitter.shared_out(unfolded);
+    }
     return reshaped == current || library_route(current, cost) ? current : reshaped;
   });
 }

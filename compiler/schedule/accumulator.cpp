@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "compiler/schedule/lanes.hpp"
 #include "compiler/schedule/strip.hpp"
 #include "ir/types.hpp"
 
@@ -39,17 +40,20 @@ void add_compensated(const Register& total, const Register& error, const Element
 }
 
 Accumulator::Accumulator(ir::loop::Builder& builder, Op combiner, DType dtype, int lanes, bool compensated,
-                         Strip* strip)
+                         Strip* strip, bool joins_lanes)
     : combiner_(combiner),
+      joined_lanes_(joins_lanes ? lanes : 1),
       identity_(constant_element(builder, ir::identity_of(combiner, dtype), ir::compute_type(dtype))),
-      total_(builder, identity_, lanes, strip) {
-  if (compensated) error_.emplace(builder, identity_, lanes, strip);
+      total_(builder, identity_, lanes / joined_lanes_, strip) {
+  if (compensated) error_.emplace(builder, identity_, lanes / joined_lanes_, strip);
 }
 
 void Accumulator::add(std::span<const Element> terms, std::span<const Ref> masks) {
   std::vector<Element> tree;
   for (std::size_t n = 0; n < terms.size(); ++n) tree.push_back(select(masks[n], widened(terms[n]), identity_));
   for (std::size_t n = 0; n + 1 < tree.size(); n += 2) tree.push_back(apply(combiner_, tree[n], tree[n + 1]));
+  if (joins_lanes())
+    tree.back() = combine_lanes(combiner_, tree.back().map([&](Ref part) { return broadcast(part, joined_lanes_); }));
 
   const Element before = total_.read();
   if (!error_) return total_.assign(apply(combiner_, before, tree.back()));

@@ -33,8 +33,12 @@ void add_compensated(const Register& total, const Register& error, const Element
 class Accumulator {
  public:
   /// A `compensated` sum carries its rounding error forward, so that its accuracy does not depend on its length.
+  /// If it `joins_lanes` at each step, it keeps just one total, which suits a thread that works through them one by
+  /// one.
   Accumulator(ir::loop::Builder& builder, ir::Op combiner, DType dtype, int lanes, bool compensated,
-              Strip* strip = nullptr);
+              Strip* strip = nullptr, bool joins_lanes = false);
+
+  bool joins_lanes() const { return joined_lanes_ > 1; }
 
   /// Takes in the lanes of each term that its mask lets through.
   void add(std::span<const Element> terms, std::span<const Ref> masks);
@@ -51,6 +55,7 @@ class Accumulator {
   void add_products(std::span<const Element> left, std::span<const Element> right, std::span<const Ref> masks);
 
   ir::Op combiner_;
+  int joined_lanes_;
   Element identity_;
   Register total_;
   std::optional<Register> error_;

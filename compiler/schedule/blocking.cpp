@@ -280,7 +280,8 @@ std::optional<Blocking> product_in(const Nest& nest, const Survey& survey) {
 }
 
 std::optional<Blocking> stageable_product(const Nest& nest, const Survey& survey, const Target& target) {
-  if (!target.is_gpu() || ir::element_count(nest.shape) < fewest_staged_results * target.processors)
+  if (!target.is_gpu() || !nest.companions.empty() ||
+      ir::element_count(nest.shape) < fewest_staged_results * target.processors)
     return std::nullopt;
   std::optional<Blocking> blocking = product_in(nest, survey);
   return blocking && blocking->is_thin && !blocking->is_permuted ? std::nullopt : blocking;

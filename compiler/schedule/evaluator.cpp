@@ -33,6 +33,14 @@ bool is_sigmoid(const Scalar& node) {
          std::ranges::count(node.operand(1).operands(), Op::exp, &Scalar::op) == 1;
 }
 
+/// A quotient to within 2 ulp, of which most is done once for each divisor. Scaling keeps the reciprocal normal.
+Ref by_reciprocal(Ref dividend, Ref divisor) {
+  const Ref size = apply(ir::loop::Opcode::abs, divisor);
+  const Ref scale = select(size < size.like(0x1p-126), size.like(0x1p24),
+                           select(size.like(0x1p126) < size, size.like(0.25), size.like(1.0)));
+  return dividend * scale * apply(ir::loop::Opcode::reciprocal_approximate, divisor * scale);
+}
+
 /// The tile without its masks, if all that `values` read there is inside its tensors anyway. Its points then share
 /// the loads that they have in common.
 Tile without_idle_masks(std::span<const Scalar> values, Tile tile) {
@@ -71,11 +79,12 @@ void Evaluator::restrict(Tile& tile, const Scalar& condition) {
 }
 
 Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n, const Values& values) {
-  if (is_rough_ && node.op() == Op::exp && node.dtype() == DType::f32) {
+  const bool is_approximable = approximable_.contains(node);
+  if (node.op() == Op::exp && (is_approximable || (is_rough_ && node.dtype() == DType::f32))) {
     const Scalar& given = node.operand(0);
     const bool is_scaled = given.op() == Op::mul && given.operand(1).op() == Op::constant;
     const double scale = is_scaled ? std::get<double>(given.operand(1).value()) : 1;
-    const Ref exponent = values.at(is_scaled ? given.operand(0) : given)[n].real;
+    const Ref exponent = widened(values.at(is_scaled ? given.operand(0) : given)[n]).real;
     return {apply(ir::loop::Opcode::exp2_approximate, exponent * exponent.like(scale * std::numbers::log2e))};
   }
   if (rounds_in_pairs_ && unrounded(node) != node && node.dtype() == DType::f32 &&
@@ -85,7 +94,7 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
     const Ref pairs = interleaved({broadcast(exact.like(0.0), exact.lanes()), exact});
     return {bitcast(bitcast(cast(pairs, DType::bf16), DType::u32), DType::f32)};
   }
-  if (is_for_halves_ && node.dtype() == DType::f32) {
+  if (is_approximable || (is_for_halves_ && node.dtype() == DType::f32)) {
     const auto operand = [&](int which) { return widened(values.at(node.operand(which))[n]).real; };
     // A difference is left as it is written, since it may have to cancel a maximum exactly.
     for (int side = 0; side < 2 && node.op() == Op::add; ++side) {
@@ -95,6 +104,7 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
     }
     if (node.op() == Op::tanh) return {apply(ir::loop::Opcode::tanh_approximate, operand(0))};
     if (is_sigmoid(node)) return {apply(ir::loop::Opcode::reciprocal_approximate, operand(1))};
+    if (is_approximable && node.op() == Op::div && node.operand(1).variables() != node.variables()) return {by_reciprocal(operand(0), operand(1))};
     if (node.op() == Op::div) return {apply(ir::loop::Opcode::div_approximate, operand(0), operand(1))};
   }
   switch (node.op()) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "compiler/schedule/memory.hpp"
@@ -29,6 +30,11 @@ class Evaluator {
 
   /// Whether the target narrows a pair of floats to bf16 sooner than it does one.
   void round_in_pairs(bool does) { rounds_in_pairs_ = does; }
+
+  /// Lets CUDA's quick instructions compute these divisions and exponentials. Returns those that they might before.
+  ir::NodeSet<ir::Scalar> approximate(ir::NodeSet<ir::Scalar> nodes) {
+    return std::exchange(approximable_, std::move(nodes));
+  }
 
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
@@ -68,6 +74,7 @@ class Evaluator {
   Indexer& indexer_;
   Memory memory_;
   const ir::NodeMap<ir::Definition, View>& stored_;
+  ir::NodeSet<ir::Scalar> approximable_;
   bool is_rough_ = false;
   bool is_for_halves_ = false;
   bool rounds_in_pairs_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/schedule/indexer.hpp"
@@ -16,11 +17,19 @@ using ir::loop::subgroup_size;
 constexpr int usual_block_threads = 256;
 /// The threads that keep one multiprocessor's memory requests flowing.
 constexpr std::int64_t threads_per_processor = 1024;
-/// The vectors of a row that one thread keeps in registers, and the bytes that it can if a row needs more.
+/// The vectors of a row that one thread keeps in registers, and the most registers that they may take.
 constexpr int usual_held_vectors = 4;
-constexpr int most_held_bytes = 128;
+constexpr int most_held_registers = 32;
 /// With more of a row to each thread, the rows under way would leave the cache before their next pass.
 constexpr int most_reread_vectors = 12;
+
+/// A kernel with no more points than this waits mostly for its own code, which is shortest with one point a thread.
+constexpr double most_points_of_small = 1 << 19;
+/// A row up to this long is taken an element at a time if its kernel is small, or its vectors would not be aligned.
+constexpr std::int64_t longest_short_row = 1024;
+/// The threads in a team that lies across rows, and in one that has few long rows to take.
+constexpr int usual_team_across = 32;
+constexpr int largest_team_across = 128;
 
 /// A run through memory up to this long does not get its full bandwidth.
 constexpr int short_run_bytes = 256;
@@ -39,8 +48,50 @@ class GpuScheduler : public Scheduler {
   // Scattered elements come soonest when neighbouring threads ask for the nearest ones, and a few rows are better
   // spread over many threads.
   int lanes_across() const override {
-    const bool is_small = has_rows() && std::ranges::all_of(grid(), &Dimension::is_fixed) && grid_steps() <= 1 << 14;
-    return is_small || is_scattered() ? 1 : lanes(survey_);
+    const bool is_few = has_rows() && std::ranges::all_of(grid(), &Dimension::is_fixed) && grid_steps() <= 1 << 14;
+    if (is_few || is_small() || is_scattered() || is_mostly_unaligned()) return 1;
+    // Each lane has running results of its own, and their registers limit the threads.
+    const auto words = (std::ssize(survey_.reductions) + survey_.components) * std::max(survey_.widest / 4, 1);
+    return words > 1 ? std::min(lanes(survey_), 4) : lanes(survey_);
+  }
+
+  int lanes_along(const Survey& swept) const override {
+    const int usual = lanes(swept);
+    if (nest_.scan || survey_.is_ordered || !survey_.indices.empty() ||
+        (grid().empty() && survey_.row_loops.size() == 1))
+      return usual;
+    if (is_small() && longest_row() <= longest_short_row) return 1;
+    for (const std::vector<int>& loop : survey_.row_loops) {
+      const std::vector<Dimension> dimensions = dimensions_of(loop, survey_);
+      if (dimensions.empty() || (dimensions.size() == 1 && dimensions.back().is_fixed())) continue;
+      const std::int64_t extent = dimensions.back().extent;
+      if (extent % usual != 0 && extent <= longest_short_row) return extent % 4 == 0 ? 4 : 1;
+    }
+    return usual;
+  }
+
+  int row_lanes() const { return lanes_along(survey_); }
+
+  bool is_small() const {
+    constexpr int most_nodes_of_plain = 16;
+    const double points = std::ranges::max(survey_.touches, {}, &Touch::count).count;
+    return points <= most_points_of_small && !nest_.scan && (has_rows() || survey_.nodes > most_nodes_of_plain);
+  }
+
+  /// A vector that is not aligned is a load for each lane, and each of those spans many cache lines across a subgroup.
+  bool is_mostly_unaligned() const {
+    if (transposed_dimension(grid(), survey_) || grid().back().extent < subgroup_size || nest_.scan) return false;
+    const Dimension& last = grid().back();
+    const int width = lanes(survey_);
+    // Where the kernel is a map, its vectors start where its store is aligned.
+    const ir::Index origin = has_rows() ? ir::Index() : start_of(last, survey_.touches.front());
+    int balance = 0;
+    for (const Touch& touch : survey_.touches) {
+      if (!survey_.is_heavy(touch) || touch.step(last.variables.back()) != 1 || !touch.offset.is_linear()) continue;
+      const bool is_aligned = touch.is_aligned && (start_of(last, touch) - origin).common_factor() % width == 0;
+      balance += is_aligned ? -1 : 1;
+    }
+    return balance > 0;
   }
 
   bool is_scattered() const {
@@ -89,7 +140,9 @@ class GpuScheduler : public Scheduler {
       // Small blocks come and go sooner when rows are of unequal length.
       schedule_.threads = std::max(schedule_.team, block_threads() / 2);
     } else if (has_rows()) {
-      schedule_.team = std::min(team_across_rows(), block_threads());
+      const int team = team_across_rows();
+      if (team == largest_team_across) schedule_.threads = target_.most_threads;
+      schedule_.team = std::min(team, schedule_.threads);
     } else if (transposes_) {
       share_transposition();
     } else if (!grid().empty()) {
@@ -99,19 +152,35 @@ class GpuScheduler : public Scheduler {
 
   int block_threads() const { return std::min(usual_block_threads, target_.most_threads); }
   bool fills_machine(int team) const { return grid_steps() * team >= target_.processors * threads_per_processor; }
-  std::int64_t row_vectors() const { return ir::ceil_div(longest_row(), lanes(survey_)); }
+  std::int64_t row_vectors() const { return ir::ceil_div(longest_row(), row_lanes()); }
 
+  /// The registers that hold one vector of each large tensor that is read along a row.
+  int registers_per_vector() const {
+    std::set<int> loads;
+    for (const Touch& touch : survey_.touches) {
+      if (!touch.is_store && touch.in_row && survey_.is_heavy(touch)) loads.insert(touch.argument);
+    }
+    return std::max(static_cast<int>(loads.size()), 1) * row_lanes() * std::max(survey_.widest / 4, 1);
+  }
+
+  /// Fewer for each thread leave room for more threads, but a block has only so many.
   int held_vectors() const {
-    if (row_vectors() <= std::int64_t{usual_held_vectors} * target_.most_threads) return usual_held_vectors;
-    return std::clamp(most_held_bytes / (lanes(survey_) * survey_.widest), usual_held_vectors, 2 * usual_held_vectors);
+    const int usual = row_lanes() == 1 ? 2 * usual_held_vectors : usual_held_vectors;
+    const auto affordable = static_cast<int>(std::bit_floor<unsigned>(most_held_registers / registers_per_vector()));
+    const int needed = power_at_least(ir::ceil_div(row_vectors(), target_.most_threads), 2 * usual_held_vectors);
+    return std::max(std::min(usual, std::max(affordable, 1)), std::min(needed, affordable));
   }
 
   /// A row that is passed over several times stays in registers if it fits, unless loops could skip masked parts of it.
   bool holds_rows() const {
-    return survey_.row_loops.size() > 1 && !nest_.scan && survey_.indices.empty() &&
-           longest_row() % lanes(survey_) == 0 &&
-           row_vectors() <= std::int64_t{held_vectors()} * target_.most_threads &&
-           room_to_unroll(survey_, lanes(survey_), 1) >= 2;
+    return survey_.row_loops.size() > 1 && !nest_.scan && survey_.indices.empty() && longest_row() % row_lanes() == 0 &&
+           has_flat_rows() && row_vectors() <= std::int64_t{held_vectors()} * target_.most_threads &&
+           room_to_unroll(survey_, row_lanes(), 1) >= 2;
+  }
+
+  bool has_flat_rows() const {
+    return std::ranges::all_of(survey_.row_loops,
+                               [&](const std::vector<int>& loop) { return dimensions_of(loop, survey_).size() <= 1; });
   }
 
   /// The vectors in a row that masks leave to its longest pass, on average.
@@ -122,16 +191,19 @@ class GpuScheduler : public Scheduler {
       const auto rows = static_cast<double>(ir::element_count(reduction.shape()));
       longest = std::max(longest, working_zone(reduction).volume() / rows);
     }
-    return longest / lanes(survey_);
+    return longest / row_lanes();
   }
 
   int team_along_rows() const {
     if (longest_row() <= Indexer::largest_fixed) return power_at_least(row_vectors(), subgroup_size);
     if (holds_rows())
       return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors()), target_.most_threads),
-                      subgroup_size / 2);
-    const bool has_many_rows = fills_machine(subgroup_size);
-    if (has_many_rows && schedule_.grid.points() > 4) return 8;  // A tile of a product has many sums to combine.
+                      row_lanes() == 1 ? subgroup_size : subgroup_size / 2);
+    if (row_lanes() == 1 && is_small()) return row_vectors() > 4 * subgroup_size ? block_threads() : subgroup_size;
+    // Rows that share a thread have as many loads under way.
+    const bool has_many_rows = fills_machine(subgroup_size * std::min(schedule_.grid.points(), 4));
+    if (fills_machine(subgroup_size) && schedule_.grid.points() > 4)
+      return 8;  // A tile of a product has many sums to combine.
     // One pass over a short row needs two vectors from each thread to keep memory busy.
     if (has_many_rows && survey_.row_loops.size() == 1 && !nest_.scan && row_vectors() <= subgroup_size)
       return std::max(power_at_least(row_vectors() / 2, subgroup_size), cache_line_bytes / target_.vector_bytes);
@@ -141,19 +213,23 @@ class GpuScheduler : public Scheduler {
       const auto shares = static_cast<std::uint64_t>(working_vectors() / usual_held_vectors);
       return static_cast<int>(std::clamp<std::uint64_t>(std::bit_floor(shares), subgroup_size, target_.most_threads));
     }
+    // A processor that has two blocks can load for one while the other combines its results.
     if (survey_.row_loops.size() > 1 && row_vectors() > block_threads() * most_reread_vectors)
-      return power_at_least(row_vectors() / most_reread_vectors, target_.most_threads);
+      return std::min(2 * block_threads(), target_.most_threads);
     const bool is_long = row_vectors() > (has_many_rows && survey_.row_loops.size() == 1 ? 512 : 256);
+    if (grid().empty() && !nest_.scan) return target_.most_threads;
     return is_long || grid().empty() ? block_threads() : subgroup_size;
   }
 
   int team_across_rows() const {
-    constexpr int largest = 32;
     if (nest_.scan || survey_.is_ordered || fills_machine(1)) return 1;
-    if (longest_row() > Indexer::largest_fixed) return largest;
+    const bool is_starved =
+        grid().back().lanes == 1 && !fills_machine(largest_team_across) && longest_row() > 2 * largest_team_across;
+    if (is_starved) return largest_team_across;
+    if (longest_row() > Indexer::largest_fixed) return usual_team_across;
     // Scattered elements come soonest when all are asked for at once.
     if (is_scattered()) return power_at_least(longest_row(), Indexer::largest_fixed);
-    return power_at_least(longest_row() / 2 / grid().back().lanes, largest);
+    return power_at_least(longest_row() / 2 / grid().back().lanes, usual_team_across);
   }
 
   /// A subgroup covers whole memory sectors in both directions, so no shared memory is needed.
@@ -171,6 +247,14 @@ class GpuScheduler : public Scheduler {
     // Skipping the masks pays where there are many of them to a vector, and whole subgroups go the same way.
     if (has_many_lanes && last.extent >= 2048) schedule_.grid.splitting = Splitting::always;
     if (grid().size() == 1) last.threads = block_threads();
+    if (is_small()) return;
+    if (last.lanes == 1 && is_mostly_unaligned()) {
+      last.interleaves = true;
+      const bool takes_rows = grid().size() > 1 && !grid()[grid().size() - 2].is_fixed();
+      if (!takes_rows && grid().size() > 1) last.threads = subgroup_size;
+      (takes_rows ? grid()[grid().size() - 2] : last).unroll = std::min(4, room_to_unroll(survey_, 1, 1));
+      return;
+    }
 
     // With nothing large to wait for, threads end faster than they can be started.
     const auto is_heavy_load = [&](const Touch& touch) { return !touch.is_store && survey_.is_heavy(touch); };
@@ -188,9 +272,13 @@ class GpuScheduler : public Scheduler {
     if (!schedule_.along_rows || schedule_.grid.points() > 1) return;
     Dimension& inner = sweep.dimensions.back();
     align(inner, swept);
+    inner.interleaves = true;
     if (scans || inner.is_fixed()) return;
-    inner.unroll = holds_rows() ? held_vectors() : 2;
+    // A thread holds no more vectors than the row has for it.
+    inner.unroll = holds_rows() ? power_at_least(inner.steps(), held_vectors()) : 2;
     inner.is_one_step = holds_rows() && inner.steps() == 1;
+    sweep.has_ragged_ends = inner.aligned && survey_.row_loops.size() > 1 && survey_.indices.empty();
+    if (sweep.has_ragged_ends) sweep.splitting = Splitting::always;
   }
 };
 

@@ -10,6 +10,7 @@
 #include "compiler/schedule/accumulator.hpp"
 #include "compiler/schedule/evaluator.hpp"
 #include "compiler/schedule/lanes.hpp"
+#include "compiler/schedule/precision.hpp"
 #include "compiler/schedule/running_sum.hpp"
 #include "compiler/schedule/skew.hpp"
 #include "compiler/schedule/staged_product.hpp"
@@ -62,10 +63,18 @@ int lanes_of(const Point& point) {
   return lanes;
 }
 
+bool is_one_step(const Sweep& sweep) { return sweep.dimensions.size() == 1 && sweep.dimensions.front().is_one_step; }
+
 std::vector<Ref> masks_of(std::span<const Point> points) {
   std::vector<Ref> masks;
   for (const Point& point : points) masks.push_back(point.mask);
   return masks;
+}
+
+std::vector<Element> component_of(std::span<const Carried> tuples, std::size_t n) {
+  std::vector<Element> elements;
+  for (const Carried& tuple : tuples) elements.push_back(tuple[n]);
+  return elements;
 }
 
 class Lowering {
@@ -102,7 +111,7 @@ class Lowering {
   void emit_tiles(const Tile& rows) {
     // The conditions of a kernel with row axes are left to the sweep along them.
     const bool has_row = !nest_.row_axes.empty();
-    const Work work{nest_.shape, has_row ? truth(true) : nest_.value, has_row ? truth(true) : nest_.active};
+    const Work work{nest_.shape, has_row ? truth(true) : nest_.values(), has_row ? truth(true) : nest_.active};
     const Hoisted staged = schedule_.blocking ? compute_staged(*schedule_.blocking) : Hoisted{};
     const TileEmitter emit = [&](Tile& tile, const Scalar& value, const Scalar& active) {
       Scope scope{.hoisted = staged};
@@ -139,7 +148,7 @@ class Lowering {
 
   /// One tile as a loop over its points: slower than all at once, but far less code.
   void emit_point_by_point(const Tile& outer, Sweep single, std::vector<Position> positions, const Work& work,
-                           const TileEmitter& emit) {
+                           const TileEmitter& emit, Splitting splitting = Splitting::never) {
     std::vector<Counter> counters;
     for (std::size_t n = 0; n < positions.size(); ++n) {
       if (single.dimensions[n].overlaps) continue;
@@ -148,12 +157,41 @@ class Lowering {
                           builder_.constant(unroll, DType::i64)});
       positions[n].step = positions[n].step * unroll + counters.back().variable;
     }
-    emit_loops(builder_, indexer_, counters, tile_of(indexer_, outer, single, positions, work.extents), work,
-               Splitting::never, emit);
+    emit_loops(builder_, indexer_, counters, tile_of(indexer_, outer, single, positions, work.extents), work, splitting,
+               emit);
+  }
+
+  /// For a tile of one point.
+  TileEmitter unless_idle(const TileEmitter& emit) {
+    return [this, &emit](Tile& tile, const Scalar& value, const Scalar& active) {
+      builder_.branch(any(tile.front().mask), [&] { emit(tile, value, active); });
+    };
   }
 
   std::vector<Element> evaluate(const Scalar& value, const Tile& tile, Scope& scope) {
     return evaluator_.evaluate(value, tile, reducer_in(scope));
+  }
+
+  /// Returns what `compute` does, which evaluates a tuple or parts of it. Its first components are the terms of
+  /// reductions, with a flag for each that says whether it is a sum. The others are stored.
+  auto as_precisely_as_needed(const Scalar& tuple, const std::vector<bool>& are_sums, const auto& compute) {
+    std::vector<Outcome> outcomes;
+    for (const Scalar& value : ir::components_of(tuple)) {
+      const std::size_t n = outcomes.size();
+      outcomes.push_back({value, n < are_sums.size() ? are_sums[n] : ir::is_half(value.dtype())});
+    }
+    const bool has_quick_instructions = target_.language == Target::Language::cuda;
+    ir::NodeSet<Scalar> outer =
+        evaluator_.approximate(has_quick_instructions ? approximable_nodes(outcomes) : ir::NodeSet<Scalar>{});
+    auto result = compute();
+    evaluator_.approximate(std::move(outer));
+    return result;
+  }
+
+  std::vector<Carried> evaluate_outcomes(const Scalar& tuple, const std::vector<bool>& are_sums, const Tile& tile,
+                                         Scope& scope) {
+    return as_precisely_as_needed(tuple, are_sums,
+                                  [&] { return evaluator_.evaluate_tuple(tuple, tile, reducer_in(scope)); });
   }
 
   Evaluator::Reducer reducer_in(Scope& scope) {
@@ -173,10 +211,22 @@ class Lowering {
 
   void store_points(Tile& tile, const Scalar& value, const Scalar& active, Scope& scope) {
     evaluator_.restrict(tile, active);
-    std::vector<Element> elements = evaluate(value, tile, scope);
+    const Scalar values = nest_.companions.empty() ? ir::tuple({value}) : value;
+    const std::vector<Carried> tuples = evaluate_outcomes(values, {}, tile, scope);
     for (Point& point : tile) point.mask = scope.in_row ? point.mask : both(point.mask, indexer_.test(-grid_.member));
-    if (nest_.mirror) store_mirror_image(tile, elements, *nest_.mirror);
-    store(tile, elements);
+    if (nest_.mirror) store_mirror_image(tile, component_of(tuples, 0), *nest_.mirror);
+    store(tile, component_of(tuples, 0));
+    for (std::size_t n = 0; n < nest_.companions.size(); ++n)
+      store(nest_.companions[n], tile, component_of(tuples, 1 + n), schedule_.streams);
+  }
+
+  void store(const ByProduct& result, Tile tile, std::span<const Element> elements, bool streams = false) {
+    for (Point& point : tile) {
+      std::vector<Index> place;
+      for (const Index& subscript : result.subscripts) place.push_back(subscript.substitute(point.at));
+      point.at = std::move(place);
+    }
+    evaluator_.store(result.view, tile, elements, streams);
   }
 
   /// Their reductions stay in `scope`, for the kernel's own result.
@@ -184,13 +234,7 @@ class Lowering {
     for (const ByProduct& extra : nest_.by_products) {
       sweep(rows, {}, {nest_.shape, extra.value, truth(true)}, scope,
             [&](Tile& tile, const Scalar& value, const Scalar&, Scope& inner) {
-              const std::vector<Element> elements = evaluate(value, tile, inner);
-              for (Point& point : tile) {
-                std::vector<Index> place;
-                for (const Index& subscript : extra.subscripts) place.push_back(subscript.substitute(point.at));
-                point.at = std::move(place);
-              }
-              evaluator_.store(extra.view, tile, elements);
+              store(extra, tile, evaluate(value, tile, inner));
             });
     }
   }
@@ -208,7 +252,7 @@ class Lowering {
     if (nest_.scan && nest_.scan->combiner)
       return scan_tuples(rows, *nest_.scan->combiner, nest_.scan->component, scope);
     if (nest_.scan) return scan_rows(rows, scope);
-    sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
+    sweep(rows, schedule_.row, {nest_.shape, nest_.values(), nest_.active}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
             store_points(tile, value, active, inner);
           });
@@ -292,6 +336,8 @@ class Lowering {
     std::function<void()> emit_edge;
     if (is_costly_when_masked(sweep) || (schedule_.threads == 1 && sweep.points() > 1 && lanes_of(sweep) > 1)) {
       emit_edge = [&] { emit_point_by_point(outer, sweep, positions, work, in_row); };
+    } else if (sweep.has_ragged_ends) {
+      emit_edge = [&] { emit_point_by_point(outer, sweep, positions, work, unless_idle(in_row), Splitting::always); };
     }
     emit_loops(builder_, indexer_, counters, tile, work, sweep.splitting, in_row, emit_edge);
   }
@@ -340,7 +386,8 @@ class Lowering {
     std::vector<Total> totals;
     for (const Accumulator& accumulator : accumulate(reduction, points, order, scope)) {
       const Total share = [accumulator] { return Carried{accumulator.result()}; };
-      totals.push_back(total_of(share, Monoid::of(reduction.combiner()), lanes_of(order), true, scope));
+      totals.push_back(total_of(share, Monoid::of(reduction.combiner()),
+                                accumulator.joins_lanes() ? 1 : lanes_of(order), true, scope));
     }
     return totals;
   }
@@ -361,13 +408,13 @@ class Lowering {
     const auto [condition, term] = split_term(reduction);
     // The rows of a product are summed as BLAS does until they get long: registers are what limits their speed.
     const std::int64_t short_sum = schedule_.grid.points() > 1 && term.op() == Op::mul ? 2048 : Indexer::largest_fixed;
-    const bool compensated = sums && ir::element_count(reduction.reduced()) > short_sum;
+    const bool compensated = sums && ir::element_count(reduction.reduced()) > short_sum && !is_one_step(order);
 
     std::vector<Accumulator> accumulators;
     for (const Point& point : points) {
       const int lanes = std::max(lanes_of(order), lanes_of(point));
-      accumulators.emplace_back(builder_, reduction.combiner(), reduction.dtype(), lanes, compensated,
-                                strip_for(scope));
+      accumulators.emplace_back(builder_, reduction.combiner(), reduction.dtype(), lanes, compensated, strip_for(scope),
+                                compensated && target_.is_gpu() && lanes_of(order) > 1);
     }
 
     const auto [length, is_common] = longest_segment(reduction, points, scope);
@@ -376,8 +423,10 @@ class Lowering {
       evaluator_.restrict(tile, active);
       const bool is_segment = length && value.op() == Op::select && is_constant(value.operand(2), 0);
       if (is_segment && !ends_exactly) evaluator_.restrict(tile, value.operand(0));
-      Accumulator::add_terms(accumulators, is_segment ? value.operand(1) : value, masks_of(tile),
-                             [&](const Scalar& part) { return evaluate(part, tile, inner); });
+      Accumulator::add_terms(
+          accumulators, is_segment ? value.operand(1) : value, masks_of(tile), [&](const Scalar& part) {
+            return as_precisely_as_needed(ir::tuple({value}), {sums}, [&] { return evaluate(part, tile, inner); });
+          });
     };
     sweep(points, order, {reduction.domain(), term, condition}, scope, add, length);
     return accumulators;
@@ -409,16 +458,24 @@ class Lowering {
     const bool joins_each_step = !combiner.commutes && !scope.in_row && schedule_.along_rows;
     // A thread of a GPU works through its lanes one by one, so more totals would gain it nothing.
     const int kept = joins_each_step || schedule_.threads > 1 ? 1 : along;
-    const bool compensated = !joins_each_step && ir::element_count(tensor.reduced()) > Indexer::largest_fixed;
+    const bool compensated =
+        !joins_each_step && ir::element_count(tensor.reduced()) > Indexer::largest_fixed && !is_one_step(order);
     std::vector<TupleAccumulator> accumulators;
     for (const Point& point : points)
       accumulators.emplace_back(builder_, combiner, std::max(kept, lanes_of(point)), compensated, strip_for(scope));
 
-    const auto [condition, term] = split_term(tensor);
+    std::vector<bool> are_sums;
+    for (int n = 0; n < combiner.size(); ++n)
+      are_sums.push_back(combiner.combined[n].op() == Op::add &&
+                         combiner.combined[n].operand(0) == combiner.parameter(n));
+    const auto [condition, term] = nest_.terms_of(tensor);
     sweep(points, order, {tensor.domain(), term, condition}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
             evaluator_.restrict(tile, active);
-            const std::vector<Carried> terms = evaluator_.evaluate_tuple(value, tile, reducer_in(inner));
+            std::vector<Carried> terms = evaluate_outcomes(value, are_sums, tile, inner);
+            for (std::size_t n = 0; n < nest_.at_terms.size() && tensor == nest_.carrier; ++n)
+              store(nest_.at_terms[n], tile, component_of(terms, combiner.size() + n));
+            for (Carried& each : terms) each.resize(combiner.size());
             const std::vector<Ref> masks = masks_of(tile);
             const std::size_t each = tile.size() / points.size();
             for (std::size_t n = 0; n < points.size(); ++n) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/symmetry.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/program.hpp"
@@ -38,7 +39,7 @@ struct Scan {
   int component = 0;
 };
 
-/// A tensor with one element for each row of a kernel, which the kernel computes on its way, and stores too.
+/// A tensor that a kernel computes on its way, and stores too.
 struct ByProduct {
   ir::Scalar value;
   std::vector<ir::Index> subscripts;
@@ -63,7 +64,18 @@ struct Nest {
   std::vector<Argument> arguments{};
   View result{};
   ir::NodeMap<ir::Definition, View> stored{};
-  std::vector<ByProduct> by_products{};  ///< Only if all points are active.
+
+  // A kernel has these only if all its points are active.
+  std::vector<ByProduct> by_products{};  ///< With an element for each row.
+  std::vector<ByProduct> companions{};   ///< With one for each point.
+  std::vector<ByProduct> at_terms{};     ///< With one for each term of `carrier`, in its variables.
+  /// A fold that commutes, and is computed just once for each point.
+  std::optional<ir::Definition> carrier{};
+
+  /// The value, or a tuple of it and those of the companions.
+  ir::Scalar values() const;
+  /// As `split_term`, but the tuple of the carrier goes on with the values at its terms.
+  Guarded terms_of(const ir::Definition& reduction) const;
 };
 
 }  // namespace tensorc::compiler

@@ -13,6 +13,10 @@ namespace {
 /// Unrolling stops where a tile would be this many nodes of code.
 constexpr int most_nodes = 1024;
 
+// For the inner dimension of a row that has several.
+constexpr std::int64_t most_steps_of_subgroup = 128;
+constexpr int most_threads_along = 256;
+
 // What a touch costs for each lane, if one that is contiguous costs 1.
 constexpr double broadcast_cost = 0.5;
 constexpr double gather_cost = 3;
@@ -75,7 +79,10 @@ Schedule Scheduler::choose() && {
     const bool is_ordered = reduction.carries_tuple() && !reduction.tuple_combiner().commutes;
     Sweep sweep = row_sweep(reduced_variables(reduction), swept, is_ordered);
     // Much of a combiner folds away where no mask makes its terms' constant components vary.
-    if (reduction.carries_tuple() && sweep.splitting == Splitting::to_skip) sweep.splitting = Splitting::always;
+    const auto is_invariant = [](const ir::Scalar& component) { return component.depth() == 0; };
+    if (reduction.carries_tuple() && sweep.splitting == Splitting::to_skip &&
+        std::ranges::any_of(ir::components_of(split_term(reduction).value), is_invariant))
+      sweep.splitting = Splitting::always;
     schedule_.reductions.emplace(reduction, std::move(sweep));
   }
   return std::move(schedule_);
@@ -190,7 +197,12 @@ Sweep Scheduler::row_sweep(const std::vector<int>& variables, const Survey& swep
 
   int team = schedule_.team;
   for (auto dimension = dimensions.rbegin(); dimension != dimensions.rend(); ++dimension) {
-    dimension->threads = dimension + 1 == dimensions.rend() ? team : threads_along(*dimension, team);
+    // A dimension that has others around it leaves them the threads that it could hardly keep busy.
+    const int most = scans                                          ? team
+                     : dimension->steps() <= most_steps_of_subgroup ? ir::loop::subgroup_size
+                                                                    : most_threads_along;
+    const int useful = threads_along(*dimension, dimension->is_fixed() ? team : std::min(most, team));
+    dimension->threads = dimension + 1 == dimensions.rend() ? team : useful;
     team /= dimension->threads;
   }
   if (!schedule_.along_rows) dimensions.back().unroll = unroll_across(dimensions.back(), swept, scans);

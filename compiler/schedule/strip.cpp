@@ -50,7 +50,7 @@ bool can_take_strips(const Nest& nest, const Survey& survey) {
   };
   const auto wants_all_inside = [&](const ir::Definition& reduction) { return wants_all(reduction.body(), true); };
   const bool has_row = !nest.row_axes.empty();
-  return (has_row || is_true(nest.active)) && wants_all(nest.value, has_row) &&
+  return (has_row || is_true(nest.active)) && wants_all(nest.values(), has_row) &&
          std::ranges::all_of(survey.reductions, wants_all_inside);
 }
 

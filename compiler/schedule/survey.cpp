@@ -33,14 +33,15 @@ class Surveyor {
       if (offset.uses(variable)) footprint *= static_cast<double>(survey_.extents[variable]);
     }
     const bool is_aligned = argument.alignment >= std::min(target_.vector_bytes, 16);
-    survey_.touches.push_back({offset, size_of(argument.dtype), footprint, count, is_store, in_row, is_aligned});
+    survey_.touches.push_back(
+        {view.argument, offset, size_of(argument.dtype), footprint, count, is_store, in_row, is_aligned});
   }
 
   /// `along` are the variables of `point` that the innermost loop around `value` runs over.
   void visit(const ir::Scalar& value, std::span<const Index> point, double count, std::uint64_t along) {
     const std::vector<ir::Scalar> nodes = ir::nodes_of(value);
     // The place that a tuple carries is computed in the type that it is carried in.
-    const bool has_tuple = std::ranges::count(nodes, Op::tuple, &ir::Scalar::op) > 0;
+    const bool has_tuple = std::ranges::count(nodes, Op::tuple, &ir::Scalar::op) > 0 && value != nest_.values();
     for (const ir::Scalar& node : nodes) {
       if (!has_tuple || node.op() != Op::index) tally(node, count);
       if (node.op() == Op::index || node.op() == Op::inequality)
@@ -64,6 +65,21 @@ class Surveyor {
     if (!once_a_row) return;
     survey_.components += combiner.size() - 1;
     survey_.is_ordered = survey_.is_ordered || !combiner.commutes;
+  }
+
+  void store(const ByProduct& result, std::span<const Index> point, double count, bool in_row) {
+    std::vector<Index> subscripts;
+    for (const Index& subscript : result.subscripts) subscripts.push_back(subscript.substitute(point));
+    touch(result.view, subscripts, count, true, in_row);
+  }
+
+  /// The terms of a reduction, and what is stored at them.
+  void visit_terms(const ir::Definition& reduction, std::span<const Index> point, double count, std::uint64_t along) {
+    if (reduction != nest_.carrier) return visit(reduction.body(), point, count, along);
+    const auto [condition, terms] = nest_.terms_of(reduction);
+    visit(condition, point, count, along);
+    visit(terms, point, count, along);
+    for (const ByProduct& result : nest_.at_terms) store(result, point, count, true);
   }
 
   void add_row_loop(std::vector<int> variables) { survey_.row_loops.push_back(std::move(variables)); }
@@ -98,7 +114,7 @@ class Surveyor {
     }
     const int copies = copies_;
     if (!once_a_row) copies_ = std::min(copies * serial_sweep(reduction).points(), 1 << 10);
-    visit(reduction.body(), point, count, once_a_row ? ~std::uint64_t{0} << reduction.rank() : ~std::uint64_t{0});
+    visit_terms(reduction, point, count, once_a_row ? ~std::uint64_t{0} << reduction.rank() : ~std::uint64_t{0});
     if (reduction.carries_tuple()) visit_combiner(reduction.tuple_combiner(), count, once_a_row);
     copies_ = copies;
   }
@@ -161,9 +177,10 @@ Survey survey_kernel(const Nest& nest, const Target& target) {
     std::swap(swapped[nest.mirror->row], swapped[nest.mirror->column]);
     surveyor.touch(nest.result, swapped, count, true, false);
   }
-  surveyor.visit(nest.value, axes, count, along);
+  for (const ByProduct& companion : nest.companions) surveyor.store(companion, axes, count, along != 0);
+  surveyor.visit(nest.values(), axes, count, along);
   for (const ByProduct& extra : nest.by_products) {
-    surveyor.touch(extra.view, extra.subscripts, rows, true, false);
+    surveyor.store(extra, axes, rows, false);
     surveyor.visit(extra.value, axes, rows, 0);
   }
   if (nest.scan && nest.scan->combiner) surveyor.visit_combiner(*nest.scan->combiner, count, true);
@@ -175,8 +192,8 @@ Survey survey_kernel(const Nest& nest, const Target& target) {
 
 Survey survey_reduction(const ir::Definition& reduction, const Nest& nest, const Target& target) {
   Surveyor surveyor(nest, target, reduction.domain(), points_in(reduction.shape()));
-  surveyor.visit(reduction.body(), ir::axes_of(reduction.domain()), points_in(reduction.domain()),
-                 ~std::uint64_t{0} << reduction.rank());
+  surveyor.visit_terms(reduction, ir::axes_of(reduction.domain()), points_in(reduction.domain()),
+                       ~std::uint64_t{0} << reduction.rank());
   if (reduction.carries_tuple())
     surveyor.visit_combiner(reduction.tuple_combiner(), points_in(reduction.domain()), true);
   return std::move(surveyor).finish();

@@ -10,6 +10,7 @@ namespace tensorc::compiler {
 
 /// One load or store in a kernel.
 struct Touch {
+  int argument;
   ir::Index offset;
   int bytes;         ///< Of an element.
   double footprint;  ///< The bytes that it reaches in all.

@@ -46,6 +46,8 @@ enum class Splitting : std::uint8_t {
 struct Sweep {
   std::vector<Dimension> dimensions{};
   Splitting splitting = Splitting::always;
+  /// Whether a GPU takes the tiles at its ends a vector at a time, since lanes with masks of their own are slow.
+  bool has_ragged_ends = false;
 
   /// The vectors that one thread works on in a step.
   int points() const;

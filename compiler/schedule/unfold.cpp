@@ -29,9 +29,11 @@ void cut_at(const Seam& seam, Nest& nest) {
   nest.shape = seam.cut(nest.shape);
   nest.value = ir::substitute(nest.value, values);
   if (nest.scan && nest.scan->end) nest.scan->end = ir::substitute(*nest.scan->end, values);
-  for (ByProduct& extra : nest.by_products) {
-    extra.value = ir::substitute(extra.value, values);
-    for (ir::Index& subscript : extra.subscripts) subscript = subscript.substitute(values);
+  for (auto* results : {&nest.by_products, &nest.companions}) {
+    for (ByProduct& extra : *results) {
+      extra.value = ir::substitute(extra.value, values);
+      for (ir::Index& subscript : extra.subscripts) subscript = subscript.substitute(values);
+    }
   }
   nest.active = simplify(ir::substitute(nest.active, values), ir::Facts(ir::Zone(nest.shape)));
   Strides& strides = nest.result.strides;

@@ -302,7 +302,7 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("200 shapes of one program need at most 8 kernels") {
-    for (const char* program : {"tril(A)", "A.mT * 2", "sum(tril(A), -1)", "sum(A * A, 0)", "softmax(A, -1)",
+    for (const char* program : {"tril(A)", "A.mT * 2", "sum(tril(A), -1)", "sum(A * A, 0)",
                                 "softmax(tril(A, fill=-inf), -1)", "cumsum(A, 1)", "A - A[0]", "sum(A)", "sum(tril(A))",
                                 "sum(A, 0)", "cumsum(A, 0)"}) {
       INFO(std::string(program));
@@ -316,6 +316,9 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("plans of many steps, or with several operands to align, need a few more") {
+    CHECK(kernels_for_200_shapes("softmax(A, -1)", 1, avx2_target()) <= 8);
+    // A GPU holds a row in registers, with a team that suits its length.
+    CHECK(kernels_for_200_shapes("softmax(A, -1)", 1, compiler::cuda_target(90)) <= 14);
     CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, avx2_target()) <= 12);
     CHECK(kernels_for_200_shapes("softmax(A, 0)", 1, compiler::cuda_target(90)) <= 18);
     CHECK(kernels_for_200_shapes("trace(A @ B)", 2, compiler::cuda_target(90)) <= 18);
