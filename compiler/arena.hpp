@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
+#include <vector>
 
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
@@ -17,26 +17,33 @@ class Arena {
  public:
   explicit Arena(std::int64_t alignment) : alignment_(alignment) {}
 
-  std::int64_t take(std::int64_t size) {
-    size = ir::round_up(std::max<std::int64_t>(size, 1), alignment_);
-    std::int64_t start = 0;
-    for (const auto& [first, end] : taken_) {
-      if (first - start >= size) break;
-      start = end;
-    }
-    if (size > (std::int64_t{1} << 62) - start) fail("the program's temporaries need more than 2^62 bytes");
-    taken_.emplace(start, start + size);
-    size_ = std::max(size_, start + size);
+  Size take(Size size) {
+    size = ir::round_up(max_of(size, 1), alignment_);
+    Size start = 0;
+    auto next = taken_.begin();
+    for (; next != taken_.end() && !surely(next->start - start >= size); ++next) start = next->end;
+    if (size.example() > (std::int64_t{1} << 62) - start.example())
+      fail("the program's temporaries need more than 2^62 bytes");
+    taken_.insert(next, {start, start + size});
+    size_ = max_of(start + size, size_);
     return start;
   }
 
-  void release(std::int64_t start) { taken_.erase(start); }
-  std::int64_t size() const { return size_; }
+  void release(const Size& start) {
+    std::erase_if(taken_, [&](const Part& part) { return is_zero(part.start - start); });
+  }
+
+  const Size& size() const { return size_; }
 
  private:
+  struct Part {
+    Size start;
+    Size end;
+  };
+
   std::int64_t alignment_;
-  std::map<std::int64_t, std::int64_t> taken_;
-  std::int64_t size_ = 0;
+  std::vector<Part> taken_;  ///< In the order of their addresses.
+  Size size_ = 0;
 };
 
 }  // namespace tensorc::compiler

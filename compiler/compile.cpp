@@ -13,6 +13,7 @@
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
 #include "compiler/plan/join.hpp"
+#include "compiler/plan/instantiate.hpp"
 #include "compiler/rewrite/arguments.hpp"
 #include "compiler/rewrite/concatenations.hpp"
 #include "compiler/rewrite/faults.hpp"
@@ -39,13 +40,14 @@ ir::NodeSet<ir::Definition> members_of(std::span<const Region> regions) {
 
 }  // namespace
 
-Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,
-             const Target& target, const Options& options, const PassObserver& observer, std::span<const int> donated) {
+symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const TensorLayout> inputs,
+                                std::span<const TensorLayout> results, const Target& target, const Options& options,
+                                const PassObserver& observer, std::span<const int> donated) {
   const CostModel cost(target, options);
   ir::Program current = with_fault_outputs(program);
   const std::vector<ir::Check> checks = std::exchange(current.checks, {});
-  std::vector<Descriptor> outputs(results.begin(), results.end());
-  outputs.resize(current.outputs.size(), Descriptor(DType::u32, {}, {}, workspace_alignment));
+  std::vector<TensorLayout> outputs(results.begin(), results.end());
+  outputs.resize(current.outputs.size(), TensorLayout(DType::u32, {}, {}, workspace_alignment));
   // Runs a pass, checks and shows what it made, and says whether that is new.
   const auto run = [&](std::string_view name, const auto& pass, auto&&... context) {
     const ir::Program before = std::exchange(current, pass(current, context...));
@@ -86,6 +88,12 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
   run("limit arguments", limit_arguments, target);
   std::vector<Stored> stored = compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost));
   return assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);
+}
+
+Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,
+             const Target& target, const Options& options, const PassObserver& observer, std::span<const int> donated) {
+  return instantiate_whole(
+      compile_symbolic(program, layouts_of(inputs), layouts_of(results), target, options, observer, donated));
 }
 
 }  // namespace tensorc::compiler

@@ -22,6 +22,11 @@ Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std
              const Target& target, const Options& options, const PassObserver& observer = {},
              std::span<const int> donated = {});
 
+/// The same, where the program and the layouts may have symbolic sizes. Their symbols get the plan's guards.
+symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const TensorLayout> inputs,
+                                std::span<const TensorLayout> results, const Target& target, const Options& options,
+                                const PassObserver& observer = {}, std::span<const int> donated = {});
+
 /// A CPU streams whole cache lines of an output, and its library takes a complex input only if it is aligned as a
 /// whole.
 inline std::int64_t useful_alignment(DType dtype, bool is_gpu, bool is_output) {

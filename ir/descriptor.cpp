@@ -23,7 +23,8 @@ Descriptor::Descriptor(DType dtype, Shape shape, Strides strides, std::int64_t a
   }
 
   const ir::Interval reach = ir::offset_range(*this);
-  if (std::max<ir::Wide>(size(), ir::Wide{reach.hi} - reach.lo) * size_of(dtype_) > ir::Wide{1} << 62) {
+  if (std::max<ir::Wide>(size(), ir::Wide{reach.hi.example()} - reach.lo.example()) * size_of(dtype_) > ir::Wide{1}
+                                                                                                            << 62) {
     fail("{} with strides {} spans more than 2^62 bytes", ir::to_string(dtype_, shape_), ir::to_string(strides_));
   }
 
@@ -35,15 +36,5 @@ Descriptor::Descriptor(DType dtype, Shape shape, Strides strides, std::int64_t a
 }
 
 std::int64_t Descriptor::size() const { return ir::element_count(shape_); }
-
-bool Descriptor::is_row_major() const {
-  if (size() == 0) return true;
-  std::int64_t stride = 1;
-  for (int axis = rank() - 1; axis >= 0; --axis) {
-    if (shape_[axis] != 1 && strides_[axis] != stride) return false;
-    stride *= shape_[axis];
-  }
-  return true;
-}
 
 }  // namespace tensorc

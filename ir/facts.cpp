@@ -22,7 +22,7 @@ bool Facts::proves(const Index& index) const {
     return std::ranges::any_of(index.terms(), [&](const Index::Term& term) {
       const auto match = std::ranges::find(fact.terms(), term.atom->digest, [](auto& t) { return t.atom->digest; });
       if (match == fact.terms().end()) return false;
-      const std::int64_t multiple = term.coefficient / match->coefficient;
+      const Size multiple = term.coefficient / match->coefficient;
       return multiple > 0 && zone_.bounds(index - fact * multiple).lo >= 0;
     });
   });

@@ -1,28 +1,24 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include "ir/size/size.hpp"
 
 namespace tensorc::ir {
 
 /// The integers from `lo` to `hi`, both included.
 struct Interval {
-  std::int64_t lo = 0;
-  std::int64_t hi = 0;
+  Size lo = 0;
+  Size hi = 0;
 
   bool empty() const { return lo > hi; }
-  std::int64_t size() const { return empty() ? 0 : hi - lo + 1; }
-  bool contains(Interval other) const { return lo <= other.lo && other.hi <= hi; }
+  Size size() const { return max_of(hi - lo + 1, 0); }
+  /// False may also mean that it depends on symbolic sizes.
+  bool contains(const Interval& other) const { return surely(lo <= other.lo) && surely(other.hi <= hi); }
 
-  friend bool operator==(Interval, Interval) = default;
+  friend bool operator==(const Interval&, const Interval&) = default;
 };
 
-inline Interval intersect(Interval a, Interval b) { return {std::max(a.lo, b.lo), std::min(a.hi, b.hi)}; }
+inline Interval intersect(const Interval& a, const Interval& b) { return {max_of(a.lo, b.lo), min_of(a.hi, b.hi)}; }
 
-/// Division and remainder that round down, for a positive divisor.
-constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
-constexpr std::int64_t floor_mod(std::int64_t a, std::int64_t b) { return a % b + (a % b < 0 ? b : 0); }
-constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return a / b + (a % b > 0 ? 1 : 0); }
-constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+inline Hasher& operator<<(Hasher& hasher, const Interval& range) { return hasher << range.lo << range.hi; }
 
 }  // namespace tensorc::ir

@@ -15,4 +15,10 @@ constexpr std::int64_t saturate(Wide value) {
   return static_cast<std::int64_t>(std::clamp(value, -most, most));
 }
 
+/// Division and remainder that round down, for a positive divisor.
+constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
+constexpr std::int64_t floor_mod(std::int64_t a, std::int64_t b) { return a % b + (a % b < 0 ? b : 0); }
+constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return a / b + (a % b > 0 ? 1 : 0); }
+constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+
 }  // namespace tensorc::ir

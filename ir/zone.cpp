@@ -14,20 +14,23 @@ using Kind = Index::Atom::Kind;
 
 /// Counts the points over `axes` whose first coordinates are `chosen`, sampling all axes but the last. A closed zone
 /// lets every choice within the limits be completed, so even a thin band is measured well.
-double count_points(const Zone& zone, const std::vector<int>& axes, std::vector<std::int64_t>& chosen, int samples) {
+double count_points(const Zone& zone, const std::vector<int>& axes, Shape& chosen, int samples) {
   const int axis = axes[chosen.size()];
-  Interval range = zone.range(axis);
+  std::int64_t first = typical(zone.range(axis).lo);
+  std::int64_t last = typical(zone.range(axis).hi);
   for (std::size_t n = 0; n < chosen.size(); ++n) {
     const Interval gap = zone.difference(axis, axes[n]);
-    range = intersect(range, {chosen[n] + gap.lo, chosen[n] + gap.hi});
+    first = std::max(first, chosen[n] + typical(gap.lo));
+    last = std::min(last, chosen[n] + typical(gap.hi));
   }
-  if (chosen.size() + 1 == axes.size()) return static_cast<double>(range.size());
+  const std::int64_t length = std::max<std::int64_t>(last - first + 1, 0);
+  if (chosen.size() + 1 == axes.size()) return static_cast<double>(length);
 
-  const std::int64_t taken = std::min<std::int64_t>(samples, range.size());
-  const double step = static_cast<double>(range.size()) / static_cast<double>(taken);
+  const std::int64_t taken = std::min<std::int64_t>(samples, length);
+  const double step = static_cast<double>(length) / static_cast<double>(taken);
   double count = 0;
   for (std::int64_t n = 0; n < taken; ++n) {
-    chosen.push_back(range.lo + static_cast<std::int64_t>((static_cast<double>(n) + 0.5) * step));
+    chosen.push_back(first + static_cast<std::int64_t>((static_cast<double>(n) + 0.5) * step));
     count += step * count_points(zone, axes, chosen, samples);
     chosen.pop_back();
   }
@@ -37,11 +40,16 @@ double count_points(const Zone& zone, const std::vector<int>& axes, std::vector<
 /// Whether the zone limits `a - b` from above more than the two axes' ranges do.
 bool is_tied(const Zone& zone, int a, int b) { return zone.difference(a, b).hi < zone.range(a).hi - zone.range(b).lo; }
 
+/// Whether one limit is to replace another. Where the two may be equal, either will do, and so needs no guard.
+bool is_tighter(const Size& limit, const Size& other) {
+  return !surely(limit >= other) && (surely(limit <= other) || limit < other);
+}
+
 /// What `index >= 0` says of x - y, if it compares the blocks x // d and y // d.
 std::optional<Index> between_dividends(const Index& index) {
   if (index.terms().size() != 2) return std::nullopt;
   const auto [falling, rising] = std::ranges::minmax(index.terms(), {}, &Index::Term::coefficient);
-  const std::int64_t divisor = rising.atom->divisor;
+  const Size divisor = rising.atom->divisor;
   if (rising.atom->kind != Kind::quotient || falling.atom->kind != Kind::quotient || falling.atom->divisor != divisor ||
       rising.coefficient != -falling.coefficient)
     return std::nullopt;
@@ -51,7 +59,7 @@ std::optional<Index> between_dividends(const Index& index) {
 
 }  // namespace
 
-Zone::Zone(std::span<const std::int64_t> extents)
+Zone::Zone(const Sizes& extents)
     : extents_(extents.begin(), extents.end()),
       limits_((extents.size() + 1) * (extents.size() + 1)),
       empty_(std::ranges::find(extents, 0) != extents.end()) {
@@ -60,7 +68,7 @@ Zone::Zone(std::span<const std::int64_t> extents)
   }
 }
 
-Zone Zone::nothing(std::span<const std::int64_t> extents) {
+Zone Zone::nothing(const Sizes& extents) {
   Zone zone(extents);
   zone.empty_ = true;
   return zone;
@@ -68,20 +76,21 @@ Zone Zone::nothing(std::span<const std::int64_t> extents) {
 
 bool Zone::is_whole() const { return contains(Zone(extents_)); }
 
-void Zone::tighten(int a, int b, std::int64_t bound) {
-  if (empty_ || bound >= limit(a, b)) return;
+void Zone::tighten(int a, int b, const Size& bound) {
+  if (empty_ || !is_tighter(bound, limit(a, b))) return;
   if (bound < -limit(b, a)) {
     empty_ = true;
     return;
   }
   for (int from = 0; from <= rank(); ++from) {
     for (int to = 0; to <= rank(); ++to) {
-      limit(from, to) = std::min(limit(from, to), saturate(Wide{limit(from, a)} + bound + limit(b, to)));
+      Size path = limit(from, a) + bound + limit(b, to);
+      if (is_tighter(path, limit(from, to))) limit(from, to) = std::move(path);
     }
   }
 }
 
-void Zone::restrict(int axis, Interval range) {
+void Zone::restrict(int axis, const Interval& range) {
   tighten(axis + 1, 0, range.hi);
   tighten(0, axis + 1, -range.lo);
 }
@@ -97,9 +106,9 @@ bool Zone::constrain(const Index& index) {
   bool exact = false;
   for (const Index::Term& term : index.terms()) {
     if (empty_) return true;
-    const std::int64_t scale = std::abs(term.coefficient);
+    const Size scale = magnitude(term.coefficient);
     const Index rest = index - Index(term);
-    const std::int64_t slack = floor_div(bounds(rest).hi, scale);
+    const Size slack = floor_div(bounds(rest).hi, scale);
     const Index::Atom& atom = *term.atom;
     if (atom.kind == Kind::quotient) {
       const Index reach = Index(slack) * atom.divisor;
@@ -122,14 +131,14 @@ bool Zone::constrain(const Index& index) {
 }
 
 Interval Zone::bounds(const Index& index) const {
-  Wide lo = index.constant();
-  Wide hi = index.constant();
-  const auto add = [&](std::int64_t coefficient, Interval range) {
-    lo += Wide{coefficient} * (coefficient > 0 ? range.lo : range.hi);
-    hi += Wide{coefficient} * (coefficient > 0 ? range.hi : range.lo);
+  Size lo = index.constant();
+  Size hi = index.constant();
+  const auto add = [&](const Size& coefficient, const Interval& range) {
+    lo += coefficient * (coefficient > 0 ? range.lo : range.hi);
+    hi += coefficient * (coefficient > 0 ? range.hi : range.lo);
   };
 
-  std::vector<std::pair<int, std::int64_t>> linear;
+  std::vector<std::pair<int, Size>> linear;
   for (const auto& [coefficient, atom] : index.terms()) {
     if (atom->kind == Kind::variable && atom->id < rank()) {
       linear.emplace_back(atom->id, coefficient);
@@ -137,10 +146,10 @@ Interval Zone::bounds(const Index& index) const {
       add(coefficient, atom->range);
     } else {
       const Interval x = bounds(atom->dividend);
-      const std::int64_t d = atom->divisor;
+      const Size d = atom->divisor;
       const Interval quotients{floor_div(x.lo, d), floor_div(x.hi, d)};
       const Interval remainders =
-          quotients.size() == 1 ? Interval{floor_mod(x.lo, d), floor_mod(x.hi, d)} : atom->range;
+          surely(quotients.lo == quotients.hi) ? Interval{floor_mod(x.lo, d), floor_mod(x.hi, d)} : atom->range;
       add(coefficient, atom->kind == Kind::quotient ? quotients : remainders);
     }
   }
@@ -148,14 +157,14 @@ Interval Zone::bounds(const Index& index) const {
   for (auto& [a, rising] : linear) {
     for (auto& [b, falling] : linear) {
       if (rising <= 0 || falling >= 0 || !(is_tied(*this, a, b) || is_tied(*this, b, a))) continue;
-      const std::int64_t shared = std::min(rising, -falling);
+      const Size shared = std::min(rising, -falling);
       add(shared, difference(a, b));
       rising -= shared;
       falling += shared;
     }
   }
   for (const auto& [axis, coefficient] : linear) add(coefficient, range(axis));
-  return {saturate(lo), saturate(hi)};
+  return {lo, hi};
 }
 
 bool Zone::contains(const Zone& other) const {
@@ -175,11 +184,13 @@ Zone intersect(const Zone& a, const Zone& b) {
 Zone hull(const Zone& a, const Zone& b) {
   if (a.empty_ || b.empty_) return a.empty_ ? b : a;
   Zone either = a;
-  for (std::size_t n = 0; n < a.limits_.size(); ++n) either.limits_[n] = std::max(a.limits_[n], b.limits_[n]);
+  for (std::size_t n = 0; n < a.limits_.size(); ++n) {
+    if (is_tighter(a.limits_[n], b.limits_[n])) either.limits_[n] = b.limits_[n];
+  }
   return either;
 }
 
-Zone Zone::image(std::span<const Index> subscripts, std::span<const std::int64_t> extents) const {
+Zone Zone::image(std::span<const Index> subscripts, const Sizes& extents) const {
   if (empty_) return nothing(extents);
   Zone reached(extents);
   for (int a = 0; a < reached.rank(); ++a) {
@@ -237,7 +248,7 @@ double Zone::volume() const {
     }
     constexpr double budget = 256;  // Samples in all.
     const double each = std::pow(budget, 1.0 / std::max<double>(static_cast<double>(group.size()) - 1, 1));
-    std::vector<std::int64_t> chosen;
+    Shape chosen;
     product *= count_points(*this, group, chosen, std::min(static_cast<int>(std::lround(each)), 64));
   }
   return product;

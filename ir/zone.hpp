@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -13,17 +14,18 @@ namespace tensorc::ir {
 class Zone {
  public:
   /// The whole box.
-  explicit Zone(std::span<const std::int64_t> extents);
-  static Zone nothing(std::span<const std::int64_t> extents);
+  explicit Zone(const Sizes& extents);
+  static Zone nothing(const Sizes& extents);
 
   int rank() const { return static_cast<int>(extents_.size()); }
-  const std::vector<std::int64_t>& extents() const { return extents_; }
+  const Sizes& extents() const { return extents_; }
   bool empty() const { return empty_; }
   bool is_whole() const;
+  bool is_symbolic() const { return std::ranges::any_of(limits_, &Size::is_symbolic); }
 
   /// Keeps the points where `index >= 0`. Returns whether that was exact; if not, some other points stay too.
   bool constrain(const Index& index);
-  void restrict(int axis, Interval range);
+  void restrict(int axis, const Interval& range);
 
   /// Bounds on values over a zone that is not empty. They are tight for an axis and for a difference of two.
   Interval bounds(const Index& index) const;
@@ -37,7 +39,7 @@ class Zone {
   friend bool operator==(const Zone& a, const Zone& b) { return a.contains(b) && b.contains(a); }
 
   /// A zone in the box `extents` that holds `subscripts` at every point of this one.
-  Zone image(std::span<const Index> subscripts, std::span<const std::int64_t> extents) const;
+  Zone image(std::span<const Index> subscripts, const Sizes& extents) const;
 
   /// Indices that are all `>= 0` just in this zone. None is implied by the box and the others.
   std::vector<Index> constraints() const;
@@ -47,12 +49,12 @@ class Zone {
 
  private:
   /// The greatest value of node a minus node b, where node 0 is zero and node n + 1 is axis n.
-  std::int64_t limit(int a, int b) const { return limits_[a * (extents_.size() + 1) + b]; }
-  std::int64_t& limit(int a, int b) { return limits_[a * (extents_.size() + 1) + b]; }
-  void tighten(int a, int b, std::int64_t bound);
+  const Size& limit(int a, int b) const { return limits_[a * (extents_.size() + 1) + b]; }
+  Size& limit(int a, int b) { return limits_[a * (extents_.size() + 1) + b]; }
+  void tighten(int a, int b, const Size& bound);
 
-  std::vector<std::int64_t> extents_;
-  std::vector<std::int64_t> limits_;  ///< Always closed: no limit is weaker than a path of others.
+  Sizes extents_;
+  Sizes limits_;  ///< Always closed: no limit is weaker than a path of others.
   bool empty_ = false;
 };
 

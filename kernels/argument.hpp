@@ -53,6 +53,11 @@ std::optional<T> literal_of(const Value& value) {
   return std::holds_alternative<T>(literal) ? std::optional(std::get<T>(literal)) : std::nullopt;
 }
 
+inline std::optional<Size> symbolic_size_of(const Value& value) {
+  const Expr* expr = value.get_if<Expr>();
+  return expr ? as_size(*expr) : std::nullopt;
+}
+
 template <std::signed_integral Integer>
 struct Argument<Integer> {
   static std::string kind() { return "an integer literal of at most " + std::to_string(8 * sizeof(Integer)) + " bits"; }
@@ -60,8 +65,17 @@ struct Argument<Integer> {
     const auto narrowed = [](auto integer) {
       return integer && std::in_range<Integer>(*integer) ? std::optional(static_cast<Integer>(*integer)) : std::nullopt;
     };
+    if (const std::optional<Size> size = symbolic_size_of(value)) return narrowed(std::optional<std::int64_t>(*size));
     const auto natural = literal_of<std::uint64_t>(value);
     return natural ? narrowed(natural) : narrowed(literal_of<std::int64_t>(value));
+  }
+};
+
+template <>
+struct Argument<Size> : Argument<std::int64_t> {
+  static std::optional<Size> read(const Value& value) {
+    if (std::optional<Size> size = symbolic_size_of(value)) return size;
+    return Argument<std::int64_t>::read(value);
   }
 };
 
@@ -104,6 +118,11 @@ struct Argument<std::vector<T>> {
     }
     return items;
   }
+};
+
+template <>
+struct Argument<Sizes> : Argument<std::vector<Size>> {
+  static std::optional<Sizes> read(const Value& value) { return Argument<std::vector<Size>>::read(value); }
 };
 
 /// One item, alone or in a tuple, stands for both.

@@ -31,14 +31,14 @@ class ItemPositions {
   int first_ = next_item_position;
 };
 
-Shape with_first(std::int64_t extent, Shape shape) {
+Sizes with_first(Size extent, Sizes shape) {
   shape.insert(shape.begin(), extent);
   return shape;
 }
 
 /// `body` is in the new variables already.
-ir::Definition with_batch_axis(const ir::Definition& item, std::int64_t count, const ir::Scalar& body) {
-  const Shape shape = with_first(count, item.shape());
+ir::Definition with_batch_axis(const ir::Definition& item, Size count, const ir::Scalar& body) {
+  const Sizes shape = with_first(count, item.shape());
   check_shape("vmap", shape);
   if (item.is_scatter()) {
     ir::Scatter scatter = ir::Scatter::of(item.with_body(body));
@@ -58,11 +58,11 @@ ir::Definition with_batch_axis(const ir::Definition& item, std::int64_t count, c
 class Replacement {
  public:
   /// With a `count`, the tensors that are put in have a leading axis of that extent, and their stand-ins have none.
-  explicit Replacement(std::optional<std::int64_t> count) : count_(count) {}
+  explicit Replacement(std::optional<Size> count) : count_(count) {}
 
   Expr stand_in_for(const Expr& tensor, int position) {
     const ir::Definition definition = to_definition(tensor);
-    const Shape shape(tensor.shape().begin() + (count_ ? 1 : 0), tensor.shape().end());
+    const Sizes shape(tensor.extents().begin() + (count_ ? 1 : 0), tensor.extents().end());
     const ir::Definition stand_in = ir::Definition::input(definition.name(), position, tensor.dtype(), shape);
     replaced_.emplace(stand_in, definition);
     return to_expr(stand_in);
@@ -116,7 +116,7 @@ class Replacement {
     });
   }
 
-  std::optional<std::int64_t> count_;
+  std::optional<Size> count_;
   ir::NodeMap<ir::Definition, ir::Definition> replaced_;
 };
 
@@ -126,13 +126,13 @@ std::vector<Expr> batched(const Body& body, const std::vector<Expr>& batches) {
   if (batches.empty()) fail("vmap: no argument is mapped");
   for (const Expr& batch : batches) {
     require_rank_at_least("vmap", batch, 1);
-    if (batch.shape().front() != batches.front().shape().front()) {
-      fail("vmap: the mapped axes must have one extent, but have {} and {}", batches.front().shape().front(),
-           batch.shape().front());
+    if (batch.extents().front() != batches.front().extents().front()) {
+      fail("vmap: the mapped axes must have one extent, but have {} and {}", batches.front().extents().front(),
+           batch.extents().front());
     }
   }
   const ItemPositions positions;
-  Replacement replacement(batches.front().shape().front());
+  Replacement replacement(batches.front().extents().front());
   std::vector<Expr> items;
   for (const Expr& batch : batches) items.push_back(replacement.stand_in_for(batch, ItemPositions::take()));
   return replacement.trace(body, items);

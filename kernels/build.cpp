@@ -9,23 +9,23 @@
 namespace tensorc::kernels {
 namespace {
 
-constexpr ir::Wide max_elements = ir::Wide{1} << 62;
+constexpr std::int64_t max_elements = std::int64_t{1} << 62;
 
 }  // namespace
 
-void check_shape(std::string_view op, const Shape& shape) {
+void check_shape(std::string_view op, const Sizes& shape) {
   if (shape.size() > max_rank) fail("{}: the result would have rank {}; the limit is {}", op, shape.size(), max_rank);
   ir::Wide count = 1;
-  for (const std::int64_t extent : shape) {
+  for (const Size& extent : shape) {
     if (extent < 0) fail("{}: shape {} has a negative extent", op, ir::to_string(shape));
-    count *= std::max<std::int64_t>(extent, 1);
+    count *= std::max<std::int64_t>(extent.example(), 1);
     if (count > max_elements) fail("{}: shape {} is too large; the limit is 2^62 elements", op, ir::to_string(shape));
   }
 }
 
-std::int64_t checked_extent(std::string_view op, ir::Wide extent) {
-  if (extent > max_elements) fail("{}: the result is too large; the limit is 2^62 elements", op);
-  return static_cast<std::int64_t>(extent);
+Size checked_extent(std::string_view op, const Size& extent) {
+  if (extent.example() > max_elements) fail("{}: the result is too large; the limit is 2^62 elements", op);
+  return extent;
 }
 
 void require_rank_at_least(std::string_view op, const Expr& a, int rank) {
@@ -34,23 +34,23 @@ void require_rank_at_least(std::string_view op, const Expr& a, int rank) {
 
 void require_square(std::string_view op, const Expr& a) {
   require_rank_at_least(op, a, 2);
-  if (a.shape()[a.rank() - 2] != a.shape().back()) fail("{}: needs square matrices, but got {}", op, describe(a));
+  if (a.extents()[a.rank() - 2] != a.extents().back()) fail("{}: needs square matrices, but got {}", op, describe(a));
 }
 
 void require_scalar(std::string_view op, std::string_view parameter, const Expr& a) {
   if (a.rank() != 0) fail("{}: {} must be a number or a tensor of rank 0, but is {}", op, parameter, describe(a));
 }
 
-Expr define(std::string_view op, const Shape& shape, const std::function<ir::Scalar(Indices)>& body) {
+Expr define(std::string_view op, const Sizes& shape, const std::function<ir::Scalar(Indices)>& body) {
   check_shape(op, shape);
   return to_expr(ir::Definition::map(std::string(op), shape, body(ir::axes_of(shape))));
 }
 
-Expr define_reduction(std::string_view op, const Shape& shape, ir::Op combiner, const Shape& reduced,
+Expr define_reduction(std::string_view op, const Sizes& shape, ir::Op combiner, const Sizes& reduced,
                       const std::function<ir::Scalar(Indices)>& body) {
   if (reduced.empty()) return define(op, shape, body);
   check_shape(op, shape);
-  Shape domain = shape;
+  Sizes domain = shape;
   domain.insert(domain.end(), reduced.begin(), reduced.end());
   const ir::Scalar term = body(ir::axes_of(domain));
   return to_expr(ir::Definition::reduce(std::string(op), shape, combiner_for(combiner, term.dtype()), reduced, term));
@@ -88,20 +88,20 @@ std::pair<int, int> axis_pair_of(std::string_view op, const Expr& a, int first, 
   return {axes[0], axes[1]};
 }
 
-Shape batch_of(const Expr& a) { return {a.shape().begin(), a.shape().end() - std::min(a.rank(), 2)}; }
+Sizes batch_of(const Expr& a) { return {a.extents().begin(), a.extents().end() - std::min(a.rank(), 2)}; }
 
-std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
+std::optional<Sizes> broadcast(const Sizes& a, const Sizes& b) {
   if (a.size() < b.size()) return broadcast(b, a);
-  Shape shape = a;
+  Sizes shape = a;
   for (std::size_t n = 0; n < b.size(); ++n) {
-    std::int64_t& extent = shape[a.size() - b.size() + n];
+    Size& extent = shape[a.size() - b.size() + n];
     if (extent == 1) extent = b[n];
     if (b[n] != 1 && b[n] != extent) return std::nullopt;
   }
   return shape;
 }
 
-Indices broadcast_subscripts(const Shape& shape, const Indices& i) {
+Indices broadcast_subscripts(const Sizes& shape, const Indices& i) {
   Indices subscripts(i.end() - std::ssize(shape), i.end());
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) subscripts[axis] = 0;

@@ -17,18 +17,18 @@ namespace tensorc::kernels {
 using Indices = std::vector<ir::Index>;
 
 /// Throws unless a tensor can have this shape.
-void check_shape(std::string_view op, const Shape& shape);
+void check_shape(std::string_view op, const Sizes& shape);
 /// Throws unless an axis can have this extent.
-std::int64_t checked_extent(std::string_view op, ir::Wide extent);
+Size checked_extent(std::string_view op, const Size& extent);
 void require_rank_at_least(std::string_view op, const Expr& a, int rank);
 void require_square(std::string_view op, const Expr& a);
 void require_scalar(std::string_view op, std::string_view parameter, const Expr& a);
 
 /// The tensor `T[i] = body(i)`.
-Expr define(std::string_view op, const Shape& shape, const std::function<ir::Scalar(Indices)>& body);
+Expr define(std::string_view op, const Sizes& shape, const std::function<ir::Scalar(Indices)>& body);
 
 /// The tensor `T[i] = the combination of body(i, k) over k`, or of `body(i)` alone if `reduced` has no axes.
-Expr define_reduction(std::string_view op, const Shape& shape, ir::Op combiner, const Shape& reduced,
+Expr define_reduction(std::string_view op, const Sizes& shape, ir::Op combiner, const Sizes& reduced,
                       const std::function<ir::Scalar(Indices)>& body);
 
 /// The result of an op that leaves `a` as it is. Like that of any other op, it is dense.
@@ -44,11 +44,11 @@ std::vector<int> axes_of(std::string_view op, const Expr& a, const Axes& axes, i
 std::pair<int, int> axis_pair_of(std::string_view op, const Expr& a, int first, int second, int added = 0);
 
 /// The extents before those of the matrices.
-Shape batch_of(const Expr& a);
+Sizes batch_of(const Expr& a);
 /// The shape that both broadcast to, if any.
-std::optional<Shape> broadcast(const Shape& a, const Shape& b);
+std::optional<Sizes> broadcast(const Sizes& a, const Sizes& b);
 /// The subscripts into `shape` of the element that broadcasts to position `i`.
-Indices broadcast_subscripts(const Shape& shape, const Indices& i);
+Indices broadcast_subscripts(const Sizes& shape, const Indices& i);
 
 /// `items` without those at `positions`.
 template <typename Item>

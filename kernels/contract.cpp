@@ -19,27 +19,27 @@ Labels all_labels(std::span<const Factor> factors, Labels labels) {
   return labels;
 }
 
-Shape extents_of(std::span<const Factor> factors, const Labels& labels) {
-  std::map<int, std::int64_t> extents;
+Sizes extents_of(std::span<const Factor> factors, const Labels& labels) {
+  std::map<int, Size> extents;
   for (const Factor& factor : factors) {
     for (int axis = 0; axis < factor.tensor.rank(); ++axis) {
-      std::int64_t& extent = extents.try_emplace(factor.labels[axis], 1).first->second;
-      if (extent == 1) extent = factor.tensor.shape()[axis];
+      Size& extent = extents.try_emplace(factor.labels[axis], 1).first->second;
+      if (extent == 1) extent = factor.tensor.extents()[axis];
     }
   }
-  Shape shape;
+  Sizes shape;
   for (const int label : labels) shape.push_back(extents.at(label));
   return shape;
 }
 
 Expr sum_of_products(std::string_view op, std::span<const Factor> factors, const Labels& output, DType dtype) {
   const Labels labels = all_labels(factors, output);
-  const Shape reduced = extents_of(factors, Labels(labels.begin() + std::ssize(output), labels.end()));
+  const Sizes reduced = extents_of(factors, Labels(labels.begin() + std::ssize(output), labels.end()));
   return define_reduction(op, extents_of(factors, output), ir::Op::add, reduced, [&](const Indices& i) {
     const auto element_of = [&](const Factor& factor) {
       Indices subscripts;
       for (const int label : factor.labels) subscripts.push_back(i[std::ranges::find(labels, label) - labels.begin()]);
-      return promoted(op, element_at(factor.tensor, broadcast_subscripts(factor.tensor.shape(), subscripts)), dtype);
+      return promoted(op, element_at(factor.tensor, broadcast_subscripts(factor.tensor.extents(), subscripts)), dtype);
     };
     ir::Scalar product = element_of(factors.front());
     for (const Factor& factor : factors.subspan(1)) {

@@ -68,11 +68,11 @@ ir::Definition independent(std::string_view op, const Expr& x, const Definitions
 
 /// A cotangent or a tangent, with the type and shape of `like`.
 ir::Definition direction(std::string_view op, std::string_view parameter, const Expr& given, const Expr& like) {
-  if (given.shape() != like.shape() && !is_weak(given))
+  if (given.extents() != like.extents() && !is_weak(given))
     fail("{}: the {} is {}, but must have the shape of {}", op, parameter, describe(given), describe(like));
   if (ir::is_complex(given.dtype()) && !ir::is_complex(like.dtype()))
     fail("{}: the {} is {}, but must be real, as {} is", op, parameter, describe(given), describe(like));
-  return to_definition(broadcast_to(astype(given, like.dtype()), like.shape()));
+  return to_definition(broadcast_to(astype(given, like.dtype()), like.extents()));
 }
 
 std::vector<Expr> differentiate(std::string_view op, const std::vector<Expr>& ys, const std::vector<Expr>& xs,

@@ -62,12 +62,12 @@ std::string spelled(int label) { return label < 0 ? std::string(ellipsis) : std:
 
 /// An extent of 1 broadcasts between operands, but not along a diagonal of one.
 void check_extents(const std::vector<Factor>& factors) {
-  std::map<int, std::pair<std::int64_t, const Expr*>> seen;
+  std::map<int, std::pair<Size, const Expr*>> seen;
   for (const auto& [tensor, labels] : factors) {
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const int label = labels[axis];
-      const std::int64_t extent = tensor.shape()[axis];
-      if (extent != tensor.shape()[std::ranges::find(labels, label) - labels.begin()]) {
+      const Size extent = tensor.extents()[axis];
+      if (extent != tensor.extents()[std::ranges::find(labels, label) - labels.begin()]) {
         fail("einsum: '{}' repeats over different extents of {}", spelled(label), describe(tensor));
       }
       if (extent == 1) continue;

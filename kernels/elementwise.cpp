@@ -22,16 +22,16 @@ Expr elementwise(std::string_view op, const std::vector<Expr>& operands,
                  const std::function<Scalar(const Elements&)>& rule) {
   const auto body = [&](const Indices& i) {
     Elements elements;
-    for (const Expr& x : operands) elements.push_back(element_at(x, broadcast_subscripts(x.shape(), i)));
+    for (const Expr& x : operands) elements.push_back(element_at(x, broadcast_subscripts(x.extents(), i)));
     return rule(elements);
   };
   if (std::ranges::all_of(operands, as_element)) {
     return to_expr({.scalar = body({}), .weak = std::ranges::all_of(operands, is_weak)});
   }
-  Shape shape;
+  Sizes shape;
   for (const Expr& x : operands) {
-    const std::optional<Shape> both = broadcast(shape, x.shape());
-    if (!both) fail("{}: shapes {} and {} do not broadcast", op, ir::to_string(shape), ir::to_string(x.shape()));
+    const std::optional<Sizes> both = broadcast(shape, x.extents());
+    if (!both) fail("{}: shapes {} and {} do not broadcast", op, ir::to_string(shape), ir::to_string(x.extents()));
     shape = *both;
   }
   const Expr result = define(op, shape, body);
@@ -157,7 +157,7 @@ Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
 Expr astype(const Expr& x, DType dtype) {
   if (const Element* element = as_element(x)) return to_expr({.scalar = folded_cast(element->scalar, dtype)});
   if (x.dtype() == dtype && !is_weak(x)) return unchanged(x);
-  return define("astype", x.shape(), [&](const Indices& i) { return ir::cast(at(x, i), dtype); });
+  return define("astype", x.extents(), [&](const Indices& i) { return ir::cast(at(x, i), dtype); });
 }
 
 Expr where(const Expr& condition, const Expr& x, const Expr& y) {

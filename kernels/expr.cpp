@@ -8,7 +8,12 @@
 
 namespace tensorc {
 
-Expr::Expr(Node node) : node_(std::make_shared<const Node>(std::move(node))) {}
+Expr::Expr(Node node) {
+  if (const auto* tensor = std::get_if<ir::Definition>(&node.content)) node.example = ir::example_of(tensor->shape());
+  node_ = std::make_shared<const Node>(std::move(node));
+}
+
+Expr Expr::of_size(const Size& size) { return kernels::to_expr({.scalar = ir::size_value(size), .weak = true}); }
 
 Expr Expr::literal(const ir::Number& value) {
   constexpr std::array widest{DType::boolean, DType::i64, DType::u64, DType::f64, DType::c128};
@@ -22,9 +27,14 @@ DType Expr::dtype() const {
   return element ? element->scalar.dtype() : std::get<ir::Definition>(node_->content).dtype();
 }
 
-constinit const Shape no_axes;
+constinit const Sizes no_axes;
 
 const Shape& Expr::shape() const {
+  for (const Size& extent : extents()) static_cast<void>(static_cast<std::int64_t>(extent));
+  return node_->example;
+}
+
+const Sizes& Expr::extents() const {
   return kernels::as_element(*this) ? no_axes : std::get<ir::Definition>(node_->content).shape();
 }
 
@@ -53,6 +63,12 @@ std::optional<ir::Number> as_literal(const Expr& expr) {
   return element->scalar.value();
 }
 
+std::optional<Size> as_size(const Expr& expr) {
+  const auto* element = as_element(expr);
+  if (!element || element->scalar.op() != ir::Op::index || !element->scalar.index().is_constant()) return std::nullopt;
+  return element->scalar.index().constant();
+}
+
 ir::Definition to_definition(const Expr& expr) {
   if (const auto* element = as_element(expr)) return ir::Definition::map("scalar", {}, element->scalar);
   const auto& tensor = std::get<ir::Definition>(expr.node().content);
@@ -69,7 +85,7 @@ Element element_at(const Expr& expr, std::vector<ir::Index> subscripts) {
   return {ir::load(to_definition(expr), std::move(subscripts))};
 }
 
-std::string describe(const Expr& expr) { return ir::to_string(expr.dtype(), expr.shape()); }
+std::string describe(const Expr& expr) { return ir::to_string(expr.dtype(), expr.extents()); }
 
 std::uint64_t& current_trace() {
   thread_local std::uint64_t number = 0;

@@ -26,7 +26,7 @@ bool is_constant(const Scalar& scalar) { return scalar.op() == Op::constant; }
 
 Wide magnitude(const Index& index) {
   const ir::Interval bounds = index.bounds();
-  return std::max(-Wide{bounds.lo}, Wide{bounds.hi});
+  return std::max(upper_bound(-bounds.lo), upper_bound(bounds.hi));
 }
 
 std::optional<Index> index_arithmetic(Op op, const Index& a, const Index& b) {
@@ -36,7 +36,7 @@ std::optional<Index> index_arithmetic(Op op, const Index& a, const Index& b) {
   if (op == Op::sub) return a - b;
   if (op == Op::mul && a.is_constant()) return b * a.constant();
   if (!b.is_constant()) return std::nullopt;
-  const std::int64_t c = b.constant();
+  const Size c = b.constant();
   if (op == Op::mul) return a * c;
   if (op == Op::floor_div && c != 0) return c > 0 ? floor_div(a, c) : floor_div(-a, -c);
   if (op == Op::mod && c != 0) return c > 0 ? floor_mod(a, c) : -floor_mod(-a, -c);

@@ -14,7 +14,7 @@ namespace tensorc::kernels {
 void require_indices(std::string_view op, const Expr& a, int axis, const Expr& indices, TakeMode mode, bool are_used);
 
 /// The shape that they all broadcast to.
-Shape joint_shape(std::string_view op, const std::vector<Expr>& indices);
+Sizes joint_shape(std::string_view op, const std::vector<Expr>& indices);
 
 /// The element of `a` at subscripts that are each an index, or an integer that the mode applies to.
 ir::Scalar indexed_element(const Expr& a, const std::vector<std::variant<ir::Index, ir::Scalar>>& subscripts,

@@ -31,6 +31,9 @@ Expr weakened(const Expr& expr);
 /// The value, if `expr` is a weak constant.
 std::optional<ir::Number> as_literal(const Expr& expr);
 
+/// The value, if `expr` is a symbolic size.
+std::optional<Size> as_size(const Expr& expr);
+
 /// An element, which must use no index, becomes a tensor of rank 0. Throws if `expr` comes from the inputs of a trace
 /// that is not the current one.
 ir::Definition to_definition(const Expr& expr);
@@ -53,4 +56,5 @@ struct tensorc::Expr::Node {
   bool in_blocks = false;  ///< Whether, as a result, it is to be block-sparse.
   bool weak = false;       ///< As `Element::weak`, for a whole tensor.
   std::uint64_t trace = kernels::current_trace();
+  Shape example{};  ///< Its shape in the call that is being planned.
 };

@@ -42,14 +42,14 @@ Indices with_last(Indices subscripts, const ir::Index& last) {
   return subscripts;
 }
 
-Shape with_length(Shape shape, std::int64_t length) {
+Sizes with_length(Sizes shape, std::int64_t length) {
   shape.back() = length;
   return shape;
 }
 
 /// The first `count` places along the last axis, in order.
 Expr first_places(const Expr& a, std::int64_t count, bool descending) {
-  const Shape shape = with_length(a.shape(), count);
+  const Sizes shape = with_length(a.shape(), count);
   const std::int64_t length = a.shape().back();
   if (ir::element_count(shape) == 0 || length == 1)
     return define("argsort", shape, [](const Indices&) { return ir::zero(DType::i64); });
@@ -69,7 +69,7 @@ Expr best_places(const Expr& a, std::int64_t count, bool descending) {
   // What a row's last tile lacks comes after all else.
   const DType type = key_of(ir::zero(a.dtype()), descending).dtype();
   const Scalar last_key = ir::constant(ir::identity_of(Op::minimum, type), type);
-  const Shape tiled = with_length(a.shape(), ir::ceil_div(length, tile));
+  const Sizes tiled = with_length(a.shape(), ir::ceil_div(length, tile));
   const Expr leaders = define_reduction("best of tiles", tiled, Op::minimum, {tile}, [&](Indices i) {
     const ir::Index place = i[a.rank() - 1] * tile + i.back();
     i.pop_back();

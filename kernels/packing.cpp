@@ -112,7 +112,7 @@ class Packing {
 
 /// The side of the largest square whose packing fits the last axis of `v`. Throws unless it fills it.
 std::int64_t side_of_packed(const Expr& v, std::int64_t k) {
-  const std::int64_t length = v.shape().back();
+  const std::int64_t length = v.extents().back();
   const auto size_at = [&](std::int64_t side) { return Packing(side, side, k).size(); };
   const auto sides = std::views::iota(std::int64_t{0}, std::int64_t{1} << 32);
   const auto fits = [&](std::int64_t side) { return size_at(side) <= length; };
@@ -131,8 +131,8 @@ std::int64_t side_of_packed(const Expr& v, std::int64_t k) {
 
 Expr pack_tril(const Expr& a, std::int64_t k) {
   require_rank_at_least("pack_tril", a, 2);
-  const Packing packing(a.shape()[a.rank() - 2], a.shape().back(), k);
-  Shape shape = batch_of(a);
+  const Packing packing(a.extents()[a.rank() - 2], a.extents().back(), k);
+  Sizes shape = batch_of(a);
   shape.push_back(static_cast<std::int64_t>(packing.size()));
   if (shape.back() == 0) return define("pack_tril", shape, [&](const Indices&) { return ir::zero(a.dtype()); });
 
@@ -149,7 +149,7 @@ Expr pack_tril(const Expr& a, std::int64_t k) {
 Expr unpack_tril(const Expr& v, std::int64_t k) {
   require_rank_at_least("unpack_tril", v, 1);
   const std::int64_t side = side_of_packed(v, k);
-  Shape shape = v.shape();
+  Sizes shape = v.extents();
   shape.back() = side;
   shape.push_back(side);
   return define("unpack_tril", shape, [&](const Indices& i) {

@@ -19,11 +19,12 @@ Labels counting(int first, int count) {
 Expr matrix_product(std::string_view op, const Expr& a, const Expr& b) {
   require_rank_at_least(op, a, 1);
   require_rank_at_least(op, b, 1);
-  const std::int64_t inner = b.shape()[std::max(b.rank() - 2, 0)];
-  if (a.shape().back() != inner) {
-    fail("{}: the inner extents of {} and {} differ: {} and {}", op, describe(a), describe(b), a.shape().back(), inner);
+  const Size inner = b.extents()[std::max(b.rank() - 2, 0)];
+  if (a.extents().back() != inner) {
+    fail("{}: the inner extents of {} and {} differ: {} and {}", op, describe(a), describe(b), a.extents().back(),
+         inner);
   }
-  const std::optional<Shape> batch = broadcast(batch_of(a), batch_of(b));
+  const std::optional<Sizes> batch = broadcast(batch_of(a), batch_of(b));
   if (!batch) fail("{}: the batch axes of {} and {} do not broadcast", op, describe(a), describe(b));
 
   const int batch_rank = static_cast<int>(batch->size());
@@ -71,7 +72,7 @@ Expr tensordot(const Expr& a, const Expr& b, const std::vector<int>& axes_a, con
   const std::vector<int> left = axes_of("tensordot", a, axes_a);
   const std::vector<int> right = axes_of("tensordot", b, axes_b);
   for (std::size_t n = 0; n < left.size(); ++n) {
-    if (a.shape()[left[n]] != b.shape()[right[n]]) {
+    if (a.extents()[left[n]] != b.extents()[right[n]]) {
       fail("tensordot: axis {} of {} and axis {} of {} differ in extent", left[n], describe(a), right[n], describe(b));
     }
   }
@@ -97,7 +98,7 @@ Expr gemm(const Expr& a, const Expr& b, const std::optional<Expr>& c, const Gemm
   Expr scaled = is_literal(alpha, 1) ? astype(product, dtype) : alpha * astype(product, dtype);
   if (!c) return scaled;
 
-  const std::optional<Shape> shape = broadcast(product.shape(), c->shape());
+  const std::optional<Sizes> shape = broadcast(product.extents(), c->extents());
   if (!shape) fail("gemm: the product is {}, but C is {}", describe(product), describe(*c));
   if (is_literal(beta, 0)) return broadcast_to(scaled, *shape);
   const Expr addend = beta * astype(gemm_operand(*c, false, options.conj_c), dtype);

@@ -13,13 +13,13 @@ namespace {
 using namespace kernels;
 using ir::Op;
 
-Shape extents_along(const Expr& a, const std::vector<int>& axes) {
-  Shape extents;
-  for (const int axis : axes) extents.push_back(a.shape()[axis]);
+Sizes extents_along(const Expr& a, const std::vector<int>& axes) {
+  Sizes extents;
+  for (const int axis : axes) extents.push_back(a.extents()[axis]);
   return extents;
 }
 
-std::int64_t count_along(std::string_view op, const Expr& a, const Axes& axis) {
+Size count_along(std::string_view op, const Expr& a, const Axes& axis) {
   return ir::element_count(extents_along(a, axes_of(op, a, axis)));
 }
 
@@ -29,8 +29,8 @@ class ReducedAxes {
   ReducedAxes(std::string_view op, const Expr& a, const Axes& axis, bool keepdims)
       : axes_(axes_of(op, a, axis)), keepdims_(keepdims) {
     std::ranges::sort(axes_);
-    shape = without(a.shape(), axes_);
-    if (keepdims) shape = merged(shape, axes_, Shape(axes_.size(), 1));
+    shape = without(a.extents(), axes_);
+    if (keepdims) shape = merged(shape, axes_, Sizes(axes_.size(), 1));
     reduced = extents_along(a, axes_);
   }
 
@@ -42,8 +42,8 @@ class ReducedAxes {
     return merged(keepdims_ ? without(i, axes_) : i, axes_, k);
   }
 
-  Shape shape;
-  Shape reduced;
+  Sizes shape;
+  Sizes reduced;
 
  private:
   std::vector<int> axes_;
@@ -68,10 +68,10 @@ Expr result_of(std::string_view op, const Expr& a) { return to_expr(to_definitio
 
 Expr place_of_extremum(std::string_view op, Op extremum, const Expr& a, std::optional<int> axis, bool keepdims) {
   const ReducedAxes axes(op, a, axis ? Axes(*axis) : Axes(), keepdims);
-  const std::int64_t count = ir::element_count(axes.reduced);
+  const Size count = ir::element_count(axes.reduced);
   if (count == 0) fail("{}: has no value over an empty axis of {}", op, describe(a));
   const DType dtype = ir::compute_type(a.dtype());
-  const DType place = range_of(DType::i32).contains(count) ? DType::i32 : DType::i64;
+  const DType place = range_of(DType::i32).contains(upper_bound(count)) ? DType::i32 : DType::i64;
   const Indices k = axes.reduced_variables();
   const ir::Scalar term =
       ir::tuple({ir::cast(at(a, axes.subscripts(k)), dtype),
@@ -86,7 +86,7 @@ Expr spread(std::string_view op, const Expr& a, const Axes& axis, const Expr& dd
   require_scalar(op, "ddof", ddof);
   if (ir::is_complex(ddof.dtype())) fail("{}: ddof must be real, but is {}", op, describe(ddof));
   const ReducedAxes axes(op, a, axis, keepdims);
-  const std::int64_t count = ir::element_count(axes.reduced);
+  const Size count = ir::element_count(axes.reduced);
   const DType given = ir::is_inexact(a.dtype()) ? a.dtype() : DType::f64;
   const DType dtype = ir::compute_type(given);
   const auto element = [&](const Expr& of, const Indices& k) { return ir::cast(at(of, axes.subscripts(k)), dtype); };
@@ -98,12 +98,12 @@ Expr spread(std::string_view op, const Expr& a, const Axes& axis, const Expr& dd
   const Expr squares =
       to_expr(ir::Definition::fold(std::string(op), axes.shape, ir::moments(dtype), axes.reduced, ir::moments_term(x))
                   .with_component(2));
-  const Expr variance = squares / maximum(static_cast<double>(count) - astype(ddof, squares.dtype()), 0);
+  const Expr variance = squares / maximum(astype(count, squares.dtype()) - astype(ddof, squares.dtype()), 0);
   return result_of(op, astype(takes_root ? sqrt(variance) : variance, ir::real_type(given)));
 }
 
 /// The first component of a scan whose terms are `term`, as a `dtype`.
-Expr scan_tuples(std::string_view op, const Shape& shape, ir::Combiner combiner, int axis, const ir::Scalar& term,
+Expr scan_tuples(std::string_view op, const Sizes& shape, ir::Combiner combiner, int axis, const ir::Scalar& term,
                  DType dtype) {
   return to_expr(
       ir::Definition::scan(std::string(op), shape, std::move(combiner), axis, term).with_component(0, dtype));
@@ -166,26 +166,27 @@ Expr argmin(const Expr& a, std::optional<int> axis, bool keepdims) {
 
 Expr cumsum(const Expr& a, std::optional<int> axis) {
   if (!axis) return cumsum(reshape(a, {-1}), 0);
-  const ir::Scalar term = ir::cast(at(a, ir::axes_of(a.shape())), sum_type(a.dtype()));
-  return to_expr(ir::Definition::scan("cumsum", a.shape(), axis_of("cumsum", a, *axis), term));
+  const ir::Scalar term = ir::cast(at(a, ir::axes_of(a.extents())), sum_type(a.dtype()));
+  return to_expr(ir::Definition::scan("cumsum", a.extents(), axis_of("cumsum", a, *axis), term));
 }
 
 Expr cumprod(const Expr& a, std::optional<int> axis) {
   if (!axis) return cumprod(reshape(a, {-1}), 0);
   const DType dtype = sum_type(a.dtype());
-  const ir::Scalar factor = ir::cast(at(a, ir::axes_of(a.shape())), ir::compute_type(dtype));
-  return scan_tuples("cumprod", a.shape(), ir::running_product(factor.dtype()), axis_of("cumprod", a, *axis),
+  const ir::Scalar factor = ir::cast(at(a, ir::axes_of(a.extents())), ir::compute_type(dtype));
+  return scan_tuples("cumprod", a.extents(), ir::running_product(factor.dtype()), axis_of("cumprod", a, *axis),
                      ir::running_product_term(factor), dtype);
 }
 
 Expr recurrence(const Expr& a, const Expr& b, int axis) {
-  const std::optional<Shape> shape = broadcast(a.shape(), b.shape());
-  if (!shape) fail("recurrence: shapes {} and {} do not broadcast", ir::to_string(a.shape()), ir::to_string(b.shape()));
+  const std::optional<Sizes> shape = broadcast(a.extents(), b.extents());
+  if (!shape)
+    fail("recurrence: shapes {} and {} do not broadcast", ir::to_string(a.extents()), ir::to_string(b.extents()));
   check_shape("recurrence", *shape);
   const DType dtype = sum_type(common_type({a, b}));
   const DType wide = ir::compute_type(dtype);
   const auto element = [&](const Expr& x) {
-    return promoted("recurrence", element_at(x, broadcast_subscripts(x.shape(), ir::axes_of(*shape))), wide);
+    return promoted("recurrence", element_at(x, broadcast_subscripts(x.extents(), ir::axes_of(*shape))), wide);
   };
   return scan_tuples("recurrence", *shape, ir::scaled_affine_maps(wide),
                      axis_of("recurrence", a.rank() > b.rank() ? a : b, axis),
@@ -207,7 +208,7 @@ Expr log_softmax(const Expr& a, const Axes& axis) {
 Expr logsumexp(const Expr& a, const Axes& axis, bool keepdims) {
   const auto [x, maxima] = with_maxima("logsumexp", a, axis);
   const Expr total = sum(exp(x - maxima), axis, keepdims);
-  const Expr top = reshape(maxima, total.shape());
+  const Expr top = reshape(maxima, total.extents());
   // An infinite maximum makes the sum NaN, and is itself the result.
   const Expr result = where(abs(top) == std::numeric_limits<double>::infinity(), top, top + log(total));
   return result_of("logsumexp", astype(result, inexact_type(a.dtype())));

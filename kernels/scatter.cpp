@@ -12,13 +12,13 @@ namespace {
 /// A read that stays inside its tensor wherever it is evaluated, and is the same where it did before.
 ir::Scalar unconditional_read(const ir::Scalar& node) {
   if (!ir::is_read(node)) return node;
-  const Shape& shape = node.tensor().shape();
+  const Sizes& shape = node.tensor().shape();
   ir::Scalar zero = ir::zero(node.dtype());
   if (ir::element_count(shape) == 0) return zero;
   if (node.op() == ir::Op::gather) {
     std::vector<ir::Scalar> subscripts;
     for (const ir::Scalar& given : node.operands()) {
-      const std::int64_t extent = shape[subscripts.size()];
+      const Size extent = shape[subscripts.size()];
       const bool is_inside =
           given.op() == ir::Op::index && ir::Interval{0, extent - 1}.contains(given.index().bounds());
       subscripts.push_back(is_inside ? given : ir::clamped(given, extent));

@@ -11,16 +11,16 @@ namespace {
 using namespace kernels;
 
 /// `shape` with its -1, if it has one, replaced so that it holds all of `a`.
-Shape completed(const Shape& shape, const Expr& a) {
-  Shape result = shape;
+Sizes completed(const Sizes& shape, const Expr& a) {
+  Sizes result = shape;
   const auto unknown = std::ranges::find(result, -1);
   if (unknown != result.end()) *unknown = 1;
-  if (std::ranges::any_of(result, [](std::int64_t extent) { return extent < 0; })) {
+  if (std::ranges::any_of(result, [](Size extent) { return extent < 0; })) {
     fail("reshape: shape {} may have one -1, and no other negative extent", ir::to_string(shape));
   }
   check_shape("reshape", result);
-  const std::int64_t size = ir::element_count(a.shape());
-  const std::int64_t known = ir::element_count(result);
+  const Size size = ir::element_count(a.extents());
+  const Size known = ir::element_count(result);
   if (unknown == result.end() ? known != size : known == 0 || size % known != 0) {
     fail("reshape: cannot give {} the shape {}", describe(a), ir::to_string(shape));
   }
@@ -31,7 +31,7 @@ Shape completed(const Shape& shape, const Expr& a) {
 /// An operand of `concat`, and where it starts along the axis.
 struct Part {
   Expr tensor;
-  std::int64_t start;
+  Size start;
 };
 
 /// Bisects, so that many parts make a shallow tree.
@@ -63,8 +63,8 @@ Expr transpose(const Expr& a, const Axes& axes) {
   std::vector<int> order = axes_of("transpose", a, axes);
   if (std::ssize(order) != a.rank()) fail("transpose: got {} axes for {}", order.size(), describe(a));
   if (!axes.listed) std::ranges::reverse(order);
-  Shape shape;
-  for (const int axis : order) shape.push_back(a.shape()[axis]);
+  Sizes shape;
+  for (const int axis : order) shape.push_back(a.extents()[axis]);
   return define("transpose", shape, [&](const Indices& i) { return at(a, merged({}, order, i)); });
 }
 
@@ -82,26 +82,26 @@ Expr Expr::mH() const {
   return conj(mT());
 }
 
-Expr reshape(const Expr& a, const Shape& shape) {
-  const Shape result = completed(shape, a);
-  if (result == a.shape()) return unchanged(a);
+Expr reshape(const Expr& a, const Sizes& shape) {
+  const Sizes result = completed(shape, a);
+  if (result == a.extents()) return unchanged(a);
   return define("reshape", result, [&](const Indices& i) {
     if (ir::element_count(result) == 0) return ir::zero(a.dtype());
-    return at(a, ir::unflatten(ir::offset_of(i, ir::row_major_strides(result)), a.shape()));
+    return at(a, ir::unflatten(ir::offset_of(i, ir::row_major_strides(result)), a.extents()));
   });
 }
 
-Expr broadcast_to(const Expr& a, const Shape& shape) {
-  if (shape == a.shape()) return unchanged(a);
-  if (broadcast(a.shape(), shape) != shape) {
+Expr broadcast_to(const Expr& a, const Sizes& shape) {
+  if (shape == a.extents()) return unchanged(a);
+  if (broadcast(a.extents(), shape) != shape) {
     fail("broadcast_to: {} does not broadcast to {}", describe(a), ir::to_string(shape));
   }
-  return define("broadcast_to", shape, [&](const Indices& i) { return at(a, broadcast_subscripts(a.shape(), i)); });
+  return define("broadcast_to", shape, [&](const Indices& i) { return at(a, broadcast_subscripts(a.extents(), i)); });
 }
 
 Expr flip(const Expr& a, const Axes& axis) {
-  return define("flip", a.shape(), [&](Indices i) {
-    for (const int n : axes_of("flip", a, axis)) i[n] = a.shape()[n] - 1 - i[n];
+  return define("flip", a.extents(), [&](Indices i) {
+    for (const int n : axes_of("flip", a, axis)) i[n] = a.extents()[n] - 1 - i[n];
     return at(a, i);
   });
 }
@@ -115,15 +115,15 @@ Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis) {
   }
   const Expr& first = arrays.front();
   const int along = axis_of("concat", first, *axis);
-  Shape shape = first.shape();
+  Sizes shape = first.extents();
   shape[along] = 0;
   std::vector<Part> parts;
   for (const Expr& a : arrays) {
-    if (a.rank() != first.rank() || without(a.shape(), {along}) != without(shape, {along})) {
+    if (a.rank() != first.rank() || without(a.extents(), {along}) != without(shape, {along})) {
       fail("concat: {} and {} may differ only along axis {}", describe(first), describe(a), along);
     }
-    if (a.shape()[along] > 0) parts.push_back({a, shape[along]});
-    shape[along] = checked_extent("concat", ir::Wide{shape[along]} + a.shape()[along]);
+    if (a.extents()[along] > 0) parts.push_back({a, shape[along]});
+    shape[along] = checked_extent("concat", shape[along] + a.extents()[along]);
   }
   const DType dtype = common_type(arrays);
   // A kernel takes a pointer and sizes for each part, so many are joined in rounds.
@@ -142,16 +142,16 @@ Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis) {
   });
 }
 
-Expr pad(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
+Expr pad(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width,
          const std::vector<std::pair<Expr, Expr>>& constant_values) {
   const auto widths = for_each_axis("pad_width", pad_width, a);
   const auto values = for_each_axis("constant_values", constant_values, a);
-  Shape shape = a.shape();
+  Sizes shape = a.extents();
   for (int axis = 0; axis < a.rank(); ++axis) {
     const auto [before, after] = widths[axis];
     if (before < 0 || after < 0)
       fail("pad: the widths ({}, {}) for {} must not be negative", before, after, describe(a));
-    shape[axis] = checked_extent("pad", ir::Wide{before} + shape[axis] + after);
+    shape[axis] = checked_extent("pad", before + shape[axis] + after);
   }
   return define("pad", shape, [&](Indices i) {
     for (int axis = 0; axis < a.rank(); ++axis) i[axis] = i[axis] - widths[axis].first;
@@ -163,7 +163,7 @@ Expr pad(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>
       }
       if (widths[axis].second > 0) {
         element =
-            ir::select(ir::at_most(i[axis], a.shape()[axis] - 1), element, padding(values[axis].second, a.dtype()));
+            ir::select(ir::at_most(i[axis], a.extents()[axis] - 1), element, padding(values[axis].second, a.dtype()));
       }
     }
     return element;

@@ -29,24 +29,24 @@ ir::Scalar triangle_element(const Expr& a, ir::Triangle triangle, const Indices&
 Expr cholesky(const Expr& a) {
   require_square("cholesky", a);
   const DType dtype = solved_type(a);
-  const ir::Scalar lower = triangle_element(a, {}, ir::axes_of(a.shape()), ir::compute_type(dtype));
-  return astype(to_expr(ir::Definition::cholesky("cholesky", a.shape(), lower)), dtype);
+  const ir::Scalar lower = triangle_element(a, {}, ir::axes_of(a.extents()), ir::compute_type(dtype));
+  return astype(to_expr(ir::Definition::cholesky("cholesky", a.extents(), lower)), dtype);
 }
 
 Expr solve_triangular(const Expr& t, const Expr& b, bool lower, bool unit) {
   constexpr std::string_view op = "solve_triangular";
   require_square(op, t);
   require_rank_at_least(op, b, 1);
-  const std::int64_t n = t.shape().back();
-  const std::int64_t rows = b.shape()[std::max(b.rank() - 2, 0)];
+  const Size n = t.extents().back();
+  const Size rows = b.extents()[std::max(b.rank() - 2, 0)];
   if (rows != n) fail("{}: {} has {} rows, but {} has {}", op, describe(t), n, describe(b), rows);
-  const std::optional<Shape> batch = broadcast(batch_of(t), batch_of(b));
+  const std::optional<Sizes> batch = broadcast(batch_of(t), batch_of(b));
   if (!batch) fail("{}: the batch axes of {} and {} do not broadcast", op, describe(t), describe(b));
 
-  Shape shape = *batch;
-  shape.insert(shape.end(), {n, b.rank() > 1 ? b.shape().back() : 1});
-  Shape augmented = shape;
-  augmented.back() = checked_extent(op, ir::Wide{n} + shape.back());
+  Sizes shape = *batch;
+  shape.insert(shape.end(), {n, b.rank() > 1 ? b.extents().back() : 1});
+  Sizes augmented = shape;
+  augmented.back() = checked_extent(op, n + shape.back());
   check_shape(op, augmented);
 
   const DType dtype = promote(solved_type(t), solved_type(b));

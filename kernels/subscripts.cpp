@@ -9,24 +9,24 @@ using namespace kernels;
 
 /// The positions `start`, `start + step`, ... along one axis.
 struct Run {
-  std::int64_t start;
+  Size start;
   std::int64_t step;
-  std::int64_t count;
+  Size count;
 };
 
-Run run_of(const Slice& slice, std::int64_t extent) {
+Run run_of(const Slice& slice, Size extent) {
   if (slice.step == 0) fail("subscript: a slice's step must not be 0");
   const bool forward = slice.step > 0;
-  const std::int64_t lowest = forward ? 0 : -1;
-  const std::int64_t highest = forward ? extent : extent - 1;
-  const auto position = [&](std::optional<std::int64_t> given, std::int64_t otherwise) {
+  const Size lowest = forward ? 0 : -1;
+  const Size highest = forward ? extent : extent - 1;
+  const auto position = [&](std::optional<Size> given, Size otherwise) {
     return given ? std::clamp(*given < 0 ? *given + extent : *given, lowest, highest) : otherwise;
   };
-  const std::int64_t start = position(slice.start, forward ? lowest : highest);
-  const std::int64_t stop = position(slice.stop, forward ? highest : lowest);
-  const std::int64_t step = std::clamp(slice.step, -extent - 1, extent + 1);
-  const std::int64_t count = forward ? ir::ceil_div(stop - start, step) : ir::ceil_div(start - stop, -step);
-  return {start, step, std::max<std::int64_t>(count, 0)};
+  const Size start = position(slice.start, forward ? lowest : highest);
+  const Size stop = position(slice.stop, forward ? highest : lowest);
+  const std::int64_t step = std::clamp(slice.step, -upper_bound(extent) - 1, upper_bound(extent) + 1);
+  const Size count = forward ? ir::ceil_div(stop - start, step) : ir::ceil_div(start - stop, -step);
+  return {start, step, max_of(count, 0)};
 }
 
 using Subscripts = std::vector<AdvancedSubscript>;
@@ -80,9 +80,9 @@ Expr Expr::operator[](const std::vector<Subscript>& subscripts) const {
 
 Expr Expr::operator[](const Subscripts& subscripts) const {
   const std::vector<Expr> tensors = tensors_among(subscripts);
-  const Shape joint = joint_shape("subscript", tensors);
+  const Sizes joint = joint_shape("subscript", tensors);
   check_shape("subscript", joint);
-  Shape result;
+  Sizes result;
   std::optional<Indices> picked;
   const auto add_joint_axes = [&] {
     picked = ir::axes_of(joint, static_cast<int>(result.size()));
@@ -97,17 +97,17 @@ Expr Expr::operator[](const Subscripts& subscripts) const {
     if (is_a<NewAxis>(subscript)) {
       result.push_back(1);
     } else if (const auto* slice = std::get_if<Slice>(&subscript)) {
-      const Run run = run_of(*slice, shape()[axis]);
+      const Run run = run_of(*slice, extents()[axis]);
       source.emplace_back(ir::Index::axis(static_cast<int>(result.size()), run.count) * run.step + run.start);
       result.push_back(run.count);
     } else if (const auto* indices = std::get_if<Expr>(&subscript)) {
       require_indices("subscript", *this, axis, *indices, TakeMode::raise, ir::element_count(joint) > 0);
-      source.emplace_back(at(*indices, broadcast_subscripts(indices->shape(), picked.value())));
+      source.emplace_back(at(*indices, broadcast_subscripts(indices->extents(), picked.value())));
     } else {
       const std::int64_t position = std::get<std::int64_t>(subscript);
-      if (position < -shape()[axis] || position >= shape()[axis])
+      if (position < -extents()[axis] || position >= extents()[axis])
         fail("subscript: {} is out of range for axis {} of {}", position, axis, describe(*this));
-      source.emplace_back(ir::Index(position < 0 ? position + shape()[axis] : position));
+      source.emplace_back(ir::Index(position < 0 ? position + extents()[axis] : Size(position)));
     }
   }
   if (!tensors.empty())

@@ -55,8 +55,8 @@ Expr tensordot_by_name(const Expr& a, const Expr& b, const std::variant<int, Axi
   return tensordot(a, b, std::get<AxisLists>(axes).first, std::get<AxisLists>(axes).second);
 }
 
-Expr pad_by_name(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
-                 std::string_view mode, const std::vector<std::pair<Expr, Expr>>& constant_values) {
+Expr pad_by_name(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width, std::string_view mode,
+                 const std::vector<std::pair<Expr, Expr>>& constant_values) {
   if (mode != "constant") fail(R"(pad: the only mode is "constant", not "{}")", mode);
   return pad(a, pad_width, constant_values);
 }

@@ -91,7 +91,7 @@ std::vector<ir::Check> checks_made_by(const std::function<void()>& action) {
   return restore();
 }
 
-Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
+Trace trace(const Body& body, std::span<const std::string> names, std::span<const TensorLayout> inputs) {
   if (names.size() != inputs.size()) fail("the program takes {} inputs, but got {}", names.size(), inputs.size());
   Trace trace;
   const TraceScope scope(trace);

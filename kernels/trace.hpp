@@ -31,6 +31,9 @@ void donate(const Expr& input);
 std::vector<ir::Check> checks_made_by(const std::function<void()>& action);
 
 /// Runs `body` on inputs with these names, types and shapes. Strides and alignment have no part in it.
-Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs);
+Trace trace(const Body& body, std::span<const std::string> names, std::span<const TensorLayout> inputs);
+inline Trace trace(const Body& body, std::span<const std::string> names, std::span<const Descriptor> inputs) {
+  return trace(body, names, layouts_of(inputs));
+}
 
 }  // namespace tensorc::kernels

@@ -13,13 +13,13 @@ DType filled_type(const Expr& a, const Expr& fill) {
   return is_bit ? a.dtype() : common_type({a, fill});
 }
 
-Expr triangle(bool lower, const Expr& a, std::int64_t k, const Expr& fill, std::pair<int, int> axes) {
+Expr triangle(bool lower, const Expr& a, Size k, const Expr& fill, std::pair<int, int> axes) {
   const std::string_view op = lower ? "tril" : "triu";
   axes = axis_pair_of(op, a, axes.first, axes.second);
   require_scalar(op, "fill", fill);
-  k = std::clamp(k, -a.shape()[axes.first], a.shape()[axes.second]);
+  k = clamp_to(k, -a.extents()[axes.first], a.extents()[axes.second]);
   const DType dtype = filled_type(a, fill);
-  return define(op, a.shape(), [&](const Indices& i) {
+  return define(op, a.extents(), [&](const Indices& i) {
     const ir::Index offset = i[axes.second] - i[axes.first];
     return ir::select(lower ? ir::at_most(offset, k) : ir::at_most(k, offset), ir::cast(at(a, i), dtype),
                       promoted(op, element_at(fill, {}), dtype));
@@ -28,11 +28,11 @@ Expr triangle(bool lower, const Expr& a, std::int64_t k, const Expr& fill, std::
 
 }  // namespace
 
-Expr tril(const Expr& a, std::int64_t k, const Expr& fill, std::pair<int, int> axes) {
+Expr tril(const Expr& a, Size k, const Expr& fill, std::pair<int, int> axes) {
   return triangle(true, a, k, fill, axes);
 }
 
-Expr triu(const Expr& a, std::int64_t k, const Expr& fill, std::pair<int, int> axes) {
+Expr triu(const Expr& a, Size k, const Expr& fill, std::pair<int, int> axes) {
   return triangle(false, a, k, fill, axes);
 }
 
@@ -40,7 +40,7 @@ Expr symmetric(const Expr& a, bool lower) {
   require_square("symmetric", a);
   const int row = a.rank() - 2;
   const int column = row + 1;
-  return define("symmetric", a.shape(), [&](const Indices& i) {
+  return define("symmetric", a.extents(), [&](const Indices& i) {
     Indices mirror = i;
     std::swap(mirror[row], mirror[column]);
     return ir::select(lower ? ir::at_most(i[column], i[row]) : ir::at_most(i[row], i[column]), at(a, i), at(a, mirror));

@@ -229,7 +229,7 @@ class Absorber {
     return split_mask(result.masked, Filler::zero).value == result.masked ? std::nullopt : std::optional(result);
   }
 
-  Shape domain_;
+  Sizes domain_;
   ir::Facts everywhere_;
   const HiddenProducts& products_;
   ir::NodeSet<Scalar> term_products_;
@@ -247,7 +247,7 @@ Absorbed Absorbed::from(const Scalar& masked, Nans nans) {
   return {exact, masked, std::move(nans)};
 }
 
-Zone unfilled_zone(const Scalar& value, Filler fill, const Shape& domain) {
+Zone unfilled_zone(const Scalar& value, Filler fill, const Sizes& domain) {
   return is_filler(value, fill) ? Zone::nothing(domain) : zone_of(split_mask(value, fill).condition, domain);
 }
 

@@ -36,7 +36,7 @@ struct Absorbed {
 enum class Filler : std::uint8_t { zero, minus_infinity };
 
 /// A zone outside which `value` is a mask's fill.
-ir::Zone unfilled_zone(const ir::Scalar& value, Filler fill, const Shape& domain);
+ir::Zone unfilled_zone(const ir::Scalar& value, Filler fill, const Sizes& domain);
 /// `value` where `subscripts` lie in `zone`, and elsewhere the fill.
 ir::Scalar filled_outside(const ir::Zone& zone, std::span<const ir::Index> subscripts, const ir::Scalar& value,
                           Filler fill);

@@ -110,7 +110,7 @@ Scalar lies_in(const ir::Zone& zone, std::span<const Index> subscripts) {
   return all_hold(constraints);
 }
 
-ir::Zone zone_of(const Scalar& condition, const Shape& extents) {
+ir::Zone zone_of(const Scalar& condition, const Sizes& extents) {
   ir::Zone zone = ir::Zone::nothing(extents);
   for (const ir::Facts& facts : ir::cases_where(condition, true, ir::Facts(ir::Zone(extents)))) {
     zone = hull(zone, facts.zone());
@@ -118,23 +118,25 @@ ir::Zone zone_of(const Scalar& condition, const Shape& extents) {
   return zone;
 }
 
-double share_of_zone(const Scalar& condition, const Shape& extents) {
+double share_of_zone(const Scalar& condition, const Sizes& extents) {
   const ir::Zone zone = zone_of(condition, extents);
   const std::vector<Index> edges = zone.constraints();
   std::vector<Index> others;
   for (const Scalar& conjunct : conjuncts_of(condition)) {
-    if (conjunct.op() == Op::inequality && !zone.empty() && zone.bounds(conjunct.index()).lo < 0)
+    if (conjunct.op() == Op::inequality && !zone.empty() && likely(zone.bounds(conjunct.index()).lo < 0))
       others.push_back(conjunct.index());
   }
 
   std::minstd_rand random;  // NOLINT(cert-*): the same points every time
-  std::vector<std::int64_t> point(extents.size());
+  Shape point(extents.size());
   const auto holds = [&](const Index& constraint) { return constraint.evaluate(point) >= 0; };
   double in_zone = 1;
   double inside = 1;
   for (int sample = 0; sample < 1024 && !others.empty(); ++sample) {
     for (int axis = 0; axis < zone.rank(); ++axis) {
-      point[axis] = zone.range(axis).lo + static_cast<std::int64_t>(random()) % zone.range(axis).size();
+      const ir::Interval range = zone.range(axis);
+      point[axis] =
+          typical(range.lo) + static_cast<std::int64_t>(random()) % std::max<std::int64_t>(typical(range.size()), 1);
     }
     if (!std::ranges::all_of(edges, holds)) continue;
     ++in_zone;
@@ -151,7 +153,7 @@ Scalar within_bounds(const Scalar& load) {
   return all_hold(constraints);
 }
 
-bool reads_stay_inside(const Scalar& value, const Shape& extents) {
+bool reads_stay_inside(const Scalar& value, const Sizes& extents) {
   bool is_inside = true;
   ir::for_each_read(value, ir::Facts(ir::Zone(extents)), [&](const Scalar& read, const ir::Facts& facts) {
     is_inside = is_inside && read.op() == Op::load && ir::cases_where(within_bounds(read), false, facts).empty();

@@ -34,14 +34,14 @@ ir::Scalar all_hold(std::span<const ir::Index> constraints);
 /// That the point `subscripts` is in a zone.
 ir::Scalar lies_in(const ir::Zone& zone, std::span<const ir::Index> subscripts);
 /// A zone of the box `extents` that holds every point where `condition` does.
-ir::Zone zone_of(const ir::Scalar& condition, const Shape& extents);
+ir::Zone zone_of(const ir::Scalar& condition, const Sizes& extents);
 /// About what share of the points of `zone_of(condition)` the condition really holds at.
-double share_of_zone(const ir::Scalar& condition, const Shape& extents);
+double share_of_zone(const ir::Scalar& condition, const Sizes& extents);
 /// That a load is inside its tensor.
 ir::Scalar within_bounds(const ir::Scalar& load);
 /// Whether the selects in `value` are known to keep all its loads inside their tensors, everywhere in a box. Nothing is
 /// known of a gather.
-bool reads_stay_inside(const ir::Scalar& value, const Shape& extents);
+bool reads_stay_inside(const ir::Scalar& value, const Sizes& extents);
 
 /// `value` where `condition` holds, and otherwise zero.
 ir::Scalar masked(const ir::Scalar& condition, const ir::Scalar& value);

@@ -60,7 +60,7 @@ bool Contraction::expand(std::size_t factor) {
 
   const bool conjugates = factors[factor].op() == Op::conj;
   std::vector<ir::Index> point = (conjugates ? factors[factor].operand(0) : factors[factor]).subscripts();
-  for (const std::int64_t extent : tensor->reduced()) {
+  for (const Size& extent : tensor->reduced()) {
     point.push_back(ir::Index::axis(static_cast<int>(extents.size()), extent));
     extents.push_back(extent);
   }

@@ -14,7 +14,7 @@ struct Contraction {
   std::string name;
   DType dtype;
   int rank;
-  Shape extents;
+  Sizes extents;
   std::vector<ir::Scalar> factors{};
   std::vector<ir::Scalar> conditions{};
 

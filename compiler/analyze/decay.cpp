@@ -169,8 +169,8 @@ class DecayFinder {
   /// Whether these are u(i) and u(j), where j may count from the edge of the mask.
   bool are_one_function(const Scalar& of_result, const Scalar& of_term) const {
     if (!of_result.uses(slope_.result) || of_result.uses(slope_.term) || of_term.uses(slope_.result)) return false;
-    const std::array<std::int64_t, 3> shifts{0, slope_.offset, slope_.offset + slope_.sign};
-    return std::ranges::any_of(shifts, [&](std::int64_t shift) {
+    const std::array<Size, 3> shifts{0, slope_.offset, slope_.offset + slope_.sign};
+    return std::ranges::any_of(shifts, [&](Size shift) {
       std::vector<Index> values = ir::axes_of(sum_.extents);
       values[slope_.term] = values[slope_.result] + shift;
       return ir::substitute(of_term, values) == of_result;
@@ -222,7 +222,7 @@ class DecayFinder {
   bool add_distance(Sums& sums, const Addend& addend) const {
     if (addend.value.op() != Op::index) return false;
     const std::vector<Index> axes = ir::axes_of(sum_.extents);
-    const std::int64_t rate = addend.value.index().coefficient(slope_.result);
+    const Size rate = addend.value.index().coefficient(slope_.result);
     const Index rest = addend.value.index() - (axes[slope_.result] - axes[slope_.term]) * rate;
     if (rest.uses(slope_.result) || rest.uses(slope_.term)) return false;
     add_to(sums.of_term, addend, addend.value);
@@ -330,7 +330,7 @@ class DecayFinder {
     const ChosenAxes results(variables, sum_.extents);
     std::ranges::copy(members_of(place.variables() & ~kept), std::back_inserter(variables));
     const ChosenAxes all(variables, sum_.extents);
-    const Shape reduced(all.shape.begin() + std::ssize(results.shape), all.shape.end());
+    const Sizes reduced(all.shape.begin() + std::ssize(results.shape), all.shape.end());
     const Definition farthest =
         Definition::reduce(sum_.name, results.shape, Op::maximum, reduced, ir::substitute(place, all.renaming));
     return ir::binary(Op::less_equal, ir::index_value(own - slope_index()),
@@ -363,7 +363,7 @@ class DecayFinder {
 
 }  // namespace
 
-std::optional<Slope> find_slope(const Contraction& sum, std::int64_t shortest) {
+std::optional<Slope> find_slope(const Contraction& sum, Size shortest) {
   const ir::Zone zone = sum.zone();
   for (int i = 0; i < sum.rank && !zone.empty(); ++i) {
     for (int j = sum.rank; j < zone.rank(); ++j) {

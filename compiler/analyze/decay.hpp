@@ -23,13 +23,13 @@ struct Slope {
   int result;
   int term;
   int sign;  ///< 1 for a lower triangle, and -1 for an upper one.
-  std::int64_t offset;
+  Size offset;
 
   bool ties(const ir::Scalar& value) const { return value.uses(result) && value.uses(term); }
 };
 
 /// The first pair of variables, both with at least this extent, whose difference a sum's mask bounds on just one side.
-std::optional<Slope> find_slope(const Contraction& sum, std::int64_t shortest);
+std::optional<Slope> find_slope(const Contraction& sum, Size shortest);
 
 /// The factor value(i, j) * exp(of_term(i, j) + of_result(i)). In a step, the term's variable stands for the row p.
 /// None of these is f16 or bf16.

@@ -16,7 +16,6 @@ using ir::Scalar;
 
 /// `index` with variable n replaced by `values[n]`. What is quasi-affine stays an index.
 Scalar value_at(const Index& index, std::span<const Scalar> values) {
-  const auto number = [](std::int64_t value) { return ir::constant(value, DType::i64); };
   Index affine = index.constant();
   std::optional<Scalar> computed;
   for (const auto& [coefficient, atom] : index.terms()) {
@@ -28,16 +27,14 @@ Scalar value_at(const Index& index, std::span<const Scalar> values) {
       affine = affine + *known * coefficient;
       continue;
     }
-    if (!is_variable) term = ir::binary(is_quotient ? Op::floor_div : Op::mod, term, number(atom->divisor));
-    term = ir::binary(Op::mul, term, number(coefficient));
+    if (!is_variable) term = ir::binary(is_quotient ? Op::floor_div : Op::mod, term, ir::size_value(atom->divisor));
+    term = ir::binary(Op::mul, term, ir::size_value(coefficient));
     computed = computed ? ir::binary(Op::add, *computed, term) : term;
   }
   return computed ? ir::binary(Op::add, *computed, ir::index_value(affine)) : ir::index_value(affine);
 }
 
-bool is_inside(const Index& subscript, std::int64_t extent) {
-  return ir::Interval{0, extent - 1}.contains(subscript.bounds());
-}
+bool is_inside(const Index& subscript, Size extent) { return ir::Interval{0, extent - 1}.contains(subscript.bounds()); }
 
 }  // namespace
 
@@ -57,7 +54,7 @@ SplitSubscripts split_subscripts(const Scalar& gather) {
 }
 
 ir::Zone reach_of(const Scalar& read, const ir::Zone& zone) {
-  const Shape& shape = read.tensor().shape();
+  const Sizes& shape = read.tensor().shape();
   if (read.op() == Op::load) return zone.image(read.subscripts(), shape);
   // A computed subscript may be anything, as a variable is that the zone knows nothing of.
   std::vector<Index> subscripts;
@@ -72,7 +69,7 @@ Scalar kept_inside(const Scalar& read) {
   std::vector<Scalar> subscripts = read.operands();
   if (read.op() == Op::load) std::ranges::transform(read.subscripts(), std::back_inserter(subscripts), ir::index_value);
   for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
-    const std::int64_t extent = read.tensor().shape()[axis];
+    const Size extent = read.tensor().shape()[axis];
     const std::optional<Index> index = kernels::as_index(subscripts[axis]);
     if (!index || !is_inside(*index, extent)) subscripts[axis] = ir::clamped(subscripts[axis], extent);
   }
@@ -91,7 +88,7 @@ Scalar at_subscripts(const Scalar& body, std::span<const Scalar> values) {
     if (node.op() != Op::load) return node;
     std::vector<Scalar> subscripts;
     for (const Index& subscript : node.subscripts()) {
-      const std::int64_t extent = node.tensor().shape()[subscripts.size()];
+      const Size extent = node.tensor().shape()[subscripts.size()];
       const Scalar value = value_at(subscript, values);
       subscripts.push_back(is_inside(subscript, extent) ? value : ir::clamped(value, extent));
     }

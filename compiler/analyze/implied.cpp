@@ -22,7 +22,7 @@ void eliminate(const Index& index, int variable, VariableSet kept, const ir::Zon
   for (const int other : members_of(kept)) {
     const ir::Interval loose{zone.range(variable).lo - zone.range(other).hi,
                              zone.range(variable).hi - zone.range(other).lo};
-    const std::int64_t gap = extreme(zone.difference(variable, other));
+    const Size gap = extreme(zone.difference(variable, other));
     if (gap != extreme(loose) && found.size() < most_inequalities)
       found.push_back(index.substitute(variable, Index::axis(other, zone.extents()[other]) + gap));
   }

@@ -28,9 +28,9 @@ bool confine(Scalar& factor, const ir::Zone& zone) {
 
 }  // namespace
 
-std::int64_t Product::extent(const std::vector<int>& variables) const {
-  std::int64_t count = 1;
-  for (const int variable : variables) count = ir::saturate(ir::Wide{count} * zone.extents()[variable]);
+Size Product::extent(const std::vector<int>& variables) const {
+  Size count = 1;
+  for (const int variable : variables) count *= zone.extents()[variable];
   return count;
 }
 

@@ -21,7 +21,7 @@ struct Product {
   std::vector<int> columns{};
   std::vector<int> inner{};
 
-  std::int64_t extent(const std::vector<int>& variables) const;
+  Size extent(const std::vector<int>& variables) const;
   /// The same sum with the two sides swapped.
   Product transposed() const;
 };

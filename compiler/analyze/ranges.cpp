@@ -99,7 +99,7 @@ WideRange unwrapped_range(const Scalar& scalar, const Facts& facts, const Tensor
   switch (scalar.op()) {
     case Op::index: {
       const ir::Interval bounds = facts.zone().bounds(scalar.index());
-      return {bounds.lo, bounds.hi};
+      return {lower_bound(bounds.lo), upper_bound(bounds.hi)};
     }
     case Op::load:
     case Op::gather: return known.contains(scalar.tensor()) ? known.at(scalar.tensor()) : anything;
@@ -130,13 +130,14 @@ WideRange range_of(const ir::Definition& tensor, const TensorRanges& known) {
   WideRange range = range_of(tensor.body(), Facts(ir::Zone(tensor.domain())), known);
   if (tensor.kind() == ir::Definition::Kind::map) return range;
   const bool scans = tensor.kind() == ir::Definition::Kind::scan;
-  const Wide terms = scans ? tensor.shape()[tensor.scan_axis()] : ir::element_count(tensor.reduced());
+  const Size count = scans ? tensor.shape()[tensor.scan_axis()] : ir::element_count(tensor.reduced());
+  const WideRange terms{lower_bound(count), upper_bound(count)};
   if (tensor.combiner() == Op::add) {
-    range = product(range, {scans ? 1 : terms, terms});
+    range = product(range, {scans ? 1 : terms.lo, terms.hi});
   } else if (tensor.combiner() == Op::mul) {
-    const Wide most = absolute(range).hi <= 1 ? 1 : power(absolute(range), {terms, terms}).hi;
+    const Wide most = absolute(range).hi <= 1 ? 1 : power(absolute(range), terms).hi;
     range = {range.lo < 0 ? -most : 0, most};
-  } else if (terms == 0) {
+  } else if (terms.lo == 0) {
     range = anything;
   }
   const WideRange of_type = kernels::range_of(tensor.dtype());

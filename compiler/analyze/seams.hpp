@@ -15,15 +15,15 @@ namespace tensorc::compiler {
 
 struct Seam {
   int variable;
-  std::int64_t inner;  ///< The extent of its fast part, which divides its own.
+  Size inner;  ///< The extent of its fast part, which divides its own.
 
   /// The extents once the fast part follows the slow one.
-  Shape cut(Shape extents) const;
+  Sizes cut(Sizes extents) const;
   /// What each variable of a box with these extents is, in the variables of `cut(extents)`.
-  std::vector<ir::Index> values(const Shape& extents) const;
+  std::vector<ir::Index> values(const Sizes& extents) const;
 };
 
 /// A cut of one of the `allowed` variables that rids `offset` of a division.
-std::optional<Seam> find_seam(const ir::Index& offset, const Shape& extents, VariableSet allowed);
+std::optional<Seam> find_seam(const ir::Index& offset, const Sizes& extents, VariableSet allowed);
 
 }  // namespace tensorc::compiler

@@ -48,7 +48,7 @@ std::optional<Index> exact_index(const Scalar& scalar) {
   constexpr std::int64_t exact_in_f32 = 1 << 24;
   const ir::Interval bounds = scalar.operand(0).index().bounds();
   const bool is_wide = scalar.dtype() == DType::i32 || scalar.dtype() == DType::f32 || scalar.dtype() == DType::f64;
-  if (!is_wide || bounds.lo < -exact_in_f32 || bounds.hi > exact_in_f32) return std::nullopt;
+  if (!is_wide || !ir::Interval{-exact_in_f32, exact_in_f32}.contains(bounds)) return std::nullopt;
   return scalar.operand(0).index();
 }
 
@@ -149,7 +149,7 @@ Scalar fold_binary(const Scalar& node) {
 Scalar fold(const Scalar& node) {
   const Op op = node.op();
   if (op == Op::select) return fold_select(node.operand(0), node.operand(1), node.operand(2));
-  if (op == Op::index && node.index().is_constant()) return ir::constant(node.index().constant(), DType::i64);
+  if (op == Op::index && node.index().is_constant()) return ir::size_value(node.index().constant());
   if (ir::is_read(node)) {
     // Nothing can read an empty tensor, so such a read is never chosen.
     return ir::element_count(node.tensor().shape()) == 0 ? ir::zero(node.dtype()) : node;
@@ -255,11 +255,11 @@ Scalar of_one_term(const Definition& definition, const Scalar& term) {
 
 /// sum[k](where(k == i, f(k), 0)) is f(i).
 Definition without_fixed_variables(const Definition& reduction) {
-  const Shape domain = reduction.domain();
+  const Sizes domain = reduction.domain();
   const ir::Zone zone = working_zone(reduction);
   std::vector<Index> values = ir::axes_of(reduction.shape());
   std::vector<Index> limits;
-  Shape kept;
+  Sizes kept;
   for (int variable = reduction.rank(); variable < std::ssize(domain); ++variable) {
     if (const std::optional<Index> value = zone.empty() ? std::nullopt : only_value(zone, variable)) {
       values.push_back(value->substitute(values));
@@ -286,13 +286,13 @@ std::optional<Definition> without_search(const Definition& reduction) {
   const std::vector<Scalar>& sides = body.operand(0).operands();
   const Scalar& place = sides[sides[0].uses(variable) ? 1 : 0];
   const DType dtype = place.dtype();
-  const std::int64_t count = reduction.reduced()[0];
+  const Size count = reduction.reduced()[0];
   const Scalar searching = ir::cast(ir::index_value(Index::axis(variable, count)), dtype);
   if (place.uses(variable) || std::ranges::count(sides, searching) == 0 || !ir::is_integer(dtype) ||
-      !kernels::range_of(dtype).contains(count))
+      !kernels::range_of(dtype).contains(upper_bound(count)))
     return std::nullopt;
   const Scalar is_found = ir::binary(Op::bit_and, ir::binary(Op::less_equal, ir::zero(dtype), place),
-                                     ir::binary(Op::less, place, ir::constant(count, dtype)));
+                                     ir::binary(Op::less, place, ir::size_value(count, dtype)));
   return Definition::map(reduction.name(), reduction.shape(), ir::select(is_found, body.operand(1), body.operand(2)));
 }
 

@@ -26,7 +26,7 @@ using ir::Zone;
 
 /// `terms`, with all the places that come after one of them along `axis`, or before.
 Zone carried_along(const Zone& terms, int axis, bool forward) {
-  Shape extents = terms.extents();
+  Sizes extents = terms.extents();
   std::vector<Index> axes = ir::axes_of(extents);
   extents.push_back(extents[axis]);
   Zone carried(extents);
@@ -129,14 +129,14 @@ class NanReducer {
   Scalar in_any_term(const Scalar& found) const {
     const ChosenAxes results(members_of(found.variables() & axes_), domain_);
     const ChosenAxes all(members_of(found.variables()), domain_);
-    const Shape reduced(all.shape.begin() + std::ssize(results.shape), all.shape.end());
+    const Sizes reduced(all.shape.begin() + std::ssize(results.shape), all.shape.end());
     const Definition any = Definition::reduce("NaN in " + reduction_.name(), results.shape, Op::maximum, reduced,
                                               ir::substitute(found, all.renaming));
     return ir::load(simplify(any), results.subscripts);
   }
 
   const Definition& reduction_;
-  Shape domain_;
+  Sizes domain_;
   ir::Facts everywhere_;
   VariableSet axes_;
   bool is_product_;

@@ -30,7 +30,7 @@ std::optional<std::pair<int, int>> candidate_axes(const Definition& definition) 
       product && product->rows.size() == 1 && product->columns.size() == 1) {
     axes = std::minmax(product->rows[0], product->columns[0]);
   }
-  const Shape& shape = definition.shape();
+  const Sizes& shape = definition.shape();
   if (axes.first < 0 || shape[axes.first] != shape[axes.second] || shape[axes.first] < 2) return std::nullopt;
   return axes;
 }
@@ -51,7 +51,7 @@ std::optional<Symmetry> Symmetries::find(const Definition& definition) {
   const auto axes = candidate_axes(definition);
   if (!axes) return std::nullopt;
 
-  const auto test = [&](const Scalar& body, const Shape& domain) -> std::optional<Symmetry> {
+  const auto test = [&](const Scalar& body, const Sizes& domain) -> std::optional<Symmetry> {
     for (const bool conjugates : {false, true}) {
       const Symmetry symmetry{axes->first, axes->second, conjugates};
       const bool applies = !conjugates || (ir::is_complex(body.dtype()) && definition.combiner() == Op::add);
@@ -94,7 +94,7 @@ Scalar Symmetries::in_fixed_order(const Scalar& value) {
   });
 }
 
-bool Symmetries::holds(const Symmetry& symmetry, const Scalar& body, const Shape& domain, int rank) {
+bool Symmetries::holds(const Symmetry& symmetry, const Scalar& body, const Sizes& domain, int rank) {
   const std::vector<Index> axes = ir::axes_of(domain);
   // Off the diagonal the pieces of a definition can be told apart. On it, only a conjugate can differ.
   ir::Facts below{ir::Zone(domain)};

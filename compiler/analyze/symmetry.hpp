@@ -26,7 +26,7 @@ class Symmetries {
 
  private:
   std::optional<Symmetry> find(const ir::Definition& definition);
-  bool holds(const Symmetry& symmetry, const ir::Scalar& body, const Shape& domain, int rank);
+  bool holds(const Symmetry& symmetry, const ir::Scalar& body, const Sizes& domain, int rank);
   ir::Scalar in_fixed_order(const ir::Scalar& value);
 
   bool regroups_;

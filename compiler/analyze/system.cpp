@@ -12,9 +12,9 @@ using ir::Definition;
 
 System system_of(const Definition& solve) {
   const int row = solve.rank() - 2;
-  const std::int64_t n = solve.shape()[row];
+  const Size n = solve.shape()[row];
 
-  Shape square = solve.shape();
+  Sizes square = solve.shape();
   square.back() = n;
   const std::vector<ir::Index> in_matrix = ir::axes_of(square);
   const ir::Scalar is_read = ir::in_triangle(solve.triangle(), in_matrix[row], in_matrix.back());
@@ -26,9 +26,9 @@ System system_of(const Definition& solve) {
 }
 
 double flops_of_solver(const Definition& solver) {
-  const auto n = static_cast<double>(solver.shape()[solver.rank() - 2]);
+  const auto n = estimate(solver.shape()[solver.rank() - 2]);
   const double each = solver.kind() == Definition::Kind::cholesky ? n / 3 : n;
-  return static_cast<double>(ir::element_count(solver.shape())) * each * (ir::is_complex(solver.dtype()) ? 4 : 1);
+  return estimate(ir::element_count(solver.shape())) * each * (ir::is_complex(solver.dtype()) ? 4 : 1);
 }
 
 }  // namespace tensorc::compiler

@@ -13,17 +13,17 @@ std::vector<int> members_of(VariableSet variables) {
   return members;
 }
 
-double points_in(const Shape& extents, VariableSet variables) {
+double points_in(const Sizes& extents, VariableSet variables) {
   double points = 1;
   for (const int variable : members_of(variables & first_variables(extents.size()))) {
-    points *= static_cast<double>(extents[variable]);
+    points *= estimate(extents[variable]);
   }
   return points;
 }
 
 std::vector<int> by_stride(std::vector<int> variables, const ir::Index& offset) {
   std::ranges::stable_sort(variables, std::greater(),
-                           [&](int variable) { return std::abs(offset.coefficient(variable)); });
+                           [&](int variable) { return magnitude(offset.coefficient(variable)); });
   return variables;
 }
 
@@ -37,7 +37,7 @@ ir::Zone results_of(const ir::Definition& definition, const ir::Zone& zone) {
   return zone.image(ir::axes_of(definition.shape()), definition.shape());
 }
 
-ChosenAxes::ChosenAxes(const std::vector<int>& variables, const Shape& domain) : renaming(domain.size()) {
+ChosenAxes::ChosenAxes(const std::vector<int>& variables, const Sizes& domain) : renaming(domain.size()) {
   for (const int variable : variables) {
     renaming[variable] = ir::Index::axis(static_cast<int>(shape.size()), domain[variable]);
     subscripts.push_back(ir::Index::axis(variable, domain[variable]));

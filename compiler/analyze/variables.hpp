@@ -22,7 +22,7 @@ constexpr VariableSet first_variables(std::size_t count) {
 std::vector<int> members_of(VariableSet variables);
 
 /// How many values the variables take together in a box. As a double, it cannot overflow.
-double points_in(const Shape& extents, VariableSet variables = ~VariableSet{0});
+double points_in(const Sizes& extents, VariableSet variables = ~VariableSet{0});
 
 /// The variables in the order of memory: from the one that moves `offset` most to the one that moves it least.
 std::vector<int> by_stride(std::vector<int> variables, const ir::Index& offset);
@@ -35,11 +35,11 @@ ir::Zone results_of(const ir::Definition& definition, const ir::Zone& zone);
 
 /// Variables, in a chosen order, as the axes of a new tensor.
 struct ChosenAxes {
-  Shape shape;
+  Sizes shape;
   std::vector<ir::Index> subscripts;  ///< Of that tensor, in the definition's variables.
   std::vector<ir::Index> renaming;    ///< For each of the definition's variables, its axis there.
 
-  ChosenAxes(const std::vector<int>& variables, const Shape& domain);
+  ChosenAxes(const std::vector<int>& variables, const Sizes& domain);
 };
 
 }  // namespace tensorc::compiler

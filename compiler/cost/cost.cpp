@@ -18,9 +18,7 @@ namespace {
 
 using ir::Op;
 
-double padded(std::int64_t extent, std::int64_t multiple) {
-  return static_cast<double>(ir::round_up(extent, multiple));
-}
+double padded(const Size& extent, std::int64_t multiple) { return estimate(ir::round_up(typical(extent), multiple)); }
 
 }  // namespace
 
@@ -80,9 +78,9 @@ double CostModel::local(double operations, double bytes, DType dtype, double thr
 }
 
 double CostModel::moving_operands(const GemmSize& size, DType dtype) const {
-  const auto m = static_cast<double>(size.m);
-  const auto n = static_cast<double>(size.n);
-  const double elements = size.count * ((m + n) * static_cast<double>(size.k) + m * n);
+  const auto m = estimate(size.m);
+  const auto n = estimate(size.n);
+  const double elements = size.count * ((m + n) * estimate(size.k) + m * n);
   return target_.rates.product_traffic * moving(elements * size_of(dtype));
 }
 
@@ -94,11 +92,10 @@ double CostModel::library_gemm(const TiledBlas& blas, const GemmSize& size, DTyp
   if (options_.tf32 && ir::real_type(dtype) == DType::f32) rate *= blas.tf32_speed;
   if (is_half) rate *= blas.half_speed;
 
-  const auto k = static_cast<double>(size.k);
+  const auto k = estimate(size.k);
   double best = std::numeric_limits<double>::infinity();
   for (const auto& [rows, columns, speed, start_up_steps] : blas.tiles) {
-    const double tiles =
-        size.count * std::ceil(static_cast<double>(size.m) / rows) * std::ceil(static_cast<double>(size.n) / columns);
+    const double tiles = size.count * std::ceil(estimate(size.m) / rows) * std::ceil(estimate(size.n) / columns);
     const double slices =
         size.count > 1 ? 1 : std::max(std::floor(std::min(target_.processors / tiles, k / blas.shortest_slice)), 1.0);
     const double waves = std::ceil(tiles * slices / target_.processors);
@@ -111,8 +108,7 @@ double CostModel::library_gemm(const TiledBlas& blas, const GemmSize& size, DTyp
 }
 
 double CostModel::library_gemm(const PanelBlas& blas, const GemmSize& size, DType dtype) const {
-  const double terms =
-      padded(size.m, blas.panel_rows) * padded(size.n, blas.panel_columns) * static_cast<double>(size.k);
+  const double terms = padded(size.m, blas.panel_rows) * padded(size.n, blas.panel_columns) * estimate(size.k);
   const bool is_threaded = target_.processors > 1 && terms > blas.threaded_above;
   const double per_call = is_threaded ? blas.wake_seconds * std::min(target_.processors, blas.most_woken)
                                       : blas.call_seconds / std::min<double>(size.count, target_.processors);
@@ -139,7 +135,7 @@ double CostModel::library_triangle(const TiledBlas& blas, const GemmSize& size, 
 
 // trmm works in place, and so on a copy.
 double CostModel::library_triangle(const PanelBlas& /*blas*/, const GemmSize& size, DType dtype, bool is_result) const {
-  const double copied_bytes = 2.0 * static_cast<double>(size.m) * static_cast<double>(size.n) * size_of(dtype);
+  const double copied_bytes = 2.0 * estimate(size.m) * estimate(size.n) * size_of(dtype);
   return 0.5 * gemm(size, dtype) + (is_result ? 0 : moving(copied_bytes));
 }
 
@@ -204,12 +200,12 @@ double flops_per_point(const ir::Definition& definition) {
 
 double flops_per_term(DType dtype) { return ir::is_complex(dtype) ? 8 : 2; }
 
-double bytes_read(const ir::Scalar& value, const Shape& extents) {
+double bytes_read(const ir::Scalar& value, const Sizes& extents) {
   double bytes = 0;
   for (const ir::Scalar& node : ir::nodes_of(value)) {
     if (!ir::is_read(node)) continue;
     const double points = points_in(extents, node.variables());
-    bytes += std::min(points, static_cast<double>(ir::element_count(node.tensor().shape()))) * size_of(node.dtype());
+    bytes += std::min(points, estimate(ir::element_count(node.tensor().shape()))) * size_of(node.dtype());
   }
   return bytes;
 }

@@ -12,9 +12,9 @@
 namespace tensorc::compiler {
 
 struct GemmSize {
-  std::int64_t m;
-  std::int64_t n;
-  std::int64_t k;
+  Size m;
+  Size n;
+  Size k;
   double count = 1;
 };
 
@@ -81,6 +81,6 @@ double flops_per_point(const ir::Definition& definition);
 double flops_per_term(DType dtype);
 
 /// The bytes that the loads of `value` reach, over a box of these extents.
-double bytes_read(const ir::Scalar& value, const Shape& extents);
+double bytes_read(const ir::Scalar& value, const Sizes& extents);
 
 }  // namespace tensorc::compiler

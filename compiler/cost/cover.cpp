@@ -21,25 +21,36 @@ constexpr int most_shifts = 32;
 /// Boxes start at multiples of this where they can, which keeps their rows aligned.
 constexpr std::int64_t box_alignment = 16;
 
+using Point = std::array<std::int64_t, 3>;
+
+Point fixed(const Triple& sizes) { return {sizes[0], sizes[1], sizes[2]}; }
+Triple sizes_of(const Point& point) { return {point[0], point[1], point[2]}; }
+
+template <typename Corner>
+Corner shifted(const Corner& first, const Corner& shift, std::int64_t times) {
+  return {first[0] + times * shift[0], first[1] + times * shift[1], first[2] + times * shift[2]};
+}
+
 struct Box {
-  Triple first;
-  Triple size;
+  Point first;
+  Point size;
   bool accumulates = false;
 };
 
-Zone zone_of_box(const Triple& first, const Triple& size, const Shape& extents) {
+Zone zone_of_box(const Triple& first, const Triple& size, const Sizes& extents) {
   Zone zone(extents);
   for (int axis = 0; axis < 3; ++axis) zone.restrict(axis, {first[axis], first[axis] + size[axis] - 1});
   return zone;
 }
 
 /// Rounded outward to be aligned, but not past `limits`.
-Box bounding_box(const Zone& zone, const Zone& limits) {
-  Box box{};
+BoxRun bounding_box(const Zone& zone, const Zone& limits) {
+  BoxRun box{};
   for (int axis = 0; axis < 3; ++axis) {
     const ir::Interval aligned{zone.range(axis).lo / box_alignment * box_alignment,
                                ir::round_up(zone.range(axis).hi + 1, box_alignment) - 1};
-    const ir::Interval range = intersect(aligned, limits.range(axis));
+    const bool is_at_limits = zone.range(axis) == limits.range(axis);
+    const ir::Interval range = is_at_limits ? zone.range(axis) : intersect(aligned, limits.range(axis));
     box.first[axis] = range.lo;
     box.size[axis] = range.size();
   }
@@ -99,41 +110,49 @@ bool choose_first_writers(std::vector<Box>& boxes) {
   return true;
 }
 
-using BoxKey = std::tuple<bool, Triple, Triple>;
+using BoxKey = std::tuple<bool, Point, Point>;
 
-/// The longest run that starts at the first box. A batch only steps forward, and never back onto what it has written.
-BoxRun longest_run(const std::set<BoxKey>& boxes) {
-  const auto& [accumulates, size, first] = *boxes.begin();
-  BoxRun longest{first, size, 1, {}, accumulates};
+/// Takes out the longest run that starts at the first box. A batch only steps forward, and never back onto what it has
+/// written.
+BoxRun take_longest_run(std::set<BoxKey>& boxes) {
+  const auto [accumulates, size, first] = *boxes.begin();
+  std::int64_t longest = 1;
+  Point best{};
   auto second = std::next(boxes.begin());
   for (int tried = 0; second != boxes.end() && tried < most_shifts; ++second, ++tried) {
-    BoxRun run{first, size, 1, {}, accumulates};
-    for (int axis = 0; axis < 3; ++axis) run.shift[axis] = std::get<2>(*second)[axis] - first[axis];
-    if (std::ranges::min(run.shift) < 0 || (run.shift[0] < size[0] && run.shift[1] < size[1])) continue;
-    while (boxes.contains({accumulates, size, run.at(run.count)})) ++run.count;
-    if (run.count > longest.count) longest = run;
+    const Point shift = shifted(std::get<2>(*second), first, -1);
+    if (std::ranges::min(shift) < 0 || (shift[0] < size[0] && shift[1] < size[1])) continue;
+    std::int64_t count = 1;
+    while (boxes.contains({accumulates, size, shifted(first, shift, count)})) ++count;
+    if (count > longest) std::tie(longest, best) = std::pair(count, shift);
   }
-  return longest;
+  for (std::int64_t n = 0; n < longest; ++n) boxes.erase({accumulates, size, shifted(first, best, n)});
+  return {sizes_of(first), sizes_of(size), longest, sizes_of(best), accumulates};
 }
 
-Cover cover_with(std::vector<Box> boxes, double batch, DType dtype, const CostModel& cost) {
-  Cover cover;
-  cover.starts_from_zero = !choose_first_writers(boxes);
-  std::set<BoxKey> left;
-  for (const Box& box : boxes) left.emplace(box.accumulates || cover.starts_from_zero, box.size, box.first);
-  while (!left.empty()) {
-    const BoxRun& run = cover.runs.emplace_back(longest_run(left));
-    for (std::int64_t n = 0; n < run.count; ++n) left.erase({run.accumulates, run.size, run.at(n)});
-  }
-
+Cover priced(Cover cover, double batch, DType dtype, const CostModel& cost) {
   for (const BoxRun& run : cover.runs) {
     // The library batches along one axis; the other is a loop of calls.
     const auto count = static_cast<double>(run.count);
     cover.seconds +=
         cost.gemm({run.size[0], run.size[1], run.size[2], std::max(count, batch)}, dtype, std::min(count, batch));
-    const double result_bytes = count * batch * static_cast<double>(run.size[0] * run.size[1]) * size_of(dtype);
+    const double result_bytes = count * batch * estimate(run.size[0] * run.size[1]) * size_of(dtype);
     if (run.accumulates) cover.seconds += cost.moving(result_bytes) * (cover.starts_from_zero ? 1 : 0.5);
   }
+  return cover;
+}
+
+Cover cover_of(const std::vector<Zone>& parts, const Zone& limits) {
+  std::vector<Box> boxes;
+  for (const Zone& part : parts) {
+    const BoxRun box = bounding_box(part, limits);
+    boxes.push_back({fixed(box.first), fixed(box.size)});
+  }
+  Cover cover;
+  cover.starts_from_zero = !choose_first_writers(boxes);
+  std::set<BoxKey> left;
+  for (const Box& box : boxes) left.emplace(box.accumulates || cover.starts_from_zero, box.size, box.first);
+  while (!left.empty()) cover.runs.push_back(take_longest_run(left));
   return cover;
 }
 
@@ -143,7 +162,7 @@ std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, D
   if (!target.has_blas_for(dtype) || !target.has_triangular_blas || (ir::is_half(dtype) && target.has_half_blas) ||
       cost.options().tf32)
     return std::nullopt;
-  const Box box = bounding_box(zone, zone);
+  const BoxRun box = bounding_box(zone, zone);
   for (const auto& [a, b] : {std::pair{0, 2}, {2, 0}, {1, 2}, {2, 1}, {0, 1}, {1, 0}}) {
     const BoxRun run{box.first, box.size, 1, {}, false, std::pair(a, b)};
     const bool has_routine = a == k_axis || b == k_axis || (is_gram && box.first[0] == box.first[1]);
@@ -158,12 +177,8 @@ std::optional<Cover> as_triangle(const Zone& zone, double batch, bool is_gram, D
 
 }  // namespace
 
-Triple BoxRun::at(std::int64_t n) const {
-  return {first[0] + n * shift[0], first[1] + n * shift[1], first[2] + n * shift[2]};
-}
-
-Zone BoxRun::hull_in(const Shape& extents) const {
-  Zone zone = hull(zone_of_box(first, size, extents), zone_of_box(at(count - 1), size, extents));
+Zone BoxRun::hull_in(const Sizes& extents) const {
+  Zone zone = hull(zone_of_box(first, size, extents), zone_of_box(shifted(first, shift, count - 1), size, extents));
   if (triangle) {
     const auto along = [&](int axis) { return ir::Index::axis(axis, extents[axis]) - first[axis]; };
     zone.constrain(along(triangle->first) - along(triangle->second));
@@ -172,12 +187,13 @@ Zone BoxRun::hull_in(const Shape& extents) const {
 }
 
 Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost) {
-  if (!is_slanted(zone, 0) && !is_slanted(zone, 1)) return cover_with({bounding_box(zone, zone)}, batch, dtype, cost);
+  if (!is_slanted(zone, 0) && !is_slanted(zone, 1)) return priced({{bounding_box(zone, zone)}}, batch, dtype, cost);
 
   // A box that reached past the zone would need its operands masked, which is free only if they are so already.
   const Zone limits = is_slanted(zone, k_axis) ? Zone(zone.extents()) : zone;
-  Cover best = cover_with({bounding_box(zone, limits)}, batch, dtype, cost);
+  Cover best = priced({{bounding_box(zone, limits)}}, batch, dtype, cost);
   for (const bool cuts_k : {false, true}) {
+    if (zone.is_symbolic()) break;
     // Partial sums would be rounded to 16 bits between calls.
     if (cuts_k && (!is_slanted(zone, k_axis) || (ir::is_half(dtype) && cost.target().has_half_blas))) break;
     std::vector<Zone> parts{zone};
@@ -186,9 +202,7 @@ Cover cover(const Zone& zone, double batch, bool is_gram, DType dtype, const Cos
     for (; cell >= smallest_cell; cell /= 2) {
       parts = cut(parts, cell, cuts_k);
       if (parts.size() > most_boxes) break;
-      std::vector<Box> boxes;
-      for (const Zone& part : parts) boxes.push_back(bounding_box(part, limits));
-      Cover finer = cover_with(std::move(boxes), batch, dtype, cost);
+      Cover finer = priced(cover_of(parts, limits), batch, dtype, cost);
       least = std::min(least, finer.seconds);
       if (finer.seconds > 1.5 * least) break;
       // More calls must earn their keep by more than the model's error, which is greatest for small products.

@@ -24,7 +24,7 @@
 namespace tensorc::compiler {
 
 /// A point or size along (i, j, k).
-using Triple = std::array<std::int64_t, 3>;
+using Triple = std::array<Size, 3>;
 
 /// `count` equal boxes, each `shift` from the one before. Their parts of the result do not overlap.
 struct BoxRun {
@@ -37,10 +37,8 @@ struct BoxRun {
   /// If set, the library skips the half of the box that is further along the second of these axes than the first.
   std::optional<std::pair<int, int>> triangle{};
 
-  /// Where box n starts.
-  Triple at(std::int64_t n) const;
   /// The least zone of the box `extents` that holds all the boxes.
-  ir::Zone hull_in(const Shape& extents) const;
+  ir::Zone hull_in(const Sizes& extents) const;
 };
 
 struct Cover {
@@ -51,6 +49,7 @@ struct Cover {
 
 /// The cheapest boxes found that hold every point of a zone over (i, j, k) once, for `batch` such products.
 /// `is_gram` says that the factors are one matrix, and so lets the library skip a triangle of the result.
+/// A zone with symbolic sizes gets one box.
 Cover cover(const ir::Zone& zone, double batch, bool is_gram, DType dtype, const CostModel& cost);
 
 }  // namespace tensorc::compiler

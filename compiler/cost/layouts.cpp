@@ -15,7 +15,7 @@ namespace {
 /// libraries do not mind.
 bool lies_by_columns(const ir::Definition& tensor) {
   if (!tensor.is_solver() || tensor.shape()[tensor.rank() - 2] <= most_small_rows) return false;
-  const std::int64_t columns = tensor.shape().back();
+  const Size columns = tensor.shape().back();
   return tensor.kind() == ir::Definition::Kind::cholesky ||
          (columns > 1 && columns <= tensor.shape()[tensor.rank() - 2] / 4);
 }
@@ -31,18 +31,19 @@ bool lies_backwards(const ir::Definition& tensor) {
 
 }  // namespace
 
-Layouts::Layouts(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs) {
+Layouts::Layouts(const ir::Program& program, std::span<const TensorLayout> inputs,
+                 std::span<const TensorLayout> outputs) {
   // A tensor that is given twice stays where it is first given, and is copied from there.
   for (std::size_t n = 0; n < inputs.size(); ++n) given_.emplace(program.inputs[n], inputs[n]);
   for (std::size_t n = 0; n < outputs.size(); ++n) given_.emplace(program.outputs[n], outputs[n]);
 }
 
-Descriptor Layouts::of(const ir::Definition& tensor) const {
+TensorLayout Layouts::of(const ir::Definition& tensor) const {
   const auto found = given_.find(tensor);
   return found != given_.end() ? found->second : temporary(tensor);
 }
 
-ir::Index Layouts::leading_offset(const ir::Scalar& value, const Shape& extents) const {
+ir::Index Layouts::leading_offset(const ir::Scalar& value, const Sizes& extents) const {
   ir::Index offset;
   double most = 0;
   for (const ir::Scalar& node : ir::nodes_of(value)) {
@@ -53,14 +54,15 @@ ir::Index Layouts::leading_offset(const ir::Scalar& value, const Shape& extents)
   return offset;
 }
 
-Descriptor Layouts::temporary(const ir::Definition& tensor) {
-  Strides strides = ir::row_major_strides(tensor.shape());
+TensorLayout Layouts::temporary(const ir::Definition& tensor) {
+  Sizes strides = ir::row_major_strides(tensor.shape());
   std::int64_t alignment = workspace_alignment;
   if (lies_by_columns(tensor))
     strides[tensor.rank() - 2] = std::exchange(strides.back(), tensor.shape()[tensor.rank() - 2]);
   if (lies_backwards(tensor)) {
-    std::int64_t& stride = strides[tensor.scan_axis()];
-    alignment = std::gcd(alignment, (tensor.shape()[tensor.scan_axis()] - 1) * stride * size_of(tensor.dtype()));
+    Size& stride = strides[tensor.scan_axis()];
+    alignment = std::gcd(alignment,
+                         constant_divisor((tensor.shape()[tensor.scan_axis()] - 1) * stride * size_of(tensor.dtype())));
     stride = -stride;
   }
   return {tensor.dtype(), tensor.shape(), std::move(strides), alignment};

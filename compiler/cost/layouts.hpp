@@ -11,10 +11,10 @@ namespace tensorc::compiler {
 /// dense, and row-major but for some that the library solves for or reads.
 class Layouts {
  public:
-  Layouts(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs);
+  Layouts(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs);
 
-  Descriptor of(const ir::Definition& tensor) const;
-  static Descriptor temporary(const ir::Definition& tensor);
+  TensorLayout of(const ir::Definition& tensor) const;
+  static TensorLayout temporary(const ir::Definition& tensor);
 
   /// The offset of the element that a load reads.
   ir::Index offset_of(const ir::Scalar& load) const {
@@ -22,10 +22,10 @@ class Layouts {
   }
 
   /// That of the load in `value` that reaches the most memory over a box of these extents.
-  ir::Index leading_offset(const ir::Scalar& value, const Shape& extents) const;
+  ir::Index leading_offset(const ir::Scalar& value, const Sizes& extents) const;
 
  private:
-  ir::NodeMap<ir::Definition, Descriptor> given_;
+  ir::NodeMap<ir::Definition, TensorLayout> given_;
 };
 
 }  // namespace tensorc::compiler

@@ -76,7 +76,7 @@ Scalar total_of_part(const Definition& parts, const std::vector<Index>& subscrip
     return ir::tuple(total);
   }
 
-  Shape shape = parts.shape();
+  Sizes shape = parts.shape();
   shape.insert(shape.begin(), combiner.size());
   const auto element = [&](int n) { return ir::cast(ir::load(component(n), ir::axes_of(parts.shape(), 1)), *dtype); };
   Scalar chosen = element(0);
@@ -94,23 +94,23 @@ Scalar total_of_part(const Definition& parts, const std::vector<Index>& subscrip
 
 std::optional<SplitScan> split_scan(const Definition& scan, const Target& target) {
   const int axis = scan.scan_axis();
-  const Shape& whole = scan.shape();
-  const std::int64_t rows = ir::element_count(whole) / whole[axis];
+  const Sizes& whole = scan.shape();
+  const std::int64_t rows = typical(ir::element_count(whole) / whole[axis]);
   const bool is_contiguous = ir::row_major_strides(whole)[axis] == 1;
   // Across rows there are no teams, so a GPU needs a row for every lane of every thread.
   const std::int64_t wanted = rows_wanted(is_contiguous, target) * (target.is_gpu() && !is_contiguous ? 16 : 1);
   const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? 16384 : 64, 65536 / rows);
-  const std::int64_t parts = std::min(ir::ceil_div(4 * wanted, rows), whole[axis] / shortest);
+  const std::int64_t parts = std::min(ir::ceil_div(4 * wanted, rows), typical(whole[axis]) / shortest);
   // Splitting reads everything twice, which two threads cannot make up for.
   if (2 * rows >= wanted || parts < 4 || target.processors <= 2 ||
       scan.rank() + (scan.carries_tuple() ? 2 : 1) >= max_rank)
     return std::nullopt;
 
   // Parts that are left empty cost a GPU less than too few would.
-  Shape totals_shape = whole;
+  Sizes totals_shape = whole;
   totals_shape[axis] = target.is_gpu() || parts >= long_extent ? std::max(parts, long_extent) : few_parts;
-  const std::int64_t length =
-      ir::round_up(std::max(whole[axis] / totals_shape[axis] + 1, long_extent), is_contiguous ? part_alignment : 8);
+  const Size length =
+      ir::round_up(max_of(whole[axis] / totals_shape[axis] + 1, long_extent), is_contiguous ? part_alignment : 8);
   const DType dtype = ir::compute_type(scan.body().dtype());
   const auto term_at = [&](std::vector<Index> point, const Index& within) {
     point[axis] = point[axis] * length + within;
@@ -125,7 +125,7 @@ std::optional<SplitScan> split_scan(const Definition& scan, const Target& target
                                 : Definition::reduce(scan.name(), totals_shape, ir::Op::add, {length}, part);
   const Definition running = scan.with_domain(totals_shape, {}, total_of_part(totals, axes, target));
 
-  Shape shape = totals_shape;
+  Sizes shape = totals_shape;
   shape.insert(shape.begin() + axis + 1, length);
   std::vector<Index> point = ir::axes_of(shape);
   const Index within = point[axis + 1];

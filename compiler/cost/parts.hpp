@@ -29,7 +29,7 @@ ir::Scalar total_of_part(const ir::Definition& parts, const std::vector<ir::Inde
 /// A scan that has too few rows, as one over parts of them: `shape` has the part's number before the scan axis, and
 /// each part's first term also holds the total of all earlier parts.
 struct SplitScan {
-  Shape shape;
+  Sizes shape;
   ir::Scalar value;
   ir::Scalar active;
   std::optional<ir::Scalar> end;  ///< The sum up to the end of the part, unless sums are exact.

@@ -90,7 +90,7 @@ std::optional<ProductTile> with_slices(ProductTile tile, DType factors, const Pr
 
 /// The time that writing both factors in pieces takes.
 double seconds_for_pieces(const GemmSize& size, const Target& target) {
-  const double elements = size.count * static_cast<double>(size.m + size.n) * static_cast<double>(size.k);
+  const double elements = size.count * estimate(size.m + size.n) * estimate(size.k);
   return 2 * target.launch_seconds +
          elements * (size_of(DType::f32) + pieces_of_f32 * size_of(DType::bf16)) / target.bytes_per_second();
 }
@@ -147,13 +147,13 @@ std::optional<TimedProductTile> fastest_product_tile(const GemmSize& size, DType
   std::optional<TimedProductTile> best;
   for (const ProductTile& tile : product_tiles(factors, needs, target)) {
     const double enough_threads = tile.unit == Unit::group ? 128 : tile.unit == Unit::subgroup ? 256 : 384;
-    const double tiles = size.count * static_cast<double>(ir::ceil_div(size.m, tile.rows)) *
-                         static_cast<double>(ir::ceil_div(size.n, tile.columns));
+    const double tiles =
+        size.count * estimate(ir::ceil_div(size.m, tile.rows)) * estimate(ir::ceil_div(size.n, tile.columns));
     // However few terms a triangle has, one of its tiles has them all.
     const double turns =
         std::max(std::ceil(tiles * needs.share / target.processors), std::sqrt(enough_threads / tile.threads()));
     const double steps =
-        static_cast<double>(ir::round_up(size.k, tile.depth)) + start_up_slices * 64 / staged_bytes(tile, factors);
+        estimate(ir::round_up(size.k, tile.depth)) + start_up_slices * 64 / staged_bytes(tile, factors);
     const double terms = turns * target.processors * tile.rows * tile.columns * steps * needs.products;
     const double copies = tile.unit == Unit::group ? 0 : needs.masked_factors;
     const double seconds = terms * seconds_per_term(tile, factors, needs, target) + copies * target.launch_seconds +

@@ -20,8 +20,8 @@ using ir::Zone;
 /// How many lanes a kernel computes for each that counts, where the rows of its results end within a tile.
 double waste_at_edges(const Zone& results, double tile_width) {
   if (results.rank() < 2 || results.empty()) return 1;
-  const auto band = static_cast<double>(results.difference(results.rank() - 1, results.rank() - 2).size());
-  const auto row = static_cast<double>(results.range(results.rank() - 1).size());
+  const auto band = estimate(results.difference(results.rank() - 1, results.rank() - 2).size());
+  const auto row = estimate(results.range(results.rank() - 1).size());
   return std::clamp(row / band, 1.0, 1 + tile_width / band);
 }
 
@@ -102,17 +102,19 @@ std::optional<LibraryRoute> library_route(const Definition& definition, const Co
 
   const auto cut_variables = constrained_variables(*product).value_or(std::array<std::optional<int>, 3>{});
   const std::array kinds{&product->rows, &product->columns, &product->inner};
-  auto batch = static_cast<double>(product->extent(product->batch));
-  Shape extents;
+  auto batch = estimate(product->extent(product->batch));
+  Sizes extents;
   std::vector<Index> subscripts;
   for (int axis = 0; axis < 3; ++axis) {
-    const std::int64_t all = product->extent(*kinds[axis]);
+    const Size all = product->extent(*kinds[axis]);
     extents.push_back(cut_variables[axis] ? product->extent({*cut_variables[axis]}) : all);
     subscripts.push_back(Index::axis(cut_variables[axis].value_or(ir::max_variables + axis), extents.back()));
-    batch *= static_cast<double>(all) / static_cast<double>(extents.back());
+    batch *= estimate(all) / estimate(extents.back());
   }
   constexpr std::int64_t most = std::numeric_limits<std::int32_t>::max();
-  if (std::ranges::max(extents) > most || batch > static_cast<double>(most)) return std::nullopt;
+  if (std::ranges::any_of(extents, [&](const Size& extent) { return bool(extent > most); }) ||
+      batch > static_cast<double>(most))
+    return std::nullopt;
 
   Cover boxes = cover(product->zone.image(subscripts, extents), batch, is_gram(*product), definition.dtype(),
                       cost.of(definition));

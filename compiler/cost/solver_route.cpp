@@ -23,12 +23,12 @@ bool is_small(const ir::Definition& solver, const Target& target) {
 }
 
 std::optional<double> library_seconds(const ir::Definition& solver, const CostModel& cost) {
-  const Shape& shape = solver.shape();
+  const Sizes& shape = solver.shape();
   const std::int64_t rows = shape[solver.rank() - 2];
   const std::int64_t columns = shape.back();
   if (!cost.target().has_lapack || std::max(rows, columns) > std::numeric_limits<std::int32_t>::max())
     return std::nullopt;
-  const auto matrices = static_cast<double>(ir::element_count({shape.begin(), shape.end() - 2}));
+  const auto matrices = estimate(ir::element_count(Sizes(shape.begin(), shape.end() - 2)));
   const double bytes = points_in(solver.domain()) * size_of(solver.dtype());
   // A row of a solve is a shorter wait than one of a factorization, and that of a vector much shorter.
   const double waiting =

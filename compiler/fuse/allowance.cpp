@@ -71,7 +71,7 @@ double Allowance::for_masked(const Draft& draft, const Tensors& products) {
   const std::optional<Coverage>& coverage = draft.sweep.coverage();
   double filling = 0;
   if (coverage && coverage->remainder) {
-    const Shape domain = draft.sweep.expander().extents().domain(1);
+    const Sizes domain = draft.sweep.expander().extents().domain(1);
     const double covered = zone_of(coverage->condition, domain).volume() / points_in(domain);
     const bool is_output = std::ranges::count(program_.outputs, result) > 0;
     // Only the other kernels store a narrow band without the rest of its square.

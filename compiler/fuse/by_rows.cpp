@@ -17,7 +17,7 @@ using ir::Definition;
 
 /// The variable of a reduction that its rows would run along: the last of the longest.
 int swept_variable(const Definition& reduction) {
-  const Shape domain = reduction.domain();
+  const Sizes domain = reduction.domain();
   const auto last = static_cast<int>(domain.size()) - 1;
   const auto longest = std::max_element(domain.rbegin(), domain.rend() - reduction.rank());
   return domain.back() >= fewest_swept && !is_sum_of_products(reduction)
@@ -37,7 +37,7 @@ ir::Scalar computed_term(const ir::Scalar& term) {
 
 /// The variables that the rows keep, as their axes. In a product, those that its matrix lacks come last.
 std::vector<int> kept_variables(const Definition& reduction) {
-  const Shape domain = reduction.domain();
+  const Sizes domain = reduction.domain();
   std::vector<int> variables(domain.size());
   std::iota(variables.begin(), variables.end(), 0);
   std::erase(variables, swept_variable(reduction));
@@ -50,7 +50,7 @@ std::vector<int> kept_variables(const Definition& reduction) {
 }
 
 Definition row_by_row(const Definition& reduction) {
-  const Shape domain = reduction.domain();
+  const Sizes domain = reduction.domain();
   const int swept = swept_variable(reduction);
   std::vector<int> variables = kept_variables(reduction);
   const ChosenAxes rows(variables, domain);
@@ -64,7 +64,7 @@ Definition row_by_row(const Definition& reduction) {
       std::ranges::stable_partition(variables, [&](int variable) { return variable < reduction.rank(); });
   const ChosenAxes results({variables.begin(), reduced.begin()}, domain);
   const ChosenAxes rest(variables, domain);
-  const Shape others(rest.shape.begin() + reduction.rank(), rest.shape.end());
+  const Sizes others(rest.shape.begin() + reduction.rank(), rest.shape.end());
   Definition all = simplify(
       reduction.with_domain(results.shape, others, ir::substitute(ir::load(each, rows.subscripts), rest.renaming)));
   const ir::Scalar element = ir::cast(ir::load(all, results.subscripts), reduction.dtype());
@@ -79,9 +79,9 @@ bool may_gain(const Definition& reduction) {
       reduction.domain().size() > max_rank)
     return false;
   const double points = points_in(reduction.domain());
-  const std::int64_t length = reduction.domain()[swept_variable(reduction)];
+  const Size length = reduction.domain()[swept_variable(reduction)];
   if (points == 0 || length < fewest_swept) return false;
-  const double rows = points / static_cast<double>(length);
+  const double rows = points / estimate(length);
   const double least = is_sum_of_products(reduction) ? std::min(points / 2, least_growth * rows) : points / 2;
   return std::ranges::any_of(ir::operands_of(reduction), [&](const Definition& operand) {
     return operand.kind() != Definition::Kind::input && points_in(operand.shape()) >= least;
@@ -94,7 +94,7 @@ ir::Program reduce_by_rows(const ir::Program& program, RegionFinder& finder) {
   double in_rows = 0;
   const ir::Program cut = ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
     if (!may_gain(current)) return current;
-    in_rows += points_in(current.domain()) / static_cast<double>(current.domain()[swept_variable(current)]);
+    in_rows += points_in(current.domain()) / estimate(current.domain()[swept_variable(current)]);
     return row_by_row(current);
   });
   if (cut.outputs == program.outputs) return program;

@@ -42,7 +42,7 @@ Scalar mask_of_terms(const Scalar& left, const Scalar& right) {
 std::optional<Coverage> coverage_of(const Scalar& read, const Scalar& value, const Expander& expander,
                                     Symmetries& symmetries) {
   const tile::Extents& extents = expander.extents();
-  const Shape domain = extents.domain(1);
+  const Sizes domain = extents.domain(1);
   Zone chosen = Zone::nothing(domain);
   Zone with_terms = Zone::nothing(domain);
   for (const auto& [node, guard] : guards_of_reads(value)) {

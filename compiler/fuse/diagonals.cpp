@@ -23,7 +23,7 @@ constexpr std::int64_t fewest_strips = 4;
 /// An axis of a sum, and the sign with which it stands beside the summed variable in a subscript.
 struct Diagonal {
   int axis;
-  std::int64_t sign;
+  Size sign;
 };
 
 std::optional<Diagonal> diagonal_of(const Definition& sum) {
@@ -37,7 +37,7 @@ std::optional<Diagonal> diagonal_of(const Definition& sum) {
     if (std::ranges::count(subscripts, 1, [&](const Index& index) { return index.coefficient(summed); }) != 2) continue;
     for (const Index& subscript : subscripts) {
       for (int axis = 0; axis < summed && subscript.is_linear() && subscript.uses(summed); ++axis) {
-        if (std::abs(subscript.coefficient(axis)) == 1) return Diagonal{axis, subscript.coefficient(axis)};
+        if (magnitude(subscript.coefficient(axis)) == 1) return Diagonal{axis, subscript.coefficient(axis)};
       }
     }
   }
@@ -46,11 +46,11 @@ std::optional<Diagonal> diagonal_of(const Definition& sum) {
 
 Definition by_strips(const Definition& sum, const Diagonal& diagonal) {
   const auto [axis, sign] = diagonal;
-  const std::int64_t count = sum.shape()[axis];
-  const std::int64_t length = sum.reduced()[0];
+  const Size count = sum.shape()[axis];
+  const Size length = sum.reduced()[0];
   const auto signed_as = [&](const Index& number) { return sign > 0 ? number : count - 1 - number; };
 
-  Shape shape = sum.shape();
+  Sizes shape = sum.shape();
   shape[axis] += strip_width;
   shape.push_back(strip_width);
   std::vector<Index> point = ir::axes_of(shape);

@@ -140,7 +140,7 @@ void add_consumer(Draft& draft, const Definition& map, const Scalar& result, con
     try_adding(draft, {{*read, expansion->value}, {}}, rules);
 }
 
-void add_map_of_item_sum(Draft& draft, const Definition& map, std::int64_t items, const DraftRules& rules) {
+void add_map_of_item_sum(Draft& draft, const Definition& map, Size items, const DraftRules& rules) {
   if (!may_follow(draft, map, draft.reads.front(), rules)) return;
   const tile::Extents& extents = draft.sweep.expander().extents();
   const tile::Extents runs{extents.batch / items, extents.rows, extents.columns};
@@ -165,7 +165,7 @@ ir::NodeSet<Definition> Draft::members() const {
 
 std::optional<Draft> draft_reductions(const Placement& root, const DraftRules& rules) {
   // The left factor of a wider dot is itself the matrix to do without, as the weights are in softmax(S) @ V @ W.
-  const std::int64_t widest = std::min(4 * root.extents.columns, widest_dot);
+  const std::int64_t widest = std::min(4 * typical(root.extents.columns), widest_dot);
   Draft draft{SweepBuilder(std::make_shared<Expander>(root.extents, rules.kept, DotLimits{widest}))};
   const std::optional<Candidate> first = candidate_at(root.read, draft.sweep.expander());
   if (!first || !saves_a_matrix(*first, root.extents, rules.graph)) return std::nullopt;
@@ -194,9 +194,9 @@ std::optional<Draft> draft_matrices(const Placement& root, const DraftRules& rul
 
 std::optional<Draft> draft_item_sum(const Definition& sum, const Placement& terms, const DraftRules& rules) {
   const std::vector<ir::Index>& point = terms.read.subscripts();
-  const std::int64_t items = ir::element_count(sum.reduced());
+  const Size items = ir::element_count(sum.reduced());
   // A product with a longer sum is smaller than a factor, which may be the matrix to do without.
-  const DotLimits limits{.widest = std::min({terms.extents.rows, terms.extents.columns, widest_dot}),
+  const DotLimits limits{.widest = std::min({typical(terms.extents.rows), typical(terms.extents.columns), widest_dot}),
                          .may_overhang = true};
   Draft draft{SweepBuilder(std::make_shared<Expander>(terms.extents, rules.kept, limits), items)};
   const std::optional<Expander::Expansion> term = draft.sweep.expander().expand(ir::substitute(sum.body(), point));

@@ -27,7 +27,8 @@ std::int64_t parts_for_accuracy(const tile::Kernel& kernel) {
   constexpr std::int64_t fewest_parts = 4;
   const auto is_precise_sum = [](const tile::Dot& dot) { return dot.sums_columns() && !ir::is_half(dot.factors); };
   if (std::ranges::none_of(dots_of(kernel), is_precise_sum)) return 1;
-  const std::int64_t parts = kernel.extents.columns / std::max(columns_in_part, 4 * kernel.extents.rows);
+  const std::int64_t parts =
+      typical(kernel.extents.columns) / std::max(columns_in_part, 4 * typical(kernel.extents.rows));
   return parts >= fewest_parts ? parts : 1;
 }
 
@@ -45,18 +46,18 @@ double matrix_bytes_of(const tile::Kernel& kernel) {
 }
 
 /// The points at which conditions on indices hold, or else the points of all the `tiles` that they cut through too.
-double volume_of(const Scalar& condition, const Shape& domain, const std::optional<Shape>& tiles) {
+double volume_of(const Scalar& condition, const Sizes& domain, const std::optional<Sizes>& tiles) {
   const auto widened = [&](const Scalar& node) {
     if (!tiles || node.op() != ir::Op::inequality) return node;
     std::int64_t reach = 0;
     for (int variable = 0; variable < std::ssize(*tiles); ++variable)
-      reach = std::max(reach, std::abs(node.index().coefficient(variable)) * (*tiles)[variable] / 2);
+      reach = std::max(reach, std::abs(typical(node.index().coefficient(variable) * (*tiles)[variable])) / 2);
     return ir::inequality(node.index() + reach);
   };
   return zone_of(ir::rewrite(condition, widened), domain).volume();
 }
 
-double points_within(const tile::Kernel& kernel, const Tiling& tiling, const std::optional<Shape>& tiles) {
+double points_within(const tile::Kernel& kernel, const Tiling& tiling, const std::optional<Sizes>& tiles) {
   const Scalar visited = visited_by(kernel);
   double terms = 0;
   double widths = 0;
@@ -64,7 +65,7 @@ double points_within(const tile::Kernel& kernel, const Tiling& tiling, const std
     const bool skips = !dot.sums_columns() && tiling.left == Tiling::Left::sliced;
     const Scalar summed = skips ? conjoin(visited, mask_of_terms(dot.left, dot.right)) : visited;
     terms += volume_of(summed, kernel.extents.domain(dot.width()), tiles);
-    widths += static_cast<double>(dot.width());
+    widths += estimate(dot.width());
   }
   return widths > 0 ? terms / widths : volume_of(visited, kernel.extents.domain(1), tiles);
 }
@@ -75,11 +76,12 @@ double rereading_seconds(const Definition& tensor, const CostModel& cost) {
   const KernelRates& rates = cost.target().rates.kernels;
   const std::optional<Product> product = rates.passes_per_row > 0 ? as_product(tensor) : std::nullopt;
   if (!product || !product->zone.is_whole()) return 0;
-  const auto [few, many] = std::minmax({product->extent(product->rows), product->extent(product->columns)});
+  const auto [few, many] =
+      std::minmax({typical(product->extent(product->rows)), typical(product->extent(product->columns))});
   const bool is_cached =
       points_in({many, product->extent(product->inner)}) <= points_in({rates.cached_extent, rates.cached_extent});
   if (few > rates.register_tiles_above || is_cached) return 0;
-  return rates.passes_per_row * static_cast<double>(few) * cost.moving(bytes_read(tensor.body(), tensor.domain()));
+  return rates.passes_per_row * estimate(few) * cost.moving(bytes_read(tensor.body(), tensor.domain()));
 }
 
 }  // namespace
@@ -98,27 +100,26 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
     return {1, std::numeric_limits<double>::infinity()};
   const bool carries = carries_values(kernel);
   const double points = carries ? points_of(kernel, tiling)
-                                : points_within(kernel, tiling, Shape{1, tiling.rows(), tiling.columns, tiling.depth});
+                                : points_within(kernel, tiling, Sizes{1, tiling.rows(), tiling.columns, tiling.depth});
   const double reading = cost_.moving(matrix_bytes_of(kernel) * points / points_in(kernel.extents.domain(1)));
   const Footprint held(kernel);
-  const auto with_parts = [&](std::int64_t parts) {
+  const auto with_parts = [&](Size parts) {
     kernel.parts = parts;
     const double waiting = cost_.target().rates.tiles.unhidden_reading * reading;
     double seconds = std::max(seconds_for(kernel, tiling, points, cost_) + waiting, cost_.launch() + reading);
     if (carries && parts > 1) {
       const double stored = points_in({parts, kernel.extents.batch / kernel.summed_items, kernel.extents.rows,
-                                       kernel.sweeps_items() ? kernel.extents.columns : held.sums + 1});
+                                       kernel.sweeps_items() ? kernel.extents.columns : Size(held.sums + 1)});
       seconds += cost_.kernel(0, 2 * stored * size_of(held.computed), held.computed);
     }
     return SweepTime{parts, seconds};
   };
   if (carries && !can_merge) return with_parts(1);
-  const std::int64_t wanted = parts_wanted(kernel, tiling, cost_.target());
+  const Size wanted = parts_wanted(kernel, tiling, cost_.target());
   if (!carries) {
     SweepTime time = with_parts(wanted);
     const double share = points / points_in(kernel.extents.domain(1));
-    const double blocks =
-        static_cast<double>(kernel.extents.batch * ir::ceil_div(kernel.extents.rows, tiling.rows()) * wanted);
+    const double blocks = estimate(kernel.extents.batch * ir::ceil_div(kernel.extents.rows, tiling.rows()) * wanted);
     // However few points count, the kernel takes as long as its longest block, which has about twice the mean of terms.
     if (share < 1 && blocks <= 2 * cost_.target().processors) {
       const double longest =
@@ -154,7 +155,7 @@ double RegionCosts::as_bare_product(const Product& product) const {
   const DType dtype = product.definition.dtype();
   const ir::Index inner = ir::Index::axis(tile::inner, product.extent(product.inner));
   const auto matrix = [&](int position, const ir::Index& line, const ir::Index& along) {
-    const Shape shape{extents.batch, line.bounds().size(), along.bounds().size()};
+    const Sizes shape{extents.batch, line.bounds().size(), along.bounds().size()};
     return ir::load(Definition::input("matrix", position, dtype, shape), {extents.item(), line, along});
   };
   const tile::Tile sums = TileSource(extents).make("product", ir::compute_type(dtype), extents.column());

@@ -12,7 +12,7 @@ namespace tensorc::compiler {
 double points_of(const ir::tile::Kernel& kernel, const Tiling& tiling);
 
 struct SweepTime {
-  std::int64_t parts;
+  Size parts;
   double seconds;  ///< With the merge of its parts.
 };
 

@@ -31,7 +31,7 @@ constexpr std::int64_t longest_unrolled = 32;
 
 /// Puts around each side all that a condition on terms says of it, and returns what it says of the results. None if
 /// those three masks do not make up the condition, or do not keep the sides inside their tensors.
-std::optional<Scalar> mask_factors(DotSides& sides, const Scalar& condition, const Shape& domain) {
+std::optional<Scalar> mask_factors(DotSides& sides, const Scalar& condition, const Sizes& domain) {
   const std::vector<Scalar> conditions = conjuncts_of(condition);
   const ir::Zone zone = zone_of(condition, domain);
   const auto ties_all = [](const Scalar& one) {
@@ -49,7 +49,7 @@ std::optional<Scalar> mask_factors(DotSides& sides, const Scalar& condition, con
 }
 
 /// Masks a factor where it would read outside a tensor, unless that cannot be told.
-bool keep_inside(Scalar& factor, const Shape& domain) {
+bool keep_inside(Scalar& factor, const Sizes& domain) {
   Scalar is_inside = truth(true);
   for (const Scalar& node : ir::nodes_of(factor)) {
     if (node.op() == Op::load) is_inside = conjoin(is_inside, within_bounds(node));
@@ -105,7 +105,7 @@ Scalar in_some_row(const Scalar& condition, const tile::Extents& extents) {
     const Index in_first_row = node.index().substitute(tile::row, 0);
     return ir::inequality(in_first_row + (node.index() - in_first_row).bounds().hi);
   });
-  const Shape domain = extents.domain(1);
+  const Sizes domain = extents.domain(1);
   const ir::Zone zone = zone_of(condition, domain);
   if (zone.empty()) return truth(false);
   const ir::Interval reached = zone.range(tile::column);
@@ -175,7 +175,7 @@ Scalar Expander::visit_load(const Scalar& load) {
     --nested_;
   }
   if (tensor.kind() == Definition::Kind::reduce) {
-    const std::int64_t terms = ir::element_count(tensor.reduced());
+    const Size terms = ir::element_count(tensor.reduced());
     if (terms > longest_plain_product) value = as_dot(load);
     if (!value && terms > 0 && terms <= longest_unrolled) value = unrolled(load);
   }
@@ -194,7 +194,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   const ir::Interval counted = limits_.takes_masked_terms && sum.reduced().size() == 1
                                    ? working_zone(sum).range(sum.rank())
                                    : ir::Interval{0, ir::element_count(sum.reduced()) - 1};
-  const std::int64_t width = counted.size();
+  const Size width = counted.size();
   if (width < 2 || width > limits_.widest) return std::nullopt;
   const Index term = Index::axis(tile::inner, width) + counted.lo;
   const Guarded guarded = split_term(sum);
@@ -202,7 +202,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
   if (limits_.takes_masked_terms) condition = simplify(condition, ir::Facts(ir::Zone(extents_.domain(width))));
   const Scalar product = term_at(load, guarded.value, term);
   // A dot is computed everywhere, with none of the masks around it.
-  const Shape domain = extents_.domain(width);
+  const Sizes domain = extents_.domain(width);
   const bool has_masked_terms = condition.uses(tile::inner);
   const bool overhangs = !has_masked_terms && !reads_stay_inside(is_true(guarded.condition) ? load : product, domain);
   if (has_masked_terms ? !limits_.takes_masked_terms : overhangs && !limits_.may_overhang) return std::nullopt;
@@ -236,7 +236,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
 Scalar Expander::unrolled(const Scalar& load) {
   const Definition& reduction = load.tensor();
   const ir::Facts facts((ir::Zone(extents_.domain(1))));
-  const auto term = [&](std::int64_t n) { return visit(simplify(term_at(load, reduction.body(), n), facts)); };
+  const auto term = [&](Size n) { return visit(simplify(term_at(load, reduction.body(), n), facts)); };
   Scalar value = term(0);
   for (std::int64_t n = 1; n < ir::element_count(reduction.reduced()); ++n)
     value = ir::binary(reduction.combiner(), value, term(n));
@@ -244,7 +244,7 @@ Scalar Expander::unrolled(const Scalar& load) {
 }
 
 bool Expander::may_be_folded(const Definition& tensor) {
-  if (tensor.kind() != Definition::Kind::map) return tensor.reduced() == Shape{extents_.columns};
+  if (tensor.kind() != Definition::Kind::map) return tensor.reduced() == Sizes{extents_.columns};
   if (const auto known = folded_.find(tensor); known != folded_.end()) return known->second;
   const bool is_row_sized = ir::element_count(tensor.shape()) <= extents_.batch * extents_.rows;
   return folded_[tensor] = is_row_sized && std::ranges::any_of(ir::operands_of(tensor),

@@ -17,7 +17,7 @@ namespace tensorc::compiler {
 struct DotSides {
   ir::Scalar left;   ///< In the type that it is computed in.
   ir::Scalar right;  ///< Uses no row. Its type is that of the factors.
-  std::int64_t width;
+  Size width;
   DType written;  ///< The type that the program rounds the product to.
 };
 

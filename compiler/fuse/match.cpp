@@ -19,11 +19,11 @@ class DigitSolver {
 
   void equate(const Index& pattern, const Index& value) {
     std::vector<Index::Term> terms = pattern.terms();
-    std::ranges::sort(terms, std::greater(), [](const Index::Term& term) { return std::abs(term.coefficient); });
+    std::ranges::sort(terms, std::greater(), [](const Index::Term& term) { return magnitude(term.coefficient); });
     Index rest = value - pattern.bounds().lo;
     for (const auto& [coefficient, atom] : terms) {
-      const Index digit = floor_div(rest, std::abs(coefficient));
-      rest = floor_mod(rest, std::abs(coefficient));
+      const Index digit = floor_div(rest, magnitude(coefficient));
+      rest = floor_mod(rest, magnitude(coefficient));
       add_to(*atom, coefficient > 0 ? digit + atom->range.lo : atom->range.hi - digit);
     }
   }
@@ -78,9 +78,9 @@ std::optional<PartialPoint> match(std::span<const Index> patterns, std::span<con
 }
 
 std::optional<std::vector<Index>> point_of_element(const ir::Scalar& read, const ir::tile::Extents& extents) {
-  Shape domain = extents.domain(ir::tile::width_of(read));
+  Sizes domain = extents.domain(ir::tile::width_of(read));
   if (!read.uses(ir::tile::column)) domain[ir::tile::column] = 1;
-  const Shape& shape = read.tensor().shape();
+  const Sizes& shape = read.tensor().shape();
   if (points_in(domain) != points_in(shape)) return std::nullopt;
   const std::optional<PartialPoint> partial = match(read.subscripts(), ir::axes_of(shape), domain.size());
   if (!partial) return std::nullopt;
@@ -92,7 +92,7 @@ std::optional<std::vector<Index>> point_of_element(const ir::Scalar& read, const
 }
 
 std::optional<std::vector<Index>> point_of_result(const ir::Scalar& read, const ir::tile::Extents& extents,
-                                                  std::int64_t summed_items) {
+                                                  Size summed_items) {
   const ir::tile::Extents runs{extents.batch / summed_items, extents.rows, extents.columns};
   std::vector<Index> first = ir::axes_of(runs.domain(ir::tile::width_of(read)));
   first[ir::tile::batch] = runs.item() * summed_items;

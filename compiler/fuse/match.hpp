@@ -25,6 +25,6 @@ std::optional<PartialPoint> match(std::span<const ir::Index> patterns, std::span
 std::optional<std::vector<ir::Index>> point_of_element(const ir::Scalar& read, const ir::tile::Extents& extents);
 /// The same for a result that is the same for each run of `summed_items`. The point is at the first of them.
 std::optional<std::vector<ir::Index>> point_of_result(const ir::Scalar& read, const ir::tile::Extents& extents,
-                                                      std::int64_t summed_items);
+                                                      Size summed_items);
 
 }  // namespace tensorc::compiler

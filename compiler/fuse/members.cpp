@@ -35,7 +35,7 @@ void extend(PartialPoint& point, const Scalar& load, std::span<const Scalar> kno
 
 /// The load of a tensor at a point of its domain, with the open axes as the inner variable.
 Scalar load_at(const Definition& tensor, const PartialPoint& point) {
-  Shape open;
+  Sizes open;
   for (int axis = 0; axis < tensor.rank(); ++axis) open.push_back(point[axis] ? 1 : tensor.shape()[axis]);
   std::vector<Index> subscripts = ir::unflatten(Index::axis(tile::inner, ir::element_count(open)), open);
   for (int axis = 0; axis < tensor.rank(); ++axis) subscripts[axis] = point[axis].value_or(subscripts[axis]);
@@ -46,7 +46,7 @@ Scalar load_at(const Definition& tensor, const PartialPoint& point) {
 std::optional<Candidate> with_components(const Scalar& read, const Scalar& weights, const Scalar& vector,
                                          Expander& expander) {
   const tile::Extents& extents = expander.extents();
-  const std::int64_t width = tile::width_of(read);
+  const Size width = tile::width_of(read);
   if (width > most_components || !weights.uses(tile::row) || !weights.uses(tile::column)) return std::nullopt;
   std::optional<Expander::Expansion> term = expander.expand(weights);
   if (!term) return std::nullopt;
@@ -85,7 +85,7 @@ std::vector<Definition> residuals_in(const ReaderGraph& graph) {
       origin.is_narrow = origin.is_narrow || (earlier.is_narrow && tensor.kind() == Definition::Kind::map);
     }
     if (const std::optional<Product> product = as_product(tensor)) {
-      const std::int64_t shorter = std::min(product->extent(product->rows), product->extent(product->columns));
+      const Size shorter = std::min(product->extent(product->rows), product->extent(product->columns));
       origin.is_product = shorter > 1;
       origin.is_narrow = origin.is_product && product->extent(product->inner) >= shorter;
     }

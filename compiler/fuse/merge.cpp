@@ -80,7 +80,7 @@ class PartMerger {
     if (!places_.contains(carried)) {
       const tile::Extents& extents = kernel_.extents;
       const Index across = carried.subscripts().size() > 1 ? carried.subscripts().back() : Index();
-      const Shape shape{kernel_.parts, extents.batch / kernel_.summed_items, extents.rows, across.bounds().size()};
+      const Sizes shape{kernel_.parts, extents.batch / kernel_.summed_items, extents.rows, across.bounds().size()};
       const Definition parts =
           Definition::input(carried.tensor().name() + "_parts", next_position_++, carried.dtype(), shape);
       const Scalar place = ir::load(parts, {Index::axis(tile::part, kernel_.parts),
@@ -97,7 +97,7 @@ class PartMerger {
   const MergeRules& rules_;
   int& next_position_;
   ir::NodeMap<tile::Tile, Scalar> places_;
-  Shape shape_;               ///< Of the result at hand.
+  Sizes shape_;               ///< Of the result at hand.
   std::vector<Index> point_;  ///< Where the kernel has its elements.
 };
 

@@ -44,7 +44,7 @@ Scalar as_load(const Scalar& node) {
 }
 
 /// A tensor of a shape that holds what `read` gives over it, in the type that it is computed in.
-Definition elements_at(const Scalar& read, const Shape& shape) {
+Definition elements_at(const Scalar& read, const Sizes& shape) {
   const Definition& whole = read.tensor();
   // The guards around the read stay behind, with its reader.
   const auto unguarded = [](const Scalar& node) { return ir::is_read(node) ? as_load(kept_inside(node)) : node; };
@@ -88,7 +88,7 @@ class Picker {
  private:
   Definition with_picks(const Definition& reader, int depth) {
     const ir::NodeSet<Scalar> deciding = deciding_nodes(reader.body());
-    const Shape domain = reader.domain();
+    const Sizes domain = reader.domain();
     // A tile kernel does not round a matrix of 16-bit numbers, so what may cancel against it is not rounded either.
     ir::NodeMap<Scalar, Scalar> unrounded;
     const auto widest = [&](const Scalar& node) {
@@ -115,7 +115,7 @@ class Picker {
   }
 
   /// A load of just the elements that `read` gives over a domain, if they are few.
-  std::optional<Scalar> pick(const Scalar& read, const Shape& domain, int depth) {
+  std::optional<Scalar> pick(const Scalar& read, const Sizes& domain, int depth) {
     const Definition& whole = read.tensor();
     const auto count = picks_.find(whole);
     if (count == picks_.end() || depth >= deepest_pick) return std::nullopt;

@@ -31,8 +31,8 @@ constexpr std::int64_t longest_cut_axis = 1024;
 /// subscript // unit % extent, on one axis.
 struct AxisDigit {
   int axis;
-  std::int64_t unit;
-  std::int64_t extent;
+  Size unit;
+  Size extent;
 };
 using AxisDigits = std::vector<AxisDigit>;
 
@@ -43,10 +43,10 @@ AxisDigit longest_of(const AxisDigits& digits) {
 }
 
 /// Spreads a variable over some digits of the subscripts, and returns its extent.
-std::int64_t spread(int variable, const AxisDigits& digits, std::vector<Index>& subscripts) {
-  Shape extents;
+Size spread(int variable, const AxisDigits& digits, std::vector<Index>& subscripts) {
+  Sizes extents;
   std::ranges::transform(digits, std::back_inserter(extents), &AxisDigit::extent);
-  const std::int64_t count = ir::element_count(extents);
+  const Size count = ir::element_count(extents);
   const std::vector<Index> values = ir::unflatten(Index::axis(variable, count), extents);
   for (std::size_t n = 0; n < digits.size(); ++n)
     subscripts[digits[n].axis] = subscripts[digits[n].axis] + values[n] * digits[n].unit;
@@ -136,7 +136,7 @@ class ProductSearch {
   int summed() const { return static_cast<int>(domain_.size()); }
 
   std::optional<AxisDigit> unused_part(const Factors& factors, int axis) const {
-    const std::int64_t length = domain_[axis];
+    const Size length = domain_[axis];
     const auto divides = [&](const Scalar& factor) { return is_divided(factor, axis); };
     if (length > longest_cut_axis || std::ranges::none_of(factors, divides)) return std::nullopt;
     const int tried = summed() + 1;
@@ -149,7 +149,7 @@ class ProductSearch {
     };
     for (std::int64_t extent = length / 2; extent > 1; --extent) {
       if (length % extent != 0) continue;
-      const std::int64_t others = length / extent;
+      const Size others = length / extent;
       if (is_unused(Index::axis(axis, others) * extent + Index::axis(tried, extent))) return AxisDigit{axis, 1, extent};
       if (is_unused(Index::axis(tried, extent) * others + Index::axis(axis, others)))
         return AxisDigit{axis, others, extent};
@@ -158,7 +158,7 @@ class ProductSearch {
   }
 
   const Definition& root_;
-  Shape domain_;
+  Sizes domain_;
   const ir::NodeSet<Definition>& kept_;
 };
 

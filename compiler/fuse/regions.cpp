@@ -338,7 +338,7 @@ class RegionPlanner {
     const Tensors members = draft.members();
     const std::optional<Coverage>& coverage = draft.sweep.coverage();
     const int most = cost_.target().most_arguments;
-    for (const std::int64_t parts : {draft.time.parts, std::int64_t{1}}) {
+    for (const Size& parts : {draft.time.parts, Size(1)}) {
       tile::Kernel kernel = whole;
       kernel.parts = parts;
       MergedValues merged;

@@ -37,7 +37,7 @@ std::vector<Region> find_regions(const ir::Program& program, const Layouts& layo
 /// Finds the regions of each version of a program once, since passes that ask for them often leave it as it is.
 class RegionFinder {
  public:
-  RegionFinder(std::span<const Descriptor> inputs, std::span<const Descriptor> outputs, const CostModel& cost)
+  RegionFinder(std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs, const CostModel& cost)
       : inputs_(inputs), outputs_(outputs), cost_(cost) {}
 
   const std::vector<Region>& regions_of(const ir::Program& program);
@@ -50,8 +50,8 @@ class RegionFinder {
     std::vector<Region> regions;
   };
 
-  std::span<const Descriptor> inputs_;
-  std::span<const Descriptor> outputs_;
+  std::span<const TensorLayout> inputs_;
+  std::span<const TensorLayout> outputs_;
   const CostModel& cost_;
   std::deque<Version> versions_;
 };

@@ -40,7 +40,7 @@ double take_scale(Scalar& term) {
 
 /// Whether they are known to hold together somewhere in each row: at one of its ends, or on a diagonal.
 bool hold_in_every_row(const Literals& literals, const tile::Extents& extents) {
-  const std::int64_t spare = extents.columns - extents.rows;
+  const Size spare = extents.columns - extents.rows;
   std::vector<ir::Index> columns{0, extents.columns - 1};
   if (spare >= 0) columns.insert(columns.end(), {extents.row(), extents.row() + spare});
   const ir::Facts facts((ir::Zone(extents.domain(1))));
@@ -419,7 +419,7 @@ Scalar SweepBuilder::with_finals(const Scalar& value) const {
 }
 
 tile::Kernel SweepBuilder::finish(std::span<const Scalar> stored) const {
-  std::int64_t longest = longest_plain_sum;
+  Size longest = longest_plain_sum;
   for (const tile::Statement& statement : on_exit_) {
     const auto* dot = std::get_if<tile::Dot>(&statement);
     if (dot != nullptr && ir::is_half(dot->factors)) return assembled(stored);

@@ -28,7 +28,7 @@ struct Member {
 class SweepBuilder {
  public:
   /// With `summed_items`, the members are sums of matrices over so many items, and maps of those.
-  explicit SweepBuilder(std::shared_ptr<Expander> expander, std::int64_t summed_items = 1)
+  explicit SweepBuilder(std::shared_ptr<Expander> expander, Size summed_items = 1)
       : extents_(expander->extents()), summed_items_(summed_items), expander_(std::move(expander)) {}
 
   Expander& expander() const { return *expander_; }
@@ -103,7 +103,7 @@ class SweepBuilder {
   ir::Scalar with_finals(const ir::Scalar& value) const;
 
   ir::tile::Extents extents_;
-  std::int64_t summed_items_;
+  Size summed_items_;
   std::shared_ptr<Expander> expander_;
   ir::tile::Statements before_;
   /// The parts of a step, in order. The first pass over its columns finds the maxima, the second one the sums, and

@@ -32,8 +32,8 @@ class TableBuilder {
  public:
   TableBuilder(const Tiling& tiling, const tile::Extents& extents)
       : extents_(extents),
-        sides_{std::min<std::int64_t>(tiling.rows(), extents.rows),
-               std::min<std::int64_t>(tiling.columns, extents.columns)},
+        sides_{std::min<std::int64_t>(tiling.rows(), upper_bound(extents.rows)),
+               std::min<std::int64_t>(tiling.columns, upper_bound(extents.columns))},
         tiles_{extents.batch, ir::ceil_div(extents.rows, sides_[0]), ir::ceil_div(extents.columns, sides_[1])} {}
 
   /// A comparison of an integer of the row with one of the column follows from their ranges over each tile.
@@ -72,14 +72,14 @@ class TableBuilder {
 
   /// A running minimum from the last tile back.
   Scalar table_of(const Presence& presence) const {
-    const std::int64_t count = tiles_[tile::column];
+    const Size count = tiles_[tile::column];
     const auto twice = [](const Index& number) { return ir::cast(ir::index_value(number * 2), DType::i32); };
     const Scalar entry = ir::select(
         presence.some,
         ir::binary(Op::add, twice(Index::axis(tile::column, count)), ir::cast(negate(presence.every), DType::i32)),
         twice(count));
     const DistinctItems items = distinct_items(entry, {tiles_[0], tiles_[1], tiles_[2]});
-    const Shape shape{items.count, entry.uses(tile::row) ? tiles_[tile::row] : 1, count + 1};
+    const Sizes shape{items.count, entry.uses(tile::row) ? tiles_[tile::row] : Size(1), count + 1};
     const std::vector<Index> axes = ir::axes_of(shape);
     const Scalar term = ir::select(
         ir::at_most(1, axes[2]), ir::substitute(entry, std::array{items.item, axes[1], count - axes[2]}), twice(count));
@@ -95,10 +95,10 @@ class TableBuilder {
   Scalar order_of(const tile::TileSet& tiles) const {
     const Scalar& table = tiles.table.value();
     const DistinctItems items = distinct_items(table, {tiles_[0], tiles_[1], tiles_[2] + 1});
-    const Shape shape{items.count, tiles_[tile::row]};
+    const Sizes shape{items.count, tiles_[tile::row]};
     const std::vector<Index> axes = ir::axes_of(shape);
     const auto as_number = [](const Index& index) { return ir::cast(ir::index_value(index), DType::i32); };
-    const auto summed = [&](const char* name, std::int64_t count, const Scalar& term) {
+    const auto summed = [&](const char* name, Size count, const Scalar& term) {
       return simplify(Definition::reduce(name, shape, Op::add, {count}, ir::cast(term, DType::i32)));
     };
 
@@ -128,12 +128,12 @@ class TableBuilder {
   std::pair<Scalar, Scalar> range_of(const Scalar& value) const {
     if (!value.uses(tile::row) && !value.uses(tile::column)) return {value, value};
     const int variable = value.uses(tile::row) ? tile::row : tile::column;
-    const std::int64_t extent = extents_.domain(1)[variable];
+    const Size extent = extents_.domain(1)[variable];
     const std::int64_t side = sides_[variable - tile::row];
     constexpr std::int64_t usual_stretch = 32;
     const std::int64_t stretch = side % usual_stretch == 0 ? usual_stretch : side;
     const DistinctItems items = distinct_items(value, extents_);
-    const Shape shape{items.count, tiles_[variable] * side / stretch, 2};
+    const Sizes shape{items.count, tiles_[variable] * side / stretch, 2};
     const std::vector<Index> axes = ir::axes_of(shape);
     const Index place = axes[1] * stretch + Index::axis(3, stretch);
     const Scalar own = ir::substitute(value, std::array{items.item, place, place});
@@ -156,8 +156,9 @@ class TableBuilder {
     const DistinctItems items = distinct_items(value, extents_);
     const bool has_rows = value.uses(tile::row);
     const bool has_columns = value.uses(tile::column);
-    const Shape sides{has_rows ? sides_[0] : 1, has_columns ? sides_[1] : 1};
-    const Shape shape{items.count, has_rows ? tiles_[tile::row] : 1, has_columns ? tiles_[tile::column] : 1};
+    const Sizes sides{has_rows ? sides_[0] : 1, has_columns ? sides_[1] : 1};
+    const Sizes shape{items.count, has_rows ? tiles_[tile::row] : Size(1),
+                      has_columns ? tiles_[tile::column] : Size(1)};
     const std::vector<Index> axes = ir::axes_of(shape);
     const std::array box{Span{0, 1}, Span{axes[1] * sides[0], sides[0]}, Span{axes[2] * sides[1], sides[1]}};
     // As one axis, a tile's points are enough for a whole team of threads.
@@ -176,7 +177,7 @@ class TableBuilder {
 
   tile::Extents extents_;
   Shape sides_;
-  Shape tiles_;
+  Sizes tiles_;
 };
 
 }  // namespace

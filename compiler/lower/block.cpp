@@ -28,7 +28,7 @@ std::int64_t fixed_distance(const TileNest& nest) {
   std::int64_t widest = 1;
   for (const ir::tile::Dot& dot : dots_of(nest.kernel)) {
     if (dot.sums_columns() || nest.tiling.left != Tiling::Left::sliced)
-      widest = std::max(widest, ir::tile::width_of(dot.right));
+      widest = std::max(widest, typical(ir::tile::width_of(dot.right)));
   }
   return std::max<std::int64_t>(widest * nest.tiling.columns, nest.tiling.rows());
 }
@@ -60,21 +60,21 @@ TileBlock::TileBlock(const TileNest& nest, const Target& target)
 
 void TileBlock::move_to(Ref block) {
   const ir::tile::Extents& extents = kernel().extents;
-  const std::int64_t row_tiles = ir::ceil_div(extents.rows, tiling().rows());
+  const Size row_tiles = ir::ceil_div(extents.rows, tiling().rows());
   const bool sweeps_items = kernel().sweeps_items();
-  const std::int64_t runs = extents.batch / kernel().summed_items;
-  const std::int64_t parts = kernel().parts;
+  const Size runs = extents.batch / kernel().summed_items;
+  const Size parts = kernel().parts;
   // So many blocks have the same rows of an item.
-  const std::int64_t across = sweeps_items ? ir::ceil_div(extents.columns, tiling().columns) : parts;
-  const DType type = indexer.scalar_type(runs * row_tiles * across * (sweeps_items ? parts : 1));
-  const auto number = [&](std::int64_t value) { return indexer.number(value, type, false); };
+  const Size across = sweeps_items ? ir::ceil_div(extents.columns, tiling().columns) : parts;
+  const DType type = indexer.scalar_type(runs * row_tiles * across * (sweeps_items ? parts : Size(1)));
+  const auto number = [&](const Size& value) { return indexer.number(value, type, false); };
   const auto divided = [](Ref dividend, Ref divisor) {
     const Ref quotient = dividend / divisor;
     return std::pair(quotient, dividend - quotient * divisor);
   };
   auto [item, row_tile] = divided(cast(block, type), number(row_tiles * across));
   const Ref all_rows = number(row_tiles);
-  if (across > 1) {
+  if (upper_bound(across) > 1) {
     // The blocks that run together take a few tiles of rows through many columns, so that the cache serves both
     // factors.
     constexpr std::int64_t rows_together = 8;
@@ -82,18 +82,18 @@ void TileBlock::move_to(Ref block) {
     const Ref first = group * rows_together;
     const auto [place, row] =
         divided(in_group, apply(ir::loop::Opcode::min, all_rows - first, first.like(rows_together)));
-    const Index along = indexer.variable_for(place, {0, across - 1});
+    const Index along = indexer.variable_for(place, {0, upper_bound(across) - 1});
     (sweeps_items ? own_column_ : part_) = along * (sweeps_items ? tiling().columns : 1);
     row_tile = first + row;
   }
-  if (sweeps_items && parts > 1) {
+  if (sweeps_items && upper_bound(parts) > 1) {
     const auto [run, part] = divided(item, number(parts));
-    part_ = indexer.variable_for(part, {0, parts - 1});
+    part_ = indexer.variable_for(part, {0, upper_bound(parts) - 1});
     item = run;
   }
-  item_ = first_item_ = indexer.variable_for(item, {0, runs - 1}) * kernel().summed_items;
+  item_ = first_item_ = indexer.variable_for(item, {0, upper_bound(runs) - 1}) * kernel().summed_items;
   // Under a causal mask the last rows have the most work, so they go first.
-  row_tile_ = indexer.variable_for(all_rows - row_tile + -1, {0, row_tiles - 1});
+  row_tile_ = indexer.variable_for(all_rows - row_tile + -1, {0, upper_bound(row_tiles) - 1});
 }
 
 void TileBlock::place(const Scalar& tile) {
@@ -147,14 +147,14 @@ int TileBlock::lanes_in(const Scalar& value) const {
 
 // A GPU's kernel knows whether an extent is a whole number of its widest vectors.
 Ref TileBlock::has_row(const Index& row) {
-  const std::int64_t rows = kernel().extents.rows;
-  if (rows % tiling().rows() == 0) return {};
+  const Size rows = kernel().extents.rows;
+  if (divides(tiling().rows(), rows)) return {};
   return indexer.test(indexer.extent_variable(rows, lanes_of(row), ir::tile::row) - 1 - row);
 }
 
 Ref TileBlock::has_column(const Index& column, const SweepStep& step) {
-  const std::int64_t columns = kernel().extents.columns;
-  if (step.is_whole || columns % tiling().columns == 0) return {};
+  const Size columns = kernel().extents.columns;
+  if (step.is_whole || divides(tiling().columns, columns)) return {};
   return indexer.test(indexer.extent_variable(columns, lanes_of(column), ir::tile::column) - 1 - column);
 }
 
@@ -273,10 +273,10 @@ std::pair<Tile, std::vector<Ref>> TileBlock::points_of(const Scalar& shape, std:
   return {points, inside};
 }
 
-std::int64_t TileBlock::stride_of(const Scalar& read, int variable) const {
+Size TileBlock::stride_of(const Scalar& read, int variable) const {
   const Index offset =
       view_of(read.tensor()).offset_of(read.op() == ir::Op::load ? read.subscripts() : split_subscripts(read).affine);
-  return offset.is_linear_in(variable) ? offset.coefficient(variable) : 0;
+  return offset.is_linear_in(variable) ? offset.coefficient(variable) : Size(0);
 }
 
 bool TileBlock::is_turned(const Scalar& read) const {

@@ -46,7 +46,7 @@ class TileBlock {
   const ir::Index& thread() const { return thread_; }
   const View& view_of(const ir::Definition& tensor) const { return nest_.views.at(tensor); }
   /// How far a load or gather moves with a variable. 0 unless that is always the same.
-  std::int64_t stride_of(const ir::Scalar& read, int variable) const;
+  Size stride_of(const ir::Scalar& read, int variable) const;
   const Argument& argument(int position) const { return nest_.arguments[position]; }
   /// A block that is launched may do the work of others, and its threads may count from another one.
   void move_to(Ref block);

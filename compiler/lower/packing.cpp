@@ -20,7 +20,7 @@ DistinctItems distinct_items(const Scalar& value, const ir::tile::Extents& exten
   const auto is_same_for = [&](const Index& item) {
     return !ir::substitute(value, std::array{item, extents.row(), extents.column(), inner}).uses(other);
   };
-  for (std::int64_t count = 1; count < std::min(extents.batch, most_tried); ++count) {
+  for (std::int64_t count = 1; count < min_of(extents.batch, most_tried); ++count) {
     if (extents.batch % count != 0) continue;
     const std::int64_t copies = extents.batch / count;
     const Index own = Index::axis(0, count);
@@ -34,7 +34,7 @@ DistinctItems distinct_items(const Scalar& value, const ir::tile::Extents& exten
 Scalar packed_factor(const Scalar& factor, int variable, std::int64_t width, DType dtype, int grain,
                      const ir::tile::Extents& extents) {
   const DistinctItems items = distinct_items(factor, extents);
-  const Shape shape{items.count, extents.domain(width)[variable], ir::round_up(width, grain)};
+  const Sizes shape{items.count, extents.domain(width)[variable], ir::round_up(width, grain)};
   const std::vector<Index> axes = ir::axes_of(shape);
   const Scalar value = ir::substitute(factor, std::array{items.item, axes[1], axes[1], axes[2]});
   const Scalar body = masked(ir::at_most(axes[2], width - 1), ir::cast(value, dtype));
@@ -45,8 +45,8 @@ Scalar packed_factor(const Scalar& factor, int variable, std::int64_t width, DTy
 Scalar packed_along(const Scalar& value, int variable, int grain, const ir::tile::Extents& extents) {
   const int other = variable == ir::tile::row ? ir::tile::column : ir::tile::row;
   const DistinctItems items = distinct_items(value, extents);
-  const Shape domain = extents.domain(1);
-  const Shape shape{items.count, value.uses(other) ? domain[other] : 1, ir::round_up(domain[variable], grain)};
+  const Sizes domain = extents.domain(1);
+  const Sizes shape{items.count, value.uses(other) ? domain[other] : 1, ir::round_up(domain[variable], grain)};
   std::vector<Index> point = ir::axes_of(shape);
   const Scalar exists = ir::at_most(point[2], domain[variable] - 1);
   point[0] = items.item;

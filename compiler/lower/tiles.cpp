@@ -75,7 +75,7 @@ class TileLowering {
 
   LoweredNest run() && {
     const Tiling& tiling = block_.tiling();
-    const double blocks = blocks_in_part(kernel_, tiling) * static_cast<double>(kernel_.parts);
+    const double blocks = blocks_in_part(kernel_, tiling) * estimate(kernel_.parts);
     if (blocks > std::numeric_limits<std::int32_t>::max())
       fail("the program is too large: one of its products would need more than 2^31 - 1 blocks");
     const Grid grid = dots_->run({tiling.layout.threads(), static_cast<std::int64_t>(blocks)}, [&] {

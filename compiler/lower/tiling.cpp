@@ -7,6 +7,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/lower/backend.hpp"
+#include "compiler/schedule/indexer.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {
@@ -18,9 +19,9 @@ std::pair<double, double> work_per_point(const ir::tile::Kernel& kernel, double 
   double others = 0;
   for (const ir::tile::Statement& statement : kernel.sweep) {
     if (const auto* dot = std::get_if<ir::tile::Dot>(&statement)) {
-      terms += static_cast<double>(dot->width());
+      terms += estimate(dot->width());
     } else if (const auto* sum = std::get_if<ir::tile::RowSum>(&statement)) {
-      terms += static_cast<double>(ir::tile::width_of(sum->place));
+      terms += estimate(ir::tile::width_of(sum->place));
     } else if (const auto* fold = std::get_if<ir::tile::Fold>(&statement)) {
       others += 1 + measure(fold->value);
     } else if (target_of(statement).uses(ir::tile::column)) {
@@ -35,7 +36,7 @@ double least_bytes_of(const ir::tile::Kernel& kernel) {
   double bytes = 0;
   for (const ir::tile::Statement& statement : kernel.sweep) {
     if (const auto* dot = std::get_if<ir::tile::Dot>(&statement)) {
-      const Shape domain = kernel.extents.domain(dot->width());
+      const Sizes domain = kernel.extents.domain(dot->width());
       bytes += bytes_read(dot->right, domain) + (dot->sums_columns() ? 0 : bytes_read(dot->left, domain));
     } else if (const auto* store = std::get_if<ir::tile::Store>(&statement)) {
       bytes += bytes_read(store->place, kernel.extents.domain(1));
@@ -54,7 +55,7 @@ double places_for(const Tiling& tiling, const Target& target) {
 
 Footprint::Footprint(const ir::tile::Kernel& kernel) {
   for (const ir::tile::Dot& dot : dots_of(kernel)) {
-    (dot.sums_columns() ? sums : factors) += dot.width();
+    (dot.sums_columns() ? sums : factors) += typical(dot.width());
     products += dot.sums_columns() ? 0 : 1;
   }
   for (const ir::tile::Statement& statement : kernel.sweep) {
@@ -69,9 +70,9 @@ Footprint::Footprint(const ir::tile::Kernel& kernel) {
       kernel.before, [](const ir::tile::Statement& statement) { return target_of(statement).uses(ir::tile::column); });
 }
 
-int covering(std::int64_t extent, int unit, int most) {
-  return static_cast<int>(
-      std::bit_ceil(static_cast<std::uint64_t>(std::min<std::int64_t>(ir::ceil_div(extent, unit), most))));
+int covering(const Size& extent, int unit, int most) {
+  return static_cast<int>(std::bit_ceil(
+      static_cast<std::uint64_t>(std::min<std::int64_t>(ir::ceil_div(Indexer::usual(extent), unit), most))));
 }
 
 ir::Scalar visited_by(const ir::tile::Kernel& kernel) {
@@ -85,20 +86,20 @@ std::optional<Tiling> choose_tiling(const ir::tile::Kernel& kernel, const Target
   return (target.is_gpu() ? gpu_backend() : cpu_backend()).choose_tiling(kernel, target);
 }
 
-std::int64_t steps_of(const ir::tile::Kernel& kernel, const Tiling& tiling) {
+Size steps_of(const ir::tile::Kernel& kernel, const Tiling& tiling) {
   return kernel.sweeps_items() ? kernel.summed_items : ir::ceil_div(kernel.extents.columns, tiling.columns);
 }
 
 double blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling) {
   const ir::tile::Extents& extents = kernel.extents;
   return points_in({extents.batch / kernel.summed_items, ir::ceil_div(extents.rows, tiling.rows()),
-                    kernel.sweeps_items() ? ir::ceil_div(extents.columns, tiling.columns) : 1});
+                    kernel.sweeps_items() ? ir::ceil_div(extents.columns, tiling.columns) : Size(1)});
 }
 
-std::int64_t parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
-  const std::int64_t steps = steps_of(kernel, tiling);
+Size parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
+  const std::int64_t steps = typical(steps_of(kernel, tiling));
   const bool carries = carries_values(kernel);
-  if (!carries && tiling.left == Tiling::Left::sliced && target.is_gpu()) return steps;
+  if (!carries && tiling.left == Tiling::Left::sliced && target.is_gpu()) return steps_of(kernel, tiling);
 
   // A block takes about two steps to start and end. Parts that carry values need another kernel to merge them.
   constexpr double overhead_steps = 2;
@@ -127,9 +128,8 @@ double flops_of(const ir::tile::Kernel& kernel, double points) {
 double seconds_for(const ir::tile::Kernel& kernel, const Tiling& tiling, double points, const CostModel& cost) {
   const auto [terms, others] = work_per_point(kernel, operations_of);
   const double term = backend_for(tiling).seconds_per_term(kernel, tiling, cost);
-  const double padding =
-      static_cast<double>(ir::round_up(kernel.extents.rows, tiling.rows())) / static_cast<double>(kernel.extents.rows);
-  const double blocks = blocks_in_part(kernel, tiling) * static_cast<double>(kernel.parts);
+  const double padding = estimate(ir::round_up(kernel.extents.rows, tiling.rows())) / estimate(kernel.extents.rows);
+  const double blocks = blocks_in_part(kernel, tiling) * estimate(kernel.parts);
   const double idling = std::max(1.0, places_for(tiling, cost.target()) / blocks);
   const double for_each_point = terms * term + 0.5 * cost.computing(others, Footprint(kernel).computed);
   return cost.launch() + idling * std::max(points * padding * for_each_point, cost.moving(least_bytes_of(kernel)));

@@ -63,7 +63,7 @@ struct Footprint {
 };
 
 /// The least power of two that covers `extent` in units of `unit`, but no more than `most`.
-int covering(std::int64_t extent, int unit, int most);
+int covering(const Size& extent, int unit, int most);
 
 /// A condition on indices alone that holds at all the points of the kernel's tile set that count.
 ir::Scalar visited_by(const ir::tile::Kernel& kernel);
@@ -72,11 +72,11 @@ ir::Scalar visited_by(const ir::tile::Kernel& kernel);
 std::optional<Tiling> choose_tiling(const ir::tile::Kernel& kernel, const Target& target);
 
 /// The steps of a whole sweep, and the blocks that have the same part of one.
-std::int64_t steps_of(const ir::tile::Kernel& kernel, const Tiling& tiling);
+Size steps_of(const ir::tile::Kernel& kernel, const Tiling& tiling);
 double blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling);
 
 /// The `Kernel::parts` with which the kernel ends soonest.
-std::int64_t parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target);
+Size parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target);
 
 /// The floating-point operations and the time for a sweep over this many points.
 double flops_of(const ir::tile::Kernel& kernel, double points);

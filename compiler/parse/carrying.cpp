@@ -44,12 +44,12 @@ Expr CarryingCall::result(const std::vector<Expr>& combined) const {
   }
   if (!is_well_formed(combiner)) fail("{}: a combiner may use only elementwise ops", name());
 
-  const Shape& whole = terms.front().shape();
+  const Sizes& whole = terms.front().extents();
   std::vector<int> axes = kernels::axes_of(name(), terms.front(), axis);
   std::ranges::sort(axes);
   if ((scans || !commutes) && axes.size() != 1) fail("{}: needs just one axis, but got {}", name(), axes.size());
-  const Shape shape = scans ? whole : kernels::without(whole, axes);
-  Shape reduced;
+  const Sizes shape = scans ? whole : Sizes(kernels::without(whole, axes));
+  Sizes reduced;
   for (const int n : axes) reduced.push_back(whole[n]);
   const kernels::Indices subscripts =
       scans ? ir::axes_of(shape)
@@ -57,8 +57,8 @@ Expr CarryingCall::result(const std::vector<Expr>& combined) const {
 
   std::vector<ir::Scalar> components;
   for (const Expr& term : terms) {
-    if (term.shape() != whole)
-      fail("{}: the terms have shapes {} and {}", name(), ir::to_string(whole), ir::to_string(term.shape()));
+    if (term.extents() != whole)
+      fail("{}: the terms have shapes {} and {}", name(), ir::to_string(whole), ir::to_string(term.extents()));
     components.push_back(ir::cast(kernels::at(term, subscripts), ir::compute_type(term.dtype())));
   }
   const ir::Scalar body = ir::tuple(std::move(components));

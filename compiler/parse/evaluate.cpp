@@ -32,7 +32,7 @@ Value named(Value value, std::string_view name) {
 }
 
 /// `T[i] = body`. If that only copies a reduction, as in `C[i, j] = sum[k](...)`, it is the reduction itself.
-Expr definition_of(std::string_view name, const Shape& shape, const ir::Scalar& body) {
+Expr definition_of(std::string_view name, const Sizes& shape, const ir::Scalar& body) {
   const bool copies = body.op() == ir::Op::load && body.tensor().kind() == ir::Definition::Kind::reduce &&
                       body.tensor().shape() == shape && body.subscripts() == ir::axes_of(shape);
   if (copies) return kernels::to_expr(body.tensor());
@@ -198,7 +198,7 @@ class Evaluator {
 
   AdvancedSubscript subscript(const Expression& item) {
     const auto integer = [&](const Expression& part) {
-      return as<std::optional<std::int64_t>>(value(part, nullptr), part, "a part of a slice");
+      return as<std::optional<Size>>(value(part, nullptr), part, "a part of a slice");
     };
     if (std::holds_alternative<syntax::Ellipsis>(item.form)) return Ellipsis{};
     if (std::holds_alternative<syntax::Slice>(item.form)) {
@@ -217,9 +217,9 @@ class Evaluator {
       const DType dtype = given.scalar.dtype();
       if (!ir::is_integer(dtype)) source_.fail(item.span, "a subscript must be an integer, but is {}", name_of(dtype));
       // A negative literal counts from the end; a computed subscript never does.
-      const std::int64_t extent = tensor.shape()[subscripts.size()];
+      const Size extent = tensor.shape()[subscripts.size()];
       const ir::Wide literal = given.weak ? kernels::integer_constant(given.scalar).value_or(0) : 0;
-      const bool wraps = literal < 0 && literal >= -extent;
+      const bool wraps = literal < 0 && ir::saturate(literal) >= -extent;
       subscripts.push_back(wraps ? ir::index_value(extent + static_cast<std::int64_t>(literal)) : given.scalar);
     }
     return source_.blaming(expression.span, [&] {
@@ -259,14 +259,14 @@ class Evaluator {
     return {source_.blaming(expression.span, [&] { return call.result(combined); })};
   }
 
-  std::int64_t extent_of(const Binding& binding) {
+  Size extent_of(const Binding& binding) {
     const std::string_view name = source_.text(binding.name);
     if (binding.bound) {
-      const auto bound = as<std::int64_t>(value(*binding.bound, nullptr), *binding.bound, "a bound");
+      const auto bound = as<Size>(value(*binding.bound, nullptr), *binding.bound, "a bound");
       if (bound < 0) source_.fail(binding.name, "the bound of '{}' is negative: {}", name, bound);
       return source_.blaming(binding.name, [&] { return kernels::checked_extent(name, bound); });
     }
-    const auto extent_at = [&](const Binding::Use& use) { return tensor_of(*use.subscripted).shape()[use.axis]; };
+    const auto extent_at = [&](const Binding::Use& use) { return tensor_of(*use.subscripted).extents()[use.axis]; };
     const Binding::Use& first = binding.uses.front();
     for (const Binding::Use& use : binding.uses) {
       if (extent_at(use) == extent_at(first)) continue;

@@ -10,11 +10,18 @@
 #include "kernels/build.hpp"
 
 namespace tensorc::compiler {
+namespace {
+
+bool is_within(kernels::WideRange range, const Size& extent) {
+  return range.lo >= 0 && ir::saturate(range.hi) < extent;
+}
+
+}  // namespace
 
 using ir::Op;
 using ir::Scalar;
 
-ir::Index IndexScope::bind(std::int64_t extent) {
+ir::Index IndexScope::bind(Size extent) {
   extents_.push_back(extent);
   return ir::Index::axis(static_cast<int>(extents_.size()) - 1, extent);
 }
@@ -28,7 +35,7 @@ void IndexScope::open_reducer() { reducers_.push_back({extents_.size(), guards_.
 Scalar IndexScope::close_reducer(std::string_view name, Op combiner, Scalar body) {
   const Reducer reducer = reducers_.back();
   reducers_.pop_back();
-  const Shape reduced(extents_.begin() + static_cast<std::ptrdiff_t>(reducer.first_variable), extents_.end());
+  const Sizes reduced(extents_.begin() + static_cast<std::ptrdiff_t>(reducer.first_variable), extents_.end());
   extents_.resize(reducer.first_variable);
   if ((combiner == Op::minimum || combiner == Op::maximum) && std::ranges::count(reduced, 0) > 0) {
     fail("{}: has no value over an index of extent 0", name);
@@ -71,16 +78,16 @@ std::vector<ir::Facts> IndexScope::cases_from(std::size_t first_guard) const {
   return ir::cases_where(conjunction(std::span(guards_).subspan(first_guard)), true, box);
 }
 
-bool IndexScope::is_inside(const Scalar& subscript, std::int64_t extent, std::size_t first_guard) const {
+bool IndexScope::is_inside(const Scalar& subscript, Size extent, std::size_t first_guard) const {
   return std::ranges::all_of(cases_from(first_guard), [&](const ir::Facts& facts) {
-    if (subscript.op() != Op::index) return kernels::WideRange{0, extent - 1}.contains(range_of(subscript, facts));
+    if (subscript.op() != Op::index) return is_within(range_of(subscript, facts), extent);
     return facts.proves(subscript.index()) && facts.proves(extent - 1 - subscript.index());
   });
 }
 
 /// The subscript as an i64 that the IR can see to be in bounds.
 Scalar IndexScope::checked(const Scalar& subscript, std::string_view name, const ir::Definition& tensor, int axis) {
-  const std::int64_t extent = tensor.shape()[axis];
+  const Size extent = tensor.shape()[axis];
   Scalar wide = kernels::folded_cast(subscript, DType::i64);
   const std::size_t own_guards = reducers_.empty() ? 0 : reducers_.back().first_guard;
   if (is_inside(subscript, extent, guards_.size()) || is_inside(subscript, extent, own_guards)) return wide;
@@ -91,7 +98,7 @@ Scalar IndexScope::checked(const Scalar& subscript, std::string_view name, const
   for (const ir::Facts& facts : cases_from(0)) {
     kernels::WideRange range = range_of(subscript, facts);
     for (const Guard& guard : guards_) range = narrowed(range, subscript, guard.condition, guard.truth, facts);
-    if (extent > 0 && kernels::WideRange{0, extent - 1}.contains(range)) continue;
+    if (extent > 0 && is_within(range, extent)) continue;
     fail("'{}' may be read out of bounds: it is {}, and its subscript on axis {} may reach {}", name,
          ir::to_string(tensor.dtype(), tensor.shape()), axis, range.lo < 0 ? range.lo : range.hi);
   }

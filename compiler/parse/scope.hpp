@@ -19,9 +19,9 @@ namespace tensorc::compiler {
 class IndexScope {
  public:
   /// Adds the next variable.
-  ir::Index bind(std::int64_t extent);
+  ir::Index bind(Size extent);
   /// The extents of all variables.
-  const Shape& extents() const { return extents_; }
+  const Sizes& extents() const { return extents_; }
 
   /// What is read until `pop_guard` is chosen only where `condition` equals `truth`.
   void push_guard(const ir::Scalar& condition, bool truth);
@@ -52,10 +52,10 @@ class IndexScope {
   static ir::Scalar conjunction(std::span<const Guard> guards);
   /// Facts that cover all points where the guards from `first_guard` on hold.
   std::vector<ir::Facts> cases_from(std::size_t first_guard) const;
-  bool is_inside(const ir::Scalar& subscript, std::int64_t extent, std::size_t first_guard) const;
+  bool is_inside(const ir::Scalar& subscript, Size extent, std::size_t first_guard) const;
   ir::Scalar checked(const ir::Scalar& subscript, std::string_view name, const ir::Definition& tensor, int axis);
 
-  Shape extents_;
+  Sizes extents_;
   std::vector<Guard> guards_;
   std::vector<Reducer> reducers_;
 };

@@ -44,7 +44,7 @@ std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const S
 
 namespace {
 
-Address operator+(Address base, const Address& relative) {
+symbolic::Address operator+(symbolic::Address base, const symbolic::Address& relative) {
   base.offset += relative.offset;
   return base;
 }
@@ -54,20 +54,20 @@ class Workspace {
  public:
   explicit Workspace(const Target& target) : is_buffers_(target.bindings.has_value()) {}
 
-  std::int64_t take(std::int64_t bytes) {
+  Size take(Size bytes) {
     if (!is_buffers_) return arena_.take(bytes);
     if (const auto spare = spare_.lower_bound(bytes); spare != spare_.end()) return spare_.extract(spare).mapped();
-    const std::int64_t start = arena_.take(bytes);
+    const Size start = arena_.take(bytes);
     buffers_.emplace(start, arena_.size() - start);
     return start;
   }
 
-  void release(std::int64_t start) {
+  void release(Size start) {
     if (!is_buffers_) return arena_.release(start);
     spare_.emplace(buffers_.at(start), start);
   }
 
-  void describe_in(Plan& plan) const {
+  void describe_in(symbolic::Plan& plan) const {
     plan.workspace_bytes = arena_.size();
     for (const auto& [start, size] : buffers_) plan.workspace_buffers.push_back(size);
   }
@@ -88,7 +88,7 @@ class Assembler {
         addresses_(stored.size()),
         first_fault_(static_cast<StoredId>(std::ranges::count_if(stored, has_home) - std::ssize(checks))) {}
 
-  Plan run(std::span<const int> donated) && {
+  symbolic::Plan run(std::span<const int> donated) && {
     std::vector<StoredId> faults(checks_.size());
     std::iota(faults.begin(), faults.end(), first_fault_);
     const std::vector<StoredId> order = order_of(stored_, faults);
@@ -122,17 +122,17 @@ class Assembler {
   }
 
  private:
-  using Action = decltype(Step::action);
+  using Action = decltype(symbolic::Step::action);
 
   static bool has_home(const Stored& stored) { return stored.home.has_value(); }
   bool is_fault(StoredId id) const { return id >= first_fault_ && has_home(stored_[id]); }
 
   void allot(StoredId id) {
     const Stored& stored = stored_[id];
-    const std::int64_t bytes = ir::offset_range(stored.layout).size() * size_of(stored.layout.dtype());
-    addresses_[id] = stored.home && !is_fault(id)
-                         ? *stored.home
-                         : Address{Address::Base::workspace, 0, workspace_.take(bytes) + bytes_before_origin(id)};
+    const Size bytes = ir::offset_range(stored.layout).size() * size_of(stored.layout.dtype());
+    addresses_[id] = stored.home && !is_fault(id) ? *stored.home
+                                                  : symbolic::Address{Address::Base::workspace, 0,
+                                                                      workspace_.take(bytes) + bytes_before_origin(id)};
   }
 
   bool write_over(StoredId id, StoredId donor) {
@@ -147,24 +147,26 @@ class Assembler {
     return true;
   }
 
-  std::int64_t bytes_before_origin(StoredId id) const {
-    const Descriptor& layout = stored_[id].layout;
-    return layout.size() == 0 ? 0 : -ir::offset_range(layout).lo * size_of(layout.dtype());
+  Size bytes_before_origin(StoredId id) const {
+    const TensorLayout& layout = stored_[id].layout;
+    return layout.size() == 0 ? Size(0) : -ir::offset_range(layout).lo * size_of(layout.dtype());
   }
 
   /// Gives a kernel a pointer to a tensor.
-  View pass(StoredId id, std::vector<Argument>& arguments, Launch& launch) const {
-    const Descriptor& layout = stored_[id].layout;
+  View pass(StoredId id, std::vector<Argument>& arguments, symbolic::Launch& launch) const {
+    const TensorLayout& layout = stored_[id].layout;
     check_binding(stored_[id].tensor.name(), layout, target_);
     const ir::Interval reach = ir::offset_range(layout);
-    const std::int64_t origin = target_.bindings ? -reach.lo : 0;
-    const std::int64_t bytes = origin * size_of(layout.dtype());
-    arguments.push_back({layout.dtype(), std::gcd(layout.alignment(), bytes), {reach.lo + origin, reach.hi + origin}});
-    launch.arguments.push_back(addresses_[id] + Address{.offset = -bytes});
+    const Size origin = target_.bindings ? -reach.lo : Size(0);
+    const Size bytes = origin * size_of(layout.dtype());
+    arguments.push_back({layout.dtype(),
+                         std::gcd(layout.alignment(), constant_divisor(bytes)),
+                         {reach.lo + origin, reach.hi + origin}});
+    launch.arguments.push_back(addresses_[id] + symbolic::Address{.offset = -bytes});
     return {static_cast<int>(arguments.size()) - 1, layout.strides(), origin};
   }
 
-  Launch with_kernel(Launch launch, LoweredNest lowered) {
+  symbolic::Launch with_kernel(symbolic::Launch launch, LoweredNest lowered) {
     limit_sizes(lowered.code, target_);
     ir::loop::verify(lowered.code.kernel);
     check_bindings(lowered.code.kernel, target_);
@@ -180,9 +182,9 @@ class Assembler {
     plan_.steps.push_back({std::move(action), stored_[id].tensor.name(), job.reason, job.flops, job.bytes});
   }
 
-  Launch tiled_launch(StoredId id, const GemmJob& job) {
-    Gemm call = job.call;
-    Launch launch;
+  symbolic::Launch tiled_launch(StoredId id, const GemmJob& job) {
+    symbolic::Gemm call = job.call;
+    symbolic::Launch launch;
     std::vector<Argument> arguments;
     for (const auto& [matrix, source] : {std::pair{&call.c, id}, {&call.a, job.left}, {&call.b, job.right}})
       matrix->address.offset += pass(source, arguments, launch).offset * size_of(call.dtype);
@@ -194,7 +196,7 @@ class Assembler {
 
   Action action_for(StoredId id, const GemmJob& job) {
     if (generates_gemm(job.call.dtype, target_)) return tiled_launch(id, job);
-    Gemm call = job.call;
+    symbolic::Gemm call = job.call;
     call.a.address = addresses_[job.left] + call.a.address;
     call.b.address = addresses_[job.right] + call.b.address;
     call.c.address = addresses_[id] + call.c.address;
@@ -202,20 +204,20 @@ class Assembler {
     return call;
   }
 
-  Action action_for(StoredId id, Factorization call) const {
+  Action action_for(StoredId id, symbolic::Factorization call) const {
     call.c.address = addresses_[id];
     return call;
   }
 
   Action action_for(StoredId id, const SolveJob& job) const {
-    Solve call = job.call;
+    symbolic::Solve call = job.call;
     call.a.address = addresses_[job.triangle] + call.a.address;
     call.c.address = addresses_[id];
     return call;
   }
 
   Action action_for(StoredId /*id*/, const GroupJob& job) {
-    Launch launch;
+    symbolic::Launch launch;
     const auto lowered = [&](auto& kernel, auto& results, auto& operands) {
       for (const StoredId id : job.results) {
         allot(id);
@@ -234,14 +236,14 @@ class Assembler {
   }
 
   Action action_for(StoredId id, const KernelJob& job) {
-    const Descriptor& layout = stored_[id].layout;
+    const TensorLayout& layout = stored_[id].layout;
     if (job.value == ir::zero(layout.dtype()) && !job.mirror && !job.has_further_results() && is_true(job.active) &&
         layout.is_row_major()) {
-      return Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
+      return symbolic::Fill{addresses_[id], layout.size() * size_of(layout.dtype())};
     }
 
     Nest nest{job.shape, without_nested_maps(job.value, job), job.active, job.row_axes, job.scan, job.mirror};
-    Launch launch;
+    symbolic::Launch launch;
     nest.result = pass(id, nest.arguments, launch);
     nest.result.strides = job.strides;
     if (job.overlay)
@@ -278,16 +280,16 @@ class Assembler {
   std::span<Stored> stored_;
   std::span<const ir::Check> checks_;
   const Target& target_;
-  std::vector<Address> addresses_;
+  std::vector<symbolic::Address> addresses_;
   StoredId first_fault_;
   Workspace workspace_{target_};
-  Plan plan_;
+  symbolic::Plan plan_;
 };
 
 }  // namespace
 
-Plan assemble(std::vector<Stored> stored, std::span<const ir::Check> checks, std::span<const int> donated,
-              const Target& target) {
+symbolic::Plan assemble(std::vector<Stored> stored, std::span<const ir::Check> checks, std::span<const int> donated,
+                        const Target& target) {
   return Assembler(stored, checks, target).run(donated);
 }
 

@@ -14,7 +14,7 @@ std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const S
 ///
 /// The last outputs are the faults of `checks`. They go into the workspace, and are looked at before the other outputs
 /// are written. A temporary may take the place of one of the `donated` inputs.
-Plan assemble(std::vector<Stored> stored, std::span<const ir::Check> checks, std::span<const int> donated,
-              const Target& target);
+symbolic::Plan assemble(std::vector<Stored> stored, std::span<const ir::Check> checks, std::span<const int> donated,
+                        const Target& target);
 
 }  // namespace tensorc::compiler

@@ -15,15 +15,15 @@ constexpr std::int64_t pitch_multiple = 64;
 
 /// One matrix of a library call, as it is stored.
 struct CallMatrix {
-  Matrix* matrix;
-  std::int64_t rows;
-  std::int64_t columns;
-  std::span<BatchAxis> batch;
-  std::int64_t BatchAxis::* stride;
+  symbolic::Matrix* matrix;
+  Size rows;
+  Size columns;
+  std::span<symbolic::BatchAxis> batch;
+  Size symbolic::BatchAxis::* stride;
 };
 
-CallMatrix call_matrix(Gemm& call, Matrix& matrix, std::int64_t down, std::int64_t across,
-                       std::int64_t BatchAxis::* stride) {
+CallMatrix call_matrix(symbolic::Gemm& call, symbolic::Matrix& matrix, Size down, Size across,
+                       Size symbolic::BatchAxis::* stride) {
   if (matrix.form != Matrix::Form::plain) std::swap(down, across);
   return {&matrix, down, across, call.batch, stride};
 }
@@ -31,7 +31,7 @@ CallMatrix call_matrix(Gemm& call, Matrix& matrix, std::int64_t down, std::int64
 /// What depends on a tensor's layout, beside the loads of kernels, which take it as they find it.
 struct Dependents {
   std::vector<CallMatrix> matrices{};
-  std::vector<Strides*> strides{};
+  std::vector<Sizes*> strides{};
   bool is_pinned = false;
 };
 
@@ -43,10 +43,10 @@ std::vector<Dependents> dependents_in(std::span<Stored> stored) {
         found[id].strides.push_back(&kernel->strides);
         if (kernel->overlay) found[id].strides.push_back(&kernel->overlay->second);
       } else if (auto* gemm = std::get_if<GemmJob>(&job.work)) {
-        Gemm& call = gemm->call;
-        found[gemm->left].matrices.push_back(call_matrix(call, call.a, call.m, call.k, &BatchAxis::a));
-        found[gemm->right].matrices.push_back(call_matrix(call, call.b, call.k, call.n, &BatchAxis::b));
-        found[id].matrices.push_back(call_matrix(call, call.c, call.m, call.n, &BatchAxis::c));
+        symbolic::Gemm& call = gemm->call;
+        found[gemm->left].matrices.push_back(call_matrix(call, call.a, call.m, call.k, &symbolic::BatchAxis::a));
+        found[gemm->right].matrices.push_back(call_matrix(call, call.b, call.k, call.n, &symbolic::BatchAxis::b));
+        found[id].matrices.push_back(call_matrix(call, call.c, call.m, call.n, &symbolic::BatchAxis::c));
       } else {
         found[id].is_pinned = true;
         if (const auto* solve = std::get_if<SolveJob>(&job.work)) found[solve->triangle].is_pinned = true;
@@ -58,9 +58,9 @@ std::vector<Dependents> dependents_in(std::span<Stored> stored) {
 
 /// A place in a dense batch of matrices, or a step forward in it.
 struct Cell {
-  std::int64_t item;
-  std::int64_t row;
-  std::int64_t column;
+  Size item;
+  Size row;
+  Size column;
 };
 
 class BandedTensor {
@@ -73,31 +73,30 @@ class BandedTensor {
         bytes_(size_of(stored.layout.dtype())) {}
 
   void compact(const Dependents& dependents) {
+    if (rows_.is_symbolic() || columns_.is_symbolic()) return;
     const std::optional<ir::Interval> band = touched_band(dependents.matrices);
     if (!band) return;
-    const std::int64_t pitch = ir::round_up(band->size(), pitch_multiple);
+    const Size pitch = ir::round_up(band->size(), pitch_multiple);
     if (2 * pitch > std::min(rows_, columns_)) return;
-    const std::int64_t item = ir::round_up((rows_ - 1) * pitch + columns_, pitch_multiple);
-    const auto moved = [&](std::int64_t offset) {
+    const Size item = ir::round_up((rows_ - 1) * pitch + columns_, pitch_multiple);
+    const auto moved = [&](Size offset) {
       const Cell cell = cell_at(offset);
       return cell.item * item + cell.row * pitch + cell.column;
     };
 
-    Strides strides = stored_.layout.strides();
-    for (std::int64_t& stride : strides) stride = moved(stride);
+    Sizes strides = stored_.layout.strides();
+    for (Size& stride : strides) stride = moved(stride);
     stored_.layout = {stored_.layout.dtype(), stored_.layout.shape(), strides, stored_.layout.alignment()};
-    for (Strides* own : dependents.strides) *own = strides;
+    for (Sizes* own : dependents.strides) *own = strides;
     for (const CallMatrix& use : dependents.matrices) {
       use.matrix->address.offset = moved(use.matrix->address.offset / bytes_) * bytes_;
       use.matrix->leading = pitch;
-      for (BatchAxis& axis : use.batch) axis.*use.stride = moved(axis.*use.stride);
+      for (symbolic::BatchAxis& axis : use.batch) axis.*use.stride = moved(axis.*use.stride);
     }
   }
 
  private:
-  Cell cell_at(std::int64_t offset) const {
-    return {offset / columns_ / rows_, offset / columns_ % rows_, offset % columns_};
-  }
+  Cell cell_at(Size offset) const { return {offset / columns_ / rows_, offset / columns_ % rows_, offset % columns_}; }
 
   /// The diagonals that are written or read. Fails if a call does not take the tensor as the matrices that it is.
   std::optional<ir::Interval> touched_band(std::span<const CallMatrix> matrices) const {
@@ -106,7 +105,7 @@ class BandedTensor {
       const Cell first = cell_at(use.matrix->address.offset / bytes_);
       Cell end{0, first.row + use.rows, first.column + use.columns};
       ir::Interval own{first.column - (end.row - 1), end.column - 1 - first.row};
-      for (const BatchAxis& axis : use.batch) {
+      for (const symbolic::BatchAxis& axis : use.batch) {
         const Cell step = cell_at(axis.*use.stride);
         end.row += (axis.count - 1) * step.row;
         end.column += (axis.count - 1) * step.column;
@@ -121,16 +120,16 @@ class BandedTensor {
 
   Stored& stored_;
   int rank_;
-  std::int64_t rows_;
-  std::int64_t columns_;
-  std::int64_t bytes_;
+  Size rows_;
+  Size columns_;
+  Size bytes_;
 };
 
 bool can_be_compacted(const Stored& stored, const Dependents& dependents) {
-  const Strides dense = ir::row_major_strides(stored.layout.shape());
+  const Sizes dense = ir::row_major_strides(stored.layout.shape());
   return !stored.home && !stored.written_by && !dependents.is_pinned && stored.layout.rank() >= 2 &&
          !stored.valid.empty() && stored.layout.strides() == dense &&
-         std::ranges::all_of(dependents.strides, [&](const Strides* own) { return *own == dense; });
+         std::ranges::all_of(dependents.strides, [&](const Sizes* own) { return *own == dense; });
 }
 
 }  // namespace

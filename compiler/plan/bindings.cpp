@@ -11,14 +11,14 @@ void limit_sizes(ir::loop::SizedKernel& code, const Target& target) {
   if (std::ssize(code.sizes) <= target.most_sizes) return;
   for (ir::loop::Value& value : code.kernel.values) {
     if (value.opcode != ir::loop::Opcode::size || value.target < target.most_sizes) continue;
-    const ir::Number number = ir::convert(code.sizes[value.target], value.type.element);
+    const ir::Number number = ir::convert(static_cast<std::int64_t>(code.sizes[value.target]), value.type.element);
     value = {.opcode = ir::loop::Opcode::constant, .type = value.type, .constant = number};
   }
   code.sizes.resize(target.most_sizes);
   code.kernel.sizes.resize(target.most_sizes);
 }
 
-void check_binding(std::string_view name, const Descriptor& layout, const Target& target) {
+void check_binding(std::string_view name, const TensorLayout& layout, const Target& target) {
   if (!target.bindings || ir::offset_range(layout).size() <= target.bindings->most_bytes / size_of(layout.dtype()))
     return;
   fail("'{}' is {}, which passes WebGPU's limit of {} MiB in one binding (maxStorageBufferBindingSize)", name,

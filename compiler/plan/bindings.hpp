@@ -12,7 +12,7 @@ namespace tensorc::compiler {
 void limit_sizes(ir::loop::SizedKernel& code, const Target& target);
 
 /// Where the target binds buffers, these fail if a tensor or a kernel passes one of its limits, and name that.
-void check_binding(std::string_view name, const Descriptor& layout, const Target& target);
+void check_binding(std::string_view name, const TensorLayout& layout, const Target& target);
 void check_bindings(const ir::loop::Kernel& kernel, const Target& target);
 
 }  // namespace tensorc::compiler

@@ -34,7 +34,7 @@ std::optional<Definition> statistic_in(const Definition& tensor) {
 
 std::optional<Scalar> load_for_each_row(const Definition& tensor, const Host& host, std::span<const Use> uses) {
   const std::vector<int> along = host.row_axes();
-  Shape rows = host.shape;
+  Sizes rows = host.shape;
   for (const int axis : along) rows[axis] = 1;
   const ir::Index row = ir::offset_of(ir::axes_of(rows), ir::row_major_strides(rows));
   const auto is_own = [&](const Use& use) {

@@ -24,9 +24,9 @@ constexpr double share_to_beat = 0.9;
 constexpr double least_gain_of_staging = 5e-6;
 
 /// The kernel that would store the product, with all that it reads in memory.
-Nest nest_storing(const Definition& product, const Descriptor& result, const Layouts& layouts) {
+Nest nest_storing(const Definition& product, const TensorLayout& result, const Layouts& layouts) {
   Nest nest{product.shape(), ir::whole_load(product), truth(true)};
-  const auto view = [&](const Descriptor& layout) {
+  const auto view = [&](const TensorLayout& layout) {
     nest.arguments.push_back({layout.dtype(), layout.alignment(), ir::offset_range(layout)});
     return View{static_cast<int>(nest.arguments.size()) - 1, layout.strides()};
   };
@@ -42,7 +42,7 @@ double bytes_moved_by(const Definition& product) {
 /// For a product that is thin enough to be staged, on which the library's tiles say little.
 double calling_seconds(const GemmCalls& fitted, const Definition& product, const CostModel& cost) {
   const Rates& rates = cost.target().rates;
-  const Gemm& call = fitted.calls.front();
+  const symbolic::Gemm& call = fitted.calls.front();
   const double moving = cost.moving(bytes_moved_by(product));
   if (!call.batch.empty()) return std::max(fitted.calling_seconds, rates.staging.thin_batch_traffic * moving);
   const bool takes_tensor_cores = ir::is_half(call.dtype) || (call.dtype == DType::f32 && call.tf32);
@@ -51,7 +51,7 @@ double calling_seconds(const GemmCalls& fitted, const Definition& product, const
 }
 
 /// What a CPU's kernels lose on a product that is permuted, and too large for the near caches.
-double cpu_gathering_seconds(const Definition& product, const Descriptor& result, const Layouts& layouts,
+double cpu_gathering_seconds(const Definition& product, const TensorLayout& result, const Layouts& layouts,
                              const CostModel& cost) {
   constexpr double fewest_bytes = 4 << 20;
   if (cost.target().is_gpu() || product.kind() != Definition::Kind::reduce || bytes_moved_by(product) < fewest_bytes)
@@ -63,7 +63,7 @@ double cpu_gathering_seconds(const Definition& product, const Descriptor& result
 }
 
 /// `rival` gives the seconds of the other way. It is asked only if the product can be staged.
-bool staging_beats(const Definition& product, const Descriptor& result, const Layouts& layouts, const CostModel& cost,
+bool staging_beats(const Definition& product, const TensorLayout& result, const Layouts& layouts, const CostModel& cost,
                    const std::function<double(const Blocking&)>& rival) {
   if (!cost.target().is_gpu()) return false;
   const Nest nest = nest_storing(product, result, layouts);
@@ -77,16 +77,16 @@ bool staging_beats(const Definition& product, const Descriptor& result, const La
 
 }  // namespace
 
-std::optional<LibraryRoute> library_route_to(const Definition& product, const Descriptor& result,
+std::optional<LibraryRoute> library_route_to(const Definition& product, const TensorLayout& result,
                                              const Layouts& layouts, const CostModel& cost) {
   return library_route(product, cost.with_gathering(cpu_gathering_seconds(product, result, layouts, cost)));
 }
 
-bool staging_beats_library(const LibraryRoute& route, const Descriptor& result, bool is_copied, const Layouts& layouts,
-                           const CostModel& cost) {
+bool staging_beats_library(const LibraryRoute& route, const TensorLayout& result, bool is_copied,
+                           const Layouts& layouts, const CostModel& cost) {
   const Definition& product = route.product.definition;
   const StagingRates& rates = cost.target().rates.staging;
-  const auto writing = [&](const std::optional<LibraryRoute>& taken, const Descriptor& layout) {
+  const auto writing = [&](const std::optional<LibraryRoute>& taken, const TensorLayout& layout) {
     const std::optional<GemmCalls> fitted = taken ? fit_gemm(*taken, layout, layouts, cost) : std::nullopt;
     return fitted ? calling_seconds(*fitted, product, cost) + rates.copy_time * fitted->copying_seconds
                   : std::numeric_limits<double>::infinity();
@@ -101,8 +101,8 @@ bool staging_beats_library(const LibraryRoute& route, const Descriptor& result, 
   });
 }
 
-std::optional<Definition> product_to_stage_in(const ir::Scalar& value, const Descriptor& result, const Layouts& layouts,
-                                              const CostModel& cost) {
+std::optional<Definition> product_to_stage_in(const ir::Scalar& value, const TensorLayout& result,
+                                              const Layouts& layouts, const CostModel& cost) {
   std::vector<ir::Scalar> reductions = ir::nodes_of(value);
   std::erase_if(reductions, [](const ir::Scalar& node) {
     return !ir::is_read(node) || node.tensor().kind() != Definition::Kind::reduce;

@@ -20,8 +20,8 @@ bool nests_a_read_of(const ir::Scalar& value, const KernelJob& job, const ir::De
 
 std::optional<KernelJob> written_over(std::span<const Stored> stored, StoredId temporary, StoredId donor,
                                       const Target& target) {
-  const Descriptor& layout = stored[temporary].layout;
-  const Descriptor& given = stored[donor].layout;
+  const TensorLayout& layout = stored[temporary].layout;
+  const TensorLayout& given = stored[donor].layout;
   const ir::Definition& input = stored[donor].tensor;
   const std::vector<Job>& jobs = stored[temporary].jobs;
   const auto* job = jobs.size() == 1 ? std::get_if<KernelJob>(&jobs.front().work) : nullptr;

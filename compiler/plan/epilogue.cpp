@@ -15,7 +15,7 @@ using Acceptor = std::function<bool(const Epilogue&)>;
 /// A subscript as one digit of a variable: the variable itself, or its quotient or remainder.
 struct Digit {
   int variable;
-  std::int64_t weight;
+  Size weight;
 };
 
 std::optional<Digit> as_digit(const ir::Index& subscript) {
@@ -26,7 +26,7 @@ std::optional<Digit> as_digit(const ir::Index& subscript) {
   return Digit{variable, atom.kind == ir::Index::Atom::Kind::quotient ? atom.divisor : 1};
 }
 
-std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, bool allows_factor, const Acceptor& accepts) {
+std::optional<Epilogue> find_sum(const Scalar& value, const Sizes& shape, bool allows_factor, const Acceptor& accepts) {
   const auto term = [&](const Scalar& candidate, double sign,
                         const std::optional<Scalar>& addend) -> std::optional<Epilogue> {
     auto [scale, load] = split_scale(candidate);
@@ -49,7 +49,7 @@ std::optional<Epilogue> find_sum(const Scalar& value, const Shape& shape, bool a
 }
 
 /// Whether the part of the product that `otherwise` reads is still there while `otherwise` is being written.
-bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, const Shape& shape) {
+bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, const Sizes& shape) {
   const ir::Definition& product = epilogue.product.tensor();
   if (!reads(otherwise, product)) return true;
   if (epilogue.scale != 1.0 || epilogue.factor || epilogue.addend) return false;
@@ -70,7 +70,7 @@ bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, co
 
 }  // namespace
 
-bool is_permutation(const Scalar& load, const Shape& shape) {
+bool is_permutation(const Scalar& load, const Sizes& shape) {
   std::vector<ir::Index> rebuilt(shape.size());
   for (const ir::Index& subscript : load.subscripts()) {
     if (subscript == 0) continue;
@@ -82,8 +82,8 @@ bool is_permutation(const Scalar& load, const Shape& shape) {
          ir::element_count(load.tensor().shape()) == ir::element_count(shape);
 }
 
-Descriptor layout_through(const Descriptor& layout, const Scalar& load) {
-  Strides strides;
+TensorLayout layout_through(const TensorLayout& layout, const Scalar& load) {
+  Sizes strides;
   for (const ir::Index& subscript : load.subscripts()) {
     const std::optional<Digit> digit = as_digit(subscript);
     strides.push_back(digit ? layout.strides()[digit->variable] * digit->weight : 0);
@@ -91,7 +91,7 @@ Descriptor layout_through(const Descriptor& layout, const Scalar& load) {
   return {layout.dtype(), load.tensor().shape(), strides, layout.alignment()};
 }
 
-std::optional<Epilogue> find_epilogue(const Scalar& value, const Shape& shape, bool allows_factor,
+std::optional<Epilogue> find_epilogue(const Scalar& value, const Sizes& shape, bool allows_factor,
                                       const Acceptor& accepts) {
   if (value.op() != Op::select || !is_on_indices(value.operand(0)))
     return find_sum(value, shape, allows_factor, accepts);

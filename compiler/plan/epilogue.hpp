@@ -22,13 +22,13 @@ struct Epilogue {
 };
 
 /// The layout that a product has if an epilogue's `load` of it is what a tensor with `layout` holds.
-Descriptor layout_through(const Descriptor& layout, const ir::Scalar& load);
+TensorLayout layout_through(const TensorLayout& layout, const ir::Scalar& load);
 
 /// Looks in `value`, over a box of this shape, for one that `accepts`, which sees it without its condition.
-std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Shape& shape, bool allows_factor,
+std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Sizes& shape, bool allows_factor,
                                       const std::function<bool(const Epilogue&)>& accepts);
 
 /// Whether a load reads each element of its tensor at just one point of the box.
-bool is_permutation(const ir::Scalar& load, const Shape& shape);
+bool is_permutation(const ir::Scalar& load, const Sizes& shape);
 
 }  // namespace tensorc::compiler

@@ -31,7 +31,7 @@ Variables joined(std::initializer_list<Variables> groups) {
 /// A factor as it lies in memory.
 struct Source {
   Scalar load;
-  Descriptor layout;
+  TensorLayout layout;
   Index offset;
   bool conjugated = false;
   std::complex<double> scale = 1;
@@ -40,11 +40,11 @@ struct Source {
 enum class Packing : std::uint8_t { none, as_it_lies, transposed };
 
 /// The library takes a complex number only where it is aligned as a whole.
-bool is_aligned(const Descriptor& layout) { return layout.alignment() >= size_of(layout.dtype()); }
+bool is_aligned(const TensorLayout& layout) { return layout.alignment() >= size_of(layout.dtype()); }
 
 class Fitter {
  public:
-  Fitter(const LibraryRoute& route, const Descriptor& result, const Layouts& layouts, const CostModel& cost)
+  Fitter(const LibraryRoute& route, const TensorLayout& result, const Layouts& layouts, const CostModel& cost)
       : route_(route),
         domain_(route.product.definition.domain()),
         result_(ir::offset_of(ir::axes_of(result.shape()), result.strides())),
@@ -76,7 +76,7 @@ class Fitter {
 
     GemmCalls fitted{operand(*left), operand(*right), {}, 0};
     for (const BoxRun& run : route_.cover.runs) {
-      const std::optional<Gemm> call = call_for(run, groups, *left, *right);
+      const std::optional<symbolic::Gemm> call = call_for(run, groups, *left, *right);
       if (!call) return std::nullopt;
       fitted.calls.push_back(*call);
       fitted.seconds += seconds_of(*call);
@@ -96,7 +96,7 @@ class Fitter {
 
  private:
   Zone in_domain(const BoxRun& run) const {
-    Shape extents(3, most_i32);
+    Sizes extents(3, most_i32);
     std::vector<Index> variables(3);
     for (int axis = 0; axis < 3; ++axis) {
       if (const auto cut = route_.cut_variables[axis])
@@ -142,14 +142,14 @@ class Fitter {
     const Scalar value = masked(mask_of(own), factor);
     Variables batch = route_.product.batch;
     std::erase_if(batch, [&](int variable) { return !value.uses(variable); });
-    const bool own_is_fast = std::abs(layouts_.leading_offset(factor, domain_).coefficient(own.back())) == 1;
+    const bool own_is_fast = magnitude(layouts_.leading_offset(factor, domain_).coefficient(own.back())) == 1;
     const ChosenAxes axes(
         own_is_fast == (packing == Packing::as_it_lies) ? joined({batch, inner, own}) : joined({batch, own, inner}),
         domain_);
     const Definition copy = simplify(Definition::map("packed", axes.shape, ir::substitute(value, axes.renaming)));
     const std::vector<Definition> sources = ir::operands_of(copy);
     const Definition tensor = sources.size() == 1 ? copy.renamed("packed " + sources[0].name()) : copy;
-    const Descriptor layout = Layouts::temporary(tensor);
+    const TensorLayout layout = Layouts::temporary(tensor);
     return {ir::load(tensor, axes.subscripts), layout, ir::offset_of(axes.subscripts, layout.strides())};
   }
 
@@ -174,24 +174,26 @@ class Fitter {
   }
 
   struct Extent {
-    std::int64_t size;
-    std::int64_t stride;
+    Size size;
+    Size stride;
   };
 
   /// A matrix whose rows, or else whose columns, are contiguous.
-  std::optional<Matrix> matrix(std::int64_t offset, Extent down, Extent across, bool conjugated) const {
-    const Address address{.offset = offset * size_of(route_.product.definition.dtype())};
+  std::optional<symbolic::Matrix> matrix(Size offset, Extent down, Extent across, bool conjugated) const {
+    const symbolic::Address address{.offset = offset * size_of(route_.product.definition.dtype())};
     const auto leading = [](Extent outer, Extent inner) {
-      const std::int64_t stride = outer.size == 1 ? inner.size : outer.stride;
-      return (inner.stride == 1 || inner.size == 1) && stride >= inner.size && stride <= most_i32 ? stride : 0;
+      const Size stride = outer.size == 1 ? inner.size : outer.stride;
+      return (inner.stride == 1 || inner.size == 1) && stride >= inner.size && stride <= most_i32 ? stride : Size(0);
     };
-    if (leading(down, across) != 0 && !conjugated) return Matrix{address, leading(down, across), Matrix::Form::plain};
+    if (leading(down, across) != 0 && !conjugated)
+      return symbolic::Matrix{address, leading(down, across), Matrix::Form::plain};
     if (leading(across, down) == 0) return std::nullopt;
-    return Matrix{address, leading(across, down), conjugated ? Matrix::Form::adjoint : Matrix::Form::transposed};
+    return symbolic::Matrix{address, leading(across, down),
+                            conjugated ? Matrix::Form::adjoint : Matrix::Form::transposed};
   }
 
-  std::optional<Gemm> call_for(const BoxRun& run, const std::array<Variables, 3>& groups, const Source& left,
-                               const Source& right) const {
+  std::optional<symbolic::Gemm> call_for(const BoxRun& run, const std::array<Variables, 3>& groups, const Source& left,
+                                         const Source& right) const {
     const bool swaps = writes_columns(groups);
     const Source& a = swaps ? right : left;
     const Source& b = swaps ? left : right;
@@ -208,59 +210,60 @@ class Fitter {
       return matrix(offset.constant() + moved(offset, run.first), extent(offset, down), extent(offset, across),
                     conjugated);
     };
-    const std::optional<Matrix> first = matrix_of(a.offset, i, 2, a.conjugated);
-    const std::optional<Matrix> second = matrix_of(b.offset, 2, j, b.conjugated);
-    const std::optional<Matrix> product = matrix_of(result_, i, j, false);
+    const std::optional<symbolic::Matrix> first = matrix_of(a.offset, i, 2, a.conjugated);
+    const std::optional<symbolic::Matrix> second = matrix_of(b.offset, 2, j, b.conjugated);
+    const std::optional<symbolic::Matrix> product = matrix_of(result_, i, j, false);
     if (!first || !second || !product || product->form != Matrix::Form::plain) return std::nullopt;
 
-    Gemm call{.dtype = route_.product.definition.dtype(),
-              .m = extent(result_, i).size,
-              .n = extent(result_, j).size,
-              .k = extent(result_, 2).size,
-              .a = *first,
-              .b = *second,
-              .c = *product,
-              .alpha = a.scale * b.scale,
-              .beta = run.accumulates ? 1 : 0,
-              .scales = {},
-              .batch = batch_axes(groups, a.offset, b.offset),
-              .tf32 = cost_.options().tf32};
+    symbolic::Gemm call{.dtype = route_.product.definition.dtype(),
+                        .m = extent(result_, i).size,
+                        .n = extent(result_, j).size,
+                        .k = extent(result_, 2).size,
+                        .a = *first,
+                        .b = *second,
+                        .c = *product,
+                        .alpha = a.scale * b.scale,
+                        .beta = run.accumulates ? 1 : 0,
+                        .scales = {},
+                        .batch = batch_axes(groups, a.offset, b.offset),
+                        .tf32 = cost_.options().tf32};
     if (run.count > 1)
       call.batch.push_back(
           {run.count, moved(a.offset, run.shift), moved(b.offset, run.shift), moved(result_, run.shift)});
     if (run.triangle && !mark_triangle(call, *run.triangle, i, a.load.tensor() == b.load.tensor())) return std::nullopt;
-    const auto steps_back = [](const BatchAxis& axis) { return std::min({axis.a, axis.b, axis.c}) < 0; };
+    const auto steps_back = [](const symbolic::BatchAxis& axis) { return axis.a < 0 || axis.b < 0 || axis.c < 0; };
     return std::ranges::any_of(call.batch, steps_back) ? std::nullopt : std::optional(call);
   }
 
   /// `down` is the axis of the cover that runs down the call's result. Fails if trmm cannot take these forms.
-  static bool mark_triangle(Gemm& call, std::pair<int, int> triangle, int down, bool reads_one_tensor) {
+  static bool mark_triangle(symbolic::Gemm& call, std::pair<int, int> triangle, int down, bool reads_one_tensor) {
     const auto part = [&](int rows) { return triangle.first == rows ? Matrix::Part::lower : Matrix::Part::upper; };
     const auto spans = [&](int axis) { return triangle.first == axis || triangle.second == axis; };
-    const auto is_plain = [](const Matrix& matrix) { return matrix.form == Matrix::Form::plain; };
+    const auto is_plain = [](const symbolic::Matrix& matrix) { return matrix.form == Matrix::Form::plain; };
     if (spans(2)) {
       (spans(down) ? call.a : call.b).part = part(spans(down) ? down : 2);
       return is_plain(spans(down) ? call.b : call.a);
     }
     // A plain gemm gives the triangle too, so this cannot fail.
-    const bool is_one_matrix = reads_one_tensor && call.a.address == call.b.address &&
-                               call.a.leading == call.b.leading &&
-                               std::ranges::all_of(call.batch, [](const BatchAxis& axis) { return axis.a == axis.b; });
+    const bool is_one_matrix =
+        reads_one_tensor && call.a.address == call.b.address && call.a.leading == call.b.leading &&
+        std::ranges::all_of(call.batch, [](const symbolic::BatchAxis& axis) { return axis.a == axis.b; });
     if (is_one_matrix && is_plain(call.a) != is_plain(call.b) && call.alpha.imag() == 0) call.c.part = part(down);
     return true;
   }
 
   /// All axes of the result that are not in the matrices, merged where they continue each other.
-  std::vector<BatchAxis> batch_axes(const std::array<Variables, 3>& groups, const Index& a, const Index& b) const {
+  std::vector<symbolic::BatchAxis> batch_axes(const std::array<Variables, 3>& groups, const Index& a,
+                                              const Index& b) const {
     const Product& product = route_.product;
     Variables variables = joined({product.batch, product.rows, product.columns});
     std::erase_if(variables,
                   [&](int v) { return std::ranges::count(groups[0], v) + std::ranges::count(groups[1], v) > 0; });
-    std::vector<BatchAxis> axes;
+    std::vector<symbolic::BatchAxis> axes;
     for (const int variable : by_stride(variables, result_)) {
-      BatchAxis axis{domain_[variable], a.coefficient(variable), b.coefficient(variable),
-                     result_.coefficient(variable)};
-      const std::int64_t n = axis.count;
+      symbolic::BatchAxis axis{domain_[variable], a.coefficient(variable), b.coefficient(variable),
+                               result_.coefficient(variable)};
+      const Size n = axis.count;
       if (!axes.empty() && axes.back().a == axis.a * n && axes.back().b == axis.b * n && axes.back().c == axis.c * n) {
         axis.count *= axes.back().count;
         axes.pop_back();
@@ -270,12 +273,12 @@ class Fitter {
     return axes;
   }
 
-  double seconds_of(const Gemm& call) const {
+  double seconds_of(const symbolic::Gemm& call) const {
     double count = 1;
     double longest = 1;
-    for (const BatchAxis& axis : call.batch) {
-      count *= static_cast<double>(axis.count);
-      longest = std::max(longest, static_cast<double>(axis.count));
+    for (const symbolic::BatchAxis& axis : call.batch) {
+      count *= estimate(axis.count);
+      longest = std::max(longest, estimate(axis.count));
     }
     if (route_.cover.runs[0].triangle)
       return cost_.triangular({call.m, call.n, call.k, count}, call.dtype, call.a.part == call.b.part);
@@ -283,7 +286,7 @@ class Fitter {
   }
 
   const LibraryRoute& route_;
-  Shape domain_;
+  Sizes domain_;
   Index result_;
   const Layouts& layouts_;
   CostModel cost_;
@@ -294,7 +297,7 @@ bool needs_conversion(DType dtype, const CostModel& cost) { return ir::is_half(d
 
 }  // namespace
 
-std::optional<GemmCalls> fit_gemm(const LibraryRoute& route, const Descriptor& result, const Layouts& layouts,
+std::optional<GemmCalls> fit_gemm(const LibraryRoute& route, const TensorLayout& result, const Layouts& layouts,
                                   const CostModel& cost) {
   if (needs_conversion(result.dtype(), cost) || !is_aligned(result) || route.product.inner.empty()) return std::nullopt;
   const Fitter fitter(route, result, layouts, cost);
@@ -327,7 +330,7 @@ Scalar through_plain_product(const LibraryRoute& route, const CostModel& cost) {
   const auto [guard, term] = split_guard(original.body(), false);
   const Scalar body =
       masked(guard, ir::binary(Op::mul, ir::cast(term.operand(0), dtype), ir::cast(term.operand(1), dtype)));
-  const Shape reduced(domain.shape.begin() + std::ssize(order), domain.shape.end());
+  const Sizes reduced(domain.shape.begin() + std::ssize(order), domain.shape.end());
   const Definition plain = original.with_domain(axes.shape, reduced, ir::substitute(body, domain.renaming));
   return ir::cast(ir::load(plain, axes.subscripts), original.dtype());
 }

@@ -14,7 +14,7 @@ namespace tensorc::compiler {
 /// A tensor that the library reads: one of the program's own, or a copy of a factor that is packed for it.
 struct GemmOperand {
   ir::Definition tensor;
-  Descriptor layout;
+  TensorLayout layout;
   ir::Zone demand;
 };
 
@@ -23,14 +23,14 @@ struct GemmCalls {
   GemmOperand left;
   GemmOperand right;
   /// Those whose beta is 0 come first. Alpha holds the constant factors that were not packed.
-  std::vector<Gemm> calls;
+  std::vector<symbolic::Gemm> calls;
   double seconds;  ///< To rank them by: copies count for more than their time.
   double calling_seconds = 0;
   double copying_seconds = 0;
 };
 
 /// The cheapest calls that write the product with these strides and alignment, if any can.
-std::optional<GemmCalls> fit_gemm(const LibraryRoute& route, const Descriptor& result, const Layouts& layouts,
+std::optional<GemmCalls> fit_gemm(const LibraryRoute& route, const TensorLayout& result, const Layouts& layouts,
                                   const CostModel& cost);
 
 /// The product as a load from another that the library can always write: one whose axes are in the order (batch,

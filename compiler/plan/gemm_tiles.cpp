@@ -17,10 +17,9 @@ using ir::Scalar;
 
 /// One of the tile IR's variables over an extent of a call. A variable must have two values at least.
 struct CallAxis {
-  CallAxis(int variable, std::int64_t count)
-      : extent(count), index(Index::axis(variable, std::max<std::int64_t>(count, 2))) {}
+  CallAxis(int variable, Size count) : extent(count), index(Index::axis(variable, max_of(count, 2))) {}
 
-  std::int64_t extent;
+  Size extent;
   Index index;
 
   Scalar exists() const { return extent > 1 ? truth(true) : ir::at_most(index, 0); }
@@ -28,17 +27,18 @@ struct CallAxis {
 
 class GemmProgram {
  public:
-  GemmProgram(const Gemm& call, std::span<const Argument> arguments, const Tiling& tiling)
+  GemmProgram(const symbolic::Gemm& call, std::span<const Argument> arguments, const Tiling& tiling)
       : call_(call), computed_(ir::compute_type(call.dtype)), nest_{{}, tiling, {arguments.begin(), arguments.end()}} {}
 
   TileNest run() && {
     const CallAxis row(ir::tile::row, call_.m);
     const CallAxis column(ir::tile::column, call_.n);
     const CallAxis inner(ir::tile::inner, call_.k);
-    const Scalar c = element_of("c", call_.c, &BatchAxis::c, row, column);
-    const Scalar a = masked(conjoin(row.exists(), inner.exists()), element_of("a", call_.a, &BatchAxis::a, row, inner));
-    const Scalar b =
-        masked(conjoin(inner.exists(), column.exists()), element_of("b", call_.b, &BatchAxis::b, inner, column));
+    const Scalar c = element_of("c", call_.c, &symbolic::BatchAxis::c, row, column);
+    const Scalar a =
+        masked(conjoin(row.exists(), inner.exists()), element_of("a", call_.a, &symbolic::BatchAxis::a, row, inner));
+    const Scalar b = masked(conjoin(inner.exists(), column.exists()),
+                            element_of("b", call_.b, &symbolic::BatchAxis::b, inner, column));
     const ir::tile::Tile product = ir::tile::make_tile("product", 0, computed_, row.index, column.index);
 
     ir::tile::Kernel& kernel = nest_.kernel;
@@ -52,7 +52,7 @@ class GemmProgram {
 
  private:
   /// Makes a tensor of the next argument.
-  ir::Definition add_tensor(const char* name, const Descriptor& layout, std::int64_t offset) {
+  ir::Definition add_tensor(const char* name, const TensorLayout& layout, Size offset) {
     const auto position = static_cast<int>(nest_.views.size());
     const ir::Definition tensor = ir::Definition::input(name, position, layout.dtype(), layout.shape());
     nest_.views.emplace(tensor, View{position, layout.strides(), offset});
@@ -61,11 +61,11 @@ class GemmProgram {
     return tensor;
   }
 
-  Scalar element_of(const char* name, const Matrix& matrix, std::int64_t BatchAxis::* stride, const CallAxis& down,
-                    const CallAxis& across) {
-    Shape shape;
-    Strides strides;
-    for (const BatchAxis& axis : call_.batch) {
+  Scalar element_of(const char* name, const symbolic::Matrix& matrix, Size symbolic::BatchAxis::* stride,
+                    const CallAxis& down, const CallAxis& across) {
+    Sizes shape;
+    Sizes strides;
+    for (const symbolic::BatchAxis& axis : call_.batch) {
       shape.push_back(axis.count);
       strides.push_back(axis.*stride);
     }
@@ -96,15 +96,15 @@ class GemmProgram {
     return scale == 1.0 ? value : ir::binary(Op::mul, ir::constant(scale, computed_), value);
   }
 
-  const Gemm& call_;
+  const symbolic::Gemm& call_;
   DType computed_;
   TileNest nest_;
 };
 
 }  // namespace
 
-TileNest gemm_in_tiles(const Gemm& call, std::span<const Argument> arguments, const Target& target) {
-  const GemmSize size{call.m, call.n, call.k, static_cast<double>(count_of(call.batch))};
+TileNest gemm_in_tiles(const symbolic::Gemm& call, std::span<const Argument> arguments, const Target& target) {
+  const GemmSize size{call.m, call.n, call.k, estimate(count_of(call.batch))};
   const ProductTile tile = fastest_product_tile(size, call.dtype, {}, target).value().tile;
   return GemmProgram(call, arguments, sliced_tiling(tile, call.dtype)).run();
 }

@@ -45,8 +45,8 @@ std::optional<int> item_rank_of_seed(const Definition& tensor) {
 
 bool is_seed(const Definition& tensor) { return item_rank_of_seed(tensor).has_value(); }
 
-bool can_be_member(const Definition& tensor, const Shape& batch, const Target& target) {
-  const Shape domain = tensor.domain();
+bool can_be_member(const Definition& tensor, const Sizes& batch, const Target& target) {
+  const Sizes domain = tensor.domain();
   const auto rank = std::ssize(batch);
   if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || tensor.carries_tuple() ||
       tensor.is_scatter() || tensor.rank() < rank || !std::equal(batch.begin(), batch.end(), domain.begin()) ||
@@ -58,12 +58,12 @@ bool can_be_member(const Definition& tensor, const Shape& batch, const Target& t
   if (is_reduction && (tensor.reduced().empty() || std::ranges::any_of(ir::nodes_of(tensor.body()), gathers)))
     return false;
   return ir::element_count(tensor.reduced()) <= longest_side &&
-         ir::element_count({domain.begin() + rank, domain.begin() + tensor.rank()}) <=
+         ir::element_count(Sizes(domain.begin() + rank, domain.begin() + tensor.rank())) <=
              longest_short_side * longest_side;
 }
 
 /// Whether each item of `reader` reads only the same item of `operand`, and all items the same places in it.
-bool reads_own_item(const Definition& reader, const Definition& operand, const Shape& batch) {
+bool reads_own_item(const Definition& reader, const Definition& operand, const Sizes& batch) {
   const std::vector<ir::Index> axes = ir::axes_of(batch);
   return std::ranges::all_of(ir::nodes_of(reader.body()), [&](const Scalar& node) {
     if (!ir::is_read(node) || node.tensor() != operand) return true;
@@ -109,7 +109,7 @@ class Grouper {
  private:
   /// Makes a region of all that is joined to a seed by reads within an item.
   void spread_from(const Definition& seed, int item_rank) {
-    const Shape batch(seed.shape().begin(), seed.shape().end() - item_rank);
+    const Sizes batch(seed.shape().begin(), seed.shape().end() - item_rank);
     if (!can_be_member(seed, batch, cost_.target())) return;
     regions_.emplace(seed, batches_.size());
     for (Definitions open{seed}; !open.empty();) {
@@ -168,7 +168,7 @@ class Grouper {
   }
 
   /// Takes the longest runs that fit. Where a run does not pay, its solves may still do so alone.
-  void cut_into_groups(const Shape& batch, std::span<const Definition> members) {
+  void cut_into_groups(const Sizes& batch, std::span<const Definition> members) {
     while (!members.empty()) {
       std::span run = members.first(std::min(members.size(), most_members));
       std::optional<ScheduledGroup> found = scheduled(batch, run);
@@ -198,7 +198,7 @@ class Grouper {
   }
 
   /// The members as one kernel, if they fit in one.
-  std::optional<ScheduledGroup> scheduled(const Shape& batch, std::span<const Definition> run) {
+  std::optional<ScheduledGroup> scheduled(const Sizes& batch, std::span<const Definition> run) {
     const Definitions members = without_bystanders(run);
     if (members.empty()) return std::nullopt;
     const auto is_outside = [&](const Definition& reader) { return std::ranges::count(members, reader) == 0; };
@@ -241,7 +241,7 @@ class Grouper {
     auto& [group, schedule] = *found;
     // The estimates for separate kernels know nothing of what those could fuse, so a group has to win clearly.
     constexpr double gain_needed = 0.9;
-    const auto count = static_cast<double>(ir::element_count(group.batch.shape));
+    const auto count = estimate(ir::element_count(group.batch.shape));
     const double together = cost_.local(count * schedule.operations, group.bytes, members.front().dtype(),
                                         count * schedule.team, schedule.items);
     if (together >= gain_needed * seconds_apart(members) || together >= seconds_streamed(members)) return false;
@@ -257,7 +257,7 @@ class Grouper {
   Definitions order_;
   ir::NodeMap<Definition, Definitions> readers_;
   ir::NodeMap<Definition, std::size_t> regions_;
-  std::vector<Shape> batches_;  ///< Of each region.
+  std::vector<Sizes> batches_;  ///< Of each region.
   std::vector<Group> groups_;
 };
 

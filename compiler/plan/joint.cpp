@@ -32,12 +32,12 @@ constexpr std::size_t most_joint_reductions = 16;
 constexpr double light_share = 1.0 / 8;
 
 /// The subscripts in `coarse` of each point of `fine`, if it only merges neighbouring axes.
-std::optional<std::vector<Index>> merged_axes(const Shape& fine, const Shape& coarse) {
+std::optional<std::vector<Index>> merged_axes(const Sizes& fine, const Sizes& coarse) {
   std::vector<Index> point;
   int axis = 0;
-  for (const std::int64_t extent : coarse) {
+  for (const Size& extent : coarse) {
     Index subscript;
-    std::int64_t covered = 1;
+    Size covered = 1;
     for (; covered < extent && axis < std::ssize(fine); ++axis) {
       subscript = subscript * fine[axis] + Index::axis(axis, fine[axis]);
       covered *= fine[axis];
@@ -50,9 +50,9 @@ std::optional<std::vector<Index>> merged_axes(const Shape& fine, const Shape& co
 
 /// Whether `place` takes each value under `count` at just one of the points of a box where `condition` holds. That may
 /// cut off the last part of a split axis.
-bool counts_through(const Index& place, const Shape& extents, const Scalar& condition, std::int64_t count) {
+bool counts_through(const Index& place, const Sizes& extents, const Scalar& condition, Size count) {
   if (!place.is_linear() || place.constant() != 0) return false;
-  Shape lengths = extents;
+  Sizes lengths = extents;
   if (!is_true(condition)) {
     if (condition.op() != Op::inequality) return false;
     const Index& limit = condition.index();
@@ -65,7 +65,7 @@ bool counts_through(const Index& place, const Shape& extents, const Scalar& cond
     lengths[part] = 1;
     lengths[within] = limit.constant() + 1;
   }
-  std::int64_t covered = 1;
+  Size covered = 1;
   for (const int variable : std::views::reverse(by_stride(members_of(first_variables(extents.size())), place))) {
     if (lengths[variable] == 1) continue;
     if (place.coefficient(variable) != covered) return false;
@@ -79,7 +79,7 @@ int fastest_variable(const Index& offset) {
   int fastest = -1;
   for (const Index::Term& term : offset.terms()) {
     if (term.atom->kind != Index::Atom::Kind::variable) return -1;
-    if (fastest < 0 || std::abs(term.coefficient) < std::abs(offset.coefficient(fastest))) fastest = term.atom->id;
+    if (fastest < 0 || magnitude(term.coefficient) < magnitude(offset.coefficient(fastest))) fastest = term.atom->id;
   }
   return fastest;
 }
@@ -150,14 +150,14 @@ bool JointKernel::can_own(const Member& member) const {
 
 bool JointKernel::is_tiny() const { return cost_->moving(bytes_) < cost_->launch(); }
 
-Shape JointKernel::row_shape() const {
-  Shape shape = shape_;
+Sizes JointKernel::row_shape() const {
+  Sizes shape = shape_;
   for (const int axis : row_axes_) shape[axis] = 1;
   return shape;
 }
 
-Shape JointKernel::extents_for(Role role) const {
-  Shape extents = role == Role::at_points ? shape_ : row_shape();
+Sizes JointKernel::extents_for(Role role) const {
+  Sizes extents = role == Role::at_points ? shape_ : row_shape();
   if (role == Role::at_terms && terms_) extents.insert(extents.end(), terms_->extents.begin(), terms_->extents.end());
   return extents;
 }
@@ -193,7 +193,7 @@ bool JointKernel::take_at_points(const JointKernel& guest) {
   if (along != row_axes_ && !only_maps(*this) && !only_maps(guest)) return false;
   if (guest.terms_) {
     std::ranges::copy(ir::axes_of(guest.terms_->extents, static_cast<int>(shape_.size())), std::back_inserter(*point));
-    Shape domain = shape_;
+    Sizes domain = shape_;
     domain.insert(domain.end(), guest.terms_->extents.begin(), guest.terms_->extents.end());
     const Scalar condition = simplify(ir::substitute(guest.terms_->condition, *point), ir::Facts(ir::Zone(domain)));
     const Terms terms{guest.terms_->extents, condition};
@@ -214,14 +214,14 @@ bool JointKernel::take_at_rows(const JointKernel& guest) {
 
 bool JointKernel::take_at_terms(const JointKernel& guest) {
   if (!row_axes_.empty() || !guest.row_axes_.empty() || !guest.nested_.empty()) return false;
-  const std::int64_t count = ir::element_count(guest.shape_);
+  const Size count = ir::element_count(guest.shape_);
   const std::vector<StoredId> results = guest.results();
   for (const Definition& reduction : reductions_) {
     const Terms terms = terms_of(reduction);
     if (!can_share_sweep(reduction) || (terms_ && terms_ != terms)) continue;
     for (const Scalar& node : ir::nodes_of(reduction.body())) {
       if (node.op() != Op::load || !reads_.contains(node.tensor())) continue;
-      const Shape& shape = node.tensor().shape();
+      const Sizes& shape = node.tensor().shape();
       const bool is_common =
           guest.reads_.contains(node.tensor()) || std::ranges::count(results, reads_.at(node.tensor())) > 0;
       if (!is_common || ir::element_count(shape) != count) continue;
@@ -234,7 +234,7 @@ bool JointKernel::take_at_terms(const JointKernel& guest) {
         return true;
       }
       // It needs the totals, so the terms become a row, which is passed over once more.
-      const Shape domain = reduction.domain();
+      const Sizes domain = reduction.domain();
       if (terms_ || !is_true(terms.condition) ||
           !has_enough_rows(domain, first_variables(shape_.size()), cost_->target()))
         continue;
@@ -293,7 +293,7 @@ bool JointKernel::is_short(const Definition& reduction) const {
 
 // Gives the reductions that do not change `along` the innermost loop the shape of the rows, so that equal ones meet.
 std::optional<Scalar> JointKernel::by_rows(const Scalar& value, VariableSet along, ir::NodeMap<Scalar, Scalar>& known) {
-  const Shape rows = row_shape();
+  const Sizes rows = row_shape();
   bool is_possible = true;
   const Scalar result = ir::rewrite(value, [&](const Scalar& node) {
     if (node.op() != Op::load || reads_.contains(node.tensor()) || !is_possible) return node;
@@ -369,7 +369,7 @@ bool JointKernel::runs_one_way() const {
     const int variable = fastest_variable(offset);
     if (variable >= 0) ways.insert(std::ranges::count(row_axes_, variable) > 0 ? rank : std::min(variable, rank));
   };
-  const auto note_loads = [&](const Scalar& value, const Shape& extents) {
+  const auto note_loads = [&](const Scalar& value, const Sizes& extents) {
     for (const Scalar& node : ir::nodes_of(value)) {
       if (node.op() == Op::load && reads_.contains(node.tensor()) &&
           points_in(extents, node.variables()) > light_share * most)
@@ -393,7 +393,7 @@ void JointKernel::estimate() {
   double operations = 0;
   nodes_ = 0;
   // What several loops over the same terms compute, they compute once when they become one.
-  const std::function<void(const Scalar&, const Shape&, double)> count = [&](const Scalar& value, const Shape& extents,
+  const std::function<void(const Scalar&, const Sizes&, double)> count = [&](const Scalar& value, const Sizes& extents,
                                                                              double times) {
     for (const Scalar& node : ir::nodes_of(value)) {
       if (!seen.insert(node).second) continue;

@@ -50,15 +50,15 @@ class JointKernel {
 
   /// The terms of a reduction that is computed once a row.
   struct Terms {
-    Shape extents;
+    Sizes extents;
     ir::Scalar condition;
     friend bool operator==(const Terms&, const Terms&) = default;
   };
 
   JointKernel(std::span<const Stored> stored, const CostModel& cost) : stored_(stored), cost_(&cost) {}
 
-  Shape row_shape() const;
-  Shape extents_for(Role role) const;
+  Sizes row_shape() const;
+  Sizes extents_for(Role role) const;
   static Terms terms_of(const ir::Definition& reduction);
   ir::Index offset_of(const ir::Scalar& load) const;
   ir::Index offset_of(const Member& member) const;
@@ -86,7 +86,7 @@ class JointKernel {
 
   std::span<const Stored> stored_;
   const CostModel* cost_;
-  Shape shape_;
+  Sizes shape_;
   std::vector<int> row_axes_;
   std::vector<Member> members_;
   std::optional<Terms> terms_;  ///< Where the members are stored that have that role.

@@ -19,12 +19,12 @@ using ir::Zone;
 
 /// A batch of matrices in memory, as the library takes them.
 struct Matrices {
-  Matrix first;     ///< Its address is an offset from element (0, ..., 0) of the tensor.
-  Strides strides;  ///< Of the batch axes.
+  symbolic::Matrix first;  ///< Its address is an offset from element (0, ..., 0) of the tensor.
+  Sizes strides;           ///< Of the batch axes.
 };
 
 /// The matrices that `load` reads over a box of this shape, if the library can take them as they lie.
-std::optional<Matrices> as_matrices(const Scalar& load, const Shape& shape, const Descriptor& layout,
+std::optional<Matrices> as_matrices(const Scalar& load, const Sizes& shape, const TensorLayout& layout,
                                     const Target& target) {
   const ir::Index offset = ir::offset_of(load.subscripts(), layout.strides());
   const int size = size_of(layout.dtype());
@@ -35,7 +35,7 @@ std::optional<Matrices> as_matrices(const Scalar& load, const Shape& shape, cons
   const bool is_plain = shape.back() == 1 || offset.coefficient(row + 1) == 1;
   const int slow = is_plain ? row : row + 1;
   const int fast = is_plain ? row + 1 : row;
-  const std::int64_t leading = shape[slow] == 1 ? shape[fast] : offset.coefficient(slow);
+  const Size leading = shape[slow] == 1 ? shape[fast] : offset.coefficient(slow);
   if ((shape[fast] > 1 && offset.coefficient(fast) != 1) || leading < shape[fast] ||
       leading > std::numeric_limits<std::int32_t>::max())
     return std::nullopt;
@@ -48,15 +48,15 @@ std::optional<Matrices> as_matrices(const Scalar& load, const Shape& shape, cons
   return matrices;
 }
 
-std::vector<BatchAxis> batch_over(const Shape& shape, const Strides& a, const Strides& c) {
-  std::vector<BatchAxis> batch;
+std::vector<symbolic::BatchAxis> batch_over(const Sizes& shape, const Sizes& a, const Sizes& c) {
+  std::vector<symbolic::BatchAxis> batch;
   for (std::size_t axis = 0; axis < c.size(); ++axis) {
     if (shape[axis] > 1) batch.push_back({shape[axis], a[axis], 0, c[axis]});
   }
   return batch;
 }
 
-Scalar is_read_by(const Definition& solver, const Shape& square) {
+Scalar is_read_by(const Definition& solver, const Sizes& square) {
   const std::vector<ir::Index> axes = ir::axes_of(square);
   return ir::in_triangle(solver.triangle(), axes[axes.size() - 2], axes.back());
 }
@@ -64,17 +64,17 @@ Scalar is_read_by(const Definition& solver, const Shape& square) {
 /// Where the library finds a solve's triangles.
 struct Triangles {
   Scalar load;
-  Descriptor layout;
+  TensorLayout layout;
   Matrices matrices;
 };
 
 /// The triangles as they lie in the tensor that `value` loads, whatever is beside them there.
-std::optional<Triangles> triangles_in_place(const Scalar& value, const Shape& shape, const Layouts& layouts,
+std::optional<Triangles> triangles_in_place(const Scalar& value, const Sizes& shape, const Layouts& layouts,
                                             const Target& target) {
   const bool conjugates = value.op() == Op::conj;
   const Scalar& load = conjugates ? value.operand(0) : value;
   if (load.op() != Op::load) return std::nullopt;
-  const Descriptor layout = layouts.of(load.tensor());
+  const TensorLayout layout = layouts.of(load.tensor());
   std::optional<Matrices> matrices = as_matrices(load, shape, layout, target);
   if (!matrices || (conjugates && matrices->first.form == Matrix::Form::plain)) return std::nullopt;
   if (conjugates) matrices->first.form = Matrix::Form::adjoint;
@@ -83,12 +83,12 @@ std::optional<Triangles> triangles_in_place(const Scalar& value, const Shape& sh
 
 /// A copy of each distinct triangle.
 Triangles packed_triangles(const Definition& matrix, const Target& target) {
-  Shape distinct = matrix.shape();
+  Sizes distinct = matrix.shape();
   for (int axis = 0; axis < matrix.rank() - 2; ++axis) {
     if (!matrix.body().uses(axis)) distinct[axis] = 1;
   }
   const Scalar load = ir::whole_load(Definition::map("packed triangle", distinct, matrix.body()));
-  const Descriptor layout = Layouts::temporary(load.tensor());
+  const TensorLayout layout = Layouts::temporary(load.tensor());
   return {load, layout, as_matrices(load, distinct, layout, target).value()};
 }
 
@@ -100,8 +100,8 @@ void add_factorization(Ledger& ledger, StoredId id, Matrices result, const MapWr
   write(simplify(tensor.body(), ir::Facts(lower)), is_lower, "the triangle that is factored in place");
 
   result.first.part = Matrix::Part::lower;
-  const Factorization call{tensor.dtype(), tensor.shape().back(), result.first,
-                           batch_over(tensor.shape(), Strides(result.strides.size()), result.strides)};
+  const symbolic::Factorization call{tensor.dtype(), tensor.shape().back(), result.first,
+                                     batch_over(tensor.shape(), Sizes(result.strides.size()), result.strides)};
   ledger[id].jobs.push_back(
       {call, "a Cholesky factorization: potrf", flops_of_solver(tensor), 2 * lower.volume() * size_of(call.dtype)});
   ledger[id].valid = hull(demand, lower);
@@ -122,13 +122,13 @@ void add_solve(Ledger& ledger, StoredId id, const Matrices& result, const Target
   const Zone demand = read.image(load.subscripts(), layout.shape());
 
   triangles.first.part = tensor.triangle().lower ? Matrix::Part::lower : Matrix::Part::upper;
-  const Solve call{.dtype = tensor.dtype(),
-                   .n = matrix.shape().back(),
-                   .m = tensor.shape().back(),
-                   .a = triangles.first,
-                   .unit = tensor.triangle().unit,
-                   .c = result.first,
-                   .batch = batch_over(tensor.shape(), triangles.strides, result.strides)};
+  const symbolic::Solve call{.dtype = tensor.dtype(),
+                             .n = matrix.shape().back(),
+                             .m = tensor.shape().back(),
+                             .a = triangles.first,
+                             .unit = tensor.triangle().unit,
+                             .c = result.first,
+                             .batch = batch_over(tensor.shape(), triangles.strides, result.strides)};
   const SolveJob job{call, ledger.want_stored(load.tensor(), layout, demand)};
   ledger[id].jobs.push_back({job, "a triangular solve: trsm or trsv", flops_of_solver(tensor),
                              (demand.volume() + 2 * ledger[id].valid.volume()) * size_of(call.dtype)});

@@ -29,7 +29,7 @@ constexpr std::size_t most_searched = 256;
 
 }  // namespace
 
-Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
+Ledger::Ledger(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs,
                MergedValues merged)
     : layouts_(program, inputs, outputs),
       merged_(std::move(merged)),
@@ -44,14 +44,14 @@ Ledger::Ledger(const ir::Program& program, std::span<const Descriptor> inputs, s
   }
   for (const Definition& input : program.inputs) {
     inputs_.emplace(input, input.position());
-    stored_.push_back(
-        {input, inputs[input.position()], Address{Address::Base::input, input.position()}, Zone(input.shape())});
+    stored_.push_back({input, inputs[input.position()], symbolic::Address{Address::Base::input, input.position()},
+                       Zone(input.shape())});
   }
   std::vector<StoredId> copies;
   for (int n = 0; n < std::ssize(outputs); ++n) {
     const Definition& output = program.outputs[n];
     const auto id = static_cast<StoredId>(stored_.size());
-    stored_.push_back({output, outputs[n], Address{Address::Base::output, n}, Zone(output.shape())});
+    stored_.push_back({output, outputs[n], symbolic::Address{Address::Base::output, n}, Zone(output.shape())});
     const bool is_first = output.kind() != Definition::Kind::input &&
                           std::ranges::find(program.outputs, output) - program.outputs.begin() == n;
     if (is_first) waiting_.emplace(key_of(output, outputs[n]), Wanted{id, {}, true});
@@ -107,11 +107,11 @@ int Ledger::height_of(const Definition& definition) {
              below + (definition.kind() == Definition::Kind::reduce || definition.is_solver() ? 2 : 1);
 }
 
-Ledger::Key Ledger::key_of(const Definition& tensor, const Descriptor& layout) {
+Ledger::Key Ledger::key_of(const Definition& tensor, const TensorLayout& layout) {
   return {height_of(tensor), tensor.digest(), layout.strides(), layout.alignment()};
 }
 
-Wanted* Ledger::want(const Definition& tensor, const Descriptor& layout, const Zone& demand) {
+Wanted* Ledger::want(const Definition& tensor, const TensorLayout& layout, const Zone& demand) {
   if (tensor.kind() == Definition::Kind::input) return nullptr;
   const auto [entry, is_new] =
       waiting_.try_emplace(key_of(tensor, layout), Wanted{static_cast<StoredId>(stored_.size())});
@@ -121,7 +121,7 @@ Wanted* Ledger::want(const Definition& tensor, const Descriptor& layout, const Z
   return &entry->second;
 }
 
-StoredId Ledger::want_stored(const Definition& tensor, const Descriptor& layout, const Zone& demand) {
+StoredId Ledger::want_stored(const Definition& tensor, const TensorLayout& layout, const Zone& demand) {
   Wanted* wanted = want(tensor, layout, demand);
   if (wanted == nullptr) return inputs_.at(tensor);
   wanted->must_be_stored = true;
@@ -162,7 +162,7 @@ void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zon
 OpenKernel& Ledger::open_kernel(StoredId id, KernelJob job, std::string reason) {
   Stored& stored = stored_[id];
   if (job.shape.empty()) std::tie(job.shape, job.strides) = std::tie(stored.layout.shape(), stored.layout.strides());
-  const Shape shape = job.shape;
+  const Sizes shape = job.shape;
   const Scalar computed = masked(job.active, job.value);
   const double points = zone_of(job.mirror ? truth(true) : job.active, shape).volume();
   const double flops =
@@ -175,18 +175,18 @@ void Ledger::add_job(StoredId id, KernelJob job, std::string reason, std::option
   const Scalar computed = masked(job.active, job.value);
   OpenKernel& kernel = open_kernel(id, std::move(job), std::move(reason));
   kernel.host.row_identity = row_identity;
-  const Shape& shape = kernel.host.shape;
+  const Sizes& shape = kernel.host.shape;
   note_reads(kernel, computed, Zone(shape),
              [&](const Scalar& load) { return std::vector<Use>{{shape, load.subscripts()}}; });
 }
 
 Scalar Ledger::active_in(StoredId id, const Scalar& wanted) const {
-  const Shape& shape = stored_[id].tensor.shape();
+  const Sizes& shape = stored_[id].tensor.shape();
   return simplify(conjoin(lies_in(stored_[id].valid, ir::axes_of(shape)), wanted), Facts(Zone(shape)));
 }
 
 void Ledger::add_kernel(StoredId id, const Scalar& value, const Scalar& wanted, std::string reason,
-                        std::optional<std::pair<Definition, Strides>> overlay) {
+                        std::optional<std::pair<Definition, Sizes>> overlay) {
   const Scalar active = active_in(id, wanted);
   const Zone zone = zone_of(active, stored_[id].tensor.shape());
   if (is_false(active) || zone.empty()) return;
@@ -215,7 +215,7 @@ void Ledger::add_copy(StoredId id, const Scalar& value, std::string reason) {
 
 void Ledger::nest(OpenKernel& kernel, const Definition& reduction, const Zone& demand, const std::vector<Use>& uses) {
   ++kernel.nested;
-  const Shape domain = reduction.domain();
+  const Sizes domain = reduction.domain();
   const Zone zone = domain_over(reduction, demand);
   const double share = share_of_zone(split_term(reduction).condition, domain);
   if (reduction == stored_[kernel.owner].tensor) kernel.share_read = share;

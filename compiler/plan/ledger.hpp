@@ -38,7 +38,7 @@ struct Wanted {
 class Ledger {
  public:
   /// Starts with the outputs wanted. The tensors that are `merged` have those values in place of their definitions.
-  Ledger(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
+  Ledger(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs,
          MergedValues merged);
 
   const Layouts& layouts() const { return layouts_; }
@@ -56,7 +56,7 @@ class Ledger {
   /// The next tensor to place. They come from the outputs back to the inputs, so all its reads are known.
   std::optional<Wanted> take_next();
   /// Notes that part of a tensor must be in memory with this layout.
-  StoredId want_stored(const ir::Definition& tensor, const Descriptor& layout, const ir::Zone& demand);
+  StoredId want_stored(const ir::Definition& tensor, const TensorLayout& layout, const ir::Zone& demand);
 
   /// The condition that a point of a tensor is both demanded and `wanted`.
   ir::Scalar active_in(StoredId id, const ir::Scalar& wanted) const;
@@ -65,7 +65,7 @@ class Ledger {
   void add_job(StoredId id, KernelJob job, std::string reason, std::optional<VariableSet> row_identity = {});
   /// The same for `value` where a point is demanded and `wanted`, unless there is no such point.
   void add_kernel(StoredId id, const ir::Scalar& value, const ir::Scalar& wanted, std::string reason,
-                  std::optional<std::pair<ir::Definition, Strides>> overlay = {});
+                  std::optional<std::pair<ir::Definition, Sizes>> overlay = {});
   /// A kernel for a tensor that is a reduction.
   void add_reduction(StoredId id, std::string reason);
   /// A kernel whose `value` is one load, maybe cast or masked, of a temporary that nothing else shares.
@@ -79,14 +79,14 @@ class Ledger {
   std::vector<Stored> close() &&;
 
  private:
-  using Key = std::tuple<int, ir::Digest, Strides, std::int64_t>;
+  using Key = std::tuple<int, ir::Digest, Sizes, Size>;
   using UsesOf = std::function<std::vector<Use>(const ir::Scalar& load)>;
 
   /// More than that of anything that it reads. A product leaves room for the packed copies between them.
   int height_of(const ir::Definition& definition);
-  Key key_of(const ir::Definition& tensor, const Descriptor& layout);
+  Key key_of(const ir::Definition& tensor, const TensorLayout& layout);
   /// Notes that part of a tensor is read. Returns null for an input, which needs no placing.
-  Wanted* want(const ir::Definition& tensor, const Descriptor& layout, const ir::Zone& demand);
+  Wanted* want(const ir::Definition& tensor, const TensorLayout& layout, const ir::Zone& demand);
 
   OpenKernel& open_kernel(StoredId id, KernelJob job, std::string reason);
   KernelJob& job_of(const OpenKernel& kernel);

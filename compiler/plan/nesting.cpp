@@ -22,7 +22,7 @@ VariableSet variables_of(const Use& use) {
 }
 
 /// The axes that have more than one point.
-VariableSet axes_of(const Shape& shape) { return variables_of({shape, ir::axes_of(shape)}); }
+VariableSet axes_of(const Sizes& shape) { return variables_of({shape, ir::axes_of(shape)}); }
 
 bool is_in_loop(const Use& use, VariableSet row_identity) {
   return use.in_loop || (variables_of(use) & ~row_identity) != 0;
@@ -30,7 +30,7 @@ bool is_in_loop(const Use& use, VariableSet row_identity) {
 
 }  // namespace
 
-bool has_enough_rows(const Shape& shape, VariableSet row_identity, const Target& target) {
+bool has_enough_rows(const Sizes& shape, VariableSet row_identity, const Target& target) {
   const VariableSet along = axes_of(shape) & ~row_identity;
   if (along == 0 || ir::element_count(shape) <= largest_serial) return true;
   // One team is through such a row before a second kernel would have started.
@@ -49,7 +49,7 @@ std::vector<int> Host::row_axes() const {
 Use Use::inside(const ir::Definition& reduction, const ir::Scalar& load, const Host& host) const {
   Use inner{extents, {}, is_in_loop(*this, host.row_identity.value_or(axes_of(host.shape)))};
   std::vector<ir::Index> point = subscripts;
-  for (const std::int64_t extent : reduction.reduced()) {
+  for (const Size& extent : reduction.reduced()) {
     point.push_back(ir::Index::axis(static_cast<int>(inner.extents.size()), extent));
     inner.extents.push_back(extent);
   }
@@ -74,7 +74,7 @@ bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Us
     const bool in_reduction = use.extents.size() > host.shape.size();
     evaluations += points_in(use.extents, !in_loop ? row_identity : in_reduction ? row_identity | ~axes : axes);
   }
-  if (evaluations > 1.25 * static_cast<double>(ir::element_count(reduction.shape()))) return false;
+  if (evaluations > 1.25 * estimate(ir::element_count(reduction.shape()))) return false;
   host.row_identity = row_identity;
   return true;
 }

@@ -17,7 +17,7 @@ inline constexpr std::int64_t longest_unrolled = 16;
 
 /// A kernel, as a place to compute reductions in.
 struct Host {
-  Shape shape;
+  Sizes shape;
   /// The axes that its long reductions depend on, once one has settled that. The others run along its rows.
   std::optional<VariableSet> row_identity{};
 
@@ -26,7 +26,7 @@ struct Host {
 
 /// One load in a kernel, maybe from within a reduction that the kernel computes.
 struct Use {
-  Shape extents;  ///< Of the host's axes, then of the variables of the reductions around the load.
+  Sizes extents;  ///< Of the host's axes, then of the variables of the reductions around the load.
   std::vector<ir::Index> subscripts;
   bool in_loop = false;  ///< Whether a reduction around it is itself computed at every step of a loop.
 
@@ -35,7 +35,7 @@ struct Use {
 };
 
 /// Whether a kernel keeps the machine busy with one row for each value of the axes in `row_identity`.
-bool has_enough_rows(const Shape& shape, VariableSet row_identity, const Target& target);
+bool has_enough_rows(const Sizes& shape, VariableSet row_identity, const Target& target);
 
 /// Takes the reduction into the host, if computing it at all these uses costs no more than computing it once.
 bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Use> uses, const Target& target);

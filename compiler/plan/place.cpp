@@ -27,15 +27,15 @@ using ir::Zone;
 /// Whether computing half of a symmetric map saves more than storing the other half transposed costs.
 bool gains_from_mirror(const Definition& map) {
   if (map.rank() < 2 || map.shape().back() < 64) return false;
-  const double bytes = static_cast<double>(ir::element_count(map.shape())) * size_of(map.dtype());
+  const double bytes = estimate(ir::element_count(map.shape())) * size_of(map.dtype());
   return bytes_read(map.body(), map.shape()) >= bytes || operations_of(map.body()) >= 32;
 }
 
-Job gemm_job(const Gemm& call, StoredId left, StoredId right, const LibraryRoute& route) {
-  const auto count = static_cast<double>(count_of(call.batch));
-  const auto m = static_cast<double>(call.m);
-  const auto n = static_cast<double>(call.n);
-  const auto k = static_cast<double>(call.k);
+Job gemm_job(const symbolic::Gemm& call, StoredId left, StoredId right, const LibraryRoute& route) {
+  const auto count = estimate(count_of(call.batch));
+  const auto m = estimate(call.m);
+  const auto n = estimate(call.n);
+  const auto k = estimate(call.k);
   const char* reason =
       route.product.zone.is_whole() ? "a wide product" : "boxes that cover the part of a product that counts";
   if (call.has_triangle())
@@ -48,7 +48,7 @@ Job gemm_job(const Gemm& call, StoredId left, StoredId right, const LibraryRoute
 
 class Placer {
  public:
-  Placer(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> outputs,
+  Placer(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs,
          MergedValues merged, const CostModel& cost)
       : ledger_(program, inputs, outputs, std::move(merged)), cost_(cost) {}
 
@@ -66,7 +66,7 @@ class Placer {
     Job job{GroupJob{std::move(region.nest)}, reason, region.flops};
     for (const auto* tensors : {&operands, &results}) {
       for (const Definition& tensor : *tensors)
-        job.bytes += static_cast<double>(ir::element_count(tensor.shape())) * size_of(tensor.dtype());
+        job.bytes += estimate(ir::element_count(tensor.shape())) * size_of(tensor.dtype());
     }
     if (region.remainder) remainders_.emplace(results.front(), *region.remainder);
     ledger_.add_group(std::move(job), operands, results, !region.remainder);
@@ -209,7 +209,7 @@ class Placer {
 
     const StoredId left = ledger_.want_stored(fitted.left.tensor, fitted.left.layout, fitted.left.demand);
     const StoredId right = ledger_.want_stored(fitted.right.tensor, fitted.right.layout, fitted.right.demand);
-    for (Gemm call : fitted.calls) {
+    for (symbolic::Gemm call : fitted.calls) {
       call.alpha *= epilogue.scale;
       if (starts_from_rest && call.beta == 0.0) call.beta = start.scale;
       Job job = gemm_job(call, left, right, route);
@@ -225,7 +225,7 @@ class Placer {
   }
 
   /// Alpha and beta in memory, for a call whose alpha has a factor that is known only when it runs.
-  StoredId want_scales(const Gemm& call, const Scalar& factor) {
+  StoredId want_scales(const symbolic::Gemm& call, const Scalar& factor) {
     const DType dtype = ir::compute_type(call.dtype);
     const Scalar alpha = ir::binary(Op::mul, ir::cast(factor, dtype), ir::constant(call.alpha, dtype));
     const Scalar body = ir::select(ir::at_most(ir::Index::axis(0, 2), 0), alpha, ir::constant(call.beta, dtype));
@@ -252,14 +252,14 @@ std::set<StoredId> reads_of(const Stored& stored) {
                    },
                    [&](const GroupJob& group) { ids.insert(group.reads.begin(), group.reads.end()); },
                    [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); },
-                   [&](const SolveJob& solve) { ids.insert(solve.triangle); }, [](const Factorization&) {}},
+                   [&](const SolveJob& solve) { ids.insert(solve.triangle); }, [](const symbolic::Factorization&) {}},
         job.work);
   }
   return ids;
 }
 
-std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const Descriptor> inputs,
-                          std::span<const Descriptor> outputs, const CostModel& cost) {
+std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const TensorLayout> inputs,
+                          std::span<const TensorLayout> outputs, const CostModel& cost) {
   const Layouts layouts(program, inputs, outputs);
   std::vector<Group> groups = find_groups(program, regions, layouts, cost);
   if (!groups.empty() && !regions.empty()) {

@@ -27,8 +27,8 @@ struct FurtherResult {
 
 /// A generated kernel that writes its tensor where `active` holds. See `Nest`.
 struct KernelJob {
-  Shape shape{};
-  Strides strides{};  ///< Those of the tensor, unless the kernel sees it in another shape.
+  Sizes shape{};
+  Sizes strides{};  ///< Those of the tensor, unless the kernel sees it in another shape.
   ir::Scalar value;
   ir::Scalar active;
   std::vector<int> row_axes{};
@@ -36,7 +36,7 @@ struct KernelJob {
   /// Where the tensors are that it reads from memory. The other loads are of reductions that it computes itself.
   ir::NodeMap<ir::Definition, StoredId> reads{};
   /// A tensor that earlier jobs have written into this one's own memory, and its strides there.
-  std::optional<std::pair<ir::Definition, Strides>> overlay{};
+  std::optional<std::pair<ir::Definition, Sizes>> overlay{};
   std::optional<Symmetry> mirror{};
   bool scatters = false;  ///< Whether its tensor is a scatter, whose domain and body are `shape` and `value`.
   std::vector<FurtherResult> by_products{};
@@ -48,7 +48,7 @@ struct KernelJob {
 };
 
 struct GemmJob {
-  Gemm call;  ///< Its addresses are offsets from element (0, ..., 0) of each tensor.
+  symbolic::Gemm call;  ///< Its addresses are offsets from element (0, ..., 0) of each tensor.
   StoredId left;
   StoredId right;
   std::optional<StoredId> scales{};
@@ -62,12 +62,12 @@ struct GroupJob {
 };
 
 struct SolveJob {
-  Solve call;  ///< Its addresses are offsets, as above.
+  symbolic::Solve call;  ///< Its addresses are offsets, as above.
   StoredId triangle;
 };
 
 struct Job {
-  std::variant<KernelJob, GroupJob, GemmJob, Factorization, SolveJob> work;
+  std::variant<KernelJob, GroupJob, GemmJob, symbolic::Factorization, SolveJob> work;
   std::string reason;
   double flops = 0;
   double bytes = 0;
@@ -75,9 +75,9 @@ struct Job {
 
 struct Stored {
   ir::Definition tensor;
-  Descriptor layout;
-  std::optional<Address> home{};  ///< Unless it is a temporary.
-  ir::Zone valid;                 ///< Where its jobs write it, which is all that anything reads.
+  TensorLayout layout;
+  std::optional<symbolic::Address> home{};  ///< Unless it is a temporary.
+  ir::Zone valid;                           ///< Where its jobs write it, which is all that anything reads.
   std::vector<Job> jobs{};
   std::optional<StoredId> written_by{};  ///< If the job of another tensor writes it, that tensor.
 };
@@ -87,7 +87,7 @@ std::set<StoredId> reads_of(const Stored& stored);
 
 /// The stored tensors, of which the first are the program's inputs, and the next its outputs. A region
 /// gives way to a kernel for small matrices that is faster.
-std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const Descriptor> inputs,
-                          std::span<const Descriptor> outputs, const CostModel& cost);
+std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const TensorLayout> inputs,
+                          std::span<const TensorLayout> outputs, const CostModel& cost);
 
 }  // namespace tensorc::compiler

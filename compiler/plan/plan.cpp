@@ -11,15 +11,19 @@
 namespace tensorc::compiler {
 namespace {
 
-std::string text_of(const Address& address) {
+template <typename Int>
+std::string text_of(const BasicAddress<Int>& address) {
   const std::string base =
       address.base == Address::Base::workspace
           ? "workspace"
           : fmt::format("{}{}", address.base == Address::Base::input ? "input" : "output", address.position);
-  return address.offset == 0 ? base : fmt::format("{}{:+}", base, address.offset);
+  const Size& offset = address.offset;
+  return is_zero(offset) ? base
+                         : fmt::format("{}{}{}", base, tensorc::to_string(offset).starts_with('-') ? "" : "+", offset);
 }
 
-std::string text_of(const Matrix& matrix) {
+template <typename Int>
+std::string text_of(const BasicMatrix<Int>& matrix) {
   const char* form = matrix.form == Matrix::Form::plain ? "" : matrix.form == Matrix::Form::transposed ? ".mT" : ".mH";
   std::string whole = fmt::format("[{}, ld {}]{}", text_of(matrix.address), matrix.leading, form);
   if (matrix.part == Matrix::Part::whole) return whole;
@@ -30,20 +34,23 @@ std::string text_of(std::complex<double> scale) {
   return scale.imag() == 0 ? ir::to_string(scale.real(), DType::f64) : ir::to_string(scale, DType::c128);
 }
 
-std::string text_of(const Launch& launch) {
+template <typename Int>
+std::string text_of(const BasicLaunch<Int>& launch) {
   std::vector<std::string> arguments;
-  for (const Address& address : launch.arguments) arguments.push_back(text_of(address));
+  for (const auto& address : launch.arguments) arguments.push_back(text_of(address));
   return fmt::format("kernel {}({}) in {} block{}", launch.kernel, fmt::join(arguments, ", "), launch.blocks,
-                     launch.blocks == 1 ? "" : "s");
+                     is_zero(Size(launch.blocks) - 1) ? "" : "s");
 }
 
-std::string text_of(const std::vector<BatchAxis>& batch) {
+template <typename Int>
+std::string text_of(const std::vector<BasicBatchAxis<Int>>& batch) {
   std::string text;
-  for (const BatchAxis& axis : batch) text += fmt::format("{} x ", axis.count);
+  for (const auto& axis : batch) text += fmt::format("{} x ", axis.count);
   return text;
 }
 
-std::string text_of(const Gemm& call) {
+template <typename Int>
+std::string text_of(const BasicGemm<Int>& call) {
   const auto scale = [&](std::complex<double> fixed, int n) {
     return call.scales ? fmt::format("({})[{}]", text_of(*call.scales), n) : text_of(fixed);
   };
@@ -52,35 +59,55 @@ std::string text_of(const Gemm& call) {
                      scale(call.beta, 1));
 }
 
-std::string text_of(const Factorization& call) {
+template <typename Int>
+std::string text_of(const BasicFactorization<Int>& call) {
   return fmt::format("potrf {}{}({}): {} = its factor", text_of(call.batch), name_of(call.dtype), call.n,
                      text_of(call.c));
 }
 
-std::string text_of(const Solve& call) {
+template <typename Int>
+std::string text_of(const BasicSolve<Int>& call) {
   return fmt::format("trsm {}{}({}, {}): {} = inverse of {}{} @ itself", text_of(call.batch), name_of(call.dtype),
                      call.n, call.m, text_of(call.c), call.unit ? "unit " : "", text_of(call.a));
 }
 
-std::string text_of(const Fill& fill) { return fmt::format("fill {} bytes at {}", fill.bytes, text_of(fill.address)); }
+template <typename Int>
+std::string text_of(const BasicFill<Int>& fill) {
+  return fmt::format("fill {} bytes at {}", fill.bytes, text_of(fill.address));
+}
 
-std::string text_of(const Check& check) { return fmt::format("stop unless {} is 0", text_of(check.address)); }
+template <typename Int>
+std::string text_of(const BasicCheck<Int>& check) {
+  return fmt::format("stop unless {} is 0", text_of(check.address));
+}
+
+template <typename Int>
+std::string text_of(const BasicPlan<Int>& plan) {
+  std::string text = fmt::format("workspace: {} bytes\n", plan.workspace_bytes);
+  for (const auto& step : plan.steps) {
+    text += fmt::format("{}: {}  # {}\n", step.name,
+                        std::visit([](const auto& action) { return text_of(action); }, step.action), step.reason);
+  }
+  return text;
+}
 
 }  // namespace
 
-std::string Check::message_for(std::int32_t fault) const {
+std::string fault_message(const std::string& demand, std::int32_t fault) {
   using Limits = std::numeric_limits<std::int32_t>;
   const bool is_exact = fault != Limits::min() && fault != Limits::max();
   return ir::fault_message(demand, is_exact ? std::optional(ir::Number(std::int64_t{fault})) : std::nullopt);
 }
 
-Step check_step(Address address, std::string demand) {
-  return {Check{address, demand}, "check", std::move(demand), 0, sizeof(std::int32_t)};
-}
-
 std::int64_t count_of(std::span<const BatchAxis> batch) {
   std::int64_t count = 1;
   for (const BatchAxis& axis : batch) count *= axis.count;
+  return count;
+}
+
+Size count_of(std::span<const symbolic::BatchAxis> batch) {
+  Size count = 1;
+  for (const symbolic::BatchAxis& axis : batch) count *= axis.count;
   return count;
 }
 
@@ -96,13 +123,7 @@ BatchAxis member_of(std::span<const BatchAxis> batch, std::int64_t n) {
   return offsets;
 }
 
-std::string to_string(const Plan& plan) {
-  std::string text = fmt::format("workspace: {} bytes\n", plan.workspace_bytes);
-  for (const Step& step : plan.steps) {
-    text += fmt::format("{}: {}  # {}\n", step.name,
-                        std::visit([](const auto& action) { return text_of(action); }, step.action), step.reason);
-  }
-  return text;
-}
+std::string to_string(const Plan& plan) { return text_of(plan); }
+std::string to_string(const symbolic::Plan& plan) { return text_of(plan); }
 
 }  // namespace tensorc::compiler

@@ -1,6 +1,7 @@
 #pragma once
 
 // A plan is what the compiler hands to whoever runs a program: steps to take in order, as plain data.
+// The planner makes one whose numbers are `Size`s, and `instantiate` gives the plain integers for one call.
 
 #include <complex>
 #include <cstdint>
@@ -11,52 +12,58 @@
 #include <vector>
 
 #include "compiler/arena.hpp"
+#include "ir/layout.hpp"
 #include "ir/loop/kernel.hpp"
-#include "tensorc/descriptor.hpp"
 
 namespace tensorc::compiler {
 
+enum class AddressBase : std::uint8_t { input, output, workspace };
+enum class MatrixForm : std::uint8_t { plain, transposed, adjoint };
+enum class MatrixPart : std::uint8_t { whole, lower, upper };
+
+std::string fault_message(const std::string& demand, std::int32_t fault);
+
 /// A place in memory, in bytes from element (0, ..., 0) of an input or output, or from the start of the workspace.
-struct Address {
-  enum class Base : std::uint8_t { input, output, workspace };
+template <typename Int>
+struct BasicAddress {
+  using Base = AddressBase;
 
   Base base = Base::workspace;
   int position = 0;  ///< Of the input or output.
-  std::int64_t offset = 0;
+  Int offset = 0;
 
-  friend bool operator==(const Address&, const Address&) = default;
+  friend bool operator==(const BasicAddress&, const BasicAddress&) = default;
 };
 
-struct Launch {
+template <typename Int>
+struct BasicLaunch {
   int kernel = 0;  ///< In `Plan::kernels`.
-  std::vector<Address> arguments;
-  std::vector<std::int64_t> sizes;
-  std::int64_t blocks = 1;  ///< From 1 to 2^31 - 1. Blocks may run in any order, or at once.
-  std::string tiles{};      ///< For dumps: the kernel in the tile IR, if it came from there.
+  std::vector<BasicAddress<Int>> arguments;
+  std::vector<Int> sizes;
+  Int blocks = 1;       ///< From 1 to 2^31 - 1. Blocks may run in any order, or at once.
+  std::string tiles{};  ///< For dumps: the kernel in the tile IR, if it came from there.
 };
 
 /// A row-major matrix as BLAS takes it.
-struct Matrix {
-  enum class Form : std::uint8_t { plain, transposed, adjoint };
-  enum class Part : std::uint8_t { whole, lower, upper };
+template <typename Int>
+struct BasicMatrix {
+  using Form = MatrixForm;
+  using Part = MatrixPart;
 
-  Address address;
-  std::int64_t leading = 1;  ///< Elements from one stored row to the next: at least a row's length, and at least 1.
+  BasicAddress<Int> address;
+  Int leading = 1;  ///< Elements from one stored row to the next: at least a row's length, and at least 1.
   Form form = Form::plain;
   Part part = Part::whole;  ///< Of the square matrix once its form is applied. The rest is not touched.
 };
 
 /// One axis of a batch of library calls, with its strides in elements. Those of `a` and `b` may be 0; none is negative.
-struct BatchAxis {
-  std::int64_t count = 1;
-  std::int64_t a = 0;
-  std::int64_t b = 0;
-  std::int64_t c = 0;
+template <typename Int>
+struct BasicBatchAxis {
+  Int count = 1;
+  Int a = 0;
+  Int b = 0;
+  Int c = 0;
 };
-
-std::int64_t count_of(std::span<const BatchAxis> batch);
-/// The offsets of the operands of member `n` of a batch, counted in row-major order.
-BatchAxis member_of(std::span<const BatchAxis> batch, std::int64_t n);
 
 /// c = alpha * a * b + beta * c, with a of m x k and b of k x n once their forms are applied; `c` is plain, and is not
 /// read when beta is 0. Extents, leading dimensions and counts are from 1 to 2^31 - 1.
@@ -64,87 +71,133 @@ BatchAxis member_of(std::span<const BatchAxis> batch, std::int64_t n);
 /// One of the three may be a triangle, unless the type has 16 bits:
 /// - `a` or `b`, as in trmm: the rest of it counts as zero, the other factor is plain, and beta is 0;
 /// - `c`, as in syrk and herk: the factors are one matrix, once plain and once not, and for herk the scales are real.
-struct Gemm {
+template <typename Int>
+struct BasicGemm {
   DType dtype = DType::f32;  ///< Of all three. f16 and bf16 occur only on GPUs, and accumulate in f32.
-  std::int64_t m = 1;
-  std::int64_t n = 1;
-  std::int64_t k = 1;
-  Matrix a;
-  Matrix b;
-  Matrix c;
+  Int m = 1;
+  Int n = 1;
+  Int k = 1;
+  BasicMatrix<Int> a;
+  BasicMatrix<Int> b;
+  BasicMatrix<Int> c;
   std::complex<double> alpha = 1;
   std::complex<double> beta = 0;
   /// If set, alpha and beta are instead read from here: two numbers of the type that the product accumulates in.
-  std::optional<Address> scales;
-  std::vector<BatchAxis> batch;  ///< Outermost first.
+  std::optional<BasicAddress<Int>> scales;
+  std::vector<BasicBatchAxis<Int>> batch;  ///< Outermost first.
   bool tf32 = false;
 
   bool has_triangle() const {
-    return a.part != Matrix::Part::whole || b.part != Matrix::Part::whole || c.part != Matrix::Part::whole;
+    return a.part != MatrixPart::whole || b.part != MatrixPart::whole || c.part != MatrixPart::whole;
   }
 };
 
 /// Replaces the lower triangle of the n x n matrix `c` by its Cholesky factor, or by NaN if a pivot is not > 0. `c` is
 /// not adjoint, and its other triangle may be overwritten. Sizes are as in `Gemm`, but counts have no limit.
-struct Factorization {
+template <typename Int>
+struct BasicFactorization {
   DType dtype = DType::f32;  ///< f32, f64, c64 or c128.
-  std::int64_t n = 1;
-  Matrix c;
-  std::vector<BatchAxis> batch;
+  Int n = 1;
+  BasicMatrix<Int> c;
+  std::vector<BasicBatchAxis<Int>> batch;
 };
 
 /// Replaces the n x m matrix `c` by the x with a * x = c, where `a` is a triangle, which is adjoint only if `c` is
 /// plain. The rest is as above.
-struct Solve {
+template <typename Int>
+struct BasicSolve {
   DType dtype = DType::f32;
-  std::int64_t n = 1;
-  std::int64_t m = 1;
-  Matrix a;
+  Int n = 1;
+  Int m = 1;
+  BasicMatrix<Int> a;
   bool unit = false;  ///< Whether the diagonal of `a` counts as ones, and is not read.
-  Matrix c;
-  std::vector<BatchAxis> batch;
+  BasicMatrix<Int> c;
+  std::vector<BasicBatchAxis<Int>> batch;
 };
 
 /// Sets consecutive bytes to zero.
-struct Fill {
-  Address address;
-  std::int64_t bytes = 0;
+template <typename Int>
+struct BasicFill {
+  BasicAddress<Int> address;
+  Int bytes = 0;
 };
 
 /// Stops the plan unless the i32 at `address` is 0. Any other is a value that fails a demand on the data, or the
 /// nearest i32 to it. No later step overwrites it, and all are safe to take anyway, so it can be read at the end
 /// instead.
-struct Check {
-  Address address;
+template <typename Int>
+struct BasicCheck {
+  BasicAddress<Int> address;
   std::string demand;
 
-  std::string message_for(std::int32_t fault) const;
+  std::string message_for(std::int32_t fault) const { return fault_message(demand, fault); }
 };
 
-struct Step {
-  std::variant<Launch, Gemm, Factorization, Solve, Fill, Check> action;
+template <typename Int>
+struct BasicStep {
+  std::variant<BasicLaunch<Int>, BasicGemm<Int>, BasicFactorization<Int>, BasicSolve<Int>, BasicFill<Int>,
+               BasicCheck<Int>>
+      action;
   std::string name;    ///< What it computes, for people.
   std::string reason;  ///< Why it goes this way.
   double flops = 0;    ///< What it executes.
   double bytes = 0;    ///< What it must read and write.
 };
 
-Step check_step(Address address, std::string demand);
-
 /// Outputs must not overlap inputs, themselves or each other. Every element of every output is written.
-struct Plan {
-  std::vector<Descriptor> inputs;
-  std::vector<Descriptor> outputs;
-  std::int64_t workspace_bytes = 0;
+template <typename Int>
+struct BasicPlan {
+  using Layout = std::conditional_t<std::same_as<Int, Size>, TensorLayout, Descriptor>;
+
+  std::vector<Layout> inputs;
+  std::vector<Layout> outputs;
+  Int workspace_bytes = 0;
   std::vector<ir::loop::Kernel> kernels;
-  std::vector<Step> steps;
+  std::vector<BasicStep<Int>> steps;
   /// If the target binds buffers, the sizes of those that the workspace is, end to end. Each temporary starts one.
-  std::vector<std::int64_t> workspace_buffers{};
+  std::vector<Int> workspace_buffers{};
   /// The first step that writes over an input that was donated. From then on, the plan cannot start again.
   std::optional<std::size_t> first_overwrite{};
 };
 
+using Address = BasicAddress<std::int64_t>;
+using Launch = BasicLaunch<std::int64_t>;
+using Matrix = BasicMatrix<std::int64_t>;
+using BatchAxis = BasicBatchAxis<std::int64_t>;
+using Gemm = BasicGemm<std::int64_t>;
+using Factorization = BasicFactorization<std::int64_t>;
+using Solve = BasicSolve<std::int64_t>;
+using Fill = BasicFill<std::int64_t>;
+using Check = BasicCheck<std::int64_t>;
+using Step = BasicStep<std::int64_t>;
+using Plan = BasicPlan<std::int64_t>;
+
+namespace symbolic {
+using Address = BasicAddress<Size>;
+using Launch = BasicLaunch<Size>;
+using Matrix = BasicMatrix<Size>;
+using BatchAxis = BasicBatchAxis<Size>;
+using Gemm = BasicGemm<Size>;
+using Factorization = BasicFactorization<Size>;
+using Solve = BasicSolve<Size>;
+using Fill = BasicFill<Size>;
+using Check = BasicCheck<Size>;
+using Step = BasicStep<Size>;
+using Plan = BasicPlan<Size>;
+}  // namespace symbolic
+
+std::int64_t count_of(std::span<const BatchAxis> batch);
+Size count_of(std::span<const symbolic::BatchAxis> batch);
+/// The offsets of the operands of member `n` of a batch, counted in row-major order.
+BatchAxis member_of(std::span<const BatchAxis> batch, std::int64_t n);
+
+template <typename Int>
+BasicStep<Int> check_step(BasicAddress<Int> address, std::string demand) {
+  return {BasicCheck<Int>{std::move(address), demand}, "check", std::move(demand), 0, sizeof(std::int32_t)};
+}
+
 /// The steps, one a line, with the memory that they use.
 std::string to_string(const Plan& plan);
+std::string to_string(const symbolic::Plan& plan);
 
 }  // namespace tensorc::compiler

@@ -15,7 +15,7 @@ void add_scan(Ledger& ledger, StoredId id, const Target& target) {
   int axis = tensor.scan_axis();
   int rank = tensor.rank();
   if (const std::optional<SplitScan> split = split_scan(tensor, target)) {
-    Strides strides = ledger[id].layout.strides();
+    Sizes strides = ledger[id].layout.strides();
     strides.insert(strides.begin() + axis, strides[axis] * split->shape[axis + 1]);
     scan.end = split->end;
     job = {.shape = split->shape, .strides = strides, .value = split->value, .active = split->active, .scan = scan};

@@ -17,7 +17,7 @@ using ir::Definition;
 using ir::Scalar;
 
 bool share_a_large_load(const Definition& a, const Definition& b) {
-  const Shape domain = a.domain();
+  const Sizes domain = a.domain();
   const std::vector<Scalar> others = ir::nodes_of(b.body());
   return std::ranges::any_of(ir::nodes_of(a.body()), [&](const Scalar& node) {
     return node.op() == ir::Op::load && points_in(domain, node.variables()) == points_in(domain) &&

@@ -27,7 +27,7 @@ using Action = Stage::Action;
 
 class Stager {
  public:
-  Stager(const Shape& batch, std::vector<Definition> results, const Layouts& layouts, bool is_roomy)
+  Stager(const Sizes& batch, std::vector<Definition> results, const Layouts& layouts, bool is_roomy)
       : group_{{batch, {}}, std::move(results)}, layouts_(layouts), is_roomy_(is_roomy) {}
 
   Group run(std::span<const Definition> members) && {
@@ -100,7 +100,7 @@ class Stager {
   }
 
   /// The copy has an axis for each variable of the load, in the order of memory, so that T[i, k] and T[j, k] share it.
-  Scalar through_copy(const Scalar& load, const Shape& domain) {
+  Scalar through_copy(const Scalar& load, const Sizes& domain) {
     std::vector<int> variables = members_of(first_variables(rank()));
     std::ranges::copy(by_stride(members_of(load.variables() & ~first_variables(rank())), layouts_.offset_of(load)),
                       std::back_inserter(variables));
@@ -150,7 +150,7 @@ class Stager {
 
 }  // namespace
 
-Group stage(const Shape& batch, std::span<const Definition> members, std::vector<Definition> results,
+Group stage(const Sizes& batch, std::span<const Definition> members, std::vector<Definition> results,
             const Layouts& layouts, bool is_roomy) {
   return Stager(batch, std::move(results), layouts, is_roomy).run(members);
 }

@@ -20,7 +20,7 @@ struct Group {
 /// The stages that compute `members`, which are in order, and write those that are `results`. What a reduction reads
 /// from memory is first copied in, since it is read many times over; and if `is_roomy`, so is what is read under a
 /// mask, since whole rows are faster to read.
-Group stage(const Shape& batch, std::span<const ir::Definition> members, std::vector<ir::Definition> results,
+Group stage(const Sizes& batch, std::span<const ir::Definition> members, std::vector<ir::Definition> results,
             const Layouts& layouts, bool is_roomy);
 
 }  // namespace tensorc::compiler

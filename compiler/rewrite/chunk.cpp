@@ -68,7 +68,7 @@ bool halves_the_work(const Contraction& whole, const Slope& slope, const Contrac
   const double depth = points_in(whole.extents, ~axes & ~(VariableSet{1} << slope.term));
   const double width =
       points_in(whole.extents, axes & ~result_side.body().variables() & ~(VariableSet{1} << slope.result));
-  return 2 * (2 * depth * width) <= static_cast<double>(whole.extents[slope.term]) / 2 * (depth + width);
+  return 2 * (2 * depth * width) <= estimate(whole.extents[slope.term]) / 2 * (depth + width);
 }
 
 /// The time for a chain of products of matrices as one tile kernel, which stores nothing in between. Its sweeps are so
@@ -91,7 +91,7 @@ double streamed_seconds(const Contraction& sum, const std::vector<Definition>& s
 
 class Chunker {
  public:
-  Chunker(const DecayedSum& whole, const Slope& slope, std::int64_t length, const CostModel& cost)
+  Chunker(const DecayedSum& whole, const Slope& slope, Size length, const CostModel& cost)
       : whole_(whole.sum),
         slope_(slope),
         decay_(whole.decay),
@@ -102,7 +102,7 @@ class Chunker {
         // An edge just beside the diagonal still lies within the chunks on it, and those need no padding.
         shift_(slope.offset == -slope.sign ? 0 : slope.offset),
         chunks_(ir::ceil_div(whole_.extents[slope.result], length)),
-        lead_(slope.sign > 0 ? std::max<std::int64_t>(ir::ceil_div(shift_, length), 0) : 0),
+        lead_(slope.sign > 0 ? max_of(ir::ceil_div(shift_, length), 0) : 0),
         states_(slope.sign > 0 ? lead_ + chunks_
                                : std::max(chunks_, ir::ceil_div(whole_.extents[slope.term] - shift_, length))) {}
 
@@ -131,13 +131,13 @@ class Chunker {
     Contraction sum;
     std::vector<Index> values;
 
-    Index add_variable(std::int64_t extent) {
+    Index add_variable(Size extent) {
       sum.extents.push_back(extent);
       return Index::axis(static_cast<int>(sum.extents.size()) - 1, extent);
     }
   };
 
-  Shape shape() const { return {whole_.extents.begin(), whole_.extents.begin() + whole_.rank}; }
+  Sizes shape() const { return {whole_.extents.begin(), whole_.extents.begin() + whole_.rank}; }
   Step empty_step() const { return {{whole_.name, whole_.dtype, 0, {}}, std::vector<Index>(whole_.extents.size())}; }
   Index chunk_axis() const { return Index::axis(batch_rank_, chunks_); }
 
@@ -241,7 +241,7 @@ class Chunker {
   Index count_before(const Index& chunk) const { return slope_.sign > 0 ? chunk + lead_ : states_ - 1 - chunk; }
 
   /// A step whose axes are these variables, with `chunks` for the extent of the result's.
-  Step with_axes(const std::vector<int>& axes, std::int64_t chunks) const {
+  Step with_axes(const std::vector<int>& axes, Size chunks) const {
     Step step = empty_step();
     for (const int variable : axes)
       step.values[variable] = step.add_variable(variable == slope_.result ? chunks : whole_.extents[variable]);
@@ -347,7 +347,7 @@ class Chunker {
     Index newest;
   };
 
-  Total total_over(const std::vector<int>& axes, std::int64_t extent) const {
+  Total total_over(const std::vector<int>& axes, Size extent) const {
     Step step = with_axes(axes, extent);
     const Index count = step.values[slope_.result];
     return {std::move(step), count, slope_.sign > 0 ? count - 1 - lead_ : states_ - count};
@@ -362,7 +362,7 @@ class Chunker {
     const Scalar counted = term_where(split_guard(term_side.body(), false).condition, exponent.of_term, Op::maximum);
     const std::vector<int> axes = axes_of_state(counted.variables());
     const auto [step, chunk] = over_terms(axes);
-    const Shape shape(step.sum.extents.begin(), step.sum.extents.end() - 1);
+    const Sizes shape(step.sum.extents.begin(), step.sum.extents.end() - 1);
     const ByChunk peaks{axes, counted_in(Definition::reduce(whole_.name, shape, Op::maximum, {length_},
                                                             to_edge(counted, step.values, chunk, minus_infinity)))};
 
@@ -378,7 +378,7 @@ class Chunker {
     const Total total = total_over(states.variables, states_);
     const std::vector<Index>& values = total.step.values;
     const Scalar term = masked(ir::at_most(1, total.count), element_of(states, values, total.newest + lead_));
-    const Shape& shape = states.tensor.shape();
+    const Sizes& shape = states.tensor.shape();
     const int axis = axis_of_chunk(states.variables);
     if (decay_.is_trivial()) return {states.variables, counted_in(Definition::scan(whole_.name, shape, axis, term))};
 
@@ -408,14 +408,14 @@ class Chunker {
   Slope slope_;
   const Decay& decay_;
   const Scalar& has_terms_;
-  std::int64_t length_;
+  Size length_;
   const CostModel& cost_;
-  ir::Interval rows_;    ///< Those that have terms.
-  std::int64_t shift_;   ///< Of the terms' chunks against the results'.
-  std::int64_t chunks_;  ///< Of the results.
-  std::int64_t lead_;    ///< The chunks of terms that come before all results.
-  std::int64_t states_;  ///< All chunks of terms.
-  int batch_rank_ = 0;   ///< The axes that come before the chunk's, so that each chunk has whole matrices.
+  ir::Interval rows_;   ///< Those that have terms.
+  Size shift_;          ///< Of the terms' chunks against the results'.
+  Size chunks_;         ///< Of the results.
+  Size lead_;           ///< The chunks of terms that come before all results.
+  Size states_;         ///< All chunks of terms.
+  int batch_rank_ = 0;  ///< The axes that come before the chunk's, so that each chunk has whole matrices.
   std::optional<ByChunk> peaks_;
   double seconds_ = 0;
 };

@@ -24,7 +24,7 @@ constexpr int deepest_cut = 3;
 /// The first part is where `variable < at`.
 struct Boundary {
   int variable;
-  std::int64_t at;
+  Size at;
 };
 
 /// Where an index that is a variable and a constant, or their negation, changes its sign.
@@ -78,7 +78,7 @@ class ConcatenationSplitter {
     }
     const std::optional<Product> product = as_product(definition);
     if (!product) return false;
-    const Shape domain = definition.domain();
+    const Sizes domain = definition.domain();
     return size >= least_expansion *
                        (points_in(domain, product->left.variables()) + points_in(domain, product->right.variables()));
   }
@@ -119,7 +119,7 @@ class ConcatenationSplitter {
   }
 
   static Definition part_of(const Definition& whole, const Boundary& boundary, bool is_first) {
-    Shape domain = whole.domain();
+    Sizes domain = whole.domain();
     domain[boundary.variable] = is_first ? boundary.at : domain[boundary.variable] - boundary.at;
     std::vector<Index> values = ir::axes_of(domain);
     if (!is_first) values[boundary.variable] = values[boundary.variable] + boundary.at;

@@ -28,11 +28,15 @@ TensorRanges ranges_in(const ir::Program& program) {
 
 /// `known` holds all the values, so that only the limits that they can pass are tested.
 Definition fault_of(const ir::Check& check, WideRange known) {
-  const Scalar value = ir::whole_load(check.values);
-  const auto number = [&](std::int64_t n) { return ir::constant(n, value.dtype()); };
+  const Scalar given = ir::whole_load(check.values);
+  // A symbolic limit may be too large for a narrow type.
+  const bool is_widened = check.allowed.hi.is_symbolic() && size_of(given.dtype()) < size_of(DType::i64);
+  const Scalar value = is_widened ? ir::cast(given, DType::i64) : given;
+  const auto number = [&](const Size& n) { return ir::size_value(n, value.dtype()); };
   Scalar fails = truth(false);
-  if (known.lo < check.allowed.lo) fails = ir::binary(Op::less, value, number(check.allowed.lo));
-  if (known.hi > check.allowed.hi) fails = disjoin(fails, ir::binary(Op::less, number(check.allowed.hi), value));
+  if (known.lo < upper_bound(check.allowed.lo)) fails = ir::binary(Op::less, value, number(check.allowed.lo));
+  if (known.hi > lower_bound(check.allowed.hi))
+    fails = disjoin(fails, ir::binary(Op::less, number(check.allowed.hi), value));
 
   const WideRange word = kernels::range_of(DType::i32);
   Scalar reported = value;
@@ -52,7 +56,7 @@ ir::Program with_fault_outputs(const ir::Program& program) {
   ir::NodeSet<Definition> faults;
   for (const ir::Check& check : program.checks) {
     const WideRange known = ranges.at(check.values);
-    if (WideRange{check.allowed.lo, check.allowed.hi}.contains(known)) continue;
+    if (WideRange{upper_bound(check.allowed.lo), lower_bound(check.allowed.hi)}.contains(known)) continue;
     const Definition fault = fault_of(check, known);
     if (!faults.insert(fault).second) continue;
     checked.outputs.push_back(fault);

@@ -29,7 +29,7 @@ constexpr std::size_t most_view_nodes = 32;
 /// A gather of no more of a map than this computes its elements itself.
 constexpr double largest_recomputed_share = 1.0 / 16;
 
-bool gathers_few_of_a_map(const Scalar& node, const Shape& domain) {
+bool gathers_few_of_a_map(const Scalar& node, const Sizes& domain) {
   if (node.op() != Op::gather || node.tensor().kind() != Definition::Kind::map) return false;
   const std::vector<Scalar> nodes = ir::nodes_of(node.tensor().body());
   const auto guards_a_read = [](const Scalar& each) { return each.op() == Op::inequality; };
@@ -104,15 +104,15 @@ ir::NodeMap<Definition, Reads> count_reads(const ir::Program& program, const Cos
   for (const Definition& output : program.outputs) reads[output].is_kept = true;
   for (const Definition& reader : readers_in(program)) {
     const bool is_library = library_route(reader, cost).has_value();
-    const Shape domain = reader.domain();
+    const Sizes domain = reader.domain();
     const double points = working_zone(reader).volume();
     for (const Scalar& node : ir::nodes_of(reader.body())) {
       if (node.op() == Op::gather && !gathers_few_of_a_map(node, domain)) reads[node.tensor()].is_kept = true;
       if (node.op() != Op::load) continue;
       Reads& of_tensor = reads[node.tensor()];
-      const double size = std::max(static_cast<double>(ir::element_count(node.tensor().shape())), 1.0);
+      const double size = std::max(estimate(ir::element_count(node.tensor().shape())), 1.0);
       const bool is_hoisted = !domain.empty() && domain.back() > 1 && !node.uses(static_cast<int>(domain.size()) - 1);
-      of_tensor.evaluations += is_library ? size : is_hoisted ? points / static_cast<double>(domain.back()) : points;
+      of_tensor.evaluations += is_library ? size : is_hoisted ? points / estimate(domain.back()) : points;
       of_tensor.passes += std::min(points / size, 1.0);
       of_tensor.by_library = of_tensor.by_library || is_library;
     }
@@ -140,7 +140,7 @@ bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostMod
   if (ir::nodes_of(map.body()).size() > most_nodes || reads_components_together(map) || has_sort_keys(map))
     return false;
 
-  const auto size = static_cast<double>(ir::element_count(map.shape()));
+  const auto size = estimate(ir::element_count(map.shape()));
   // Much of the arithmetic hides behind the waits for memory.
   const double each = 0.5 * cost.computing(operations_of(map.body()), map.dtype());
   const double reading = cost.moving(bytes_read(map.body(), map.shape()));

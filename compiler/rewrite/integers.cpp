@@ -136,7 +136,7 @@ class IntegerNarrower {
   Scalar narrowed_read(const Scalar& read) const {
     const Definition& tensor = has_64_bits(read.dtype()) ? narrow_.at(read.tensor()) : read.tensor();
     if (read.op() == Op::load) return ir::load(tensor, read.subscripts());
-    if (!kernels::range_of(DType::i32).contains(ir::element_count(tensor.shape()))) refuse(DType::i64);
+    if (!kernels::range_of(DType::i32).contains(upper_bound(ir::element_count(tensor.shape())))) refuse(DType::i64);
     std::vector<Scalar> subscripts;
     for (const Scalar& subscript : read.operands()) subscripts.push_back(position_of(subscript));
     return ir::gather(tensor, std::move(subscripts));
@@ -168,7 +168,7 @@ class IntegerNarrower {
   ir::NodeMap<Definition, Definition> narrow_;  ///< What each view shows.
   // For the definition at hand:
   std::string name_;
-  ir::Facts facts_{ir::Zone(Shape{})};
+  ir::Facts facts_{ir::Zone(Sizes{})};
   ir::NodeMap<Scalar, Scalar> low_;
 };
 

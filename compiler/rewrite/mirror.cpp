@@ -24,7 +24,7 @@ ir::Program mirror_products(const ir::Program& program, const CostModel& cost) {
     const ir::Scalar is_lower = ir::at_most(axes[symmetry->column], axes[symmetry->row]);
     // Where exactness was not promised, the mirror must pay for itself.
     if (!as_written.of(original)) {
-      const double bytes = static_cast<double>(ir::element_count(current.shape())) * size_of(current.dtype());
+      const double bytes = estimate(ir::element_count(current.shape())) * size_of(current.dtype());
       const double half = seconds_for(current.with_body(masked(is_lower, current.body())), cost);
       if (half + cost.kernel(0, bytes, current.dtype()) >= route->seconds) return current;
     }

@@ -28,7 +28,7 @@ constexpr int most_rounds = 12;
 /// An axis for each variable in a load's subscripts, in order of appearance.
 ChosenAxes axes_read_by(const Scalar& load) {
   std::vector<int> variables;
-  Shape domain(ir::max_variables);
+  Sizes domain(ir::max_variables);
   for (const Index& subscript : load.subscripts()) {
     subscript.substitute([&](const Index::Atom& atom) {
       if (std::exchange(domain[atom.id], atom.range.size()) == 0) variables.push_back(atom.id);
@@ -58,11 +58,11 @@ bool is_worth_narrowing(const Definition& tensor, const std::vector<Scalar>& loa
   double points = 0;
   for (const Scalar& load : loads) {
     if (load.op() != Op::load || has_intricate_index(load)) return false;
-    const Shape part = axes_read_by(load).shape;
+    const Sizes part = axes_read_by(load).shape;
     if (part.size() + tensor.reduced().size() > max_rank) return false;
     points += points_in(part);
   }
-  if (points >= static_cast<double>(ir::element_count(tensor.shape()))) return false;
+  if (points >= estimate(ir::element_count(tensor.shape()))) return false;
   if (!library_route(tensor, cost)) return true;
   double seconds = 0;
   for (const Scalar& load : loads) seconds += seconds_for(through_part(load).tensor(), cost);

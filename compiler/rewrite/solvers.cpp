@@ -63,8 +63,8 @@ class Blocks {
 
   int row_variable() const { return static_cast<int>(batch_.size()); }
 
-  Shape shape(std::int64_t rows, std::int64_t columns) const {
-    Shape extents = batch_;
+  Sizes shape(std::int64_t rows, std::int64_t columns) const {
+    Sizes extents = batch_;
     extents.insert(extents.end(), {rows, columns});
     return extents;
   }
@@ -101,7 +101,7 @@ class Blocks {
 
   /// c - a @ b
   Definition minus_product(const Definition& c, const Definition& a, const Definition& b) const {
-    const std::vector<Index> ijk = ir::axes_of(Shape{height(a), width(b), width(a)}, row_variable());
+    const std::vector<Index> ijk = ir::axes_of(Sizes{height(a), width(b), width(a)}, row_variable());
     const Definition product = Definition::reduce(name_, c.shape(), Op::add, {width(a)},
                                                   ir::binary(Op::mul, at(a, ijk[0], ijk[2]), at(b, ijk[2], ijk[1])));
     return map(height(c), width(c),
@@ -152,7 +152,7 @@ class Blocks {
     const std::int64_t m = width(b);
     const std::int64_t strips = ir::ceil_div(m, room_beside(n, dtype_, target_));
     const std::int64_t each = ir::ceil_div(m, strips);
-    Shape extents = shape(n, each);
+    Sizes extents = shape(n, each);
     if (strips > 1) extents.insert(extents.end() - 2, strips);
 
     const int rank = static_cast<int>(extents.size());
@@ -171,7 +171,7 @@ class Blocks {
   const Target& target_;
   std::string name_;
   DType dtype_;
-  Shape batch_;
+  Sizes batch_;
 };
 
 /// The small solvers wait for each other, and each level of halving passes over the matrices a few times.
@@ -188,8 +188,8 @@ double seconds_in_blocks(const Definition& solver, const CostModel& cost) {
 Definition with_batch_as_columns(const Definition& solve) {
   const System system = system_of(solve);
   const int row = solve.rank() - 2;
-  Shape shape = solve.shape();
-  Shape shared(shape.size(), 1);
+  Sizes shape = solve.shape();
+  Sizes shared(shape.size(), 1);
   for (int axis = 0; axis < row; ++axis) {
     if (!system.matrix.body().uses(axis)) std::swap(shape[axis], shared[axis]);
   }
@@ -198,7 +198,7 @@ Definition with_batch_as_columns(const Definition& solve) {
   if (shape == solve.shape()) return solve;
 
   const std::int64_t n = height(solve);
-  Shape domain = shape;
+  Sizes domain = shape;
   domain.back() += n;
   const std::vector<Index> wide = ir::axes_of(domain);
   std::vector<Index> source = ir::unflatten(floor_mod(wide.back() - n, shape.back()), shared);

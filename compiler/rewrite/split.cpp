@@ -43,14 +43,15 @@ bool can_have_parts(const Definition& definition) {
 /// sum[k](where(|k - i| <= 1, f(k), 0)) is sum[d < 3](f(i + d - 1)), where that is inside the box.
 Definition across_band(const Definition& reduction) {
   const ir::Zone zone = working_zone(reduction);
-  const Shape domain = reduction.domain();
+  const Sizes domain = reduction.domain();
   for (int variable = reduction.rank(); variable < zone.rank() && !zone.empty(); ++variable) {
     for (int axis = 0; axis < reduction.rank(); ++axis) {
       const ir::Interval band = zone.difference(variable, axis);
-      if (band.size() > widest_band || 2 * band.size() > domain[variable]) continue;
+      if (band.size().is_symbolic() || band.size() > widest_band || likely(2 * band.size() > domain[variable]))
+        continue;
       std::vector<Index> values = ir::axes_of(domain);
       values[variable] = values[axis] + band.lo + Index::axis(variable, band.size());
-      Shape reduced = reduction.reduced();
+      Sizes reduced = reduction.reduced();
       reduced[variable - reduction.rank()] = band.size();
       const std::array limits{values[variable], domain[variable] - 1 - values[variable]};
       const Scalar term = term_where(all_hold(limits), ir::substitute(reduction.body(), values), reduction);
@@ -66,18 +67,18 @@ class Splitter {
 
   /// Cuts the reduced variables at the seams of the main load.
   Definition unfolded(const Definition& reduction) const {
-    const Shape domain = reduction.domain();
+    const Sizes domain = reduction.domain();
     const std::optional<Seam> seam = find_seam(main_offset(reduction), domain, reduced_set(reduction));
     const bool is_ordered = reduction.carries_tuple() && !reduction.tuple_combiner().commutes;
     if (!seam || is_ordered || !has_room_for_parts(reduction, 1)) return reduction;
-    const Shape cut = seam->cut(domain);
-    return unfolded(reduction.with_domain(reduction.shape(), Shape(cut.begin() + reduction.rank(), cut.end()),
+    const Sizes cut = seam->cut(domain);
+    return unfolded(reduction.with_domain(reduction.shape(), Sizes(cut.begin() + reduction.rank(), cut.end()),
                                           ir::substitute(reduction.body(), seam->values(domain))));
   }
 
   /// Makes one variable of two reduced ones that follow each other in all loads, so that parts are long runs.
   Definition flattened(const Definition& reduction) const {
-    const Shape domain = reduction.domain();
+    const Sizes domain = reduction.domain();
     const std::vector<int> order = by_stride(members_of(reduced_set(reduction)), main_offset(reduction));
     if (order.size() < 2 || reduction.carries_tuple() || domain[order.back()] < 2 ||
         domain[order[order.size() - 2]] < 2)
@@ -95,13 +96,13 @@ class Splitter {
     };
     if (domain[inner] >= 16 * part_alignment || std::ranges::any_of(ir::nodes_of(reduction.body()), tells_apart))
       return reduction;
-    Shape flat = domain;
+    Sizes flat = domain;
     flat[inner] *= std::exchange(flat[outer], 1);
     std::vector<Index> values = ir::axes_of(flat);
     values[outer] = floor_div(values[inner], domain[inner]);
     values[inner] = floor_mod(values[inner], domain[inner]);
     return flattened(
-        simplify(reduction.with_domain(reduction.shape(), Shape(flat.begin() + reduction.rank(), flat.end()),
+        simplify(reduction.with_domain(reduction.shape(), Sizes(flat.begin() + reduction.rank(), flat.end()),
                                        ir::substitute(reduction.body(), values))));
   }
 
@@ -109,9 +110,9 @@ class Splitter {
     if (!can_have_parts(reduction)) return reduction;
     const Index offset = main_offset(reduction);
     const std::vector<int> order = by_stride(members_of(reduced_set(reduction)), offset);
-    const bool is_contiguous = std::abs(offset.coefficient(order.back())) <= 1;
+    const bool is_contiguous = std::abs(typical(offset.coefficient(order.back()))) <= 1;
 
-    const std::int64_t results = ir::element_count(reduction.shape());
+    const std::int64_t results = typical(ir::element_count(reduction.shape()));
     // Columns that would keep a CPU's threads busy may still be too few for wide strips.
     const bool takes_strips = !is_contiguous && !target_.is_gpu() && target_.processors > 1;
     const std::int64_t wanted = rows_wanted(is_contiguous, target_) * (takes_strips ? 8 : 1);
@@ -119,7 +120,7 @@ class Splitter {
     const std::int64_t in_part = target_.is_gpu() && is_contiguous ? 0 : fewest_terms / results;
     const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? shortest_run(reduction) : 128, in_part);
     const std::int64_t most_parts =
-        std::min(std::max<std::int64_t>(4 * wanted / results, 16), ir::element_count(reduction.reduced()) / shortest);
+        std::min(std::max<std::int64_t>(4 * wanted / results, 16), typical(ir::element_count(reduction.reduced())) / shortest);
     const std::int64_t parts =
         std::max(results >= wanted ? 1 : usual_count(most_parts), parts_for_interrupts(reduction));
     const bool transposes = reads_across(reduction, order);
@@ -136,7 +137,7 @@ class Splitter {
   /// A call on a CPU can be stopped only between tasks, so in a long one no result may have very many terms.
   std::int64_t parts_for_interrupts(const Definition& reduction) const {
     if (target_.is_gpu() || points_in(reduction.domain()) <= 0x1p28) return 1;
-    return usual_count(std::min<std::int64_t>(ir::element_count(reduction.reduced()) >> 18, 1 << 24));
+    return usual_count(std::min<std::int64_t>(typical(ir::element_count(reduction.reduced())) >> 18, 1 << 24));
   }
 
   Index main_offset(const Definition& reduction) const {
@@ -147,38 +148,40 @@ class Splitter {
   /// results can transpose it, so each row must be one.
   bool reads_across(const Definition& reduction, const std::vector<int>& order) const {
     constexpr std::int64_t tile_side = 16;
-    const Shape domain = reduction.domain();
+    const Sizes domain = reduction.domain();
     const auto runs_across = [&](const Scalar& node) {
       if (node.op() != ir::Op::load || points_in(domain, node.variables()) < points_in(domain)) return false;
       const Index offset = layouts_.offset_of(node);
       const int innermost = by_stride(order, offset).back();
-      return innermost != order.back() && std::abs(offset.coefficient(innermost)) == 1 &&
-             std::abs(offset.coefficient(order.back())) >= tile_side && domain[innermost] >= tile_side;
+      return innermost != order.back() && std::abs(typical(offset.coefficient(innermost))) == 1 &&
+             std::abs(typical(offset.coefficient(order.back()))) >= tile_side && likely(domain[innermost] >= tile_side);
     };
-    return domain[order.back()] >= long_extent && points_in(domain) > fewest_terms &&
+    return likely(domain[order.back()] >= long_extent) && points_in(domain) > fewest_terms &&
            std::ranges::any_of(ir::nodes_of(reduction.body()), runs_across);
   }
 
   /// `order` lists the reduced variables from the outermost, of which the first become axes until there are `parts`.
   /// With `by_rows`, all do but those of one long row.
   Definition split(const Definition& reduction, const std::vector<int>& order, std::int64_t parts, bool by_rows) const {
-    const Shape domain = reduction.domain();
-    Shape counts;
-    Shape lengths;
-    std::int64_t results = ir::element_count(reduction.shape());
-    std::int64_t row = ir::element_count(reduction.reduced());
+    const Sizes domain = reduction.domain();
+    Sizes counts;
+    Sizes lengths;
+    Size results = ir::element_count(reduction.shape());
+    Size row = ir::element_count(reduction.reduced());
     for (const int variable : order) {
       row /= domain[variable];
       // Long rows are parts as they stand. Otherwise the last part is never full, so that the kernel is the same
       // whether or not the parts divide the extent.
       const bool takes_rows =
-          row >= long_extent && (by_rows || (parts > 1 && results * domain[variable] <= fewest_terms));
-      std::int64_t length = takes_rows ? 1 : domain[variable] / parts + 1;
-      if (length >= long_extent) length = ir::round_up(length, length >= part_alignment ? part_alignment : 32);
+          likely(row >= long_extent) && (by_rows || (parts > 1 && likely(results * domain[variable] <= fewest_terms)));
+      const bool takes_each = takes_rows || likely(domain[variable] < parts);
+      Size length = takes_each ? Size(1) : domain[variable] / parts + 1;
+      if (likely(length >= long_extent))
+        length = ir::round_up(length, likely(length >= part_alignment) ? part_alignment : 32);
       lengths.push_back(parts == 1 && !takes_rows ? domain[variable] : length);
-      counts.push_back(length == 1 ? domain[variable] : parts);
+      counts.push_back(takes_each ? domain[variable] : Size(parts));
       results *= counts.back();
-      parts = length == 1 && parts > 2 * domain[variable] ? usual_count(parts / domain[variable]) : 1;
+      parts = takes_each && likely(parts > 2 * domain[variable]) ? usual_count(parts / typical(domain[variable])) : 1;
     }
 
     const int cut = static_cast<int>(order.size());
@@ -191,7 +194,7 @@ class Splitter {
     }
     const Scalar body = ir::substitute(reduction.body(), values);
     const Scalar term = term_where(all_hold(limits), ir::cast(body, ir::compute_type(body.dtype())), reduction);
-    Shape shape = counts;
+    Sizes shape = counts;
     shape.insert(shape.end(), reduction.shape().begin(), reduction.shape().end());
     const Definition partial = reduction.with_domain(shape, lengths, term);
 

@@ -72,7 +72,7 @@ std::optional<GemmSize> size_as_product(const Definition& sum) {
   for (int axis = 0; axis < sum.rank(); ++axis) {
     const bool is_row = reads.front().uses(axis);
     if (is_row == reads.back().uses(axis)) {
-      size.count *= static_cast<double>(sum.shape()[axis]);
+      size.count *= estimate(sum.shape()[axis]);
     } else {
       (is_row ? size.m : size.n) *= sum.shape()[axis];
     }
@@ -140,8 +140,7 @@ class SavingCosts {
   }
 
   Traits of_product(const GemmSize& size) const {
-    const auto [m, n, k] =
-        std::array{static_cast<double>(size.m), static_cast<double>(size.n), static_cast<double>(size.k)};
+    const auto [m, n, k] = std::array{estimate(size.m), estimate(size.n), estimate(size.k)};
     const double growth = m * n / (k * (m + n));
     return {growth, growth > 1 && size.k <= longest_streamed_sum};
   }
@@ -172,10 +171,10 @@ class SavingCosts {
   double arithmetic(const Definition& tensor) const {
     const double points = points_in(tensor.domain());
     if (tensor.is_solver()) {
-      const auto rows = static_cast<double>(tensor.shape()[tensor.rank() - 2]);
-      return points == 0 ? 0
-                         : cost_.lapack(rows, points / rows / static_cast<double>(tensor.domain().back()),
-                                        points * rows, tensor.dtype());
+      const auto rows = estimate(tensor.shape()[tensor.rank() - 2]);
+      return points == 0
+                 ? 0
+                 : cost_.lapack(rows, points / rows / estimate(tensor.domain().back()), points * rows, tensor.dtype());
     }
     if (const std::optional<GemmSize> size = size_as_product(tensor)) return cost_.gemm(*size, tensor.dtype());
     const double combining = tensor.kind() == Definition::Kind::map ? 0 : 1;

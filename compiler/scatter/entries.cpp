@@ -21,16 +21,17 @@ Scalar merged_place(const ir::Scatter& scatter, const std::vector<int>& axes) {
   if (axes.size() == 1) return scatter.subscripts[axes.front()];
   Scalar place = ir::zero(DType::i64);
   for (const int axis : axes) {
-    const std::int64_t extent = scatter.shape[axis];
-    place = ir::binary(Op::add, with_number(Op::mul, place, extent), ir::clamped(scatter.subscripts[axis], extent));
+    const Size extent = scatter.shape[axis];
+    place = ir::binary(Op::add, ir::binary(Op::mul, place, ir::size_value(extent)),
+                       ir::clamped(scatter.subscripts[axis], extent));
   }
   return ir::select(scatter.is_inside(), place, ir::constant(std::int64_t{-1}, DType::i64));
 }
 
 }  // namespace
 
-Shape Entries::shape() const {
-  Shape extents = domain;
+Sizes Entries::shape() const {
+  Sizes extents = domain;
   extents[axis] = places;
   return extents;
 }
@@ -51,8 +52,8 @@ ir::Scatter Entries::as_scatter() const {
   return {shape(), domain, std::move(subscripts), term};
 }
 
-Entries Entries::with_variable(int position, std::int64_t extent) const {
-  Shape wider = domain;
+Entries Entries::with_variable(int position, Size extent) const {
+  Sizes wider = domain;
   wider.insert(wider.begin() + position, extent);
   std::vector<Index> renaming = ir::axes_of(wider);
   renaming.erase(renaming.begin() + position);
@@ -70,7 +71,7 @@ Flattened flattened(const ir::Definition& definition) {
   const std::vector<int> summed = scatter.summed_variables();
   const std::vector<Index> axes = ir::axes_of(scatter.shape);
 
-  Shape domain;
+  Sizes domain;
   std::vector<Index> subscripts;
   std::vector<Index> values(scatter.domain.size());
   int merged = 0;
@@ -84,13 +85,13 @@ Flattened flattened(const ir::Definition& definition) {
     subscripts.push_back(axes[axis]);
   }
 
-  std::int64_t places = 1;
+  Size places = 1;
   subscripts[merged] = 0;
   for (const int axis : computed) {
     places *= scatter.shape[axis];
     subscripts[merged] = subscripts[merged] * scatter.shape[axis] + axes[axis];
   }
-  Shape counts;
+  Sizes counts;
   for (const int variable : summed) counts.push_back(scatter.domain[variable]);
   domain[merged] = ir::element_count(counts);
   const std::vector<Index> digits = ir::unflatten(Index::axis(merged, domain[merged]), counts);
@@ -102,7 +103,7 @@ Flattened flattened(const ir::Definition& definition) {
           std::move(subscripts)};
 }
 
-DType counting_type(std::int64_t count) { return count < (1 << 30) ? DType::i32 : DType::i64; }
+DType counting_type(Size count) { return upper_bound(count) < (1 << 30) ? DType::i32 : DType::i64; }
 
 Scalar with_number(Op op, const Scalar& a, const ir::Number& b) {
   return ir::binary(op, a, ir::constant(b, a.dtype()));
@@ -118,7 +119,7 @@ Scalar element_at(const ir::Definition& tensor, std::vector<Scalar> subscripts) 
                                              : ir::gather(tensor, std::move(subscripts));
 }
 
-std::vector<Scalar> variable_values(const Shape& extents) {
+std::vector<Scalar> variable_values(const Sizes& extents) {
   std::vector<Scalar> values;
   for (const Index& variable : ir::axes_of(extents)) values.push_back(ir::index_value(variable));
   return values;

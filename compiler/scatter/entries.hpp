@@ -12,22 +12,22 @@ namespace tensorc::compiler {
 /// each function that computes it gives that element as a value of those variables, maybe in a wider type.
 struct Entries {
   std::string name;
-  Shape domain;
-  int axis;             ///< Its variable counts the entries that can meet.
-  std::int64_t places;  ///< The extent of the result along it.
-  ir::Scalar place;     ///< An i64. An entry whose place is outside is dropped.
+  Sizes domain;
+  int axis;          ///< Its variable counts the entries that can meet.
+  Size places;       ///< The extent of the result along it.
+  ir::Scalar place;  ///< An i64. An entry whose place is outside is dropped.
   ir::Scalar term;
 
-  std::int64_t count() const { return domain[axis]; }
+  Size count() const { return domain[axis]; }
   /// Of the result.
-  Shape shape() const;
+  Sizes shape() const;
   /// The other variables that the place depends on. Along the rest, an entry is a whole slice.
   std::vector<int> batch() const;
   ir::Scalar is_kept() const;
   ir::Scatter as_scatter() const;
 
   /// The same with one more variable, on which nothing depends yet.
-  Entries with_variable(int position, std::int64_t extent) const;
+  Entries with_variable(int position, Size extent) const;
 };
 
 struct Flattened {
@@ -39,7 +39,7 @@ struct Flattened {
 Flattened flattened(const ir::Definition& definition);
 
 /// i32 if that holds this many with room to spare, and otherwise i64.
-DType counting_type(std::int64_t count);
+DType counting_type(Size count);
 
 /// `a op b`, with `b` in the type of `a`.
 ir::Scalar with_number(ir::Op op, const ir::Scalar& a, const ir::Number& b);
@@ -48,6 +48,6 @@ ir::Scalar with_number(ir::Op op, const ir::Scalar& a, const ir::Number& b);
 ir::Scalar element_at(const ir::Definition& tensor, std::vector<ir::Scalar> subscripts);
 
 /// The variables of a box, as values.
-std::vector<ir::Scalar> variable_values(const Shape& extents);
+std::vector<ir::Scalar> variable_values(const Sizes& extents);
 
 }  // namespace tensorc::compiler

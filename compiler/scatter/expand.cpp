@@ -33,14 +33,14 @@ Target on_one_thread(Target target) {
 bool is_cheapest_as_reduction(const Definition& scatter, const CostModel& cost) {
   if (ir::Scatter::of(scatter).computed_axes().empty()) return true;
   const Entries entries = flattened(scatter).entries;
-  if (entries.count() == 1) return true;
+  if (surely(entries.count() == 1)) return true;
   // A long one would be split among a CPU's threads.
-  if (!cost.target().is_gpu() && entries.count() > Indexer::largest_fixed) return false;
+  if (!cost.target().is_gpu() && !Indexer::is_fixed(entries.count())) return false;
   const double terms = points_in(entries.domain);
-  const auto places = static_cast<double>(entries.places);
+  const auto places = estimate(entries.places);
   const double operations = operations_of(scatter.body()) + 3;
   const double elements = terms * std::max(places / places_sharing_terms, 1.0);
-  const double cached = entries.count() <= Indexer::largest_fixed ? terms : elements;
+  const double cached = Indexer::is_fixed(entries.count()) ? terms : elements;
   const double bytes = (cached + points_in(scatter.shape())) * size_of(scatter.dtype());
   return cost.reduction(terms * places, operations, bytes, DType::i64) <=
          std::min(seconds_by_updates(entries, cost), seconds_by_segments(entries, cost));

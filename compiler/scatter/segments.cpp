@@ -26,14 +26,14 @@ constexpr std::int64_t most_top_items = 2 * items_in_chunk;
 
 /// The entries' places in rows, one for each point of the batch. One that is dropped comes after all the others.
 Definition keys_of(const Entries& entries, const ChosenAxes& batch) {
-  const Shape shape{ir::element_count(batch.shape), entries.count()};
+  const Sizes shape{ir::element_count(batch.shape), entries.count()};
   const std::vector<Index> axes = ir::axes_of(shape);
   const std::vector<Index> digits = ir::unflatten(axes[0], batch.shape);
   std::vector<Index> values;
   for (const Index& axis : batch.renaming) values.push_back(axis.substitute(digits));
   values[entries.axis] = axes[1];
   const DType type = counting_type(std::max(entries.count(), entries.places));
-  const Scalar key = ir::select(entries.is_kept(), ir::cast(entries.place, type), ir::constant(entries.places, type));
+  const Scalar key = ir::select(entries.is_kept(), ir::cast(entries.place, type), ir::size_value(entries.places, type));
   return Definition::map("places", shape, ir::substitute(key, values));
 }
 
@@ -71,7 +71,7 @@ class SegmentSummer {
         items_(entries.count()) {}
 
   Scalar run() && {
-    const Shape shape = entries_.shape();
+    const Sizes shape = entries_.shape();
     const Scalar place = ir::index_value(Index::axis(entries_.axis, entries_.places));
     Scalar total = ir::zero(ir::compute_type(entries_.term.dtype()));
     for (bool is_first = true;; is_first = false) {
@@ -105,7 +105,7 @@ class SegmentSummer {
   }
 
   /// In the form whose loop the lowering ends early.
-  Definition sum_of_items(const Shape& shape, const Scalar& begin, const Scalar& end, std::int64_t most) const {
+  Definition sum_of_items(const Sizes& shape, const Scalar& begin, const Scalar& end, std::int64_t most) const {
     const Scalar step = ir::cast(ir::index_value(Index::axis(static_cast<int>(shape.size()), most)), begin.dtype());
     const Scalar item = item_at(with_number(Op::minimum, ir::binary(Op::add, begin, step), items_ - 1));
     const Scalar counts = ir::binary(Op::less, step, ir::binary(Op::sub, end, begin));
@@ -113,7 +113,7 @@ class SegmentSummer {
   }
 
   void climb() {
-    Shape shape = entries_.domain;
+    Sizes shape = entries_.domain;
     shape[entries_.axis] = ir::ceil_div(items_, items_in_chunk);
     const Index first = Index::axis(entries_.axis, shape[entries_.axis]) * items_in_chunk;
     const Scalar end = in_row(bounds_, 1, in_row(sorted_, 0, ir::index_value(first * span_)));
@@ -139,12 +139,15 @@ class SegmentSummer {
 Scalar sum_of_segments(const Entries& entries, const CostModel& cost) { return SegmentSummer(entries, cost).run(); }
 
 double seconds_by_segments(const Entries& entries, const CostModel& cost) {
+  // The passes of a sort follow from its very length.
+  if (std::ranges::any_of(entries.domain, &Size::is_symbolic) || entries.places.is_symbolic())
+    return std::numeric_limits<double>::infinity();
   const ScatterRates& rates = cost.target().rates.scatters;
   const std::int64_t rows = ir::element_count(ChosenAxes(entries.batch(), entries.domain).shape);
   int launches = 4;
   for (std::int64_t items = entries.count(); items > most_top_items; items = ir::ceil_div(items, items_in_chunk))
     ++launches;
-  const double slices = static_cast<double>(rows) * static_cast<double>(entries.count() + entries.places);
+  const double slices = static_cast<double>(rows) * estimate(entries.count() + entries.places);
   const double bytes = (points_in(entries.domain) + points_in(entries.shape())) * size_of(entries.term.dtype());
   return seconds_to_sort(rows, entries.count(), entries.places + 1, cost) + launches * cost.launch() +
          slices * rates.segment_seconds + cost.moving(bytes);

@@ -67,7 +67,7 @@ class KeyRows {
 
   /// Where each key goes if the rows are sorted by whole keys.
   Definition ranks() const {
-    const std::vector<Index> i = ir::axes_of(Shape{rows(), count(), count()});
+    const std::vector<Index> i = ir::axes_of(Sizes{rows(), count(), count()});
     const Scalar is_earlier = ir::cast(ir::at_most(i[2], i[1] - 1), tensor_.dtype());
     const Scalar precedes = ir::binary(Op::less, key(i[0], i[2]), ir::binary(Op::add, key(i[0], i[1]), is_earlier));
     return Definition::reduce("ranks", {rows(), count()}, Op::add, {count()}, ir::cast(precedes, tensor_.dtype()));
@@ -87,7 +87,7 @@ class KeyRows {
       return ir::cast(with_number(Op::floor_div, own, std::uint64_t{1} << shift), DType::i64);
     };
 
-    const Shape tiled{rows(), tiles, keys_in_tile};
+    const Sizes tiled{rows(), tiles, keys_in_tile};
     const std::vector<Index> t = ir::axes_of(tiled);
     const Index n = t[1] * keys_in_tile + t[2];
     const Scalar exists = ir::at_most(n, count() - 1);
@@ -108,7 +108,7 @@ class KeyRows {
     const Definition starts = Definition::scan("starts of digits", {rows(), radix}, 1, of_previous);
 
     // Counting back from the end of its tile's run, a key comes before the later ones with its digit.
-    const std::vector<Index> k = ir::axes_of(Shape{rows(), tiles, keys_in_tile, keys_in_tile});
+    const std::vector<Index> k = ir::axes_of(Sizes{rows(), tiles, keys_in_tile, keys_in_tile});
     const Index other = k[1] * keys_in_tile + k[3];
     const Scalar is_alike = ir::binary(Op::equal, bits_at(k[0], other), bits_at(k[0], n));
     // Compared as values: a mask would split so short a loop into pieces, between which a GPU's threads diverge.
@@ -126,9 +126,9 @@ class KeyRows {
 
   /// `ranks` has a row for each of these, which may be in tiles.
   KeyRows permuted(const Definition& ranks) const {
-    const Shape shape{2, rows(), count()};
+    const Sizes shape{2, rows(), count()};
     const std::vector<Index> i = ir::axes_of(shape);
-    const Shape in_row(ranks.shape().begin() + 1, ranks.shape().end());
+    const Sizes in_row(ranks.shape().begin() + 1, ranks.shape().end());
     std::vector<Index> place = ir::unflatten(i[2], in_row);
     place.insert(place.begin(), i[1]);
     const Scalar rank = ir::load(ranks, place);
@@ -175,8 +175,8 @@ Definition expanded_sort(const Definition& places, const Definition& keys, const
       seconds_by_digits(static_cast<double>(all), bits, cost))
     return ir::Scatter::of(places).defined(places.name(), ir::Collisions::permutation);
 
-  const Shape batch(keys.shape().begin(), keys.shape().end() - 1);
-  const Shape matrix{all / count, count};
+  const Sizes batch(keys.shape().begin(), keys.shape().end() - 1);
+  const Sizes matrix{all / count, count};
   const std::vector<Index> m = ir::axes_of(matrix);
   std::vector<Index> given = ir::unflatten(m[0], batch);
   given.push_back(m[1]);

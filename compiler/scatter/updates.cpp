@@ -45,12 +45,14 @@ struct UpdateRoute {
 };
 
 std::int64_t copies_for(const Entries& entries, bool is_atomic) {
-  const std::int64_t owners = ir::element_count({entries.domain.begin(), entries.domain.begin() + entries.axis});
+  const std::int64_t owners =
+      typical(ir::element_count(Sizes(entries.domain.begin(), entries.domain.begin() + entries.axis)));
+  const std::int64_t count = typical(entries.count());
   const std::int64_t wanted =
-      is_atomic ? elements_wanted / ir::element_count(entries.shape())
-                : std::min(owners_wanted, ir::element_count(entries.domain) / fewest_owned_terms) / owners;
-  const std::int64_t most = std::min(
-      {wanted, entries.count() / entries.places / fewest_terms_in_copy, entries.count() / (longest_plain_sum + 1)});
+      is_atomic ? elements_wanted / typical(ir::element_count(entries.shape()))
+                : std::min(owners_wanted, typical(ir::element_count(entries.domain)) / fewest_owned_terms) / owners;
+  const std::int64_t most =
+      std::min({wanted, count / typical(entries.places) / fewest_terms_in_copy, count / (longest_plain_sum + 1)});
   return static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::max<std::int64_t>(most, 1)));
 }
 
@@ -71,9 +73,10 @@ UpdateRoute estimated(const Entries& entries, bool is_atomic, bool has_leaders, 
   const double terms = points_in(entries.domain);
   const double results = points_in(entries.shape());
   const double rows = points_in(entries.domain, entries.place.variables() & ~(VariableSet{1} << entries.axis));
-  const double slices = rows * static_cast<double>(entries.count());
+  const double slices = rows * estimate(entries.count());
   const bool tries_common_unit = terms * rates.update_seconds >= launches_for_range * cost.launch();
-  const double each = sum_bytes(dtype, ir::ceil_div(entries.count(), copies), is_atomic, tries_common_unit);
+  const double each =
+      sum_bytes(dtype, upper_bound(ir::ceil_div(entries.count(), copies)), is_atomic, tries_common_unit);
   const double kept = each * (has_leaders ? terms : results * static_cast<double>(copies));
 
   const int passes = is_atomic && ir::is_inexact(dtype) ? 2 : 1;
@@ -83,11 +86,11 @@ UpdateRoute estimated(const Entries& entries, bool is_atomic, bool has_leaders, 
   double updates = updating_passes * std::max(slices, terms * each / passes / rates.update_bytes);
   double bytes = passes * terms * size_of(dtype) + 2 * kept + results * size_of(dtype);
   if (kept > rates.cached_bytes * static_cast<double>(copies)) bytes += terms * each;
-  if (target.is_gpu() && !is_atomic) launches += wait_in_launches * static_cast<double>(entries.count());
+  if (target.is_gpu() && !is_atomic) launches += wait_in_launches * estimate(entries.count());
   if (has_leaders) {
     launches += 2;
     updates += 2 * slices;
-    bytes += 2 * rows * static_cast<double>(entries.places) * size_of(counting_type(entries.count()));
+    bytes += 2 * rows * estimate(entries.places) * size_of(counting_type(entries.count()));
   }
   return {is_atomic, copies, has_leaders, tries_common_unit,
           launches * cost.launch() + updates * rates.update_seconds + cost.moving(bytes)};
@@ -97,7 +100,7 @@ UpdateRoute cheapest_updates(const Entries& entries, const CostModel& cost) {
   const Target& target = cost.target();
   UpdateRoute best;
   for (const bool is_atomic : {false, true}) {
-    if (is_atomic ? !target.has_atomics : target.is_gpu() && entries.count() > longest_plain_sum) continue;
+    if (is_atomic ? !target.has_atomics : target.is_gpu() && upper_bound(entries.count()) > longest_plain_sum) continue;
     for (const bool has_leaders : {false, true}) {
       const UpdateRoute route = estimated(entries, is_atomic, has_leaders, cost);
       if (route.seconds < best.seconds) best = route;
@@ -131,7 +134,7 @@ Scalar sum_of_reals(Entries entries, const UpdateRoute& route) {
     if (size_of(dtype) < size_of(DType::i32)) entries.term = ir::cast(entries.term, DType::i32);
     return scattered(entries, Collisions::atomic);
   }
-  if (ir::is_float(dtype) && entries.count() > longest_plain_sum) {
+  if (ir::is_float(dtype) && upper_bound(entries.count()) > longest_plain_sum) {
     if (dtype == DType::f64) return compensated_sum(entries);
     entries.term = ir::cast(entries.term, DType::f64);
   }
@@ -173,7 +176,7 @@ Scalar sum_in_copies(const Entries& entries, const UpdateRoute& route) {
   if (copies == 1) return sum_in_one_copy(entries, route);
   const int position = route.is_atomic ? entries.axis + 1 : 0;
   Entries shares = entries.with_variable(position, copies);
-  const std::int64_t length = ir::ceil_div(entries.count(), copies);
+  const Size length = ir::ceil_div(entries.count(), copies);
   shares.domain[shares.axis] = length;
   std::vector<Index> values = ir::axes_of(shares.domain);
   Index& entry = values[shares.axis];

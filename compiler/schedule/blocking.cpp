@@ -244,7 +244,8 @@ std::vector<Dimension> Blocking::sides() const {
 
 int aligned_lanes(const Dimension& dimension, const Touch& touch, int most) {
   if (!touch.is_aligned || !touch.offset.is_linear() || touch.step(dimension.variables.back()) != 1) return 1;
-  return static_cast<int>(std::gcd(std::gcd(start_of(dimension, touch).common_factor(), dimension.extent), most));
+  return static_cast<int>(
+      std::gcd(std::gcd(start_of(dimension, touch).common_factor(), constant_divisor(dimension.extent)), most));
 }
 
 std::optional<Blocking> product_in(const Nest& nest, const Survey& survey) {

@@ -23,7 +23,7 @@ struct StagedFactor {
 struct Blocking {
   ir::Scalar product;  ///< The load of it in the nest's value.
   std::array<StagedFactor, 2> factors;
-  Shape extents;  ///< Of all variables.
+  Sizes extents;  ///< Of all variables.
   Sweep grid{};   ///< A block is one step of it.
   Sweep sum{};    ///< A slice is one step of it.
   /// Whether a large tensor runs through memory along an axis that is not the result's innermost row or column.

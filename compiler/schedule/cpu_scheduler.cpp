@@ -73,7 +73,8 @@ class CpuScheduler : public Scheduler {
       grid().back().lanes = std::min(grid().back().lanes, most_transposed_lanes);
       // A short side is taken whole, since what is left of it would be gathered.
       Dimension& across = grid()[grid().size() - 2];
-      if (across.extent < 2 * across.unroll) across.unroll = static_cast<int>(across.extent);
+      if (across.is_fixed() && across.usual_extent() < 2 * across.unroll)
+        across.unroll = static_cast<int>(across.usual_extent());
     }
     if (!schedule_.streams) return;
     // Only whole cache lines can be streamed.
@@ -108,7 +109,7 @@ class CpuScheduler : public Scheduler {
 
   /// As wide as can be while the threads get equal shares, but no less than the `least` that make a task.
   std::int64_t strip_steps(std::int64_t least) const {
-    const std::int64_t steps = grid().back().steps();
+    const std::int64_t steps = grid().back().usual_steps();
     // Masks make strips unequal, so that a thread needs several.
     const std::int64_t tasks = std::int64_t{target_.processors} * (survey_.indices.empty() ? 1 : 2);
     const std::int64_t strips =
@@ -124,17 +125,18 @@ class CpuScheduler : public Scheduler {
     // Most of the code for a segment finds its terms, and is the same for all vectors.
     const int room = room_to_unroll(survey_, across.lanes, 2) * (survey_.sums_segments ? vectors_at_once : 1);
     const int most = std::min(widest_tile_bytes / (across.lanes * largest.bytes), room);
-    if (across.is_fixed() && across.steps() > most) return;
-    const std::int64_t vectors = across.is_fixed() ? across.steps() : across.extent / across.lanes;
+    if (across.is_fixed() && across.usual_steps() > most) return;
+    const std::int64_t vectors = across.is_fixed() ? across.usual_steps() : across.usual_extent() / across.lanes;
     across.unroll = vectors < most ? static_cast<int>(vectors) : std::max(most, 1);
   }
 
   /// A short dimension that is not whole vectors takes a few that overlap.
   void overlap_vectors(Dimension& last) const {
-    const auto lanes = static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(last.extent, last.lanes)));
-    const std::int64_t vectors = ir::ceil_div(last.extent, lanes);
-    if (!last.is_fixed() || last.extent % last.lanes == 0 || last.aligned) return;
-    if (transposes_ ? last.extent > last.lanes : vectors > most_overlapping) return;
+    const auto lanes =
+        static_cast<int>(std::bit_floor<std::uint64_t>(std::min<std::int64_t>(last.usual_extent(), last.lanes)));
+    const std::int64_t vectors = ir::ceil_div(last.usual_extent(), lanes);
+    if (!last.is_fixed() || divides(last.lanes, last.extent) || last.aligned) return;
+    if (transposes_ ? last.usual_extent() > last.lanes : vectors > most_overlapping) return;
     last.lanes = lanes;
     last.unroll = static_cast<int>(vectors);
     last.overlaps = true;
@@ -147,8 +149,8 @@ class CpuScheduler : public Scheduler {
     if (!survey_.indices.empty() || std::ranges::any_of(nest_.stored, is_result)) return;
     for (Dimension& dimension : grid()) {
       const bool streams =
-          dimension.lanes > 1 && schedule_.streams && (dimension.aligned || dimension.extent % dimension.lanes == 0);
-      if (dimension.span() > 1 && dimension.extent >= dimension.span() && !streams &&
+          dimension.lanes > 1 && schedule_.streams && (dimension.aligned || divides(dimension.lanes, dimension.extent));
+      if (dimension.span() > 1 && surely(dimension.extent >= dimension.span()) && !streams &&
           is_evenly_strided(dimension, survey_))
         dimension.overlaps = true;
     }
@@ -166,7 +168,7 @@ class CpuScheduler : public Scheduler {
       work += touch.count * (survey_.is_scattered(touch) ? cache_line : touch.bytes);
     double room = cached(task_bytes) * static_cast<double>(grid_steps()) / work;
     for (auto dimension = grid().rbegin(); dimension != grid().rend(); ++dimension) {
-      std::int64_t most = dimension->steps();
+      std::int64_t most = dimension->usual_steps();
       // A transposition reads as many rows at once as its task has columns.
       if (transposes_ && dimension == grid().rbegin() && 2 * most * dimension->lanes > 3 * most_streams) {
         most = most_streams / dimension->lanes;
@@ -187,9 +189,9 @@ class CpuScheduler : public Scheduler {
     if (survey_.nodes > 1 || grid().size() < 2 || !grid().back().is_fixed() || has_wide_gathers) return 0;
     for (const Touch& touch : survey_.touches) {
       if (touch.is_store || !survey_.is_scattered(touch) || !is_large(touch.count * cache_line)) continue;
-      const std::int64_t block = touch.step(grid()[grid().size() - 2].variables.back());
+      const std::int64_t block = typical(touch.step(grid()[grid().size() - 2].variables.back()));
       if (block > 0 && block <= largest_block)
-        return static_cast<int>(ir::ceil_div(elements_ahead, grid().back().extent) * block * touch.bytes);
+        return static_cast<int>(ir::ceil_div(elements_ahead, grid().back().usual_extent()) * block * touch.bytes);
     }
     return 0;
   }
@@ -212,7 +214,8 @@ class CpuScheduler : public Scheduler {
     // Each step of a running sum waits for the last one's compensation.
     if (scans && schedule_.along_rows && !inner.is_fixed())
       inner.unroll = std::min(vectors_at_once, room_to_unroll(swept, inner.lanes, schedule_.grid.points()));
-    if (adds_in_trees(swept)) inner.unroll = static_cast<int>(std::min<std::int64_t>(inner.steps(), vectors_at_once));
+    if (adds_in_trees(swept))
+      inner.unroll = static_cast<int>(std::min<std::int64_t>(inner.usual_steps(), vectors_at_once));
   }
 };
 

@@ -155,7 +155,7 @@ std::vector<Evaluator::Reached> Evaluator::reached_by(const Scalar& read, const 
   const auto [affine, computed] = split_subscripts(read);
   const ir::Index known = view.offset_of(affine);
   std::int64_t grain = 0;
-  for (const auto& [axis, term] : computed) grain = std::gcd(grain, view.strides[axis]);
+  for (const auto& [axis, term] : computed) grain = std::gcd(grain, constant_divisor(view.strides[axis]));
   grain = std::max<std::int64_t>(grain, 1);
   const std::int64_t farthest =
       memory_.reach_of(view.argument).size() + std::max(known.bounds().hi, -known.bounds().lo) + grain;

@@ -125,10 +125,10 @@ class GpuScheduler : public Scheduler {
   /// Brings in the load's next dimension where its run would otherwise be short.
   void lengthen_run(const Touch& load) {
     const auto run = grid().end() - (transposes_ ? 2 : 1);
-    if (run == grid().begin() || run->extent * load.bytes > short_run_bytes) return;
+    if (run == grid().begin() || run->usual_extent() * load.bytes > short_run_bytes) return;
     const auto next = std::ranges::min_element(grid().begin(), run, {},
                                                [&](const Dimension& outer) { return stride_along(outer, load); });
-    if (!transposes_) next->unroll = power_at_least(next->extent, 2);
+    if (!transposes_) next->unroll = power_at_least(next->usual_extent(), 2);
     std::rotate(next, next + 1, !transposes_ && next + 1 != run ? run - 1 : run);
   }
 
@@ -188,7 +188,7 @@ class GpuScheduler : public Scheduler {
     const bool passes_over_all = survey_.reductions.empty() || (!nest_.row_axes.empty() && is_true(nest_.active));
     double longest = passes_over_all ? static_cast<double>(longest_row()) : 0;
     for (const ir::Definition& reduction : survey_.reductions) {
-      const auto rows = static_cast<double>(ir::element_count(reduction.shape()));
+      const auto rows = estimate(ir::element_count(reduction.shape()));
       longest = std::max(longest, working_zone(reduction).volume() / rows);
     }
     return longest / row_lanes();
@@ -245,7 +245,7 @@ class GpuScheduler : public Scheduler {
     Dimension& last = grid().back();
     const bool has_many_lanes = last.lanes > 4;
     // Skipping the masks pays where there are many of them to a vector, and whole subgroups go the same way.
-    if (has_many_lanes && last.extent >= 2048) schedule_.grid.splitting = Splitting::always;
+    if (has_many_lanes && last.usual_extent() >= 2048) schedule_.grid.splitting = Splitting::always;
     if (grid().size() == 1) last.threads = block_threads();
     if (is_small()) return;
     if (last.lanes == 1 && is_mostly_unaligned()) {
@@ -261,7 +261,8 @@ class GpuScheduler : public Scheduler {
     const bool has_heavy_load = std::ranges::any_of(survey_.touches, is_heavy_load);
     const bool doubles = (has_many_lanes && !last.aligned) || !has_heavy_load;
     Dimension& doubled = grid().size() > 1 ? grid()[grid().size() - 2] : last;
-    if (doubles && schedule_.grid.points() == 1 && (doubled.extent % 2 == 0 || !doubled.is_fixed())) doubled.unroll = 2;
+    if (doubles && schedule_.grid.points() == 1 && (divides(2, doubled.extent) || !doubled.is_fixed()))
+      doubled.unroll = 2;
     // Each trip to memory for a small operand interrupts the stores.
     if (!has_heavy_load) schedule_.prefetch = cache_line_bytes;
   }
@@ -275,8 +276,8 @@ class GpuScheduler : public Scheduler {
     inner.interleaves = true;
     if (scans || inner.is_fixed()) return;
     // A thread holds no more vectors than the row has for it.
-    inner.unroll = holds_rows() ? power_at_least(inner.steps(), held_vectors()) : 2;
-    inner.is_one_step = holds_rows() && inner.steps() == 1;
+    inner.unroll = holds_rows() ? power_at_least(upper_bound(inner.steps()), held_vectors()) : 2;
+    inner.is_one_step = holds_rows() && surely(inner.steps() == 1);
     sweep.has_ragged_ends = inner.aligned && survey_.row_loops.size() > 1 && survey_.indices.empty();
     if (sweep.has_ragged_ends) sweep.splitting = Splitting::always;
   }

@@ -8,7 +8,7 @@ using ir::loop::Builder;
 using ir::loop::Opcode;
 
 /// Takes the lowest digit, in base `count`, off `number`.
-Ref take_digit(Indexer& indexer, Ref& number, std::int64_t count, bool fixed) {
+Ref take_digit(Indexer& indexer, Ref& number, const Size& count, bool fixed) {
   const Ref whole = number;
   number = indexer.divide(whole, count, fixed);
   return whole - number * indexer.number(count, whole.element(), fixed);
@@ -21,7 +21,7 @@ Grid map_tasks(Builder& builder, Indexer& indexer, const std::vector<Dimension>&
   for (std::size_t n = dimensions.size(); n-- > 0;) {
     const Dimension& dimension = dimensions[n];
     const bool fixed = dimension.is_fixed();
-    const std::int64_t tasks = ir::ceil_div(dimension.steps(), dimension.task);
+    const Size tasks = ir::ceil_div(dimension.steps(), dimension.task);
     grid.blocks *= tasks;
 
     Counter& counter = grid.counters[n];
@@ -46,7 +46,7 @@ Grid map_threads(Builder& builder, Indexer& indexer, const Schedule& schedule) {
   grid.member = schedule.along_rows ? floor_mod(grid.thread, schedule.team) : floor_div(grid.thread, teams);
 
   int group_size = 1;
-  std::int64_t steps = 1;
+  Size steps = 1;
   for (const Dimension& dimension : dimensions) {
     group_size *= dimension.threads;
     steps *= dimension.steps();
@@ -57,11 +57,13 @@ Grid map_threads(Builder& builder, Indexer& indexer, const Schedule& schedule) {
   const DType type = indexer.scalar_type(grid.blocks * groups);
   const Ref block = cast(builder.block(), type);
   Ref group = block * groups + cast(indexer.evaluate(floor_div(team, group_size)), type);
+  std::int64_t fewest_inner_steps = 1;
   const std::vector<Index> digits = thread_digits(floor_mod(team, group_size), schedule.grid);
   for (std::size_t n = dimensions.size(); n-- > 0;) {
-    const std::int64_t count = dimensions[n].steps();
+    const Size count = dimensions[n].steps();
     // The last block may run past the end of the outermost dimension.
-    const std::int64_t last = dimensions[n].step_range().hi + (n == 0 ? ir::ceil_div(groups - 1, steps / count) : 0);
+    const Size last = dimensions[n].step_range().hi + (n == 0 ? ir::ceil_div(groups - 1, fewest_inner_steps) : 0);
+    fewest_inner_steps *= lower_bound(count);
     const Ref step = n == 0 ? group : take_digit(indexer, group, count, dimensions[n].is_fixed());
     grid.positions[n] = {indexer.variable_for(step, {0, last}), digits[n]};
   }

@@ -12,7 +12,7 @@ namespace tensorc::compiler {
 struct Grid {
   std::vector<Position> positions{};  ///< In each dimension of the schedule's grid.
   std::vector<Counter> counters{};    ///< The loops of a CPU task.
-  std::int64_t blocks = 1;
+  Size blocks = 1;
   ir::Index thread{};  ///< In the block.
   ir::Index member{};  ///< In the team.
 };

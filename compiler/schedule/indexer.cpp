@@ -19,10 +19,11 @@ constexpr std::int64_t most_i32 = std::numeric_limits<std::int32_t>::max();
 
 /// A bound on the size of every partial sum and dividend in the index.
 std::int64_t magnitude_of(const Index& index) {
-  ir::Wide sum = std::abs(index.constant());
+  const auto most_of = [](const Size& size) { return std::max(upper_bound(size), upper_bound(-size)); };
+  ir::Wide sum = most_of(index.constant());
   std::int64_t inner = 0;
   for (const auto& [coefficient, atom] : index.terms()) {
-    sum += ir::Wide{std::abs(coefficient)} * std::max(atom->range.hi, -atom->range.lo);
+    sum += ir::Wide{most_of(coefficient)} * std::max(most_of(atom->range.hi), most_of(atom->range.lo));
     inner = std::max(inner, magnitude_of(atom->dividend));
   }
   return std::max(ir::saturate(sum), inner);
@@ -36,15 +37,15 @@ Index without_idle_lanes(const Index& index) {
   const Index first = index.substitute(Indexer::lane, 0);
   const std::int64_t step = (first - first.constant()).common_factor();
   const ir::Interval within = (index - first + first.constant()).bounds();
-  return step > 0 && ir::floor_div(within.lo, step) == ir::floor_div(within.hi, step) ? first : index;
+  return step > 0 && surely(ir::floor_div(within.lo, step) == ir::floor_div(within.hi, step)) ? first : index;
 }
 
 }  // namespace
 
 bool is_certain(const Index& index) {
-  const auto is_long = [](const Index::Term& term) { return term.atom->range.size() > Indexer::largest_fixed; };
+  const auto is_long = [](const Index::Term& term) { return !Indexer::is_fixed(term.atom->range.size()); };
   const auto is_rising = [](const Index::Term& term) { return term.coefficient > 0; };
-  return index.bounds().lo >= 0 &&
+  return surely(index.bounds().lo >= 0) &&
          (std::ranges::none_of(index.terms(), is_long) || std::ranges::all_of(index.terms(), is_rising));
 }
 
@@ -57,7 +58,7 @@ int lanes_of(const Index& index) {
   return lanes;
 }
 
-Index Indexer::variable(ir::Interval range) {
+Index Indexer::variable(const ir::Interval& range) {
   bound_.emplace_back();
   return Index::variable(static_cast<int>(bound_.size()) - 1, range);
 }
@@ -66,16 +67,16 @@ void Indexer::bind(const Index& variable, Ref value) {
   if (!variable.is_constant()) bound_[variable.as_variable()] = value;
 }
 
-Index Indexer::variable_for(Ref value, ir::Interval range) {
+Index Indexer::variable_for(Ref value, const ir::Interval& range) {
   Index index = variable(range);
   bind(index, value);
   return index;
 }
 
-Index Indexer::extent_variable(std::int64_t extent, int lanes, int axis) {
-  const int unit = is_gpu_ && extent % lanes == 0 ? lanes : 1;
+Index Indexer::extent_variable(const Size& extent, int lanes, int axis) {
+  const int unit = is_gpu_ && divides(lanes, extent) ? lanes : 1;
   const auto [known, is_new] = shared_variables_.try_emplace((ir::Hasher() << extent << unit << axis).digest());
-  if (is_new) known->second = variable_for(builder_.size(extent / unit, scalar_type(extent)), {0, extent});
+  if (is_new) known->second = variable_for(builder_.size(extent / unit, scalar_type(extent)), {0, upper_bound(extent)});
   return known->second * unit;
 }
 
@@ -89,12 +90,12 @@ Index Indexer::quotient_variable(const Index& dividend, int divisor) {
   return known->second;
 }
 
-Index Indexer::capped(const Index& index, std::int64_t most, bool fixed) {
-  if (fixed && index.is_constant()) return std::min(index.constant(), most);
-  if (fixed && index.bounds().hi <= most) return index;
+Index Indexer::capped(const Index& index, const Size& most, bool fixed) {
+  if (fixed && index.is_constant()) return min_of(index.constant(), most);
+  if (fixed && surely(index.bounds().hi <= most)) return index;
   const auto [known, is_new] = shared_variables_.try_emplace((ir::Hasher() << most << index.digest()).digest());
   if (is_new) {
-    known->second = variable({0, std::max<std::int64_t>(most, 1)});
+    known->second = variable({0, std::max<std::int64_t>(upper_bound(most), 1)});
     caps_.emplace(known->second.as_variable(), std::pair(index, number(most, type_for(index), fixed)));
   }
   return known->second;
@@ -111,7 +112,8 @@ bool Indexer::is_linear_in(const Index& index, int variable) const {
   return index.is_linear_in(variable) && std::ranges::none_of(quotients_, hides_it);
 }
 
-DType Indexer::scalar_type(std::int64_t magnitude) const {
+DType Indexer::scalar_type(const Size& reach) const {
+  const std::int64_t magnitude = upper_bound(reach);
   if (magnitude > most_i32 && !has_i64_)
     fail(
         "an index may reach {}, and the target lacks the type i64; convert indices with astype(i, i32) or astype(i, "
@@ -125,19 +127,34 @@ DType Indexer::type_for(const Index& index) const {
   return index.uses(lane) && magnitude <= most_i32 ? DType::i32 : scalar_type(magnitude);
 }
 
-Ref Indexer::number(std::int64_t value, DType type, bool fixed) {
-  return fixed ? builder_.constant(value, type) : builder_.size(value, type);
+Ref Indexer::number(const Size& value, DType type, bool fixed) {
+  return fixed && !value.is_symbolic() ? builder_.constant(value.example(), type) : builder_.size(value, type);
 }
 
-Ref Indexer::occurrence(std::int64_t value, DType type, const ir::Digest& place) {
+Ref Indexer::occurrence(const Size& value, DType type, const ir::Digest& place) {
   // Offsets within a tile stay in the code; a long extent less such an offset is still above this.
-  if (std::abs(value) <= fixed_up_to_ || std::abs(value) == largest_fixed) return builder_.constant(value, type);
+  const std::int64_t distance = std::abs(value.example());
+  if (!value.is_symbolic() && (distance <= fixed_up_to_ || distance == largest_fixed))
+    return builder_.constant(value.example(), type);
   Ref& parameter = parameters_[(ir::Hasher() << value << type << place).digest()];
   if (!parameter) parameter = builder_.size(value, type);
   return parameter;
 }
 
-Ref Indexer::divide(Ref dividend, std::int64_t divisor, bool fixed) {
+// With m = (2^w - 1) // d and n < 2^w, n * m >> w is n // d or one less.
+Ref Indexer::divide_by_symbolic(Ref dividend, const Size& divisor) {
+  const DType type = dividend.element();
+  const DType bits = unsigned_type(type);
+  const std::int64_t most = type == DType::i32 ? most_i32 : std::numeric_limits<std::int64_t>::max();
+  const Ref multiplier = cast(occurrence(ir::floor_div(most, divisor), type, {}), bits);
+  const Ref guess = cast(apply(Opcode::mul_high, cast(dividend, bits) + cast(dividend, bits), multiplier), type);
+  const Ref step = occurrence(divisor, type, {});
+  return select(dividend - guess * step < step, guess, guess + 1);
+}
+
+Ref Indexer::divide(Ref dividend, const Size& by, bool fixed) {
+  if (by.is_symbolic()) return divide_by_symbolic(dividend, by);
+  const std::int64_t divisor = by;
   const DType type = dividend.element();
   const auto shift = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(divisor - 1)));
   if (fixed && divisor == std::int64_t{1} << shift) return dividend >> shift;
@@ -160,9 +177,10 @@ Ref Indexer::divide(Ref dividend, std::int64_t divisor, bool fixed) {
 Ref Indexer::evaluate(const Index::Atom& atom, DType type) {
   if (atom.kind != Kind::variable) {
     const Ref dividend = evaluate(atom.dividend);
-    const bool is_power = std::has_single_bit(static_cast<std::uint64_t>(atom.divisor));
-    const bool fixed = atom.divisor <= std::max(largest_fixed, fixed_up_to_) || is_power;
-    if (atom.kind == Kind::remainder && is_power) return cast(dividend & (atom.divisor - 1), type);
+    const std::int64_t divisor = atom.divisor.example();
+    const bool is_power = !atom.divisor.is_symbolic() && std::has_single_bit(static_cast<std::uint64_t>(divisor));
+    const bool fixed = divisor <= std::max(largest_fixed, fixed_up_to_) || is_power;
+    if (atom.kind == Kind::remainder && is_power) return cast(dividend & (divisor - 1), type);
     const Ref quotient = divide(dividend, atom.divisor, fixed);
     if (atom.kind == Kind::quotient) return cast(quotient, type);
     return cast(dividend - quotient * occurrence(atom.divisor, dividend.element(), atom.digest), type);
@@ -185,7 +203,8 @@ Ref Indexer::evaluate(const Index& index, DType type) {
   };
   std::vector<Addend> addends;
   for (const auto& [coefficient, atom] : index.terms()) {
-    addends.push_back({evaluate(*atom, type) * occurrence(std::abs(coefficient), type, atom->digest), coefficient < 0});
+    addends.push_back(
+        {evaluate(*atom, type) * occurrence(magnitude(coefficient), type, atom->digest), coefficient < 0});
   }
   // Outer terms first, so that their sum leaves the inner loops; vectors last, so that most of the work is scalar.
   std::ranges::stable_sort(addends, {}, [&](const Addend& addend) {

@@ -46,7 +46,7 @@ std::vector<Index> extremes(const std::vector<Index>& indices, bool greatest) {
 /// Whether two of these constraints rule each other out.
 bool contradictory(const std::vector<Index>& constraints) {
   return std::ranges::any_of(constraints, [&](const Index& a) {
-    return std::ranges::any_of(constraints, [&](const Index& b) { return (a + b).bounds().hi < 0; });
+    return std::ranges::any_of(constraints, [&](const Index& b) { return surely((a + b).bounds().hi < 0); });
   });
 }
 
@@ -140,12 +140,13 @@ class LoopEmitter {
 
   /// Narrows [begin, end) to where `constraint >= 0`.
   void narrow(const Index& constraint, const Index& counter, Ref* begin, Ref* end) {
-    const std::int64_t rate = constraint.coefficient(counter.as_variable());
+    const Size rate = constraint.coefficient(counter.as_variable());
     const Index rest = constraint - counter * rate;
     Ref* bound = rate > 0 ? begin : end;
     if (rate == 0 || bound == nullptr) return;
     const Ref distance = indexer_.evaluate(rate > 0 ? rate - 1 - rest : rest - rate);
-    const Ref steps = indexer_.divide(apply(Opcode::max, distance, distance.like(0.0)), std::abs(rate), true);
+    const Ref steps =
+        indexer_.divide(apply(Opcode::max, distance, distance.like(0.0)), magnitude(rate), !rate.is_symbolic());
     const DType type = size_of(steps.element()) > size_of(bound->element()) ? steps.element() : bound->element();
     const Ref limit = apply(Opcode::min, cast(steps, type), cast(*end, type));
     *bound = rate > 0 ? apply(Opcode::max, *begin, cast(limit, begin->element())) : cast(limit, end->element());

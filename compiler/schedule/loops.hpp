@@ -22,7 +22,7 @@ struct Counter {
 
 /// An expression that is wanted at the points of a box where `active` holds.
 struct Work {
-  Shape extents;
+  Sizes extents;
   ir::Scalar value;
   ir::Scalar active;
 };

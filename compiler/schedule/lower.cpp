@@ -408,7 +408,7 @@ class Lowering {
     const auto [condition, term] = split_term(reduction);
     // The rows of a product are summed as BLAS does until they get long: registers are what limits their speed.
     const std::int64_t short_sum = schedule_.grid.points() > 1 && term.op() == Op::mul ? 2048 : Indexer::largest_fixed;
-    const bool compensated = sums && ir::element_count(reduction.reduced()) > short_sum && !is_one_step(order);
+    const bool compensated = sums && upper_bound(ir::element_count(reduction.reduced())) > short_sum && !is_one_step(order);
 
     std::vector<Accumulator> accumulators;
     for (const Point& point : points) {
@@ -446,8 +446,8 @@ class Lowering {
       is_common = is_common && lengths[n].real.id == lengths.front().real.id;
     }
     const Ref most = combine_lanes(Op::maximum, longest).real;
-    const std::int64_t extent = reduction.reduced().front();
-    const Ref limit = indexer_.number(extent, indexer_.scalar_type(extent), extent <= Indexer::largest_fixed);
+    const Size extent = reduction.reduced().front();
+    const Ref limit = indexer_.number(extent, indexer_.scalar_type(extent), Indexer::is_fixed(extent));
     return {apply(ir::loop::Opcode::min, most, cast(limit, most.element())), is_common};
   }
 
@@ -459,7 +459,7 @@ class Lowering {
     // A thread of a GPU works through its lanes one by one, so more totals would gain it nothing.
     const int kept = joins_each_step || schedule_.threads > 1 ? 1 : along;
     const bool compensated =
-        !joins_each_step && ir::element_count(tensor.reduced()) > Indexer::largest_fixed && !is_one_step(order);
+        !joins_each_step && upper_bound(ir::element_count(tensor.reduced())) > Indexer::largest_fixed && !is_one_step(order);
     std::vector<TupleAccumulator> accumulators;
     for (const Point& point : points)
       accumulators.emplace_back(builder_, combiner, std::max(kept, lanes_of(point)), compensated, strip_for(scope));

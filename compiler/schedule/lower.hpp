@@ -10,7 +10,7 @@ namespace tensorc::compiler {
 
 struct LoweredNest {
   ir::loop::SizedKernel code;
-  std::int64_t blocks;
+  Size blocks;
 };
 
 /// Schedules a nest that is not empty, and lowers it to a kernel. This is the one lowering for every target.

@@ -23,8 +23,8 @@ struct Argument {
 /// Where a tensor's elements are in an argument.
 struct View {
   int argument = 0;
-  Strides strides{};
-  std::int64_t offset = 0;
+  Sizes strides{};
+  Size offset = 0;
 
   ir::Index offset_of(std::span<const ir::Index> subscripts) const {
     return ir::offset_of(subscripts, strides) + offset;
@@ -48,7 +48,7 @@ struct ByProduct {
 
 /// result[i] = value(i) at each point i of `shape` where `active` holds.
 struct Nest {
-  Shape shape;
+  Sizes shape;
   /// Tensors that are not `stored` are reductions, and are computed where they are read.
   ir::Scalar value;
   /// Made of inequalities alone.

@@ -44,7 +44,8 @@ class ScatterLowering {
     if (scatter.collisions() == Collisions::in_order || scatter.collisions() == Collisions::compensated)
       ordered_ = parts_.summed_variables();
     const auto moves_with_first = [&](int axis) { return parts_.subscripts[axis].uses(0); };
-    if (ordered_.empty() && parts_.domain.size() > 1 && parts_.domain.front() <= longest_unrolled_slice &&
+    if (ordered_.empty() && parts_.domain.size() > 1 &&
+        Indexer::usual(parts_.domain.front()) <= longest_unrolled_slice &&
         std::ranges::none_of(parts_.computed_axes(), moves_with_first))
       planes_ = static_cast<int>(parts_.domain.front());
   }
@@ -57,9 +58,9 @@ class ScatterLowering {
       fail("'{}' has too many terms to scatter: {}", scatter_.name(), ir::element_count(parts_.domain));
     Tile tile = tile_of(indexer_, {Point{}}, schedule.grid, grid.positions, parts_.domain);
     for (const int variable : target_.is_gpu() ? ordered_ : std::vector<int>{}) {
-      const std::int64_t extent = parts_.domain[variable];
+      const Size extent = parts_.domain[variable];
       grid.counters.push_back({indexer_.variable({0, extent - 1}), builder_.constant(false, DType::i32),
-                               builder_.constant(extent, DType::i32)});
+                               indexer_.number(extent, DType::i32, true)});
       tile.front().at[variable] = grid.counters.back().variable;
     }
     emit_loops(builder_, indexer_, grid.counters, tile, {parts_.domain, scatter_.body(), truth(true)},
@@ -80,7 +81,7 @@ class ScatterLowering {
       all.variables.push_back(variable);
       all.extent *= parts_.domain[variable];
     }
-    if (ordered_.empty() && all.steps() >= std::int64_t{terms_in_flight} * terms_in_flight * target_.processors)
+    if (ordered_.empty() && all.usual_steps() >= std::int64_t{terms_in_flight} * terms_in_flight * target_.processors)
       all.unroll = terms_in_flight;
     return {.grid = {{all}}, .threads = all.threads};
   }
@@ -89,16 +90,18 @@ class ScatterLowering {
     Schedule schedule;
     std::vector<Dimension>& dimensions = schedule.grid.dimensions;
     for (int variable = planes_ > 1 ? 1 : 0; variable < std::ssize(parts_.domain); ++variable) {
-      if (parts_.domain[variable] > 1) dimensions.push_back({{variable}, parts_.domain[variable]});
+      if (upper_bound(parts_.domain[variable]) > 1) dimensions.push_back({{variable}, parts_.domain[variable]});
     }
     if (!dimensions.empty()) fit_slice(dimensions.back());
     std::int64_t room = terms_in_task;
     for (auto dimension = dimensions.rbegin(); dimension != dimensions.rend(); ++dimension) {
       const int variable = dimension->variables.front();
       const bool is_inner = !ordered_.empty() && variable > ordered_.front();
-      const std::int64_t wanted = is_ordered(variable) ? dimension->extent : is_inner ? least_owned_slice : room;
-      dimension->task = std::clamp<std::int64_t>(wanted / dimension->span(), 1, dimension->steps());
-      room /= dimension->task * dimension->span();
+      const std::int64_t wanted = is_ordered(variable) ? upper_bound(dimension->extent)
+                                  : is_inner           ? least_owned_slice
+                                                       : room;
+      dimension->task = std::clamp<std::int64_t>(wanted / dimension->span(), 1, upper_bound(dimension->steps()));
+      room /= std::min(dimension->task, dimension->usual_steps()) * dimension->span();
     }
     return schedule;
   }
@@ -114,7 +117,7 @@ class ScatterLowering {
     }
     if (is_ordered(variable)) return;
     const int lanes = is_run ? target_.vector_bytes / size_of(scatter_.dtype()) : 1;
-    last.lanes = last.is_fixed() ? static_cast<int>(std::gcd<std::int64_t>(lanes, last.extent)) : lanes;
+    last.lanes = last.is_fixed() ? static_cast<int>(std::gcd<std::int64_t>(lanes, last.usual_extent())) : lanes;
     if (last.is_fixed() && last.steps() <= longest_unrolled_slice) last.unroll = static_cast<int>(last.steps());
   }
 
@@ -201,7 +204,7 @@ class ScatterLowering {
     if (scatter_.collisions() != Collisions::compensated) return;
     // Knuth's two-sum, which keeps the error off the path from one term to the next.
     const Ref gained = after - before;
-    const Access error = access_at(offset + nest_.result.strides.back(), mask);
+    const Access error = access_at(offset + std::int64_t{nest_.result.strides.back()}, mask);
     builder_.store(error, builder_.load(error, term.lanes()) + ((before - (after - gained)) + (term - gained)));
   }
 

@@ -37,7 +37,7 @@ int power_at_least(std::int64_t count, int most) {
 }
 
 int threads_along(const Dimension& dimension, int most) {
-  return dimension.is_fixed() ? power_at_least(dimension.steps(), most) : most;
+  return dimension.is_fixed() ? power_at_least(dimension.usual_steps(), most) : most;
 }
 
 Schedule choose_schedule(const Nest& nest, const Target& target) {
@@ -90,7 +90,7 @@ Schedule Scheduler::choose() && {
 
 std::int64_t Scheduler::grid_steps() const {
   std::int64_t steps = 1;
-  for (const Dimension& dimension : grid()) steps *= dimension.steps();
+  for (const Dimension& dimension : grid()) steps *= dimension.usual_steps();
   return steps;
 }
 
@@ -123,7 +123,7 @@ Scheduler::LaneChoice Scheduler::cheapest_lanes(const std::vector<Dimension>& di
       if (loop == nullptr || touch.moves_with(*loop)) cost += touch.count * lane_cost(touch, dimensions[n]);
     }
     // A short dimension leaves lanes idle, though in a map it can take in its neighbours.
-    const double idle = std::max(filling_extent(lanes(swept)) / static_cast<double>(dimensions[n].extent), 1.0);
+    const double idle = std::max(filling_extent(lanes(swept)) / static_cast<double>(dimensions[n].usual_extent()), 1.0);
     cost *= has_rows() ? idle : std::min(idle, 2.0);
     if (cost <= best.cost) best = {n, cost};
   }
@@ -131,7 +131,9 @@ Scheduler::LaneChoice Scheduler::cheapest_lanes(const std::vector<Dimension>& di
 }
 
 double Scheduler::cost_along_rows() const {
-  const std::int64_t rows = ir::element_count(nest_.shape) / survey_.extent_of(nest_.row_axes);
+  Size row = 1;
+  for (const int axis : nest_.row_axes) row *= nest_.shape[axis];
+  const std::int64_t rows = typical(ir::element_count(nest_.shape) / row);
   double cost = 0;
   for (const std::vector<int>& loop : survey_.row_loops) {
     const LaneChoice choice = cheapest_lanes(dimensions_of(loop, survey_), survey_, &loop);
@@ -144,7 +146,7 @@ int Scheduler::rows_per_transposition(const Survey& swept, const Dimension& rows
   int narrowest = 16;
   for (const Touch& touch : swept.touches) narrowest = std::min(narrowest, touch.bytes);
   const int count = std::clamp(target_.vector_bytes / narrowest, 1, 8);
-  return static_cast<int>(std::min<std::uint64_t>(count, std::bit_floor<std::uint64_t>(rows.extent)));
+  return static_cast<int>(std::min<std::uint64_t>(count, std::bit_floor<std::uint64_t>(rows.usual_extent())));
 }
 
 const Touch* Scheduler::permuted_load() const {
@@ -172,7 +174,7 @@ void Scheduler::tile_map() {
 // Works on several rows at once where they read the same elements, as those of a product do.
 void Scheduler::tile_rows() {
   if (!nest_.row_axes.empty()) return;
-  const auto results = static_cast<double>(ir::element_count(nest_.shape));
+  const auto results = estimate(ir::element_count(nest_.shape));
   int unroll = rows_sharing_loads();
   for (auto dimension = grid().rbegin(); dimension != grid().rend() && unroll > 1; ++dimension) {
     const auto is_shared = [&](const Touch& touch) {
@@ -181,7 +183,7 @@ void Scheduler::tile_rows() {
              !touch.offset.uses(dimension->variables.back());
     };
     if (room_to_unroll(survey_, lanes(survey_), schedule_.grid.points()) < unroll) return;
-    if (dimension->lanes > 1 || dimension->extent < unroll || std::ranges::none_of(survey_.touches, is_shared))
+    if (dimension->lanes > 1 || dimension->usual_extent() < unroll || std::ranges::none_of(survey_.touches, is_shared))
       continue;
     dimension->unroll = unroll;
     unroll = schedule_.along_rows ? unroll / 2 : 1;
@@ -216,11 +218,11 @@ int Scheduler::unroll_across(const Dimension& inner, const Survey& swept, bool s
   if (survey_.sums_segments && !scans) return target_.is_gpu() ? 2 : 1;
   int unroll = scans ? 8 : 4;
   // What runs along the row is transposed, in runs that are whole sectors on a GPU, and fit the registers of a CPU.
-  const auto is_run = [&](const Touch& touch) { return touch.step(inner.variables.back()) == 1; };
+  const auto is_run = [&](const Touch& touch) { return surely(touch.step(inner.variables.back()) == 1); };
   if (schedule_.grid.points() == 1 && std::ranges::any_of(swept.touches, is_run)) {
     unroll = std::min(2 * rows_per_transposition(swept, inner), target_.is_gpu() ? 16 : 8);
   }
-  if (inner.is_fixed() && inner.steps() <= std::max(unroll, 8)) unroll = static_cast<int>(inner.steps());
+  if (inner.is_fixed() && inner.usual_steps() <= std::max(unroll, 8)) unroll = static_cast<int>(inner.usual_steps());
   return std::min(unroll, room_to_unroll(swept, grid().back().lanes, schedule_.grid.points()));
 }
 

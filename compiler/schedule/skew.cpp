@@ -18,7 +18,8 @@ Nest skew_to_band(Nest nest) {
   const ir::Zone zone = zone_of(nest.active, nest.shape);
   if (zone.empty()) return nest;
   const ir::Interval band = zone.difference(column, row);
-  if (band.size() * least_saving > std::min(nest.shape[row], nest.shape[column])) return nest;
+  if (typical(band.size()) * least_saving > std::min(typical(nest.shape[row]), typical(nest.shape[column])))
+    return nest;
 
   std::vector<ir::Index> point = ir::axes_of(nest.shape);
   point[column] = point[row] + band.lo + ir::Index::axis(column, band.size());

@@ -95,7 +95,7 @@ class StagedBox {
   bool is_summed(int n) const { return n >= std::ssize(blocking_.grid.dimensions); }
 
   void find_shares(const Index& thread) {
-    Shape threads;
+    Sizes threads;
     for (const BoxLayout::Fetch& fetch : layout_.fetches()) threads.push_back(fetch.threads);
     const std::int64_t busy = ir::element_count(threads);
     const std::vector<Index> digits = ir::unflatten(floor_mod(thread, busy), threads);
@@ -254,8 +254,8 @@ class SliceLoop {
   const Blocking& blocking_;
   const Grid& grid_;
   std::array<StagedBox, 2> boxes_;
-  Shape slices_;                               ///< How many there are along each dimension of the sum.
-  Shape slice_;                                ///< The extents of one.
+  Sizes slices_;                               ///< How many there are along each dimension of the sum.
+  Sizes slice_;                                ///< The extents of one.
   std::vector<std::vector<Index>> places_{1};  ///< Of the tile's points in the block's box.
   std::vector<Register> sums_;
 };

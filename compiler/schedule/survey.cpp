@@ -17,12 +17,12 @@ using ir::Index;
 using ir::Op;
 
 bool is_short_segment(const ir::Definition& reduction) {
-  return ir::element_count(reduction.reduced()) <= Indexer::largest_fixed && segment_length(reduction);
+  return Indexer::is_fixed(ir::element_count(reduction.reduced())) && segment_length(reduction);
 }
 
 class Surveyor {
  public:
-  Surveyor(const Nest& nest, const Target& target, const Shape& extents, double rows)
+  Surveyor(const Nest& nest, const Target& target, const Sizes& extents, double rows)
       : nest_(nest), target_(target), rows_(rows), survey_{extents, static_cast<int>(extents.size())} {}
 
   void touch(const View& view, std::span<const Index> subscripts, double count, bool is_store, bool in_row) {
@@ -30,7 +30,7 @@ class Surveyor {
     const Index offset = view.offset_of(subscripts);
     double footprint = size_of(argument.dtype);
     for (int variable = 0; variable < std::ssize(survey_.extents); ++variable) {
-      if (offset.uses(variable)) footprint *= static_cast<double>(survey_.extents[variable]);
+      if (offset.uses(variable)) footprint *= estimate(survey_.extents[variable]);
     }
     const bool is_aligned = argument.alignment >= std::min(target_.vector_bytes, 16);
     survey_.touches.push_back(
@@ -102,11 +102,11 @@ class Surveyor {
     count = once_a_row ? rows_ : count;
     const bool is_segment = is_short_segment(reduction);
     survey_.sums_segments = survey_.sums_segments || (is_segment && once_a_row);
-    for (const std::int64_t extent : reduction.reduced()) {
+    for (const Size& extent : reduction.reduced()) {
       variables.push_back(static_cast<int>(survey_.extents.size()));
       point.push_back(Index::axis(variables.back(), extent));
       survey_.extents.push_back(extent);
-      if (!is_segment) count *= static_cast<double>(extent);
+      if (!is_segment) count *= estimate(extent);
     }
     if (once_a_row) {
       survey_.reductions.push_back(reduction);
@@ -129,7 +129,7 @@ class Surveyor {
 
 }  // namespace
 
-std::int64_t Touch::step(int variable) const {
+Size Touch::step(int variable) const {
   if (offset.is_linear_in(variable)) return offset.coefficient(variable);
   const auto at = [&](int value) {
     return offset.substitute([&](const Index::Atom& atom) { return Index(atom.id == variable ? value : 0); })
@@ -145,15 +145,16 @@ bool Touch::moves_with(const std::vector<int>& variables) const {
 bool Survey::is_scattered(const Touch& touch) const {
   constexpr int nearby_bytes = 64;
   for (int variable = 0; variable < std::ssize(extents); ++variable) {
-    if (touch.offset.uses(variable) && std::abs(touch.step(variable)) * touch.bytes < nearby_bytes) return false;
+    if (touch.offset.uses(variable) && std::abs(typical(touch.step(variable))) * touch.bytes < nearby_bytes)
+      return false;
   }
   return is_heavy(touch) && !touch.offset.is_constant();
 }
 
 std::int64_t Survey::extent_of(const std::vector<int>& variables) const {
-  std::int64_t extent = 1;
+  Size extent = 1;
   for (const int variable : variables) extent *= extents[variable];
-  return extent;
+  return Indexer::usual(extent);
 }
 
 bool Survey::is_heavy(const Touch& touch) const {
@@ -167,7 +168,7 @@ Survey survey_kernel(const Nest& nest, const Target& target) {
   double rows = count;
   for (const int axis : nest.row_axes) {
     along |= std::uint64_t{1} << axis;
-    rows /= static_cast<double>(nest.shape[axis]);
+    rows /= estimate(nest.shape[axis]);
   }
   Surveyor surveyor(nest, target, nest.shape, rows);
   if (along != 0) surveyor.add_row_loop(nest.row_axes);

@@ -20,13 +20,13 @@ struct Touch {
   bool is_aligned;  ///< Whether its argument is aligned to a vector.
 
   /// How far it moves when a variable grows by one.
-  std::int64_t step(int variable) const;
+  Size step(int variable) const;
   bool moves_with(const std::vector<int>& variables) const;
 };
 
 /// What the scheduler goes by: how an expression touches memory, reductions and all.
 struct Survey {
-  Shape extents;  ///< Of all variables: those that were given, then those of each reduction.
+  Sizes extents;  ///< Of all variables: those that were given, then those of each reduction.
   int given = 0;  ///< How many were given.
   std::vector<Touch> touches{};
   std::vector<ir::Index> indices{};           ///< Those that are tested, or used as values.
@@ -45,6 +45,7 @@ struct Survey {
   bool is_scattered(const Touch& touch) const;
   /// Whether it is of a whole kernel, whose first touch is its store.
   bool stores() const { return !touches.empty() && touches.front().is_store; }
+  /// The extent of all of these together that a schedule is chosen for.
   std::int64_t extent_of(const std::vector<int>& variables) const;
 };
 

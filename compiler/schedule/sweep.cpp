@@ -18,7 +18,7 @@ bool continues(const ir::Index& index, const Dimension& outer, const Dimension& 
   const int a = outer.variables.back();
   const int b = inner.variables.back();
   return index.is_linear_in(a) && index.is_linear_in(b) &&
-         index.coefficient(a) == ir::Wide{index.coefficient(b)} * inner.extent;
+         surely(index.coefficient(a) == index.coefficient(b) * inner.extent);
 }
 
 bool merges_freely(const Dimension& outer, const Dimension& inner, const Survey& survey) {
@@ -45,13 +45,16 @@ void absorb(Dimension& inner, const Dimension& outer) {
 
 }  // namespace
 
-std::int64_t Dimension::steps() const { return ir::ceil_div(extent + (aligned ? lanes - 1 : 0), span()); }
+Size Dimension::steps() const { return ir::ceil_div(extent + (aligned ? lanes - 1 : 0), span()); }
+
+std::int64_t Dimension::usual_steps() const { return ir::ceil_div(usual_extent() + (aligned ? lanes - 1 : 0), span()); }
 
 ir::Interval Dimension::step_range() const {
-  return {0, is_fixed() || is_one_step ? steps() - 1 : std::max(steps() - 1, Indexer::largest_fixed)};
+  const std::int64_t last = upper_bound(steps()) - 1;
+  return {0, is_fixed() || is_one_step ? last : std::max(last, Indexer::largest_fixed)};
 }
 
-bool Dimension::is_fixed() const { return extent <= Indexer::largest_fixed; }
+bool Dimension::is_fixed() const { return Indexer::is_fixed(extent); }
 
 int Sweep::points() const {
   int count = 1;
@@ -71,17 +74,17 @@ Sweep serial_sweep(const ir::Definition& reduction) {
     sweep.dimensions.push_back({{variable}, reduction.domain()[variable]});
   const auto is_computed = [](const ir::Definition& operand) { return !operand.reduced().empty(); };
   Dimension& inner = sweep.dimensions.back();
-  if (inner.extent <= 8 && std::ranges::none_of(ir::operands_of(reduction), is_computed))
+  if (inner.usual_extent() <= 8 && std::ranges::none_of(ir::operands_of(reduction), is_computed))
     inner.unroll = static_cast<int>(inner.extent);
   return sweep;
 }
 
 std::vector<Dimension> dimensions_of(const std::vector<int>& variables, const Survey& survey) {
   std::vector<int> order = variables;
-  std::erase_if(order, [&](int variable) { return survey.extents[variable] == 1; });
+  std::erase_if(order, [&](int variable) { return surely(survey.extents[variable] == 1); });
   if (const Touch* leader = leading_touch(order, survey)) {
     std::ranges::stable_sort(order, std::greater(), [&](int variable) {
-      return leader->offset.uses(variable) ? std::abs(leader->step(variable))
+      return leader->offset.uses(variable) ? std::abs(typical(leader->step(variable)))
                                            : std::numeric_limits<std::int64_t>::max();
     });
   }
@@ -102,27 +105,28 @@ void vectorize(std::vector<Dimension>& dimensions, int chosen, int lanes, const 
   dimensions.erase(dimensions.begin() + chosen);
 
   const auto wastes_lanes = [&](int count) {
-    return inner.extent % count != 0 && inner.extent < std::int64_t{4} * count;
+    return !divides(count, inner.extent) && inner.usual_extent() < std::int64_t{4} * count;
   };
   const int fewest = std::max(lanes / 2, std::min(lanes, 4));
   for (int next = chosen - 1; next >= 0 && wastes_lanes(fewest); --next) {
     const auto stays_whole = [&](const Touch& touch) {
       return !survey.is_heavy(touch) || continues(touch.offset, dimensions[next], inner);
     };
-    if (inner.extent >= shortest && !std::ranges::all_of(survey.touches, stays_whole)) break;
+    if (inner.usual_extent() >= shortest && !std::ranges::all_of(survey.touches, stays_whole)) break;
     absorb(inner, dimensions[next]);
     dimensions.erase(dimensions.begin() + next);
   }
   inner.lanes = wastes_lanes(lanes) ? fewest : lanes;
-  inner.lanes = static_cast<int>(std::min<std::uint64_t>(inner.lanes, std::bit_ceil<std::uint64_t>(inner.extent)));
+  inner.lanes =
+      static_cast<int>(std::min<std::uint64_t>(inner.lanes, std::bit_ceil<std::uint64_t>(inner.usual_extent())));
   dimensions.push_back(std::move(inner));
 }
 
 bool is_evenly_strided(const Dimension& dimension, const Survey& survey) {
   return std::ranges::all_of(survey.touches, [&](const Touch& touch) {
-    ir::Wide stride = touch.step(dimension.variables.back());
+    Size stride = touch.step(dimension.variables.back());
     for (const int variable : std::views::reverse(dimension.variables)) {
-      if (!touch.offset.is_linear_in(variable) || touch.step(variable) != stride) return false;
+      if (!touch.offset.is_linear_in(variable) || !surely(touch.step(variable) == stride)) return false;
       stride *= survey.extents[variable];
     }
     return true;
@@ -135,9 +139,10 @@ void widen_transposition(std::vector<Dimension>& dimensions, int lanes, const Su
   const Dimension& across = next[1];
   Dimension& inner = next[2];
   const auto stays_whole = [&](const Touch& touch) {
-    return continues(touch.offset, *next, inner) || (!touch.is_store && touch.step(across.variables.back()) == 1);
+    return continues(touch.offset, *next, inner) ||
+           (!touch.is_store && surely(touch.step(across.variables.back()) == 1));
   };
-  if (inner.extent % lanes == 0 || inner.extent * next->extent % lanes != 0 ||
+  if (divides(lanes, inner.extent) || !divides(lanes, inner.extent * next->extent) ||
       !std::ranges::all_of(survey.touches, stays_whole))
     return;
   absorb(inner, *next);
@@ -146,7 +151,7 @@ void widen_transposition(std::vector<Dimension>& dimensions, int lanes, const Su
 }
 
 std::int64_t stride_along(const Dimension& dimension, const Touch& touch) {
-  return std::abs(touch.step(dimension.variables.back()));
+  return std::abs(typical(touch.step(dimension.variables.back())));
 }
 
 ir::Index start_of(const Dimension& dimension, const Touch& touch) {
@@ -156,12 +161,12 @@ ir::Index start_of(const Dimension& dimension, const Touch& touch) {
 }
 
 void align(Dimension& dimension, const Survey& survey) {
-  if (dimension.extent < std::int64_t{4} * dimension.lanes) return;
+  if (dimension.usual_extent() < std::int64_t{4} * dimension.lanes) return;
   std::optional<ir::Index> common;
   for (const Touch& touch : survey.touches) {
     if (!touch.offset.uses(dimension.variables.back()) || (!touch.is_store && !survey.is_heavy(touch))) continue;
     const ir::Index start = start_of(dimension, touch);
-    const bool is_run = touch.offset.is_linear() && touch.step(dimension.variables.back()) == 1;
+    const bool is_run = touch.offset.is_linear() && surely(touch.step(dimension.variables.back()) == 1);
     const bool is_known = start.terms().empty() || start.terms().back().atom->id < survey.given;
     if (!is_run || !is_known || !touch.is_aligned || (common && start != *common)) return;
     common = start;
@@ -174,7 +179,7 @@ std::optional<int> transposed_dimension(const std::vector<Dimension>& dimensions
   for (const Touch& touch : survey.touches) {
     if (!survey.is_heavy(touch) || stride_along(dimensions.back(), touch) <= 1) continue;
     for (int n = 0; n + 1 < std::ssize(dimensions); ++n) {
-      if (touch.step(dimensions[n].variables.back()) == 1) return n;
+      if (surely(touch.step(dimensions[n].variables.back()) == 1)) return n;
     }
   }
   return std::nullopt;

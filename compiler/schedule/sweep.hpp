@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/schedule/indexer.hpp"
 #include "compiler/schedule/survey.hpp"
 
 namespace tensorc::compiler {
@@ -11,7 +12,7 @@ namespace tensorc::compiler {
 /// One or more variables, run over as a single flat coordinate.
 struct Dimension {
   std::vector<int> variables;  ///< Outermost first.
-  std::int64_t extent = 1;
+  Size extent = 1;
   int lanes = 1;
   int unroll = 1;
   int threads = 1;
@@ -28,7 +29,10 @@ struct Dimension {
 
   /// The coordinates that one step covers.
   std::int64_t span() const { return std::int64_t{lanes} * unroll * threads; }
-  std::int64_t steps() const;
+  Size steps() const;
+  /// The extent and the steps that a schedule is chosen for.
+  std::int64_t usual_extent() const { return Indexer::usual(extent); }
+  std::int64_t usual_steps() const;
   /// The values that a step can have, as far as the kernel's code knows.
   ir::Interval step_range() const;
   /// Whether the kernel's code is made for this extent alone.

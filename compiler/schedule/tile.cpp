@@ -11,7 +11,7 @@ using ir::Index;
 Index overlapping_coordinate(Indexer& indexer, const Dimension& dimension, const Index& step, int copy) {
   const Index lane = Index::axis(Indexer::lane, dimension.lanes);
   const std::int64_t first = std::int64_t{copy} * dimension.lanes;
-  if (dimension.extent < dimension.span()) return lane + std::min(first, dimension.extent - dimension.lanes);
+  if (dimension.extent < dimension.span()) return lane + min_of(first, dimension.extent - dimension.lanes);
   return indexer.capped(step * dimension.span(), dimension.extent - dimension.span(), dimension.is_fixed()) + first +
          lane;
 }
@@ -37,7 +37,7 @@ Index limited_coordinate(Indexer& indexer, Point& point, const Dimension& dimens
 }
 
 Point placed(Indexer& indexer, Point point, const Dimension& dimension, const Position& position, int copy,
-             const Shape& extents) {
+             const Sizes& extents) {
   const Index coordinate = dimension.overlaps ? overlapping_coordinate(indexer, dimension, position.step, copy)
                                               : limited_coordinate(indexer, point, dimension, position, copy);
   set_variables(point, dimension, coordinate, extents);
@@ -54,15 +54,15 @@ Index coordinate_of(const Dimension& dimension, const Position& position, int co
   return vector * dimension.lanes + Index::axis(Indexer::lane, dimension.lanes);
 }
 
-void set_variables(Point& point, const Dimension& dimension, const Index& coordinate, const Shape& extents) {
-  Shape own;
+void set_variables(Point& point, const Dimension& dimension, const Index& coordinate, const Sizes& extents) {
+  Sizes own;
   for (const int variable : dimension.variables) own.push_back(extents[variable]);
   const std::vector<Index> values = ir::unflatten(coordinate, own);
   for (std::size_t n = 0; n < values.size(); ++n) point.at[dimension.variables[n]] = values[n];
 }
 
 Tile tile_of(Indexer& indexer, const Tile& outer, const Sweep& sweep, std::span<const Position> positions,
-             const Shape& extents) {
+             const Sizes& extents) {
   Tile tile = outer;
   for (Point& point : tile) point.at.resize(extents.size());
   for (std::size_t n = 0; n < sweep.dimensions.size(); ++n) {
@@ -78,7 +78,7 @@ Tile tile_of(Indexer& indexer, const Tile& outer, const Sweep& sweep, std::span<
 }
 
 std::vector<Index> thread_digits(const Index& thread, const Sweep& sweep) {
-  Shape counts;
+  Sizes counts;
   for (const Dimension& dimension : sweep.dimensions) counts.push_back(dimension.threads);
   return ir::unflatten(thread, counts);
 }

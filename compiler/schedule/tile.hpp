@@ -28,12 +28,12 @@ struct Position {
 ir::Index coordinate_of(const Dimension& dimension, const Position& position, int copy);
 
 /// Gives a dimension's variables the values that they have at a coordinate. `extents` are those of all variables.
-void set_variables(Point& point, const Dimension& dimension, const ir::Index& coordinate, const Shape& extents);
+void set_variables(Point& point, const Dimension& dimension, const ir::Index& coordinate, const Sizes& extents);
 
 /// The points of one step of `sweep`: `sweep.points()` in a row for each of `outer`, with the swept variables filled
 /// in. `extents` are those of all variables.
 Tile tile_of(Indexer& indexer, const Tile& outer, const Sweep& sweep, std::span<const Position> positions,
-             const Shape& extents);
+             const Sizes& extents);
 
 /// Each dimension's digit of a thread's number, the last dimension's being the fastest.
 std::vector<ir::Index> thread_digits(const ir::Index& thread, const Sweep& sweep);

@@ -36,7 +36,7 @@ void cut_at(const Seam& seam, Nest& nest) {
     }
   }
   nest.active = simplify(ir::substitute(nest.active, values), ir::Facts(ir::Zone(nest.shape)));
-  Strides& strides = nest.result.strides;
+  Sizes& strides = nest.result.strides;
   strides.insert(strides.begin() + seam.variable, strides[seam.variable] * seam.inner);
   for (const int axis : std::exchange(nest.row_axes, {})) {
     if (axis <= seam.variable) nest.row_axes.push_back(axis);

@@ -31,7 +31,7 @@ void for_each_piece(Ranges box, std::int64_t most, std::ptrdiff_t fast, const Vi
   const Interval whole = range;
   const std::int64_t middle = whole.lo + ir::round_up(whole.size() / 2, is_fast ? ir::loop::subgroup_size : 1);
   if (middle > whole.hi) return visit();
-  for (const Interval half : {Interval{whole.lo, middle - 1}, Interval{middle, whole.hi}}) {
+  for (const Interval& half : {Interval{whole.lo, middle - 1}, Interval{middle, whole.hi}}) {
     range = half;
     for_each_piece(box, most, fast, visit);
   }
@@ -85,7 +85,7 @@ class BoxTables {
 
  private:
   static void add_ranges(std::vector<std::int64_t>& table, Ranges ranges) {
-    for (const Interval range : ranges) table.insert(table.end(), {range.lo, range.hi + 1});
+    for (const Interval& range : ranges) table.insert(table.end(), {range.lo, range.hi + 1});
   }
 
   double operations() const {
@@ -208,7 +208,7 @@ class Reduction {
   void add_partial_block(Ranges box) {
     Shape origin;
     Shape shape;
-    for (const Interval range : box) {
+    for (const Interval& range : box) {
       origin.push_back(range.lo);
       shape.push_back(range.size());
     }

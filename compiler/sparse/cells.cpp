@@ -55,8 +55,8 @@ Interval allowed_range(int variable, std::span<const Index> constraints, const R
   for (const Index& constraint : constraints) {
     const std::int64_t coefficient = constraint.coefficient(variable);
     const std::int64_t rest = greatest_in(constraint, cells, cell, mesh, variable);
-    if (coefficient > 0) allowed.lo = std::max(allowed.lo, ir::ceil_div(-rest, coefficient));
-    if (coefficient < 0) allowed.hi = std::min(allowed.hi, ir::floor_div(rest, -coefficient));
+    if (coefficient > 0) allowed.lo = max_of(allowed.lo, ir::ceil_div(-rest, coefficient));
+    if (coefficient < 0) allowed.hi = min_of(allowed.hi, ir::floor_div(rest, -coefficient));
   }
   return allowed;
 }
@@ -96,7 +96,7 @@ void skip_cells_in(Row box, const Relation& cells, std::int64_t& cell) {
 
 std::int64_t volume_of(std::span<const Interval> box) {
   std::int64_t volume = 1;
-  for (const Interval range : box) volume *= range.size();
+  for (const Interval& range : box) volume *= range.size();
   return volume;
 }
 

@@ -120,8 +120,10 @@ class PairProgram {
 
   static Scalar times(const Scalar& a, const Scalar& b) { return ir::binary(ir::Op::mul, a, b); }
   Index term() const { return Index::axis(ir::tile::inner, most_slices * method_.tile.depth); }
-  Scalar of_tile(TileWord word) const { return ir::load(tiles_, {item_, word}); }
-  Scalar of_slice(SliceWord word) const { return ir::load(slices_, {floor_div(term(), method_.tile.depth), word}); }
+  Scalar of_tile(TileWord word) const { return ir::load(tiles_, {item_, int{word}}); }
+  Scalar of_slice(SliceWord word) const {
+    return ir::load(slices_, {floor_div(term(), method_.tile.depth), int{word}});
+  }
 
   /// The next argument, as lines of this length that start `pitch` elements apart.
   ir::Definition add_tensor(const char* name, DType dtype, std::int64_t length, int pitch) {

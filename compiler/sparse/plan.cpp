@@ -55,7 +55,7 @@ class Planner {
     compute_densely(std::move(dense_results));
     for (const auto& [n, fault] : faults_) {
       Phase phase{.plan = {}, .inputs = {fault}};
-      phase.plan.steps.push_back(check_step({Address::Base::input}, checks[n].demand));
+      phase.plan.steps.push_back(check_step(Address{Address::Base::input}, checks[n].demand));
       draft_.plan().phases.push_back(std::move(phase));
     }
   }

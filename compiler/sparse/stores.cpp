@@ -66,7 +66,7 @@ Slot Draft::allocate(Slot::Base base, std::int64_t bytes) {
   if (bytes == 0) return {.base = Slot::Base::scratch};
   const Slot slot{.base = base, .offset = (base == Slot::Base::scratch ? scratch_ : workspace_).take(bytes)};
   plan_.workspace_bytes = workspace_.size();
-  plan_.scratch_bytes = std::max(plan_.scratch_bytes, scratch_.size());
+  plan_.scratch_bytes = max_of(plan_.scratch_bytes, scratch_.size());
   return slot;
 }
 

@@ -80,7 +80,7 @@ double elements_in(const Relation& cells, const Vertex& vertex) {
     if (cells.column_of(axis) >= 0) {
       listed.push_back(axis);
     } else {
-      others *= static_cast<double>(vertex.definition.shape()[axis]);
+      others *= estimate(vertex.definition.shape()[axis]);
     }
   }
   const Relation boxes = project(cells, listed);
@@ -95,7 +95,7 @@ void check_size(const Vertex& vertex, const Relation& cells) {
   constexpr double tebibyte = 0x1p40;
   const ir::Definition& tensor = vertex.definition;
   const double most_elements = tebibyte / size_of(tensor.dtype());
-  if (static_cast<double>(ir::element_count(tensor.shape())) <= most_elements) return;
+  if (estimate(ir::element_count(tensor.shape())) <= most_elements) return;
   if (const double elements = elements_in(cells, vertex); elements > most_elements) {
     fail(
         "the blocks of '{}' that can be non-zero take {:.1f} TiB, and the limit is 1; an op that does not keep 0, such "

@@ -80,7 +80,7 @@ Ref Builder::constant(const Number& number, DType element, int lanes) {
   return pure({.opcode = Opcode::constant, .type = {element, lanes}, .constant = convert(number, element)});
 }
 
-Ref Builder::size(std::int64_t number, DType element) {
+Ref Builder::size(const Size& number, DType element) {
   kernel_.sizes.push_back(element);
   sizes_.push_back(number);
   const Ref ref = add({.opcode = Opcode::size, .type = {element, 1}, .target = static_cast<int>(sizes_.size()) - 1}, 0);

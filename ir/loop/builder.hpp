@@ -8,6 +8,7 @@
 
 #include "ir/digest.hpp"
 #include "ir/loop/kernel.hpp"
+#include "ir/size/size.hpp"
 
 namespace tensorc::ir::loop {
 
@@ -29,7 +30,7 @@ struct Ref {
 /// A kernel, and the value of each of its sizes.
 struct SizedKernel {
   Kernel kernel;
-  std::vector<std::int64_t> sizes;
+  Sizes sizes;
 };
 
 /// Builds a kernel statement by statement. Equal values are made once, a value is placed outside every loop that it
@@ -45,7 +46,7 @@ class Builder {
 
   Ref constant(const Number& number, DType element, int lanes = 1);
   /// A new launch parameter.
-  Ref size(std::int64_t number, DType element);
+  Ref size(const Size& number, DType element);
   Ref block() { return pure({.opcode = Opcode::block}); }
   Ref thread() { return pure({.opcode = Opcode::thread}); }
   /// Any value that has no effect and depends on its operands alone.
@@ -99,7 +100,7 @@ class Builder {
   Statements nested(bool is_loop, const std::function<void()>& fill);
 
   Kernel kernel_;
-  std::vector<std::int64_t> sizes_;
+  Sizes sizes_;
   std::vector<int> needs_;  ///< For each value, the outermost scope that it could stand in.
   std::vector<Scope> scopes_;
 };

@@ -271,7 +271,7 @@ void reduce_into(Elements& result, const Definition& tensor, Total accumulator) 
   for_each_point(tensor.shape(), [&](const Point& element) {
     std::ranges::copy(element, point.begin());
     accumulator.restart();
-    for (bool more = has_terms; more; more = advance(point, tensor.reduced())) accumulator.include(point);
+    for (bool more = has_terms; more; more = advance(point, Shape(tensor.reduced()))) accumulator.include(point);
     result.write(element, accumulator.total());
   });
 }
@@ -347,7 +347,8 @@ void enforce(const Check& check, const Elements& elements) {
     const Number value = elements.read(point);
     const Wide wide =
         is_signed(check.values.dtype()) ? Wide{std::get<std::int64_t>(value)} : Wide{std::get<std::uint64_t>(value)};
-    if (wide < check.allowed.lo || wide > check.allowed.hi) fail("{}", fault_message(check.demand, value));
+    if (wide < check.allowed.lo.example() || wide > check.allowed.hi.example())
+      fail("{}", fault_message(check.demand, value));
   });
 }
 

@@ -215,7 +215,7 @@ Scalar visibly_inside(const Scalar& gather) {
   std::vector<Scalar> subscripts = gather.operands();
   for (int axis = 0; axis < gather.tensor().rank(); ++axis) {
     Scalar& subscript = subscripts[axis];
-    const std::int64_t extent = gather.tensor().shape()[axis];
+    const Size extent = gather.tensor().shape()[axis];
     if (extent == 0) return zero(gather.dtype());
     const bool may_be_clamped = subscript.op() == Op::minimum && subscript.operand(0).op() == Op::maximum;
     const bool is_clamped = may_be_clamped && subscript == clamped(subscript.operand(0).operand(0), extent);
@@ -282,7 +282,7 @@ class ProgramWriter {
 
  private:
   /// "[i < 3, j < 4]" for the variables that `chosen` accepts.
-  std::string binder(const Shape& domain, const std::function<bool(int)>& chosen, bool with_extents = true) const {
+  std::string binder(const Sizes& domain, const std::function<bool(int)>& chosen, bool with_extents = true) const {
     std::vector<std::string> variables;
     for (int id = 0; std::cmp_less(id, domain.size()); ++id) {
       if (!chosen(id)) continue;
@@ -291,7 +291,7 @@ class ProgramWriter {
     return fmt::format("[{}]", fmt::join(variables, ", "));
   }
 
-  std::string expression(const Scalar& body, const Shape& domain) {
+  std::string expression(const Scalar& body, const Sizes& domain) {
     return ExpressionWriter(names_).write(body, [&](const Scalar& node, const std::string& text) {
       const std::string name = names_.fresh("shared");
       const auto is_used = [&](int id) { return node.uses(id); };
@@ -301,7 +301,7 @@ class ProgramWriter {
   }
 
   std::string element_of(const Definition& tensor) {
-    const Shape domain = tensor.domain();
+    const Sizes domain = tensor.domain();
     if (std::ranges::count(domain, 0) > 0) {
       const Op combiner = tensor.kind() == Definition::Kind::reduce ? tensor.combiner() : Op::add;
       return expression(constant(identity_of(combiner, tensor.dtype()), tensor.dtype()), domain);
@@ -320,7 +320,7 @@ class ProgramWriter {
 
   void define_by_tuples(const Definition& tensor) {
     const Combiner& combiner = tensor.tuple_combiner();
-    const Shape domain = tensor.domain();
+    const Sizes domain = tensor.domain();
     std::vector<std::string> terms;
     for (const Scalar& term :
          components_of(std::ranges::count(domain, 0) > 0 ? identity_term(tensor) : tensor.body())) {
@@ -357,7 +357,7 @@ class ProgramWriter {
     const std::string element = element_of(tensor);
     const bool is_direct = tensor.kind() == Definition::Kind::map || tensor.kind() == Definition::Kind::reduce;
     const std::string name = is_direct ? names_.declare(tensor) : names_.fresh("terms");
-    const Shape box = is_direct ? tensor.shape() : tensor.domain();
+    const Sizes box = is_direct ? tensor.shape() : tensor.domain();
     text_ += fmt::format("{}{} = {}\n", name, binder(box, [](int) { return true; }), element);
     if (!is_direct) text_ += fmt::format("{} = {}\n", names_.declare(tensor), applied_to(name, tensor));
   }

@@ -30,17 +30,17 @@ struct Definition::Node {
   Kind kind;
   std::string name;
   DType dtype;
-  Shape shape;
+  Sizes shape;
   std::optional<Scalar> body{};
   Op combiner = Op::add;
-  Shape reduced{};
+  Sizes reduced{};
   int position = 0;  ///< Of an input, or the axis of a scan.
   Triangle triangle{};
   bool allows_tf32 = false;
   std::optional<Combiner> tuple_combiner{};
   int component = 0;
   std::int64_t mark = 0;
-  Shape scattered{};  ///< The domain of a scatter.
+  Sizes scattered{};  ///< The domain of a scatter.
   Collisions collisions = Collisions::unsettled;
   Digest digest{};
 };
@@ -146,9 +146,9 @@ Definition::Definition(Node node) {
   Hasher hasher;
   hasher << node.kind << node.dtype << node.combiner << node.position << node.triangle.lower << node.triangle.unit
          << node.shape.size();
-  for (const std::int64_t extent : node.shape) hasher << extent;
-  for (const std::int64_t extent : node.reduced) hasher << extent;
-  for (const std::int64_t extent : node.scattered) hasher << extent;
+  for (const Size& extent : node.shape) hasher << extent;
+  for (const Size& extent : node.reduced) hasher << extent;
+  for (const Size& extent : node.scattered) hasher << extent;
   if (node.kind == Kind::scatter) hasher << node.collisions;
   if (node.body) hasher << node.body->digest();
   if (node.allows_tf32) hasher << true;
@@ -161,54 +161,54 @@ Definition::Definition(Node node) {
   node_ = std::make_shared<const Node>(std::move(node));
 }
 
-Definition Definition::input(std::string name, int position, DType dtype, Shape shape) {
+Definition Definition::input(std::string name, int position, DType dtype, Sizes shape) {
   return Definition(
       {.kind = Kind::input, .name = std::move(name), .dtype = dtype, .shape = std::move(shape), .position = position});
 }
 
-Definition Definition::map(std::string name, Shape shape, Scalar body) {
+Definition Definition::map(std::string name, Sizes shape, Scalar body) {
   const DType dtype = body.dtype();
   return Definition({Kind::map, std::move(name), dtype, std::move(shape), std::move(body)});
 }
 
-Definition Definition::reduce(std::string name, Shape shape, Op combiner, Shape reduced, Scalar body) {
+Definition Definition::reduce(std::string name, Sizes shape, Op combiner, Sizes reduced, Scalar body) {
   const DType dtype = body.dtype();
   require(accepts(combiner, dtype), combiner, {dtype});
   return Definition(
       {Kind::reduce, std::move(name), dtype, std::move(shape), std::move(body), combiner, std::move(reduced)});
 }
 
-Definition Definition::scan(std::string name, Shape shape, int axis, Scalar body) {
+Definition Definition::scan(std::string name, Sizes shape, int axis, Scalar body) {
   const DType dtype = body.dtype();
   require(accepts(Op::add, dtype), Op::add, {dtype});
   return Definition({Kind::scan, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, axis});
 }
 
-Definition Definition::fold(std::string name, Shape shape, Combiner combiner, Shape reduced, Scalar body) {
+Definition Definition::fold(std::string name, Sizes shape, Combiner combiner, Sizes reduced, Scalar body) {
   const DType dtype = body.dtype();
   Node node{Kind::fold, std::move(name), dtype, std::move(shape), std::move(body), Op::tuple, std::move(reduced)};
   node.tuple_combiner = std::move(combiner);
   return Definition(std::move(node));
 }
 
-Definition Definition::scan(std::string name, Shape shape, Combiner combiner, int axis, Scalar body) {
+Definition Definition::scan(std::string name, Sizes shape, Combiner combiner, int axis, Scalar body) {
   const DType dtype = body.dtype();
   Node node{Kind::scan, std::move(name), dtype, std::move(shape), std::move(body), Op::tuple, {}, axis};
   node.tuple_combiner = std::move(combiner);
   return Definition(std::move(node));
 }
 
-Definition Definition::cholesky(std::string name, Shape shape, Scalar body) {
+Definition Definition::cholesky(std::string name, Sizes shape, Scalar body) {
   const DType dtype = body.dtype();
   return Definition({Kind::cholesky, std::move(name), dtype, std::move(shape), std::move(body)});
 }
 
-Definition Definition::solve(std::string name, Shape shape, Triangle triangle, Scalar body) {
+Definition Definition::solve(std::string name, Sizes shape, Triangle triangle, Scalar body) {
   const DType dtype = body.dtype();
   return Definition({Kind::solve, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, 0, triangle});
 }
 
-Definition Definition::scatter(std::string name, Shape shape, Shape domain, Scalar body, Collisions collisions,
+Definition Definition::scatter(std::string name, Sizes shape, Sizes domain, Scalar body, Collisions collisions,
                                Op combiner) {
   const DType dtype = body.dtype();
   require(accepts(combiner, dtype), combiner, {dtype});
@@ -233,7 +233,7 @@ Definition Definition::with_body(Scalar body) const {
   return Definition(std::move(node));
 }
 
-Definition Definition::with_domain(Shape shape, Shape reduced, Scalar body) const {
+Definition Definition::with_domain(Sizes shape, Sizes reduced, Scalar body) const {
   Node node = *with_body(std::move(body)).node_;
   node.shape = std::move(shape);
   node.reduced = std::move(reduced);
@@ -266,7 +266,7 @@ bool Definition::allows_tf32() const { return node_->allows_tf32; }
 Definition::Kind Definition::kind() const { return node_->kind; }
 const std::string& Definition::name() const { return node_->name; }
 DType Definition::dtype() const { return node_->dtype; }
-const Shape& Definition::shape() const { return node_->shape; }
+const Sizes& Definition::shape() const { return node_->shape; }
 int Definition::position() const { return node_->position; }
 const Scalar& Definition::body() const { return node_->body.value(); }
 Op Definition::combiner() const { return node_->combiner; }
@@ -275,12 +275,12 @@ int Definition::component() const { return node_->component; }
 int Definition::scan_axis() const { return node_->position; }
 Triangle Definition::triangle() const { return node_->triangle; }
 Collisions Definition::collisions() const { return node_->collisions; }
-const Shape& Definition::reduced() const { return node_->reduced; }
+const Sizes& Definition::reduced() const { return node_->reduced; }
 const Digest& Definition::digest() const { return node_->digest; }
 
-Shape Definition::domain() const {
+Sizes Definition::domain() const {
   if (is_scatter()) return node_->scattered;
-  Shape extents = shape();
+  Sizes extents = shape();
   if (kind() == Kind::solve) extents.back() += extents[rank() - 2];
   extents.insert(extents.end(), reduced().begin(), reduced().end());
   return extents;
@@ -298,6 +298,10 @@ Scalar constant(const Number& value, DType dtype) {
 
 Scalar zero(DType dtype) { return constant(false, dtype); }
 Scalar index_value(const Index& index) { return finish({.op = Op::index, .dtype = DType::i64, .indices = {index}}); }
+
+Scalar size_value(const Size& size, DType dtype) {
+  return size.is_symbolic() ? cast(index_value(size), dtype) : constant(size.example(), dtype);
+}
 
 Scalar inequality(const Index& index) {
   return finish({.op = Op::inequality, .dtype = DType::boolean, .indices = {index}});
@@ -321,8 +325,8 @@ Scalar gather(const Definition& tensor, std::vector<Scalar> subscripts) {
   return finish({.op = Op::gather, .dtype = tensor.dtype(), .operands = std::move(subscripts), .tensor = tensor});
 }
 
-Scalar clamped(const Scalar& subscript, std::int64_t extent) {
-  return binary(Op::minimum, binary(Op::maximum, subscript, zero(DType::i64)), constant(extent - 1, DType::i64));
+Scalar clamped(const Scalar& subscript, Size extent) {
+  return binary(Op::minimum, binary(Op::maximum, subscript, zero(DType::i64)), size_value(extent - 1));
 }
 
 Scalar cast(const Scalar& operand, DType dtype) {

@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "ir/index.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/op.hpp"
-#include "tensorc/descriptor.hpp"
 
 namespace tensorc::ir {
 
@@ -97,24 +97,24 @@ class Definition {
   };
 
   /// `name` is for messages and dumps alone, and has no part in equality.
-  static Definition input(std::string name, int position, DType dtype, Shape shape);
-  static Definition map(std::string name, Shape shape, Scalar body);
+  static Definition input(std::string name, int position, DType dtype, Sizes shape);
+  static Definition map(std::string name, Sizes shape, Scalar body);
   /// `combiner` is add, mul, minimum or maximum.
-  static Definition reduce(std::string name, Shape shape, Op combiner, Shape reduced, Scalar body);
-  static Definition scan(std::string name, Shape shape, int axis, Scalar body);
+  static Definition reduce(std::string name, Sizes shape, Op combiner, Sizes reduced, Scalar body);
+  static Definition scan(std::string name, Sizes shape, int axis, Scalar body);
   /// These carry a tuple, and give its first component. A combiner that does not commute folds just one variable.
-  static Definition fold(std::string name, Shape shape, Combiner combiner, Shape reduced, Scalar body);
-  static Definition scan(std::string name, Shape shape, Combiner combiner, int axis, Scalar body);
-  static Definition cholesky(std::string name, Shape shape, Scalar body);
-  static Definition solve(std::string name, Shape shape, Triangle triangle, Scalar body);
+  static Definition fold(std::string name, Sizes shape, Combiner combiner, Sizes reduced, Scalar body);
+  static Definition scan(std::string name, Sizes shape, Combiner combiner, int axis, Scalar body);
+  static Definition cholesky(std::string name, Sizes shape, Scalar body);
+  static Definition solve(std::string name, Sizes shape, Triangle triangle, Scalar body);
   /// `combiner` is add; or maximum, of terms that are not negative, and from 0.
-  static Definition scatter(std::string name, Shape shape, Shape domain, Scalar body,
+  static Definition scatter(std::string name, Sizes shape, Sizes domain, Scalar body,
                             Collisions collisions = Collisions::unsettled, Op combiner = Op::add);
 
   Definition renamed(std::string name) const;
   Definition with_body(Scalar body) const;
   /// A reduction like this one, over another domain.
-  Definition with_domain(Shape shape, Shape reduced, Scalar body) const;
+  Definition with_domain(Sizes shape, Sizes reduced, Scalar body) const;
   /// Another component of the same tuple, converted to `dtype` if one is given. What carries none stays as it is.
   Definition with_component(int component, std::optional<DType> dtype = std::nullopt) const;
   /// The same sum, with leave to round its f32 factors to TF32.
@@ -128,7 +128,7 @@ class Definition {
   bool carries_tuple() const { return combiner() == Op::tuple; }
   const std::string& name() const;
   DType dtype() const;
-  const Shape& shape() const;
+  const Sizes& shape() const;
   int rank() const { return static_cast<int>(shape().size()); }
 
   /// The length of the longest chain of definitions that ends in this one.
@@ -144,10 +144,10 @@ class Definition {
   int scan_axis() const;          ///< Of a scan.
   Triangle triangle() const;      ///< Of a solver.
   Collisions collisions() const;  ///< Of a scatter.
-  const Shape& reduced() const;   ///< Empty unless this is a reduction or fold.
+  const Sizes& reduced() const;   ///< Empty unless this is a reduction or fold.
   /// The extents of all variables: the shape, then the reduced extents. For a solve, the shape of [T | B].
   /// For a scatter, a box with one point for each term.
-  Shape domain() const;
+  Sizes domain() const;
 
   const Digest& digest() const;
   friend bool operator==(const Definition& a, const Definition& b) { return a.digest() == b.digest(); }
@@ -163,6 +163,8 @@ class Definition {
 Scalar constant(const Number& value, DType dtype);
 Scalar zero(DType dtype);
 Scalar index_value(const Index& index);
+/// A constant, unless the size is symbolic.
+Scalar size_value(const Size& size, DType dtype = DType::i64);
 /// The condition `index >= 0`.
 Scalar inequality(const Index& index);
 /// The conditions `a <= b` and `a == b`, made of inequalities.
@@ -173,7 +175,7 @@ Scalar in_triangle(Triangle triangle, const Index& row, const Index& column);
 Scalar load(const Definition& tensor, std::vector<Index> subscripts);
 Scalar gather(const Definition& tensor, std::vector<Scalar> subscripts);
 /// The nearest subscript that is inside an axis.
-Scalar clamped(const Scalar& subscript, std::int64_t extent);
+Scalar clamped(const Scalar& subscript, Size extent);
 /// Returns `operand` itself if it has that type.
 Scalar cast(const Scalar& operand, DType dtype);
 Scalar select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise);

@@ -9,7 +9,7 @@
 namespace tensorc::ir {
 namespace {
 
-bool never_leaves(const Scalar& subscript, std::int64_t extent) {
+bool never_leaves(const Scalar& subscript, Size extent) {
   if (subscript.op() == Op::constant)
     return never_leaves(index_value(std::get<std::int64_t>(subscript.value())), extent);
   return subscript.op() == Op::index && Interval{0, extent - 1}.contains(subscript.index().bounds());
@@ -70,7 +70,7 @@ Scalar Scatter::is_inside() const {
 Definition Scatter::as_reduction(std::string name, Op combiner) const {
   const std::vector<Index> axes = axes_of(shape);
   std::vector<Index> values(domain.size());
-  Shape reduced;
+  Sizes reduced;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (const std::optional<int> variable = plain_variable(axis)) values[*variable] = axes[axis];
   }

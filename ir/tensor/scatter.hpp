@@ -14,8 +14,8 @@ namespace tensorc::ir {
 
 /// A scatter, taken apart. The subscripts and the term can be evaluated at every point of the domain.
 struct Scatter {
-  Shape shape;
-  Shape domain;
+  Sizes shape;
+  Sizes domain;
   std::vector<Scalar> subscripts;
   Scalar term;
 

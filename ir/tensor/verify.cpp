@@ -21,7 +21,7 @@ void verify_input(const Definition& input, const Program& program) {
   }
 }
 
-void verify_variables(const Index& index, const Definition& tensor, const Shape& domain) {
+void verify_variables(const Index& index, const Definition& tensor, const Sizes& domain) {
   for (const Index::Term& term : index.terms()) {
     const Index::Atom& atom = *term.atom;
     if (atom.kind != Index::Atom::Kind::variable) {
@@ -38,7 +38,7 @@ void verify_variables(const Index& index, const Definition& tensor, const Shape&
 /// Facts may hold points at which the load is not chosen, so only a load that leaves at all of them is surely wrong.
 void verify_read(const Scalar& read, const Facts& facts, const Definition& reader) {
   if (read.op() != Op::load || facts.impossible()) return;
-  const Shape& shape = read.tensor().shape();
+  const Sizes& shape = read.tensor().shape();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const Index& subscript = read.subscripts()[axis];
     // Facts that prove both sides contradict each other.
@@ -50,7 +50,7 @@ void verify_read(const Scalar& read, const Facts& facts, const Definition& reade
 }
 
 void verify_solver(const Definition& solver) {
-  const Shape& shape = solver.shape();
+  const Sizes& shape = solver.shape();
   const bool has_matrices =
       solver.rank() >= 2 && (solver.kind() == Definition::Kind::solve || shape.back() == shape[solver.rank() - 2]);
   if (!has_matrices || !is_inexact(solver.dtype()) || is_half(solver.dtype()))
@@ -84,7 +84,7 @@ void verify_body(const Definition& tensor) {
   verify_tuples(tensor);
   if (tensor.is_solver()) verify_solver(tensor);
   if (tensor.is_scatter()) verify_scatter(tensor);
-  const Shape domain = tensor.domain();
+  const Sizes domain = tensor.domain();
   for (const Scalar& node : nodes_of(tensor.body())) {
     if (node.op() == Op::index || node.op() == Op::inequality) verify_variables(node.index(), tensor, domain);
     if (node.op() != Op::load) continue;

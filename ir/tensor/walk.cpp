@@ -89,12 +89,12 @@ bool reads(const Scalar& value, const Definition& tensor) {
 
 Scalar whole_load(const Definition& tensor) { return load(tensor, axes_of(tensor.shape())); }
 
-bool is_whole_load(const Scalar& value, const Shape& shape) {
+bool is_whole_load(const Scalar& value, const Sizes& shape) {
   return value.op() == Op::load && value.tensor().shape() == shape && value == whole_load(value.tensor());
 }
 
 bool reads_only_inside(const Scalar& value) {
-  const auto is_inside = [](const Index& subscript, std::int64_t extent) {
+  const auto is_inside = [](const Index& subscript, Size extent) {
     return Interval{0, extent - 1}.contains(subscript.bounds());
   };
   return std::ranges::all_of(nodes_of(value), [&](const Scalar& node) {

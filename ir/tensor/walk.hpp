@@ -23,7 +23,7 @@ bool reads(const Scalar& value, const Definition& tensor);
 /// The load of a tensor at its own axes.
 Scalar whole_load(const Definition& tensor);
 /// Whether `value` is that, for a tensor of this shape.
-bool is_whole_load(const Scalar& value, const Shape& shape);
+bool is_whole_load(const Scalar& value, const Sizes& shape);
 
 /// Whether a value has no gather, and no load that can leave its tensor. It may then be evaluated at every point.
 bool reads_only_inside(const Scalar& value);

@@ -39,8 +39,8 @@ class Unfolder {
   void sweep_columns(const Kernel& kernel, std::int64_t step) {
     const std::int64_t share = ceil_div(ceil_div(extents_.columns, step), kernel.parts) * step;
     run(kernel.before);
-    for (first_ = part_ * share; first_ < std::min((part_ + 1) * share, extents_.columns); first_ += step) {
-      count_ = std::min(step, extents_.columns - first_);
+    for (first_ = part_ * share; first_ < min_of((part_ + 1) * share, extents_.columns); first_ += step) {
+      count_ = min_of(step, extents_.columns - first_);
       take_step(kernel);
     }
   }
@@ -76,7 +76,7 @@ class Unfolder {
   void add_outputs(const Scalar& place, const Scalar& bound_value, const std::optional<Scalar>& condition) {
     Scalar position = zero(DType::i64);
     for (int axis = 0; axis < place.tensor().rank(); ++axis) {
-      position = binary(Op::add, binary(Op::mul, position, constant(place.tensor().shape()[axis], DType::i64)),
+      position = binary(Op::add, binary(Op::mul, position, size_value(place.tensor().shape()[axis])),
                         place.op() == Op::load ? index_value(place.subscripts()[axis]) : place.operand(axis));
     }
     if (condition) position = select(*condition, position, constant(std::int64_t{-1}, DType::i64));
@@ -178,7 +178,7 @@ void scatter(const HostView& values, const HostView& positions, const HostView& 
     const std::int64_t position = static_cast<const std::int64_t*>(positions.data)[n];
     if (position < 0) continue;
     const Index offset = offset_of(unflatten(position, result.descriptor.shape()), result.descriptor.strides());
-    std::memcpy(static_cast<std::byte*>(result.data) + offset.constant() * bytes,
+    std::memcpy(static_cast<std::byte*>(result.data) + offset.constant().example() * bytes,
                 static_cast<const std::byte*>(values.data) + n * bytes, bytes);
   }
 }

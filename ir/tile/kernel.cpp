@@ -15,8 +15,8 @@ void add_once(std::vector<Definition>& tensors, const Definition& tensor) {
   if (std::ranges::find(tensors, tensor) == tensors.end()) tensors.push_back(tensor);
 }
 
-std::int64_t inner_extent(const Index& index) {
-  std::int64_t extent = 1;
+Size inner_extent(const Index& index) {
+  Size extent = 1;
   for (const auto& [coefficient, atom] : index.terms()) {
     if (atom->kind != Index::Atom::Kind::variable) extent = std::max(extent, inner_extent(atom->dividend));
     if (atom->kind == Index::Atom::Kind::variable && atom->id == inner) extent = std::max(extent, atom->range.hi + 1);
@@ -38,7 +38,7 @@ std::vector<Kind> all_of_kind(const Statements& statements) {
 Tile make_tile(std::string name, int number, DType dtype, const Index& row, const std::optional<Index>& across) {
   std::vector<Index> subscripts{row};
   if (across) subscripts.push_back(*across);
-  Shape shape;
+  Sizes shape;
   for (const Index& subscript : subscripts) shape.push_back(subscript.bounds().size());
   return load(Definition::input(std::move(name), first_tile_position + number, dtype, shape), subscripts);
 }
@@ -50,8 +50,8 @@ bool is_tile(const Scalar& node) {
 
 bool reads_tiles(const Scalar& value) { return std::ranges::any_of(nodes_of(value), is_tile); }
 
-std::int64_t width_of(const Scalar& value) {
-  std::int64_t width = 1;
+Size width_of(const Scalar& value) {
+  Size width = 1;
   for (const Scalar& node : nodes_of(value)) {
     if (node.op() == Op::index || node.op() == Op::inequality) width = std::max(width, inner_extent(node.index()));
     if (node.op() != Op::load) continue;

@@ -29,14 +29,14 @@ inline constexpr int inner = 3;
 inline constexpr int part = 4;
 
 struct Extents {
-  std::int64_t batch;
-  std::int64_t rows;  ///< At least 2, as are the columns.
-  std::int64_t columns;
+  Size batch;
+  Size rows;  ///< At least 2, as are the columns.
+  Size columns;
 
   Index item() const { return Index::axis(tile::batch, batch); }
   Index row() const { return Index::axis(tile::row, rows); }
   Index column() const { return Index::axis(tile::column, columns); }
-  Shape domain(std::int64_t width) const { return {batch, rows, columns, width}; }
+  Sizes domain(Size width) const { return {batch, rows, columns, width}; }
   friend bool operator==(const Extents&, const Extents&) = default;
 };
 
@@ -49,7 +49,7 @@ bool is_tile(const Scalar& node);
 /// Whether a tile occurs anywhere in `value`.
 bool reads_tiles(const Scalar& value);
 /// The extent of `inner` in a value; 1 if it has no such variable.
-std::int64_t width_of(const Scalar& value);
+Size width_of(const Scalar& value);
 
 struct Map {
   Tile tile;
@@ -91,7 +91,7 @@ struct Dot {
 
   bool sums_columns() const { return !tile.uses(column); }
   /// The extent of `inner`.
-  std::int64_t width() const { return width_of(sums_columns() ? tile : left); }
+  Size width() const { return width_of(sums_columns() ? tile : left); }
 };
 
 /// In the sweep, it writes the columns at hand.
@@ -143,12 +143,12 @@ struct Kernel {
   Statements after{};
   /// So many blocks share out the tiles of the same rows, each with its own running values. Which tiles a block gets is
   /// up to the lowering, and it may get none.
-  std::int64_t parts = 1;
+  Size parts = 1;
   /// If more than 1, a block keeps one tile of the columns, and the steps of its sweep are so many neighbouring items.
   /// It carries tiles of [row, column], and all else is the same for those items. Parts share them out.
-  std::int64_t summed_items = 1;
+  Size summed_items = 1;
   /// Where there are sums over the rows, so many parts share out the tiles of rows, and each has sums of its own.
-  std::int64_t row_parts = 1;
+  Size row_parts = 1;
 
   bool sweeps_items() const { return summed_items > 1; }
 };

@@ -18,7 +18,7 @@ constexpr std::int64_t most_compared_subscripts = 4;
 
 /// A factor with zeros where the guard hides it, as far as its own variables tell. It is a tensor, so that the product
 /// stays one of tensors.
-Scalar hidden_by(const Guard& guard, const Scalar& factor, const Shape& domain) {
+Scalar hidden_by(const Guard& guard, const Scalar& factor, const Sizes& domain) {
   const Guard own = conditions_that(projected(guard, factor.variables()), &Condition::hides);
   if (own.empty() || !ir::reads_only_inside(factor)) return factor;
   return outlined(factor.tensor().name(), masked(factor, own), domain);
@@ -48,7 +48,7 @@ std::uint64_t first_variables(std::size_t count) {
 
 /// The sum over the free variables where `exists` holds. It is computed once for all axes on which its terms do not
 /// depend, so the adjoint of `A[0, j]` is a sum for each j, put into a row of zeros.
-Definition summed(const std::string& name, const Shape& shape, const Shape& free, const Scalar& term,
+Definition summed(const std::string& name, const Sizes& shape, const Sizes& free, const Scalar& term,
                   const Guard& exists) {
   if (free.empty()) return stored(name, shape, masked(term, exists));
   std::uint64_t needed = term.variables() | ~first_variables(shape.size());
@@ -60,7 +60,7 @@ Definition summed(const std::string& name, const Shape& shape, const Shape& free
   for (const Condition& constraint : exists)
     (uses_only(constraint.holds, needed) ? inside : outside).push_back(constraint);
 
-  Shape kept;
+  Sizes kept;
   std::vector<Index> subscripts;
   std::vector<Index> renumbered;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
@@ -83,7 +83,7 @@ std::vector<std::optional<Index>> known_subscripts(const Scalar& read) {
 }
 
 /// Whether any point reads an element. The axes that have no part in that are left out of the count.
-Condition is_gathered(const Scalar& gather, const Shape& domain) {
+Condition is_gathered(const Scalar& gather, const Sizes& domain) {
   const std::uint64_t deciding = deciding_variables(gather);
   ir::Scatter readers{gather.tensor().shape(), domain, gather.operands(), ir::constant(true, DType::i32)};
   for (std::size_t axis = 0; axis < readers.shape.size(); ++axis) {
@@ -110,7 +110,7 @@ Cotangent scattered(const Scalar& gather, const Terms& terms) {
 
 /// Sums the terms at the points that read each element.
 Cotangent over_preimage(const Scalar& read, const Terms& terms, const Preimage& preimage) {
-  const Shape& shape = read.tensor().shape();
+  const Sizes& shape = read.tensor().shape();
   const std::vector<std::optional<Index>> subscripts = known_subscripts(read);
   const auto moved = [&](const Scalar& value) { return ir::substitute(value, preimage.point); };
 
@@ -166,12 +166,12 @@ std::uint64_t deciding_variables(const Scalar& gather) {
   return deciding;
 }
 
-Definition stored(const std::string& name, const Shape& shape, const Scalar& body) {
+Definition stored(const std::string& name, const Sizes& shape, const Scalar& body) {
   return ir::is_whole_load(body, shape) ? body.tensor() : Definition::map(name, shape, body);
 }
 
-Scalar outlined(const std::string& name, const Scalar& value, const Shape& domain) {
-  Shape shape;
+Scalar outlined(const std::string& name, const Scalar& value, const Sizes& domain) {
+  Sizes shape;
   std::vector<Index> subscripts;
   std::vector<Index> renumbered;
   for (int variable = 0; variable < std::ssize(domain); ++variable) {
@@ -188,7 +188,7 @@ std::string cotangent_name(const Definition& tensor) {
 }
 
 Cotangent accumulated(const Scalar& read, const Terms& terms) {
-  const Shape& shape = read.tensor().shape();
+  const Sizes& shape = read.tensor().shape();
   const Preimage preimage =
       preimage_of(terms.domain, known_subscripts(read), shape, shared_variables(terms.term.value));
   if (read.op() == Op::gather) {

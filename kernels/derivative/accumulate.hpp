@@ -17,7 +17,7 @@ struct Cotangent {
 
 /// What is to be summed, over a domain that is not empty.
 struct Terms {
-  Shape domain;
+  Sizes domain;
   Guarded term;
   /// The reader's own cotangent, as the term reads it: a value that is 0 wherever its guard does not hold.
   Guarded seed;
@@ -33,10 +33,10 @@ std::optional<std::vector<Scalar>> factors_of(const Scalar& value);
 std::uint64_t deciding_variables(const Scalar& gather);
 
 /// `T[i] = body(i)`, or the tensor that this would only copy.
-Definition stored(const std::string& name, const Shape& shape, const Scalar& body);
+Definition stored(const std::string& name, const Sizes& shape, const Scalar& body);
 
 /// A load of a new tensor that holds `value`, with an axis for each variable that it uses.
-Scalar outlined(const std::string& name, const Scalar& value, const Shape& domain);
+Scalar outlined(const std::string& name, const Scalar& value, const Sizes& domain);
 
 /// What a tensor's cotangent is called in dumps.
 std::string cotangent_name(const Definition& tensor);

@@ -73,7 +73,7 @@ Scalar truth_of(std::span<const Condition> guard) {
   return truth;
 }
 
-Guard either(std::span<const Guard> guards, const Shape& domain) {
+Guard either(std::span<const Guard> guards, const Sizes& domain) {
   const std::size_t shared = shared_length(guards);
   Guard result(guards.front().begin(), guards.front().begin() + static_cast<std::ptrdiff_t>(shared));
   const auto adds_nothing = [&](const Guard& guard) { return guard.size() == shared; };
@@ -93,7 +93,7 @@ Guard either(std::span<const Guard> guards, const Shape& domain) {
   return result;
 }
 
-Guarded sum_of(std::span<const Guarded> terms, const Shape& domain) {
+Guarded sum_of(std::span<const Guarded> terms, const Sizes& domain) {
   if (terms.size() == 1) return terms.front();
   std::vector<Guard> guards;
   for (const Guarded& term : terms) guards.push_back(term.guard);
@@ -125,7 +125,7 @@ Guard projected(const Guard& guard, std::uint64_t variables) {
   return kept;
 }
 
-Guard without_repeats(const Guard& guard, const Shape& domain) {
+Guard without_repeats(const Guard& guard, const Sizes& domain) {
   Guard kept;
   ir::Facts known{ir::Zone(domain)};
   for (const Condition& condition : guard) {

@@ -38,10 +38,10 @@ Scalar masked(const Scalar& value, std::span<const Condition> guard);
 Scalar truth_of(std::span<const Condition> guard);
 
 /// A guard that holds wherever one of these does, over a box of these extents.
-Guard either(std::span<const Guard> guards, const Shape& domain);
+Guard either(std::span<const Guard> guards, const Sizes& domain);
 
 /// The sum, which may be evaluated only where its guard holds.
-Guarded sum_of(std::span<const Guarded> terms, const Shape& domain);
+Guarded sum_of(std::span<const Guarded> terms, const Sizes& domain);
 
 /// The conditions that pass a test, less those that cannot be evaluated without one that fails it.
 Guard conditions_that(const Guard& guard, const std::function<bool(const Condition&)>& passes);
@@ -50,6 +50,6 @@ Guard conditions_that(const Guard& guard, const std::function<bool(const Conditi
 Guard projected(const Guard& guard, std::uint64_t variables);
 
 /// Without the conditions that follow from earlier ones, over a box of these extents.
-Guard without_repeats(const Guard& guard, const Shape& domain);
+Guard without_repeats(const Guard& guard, const Sizes& domain);
 
 }  // namespace tensorc::kernels::derivative

@@ -20,7 +20,7 @@ constexpr int first_known = 1 << 20;
 struct Equation {
   Index subscript;
   Index axis;
-  std::int64_t extent;
+  Size extent;
 };
 
 int divisions_in(const Index& index) {
@@ -36,9 +36,9 @@ Equation joined(const Equation& high, const Equation& low) {
 }
 
 /// Whether each subscript is that digit of `whole`, whether the digits were taken from the last or from the first.
-bool are_digits_of(const Index& whole, std::span<const Equation> digits, const Shape& extents) {
+bool are_digits_of(const Index& whole, std::span<const Equation> digits, const Sizes& extents) {
   const std::vector<Index> from_last = ir::unflatten(whole, extents);
-  const Shape strides = ir::row_major_strides(extents);
+  const Sizes strides = ir::row_major_strides(extents);
   Index rest = whole;
   for (std::size_t n = 0; n < digits.size(); ++n) {
     if (digits[n].subscript != from_last[n] && digits[n].subscript != floor_div(rest, strides[n])) return false;
@@ -49,20 +49,20 @@ bool are_digits_of(const Index& whole, std::span<const Equation> digits, const S
 
 /// One equation for all of these, if they are the digits of a linear index. Their weighted sum may be simplified past
 /// showing that, so the index is guessed from its slopes at the origin, and then checked.
-std::optional<Equation> linear_whole(std::span<const Equation> digits, const Shape& domain) {
+std::optional<Equation> linear_whole(std::span<const Equation> digits, const Sizes& domain) {
   Equation run{0, 0, 1};
-  Shape extents;
+  Sizes extents;
   for (const Equation& digit : digits) {
     run = joined(run, digit);
     extents.push_back(digit.extent);
   }
   if (std::ranges::all_of(digits, &Index::is_linear, &Equation::subscript)) return std::nullopt;
-  std::vector<std::int64_t> point(domain.size(), 0);
-  const std::int64_t origin = run.subscript.evaluate(point);
+  std::vector<Index> point(domain.size());
+  const Size origin = run.subscript.substitute(point).constant();
   Index whole = origin;
   for (int variable = 0; variable < std::ssize(domain); ++variable) {
     point[variable] = domain[variable] > 1 ? 1 : 0;
-    whole = whole + Index::axis(variable, domain[variable]) * (run.subscript.evaluate(point) - origin);
+    whole = whole + Index::axis(variable, domain[variable]) * (run.subscript.substitute(point).constant() - origin);
     point[variable] = 0;
   }
   run.subscript = whole;
@@ -70,7 +70,7 @@ std::optional<Equation> linear_whole(std::span<const Equation> digits, const Sha
 }
 
 /// Joins neighbours that are digits of one number, as a reshape's are: `x[i // 4, i % 4]` gives `i == 4 * a + b`.
-std::vector<Equation> with_digits_joined(std::vector<Equation> equations, const Shape& domain) {
+std::vector<Equation> with_digits_joined(std::vector<Equation> equations, const Sizes& domain) {
   // The axes that `vmap` has put before a reshape's have no part in it.
   for (std::size_t first = 0; first < equations.size(); ++first) {
     if (const std::optional<Equation> whole = linear_whole(std::span(equations).subspan(first), domain)) {
@@ -84,7 +84,7 @@ std::vector<Equation> with_digits_joined(std::vector<Equation> equations, const 
     int apart = divisions_in(run.subscript);
     for (std::size_t first = last; first-- > 0;) {
       const ir::Interval digit = equations[first + 1].subscript.bounds();
-      if (digit.lo < 0 || digit.hi >= equations[first + 1].extent) break;
+      if (!ir::Interval{0, equations[first + 1].extent - 1}.contains(digit)) break;
       const Equation& high = equations[first];
       run = joined(high, run);
       apart += divisions_in(high.subscript);
@@ -106,7 +106,7 @@ bool has_unknown(const Index::Term& term) {
 /// Solves equations `index == 0` for as many unknowns as they determine.
 class Elimination {
  public:
-  Elimination(const Shape& domain, std::uint64_t preferred)
+  Elimination(const Sizes& domain, std::uint64_t preferred)
       : extents_(domain), point_(ir::axes_of(domain)), preferred_(preferred) {}
 
   /// A quotient and a remainder become two more unknowns, so that all equations are linear in those.
@@ -119,7 +119,7 @@ class Elimination {
     equations_.push_back(linear);
   }
 
-  Preimage solve(const Shape& shape) {
+  Preimage solve(const Sizes& shape) {
     const auto unknowns = [](const Index& index) { return std::ranges::count_if(index.terms(), has_unknown); };
     while (!equations_.empty()) {
       const auto simplest = std::ranges::min_element(equations_, {}, unknowns);
@@ -131,13 +131,13 @@ class Elimination {
   }
 
  private:
-  Index new_unknown(std::int64_t extent) {
+  Index new_unknown(Size extent) {
     extents_.push_back(extent);
     return Index::axis(static_cast<int>(extents_.size()) - 1, extent);
   }
 
   Index unknown_for(const Index::Atom& division) {
-    const std::pair key(division.dividend.digest(), division.divisor);
+    const ir::Digest key = (ir::Hasher() << division.dividend.digest() << division.divisor).digest();
     if (!divisions_.contains(key)) {
       const ir::Interval range = floor_div(division.dividend, division.divisor).bounds();
       const Index quotient = new_unknown(range.hi - range.lo + 1) + range.lo;
@@ -170,11 +170,12 @@ class Elimination {
     if (unknown.empty()) return require_zero(equation);
 
     // As with digits, the others may be too small to make up one step of the largest. Then that is determined.
-    const auto step_of = [](const Index::Term& term) { return std::abs(term.coefficient); };
-    const Index::Term top = *std::ranges::max_element(unknown, {}, step_of);
-    const std::int64_t sign = top.coefficient < 0 ? -1 : 1;
+    const auto step_of = [](const Index::Term& term) { return magnitude(term.coefficient); };
+    const Index::Term top =
+        *std::ranges::max_element(unknown, {}, [&](const Index::Term& term) { return typical(step_of(term)); });
+    const Size sign = top.coefficient < 0 ? -1 : 1;
     const Index others = (all_unknown - Index(top)) * sign;
-    if (const ir::Interval reach = others.bounds(); reach.hi - reach.lo < step_of(top)) {
+    if (const ir::Interval reach = others.bounds(); surely(reach.hi - reach.lo < step_of(top))) {
       const Index total = (all_unknown - equation) * sign - reach.lo;
       assign(top.atom->id, floor_div(total, step_of(top)));
       equations_.push_back(others - reach.lo - floor_mod(total, step_of(top)));
@@ -183,7 +184,7 @@ class Elimination {
     // Otherwise they overlap, as in a convolution, and all but the longest stay free.
     const auto extent_of = [&](const Index::Term& term) {
       const int id = term.atom->id;
-      return id < ir::max_variables && (preferred_ >> id & 1U) != 0 ? extents_[id] / 2 : extents_[id];
+      return typical(extents_[id]) / (id < ir::max_variables && (preferred_ >> id & 1U) != 0 ? 2 : 1);
     };
     const Index::Term longest = *std::ranges::max_element(unknown, {}, extent_of);
     const Index total = (Index(longest) - equation) * (longest.coefficient < 0 ? -1 : 1);
@@ -191,12 +192,12 @@ class Elimination {
     assign(longest.atom->id, floor_div(total, step_of(longest)));
   }
 
-  Preimage renumbered(const Shape& shape) const {
+  Preimage renumbered(const Sizes& shape) const {
     Preimage preimage;
     std::vector<Index> free;
-    for (const std::int64_t extent : extents_) {
+    for (const Size& extent : extents_) {
       free.push_back(Index::axis(static_cast<int>(shape.size() + preimage.free.size()), extent));
-      if (extent > 1) preimage.free.push_back(extent);
+      if (!surely(extent <= 1)) preimage.free.push_back(extent);
     }
     const auto numbered = [&](const Index::Atom& atom) {
       return atom.id < first_known ? free[atom.id] : Index::variable(atom.id - first_known, atom.range);
@@ -205,22 +206,22 @@ class Elimination {
     for (const Index& index : constraints_) {
       const Index constraint = index.substitute(numbered);
       const bool is_new = std::ranges::find(preimage.constraints, constraint) == preimage.constraints.end();
-      if (is_new && constraint.bounds().lo < 0) preimage.constraints.push_back(constraint);
+      if (is_new && !surely(constraint.bounds().lo >= 0)) preimage.constraints.push_back(constraint);
     }
     return preimage;
   }
 
-  Shape extents_;  ///< Of each unknown, and 1 once it is solved.
+  Sizes extents_;  ///< Of each unknown, and 1 once it is solved.
   std::vector<Index> point_;
   std::uint64_t preferred_;
   std::vector<Index> equations_;
   std::vector<Index> constraints_;
-  std::map<std::pair<ir::Digest, std::int64_t>, std::pair<Index, Index>> divisions_;
+  std::map<ir::Digest, std::pair<Index, Index>> divisions_;
 };
 
 }  // namespace
 
-Preimage preimage_of(const Shape& domain, std::span<const std::optional<Index>> subscripts, const Shape& shape,
+Preimage preimage_of(const Sizes& domain, std::span<const std::optional<Index>> subscripts, const Sizes& shape,
                      std::uint64_t preferred) {
   const std::vector<Index> axes = ir::axes_of(shape, first_known);
   std::vector<Equation> equations;

@@ -24,7 +24,7 @@ Definition zeros_like(const Definition& tensor) {
   return Definition::map(cotangent_name(tensor), tensor.shape(), ir::zero(tensor.dtype()));
 }
 
-Guard shortened(const Guard& guard, const Shape& shape) {
+Guard shortened(const Guard& guard, const Sizes& shape) {
   const Scalar truth = truth_of(guard);
   if (guard.size() <= most_conditions && ir::nodes_of(truth).size() <= most_guard_nodes) return guard;
   return {{outlined("reached", truth, shape), std::ranges::any_of(guard, &Condition::hides)}};

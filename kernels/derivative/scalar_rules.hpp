@@ -20,7 +20,7 @@ struct NodeAdjoint {
 
 struct ScalarProblem {
   std::vector<NodeAdjoint> roots;
-  Shape domain;
+  Sizes domain;
   /// The nodes whose adjoints are wanted. Nothing below them is looked at.
   std::function<bool(const Scalar&)> is_leaf;
   /// Where the first root's value can be read, if it need not be computed again.

@@ -30,7 +30,8 @@ Index place_among_terms(const Definition& reduction) {
 /// counts anyway.
 BodyAdjoints of_extremum(const Definition& tensor, const Cotangent& g) {
   const DType wide = ir::compute_type(tensor.dtype());
-  const DType place = range_of(DType::i32).contains(ir::element_count(tensor.reduced())) ? DType::i32 : DType::i64;
+  const DType place =
+      range_of(DType::i32).contains(upper_bound(ir::element_count(tensor.reduced()))) ? DType::i32 : DType::i64;
   const Scalar here = ir::cast(ir::index_value(place_among_terms(tensor)), place);
   const Definition first =
       Definition::fold("first", tensor.shape(), ir::extremum_with_place(tensor.combiner(), wide, place),
@@ -71,7 +72,7 @@ BodyAdjoints of_moment(const Definition& fold, const Cotangent& g) {
   const Scalar& x = fold.body().operand(1);
   const Definition mean = fold.with_component(1);
   const Scalar seed = ir::cast(ir::whole_load(g.tensor), x.dtype());
-  const auto count = static_cast<double>(ir::element_count(fold.reduced()));
+  const auto count = estimate(ir::element_count(fold.reduced()));
   return {g.guard, {{x, fold == mean ? seed / number(count, x) : 2 * seed * (x - ir::whole_load(mean))}}};
 }
 
@@ -100,7 +101,7 @@ BodyAdjoints of_solver(const Definition& solver, const Cotangent& g, const Scala
 BodyAdjoints of_cholesky(const Definition& tensor, const Cotangent& g) {
   const Expr upper = tril(to_expr(tensor)).mH();  // Where the factor is saved, nothing else shows its zeros.
   const auto halved_diagonal = [](const Expr& a) {
-    return define("cholesky", a.shape(), [&](const Indices& i) {
+    return define("cholesky", a.extents(), [&](const Indices& i) {
       const Scalar element = at(a, i);
       const Index& row = i[i.size() - 2];
       return zero_unless(ir::at_most(i.back(), row), ir::select(ir::at_most(row, i.back()), 0.5 * element, element));
@@ -113,7 +114,7 @@ BodyAdjoints of_cholesky(const Definition& tensor, const Cotangent& g) {
 
 /// For `T @ X == B`, the adjoint of B is `inv(T.mH) @ G`, and that of T is minus the same, times `X.mH`.
 BodyAdjoints of_solve(const Definition& tensor, const Cotangent& g) {
-  const std::int64_t order = tensor.shape()[tensor.rank() - 2];
+  const Size order = tensor.shape()[tensor.rank() - 2];
   const Expr system = to_expr(Definition::map(tensor.name(), tensor.domain(), tensor.body()));
   const auto [lower, unit] = tensor.triangle();
   const Expr of_right = solve_triangular(system[{Ellipsis{}, Slice{0, order}}].mH(), to_expr(g.tensor), !lower, unit);
@@ -145,7 +146,7 @@ BodyAdjoints body_adjoints(const Definition& tensor, const Cotangent& cotangent)
 std::optional<Definition> restated(const Definition& tensor) {
   const bool is_product = tensor.kind() == Kind::reduce && tensor.combiner() == Op::mul;
   if (!is_product && (tensor.kind() != Kind::fold || is_moment(tensor))) return std::nullopt;
-  Shape shape = tensor.shape();
+  Sizes shape = tensor.shape();
   shape.push_back(ir::element_count(tensor.reduced()));
   Indices point = ir::axes_of(tensor.shape());
   std::ranges::copy(ir::unflatten(ir::axes_of(shape).back(), tensor.reduced()), std::back_inserter(point));

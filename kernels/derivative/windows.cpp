@@ -16,19 +16,18 @@ constexpr std::int64_t fewest_terms_for_windows = 8;
 constexpr int most_steps_to_subscript = 64;
 
 /// The step from one window to the next, if a subscript such as `2 * i + k` moves a window over elements of the last.
-std::optional<std::int64_t> window_stride(const Index& subscript) {
+std::optional<Size> window_stride(const Index& subscript) {
   if (!subscript.is_linear() || subscript.terms().size() < 2) return std::nullopt;
   const auto length = [](const Index::Term& term) { return term.atom->range.hi - term.atom->range.lo; };
   const Index::Term& longest = *std::ranges::max_element(subscript.terms(), {}, length);
   const ir::Interval window = (subscript - Index(longest)).bounds();
-  const std::int64_t stride = std::abs(longest.coefficient);
+  const Size stride = magnitude(longest.coefficient);
   return window.hi - window.lo >= stride ? std::optional(stride) : std::nullopt;
 }
 
-double points_among(const Shape& domain, std::uint64_t variables) {
+double points_among(const Sizes& domain, std::uint64_t variables) {
   double points = 1;
-  for (std::size_t n = 0; n < domain.size(); ++n)
-    points *= (variables >> n & 1U) != 0 ? static_cast<double>(domain[n]) : 1;
+  for (std::size_t n = 0; n < domain.size(); ++n) points *= (variables >> n & 1U) != 0 ? estimate(domain[n]) : 1;
   return points;
 }
 
@@ -58,7 +57,7 @@ std::optional<Cotangent> through_windows(const Scalar& load, const Terms& terms,
   if (!factors || factors->size() < 2 || std::ranges::none_of(load.subscripts(), slides) ||
       points_among(terms.domain, ~load.variables()) < fewest_terms_for_windows)
     return std::nullopt;
-  Shape direct = load.tensor().shape();
+  Sizes direct = load.tensor().shape();
   direct.insert(direct.end(), preimage.free.begin(), preimage.free.end());
   const auto has_more_windows = [&](const Scalar& factor) {
     return points_among(direct, ir::substitute(factor, preimage.point).variables()) >=
@@ -70,13 +69,13 @@ std::optional<Cotangent> through_windows(const Scalar& load, const Terms& terms,
 }
 
 std::optional<Cotangent> through_phases(const Scalar& load, const Terms& terms) {
-  const Shape& shape = load.tensor().shape();
-  Shape split;
+  const Sizes& shape = load.tensor().shape();
+  Sizes split;
   std::vector<Index> subscripts;
   std::vector<Index> element;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const Index& subscript = load.subscripts()[axis];
-    const std::int64_t stride = window_stride(subscript).value_or(1);
+    const Size stride = window_stride(subscript).value_or(1);
     if (stride > 1) {
       split.push_back(stride);
       subscripts.push_back(floor_mod(subscript, stride));
@@ -99,7 +98,7 @@ std::optional<Cotangent> through_diagonals(const Scalar& gather, const Terms& te
   const int row = std::countr_zero(deciding);
   const int column = static_cast<int>(std::bit_width(deciding)) - 1;
   const std::vector<Index> axes = ir::axes_of(terms.domain);
-  Shape domain = terms.domain;
+  Sizes domain = terms.domain;
   domain[row] += domain[column] - 1;
   domain[column] = 1;
   std::vector<Index> next = axes;
@@ -122,7 +121,7 @@ std::optional<Cotangent> through_diagonals(const Scalar& gather, const Terms& te
 }
 
 Guard reach_of_windows(const Scalar& load) {
-  const Shape& shape = load.tensor().shape();
+  const Sizes& shape = load.tensor().shape();
   Guard guard;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (!window_stride(load.subscripts()[axis])) continue;

@@ -47,10 +47,20 @@ void enforce(const compiler::Check& check, const void* word, Backend& backend, v
 
 }  // namespace
 
+Executable::Kernels Executable::load(const std::vector<ir::loop::Kernel>& kernels, Backend& backend) {
+  return std::make_shared<Kernels::element_type>(load_all(kernels, backend));
+}
+
+Executable::Executable(compiler::Plan plan, Kernels kernels, Backend& backend)
+    : plan_(std::move(plan)),
+      backend_(&backend),
+      kernels_(std::move(kernels)),
+      scratch_bytes_(backend.scratch_bytes(plan_)) {}
+
 Executable::Executable(compiler::Plan plan, Backend& backend)
     : plan_(std::move(plan)),
       backend_(&backend),
-      kernels_(load_all(std::exchange(plan_.kernels, {}), backend)),
+      kernels_(load(std::exchange(plan_.kernels, {}), backend)),
       scratch_bytes_(backend.scratch_bytes(plan_)) {}
 
 void Executable::run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
@@ -65,7 +75,7 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
       [&](const compiler::Launch& launch) {
         Pointers arguments;
         for (const compiler::Address& address : launch.arguments) arguments.push_back(at(address));
-        kernels_[launch.kernel]->launch(arguments, launch.sizes, launch.blocks, stream);
+        (*kernels_)[launch.kernel]->launch(arguments, launch.sizes, launch.blocks, stream);
       },
       [&](const compiler::Gemm& gemm) {
         const void* scales = gemm.scales ? at(*gemm.scales) : nullptr;

@@ -12,9 +12,14 @@ namespace tensorc::runtime {
 /// A plan with its kernels loaded on one device. Safe to run from several threads.
 class Executable {
  public:
+  using Kernels = std::shared_ptr<const std::vector<std::shared_ptr<const LoadedKernel>>>;
+
   /// Takes the kernels from the process's cache, and compiles in parallel those that are not there.
   /// `backend` must live as long as the process, since the cache keeps its kernels.
+  static Kernels load(const std::vector<ir::loop::Kernel>& kernels, Backend& backend);
+
   Executable(compiler::Plan plan, Backend& backend);
+  Executable(compiler::Plan plan, Kernels kernels, Backend& backend);
 
   /// Without its kernels' loop IR, which is dropped once they are loaded.
   const compiler::Plan& plan() const { return plan_; }
@@ -31,7 +36,7 @@ class Executable {
  private:
   compiler::Plan plan_;
   Backend* backend_;
-  std::vector<std::shared_ptr<const LoadedKernel>> kernels_;
+  Kernels kernels_;
   std::size_t scratch_bytes_;
 };
 

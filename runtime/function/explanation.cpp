@@ -104,9 +104,9 @@ Lines captions_of(const Portrait& portrait) {
 Lines picture_of(const Portrait& portrait) {
   Lines lines{portrait.name, ir::to_string(portrait.tensor.dtype(), portrait.tensor.shape())};
   const Shape& extents = portrait.support.extents();
-  for (const ir::Interval rows : cells_along(extents[0])) {
+  for (const ir::Interval& rows : cells_along(extents[0])) {
     std::string& line = lines.emplace_back();
-    for (const ir::Interval columns : cells_along(extents[1])) line += cell_of(portrait, rows, columns);
+    for (const ir::Interval& columns : cells_along(extents[1])) line += cell_of(portrait, rows, columns);
   }
   for (std::string& caption : captions_of(portrait)) lines.push_back(std::move(caption));
   return lines;

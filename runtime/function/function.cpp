@@ -5,6 +5,7 @@
 
 #include "compiler/compile.hpp"
 #include "compiler/parse/parse.hpp"
+#include "compiler/plan/instantiate.hpp"
 #include "ir/layout.hpp"
 #include "kernels/trace.hpp"
 #include "runtime/function/function_impl.hpp"
@@ -77,6 +78,12 @@ std::vector<Descriptor> runtime::descriptors_of(Tensors tensors) {
   return descriptors;
 }
 
+std::vector<const Descriptor*> runtime::addresses_of(const std::vector<Descriptor>& layouts) {
+  std::vector<const Descriptor*> addresses;
+  for (const Descriptor& layout : layouts) addresses.push_back(&layout);
+  return addresses;
+}
+
 std::vector<Descriptor> runtime::result_descriptors(const ir::Program& program) {
   std::vector<Descriptor> descriptors;
   descriptors.reserve(program.outputs.size());
@@ -86,15 +93,25 @@ std::vector<Descriptor> runtime::result_descriptors(const ir::Program& program) 
   return descriptors;
 }
 
-Function::Impl::Impl(Body body, std::optional<std::vector<std::string>> input_names, const Options& options)
+Function::Impl::Impl(Body body, std::optional<std::vector<std::string>> input_names, const Options& options,
+                     DynamicAxes dynamic_axes)
     : body_(std::move(body)),
       takes_any_number_(!input_names),
       input_names_(std::move(input_names).value_or(std::vector<std::string>())),
       options_(options),
+      dynamic_axes_(std::move(dynamic_axes)),
+      families_(max_plans),
       executables_(max_plans),
       block_executables_(max_block_plans),
       assumptions_(max_plans) {
   if (!body_) fail("a function needs a body");
+}
+
+std::shared_ptr<Function::Impl> Function::Impl::with_dynamic_axes(DynamicAxes axes) const {
+  if (!takes_any_number_ && axes.size() > input_names_.size())
+    fail("there are dynamic axes for {} inputs, but the program takes {}", axes.size(), input_names_.size());
+  return std::make_shared<Impl>(body_, takes_any_number_ ? std::nullopt : std::optional(input_names_), options_,
+                                std::move(axes));
 }
 
 std::string Function::Impl::input_name(std::size_t position) const {
@@ -108,7 +125,7 @@ void Function::Impl::check_input_count(std::size_t count) const {
        fmt::join(input_names_, ", "), count);
 }
 
-kernels::Trace Function::Impl::trace_with_formats(const std::vector<Descriptor>& inputs) const {
+kernels::Trace Function::Impl::trace_layouts(std::span<const TensorLayout> inputs) const {
   check_input_count(inputs.size());
   std::vector<std::string> names(inputs.size());
   for (std::size_t n = 0; n < names.size(); ++n) names[n] = input_name(n);
@@ -117,8 +134,9 @@ kernels::Trace Function::Impl::trace_with_formats(const std::vector<Descriptor>&
   return trace;
 }
 
-compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
-                                    const compiler::Target& target) const {
+compiler::Plan Function::Impl::exact_plan(std::vector<Descriptor> inputs,
+                                          std::optional<std::vector<Descriptor>> outputs,
+                                          const compiler::Target& target) const {
   const kernels::Trace trace = trace_with_formats(inputs);
   const ir::Program& program = trace.program;
   std::vector<Descriptor> results = runtime::result_descriptors(program);
@@ -131,15 +149,91 @@ compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optiona
   return compiler::compile(program, inputs, results, target, options_, {}, trace.donated);
 }
 
+runtime::SymbolicPlan Function::Impl::symbolic_plan(std::vector<Descriptor> layouts, std::size_t inputs,
+                                                    std::span<const runtime::TensorVariation> variations,
+                                                    const compiler::Target& target) const {
+  for (std::size_t n = 0; n < layouts.size(); ++n) runtime::cap_alignment(layouts[n], target.is_gpu(), n >= inputs);
+  const bool has_outputs = layouts.size() > inputs;
+  runtime::SymbolicSignature signature(std::move(layouts), variations, !dynamic_axes_.empty());
+  kernels::Trace trace;
+  std::vector<TensorLayout> results;
+  do {
+    trace = trace_layouts(std::span(signature.layouts()).first(inputs));
+    results.assign(signature.layouts().begin() + static_cast<std::ptrdiff_t>(inputs), signature.layouts().end());
+    const auto fits = [](const TensorLayout& given, const ir::Definition& result) {
+      return given.dtype() == result.dtype() && given.shape() == result.shape();
+    };
+    if (has_outputs && !std::ranges::equal(results, trace.program.outputs, fits))
+      fail("the outputs do not fit the results");
+  } while (signature.refine());
+  signature.symbols().end_trace();
+  for (const ir::Definition& result : has_outputs ? std::vector<ir::Definition>() : trace.program.outputs) {
+    const std::int64_t alignment = compiler::useful_alignment(result.dtype(), target.is_gpu(), true);
+    results.emplace_back(result.dtype(), result.shape(), Sizes(), alignment);
+  }
+  compiler::symbolic::Plan plan = compiler::compile_symbolic(
+      trace.program, std::span(signature.layouts()).first(inputs), results, target, options_, {}, trace.donated);
+  return {std::move(signature), std::move(plan)};
+}
+
+compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
+                                    const compiler::Target& target) const {
+  if (dynamic_axes_.empty() || outputs) return exact_plan(std::move(inputs), std::move(outputs), target);
+  const auto variations = runtime::declared_variations(runtime::addresses_of(inputs), dynamic_axes_);
+  return compiler::instantiate_whole(symbolic_plan(inputs, inputs.size(), variations, target).plan);
+}
+
+std::shared_ptr<const runtime::Executable> Function::Impl::family_member(runtime::Context& context, Tensors inputs,
+                                                                         Tensors outputs) {
+  std::vector<const Descriptor*> call;
+  ir::Hasher kind;
+  kind << &context << inputs.size();
+  for (const Tensors tensors : {inputs, outputs}) {
+    for (const Tensor& tensor : tensors) {
+      const Descriptor& layout = *call.emplace_back(&Tensor::Impl::of(tensor).descriptor);
+      kind << layout.dtype() << layout.rank()
+           << relevant_alignment(layout, context.is_gpu(), call.size() > inputs.size());
+      if (call.size() > inputs.size()) runtime::check_no_overlap(layout, call.size() - inputs.size() - 1);
+    }
+  }
+  const auto families = families_.insert(kind.digest(), std::make_shared<runtime::Families>());
+  if (auto member = families->find(call)) return member;
+  // A strict function rounds alike whatever calls came before.
+  const std::vector<runtime::TensorVariation> variations = families->note_miss(call, dynamic_axes_, !options_.strict);
+  if (variations.empty()) return nullptr;
+
+  std::vector<Descriptor> layouts;
+  for (const Descriptor* layout : call) layouts.push_back(*layout);
+  bool is_pinned = false;
+  const auto load = [&](const compiler::Target& target) {
+    runtime::SymbolicPlan planned = symbolic_plan(layouts, inputs.size(), variations, target);
+    is_pinned = planned.signature.is_pinned();
+    return std::make_shared<const runtime::Family>(std::move(planned), context.backend());
+  };
+  try {
+    const std::shared_ptr<const runtime::Family> family = context.load(load);
+    is_pinned ? families->note_failure() : families->add(family);
+    return family->member_for(call);
+  } catch (const Error& error) {
+    // An exact plan may succeed, as where only the longest extents pass a limit. If not, its message has the numbers.
+    if (error.kind() == Error::Kind::out_of_memory) throw;
+    trace(runtime::descriptors_of(inputs));  // A call that is at fault says nothing of later ones.
+    families->note_failure();
+    return nullptr;
+  }
+}
+
 std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::Context& context, Tensors inputs,
                                                                       std::optional<Tensors> outputs) {
   const ir::Digest signature = runtime::signature_of(context, inputs, outputs);
   if (auto known = executables_.find(signature)) return known;
+  if (const auto member = family_member(context, inputs, outputs.value_or(Tensors())))
+    return executables_.insert(signature, member);
 
   std::optional<std::vector<Descriptor>> given;
   if (outputs) given = runtime::descriptors_of(*outputs);
   const auto load = [&](const compiler::Target& target) {
-    return std::make_shared<const runtime::Executable>(plan(runtime::descriptors_of(inputs), given, target),
+    return std::make_shared<const runtime::Executable>(exact_plan(runtime::descriptors_of(inputs), given, target),
                                                        context.backend());
   };
   return executables_.insert(signature, context.load(load));
@@ -158,6 +252,12 @@ std::shared_ptr<const runtime::Assumptions> Function::Impl::assumptions(Tensors 
 
 Function::Function(Body body, std::optional<std::vector<std::string>> input_names, const Options& options)
     : impl_(std::make_shared<Impl>(std::move(body), std::move(input_names), options)) {}
+
+Function Function::with_dynamic_axes(DynamicAxes axes) const {
+  Function changed = *this;
+  changed.impl_ = impl_->with_dynamic_axes(std::move(axes));
+  return changed;
+}
 
 const std::vector<std::string>& Function::input_names() const { return impl_->input_names(); }
 

@@ -16,6 +16,7 @@
 #include "runtime/context.hpp"
 #include "runtime/function/assumptions.hpp"
 #include "runtime/function/executable.hpp"
+#include "runtime/function/families.hpp"
 #include "tensorc/function.hpp"
 
 namespace tensorc {
@@ -26,16 +27,21 @@ class BlockExecutable;
 /// Turns signatures into plans, and remembers them.
 class __attribute__((visibility("hidden"))) Function::Impl {
  public:
-  Impl(Body body, std::optional<std::vector<std::string>> input_names, const Options& options);
+  Impl(Body body, std::optional<std::vector<std::string>> input_names, const Options& options,
+       DynamicAxes dynamic_axes = {});
 
   static Impl& of(const Function& function) { return *function.impl_; }
 
   const std::vector<std::string>& input_names() const { return input_names_; }
   const Options& options() const { return options_; }
+  const DynamicAxes& dynamic_axes() const { return dynamic_axes_; }
+  std::shared_ptr<Impl> with_dynamic_axes(DynamicAxes axes) const;
   std::string input_name(std::size_t position) const;
   void check_input_count(std::size_t count) const;
 
-  kernels::Trace trace_with_formats(const std::vector<Descriptor>& inputs) const;
+  kernels::Trace trace_with_formats(const std::vector<Descriptor>& inputs) const {
+    return trace_layouts(layouts_of(inputs));
+  }
   ir::Program trace(const std::vector<Descriptor>& inputs) const { return trace_with_formats(inputs).program; }
   /// Whether any trace so far has had a result in blocks.
   bool gives_blocks() const { return gives_blocks_.load(std::memory_order_relaxed); }
@@ -43,6 +49,11 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   /// Without `outputs`, it plans for new ones.
   compiler::Plan plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
                       const compiler::Target& target) const;
+
+  /// The same for all calls that vary from this one as given. `layouts` are those of the inputs, and of any outputs.
+  runtime::SymbolicPlan symbolic_plan(std::vector<Descriptor> layouts, std::size_t inputs,
+                                      std::span<const runtime::TensorVariation> variations,
+                                      const compiler::Target& target) const;
 
   /// The loaded plan for tensors laid out like these. For a signature in the cache, it allocates nothing.
   std::shared_ptr<const runtime::Executable> executable(runtime::Context& context, Tensors inputs,
@@ -52,10 +63,18 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   runtime::LruCache<const runtime::BlockExecutable>& block_executables() { return block_executables_; }
 
  private:
+  kernels::Trace trace_layouts(std::span<const TensorLayout> inputs) const;
+  compiler::Plan exact_plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
+                            const compiler::Target& target) const;
+  /// Null if the call is to get a plan of its own.
+  std::shared_ptr<const runtime::Executable> family_member(runtime::Context& context, Tensors inputs, Tensors outputs);
+
   Body body_;
   bool takes_any_number_;
   std::vector<std::string> input_names_;
   Options options_;
+  DynamicAxes dynamic_axes_;
+  runtime::LruCache<runtime::Families> families_;
   runtime::LruCache<const runtime::Executable> executables_;
   runtime::LruCache<const runtime::BlockExecutable> block_executables_;
   runtime::LruCache<const runtime::Assumptions> assumptions_;
@@ -65,6 +84,7 @@ class __attribute__((visibility("hidden"))) Function::Impl {
 namespace runtime {
 
 std::vector<Descriptor> descriptors_of(Tensors tensors);
+std::vector<const Descriptor*> addresses_of(const std::vector<Descriptor>& layouts);
 
 /// The layouts of new tensors for a program's results.
 std::vector<Descriptor> result_descriptors(const ir::Program& program);

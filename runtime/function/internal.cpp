@@ -6,6 +6,7 @@
 #include "compiler/parse/parse.hpp"
 #include "ir/fail.hpp"
 #include "ir/overloaded.hpp"
+#include "ir/size/symbols.hpp"
 #include "kernels/derivative/marks.hpp"
 #include "kernels/node.hpp"
 #include "kernels/table.hpp"
@@ -81,5 +82,9 @@ Program parse(std::string_view text) {
   compiler::ParsedProgram parsed = compiler::parse(text);
   return {std::move(parsed.inputs), std::move(parsed.body)};
 }
+
+Size floor_div(const Size& a, const Size& b) { return ir::floor_div(a, b); }
+std::string expression_of(const Size& size) { return to_string(size); }
+bool is_declared(const Size& size) { return size.is_symbolic() && size.form()->symbols->are_declared(); }
 
 }  // namespace tensorc::internal

@@ -7,6 +7,7 @@
 #include "compiler/emit/emit.hpp"
 #include "compiler/plan/bindings.hpp"
 #include "compiler/plan/gemm_tiles.hpp"
+#include "compiler/plan/instantiate.hpp"
 #include "runtime/cache/kernel_cache.hpp"
 #include "runtime/oversize.hpp"
 
@@ -33,8 +34,8 @@ void GeneratedGemm::run(compiler::Gemm call, const GemmPointers& pointers, void*
 
   const auto load = [&](const compiler::Target& target) {
     const compiler::Argument argument{call.dtype, alignment, {}};
-    auto [code, blocks] =
-        lower(compiler::gemm_in_tiles(call, std::array{argument, argument, argument}, target), target);
+    auto [code, blocks] = lower(
+        compiler::gemm_in_tiles(compiler::as_symbolic(call), std::array{argument, argument, argument}, target), target);
     compiler::limit_sizes(code, target);
     const std::string source = compiler::emit(code.kernel, target, kernel_entry);
     return std::make_shared<const Launch>(

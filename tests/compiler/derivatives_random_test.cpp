@@ -58,9 +58,9 @@ bool is_finite(std::complex<double> z) { return std::isfinite(z.real()) && std::
 
 double points_of(const ir::Program& program) {
   double points = 0;
-  for (const ir::Definition& input : program.inputs) points += static_cast<double>(ir::element_count(input.shape()));
+  for (const ir::Definition& input : program.inputs) points += estimate(ir::element_count(input.shape()));
   for (const ir::Definition& tensor : ir::definitions_of(program.outputs))
-    points += static_cast<double>(ir::element_count(tensor.domain()));
+    points += estimate(ir::element_count(tensor.domain()));
   return points;
 }
 

@@ -11,6 +11,7 @@
 #include "compiler/emit/emit.hpp"
 #include "compiler/lower/gpu/tiling.hpp"
 #include "compiler/plan/gemm_tiles.hpp"
+#include "compiler/plan/instantiate.hpp"
 #include "ir/loop/verify.hpp"
 #include "tests/support/programs.hpp"
 #include "tests/support/simulate_plan.hpp"
@@ -56,7 +57,8 @@ void check_in_tiles(const compiler::ProductTile& tile, const compiler::GemmSize&
   call.b = {{}, is_plain ? n : k, form};
   call.c = {{}, n};
   const compiler::Argument argument{dtype, 16, {}};
-  compiler::TileNest nest = compiler::gemm_in_tiles(call, std::array{argument, argument, argument}, target);
+  compiler::TileNest nest =
+      compiler::gemm_in_tiles(compiler::as_symbolic(call), std::array{argument, argument, argument}, target);
   nest.tiling = sliced_tiling(tile, dtype);
   nest.kernel.parts = 1;
   const auto [code, blocks] = lower(nest, target);
@@ -106,7 +108,7 @@ TEST_SUITE("compiler") {
         check_in_tiles(tile, {tile.rows - 8, tile.columns + 8, tile.depth + 8}, dtype, is_plain = !is_plain, target);
       }
       const compiler::ProductTile smallest = compiler::product_tiles(dtype, {}, target).back();
-      for (const compiler::GemmSize size : {compiler::GemmSize{1, 19, 301}, {21, 1, 6}, {18, 22, 1}, {24, 24, 320}}) {
+      for (const compiler::GemmSize& size : {compiler::GemmSize{1, 19, 301}, {21, 1, 6}, {18, 22, 1}, {24, 24, 320}}) {
         INFO(name_of(dtype), " at ", size.m, " x ", size.n, " x ", size.k);
         for (const bool plain : {false, true}) check_in_tiles(smallest, size, dtype, plain, target);
       }

@@ -30,7 +30,7 @@ class Mirror {
   Mirror(runtime::Backend& backend, const ir::HostView& view)
       : backend_(backend),
         range_(byte_range(view.descriptor)),
-        host_(static_cast<std::byte*>(view.data) + range_.lo),
+        host_(static_cast<std::byte*>(view.data) + range_.lo.example()),
         skew_(reinterpret_cast<std::uintptr_t>(host_) % compiler::workspace_alignment),
         memory_(static_cast<std::byte*>(backend.allocate(bytes()))) {
     if (!range_.empty()) backend_.copy(memory_ + skew_, host_, range_.size(), nullptr);
@@ -40,7 +40,7 @@ class Mirror {
   Mirror& operator=(const Mirror&) = delete;
   ~Mirror() { backend_.deallocate(memory_, bytes()); }
 
-  void* data() const { return memory_ + skew_ - range_.lo; }
+  void* data() const { return memory_ + skew_ - range_.lo.example(); }
 
   void copy_back() const {
     if (!range_.empty()) backend_.copy(host_, memory_ + skew_, range_.size(), nullptr);

@@ -33,7 +33,7 @@ HostArray::HostArray(Descriptor descriptor) : descriptor_(std::move(descriptor))
   const ir::Interval range = byte_range(descriptor_);
   const std::int64_t alignment = descriptor_.alignment();
   storage_.assign(range.size() + 2 * (margin + alignment), poison);
-  data_ = storage_.data() + margin - range.lo;
+  data_ = storage_.data() + margin - range.lo.example();
   data_ += (alignment - reinterpret_cast<std::uintptr_t>(data_)) % (2 * alignment);  // An odd multiple.
 }
 

@@ -51,7 +51,9 @@ class Region {
   ir::loop::SimulatedArgument from(std::int64_t offset) const {
     return {data_ + offset, {range_.lo - offset, range_.hi - offset}};
   }
-  bool holds(const std::byte* address) const { return address >= data_ + range_.lo && address <= data_ + range_.hi; }
+  bool holds(const std::byte* address) const {
+    return address >= data_ + range_.lo.example() && address <= data_ + range_.hi.example();
+  }
   bool is_complete() const { return std::ranges::count(states_, State::unwritten) == 0; }
 
   void note_write(const std::byte* address, std::int64_t bytes) {

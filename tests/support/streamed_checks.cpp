@@ -99,8 +99,9 @@ void check_tile_kernels(const std::string& text, const Feeds& feeds) {
     ir::interpret({program.inputs, tensors}, views_of(inputs), views_of(arrays));
     return arrays;
   };
-  const std::vector<compiler::Region> regions = compiler::find_regions(
-      program, compiler::Layouts(program, descriptors, outputs), {}, compiler::CostModel(target, options));
+  const std::vector<compiler::Region> regions =
+      compiler::find_regions(program, compiler::Layouts(program, layouts_of(descriptors), layouts_of(outputs)), {},
+                             compiler::CostModel(target, options));
   CHECK_MESSAGE(!regions.empty(), text);
   for (const compiler::Region& region : regions) {
     const ir::tile::Kernel& kernel = region.nest.kernel;

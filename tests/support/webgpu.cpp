@@ -78,7 +78,7 @@ void run_on_webgpu(const ir::Program& program, Executor::Views inputs, Executor:
     const ir::Interval range = byte_range(layout);
     channel.send(fmt::format(R"(["{}", [{}], [{}], {}])", name_of(layout.dtype()), fmt::join(layout.shape(), ","),
                              fmt::join(layout.strides(), ","), -range.lo));
-    channel.send({static_cast<const char*>(data) + range.lo, static_cast<std::size_t>(range.size())});
+    channel.send({static_cast<const char*>(data) + range.lo.example(), static_cast<std::size_t>(range.size())});
   }
 
   if (const std::string fault = channel.receive(); !fault.empty()) fail("{}", fault);

@@ -27,7 +27,7 @@ Word word_of(const ir::tile::Dot& dot, const Tiling& tiling);
 inline int summed_by(const ir::tile::Dot& dot) { return dot.sums_columns() ? ir::tile::column : ir::tile::inner; }
 inline int kept_by(const ir::tile::Dot& dot) { return dot.sums_columns() ? ir::tile::inner : ir::tile::column; }
 
-using StridesOf = std::function<Strides(const ir::Definition&)>;
+using StridesOf = std::function<Sizes(const ir::Definition&)>;
 
 /// Whether a factor reads a matrix over `variable` and `other` that is contiguous along the first.
 bool lies_along(const ir::Scalar& factor, int variable, int other, const StridesOf& strides_of);

@@ -64,12 +64,11 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
     words = panels * tiling.depth;
   }
   const ir::tile::Extents& extents = kernel.extents;
-  const double blocks =
-      static_cast<double>(extents.batch) * static_cast<double>(ir::ceil_div(extents.rows, tiling.rows()));
+  const double blocks = estimate(extents.batch) * estimate(ir::ceil_div(extents.rows, tiling.rows()));
   // Several steps for each thread share out evenly, but each one packs a sliced factor anew.
   const int steps_wanted = target.processors * (tiling.left == Tiling::Left::sliced ? 1 : 4);
   const auto leaves_threads_idle = [&] {
-    return blocks * static_cast<double>(ir::ceil_div(extents.columns, tiling.columns)) < steps_wanted;
+    return blocks * estimate(ir::ceil_div(extents.columns, tiling.columns)) < steps_wanted;
   };
   const std::int64_t tiles = std::ranges::count_if(kernel.sweep, [](const ir::tile::Statement& statement) {
     return ir::tile::is_tile(target_of(statement)) && target_of(statement).uses(ir::tile::column);
@@ -92,7 +91,7 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
 }
 
 // Strides are not known yet, and most tensors are dense.
-Strides dense_strides(const ir::Definition& tensor) { return ir::row_major_strides(tensor.shape()); }
+Sizes dense_strides(const ir::Definition& tensor) { return ir::row_major_strides(tensor.shape()); }
 
 /// What a point loses on the stores of the sweep that do not lie along the lanes.
 double store_time(const ir::tile::Kernel& kernel, const Tiling& tiling, const CpuTileRates& rates) {
@@ -114,12 +113,11 @@ double dot_time(const Dot& dot, const ir::tile::Kernel& kernel, const Tiling& ti
   const bool is_along_sum =
       !dot.sums_columns() && lies_along(dot.right, ir::tile::inner, ir::tile::column, dense_strides);
   const bool is_paired = word.terms == 2 && (!has_few_rows(tiling) || is_along_sum);
-  const auto width = static_cast<double>(dot.width());
+  const auto width = estimate(dot.width());
   const double words = is_paired ? width / 2 : width;
   const double multiplying = is_paired ? width / rates.bf16_speed : width;
   const bool is_sliced = tiling.left == Tiling::Left::sliced;
-  const double reuses =
-      static_cast<double>(is_sliced ? tiling.columns : ir::ceil_div(kernel.extents.columns, kernel.parts));
+  const double reuses = estimate(is_sliced ? tiling.columns : ir::ceil_div(kernel.extents.columns, kernel.parts));
   const double packing =
       dot.sums_columns() ? 0 : words * (rates.packing_time + operations_of(unwidened(dot.left))) / reuses;
   const int own = tiling.layout.rows.span(Digit::Source::own);
@@ -146,15 +144,14 @@ bool needs_packing(const Dot& dot, const Tiling& tiling, const ir::tile::Extents
   constexpr double copies_for_one_packing = 16;
   const ir::Scalar right = unwidened(dot.right);
   const double copying = operations_of(right) + (dot.sums_columns() && right.dtype() == word.element ? 0 : 1);
-  return copying * static_cast<double>(ir::ceil_div(extents.rows, tiling.rows())) > copies_for_one_packing;
+  return copying * estimate(ir::ceil_div(extents.rows, tiling.rows())) > copies_for_one_packing;
 }
 
 double cpu_seconds_per_point(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
   const CpuTileRates& rates = target.rates.tiles.cpu;
   const ir::tile::Extents& extents = kernel.extents;
-  const double points = static_cast<double>(extents.batch) *
-                        static_cast<double>(ir::round_up(extents.rows, tiling.rows())) *
-                        static_cast<double>(extents.columns);
+  const double points =
+      estimate(extents.batch) * estimate(ir::round_up(extents.rows, tiling.rows())) * estimate(extents.columns);
   const double word_seconds = 2 / target.peak_flops(Footprint(kernel).element_bytes());
   double seconds = has_few_rows(tiling) && carries_values(kernel)
                        ? rates.few_row_step_time * tiling.grain / tiling.columns * word_seconds
@@ -165,7 +162,7 @@ double cpu_seconds_per_point(const ir::tile::Kernel& kernel, const Tiling& tilin
     const int given = size_of(unwidened(dot.right).dtype());
     const int read = is_packed ? size_of(word_of(dot, tiling).element) : given;
     // Each tile of rows reads the right factor again, from the last cache.
-    const double rereading = static_cast<double>(dot.width()) * read / tiling.rows() /
+    const double rereading = estimate(dot.width()) * read / tiling.rows() /
                              (rates.cache_speed * target.rates.bytes_per_second * target.processors);
     seconds += std::max(dot_time(dot, kernel, tiling, target) * word_seconds, rereading);
     if (!has_few_rows(tiling) && !is_packed && !is_in_words(dot, word_of(dot, tiling), dense_strides)) {

@@ -159,7 +159,7 @@ DType factors_of(const Kernel& kernel, const Target& target) {
 /// Fits the size and the needs of a plain product to what its masks save and cost.
 void heed_masks(const Kernel& kernel, GemmSize& size, ProductNeeds& needs) {
   const Dot dot = dots_of(kernel).front();
-  const Shape domain = kernel.extents.domain(dot.width());
+  const Sizes domain = kernel.extents.domain(dot.width());
   ir::Scalar counts = visited_by(kernel);
   for (const MaskedOperand& factor : {MaskedOperand(dot.left), MaskedOperand(dot.right)}) {
     counts = conjoin(counts, all_hold(factor.bounds));
@@ -176,7 +176,7 @@ void heed_masks(const Kernel& kernel, GemmSize& size, ProductNeeds& needs) {
 std::optional<Tiling> in_slices(const Kernel& kernel, const Footprint& held, const Target& target) {
   if (held.factors == 0) return std::nullopt;
   const ir::tile::Extents& extents = kernel.extents;
-  GemmSize size{extents.rows, extents.columns, held.factors / held.products, static_cast<double>(extents.batch)};
+  GemmSize size{extents.rows, extents.columns, held.factors / held.products, estimate(extents.batch)};
   ProductNeeds needs = needs_of(kernel, target);
   if (!carries_values(kernel)) heed_masks(kernel, size, needs);
   const DType factors = factors_of(kernel, target);
@@ -246,7 +246,7 @@ bool slides(const ir::Scalar& factor, std::int64_t width, const ir::tile::Extent
   constexpr double most_growth = 4;
   const ir::Scalar read = MaskedOperand(factor).value;
   if (read.op() != ir::Op::load || !read.uses(ir::tile::batch)) return false;
-  Shape domain = extents.domain(width);
+  Sizes domain = extents.domain(width);
   const double most = most_growth * points_in(read.tensor().shape());
   if (points_in(domain, read.variables()) <= most) return false;
   domain[ir::tile::batch] = distinct_items(factor, extents).count;
@@ -263,7 +263,7 @@ double packing_seconds(const Kernel& kernel, const Tiling& tiling, const CostMod
                                  !slides(factor, dot.width(), extents))) ||
           !seen.insert(factor).second)
         continue;
-      const Shape domain = extents.domain(dot.width());
+      const Sizes domain = extents.domain(dot.width());
       const int bytes = tiling.in_pieces ? pieces_of_f32 * size_of(DType::bf16) : size_of(staged_type(dot, tiling));
       seconds += cost.kernel(0, bytes_read(factor, domain) + bytes * points_in(domain, factor.variables()), DType::f32);
     }
@@ -272,7 +272,7 @@ double packing_seconds(const Kernel& kernel, const Tiling& tiling, const CostMod
 }
 
 /// Whether whole pieces of a factor can go to shared memory as they lie, along its width or along `variable`.
-bool lies_in_pieces(const ir::Scalar& factor, int variable, DType staged, const Shape& domain, const Layouts& layouts) {
+bool lies_in_pieces(const ir::Scalar& factor, int variable, DType staged, const Sizes& domain, const Layouts& layouts) {
   if (factor.op() != ir::Op::load || (factor.dtype() != staged && ir::compute_type(factor.dtype()) != staged))
     return false;
   const ir::Index offset = layouts.offset_of(factor);

@@ -34,10 +34,10 @@ std::optional<BoxSource> box_source(TileBlock& block, const ir::Scalar& factor, 
       block.argument(view.argument).alignment % piece_bytes != 0)
     return std::nullopt;
 
-  const Shape domain = block.kernel().extents.domain(ir::tile::width_of(factor));
+  const Sizes domain = block.kernel().extents.domain(ir::tile::width_of(factor));
   const bool is_vector = lines.extent == 1;
-  Shape extents{domain[along.variable], is_vector ? 1 : domain[lines.variable]};
-  Strides strides{is_vector ? piece_bytes : offset.coefficient(lines.variable)};
+  Sizes extents{domain[along.variable], is_vector ? 1 : domain[lines.variable]};
+  Sizes strides{is_vector ? piece_bytes : offset.coefficient(lines.variable)};
   BoxSource source{};
   for (const auto& [coefficient, atom] : offset.terms()) {
     const Index axis(Index::Term{1, atom});

@@ -13,16 +13,16 @@ bool is_triangular(const ir::tile::Kernel& kernel) {
 
 }  // namespace
 
-Deal::Deal(TileBlock& block, std::int64_t blocks)
+Deal::Deal(TileBlock& block, Size blocks)
     : block_(block),
       blocks_(blocks),
       in_item_(blocks / block.kernel().extents.batch),
       goes_in_pairs_(is_triangular(block.kernel()) && !block.kernel().tiles.order &&
-                     blocks > block.target().processors),
+                     likely(blocks > block.target().processors)),
       units_(goes_in_pairs_ ? block.kernel().extents.batch * ir::ceil_div(in_item_, 2) : blocks),
-      hands_(std::min<std::int64_t>(units_, block.target().processors)) {}
+      hands_(min_of(units_, block.target().processors)) {}
 
-Ref Deal::number(std::int64_t value) const {
+Ref Deal::number(Size value) const {
   return block_.indexer.number(value, block_.indexer.scalar_type(blocks_ + 2 * hands_), false);
 }
 
@@ -62,7 +62,7 @@ void Deal::visit_pair(Ref unit, const std::function<void()>& visit) const {
 
 void Deal::visit_by_work(Ref rank, const std::function<void()>& visit) const {
   Indexer& indexer = block_.indexer;
-  const std::int64_t batch = block_.kernel().extents.batch;
+  const Size batch = block_.kernel().extents.batch;
   const Ref in_item = rank / number(batch);
   const ir::Index item = indexer.variable_for(rank - in_item * number(batch), {0, batch - 1});
   const Ref row_tile =

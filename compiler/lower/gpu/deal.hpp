@@ -9,24 +9,24 @@ namespace tensorc::compiler {
 
 class Deal {
  public:
-  Deal(TileBlock& block, std::int64_t blocks);
+  Deal(TileBlock& block, Size blocks);
 
   /// The blocks to launch.
-  std::int64_t hands() const { return hands_; }
+  Size hands() const { return hands_; }
   /// Moves to each block of the hand in turn.
   void for_each_block(const std::function<void()>& visit) const;
 
  private:
-  Ref number(std::int64_t value) const;
+  Ref number(Size value) const;
   void visit_pair(Ref unit, const std::function<void()>& visit) const;
   void visit_by_work(Ref rank, const std::function<void()>& visit) const;
 
   TileBlock& block_;
-  std::int64_t blocks_;
-  std::int64_t in_item_;
+  Size blocks_;
+  Size in_item_;
   bool goes_in_pairs_;
-  std::int64_t units_;
-  std::int64_t hands_;
+  Size units_;
+  Size hands_;
 };
 
 }  // namespace tensorc::compiler

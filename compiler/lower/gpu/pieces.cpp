@@ -34,12 +34,12 @@ Scalar piece_of(const Scalar& value, const Index& n) {
 /// One tensor has all pieces. It keeps the factor's orientation, and the pieces of a line lie side by side.
 void add_pieces(std::vector<Scalar>& pieces, const Scalar& factor, int variable, std::int64_t width,
                 const ir::tile::Extents& extents, const Layouts& layouts) {
-  const Shape domain = extents.domain(width);
+  const Sizes domain = extents.domain(width);
   const bool is_transposed = layouts.leading_offset(factor, domain).coefficient(variable) == 1;
   const auto [line, along] =
       is_transposed ? std::pair(ir::tile::inner, variable) : std::pair(variable, ir::tile::inner);
   const DistinctItems items = distinct_items(factor, extents);
-  const Shape shape{items.count, domain[line], pieces_of_f32, ir::round_up(domain[along], line_grain)};
+  const Sizes shape{items.count, domain[line], pieces_of_f32, ir::round_up(domain[along], line_grain)};
   const std::vector<Index> axes = ir::axes_of(shape);
   std::array<Index, 4> point{items.item};
   point[line] = axes[1];

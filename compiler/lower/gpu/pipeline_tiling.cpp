@@ -178,8 +178,7 @@ std::optional<Tiling> whole_width_pipeline(const ir::tile::Kernel& kernel, const
         blocks < target.processors
             ? std::max(static_cast<double>(blocks), static_cast<double>(target.processors) / static_cast<double>(parts))
             : static_cast<double>(edges > 0 ? blocks : ir::round_up(blocks, target.processors));
-    const double swept =
-        edges > 1 ? 4 * side : static_cast<double>(ir::round_up(extents.columns, shape.columns)) / (1 + edges);
+    const double swept = edges > 1 ? 4 * side : estimate(ir::round_up(extents.columns, shape.columns)) / (1 + edges);
     const double time =
         places * tiling->rows() * (swept + edges * tiling->rows() / 2) * shape.time *
         (shape.columns < side && held.factors >= side && tiling->left != Tiling::Left::held ? time_of_wide_lefts : 1) *

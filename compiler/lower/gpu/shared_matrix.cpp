@@ -113,7 +113,7 @@ Index SharedMatrix::plain_offset(const Index& slot, const MatrixPoint& point) co
 
 ir::loop::Access SharedMatrix::plain_place(const Index& slot, const MatrixPoint& point) const {
   const Index offset = plain_offset(slot, point);
-  return {buffer_, (block_.indexer.evaluate_fixed(offset - offset.constant()) + offset.constant()).id};
+  return {buffer_, (block_.indexer.evaluate_fixed(offset - offset.constant()) + std::int64_t{offset.constant()}).id};
 }
 
 ir::loop::PanelOperand SharedMatrix::operand_at(const Index& slot, const MatrixPoint& point, bool sums_inner) const {
@@ -148,7 +148,8 @@ ir::loop::Access SharedMatrix::place_of(const Index& slot, const MatrixPoint& po
   const int parts = parts_in(dtype());
   const Ref swizzled = indexer.evaluate_fixed(floor_mod(number, orders)) ^ indexer.evaluate_fixed(key);
   const Ref varying = swizzled * (piece() * parts) + indexer.evaluate_fixed((rest - rest.constant()) * parts);
-  return {buffer_, (varying + rest.constant() * parts).id, ir::loop::no_value, elements * size_of(dtype())};
+  return {buffer_, (varying + std::int64_t{rest.constant() * parts}).id, ir::loop::no_value,
+          elements * size_of(dtype())};
 }
 
 // Neighbouring threads take neighbouring vectors of a panel.

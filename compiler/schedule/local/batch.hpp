@@ -31,7 +31,7 @@ struct Stage {
 };
 
 struct Batch {
-  Shape shape;
+  Sizes shape;
   std::vector<Stage> stages;
 
   std::vector<Argument> arguments{};
@@ -41,7 +41,7 @@ struct Batch {
 
   int rank() const { return static_cast<int>(shape.size()); }
   /// The shape of one item of a tensor.
-  Shape item_of(const ir::Definition& tensor) const { return {tensor.shape().begin() + rank(), tensor.shape().end()}; }
+  Sizes item_of(const ir::Definition& tensor) const { return {tensor.shape().begin() + rank(), tensor.shape().end()}; }
 };
 
 }  // namespace tensorc::compiler

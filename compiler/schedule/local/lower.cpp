@@ -128,7 +128,7 @@ class BatchLowering {
 
   /// Neighbouring threads take neighbouring elements, whatever their items, and each has several loads under way.
   void emit_map_across_threads(const Stage& stage) {
-    Shape extents = batch_.item_of(stage.tensor);
+    Sizes extents = batch_.item_of(stage.tensor);
     // Within local memory, rows that do not divide into strips are padded to do so.
     const std::int64_t columns = extents.empty() ? 1 : extents.back();
     if (!extents.empty() && !touches_memory(stage)) extents.back() = schedule_.slots.at(stage.tensor).extents.back();
@@ -168,7 +168,7 @@ class BatchLowering {
 
   /// A strip is as long as a vector if it can be, so that memory is read and written by transposing squares.
   void emit_map_across_lanes(const Stage& stage) {
-    const Shape item = batch_.item_of(stage.tensor);
+    const Sizes item = batch_.item_of(stage.tensor);
     const std::int64_t columns = item.empty() ? 1 : item.back();
 
     const auto width = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(
@@ -178,7 +178,7 @@ class BatchLowering {
       shop_.share(0, strips, [&](const Index& strip) {
         std::vector<Index> within;
         if (!item.empty()) {
-          within = ir::unflatten(row, std::span(item).first(item.size() - 1));
+          within = ir::unflatten(row, Sizes(item.begin(), item.end() - 1));
           within.push_back(start_of(strip, width, columns));
         }
         const Tile tile = strip_at(shop_.item(), within, width);
@@ -211,9 +211,9 @@ class BatchLowering {
 
   void emit_reduction(const Stage& stage) {
     const LocalTiling& tiling = schedule_.tilings.at(stage.tensor);
-    const Shape item = batch_.item_of(stage.tensor);
+    const Sizes item = batch_.item_of(stage.tensor);
     const auto rank = std::ssize(item);
-    const Shape outer(item.begin(), item.end() - std::min<std::int64_t>(rank, 2));
+    const Sizes outer(item.begin(), item.end() - std::min<std::int64_t>(rank, 2));
     shop_.share(0, ir::element_count(outer) * tiling.count(), [&](const Index& task) {
       const auto [row, column] = locate(tiling, floor_mod(task, tiling.count()));
       const Index top = rank >= 2 ? start_of(row, tiling.height, item[rank - 2]) : 0;

@@ -31,7 +31,7 @@ SortedGuard sort_guard(const Scalar& guard, const Definition& reduction, int bat
   SortedGuard sorted;
   for (const Scalar& condition : conjuncts_of(guard)) {
     const bool bounds_last = condition.op() == Op::inequality && condition.index().is_linear() &&
-                             std::abs(condition.index().coefficient(last)) == 1 &&
+                             magnitude(condition.index().coefficient(last)) == 1 &&
                              std::countr_zero(condition.variables()) >= batch_rank;
     if (bounds_last) {
       sorted.on_last.push_back(condition.index());
@@ -62,7 +62,7 @@ class TileReduction {
     for (std::size_t n = 0; n < tile.size(); ++n)
       sums_.emplace_back(shop_.builder(), tensor_.combiner(), tensor_.dtype(), shop_.lanes(), false);
 
-    const Shape outer(tensor_.reduced().begin(), tensor_.reduced().end() - 1);
+    const Sizes outer(tensor_.reduced().begin(), tensor_.reduced().end() - 1);
     const std::int64_t lines = ir::element_count(outer);
     shop_.loop(shop_.number(0), shop_.number(lines), {0, lines - 1}, [&](const Index& line) {
       Tile points = inside;

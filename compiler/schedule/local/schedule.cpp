@@ -35,10 +35,10 @@ std::int64_t gpu_side(std::int64_t extent) { return extent > 2 ? local_side : ex
 /// What makes a stride an odd number of `unit`s, so that its multiples fall in different banks or cache sets.
 std::int64_t odd_multiple(std::int64_t stride, std::int64_t unit) { return (ir::ceil_div(stride, unit) | 1) * unit; }
 
-Slot slot_for(const Definition& tensor, Shape extents, const Target& target) {
+Slot slot_for(const Definition& tensor, Sizes extents, const Target& target) {
   const bool is_reversed = tensor.kind() == Definition::Kind::solve && !tensor.triangle().lower;
   const std::optional<std::int64_t> last_row = is_reversed ? std::optional(extents.front() - 1) : std::nullopt;
-  for (std::int64_t& extent : std::span(extents).last(target.is_gpu() ? std::min<std::size_t>(extents.size(), 2) : 0))
+  for (Size& extent : std::span(extents).last(target.is_gpu() ? std::min<std::size_t>(extents.size(), 2) : 0))
     extent = ir::round_up(extent, gpu_side(extent));
   const std::int64_t columns = extents.empty() ? 1 : extents.back();
   const std::int64_t rows = ir::element_count(extents) / columns;
@@ -70,7 +70,7 @@ void allot_slots(const Batch& batch, const Target& target, LocalSchedule& schedu
   }
   for (const auto& [element, arena] : arenas)
     schedule.item_sizes[element] =
-        target.is_gpu() ? odd_multiple(arena.size(), local_run(element, target)) : arena.size();
+        target.is_gpu() ? odd_multiple(arena.size(), local_run(element, target)) : std::int64_t{arena.size()};
 }
 
 LocalTiling tiles_of(const Stage& stage, int item_rank, std::int64_t height, std::int64_t width) {
@@ -87,7 +87,7 @@ LocalTiling tiles_of(const Stage& stage, int item_rank, std::int64_t height, std
 }
 
 /// On a CPU, the tile that fits the registers and takes the fewest loads and multiplications in all.
-LocalTiling choose_tiling(const Stage& stage, const Shape& item, const Target& target) {
+LocalTiling choose_tiling(const Stage& stage, const Sizes& item, const Target& target) {
   const auto rank = static_cast<int>(item.size());
   const std::int64_t rows = rank >= 2 ? item[rank - 2] : 1;
   const std::int64_t columns = rank >= 1 ? item[rank - 1] : 1;
@@ -111,14 +111,12 @@ LocalTiling choose_tiling(const Stage& stage, const Shape& item, const Target& t
 /// The operations of a stage for one item, and how many threads could share them.
 std::pair<double, std::int64_t> size_of_stage(const Stage& stage, const Batch& batch, const LocalSchedule& schedule) {
   constexpr double moving = 3;
-  const Shape item = batch.item_of(stage.tensor);
+  const Sizes item = batch.item_of(stage.tensor);
   const std::int64_t elements = ir::element_count(item);
   const auto nodes = static_cast<double>(ir::nodes_of(stage.value).size());
   const double parts = ir::is_complex(stage.tensor.dtype()) ? 4 : 1;
-  if (stage.action == Stage::Action::factor)
-    return {parts * static_cast<double>(elements * (item[0] + 12)) / 2, item[0]};
-  if (stage.action == Stage::Action::substitute)
-    return {parts * static_cast<double>(elements * (item[0] + 8)), item[1]};
+  if (stage.action == Stage::Action::factor) return {parts * estimate(elements * (item[0] + 12)) / 2, item[0]};
+  if (stage.action == Stage::Action::substitute) return {parts * estimate(elements * (item[0] + 8)), item[1]};
   if (stage.action != Stage::Action::reduce) return {static_cast<double>(elements) * (moving + nodes), 1};
   const LocalTiling& tiling = schedule.tilings.at(stage.tensor);
   const std::int64_t tiles = tiling.count() * (item.size() > 2 ? elements / item.back() / item[item.size() - 2] : 1);
@@ -137,7 +135,7 @@ std::vector<Index> Slot::place_of(std::span<const Index> subscripts) const {
 Index Slot::offset_of(std::span<const Index> place) const {
   if (place.empty()) return start;
   const Index row =
-      ir::offset_of(place.first(place.size() - 1), ir::row_major_strides({extents.begin(), extents.end() - 1}));
+      ir::offset_of(place.first(place.size() - 1), ir::row_major_strides(Sizes(extents.begin(), extents.end() - 1)));
   return row * pitch + floor_div(row, local_side) * skew + place.back() + start;
 }
 

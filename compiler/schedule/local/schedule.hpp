@@ -17,7 +17,7 @@ inline constexpr std::int64_t local_side = 4;
 /// Where a tensor is among one item's elements of a type.
 struct Slot {
   DType element;
-  Shape extents;           ///< The item's, with room for tiles that hang over the edge.
+  Sizes extents;           ///< The item's, with room for tiles that hang over the edge.
   std::int64_t pitch;      ///< From a row to the next.
   std::int64_t skew;       ///< More, after each `local_side` rows, so that a column of tiles spreads over the banks.
   std::int64_t part_size;  ///< The imaginary parts follow the real ones.

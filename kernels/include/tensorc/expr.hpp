@@ -10,13 +10,14 @@
 #include <vector>
 
 #include "tensorc/descriptor.hpp"
+#include "tensorc/size.hpp"
 
 namespace tensorc {
 
 /// Python's `start:stop:step`.
 struct Slice {
-  std::optional<std::int64_t> start = std::nullopt;
-  std::optional<std::int64_t> stop = std::nullopt;
+  std::optional<Size> start = std::nullopt;
+  std::optional<Size> stop = std::nullopt;
   std::int64_t step = 1;
 };
 
@@ -47,12 +48,16 @@ class TENSORC_API Expr {
   Expr(Float value) : Expr(literal(static_cast<double>(value))) {}
   template <std::floating_point Float>
   Expr(std::complex<Float> value) : Expr(literal(std::complex<double>(value))) {}
+  template <std::same_as<Size> Symbolic>
+  Expr(const Symbolic& size) : Expr(of_size(size)) {}
   // NOLINTEND(*-explicit-*)
 
   /// For a literal, the type that it has if it meets no tensor.
   DType dtype() const;
+  /// This ties the plan to the very extents. `extents` does not, so that one plan can serve many lengths.
   const Shape& shape() const;
-  int rank() const { return static_cast<int>(shape().size()); }
+  const Sizes& extents() const;
+  int rank() const { return static_cast<int>(extents().size()); }
 
   /// All axes reversed; the last two swapped; the last two swapped and the elements conjugated.
   Expr T() const;
@@ -101,6 +106,7 @@ class TENSORC_API Expr {
 
  private:
   static Expr literal(const std::variant<bool, std::int64_t, std::uint64_t, double, std::complex<double>>& value);
+  static Expr of_size(const Size& size);
 
   std::shared_ptr<const Node> node_;
 };

@@ -30,8 +30,8 @@ struct Axes {
 // Triangles
 
 /// Keeps the elements on and below, or on and above, diagonal `k`. `axes` are the row axis and the column axis.
-TENSORC_API Expr tril(const Expr& a, std::int64_t k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
-TENSORC_API Expr triu(const Expr& a, std::int64_t k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
+TENSORC_API Expr tril(const Expr& a, Size k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
+TENSORC_API Expr triu(const Expr& a, Size k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
 /// One triangle and its mirror image. The other triangle is not read.
 TENSORC_API Expr symmetric(const Expr& a, bool lower = true);
 /// The elements on and below diagonal `k`, row by row, as one last axis.
@@ -42,12 +42,11 @@ TENSORC_API Expr unpack_tril(const Expr& v, std::int64_t k = 0);
 // Diagonals
 
 /// The two axes go, and the diagonal becomes the last axis.
-TENSORC_API Expr diagonal(const Expr& a, std::int64_t offset = 0, int axis1 = -2, int axis2 = -1);
+TENSORC_API Expr diagonal(const Expr& a, Size offset = 0, int axis1 = -2, int axis2 = -1);
 /// The last axis of `v` becomes a diagonal of the result's `axis1` and `axis2`, as in PyTorch.
-TENSORC_API Expr diag_embed(const Expr& v, std::int64_t offset = 0, int axis1 = -2, int axis2 = -1);
-TENSORC_API Expr trace(const Expr& a, std::int64_t offset = 0, int axis1 = -2, int axis2 = -1);
-TENSORC_API Expr eye(std::int64_t n, std::optional<std::int64_t> m = std::nullopt, std::int64_t k = 0,
-                     DType dtype = DType::f64);
+TENSORC_API Expr diag_embed(const Expr& v, Size offset = 0, int axis1 = -2, int axis2 = -1);
+TENSORC_API Expr trace(const Expr& a, Size offset = 0, int axis1 = -2, int axis2 = -1);
+TENSORC_API Expr eye(Size n, std::optional<Size> m = std::nullopt, Size k = 0, DType dtype = DType::f64);
 /// Axis `b` goes, and the diagonal stays in the place of axis `a`. Their extents must match.
 TENSORC_API Expr extract_diagonal(const Expr& x, int a, int b);
 /// Adds an axis at position `b` of the result, tied to axis `a` of `x`.
@@ -81,14 +80,19 @@ TENSORC_API Expr gemm(const Expr& a, const Expr& b, const std::optional<Expr>& c
 /// By default, reverses the axes.
 TENSORC_API Expr transpose(const Expr& a, const Axes& axes = {});
 /// One extent may be -1, for what is left.
-TENSORC_API Expr reshape(const Expr& a, const Shape& shape);
-TENSORC_API Expr broadcast_to(const Expr& a, const Shape& shape);
+TENSORC_API Expr reshape(const Expr& a, const Sizes& shape);
+TENSORC_API Expr broadcast_to(const Expr& a, const Sizes& shape);
 TENSORC_API Expr flip(const Expr& a, const Axes& axis = {});
 /// With no axis, joins the flattened tensors.
 TENSORC_API Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis = 0);
 /// Widths and values are (before, after) for each axis, or one such pair for all axes.
-TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<std::int64_t, std::int64_t>>& pad_width,
+TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width,
                      const std::vector<std::pair<Expr, Expr>>& constant_values = {{0, 0}});
+template <std::integral Integer>
+Expr pad(const Expr& a, const std::vector<std::pair<Integer, Integer>>& pad_width,
+         const std::vector<std::pair<Expr, Expr>>& constant_values = {{0, 0}}) {
+  return pad(a, std::vector<std::pair<Size, Size>>(pad_width.begin(), pad_width.end()), constant_values);
+}
 /// What becomes of an index into an axis of extent n.
 enum class TakeMode : std::uint8_t {
   raise,  ///< From -n to -1 it counts from the end. Any other out of range is an error, for which a GPU is waited for.

@@ -46,8 +46,13 @@ struct PlanInfo {
   double dense_flops = 0;  ///< Of the program as written, with every element of every tensor computed.
 };
 
+/// For each input, a name for each axis whose extent varies between calls, and "" for the others. An input whose list
+/// is empty or missing has none. Axes with one name are expected to have one extent.
+using DynamicAxes = std::vector<std::vector<std::string>>;
+
 /// A program for inputs of any types, shapes and strides, on any device. The first call with each such signature
-/// compiles it, and later ones only launch. Copies share their cache. Every member is safe from several threads.
+/// compiles it, and later ones only launch. Once an extent has had eight values, one plan serves a range of them.
+/// Copies share their cache. Every member is safe from several threads.
 class TENSORC_API Function {
  public:
   /// Builds the results from the inputs. It runs for each new signature, perhaps on several threads at once.
@@ -55,6 +60,10 @@ class TENSORC_API Function {
 
   /// Without names, it takes any number of inputs. `compile` and `jit` are the usual ways to make one.
   Function(Body body, std::optional<std::vector<std::string>> input_names, const Options& options = {});
+
+  /// The same program, whose plans serve a range of these extents from the first call on. Its body should read
+  /// `Expr::extents` in the place of `shape`.
+  Function with_dynamic_axes(DynamicAxes axes) const;
 
   /// In the order in which a call takes them. Empty if it takes any number.
   const std::vector<std::string>& input_names() const;

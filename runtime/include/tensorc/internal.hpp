@@ -76,6 +76,13 @@ TENSORC_API bool gives_blocks(const Function& function);
 TENSORC_API std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, const CallOptions& options,
                                                  const std::function<Tensor(const Descriptor&)>& allocate);
 
+/// Rounds down. The divisor must be positive.
+TENSORC_API Size floor_div(const Size& a, const Size& b);
+/// Such as "2 * n + 1".
+TENSORC_API std::string expression_of(const Size& size);
+/// Whether it is symbolic, and comes from `Function::with_dynamic_axes`.
+TENSORC_API bool is_declared(const Size& size);
+
 /// A call that has been planned, and can be made again on other memory that is laid out and aligned alike.
 class TENSORC_API PreparedCall {
  public:

@@ -5,6 +5,7 @@
 #include <optional>
 #include <tuple>
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -32,6 +33,7 @@ class Dispatcher {
   bool diverts_blocks = false;
   /// For `call_in_order`.
   MemoryOrders memory_orders;
+  NamedAxes dynamic_axes;
 
   /// Where a call runs.
   Device device_for(const Operands& operands) const {
@@ -78,9 +80,9 @@ class Dispatcher {
                                          const Integers& literals) const {
     const auto key = std::tie(operands.forms(), operands.keywords(), literals);
     if (const auto known = variants.find(key); known != variants.end()) return known->second;
-    auto names = nb::cast<std::vector<std::string>>(
+    const auto names = nb::cast<std::vector<std::string>>(
         invoke(self.attr("_name_inputs"), nb::int_(operands.inputs().size()), nb::cast(operands.keywords())));
-    auto made = std::make_shared<Variant>(self, operands, std::move(names), options_, literals);
+    auto made = std::make_shared<Variant>(self, operands, names, options_, literals, dynamic_axes);
     return variants.try_emplace(Key(key), std::move(made)).first->second;
   }
 
@@ -181,6 +183,7 @@ void define_dispatcher(nb::module_& module) {
       .def(nb::init<bool, bool, const std::string&>())
       .def_rw("_diverts_blocks", &Dispatcher::diverts_blocks)
       .def_rw("_memory_orders", &Dispatcher::memory_orders)
+      .def_rw("_dynamic_axes", &Dispatcher::dynamic_axes)
       .def("_call_in_order", call_in_order)
       .def("_generate", generate_plan)
       .def("_describe", describe, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());

@@ -47,6 +47,7 @@ NB_MODULE(_core, module) {
   define_process(module);
   define_buffer(module);
   define_blocks(module);
+  define_sizes(module);
   define_tracing(module);
   define_saving(module);
   define_transforms(module);

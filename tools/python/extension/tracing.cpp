@@ -12,6 +12,7 @@
 #include "tensorc/ops.hpp"
 #include "tools/python/extension/memory.hpp"
 #include "tools/python/extension/module.hpp"
+#include "tools/python/extension/sizes.hpp"
 
 namespace tensorc::python {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 using internal::Argument;
 
 Expr literal_from(nb::handle number) {
+  if (nb::isinstance<Size>(number)) return nb::cast<Size>(number);
   return std::visit([](auto value) { return Expr(value); }, number_from(number));
 }
 
@@ -43,7 +45,7 @@ AdvancedSubscript subscript_from(nb::handle object) {
   if (object.is_none()) return NewAxis{};
   if (object.is(nb::ellipsis())) return Ellipsis{};
   if (!nb::isinstance<nb::slice>(object)) return nb::cast<std::int64_t>(object);
-  const auto part = [&](const char* name) { return nb::cast<std::optional<std::int64_t>>(object.attr(name)); };
+  const auto part = [&](const char* name) { return size_from(object.attr(name)); };
   return Slice{part("start"), part("stop"), part("step").value_or(1)};
 }
 
@@ -56,6 +58,12 @@ Expr subscripted(const Expr& expr, const nb::tuple& objects) {
 std::vector<Expr> apply(const internal::Program& program, const std::vector<Expr>& inputs) {
   if (inputs.size() != program.input_names.size()) throw Error("the program got the wrong number of inputs");
   return program.body(inputs);
+}
+
+nb::tuple extents_of(const Expr& expr) {
+  nb::list extents;
+  for (const Size& extent : expr.extents()) extents.append(to_python(extent));
+  return nb::tuple(extents);
 }
 
 nb::list describe_ops() {
@@ -78,7 +86,7 @@ Number number_from(nb::handle number) {
 void define_tracing(nb::module_& module) {
   nb::class_<Expr>(module, "Node")
       .def_prop_ro("dtype", [](const Expr& expr) { return to_python(expr.dtype()); })
-      .def_prop_ro("shape", [](const Expr& expr) { return to_python(expr.shape()); })
+      .def_prop_ro("extents", extents_of)
       .def("subscript", subscripted);
 
   nb::class_<internal::Program>(module, "Program")

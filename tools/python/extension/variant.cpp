@@ -91,24 +91,34 @@ void launch(Operands& operands, const Call& call) {
 
 }  // namespace
 
-Variant::Variant(nb::handle owner, const Operands& operands, std::vector<std::string> names, const Options& options,
-                 Integers literals)
+Variant::Variant(nb::handle owner, const Operands& operands, const std::vector<std::string>& names,
+                 const Options& options, Integers literals, const NamedAxes& dynamic_axes)
     : owner_(owner),
       forms_(operands.forms()),
       keywords_(operands.keywords()),
       literals_(std::move(literals)),
-      function_([this](const std::vector<Expr>& inputs) { return trace(inputs); }, std::move(names), options) {}
+      function_([this](const std::vector<Expr>& inputs) { return trace(inputs); }, names, options) {
+  DynamicAxes axes;
+  for (const std::string& name : names) {
+    const auto found = dynamic_axes.find(name);
+    axes.push_back(found != dynamic_axes.end() ? found->second : std::vector<std::string>());
+  }
+  if (!dynamic_axes.empty()) function_ = function_.with_dynamic_axes(std::move(axes));
+}
 
-std::vector<Expr> Variant::trace(std::vector<Expr> inputs) {
-  std::string signature;
-  append_signature(signature, inputs);
+std::vector<Expr> Variant::trace(const std::vector<Expr>& given) {
+  std::vector<Expr> inputs = given;
   for (std::size_t n = 0; n < inputs.size(); ++n) inputs[n] = value_of(inputs[n], forms_[n]);
   for (const auto& [n, literal] : literals_) inputs[n] = std::visit([](auto value) { return Expr(value); }, literal);
   const WithGil gil;
   const nb::object traced = invoke(owner_.attr("_trace"), nb::cast(inputs), nb::cast(keywords_));
   const nb::object packer = nb::borrow(item(traced, 1));
   if (!packer_.is_valid()) packer_ = packer;
-  if (!packer.equal(packer_)) other_packers_[signature] = packer;
+  if (!packer.equal(packer_)) {
+    std::string signature;
+    append_signature(signature, given);
+    other_packers_[signature] = packer;
+  }
   return nb::cast<std::vector<Expr>>(item(traced, 0));
 }
 

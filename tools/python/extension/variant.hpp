@@ -14,6 +14,8 @@ namespace tensorc::python {
 
 /// Python's integers, by their positions among the inputs.
 using Integers = std::map<std::size_t, std::variant<std::int64_t, std::uint64_t>>;
+/// The dynamic axes of inputs, by their names.
+using NamedAxes = std::map<std::string, std::vector<std::string>>;
 
 /// The results as the body gave them, by `Variant::packer_for`.
 nb::object packed(nb::handle packer, const nb::tuple& results);
@@ -23,8 +25,8 @@ class Variant {
  public:
   /// `owner` is the Python object that holds this. To count a reference to it would make a cycle. `literals`
   /// take the place of their inputs.
-  Variant(nb::handle owner, const Operands& operands, std::vector<std::string> names, const Options& options,
-          Integers literals);
+  Variant(nb::handle owner, const Operands& operands, const std::vector<std::string>& names, const Options& options,
+          Integers literals, const NamedAxes& dynamic_axes);
   Variant(const Variant&) = delete;
   Variant& operator=(const Variant&) = delete;
 
@@ -48,7 +50,7 @@ class Variant {
   };
   using Blueprints = std::shared_ptr<const std::vector<Blueprint>>;
 
-  std::vector<Expr> trace(std::vector<Expr> inputs);
+  std::vector<Expr> trace(const std::vector<Expr>& given);
 
   /// The results as the body gave them. `result` makes each from its position.
   template <typename Result>

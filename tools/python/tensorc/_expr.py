@@ -62,6 +62,28 @@ def _reflected(symbol: str) -> Callable[[Expr, Expr | complex], Expr]:
     return lambda self, other: Expr(_core.call_op(symbol, (to_node(other), to_node(self)), ()))
 
 
+class _PlainShape(tuple[int, ...]):
+    """Shows plain ints to a body that has not asked for symbols. Those that it reads are fixed in its plan."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        found = super().__getitem__(key)
+        return _PlainShape(found) if isinstance(found, tuple) else int(found)
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, super().__iter__())
+
+    def __add__(self, other: Any) -> Any:
+        return (*self, *other)
+
+    def __radd__(self, other: Any) -> Any:
+        return (*other, *self)
+
+    def __repr__(self) -> str:
+        return repr((*self,))
+
+
 class Expr:
     """A tensor inside a `jit` function: it has a type and a shape, and no values yet."""
 
@@ -78,11 +100,14 @@ class Expr:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._node.shape
+        """An axis that `with_dynamic_axes` has named has a symbolic extent, which acts as an int."""
+        extents = self._node.extents
+        is_guessed = any(isinstance(each, _core.Size) and not each.is_declared for each in extents)
+        return _PlainShape(extents) if is_guessed else extents
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._node.extents)
 
     @property
     def size(self) -> int:
@@ -122,7 +147,7 @@ class Expr:
         return Expr(to_node(self).subscript(tuple(_to_subscript(each) for each in keys)))
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self.ndim:
             raise Error("a tensor of rank 0 has no length")
         return self.shape[0]
 
@@ -136,7 +161,7 @@ class Expr:
         raise Error("a traced tensor has no value yet, so NumPy cannot take it: use tensorc's ops")
 
     def __repr__(self) -> str:
-        return f"Expr({self.dtype}[{','.join(map(str, self.shape))}])"
+        return f"Expr({self.dtype}[{','.join(map(repr, self._node.extents))}])"
 
 
 def _to_index(value: Any) -> int:
@@ -148,13 +173,17 @@ def _to_index(value: Any) -> int:
     return max(-(2**63) + 1, min(operator.index(value), 2**63 - 1))
 
 
+def _to_limit(value: Any) -> int | None:
+    return value if value is None or isinstance(value, _core.Size) else _to_index(value)
+
+
 def _to_subscript(key: Subscript) -> int | slice | EllipsisType | _core.Node | None:
     if isinstance(key, Expr) or (is_array(key) and getattr(key, "ndim", 0) > 0):
         return to_node(key)
     if key is None or isinstance(key, EllipsisType):
         return key
     if isinstance(key, slice):
-        return slice(*(None if part is None else _to_index(part) for part in (key.start, key.stop, key.step)))
+        return slice(*map(_to_limit, (key.start, key.stop, key.step)))
     return _to_index(key)
 
 
@@ -169,7 +198,7 @@ def to_node(value: Any) -> _core.Node:
         dtype = as_dtype(value.dtype)
         typed: _core.Node = _core.call_op("astype", (_core.literal(value.item()), dtype), ())
         return typed
-    if isinstance(value, int | float | complex):
+    if isinstance(value, int | float | complex | _core.Size):
         return _core.literal(value)
     if is_array(value):
         return _captured(value)._node
@@ -182,7 +211,7 @@ def _to_argument(value: Any) -> _core._Argument:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, tuple | list):
-        return tuple(_to_argument(each) for each in value)
+        return tuple(map(_to_argument, tuple.__iter__(value) if isinstance(value, _PlainShape) else value))
     return as_dtype(value) or to_node(value)
 
 

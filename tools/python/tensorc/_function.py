@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, overload
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, overload
 
 from tensorc import _core
 from tensorc._core import Error
@@ -37,6 +37,12 @@ is_read_by_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-define
 
 def _apart(argument: Any) -> Any:
     return Expr(_core.variable(to_node(argument))) if isinstance(argument, Expr) else argument
+
+
+def _check_among(names: Iterable[str], inputs: Collection[str] | None) -> None:
+    for name in names:
+        if inputs is not None and name not in inputs:
+            raise Error(f"there are dynamic axes for '{name}', but the inputs are ({', '.join(inputs)})")
 
 
 class Options(NamedTuple):
@@ -96,6 +102,32 @@ class Function(_core.Dispatcher):
         """A picture of where each matrix is zero or never read, and the steps for such inputs with their reasons."""
         function, inputs, named_inputs = self._without_nesting(inputs, named_inputs)
         return function._describe(inputs, named_inputs, None, target)
+
+    def with_dynamic_axes(self, /, **axes: Sequence[str | None]) -> Function:
+        """The same function, whose plans serve a range of sizes from the first call on.
+
+        Each keyword is an input, with a name for each axis that varies, and None for the others: `x=("n", None)`.
+        """
+        for name, each in axes.items():
+            if isinstance(each, str) or not all(axis is None or isinstance(axis, str) for axis in each):
+                raise Error(f"the dynamic axes of '{name}' must be a sequence of names and None, but are {each!r}")
+        self._check_input_names(axes)
+        twin = type(self).__new__(type(self))
+        _core.Dispatcher.__init__(twin, *self._options)
+        twin.__dict__.update(self.__dict__, _remembered={}, _static_twin=self.__dict__.get("_static_twin", self))
+        twin._diverts_blocks = self._diverts_blocks
+        twin._dynamic_axes = {name: [axis or "" for axis in each] for name, each in axes.items()}
+        return twin
+
+    def _check_input_names(self, names: Iterable[str]) -> None:
+        parameters = inspect.signature(self._body).parameters
+        takes_any = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters.values())
+        _check_among(names, None if takes_any else parameters)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if not self._dynamic_axes:
+            return self.__reduce__()
+        return _restore_dynamic, (self.__dict__["_static_twin"], self._dynamic_axes)
 
     def __repr__(self) -> str:
         return f"tensorc.jit({self._body!r}{self._options})"
@@ -195,6 +227,7 @@ class _OnLeaves(Function):
     def __init__(self, whole: Function, structure: Structure) -> None:
         super().__init__(self._call_whole, **whole._options._asdict())
         self._whole, self._structure = whole, structure
+        self._dynamic_axes = whole._dynamic_axes
         positional, named = items_of(structure)
         arguments = (*items_of(positional), *items_of(named))
         keywords = list(unflatten(named, range(count_leaves(named))))
@@ -203,7 +236,7 @@ class _OnLeaves(Function):
             self._names += [name] if each is None else [f"{name}_{n}" for n in range(count_leaves(each))]
         self._is_nested = any(each is not None and each[0] is not Static for each in arguments)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return _OnLeaves, (self._whole, self._structure)
 
     def _call_whole(self, *leaves: Any) -> Any:
@@ -231,6 +264,11 @@ class Wrapper(Function):
             call = torch_dynamo.call if torch_dynamo.takes(inputs, named_inputs) else torch_dynamo.call_outside_graph
             return call(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
         return self._call_whole(inputs, named_inputs, out)
+
+    def with_dynamic_axes(self, /, **axes: Sequence[str | None]) -> Function:
+        twin = super().with_dynamic_axes(**axes)
+        twin.__dict__["whole"] = self.whole.with_dynamic_axes(**axes)
+        return twin
 
     def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         positional, named = self._prepared(positional, named)
@@ -315,6 +353,9 @@ class _TextFunction(Function):
                 raise Error(f"input {label}: {not_an_array(type(argument))}")
         return super()._by_position(positional, named)
 
+    def _check_input_names(self, names: Iterable[str]) -> None:
+        _check_among(names, self._names)
+
     # A program's names may be Python's keywords, which `inspect.Signature` refuses.
     def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
         positional = self._names[: count - len(keywords)]
@@ -376,6 +417,10 @@ def jit(
         function = WithStatics(function, _statics_of(body, static_argnames))
         functools.update_wrapper(function, body, updated=())
     return function
+
+
+def _restore_dynamic(function: Function, axes: dict[str, list[str]]) -> Function:
+    return function.with_dynamic_axes(**axes)
 
 
 def _restore_jit(body: Callable[..., Any], strict: bool, tf32: bool, device: str) -> Function:

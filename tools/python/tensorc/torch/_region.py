@@ -17,6 +17,7 @@ from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower
 from tensorc.torch._lowerings.base import Checked, OnGpu, dtype_of, ops
 from tensorc.torch._refusals import NumberCheck
+from tensorc.torch._sizes import RegionSizes, carrier
 from tensorc.torch._widths import kept_wide
 
 log = logging.getLogger("tensorc.torch")
@@ -57,9 +58,17 @@ class Region:
         """It may write over the saved tensors that are `spent`, unless their graph is retained."""
         inside = set(body)
         read = dict.fromkeys(each for node in body for each in node.all_input_nodes if each not in inside)
-        self._inputs = [node for node in read if nodes.is_tensor(node) or node.target is nodes.as_number]
-        self._sizes = [node for node in read if node not in self._inputs]
-        self.arguments = [*self._sizes, *self._inputs]
+        tensors = [node for node in read if nodes.is_tensor(node)]
+        self._sizes = RegionSizes(tensors, [node for node in read if node not in tensors])
+        numbers = [node for node in self._sizes.literals if node.target is nodes.as_number]
+        self._literals = [node for node in self._sizes.literals if node not in numbers]
+        self._inputs = [*tensors, *self._sizes.carried, *numbers]
+        self._carried = range(len(tensors), len(tensors) + len(self._sizes.carried))
+        self._device = nodes.tensors_of(body[-1])[0].device
+        passed = [*self._literals, *self._inputs]
+        self._passed = slice(len(self._literals), len(passed))
+        self.arguments = [*passed, *(node for node in read if node not in passed)]
+        """PyTorch needs the last ones if it is to raise an error."""
         self._on_host = [
             n for n, node in enumerate(self._inputs) if not nodes.is_tensor(node) and nodes.tensors_of(node)
         ]
@@ -79,10 +88,12 @@ class Region:
         for check in self._numbers:
             if check.fails(arguments):
                 return self._run_in_pytorch(arguments)
-        count = len(self._sizes)
+
         donates = bool(self._spent) and not torch._C._autograd._get_current_graph_task_keep_graph()
-        function = self._function_for(arguments[:count], donates)
-        inputs = self._with_numbers(arguments[count:]) if self._on_host else arguments[count:]
+        function = self._function_for(arguments[: self._passed.start], donates)
+        inputs = arguments[self._passed]
+        if self._on_host or self._carried:
+            inputs = self._converted(inputs)
         results: tuple[Any, ...] | None = function._call_in_order(inputs)
         if results is None:
             results = self._in_order(function(*inputs))
@@ -92,10 +103,12 @@ class Region:
             return self._run_in_pytorch(arguments)
         return results
 
-    def _with_numbers(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    def _converted(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
         changed = list(inputs)
         for position in self._on_host:
             changed[position] = changed[position].item()
+        for position in self._carried:
+            changed[position] = carrier(changed[position], self._device)
         return tuple(changed)
 
     def _in_order(self, results: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -121,14 +134,16 @@ class Region:
             values[node] = node.target(*positional, **named)
         return tuple(values[node] for node in self._orders)
 
-    def _make_function(self, sizes: tuple[Any, ...], donates: bool) -> Function:
-        """The language takes sizes only as literals."""
-        function = Function(lambda *inputs: self._trace(sizes, inputs, donates), **self._options._asdict())
+    def _make_function(self, literals: tuple[Any, ...], donates: bool) -> Function:
+        function = Function(lambda *inputs: self._trace(literals, inputs, donates), **self._options._asdict())
         function._memory_orders = list(self._orders.values())
+        function._dynamic_axes = self._sizes.dynamic_axes()
         return function
 
-    def _trace(self, sizes: tuple[Any, ...], inputs: Sequence[Expr], donates: bool) -> list[Expr]:
-        values = dict(zip(self.arguments, (*sizes, *map(_input_as, self._inputs, inputs)), strict=True))
+    def _trace(self, literals: tuple[Any, ...], inputs: Sequence[Expr], donates: bool) -> list[Expr]:
+        values = dict(zip(self.arguments, (*literals, *map(_input_as, self._inputs, inputs)), strict=False))
+        for node, size in self._sizes.values(inputs).items():
+            values[node] = Expr(to_node(size)) if node.target is nodes.as_number else size
         checks: list[Checked] = []
         for node in self.body:
             values[node] = lower(node, values.__getitem__, checks, self._wide)

@@ -8,7 +8,7 @@ import torch
 
 from tensorc import _core
 from tensorc._dtype import DType, dtype_named
-from tensorc._expr import Expr, call_op
+from tensorc._expr import Expr, call_op, to_node
 
 
 class OnGpu(enum.Enum):
@@ -72,16 +72,22 @@ def untyped(function: Lowering) -> Lowering:
 
 
 def is_literal(value: Operand, number: complex) -> bool:
-    return not isinstance(value, Expr) and value == number
+    return not isinstance(value, Expr | _core.Size) and value == number
 
 
 def filled(shape: Sequence[int], value: Operand, dtype: DType) -> Expr:
     return ops.broadcast_to(ops.astype(value, dtype), shape)
 
 
+def applied(text: str, /, **inputs: Operand) -> Expr:
+    """The result of a program in index notation."""
+    program = _core.parse(text)
+    return Expr(program.apply([to_node(inputs[name]) for name in program.input_names])[0])
+
+
 def positions(extent: int) -> Expr:
     """0, 1, 2 and so on, as an index, so that comparisons of it are masks that the compiler understands."""
-    return Expr(_core.parse(f"position[i < {extent:d}] = i").apply([])[0])
+    return applied("position[i < extent] = i", extent=extent)
 
 
 def positions_along(x: Expr, axis: int) -> Expr:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tensorc._core import Size
 from tensorc._dtype import DType
 from tensorc._expr import Expr
 from tensorc.torch._lowerings.base import Lowering, filled, ops, positions
@@ -18,8 +19,8 @@ def _zeros(dtype: DType, shape: Sequence[int], /, **_: Any) -> Expr:
 
 
 def _arange(_: DType, start: float, end: float, step: float = 1, /, **__: Any) -> Expr:
-    is_exact = all(isinstance(each, int) for each in (start, end, step))
-    count = int(-((start - end) // step)) if is_exact else math.ceil((end - start) / step)
+    is_exact = all(isinstance(each, int | Size) for each in (start, end, step))
+    count = -((start - end) // step) if is_exact else math.ceil((end - start) / step)
     return positions(count) * step + start
 
 

@@ -7,16 +7,17 @@ from typing import Any
 
 from torch._decomp.decompositions import Reduction
 
-from tensorc import _core
 from tensorc._dtype import DType
-from tensorc._expr import Expr, to_node
+from tensorc._expr import Expr
 from tensorc.torch._lowerings import views
 from tensorc.torch._lowerings.base import (
     Checked,
     Lowering,
     OnGpu,
+    Operand,
     UnsupportedError,
     along,
+    applied,
     filled,
     ops,
     padded,
@@ -74,16 +75,17 @@ def _slice_scatter(
     x: Expr, source: Expr, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Expr:
     dim %= x.ndim
-    places = range(x.shape[dim])[start:end:step]
-    if not places:
+    count, extent = source.shape[dim], x.shape[dim]
+    if count == 0:
         return x
+    first = max(start + extent, 0) if start and start < 0 else start or 0
     position = positions_along(x, dim)
-    is_inside = (position >= places[0]) & (position <= places[-1])
+    is_inside = (position >= first) & (position <= first + (count - 1) * step)
     if step > 1:
-        is_inside &= (position - places[0]) % step == 0
+        is_inside &= (position - first) % step == 0
         spaced = padded(along(source, dim + 1, None), dim + 1, 0, step - 1)
-        source = ops.reshape(spaced, with_extent(x.shape, dim, len(places) * step))
-    return ops.where(is_inside, padded(source, dim, places[0], x.shape[dim] - places[0] - source.shape[dim]), x)
+        source = ops.reshape(spaced, with_extent(x.shape, dim, count * step))
+    return ops.where(is_inside, padded(source, dim, first, extent - first - source.shape[dim]), x)
 
 
 def _diagonal_scatter(x: Expr, source: Expr, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Expr:
@@ -137,13 +139,14 @@ def _index(x: Expr, indices: Sequence[Expr | None]) -> Checked:
     joint = [f"j{n}" for n in range(is_faulty.ndim)]
     axes = [f"i{axis}" for axis in order if axis not in given]
     places = [
-        f"minimum(maximum(p{axis}[{', '.join(joint)}], 0), {extent - 1:d})" if axis in given else f"i{axis}"
-        for axis, extent in enumerate(x.shape)
+        f"minimum(maximum(p{axis}[{', '.join(joint)}], 0), last{axis})" if axis in given else f"i{axis}"
+        for axis in range(x.ndim)
     ]
-    program = _core.parse(f"index[{', '.join([*axes[:first], *joint, *axes[first:]])}] = x[{', '.join(places)}]")
-    wrapped = (ops.where(each < 0, each + x.shape[axis], each) for axis, each in given.items())
-    (picked,) = program.apply([to_node(x), *(to_node(ops.broadcast_to(each, is_faulty.shape)) for each in wrapped)])
-    result = Expr(picked)
+    inputs: dict[str, Operand] = {"x": x}
+    for axis, each in given.items():
+        inputs[f"p{axis}"] = ops.broadcast_to(ops.where(each < 0, each + x.shape[axis], each), is_faulty.shape)
+        inputs[f"last{axis}"] = x.shape[axis] - 1
+    result = applied(f"index[{', '.join([*axes[:first], *joint, *axes[first:]])}] = x[{', '.join(places)}]", **inputs)
     return Checked(result, is_faulty & (result.size > 0), OnGpu.ASSERTS)
 
 
@@ -151,11 +154,11 @@ def _take_along(x: Expr, dim: int, indices: Expr) -> Expr:
     """Clips the indices. On the other axes they may be shorter than the tensor."""
     if indices.dtype != DType.i64 or not 0 < x.ndim == indices.ndim or x.size == 0:
         raise UnsupportedError("the indices are not int64, or the tensor is empty or has no axis")
-    extent, axes = x.shape[dim], [f"i{axis}" for axis in range(x.ndim)]
-    bounded = ", ".join(f"{axis} < {count:d}" for axis, count in zip(axes, indices.shape, strict=True))
-    axes[dim] = f"minimum(maximum(indices[{', '.join(axes)}], 0), {extent - 1:d})"
-    (result,) = _core.parse(f"gather[{bounded}] = x[{', '.join(axes)}]").apply([to_node(x), to_node(indices)])
-    return Expr(result)
+    axes = [f"i{axis}" for axis in range(x.ndim)]
+    bounded = ", ".join(f"{axis} < count_{axis}" for axis in axes)
+    counts = {f"count_{axis}": count for axis, count in zip(axes, indices.shape, strict=True)}
+    axes[dim] = f"minimum(maximum(indices[{', '.join(axes)}], 0), last)"
+    return applied(f"gather[{bounded}] = x[{', '.join(axes)}]", x=x, indices=indices, last=x.shape[dim] - 1, **counts)
 
 
 def _gather(x: Expr, dim: int, indices: Expr, **_: Any) -> Checked:
