@@ -57,6 +57,11 @@ std::optional<Scalar> fold_indices(Op op, const Scalar& a, const Scalar& b) {
   const std::optional<Index> x = exact_index(a);
   const std::optional<Index> y = exact_index(b);
   if (!x || !y || (a.dtype() != DType::i64 && !ir::is_comparison(op))) return std::nullopt;
+  if (op == Op::minimum || op == Op::maximum) {
+    const ir::Interval gap = (*x - *y).bounds();
+    if (surely(gap.lo >= 0)) return op == Op::maximum ? a : b;
+    if (surely(gap.hi <= 0)) return op == Op::maximum ? b : a;
+  }
   const Scalar folded = kernels::folded_binary(op, ir::index_value(*x), ir::index_value(*y));
   return folded.op() == Op::bit_not ? negate(folded.operand(0)) : folded;
 }
@@ -145,6 +150,18 @@ Scalar fold_binary(const Scalar& node) {
   return ir::with_operands(node, {a, b});
 }
 
+/// A gather at positions, such as those of a table of position embeddings, is a load.
+Scalar fold_gather(const Scalar& gather) {
+  std::vector<Index> subscripts;
+  for (const Scalar& operand : gather.operands()) {
+    const std::optional<Index> index = kernels::as_index(operand);
+    if (!index || !ir::Interval{0, gather.tensor().shape()[subscripts.size()] - 1}.contains(index->bounds()))
+      return gather;
+    subscripts.push_back(*index);
+  }
+  return ir::load(gather.tensor(), std::move(subscripts));
+}
+
 /// Simplifies one node whose operands are simple already.
 Scalar fold(const Scalar& node) {
   const Op op = node.op();
@@ -152,7 +169,8 @@ Scalar fold(const Scalar& node) {
   if (op == Op::index && node.index().is_constant()) return ir::size_value(node.index().constant());
   if (ir::is_read(node)) {
     // Nothing can read an empty tensor, so such a read is never chosen.
-    return ir::element_count(node.tensor().shape()) == 0 ? ir::zero(node.dtype()) : node;
+    if (ir::element_count(node.tensor().shape()) == 0) return ir::zero(node.dtype());
+    return op == Op::gather ? fold_gather(node) : node;
   }
   if (node.operands().empty() || op == Op::tuple) return node;
 
