@@ -108,18 +108,18 @@ def test_gathers(device):
 
 def test_what_is_left_is_reported(device):
     def mixed(x):
-        values, info = torch.linalg.cholesky_ex(x.sort().values * 2)
-        return F.dropout(x + 1).exp() + torch.rand_like(x) + info, values.tril(-9)
+        values, info = torch.linalg.cholesky_ex(x.cummax(1).values * 2)
+        return x.sigmoid().bernoulli().exp() + torch.rand_like(x) + info, values.tril(-9)
 
     report = assert_matches_eager(mixed, normal(4, 4, device=device))
-    assert report.left["sort"] == "tensorc has no such op"
+    assert report.left["cummax"] == "tensorc has no such op"
     assert "results" in report.left["linalg_cholesky_ex"]
 
 
 def test_an_op_that_is_left_cuts_only_what_it_needs():
     def branches(a, b):
         product = a @ b
-        return (a + 1).sort().values, product.diagonal() * 2
+        return (a + 1).cummax(1).values, product.diagonal() * 2
 
     report = assert_matches_eager(branches, normal(200, 200), normal(200, 200), level=logging.DEBUG, tolerance=1e-3)
     assert sum(report.flops) < 200**3 / 10

@@ -139,7 +139,7 @@ def test_dead_code_that_cannot_fail_is_dropped():
 
 
 @pytest.mark.parametrize("grad", [False, True])
-@pytest.mark.parametrize("draw", [lambda x: torch.rand(5), torch.randn_like, lambda x: F.dropout(x.sin())])
+@pytest.mark.parametrize("draw", [lambda x: torch.rand(5), torch.randn_like, lambda x: x.sigmoid().bernoulli()])
 def test_unread_random_numbers_are_still_drawn(draw, grad):
     def function(x):
         draw(x)

@@ -198,7 +198,7 @@ CAPTURED = torch.ones(4)
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (lambda x: x.sort().values, "<lambda> cannot be one tensorc function: it uses aten.sort"),
+        (lambda x: x.cummax(0).values, "<lambda> cannot be one tensorc function: it uses aten.cummax"),
         (lambda x: F.dropout(x, 0.5), "it uses aten"),
         (lambda x: x * CAPTURED.to(x.device), "neither an argument nor"),
         (lambda x: x.mul_(2), "changes an argument"),

@@ -67,7 +67,9 @@ def test_a_large_parameter_is_not_copied_for_a_few_of_its_rows():
 def test_random_numbers_are_drawn_as_often_as_in_eager():
     def noisy(x):
         return (
-            checkpoint(lambda x: F.dropout(x).sin(), x, use_reentrant=False) * torch.randn_like(x) * torch.randn_like(x)
+            checkpoint(lambda x: (x * torch.rand_like(x)).sin(), x, use_reentrant=False)
+            * torch.randn_like(x)
+            * torch.randn_like(x)
         )
 
     assert_matches_eager(noisy, normal(4, 4, grad=True))

@@ -17,12 +17,14 @@ from tensorc._frameworks import torch_autograd  # noqa: F401 (it completes the o
 from tensorc.torch._attention import spell_out_attention
 from tensorc.torch._cuda_graphs import Recorder
 from tensorc.torch._decompositions import DECOMPOSITIONS, decompose_before_autograd
+from tensorc.torch._dropout import DROPOUT
 from tensorc.torch._faults import keep_unread
 from tensorc.torch._jit import jit
 from tensorc.torch._parameters import align_parameters
 from tensorc.torch._passes import compile_pass
 from tensorc.torch._saving import split_passes
 from tensorc.torch._shifts import detach_shifts
+from tensorc.torch._tangents import AbsentTangents
 
 __all__ = ["backend", "jit"]
 
@@ -44,11 +46,25 @@ def backend(
     spell_out_attention(module.graph)
     detach_shifts(module.graph)
     module.recompile()
-    compiled: Callable[..., Any] = aot_autograd(
-        fw_compiler=functools.partial(compile_pass, "forward", strict, recorder),
+    tangents = AbsentTangents()
+
+    def partition(joint: fx.GraphModule, *others: Any, **named: Any) -> Any:
+        if not recorder.is_on:  # A recorded pass always has the same layouts.
+            tangents.consider(joint.graph)
+        return split_passes(joint, *others, **named)
+
+    def compile_forward(forward: fx.GraphModule, examples: Sequence[Any]) -> Any:
+        tangents.note_forward()
+        return compile_pass("forward", strict, recorder, forward, examples)
+
+    def compile_backward(backward: fx.GraphModule, examples: Sequence[Any]) -> Any:
+        return tangents.around_backward(backward.graph, compile_pass("backward", strict, recorder, backward, examples))
+
+    compiled = aot_autograd(
+        fw_compiler=compile_forward,
         inference_compiler=functools.partial(compile_pass, "inference", strict, recorder),
-        bw_compiler=functools.partial(compile_pass, "backward", strict, recorder),
-        partition_fn=split_passes,
-        decompositions=DECOMPOSITIONS,
+        bw_compiler=compile_backward,
+        partition_fn=partition,
+        decompositions=DECOMPOSITIONS if strict else DECOMPOSITIONS | DROPOUT,
     )(module, inputs)
-    return compiled
+    return tangents.around_forward(compiled)

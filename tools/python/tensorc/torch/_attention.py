@@ -7,6 +7,8 @@ from torch import fx
 
 from tensorc.torch import _nodes as nodes
 
+_WIDEST_HEAD = 128
+
 
 def attention(
     query: Any,
@@ -42,14 +44,16 @@ def _attention_in_order(order: list[int], *arguments: Any, **keywords: Any) -> A
 
 
 def _is_faster_than_library(node: fx.Node) -> bool:
-    """A GPU's libraries are as fast, and need no plan for a new length. They never round scores to 16 bits."""
+    """A GPU's library is as fast without a mask, but it cuts the region, and with one it skips no work."""
     tensors = [each.meta.get("example_value") for each in (node, *node.all_input_nodes)]
     if not all(isinstance(each, torch.Tensor) and not each.is_nested for each in tensors):
         return False
     if not all(isinstance(extent, int) and extent > 0 for each in tensors for extent in each.shape):
         return False
-    has_dropout = node.args[4] if len(node.args) > 4 else node.kwargs.get("dropout_p")
-    return tensors[0].is_cpu and tensors[0].dtype in (torch.float32, torch.float64) and not has_dropout
+    if tensors[0].is_cpu:
+        return tensors[0].dtype in (torch.float32, torch.float64)
+    widths = [each.shape[-1] for each in tensors[1:4]]
+    return tensors[0].element_size() == 2 and all(width % 16 == 0 and width <= _WIDEST_HEAD for width in widths)
 
 
 def spell_out_attention(graph: fx.Graph) -> None:

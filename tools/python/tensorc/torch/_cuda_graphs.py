@@ -49,13 +49,13 @@ class Recorder:
     def __init__(self, mode: str | None) -> None:
         if mode is not None and mode not in _USES_GRAPHS:
             raise Error(f"unknown mode '{mode}': the modes are {', '.join(_USES_GRAPHS)}")
-        self._is_on = mode is not None and _USES_GRAPHS[mode]
+        self.is_on = mode is not None and _USES_GRAPHS[mode]
         self._gpu: int | None = None
         """Where the first pass is recorded."""
 
     def wrapper(self, name: str, module: fx.GraphModule, roles: Roles) -> Callable[[Boxed], Boxed]:
         """Call it while the pass is being compiled."""
-        if not self._is_on or (name == "backward" and self._gpu is None):
+        if not self.is_on or (name == "backward" and self._gpu is None):
             return lambda run: run
         devices = {each.device for node in module.graph.nodes for each in nodes.tensors_of(node)}
         if obstacle := _obstacle(module, roles, devices):

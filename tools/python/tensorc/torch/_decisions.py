@@ -14,7 +14,7 @@ _EQUALITIES = ("eq", "ne")
 _EXTREMA = ("amax", "amin", "max", "min")
 _JUMPING = (
     *nodes.COMPARISONS,
-    *("sign", "sgn", "floor", "ceil", "trunc", "floor_divide", "remainder", "isinf", "isposinf", "isneginf"),
+    *("sign", "sgn", "floor", "ceil", "trunc", "round", "floor_divide", "remainder", "isinf", "isposinf", "isneginf"),
 )
 _SUMS = (
     *nodes.PRODUCTS,
@@ -24,7 +24,7 @@ _SUMS = (
     "prod",
     "cumsum",
     "cumprod",
-    "_softmax",
+    *nodes.SOFTMAXES,
     "logsumexp",
 )
 
@@ -33,7 +33,7 @@ def _is_locating(node: fx.Node) -> bool:
     """Whether it finds the place of an extremum, and that place is read."""
     if nodes.name_of(node) in ("max.dim", "min.dim"):
         return any(nodes.is_item(user) and user.args[1] == 1 and user.users for user in node.users)
-    return nodes.family_of(node) in ("argmax", "argmin")
+    return nodes.family_of(node) in ("argmax", "argmin", "sort", "topk")
 
 
 def _is_float(node: fx.Node) -> bool:

@@ -11,9 +11,12 @@ from torch._prims_common import get_computation_dtype
 from torch.fx.experimental.symbolic_shapes import guard_or_true
 
 from tensorc.torch import _nodes as nodes
+from tensorc.torch._convolutions import CONVOLUTIONS
 from tensorc.torch._faults import check_info
+from tensorc.torch._pooling import POOLING
 from tensorc.torch._refusals import refusal
 from tensorc.torch._statistics import STATISTICS
+from tensorc.torch._windows import laid_out_like
 
 # PyTorch's own decompositions, where all that they give has a lowering.
 _COMPOSITE = (
@@ -22,12 +25,12 @@ _COMPOSITE = (
     *("hardswish", "hardswish_backward", "hardtanh", "hardtanh_backward", "leaky_relu", "leaky_relu_backward"),
     *("log_sigmoid_forward", "log_sigmoid_backward", "mish", "mish_backward", "silu", "silu_backward"),
     *("softplus", "softplus_backward", "sigmoid_backward", "tanh_backward", "threshold", "threshold_backward"),
-    *("_log_softmax", "_log_softmax_backward_data", "_safe_softmax"),
+    *("_log_softmax", "_log_softmax_backward_data"),
     *("native_layer_norm_backward", "_fused_rms_norm", "_fused_rms_norm_backward", "native_batch_norm_backward"),
     *("_native_batch_norm_legit", "_native_batch_norm_legit_no_training"),
     *("binary_cross_entropy_with_logits", "huber_loss", "huber_loss_backward", "mse_loss", "mse_loss_backward"),
     *("smooth_l1_loss", "native_dropout_backward"),
-    *("diagonal_backward", "select_backward", "slice_backward", "stack"),
+    *("diagonal_backward", "select_backward", "slice_backward", "stack", "linalg_cross"),
     *("new_full", "new_ones", "new_zeros"),
 )
 
@@ -91,6 +94,17 @@ def _cdist(x: Any, y: Any, p: float, _mode: int | None) -> Any:
     return torch.linalg.vector_norm(x[..., None, :] - y[..., None, :, :], p, -1).contiguous()
 
 
+def _pixel_shuffle(x: Any, factor: int) -> Any:
+    parts = x.unflatten(-3, (x.shape[-3] // factor**2, factor, factor)).movedim((-4, -3), (-3, -1))
+    return laid_out_like(parts.flatten(-4, -3).flatten(-2), *[x] * x.is_cpu)
+
+
+def _pixel_unshuffle(x: Any, factor: int) -> Any:
+    height, width = ((extent // factor, factor) for extent in x.shape[-2:])
+    parts = x.unflatten(-2, height).unflatten(-1, width).movedim((-3, -1), (-4, -3))
+    return laid_out_like(parts.flatten(-5, -3), *[x] * x.is_cpu)
+
+
 def _unless_refused(op: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     """An op that eager PyTorch refuses stays whole, and so raises its error."""
     return lambda *given, **named: NotImplemented if refusal(op, given, named) else decomposition(*given, **named)
@@ -108,11 +122,14 @@ _TABLE = {
     _aten.logsumexp.default: _logsumexp,
     _aten._euclidean_dist.default: _euclidean_dist,
     _aten._cdist_forward.default: _cdist,
+    _aten.pixel_shuffle.default: _pixel_shuffle,
+    _aten.pixel_unshuffle.default: _pixel_unshuffle,
     _aten.full_like.default: _full_like,
     _aten.ones_like.default: _filling_with(1),
     _aten.zeros_like.default: _filling_with(0),
 }
 DECOMPOSITIONS = {op: _unless_refused(op, decomposition) for op, decomposition in _TABLE.items()}
+DECOMPOSITIONS |= CONVOLUTIONS | POOLING  # A few elements would not fill their windows.
 
 
 def _trace(input: Any) -> Any:

@@ -15,6 +15,7 @@ PLAIN_PRODUCTS = ("mm", "bmm")
 PRODUCTS = (*PLAIN_PRODUCTS, "addmm", "baddbmm")
 SCATTERS = ("index_add", "scatter_add", "index_put", "embedding_dense_backward")
 SUMS = ("sum", "mean", "trace", "mv", "addmv", "dot", "vdot")
+SOFTMAXES = ("_softmax", "_safe_softmax")
 SOLVERS = ("linalg_cholesky", "linalg_cholesky_ex", "linalg_solve_triangular")
 
 

@@ -8,7 +8,7 @@ from torch import fx
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._region import Options, Region
 from tensorc.torch._roles import Role, Roles
-from tensorc.torch._stages import Members, by_lifetime, by_order, is_worth_freeing
+from tensorc.torch._stages import Members, before_last_product, by_lifetime, by_order, is_worth_freeing
 
 
 def _connected(seeds: Members, waiting: dict[fx.Node, Members]) -> Members:
@@ -68,13 +68,20 @@ class _Builder:
 
     def add_regions(self, members: Members, strict: bool, uses_tf32: Mapping[fx.Node, bool]) -> None:
         for stage in by_order(members, self._roles, uses_tf32):
-            for part in by_lifetime(stage, self._roles, self._readers):
+            spans = by_lifetime(stage, self._roles, self._readers)
+            for part in (part for span in spans for part in before_last_product(span, self._roles, self._readers)):
                 self._add_region(part, Options(strict, tf32=any(map(uses_tf32.get, part))))
 
     def _add_region(self, members: Members, options: Options) -> None:
         body, inside = self._with_repeated(members), set(members)
         outputs = [node for node in body if node in inside and not self._readers[node] <= inside]
         if not outputs and self._roles.fallible.isdisjoint(members):
+            return
+        if not any(
+            nodes.is_tensor(each) and each not in inside for node in members for each in self._roles.sources(node)
+        ):
+            for node in members:  # A call runs where its tensors are, and this would have none.
+                self.add_node(node)
             return
         spent = {each for node in members for each in self._roles.sources(node) if self._is_spent_after(each, inside)}
         region = Region(body, outputs, options, spent)

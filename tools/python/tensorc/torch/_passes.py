@@ -12,10 +12,12 @@ from tensorc.torch import _tf32 as tf32
 from tensorc.torch._cuda_graphs import Boxed, Recorder
 from tensorc.torch._decisions import Decisions
 from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_effects
+from tensorc.torch._layouts import keep_channels_last
 from tensorc.torch._partition import partition
 from tensorc.torch._report import report_roles
 from tensorc.torch._rewrites import copy_stored_views, merge_equal_nodes, prepare, store_only_returned_parts
 from tensorc.torch._roles import Roles
+from tensorc.torch._stages import hoist_shrinking_nodes
 
 
 def _boxed(module: fx.GraphModule, graph: fx.Graph) -> Boxed:
@@ -29,17 +31,21 @@ def _boxed(module: fx.GraphModule, graph: fx.Graph) -> Boxed:
     return forward
 
 
-def _rewrite(module: fx.GraphModule) -> Roles:
+def _rewrite(module: fx.GraphModule, is_alone: bool) -> Roles:
+    """A pass that is not alone comes from a joint graph, in which its layouts were chosen."""
     graph = module.graph
     join_checked_factorizations(graph)
     prepare(module)
     roles = Roles(graph)
     keep_only_effects(graph, roles)
     merge_equal_nodes(graph, roles)
+    if is_alone:
+        keep_channels_last(graph, roles)
     drop_anchors(graph)
     Decisions(graph, roles).fix_bits()
     copy_stored_views(graph, roles)
     store_only_returned_parts(graph, roles)
+    hoist_shrinking_nodes(graph, roles)
     return roles
 
 
@@ -51,7 +57,7 @@ def _keep_saved_tensors_intact() -> None:
 
 def compile_pass(name: str, strict: bool, recorder: Recorder, module: fx.GraphModule, _inputs: Sequence[Any]) -> Boxed:
     _keep_saved_tensors_intact()
-    roles = _rewrite(module)
+    roles = _rewrite(module, name == "inference")
     recorded = recorder.wrapper(name, module, roles)
 
     def build(uses_tf32: Mapping[fx.Node, bool]) -> Boxed:

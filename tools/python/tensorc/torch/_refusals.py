@@ -19,7 +19,8 @@ from tensorc.torch import _nodes as nodes
 # These take places or counts, which would not fit smaller tensors.
 _UNASKED = (
     *("index", "index_select", "index_put", "embedding", "select_scatter", "slice_scatter", "diagonal_scatter"),
-    *("arange", "eye", "native_group_norm", "_linalg_check_errors", "call"),
+    *("arange", "eye", "native_group_norm", "_linalg_check_errors", "call", "kept", "random_words"),
+    *("pixel_shuffle", "pixel_unshuffle", "linalg_cross", "index_copy"),
 )
 _EXTENTS = ("size", "normalized_shape", "repeats", "pad")
 _PLACES = ("dim", "diagonal", "offset")
@@ -47,7 +48,7 @@ def _stand_in(name: str, value: Any) -> Any:
     """An index is 0, since 1 could be out of range, and that would end CUDA for the process."""
     if isinstance(value, torch.Tensor):
         return torch.full(_small(value.shape), name not in _INDICES, dtype=value.dtype, device=value.device)
-    return nodes.example(value)
+    return min(nodes.example(value), 1) if name == "k" else nodes.example(value)
 
 
 def refusal(op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> str | None:

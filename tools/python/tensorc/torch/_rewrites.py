@@ -14,6 +14,9 @@ from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from tensorc.torch import _nodes as nodes
+from tensorc.torch._constants import fold_constants
+from tensorc.torch._dropout import draw_seeds_together
+from tensorc.torch._masks import make_masks_infinite
 from tensorc.torch._roles import Role, Roles
 from tensorc.torch._softmax import spell_out_softmax_gradients
 
@@ -44,10 +47,13 @@ def _compute_sizes_from_inputs(graph: fx.Graph) -> None:
             node.replace_all_uses_with(computed)
 
 
-def _spell_out_literals(module: fx.GraphModule) -> None:
+def spell_out_literals(module: fx.GraphModule) -> None:
     """`torch.tensor(0.0)` is a constant, like the number."""
     for node in module.graph.find_nodes(op="call_function", target=_aten.lift_fresh_copy.default):
-        if node.args[0].op == "get_attr" and nodes.value_of(node).ndim == 0:
+        value = nodes.value_of(node)
+        if node.args[0].op == "get_attr" and value.numel() == 0:  # As a cache of keys starts.
+            _replace(node, _aten.full.default, (list(value.shape), 0), dtype=value.dtype, device=value.device)
+        elif node.args[0].op == "get_attr" and value.ndim == 0:
             tensor = operator.attrgetter(node.args[0].target)(module)
             with unset_fake_temporarily():
                 _replace(node, _aten.full.default, ((), tensor.item()), dtype=tensor.dtype, device=tensor.device)
@@ -129,9 +135,12 @@ def spell_out_default_types(graph: fx.Graph) -> None:
 
 
 def prepare(module: fx.GraphModule) -> None:
+    fold_constants(module.graph)
+    draw_seeds_together(module.graph)
     spell_out_softmax_gradients(module.graph, {})
     _compute_sizes_from_inputs(module.graph)
-    _spell_out_literals(module)
+    spell_out_literals(module)
+    make_masks_infinite(module.graph)
     _spell_out_packing(module.graph)
     _mark_numbers(module.graph)
     module.graph.eliminate_dead_code()

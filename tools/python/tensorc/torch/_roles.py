@@ -9,9 +9,8 @@ from torch import fx
 from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc.torch import _nodes as nodes
-from tensorc.torch._lowerings import lower, lowering_of
+from tensorc.torch._lowerings import is_better_in_pytorch, lower, lowering_of
 from tensorc.torch._lowerings.base import Checked, OnGpu, UnsupportedError, dtype_of, filled
-from tensorc.torch._lowerings.scatters import is_faster_in_pytorch
 from tensorc.torch._refusals import refusal
 
 _INDEX_TYPES = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -60,7 +59,7 @@ class Roles:
     def add(self, node: fx.Node) -> None:
         """Its arguments must have been added."""
         role = self._roles[node] = self._role_of(node)
-        if role is not Role.LEFT and self._reads_only_constants(node):
+        if role is not Role.LEFT and node not in self.fallible and self._reads_only_constants(node):
             self._roles[node] = Role.REPEATED
             self.constants.add(node)
 
@@ -79,7 +78,7 @@ class Roles:
         return all(each in self.constants for each in node.all_input_nodes if nodes.is_tensor(each))
 
     def _role_of(self, node: fx.Node) -> Role:
-        if node.op != "call_function" or not nodes.is_tensor(node):
+        if node.op != "call_function" or not nodes.is_tensor(node) or "is_seed" in node.meta:
             return Role.LEFT
         if nodes.is_item(node):
             return self[node.args[0]]
@@ -113,8 +112,8 @@ class Roles:
             self.fallible.add(node)
             raise UnsupportedError(f"PyTorch is to raise its error: {message}")
         self._rehearse(node)
-        if is_faster_in_pytorch(node):
-            raise UnsupportedError("PyTorch's own scatter is faster at this size")
+        if is_better_in_pytorch(node):
+            raise UnsupportedError("PyTorch's own is better at this size and type")
 
     def _rehearse(self, node: fx.Node) -> None:
         """Lowers it, so that the language itself says which types and arguments it takes."""
@@ -124,8 +123,6 @@ class Roles:
             self.waiting.add(node)
         if checks:
             self.fallible.add(node)
-            if self._reads_only_constants(node):
-                raise UnsupportedError("it has a check to make, and reads nothing but constants")
         results = [lowered] if isinstance(lowered, Expr) else lowered
         if any(nodes.is_item(user) and user.users and user.args[1] >= len(results) for user in node.users):
             raise UnsupportedError("tensorc does not give all of the results that are used")

@@ -12,10 +12,14 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tensorc.torch import _nodes as nodes
+from tensorc.torch._constants import fold_constants
 from tensorc.torch._costs import mark_by_cost
 from tensorc.torch._decisions import Decisions
+from tensorc.torch._dropout import draw_seeds_together
 from tensorc.torch._faults import drop_repeated_checks, keep_only_effects
-from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types
+from tensorc.torch._layouts import keep_channels_last
+from tensorc.torch._masks import make_masks_infinite
+from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types, spell_out_literals
 from tensorc.torch._roles import Role, Roles
 from tensorc.torch._softmax import spell_out_softmax
 from tensorc.torch._ties import loosen_ties
@@ -151,6 +155,10 @@ def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Ro
 def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any) -> Any:
     """The backward pass remakes constants and masked tensors. Costs decide the rest, but for what is compared."""
     graph = joint.graph
+    fold_constants(graph)
+    draw_seeds_together(graph)
+    spell_out_literals(joint)
+    make_masks_infinite(graph)
     spell_out_softmax(graph)
     loosen_ties(graph, nodes.ancestors(nodes.results_of(graph, num_fwd_outputs)))
     spell_out_default_types(graph)
@@ -158,6 +166,7 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
     keep_only_effects(graph, roles, num_fwd_outputs)
     _mark_changeable(graph, num_fwd_outputs)
     merge_equal_nodes(graph, roles)
+    keep_channels_last(graph, roles)
     if not roles.addresses_memory:
         _lay_out_gradients_as_inputs(graph, roles)
     needed = nodes.ancestors(nodes.results_of(graph, num_fwd_outputs))

@@ -9,6 +9,7 @@ from torch._prims_common import get_computation_dtype
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from tensorc.torch import _nodes as nodes
+from tensorc.torch._dropout import as_thinning
 from tensorc.torch._refusals import refusal
 
 _aten = torch.ops.aten
@@ -85,6 +86,10 @@ def _is_transpose_of(node: fx.Node, other: fx.Node) -> bool:
 def _weighted_sum(gradient: fx.Node, weights: fx.Node) -> tuple[fx.Node, fx.Node] | None:
     """If the gradient is `G @ V.mT`, and the graph has `weights @ V` with shorter rows: that product, and G."""
     source = _origin(gradient)
+    if thinning := as_thinning(source):  # The same holds if both have been through the same dropout.
+        readers = (each for rows in _same_rows(_origin(weights)) for user in rows.users for each in user.users)
+        twins = (each for each in readers if (other := as_thinning(each)) and other[1:] == thinning[1:])
+        return next((_weighted_sum(thinning.source, each) for each in twins if each < source), None)
     if nodes.family_of(source) not in nodes.PLAIN_PRODUCTS:
         return None
     for rows in _same_rows(_origin(weights)):
@@ -115,12 +120,16 @@ def _spell_out_gradient(node: fx.Node, unrounded: Mapping[fx.Node, fx.Node]) -> 
 
 def _spell_out_weights(node: fx.Node) -> tuple[fx.Node, fx.Node]:
     """Gives the node that takes its place, and the same before it is rounded."""
-    x, axis, _ = node.args
+    x, axis = node.args[:2]
     write, user = _Writer(node), next(iter(node.users))
     position = user.all_input_nodes.index(node)
     x = write.converted(x, get_computation_dtype(nodes.value_of(x).dtype))
-    powers = write(_aten.exp.default, write(_aten.sub.Tensor, x, write(softmax_shift, x, axis)))
-    scale = write(_aten.reciprocal.default, write(_aten.sum.dim_IntList, powers, [axis], True))
+    is_safe = node.target is _aten._safe_softmax.default  # A row of only -inf then gives zeros.
+    shift = write(softmax_shift, x, axis)
+    shift = write(_aten.clamp_min.default, shift, torch.finfo(nodes.value_of(x).dtype).min) if is_safe else shift
+    powers = write(_aten.exp.default, write(_aten.sub.Tensor, x, shift))
+    total = write(_aten.sum.dim_IntList, powers, [axis], True)
+    scale = write(_aten.reciprocal.default, write(_aten.clamp_min.default, total, 1) if is_safe else total)
     weights = write(_aten.mul.Tensor, powers, scale)
     write.finish(weights)
     return user.all_input_nodes[position], weights
@@ -133,6 +142,6 @@ def spell_out_softmax_gradients(graph: fx.Graph, unrounded: Mapping[fx.Node, fx.
 
 
 def spell_out_softmax(joint: fx.Graph) -> None:
-    forward = joint.find_nodes(op="call_function", target=_aten._softmax.default)
+    forward = [node for node in joint.nodes if nodes.family_of(node) in nodes.SOFTMAXES]
     unrounded = dict(_spell_out_weights(node) for node in forward if node.users and _can_spell_out(node))
     spell_out_softmax_gradients(joint, unrounded)

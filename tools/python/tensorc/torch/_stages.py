@@ -1,17 +1,20 @@
 """Cuts what could be one region where one program would not do."""
 
+import bisect
 from collections.abc import Iterator, Mapping
 
 import torch
 from torch import fx
 
 from tensorc.torch import _nodes as nodes
-from tensorc.torch._roles import Roles
+from tensorc.torch._roles import Role, Roles
 
 Members = list[fx.Node]
 
 _LEAST_FREED_BYTES = 32 << 20
 """Less is not worth another call."""
+_FEWEST_PRODUCTS = 4
+"""A shorter region has little to free before its last, and may be a chain that is better regrouped."""
 _FREED_PER_STORED = 4
 """What crosses a cut is stored, and loses its structure, so it must be small beside what the cut frees."""
 
@@ -46,6 +49,27 @@ def _bytes_of(node: fx.Node) -> int:
     return sum(int(nodes.example(each.numel())) * each.element_size() for each in nodes.tensors_of(node))
 
 
+def _move_before(barrier: fx.Node, node: fx.Node) -> None:
+    """With the views and constants that it reads."""
+    for each in sorted(each for each in nodes.reach([node], lambda each: barrier < each) if barrier < each):
+        barrier.prepend(each)
+
+
+def hoist_shrinking_nodes(graph: fx.Graph, roles: Roles) -> None:
+    """A node that makes a tensor smaller joins the region that computes it, which then may not have to store it."""
+    barriers = [node for node in graph.nodes if node in roles.reasons]
+    for node in list(graph.nodes) if barriers else ():
+        if roles[node] is not Role.COMPUTED or nodes.is_item(node) or node in roles.fallible:
+            continue
+        sources = roles.sources(node)
+        computed = [each for each in sources if roles[each] is Role.COMPUTED]
+        if not computed or 2 * _bytes_of(node) > max(map(_bytes_of, computed)):
+            continue
+        position = bisect.bisect(barriers, max(sources))
+        if position < len(barriers):
+            _move_before(barriers[position], node)
+
+
 def is_worth_freeing(node: fx.Node) -> bool:
     return _bytes_of(node) >= _LEAST_FREED_BYTES
 
@@ -74,3 +98,26 @@ def by_lifetime(members: Members, roles: Roles, readers: Mapping[fx.Node, set[fx
             yield members[start:end]
             start, freed, crossing = end, 0, set()
     yield members[start:]
+
+
+def before_last_product(members: Members, roles: Roles, readers: Mapping[fx.Node, set[fx.Node]]) -> Iterator[Members]:
+    """A call holds its results from its start. So a product that is the bulk of them, as logits are, gets its own."""
+    inside = set(members)
+    products = [node for node in members if nodes.family_of(node) in nodes.PRODUCTS]
+    results = [node for node in members if not readers[node] <= inside]
+    last = products[-1] if len(products) >= _FEWEST_PRODUCTS else None
+    if last is None or results != [last] or not is_worth_freeing(last):
+        yield members
+        return
+    sources = roles.sources(last)
+    own = [
+        each
+        for each in sources
+        if each in inside and readers[each] == {last} and inside.isdisjoint(roles.sources(each))
+    ]
+    later = {last, *own}
+    if _bytes_of(last) > sum(map(_bytes_of, sources)):
+        yield [node for node in members if node not in later]
+        yield sorted(later)
+    else:
+        yield members

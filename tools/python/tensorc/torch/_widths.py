@@ -16,7 +16,7 @@ _SMOOTH = ("add", "sub", "mul", "div.Tensor", "div.Scalar", "neg", "tanh", "wher
 
 def _widens(node: fx.Node) -> bool:
     family = nodes.family_of(node)
-    return family == "_softmax" or (family == "_to_copy" and nodes.tensors_of(node)[0].dtype == torch.float32)
+    return family in nodes.SOFTMAXES or (family == "_to_copy" and nodes.tensors_of(node)[0].dtype == torch.float32)
 
 
 def kept_wide(body: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> set[fx.Node]:

@@ -8,20 +8,55 @@ from torch import fx
 from tensorc._dtype import DType
 from tensorc._expr import Expr
 from tensorc.torch import _nodes as nodes
-from tensorc.torch._lowerings import calls, constants, indexing, matrices, pointwise, reductions, scatters, views
+from tensorc.torch._lowerings import (
+    calls,
+    constants,
+    indexing,
+    matrices,
+    order,
+    pointwise,
+    random,
+    reductions,
+    scatters,
+    views,
+)
 from tensorc.torch._lowerings.base import Checked, Lowering, OnGpu, dtype_of, ops, widened
 
 _TABLE = constants.TABLE | indexing.TABLE | matrices.TABLE | pointwise.TABLE | reductions.TABLE | views.TABLE
-_TABLE |= calls.TABLE | scatters.TABLE
+_TABLE |= calls.TABLE | order.TABLE | random.TABLE | scatters.TABLE
 
 
 def lowering_of(node: fx.Node) -> Lowering | None:
     return _TABLE.get(nodes.name_of(node)) or _TABLE.get(nodes.family_of(node))
 
 
+def is_better_in_pytorch(node: fx.Node) -> bool:
+    """For a node that has a lowering."""
+    return order.is_better_in_pytorch(node) or scatters.is_faster_in_pytorch(node)
+
+
 def _converted(result: Expr, dtype: DType, node: fx.Node) -> Expr:
     """The compiler rounds a 16-bit intermediate only where it is narrowed."""
     return ops.astype(ops.astype(result, widened(dtype)) if "is_rounded" in node.meta else result, dtype)
+
+
+def _with_channels_last(lowering: Lowering, rank: int) -> Lowering:
+    """What the compiler stores is row-major, so the op is made on tensors whose axes are in the order of memory."""
+    order = [0, *range(2, rank), 1]
+
+    def permuted(operand: Any) -> Any:
+        if not isinstance(operand, Expr) or operand.ndim == 0:
+            return operand
+        return ops.transpose(operand[(None,) * (rank - operand.ndim)], [*order, *range(rank, operand.ndim)])
+
+    def lowered(dtype: DType, /, *arguments: Any, **keywords: Any) -> Expr | Checked:
+        given = lowering(dtype, *map(permuted, arguments), **{name: permuted(each) for name, each in keywords.items()})
+        result = given.result if isinstance(given, Checked) else given
+        assert isinstance(result, Expr)
+        result = ops.transpose(result, [order.index(axis) for axis in range(rank)])
+        return given._replace(result=result) if isinstance(given, Checked) else result
+
+    return lowered
 
 
 def lower(
@@ -38,6 +73,8 @@ def lower(
     lowering = lowering_of(node)
     assert lowering is not None
     tensors = nodes.tensors_of(node)
+    if "has_channels_last" in node.meta:
+        lowering = _with_channels_last(lowering, tensors[0].ndim)
     dtypes = [dtype_of(tensor.dtype) for tensor in tensors]
     if node in wide:
         dtypes = [widened(dtypes[0])]

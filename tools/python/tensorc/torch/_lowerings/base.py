@@ -75,6 +75,10 @@ def is_literal(value: Operand, number: complex) -> bool:
     return not isinstance(value, Expr | _core.Size) and value == number
 
 
+def exclusive_or(a: Expr, b: Expr) -> Expr:
+    return (a | b) & ~(a & b)
+
+
 def filled(shape: Sequence[int], value: Operand, dtype: DType) -> Expr:
     return ops.broadcast_to(ops.astype(value, dtype), shape)
 

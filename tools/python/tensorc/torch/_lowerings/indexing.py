@@ -195,6 +195,7 @@ TABLE: dict[str, Lowering] = {
     "embedding": untyped(lambda table, indices, *_: _take(table, indices, 0)),
     "index_select.default": untyped(_index_select),
     "index.Tensor": untyped(_index),
+    "_unsafe_index.Tensor": untyped(lambda x, indices: _index(x, indices).result),
     "gather.default": untyped(_gather),
     "nll_loss_forward.default": _nll_loss,
     "nll_loss2d_forward.default": _nll_loss,

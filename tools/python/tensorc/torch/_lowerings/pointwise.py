@@ -17,6 +17,7 @@ from tensorc.torch._lowerings.base import (
     Operand,
     UnsupportedError,
     dtype_of,
+    exclusive_or,
     filled,
     is_inexact,
     is_literal,
@@ -136,8 +137,24 @@ def _masked_fill(dtype: DType, x: Expr, mask: Expr, value: Operand) -> Expr | Ch
     return Checked(result, is_lost, OnGpu.RAISES)
 
 
-def _exclusive_or(a: Expr, b: Expr) -> Expr:
-    return (a | b) & ~(a & b)
+def _round(x: Expr) -> Expr:
+    """Halves go to the even side."""
+    if not is_inexact(x.dtype):
+        return x
+    x = ops.astype(x, widened(x.dtype))
+    below = ops.floor(x)
+    is_odd = ops.floor(below * 0.5) * 2 != below
+    return ops.where((x - below > 0.5) | ((x - below == 0.5) & is_odd), ops.ceil(x), below)
+
+
+def _shifting(function: Callable[[Expr, int], Expr]) -> Lowering:
+    def shift(dtype: DType, x: Operand, count: Operand) -> Expr:
+        bits = 0 if is_inexact(dtype) or dtype is DType.bool else torch.iinfo(to_torch(dtype)).max.bit_length()
+        if not isinstance(count, int) or not 0 <= count < bits:
+            raise UnsupportedError("tensorc shifts an integer only by a number that is less than its width")
+        return function(ops.astype(x, dtype), 2**count)
+
+    return shift
 
 
 def _is_infinite(x: Expr) -> Expr:
@@ -156,7 +173,7 @@ _FUNCTIONS = ("sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "ta
 _LOGIC: dict[str, Callable[..., Expr]] = {
     "and": operator.and_,
     "or": operator.or_,
-    "xor": _exclusive_or,
+    "xor": exclusive_or,
     "not": operator.invert,
 }
 
@@ -178,6 +195,9 @@ TABLE: dict[str, Lowering] = {
     "log2": _logarithm(2),
     "log10": _logarithm(10),
     "trunc": _promoting(_truncate),
+    "round.default": untyped(_round),
+    **dict.fromkeys(("__lshift__", "bitwise_left_shift"), _shifting(operator.mul)),
+    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), _shifting(operator.floordiv)),
     "abs": untyped(ops.abs),
     "sign": untyped(_sign),
     "sgn": untyped(_sign),

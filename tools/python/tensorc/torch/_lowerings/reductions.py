@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
 from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Lowering, ops, positions_along, untyped
+from tensorc.torch._lowerings.base import Lowering, ops, positions_along, to_torch, untyped, widened
 
 Dims = int | Sequence[int] | None
 Reduce = Callable[..., Expr]
@@ -55,6 +57,13 @@ def _softmax(result: DType, x: Expr, dim: int, _half_to_float: bool) -> Expr:
     return ops.softmax(ops.astype(x, result), _axes(x, dim))
 
 
+def _safe_softmax(result: DType, x: Expr, dim: int, _dtype: Any = None) -> Expr:
+    """A row of only -inf gives zeros. Any other has a sum of at least 1."""
+    x, axes = ops.astype(ops.astype(x, result), widened(result)), _axes(x, dim)
+    powers = ops.exp(x - ops.maximum(ops.max(x, axes, True), torch.finfo(to_torch(x.dtype)).min))
+    return powers / ops.maximum(ops.sum(powers, axes, True), 1)
+
+
 TABLE: dict[str, Lowering] = {
     **dict.fromkeys(("sum.default", "sum.dim_IntList"), _reducing(ops.sum)),
     **dict.fromkeys(("mean.default", "mean.dim"), _reducing(ops.mean)),
@@ -72,5 +81,6 @@ TABLE: dict[str, Lowering] = {
     "cumprod.default": _scanning(ops.cumprod),
     "attains": untyped(_attains),
     "_softmax": _softmax,
+    "_safe_softmax": _safe_softmax,
     "softmax_shift": untyped(lambda x, axis: ops.max(x, axis, True)),
 }

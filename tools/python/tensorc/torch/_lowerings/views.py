@@ -3,8 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
-from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Lowering, along, ops, untyped
+from tensorc import _core
+from tensorc._expr import Expr, to_node
+from tensorc.torch._lowerings.base import Lowering, UnsupportedError, along, ops, untyped
 
 
 def _transpose(x: Expr, a: int, b: int) -> Expr:
@@ -36,6 +37,19 @@ def _split(x: Expr, size: int, dim: int = 0) -> list[Expr]:
     return [_slice(x, dim, start, start + size) for start in range(0, max(x.shape[dim], 1), max(size, 1))]
 
 
+def _unfold(x: Expr, dim: int, size: int, step: int) -> Expr:
+    if x.ndim == 0:
+        raise UnsupportedError("the tensor has no axis")
+    axes = [f"i{axis}" for axis in range(x.ndim)]
+    places, bounded = axes.copy(), axes.copy()
+    places[dim] = f"{step:d} * {axes[dim]} + k"
+    bounded[dim] += " < count"
+    program = _core.parse(f"windows[{', '.join(bounded)}, k < size] = x[{', '.join(places)}]")
+    given = {"x": x, "size": size, "count": (x.shape[dim] - size) // step + 1}
+    (result,) = program.apply([to_node(given[name]) for name in program.input_names])
+    return Expr(result)
+
+
 def _diagonal(x: Expr, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Expr:
     return ops.diagonal(x, offset, dim1, dim2)
 
@@ -65,6 +79,7 @@ TABLE: dict[str, Lowering] = {
     "unsafe_split.Tensor": untyped(_split),
     "split_with_sizes": untyped(_split_with_sizes),
     "unbind.int": untyped(lambda x, dim=0: [along(x, dim, n) for n in range(x.shape[dim])]),
+    "unfold.default": untyped(_unfold),
     "diagonal.default": untyped(_diagonal),
     "diagonal_copy": untyped(_diagonal),
 }
