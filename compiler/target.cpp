@@ -46,6 +46,7 @@ Target cuda_target(int capability) {
           .has_tensor_cores = capability >= 80,
           .has_f64_tensor_cores = capability == 90 || capability == 100,
           .has_async_copies = capability >= 80,
+          .blas_widens = true,
           .most_arguments = 256,  // Before CUDA 12.1, parameters stop at 4 KiB.
           .most_sizes = 256,
           .rates = gpu_rates()};

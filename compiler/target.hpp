@@ -71,6 +71,7 @@ struct Target {
   TypeSet types = TypeSet::all();       ///< Those that programs may use.
   TypeSet blas_types = TypeSet::all();  ///< Those whose products may go to the library, if it has one.
   bool blas_reads_scales = true;        ///< Whether the library can take alpha and beta from the device's memory.
+  bool blas_widens = false;             ///< Whether it can write a product of f16 or bf16 as f32.
   std::optional<Bindings> bindings{};
   int most_arguments = std::numeric_limits<int>::max();  ///< The tensors that one kernel may take.
   int most_sizes = std::numeric_limits<int>::max();      ///< The numbers that it may take beside them.

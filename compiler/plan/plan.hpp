@@ -73,7 +73,7 @@ struct BasicBatchAxis {
 /// - `c`, as in syrk and herk: the factors are one matrix, once plain and once not, and for herk the scales are real.
 template <typename Int>
 struct BasicGemm {
-  DType dtype = DType::f32;  ///< Of all three. f16 and bf16 occur only on GPUs, and accumulate in f32.
+  DType dtype = DType::f32;  ///< Of all three, unless it `widens`. f16 and bf16 occur only on GPUs, and accumulate in f32.
   Int m = 1;
   Int n = 1;
   Int k = 1;
@@ -86,7 +86,9 @@ struct BasicGemm {
   std::optional<BasicAddress<Int>> scales;
   std::vector<BasicBatchAxis<Int>> batch;  ///< Outermost first.
   bool tf32 = false;
+  bool widens = false;  ///< Whether `c` is f32, where the factors have 16 bits.
 
+  DType result_type() const { return widens ? DType::f32 : dtype; }
   bool has_triangle() const {
     return a.part != MatrixPart::whole || b.part != MatrixPart::whole || c.part != MatrixPart::whole;
   }

@@ -82,7 +82,7 @@ GemmPointers member(const Gemm& call, GemmPointers pointers, const BatchAxis& sk
     const std::int64_t scale = n % axis.count * size_of(call.dtype);
     pointers.a = static_cast<const std::byte*>(pointers.a) + scale * axis.a;
     pointers.b = static_cast<const std::byte*>(pointers.b) + scale * axis.b;
-    pointers.c = static_cast<std::byte*>(pointers.c) + scale * axis.c;
+    pointers.c = static_cast<std::byte*>(pointers.c) + n % axis.count * size_of(call.result_type()) * axis.c;
     n /= axis.count;
   }
   return pointers;
@@ -207,12 +207,12 @@ class Blas::Handle {
     const cublasOperation_t form_b = operation(call.b, call.dtype);
     if (batch.count == 1) {
       return api_.gemm(handle_, form_b, form_a, narrow(call.n), narrow(call.m), narrow(call.k), scales.alpha(), at.b,
-                       type, narrow(call.b.leading), at.a, type, narrow(call.a.leading), scales.beta(), at.c, type,
+                       type, narrow(call.b.leading), at.a, type, narrow(call.a.leading), scales.beta(), at.c, data_type(call.result_type()),
                        narrow(call.c.leading), compute_type(call), CUBLAS_GEMM_DEFAULT);
     }
     return api_.batched_gemm(handle_, form_b, form_a, narrow(call.n), narrow(call.m), narrow(call.k), scales.alpha(),
                              at.b, type, narrow(call.b.leading), batch.b, at.a, type, narrow(call.a.leading), batch.a,
-                             scales.beta(), at.c, type, narrow(call.c.leading), batch.c, narrow(batch.count),
+                             scales.beta(), at.c, data_type(call.result_type()), narrow(call.c.leading), batch.c, narrow(batch.count),
                              compute_type(call), CUBLAS_GEMM_DEFAULT);
   }
 
@@ -280,8 +280,8 @@ void Blas::run(std::size_t bytes, Scratch scratch, CUstream stream, const Argume
 }
 
 void Blas::gemm(const Gemm& call, const GemmPointers& pointers, Scratch scratch, CUstream stream) {
-  for (const void* matrix : std::array<const void*, 3>{pointers.a, pointers.b, pointers.c})
-    check_alignment(matrix, call.dtype);
+  for (const void* factor : {pointers.a, pointers.b}) check_alignment(factor, call.dtype);
+  check_alignment(pointers.c, call.result_type());
   run(scratch_bytes(call), scratch, stream, call, pointers);
 }
 

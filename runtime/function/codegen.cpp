@@ -36,6 +36,7 @@ Target target_of(const Options& options) {
   target.has_blas = target.has_blas && options.library_calls;
   target.has_triangular_blas = false;  // A host is asked for gemm alone.
   target.has_lapack = false;
+  target.blas_widens = false;
   target.has_tensor_maps = false;  // A host launches kernels with pointers and integers alone.
   if (options.processors > 0) target.processors = options.processors;
   return target;

@@ -147,6 +147,7 @@ class PlanSimulator {
     require(ir::is_inexact(call.dtype) && (target_.is_gpu() || !ir::is_half(call.dtype)), "gemm lacks its type");
     require(is_count(call.m) && is_count(call.n) && is_count(call.k), "an extent is out of range");
     require(!call.scales || target_.blas_reads_scales, "the library cannot read its scales");
+    require(!call.widens || (target_.blas_widens && ir::is_half(call.dtype)), "the library cannot widen this");
     require(call.c.form == Matrix::Form::plain, "c is not plain");
     require(ir::is_complex(call.dtype) || (call.alpha.imag() == 0 && call.beta.imag() == 0),
             "a real gemm has a complex scale");
@@ -220,10 +221,10 @@ class PlanSimulator {
         if (!is_in_part(call.c, i, j)) continue;
         Complex sum = 0;
         for (std::int64_t k = 0; k < call.k; ++k) sum += times(a[i * call.k + k], b[k * call.n + j]);
-        std::byte* const c = element(call.dtype, call.c, start.c + i * call.c.leading + j, true);
+        std::byte* const c = element(call.result_type(), call.c, start.c + i * call.c.leading + j, true);
         sum = call.alpha == 0.0 ? 0 : times(call.alpha, sum);  // As BLAS does, this loses NaN in a and b.
-        if (call.beta != 0.0) sum += times(call.beta, ir::as_complex(ir::read_element(call.dtype, c)));
-        ir::write_element(call.dtype, c, sum);
+        if (call.beta != 0.0) sum += times(call.beta, ir::as_complex(ir::read_element(call.result_type(), c)));
+        ir::write_element(call.result_type(), c, sum);
       }
     }
   }

@@ -134,6 +134,13 @@ def bias_gelu(m: Maker) -> Formula:
     return Formula(lambda x, bias: functional.gelu(x + bias), inputs, trained=(0, 1))
 
 
+def mixed_linear(m: Maker) -> Formula:
+    """Weights in f32 that are multiplied in 16 bits, as under autocast."""
+    x = m.normal(m.choose(small=96, cpu=512, gpu=8192), 768, dtype=m.half)
+    inputs = (x, m.normal(2304, 768, scale=0.03), m.normal(2304))
+    return Formula(lambda x, w, b: functional.linear(x, w.to(x.dtype), b.to(x.dtype)), inputs, trained=(0, 1, 2))
+
+
 def lstm_cell(m: Maker) -> Formula:
     def formula(gates: Array, cell: Array) -> tuple[Array, Array]:
         admit, keep, value, emit = gates.chunk(4, -1)
