@@ -22,6 +22,7 @@
 #include "compiler/rewrite/mirror.hpp"
 #include "compiler/rewrite/narrow.hpp"
 #include "compiler/rewrite/regroup.hpp"
+#include "compiler/rewrite/small_operands.hpp"
 #include "compiler/rewrite/solvers.hpp"
 #include "compiler/rewrite/split.hpp"
 #include "compiler/scatter/expand.hpp"
@@ -85,6 +86,7 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
   if (!options.strict) run("outline factors", outline_factors, finder);
   const Layouts layouts(current, inputs, outputs);
   if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) run("fuse", fuse, cost);
+  run("pack small operands", pack_small_operands, layouts, members_of(finder.regions_of(current)), cost);
   run("limit arguments", limit_arguments, target);
   std::vector<Stored> stored = compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost));
   return assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/analyze/product.hpp"
 #include "compiler/arena.hpp"
 #include "compiler/cost/solver_route.hpp"
 #include "ir/tensor/walk.hpp"
@@ -29,6 +30,17 @@ bool lies_backwards(const ir::Definition& tensor) {
   });
 }
 
+/// A batch, channels, and two axes of space.
+constexpr int least_image_rank = 4;
+
+TensorLayout with_channels_last(const ir::Definition& tensor) {
+  Sizes shape = tensor.shape();
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  Sizes strides = ir::row_major_strides(shape);
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return {tensor.dtype(), tensor.shape(), std::move(strides), workspace_alignment};
+}
+
 }  // namespace
 
 Layouts::Layouts(const ir::Program& program, std::span<const TensorLayout> inputs,
@@ -36,6 +48,21 @@ Layouts::Layouts(const ir::Program& program, std::span<const TensorLayout> input
   // A tensor that is given twice stays where it is first given, and is copied from there.
   for (std::size_t n = 0; n < inputs.size(); ++n) given_.emplace(program.inputs[n], inputs[n]);
   for (std::size_t n = 0; n < outputs.size(); ++n) given_.emplace(program.outputs[n], outputs[n]);
+  const auto is_image = [](const TensorLayout& layout) {
+    return layout.rank() >= least_image_rank && layout.strides()[1] == 1;
+  };
+  if (std::ranges::none_of(inputs, is_image)) return;
+  for (const ir::Definition& tensor : ir::definitions_of(program.outputs)) {
+    if (!given_.contains(tensor) && reads_channels_last(tensor)) given_.emplace(tensor, with_channels_last(tensor));
+  }
+}
+
+bool Layouts::reads_channels_last(const ir::Definition& tensor) const {
+  const bool is_plain = tensor.kind() == ir::Definition::Kind::map || tensor.kind() == ir::Definition::Kind::fold ||
+                        (tensor.kind() == ir::Definition::Kind::reduce && !as_product(tensor));
+  if (!is_plain || tensor.rank() < least_image_rank || tensor.shape().back() == 1) return false;
+  const ir::Index offset = leading_offset(tensor.body(), tensor.domain());
+  return offset.coefficient(1) == 1 && likely(offset.coefficient(tensor.rank() - 1) > 1);
 }
 
 TensorLayout Layouts::of(const ir::Definition& tensor) const {
@@ -66,6 +93,16 @@ TensorLayout Layouts::temporary(const ir::Definition& tensor) {
     stride = -stride;
   }
   return {tensor.dtype(), tensor.shape(), std::move(strides), alignment};
+}
+
+ir::Scalar from_transposed_copy(const ir::Scalar& load, int axis) {
+  Sizes shape = load.tensor().shape();
+  std::swap(shape[axis], shape.back());
+  std::vector<ir::Index> point = ir::axes_of(shape);
+  std::swap(point[axis], point.back());
+  std::vector<ir::Index> subscripts = load.subscripts();
+  std::swap(subscripts[axis], subscripts.back());
+  return ir::load(ir::Definition::map("packed", shape, ir::load(load.tensor(), point)), subscripts);
 }
 
 }  // namespace tensorc::compiler

@@ -7,8 +7,9 @@
 
 namespace tensorc::compiler {
 
-/// How each tensor of a program lies in memory if it is stored: inputs and outputs as given, and the rest
-/// dense, and row-major but for some that the library solves for or reads.
+/// How each tensor of a program lies in memory if it is stored: inputs and outputs as given, and the rest dense. Those
+/// are row-major, but for some that the library solves for or reads, and for images that come from ones with channels
+/// last.
 class Layouts {
  public:
   Layouts(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs);
@@ -25,7 +26,12 @@ class Layouts {
   ir::Index leading_offset(const ir::Scalar& value, const Sizes& extents) const;
 
  private:
+  bool reads_channels_last(const ir::Definition& tensor) const;
+
   ir::NodeMap<ir::Definition, TensorLayout> given_;
 };
+
+/// The element that `load` gives, from a copy of its tensor in which `axis` has changed places with the last one.
+ir::Scalar from_transposed_copy(const ir::Scalar& load, int axis);
 
 }  // namespace tensorc::compiler

@@ -45,6 +45,16 @@ double matrix_bytes_of(const tile::Kernel& kernel) {
   return bytes;
 }
 
+/// Such a value, as the sum of a scatter's segment is, would be long and slow code for each vector of a tile.
+bool stores_many_gathers(const tile::Kernel& kernel) {
+  constexpr int most_gathers = 4;
+  return std::ranges::any_of(kernel.sweep, [](const tile::Statement& statement) {
+    const auto* store = std::get_if<tile::Store>(&statement);
+    return store != nullptr &&
+           std::ranges::count(ir::nodes_of(store->value), ir::Op::gather, &Scalar::op) > most_gathers;
+  });
+}
+
 /// The points at which conditions on indices hold, or else the points of all the `tiles` that they cut through too.
 double volume_of(const Scalar& condition, const Sizes& domain, const std::optional<Sizes>& tiles) {
   const auto widened = [&](const Scalar& node) {
@@ -98,6 +108,7 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
   // The other routes would skip them.
   if (!carries_values(kernel) && std::ranges::any_of(dots_of(kernel), sums_hidden_terms))
     return {1, std::numeric_limits<double>::infinity()};
+  if (stores_many_gathers(kernel)) return {1, std::numeric_limits<double>::infinity()};
   const bool carries = carries_values(kernel);
   const double points = carries ? points_of(kernel, tiling)
                                 : points_within(kernel, tiling, Sizes{1, tiling.rows(), tiling.columns, tiling.depth});

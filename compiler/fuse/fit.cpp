@@ -97,6 +97,31 @@ void pack_swept_values(tile::Kernel& kernel, const Tiling& tiling, const Layouts
   rewrite_maps(kernel, packed);
 }
 
+/// Has each store of a long value read it from a map, which may be one that computes it anyway.
+void store_from_maps(tile::Kernel& kernel) {
+  TileSource tiles(kernel);
+  tile::Statements& sweep = kernel.sweep;
+  for (std::ptrdiff_t n = 0; n < std::ssize(sweep); ++n) {
+    auto* store = std::get_if<tile::Store>(&sweep[n]);
+    if (store == nullptr || store->condition || operations_of(store->value) <= most_operations_in_squares) continue;
+    const Scalar value = store->value.op() == Op::cast ? store->value.operand(0) : store->value;
+    if (value.dtype() != DType::f32 && value.dtype() != DType::f64) continue;
+    const auto same = std::find_if(sweep.begin() + n, sweep.end(), [&](const tile::Statement& later) {
+      const auto* map = std::get_if<tile::Map>(&later);
+      return map != nullptr && map->value == value && map->tile.uses(tile::column);
+    });
+    const tile::Tile made =
+        same != sweep.end() ? target_of(*same) : tiles.make("value", value.dtype(), kernel.extents.column());
+    store->value = ir::cast(made, store->value.dtype());
+    if (same == sweep.end()) {
+      sweep.insert(sweep.begin() + n, tile::Map{made, value});
+    } else {
+      std::rotate(sweep.begin() + n, sweep.begin() + n + 1, same + 1);
+      --n;
+    }
+  }
+}
+
 /// Loads what is the same for all columns once, before the sweep.
 void hoist_row_loads(tile::Kernel& kernel) {
   TileSource tiles(kernel);
@@ -179,6 +204,7 @@ tile::Kernel fitted_to(tile::Kernel kernel, const Tiling& tiling, const Layouts&
     if (dot != nullptr) *dot = backend_for(tiling).with_packed_factors(*dot, tiling, kernel.extents, layouts);
   }
   fit_tile_set(kernel, tiling);
+  if (tiling.layout.rows.span(tile::Digit::Source::lane) > 1) store_from_maps(kernel);
   pack_swept_values(kernel, tiling, layouts);
   if (!kernel.sweeps_items()) hoist_row_loads(kernel);
   const bool is_alternating =

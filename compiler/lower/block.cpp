@@ -174,8 +174,9 @@ void TileBlock::in_parts(int count, int size, const std::function<void(const Ind
 // Where lanes run along the rows, a square of vectors is turned over in registers on its way from or to memory.
 void TileBlock::for_slots(const Scalar& shape, std::span<const Scalar> values,
                           const std::function<void(std::span<const TileSlot>)>& visit) {
-  const auto is_matrix = [](const Scalar& node) {
-    return ir::is_read(node) && !ir::tile::is_tile(node) && node.uses(ir::tile::row) && runs_across(node);
+  const auto is_matrix = [&](const Scalar& node) {
+    return ir::is_read(node) && !ir::tile::is_tile(node) && node.uses(ir::tile::row) && runs_across(node) &&
+           stride_of(node, ir::tile::row) != 1;
   };
   const bool moves_matrix = std::ranges::any_of(
       values, [&](const Scalar& value) { return std::ranges::any_of(ir::nodes_of(value), is_matrix); });

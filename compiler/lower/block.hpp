@@ -103,6 +103,8 @@ class TileBlock {
   void store(const ir::tile::Store& store, std::span<const TileSlot> slots, const std::optional<SweepStep>& step);
   /// What a value of memory gives where the variables have these values; zero where `mask` does not hold.
   Ref load(const ir::Scalar& value, std::vector<ir::Index> at, Ref mask);
+  /// Whether lanes run along the rows, while the matrix of a load lies along the other axis.
+  bool is_turned(const ir::Scalar& read) const;
 
  private:
   struct Held {
@@ -122,9 +124,7 @@ class TileBlock {
   /// point with all of one slot, which it can store at once.
   std::pair<Tile, std::vector<Ref>> points_of(const ir::Scalar& shape, std::span<const TileSlot> slots,
                                               const std::optional<SweepStep>& step, bool are_traded = false);
-  /// Whether lanes run along the rows, while the matrix of a load lies along the other axis.
-  bool is_turned(const ir::Scalar& read) const;
-  /// Neighbouring slots of such a load as one point for each lane, with its own lanes across the row.
+  /// Neighbouring slots of a turned load as one point for each lane, with its own lanes across the row.
   Tile turned_points(const ir::Scalar& read, std::span<const TileSlot> slots, const std::optional<SweepStep>& step);
   std::vector<Element> read_turned(const ir::Scalar& read, const ir::Scalar& guard, std::span<const TileSlot> slots,
                                    const std::optional<SweepStep>& step);

@@ -5,6 +5,8 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/variables.hpp"
+#include "compiler/cost/layouts.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -53,6 +55,18 @@ Scalar packed_along(const Scalar& value, int variable, int grain, const ir::tile
   if (variable == ir::tile::row) std::swap(point[1], point[2]);
   return ir::load(simplify(ir::Definition::map("packed", shape, masked(exists, ir::substitute(value, point)))),
                   {items.subscript, Index::axis(other, shape[1]), Index::axis(variable, domain[variable])});
+}
+
+std::optional<Scalar> packed_across_rows(const Scalar& load, const ir::tile::Extents& extents) {
+  constexpr double fewest_reads = 8;
+  const ir::Definition& tensor = load.tensor();
+  const std::vector<Index>& subscripts = load.subscripts();
+  const auto uses_row = [](const Index& subscript) { return subscript.uses(ir::tile::row); };
+  const auto row = std::ranges::find(subscripts, extents.row());
+  if (row == subscripts.end() || std::ranges::count_if(subscripts, uses_row) > 1 ||
+      points_in(extents.domain(1)) < fewest_reads * points_in(tensor.shape()))
+    return std::nullopt;
+  return from_transposed_copy(load, static_cast<int>(row - subscripts.begin()));
 }
 
 bool is_worth_a_copy(const Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents) {

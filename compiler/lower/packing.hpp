@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "compiler/lower/tiling.hpp"
 
@@ -24,6 +25,9 @@ ir::Scalar packed_factor(const ir::Scalar& factor, int variable, std::int64_t wi
 
 /// The same for a value of the row, of the column or of both, with its lines along `variable`.
 ir::Scalar packed_along(const ir::Scalar& value, int variable, int grain, const ir::tile::Extents& extents);
+
+/// A load whose few elements in each row are read again and again, from a copy that has the rows side by side.
+std::optional<ir::Scalar> packed_across_rows(const ir::Scalar& load, const ir::tile::Extents& extents);
 
 /// Whether enough blocks read each element of such a value.
 bool is_worth_a_copy(const ir::Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents);

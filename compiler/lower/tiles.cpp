@@ -158,7 +158,8 @@ class TileLowering {
       // A pass ends before a statement that needs one of its folds.
       std::size_t count = 1;
       const auto joins = [&](const Statement& next) {
-        return is_on_columns(next) && std::ranges::none_of(statements.first(count), [&](const Statement& earlier) {
+        return is_on_columns(next) && !would_unroll(statements.first(count), next) &&
+               std::ranges::none_of(statements.first(count), [&](const Statement& earlier) {
                  return std::holds_alternative<ir::tile::Fold>(earlier) &&
                         ir::reads(sources_of(next).back(), target_of(earlier).tensor());
                });
@@ -173,6 +174,19 @@ class TileLowering {
       }
       statements = statements.subspan(count);
     }
+  }
+
+  /// A pass that turns vectors over takes a whole square of them at once, and so should do little else.
+  bool would_unroll(std::span<const Statement> pass, const Statement& next) const {
+    const auto turns = [&](const Statement& statement) {
+      return block_.is_turned(target_of(statement)) ||
+             std::ranges::any_of(ir::nodes_of(sources_of(statement).back()),
+                                 [&](const Scalar& node) { return block_.is_turned(node); });
+    };
+    const auto is_long = [&](const Statement& statement) {
+      return !turns(statement) && operations_of(sources_of(statement).back()) > most_operations_in_squares;
+    };
+    return turns(next) ? std::ranges::any_of(pass, is_long) : is_long(next) && std::ranges::any_of(pass, turns);
   }
 
   /// Statements of one shape, in one pass over it.

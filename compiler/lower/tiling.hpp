@@ -10,6 +10,9 @@
 
 namespace tensorc::compiler {
 
+/// Where lanes lie along the rows, a longer value is computed a vector at a time, apart from turning vectors over.
+inline constexpr double most_operations_in_squares = 16;
+
 struct Tiling {
   enum class Instruction : std::uint8_t {
     vector_fma,  ///< Tiles lie on the stack, in vectors along either of their axes.

@@ -215,6 +215,12 @@ bool JointKernel::take_at_rows(const JointKernel& guest) {
 bool JointKernel::take_at_terms(const JointKernel& guest) {
   if (!row_axes_.empty() || !guest.row_axes_.empty() || !guest.nested_.empty()) return false;
   const Size count = ir::element_count(guest.shape_);
+  // A few blocks would have to do what the guest shares out among many.
+  constexpr double most_terms_of_few_rows = 8192;
+  const Target& target = cost_->target();
+  if (target.is_gpu() && points_in(shape_) < target.processors / 16.0 &&
+      points_in(guest.shape_) > most_terms_of_few_rows * points_in(shape_))
+    return false;
   const std::vector<StoredId> results = guest.results();
   for (const Definition& reduction : reductions_) {
     const Terms terms = terms_of(reduction);

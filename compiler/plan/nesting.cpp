@@ -12,6 +12,9 @@ namespace {
 /// A kernel with no more points than this is not worth sharing out.
 constexpr std::int64_t largest_serial = 1 << 15;
 
+constexpr double large_map = 1 << 22;
+constexpr double small_share = 1.0 / 64;
+
 VariableSet variables_of(const Use& use) {
   VariableSet set = 0;
   for (int variable = 0; variable < std::ssize(use.extents); ++variable) {
@@ -61,6 +64,11 @@ bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Us
   const VariableSet axes = axes_of(host.shape);
   const VariableSet row_identity = host.row_identity.value_or(variables_of(uses.front()) & axes);
   if (!has_enough_rows(host.shape, row_identity, target)) return false;
+  // A large map is quicker without rows, and a small reduction costs little apart from it.
+  const bool makes_rows = !host.row_identity && (axes & ~row_identity) != 0 && !reduction.reduced().empty();
+  if (makes_rows && target.is_gpu() && points_in(host.shape) > large_map &&
+      points_in(reduction.domain()) < small_share * points_in(host.shape))
+    return false;
 
   double evaluations = 0;
   ir::NodeSet<ir::Digest> places;

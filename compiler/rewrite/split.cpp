@@ -120,7 +120,7 @@ class Splitter {
     const std::int64_t in_part = target_.is_gpu() && is_contiguous ? 0 : fewest_terms / results;
     const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? shortest_run(reduction) : 128, in_part);
     const std::int64_t most_parts =
-        std::min(std::max<std::int64_t>(4 * wanted / results, 16), typical(ir::element_count(reduction.reduced())) / shortest);
+        std::min(std::max<std::int64_t>((target_.is_gpu() && !is_contiguous ? 8 : 4) * wanted / results, 16), typical(ir::element_count(reduction.reduced())) / shortest);
     const std::int64_t parts =
         std::max(results >= wanted ? 1 : usual_count(most_parts), parts_for_interrupts(reduction));
     const bool transposes = reads_across(reduction, order);

@@ -17,6 +17,9 @@ constexpr std::int64_t largest_reachable_cache = 32 << 20;
 constexpr std::int64_t task_bytes = 256 << 10;
 /// Less than this is likely to be in a near cache already.
 constexpr std::int64_t near_cache_bytes = 1 << 20;
+/// Rows up to these lengths are prefetched this far ahead. Longer ones would not stay in the near cache.
+constexpr int short_row_bytes = 16 << 10;
+constexpr int long_row_bytes = 256 << 10;
 /// A tile this wide is fetched twice as fast as one cache line, and its sums still fit the registers.
 constexpr int widest_tile_bytes = 256;
 /// The vectors that may overlap across a short side.
@@ -205,8 +208,21 @@ class CpuScheduler : public Scheduler {
     return grid().back().is_fixed() && !survey_.indices.empty() ? 16 * cache_line : 0;
   }
 
+  /// A pass over a row that is in the cache would leave memory idle, so the second one fetches the rows to come.
+  int distance_to_next_rows(const Survey& swept) const {
+    const Touch& largest = largest_touch();
+    const auto passes = std::ssize(survey_.row_loops);
+    const bool is_second = swept.stores() ? passes == 2 : swept.reductions.size() == 1;
+    if (!schedule_.along_rows || !is_second || !survey_.indices.empty() ||
+        largest.footprint < cached(largest_reachable_cache) / 4)
+      return 0;
+    const std::int64_t bytes = longest_row() * largest.bytes;
+    return bytes <= short_row_bytes ? short_row_bytes : bytes <= long_row_bytes ? long_row_bytes : 0;
+  }
+
   void shape_row(Sweep& sweep, const Survey& swept, bool scans) const override {
     Dimension& inner = sweep.dimensions.back();
+    sweep.prefetch = distance_to_next_rows(swept);
     if (schedule_.along_rows && schedule_.streams && swept.stores()) align(inner, swept);
     // Each step loads and stores a strip's sums, so it takes in more rows than it would with those in registers.
     if (schedule_.in_strips && schedule_.grid.points() == 1 && !inner.is_fixed())

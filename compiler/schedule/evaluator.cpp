@@ -41,6 +41,28 @@ Ref by_reciprocal(Ref dividend, Ref divisor) {
   return dividend * scale * apply(ir::loop::Opcode::reciprocal_approximate, divisor * scale);
 }
 
+/// The lanes in which a condition on indices holds, if that is the same whenever the kernel is at this point.
+std::optional<std::vector<bool>> lanes_where(const Scalar& condition, const Point& point, int lanes) {
+  std::vector<bool> holds;
+  for (int n = 0; n < lanes; ++n) {
+    std::vector<ir::Index> at;
+    for (const ir::Index& subscript : point.at) at.push_back(subscript.substitute(Indexer::lane, n));
+    bool is_known = true;
+    const Scalar settled = ir::rewrite(condition, [&](const Scalar& node) {
+      if (node.op() == Op::inequality) {
+        const ir::Index index = node.index().substitute(at);
+        is_known = is_known && index.is_constant() && !index.constant().is_symbolic();
+        return truth(is_known && index.constant() >= 0);
+      }
+      if (node.op() == Op::bit_and) return conjoin(node.operand(0), node.operand(1));
+      return node.op() == Op::bit_or ? disjoin(node.operand(0), node.operand(1)) : node;
+    });
+    if (!is_known || settled.op() != Op::constant) return std::nullopt;
+    holds.push_back(is_true(settled));
+  }
+  return holds;
+}
+
 /// The tile without its masks, if all that `values` read there is inside its tensors anyway. Its points then share
 /// the loads that they have in common.
 Tile without_idle_masks(std::span<const Scalar> values, Tile tile) {
@@ -104,7 +126,8 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
     }
     if (node.op() == Op::tanh) return {apply(ir::loop::Opcode::tanh_approximate, operand(0))};
     if (is_sigmoid(node)) return {apply(ir::loop::Opcode::reciprocal_approximate, operand(1))};
-    if (is_approximable && node.op() == Op::div && node.operand(1).variables() != node.variables()) return {by_reciprocal(operand(0), operand(1))};
+    if (is_approximable && node.op() == Op::div && node.operand(1).variables() != node.variables())
+      return {by_reciprocal(operand(0), operand(1))};
     if (node.op() == Op::div) return {apply(ir::loop::Opcode::div_approximate, operand(0), operand(1))};
   }
   switch (node.op()) {
@@ -138,6 +161,23 @@ std::vector<Element> Evaluator::read(const Scalar& node, const Tile& tile, const
   if (node.op() == Op::gather) return gather(node, tile, values);
   const View& view = stored_.at(node.tensor());
   return memory_.load(view.argument, places_in(view, points_read(node, tile)));
+}
+
+std::vector<Element> Evaluator::read_interleaved(const Scalar& node, const Scalar& guard, const Tile& tile) {
+  if (node.op() != Op::load || guard.op() == Op::constant || !stored_.contains(node.tensor()) || !memory_.picks_lanes())
+    return {};
+  const View& view = stored_.at(node.tensor());
+  const std::vector<Place> places = places_in(view, points_read(node, tile));
+  std::vector<Element> elements;
+  for (std::size_t n = 0; n < tile.size(); ++n) {
+    const ir::Index& offset = places[n].offset;
+    if (tile[n].mask || offset.is_linear_in(Indexer::lane)) return {};
+    const std::optional<std::vector<bool>> wanted = lanes_where(guard, tile[n], compiler::lanes_of(offset));
+    const std::optional<Element> picked = wanted ? memory_.load_and_pick(view.argument, offset, *wanted) : std::nullopt;
+    if (!picked) return {};
+    elements.push_back(*picked);
+  }
+  return elements;
 }
 
 void Evaluator::store(const View& view, const Tile& tile, std::span<const Element> elements, bool streaming) {
@@ -232,13 +272,16 @@ Evaluator::Values Evaluator::values_of(const Scalar& value, const Tile& tile, co
   for (const Scalar& node : ir::nodes_of(value)) {
     std::vector<Element> elements;
     if (const auto guard = guards.find(node); guard != guards.end()) {
-      Tile chosen = tile;
-      restrict(chosen, guard->second);
-      if (stored_.contains(node.tensor())) {
-        elements = read(node, chosen, values);
-      } else {
-        const Tile points = node.op() == Op::load ? points_read(node, chosen) : points_gathered(node, chosen, values);
-        elements = reduce(node, points);
+      elements = read_interleaved(node, guard->second, tile);
+      if (elements.empty()) {
+        Tile chosen = tile;
+        restrict(chosen, guard->second);
+        if (stored_.contains(node.tensor())) {
+          elements = read(node, chosen, values);
+        } else {
+          const Tile points = node.op() == Op::load ? points_read(node, chosen) : points_gathered(node, chosen, values);
+          elements = reduce(node, points);
+        }
       }
     } else if (node.op() != Op::tuple) {
       for (std::size_t n = 0; n < tile.size(); ++n) elements.push_back(compute(node, tile[n], n, values));

@@ -36,6 +36,8 @@ class Evaluator {
     return std::exchange(approximable_, std::move(nodes));
   }
 
+  Memory& memory() { return memory_; }
+
   /// One element for each point.
   std::vector<Element> evaluate(const ir::Scalar& value, const Tile& tile, const Reducer& reduce);
 
@@ -61,6 +63,8 @@ class Evaluator {
   Element compute(const ir::Scalar& node, const Point& point, std::size_t n, const Values& values);
   Tile points_gathered(const ir::Scalar& gather, const Tile& tile, const Values& values);
   std::vector<Element> read(const ir::Scalar& node, const Tile& tile, const Values& values);
+  /// A load under a guard that chooses always the same lanes, as where tensors are interleaved. Otherwise nothing.
+  std::vector<Element> read_interleaved(const ir::Scalar& node, const ir::Scalar& guard, const Tile& tile);
   /// The places that a read reaches on a tile. One whose lanes disagree on what is computed has its `offsets` instead.
   struct Reached {
     Place place;

@@ -31,6 +31,9 @@ constexpr std::int64_t longest_short_row = 1024;
 constexpr int usual_team_across = 32;
 constexpr int largest_team_across = 128;
 
+/// From these sizes on, a kernel depends on how well it uses memory and not the cache.
+constexpr double fewest_points_of_large = 3e7;
+constexpr double largest_cached_bytes = 1 << 26;
 /// A run through memory up to this long does not get its full bandwidth.
 constexpr int short_run_bytes = 256;
 constexpr int cache_line_bytes = 128;
@@ -43,6 +46,9 @@ class GpuScheduler : public Scheduler {
   int access_bytes() const override { return target_.vector_bytes; }
   double filling_extent(int lanes) const override { return 2.0 * lanes; }
   int copies_per_vector(int lanes) const override { return lanes; }
+  int steps_across() const override {
+    return grid().back().lanes == 1 && longest_row() > Indexer::largest_fixed ? 8 : 4;
+  }
   int rows_sharing_loads() const override { return longest_row() <= 8 ? 2 : 4; }
 
   // Scattered elements come soonest when neighbouring threads ask for the nearest ones, and a few rows are better
@@ -52,7 +58,7 @@ class GpuScheduler : public Scheduler {
     if (is_few || is_small() || is_scattered() || is_mostly_unaligned()) return 1;
     // Each lane has running results of its own, and their registers limit the threads.
     const auto words = (std::ssize(survey_.reductions) + survey_.components) * std::max(survey_.widest / 4, 1);
-    return words > 1 ? std::min(lanes(survey_), 4) : lanes(survey_);
+    return words > 2 ? std::min(lanes(survey_), 4) : lanes(survey_);
   }
 
   int lanes_along(const Survey& swept) const override {
@@ -64,23 +70,26 @@ class GpuScheduler : public Scheduler {
     for (const std::vector<int>& loop : survey_.row_loops) {
       const std::vector<Dimension> dimensions = dimensions_of(loop, survey_);
       if (dimensions.empty() || (dimensions.size() == 1 && dimensions.back().is_fixed())) continue;
-      const std::int64_t extent = dimensions.back().extent;
-      if (extent % usual != 0 && extent <= longest_short_row) return extent % 4 == 0 ? 4 : 1;
+      const Size extent = dimensions.back().extent;
+      if (!divides(usual, extent) && likely(extent <= longest_short_row)) return divides(4, extent) ? 4 : 1;
     }
     return usual;
   }
 
   int row_lanes() const { return lanes_along(survey_); }
 
+  double points() const { return std::ranges::max(survey_.touches, {}, &Touch::count).count; }
+
   bool is_small() const {
     constexpr int most_nodes_of_plain = 16;
-    const double points = std::ranges::max(survey_.touches, {}, &Touch::count).count;
-    return points <= most_points_of_small && !nest_.scan && (has_rows() || survey_.nodes > most_nodes_of_plain);
+    return points() <= most_points_of_small && !nest_.scan && (has_rows() || survey_.nodes > most_nodes_of_plain);
   }
 
   /// A vector that is not aligned is a load for each lane, and each of those spans many cache lines across a subgroup.
   bool is_mostly_unaligned() const {
-    if (transposed_dimension(grid(), survey_) || grid().back().extent < subgroup_size || nest_.scan) return false;
+    if (transposed_dimension(grid(), survey_) || grid().back().usual_extent() < subgroup_size || nest_.scan ||
+        (!has_rows() && !survey_.indices.empty()))
+      return false;
     const Dimension& last = grid().back();
     const int width = lanes(survey_);
     // Where the kernel is a map, its vectors start where its store is aligned.
@@ -139,6 +148,8 @@ class GpuScheduler : public Scheduler {
       schedule_.team = std::min(team_along_rows(), target_.most_threads);
       // Small blocks come and go sooner when rows are of unequal length.
       schedule_.threads = std::max(schedule_.team, block_threads() / 2);
+      // The results would push the rows under way out of the cache.
+      schedule_.streams = rereads_long_rows() && survey_.touches.front().footprint > largest_cached_bytes;
     } else if (has_rows()) {
       const int team = team_across_rows();
       if (team == largest_team_across) schedule_.threads = target_.most_threads;
@@ -154,13 +165,18 @@ class GpuScheduler : public Scheduler {
   bool fills_machine(int team) const { return grid_steps() * team >= target_.processors * threads_per_processor; }
   std::int64_t row_vectors() const { return ir::ceil_div(longest_row(), row_lanes()); }
 
-  /// The registers that hold one vector of each large tensor that is read along a row.
-  int registers_per_vector() const {
+  /// The large tensors that are read along a row.
+  int heavy_loads() const {
     std::set<int> loads;
     for (const Touch& touch : survey_.touches) {
       if (!touch.is_store && touch.in_row && survey_.is_heavy(touch)) loads.insert(touch.argument);
     }
-    return std::max(static_cast<int>(loads.size()), 1) * row_lanes() * std::max(survey_.widest / 4, 1);
+    return static_cast<int>(loads.size());
+  }
+
+  /// Those that hold one vector of each of them.
+  int registers_per_vector() const {
+    return std::max(heavy_loads(), 1) * row_lanes() * std::max(survey_.widest / 4, 1);
   }
 
   /// Fewer for each thread leave room for more threads, but a block has only so many.
@@ -194,6 +210,10 @@ class GpuScheduler : public Scheduler {
     return longest / row_lanes();
   }
 
+  bool rereads_long_rows() const {
+    return survey_.row_loops.size() > 1 && !holds_rows() && row_vectors() > block_threads() * most_reread_vectors;
+  }
+
   int team_along_rows() const {
     if (longest_row() <= Indexer::largest_fixed) return power_at_least(row_vectors(), subgroup_size);
     if (holds_rows())
@@ -213,9 +233,8 @@ class GpuScheduler : public Scheduler {
       const auto shares = static_cast<std::uint64_t>(working_vectors() / usual_held_vectors);
       return static_cast<int>(std::clamp<std::uint64_t>(std::bit_floor(shares), subgroup_size, target_.most_threads));
     }
-    // A processor that has two blocks can load for one while the other combines its results.
-    if (survey_.row_loops.size() > 1 && row_vectors() > block_threads() * most_reread_vectors)
-      return std::min(2 * block_threads(), target_.most_threads);
+    // A processor that has two blocks can load for one while the other combines its results, if its cache holds both.
+    if (rereads_long_rows()) return std::min((heavy_loads() > 1 ? 4 : 2) * block_threads(), target_.most_threads);
     const bool is_long = row_vectors() > (has_many_rows && survey_.row_loops.size() == 1 ? 512 : 256);
     if (grid().empty() && !nest_.scan) return target_.most_threads;
     return is_long || grid().empty() ? block_threads() : subgroup_size;
@@ -224,9 +243,16 @@ class GpuScheduler : public Scheduler {
   int team_across_rows() const {
     if (nest_.scan || survey_.is_ordered || fills_machine(1)) return 1;
     const bool is_starved =
-        grid().back().lanes == 1 && !fills_machine(largest_team_across) && longest_row() > 2 * largest_team_across;
+        grid().back().lanes == 1 && !fills_machine(largest_team_across) && longest_row() > 2 * longest_short_row;
     if (is_starved) return largest_team_across;
-    if (longest_row() > Indexer::largest_fixed) return usual_team_across;
+    if (longest_row() > Indexer::largest_fixed) {
+      if (points() < fewest_points_of_large) return usual_team_across;
+      // A small team reads wider strips. With little to compute, a third of the threads keep memory busy.
+      constexpr int small_team = 8;
+      constexpr int most_nodes_of_light = 24;
+      return fills_machine(small_team * (survey_.nodes <= most_nodes_of_light ? 3 : 1)) ? small_team
+                                                                                        : usual_team_across;
+    }
     // Scattered elements come soonest when all are asked for at once.
     if (is_scattered()) return power_at_least(longest_row(), Indexer::largest_fixed);
     return power_at_least(longest_row() / 2 / grid().back().lanes, usual_team_across);
@@ -250,6 +276,7 @@ class GpuScheduler : public Scheduler {
     if (is_small()) return;
     if (last.lanes == 1 && is_mostly_unaligned()) {
       last.interleaves = true;
+      schedule_.grid.splitting = Splitting::always;
       const bool takes_rows = grid().size() > 1 && !grid()[grid().size() - 2].is_fixed();
       if (!takes_rows && grid().size() > 1) last.threads = subgroup_size;
       (takes_rows ? grid()[grid().size() - 2] : last).unroll = std::min(4, room_to_unroll(survey_, 1, 1));
@@ -276,7 +303,9 @@ class GpuScheduler : public Scheduler {
     inner.interleaves = true;
     if (scans || inner.is_fixed()) return;
     // A thread holds no more vectors than the row has for it.
-    inner.unroll = holds_rows() ? power_at_least(upper_bound(inner.steps()), held_vectors()) : 2;
+    inner.unroll = holds_rows()          ? power_at_least(upper_bound(inner.steps()), held_vectors())
+                   : rereads_long_rows() ? 4
+                                         : 2;
     inner.is_one_step = holds_rows() && surely(inner.steps() == 1);
     sweep.has_ragged_ends = inner.aligned && survey_.row_loops.size() > 1 && survey_.indices.empty();
     if (sweep.has_ragged_ends) sweep.splitting = Splitting::always;

@@ -339,7 +339,9 @@ class Lowering {
     } else if (sweep.has_ragged_ends) {
       emit_edge = [&] { emit_point_by_point(outer, sweep, positions, work, unless_idle(in_row), Splitting::always); };
     }
+    const int usual = evaluator_.memory().prefetch_at(sweep.prefetch != 0 ? sweep.prefetch : schedule_.prefetch);
     emit_loops(builder_, indexer_, counters, tile, work, sweep.splitting, in_row, emit_edge);
+    evaluator_.memory().prefetch_at(usual);
   }
 
   /// Whether a sweep is unrolled far so as to transpose, which a CPU does only without masks.

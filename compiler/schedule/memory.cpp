@@ -25,6 +25,24 @@ constexpr int widest_knit = 4;
 std::int64_t lane_stride(const Index& offset) { return offset.is_linear_in(lane) ? offset.coefficient(lane) : 0; }
 bool is_run(const Index& offset) { return std::abs(lane_stride(offset)) == 1; }
 
+/// How far each lane is from the first `wanted` one, if that is always the same and they all lie within a few vectors.
+/// The others count as being at that one.
+std::vector<int> distances_of_lanes(const Index& offset, const std::vector<bool>& wanted) {
+  const auto lanes = static_cast<int>(wanted.size());
+  const auto first = std::ranges::find(wanted, true) - wanted.begin();
+  std::vector<int> distances;
+  for (int n = 0; n < lanes && first < lanes; ++n) {
+    const Index distance = wanted[n] ? offset.substitute(lane, n) - offset.substitute(lane, first) : 0;
+    if (!distance.is_constant() || distance.constant().is_symbolic() ||
+        std::abs(typical(distance.constant())) >= std::int64_t{widest_knit} * lanes)
+      return {};
+    distances.push_back(static_cast<int>(typical(distance.constant())));
+  }
+  return distances;
+}
+
+std::vector<bool> all_lanes_of(const Index& offset) { return std::vector<bool>(compiler::lanes_of(offset), true); }
+
 /// A mask over complex numbers as one over their parts.
 Ref over_parts(Ref mask, int parts) {
   if (!mask || mask.lanes() == 1) return mask;
@@ -140,22 +158,31 @@ Element Memory::gather_or_load(int argument, Ref offsets, Ref mask) {
 }
 
 bool Memory::is_close_knit(const Place& place) const {
+  if (!picks_lanes() || place.mask || !place.offset.uses(lane)) return false;
   const std::int64_t stride = lane_stride(place.offset);
-  return !target_.is_gpu() && !place.mask && stride > 1 && stride <= widest_knit;
+  return stride == 0 ? !distances_of_lanes(place.offset, all_lanes_of(place.offset)).empty()
+                     : stride > 1 && stride <= widest_knit;
 }
 
-// The last vector ends at the last lane's element, so that nothing beyond it is read.
-Element Memory::load_and_pick(int argument, const Index& offset) {
-  const int lanes = lanes_of(offset);
-  const auto stride = static_cast<int>(lane_stride(offset));
-  const int last = (lanes - 1) * stride + 1 - lanes;
-  const auto seam = static_cast<int>(ir::round_up(last, lanes));
+// The last vector ends at the farthest element, so that nothing beyond it is read.
+std::optional<Element> Memory::load_and_pick(int argument, const Index& offset, const std::vector<bool>& wanted) {
+  const std::vector<int> distances = distances_of_lanes(offset, wanted);
+  if (distances.empty()) return std::nullopt;
+  const Index origin = offset.substitute(lane, std::ranges::find(wanted, true) - wanted.begin());
+  const auto [nearest, farthest] = std::ranges::minmax(distances);
+  const int length = farthest - nearest + 1;
+  const int width = std::min(lanes_of(offset), static_cast<int>(std::bit_floor<unsigned>(length)));
+  const int last = length - width;
+  const auto seam = static_cast<int>(ir::round_up(last, width));
   std::vector<Element> runs;
-  for (int start = 0; start <= seam; start += lanes)
-    runs.push_back(load_run(argument, offset.substitute(lane, 0) + std::min(start, last), lanes, {}, 1));
+  for (int start = 0; start <= seam; start += width)
+    runs.push_back(load_run(argument, origin + nearest + std::min(start, last), width, {}, 1));
 
-  const auto pick = [&](int n) { return n * stride < seam ? n * stride : n * stride - last + seam; };
-  return join_parts(runs, [&](std::span<const Ref> parts) { return shuffle(parts, lanes, pick); });
+  const auto pick = [&](int n) {
+    const int place = distances[n] - nearest;
+    return place < seam ? place : place - last + seam;
+  };
+  return join_parts(runs, [&](std::span<const Ref> parts) { return shuffle(parts, lanes_of(offset), pick); });
 }
 
 // The stride is added up here, since an index for each lane would make a launch parameter for each.
@@ -174,7 +201,7 @@ Element Memory::load_singly(int argument, const Index& offset) {
 Element Memory::load(int argument, const Place& place, std::int64_t grain) {
   const int lanes = lanes_of(place.offset);
   if (lanes == 1) return load_run(argument, place.offset, 1, any(place.mask), grain);
-  if (is_close_knit(place)) return load_and_pick(argument, place.offset);
+  if (is_close_knit(place)) return load_and_pick(argument, place.offset, all_lanes_of(place.offset)).value();
   if (!target_.has_fast_gathers && !place.mask && std::abs(lane_stride(place.offset)) > 1)
     return load_singly(argument, place.offset);
   if (!is_run(place.offset)) return gather(argument, indexer_.evaluate(place.offset), place.mask);
@@ -300,7 +327,7 @@ void Memory::store(int argument, const Place& place, const Element& value, std::
   const auto write = [&](Ref lanes_written) {
     // A CPU must get a whole cache line at once, or it writes the line out in parts. Only then does it need alignment.
     const int known = alignment_of(argument, grain, lanes);
-    const bool streams = streaming && !lanes_written && lanes * size_of(dtype) >= 64 && known >= 16;
+    const bool streams = streaming && !lanes_written && (target_.is_gpu() || lanes * size_of(dtype) >= 64) && known >= 16;
     const int alignment = streams || target_.is_gpu() ? known : size_of(stored_type(dtype));
     builder_.store({argument, indexer_.evaluate(first * parts).id, lanes_written.id, alignment}, stored, streams);
   };

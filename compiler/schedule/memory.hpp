@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "compiler/schedule/indexer.hpp"
@@ -26,11 +27,17 @@ class Memory {
   Memory(ir::loop::Builder& builder, Indexer& indexer, std::span<const Argument> arguments, const Target& target,
          int prefetch, bool has_vectors = true);
 
+  /// Returns the distance that it had.
+  int prefetch_at(int distance) { return std::exchange(prefetch_, distance); }
   ir::Interval reach_of(int argument) const { return arguments_[argument].reach; }
 
   /// One element for each place. Places that lie side by side while their lanes are far apart are read together and
   /// transposed in registers. A lane that is masked off has some value, and no effect.
   std::vector<Element> load(int argument, std::span<const Place> places);
+  /// Whether the target picks lanes out of whole vectors sooner than it gathers them.
+  bool picks_lanes() const { return !target_.is_gpu(); }
+  /// The `wanted` lanes, if they are always at the same few vectors' distance from each other.
+  std::optional<Element> load_and_pick(int argument, const ir::Index& offset, const std::vector<bool>& wanted);
   Element gather(int argument, Ref offsets, Ref mask);
   /// As `gather`, for offsets that may well turn out to follow one another.
   Element gather_or_load(int argument, Ref offsets, Ref mask);
@@ -56,7 +63,6 @@ class Memory {
   Element load(int argument, const Place& place, std::int64_t grain);
   /// Whether the lanes are so near each other that `load_and_pick` does better than a gather.
   bool is_close_knit(const Place& place) const;
-  Element load_and_pick(int argument, const ir::Index& offset);
   Element load_singly(int argument, const ir::Index& offset);
   Element load_run(int argument, const ir::Index& first, int lanes, Ref mask, std::int64_t grain);
   void store(int argument, const Place& place, const Element& value, std::int64_t grain, bool streaming);

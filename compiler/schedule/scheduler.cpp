@@ -216,7 +216,7 @@ Sweep Scheduler::row_sweep(const std::vector<int>& variables, const Survey& swep
 int Scheduler::unroll_across(const Dimension& inner, const Survey& swept, bool scans) const {
   // A segment often has just one term. A GPU's thread still asks for the next one with it.
   if (survey_.sums_segments && !scans) return target_.is_gpu() ? 2 : 1;
-  int unroll = scans ? 8 : 4;
+  int unroll = scans ? 8 : steps_across();
   // What runs along the row is transposed, in runs that are whole sectors on a GPU, and fit the registers of a CPU.
   const auto is_run = [&](const Touch& touch) { return surely(touch.step(inner.variables.back()) == 1); };
   if (schedule_.grid.points() == 1 && std::ranges::any_of(swept.touches, is_run)) {

@@ -32,6 +32,8 @@ class Scheduler {
   virtual int lanes_along(const Survey& swept) const { return lanes(swept); }
   /// With fewer lanes than this along a dimension of the grid, even gathering does better.
   virtual int fewest_lanes(const Dimension& /*dimension*/) const { return 4; }
+  /// How many steps along a row to take at once, when the lanes lie across rows.
+  virtual int steps_across() const { return 4; }
   /// How many rows to work on at once if they read the same elements.
   virtual int rows_sharing_loads() const { return 4; }
 

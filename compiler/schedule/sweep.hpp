@@ -52,6 +52,8 @@ struct Sweep {
   Splitting splitting = Splitting::always;
   /// Whether a GPU takes the tiles at its ends a vector at a time, since lanes with masks of their own are slow.
   bool has_ragged_ends = false;
+  /// If not 0, its loads ask for what lies so many bytes ahead, in place of what the schedule says.
+  int prefetch = 0;
 
   /// The vectors that one thread works on in a step.
   int points() const;

@@ -60,6 +60,32 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("the library writes a product of 16 bits straight into a result in f32") {
+    const Descriptor large(DType::bf16, {2048, 2048});
+    const char* text = "astype((A.mT @ B).mT, f32)";
+    CHECK(plan_of(text, {large, large}, compiler::cuda_target(90)).steps.size() == 1);
+    check_against_interpreter(text, {{DType::bf16, {3, 150, 70}}, {DType::bf16, {3, 150, 90}}});
+  }
+
+  TEST_CASE("interleaved and repeated elements are right") {
+    for (const char* text :
+         {"reshape(concat([(A - B)[:, ::2, None], (A * B)[:, 1::2, None]], -1), (70, 200))",
+          "grad(sum(A[:, ::2] * A[:, 1::2] * B[:, :100]), A)", "C[i < 70, j < 200] = A[i, j // 2] * B[i, j // 3]"})
+      check_against_interpreter(text, {f32({70, 200}), f32({70, 200})});
+  }
+
+  TEST_CASE("a small operand that would be gathered is copied first") {
+    const char* text = "Y[n < 40000, c] = sum[a](X[n + a, c] * W[c, a])";
+    CHECK(plan_of(text, {f32({40006, 96}), f32({96, 7})}, avx2_target()).steps.size() == 2);
+    CHECK(plan_of(text, {f32({40006, 96}), f32({96, 7}, {1, 96})}, avx2_target()).steps.size() == 1);
+    check_against_interpreter("Y[n < 3000, c] = sum[a](X[n + a, c] * W[c, a])", {f32({3002, 32}), f32({32, 3})});
+  }
+
+  TEST_CASE("temporaries of an image with channels last are right") {
+    const Descriptor image = f32({4, 24, 9, 11}, {2376, 1, 264, 24});
+    check_against_interpreter("t = exp(sin(A)) ** cos(A); t * sum(t, (0, 2, 3), True), cumsum(t, 2)", {image});
+  }
+
   TEST_CASE("long rows that are not aligned, and stencils, are right") {
     check_against_interpreter("log_softmax(A, -1)", {Descriptor(DType::bf16, {3, 5003})});
     check_against_interpreter("A[2:, 1:-1] + A[:-2, 1:-1] + A[1:-1, 2:] + A[1:-1, :-2]", {f32({71, 135})});

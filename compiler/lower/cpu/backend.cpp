@@ -38,6 +38,8 @@ class CpuTileBackend final : public TileBackend {
                           const Layouts& layouts) const override {
     const bool is_turned = !has_few_rows(tiling) && value.op() == ir::Op::load && value.uses(ir::tile::row) &&
                            value.uses(ir::tile::column) && layouts.offset_of(value).coefficient(ir::tile::row) != 1;
+    const bool is_gathered = is_turned && !layouts.offset_of(value).is_linear_in(ir::tile::column);
+    if (const auto packed = is_gathered ? packed_across_rows(value, extents) : std::nullopt) return *packed;
     constexpr double most_operations = 16;
     if (!(is_turned || operations_of(value) > most_operations) || !is_worth_a_copy(value, tiling, extents))
       return value;
