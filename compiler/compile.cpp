@@ -12,8 +12,8 @@
 #include "compiler/fuse/regions.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
-#include "compiler/plan/join.hpp"
 #include "compiler/plan/instantiate.hpp"
+#include "compiler/plan/join.hpp"
 #include "compiler/rewrite/arguments.hpp"
 #include "compiler/rewrite/concatenations.hpp"
 #include "compiler/rewrite/faults.hpp"
@@ -27,7 +27,9 @@
 #include "compiler/rewrite/split.hpp"
 #include "compiler/scatter/expand.hpp"
 #include "compiler/scatter/sort.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/verify.hpp"
+#include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -37,6 +39,16 @@ ir::NodeSet<ir::Definition> members_of(std::span<const Region> regions) {
   ir::NodeSet<ir::Definition> streamed;
   for (const Region& region : regions) streamed.insert(region.members.begin(), region.members.end());
   return streamed;
+}
+
+/// Those, and what has too few terms to gain much by a split, as the sum of an earlier split's parts has.
+ir::NodeSet<ir::Definition> streamed_or_short(const ir::Program& program, RegionFinder& finder) {
+  constexpr std::int64_t fewest_terms = 1 << 12;
+  ir::NodeSet<ir::Definition> found = members_of(finder.regions_of(program));
+  for (const ir::Definition& tensor : ir::definitions_of(program.outputs)) {
+    if (typical(ir::element_count(tensor.reduced())) < fewest_terms) found.insert(tensor);
+  }
+  return found;
 }
 
 }  // namespace
@@ -85,7 +97,14 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
   if (!options.strict) run("reduce diagonals", reduce_diagonals_by_strips, finder);
   if (!options.strict) run("outline factors", outline_factors, finder);
   const Layouts layouts(current, inputs, outputs);
-  if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) run("fuse", fuse, cost);
+  const bool streams = !finder.regions_of(current).empty();
+  if (run("split", split_reductions, layouts, members_of(finder.regions_of(current)), cost)) {
+    run("fuse", fuse, cost);
+    // The tile kernels of the new program may leave out a sum that was kept whole for them.
+    if (streams &&
+        run("split", split_reductions, Layouts(current, inputs, outputs), streamed_or_short(current, finder), cost))
+      run("fuse", fuse, cost);
+  }
   run("pack small operands", pack_small_operands, layouts, members_of(finder.regions_of(current)), cost);
   run("limit arguments", limit_arguments, target);
   std::vector<Stored> stored = compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost));

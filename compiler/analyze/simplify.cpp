@@ -293,9 +293,18 @@ Definition without_fixed_variables(const Definition& reduction) {
                                : reduction.with_domain(reduction.shape(), kept, body));
 }
 
+/// A cast of where(c, x, constant) as a select.
+Scalar with_casts_inside(const Scalar& value) {
+  if (value.op() != Op::cast) return value;
+  const Scalar inner = with_casts_inside(value.operand(0));
+  if (inner.op() != Op::select || !is_literal(inner.operand(2))) return value;
+  return ir::select(inner.operand(0), ir::cast(inner.operand(1), value.dtype()),
+                    ir::constant(inner.operand(2).value(), value.dtype()));
+}
+
 /// sum[k](where(k == p[i], c[i], 0)) is c[i] wherever p[i] is a value of k, as in the sum of a one-hot row.
 std::optional<Definition> without_search(const Definition& reduction) {
-  const Scalar& body = reduction.body();
+  const Scalar body = with_casts_inside(reduction.body());
   const int variable = reduction.rank();
   if (reduction.carries_tuple() || reduction.reduced().size() != 1 || body.op() != Op::select ||
       body.operand(0).op() != Op::equal || body.operand(1).uses(variable) ||
