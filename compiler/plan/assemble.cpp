@@ -25,6 +25,9 @@ namespace tensorc::compiler {
 std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const StoredId> first) {
   std::vector<StoredId> order;
   std::vector<bool> seen(stored.size());
+  std::vector<bool> reads_only_inputs;
+  const auto is_input = [&](StoredId id) { return stored[id].home && stored[id].home->base == Address::Base::input; };
+  for (const Stored& each : stored) reads_only_inputs.push_back(std::ranges::all_of(reads_of(each), is_input));
   std::vector<std::pair<StoredId, bool>> stack;
   for (auto id = static_cast<StoredId>(stored.size()); id-- > 0;) {
     if (stored[id].home) stack.emplace_back(id, false);
@@ -37,7 +40,13 @@ std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const S
     if (seen[id]) continue;
     seen[id] = true;
     stack.emplace_back(id, true);
-    for (const StoredId read : reads_of(stored[id])) stack.emplace_back(read, false);
+    // What is made of inputs alone, as a packed weight is, waits until the other operands are there.
+    const std::set<StoredId> reads = reads_of(stored[id]);
+    for (const bool can_wait : {true, false}) {
+      for (const StoredId read : reads) {
+        if (reads_only_inputs[read] == can_wait) stack.emplace_back(read, false);
+      }
+    }
   }
   return order;
 }
@@ -111,8 +120,7 @@ class Assembler {
           plan_.steps.push_back(check_step(addresses_[fault], checks_[fault - first_fault_].demand));
       }
       for (const StoredId read : reads_of(stored)) {
-        if (last_reader[read] == id && !stored_[read].home && addresses_[read].base == Address::Base::workspace)
-          workspace_.release(addresses_[read].offset - bytes_before_origin(read));
+        if (last_reader[read] == id) release(read, id, donated);
       }
     }
     workspace_.describe_in(plan_);
@@ -130,9 +138,36 @@ class Assembler {
   void allot(StoredId id) {
     const Stored& stored = stored_[id];
     const Size bytes = ir::offset_range(stored.layout).size() * size_of(stored.layout.dtype());
-    addresses_[id] = stored.home && !is_fault(id) ? *stored.home
-                                                  : symbolic::Address{Address::Base::workspace, 0,
-                                                                      workspace_.take(bytes) + bytes_before_origin(id)};
+    if (stored.home && !is_fault(id)) {
+      addresses_[id] = *stored.home;
+      return;
+    }
+    const std::optional<DeadInputs::Place> spare =
+        stored.home ? std::nullopt : dead_inputs_.take(bytes, stored.layout.dtype());
+    if (spare) note_overwrite(id, spare->alignment);
+    addresses_[id] = spare ? spare->address : symbolic::Address{Address::Base::workspace, 0, workspace_.take(bytes)};
+    addresses_[id].offset += bytes_before_origin(id);
+  }
+
+  /// Frees the memory of a tensor after its last reader, unless that has taken its place.
+  void release(StoredId id, StoredId reader, std::span<const int> donated) {
+    const symbolic::Address& address = addresses_[id];
+    if (!stored_[id].home && address.base == Address::Base::workspace)
+      return workspace_.release(address.offset - bytes_before_origin(id));
+    if (const auto tenant = tenants_.find(id); tenant != tenants_.end()) return add_dead_input(tenant->second);
+    if (!stored_[id].home) return dead_inputs_.release(address.position, address.offset - bytes_before_origin(id));
+    const auto tenant = tenants_.find(reader);
+    if (std::ranges::count(donated, id) > 0 && (tenant == tenants_.end() || tenant->second != id)) add_dead_input(id);
+  }
+
+  void add_dead_input(StoredId id) {
+    if (!target_.bindings) dead_inputs_.add(id, stored_[id].layout);
+  }
+
+  void note_overwrite(StoredId id, std::int64_t alignment) {
+    TensorLayout& layout = stored_[id].layout;
+    layout = {layout.dtype(), layout.shape(), layout.strides(), std::gcd(layout.alignment(), alignment)};
+    if (!plan_.first_overwrite) plan_.first_overwrite = plan_.steps.size();
   }
 
   bool write_over(StoredId id, StoredId donor) {
@@ -140,10 +175,9 @@ class Assembler {
     const std::optional<KernelJob> job = stored.home ? std::nullopt : written_over(stored_, id, donor, target_);
     if (!job) return false;
     stored.jobs.front().work = *job;
-    stored.layout = {stored.layout.dtype(), stored.layout.shape(), stored.layout.strides(),
-                     stored_[donor].layout.alignment()};
+    note_overwrite(id, stored_[donor].layout.alignment());
     addresses_[id] = addresses_[donor];
-    if (!plan_.first_overwrite) plan_.first_overwrite = plan_.steps.size();
+    tenants_.emplace(id, donor);
     return true;
   }
 
@@ -283,6 +317,8 @@ class Assembler {
   std::vector<symbolic::Address> addresses_;
   StoredId first_fault_;
   Workspace workspace_{target_};
+  DeadInputs dead_inputs_{target_};
+  std::map<StoredId, StoredId> tenants_;  ///< The input that each of these was written over, element by element.
   symbolic::Plan plan_;
 };
 

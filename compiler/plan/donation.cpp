@@ -4,6 +4,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/compile.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -41,6 +42,29 @@ std::optional<KernelJob> written_over(std::span<const Stored> stored, StoredId t
   in_place.reads.erase(input);
   in_place.overlay.emplace(input, given.strides());
   return in_place;
+}
+
+void DeadInputs::add(int position, const TensorLayout& layout) {
+  const ir::Interval reach = ir::offset_range(layout);
+  if (!is_zero(reach.lo) || !is_zero(reach.hi + 1 - layout.size())) return;
+  Input input{position, layout.size() * size_of(layout.dtype()), layout.alignment()};
+  const auto typical_bytes = [](const Input& each) { return typical(each.bytes); };
+  inputs_.insert(std::ranges::upper_bound(inputs_, typical_bytes(input), {}, typical_bytes), std::move(input));
+}
+
+std::optional<DeadInputs::Place> DeadInputs::take(const Size& bytes, DType dtype) {
+  for (Input& input : inputs_) {
+    if (input.alignment < useful_alignment(dtype, is_gpu_, false) || !likely(bytes <= input.bytes)) continue;
+    const Size start = input.parts.take(bytes);
+    if (surely(start + bytes <= input.bytes))
+      return Place{{Address::Base::input, input.position, start}, input.alignment};
+    input.parts.release(start);
+  }
+  return std::nullopt;
+}
+
+void DeadInputs::release(int position, const Size& offset) {
+  std::ranges::find(inputs_, position, &Input::position)->parts.release(offset);
 }
 
 }  // namespace tensorc::compiler

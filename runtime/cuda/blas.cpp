@@ -207,13 +207,13 @@ class Blas::Handle {
     const cublasOperation_t form_b = operation(call.b, call.dtype);
     if (batch.count == 1) {
       return api_.gemm(handle_, form_b, form_a, narrow(call.n), narrow(call.m), narrow(call.k), scales.alpha(), at.b,
-                       type, narrow(call.b.leading), at.a, type, narrow(call.a.leading), scales.beta(), at.c, data_type(call.result_type()),
-                       narrow(call.c.leading), compute_type(call), CUBLAS_GEMM_DEFAULT);
+                       type, narrow(call.b.leading), at.a, type, narrow(call.a.leading), scales.beta(), at.c,
+                       data_type(call.result_type()), narrow(call.c.leading), compute_type(call), CUBLAS_GEMM_DEFAULT);
     }
     return api_.batched_gemm(handle_, form_b, form_a, narrow(call.n), narrow(call.m), narrow(call.k), scales.alpha(),
                              at.b, type, narrow(call.b.leading), batch.b, at.a, type, narrow(call.a.leading), batch.a,
-                             scales.beta(), at.c, data_type(call.result_type()), narrow(call.c.leading), batch.c, narrow(batch.count),
-                             compute_type(call), CUBLAS_GEMM_DEFAULT);
+                             scales.beta(), at.c, data_type(call.result_type()), narrow(call.c.leading), batch.c,
+                             narrow(batch.count), compute_type(call), CUBLAS_GEMM_DEFAULT);
   }
 
   cublasStatus_t multiply_triangle(const Gemm& call, const GemmPointers& at, const Scales& scales) const {
@@ -238,10 +238,15 @@ class Blas::Handle {
 };
 
 /// A small product whose sums are too short to split gains nothing by a workspace, and is spared finding one.
+/// A huge one has tiles enough without splitting, and needs room only to deal them out.
 std::size_t Blas::scratch_bytes(const Gemm& call) {
   const std::int64_t side = size_of(call.dtype) == 2 ? 1024 : 512;
   const bool is_small = !call.has_triangle() && call.k <= std::min(call.m, call.n) &&
                         call.m * call.n * count_of(call.batch) <= side * side;
+  constexpr std::int64_t huge = std::int64_t{1} << 26;
+  constexpr std::size_t bytes_to_deal = 1 << 20;
+  if (size_of(call.dtype) == 2 && 2 * call.k <= std::min(call.m, call.n) && call.m * call.n >= huge)
+    return bytes_to_deal;
   return is_small ? 0 : most_scratch_bytes;
 }
 

@@ -113,10 +113,25 @@ TEST_SUITE("compiler") {
     CHECK(workspace("sin(A) @ A, B") > 0);
   }
 
+  TEST_CASE("later temporaries live in a donated input that is dead") {
+    const Descriptor matrix(DType::f32, {640, 640}, {}, 64);
+    const auto workspace = [&](std::string_view text, std::span<const int> donated) {
+      const ir::Program program = program_of(text, {matrix, matrix});
+      return compiler::compile(program, std::vector{matrix, matrix}, fresh_outputs(program), avx2_target(),
+                               {.strict = true}, {}, donated)
+          .workspace_bytes;
+    };
+    CHECK(workspace("A @ B @ B @ B", {}) == 2 * 640 * 640 * 4);
+    CHECK(workspace("A @ B @ B @ B", std::array{0}) == 640 * 640 * 4);
+    CHECK(workspace("A @ B @ B @ A", std::array{0}) == 2 * 640 * 640 * 4);
+  }
+
   TEST_CASE("the sum of a one-hot row is right, also for a place outside it") {
     check_against_interpreter(
         "y[i] = sum[k < 2](where(k == p[i], c[i], 0)); z[i] = max[k < 3](where(p[i] == k, c[i], -inf)); y, z",
         {{DType::i64, {40}}, f32({40})});
+    const std::string rounded = "y[i] = sum[k < 30000](astype(astype(where(k == p[i], c[i], 0), bf16), f32))";
+    CHECK(plan_of(rounded, {{DType::i64, {40}}, f32({40})}, compiler::cuda_target(90)).steps.front().flops < 30000);
   }
 }
 

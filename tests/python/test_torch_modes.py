@@ -69,7 +69,7 @@ def test_inference_is_replayed(runs):
 
 @on_a_gpu
 def test_a_retained_graph_keeps_what_was_saved(monkeypatch):
-    monkeypatch.setattr(_stages, "_LEAST_FREED_BYTES", 0)
+    monkeypatch.setattr(_stages, "_LEAST_REUSED_BYTES", 0)
     model, ids = classifier(), torch.randint(50, (40,), device="cuda")
     function = compiled(loss_of(model), mode="reduce-overhead")
     wanted = torch.autograd.grad(loss_of(model)(ids), model[1].weight)

@@ -164,7 +164,7 @@ def test_the_gradient_of_a_confident_loss_stays_small_in_16_bits(rows, classes, 
 
 @on_each_device
 def test_a_saved_matrix_is_overwritten_unless_the_graph_is_retained(device, monkeypatch):
-    monkeypatch.setattr(_stages, "_LEAST_FREED_BYTES", 1 << 16)
+    monkeypatch.setattr(_stages, "_LEAST_REUSED_BYTES", 1 << 16)
     x, w = normal(700, 640, device=device, grad=True), normal(640, 600, device=device, grad=True)
     scale, saved = normal(700, 600, device=device), []
 
@@ -203,3 +203,29 @@ def test_a_maximum_is_detached_only_if_it_has_no_gradient(name):
     torch.compiler.reset()
     assert_matches_eager(formula, normal(6, 6, grad=True), through=torch.compile(formula, backend=observed))
     assert bool(graphs[0].find_nodes(op="call_method", target="detach")) == is_flat
+
+
+@on_each_device
+def test_dead_tensors_are_reused_without_harm(device, monkeypatch):
+    def layers(x, kernel, *weights):
+        y = F.conv2d(x, kernel, padding=1).flatten(2)
+        for weight in weights:
+            y = y + (F.layer_norm(y, y.shape[-1:]) @ weight).tanh() @ weight.T / 8
+        return y
+
+    monkeypatch.setattr(_stages, "_LEAST_REUSED_BYTES", 0)
+    shapes = (4, 3, 8, 8), (96, 3, 3, 3), *[(64, 80)] * 3
+    inputs = [normal(*shape, device=device, dtype=torch.float64, grad=True) for shape in shapes]
+    assert_matches_eager(layers, *inputs)
+    with torch.no_grad():
+        torch.testing.assert_close(compiled(layers)(*inputs), layers(*inputs))
+
+
+def test_large_logits_are_made_after_all_else_is_freed(monkeypatch):
+    def model(x, weight, table):
+        for _ in range(4):
+            x = (x @ weight).tanh()
+        return x @ table
+
+    monkeypatch.setattr(_stages, "_LEAST_FREED_BYTES", 1 << 16)
+    assert assert_matches_eager(model, normal(200, 8), normal(8, 8), normal(8, 300)).regions == [2]

@@ -1,10 +1,11 @@
 """Pooling and convolutions in the backend."""
 
 import functools
+from unittest.mock import patch
 
 import pytest
 from compiled import assert_matches_eager, compiled, normal, on_each_device, seeded, torch  # noqa: F401
-from tensorc.torch import _convolutions
+from tensorc.torch import _convolutions, _region
 
 F = torch.nn.functional
 
@@ -96,3 +97,14 @@ def test_results_lie_in_memory_as_in_eager(layout, device):
     x, *weights = (normal(*shape, device=device, dtype=dtype) for shape in shapes)
     inputs = x.contiguous(memory_format=layout), *weights
     torch.testing.assert_close(compiled(layers)(*inputs), layers(*inputs), check_stride=True, atol=0.02, rtol=0.01)
+
+
+def test_a_bias_with_its_heads_last_does_not_turn_attention():
+    def attention(q, bias):
+        return (q @ q.mT + bias.permute(2, 0, 1)[None]).softmax(-1) @ q
+
+    marked = []
+    with patch.object(_region.Region, "_log_plan", lambda region, *_: marked.extend(region.body)):
+        compiled(attention)(normal(2, 3, 20, 8), normal(20, 20, 3))
+    assert marked
+    assert not any("has_channels_last" in node.meta for node in marked)

@@ -19,6 +19,7 @@ CHOICES = """
     {a}.amax({d}); {a}.amin({d}, keepdim=True); {a}.max(); {a}.min(); {a}.max({d}).values; {a}.norm(inf, {d})
     {a} - {a}.amax({d}, keepdim=True); {b} * ({a} == {a}.amax({d}, keepdim=True)); {b} + {a}.argmax({d}, keepdim=True)
     F.leaky_relu({a}); F.hardtanh({a}); {a}.sign() * {b}; {a}.clamp(min={b}); {a}.sort({d}, stable=True).values
+    F.max_pool1d({a}, 3, 1, 1); F.adaptive_max_pool1d({a}, 2)
 """
 REDUCTIONS = """
     {a}.sum({d}); {a}.sum(); {a}.mean({d}, keepdim=True); {a}.cumsum({d}); {a}.softmax({d}); {a}.log_softmax({d})
@@ -42,6 +43,7 @@ STRUCTURE = """
     F.embedding(i, {a}); {a} / {a}.tril(-1).sum(-1, keepdim=True); {a} * (i.sum() // (i[0] + 1))
     {a}.index_add({d}, i, {b}.index_select({d}, i.flip(0))); {a}.index_put((i - 1, i), {b}[i, i - 1], accumulate=True)
     {a}.scatter_add(0, i[:, None].expand(-1, {a}.shape[1]), {b}[i]); {a}[i[:, None], i - 1]
+    {a}.index_fill({d}, i, 0.5); F.avg_pool1d({a}, 3, 1, 1); F.conv1d({a}, {b}[:, None, :3], padding=1, groups=len({a}))
 """
 FAULTS = """
     {a}[i + {a}.shape[0] - 1]; {a}.index_select({d}, i - 1); {a} * (7 // i).sum(); {a} + (i % (i - 1)).sum()

@@ -60,15 +60,32 @@ def _merges_taps(node: fx.Node) -> bool:
     )
 
 
+def _scores_in(graph: fx.Graph) -> set[fx.Node]:
+    """Batches of products, and what is made of them in their shape. A bias with its heads last is not to turn them."""
+    found: set[fx.Node] = set()
+    for node in graph.nodes:
+        value = nodes.value_of(node)
+        if not isinstance(value, torch.Tensor) or nodes.has_unknown_size(node):
+            continue
+        sides = [*map(nodes.example, value.shape[-2:])]
+        earlier = (nodes.value_of(each) for each in found.intersection(node.all_input_nodes))
+        if nodes.family_of(node) == "bmm" or any(sides == [*map(nodes.example, each.shape[-2:])] for each in earlier):
+            found.add(node)
+    return found
+
+
 def keep_channels_last(graph: fx.Graph, roles: Roles) -> None:
     """Marks the nodes that are to be computed that way."""
     if roles.addresses_memory:
         return
     following: set[fx.Node] = set()
+    scores = _scores_in(graph)
     returned = set(map(nodes.base_of, nodes.results_of(graph)))
     for node in list(graph.nodes):
         value = nodes.value_of(node)
         if not isinstance(value, torch.Tensor) or value.ndim < min(_RANKS) or nodes.has_unknown_size(node):
+            continue
+        if node in scores:
             continue
         is_local = _works_place_by_place(node)
         keeps_axes = is_local or nodes.family_of(node) in _KEEPING_AXES or _merges_taps(node)

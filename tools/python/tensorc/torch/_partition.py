@@ -8,7 +8,7 @@ from torch import fx
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._region import Options, Region
 from tensorc.torch._roles import Role, Roles
-from tensorc.torch._stages import Members, before_last_product, by_lifetime, by_order, is_worth_freeing
+from tensorc.torch._stages import Members, before_last_product, by_lifetime, by_order, is_worth_reusing
 
 
 def _connected(seeds: Members, waiting: dict[fx.Node, Members]) -> Members:
@@ -56,6 +56,8 @@ class _Builder:
         self.graph = fx.Graph()
         self._roles = roles
         self._copies: dict[fx.Node, fx.Node] = {}
+        self._done: set[fx.Node] = set()
+        """What the regions so far compute."""
         self._readers: dict[fx.Node, set[fx.Node]] = {node: set() for node in graph.nodes}
         for node in graph.nodes:
             for source in roles.sources(node) if roles[node] is not Role.REPEATED else ():
@@ -75,6 +77,7 @@ class _Builder:
     def _add_region(self, members: Members, options: Options) -> None:
         body, inside = self._with_repeated(members), set(members)
         outputs = [node for node in body if node in inside and not self._readers[node] <= inside]
+        self._done |= inside
         if not outputs and self._roles.fallible.isdisjoint(members):
             return
         if not any(
@@ -83,17 +86,20 @@ class _Builder:
             for node in members:  # A call runs where its tensors are, and this would have none.
                 self.add_node(node)
             return
-        spent = {each for node in members for each in self._roles.sources(node) if self._is_spent_after(each, inside)}
+        spent = {each for node in members for each in self._roles.sources(node) if self._is_spent(each)}
         region = Region(body, outputs, options, spent)
         call = self.graph.call_function(region.run, tuple(self._copies[node] for node in region.arguments))
         call.meta["region"] = region
         for position, node in enumerate(outputs):
             self._copies[node] = self.graph.call_function(operator.getitem, (call, position))
 
-    def _is_spent_after(self, source: fx.Node, members: set[fx.Node]) -> bool:
-        """Whether it is a large saved tensor that only these read."""
-        is_large = "owns_memory" in source.meta and not nodes.has_unknown_size(source) and is_worth_freeing(source)
-        return is_large and self._readers[source] <= members
+    def _is_spent(self, source: fx.Node) -> bool:
+        """Whether it is a saved tensor or an intermediate with its own memory, which only the regions so far read."""
+        maker = source.args[0] if nodes.is_item(source) else source
+        is_fresh = self._roles[source] is Role.COMPUTED or nodes.family_of(maker).startswith("convolution")
+        if not (is_fresh or "owns_memory" in source.meta) or nodes.has_unknown_size(source):
+            return False
+        return is_worth_reusing(source) and self._readers[source] <= self._done
 
     def _with_repeated(self, members: Members) -> Members:
         """With the views and constants that they read, in the order of the graph."""

@@ -55,7 +55,7 @@ class Region:
     def __init__(
         self, body: Sequence[fx.Node], outputs: Sequence[fx.Node], options: Options, spent: Set[fx.Node]
     ) -> None:
-        """It may write over the saved tensors that are `spent`, unless their graph is retained."""
+        """It may write over the tensors that are `spent`, unless they were saved in a graph that is retained."""
         inside = set(body)
         read = dict.fromkeys(each for node in body for each in node.all_input_nodes if each not in inside)
         tensors = [node for node in read if nodes.is_tensor(node)]
@@ -73,6 +73,7 @@ class Region:
             n for n, node in enumerate(self._inputs) if not nodes.is_tensor(node) and nodes.tensors_of(node)
         ]
         self._spent = [n for n, node in enumerate(self._inputs) if node in spent]
+        self._spends_saved = any(self._inputs[n].op == "placeholder" for n in self._spent)
         self.body = body
         self._wide = kept_wide(body, outputs)
         self._orders = {node: nodes.memory_order(nodes.value_of(node)) for node in outputs}
@@ -89,7 +90,7 @@ class Region:
             if check.fails(arguments):
                 return self._run_in_pytorch(arguments)
 
-        donates = bool(self._spent) and not torch._C._autograd._get_current_graph_task_keep_graph()
+        donates = not (self._spends_saved and torch._C._autograd._get_current_graph_task_keep_graph())
         function = self._function_for(arguments[: self._passed.start], donates)
         inputs = arguments[self._passed]
         if self._on_host or self._carried:
@@ -147,12 +148,13 @@ class Region:
         checks: list[Checked] = []
         for node in self.body:
             values[node] = lower(node, values.__getitem__, checks, self._wide)
-        for position in self._spent if donates and not checks else ():  # After a failed check, PyTorch needs them.
-            _core.donate(to_node(inputs[position]))
         is_on_cpu = nodes.tensors_of(self.body[-1])[0].is_cpu
         groups: dict[bool, list[Checked]] = {}
         for check in checks:
             groups.setdefault(is_on_cpu or check.on_gpu is OnGpu.RAISES, []).append(check)
+        may_run_again = any(groups)  # In PyTorch, after a check that is waited for has failed.
+        for position in self._spent if donates and not may_run_again else ():
+            _core.donate(to_node(inputs[position]))
         self._verdicts = list(groups)
         self._is_newly_planned = True
         outputs = [_transposed(values[node], order) for node, order in self._orders.items()]

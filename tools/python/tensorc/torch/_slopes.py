@@ -83,6 +83,8 @@ _KINKS: dict[Any, Callable[..., Any]] = {
 }
 _ROOTS = (_aten.linalg_vector_norm, _aten.std, _aten.std_mean, _aten._cdist_forward, _aten._euclidean_dist)
 _SHARED = _decompositions.DECOMPOSITIONS | {_aten.linalg_vector_norm.default: _vector_norm}
+# Their windows would share the derivative among equal elements, where PyTorch gives it to the first.
+_SHARED = {op: each for op, each in _SHARED.items() if "max_pool" not in op.__name__}
 DECOMPOSITIONS = {op: _flat_at_zero(each) if op.overloadpacket in _ROOTS else each for op, each in _SHARED.items()}
 DECOMPOSITIONS |= {op: _of_floats(each, _SHARED.get(op)) for op, each in _KINKS.items()}
 

@@ -13,6 +13,8 @@ Members = list[fx.Node]
 
 _LEAST_FREED_BYTES = 32 << 20
 """Less is not worth another call."""
+_LEAST_REUSED_BYTES = 1 << 20
+"""A region that writes over saved tensors needs a second plan for a graph that is retained."""
 _FEWEST_PRODUCTS = 4
 """A shorter region has little to free before its last, and may be a chain that is better regrouped."""
 _FREED_PER_STORED = 4
@@ -70,8 +72,8 @@ def hoist_shrinking_nodes(graph: fx.Graph, roles: Roles) -> None:
             _move_before(barriers[position], node)
 
 
-def is_worth_freeing(node: fx.Node) -> bool:
-    return _bytes_of(node) >= _LEAST_FREED_BYTES
+def is_worth_reusing(node: fx.Node) -> bool:
+    return _bytes_of(node) >= _LEAST_REUSED_BYTES
 
 
 def _is_freed_after_use(node: fx.Node) -> bool:
@@ -100,24 +102,16 @@ def by_lifetime(members: Members, roles: Roles, readers: Mapping[fx.Node, set[fx
     yield members[start:]
 
 
-def before_last_product(members: Members, roles: Roles, readers: Mapping[fx.Node, set[fx.Node]]) -> Iterator[Members]:
+def before_last_product(members: Members, roles: Roles, readers: Mapping[fx.Node, set[fx.Node]]) -> list[Members]:
     """A call holds its results from its start. So a product that is the bulk of them, as logits are, gets its own."""
     inside = set(members)
     products = [node for node in members if nodes.family_of(node) in nodes.PRODUCTS]
-    results = [node for node in members if not readers[node] <= inside]
-    last = products[-1] if len(products) >= _FEWEST_PRODUCTS else None
-    if last is None or results != [last] or not is_worth_freeing(last):
-        yield members
-        return
+    if len(products) < _FEWEST_PRODUCTS or not inside.isdisjoint(readers[last := products[-1]]):
+        return [members]
     sources = roles.sources(last)
-    own = [
-        each
-        for each in sources
-        if each in inside and readers[each] == {last} and inside.isdisjoint(roles.sources(each))
-    ]
-    later = {last, *own}
-    if _bytes_of(last) > sum(map(_bytes_of, sources)):
-        yield [node for node in members if node not in later]
-        yield sorted(later)
-    else:
-        yield members
+    other_results = (node for node in members if node is not last and not readers[node] <= inside)
+    if _bytes_of(last) < max(_LEAST_FREED_BYTES, sum(map(_bytes_of, {*sources, *other_results})) + 1):
+        return [members]
+    own = (each for each in inside.intersection(sources) if readers[each] == {last})
+    later = {last, *(each for each in own if inside.isdisjoint(roles.sources(each)))}
+    return [[node for node in members if node not in later], sorted(later)]
