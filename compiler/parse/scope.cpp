@@ -80,8 +80,14 @@ std::vector<ir::Facts> IndexScope::cases_from(std::size_t first_guard) const {
 
 bool IndexScope::is_inside(const Scalar& subscript, Size extent, std::size_t first_guard) const {
   return std::ranges::all_of(cases_from(first_guard), [&](const ir::Facts& facts) {
-    if (subscript.op() != Op::index) return is_within(range_of(subscript, facts), extent);
-    return facts.proves(subscript.index()) && facts.proves(extent - 1 - subscript.index());
+    const auto is_index_inside = [&](const Scalar& value) {
+      return value.op() == Op::index && facts.proves(value.index()) && facts.proves(extent - 1 - value.index());
+    };
+    if (subscript.op() == Op::index) return is_index_inside(subscript);
+    // A range is made of numbers, and so cannot show that a clamp by a symbolic extent keeps inside it.
+    const bool is_clamped = subscript.op() == Op::minimum && is_index_inside(subscript.operand(1)) &&
+                            range_of(subscript.operand(0), facts).lo >= 0;
+    return is_clamped || is_within(range_of(subscript, facts), extent);
   });
 }
 
