@@ -18,6 +18,10 @@ inline constexpr std::int64_t part_alignment = 1024;
 inline constexpr std::int64_t long_extent = Indexer::largest_fixed + 1;
 inline constexpr std::int64_t few_parts = 16;
 
+/// The parts of a sum down columns have this many rows, or twice as many, if a kernel along the rows is to take them.
+/// Short parts share out evenly and need no compensation.
+inline constexpr std::int64_t short_column_part = 16;
+
 /// How many rows keep the machine busy, if each goes to one team of threads. `are_contiguous` says whether a row's
 /// elements are neighbours in memory; if not, neighbouring rows share a team's vectors.
 std::int64_t rows_wanted(bool are_contiguous, const Target& target);

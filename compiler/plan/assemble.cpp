@@ -305,7 +305,9 @@ class Assembler {
     pass_all(job.by_products, nest.by_products);
     pass_all(job.companions, nest.companions);
     pass_all(job.at_terms, nest.at_terms);
+    pass_all(job.column_sums, nest.column_sums);
     nest.carrier = job.carrier;
+    nest.rows_in_part = job.rows_in_part;
 
     return with_kernel(std::move(launch),
                        job.scatters ? lower_scatter(stored_[id].tensor, nest, target_) : lower(nest, target_));

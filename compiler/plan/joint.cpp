@@ -1,6 +1,7 @@
 #include "compiler/plan/joint.hpp"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <ranges>
 #include <utility>
@@ -9,6 +10,7 @@
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/cost/parts.hpp"
 #include "compiler/plan/by_products.hpp"
 #include "compiler/plan/nesting.hpp"
 #include "compiler/plan/shared_sweeps.hpp"
@@ -121,7 +123,9 @@ std::optional<JointKernel> JointKernel::of_both(const JointKernel& a, const Join
   if (a.members_.size() + b.members_.size() > most_joint_results) return std::nullopt;
   for (const auto& [host, guest] : {std::pair{&a, &b}, {&b, &a}}) {
     JointKernel both = *host;
-    if (!both.take_at_points(*guest) && !both.take_at_rows(*guest) && !both.take_at_terms(*guest)) continue;
+    if (!both.take_at_points(*guest) && !both.take_at_rows(*guest) && !both.take_at_terms(*guest) &&
+        !both.take_down_columns(*guest))
+      continue;
     if (!both.settle() || both.nodes_ > most_joint_nodes || both.reductions_.size() > most_joint_reductions ||
         std::cmp_greater(both.reads_.size() + both.members_.size(), a.cost_->target().most_arguments))
       return std::nullopt;
@@ -157,7 +161,7 @@ Sizes JointKernel::row_shape() const {
 }
 
 Sizes JointKernel::extents_for(Role role) const {
-  Sizes extents = role == Role::at_points ? shape_ : row_shape();
+  Sizes extents = role == Role::at_points || role == Role::down_columns ? shape_ : row_shape();
   if (role == Role::at_terms && terms_) extents.insert(extents.end(), terms_->extents.begin(), terms_->extents.end());
   return extents;
 }
@@ -184,7 +188,7 @@ void JointKernel::take(const JointKernel& guest, std::span<const Index> point, s
 
 bool JointKernel::take_at_points(const JointKernel& guest) {
   std::optional<std::vector<Index>> point = merged_axes(shape_, guest.shape_);
-  if (!point) return false;
+  if (!point || guest.rows_in_part_ != 0) return false;
   std::vector<int> along;
   for (const int axis : guest.row_axes_) {
     for (const Index::Term& term : (*point)[axis].terms()) along.push_back(term.atom->id);
@@ -256,6 +260,51 @@ bool JointKernel::take_at_terms(const JointKernel& guest) {
   return false;
 }
 
+bool JointKernel::take_down_columns(const JointKernel& guest) {
+  const Target& target = cost_->target();
+  if (!target.has_subgroups || row_axes_.size() != 1 || row_axes_.front() + 1 != std::ssize(shape_) ||
+      shape_.back().is_symbolic() || !guest.row_axes_.empty() || guest.terms_ || guest.reductions_.empty())
+    return false;
+  const Definition& first = guest.reductions_.front();
+  if (guest.shape_.size() < 2 || first.reduced().size() != 1 || first.reduced().front().is_symbolic()) return false;
+  const Sizes columns(guest.shape_.begin() + 1, guest.shape_.end());
+  const std::int64_t length = typical(first.reduced().front());
+  const Size rows = ir::element_count(row_shape());
+  if ((length != short_column_part && length != 2 * short_column_part) ||
+      (rows_in_part_ != 0 && rows_in_part_ != length) || !surely(ir::element_count(columns) == shape_.back()) ||
+      !surely(guest.shape_.front() == ir::ceil_div(rows, length)))
+    return false;
+
+  const Index row_in_guest = Index::axis(0, guest.shape_.front()) * length + Index::axis(first.rank(), length);
+  const Terms terms{first.reduced(),
+                    simplify(ir::inequality(rows - 1 - row_in_guest), ir::Facts(ir::Zone(first.domain())))};
+  const auto is_part = [&](const Member& member) {
+    const Stored& part = stored_[member.id];
+    return member.own_value == ir::whole_load(part.tensor) && part.tensor.rank() >= 2 &&
+           part.tensor.shape().front() == guest.shape_.front() && member.value.op() == Op::load &&
+           !member.reads.contains(part.tensor) && !part.home && part.tensor.kind() == Definition::Kind::reduce &&
+           part.tensor.combiner() == Op::add && part.tensor.dtype() == DType::f32 && part.layout.is_row_major() &&
+           terms_of(member.value.tensor()) == terms;
+  };
+  const auto lines = std::ranges::count(members_, Role::down_columns, &Member::role) + std::ssize(guest.members_);
+  if (!std::ranges::all_of(guest.members_, is_part) ||
+      lines * typical(shape_.back()) * size_of(DType::f32) > target.local_bytes / 2)
+    return false;
+
+  const Index row = ir::offset_of(ir::axes_of(row_shape()), ir::row_major_strides(row_shape()));
+  for (Member member : guest.members_) {
+    const Sizes& shape = stored_[member.id].tensor.shape();
+    member.role = Role::down_columns;
+    member.subscripts =
+        ir::unflatten(Index::axis(row_axes_.front(), shape_.back()), Sizes(shape.begin() + 1, shape.end()));
+    member.subscripts.insert(member.subscripts.begin(), floor_div(row, length));
+    member.subscripts.push_back(floor_mod(row, length));
+    members_.push_back(std::move(member));
+  }
+  rows_in_part_ = length;
+  return true;
+}
+
 // Puts the values of other members in place of their loads, and notes all else that is read.
 std::optional<Scalar> JointKernel::from_memory(const Member& member, const Scalar& value) {
   bool is_possible = true;
@@ -279,7 +328,8 @@ std::optional<Scalar> JointKernel::from_memory(const Member& member, const Scala
       is_possible = reads_.try_emplace(tensor, read->second).first->second == read->second;
       return node;
     }
-    const std::optional<Scalar> inlined = node.op() == Op::load ? from_memory(*source) : std::nullopt;
+    const std::optional<Scalar> inlined =
+        node.op() == Op::load && source->role != Role::down_columns ? from_memory(*source) : std::nullopt;
     is_possible = inlined.has_value();
     return inlined ? ir::substitute(as_stored(*inlined), node.subscripts()) : node;
   });
@@ -335,7 +385,8 @@ bool JointKernel::settle() {
   for (Member& member : members_) {
     const std::optional<Scalar> value = from_memory(member);
     if (!value) return false;
-    member.value = ir::substitute(*value, member.subscripts);
+    const Scalar own = member.role == Role::down_columns ? split_term(value->tensor()).value : *value;
+    member.value = ir::substitute(own, member.subscripts);
   }
   if (std::ranges::any_of(nested_, [&](const Definition& tensor) { return reads_.contains(tensor); })) return false;
 
@@ -385,7 +436,7 @@ bool JointKernel::runs_one_way() const {
   for (const Definition& reduction : reductions_) note_loads(reduction.body(), reduction.domain());
   for (const Member& member : members_) {
     if (points_in(extents_for(member.role)) <= light_share * most) continue;
-    note(offset_of(member));
+    if (member.role != Role::down_columns) note(offset_of(member));
     note_loads(member.value, extents_for(member.role));
   }
   return ways.size() <= 1;
@@ -434,11 +485,11 @@ std::pair<StoredId, KernelJob> JointKernel::job(const std::set<StoredId>& wanted
   for (int axis = 0; axis < std::ssize(shape_); ++axis) job.strides.push_back(offset_of(owner).coefficient(axis));
   for (const Member& member : members_) {
     if (&member == &owner || !wanted.contains(member.id)) continue;
-    auto& list = member.role == Role::at_points ? job.companions
-                 : member.role == Role::at_rows ? job.by_products
-                                                : job.at_terms;
+    const std::array lists{&job.companions, &job.by_products, &job.at_terms, &job.column_sums};
+    auto& list = *lists[static_cast<std::size_t>(member.role)];
     list.push_back({member.id, member.value, member.subscripts});
   }
+  job.rows_in_part = rows_in_part_;
   if (!job.at_terms.empty()) job.carrier = carrier();
   share_sweeps(job, reductions_, cost_->target());
   return {owner.id, std::move(job)};

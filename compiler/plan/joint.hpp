@@ -5,6 +5,7 @@
 //     m[i] = 0.9 * m0[i] + g[i];   w[i] = w0[i] - m[i]       both at each point
 //     d[i, j] = f(x[i, j]);        s[j] = sum[i](d[i, j])    d at each term of the sum
 //     a[j] = sum[i](x[i, j]);      b[j] = max[i](x[i, j])    one fold of two components
+//     y = x - sum[k](x[i, k]);     s[j] = sum[i](y[i, j])    the parts of s as a GPU goes along the rows
 
 #include <optional>
 #include <span>
@@ -34,7 +35,7 @@ class JointKernel {
   std::pair<StoredId, KernelJob> job(const std::set<StoredId>& wanted) const;
 
  private:
-  enum class Role : std::uint8_t { at_points, at_rows, at_terms };
+  enum class Role : std::uint8_t { at_points, at_rows, at_terms, down_columns };
 
   struct Member {
     StoredId id;
@@ -70,6 +71,7 @@ class JointKernel {
   bool take_at_points(const JointKernel& guest);
   bool take_at_rows(const JointKernel& guest);
   bool take_at_terms(const JointKernel& guest);
+  bool take_down_columns(const JointKernel& guest);
   void take(const JointKernel& guest, std::span<const ir::Index> point, std::optional<Role> role);
 
   /// Works out all that follows from the members, and says whether they make a good kernel.
@@ -90,6 +92,9 @@ class JointKernel {
   std::vector<int> row_axes_;
   std::vector<Member> members_;
   std::optional<Terms> terms_;  ///< Where the members are stored that have that role.
+  /// Of the members that are sums down columns. Their subscripts go on with the row in the part, and their values are
+  /// terms.
+  std::int64_t rows_in_part_ = 0;
 
   ir::NodeMap<ir::Definition, StoredId> reads_;
   ir::NodeSet<ir::Definition> nested_;

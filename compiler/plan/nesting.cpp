@@ -80,6 +80,10 @@ bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Us
     for (const ir::Index& subscript : use.subscripts) place << subscript.digest();
     if (!places.insert(place.digest()).second && !in_loop) continue;
     const bool in_reduction = use.extents.size() > host.shape.size();
+    // The parts of a long sum are there to keep more threads busy than its few results would.
+    if (in_loop && in_reduction && target.is_gpu() && points_in(reduction.domain()) > large_map / 4 &&
+        points_in(host.shape) < 2 * static_cast<double>(rows_wanted(false, target)))
+      return false;
     evaluations += points_in(use.extents, !in_loop ? row_identity : in_reduction ? row_identity | ~axes : axes);
   }
   if (evaluations > 1.25 * estimate(ir::element_count(reduction.shape()))) return false;

@@ -43,8 +43,12 @@ struct KernelJob {
   std::vector<FurtherResult> companions{};
   std::vector<FurtherResult> at_terms{};
   std::optional<ir::Definition> carrier{};
+  std::vector<FurtherResult> column_sums{};
+  std::int64_t rows_in_part = 0;
 
-  bool has_further_results() const { return !by_products.empty() || !companions.empty() || !at_terms.empty(); }
+  bool has_further_results() const {
+    return !by_products.empty() || !companions.empty() || !at_terms.empty() || !column_sums.empty();
+  }
 };
 
 struct GemmJob {

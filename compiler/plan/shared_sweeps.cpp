@@ -98,7 +98,7 @@ void share_sweeps(KernelJob& job, std::span<const Definition> reductions, const 
     }
   }
   job.value = updated(job.value);
-  for (auto* results : {&job.companions, &job.by_products, &job.at_terms}) {
+  for (auto* results : {&job.companions, &job.by_products, &job.at_terms, &job.column_sums}) {
     for (FurtherResult& result : *results) result.value = updated(result.value);
   }
   if (job.carrier) job.carrier = replaced.at(*job.carrier).with_component(0);

@@ -10,6 +10,7 @@
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/parts.hpp"
 #include "compiler/cost/route.hpp"
+#include "compiler/rewrite/columns.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -87,9 +88,7 @@ class Splitter {
     const int inner = order.back();
     const auto tells_apart = [&](const Scalar& node) {
       if (!node.operands().empty() || (!node.uses(outer) && !node.uses(inner))) return false;
-      if (node.op() != ir::Op::load ||
-          !(node.tensor().kind() == Definition::Kind::input || node.tensor().kind() == Definition::Kind::map))
-        return true;
+      if (node.op() != ir::Op::load) return true;
       const Index offset = layouts_.offset_of(node);
       return !offset.is_linear() || offset.coefficient(outer) != offset.coefficient(inner) * domain[inner] ||
              ir::element_count(node.tensor().shape()) > 2 * ir::element_count(domain);
@@ -120,11 +119,18 @@ class Splitter {
     const std::int64_t in_part = target_.is_gpu() && is_contiguous ? 0 : fewest_terms / results;
     const std::int64_t shortest = std::max<std::int64_t>(is_contiguous ? shortest_run(reduction) : 128, in_part);
     const std::int64_t most_parts =
-        std::min(std::max<std::int64_t>((target_.is_gpu() && !is_contiguous ? 8 : 4) * wanted / results, 16), typical(ir::element_count(reduction.reduced())) / shortest);
+        std::min(std::max<std::int64_t>((target_.is_gpu() && !is_contiguous ? 8 : 4) * wanted / results, 16),
+                 typical(ir::element_count(reduction.reduced())) / shortest);
     const std::int64_t parts =
         std::max(results >= wanted ? 1 : usual_count(most_parts), parts_for_interrupts(reduction));
     const bool transposes = reads_across(reduction, order);
     return parts > 1 || transposes ? split(reduction, order, parts, transposes) : reduction;
+  }
+
+  /// For a sum over one variable, parts of so many terms.
+  Definition in_parts_of(const Definition& sum, std::int64_t length) const {
+    const Size count = ir::ceil_div(sum.reduced().front(), length);
+    return as_type_of(sum, shared_out(in_parts(sum, {sum.rank()}, {count}, {length})));
   }
 
  private:
@@ -184,6 +190,19 @@ class Splitter {
       parts = takes_each && likely(parts > 2 * domain[variable]) ? usual_count(parts / typical(domain[variable])) : 1;
     }
 
+    const Definition total = in_parts(reduction, order, counts, lengths);
+    return as_type_of(reduction, by_rows ? shared_out(total) : total);
+  }
+
+  static Definition as_type_of(const Definition& reduction, const Definition& total) {
+    if (total.dtype() == reduction.dtype()) return total;
+    return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::whole_load(total), reduction.dtype()));
+  }
+
+  /// The total of the parts, in the type that it is computed in. Each variable in `order` has a count and a length.
+  Definition in_parts(const Definition& reduction, const std::vector<int>& order, const Sizes& counts,
+                      const Sizes& lengths) const {
+    const Sizes domain = reduction.domain();
     const int cut = static_cast<int>(order.size());
     std::vector<Index> values = ir::axes_of(reduction.shape(), cut);
     values.resize(domain.size());
@@ -201,11 +220,7 @@ class Splitter {
     std::vector<Index> subscripts = ir::axes_of(counts, reduction.rank());
     const std::vector<Index> axes = ir::axes_of(reduction.shape());
     subscripts.insert(subscripts.end(), axes.begin(), axes.end());
-    Definition total =
-        simplify(reduction.with_domain(reduction.shape(), counts, total_of_part(partial, subscripts, target_)));
-    if (by_rows) total = shared_out(total);
-    if (total.dtype() == reduction.dtype()) return total;
-    return Definition::map(reduction.name(), reduction.shape(), ir::cast(ir::load(total, axes), reduction.dtype()));
+    return simplify(reduction.with_domain(reduction.shape(), counts, total_of_part(partial, subscripts, target_)));
   }
 
   const Layouts& layouts_;
@@ -217,13 +232,16 @@ class Splitter {
 ir::Program split_reductions(const ir::Program& program, const Layouts& layouts,
                              const ir::NodeSet<Definition>& left_whole, const CostModel& cost) {
   const Splitter splitter(layouts, cost.target());
+  const ColumnsBesideRows columns(program, layouts, cost.target());
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     if (!can_have_parts(current) || left_whole.contains(original)) return current;
     Definition reshaped = across_band(current);
     if (reshaped == current) {
       const Definition unfolded = splitter.unfolded(current);
       const Definition flat = splitter.flattened(unfolded);
-      reshaped = splitter.shared_out(flat);
+      const std::optional<std::int64_t> rows =
+          flat.reduced().size() == 1 ? columns.rows_in_part(original) : std::nullopt;
+      reshaped = rows ? splitter.in_parts_of(flat, *rows) : splitter.shared_out(flat);
       if (reshaped == flat) reshaped = splitter.shared_out(unfolded);
     }
     return reshaped == current || library_route(current, cost) ? current : reshaped;

@@ -281,7 +281,7 @@ std::optional<Blocking> product_in(const Nest& nest, const Survey& survey) {
 }
 
 std::optional<Blocking> stageable_product(const Nest& nest, const Survey& survey, const Target& target) {
-  if (!target.is_gpu() || !nest.companions.empty() ||
+  if (!target.is_gpu() || nest.values() != nest.value ||
       ir::element_count(nest.shape) < fewest_staged_results * target.processors)
     return std::nullopt;
   std::optional<Blocking> blocking = product_in(nest, survey);

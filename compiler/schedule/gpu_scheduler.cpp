@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/schedule/column_sums.hpp"
 #include "compiler/schedule/indexer.hpp"
 #include "compiler/schedule/scheduler.hpp"
 #include "ir/layout.hpp"
@@ -55,7 +56,8 @@ class GpuScheduler : public Scheduler {
   // spread over many threads.
   int lanes_across() const override {
     const bool is_few = has_rows() && std::ranges::all_of(grid(), &Dimension::is_fixed) && grid_steps() <= 1 << 14;
-    if (is_few || is_small() || is_scattered() || is_mostly_unaligned()) return 1;
+    const bool has_idle_threads = has_rows() && nest_.row_axes.empty() && !fills_machine(2 * usual_team_across);
+    if (is_few || has_idle_threads || is_small() || is_scattered() || is_mostly_unaligned()) return 1;
     // Each lane has running results of its own, and their registers limit the threads.
     const auto words = (std::ssize(survey_.reductions) + survey_.components) * std::max(survey_.widest / 4, 1);
     return words > 2 ? std::min(lanes(survey_), 4) : lanes(survey_);
@@ -148,6 +150,7 @@ class GpuScheduler : public Scheduler {
       schedule_.team = std::min(team_along_rows(), target_.most_threads);
       // Small blocks come and go sooner when rows are of unequal length.
       schedule_.threads = std::max(schedule_.team, block_threads() / 2);
+      if (!nest_.column_sums.empty()) schedule_.threads = threads_with_column_sums();
       // The results would push the rows under way out of the cache.
       schedule_.streams = rereads_long_rows() && survey_.touches.front().footprint > largest_cached_bytes;
     } else if (has_rows()) {
@@ -159,6 +162,13 @@ class GpuScheduler : public Scheduler {
     } else if (!grid().empty()) {
       share_map();
     }
+  }
+
+  /// Each team has lines of its own, and a processor should have room for several blocks.
+  int threads_with_column_sums() const {
+    const std::int64_t lines = std::max<std::int64_t>(target_.local_bytes / 2 / bytes_of_column_sums(nest_), 1);
+    const auto teams = static_cast<int>(std::bit_floor<std::uint64_t>(std::min(lines, nest_.rows_in_part)));
+    return std::min(schedule_.threads, std::max(teams * schedule_.team, subgroup_size));
   }
 
   int block_threads() const { return std::min(usual_block_threads, target_.most_threads); }

@@ -8,6 +8,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/segment.hpp"
 #include "compiler/schedule/accumulator.hpp"
+#include "compiler/schedule/column_sums.hpp"
 #include "compiler/schedule/evaluator.hpp"
 #include "compiler/schedule/lanes.hpp"
 #include "compiler/schedule/precision.hpp"
@@ -92,6 +93,7 @@ class Lowering {
         team_(builder_, indexer_, schedule_, grid_, target) {}
 
   LoweredNest run() && {
+    if (!nest_.column_sums.empty()) grid_.blocks = parts_of_column_sums(nest_);
     if (grid_.blocks > std::numeric_limits<std::int32_t>::max()) {
       fail("a tensor of shape {} is too large to compute: its kernel would need {} blocks, and the limit is 2^31 - 1",
            ir::to_string(nest_.shape), grid_.blocks);
@@ -99,7 +101,13 @@ class Lowering {
     Tile rows = tile_of(indexer_, {Point{}}, schedule_.grid, grid_.positions, nest_.shape);
     if (schedule_.grid.dimensions.empty()) rows[0].limits.push_back(schedule_.team - 1 - grid_.thread);
 
-    if (schedule_.in_strips) {
+    if (!nest_.column_sums.empty()) {
+      column_sums_.emplace(builder_, indexer_, nest_, schedule_, grid_).for_each_row([&](const Tile& row) {
+        Scope scope;
+        store_by_products(row, scope);
+        emit_rows(row, scope);
+      });
+    } else if (schedule_.in_strips) {
       emit_strips(rows);
     } else {
       emit_tiles(rows);
@@ -211,13 +219,15 @@ class Lowering {
 
   void store_points(Tile& tile, const Scalar& value, const Scalar& active, Scope& scope) {
     evaluator_.restrict(tile, active);
-    const Scalar values = nest_.companions.empty() ? ir::tuple({value}) : value;
+    const Scalar values = nest_.companions.empty() && nest_.column_sums.empty() ? ir::tuple({value}) : value;
     const std::vector<Carried> tuples = evaluate_outcomes(values, {}, tile, scope);
     for (Point& point : tile) point.mask = scope.in_row ? point.mask : both(point.mask, indexer_.test(-grid_.member));
     if (nest_.mirror) store_mirror_image(tile, component_of(tuples, 0), *nest_.mirror);
     store(tile, component_of(tuples, 0));
     for (std::size_t n = 0; n < nest_.companions.size(); ++n)
       store(nest_.companions[n], tile, component_of(tuples, 1 + n), schedule_.streams);
+    for (int n = 0; column_sums_ && n < std::ssize(nest_.column_sums); ++n)
+      column_sums_->add(n, tile, component_of(tuples, 1 + nest_.companions.size() + n));
   }
 
   void store(const ByProduct& result, Tile tile, std::span<const Element> elements, bool streams = false) {
@@ -410,7 +420,8 @@ class Lowering {
     const auto [condition, term] = split_term(reduction);
     // The rows of a product are summed as BLAS does until they get long: registers are what limits their speed.
     const std::int64_t short_sum = schedule_.grid.points() > 1 && term.op() == Op::mul ? 2048 : Indexer::largest_fixed;
-    const bool compensated = sums && upper_bound(ir::element_count(reduction.reduced())) > short_sum && !is_one_step(order);
+    const bool compensated =
+        sums && upper_bound(ir::element_count(reduction.reduced())) > short_sum && !is_one_step(order);
 
     std::vector<Accumulator> accumulators;
     for (const Point& point : points) {
@@ -460,8 +471,9 @@ class Lowering {
     const bool joins_each_step = !combiner.commutes && !scope.in_row && schedule_.along_rows;
     // A thread of a GPU works through its lanes one by one, so more totals would gain it nothing.
     const int kept = joins_each_step || schedule_.threads > 1 ? 1 : along;
-    const bool compensated =
-        !joins_each_step && upper_bound(ir::element_count(tensor.reduced())) > Indexer::largest_fixed && !is_one_step(order);
+    const bool compensated = !joins_each_step &&
+                             upper_bound(ir::element_count(tensor.reduced())) > Indexer::largest_fixed &&
+                             !is_one_step(order);
     std::vector<TupleAccumulator> accumulators;
     for (const Point& point : points)
       accumulators.emplace_back(builder_, combiner, std::max(kept, lanes_of(point)), compensated, strip_for(scope));
@@ -506,6 +518,7 @@ class Lowering {
   Grid grid_;
   Team team_;
   std::optional<Strip> strip_;
+  std::optional<ColumnSums> column_sums_;
 };
 
 }  // namespace

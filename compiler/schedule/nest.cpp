@@ -10,7 +10,10 @@ ir::Scalar followed_by(std::vector<ir::Scalar> values, std::span<const ByProduct
 
 }  // namespace
 
-ir::Scalar Nest::values() const { return companions.empty() ? value : followed_by({value}, companions); }
+ir::Scalar Nest::values() const {
+  if (companions.empty() && column_sums.empty()) return value;
+  return followed_by(followed_by({value}, companions).operands(), column_sums);
+}
 
 Guarded Nest::terms_of(const ir::Definition& reduction) const {
   Guarded terms = split_term(reduction);

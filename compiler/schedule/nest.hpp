@@ -71,8 +71,11 @@ struct Nest {
   std::vector<ByProduct> at_terms{};     ///< With one for each term of `carrier`, in its variables.
   /// A fold that commutes, and is computed just once for each point.
   std::optional<ir::Definition> carrier{};
+  /// Dense matrices of f32, with the sums of their values down the columns of each part of the rows. Only on a GPU.
+  std::vector<ByProduct> column_sums{};
+  std::int64_t rows_in_part = 0;  ///< A power of two, from 16 up.
 
-  /// The value, or a tuple of it and those of the companions.
+  /// The value, or a tuple of it and those of the companions and the column sums.
   ir::Scalar values() const;
   /// As `split_term`, but the tuple of the carrier goes on with the values at its terms.
   Guarded terms_of(const ir::Definition& reduction) const;

@@ -64,6 +64,7 @@ Schedule Scheduler::choose() && {
 
   const LaneChoice across = cheapest_lanes(grid(), survey_);
   schedule_.along_rows = has_rows() && (!survey_.sums_segments || grid().empty()) && cost_along_rows() < across.cost;
+  schedule_.along_rows = schedule_.along_rows || !nest_.column_sums.empty();
   if (!schedule_.along_rows && !grid().empty())
     vectorize(grid(), across.dimension, lanes_across(), survey_, fewest_lanes(grid()[across.dimension]));
   if (has_rows()) {

@@ -13,7 +13,7 @@ namespace tensorc::compiler {
 namespace {
 
 std::optional<Seam> next_seam(const Nest& nest, const Target& target) {
-  if (nest.mirror || std::ssize(nest.shape) >= max_rank) return std::nullopt;
+  if (nest.mirror || !nest.column_sums.empty() || std::ssize(nest.shape) >= max_rank) return std::nullopt;
   VariableSet allowed = first_variables(nest.shape.size());
   if (nest.scan && !nest.row_axes.empty()) allowed &= ~(VariableSet{1} << nest.row_axes.front());
   const Survey survey = survey_kernel(nest, target);

@@ -34,6 +34,15 @@ TEST_SUITE("compiler") {
     CHECK(most_steps(text, 1, {4096, 1000}) == 1);
   }
 
+  TEST_CASE("a GPU sums the columns of a norm's gradient as it goes along the rows") {
+    const char* text = "d = B - A * mean(A * B, 1, True); d, sum(A * B, 0), sum(d, 0)";
+    const compiler::Plan plan = plan_of(text, {f32({8192, 768}), f32({8192, 768})}, compiler::cuda_target(90));
+    double bytes = 0;
+    for (const compiler::Step& step : plan.steps) bytes += step.bytes;
+    CHECK(bytes < 3.5 * 8192 * 768 * 4);
+    check_against_interpreter(text, {f32({4099, 260}), f32({4099, 260}, {263, 1})});
+  }
+
   TEST_CASE("kernels stay apart if they run different ways, share nothing, or have a step between them") {
     CHECK(most_steps("A + 1, A.mT * 2", 1, {2048, 2048}) == 2);
     CHECK(most_steps("exp(A), exp(B)", 2, {2048, 2048}) == 2);
