@@ -1,6 +1,7 @@
 #include "compiler/schedule/evaluator.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <numbers>
 #include <numeric>
@@ -39,6 +40,16 @@ Ref by_reciprocal(Ref dividend, Ref divisor) {
   const Ref scale = select(size < size.like(0x1p-126), size.like(0x1p24),
                            select(size.like(0x1p126) < size, size.like(0.25), size.like(1.0)));
   return dividend * scale * apply(ir::loop::Opcode::reciprocal_approximate, divisor * scale);
+}
+
+/// To within a relative 2^-13, as is 1 - erf(x) up to 2.5. The polynomial is a minimax fit of log2(erfc(x)) / x.
+Ref rough_erf(Ref x) {
+  constexpr std::array coefficients{0.028447974, -0.14744523, -0.91884424, -1.6278877};
+  const Ref size = apply(ir::loop::Opcode::abs, x);
+  Ref slope = x.like(-0.0026397219);
+  for (const double coefficient : coefficients) slope = mul_add(slope, size, x.like(coefficient));
+  const Ref far = x.like(1.0) - apply(ir::loop::Opcode::exp2_approximate, slope * size);
+  return select(size < x.like(0x1p-6), x * x.like(2 * std::numbers::inv_sqrtpi), apply(ir::loop::Opcode::copysign, far, x));
 }
 
 /// The lanes in which a condition on indices holds, if that is the same whenever the kernel is at this point.
@@ -124,6 +135,7 @@ Element Evaluator::compute(const Scalar& node, const Point& point, std::size_t n
       const auto factor = [&](int which) { return widened(values.at(product.operand(which))[n]).real; };
       if (product.op() == Op::mul) return {mul_add(factor(0), factor(1), operand(1 - side))};
     }
+    if (node.op() == Op::erf) return {rough_erf(operand(0))};
     if (node.op() == Op::tanh) return {apply(ir::loop::Opcode::tanh_approximate, operand(0))};
     if (is_sigmoid(node)) return {apply(ir::loop::Opcode::reciprocal_approximate, operand(1))};
     if (is_approximable && node.op() == Op::div && node.operand(1).variables() != node.variables())

@@ -31,7 +31,7 @@ class Evaluator {
   /// Whether the target narrows a pair of floats to bf16 sooner than it does one.
   void round_in_pairs(bool does) { rounds_in_pairs_ = does; }
 
-  /// Lets CUDA's quick instructions compute these divisions and exponentials. Returns those that they might before.
+  /// Lets CUDA's quick instructions compute these nodes. Returns those that they might before.
   ir::NodeSet<ir::Scalar> approximate(ir::NodeSet<ir::Scalar> nodes) {
     return std::exchange(approximable_, std::move(nodes));
   }

@@ -277,6 +277,17 @@ class GpuScheduler : public Scheduler {
     across.threads = threads_along(across, block_threads() / last.threads);
   }
 
+  /// Whether what all rows of a map share, such as the scales of channels, is more to load than the rest.
+  bool reads_mostly_per_column() const {
+    if (grid().size() < 2 || grid()[grid().size() - 2].is_fixed() || grid().back().aligned) return false;
+    int balance = 0;
+    for (const Touch& touch : survey_.touches) {
+      if (touch.moves_with(grid().back().variables))
+        balance += touch.moves_with(grid()[grid().size() - 2].variables) ? -touch.bytes : touch.bytes;
+    }
+    return balance > 0;
+  }
+
   void share_map() {
     Dimension& last = grid().back();
     const bool has_many_lanes = last.lanes > 4;
@@ -290,6 +301,12 @@ class GpuScheduler : public Scheduler {
       const bool takes_rows = grid().size() > 1 && !grid()[grid().size() - 2].is_fixed();
       if (!takes_rows && grid().size() > 1) last.threads = subgroup_size;
       (takes_rows ? grid()[grid().size() - 2] : last).unroll = std::min(4, room_to_unroll(survey_, 1, 1));
+      return;
+    }
+
+    if (schedule_.grid.points() == 1 && reads_mostly_per_column()) {
+      last.lanes = std::min(last.lanes, 8);
+      grid()[grid().size() - 2].unroll = std::min(4, 2 * room_to_unroll(survey_, last.lanes, 1));
       return;
     }
 

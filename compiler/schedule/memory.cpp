@@ -51,6 +51,18 @@ Ref over_parts(Ref mask, int parts) {
 
 Ref every(Ref mask) { return ~any(~mask); }
 
+/// Gives places that are the same one mask, so that they share a load.
+std::vector<Place> with_common_masks(std::span<const Place> places) {
+  ir::NodeMap<ir::Digest, Ref> masks;
+  for (const auto& [offset, mask] : places) {
+    const auto [common, is_new] = masks.try_emplace(offset.digest(), mask);
+    if (!is_new && common->second.id != mask.id) common->second = common->second && mask ? common->second | mask : Ref{};
+  }
+  std::vector<Place> shared;
+  for (const Place& place : places) shared.push_back({place.offset, masks.at(place.offset.digest())});
+  return shared;
+}
+
 }  // namespace
 
 DType stored_type(DType dtype) { return dtype == DType::boolean ? DType::u8 : ir::real_type(dtype); }
@@ -263,7 +275,8 @@ std::vector<Ref> Memory::transposed_masks(std::span<const Place> run) {
   return transposed;
 }
 
-std::vector<Element> Memory::load(int argument, std::span<const Place> places) {
+std::vector<Element> Memory::load(int argument, std::span<const Place> given) {
+  const std::vector<Place> places = target_.is_gpu() ? with_common_masks(given) : std::vector(given.begin(), given.end());
   std::vector<Element> elements(places.size());
   const std::vector<Run> runs = runs_of(argument, places);
   const std::int64_t grain = grain_of(runs);

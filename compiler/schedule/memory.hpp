@@ -33,7 +33,7 @@ class Memory {
 
   /// One element for each place. Places that lie side by side while their lanes are far apart are read together and
   /// transposed in registers. A lane that is masked off has some value, and no effect.
-  std::vector<Element> load(int argument, std::span<const Place> places);
+  std::vector<Element> load(int argument, std::span<const Place> given);
   /// Whether the target picks lanes out of whole vectors sooner than it gathers them.
   bool picks_lanes() const { return !target_.is_gpu(); }
   /// The `wanted` lanes, if they are always at the same few vectors' distance from each other.

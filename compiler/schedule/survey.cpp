@@ -157,6 +157,12 @@ std::int64_t Survey::extent_of(const std::vector<int>& variables) const {
   return Indexer::usual(extent);
 }
 
+bool Survey::is_hoisted(const Touch& touch) const {
+  const auto moves_it = [&](const std::vector<int>& loop) { return touch.moves_with(loop); };
+  return touch.in_row && !row_loops.empty() && !sums_segments && std::ranges::none_of(row_loops, moves_it) &&
+         !is_heavy(touch);
+}
+
 bool Survey::is_heavy(const Touch& touch) const {
   return std::ranges::all_of(touches, [&](const Touch& other) { return touch.footprint * 8 >= other.footprint; });
 }

@@ -43,6 +43,8 @@ struct Survey {
   bool is_heavy(const Touch& touch) const;
   /// Whether it is heavy and has no neighbours in memory along any variable, so that each element is an access.
   bool is_scattered(const Touch& touch) const;
+  /// Whether it stands in a loop along a row but does not move there, and so is read ahead of it.
+  bool is_hoisted(const Touch& touch) const;
   /// Whether it is of a whole kernel, whose first touch is its store.
   bool stores() const { return !touches.empty() && touches.front().is_store; }
   /// The extent of all of these together that a schedule is chosen for.

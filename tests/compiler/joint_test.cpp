@@ -100,6 +100,12 @@ TEST_SUITE("compiler") {
     check_against_interpreter("A[2:, 1:-1] + A[:-2, 1:-1] + A[1:-1, 2:] + A[1:-1, :-2]", {f32({71, 135})});
   }
 
+  TEST_CASE("quick functions of 16-bit data, and scales that all rows share, are right") {
+    for (const DType dtype : {DType::f16, DType::bf16})
+      check_against_interpreter("erf(A * 3), erf(A / 100), exp(A) / B", {{dtype, {130, 72}}, {dtype, {72}}});
+    check_against_interpreter("(A - B) * C < B", {{DType::bf16, {4099, 136}}, f32({136}), f32({136})});
+  }
+
   TEST_CASE("a GPU divides 16-bit data quickly, unless the last bit could decide something") {
     const auto approximates = [](const char* text, DType dtype) {
       const Descriptor x(dtype, {512, 512});

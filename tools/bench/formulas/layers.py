@@ -84,6 +84,17 @@ def batch_norm_last(m: Maker) -> Formula:
     return Formula(_batch_norm, (x.contiguous(memory_format=torch.channels_last), *rest), trained=(0, 1, 2))
 
 
+def norm_pool(m: Maker) -> Formula:
+    """What follows a convolution whose channels are last."""
+
+    def formula(x: Array, scale: Array, shift: Array) -> Array:
+        return functional.max_pool2d(functional.batch_norm(x, None, None, scale, shift, training=True).relu(), 2)
+
+    x = m.normal(*m.choose(small=(4, 32, 14, 14), cpu=(8, 64, 56, 56), gpu=(64, 128, 128, 128)), dtype=m.half)
+    inputs = (x.contiguous(memory_format=torch.channels_last), m.normal(x.shape[1]), m.normal(x.shape[1]))
+    return Formula(formula, inputs, trained=(0, 1, 2))
+
+
 def channel_norm(m: Maker) -> Formula:
     def formula(x: Array, scale: Array, shift: Array) -> Array:
         centred = x - x.mean(1, keepdim=True)
