@@ -41,6 +41,7 @@ ColumnSums::ColumnSums(ir::loop::Builder& builder, Indexer& indexer, const Nest&
       threads_(schedule.threads),
       teams_(schedule.threads / schedule.team),
       columns_(count_of_columns(nest)),
+      columns_move_(schedule.row.dimensions.back().aligned.has_value()),
       thread_(grid.thread),
       team_(floor_div(grid.thread, schedule.team)),
       part_(indexer.variable_for(builder.block(), {0, parts_of_column_sums(nest) - 1})),
@@ -74,10 +75,10 @@ void ColumnSums::for_each_row(const std::function<void(const Tile&)>& emit) {
   builder_.loop(builder_.constant(false, DType::i32), builder_.constant(steps, DType::i32), [&](Ref step) {
     const Index row = part_ * nest_.rows_in_part + indexer_.variable_for(step, {0, steps - 1}) * teams_ + team_;
     emit({{ir::unflatten(row, rows), indexer_.test(ir::element_count(rows) - 1 - row)}});
-    // In the next row, a column may be another thread's.
-    builder_.barrier();
+    if (columns_move_) builder_.barrier();
     return step + 1;
   });
+  if (!columns_move_) builder_.barrier();
   store_sums();
 }
 

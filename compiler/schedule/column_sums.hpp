@@ -34,6 +34,7 @@ class ColumnSums {
   int threads_;
   int teams_;
   std::int64_t columns_;
+  bool columns_move_;  ///< Whether a column may be another thread's in the next row.
   ir::Index thread_;
   ir::Index team_;
   ir::Index part_;

@@ -228,7 +228,7 @@ class GpuScheduler : public Scheduler {
     if (longest_row() <= Indexer::largest_fixed) return power_at_least(row_vectors(), subgroup_size);
     if (holds_rows())
       return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors()), target_.most_threads),
-                      row_lanes() == 1 ? subgroup_size : subgroup_size / 2);
+                      row_lanes() == 1 ? subgroup_size : power_at_least(row_vectors(), subgroup_size / 2));
     if (row_lanes() == 1 && is_small()) return row_vectors() > 4 * subgroup_size ? block_threads() : subgroup_size;
     // Rows that share a thread have as many loads under way.
     const bool has_many_rows = fills_machine(subgroup_size * std::min(schedule_.grid.points(), 4));
