@@ -35,8 +35,8 @@ class Instantiator {
   }
   Gemm of(const symbolic::Gemm& call) const {
     const std::optional<Address> scales = call.scales ? std::optional(of(*call.scales)) : std::nullopt;
-    return {call.dtype, of(call.m), of(call.n), of(call.k), of(call.a),      of(call.b),
-            of(call.c), call.alpha, call.beta,  scales,     all(call.batch), call.tf32, call.widens};
+    return {call.dtype, of(call.m), of(call.n), of(call.k),      of(call.a), of(call.b), of(call.c),
+            call.alpha, call.beta,  scales,     all(call.batch), call.tf32,  call.widens};
   }
   Factorization of(const symbolic::Factorization& call) const {
     return {call.dtype, of(call.n), of(call.c), all(call.batch)};
@@ -92,8 +92,8 @@ symbolic::Gemm as_symbolic(const Gemm& call) {
   std::vector<symbolic::BatchAxis> batch;
   for (const auto& [count, a, b, c] : call.batch) batch.push_back({count, a, b, c});
   const std::optional<symbolic::Address> scales = call.scales ? std::optional(address(*call.scales)) : std::nullopt;
-  return {call.dtype,     call.m,     call.n,    call.k, matrix(call.a), matrix(call.b),
-          matrix(call.c), call.alpha, call.beta, scales, batch,          call.tf32, call.widens};
+  return {call.dtype, call.m,    call.n, call.k, matrix(call.a), matrix(call.b), matrix(call.c),
+          call.alpha, call.beta, scales, batch,  call.tf32,      call.widens};
 }
 
 }  // namespace tensorc::compiler

@@ -52,7 +52,7 @@ std::optional<std::vector<Index>> merged_axes(const Sizes& fine, const Sizes& co
 
 /// Whether `place` takes each value under `count` at just one of the points of a box where `condition` holds. That may
 /// cut off the last part of a split axis.
-bool counts_through(const Index& place, const Sizes& extents, const Scalar& condition, Size count) {
+bool counts_through(const Index& place, const Sizes& extents, const Scalar& condition, const Size& count) {
   if (!place.is_linear() || place.constant() != 0) return false;
   Sizes lengths = extents;
   if (!is_true(condition)) {

@@ -148,8 +148,9 @@ class Placer {
     std::optional<LibraryRoute> route;
     std::optional<GemmCalls> fitted;
     // Such is the gradient of a weight in f32 that is multiplied in 16 bits.
-    const bool widens = value.op() == Op::cast && value.dtype() == DType::f32 && ir::is_half(value.operand(0).dtype()) &&
-                        cost_.target().blas_widens && !cost_.options().strict && ledger_[id].home &&
+    const bool widens = value.op() == Op::cast && value.dtype() == DType::f32 &&
+                        ir::is_half(value.operand(0).dtype()) && cost_.target().blas_widens &&
+                        !cost_.options().strict && ledger_[id].home &&
                         cost_.target().has_blas_for(value.operand(0).dtype());
     const auto fits = [&](const Epilogue& found) {
       const Definition& product = found.product.tensor();
@@ -162,8 +163,10 @@ class Placer {
       return fitted.has_value();
     };
     const bool allows_factor = !cost_.options().strict && cost_.target().blas_reads_scales;
-    const std::optional<Epilogue> epilogue = find_epilogue(widens ? value.operand(0) : value, ledger_[id].tensor.shape(), allows_factor, fits);
-    if (!epilogue || !route || !fitted || (widens && (epilogue->otherwise || route->cover.starts_from_zero))) return false;
+    const std::optional<Epilogue> epilogue =
+        find_epilogue(widens ? value.operand(0) : value, ledger_[id].tensor.shape(), allows_factor, fits);
+    if (!epilogue || !route || !fitted || (widens && (epilogue->otherwise || route->cover.starts_from_zero)))
+      return false;
     for (symbolic::Gemm& call : fitted->calls) {
       call.widens = widens;
       if (widens) call.c.address.offset *= size_of(DType::f32) / size_of(call.dtype);

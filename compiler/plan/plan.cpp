@@ -54,8 +54,9 @@ std::string text_of(const BasicGemm<Int>& call) {
   const auto scale = [&](std::complex<double> fixed, int n) {
     return call.scales ? fmt::format("({})[{}]", text_of(*call.scales), n) : text_of(fixed);
   };
-  return fmt::format("gemm {}{}({}, {}, {}){}: {} = {} * {} @ {} + {} * itself", text_of(call.batch), name_of(call.dtype), call.m, call.n, call.k, call.widens ? " to f32" : "", text_of(call.c), scale(call.alpha, 0), text_of(call.a), text_of(call.b),
-                     scale(call.beta, 1));
+  return fmt::format("gemm {}{}({}, {}, {}){}: {} = {} * {} @ {} + {} * itself", text_of(call.batch),
+                     name_of(call.dtype), call.m, call.n, call.k, call.widens ? " to f32" : "", text_of(call.c),
+                     scale(call.alpha, 0), text_of(call.a), text_of(call.b), scale(call.beta, 1));
 }
 
 template <typename Int>

@@ -73,7 +73,8 @@ struct BasicBatchAxis {
 /// - `c`, as in syrk and herk: the factors are one matrix, once plain and once not, and for herk the scales are real.
 template <typename Int>
 struct BasicGemm {
-  DType dtype = DType::f32;  ///< Of all three, unless it `widens`. f16 and bf16 occur only on GPUs, and accumulate in f32.
+  DType dtype =
+      DType::f32;  ///< Of all three, unless it `widens`. f16 and bf16 occur only on GPUs, and accumulate in f32.
   Int m = 1;
   Int n = 1;
   Int k = 1;

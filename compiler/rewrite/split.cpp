@@ -93,7 +93,8 @@ class Splitter {
       return !offset.is_linear() || offset.coefficient(outer) != offset.coefficient(inner) * domain[inner] ||
              ir::element_count(node.tensor().shape()) > 2 * ir::element_count(domain);
     };
-    if ((main_offset(reduction).coefficient(inner) == 1 && likely(domain[inner] >= 16 * part_alignment)) || std::ranges::any_of(ir::nodes_of(reduction.body()), tells_apart))
+    if ((main_offset(reduction).coefficient(inner) == 1 && likely(domain[inner] >= 16 * part_alignment)) ||
+        std::ranges::any_of(ir::nodes_of(reduction.body()), tells_apart))
       return reduction;
     Sizes flat = domain;
     flat[inner] *= std::exchange(flat[outer], 1);
@@ -187,7 +188,8 @@ class Splitter {
       lengths.push_back(parts == 1 && !takes_rows ? domain[variable] : length);
       counts.push_back(takes_each ? domain[variable] : Size(parts));
       results *= counts.back();
-      const std::int64_t rest = takes_each && likely(parts > 2 * domain[variable]) ? parts / typical(domain[variable]) : 1;
+      const std::int64_t rest =
+          takes_each && likely(parts > 2 * domain[variable]) ? parts / typical(domain[variable]) : 1;
       // A GPU is better off with too many parts than with too few.
       parts = target_.is_gpu() && rest > 1 ? std::max(usual_count(rest), few_parts) : usual_count(rest);
     }

@@ -55,10 +55,14 @@ bool only_rounds(const Definition& tensor) {
 
 /// The rounded tensor that this one only widens, if that can be saved in its place; or else itself.
 Definition narrowest_form(const Definition& tensor, const Passes& passes) {
-  const auto is_cast = [](const Definition& map) { return map.kind() == Definition::Kind::map && map.body().op() == ir::Op::cast; };
-  if (!is_cast(tensor) || tensor.dtype() != DType::f32 || !ir::is_whole_load(tensor.body().operand(0), tensor.shape())) return tensor;
+  const auto is_cast = [](const Definition& map) {
+    return map.kind() == Definition::Kind::map && map.body().op() == ir::Op::cast;
+  };
+  if (!is_cast(tensor) || tensor.dtype() != DType::f32 || !ir::is_whole_load(tensor.body().operand(0), tensor.shape()))
+    return tensor;
   const Definition& narrow = tensor.body().operand(0).tensor();
-  return ir::is_half(narrow.dtype()) && is_cast(narrow) && passes.can_be_saved(narrow) && !only_rounds(narrow) ? narrow : tensor;
+  return ir::is_half(narrow.dtype()) && is_cast(narrow) && passes.can_be_saved(narrow) && !only_rounds(narrow) ? narrow
+                                                                                                               : tensor;
 }
 
 /// The size of a sum as a product of matrices, if it is one.

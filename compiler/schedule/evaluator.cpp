@@ -49,7 +49,8 @@ Ref rough_erf(Ref x) {
   Ref slope = x.like(-0.0026397219);
   for (const double coefficient : coefficients) slope = mul_add(slope, size, x.like(coefficient));
   const Ref far = x.like(1.0) - apply(ir::loop::Opcode::exp2_approximate, slope * size);
-  return select(size < x.like(0x1p-6), x * x.like(2 * std::numbers::inv_sqrtpi), apply(ir::loop::Opcode::copysign, far, x));
+  return select(size < x.like(0x1p-6), x * x.like(2 * std::numbers::inv_sqrtpi),
+                apply(ir::loop::Opcode::copysign, far, x));
 }
 
 /// The lanes in which a condition on indices holds, if that is the same whenever the kernel is at this point.

@@ -56,7 +56,8 @@ std::vector<Place> with_common_masks(std::span<const Place> places) {
   ir::NodeMap<ir::Digest, Ref> masks;
   for (const auto& [offset, mask] : places) {
     const auto [common, is_new] = masks.try_emplace(offset.digest(), mask);
-    if (!is_new && common->second.id != mask.id) common->second = common->second && mask ? common->second | mask : Ref{};
+    if (!is_new && common->second.id != mask.id)
+      common->second = common->second && mask ? common->second | mask : Ref{};
   }
   std::vector<Place> shared;
   for (const Place& place : places) shared.push_back({place.offset, masks.at(place.offset.digest())});
@@ -276,7 +277,8 @@ std::vector<Ref> Memory::transposed_masks(std::span<const Place> run) {
 }
 
 std::vector<Element> Memory::load(int argument, std::span<const Place> given) {
-  const std::vector<Place> places = target_.is_gpu() ? with_common_masks(given) : std::vector(given.begin(), given.end());
+  const std::vector<Place> places =
+      target_.is_gpu() ? with_common_masks(given) : std::vector(given.begin(), given.end());
   std::vector<Element> elements(places.size());
   const std::vector<Run> runs = runs_of(argument, places);
   const std::int64_t grain = grain_of(runs);
@@ -340,7 +342,8 @@ void Memory::store(int argument, const Place& place, const Element& value, std::
   const auto write = [&](Ref lanes_written) {
     // A CPU must get a whole cache line at once, or it writes the line out in parts. Only then does it need alignment.
     const int known = alignment_of(argument, grain, lanes);
-    const bool streams = streaming && !lanes_written && (target_.is_gpu() || lanes * size_of(dtype) >= 64) && known >= 16;
+    const bool streams =
+        streaming && !lanes_written && (target_.is_gpu() || lanes * size_of(dtype) >= 64) && known >= 16;
     const int alignment = streams || target_.is_gpu() ? known : size_of(stored_type(dtype));
     builder_.store({argument, indexer_.evaluate(first * parts).id, lanes_written.id, alignment}, stored, streams);
   };

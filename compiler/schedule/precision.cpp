@@ -42,8 +42,8 @@ ir::NodeSet<Scalar> approximable_nodes(std::span<const Outcome> outcomes) {
     const auto is_coarse = [&](const Scalar& operand) { return coarse.contains(operand); };
     if (!ir::is_half(node.dtype()) && std::ranges::none_of(node.operands(), is_coarse)) continue;
     coarse.insert(node);
-    if ((node.op() == Op::div || node.op() == Op::exp || node.op() == Op::erf) && ir::compute_type(node.dtype()) == DType::f32 &&
-        !exact.contains(node))
+    if ((node.op() == Op::div || node.op() == Op::exp || node.op() == Op::erf) &&
+        ir::compute_type(node.dtype()) == DType::f32 && !exact.contains(node))
       approximable.insert(node);
   }
   return approximable;

@@ -13,8 +13,8 @@ struct Outcome {
   bool absorbs_errors;
 };
 
-/// The divisions, exponentials and error functions that a GPU's quick instructions may compute. They work on data of 16 bits, and go
-/// only into outcomes that absorb errors, by no way on which a small error could become a large one.
+/// The divisions, exponentials and error functions that a GPU's quick instructions may compute. They work on data of 16
+/// bits, and go only into outcomes that absorb errors, by no way on which a small error could become a large one.
 ir::NodeSet<ir::Scalar> approximable_nodes(std::span<const Outcome> outcomes);
 
 }  // namespace tensorc::compiler

@@ -121,7 +121,8 @@ Scheduler::LaneChoice Scheduler::cheapest_lanes(const std::vector<Dimension>& di
   for (int n = 0; n < std::ssize(dimensions); ++n) {
     double cost = 1;
     for (const Touch& touch : swept.touches) {
-      if (loop == nullptr ? !swept.is_hoisted(touch) : touch.moves_with(*loop)) cost += touch.count * lane_cost(touch, dimensions[n]);
+      if (loop == nullptr ? !swept.is_hoisted(touch) : touch.moves_with(*loop))
+        cost += touch.count * lane_cost(touch, dimensions[n]);
     }
     // A short dimension leaves lanes idle, though in a map it can take in its neighbours.
     const double idle = std::max(filling_extent(lanes(swept)) / static_cast<double>(dimensions[n].usual_extent()), 1.0);

@@ -302,9 +302,9 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("200 shapes of one program need at most 8 kernels") {
-    for (const char* program : {"tril(A)", "A.mT * 2", "sum(tril(A), -1)", "sum(A * A, 0)",
-                                "softmax(tril(A, fill=-inf), -1)", "cumsum(A, 1)", "A - A[0]", "sum(A)", "sum(tril(A))",
-                                "sum(A, 0)", "cumsum(A, 0)"}) {
+    for (const char* program :
+         {"tril(A)", "A.mT * 2", "sum(tril(A), -1)", "sum(A * A, 0)", "softmax(tril(A, fill=-inf), -1)", "cumsum(A, 1)",
+          "A - A[0]", "sum(A)", "sum(tril(A))", "sum(A, 0)", "cumsum(A, 0)"}) {
       INFO(std::string(program));
       CHECK(kernels_for_200_shapes(program, 1, avx2_target()) <= 8);
       CHECK(kernels_for_200_shapes(program, 1, compiler::cuda_target(90)) <= 8);
