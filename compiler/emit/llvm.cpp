@@ -242,8 +242,12 @@ class Translator {
   static void translate(const loop::PipelineStatement&) { bug("a CPU has no pipelines of threads"); }
 
   Place place_of(const loop::Access& access) const {
-    return {buffers_[access.buffer], values_[access.offset],
-            access.mask == loop::no_value ? std::nullopt : std::optional(values_[access.mask]), access.alignment};
+    Operand offset = values_[access.offset];
+    if (access.mask == loop::no_value) return {buffers_[access.buffer], offset, std::nullopt, access.alignment};
+    // A vector with no lane on takes hundreds of cycles if it lies in a page that is not mapped.
+    const Operand& mask = values_[access.mask];
+    if (mask.type.lanes > 1 && offset.type.lanes == 1) offset = select(any(mask), offset, offset.like(0));
+    return {buffers_[access.buffer], offset, mask, access.alignment};
   }
 
   Operand evaluate(const loop::Value& value) {
