@@ -38,7 +38,9 @@ double count_points(const Zone& zone, const std::vector<int>& axes, Shape& chose
 }
 
 /// Whether the zone limits `a - b` from above more than the two axes' ranges do.
-bool is_tied(const Zone& zone, int a, int b) { return zone.difference(a, b).hi < zone.range(a).hi - zone.range(b).lo; }
+bool is_tied(const Zone& zone, int a, int b) {
+  return !surely(zone.difference(a, b).hi >= zone.range(a).hi - zone.range(b).lo);
+}
 
 /// Whether one limit is to replace another. Where the two may be equal, either will do, and so needs no guard.
 bool is_tighter(const Size& limit, const Size& other) {
@@ -85,9 +87,15 @@ void Zone::tighten(int a, int b, const Size& bound) {
   for (int from = 0; from <= rank(); ++from) {
     for (int to = 0; to <= rank(); ++to) {
       Size path = limit(from, a) + bound + limit(b, to);
-      if (is_tighter(path, limit(from, to))) limit(from, to) = std::move(path);
+      // Where it depends on symbolic sizes which is tighter, the old limit stays, and the zone is a little less closed.
+      if (surely(path <= limit(from, to)) || (from == a && to == b)) limit(from, to) = std::move(path);
     }
   }
+}
+
+void Zone::tighten_if_sure(int a, int b, const Size& bound) {
+  if (!empty_ && surely(bound <= limit(a, b)) && (surely(bound >= -limit(b, a)) || surely(bound < -limit(b, a))))
+    tighten(a, b, bound);
 }
 
 void Zone::restrict(int axis, const Interval& range) {
@@ -97,8 +105,8 @@ void Zone::restrict(int axis, const Interval& range) {
 
 bool Zone::constrain(const Index& index) {
   if (empty_) return true;
-  if (bounds(index).hi < 0) empty_ = true;
-  if (empty_ || bounds(index).lo >= 0) return true;
+  if (surely(bounds(index).hi < 0)) empty_ = true;
+  if (empty_ || surely(bounds(index).lo >= 0)) return true;
 
   if (const std::optional<Index> implied = between_dividends(index)) constrain(*implied);
 
@@ -117,17 +125,17 @@ bool Zone::constrain(const Index& index) {
     }
     if (atom.kind != Kind::variable || atom.id >= rank()) continue;
     if (term.coefficient < 0) {
-      tighten(atom.id + 1, 0, slack);
+      tighten_if_sure(atom.id + 1, 0, slack);
       continue;
     }
-    tighten(0, atom.id + 1, slack);
+    tighten_if_sure(0, atom.id + 1, slack);
     for (const Index::Term& other : rest.terms()) {
       if (empty_ || other.atom->kind != Kind::variable || other.atom->id >= rank()) continue;
       if (other.coefficient != -scale) continue;
-      tighten(other.atom->id + 1, atom.id + 1, floor_div(bounds(rest - Index(other)).hi, scale));
+      tighten_if_sure(other.atom->id + 1, atom.id + 1, floor_div(bounds(rest - Index(other)).hi, scale));
     }
   }
-  return exact || empty_ || bounds(index).lo >= 0;
+  return exact || empty_ || surely(bounds(index).lo >= 0);
 }
 
 Interval Zone::bounds(const Index& index) const {
@@ -169,7 +177,8 @@ Interval Zone::bounds(const Index& index) const {
 
 bool Zone::contains(const Zone& other) const {
   if (other.empty_ || empty_) return other.empty_;
-  return std::ranges::equal(limits_, other.limits_, std::greater_equal<>());
+  return std::ranges::equal(limits_, other.limits_,
+                            [](const Size& own, const Size& others) { return surely(own >= others); });
 }
 
 Zone intersect(const Zone& a, const Zone& b) {
@@ -194,11 +203,13 @@ Zone Zone::image(std::span<const Index> subscripts, const Sizes& extents) const 
   if (empty_) return nothing(extents);
   Zone reached(extents);
   for (int a = 0; a < reached.rank(); ++a) {
-    reached.restrict(a, bounds(subscripts[a]));
+    const Interval range = bounds(subscripts[a]);
+    reached.tighten_if_sure(a + 1, 0, range.hi);
+    reached.tighten_if_sure(0, a + 1, -range.lo);
     for (int b = 0; b < a; ++b) {
       const Interval gap = bounds(subscripts[a] - subscripts[b]);
-      reached.tighten(a + 1, b + 1, gap.hi);
-      reached.tighten(b + 1, a + 1, -gap.lo);
+      reached.tighten_if_sure(a + 1, b + 1, gap.hi);
+      reached.tighten_if_sure(b + 1, a + 1, -gap.lo);
     }
   }
   return reached;
@@ -209,8 +220,8 @@ std::vector<Index> Zone::constraints() const {
   const std::vector<Index> axes = axes_of(extents_);
   std::vector<Index> found;
   for (int a = 0; a < rank(); ++a) {
-    if (range(a).lo > 0) found.push_back(axes[a] - range(a).lo);
-    if (range(a).hi < extents_[a] - 1) found.push_back(range(a).hi - axes[a]);
+    if (!surely(range(a).lo <= 0)) found.push_back(axes[a] - range(a).lo);
+    if (!surely(range(a).hi >= extents_[a] - 1)) found.push_back(range(a).hi - axes[a]);
   }
   for (int a = 0; a < rank(); ++a) {
     for (int b = 0; b < rank(); ++b) {

@@ -21,7 +21,9 @@ class Zone {
   const Sizes& extents() const { return extents_; }
   bool empty() const { return empty_; }
   bool is_whole() const;
-  bool is_symbolic() const { return std::ranges::any_of(limits_, &Size::is_symbolic); }
+  bool is_symbolic() const {
+    return std::ranges::any_of(limits_, &Size::is_symbolic) || std::ranges::any_of(extents_, &Size::is_symbolic);
+  }
 
   /// Keeps the points where `index >= 0`. Returns whether that was exact; if not, some other points stay too.
   bool constrain(const Index& index);
@@ -32,6 +34,7 @@ class Zone {
   Interval range(int axis) const { return {-limit(0, axis + 1), limit(axis + 1, 0)}; }
   Interval difference(int a, int b) const { return {-limit(b + 1, a + 1), limit(a + 1, b + 1)}; }
 
+  /// False may also mean that it depends on symbolic sizes.
   bool contains(const Zone& other) const;
   friend Zone intersect(const Zone& a, const Zone& b);
   /// The least zone that holds both.
@@ -52,6 +55,8 @@ class Zone {
   const Size& limit(int a, int b) const { return limits_[a * (extents_.size() + 1) + b]; }
   Size& limit(int a, int b) { return limits_[a * (extents_.size() + 1) + b]; }
   void tighten(int a, int b, const Size& bound);
+  /// The same, unless that would need a guard.
+  void tighten_if_sure(int a, int b, const Size& bound);
 
   Sizes extents_;
   Sizes limits_;  ///< Always closed: no limit is weaker than a path of others.

@@ -20,7 +20,11 @@ Run run_of(const Slice& slice, Size extent) {
   const Size lowest = forward ? 0 : -1;
   const Size highest = forward ? extent : extent - 1;
   const auto position = [&](std::optional<Size> given, Size otherwise) {
-    return given ? std::clamp(*given < 0 ? *given + extent : *given, lowest, highest) : otherwise;
+    if (!given) return otherwise;
+    // No extent comes near this, so the meaning stays.
+    constexpr std::int64_t far = std::int64_t{1} << 62;
+    const Size near = given->is_symbolic() ? *given : clamp_to(*given, -far, far);
+    return Size(std::clamp(near < 0 ? near + extent : near, lowest, highest));
   };
   const Size start = position(slice.start, forward ? lowest : highest);
   const Size stop = position(slice.stop, forward ? highest : lowest);

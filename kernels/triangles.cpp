@@ -17,7 +17,7 @@ Expr triangle(bool lower, const Expr& a, Size k, const Expr& fill, std::pair<int
   const std::string_view op = lower ? "tril" : "triu";
   axes = axis_pair_of(op, a, axes.first, axes.second);
   require_scalar(op, "fill", fill);
-  k = clamp_to(k, -a.extents()[axes.first], a.extents()[axes.second]);
+  if (!k.is_symbolic()) k = clamp_to(k, -upper_bound(a.extents()[axes.first]), upper_bound(a.extents()[axes.second]));
   const DType dtype = filled_type(a, fill);
   return define(op, a.extents(), [&](const Indices& i) {
     const ir::Index offset = i[axes.second] - i[axes.first];

@@ -57,7 +57,7 @@ Scalar conjoin(const Scalar& a, const Scalar& b) {
 
 Scalar disjoin(const Scalar& a, const Scalar& b) {
   if (is_false(a) || is_true(b) || a == b) return b;
-  if (a.op() == Op::inequality && b.op() == Op::inequality && (a.index() + b.index()).bounds().lo >= -1)
+  if (a.op() == Op::inequality && b.op() == Op::inequality && surely((a.index() + b.index()).bounds().lo >= -1))
     return truth(true);
   return is_false(b) || is_true(a) ? a : ir::binary(Op::bit_or, a, b);
 }
@@ -99,7 +99,8 @@ Scalar all_hold(std::span<const Index> constraints) {
   Scalar condition = truth(true);
   for (const Index& constraint : constraints) {
     const ir::Interval bounds = constraint.bounds();
-    if (bounds.lo < 0) condition = conjoin(condition, bounds.hi < 0 ? truth(false) : ir::inequality(constraint));
+    if (!surely(bounds.lo >= 0))
+      condition = conjoin(condition, surely(bounds.hi < 0) ? truth(false) : ir::inequality(constraint));
   }
   return condition;
 }

@@ -368,9 +368,9 @@ std::optional<Slope> find_slope(const Contraction& sum, Size shortest) {
   for (int i = 0; i < sum.rank && !zone.empty(); ++i) {
     for (int j = sum.rank; j < zone.rank(); ++j) {
       const ir::Interval gap = zone.difference(j, i);
-      const bool is_lower = gap.hi < zone.range(j).hi - zone.range(i).lo;
-      const bool is_upper = gap.lo > zone.range(j).lo - zone.range(i).hi;
-      if (is_lower != is_upper && std::min(sum.extents[i], sum.extents[j]) >= shortest)
+      const bool is_lower = !surely(gap.hi >= zone.range(j).hi - zone.range(i).lo);
+      const bool is_upper = !surely(gap.lo <= zone.range(j).lo - zone.range(i).hi);
+      if (is_lower != is_upper && std::min(typical(sum.extents[i]), typical(sum.extents[j])) >= typical(shortest))
         return Slope{i, j, is_lower ? 1 : -1, is_lower ? gap.hi : gap.lo};
     }
   }

@@ -35,13 +35,13 @@ Scalar implied_beyond_zone(VariableSet variables, std::span<const Scalar> condit
   for (const Scalar& condition : conditions) {
     const VariableSet foreign = condition.variables() & ~variables;
     if (foreign == 0 || condition.op() != ir::Op::inequality || zone.empty()) continue;
-    if (zone.bounds(condition.index()).lo >= 0) continue;
+    if (surely(zone.bounds(condition.index()).lo >= 0)) continue;
     std::vector<Index> inequalities{condition.index()};
     for (const int variable : members_of(foreign)) {
       for (const Index& index : std::exchange(inequalities, {}))
         eliminate(index, variable, variables, zone, inequalities);
     }
-    std::erase_if(inequalities, [&](const Index& index) { return zone.bounds(index).lo >= 0; });
+    std::erase_if(inequalities, [&](const Index& index) { return surely(zone.bounds(index).lo >= 0); });
     implied = conjoin(implied, all_hold(inequalities));
   }
   return implied;

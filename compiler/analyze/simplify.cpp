@@ -347,7 +347,7 @@ Definition simplify(const Definition& definition) {
     const std::optional<Definition> found = without_search(simple);
     return found ? *found : without_fixed_variables(simple);
   }
-  if (simple.shape()[simple.scan_axis()] > 1) return simple;
+  if (upper_bound(simple.shape()[simple.scan_axis()]) > 1) return simple;
   return Definition::map(simple.name(), simple.shape(), of_one_term(simple, simple.body()));
 }
 

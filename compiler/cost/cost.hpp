@@ -12,10 +12,14 @@
 namespace tensorc::compiler {
 
 struct GemmSize {
-  Size m;
-  Size n;
-  Size k;
-  double count = 1;
+  /// Symbolic extents count as their typical values.
+  GemmSize(const Size& rows, const Size& columns, const Size& terms, double products = 1)
+      : m(typical(rows)), n(typical(columns)), k(typical(terms)), count(products) {}
+
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+  double count;
 };
 
 class CostModel {

@@ -17,7 +17,7 @@ using ir::Definition;
 
 /// The variable of a reduction that its rows would run along: the last of the longest.
 int swept_variable(const Definition& reduction) {
-  const Sizes domain = reduction.domain();
+  const Shape domain = typical(reduction.domain());
   const auto last = static_cast<int>(domain.size()) - 1;
   const auto longest = std::max_element(domain.rbegin(), domain.rend() - reduction.rank());
   return domain.back() >= fewest_swept && !is_sum_of_products(reduction)
@@ -79,7 +79,7 @@ bool may_gain(const Definition& reduction) {
       reduction.domain().size() > max_rank)
     return false;
   const double points = points_in(reduction.domain());
-  const Size length = reduction.domain()[swept_variable(reduction)];
+  const std::int64_t length = typical(reduction.domain()[swept_variable(reduction)]);
   if (points == 0 || length < fewest_swept) return false;
   const double rows = points / estimate(length);
   const double least = is_sum_of_products(reduction) ? std::min(points / 2, least_growth * rows) : points / 2;

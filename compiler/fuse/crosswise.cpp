@@ -113,9 +113,9 @@ std::optional<Crosswise> join_crosswise(const tile::Kernel& host, tile::Kernel g
 
   const Footprint held(host);
   const auto terms = static_cast<double>(held.factors + held.sums + Footprint(guest).sums);
-  const Size row_tiles = ir::ceil_div(extents.rows, tiling->rows());
+  const std::int64_t row_tiles = ir::ceil_div(typical(extents.rows), tiling->rows());
   std::optional<Crosswise> joined;
-  for (std::int64_t parts = 1; parts <= min_of(most_row_parts, row_tiles); ++parts) {
+  for (std::int64_t parts = 1; parts <= std::min(most_row_parts, row_tiles); ++parts) {
     // A part clears its sums and has them merged, which takes about as long as a tile of rows.
     const double tiles = points_in({ir::ceil_div(extents.batch * parts, target.processors), target.processors,
                                     ir::ceil_div(row_tiles, parts)}) +

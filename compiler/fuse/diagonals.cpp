@@ -27,7 +27,7 @@ struct Diagonal {
 };
 
 std::optional<Diagonal> diagonal_of(const Definition& sum) {
-  if (!can_sum_items(sum) || sum.reduced().size() != 1 || sum.reduced()[0] < fewest_strips * strip_width ||
+  if (!can_sum_items(sum) || sum.reduced().size() != 1 || likely(sum.reduced()[0] < fewest_strips * strip_width) ||
       sum.rank() + 2 > max_rank)
     return std::nullopt;
   const int summed = sum.rank();

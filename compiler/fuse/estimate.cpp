@@ -118,7 +118,7 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
     kernel.parts = parts;
     const double waiting = cost_.target().rates.tiles.unhidden_reading * reading;
     double seconds = std::max(seconds_for(kernel, tiling, points, cost_) + waiting, cost_.launch() + reading);
-    if (carries && parts > 1) {
+    if (carries && upper_bound(parts) > 1) {
       const double stored = points_in({parts, kernel.extents.batch / kernel.summed_items, kernel.extents.rows,
                                        kernel.sweeps_items() ? kernel.extents.columns : Size(held.sums + 1)});
       seconds += cost_.kernel(0, 2 * stored * size_of(held.computed), held.computed);
@@ -161,10 +161,10 @@ const RegionCosts::Route& RegionCosts::route_of(const Definition& tensor) {
 }
 
 double RegionCosts::as_bare_product(const Product& product) const {
-  const tile::Extents extents{product.extent(product.batch), product.extent(product.rows),
-                              product.extent(product.columns)};
+  const auto extent = [&](const std::vector<int>& variables) { return typical(product.extent(variables)); };
+  const tile::Extents extents{extent(product.batch), extent(product.rows), extent(product.columns)};
   const DType dtype = product.definition.dtype();
-  const ir::Index inner = ir::Index::axis(tile::inner, product.extent(product.inner));
+  const ir::Index inner = ir::Index::axis(tile::inner, extent(product.inner));
   const auto matrix = [&](int position, const ir::Index& line, const ir::Index& along) {
     const Sizes shape{extents.batch, line.bounds().size(), along.bounds().size()};
     return ir::load(Definition::input("matrix", position, dtype, shape), {extents.item(), line, along});

@@ -174,8 +174,9 @@ Scalar Expander::visit_load(const Scalar& load) {
     value = visit(ir::substitute(tensor.body(), load.subscripts()));
     --nested_;
   }
-  if (tensor.kind() == Definition::Kind::reduce) {
-    const Size terms = ir::element_count(tensor.reduced());
+  // A tile kernel is made for the very length of the sums inside it.
+  if (tensor.kind() == Definition::Kind::reduce && !ir::element_count(tensor.reduced()).is_symbolic()) {
+    const std::int64_t terms = ir::element_count(tensor.reduced());
     if (terms > longest_plain_product) value = as_dot(load);
     if (!value && terms > 0 && terms <= longest_unrolled) value = unrolled(load);
   }
@@ -195,7 +196,7 @@ std::optional<Scalar> Expander::as_dot(const Scalar& load) {
                                    ? working_zone(sum).range(sum.rank())
                                    : ir::Interval{0, ir::element_count(sum.reduced()) - 1};
   const Size width = counted.size();
-  if (width < 2 || width > limits_.widest) return std::nullopt;
+  if (width.is_symbolic() || width < 2 || width > limits_.widest) return std::nullopt;
   const Index term = Index::axis(tile::inner, width) + counted.lo;
   const Guarded guarded = split_term(sum);
   Scalar condition = term_at(load, guarded.condition, term);
@@ -246,7 +247,7 @@ Scalar Expander::unrolled(const Scalar& load) {
 bool Expander::may_be_folded(const Definition& tensor) {
   if (tensor.kind() != Definition::Kind::map) return tensor.reduced() == Sizes{extents_.columns};
   if (const auto known = folded_.find(tensor); known != folded_.end()) return known->second;
-  const bool is_row_sized = ir::element_count(tensor.shape()) <= extents_.batch * extents_.rows;
+  const bool is_row_sized = likely(ir::element_count(tensor.shape()) <= extents_.batch * extents_.rows);
   return folded_[tensor] = is_row_sized && std::ranges::any_of(ir::operands_of(tensor),
                                                                std::bind_front(&Expander::may_be_folded, this));
 }

@@ -81,7 +81,7 @@ std::optional<std::vector<Index>> point_of_element(const ir::Scalar& read, const
   Sizes domain = extents.domain(ir::tile::width_of(read));
   if (!read.uses(ir::tile::column)) domain[ir::tile::column] = 1;
   const Sizes& shape = read.tensor().shape();
-  if (points_in(domain) != points_in(shape)) return std::nullopt;
+  if (ir::element_count(domain) != ir::element_count(shape)) return std::nullopt;
   const std::optional<PartialPoint> partial = match(read.subscripts(), ir::axes_of(shape), domain.size());
   if (!partial) return std::nullopt;
   std::vector<Index> point = with_zeros(*partial);

@@ -85,9 +85,10 @@ std::vector<Definition> residuals_in(const ReaderGraph& graph) {
       origin.is_narrow = origin.is_narrow || (earlier.is_narrow && tensor.kind() == Definition::Kind::map);
     }
     if (const std::optional<Product> product = as_product(tensor)) {
-      const Size shorter = std::min(product->extent(product->rows), product->extent(product->columns));
+      const std::int64_t shorter =
+          std::min(typical(product->extent(product->rows)), typical(product->extent(product->columns)));
       origin.is_product = shorter > 1;
-      origin.is_narrow = origin.is_product && product->extent(product->inner) >= shorter;
+      origin.is_narrow = origin.is_product && likely(product->extent(product->inner) >= shorter);
     }
     origins.emplace(tensor, origin);
   }
@@ -103,7 +104,8 @@ std::vector<Definition> residuals_in(const ReaderGraph& graph) {
 }
 
 bool can_be_swept(const Definition& tensor) {
-  if (tensor.reduced().size() != 1 || tensor.reduced()[0] < fewest_swept || ir::element_count(tensor.shape()) < 2)
+  if (tensor.reduced().size() != 1 || likely(tensor.reduced()[0] < fewest_swept) ||
+      upper_bound(ir::element_count(tensor.shape())) < 2)
     return false;
   if (tensor.carries_tuple()) return tile_fold_of(tensor.tuple_combiner()).has_value();
   return !ir::is_complex(tensor.dtype()) && tensor.combiner() != Op::mul;
@@ -111,8 +113,8 @@ bool can_be_swept(const Definition& tensor) {
 
 bool can_sum_items(const Definition& tensor) {
   return tensor.kind() == Definition::Kind::reduce && tensor.combiner() == Op::add && ir::is_float(tensor.dtype()) &&
-         ir::element_count(tensor.reduced()) > 1 && ir::element_count(tensor.shape()) >= 2 * fewest_swept &&
-         tensor.domain().size() <= max_rank;
+         upper_bound(ir::element_count(tensor.reduced())) > 1 &&
+         likely(ir::element_count(tensor.shape()) >= 2 * fewest_swept) && tensor.domain().size() <= max_rank;
 }
 
 std::optional<Candidate> candidate_at(const Scalar& read, Expander& expander) {

@@ -39,7 +39,8 @@ using AxisDigits = std::vector<AxisDigit>;
 AxisDigit whole_axis(const Definition& tensor, int axis) { return {axis, 1, tensor.shape()[axis]}; }
 
 AxisDigit longest_of(const AxisDigits& digits) {
-  return *std::ranges::max_element(std::views::reverse(digits), {}, &AxisDigit::extent);
+  return *std::ranges::max_element(std::views::reverse(digits), {},
+                                   [](const AxisDigit& digit) { return typical(digit.extent); });
 }
 
 /// Spreads a variable over some digits of the subscripts, and returns its extent.
@@ -60,7 +61,7 @@ Placement placed_as(const Definition& tensor, const AxisDigits& rows, const Axis
   for (int axis = 0; axis < tensor.rank(); ++axis) batch.push_back(whole_axis(tensor, axis));
   for (const AxisDigits* taken : {&rows, &across}) {
     for (const auto& [axis, unit, extent] : *taken)
-      batch[axis] = {axis, unit == 1 ? extent : 1, batch[axis].extent / extent};
+      batch[axis] = {axis, unit == 1 ? extent : Size(1), batch[axis].extent / extent};
   }
   std::vector<Index> subscripts(tensor.rank());
   ir::tile::Extents extents{spread(ir::tile::batch, batch, subscripts), spread(ir::tile::row, rows, subscripts),
@@ -127,7 +128,7 @@ class ProductSearch {
     for (int axis = 0; axis < root_.rank(); ++axis) {
       const std::optional<AxisDigit> digit =
           any_uses(factors, axis) ? unused_part(factors, axis) : whole_axis(root_, axis);
-      if (digit && digit->extent > 1) digits.push_back(*digit);
+      if (digit && upper_bound(digit->extent) > 1) digits.push_back(*digit);
     }
     return digits;
   }
@@ -137,8 +138,8 @@ class ProductSearch {
 
   std::optional<AxisDigit> unused_part(const Factors& factors, int axis) const {
     const Size length = domain_[axis];
-    const auto divides = [&](const Scalar& factor) { return is_divided(factor, axis); };
-    if (length > longest_cut_axis || std::ranges::none_of(factors, divides)) return std::nullopt;
+    const auto cuts = [&](const Scalar& factor) { return is_divided(factor, axis); };
+    if (constant_divisor(length) > longest_cut_axis || std::ranges::none_of(factors, cuts)) return std::nullopt;
     const int tried = summed() + 1;
     std::vector<Index> point = ir::axes_of(domain_);
     point.push_back(Index::axis(summed(), 2));
@@ -147,8 +148,9 @@ class ProductSearch {
       return std::ranges::none_of(factors,
                                   [&](const Scalar& factor) { return ir::substitute(factor, point).uses(tried); });
     };
-    for (std::int64_t extent = length / 2; extent > 1; --extent) {
-      if (length % extent != 0) continue;
+    const Sizes extents = divisors_of(length, longest_cut_axis);
+    for (const Size& extent : std::views::reverse(extents)) {
+      if (extent == length || surely(extent == 1)) continue;
       const Size others = length / extent;
       if (is_unused(Index::axis(axis, others) * extent + Index::axis(tried, extent))) return AxisDigit{axis, 1, extent};
       if (is_unused(Index::axis(tried, extent) * others + Index::axis(axis, others)))
@@ -167,7 +169,7 @@ Alternatives with_rows_among(const Definition& tensor, const AxisDigits& rows, c
   if (rows.empty()) return {};
   const AxisDigit longest = longest_of(rows);
   Alternatives alternatives{placed_as(tensor, {longest}, across, variable)};
-  if (rows.size() > 1 && longest.extent % tallest_tile != 0)
+  if (rows.size() > 1 && !divides(tallest_tile, longest.extent))
     alternatives.push_back(placed_as(tensor, rows, across, variable));
   return alternatives;
 }
@@ -198,7 +200,8 @@ std::vector<Alternatives> with_inner(const Definition& reduction, std::optional<
   // Items that have the same weights need only one sweep.
   AxisDigits wider;
   for (int axis = 0; inner && axis < reduction.rank(); ++axis) {
-    if (reduction.shape()[axis] > 1 && !any_uses(others, axis)) wider.push_back(whole_axis(reduction, axis));
+    if (upper_bound(reduction.shape()[axis]) > 1 && !any_uses(others, axis))
+      wider.push_back(whole_axis(reduction, axis));
   }
   if (!rows.empty() && wider.size() > 1 && wider.back().axis == inner) {
     std::erase_if(rows, [&](const AxisDigit& digit) { return !any_uses(others, digit.axis); });
@@ -206,8 +209,8 @@ std::vector<Alternatives> with_inner(const Definition& reduction, std::optional<
   }
   // A product that is read from memory leaves the rows free.
   for (int axis = reduction.rank(); axis-- > 0;) {
-    const bool has_components = inner && reduction.shape()[*inner] <= most_components && any_uses(others, axis) &&
-                                is_of_vectors(own_rights, axis, column);
+    const bool has_components = inner && likely(reduction.shape()[*inner] <= most_components) &&
+                                any_uses(others, axis) && is_of_vectors(own_rights, axis, column);
     if (axis == inner || reduction.shape()[axis] == 1 || (any_uses(own_rights, axis) && !has_components)) continue;
     Placement placement = placed_as(reduction, {whole_axis(reduction, axis)}, across, ir::tile::inner);
     if (found.empty() || found.front().front().read != placement.read) found.push_back({std::move(placement)});
@@ -248,12 +251,14 @@ std::vector<Alternatives> placements_of_reduction(const Definition& reduction, c
   std::vector<Alternatives> found;
   const bool is_sum = reduction.combiner() == ir::Op::add;
   for (int axis = reduction.rank(); is_sum && axis-- > 0;) {
-    if (reduction.shape()[axis] > 1) std::ranges::move(with_inner(reduction, axis, search), std::back_inserter(found));
+    if (upper_bound(reduction.shape()[axis]) > 1)
+      std::ranges::move(with_inner(reduction, axis, search), std::back_inserter(found));
   }
   // Without an inner variable, a product would compute its left factor anew for each of its columns.
   constexpr std::int64_t most_repeated = 8;
   const std::optional<Product> product = as_product(reduction);
-  if (!product || std::min(product->extent(product->rows), product->extent(product->columns)) <= most_repeated)
+  if (!product ||
+      std::min(typical(product->extent(product->rows)), typical(product->extent(product->columns))) <= most_repeated)
     std::ranges::move(with_inner(reduction, std::nullopt, search), std::back_inserter(found));
   std::ranges::stable_sort(found, std::greater(), [](const Alternatives& alternatives) {
     const auto rows_of = [](const Placement& placement) { return placement.extents.rows; };

@@ -190,7 +190,9 @@ class RegionPlanner {
     double best_gain = 0;
     for (const Placement& placement : alternatives) {
       std::optional<Draft> draft =
-          placement.extents.columns >= fewest_swept ? make_draft(placement, rules) : std::nullopt;
+          likely(placement.extents.columns >= fewest_swept) && !ir::tile::width_of(placement.read).is_symbolic()
+              ? make_draft(placement, rules)
+              : std::nullopt;
       const double allowed = draft ? time_allowed(*draft) : 0;
       if (!draft || allowed <= 0) continue;
       draft->time = time_of(*draft);
@@ -342,7 +344,8 @@ class RegionPlanner {
       tile::Kernel kernel = whole;
       kernel.parts = parts;
       MergedValues merged;
-      if (parts > 1 && carries_values(kernel)) merged = store_parts(kernel, draft.sweep.merge_rules(), next_position);
+      if (upper_bound(parts) > 1 && carries_values(kernel))
+        merged = store_parts(kernel, draft.sweep.merge_rules(), next_position);
       kernel = fitted_to(std::move(kernel), *tiling, layouts_);
       if (std::ssize(operands_of(kernel)) + std::ssize(tile::results_of(kernel)) > most ||
           std::ranges::any_of(merged, [&](const auto& entry) { return std::ssize(tensors_in(entry.second)) >= most; }))

@@ -419,13 +419,13 @@ Scalar SweepBuilder::with_finals(const Scalar& value) const {
 }
 
 tile::Kernel SweepBuilder::finish(std::span<const Scalar> stored) const {
-  Size longest = longest_plain_sum;
+  std::int64_t longest = longest_plain_sum;
   for (const tile::Statement& statement : on_exit_) {
     const auto* dot = std::get_if<tile::Dot>(&statement);
     if (dot != nullptr && ir::is_half(dot->factors)) return assembled(stored);
     if (dot != nullptr) longest = longest_plain_sum_beside_product;
   }
-  if (extents_.columns <= longest) return assembled(stored);
+  if (upper_bound(extents_.columns) <= longest) return assembled(stored);
   SweepBuilder compensated = *this;
   compensated.compensate_totals();
   return compensated.assembled(stored);

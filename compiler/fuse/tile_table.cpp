@@ -103,8 +103,8 @@ class TableBuilder {
     };
 
     const Index column = Index::axis(2, tiles_[tile::column]);
-    const std::array box{Span{items.item, 1}, Span{axes[1] * sides_[0], sides_[0]},
-                         Span{column * sides_[1], sides_[1]}};
+    const std::array box{Stretch{items.item, 1}, Stretch{axes[1] * sides_[0], sides_[0]},
+                         Stretch{column * sides_[1], sides_[1]}};
     Scalar is_visited =
         ir::binary(Op::less, ir::substitute(table, std::array{items.item, axes[1], column}), as_number(column * 2 + 2));
     for (const Index& bound : tiles.bounds)
@@ -160,7 +160,7 @@ class TableBuilder {
     const Sizes shape{items.count, has_rows ? tiles_[tile::row] : Size(1),
                       has_columns ? tiles_[tile::column] : Size(1)};
     const std::vector<Index> axes = ir::axes_of(shape);
-    const std::array box{Span{0, 1}, Span{axes[1] * sides[0], sides[0]}, Span{axes[2] * sides[1], sides[1]}};
+    const std::array box{Stretch{0, 1}, Stretch{axes[1] * sides[0], sides[0]}, Stretch{axes[2] * sides[1], sides[1]}};
     // As one axis, a tile's points are enough for a whole team of threads.
     const std::vector<Index> point = ir::unflatten(Index::axis(3, sides[0] * sides[1]), sides);
     const Index row = box[tile::row].first + point[0];

@@ -11,9 +11,9 @@
 
 namespace tensorc::compiler {
 
-struct Grid {
+struct LaunchGrid {
   int threads;
-  std::int64_t blocks;
+  Size blocks;
 };
 
 /// Lowers the dots of one kernel. A step of the sweep calls `multiply`, `look_ahead`, `accumulate` and `end_step`.
@@ -22,7 +22,7 @@ class Dots {
   virtual ~Dots() = default;
 
   /// Writes the whole kernel, in which `visit` is the work of one of the blocks of `whole`. Returns the grid to launch.
-  virtual Grid run(const Grid& whole, const std::function<void()>& visit) {
+  virtual LaunchGrid run(const LaunchGrid& whole, const std::function<void()>& visit) {
     visit();
     return whole;
   }

@@ -39,7 +39,7 @@ class TileBlock {
   const Target& target() const { return target_; }
   const ir::Index& item() const { return item_; }
   const ir::Index& row_tile() const { return row_tile_; }
-  Span rows() const { return {row_tile_ * tiling().rows(), tiling().rows()}; }
+  Stretch rows() const { return {row_tile_ * tiling().rows(), tiling().rows()}; }
   const ir::Index& part() const { return part_; }
   /// Where the one tile of columns starts that a sweep of items has.
   const ir::Index& own_column() const { return own_column_; }

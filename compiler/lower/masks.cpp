@@ -21,7 +21,7 @@ MaskedOperand::MaskedOperand(const ir::Scalar& factor) : value(unwidened(factor)
   }
 }
 
-ir::Index extreme_over(const ir::Index& bound, std::span<const Span> box, bool greatest) {
+ir::Index extreme_over(const ir::Index& bound, std::span<const Stretch> box, bool greatest) {
   std::vector<ir::Index> corner;
   for (const auto& [first, count] : box)
     corner.push_back(first + ((bound.coefficient(static_cast<int>(corner.size())) > 0) == greatest ? count - 1 : 0));
@@ -29,7 +29,7 @@ ir::Index extreme_over(const ir::Index& bound, std::span<const Span> box, bool g
 }
 
 void TileRange::narrow(Indexer& indexer, std::int64_t slope, const ir::Index& reach, std::int64_t side,
-                       std::int64_t count) {
+                       const Size& count) {
   using ir::loop::Opcode;
   const auto clamped = [&](const ir::Index& tile) {
     const Ref value = indexer.evaluate(tile);

@@ -23,13 +23,13 @@ struct MaskedOperand {
 };
 
 /// Some values of one of the tile IR's variables.
-struct Span {
+struct Stretch {
   ir::Index first;
   std::int64_t count;
 };
 
 /// The least or the greatest value that a bound takes over a box, which has a span for each variable.
-ir::Index extreme_over(const ir::Index& bound, std::span<const Span> box, bool greatest);
+ir::Index extreme_over(const ir::Index& bound, std::span<const Stretch> box, bool greatest);
 
 /// Tiles along a variable, from `begin` up to `end`.
 struct TileRange {
@@ -37,7 +37,7 @@ struct TileRange {
   Ref end;
 
   /// Leaves those in which `reach + slope * variable >= 0` holds somewhere. There are `count` in all, of `side` values.
-  void narrow(Indexer& indexer, std::int64_t slope, const ir::Index& reach, std::int64_t side, std::int64_t count);
+  void narrow(Indexer& indexer, std::int64_t slope, const ir::Index& reach, std::int64_t side, const Size& count);
 };
 
 }  // namespace tensorc::compiler

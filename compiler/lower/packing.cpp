@@ -22,9 +22,9 @@ DistinctItems distinct_items(const Scalar& value, const ir::tile::Extents& exten
   const auto is_same_for = [&](const Index& item) {
     return !ir::substitute(value, std::array{item, extents.row(), extents.column(), inner}).uses(other);
   };
-  for (std::int64_t count = 1; count < min_of(extents.batch, most_tried); ++count) {
-    if (extents.batch % count != 0) continue;
-    const std::int64_t copies = extents.batch / count;
+  for (const Size& count : divisors_of(extents.batch, most_tried - 1)) {
+    if (count == extents.batch) continue;
+    const Size copies = extents.batch / count;
     const Index own = Index::axis(0, count);
     const Index copy = Index::axis(other, copies);
     if (is_same_for(own * copies + copy)) return {count, floor_div(extents.item(), copies), own * copies};
@@ -48,7 +48,7 @@ Scalar packed_along(const Scalar& value, int variable, int grain, const ir::tile
   const int other = variable == ir::tile::row ? ir::tile::column : ir::tile::row;
   const DistinctItems items = distinct_items(value, extents);
   const Sizes domain = extents.domain(1);
-  const Sizes shape{items.count, value.uses(other) ? domain[other] : 1, ir::round_up(domain[variable], grain)};
+  const Sizes shape{items.count, value.uses(other) ? domain[other] : Size(1), ir::round_up(domain[variable], grain)};
   std::vector<Index> point = ir::axes_of(shape);
   const Scalar exists = ir::at_most(point[2], domain[variable] - 1);
   point[0] = items.item;
@@ -71,9 +71,9 @@ std::optional<Scalar> packed_across_rows(const Scalar& load, const ir::tile::Ext
 
 bool is_worth_a_copy(const Scalar& value, const Tiling& tiling, const ir::tile::Extents& extents) {
   constexpr std::int64_t fewest_sharers = 16;
-  if (!value.uses(ir::tile::row)) return extents.rows > tiling.rows();
-  if (!value.uses(ir::tile::column)) return extents.columns > tiling.columns;
-  return extents.batch >= fewest_sharers && distinct_items(value, extents).count * fewest_sharers <= extents.batch;
+  if (!value.uses(ir::tile::row)) return likely(extents.rows > tiling.rows());
+  if (!value.uses(ir::tile::column)) return likely(extents.columns > tiling.columns);
+  return likely(distinct_items(value, extents).count * fewest_sharers <= extents.batch);
 }
 
 Scalar unwidened(const Scalar& factor) {

@@ -10,7 +10,7 @@ namespace tensorc::compiler {
 
 /// The items of a batch that differ in some value, as axis 0 of a new tensor.
 struct DistinctItems {
-  std::int64_t count;
+  Size count;
   ir::Index subscript;  ///< Of an item.
   ir::Index item;       ///< One that has that subscript.
 };

@@ -75,10 +75,10 @@ class TileLowering {
 
   LoweredNest run() && {
     const Tiling& tiling = block_.tiling();
-    const double blocks = blocks_in_part(kernel_, tiling) * estimate(kernel_.parts);
+    const Size blocks = blocks_in_part(kernel_, tiling) * kernel_.parts;
     if (blocks > std::numeric_limits<std::int32_t>::max())
       fail("the program is too large: one of its products would need more than 2^31 - 1 blocks");
-    const Grid grid = dots_->run({tiling.layout.threads(), static_cast<std::int64_t>(blocks)}, [&] {
+    const LaunchGrid grid = dots_->run({tiling.layout.threads(), blocks}, [&] {
       dots_->take(TileWalk(block_), std::bind_front(&TileLowering::lower_block, this));
     });
     return {std::move(builder_).finish(grid.threads), grid.blocks};

@@ -90,10 +90,10 @@ Size steps_of(const ir::tile::Kernel& kernel, const Tiling& tiling) {
   return kernel.sweeps_items() ? kernel.summed_items : ir::ceil_div(kernel.extents.columns, tiling.columns);
 }
 
-double blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling) {
+Size blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling) {
   const ir::tile::Extents& extents = kernel.extents;
-  return points_in({extents.batch / kernel.summed_items, ir::ceil_div(extents.rows, tiling.rows()),
-                    kernel.sweeps_items() ? ir::ceil_div(extents.columns, tiling.columns) : Size(1)});
+  return extents.batch / kernel.summed_items * ir::ceil_div(extents.rows, tiling.rows()) *
+         (kernel.sweeps_items() ? ir::ceil_div(extents.columns, tiling.columns) : Size(1));
 }
 
 Size parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target) {
@@ -107,7 +107,7 @@ Size parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Ta
   constexpr double least_gain_with_merge = 1.2;
   constexpr double most_waves = 8;
   const double places = places_for(tiling, target);
-  const double blocks = blocks_in_part(kernel, tiling);
+  const double blocks = estimate(blocks_in_part(kernel, tiling));
   const auto duration = [&](std::int64_t parts) {
     return std::ceil(blocks * static_cast<double>(parts) / places) *
            (static_cast<double>(ir::ceil_div(steps, parts)) + overhead_steps);
@@ -129,7 +129,7 @@ double seconds_for(const ir::tile::Kernel& kernel, const Tiling& tiling, double 
   const auto [terms, others] = work_per_point(kernel, operations_of);
   const double term = backend_for(tiling).seconds_per_term(kernel, tiling, cost);
   const double padding = estimate(ir::round_up(kernel.extents.rows, tiling.rows())) / estimate(kernel.extents.rows);
-  const double blocks = blocks_in_part(kernel, tiling) * estimate(kernel.parts);
+  const double blocks = estimate(blocks_in_part(kernel, tiling) * kernel.parts);
   const double idling = std::max(1.0, places_for(tiling, cost.target()) / blocks);
   const double for_each_point = terms * term + 0.5 * cost.computing(others, Footprint(kernel).computed);
   return cost.launch() + idling * std::max(points * padding * for_each_point, cost.moving(least_bytes_of(kernel)));

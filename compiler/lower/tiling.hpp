@@ -76,7 +76,7 @@ std::optional<Tiling> choose_tiling(const ir::tile::Kernel& kernel, const Target
 
 /// The steps of a whole sweep, and the blocks that have the same part of one.
 Size steps_of(const ir::tile::Kernel& kernel, const Tiling& tiling);
-double blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling);
+Size blocks_in_part(const ir::tile::Kernel& kernel, const Tiling& tiling);
 
 /// The `Kernel::parts` with which the kernel ends soonest.
 Size parts_wanted(const ir::tile::Kernel& kernel, const Tiling& tiling, const Target& target);

@@ -12,6 +12,19 @@
 namespace tensorc::compiler {
 namespace {
 
+/// Whether `index >= 0`. Where that depends on symbolic sizes, it becomes a guard.
+bool holds(const ir::Index& index, const ir::Facts& facts) {
+  return facts.proves(index) || facts.zone().bounds(index).lo >= 0;
+}
+
+bool is_below(const ir::Scalar& subscript, const Size& extent, const ir::Facts& facts) {
+  const auto is_limit = [&](const ir::Scalar& operand) {
+    return operand.op() == ir::Op::index && facts.proves(extent - 1 - operand.index());
+  };
+  return (subscript.op() == ir::Op::minimum && std::ranges::any_of(subscript.operands(), is_limit)) ||
+         ir::saturate(range_of(subscript, facts).hi) < extent;
+}
+
 bool is_within(kernels::WideRange range, const Size& extent) {
   return range.lo >= 0 && ir::saturate(range.hi) < extent;
 }
@@ -80,14 +93,8 @@ std::vector<ir::Facts> IndexScope::cases_from(std::size_t first_guard) const {
 
 bool IndexScope::is_inside(const Scalar& subscript, Size extent, std::size_t first_guard) const {
   return std::ranges::all_of(cases_from(first_guard), [&](const ir::Facts& facts) {
-    const auto is_index_inside = [&](const Scalar& value) {
-      return value.op() == Op::index && facts.proves(value.index()) && facts.proves(extent - 1 - value.index());
-    };
-    if (subscript.op() == Op::index) return is_index_inside(subscript);
-    // A range is made of numbers, and so cannot show that a clamp by a symbolic extent keeps inside it.
-    const bool is_clamped = subscript.op() == Op::minimum && is_index_inside(subscript.operand(1)) &&
-                            range_of(subscript.operand(0), facts).lo >= 0;
-    return is_clamped || is_within(range_of(subscript, facts), extent);
+    if (subscript.op() != Op::index) return range_of(subscript, facts).lo >= 0 && is_below(subscript, extent, facts);
+    return holds(subscript.index(), facts) && holds(extent - 1 - subscript.index(), facts);
   });
 }
 

@@ -36,9 +36,10 @@ std::optional<int> item_rank_of_seed(const Definition& tensor) {
   if (!product || (product->rows.empty() && product->columns.empty())) return std::nullopt;
   const std::span sides = std::span(tensor.shape()).last(2);
   if (!product->rows.empty() && !product->columns.empty())
-    return std::ranges::min(sides) <= longest_short_side ? std::optional(2) : std::nullopt;
+    return std::min(typical(sides[0]), typical(sides[1])) <= longest_short_side ? std::optional(2) : std::nullopt;
   // A longer product with a vector fills the lanes of a kernel of its own.
-  if (product->batch.empty() || product->extent(product->rows) * product->extent(product->columns) > longest_vector)
+  if (product->batch.empty() ||
+      likely(product->extent(product->rows) * product->extent(product->columns) > longest_vector))
     return std::nullopt;
   return sides.back() == 1 || (sides.front() == 1 && tensor.rank() > 2) ? 2 : 1;
 }
@@ -53,6 +54,8 @@ bool can_be_member(const Definition& tensor, const Sizes& batch, const Target& t
       std::ranges::count(domain, 0) > 0)
     return false;
   if (tensor.is_solver()) return tensor.rank() == rank + 2 && is_small(tensor, target);
+  // The kernel is made for the very extents of an item.
+  if (std::any_of(domain.begin() + rank, domain.end(), std::mem_fn(&Size::is_symbolic))) return false;
   const auto gathers = [](const Scalar& node) { return node.op() == Op::gather; };
   const bool is_reduction = tensor.kind() == Definition::Kind::reduce;
   if (is_reduction && (tensor.reduced().empty() || std::ranges::any_of(ir::nodes_of(tensor.body()), gathers)))

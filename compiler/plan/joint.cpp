@@ -14,6 +14,7 @@
 #include "compiler/plan/by_products.hpp"
 #include "compiler/plan/nesting.hpp"
 #include "compiler/plan/shared_sweeps.hpp"
+#include "compiler/schedule/indexer.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -40,7 +41,7 @@ std::optional<std::vector<Index>> merged_axes(const Sizes& fine, const Sizes& co
   for (const Size& extent : coarse) {
     Index subscript;
     Size covered = 1;
-    for (; covered < extent && axis < std::ssize(fine); ++axis) {
+    for (; covered != extent && likely(covered < extent) && axis < std::ssize(fine); ++axis) {
       subscript = subscript * fine[axis] + Index::axis(axis, fine[axis]);
       covered *= fine[axis];
     }
@@ -81,7 +82,8 @@ int fastest_variable(const Index& offset) {
   int fastest = -1;
   for (const Index::Term& term : offset.terms()) {
     if (term.atom->kind != Index::Atom::Kind::variable) return -1;
-    if (fastest < 0 || magnitude(term.coefficient) < magnitude(offset.coefficient(fastest))) fastest = term.atom->id;
+    if (fastest < 0 || std::abs(typical(term.coefficient)) < std::abs(typical(offset.coefficient(fastest))))
+      fastest = term.atom->id;
   }
   return fastest;
 }
@@ -249,7 +251,7 @@ bool JointKernel::take_at_terms(const JointKernel& guest) {
           !has_enough_rows(domain, first_variables(shape_.size()), cost_->target()))
         continue;
       for (int axis = reduction.rank(); axis < std::ssize(domain); ++axis) {
-        if (domain[axis] > 1) row_axes_.push_back(axis);
+        if (upper_bound(domain[axis]) > 1) row_axes_.push_back(axis);
       }
       shape_ = domain;
       for (Member& member : members_) member.role = Role::at_rows;
@@ -343,7 +345,7 @@ std::optional<Scalar> JointKernel::from_memory(const Member& member) {
 
 bool JointKernel::is_short(const Definition& reduction) const {
   const auto is_short_or_stored = [&](const Definition& read) { return reads_.contains(read) || is_short(read); };
-  return ir::element_count(reduction.reduced()) <= longest_unrolled && !is_of_matrices(reduction) &&
+  return Indexer::usual(ir::element_count(reduction.reduced())) <= longest_unrolled && !is_of_matrices(reduction) &&
          std::ranges::all_of(ir::operands_of(reduction), is_short_or_stored);
 }
 

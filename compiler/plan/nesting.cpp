@@ -4,6 +4,7 @@
 
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/parts.hpp"
+#include "compiler/schedule/indexer.hpp"
 #include "ir/layout.hpp"
 
 namespace tensorc::compiler {
@@ -35,7 +36,7 @@ bool is_in_loop(const Use& use, VariableSet row_identity) {
 
 bool has_enough_rows(const Sizes& shape, VariableSet row_identity, const Target& target) {
   const VariableSet along = axes_of(shape) & ~row_identity;
-  if (along == 0 || ir::element_count(shape) <= largest_serial) return true;
+  if (along == 0 || likely(ir::element_count(shape) <= largest_serial)) return true;
   // One team is through such a row before a second kernel would have started.
   if (target.is_gpu() && along > row_identity && points_in(shape, along) * 2 <= largest_serial) return true;
   return points_in(shape, row_identity) >= static_cast<double>(rows_wanted(along > row_identity, target));
@@ -44,7 +45,7 @@ bool has_enough_rows(const Sizes& shape, VariableSet row_identity, const Target&
 std::vector<int> Host::row_axes() const {
   std::vector<int> axes;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (row_identity && shape[axis] > 1 && (*row_identity >> axis & 1U) == 0) axes.push_back(axis);
+    if (row_identity && upper_bound(shape[axis]) > 1 && (*row_identity >> axis & 1U) == 0) axes.push_back(axis);
   }
   return axes;
 }
@@ -75,7 +76,7 @@ bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Us
   for (const Use& use : uses) {
     if (use.extents.size() + reduction.reduced().size() > ir::max_variables) return false;
     const bool in_loop = is_in_loop(use, row_identity);
-    if (in_loop && ir::element_count(reduction.reduced()) > longest_unrolled) return false;
+    if (in_loop && Indexer::usual(ir::element_count(reduction.reduced())) > longest_unrolled) return false;
     ir::Hasher place;
     for (const ir::Index& subscript : use.subscripts) place << subscript.digest();
     if (!places.insert(place.digest()).second && !in_loop) continue;

@@ -26,7 +26,7 @@ using ir::Zone;
 
 /// Whether computing half of a symmetric map saves more than storing the other half transposed costs.
 bool gains_from_mirror(const Definition& map) {
-  if (map.rank() < 2 || map.shape().back() < 64) return false;
+  if (map.rank() < 2 || likely(map.shape().back() < 64)) return false;
   const double bytes = estimate(ir::element_count(map.shape())) * size_of(map.dtype());
   return bytes_read(map.body(), map.shape()) >= bytes || operations_of(map.body()) >= 32;
 }

@@ -104,7 +104,7 @@ class Chunker {
         chunks_(ir::ceil_div(whole_.extents[slope.result], length)),
         lead_(slope.sign > 0 ? max_of(ir::ceil_div(shift_, length), 0) : 0),
         states_(slope.sign > 0 ? lead_ + chunks_
-                               : std::max(chunks_, ir::ceil_div(whole_.extents[slope.term] - shift_, length))) {}
+                               : max_of(chunks_, ir::ceil_div(whole_.extents[slope.term] - shift_, length))) {}
 
   Definition run(const Contraction& result_side, const Contraction& term_side, std::span<const Scalar> scales,
                  DType dtype) {
@@ -453,7 +453,7 @@ std::optional<Definition> sum_by_chunks(const Definition& sum, const IsFree& is_
   std::optional<Definition> best;
   double least = std::numeric_limits<double>::infinity();
   for (const std::int64_t length : chunk_lengths) {
-    if (2 * length > std::min(whole.extents[slope->result], whole.extents[slope->term])) break;
+    if (2 * length > std::min(typical(whole.extents[slope->result]), typical(whole.extents[slope->term]))) break;
     Chunker chunker(*decayed, *slope, length, cost);
     const Definition proposal = chunker.run(result_side, term_side, scale.factors, sum.dtype());
     if (chunker.seconds() >= least) continue;

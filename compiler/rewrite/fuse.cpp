@@ -111,7 +111,8 @@ ir::NodeMap<Definition, Reads> count_reads(const ir::Program& program, const Cos
       if (node.op() != Op::load) continue;
       Reads& of_tensor = reads[node.tensor()];
       const double size = std::max(estimate(ir::element_count(node.tensor().shape())), 1.0);
-      const bool is_hoisted = !domain.empty() && domain.back() > 1 && !node.uses(static_cast<int>(domain.size()) - 1);
+      const bool is_hoisted =
+          !domain.empty() && upper_bound(domain.back()) > 1 && !node.uses(static_cast<int>(domain.size()) - 1);
       of_tensor.evaluations += is_library ? size : is_hoisted ? points / estimate(domain.back()) : points;
       of_tensor.passes += std::min(points / size, 1.0);
       of_tensor.by_library = of_tensor.by_library || is_library;

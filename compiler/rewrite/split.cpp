@@ -182,11 +182,14 @@ class Splitter {
       const bool takes_rows =
           likely(row >= long_extent) && (by_rows || (parts > 1 && likely(results * domain[variable] <= fewest_terms)));
       const bool takes_each = takes_rows || likely(domain[variable] < parts);
-      Size length = takes_each ? Size(1) : domain[variable] / parts + 1;
-      if (likely(length >= long_extent))
-        length = ir::round_up(length, likely(length >= part_alignment) ? part_alignment : 32);
-      lengths.push_back(parts == 1 && !takes_rows ? domain[variable] : length);
-      counts.push_back(takes_each ? domain[variable] : Size(parts));
+      std::int64_t length = takes_each ? 1 : typical(domain[variable]) / parts + 1;
+      if (length >= long_extent) length = ir::round_up(length, length >= part_alignment ? part_alignment : 32);
+      const bool stays_whole = parts == 1 && !takes_rows;
+      lengths.push_back(stays_whole ? domain[variable] : Size(length));
+      // A symbolic extent has parts of one length, and as many as it needs.
+      const Size count =
+          domain[variable].is_symbolic() && !stays_whole ? ir::ceil_div(domain[variable], length) : Size(parts);
+      counts.push_back(takes_each ? domain[variable] : count);
       results *= counts.back();
       const std::int64_t rest =
           takes_each && likely(parts > 2 * domain[variable]) ? parts / typical(domain[variable]) : 1;

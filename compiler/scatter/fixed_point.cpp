@@ -119,8 +119,8 @@ int fixed_point_words(DType dtype, std::int64_t count, bool tries_common_unit) {
 
 Scalar sum_in_fixed_point(const Entries& entries, bool tries_common_unit) {
   const DType dtype = entries.term.dtype();
-  const int count = fixed_point_words(dtype, entries.count(), tries_common_unit);
-  const int bits = word_bits(entries.count());
+  const int count = fixed_point_words(dtype, upper_bound(entries.count()), tries_common_unit);
+  const int bits = word_bits(upper_bound(entries.count()));
   const int range = std::min(count * bits - significant_bits(dtype) - 1, most_common_range);
   const Scalar common = tries_common_unit ? common_peak(entries, range) : ir::zero(dtype);
   const Scalar has_own = with_number(Op::equal, common, 0.0);

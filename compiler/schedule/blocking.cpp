@@ -49,7 +49,8 @@ std::optional<StagedFactor> staged_factor(const ir::Scalar& value, const Nest& n
         heaviest = &touch;
     }
   }
-  return heaviest != nullptr ? std::optional(StagedFactor{value, *heaviest}) : std::nullopt;
+  if (heaviest == nullptr) return std::nullopt;
+  return StagedFactor{value, *heaviest};
 }
 
 /// The one thing that a nest reads and does not find in memory, if that is a plain load.
@@ -253,8 +254,9 @@ std::optional<Blocking> product_in(const Nest& nest, const Survey& survey) {
     return std::nullopt;
   const std::optional<ir::Scalar> load = sole_computed_load(nest);
   const std::optional<Product> product = load ? as_product(load->tensor()) : std::nullopt;
-  if (!load || !product || !product->zone.is_whole() || !ir::is_float(load->dtype()) || product->inner.empty() ||
-      product->extent(product->inner) > longest_staged_sum || ir::element_count(load->tensor().reduced()) == 0)
+  if (!load || !product || !product->zone.is_whole() || product->zone.is_symbolic() || !ir::is_float(load->dtype()) ||
+      product->inner.empty() || product->extent(product->inner) > longest_staged_sum ||
+      ir::element_count(load->tensor().reduced()) == 0)
     return std::nullopt;
 
   std::vector<ir::Index> point(load->subscripts().begin(), load->subscripts().end());
@@ -282,7 +284,7 @@ std::optional<Blocking> product_in(const Nest& nest, const Survey& survey) {
 
 std::optional<Blocking> stageable_product(const Nest& nest, const Survey& survey, const Target& target) {
   if (!target.is_gpu() || nest.values() != nest.value ||
-      ir::element_count(nest.shape) < fewest_staged_results * target.processors)
+      likely(ir::element_count(nest.shape) < fewest_staged_results * target.processors))
     return std::nullopt;
   std::optional<Blocking> blocking = product_in(nest, survey);
   return blocking && blocking->is_thin && !blocking->is_permuted ? std::nullopt : blocking;

@@ -210,8 +210,8 @@ std::vector<Evaluator::Reached> Evaluator::reached_by(const Scalar& read, const 
   std::int64_t grain = 0;
   for (const auto& [axis, term] : computed) grain = std::gcd(grain, constant_divisor(view.strides[axis]));
   grain = std::max<std::int64_t>(grain, 1);
-  const std::int64_t farthest =
-      memory_.reach_of(view.argument).size() + std::max(known.bounds().hi, -known.bounds().lo) + grain;
+  const std::int64_t farthest = upper_bound(memory_.reach_of(view.argument).size()) +
+                                std::max(upper_bound(known.bounds().hi), upper_bound(-known.bounds().lo)) + grain;
   const DType type = farthest < (1 << 29) ? DType::i32 : DType::i64;
   const auto number = [&](const ir::Index& index) { return cast(indexer_.evaluate(index), type); };
 

@@ -145,9 +145,10 @@ Ref Indexer::occurrence(const Size& value, DType type, const ir::Digest& place) 
 Ref Indexer::divide_by_symbolic(Ref dividend, const Size& divisor) {
   const DType type = dividend.element();
   const DType bits = unsigned_type(type);
-  const std::int64_t most = type == DType::i32 ? most_i32 : std::numeric_limits<std::int64_t>::max();
+  const int spare_bits = type == DType::i32 ? 1 : 2;
+  const std::int64_t most = (std::int64_t{1} << (8 * size_of(type) - spare_bits)) - 1;
   const Ref multiplier = cast(occurrence(ir::floor_div(most, divisor), type, {}), bits);
-  const Ref guess = cast(apply(Opcode::mul_high, cast(dividend, bits) + cast(dividend, bits), multiplier), type);
+  const Ref guess = cast(apply(Opcode::mul_high, cast(dividend, bits) * (1 << spare_bits), multiplier), type);
   const Ref step = occurrence(divisor, type, {});
   return select(dividend - guess * step < step, guess, guess + 1);
 }

@@ -21,8 +21,11 @@ constexpr int lane = Indexer::lane;
 /// Up to this many elements apart, a CPU picks lanes out of whole vectors sooner than it gathers them.
 constexpr int widest_knit = 4;
 
-/// How far apart the lanes are, or 0 if they are not evenly spaced.
-std::int64_t lane_stride(const Index& offset) { return offset.is_linear_in(lane) ? offset.coefficient(lane) : 0; }
+/// How far apart the lanes are, or 0 if that is no constant.
+std::int64_t lane_stride(const Index& offset) {
+  const Size stride = offset.coefficient(lane);
+  return offset.is_linear_in(lane) && !stride.is_symbolic() ? stride.example() : 0;
+}
 bool is_run(const Index& offset) { return std::abs(lane_stride(offset)) == 1; }
 
 /// How far each lane is from the first `wanted` one, if that is always the same and they all lie within a few vectors.
@@ -109,8 +112,8 @@ int Memory::alignment_of(int argument, std::int64_t grain, int lanes) const {
 // inside it if any lane is. Reading the other lanes too costs nothing: they share a memory sector.
 bool Memory::may_read_whole(int argument, const Index& first, int lanes) const {
   const ir::Interval reach = arguments_[argument].reach;
-  return first.common_factor() % lanes == 0 && !indexer_.has_quotient_variable(first) && reach.lo % lanes == 0 &&
-         (reach.hi + 1) % lanes == 0;
+  return first.common_factor() % lanes == 0 && !indexer_.has_quotient_variable(first) && divides(lanes, reach.lo) &&
+         divides(lanes, reach.hi + 1);
 }
 
 Element Memory::load_run(int argument, const Index& first, int lanes, Ref mask, std::int64_t grain) {
@@ -238,10 +241,10 @@ std::vector<Memory::Run> Memory::runs_of(int argument, std::span<const Place> pl
   std::vector<std::map<std::pair<std::int64_t, int>, std::vector<int>>> rows;
   for (int n = 0; n < std::ssize(places); ++n) {
     const Index& offset = places[n].offset;
-    const ir::Digest row =
-        (ir::Hasher() << (offset - offset.constant()).digest() << (stands_alone(places[n]) ? n : -1)).digest();
+    const std::int64_t along = constant_term(offset.constant());
+    const ir::Digest row = (ir::Hasher() << (offset - along).digest() << (stands_alone(places[n]) ? n : -1)).digest();
     if (row_numbers.try_emplace(row, rows.size()).second) rows.emplace_back();
-    rows[row_numbers[row]][{offset.constant(), places[n].mask.id}].push_back(n);
+    rows[row_numbers[row]][{along, places[n].mask.id}].push_back(n);
   }
 
   std::vector<Run> runs;

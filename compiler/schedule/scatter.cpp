@@ -168,7 +168,7 @@ class ScatterLowering {
   };
 
   /// Whether it is from 0 to `extent - 1`.
-  Ref is_below(Ref subscript, std::int64_t extent) {
+  Ref is_below(Ref subscript, const Size& extent) {
     const Ref limit = cast(indexer_.evaluate(extent), DType::i64);
     if (target_.types.has(DType::u64)) return cast(subscript, DType::u64) < cast(limit, DType::u64);
     return (subscript.like(false) <= subscript) & (subscript < limit);

@@ -202,9 +202,9 @@ Sweep Scheduler::row_sweep(const std::vector<int>& variables, const Survey& swep
   int team = schedule_.team;
   for (auto dimension = dimensions.rbegin(); dimension != dimensions.rend(); ++dimension) {
     // A dimension that has others around it leaves them the threads that it could hardly keep busy.
-    const int most = scans                                          ? team
-                     : dimension->steps() <= most_steps_of_subgroup ? ir::loop::subgroup_size
-                                                                    : most_threads_along;
+    const int most = scans                                                ? team
+                     : dimension->usual_steps() <= most_steps_of_subgroup ? ir::loop::subgroup_size
+                                                                          : most_threads_along;
     const int useful = threads_along(*dimension, dimension->is_fixed() ? team : std::min(most, team));
     dimension->threads = dimension + 1 == dimensions.rend() ? team : useful;
     team /= dimension->threads;

@@ -28,7 +28,8 @@ Index limited_coordinate(Indexer& indexer, Point& point, const Dimension& dimens
   // A step of several points keeps its limit even where they divide the extent, so that the kernel is the same.
   if (dimension.is_fixed()) {
     point.limits.push_back(dimension.extent - 1 - coordinate);
-  } else if (dimension.span() > 1 || position.step.terms().size() > 1 || coordinate.bounds().hi >= dimension.extent) {
+  } else if (dimension.span() > 1 || position.step.terms().size() > 1 ||
+             upper_bound(coordinate.bounds().hi) >= upper_bound(dimension.extent)) {
     point.limits.push_back(indexer.extent_variable(dimension.extent, dimension.lanes, dimension.variables.back()) - 1 -
                            coordinate);
   }

@@ -1,5 +1,6 @@
 #include "ir/size/size.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "ir/fail.hpp"
@@ -66,7 +67,7 @@ bool Comparison::guarded() const {
   const bool holds = holds_for(difference_.example());
   if (relation_ == Relation::at_least) {
     symbols.guard(holds ? polynomial : -polynomial - 1);
-  } else if (!symbols.is_tracing() && !is_edge_) {
+  } else if (!symbols.is_tracing() && !is_with_zero_) {
     return is_always_zero(symbols, polynomial) == (relation_ == Relation::equal);
   } else if (difference_.example() == 0) {
     symbols.guard(polynomial);
@@ -119,6 +120,10 @@ std::int64_t constant_divisor(const Size& size) {
   return std::gcd(size.form()->polynomial.content(), size.form()->polynomial.constant());
 }
 
+std::int64_t constant_term(const Size& size) {
+  return size.is_symbolic() ? size.form()->polynomial.constant() : size.example();
+}
+
 Size common_divisor(const Size& a, const Size& b) {
   const std::int64_t constant = std::gcd(constant_divisor(a), constant_divisor(b));
   for (const auto& [some, other] : {std::tie(a, b), std::tie(b, a)}) {
@@ -129,6 +134,25 @@ Size common_divisor(const Size& a, const Size& b) {
     if (surely(part < 0)) return -part * constant;
   }
   return constant;
+}
+
+Sizes divisors_of(const Size& size, std::int64_t most) {
+  const std::int64_t constant = constant_divisor(size);
+  Sizes factors{size / constant};
+  if (size.is_symbolic() && size.form()->polynomial.constant() == 0 && size.form()->polynomial.terms().size() == 1) {
+    factors.clear();
+    for (const int number : size.form()->polynomial.terms().front().factors)
+      factors.push_back(symbols_of(size).size_of(Polynomial::unknown(number)));
+  }
+  Sizes found;
+  for (std::int64_t divisor = 1; divisor <= std::min(constant, most); ++divisor) {
+    if (constant % divisor == 0) found.emplace_back(divisor);
+  }
+  for (const Size& factor : size.is_symbolic() ? factors : Sizes()) {
+    for (const Size& earlier : Sizes(found)) found.push_back(earlier * factor);
+  }
+  std::ranges::stable_sort(found, {}, [](const Size& each) { return typical(each); });
+  return found;
 }
 
 std::string to_string(const Size& size) {

@@ -66,6 +66,12 @@ Size common_divisor(const Size& a, const Size& b);
 /// The greatest constant that surely divides it.
 std::int64_t constant_divisor(const Size& size);
 
+/// The term that has no symbol.
+std::int64_t constant_term(const Size& size);
+
+/// Sizes that surely divide a positive one, from the least typical value up. The constant factors stop at `most`.
+Sizes divisors_of(const Size& size, std::int64_t most);
+
 /// The expression, or the number.
 std::string to_string(const Size& size);
 

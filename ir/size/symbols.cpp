@@ -144,7 +144,9 @@ bool Symbols::proves(const Polynomial& polynomial, int& budget) const {
     if (Wide{scale} * worst + polynomial.constant() >= 0) return true;
   }
   // Then replacing an unknown by its bounds could overflow.
-  if (const Bounds all = bounds(polynomial); std::max(all.most, -all.least) > unbounded >> 16) return false;
+  if (const Bounds all = bounds(polynomial);
+      std::max({all.most, -all.least, std::abs(polynomial.constant())}) > unbounded >> 16)
+    return false;
 
   const int number = polynomial.terms().back().factors.front();
   const Unknown& unknown = unknowns_[number];

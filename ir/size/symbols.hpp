@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -9,7 +10,6 @@
 #include <string>
 #include <tuple>
 #include <vector>
-#include <atomic>
 
 #include "ir/size/polynomial.hpp"
 #include "tensorc/size.hpp"
@@ -54,7 +54,7 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   int count() const { return static_cast<int>(names_.size()); }
   const std::string& name(int symbol) const { return names_[symbol]; }
 
-  /// From here on, sizes that are not provably equal count as different, with no guard, unless one is 0 or 1. A trace
+  /// From here on, sizes that are not provably equal count as different, with no guard, unless one is 0. A trace
   /// may mean anything by a comparison, but passes look for equal sizes only to take shortcuts.
   void end_trace() { is_tracing_ = false; }
   bool is_tracing() const { return is_tracing_; }

@@ -51,7 +51,7 @@ std::string text_of(const TileSet& tiles) {
 }  // namespace
 
 std::string to_string(const Kernel& kernel) {
-  const std::string parts = kernel.parts > 1 ? fmt::format(", parts m < {}", kernel.parts) : "";
+  const std::string parts = upper_bound(kernel.parts) > 1 ? fmt::format(", parts m < {}", kernel.parts) : "";
   const std::string columns = fmt::format("tiles of k < {}{}", kernel.extents.columns, text_of(kernel.tiles));
   const std::string items = fmt::format("i < {}", kernel.extents.batch);
   const bool sweeps_items = kernel.sweeps_items();

@@ -45,7 +45,7 @@ bool is_in_words(const ir::tile::Dot& dot, Word word, const StridesOf& strides_o
   constexpr std::int64_t period = 2048;
   const std::int64_t bytes = size_of(word.element);
   return (dot.width() * bytes >= period && !dot.sums_columns()) ||
-         offset.coefficient(ir::tile::column) * bytes % period != 0;
+         !divides(period, offset.coefficient(ir::tile::column) * bytes);
 }
 
 // Whole vectors and whole register tiles, and no more than stays near.
@@ -88,7 +88,7 @@ Ref load_right(TileBlock& block, const ir::tile::Dot& dot, Word word, std::vecto
   constexpr int two_register_tiles = 512;
   const int ahead = point[ir::tile::column].uses(Indexer::lane)
                         ? two_register_tiles
-                        : prefetch_distance(offset.coefficient(ir::tile::column) * bytes);
+                        : prefetch_distance(typical(offset.coefficient(ir::tile::column)) * bytes);
   const Ref first = block.indexer.evaluate(lanes.substitute(Indexer::lane, 0));
   return convert({block.builder.load({view.argument, first.id, mask.id, bytes, ahead}, lanes_of(lanes))}, word.element)
       .real;

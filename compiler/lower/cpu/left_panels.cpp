@@ -91,11 +91,11 @@ Ref LeftPanels::word_of_rows(const Dot& dot, const Index& first_row, const Index
 std::vector<Ref> LeftPanels::square_of_words(const Dot& dot, const Index& first_row, const Index& first_word) {
   const Word word = word_of(dot, block_.tiling());
   const Index inner = first_word * word.terms + Index::axis(Indexer::lane, std::int64_t{lanes_} * word.terms);
-  const std::int64_t rows = block_.kernel().extents.rows;
+  const Size rows = block_.kernel().extents.rows;
   std::vector<Element> lines;
   for (int n = 0; n < lanes_; ++n) {
     const Index row =
-        rows % block_.tiling().rows() == 0 ? first_row + n : block_.indexer.capped(first_row + n, rows - 1, false);
+        divides(block_.tiling().rows(), rows) ? first_row + n : block_.indexer.capped(first_row + n, rows - 1, false);
     const Ref line = load_factor(block_, dot.left, word, {block_.item(), row, 0, inner}, has_inner(block_, dot, inner));
     lines.push_back({bitcast(line, word.type())});
   }

@@ -29,12 +29,12 @@ class ManyRowDots final : public Dots {
         left_(block),
         row_sums_(block) {}
 
-  Grid run(const Grid& whole, const std::function<void()>& visit) override {
+  LaunchGrid run(const LaunchGrid& whole, const std::function<void()>& visit) override {
     return row_sums_.empty() ? Dots::run(whole, visit) : row_sums_.run(visit);
   }
 
   void start(const SweepStep& /*first*/, Ref /*exists*/) override {
-    const bool is_ragged = block_.kernel().extents.columns % block_.tiling().columns != 0;
+    const bool is_ragged = !divides(block_.tiling().columns, block_.kernel().extents.columns);
     for (const Dot& dot : dots_of(block_.kernel())) {
       if (dot.sums_columns() || is_sliced_) continue;
       if (is_ragged && !has_runs(dot)) clear(dot.tile);  // Nothing else writes the columns that do not exist.
@@ -98,8 +98,8 @@ class ManyRowDots final : public Dots {
     constexpr std::int64_t sharers = 4;
     const ir::tile::Extents& extents = block_.kernel().extents;
     const std::int64_t line_bytes = dot.width() * size_of(unwidened(dot.right).dtype());
-    return extents.rows > many_tiles * block_.tiling().rows() &&
-           extents.columns <= block_.target().cache_bytes / sharers / line_bytes;
+    return typical(extents.rows) > many_tiles * block_.tiling().rows() &&
+           typical(extents.columns) <= block_.target().cache_bytes / sharers / line_bytes;
   }
 
   void clear(const ir::tile::Tile& tile) {
@@ -128,8 +128,8 @@ class ManyRowDots final : public Dots {
     };
     const Index origin = offset_of(0, 0);
     const Index start = block_.indexer.variable_for(block_.indexer.evaluate(origin), origin.bounds());
-    const int ahead =
-        prefetch_distance(view.offset_of(right.subscripts()).coefficient(ir::tile::column) * size_of(word.element));
+    const int ahead = prefetch_distance(typical(view.offset_of(right.subscripts()).coefficient(ir::tile::column)) *
+                                        size_of(word.element));
     return [=, this](const Index& term, const Index& place) {
       // One load of each line prefetches, in each turn of the innermost loop.
       const bool is_first = (dot.sums_columns() ? place.constant() % places_ : term.constant() % unrolled_terms()) == 0;

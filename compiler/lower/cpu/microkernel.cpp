@@ -50,8 +50,8 @@ void count_up(TileBlock& block, Ref begin, Ref end, int step, std::int64_t most,
 }
 
 Ref columns_present(TileBlock& block, const SweepStep& step) {
-  const std::int64_t columns = block.kernel().extents.columns;
-  if (step.is_whole || columns % block.tiling().columns == 0) return {};
+  const Size columns = block.kernel().extents.columns;
+  if (step.is_whole || divides(block.tiling().columns, columns)) return {};
   const Ref remaining =
       block.indexer.evaluate(block.indexer.extent_variable(columns, 1, ir::tile::column) - step.first_column);
   return apply(ir::loop::Opcode::min, remaining, remaining.like(std::int64_t{block.tiling().columns}));

@@ -32,7 +32,7 @@ ir::loop::Access RowSums::access_to(const RowSum& sum, const Index& column, cons
           size_of(sum.place.dtype())};
 }
 
-Grid RowSums::run(const std::function<void()>& visit) {
+LaunchGrid RowSums::run(const std::function<void()>& visit) {
   Indexer& indexer = block_.indexer;
   const ir::tile::Extents& extents = block_.kernel().extents;
   const std::int64_t parts = block_.kernel().row_parts;

@@ -15,7 +15,7 @@ class RowSums {
 
   bool empty() const { return sums_.empty(); }
   /// Clears the sums of a part, and calls `visit` for each of its tiles of rows.
-  Grid run(const std::function<void()>& visit);
+  LaunchGrid run(const std::function<void()>& visit);
   /// Copies the right factors for the rows at hand.
   void start();
   void add(const ir::tile::RowSum& sum, const SweepStep& step);

@@ -185,7 +185,7 @@ std::optional<Tiling> cpu_tiling(const ir::tile::Kernel& kernel, const Target& t
   if (ir::is_complex(held.computed) || !std::ranges::all_of(dots_of(kernel), is_lowered)) return std::nullopt;
 
   const int lanes = target.vector_bytes / held.element_bytes();
-  const std::int64_t rows = kernel.extents.rows;
+  const std::int64_t rows = typical(kernel.extents.rows);
   std::vector<Tiling> candidates;
   // Where vectors are short, two register tiles take turns at the right factor.
   constexpr int enough_rows = 64;

@@ -85,8 +85,8 @@ bool fits_shared_memory(const Kernel& kernel, const Tiling& tiling, const Target
 bool is_too_coarse(const Kernel& kernel, const Tiling& tiling, const Target& target) {
   constexpr std::int64_t columns_for_a_part = 2048;
   const ir::tile::Extents& extents = kernel.extents;
-  const std::int64_t blocks =
-      extents.batch * ir::ceil_div(extents.rows, tiling.rows()) * ir::ceil_div(extents.columns, columns_for_a_part);
+  const std::int64_t blocks = typical(extents.batch * ir::ceil_div(extents.rows, tiling.rows()) *
+                                      ir::ceil_div(extents.columns, columns_for_a_part));
   return blocks * tiling.layout.threads() < target.rates.tiles.threads_to_fill * target.processors;
 }
 
@@ -116,7 +116,7 @@ std::optional<Tiling> whole_width_by_mma(const Kernel& kernel, const Footprint& 
     for (const Tiling::Left left : {Tiling::Left::held, Tiling::Left::shared}) {
       Tiling tiling{Instruction::mma, mma_layout(subgroups, bands, 1), columns, mma_grain(factors), left};
       if (register_share(held, tiling, target) <= 1 && fits_shared_memory(kernel, tiling, target) &&
-          (bands == 1 || (kernel.extents.rows > 16 && !is_too_coarse(kernel, tiling, target))))
+          (bands == 1 || (likely(kernel.extents.rows > 16) && !is_too_coarse(kernel, tiling, target))))
         return tiling;
     }
   }
@@ -168,8 +168,8 @@ void heed_masks(const Kernel& kernel, GemmSize& size, ProductNeeds& needs) {
   const ir::Zone zone = zone_of(counts, domain);
   if (zone.is_whole() || zone.empty()) return;
   // The longest sum of any one row or column.
-  const auto across = [&](int variable) { return zone.difference(ir::tile::inner, variable).size(); };
-  size.k = std::min({zone.range(ir::tile::inner).size(), across(ir::tile::row), across(ir::tile::column)});
+  const auto across = [&](int variable) { return typical(zone.difference(ir::tile::inner, variable).size()); };
+  size.k = std::min({typical(zone.range(ir::tile::inner).size()), across(ir::tile::row), across(ir::tile::column)});
   needs.share = std::min(1.0, zone.volume() / points_in(kernel.extents.domain(size.k)));
 }
 
@@ -236,9 +236,9 @@ bool is_computed(const ir::Scalar& factor, const Tiling& tiling) {
 
 /// Whether several blocks or steps read the same part of a dot's factor.
 bool is_reread(const Dot& dot, int variable, const Tiling& tiling, const ir::tile::Extents& extents) {
-  if (variable == ir::tile::column) return extents.rows > tiling.rows();
+  if (variable == ir::tile::column) return likely(extents.rows > tiling.rows());
   const bool comes_again = tiling.left == Tiling::Left::sliced || tiling.left == Tiling::Left::stepwise;
-  return !dot.sums_columns() && comes_again && extents.columns > tiling.columns;
+  return !dot.sums_columns() && comes_again && likely(extents.columns > tiling.columns);
 }
 
 /// Whether a factor is a window that slides from item to item, so that a copy would hold each element many times.

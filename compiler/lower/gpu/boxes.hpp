@@ -9,7 +9,7 @@
 namespace tensorc::compiler {
 
 /// One of the tile IR's variables, and how much of it a box has.
-struct BoxSide {
+struct CopiedSide {
   int variable;
   int extent;
 };
@@ -25,6 +25,6 @@ struct BoxSource {
 };
 
 /// None unless the target has tensor maps, and the factor is a load that is dense `along` its lines and aligned.
-std::optional<BoxSource> box_source(TileBlock& block, const ir::Scalar& factor, BoxSide along, BoxSide lines);
+std::optional<BoxSource> box_source(TileBlock& block, const ir::Scalar& factor, CopiedSide along, CopiedSide lines);
 
 }  // namespace tensorc::compiler

@@ -10,8 +10,8 @@ namespace tensorc::compiler {
 /// A dot on the terms that are at hand.
 struct StagedDot {
   const ir::tile::Dot& dot;
-  std::optional<StagedFactor> left;  ///< Unless the block holds it as a tile.
-  StagedFactor right;
+  std::optional<SharedFactor> left;  ///< Unless the block holds it as a tile.
+  SharedFactor right;
   int terms;
   bool adds;  ///< To what its tile holds.
   /// Hears what share of the terms is done, so that the next copies can start while the arithmetic is under way.
@@ -33,7 +33,7 @@ void lower_by_mma(TileBlock& block, const StagedDot& staged);
 /// What the two kinds of tensor cores share. This scales the sums of a dot that has a scale.
 void rescale(TileBlock& block, const ir::tile::Dot& dot);
 /// A subgroup's four words of a left factor of f16 or bf16, for two eights of its rows and of the terms.
-Ref left_fragment(TileBlock& block, const StagedFactor& factor, int row, int term);
+Ref left_fragment(TileBlock& block, const SharedFactor& factor, int row, int term);
 /// The word that holds a thread's two elements of the left tile in a slot, rounded to f16 or bf16.
 Ref left_pair(TileBlock& block, const ir::tile::Dot& dot, const TileSlot& slot);
 

@@ -10,7 +10,7 @@ using ir::Index;
 constexpr int side = ir::loop::matrix_side;
 
 /// Each eight threads name the lines of the matrix at their `corner`.
-Ref four_matrices(TileBlock& block, const StagedFactor& factor, MatrixPoint corner, bool runs_along_sum) {
+Ref four_matrices(TileBlock& block, const SharedFactor& factor, MatrixPoint corner, bool runs_along_sum) {
   Index& line = factor.matrix.runs_along_inner() ? corner.position : corner.inner;
   line = line + floor_mod(block.thread(), side);
   return block.builder.load_matrices(factor.matrix.place_of(factor.slot, corner, side), 4, !runs_along_sum);
@@ -105,7 +105,7 @@ void rescale(TileBlock& block, const ir::tile::Dot& dot) {
   });
 }
 
-Ref left_fragment(TileBlock& block, const StagedFactor& factor, int row, int term) {
+Ref left_fragment(TileBlock& block, const SharedFactor& factor, int row, int term) {
   const Index member = floor_mod(block.thread(), ir::loop::subgroup_size);
   const Index matrix = floor_div(member, side);
   const Index first_row = block.tiling().layout.rows.coordinate(floor_mod(matrix, 2) + row, block.thread() - member, 0);

@@ -38,7 +38,7 @@ Pipeline::Pipeline(TileBlock& block)
   for (const Dot& dot : dots_of(block.kernel())) (dot.sums_columns() ? over_columns_ : over_inner_).push_back(dot);
 }
 
-Grid Pipeline::run(const Grid& whole, const std::function<void()>& consume) {
+LaunchGrid Pipeline::run(const LaunchGrid& whole, const std::function<void()>& consume) {
   const Deal deal(block_, whole.blocks);
   // The exchange shows the compiler that a subgroup's threads agree.
   const Ref group = builder_.exchange(builder_.thread() >> std::countr_zero(unsigned{group_size}),

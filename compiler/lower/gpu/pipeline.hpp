@@ -23,7 +23,7 @@ class Pipeline : public Dots {
  public:
   explicit Pipeline(TileBlock& block);
 
-  Grid run(const Grid& whole, const std::function<void()>& consume) final;
+  LaunchGrid run(const LaunchGrid& whole, const std::function<void()>& consume) final;
 
  protected:
   using Variables = std::vector<ir::loop::VariableId>;
@@ -56,7 +56,7 @@ class Pipeline : public Dots {
   /// Has a tile of columns computed by here, where so many batches are pending.
   void pin(const ir::tile::Tile& tile, int pending);
   /// The rows of the consumer at hand.
-  Span own_rows() const { return {block_.rows().first + consumer_ * group_rows, group_rows}; }
+  Stretch own_rows() const { return {block_.rows().first + consumer_ * group_rows, group_rows}; }
 
   TileBlock& block_;
   ir::loop::Builder& builder_;

@@ -147,11 +147,12 @@ std::optional<Tiling> whole_width_pipeline(const ir::tile::Kernel& kernel, const
   if (target.pipeline_bytes == 0 || !std::ranges::all_of(dots, suits)) return std::nullopt;
   // A block has a processor to itself, so there must be enough of them, with a few steps each.
   constexpr std::int64_t side = 128;
-  const ir::tile::Extents& extents = kernel.extents;
-  const std::int64_t parts = ir::ceil_div(extents.columns, 8 * side);
-  if (extents.rows <= side / 2 || 2 * extents.batch * ir::ceil_div(extents.rows, side) * parts < target.processors)
+  const std::int64_t rows = typical(kernel.extents.rows);
+  const std::int64_t parts = ir::ceil_div(typical(kernel.extents.columns), 8 * side);
+  if (rows <= side / 2 || 2 * typical(kernel.extents.batch) * ir::ceil_div(rows, side) * parts < target.processors)
     return std::nullopt;
 
+  const ir::tile::Extents extents{typical(kernel.extents.batch), rows, typical(kernel.extents.columns)};
   const PipelineNeeds needs(kernel);
   // A right factor that is computed gets packed, but the producer has to compute a left one.
   const bool takes_only_boxes = target.has_tensor_maps && std::ranges::all_of(dots, [](const ir::tile::Dot& dot) {

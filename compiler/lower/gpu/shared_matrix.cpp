@@ -241,8 +241,8 @@ void SharedMatrix::fill_for_pipeline(const Index& slot, const MatrixPoint& corne
   };
   if (!masked_.is_bounded()) return masked();
   const auto [positions, width] = runs_along_inner_ ? std::pair(lines_, length_) : std::pair(length_, lines_);
-  const std::array box{Span{block_.item(), 1}, Span{corner.position, positions}, Span{corner.position, positions},
-                       Span{corner.inner, width}};
+  const std::array box{Stretch{block_.item(), 1}, Stretch{corner.position, positions},
+                       Stretch{corner.position, positions}, Stretch{corner.inner, width}};
   Ref is_whole;
   for (const Index& bound : masked_.bounds)
     is_whole = both(is_whole, block_.indexer.test(extreme_over(bound, box, false)));

@@ -114,7 +114,7 @@ class SharedMatrix {
   int variable_;
   bool runs_along_inner_;
   bool is_sliced_;
-  std::int64_t width_;
+  Size width_;
   bool tests_inner_;
   int lines_;
   int length_;  ///< Of a line, in elements, as is that of a panel.
@@ -141,7 +141,7 @@ class SharedFactors {
 };
 
 /// One slot of a shared matrix, as a dot reads it.
-struct StagedFactor {
+struct SharedFactor {
   const SharedMatrix& matrix;
   ir::Index slot{};
 };
@@ -149,14 +149,14 @@ struct StagedFactor {
 /// Gives single elements of a staged factor, and loads each piece of which a thread takes several only once.
 class ElementReader {
  public:
-  ElementReader(ir::loop::Builder& builder, StagedFactor factor) : builder_(builder), factor_(std::move(factor)) {}
+  ElementReader(ir::loop::Builder& builder, SharedFactor factor) : builder_(builder), factor_(std::move(factor)) {}
 
   /// The thread takes `run` neighbouring elements along the matrix's lines, of which this is one.
   Element at(MatrixPoint point, int run);
 
  private:
   ir::loop::Builder& builder_;
-  StagedFactor factor_;
+  SharedFactor factor_;
   std::map<ir::loop::ValueId, Ref> loaded_;
 };
 

@@ -27,8 +27,8 @@ Slices::Slices(TileBlock& block, const ir::tile::Dot& dot, const SweepStep& step
   const std::vector<ir::Index> bounds = bounds_of(dot);
   if (bounds.empty()) return;
   TileRange range{begin, end};
-  const std::array box{Span{block.item(), 1}, block.rows(), Span{step.first_column, block.tiling().columns},
-                       Span{0, 1}};
+  const std::array box{Stretch{block.item(), 1}, block.rows(), Stretch{step.first_column, block.tiling().columns},
+                       Stretch{0, 1}};
   for (const ir::Index& bound : bounds)
     range.narrow(indexer, bound.coefficient(ir::tile::inner), extreme_over(bound, box, true), block.tiling().depth,
                  count);

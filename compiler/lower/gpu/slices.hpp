@@ -12,10 +12,10 @@ struct Slices {
 
   /// Where one of them starts.
   ir::Index first_term(TileBlock& block, Ref slice) const {
-    return block.indexer.variable_for(slice, {0, count - 1}) * block.tiling().depth;
+    return block.indexer.variable_for(slice, {0, upper_bound(count) - 1}) * block.tiling().depth;
   }
 
-  std::int64_t count;
+  Size count;
   Ref begin;  ///< The block has those from here up to `end`, and at least one.
   Ref end;
 };

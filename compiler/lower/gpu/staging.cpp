@@ -154,7 +154,7 @@ class StagedDots final : public Dots {
       std::function<void(double)> progress = [](double) {}) {
     StagedDot staged{dot,  std::nullopt,       {*group.rights.find(dot.right), slot}, static_cast<int>(terms),
                      adds, std::move(progress)};
-    if (const SharedMatrix* left = group.lefts.find(dot.left)) staged.left.emplace(StagedFactor{*left, slot});
+    if (const SharedMatrix* left = group.lefts.find(dot.left)) staged.left.emplace(SharedFactor{*left, slot});
     (tiling_.instruction == Tiling::Instruction::mma ? lower_by_mma : lower_by_fma)(block_, staged);
   }
 

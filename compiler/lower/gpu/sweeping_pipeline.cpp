@@ -102,7 +102,7 @@ void SweepingPipeline::hold_left_factors() {
   ir::NodeSet<ir::Scalar> held;
   for (const Dot& dot : over_inner_) {
     if (!held.insert(dot.left).second) continue;
-    const StagedFactor factor{*lefts_.ring->factors().find(dot.left), lefts_.slot};
+    const SharedFactor factor{*lefts_.ring->factors().find(dot.left), lefts_.slot};
     const Variables& words = words_.at(dot.left);
     for (int n = 0; n < std::ssize(words); n += 4) {
       const Ref four = left_fragment(block_, factor, 0, n / 2);

@@ -30,14 +30,14 @@ class BatchLowering {
         shop_(builder_, indexer_, schedule_, target) {}
 
   LoweredNest run() && {
-    const std::int64_t count = ir::element_count(batch_.shape);
-    const std::int64_t groups = ir::ceil_div(count, schedule_.items);
+    const Size count = ir::element_count(batch_.shape);
+    const Size groups = ir::ceil_div(count, schedule_.items);
     const DType type = indexer_.scalar_type(count + schedule_.items);
     const auto emit_group = [&](Ref group) {
       // The last group moves back over the one before it, and stores the same values again, rather than be masked.
       const Ref last = builder_.size(count - schedule_.items, type);
-      first_item_ =
-          indexer_.variable_for(apply(Opcode::min, group * schedule_.items, last), {0, count - schedule_.items});
+      first_item_ = indexer_.variable_for(apply(Opcode::min, group * schedule_.items, last),
+                                          {0, upper_bound(count) - schedule_.items});
       emit_stages();
       return group + 1;
     };

@@ -169,10 +169,15 @@ std::optional<LocalSchedule> choose_schedule(const Batch& batch, const Target& t
     if (size.second > 1) heaviest = std::max(heaviest, size);
   }
 
-  const std::int64_t count = ir::element_count(batch.shape);
+  // A group is never masked, so it can have no more items than the batch.
+  const auto items_up_to = [count = ir::element_count(batch.shape)](std::int64_t most) {
+    int items = power_at_most(most);
+    while (items > 1 && count < items) items /= 2;
+    return items;
+  };
   if (!target.is_gpu()) {
-    schedule.items = power_at_most(
-        std::min<std::int64_t>({count, target.vector_bytes / std::max(widest, 4), target.local_bytes / bytes}));
+    schedule.items =
+        items_up_to(std::min<std::int64_t>(target.vector_bytes / std::max(widest, 4), target.local_bytes / bytes));
     schedule.rounds = power_at_most(static_cast<std::int64_t>(operations_per_task / schedule.operations));
     return schedule;
   }
@@ -182,8 +187,8 @@ std::optional<LocalSchedule> choose_schedule(const Batch& batch, const Target& t
                                                        std::min(2 * gpu_threads, target.most_threads)));
   // Within a subgroup, threads of one item spread over the banks by the skew, and those of several by the odd sizes.
   if (schedule.team < ir::loop::subgroup_size)
-    schedule.items = power_at_most(std::min<std::int64_t>(
-        {count, std::min(gpu_threads, target.most_threads) / schedule.team, target.local_bytes / bytes}));
+    schedule.items = items_up_to(
+        std::min<std::int64_t>(std::min(gpu_threads, target.most_threads) / schedule.team, target.local_bytes / bytes));
   schedule.team = std::max(schedule.team, std::min(ir::loop::subgroup_size, target.most_threads) / schedule.items);
   return schedule;
 }

@@ -2,7 +2,6 @@
 
 #include <concepts>
 #include <cstdint>
-
 #include <utility>
 #include <vector>
 
@@ -24,7 +23,8 @@ class TENSORC_API Size {
   Size(std::int64_t example, Form form);
   // It counts the owners of its form itself, so that a constant costs next to nothing more than an integer does.
   Size(const Size& other) : example_(other.example_), form_(other.form_) {
-    if (form_) [[unlikely]] retain(form_);
+    if (form_) [[unlikely]]
+      retain(form_);
   }
   Size(Size&& other) noexcept : example_(other.example_), form_(std::exchange(other.form_, nullptr)) {}
   Size& operator=(Size other) noexcept {
@@ -33,7 +33,8 @@ class TENSORC_API Size {
     return *this;
   }
   ~Size() {
-    if (form_) [[unlikely]] release(form_);
+    if (form_) [[unlikely]]
+      release(form_);
   }
 
   // NOLINTBEGIN(*-explicit-*)
@@ -53,24 +54,28 @@ class TENSORC_API Size {
   const Form* form() const { return form_; }
 
   Size operator-() const {
- Size negated = 0;
- negated -= *this;
- return negated; }
+    Size negated = 0;
+    negated -= *this;
+    return negated;
+  }
   Size& operator+=(const Size& b) {
     std::int64_t sum = 0;
-    if (form_ || b.form_ || __builtin_add_overflow(example_, b.example_, &sum)) [[unlikely]] return add(b, 1);
+    if (form_ || b.form_ || __builtin_add_overflow(example_, b.example_, &sum)) [[unlikely]]
+      return add(b, 1);
     example_ = sum;
     return *this;
   }
   Size& operator-=(const Size& b) {
     std::int64_t gap = 0;
-    if (form_ || b.form_ || __builtin_sub_overflow(example_, b.example_, &gap)) [[unlikely]] return add(b, -1);
+    if (form_ || b.form_ || __builtin_sub_overflow(example_, b.example_, &gap)) [[unlikely]]
+      return add(b, -1);
     example_ = gap;
     return *this;
   }
   Size& operator*=(const Size& b) {
     std::int64_t whole = 0;
-    if (form_ || b.form_ || __builtin_mul_overflow(example_, b.example_, &whole)) [[unlikely]] return multiply(b);
+    if (form_ || b.form_ || __builtin_mul_overflow(example_, b.example_, &whole)) [[unlikely]]
+      return multiply(b);
     example_ = whole;
     return *this;
   }
@@ -95,7 +100,7 @@ class TENSORC_API Comparison {
   enum class Relation : std::uint8_t { at_least, equal, unequal };
 
   Comparison(const Size& a, Relation relation, const Size& b)
-      : difference_(a), relation_(relation), is_edge_(is_edge(a) || is_edge(b)) {
+      : difference_(a), relation_(relation), is_with_zero_(is_zero(a) || is_zero(b)) {
     difference_ -= b;
   }
 
@@ -109,12 +114,12 @@ class TENSORC_API Comparison {
   }
 
  private:
-  static bool is_edge(const Size& size) { return !size.is_symbolic() && (size.example() == 0 || size.example() == 1); }
+  static bool is_zero(const Size& size) { return !size.is_symbolic() && size.example() == 0; }
   bool guarded() const;
 
   Size difference_;
   Relation relation_;
-  bool is_edge_;  ///< Whether one side is 0 or 1.
+  bool is_with_zero_;
 };
 
 /// Two sizes, or a size and an integer in either order.
