@@ -50,7 +50,8 @@ bool is_tighter(const Size& limit, const Size& other) {
 /// What `index >= 0` says of x - y, if it compares the blocks x // d and y // d.
 std::optional<Index> between_dividends(const Index& index) {
   if (index.terms().size() != 2) return std::nullopt;
-  const auto [falling, rising] = std::ranges::minmax(index.terms(), {}, &Index::Term::coefficient);
+  const auto [falling, rising] =
+      std::ranges::minmax(index.terms(), {}, [](const Index::Term& term) { return typical(term.coefficient); });
   const Size divisor = rising.atom->divisor;
   if (rising.atom->kind != Kind::quotient || falling.atom->kind != Kind::quotient || falling.atom->divisor != divisor ||
       rising.coefficient != -falling.coefficient)

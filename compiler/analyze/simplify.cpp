@@ -207,6 +207,7 @@ class Context {
   Scalar simplified(const Scalar& node) {
     if (node.op() == Op::inequality) {
       if (const std::optional<bool> settled = facts_.decide(node.index())) return truth(*settled);
+      if (node.index().is_constant()) return truth(node.index().constant() >= 0);
       return ir::inequality(floor_div(node.index(), (node.index() - node.index().constant()).common_factor()));
     }
     if (node.op() == Op::select) {

@@ -42,7 +42,7 @@ double take_scale(Scalar& term) {
 bool hold_in_every_row(const Literals& literals, const tile::Extents& extents) {
   const Size spare = extents.columns - extents.rows;
   std::vector<ir::Index> columns{0, extents.columns - 1};
-  if (spare >= 0) columns.insert(columns.end(), {extents.row(), extents.row() + spare});
+  if (surely(spare >= 0)) columns.insert(columns.end(), {extents.row(), extents.row() + spare});
   const ir::Facts facts((ir::Zone(extents.domain(1))));
   return std::ranges::any_of(columns, [&](const ir::Index& column) {
     return std::ranges::all_of(literals, [&](const tile::Literal& literal) {

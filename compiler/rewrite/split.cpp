@@ -81,7 +81,7 @@ class Splitter {
   Definition flattened(const Definition& reduction) const {
     const Sizes domain = reduction.domain();
     const std::vector<int> order = by_stride(members_of(reduced_set(reduction)), main_offset(reduction));
-    if (order.size() < 2 || reduction.carries_tuple() || domain[order.back()] < 2 ||
+    if (order.size() < 2 || reduction.carries_tuple() || upper_bound(domain[order.back()]) < 2 ||
         domain[order[order.size() - 2]] < 2)
       return reduction;
     const int outer = order[order.size() - 2];

@@ -191,9 +191,15 @@ std::optional<Polynomial> Symbols::solution(int symbol) const {
   const Polynomial unknown = Polynomial::unknown(symbol);
   for (const auto& [key, limit] : limits_) {
     if (limit.least != limit.most) continue;
-    const auto [coefficient, rest] = key.divided_by(unknown);
+    // A factor that is never 0 says nothing about a product that is.
+    Polynomial equation = key - limit.least;
+    for (int other = 0; other < count(); ++other) {
+      const auto [others, left] = equation.divided_by(Polynomial::unknown(other));
+      if (left == 0 && unknowns_[other].bounds.least > 0) equation = others;
+    }
+    const auto [coefficient, rest] = equation.divided_by(unknown);
     const bool has_symbols_alone = key.terms().back().factors.front() < count();
-    if (has_symbols_alone && (coefficient == 1 || coefficient == -1)) return (limit.least - rest) * coefficient;
+    if (has_symbols_alone && (coefficient == 1 || coefficient == -1)) return -rest * coefficient;
   }
   return std::nullopt;
 }
@@ -260,6 +266,8 @@ std::string Symbols::to_string(const Polynomial& polynomial) const {
 std::vector<std::string> Symbols::guards() const {
   std::vector<std::string> texts;
   for (const auto& [key, limit] : limits_) {
+    if (limit.least == 0 && limit.most == unbounded && key.lone_unknown() >= 0 && key.lone_unknown() < count())
+      continue;
     const auto add = [&](std::string_view relation, std::int64_t value) {
       if (std::abs(value) != unbounded) texts.push_back(fmt::format("{} {} {}", to_string(key), relation, value));
     };

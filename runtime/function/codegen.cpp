@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "compiler/compile.hpp"
 #include "compiler/emit/cuda.hpp"
@@ -11,10 +12,12 @@
 #include "compiler/emit/export.hpp"
 #include "compiler/emit/native.hpp"
 #include "compiler/emit/wgsl.hpp"
+#include "compiler/plan/instantiate.hpp"
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
 #include "ir/overloaded.hpp"
 #include "runtime/cuda/cuda.hpp"
+#include "runtime/function/formulas.hpp"
 #include "runtime/function/function_impl.hpp"
 #include "runtime/system/locks.hpp"
 #include "runtime/targets.hpp"
@@ -146,17 +149,7 @@ void adapt_to_webgpu(Plan& plan) {
   }
 }
 
-}  // namespace
-
-Plan generate(const Function& function, const Descriptors& inputs, const Options& options) {
-  return generate(function, inputs, unaligned(function.output_descriptors(inputs)), options);
-}
-
-Plan generate(const Function& function, const Descriptors& inputs, const Descriptors& outputs, const Options& options) {
-  const Target target = target_of(options);
-  const std::int64_t alignment = target.bindings ? target.vector_bytes : options.alignment;
-  const compiler::Plan plan =
-      Function::Impl::of(function).plan(aligned(inputs, alignment), aligned(outputs, alignment), target);
+Plan publish(const compiler::Plan& plan, const Target& target, const Options& options) {
   Plan result{.language = publish(target.language),
               .inputs = plan.inputs,
               .outputs = plan.outputs,
@@ -177,6 +170,79 @@ Plan generate(const Function& function, const Descriptors& inputs, const Descrip
     }
   }
   if (result.language == Language::wgsl) adapt_to_webgpu(result);
+  return result;
+}
+
+void set_ranges(std::vector<runtime::TensorVariation>& variations, const Descriptors& inputs,
+                const std::vector<Range>& ranges) {
+  std::set<std::string> names;
+  for (std::size_t n = 0; n < inputs.size(); ++n) {
+    for (int axis = 0; axis < inputs[n].rank(); ++axis) {
+      runtime::Variation& variation = variations[n].shape[axis];
+      if (variation.name.empty()) continue;
+      const auto given = std::ranges::find(ranges, variation.name, &Range::name);
+      const Range range = given != ranges.end() ? *given : Range{variation.name};
+      const std::int64_t extent = inputs[n].shape()[axis];
+      if (range.least < 1 || extent < std::max<std::int64_t>(range.least, 2) || extent > range.most)
+        fail("'{}' is {} in the inputs, but must be at least 2, and in a range from 1 or more; its range is {} to {}",
+             range.name, extent, range.least, range.most);
+      variation = {range.name, false, ir::Bounds{range.least, range.most}};
+      names.insert(range.name);
+    }
+  }
+  if (names.empty()) fail("the function has no dynamic axes");
+  for (const Range& range : ranges) {
+    if (!names.contains(range.name))
+      fail("there is a range for '{}', but the dynamic axes are {}", range.name, fmt::join(names, ", "));
+  }
+}
+
+}  // namespace
+
+Plan generate(const Function& function, const Descriptors& inputs, const Options& options) {
+  return generate(function, inputs, unaligned(function.output_descriptors(inputs)), options);
+}
+
+Plan generate(const Function& function, const Descriptors& inputs, const Descriptors& outputs, const Options& options) {
+  const Target target = target_of(options);
+  const std::int64_t alignment = target.bindings ? target.vector_bytes : options.alignment;
+  const compiler::Plan plan =
+      Function::Impl::of(function).plan(aligned(inputs, alignment), aligned(outputs, alignment), target);
+  return publish(plan, target, options);
+}
+
+GeneralPlan generate_general(const Function& function, const Descriptors& inputs, const std::vector<Range>& ranges,
+                             const Options& options) {
+  const Target target = target_of(options);
+  if (target.bindings) fail("a plan for {} is for one size", options.target);
+  const Function::Impl& impl = Function::Impl::of(function);
+  std::vector<runtime::TensorVariation> variations =
+      runtime::declared_variations(runtime::addresses_of(inputs), impl.dynamic_axes());
+  set_ranges(variations, inputs, ranges);
+  const auto general = std::make_shared<runtime::SymbolicPlan>(
+      impl.symbolic_plan(aligned(inputs, options.alignment), inputs.size(), variations, target,
+                         std::max<std::int64_t>(options.alignment, 1)));
+  GeneralPlan result{publish(compiler::instantiate_whole(general->plan), target, options),
+                     runtime::formulas_of(general->plan),
+                     general->signature.symbols().guards(),
+                     {}};
+  general->plan.kernels.clear();
+  result.at = [general, target, options, conditions = result.conditions](const Descriptors& others) {
+    const auto is_alike = [](const Descriptor& given, const TensorLayout& planned) {
+      return given.dtype() == planned.dtype() && given.rank() == planned.rank() &&
+             given.alignment() >= planned.alignment();
+    };
+    const Descriptors layouts = aligned(others, options.alignment);
+    if (!std::ranges::equal(layouts, general->plan.inputs, is_alike))
+      fail("the plan is for inputs of other types, ranks or alignments");
+    const std::vector<const Descriptor*> call = runtime::addresses_of(layouts);
+    ir::Symbols::Valuation values(general->signature.symbols(), general->signature.values_in(call));
+    if (!values.passes_guards())
+      fail("the sizes must meet {}", values.filled_in(fmt::format("{}", fmt::join(conditions, ", "))));
+    if (!general->signature.describes(call, values))
+      fail("the inputs differ from the plan's in more than their dynamic axes");
+    return publish(compiler::instantiate_whole(general->plan, &values), target, options);
+  };
   return result;
 }
 

@@ -151,7 +151,8 @@ compiler::Plan Function::Impl::exact_plan(std::vector<Descriptor> inputs,
 
 runtime::SymbolicPlan Function::Impl::symbolic_plan(std::vector<Descriptor> layouts, std::size_t inputs,
                                                     std::span<const runtime::TensorVariation> variations,
-                                                    const compiler::Target& target) const {
+                                                    const compiler::Target& target,
+                                                    std::int64_t result_alignment) const {
   for (std::size_t n = 0; n < layouts.size(); ++n) runtime::cap_alignment(layouts[n], target.is_gpu(), n >= inputs);
   const bool has_outputs = layouts.size() > inputs;
   runtime::SymbolicSignature signature(std::move(layouts), variations, !dynamic_axes_.empty());
@@ -168,7 +169,8 @@ runtime::SymbolicPlan Function::Impl::symbolic_plan(std::vector<Descriptor> layo
   } while (signature.refine());
   signature.symbols().end_trace();
   for (const ir::Definition& result : has_outputs ? std::vector<ir::Definition>() : trace.program.outputs) {
-    const std::int64_t alignment = compiler::useful_alignment(result.dtype(), target.is_gpu(), true);
+    const std::int64_t alignment = std::clamp(result_alignment, runtime::element_alignment(result.dtype()),
+                                              compiler::useful_alignment(result.dtype(), target.is_gpu(), true));
     results.emplace_back(result.dtype(), result.shape(), Sizes(), alignment);
   }
   compiler::symbolic::Plan plan = compiler::compile_symbolic(

@@ -53,7 +53,8 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   /// The same for all calls that vary from this one as given. `layouts` are those of the inputs, and of any outputs.
   runtime::SymbolicPlan symbolic_plan(std::vector<Descriptor> layouts, std::size_t inputs,
                                       std::span<const runtime::TensorVariation> variations,
-                                      const compiler::Target& target) const;
+                                      const compiler::Target& target,
+                                      std::int64_t result_alignment = Allocator::alignment) const;
 
   /// The loaded plan for tensors laid out like these. For a signature in the cache, it allocates nothing.
   std::shared_ptr<const runtime::Executable> executable(runtime::Context& context, Tensors inputs,

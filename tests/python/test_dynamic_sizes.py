@@ -73,7 +73,7 @@ def test_extents_that_are_made_of_others():
         x, y = random(b, t, 3), random(b * t, 3)
         np.testing.assert_array_equal(function(x, y), x.reshape(-1, 3) + y)
     assert tc.cache_info().compilations == before
-    with pytest.raises(tc.Error, match=r"f32\[6,3\].*f32\[7,3\]"):
+    with pytest.raises(tc.Error, match=r"\(6, 3\) and \(7, 3\)"):
         function(random(2, 3, 3), random(7, 3))
 
 

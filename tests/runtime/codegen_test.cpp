@@ -27,6 +27,32 @@ TEST_SUITE("runtime") {
     }
   }
 
+  TEST_CASE("codegen: one plan serves all sizes, with its numbers as expressions") {
+    const Function function = compile("softmax(A @ B)").with_dynamic_axes({{"rows", ""}, {"", "columns"}});
+    const auto inputs = [](std::int64_t rows, std::int64_t columns) {
+      return std::vector<Descriptor>{{DType::f32, {rows, 2048}}, {DType::f32, {2048, columns}}};
+    };
+    const codegen::GeneralPlan general =
+        codegen::generate_general(function, inputs(3000, 3000), {{"rows", 2, 50'000}, {"columns", 2, 10'000}},
+                                  {.target = "sm_80", .compile = false});
+    CHECK(general.conditions ==
+          std::vector<std::string>{"rows >= 2", "rows <= 50000", "columns >= 2", "columns <= 10000"});
+    const auto formula = [&](std::string_view place) {
+      const auto found = std::ranges::find(general.formulas, place, &codegen::GeneralPlan::Formula::place);
+      return found != general.formulas.end() ? found->expression : "";
+    };
+    CHECK(formula("steps[0].gemm.m") == "rows");
+    CHECK(formula("outputs[0].strides[0]") == "columns");
+    CHECK(formula("steps[1].launch.blocks").find("rows") != std::string::npos);
+
+    const codegen::Plan other = general.at(inputs(7, 33));
+    CHECK(other.steps.at(0).gemm.value().m == 7);
+    CHECK(other.outputs.at(0).shape() == Shape{7, 33});
+    CHECK(other.workspace_bytes < general.plan.workspace_bytes);
+    CHECK_THROWS_WITH(general.at(inputs(7, 10'001)), doctest::Contains("columns = 10001"));
+    CHECK_THROWS_WITH(codegen::generate_general(function, inputs(9, 9), {{"n"}}), doctest::Contains("a range for 'n'"));
+  }
+
   TEST_CASE("codegen: bad options and outputs are refused") {
     const Function f = compile("A + 1");
     const Descriptor a(DType::f32, {4});

@@ -41,10 +41,10 @@ Ref Panel::load(const Index& offset, int lanes) const { return block_->builder.l
 
 void Panel::store(const Index& offset, Ref value) const { block_->builder.store(access(offset, value.lanes()), value); }
 
-void count_up(TileBlock& block, Ref begin, Ref end, int step, std::int64_t most,
+void count_up(TileBlock& block, Ref begin, Ref end, int step, const Size& most,
               const std::function<void(const Index&)>& visit) {
   block.builder.loop(begin, end, [&](Ref counter) {
-    visit(block.indexer.variable_for(counter, {0, most - 1}));
+    visit(block.indexer.variable_for(counter, {0, upper_bound(most) - 1}));
     return counter + step;
   });
 }

@@ -52,7 +52,7 @@ class Panel {
 };
 
 /// A loop over `begin`, `begin + step` and so on, while below `end`, which is at most `most`.
-void count_up(TileBlock& block, Ref begin, Ref end, int step, std::int64_t most,
+void count_up(TileBlock& block, Ref begin, Ref end, int step, const Size& most,
               const std::function<void(const ir::Index&)>& visit);
 
 /// How many columns of a step exist. None if all do.

@@ -36,8 +36,8 @@ LaunchGrid RowSums::run(const std::function<void()>& visit) {
   Indexer& indexer = block_.indexer;
   const ir::tile::Extents& extents = block_.kernel().extents;
   const std::int64_t parts = block_.kernel().row_parts;
-  const std::int64_t row_tiles = ir::ceil_div(extents.rows, block_.tiling().rows());
-  const auto number = [&](std::int64_t value) { return indexer.number(value, DType::i64, false); };
+  const Size row_tiles = ir::ceil_div(extents.rows, block_.tiling().rows());
+  const auto number = [&](const Size& value) { return indexer.number(value, DType::i64, false); };
   const Ref block = cast(block_.builder.block(), DType::i64);
   const Ref item = block / number(parts);
   const Ref part = block - item * number(parts);

@@ -8,6 +8,7 @@
 #include <array>
 #include <complex>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -153,6 +154,35 @@ struct Plan {
 TENSORC_API Plan generate(const Function& function, const std::vector<Descriptor>& inputs, const Options& options = {});
 TENSORC_API Plan generate(const Function& function, const std::vector<Descriptor>& inputs,
                           const std::vector<Descriptor>& outputs, const Options& options);
+
+/// The values that a dynamic axis with this name is to have.
+struct Range {
+  std::string name;
+  std::int64_t least = 2;
+  std::int64_t most = 1 << 20;
+};
+
+/// One set of kernels for many sizes. Its expressions are in the names of the dynamic axes, with `+`, `-`, `*`, `max`,
+/// and `//` for division that rounds down.
+struct GeneralPlan {
+  /// A number of the plan that depends on the sizes.
+  struct Formula {
+    std::string place;  ///< As in "steps[0].launch.blocks".
+    std::string expression;
+  };
+
+  Plan plan;  ///< For the sizes that it was made with.
+  std::vector<Formula> formulas;
+  /// All must hold of the sizes, as "n >= 2" does. Besides the ranges, they are what the kernels cannot do without.
+  std::vector<std::string> conditions;
+  /// The plan for other inputs, without its kernels, which are those of `plan`. Throws unless they meet the conditions.
+  std::function<Plan(const std::vector<Descriptor>& inputs)> at;
+};
+
+/// Plans a function that has dynamic axes, with row-major outputs. The kernels are tuned for the sizes of `inputs`.
+/// An axis without a range gets the default one.
+TENSORC_API GeneralPlan generate_general(const Function& function, const std::vector<Descriptor>& inputs,
+                                         const std::vector<Range>& ranges = {}, const Options& options = {});
 
 struct File {
   std::string name;

@@ -111,7 +111,15 @@ std::vector<Expr> Variant::trace(const std::vector<Expr>& given) {
   for (std::size_t n = 0; n < inputs.size(); ++n) inputs[n] = value_of(inputs[n], forms_[n]);
   for (const auto& [n, literal] : literals_) inputs[n] = std::visit([](auto value) { return Expr(value); }, literal);
   const WithGil gil;
-  const nb::object traced = invoke(owner_.attr("_trace"), nb::cast(inputs), nb::cast(keywords_));
+  nb::object traced;
+  try {
+    traced = invoke(owner_.attr("_trace"), nb::cast(inputs), nb::cast(keywords_));
+  } catch (const nb::python_error& error) {
+    // The function then traces again with plain numbers, which gives a better message, or none.
+    const auto has_symbols = [](const Expr& input) { return std::ranges::any_of(input.extents(), &Size::is_symbolic); };
+    if (error.matches(PyExc_Exception) && std::ranges::any_of(given, has_symbols)) throw Error(error.what());
+    throw;
+  }
   const nb::object packer = nb::borrow(item(traced, 1));
   if (!packer_.is_valid()) packer_ = packer;
   if (!packer.equal(packer_)) {

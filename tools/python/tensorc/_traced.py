@@ -86,7 +86,7 @@ def batched(
     def for_one(items: list[_core.Node]) -> list[_core.Node]:
         replaced = dict(zip(batches, map(Expr, items), strict=True))
         results = nodes_of(body(*(replaced.get(n, each) for n, each in enumerate(inputs))))
-        ranks.extend(len(each.shape) for each in results)
+        ranks.extend(len(each.extents) for each in results)
         return results
 
     results = [*map(Expr, _core.batched(for_one, nodes_of([*batches.values()])))]

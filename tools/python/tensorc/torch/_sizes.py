@@ -60,8 +60,8 @@ def _learn(known: dict[sympy.Expr, int], expression: sympy.Expr, value: int) -> 
 
 @functools.lru_cache(_MOST_CARRIERS)
 def carrier(size: int, device: torch.device) -> torch.Tensor:
-    """An empty tensor whose shape brings a size into a region."""
-    return torch.empty((size, 0), dtype=torch.bool, device=device)
+    """An empty tensor that brings an integer into a region, as the difference of two extents."""
+    return torch.empty_strided((max(size, 0), max(-size, 0), 0), (0, 0, 0), dtype=torch.bool, device=device)
 
 
 class RegionSizes:
@@ -87,10 +87,10 @@ class RegionSizes:
                 self.literals.append(node)
             elif self._follows(expression, known):
                 self._derived[node] = expression
-            elif expression.is_nonnegative and node.target is not nodes.as_number:
+            elif node.target is not nodes.as_number:
                 self.carried.append(node)
                 self._derived[node] = expression
-                self._shapes.append([expression, None])
+
                 _learn(known, expression, 1)
             else:
                 self.literals.append(node)
@@ -108,7 +108,9 @@ class RegionSizes:
         names: dict[sympy.Expr | None, str] = {None: ""}
         return {
             f"x{position}": [names.setdefault(each, f"n{len(names)}") for each in shape]
-            for position, shape in enumerate(self._shapes)
+            for position, shape in enumerate(
+                [*self._shapes, *([self._derived[node], None, None] for node in self.carried)]
+            )
             if any(each is not None for each in shape)
         }
 
@@ -120,6 +122,8 @@ class RegionSizes:
             for axis, expression in enumerate(shape)
             if expression is not None
         ]
+        for node, empty in zip(self.carried, inputs[len(self._shapes) :], strict=False):
+            extents.append((self._derived[node], empty.shape[0] - empty.shape[1]))
         known: dict[sympy.Expr, int] = {}
         for expression, extent in sorted(extents, key=lambda each: sympy.count_ops(each[0])):
             # The comparison shows the compiler which extents are made of others.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from tensorc._core import Size
 from tensorc._dtype import DType
@@ -21,7 +21,7 @@ def _zeros(dtype: DType, shape: Sequence[int], /, **_: Any) -> Expr:
 def _arange(_: DType, start: float, end: float, step: float = 1, /, **__: Any) -> Expr:
     is_exact = all(isinstance(each, int | Size) for each in (start, end, step))
     count = -((start - end) // step) if is_exact else math.ceil((end - start) / step)
-    return positions(count) * step + start
+    return positions(cast("int", count)) * step + start
 
 
 TABLE: dict[str, Lowering] = {
