@@ -107,8 +107,9 @@ double Allowance::for_matrices(const Draft& draft, std::span<const Draft> drafts
   if (const std::optional<Definition> product = sole_library_call(members)) {
     // A kernel has to write what the library adds to, which takes about half as long as the map would.
     std::erase_if(members, [&](const Definition& tensor) { return tensor == product || is_scaling(tensor.body()); });
-    // A GPU's library then takes as long again to read it.
-    if (!members.empty() && has_gpu_library(draft) && !trails_library(draft))
+    // A GPU's library then takes as long again to read it. But it takes a batch of short matrices as one long one.
+    const bool is_one_matrix = likely(draft.sweep.finish(draft.reads).extents.batch == 1);
+    if (!members.empty() && is_one_matrix && has_gpu_library(draft) && !trails_library(draft))
       return time_with_epilogue * (costs_.library_at_best(*product) + costs_.apart(members)) - least_seconds_gained;
     return time_of_bare_product * (costs_.library_at_best(*product) + costs_.apart(members) / 2) - least_seconds_gained;
   }

@@ -100,9 +100,11 @@ std::vector<Stored> Ledger::close() && {
 int Ledger::height_of(const Definition& definition) {
   if (const auto known = heights_.find(definition); known != heights_.end()) return known->second;
   int below = 0;
-  const std::optional<Scalar> merged = merged_value_of(definition);
-  for (const Definition& operand : merged ? ir::tensors_in(*merged) : ir::operands_of(definition))
-    below = std::max(below, height_of(operand));
+  // What is merged from a tile kernel's parts also waits for all that the kernel reads.
+  std::vector<Definition> operands = ir::operands_of(definition);
+  if (const std::optional<Scalar> merged = merged_value_of(definition))
+    std::ranges::copy(ir::tensors_in(*merged), std::back_inserter(operands));
+  for (const Definition& operand : operands) below = std::max(below, height_of(operand));
   return heights_[definition] =
              below + (definition.kind() == Definition::Kind::reduce || definition.is_solver() ? 2 : 1);
 }
@@ -244,7 +246,12 @@ bool Ledger::is_needed_before(StoredId tensor, const OpenKernel& reader) {
   std::set<StoredId> reached = reads_of(stored_[reader.owner]);
   reached.erase(tensor);
   for (std::vector<StoredId> open(reached.begin(), reached.end()); !open.empty();) {
-    const std::set<StoredId> reads = reads_of(stored_[open.back()]);
+    const Stored& next = stored_[open.back()];
+    std::set<StoredId> reads = reads_of(next);
+    // What merges a tile kernel's parts takes them for inputs, and so has no job yet.
+    for (const Definition& operand : next.jobs.empty() ? ir::operands_of(next.tensor) : std::vector<Definition>()) {
+      if (const auto part = inputs_.find(operand); part != inputs_.end()) reads.insert(part->second);
+    }
     open.pop_back();
     if (reads.contains(tensor) || reached.size() > most_searched) return true;
     std::ranges::copy_if(reads, std::back_inserter(open), [&](StoredId id) { return reached.insert(id).second; });
