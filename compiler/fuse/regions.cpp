@@ -93,6 +93,7 @@ class RegionPlanner {
     const DraftRules sweeping = rules_with(kept_);
     for (const Definition& root : std::views::reverse(graph_.definitions())) {
       if (is_free(root) && !absorbed_.contains(root)) add_item_sum(root, sweeping);
+      if (sums_a_stored_sweep(root)) continue;
       // A draft may take what the root reads and leave the root for the next one.
       while (can_be_swept(root) && is_free(root) && !absorbed_.contains(root) && add_reductions(root, sweeping)) {
       }
@@ -135,6 +136,20 @@ class RegionPlanner {
             std::bind_front(&RegionPlanner::is_free, this),
             std::bind_front(&RegionPlanner::settle, this),
             std::bind_front(&RegionPlanner::is_crowded, this)};
+  }
+
+  /// Whether it only adds up a stored product of a larger matrix, as the gradient of a bias does to that of attention's
+  /// values. Its kernel would sweep the product's columns, and so need that matrix in memory.
+  bool sums_a_stored_sweep(const Definition& root) const {
+    if (root.kind() != Definition::Kind::reduce) return false;
+    const std::vector<Definition> operands = ir::operands_of(root);
+    if (operands.size() != 1 || operands.front().kind() != Definition::Kind::reduce ||
+        graph_.readers_of(operands.front()).size() < 2)
+      return false;
+    return std::ranges::any_of(ir::operands_of(operands.front()), [&](const Definition& factor) {
+      return factor.kind() == Definition::Kind::map &&
+             points_in(factor.shape()) > 2 * points_in(operands.front().shape());
+    });
   }
 
   bool is_free(const Definition& tensor) const { return !owners_.contains(tensor); }
