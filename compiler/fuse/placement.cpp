@@ -261,7 +261,7 @@ std::vector<Alternatives> placements_of_reduction(const Definition& reduction, c
       std::min(typical(product->extent(product->rows)), typical(product->extent(product->columns))) <= most_repeated)
     std::ranges::move(with_inner(reduction, std::nullopt, search), std::back_inserter(found));
   std::ranges::stable_sort(found, std::greater(), [](const Alternatives& alternatives) {
-    const auto rows_of = [](const Placement& placement) { return placement.extents.rows; };
+    const auto rows_of = [](const Placement& placement) { return typical(placement.extents.rows); };
     return std::pair(alternatives.front().read.uses(ir::tile::inner),
                      rows_of(std::ranges::max(alternatives, {}, rows_of)));
   });

@@ -63,9 +63,9 @@ LaunchGrid RowSums::run(const std::function<void()>& visit) {
 }
 
 void RowSums::for_rows(int unrolled, const std::function<void(const Index&)>& visit) {
-  const std::int64_t rows = block_.kernel().extents.rows;
+  const Size rows = block_.kernel().extents.rows;
   const int most = block_.tiling().rows();
-  if (rows % most == 0) {
+  if (divides(most, rows)) {
     return block_.in_parts(most, unrolled, [&](const Index& first, int count) {
       for (int n = 0; n < count; ++n) visit(first + n);
     });
