@@ -88,8 +88,7 @@ void Zone::tighten(int a, int b, const Size& bound) {
   for (int from = 0; from <= rank(); ++from) {
     for (int to = 0; to <= rank(); ++to) {
       Size path = limit(from, a) + bound + limit(b, to);
-      // Where it depends on symbolic sizes which is tighter, the old limit stays, and the zone is a little less closed.
-      if (surely(path <= limit(from, to)) || (from == a && to == b)) limit(from, to) = std::move(path);
+      if (is_tighter(path, limit(from, to))) limit(from, to) = std::move(path);
     }
   }
 }
@@ -111,6 +110,15 @@ bool Zone::constrain(const Index& index) {
 
   if (const std::optional<Index> implied = between_dividends(index)) constrain(*implied);
 
+  // What a zone can express must stay exact, at the price of a guard.
+  const auto is_unit = [](const Index::Term& term) {
+    return surely(term.coefficient == 1) || surely(term.coefficient == -1);
+  };
+  const bool is_edge = index.is_linear() && index.terms().size() <= 2 && std::ranges::all_of(index.terms(), is_unit);
+  const auto narrow = [&](int a, int b, const Size& bound) {
+    is_edge ? tighten(a, b, bound) : tighten_if_sure(a, b, bound);
+  };
+
   // Bounds each term, and each difference of two, by the most that the others can make up for.
   bool exact = false;
   for (const Index::Term& term : index.terms()) {
@@ -126,17 +134,17 @@ bool Zone::constrain(const Index& index) {
     }
     if (atom.kind != Kind::variable || atom.id >= rank()) continue;
     if (term.coefficient < 0) {
-      tighten_if_sure(atom.id + 1, 0, slack);
+      narrow(atom.id + 1, 0, slack);
       continue;
     }
-    tighten_if_sure(0, atom.id + 1, slack);
+    narrow(0, atom.id + 1, slack);
     for (const Index::Term& other : rest.terms()) {
       if (empty_ || other.atom->kind != Kind::variable || other.atom->id >= rank()) continue;
       if (other.coefficient != -scale) continue;
-      tighten_if_sure(other.atom->id + 1, atom.id + 1, floor_div(bounds(rest - Index(other)).hi, scale));
+      narrow(other.atom->id + 1, atom.id + 1, floor_div(bounds(rest - Index(other)).hi, scale));
     }
   }
-  return exact || empty_ || surely(bounds(index).lo >= 0);
+  return exact || empty_ || (is_edge ? bool(bounds(index).lo >= 0) : surely(bounds(index).lo >= 0));
 }
 
 Interval Zone::bounds(const Index& index) const {

@@ -63,7 +63,7 @@ Grid map_threads(Builder& builder, Indexer& indexer, const Schedule& schedule) {
     const Size count = dimensions[n].steps();
     // The last block may run past the end of the outermost dimension.
     const Size last = dimensions[n].step_range().hi + (n == 0 ? ir::ceil_div(groups - 1, fewest_inner_steps) : 0);
-    fewest_inner_steps *= lower_bound(count);
+    fewest_inner_steps *= std::max<std::int64_t>(lower_bound(count), 1);
     const Ref step = n == 0 ? group : take_digit(indexer, group, count, dimensions[n].is_fixed());
     grid.positions[n] = {indexer.variable_for(step, {0, last}), digits[n]};
   }
