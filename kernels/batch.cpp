@@ -58,7 +58,7 @@ ir::Definition with_batch_axis(const ir::Definition& item, Size count, const ir:
 class Replacement {
  public:
   /// With a `count`, the tensors that are put in have a leading axis of that extent, and their stand-ins have none.
-  explicit Replacement(std::optional<Size> count) : count_(count) {}
+  explicit Replacement(std::optional<Size> count) : count_(std::move(count)) {}
 
   Expr stand_in_for(const Expr& tensor, int position) {
     const ir::Definition definition = to_definition(tensor);

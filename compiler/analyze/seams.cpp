@@ -24,7 +24,7 @@ std::optional<Seam> find_seam(const Index& offset, const Sizes& extents, Variabl
     if (atom->kind == Index::Atom::Kind::variable) continue;
     if (const std::optional<Seam> deeper = find_seam(atom->dividend, extents, allowed)) return deeper;
     for (const int variable : members_of(allowed)) {
-      const Seam seam{variable, atom->divisor / common_divisor(atom->divisor, atom->dividend.coefficient(variable))};
+      Seam seam{variable, atom->divisor / common_divisor(atom->divisor, atom->dividend.coefficient(variable))};
       if (surely(seam.inner == 1) || likely(seam.inner >= extents[variable]) || !divides(seam.inner, extents[variable]))
         continue;
       if (floor_div(atom->dividend.substitute(seam.values(extents)), atom->divisor).is_linear()) return seam;

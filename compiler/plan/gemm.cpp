@@ -179,9 +179,9 @@ class Fitter {
   };
 
   /// A matrix whose rows, or else whose columns, are contiguous.
-  std::optional<symbolic::Matrix> matrix(Size offset, Extent down, Extent across, bool conjugated) const {
+  std::optional<symbolic::Matrix> matrix(Size offset, const Extent& down, const Extent& across, bool conjugated) const {
     const symbolic::Address address{.offset = offset * size_of(route_.product.definition.dtype())};
-    const auto leading = [](Extent outer, Extent inner) {
+    const auto leading = [](const Extent& outer, const Extent& inner) {
       const Size stride = outer.size == 1 ? inner.size : outer.stride;
       return (inner.stride == 1 || inner.size == 1) && stride >= inner.size && stride <= most_i32 ? stride : Size(0);
     };

@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-
 import tensorc as tc
 
 rng = np.random.default_rng(0)

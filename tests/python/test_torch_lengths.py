@@ -3,7 +3,6 @@
 import math
 
 import pytest
-
 import tensorc
 
 torch = pytest.importorskip("torch")

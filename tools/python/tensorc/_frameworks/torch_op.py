@@ -107,9 +107,9 @@ def resolve(text: str, extents: tuple[int, ...]) -> tuple[Description, Flat, Typ
 
 
 def check_results(found: Sequence[Any], expected: Types) -> None:
-    if len(found) != len(expected) or any(y.extents != each.shape for y, each in zip(found, expected, strict=True)):
+    if len(found) != len(expected) or any(y.shape != each.shape for y, each in zip(found, expected, strict=True)):
         raise Error(
-            f"the results have the shapes {[y.extents for y in found]}, but were taken to have "
+            f"the results have the shapes {[tuple(y.shape) for y in found]}, but were taken to have "
             f"{[each.shape for each in expected]} when the graph was made: make it with static shapes"
         )
 

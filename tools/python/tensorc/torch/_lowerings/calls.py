@@ -18,7 +18,7 @@ def _call(text: str, tensors: Sequence[Expr], integers: Sequence[int], extents: 
     ):
         raise UnsupportedError("the function has options of its own")
     nodes = function._trace([to_node(each) for each in description.arguments(tensors, integers)], [])[0]
-    torch_op.check_results(nodes, types)
+    torch_op.check_results([*map(Expr, nodes)], types)
     return [*map(Expr, nodes)]
 
 
