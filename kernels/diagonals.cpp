@@ -49,8 +49,8 @@ Expr diag_embed(const Expr& v, Size offset, int axis1, int axis2) {
   });
 }
 
-Expr eye(Size n, const std::optional<Size>& m, Size k, DType dtype) {
-  const Sizes shape{n, m.value_or(n)};
+Expr eye(Size n, std::optional<Size> m, Size k, DType dtype) {
+  const Sizes shape{n, std::move(m).value_or(n)};
   return define("eye", shape, [&](const Indices& i) {
     return or_zero(ir::same(i[1], i[0] + std::clamp(k, -shape[0], shape[1])), ir::constant(true, dtype));
   });

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/simplify.hpp"
@@ -388,6 +389,9 @@ bool JointKernel::settle() {
     const std::optional<Scalar> value = from_memory(member);
     if (!value) return false;
     const Scalar own = member.role == Role::down_columns ? split_term(value->tensor()).value : *value;
+    const auto is_intricate = [](const Index& subscript) { return has_intricate_index(ir::index_value(subscript)); };
+    if (members_.size() > 1 && (has_intricate_index(own) || std::ranges::any_of(member.subscripts, is_intricate)))
+      return false;
     member.value = ir::substitute(own, member.subscripts);
   }
   if (std::ranges::any_of(nested_, [&](const Definition& tensor) { return reads_.contains(tensor); })) return false;

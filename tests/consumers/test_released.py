@@ -25,6 +25,8 @@ NOISE = re.compile(r", std::(?:allocator|char_traits)<(?:[^<>]|<(?:[^<>]|<[^<>]*
 def functions(library):
     for symbol in exported_symbols(library):
         name = NOISE.sub("", symbol).replace("tensorc::", "")
+        # A caller passes integers and shapes for these as before.
+        name = re.sub(r"(?<=[(< ])Size\b", "long", re.sub(r"\bSizes\b", "std::vector<long>", name))
         if ("(" in name or name.startswith("tensorc_")) and not name.startswith(PRIVATE):
             yield f"function {name}"
 

@@ -46,7 +46,7 @@ TENSORC_API Expr diagonal(const Expr& a, Size offset = 0, int axis1 = -2, int ax
 /// The last axis of `v` becomes a diagonal of the result's `axis1` and `axis2`, as in PyTorch.
 TENSORC_API Expr diag_embed(const Expr& v, Size offset = 0, int axis1 = -2, int axis2 = -1);
 TENSORC_API Expr trace(const Expr& a, Size offset = 0, int axis1 = -2, int axis2 = -1);
-TENSORC_API Expr eye(Size n, const std::optional<Size>& m = std::nullopt, Size k = 0, DType dtype = DType::f64);
+TENSORC_API Expr eye(Size n, std::optional<Size> m = std::nullopt, Size k = 0, DType dtype = DType::f64);
 /// Axis `b` goes, and the diagonal stays in the place of axis `a`. Their extents must match.
 TENSORC_API Expr extract_diagonal(const Expr& x, int a, int b);
 /// Adds an axis at position `b` of the result, tied to axis `a` of `x`.
