@@ -33,23 +33,31 @@ def _expression_of(value: Any) -> sympy.Expr | None:
     return None if expression is None or expression.is_number else expression
 
 
+def _operation_of(expression: sympy.Expr) -> tuple[Callable[..., Any], Sequence[sympy.Expr]] | None:
+    """The function that gives it, and its operands. None for a symbol, and for what sizes cannot compute."""
+    if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
+        return _OPERATIONS[sympy.Mul], [expression.base] * int(expression.exp)
+    return (_OPERATIONS[type(expression)], expression.args) if type(expression) in _OPERATIONS else None
+
+
+def _follows(expression: sympy.Expr, known: Mapping[sympy.Expr, int]) -> bool:
+    """Whether `_evaluate` would give a value. This computes none, so those that are known may be stand-ins."""
+    if expression.is_Integer or expression in known:
+        return True
+    found = _operation_of(expression)
+    return found is not None and all(_follows(each, known) for each in found[1])
+
+
 def _evaluate(expression: sympy.Expr, known: Mapping[sympy.Expr, int]) -> int | None:
     """None if it does not follow from what is known."""
     if expression.is_Integer:
         return int(expression)
     if expression in known:
         return known[expression]
-    return _from_parts(expression, known)
-
-
-def _from_parts(expression: sympy.Expr, known: Mapping[sympy.Expr, int]) -> int | None:
-    if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
-        operation, arguments = _OPERATIONS[sympy.Mul], [expression.base] * int(expression.exp)
-    elif type(expression) in _OPERATIONS:
-        operation, arguments = _OPERATIONS[type(expression)], expression.args
-    else:
+    if (found := _operation_of(expression)) is None:
         return None
-    parts = [_evaluate(each, known) for each in arguments]
+    operation, operands = found
+    parts = [_evaluate(each, known) for each in operands]
     return None if any(each is None for each in parts) else operation(*parts)
 
 
@@ -85,23 +93,14 @@ class RegionSizes:
         for node in sorted(numbers, key=lambda node: sympy.count_ops(expressions[node] or 0)):
             if (expression := expressions[node]) is None:
                 self.literals.append(node)
-            elif self._follows(expression, known):
+            elif _follows(expression, known):
                 self._derived[node] = expression
             elif node.target is not nodes.as_number:
                 self.carried.append(node)
                 self._derived[node] = expression
-
                 _learn(known, expression, 1)
             else:
                 self.literals.append(node)
-
-    @staticmethod
-    def _follows(expression: sympy.Expr, known: Mapping[sympy.Expr, int]) -> bool:
-        if expression.is_Integer or expression in known:
-            return True
-        is_power = expression.is_Pow and expression.exp.is_Integer and expression.exp > 0
-        is_operation = is_power or type(expression) in _OPERATIONS
-        return is_operation and all(RegionSizes._follows(each, known) for each in expression.args)
 
     def dynamic_axes(self) -> dict[str, list[str]]:
         """For the tensors and then the carriers, as the inputs x0, x1 and so on."""
