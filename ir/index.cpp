@@ -112,10 +112,11 @@ Digest Index::digest() const {
 Index Index::substitute(const std::function<Index(const Atom&)>& replacement) const {
   Index sum = constant_;
   for (const auto& [coefficient, atom] : terms_) {
-    const Index value = atom->kind == Kind::variable ? replacement(*atom)
-                                                     : divided(atom->dividend.substitute(replacement), atom->divisor,
-                                                               atom->kind == Kind::remainder);
-    sum = sum + value * coefficient;
+    Index value = atom->kind == Kind::variable
+                      ? replacement(*atom)
+                      : divided(atom->dividend.substitute(replacement), atom->divisor, atom->kind == Kind::remainder);
+    if (!is_zero(coefficient - 1)) value = value * coefficient;
+    sum = sum.is_constant() && is_zero(sum.constant_) ? std::move(value) : sum + value;
   }
   return sum;
 }
@@ -163,7 +164,8 @@ Index operator+(const Index& a, const Index& b) {
       ++y;
     }
   }
-  return sum.is_linear() ? sum : sum.recombined();
+  if (sum.is_linear()) return sum;
+  return sum.recombined();
 }
 
 Index operator*(const Index& a, const Size& factor) {

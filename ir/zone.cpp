@@ -86,8 +86,9 @@ void Zone::tighten(int a, int b, const Size& bound) {
     return;
   }
   for (int from = 0; from <= rank(); ++from) {
+    const Size to_b = limit(from, a) + bound;
     for (int to = 0; to <= rank(); ++to) {
-      Size path = limit(from, a) + bound + limit(b, to);
+      Size path = to_b + limit(b, to);
       if (is_tighter(path, limit(from, to))) limit(from, to) = std::move(path);
     }
   }

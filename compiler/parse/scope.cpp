@@ -25,10 +25,6 @@ bool is_below(const ir::Scalar& subscript, const Size& extent, const ir::Facts& 
          ir::saturate(range_of(subscript, facts).hi) < extent;
 }
 
-bool is_within(kernels::WideRange range, const Size& extent) {
-  return range.lo >= 0 && ir::saturate(range.hi) < extent;
-}
-
 }  // namespace
 
 using ir::Op;
@@ -111,7 +107,7 @@ Scalar IndexScope::checked(const Scalar& subscript, std::string_view name, const
   for (const ir::Facts& facts : cases_from(0)) {
     kernels::WideRange range = range_of(subscript, facts);
     for (const Guard& guard : guards_) range = narrowed(range, subscript, guard.condition, guard.truth, facts);
-    if (extent > 0 && is_within(range, extent)) continue;
+    if (extent > 0 && range.lo >= 0 && ir::saturate(range.hi) < extent) continue;
     fail("'{}' may be read out of bounds: it is {}, and its subscript on axis {} may reach {}", name,
          ir::to_string(tensor.dtype(), tensor.shape()), axis, range.lo < 0 ? range.lo : range.hi);
   }

@@ -87,6 +87,23 @@ tensorc_status tensorc_compile(const char* text, uint32_t flags, tensorc_functio
   });
 }
 
+tensorc_status tensorc_with_dynamic_axes(const tensorc_function* function, const char* const* axes, size_t count,
+                                         tensorc_function** dynamic) {
+  return c::create(dynamic, "dynamic", [&] {
+    tc::DynamicAxes names(count);
+    for (size_t n = 0; n < count; ++n) {
+      if ((&c::required(axes, "axes"))[n] == nullptr) continue;
+      names[n].emplace_back();
+      for (const char letter : std::string_view(axes[n])) {
+        if (letter == ',') names[n].emplace_back();
+        if (letter != ',' && letter != ' ') names[n].back() += letter;
+      }
+    }
+    return std::make_unique<tensorc_function>(
+        tensorc_function{c::required(function, "function").function.with_dynamic_axes(std::move(names))});
+  });
+}
+
 void tensorc_function_free(tensorc_function* function) { delete function; }
 
 size_t tensorc_input_count(const tensorc_function* function) {

@@ -27,21 +27,32 @@ static_assert(static_cast<int>(codegen::Language::llvm) == TENSORC_LANGUAGE_LLVM
 /// A C plan, with all that it points to.
 class OwnedPlan : public tensorc_plan {
  public:
-  explicit OwnedPlan(codegen::Plan plan) : tensorc_plan(), plan_(std::move(plan)) {
+  explicit OwnedPlan(codegen::Plan plan) : OwnedPlan(codegen::GeneralPlan{std::move(plan), {}, {}, {}}) {}
+  explicit OwnedPlan(codegen::GeneralPlan general) : tensorc_plan(), general_(std::move(general)) {
+    const codegen::Plan& plan = general_.plan;
     revision = TENSORC_PLAN_REVISION;
-    language = static_cast<std::int32_t>(plan_.language);
-    outputs = array(plan_.outputs);
-    output_count = plan_.outputs.size();
-    workspace_bytes = plan_.workspace_bytes;
-    workspace_alignment = plan_.workspace_alignment;
-    kernels = array(plan_.kernels);
-    kernel_count = plan_.kernels.size();
-    steps = array(plan_.steps);
-    step_count = plan_.steps.size();
-    workspace_buffers = plan_.workspace_buffers.data();
-    workspace_buffer_count = plan_.workspace_buffers.size();
-    checks = array(plan_.checks);
-    check_count = plan_.checks.size();
+    language = static_cast<std::int32_t>(plan.language);
+    outputs = array(plan.outputs);
+    output_count = plan.outputs.size();
+    workspace_bytes = plan.workspace_bytes;
+    workspace_alignment = plan.workspace_alignment;
+    kernels = array(plan.kernels);
+    kernel_count = plan.kernels.size();
+    steps = array(plan.steps);
+    step_count = plan.steps.size();
+    workspace_buffers = plan.workspace_buffers.data();
+    workspace_buffer_count = plan.workspace_buffers.size();
+    checks = array(plan.checks);
+    check_count = plan.checks.size();
+    formulas = array(general_.formulas);
+    formula_count = general_.formulas.size();
+    conditions = array(general_.conditions);
+    condition_count = general_.conditions.size();
+  }
+
+  codegen::Plan at(const std::vector<Descriptor>& inputs) const {
+    if (!general_.at) fail("the plan is for one size: make it with tensorc_generate_general");
+    return general_.at(inputs);
   }
 
  private:
@@ -53,6 +64,12 @@ class OwnedPlan : public tensorc_plan {
   }
 
   static DLDataType convert(DType dtype) { return to_dlpack(dtype); }
+
+  static const char* convert(const std::string& text) { return text.c_str(); }
+
+  static tensorc_formula convert(const codegen::GeneralPlan::Formula& formula) {
+    return {formula.place.c_str(), formula.expression.c_str()};
+  }
 
   static tensorc_argument convert(const codegen::Kernel::Argument& argument) {
     return {to_dlpack(argument.dtype), argument.written};
@@ -126,7 +143,7 @@ class OwnedPlan : public tensorc_plan {
     return keep(std::move(converted))->data();
   }
 
-  codegen::Plan plan_;
+  codegen::GeneralPlan general_;
   std::vector<std::shared_ptr<const void>> kept_;
 };
 
@@ -161,6 +178,29 @@ tensorc_status tensorc_generate(const tensorc_function* function, const DLTensor
     return std::make_unique<c::OwnedPlan>(output_count == 0
                                               ? generate(program, input_layouts, settings)
                                               : generate(program, input_layouts, output_layouts, settings));
+  });
+}
+
+tensorc_status tensorc_generate_general(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
+                                        const tensorc_range* ranges, size_t range_count,
+                                        const tensorc_codegen_options* options, const tensorc_plan** plan) {
+  return c::create(plan, "plan", [&] {
+    std::vector<tensorc::codegen::Range> named;
+    for (size_t n = 0; n < range_count; ++n) {
+      const tensorc_range& range = (&c::required(ranges, "ranges"))[n];
+      named.push_back({&c::required(range.name, "name"), range.least, range.most});
+    }
+    return std::make_unique<c::OwnedPlan>(tensorc::codegen::generate_general(
+        c::required(function, "function").function, c::descriptors_of(inputs, input_count, "input"), named,
+        c::codegen_options(options)));
+  });
+}
+
+tensorc_status tensorc_plan_at(const tensorc_plan* general, const DLTensor* inputs, size_t input_count,
+                               const tensorc_plan** plan) {
+  return c::create(plan, "plan", [&] {
+    const auto& owned = static_cast<const c::OwnedPlan&>(c::required(general, "general"));
+    return std::make_unique<c::OwnedPlan>(owned.at(c::descriptors_of(inputs, input_count, "input")));
   });
 }
 

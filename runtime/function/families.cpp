@@ -14,7 +14,9 @@ constexpr std::size_t most_families = 64;
 /// An extent that nobody has declared becomes a symbol at its eighth value. Until then, exact plans are worth their
 /// time, since they unroll short axes and need no masks.
 constexpr std::size_t values_to_vary = 8;
-constexpr int most_failures = 4;
+/// After this many failures in a row, each further one doubles the wait for the next try.
+constexpr int free_failures = 3;
+constexpr int most_doublings = 10;
 
 bool is_aligned(std::int64_t extent) { return extent % aligned_extent == 0 && extent >= 4 * aligned_extent; }
 
@@ -81,7 +83,8 @@ std::vector<TensorVariation> Families::note_miss(CallLayouts call, const Dynamic
       has_symbols = has_symbols || !along.name.empty() || moves;
     }
   }
-  if (!has_symbols || failures_ >= most_failures) variations.clear();
+  if (!has_symbols || misses_to_skip_ > 0) variations.clear();
+  misses_to_skip_ = std::max<std::int64_t>(misses_to_skip_ - 1, 0);
   return variations;
 }
 
@@ -97,7 +100,7 @@ void Families::add(std::shared_ptr<const Family> family) {
 
 void Families::note_failure() {
   const auto lock = lock_of(this);
-  ++failures_;
+  if (++failures_ > free_failures) misses_to_skip_ = std::int64_t{1} << std::min(failures_, most_doublings);
 }
 
 }  // namespace tensorc::runtime

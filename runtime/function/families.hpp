@@ -50,7 +50,7 @@ class Families {
   std::vector<TensorVariation> note_miss(CallLayouts call, const DynamicAxes& declared, bool may_guess);
 
   void add(std::shared_ptr<const Family> family);
-  /// Says that a symbolic plan has served no more than its own call. After a few, there are no more tries.
+  /// Says that a symbolic plan has served no more than its own call. Tries then grow rarer, until one succeeds.
   void note_failure();
 
  private:
@@ -64,7 +64,8 @@ class Families {
 
   std::vector<std::shared_ptr<const Family>> families_;
   std::vector<Seen> seen_;  ///< For each axis of each tensor.
-  int failures_ = 0;
+  int failures_ = 0;        ///< In a row.
+  std::int64_t misses_to_skip_ = 0;
 };
 
 }  // namespace tensorc::runtime

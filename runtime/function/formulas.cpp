@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "compiler/plan/members.hpp"
 #include "ir/overloaded.hpp"
 
 namespace tensorc::runtime {
@@ -22,34 +23,19 @@ struct FormulaList {
     for (std::size_t n = 0; n < items.size(); ++n) add(fmt::format("{}[{}]", place, n), items[n]);
   }
   void add(const std::string& place, const TensorLayout& layout) {
-    add(place + ".shape", layout.shape());
-    add(place + ".strides", layout.strides());
+    add(place + ".shape", std::vector<Size>(layout.shape()));
+    add(place + ".strides", std::vector<Size>(layout.strides()));
   }
-  void add(const std::string& place, const symbolic::Address& address) { add(place + ".offset", address.offset); }
-  void add(const std::string& place, const symbolic::Matrix& matrix) {
-    add(place + ".address", matrix.address);
-    add(place + ".leading", matrix.leading);
+  template <typename Item>
+  void add(const std::string& place, const std::optional<Item>& item) {
+    if (item) add(place, *item);
   }
-  void add(const std::string& place, const symbolic::BatchAxis& axis) {
-    add(place + ".count", axis.count);
-    add(place + ".a", axis.a);
-    add(place + ".b", axis.b);
-    add(place + ".c", axis.c);
-  }
-  void add(const std::string& place, const symbolic::Launch& launch) {
-    add(place + ".arguments", launch.arguments);
-    add(place + ".sizes", launch.sizes);
-    add(place + ".blocks", launch.blocks);
-  }
-  void add(const std::string& place, const symbolic::Gemm& gemm) {
-    add(place + ".m", gemm.m);
-    add(place + ".n", gemm.n);
-    add(place + ".k", gemm.k);
-    add(place + ".a", gemm.a);
-    add(place + ".b", gemm.b);
-    add(place + ".c", gemm.c);
-    if (gemm.scales) add(place + ".scales", *gemm.scales);
-    add(place + ".batch", gemm.batch);
+  template <typename Part>
+  void add(const std::string& place, const Part& part) {
+    const auto add_member = [&](std::string_view name, const auto& member) {
+      add(fmt::format("{}.{}", place, name), member);
+    };
+    if constexpr (requires { compiler::for_members(add_member, part); }) compiler::for_members(add_member, part);
   }
 };
 
@@ -63,16 +49,11 @@ std::vector<codegen::GeneralPlan::Formula> formulas_of(const symbolic::Plan& pla
   int steps = 0;
   int checks = 0;
   const auto next_step = [&](std::string_view member) { return fmt::format("steps[{}].{}", steps++, member); };
-  const Overloaded add_step{
-      [&](const symbolic::Launch& launch) { list.add(next_step("launch"), launch); },
-      [&](const symbolic::Gemm& gemm) { list.add(next_step("gemm"), gemm); },
-      [&](const symbolic::Fill& fill) {
-        const std::string place = next_step("fill");
-        list.add(place + ".address", fill.address);
-        list.add(place + ".bytes", fill.bytes);
-      },
-      [&](const symbolic::Check& check) { list.add(fmt::format("checks[{}].address", checks++), check.address); },
-      [](const auto&) {}};
+  const Overloaded add_step{[&](const symbolic::Launch& launch) { list.add(next_step("launch"), launch); },
+                            [&](const symbolic::Gemm& gemm) { list.add(next_step("gemm"), gemm); },
+                            [&](const symbolic::Fill& fill) { list.add(next_step("fill"), fill); },
+                            [&](const symbolic::Check& check) { list.add(fmt::format("checks[{}]", checks++), check); },
+                            [](const auto&) {}};
   for (const symbolic::Step& step : plan.steps) std::visit(add_step, step.action);
   return std::move(list.formulas);
 }

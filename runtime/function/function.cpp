@@ -182,7 +182,11 @@ compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optiona
                                     const compiler::Target& target) const {
   if (dynamic_axes_.empty() || outputs) return exact_plan(std::move(inputs), std::move(outputs), target);
   const auto variations = runtime::declared_variations(runtime::addresses_of(inputs), dynamic_axes_);
-  return compiler::instantiate_whole(symbolic_plan(inputs, inputs.size(), variations, target).plan);
+  try {
+    return compiler::instantiate_whole(symbolic_plan(inputs, inputs.size(), variations, target).plan);
+  } catch (const Error&) {
+    return exact_plan(std::move(inputs), std::nullopt, target);  // As a call would.
+  }
 }
 
 std::shared_ptr<const runtime::Executable> Function::Impl::family_member(runtime::Context& context, Tensors inputs,
@@ -219,7 +223,10 @@ std::shared_ptr<const runtime::Executable> Function::Impl::family_member(runtime
   } catch (const Error& error) {
     // An exact plan may succeed, as where only the longest extents pass a limit. If not, its message has the numbers.
     if (error.kind() == Error::Kind::out_of_memory) throw;
-    trace(runtime::descriptors_of(inputs));  // A call that is at fault says nothing of later ones.
+    // A call that is at fault says nothing of later ones.
+    const std::vector<Descriptor> results = runtime::result_descriptors(trace(runtime::descriptors_of(inputs)));
+    if (!outputs.empty()) runtime::check_outputs(runtime::descriptors_of(outputs), results);
+
     families->note_failure();
     return nullptr;
   }

@@ -36,6 +36,21 @@ def test_a_declared_axis_needs_one_trace_and_no_more_kernels():
         np.testing.assert_allclose(function(np.ones((n, 6), np.float32)), np.full(6, 1 + n))
 
 
+def test_calls_that_no_range_serves_do_not_end_the_sharing_of_plans():
+    function, traces = counted(lambda x: x * (int(x.shape[0]) if x.shape[0] < 10 else 2))
+    function = function.with_dynamic_axes(x=("n",))
+    for n in range(2, 80):
+        np.testing.assert_array_equal(function(np.ones(n)), np.full(n, n if n < 10 else 2))
+    before = len(traces)
+    for n in range(80, 120):
+        with pytest.raises(tc.Error, match="output 0"):
+            function(np.ones(n), out=np.ones(3))
+    failed = len(traces) - before
+    for n in range(120, 160):
+        function(np.ones(n))
+    assert len(traces) == before + failed
+
+
 def test_an_extent_that_keeps_changing_becomes_a_symbol():
     function, traces = counted(lambda x: tc.softmax(x / x.shape[-1] ** 0.5, 0))
     for n in range(2, 100):

@@ -1,8 +1,8 @@
 /* The C99 twin of <tensorc/codegen.hpp>, which gives each member's meaning.
 
    A plan owns all that it points to. Plans, kernels, checks, steps and their actions are reached through pointers,
-   since they grow at their ends: a plan's `revision` tells which members it has. Addresses, arguments, matrices and
-   batch axes never grow. */
+   since they grow at their ends: a plan's `revision` tells which members it has. Addresses, arguments, matrices,
+   batch axes, formulas and ranges never grow. */
 
 #ifndef TENSORC_CODEGEN_H
 #define TENSORC_CODEGEN_H
@@ -107,8 +107,13 @@ typedef struct tensorc_check {
 
 enum { TENSORC_LANGUAGE_LLVM = 0, TENSORC_LANGUAGE_CUDA = 1, TENSORC_LANGUAGE_OPENCL = 2, TENSORC_LANGUAGE_WGSL = 3 };
 
+typedef struct tensorc_formula {
+  const char* place;
+  const char* expression;
+} tensorc_formula;
+
 /* A member that was not in the first names the revision that brings it. */
-enum { TENSORC_PLAN_REVISION = 2 };
+enum { TENSORC_PLAN_REVISION = 3 };
 
 typedef struct tensorc_plan {
   int32_t revision;
@@ -125,12 +130,32 @@ typedef struct tensorc_plan {
   size_t workspace_buffer_count;
   const tensorc_check* const* checks; /* From revision 2, as is their count. */
   size_t check_count;
+  const tensorc_formula* formulas; /* From revision 3, as is the rest. Only a general plan has any. */
+  size_t formula_count;
+  const char* const* conditions;
+  size_t condition_count;
+
 } tensorc_plan;
 
 /* Reads only the tensors' types, shapes and strides. With no outputs given, it plans for row-major ones. */
 TENSORC_API tensorc_status tensorc_generate(const tensorc_function* function, const DLTensor* inputs,
                                             size_t input_count, const DLTensor* outputs, size_t output_count,
                                             const tensorc_codegen_options* options, const tensorc_plan** plan);
+
+typedef struct tensorc_range {
+  const char* name;
+  int64_t least;
+  int64_t most;
+} tensorc_range;
+
+/* One set of kernels for all sizes of a function's dynamic axes, with the steps for those of `inputs`. */
+TENSORC_API tensorc_status tensorc_generate_general(const tensorc_function* function, const DLTensor* inputs,
+                                                    size_t input_count, const tensorc_range* ranges, size_t range_count,
+                                                    const tensorc_codegen_options* options, const tensorc_plan** plan);
+/* The steps of a general plan for other inputs. The new plan has no kernels: its launches name those of `general`. */
+TENSORC_API tensorc_status tensorc_plan_at(const tensorc_plan* general, const DLTensor* inputs, size_t input_count,
+                                           const tensorc_plan** plan);
+
 TENSORC_API void tensorc_plan_free(const tensorc_plan* plan);
 
 /* NOLINTEND(readability-identifier-naming) */

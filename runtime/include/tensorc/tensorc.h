@@ -47,6 +47,10 @@ enum {
 
 /* Parses a program. `flags` is 0, or those above joined by |. */
 TENSORC_API tensorc_status tensorc_compile(const char* text, uint32_t flags, tensorc_function** function);
+/* The same program, with plans that serve a range of extents. For each of the first `count` inputs, `axes` names its
+   axes, as "rows,columns" does, or ",columns" if the first is fixed. It is null for an input with none. */
+TENSORC_API tensorc_status tensorc_with_dynamic_axes(const tensorc_function* function, const char* const* axes,
+                                                     size_t count, tensorc_function** dynamic);
 TENSORC_API void tensorc_function_free(tensorc_function* function);
 
 /* The inputs, in the order in which a call takes them. A name lives as long as its function. */

@@ -1,5 +1,6 @@
 /* A host that runs tensorc's CPU code itself: it links each object in the current folder, loads it, and takes the
-   plan's steps with its own memory and BLAS. It computes tril(A) @ B + 1 with library calls and without. */
+   plan's steps with its own memory and BLAS. It computes tril(A) @ B + 1 with library calls and without, and
+   then at several sizes with one set of kernels. */
 
 #include <cblas.h>
 #include <dlfcn.h>
@@ -12,7 +13,7 @@
 
 typedef void (*kernel_entry)(void* const* arguments, const int64_t* sizes, int64_t first_block, int64_t end_block);
 
-static float a[N][N], b[N][N], c[N][N];
+static float a[N * N], b[N * N], c[N * N];
 static char* workspace;
 
 static void require(int condition, const char* message) {
@@ -72,9 +73,7 @@ static void gemm(const tensorc_gemm* g, size_t axis, const float* left, const fl
 }
 
 /* Returns the number of library calls. */
-static int run(const tensorc_plan* plan) {
-  kernel_entry entries[plan->kernel_count + 1];
-  for (size_t n = 0; n < plan->kernel_count; ++n) entries[n] = load(plan->kernels[n]);
+static int run(const tensorc_plan* plan, const tensorc_kernel* const* kernels, const kernel_entry* entries) {
   void* memory = NULL;
   require(posix_memalign(&memory, plan->workspace_alignment, plan->workspace_bytes) == 0, "out of memory");
   workspace = memory;
@@ -82,7 +81,7 @@ static int run(const tensorc_plan* plan) {
   int calls = 0;
   for (size_t n = 0; n < plan->step_count; ++n) {
     const tensorc_step* step = plan->steps[n];
-    if (step->launch) launch(step->launch, plan->kernels[step->launch->kernel], entries[step->launch->kernel]);
+    if (step->launch) launch(step->launch, kernels[step->launch->kernel], entries[step->launch->kernel]);
     if (step->fill) memset(at(step->fill->address), 0, step->fill->bytes);
     if (step->gemm) {
       gemm(step->gemm, 0, at(step->gemm->a.address), at(step->gemm->b.address), at(step->gemm->c.address));
@@ -93,43 +92,77 @@ static int run(const tensorc_plan* plan) {
   return calls;
 }
 
-static int count_wrong(void) {
+static void fill(int n) {
+  for (int i = 0; i < n; ++i) {
+    for (int j = 0; j < n; ++j) {
+      a[i * n + j] = (float)((i + 2 * j) % 7);
+      b[i * n + j] = (float)((3 * i + j) % 5);
+    }
+  }
+  memset(c, 0xff, sizeof c);
+}
+
+static int count_wrong(int n) {
   int wrong = 0;
-  for (int i = 0; i < N; ++i) {
-    for (int j = 0; j < N; ++j) {
+  for (int i = 0; i < n; ++i) {
+    for (int j = 0; j < n; ++j) {
       float sum = 1;
-      for (int k = 0; k <= i; ++k) sum += a[i][k] * b[k][j];
-      wrong += c[i][j] != sum;
+      for (int k = 0; k <= i; ++k) sum += a[i * n + k] * b[k * n + j];
+      wrong += c[i * n + j] != sum;
     }
   }
   return wrong;
 }
 
+static int64_t shape[] = {N, N};
+static const DLTensor inputs[] = {{.ndim = 2, .dtype = {kDLFloat, 32, 1}, .shape = shape},
+                                  {.ndim = 2, .dtype = {kDLFloat, 32, 1}, .shape = shape}};
+
 static void demonstrate(const tensorc_function* function, const char* name, uint32_t flags) {
-  int64_t shape[] = {N, N};
-  const DLTensor matrix = {.ndim = 2, .dtype = {kDLFloat, 32, 1}, .shape = shape};
-  const DLTensor inputs[] = {matrix, matrix};
   const tensorc_codegen_options options = {.size = sizeof options, .name = name, .flags = flags};
   const tensorc_plan* plan;
   check(tensorc_generate(function, inputs, 2, NULL, 0, &options, &plan));
+  kernel_entry entries[plan->kernel_count + 1];
+  for (size_t n = 0; n < plan->kernel_count; ++n) entries[n] = load(plan->kernels[n]);
 
-  memset(c, 0xff, sizeof c);
-  const int calls = run(plan);
-  printf("%s: %s, %d wrong\n", name, calls > 0 ? "BLAS" : "no BLAS", count_wrong());
+  fill(N);
+  const int calls = run(plan, plan->kernels, entries);
+  printf("%s: %s, %d wrong\n", name, calls > 0 ? "BLAS" : "no BLAS", count_wrong(N));
   tensorc_plan_free(plan);
 }
 
-int main(void) {
-  for (int i = 0; i < N; ++i) {
-    for (int j = 0; j < N; ++j) {
-      a[i][j] = (float)((i + 2 * j) % 7);
-      b[i][j] = (float)((3 * i + j) % 5);
-    }
+static void demonstrate_sizes(const tensorc_function* function) {
+  const char* const axes[] = {"n,n", "n,n"};
+  const tensorc_range range = {"n", 2, N};
+  const tensorc_codegen_options options = {.size = sizeof options, .name = "general"};
+  tensorc_function* dynamic;
+  const tensorc_plan* general;
+  check(tensorc_with_dynamic_axes(function, axes, 2, &dynamic));
+  check(tensorc_generate_general(dynamic, inputs, 2, &range, 1, &options, &general));
+  kernel_entry entries[general->kernel_count + 1];
+  for (size_t n = 0; n < general->kernel_count; ++n) entries[n] = load(general->kernels[n]);
+
+  int wrong = 0;
+  for (int n = 2; n <= N; n += 11) {
+    shape[0] = shape[1] = n;
+    const tensorc_plan* plan;
+    check(tensorc_plan_at(general, inputs, 2, &plan));
+    fill(n);
+    run(plan, general->kernels, entries);
+    wrong += count_wrong(n);
+    tensorc_plan_free(plan);
   }
+  printf("general: %s, %d wrong\n", general->formula_count > 0 ? "formulas" : "no formulas", wrong);
+  tensorc_plan_free(general);
+  tensorc_function_free(dynamic);
+}
+
+int main(void) {
   tensorc_function* function;
   check(tensorc_compile("tril(A) @ B + 1", 0, &function));
   demonstrate(function, "mixed", 0);
   demonstrate(function, "generated", TENSORC_KERNELS_ONLY);
+  demonstrate_sizes(function);
   tensorc_function_free(function);
   return 0;
 }
