@@ -1,6 +1,7 @@
 """One model under one backend of `torch.compile`."""
 
 import functools
+import math
 import os
 import statistics
 import time
@@ -12,6 +13,9 @@ from memory import peak_bytes
 
 MODES = ("inference", "training")
 _REPEATS = 20
+_TIMES_EAGER_ERROR = 2
+_LEAST_ERROR = 1e-3
+"""As a share of the tensor, or of a typical one if that is greater."""
 
 
 class Figures(NamedTuple):
@@ -22,7 +26,7 @@ class Figures(NamedTuple):
     first_call: float
     peak_bytes: int
     error: float | None
-    """As a share of the greatest logit or gradient of eager PyTorch. None where they are random."""
+    """Of the logits or of the worst gradient, as a share of what is allowed. None where they are random."""
 
 
 def _cpu_time() -> float:
@@ -31,12 +35,22 @@ def _cpu_time() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
-def _greatest(tensors: list[Any]) -> float:
-    return float(torch.stack([each.float().abs().max() for each in tensors]).max())
+def _magnitude(tensor: Any) -> float:  # noqa: ANN401
+    """The root of the mean square."""
+    return float(torch.linalg.vector_norm(tensor, dtype=torch.float32) / math.sqrt(tensor.numel()))
 
 
-def _error(got: list[Any], wanted: list[Any]) -> float:
-    return _greatest([a - b for a, b in zip(got, wanted, strict=True)]) / _greatest(wanted)
+def share_of_allowed_error(got: list[Any], eager: list[Any], exact: list[Any]) -> float:
+    """Each tensor may be a few times as far from the `exact` one as eager PyTorch's is in the same precision.
+
+    No fixed bound would do for 16 bits, where rounding sends a few tokens to other experts, and some gradients are noise.
+    """
+    typical = statistics.median(map(_magnitude, exact))
+    shares = []
+    for ours, theirs, wanted in zip(got, eager, exact, strict=True):
+        allowed = _TIMES_EAGER_ERROR * _magnitude(theirs - wanted) + _LEAST_ERROR * max(_magnitude(wanted), typical)
+        shares.append(_magnitude(ours - wanted) / allowed)
+    return math.nan if any(map(math.isnan, shares)) else max(shares)
 
 
 class Trial:
@@ -48,12 +62,13 @@ class Trial:
         self._first_calls: dict[str, float] = {}
         torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))  # Dynamo's imports are no backend's cost.
 
-    def step(self, function: Any, mode: str) -> list[Any]:  # noqa: ANN401
-        """Gives the logits, or the gradients. A GPU runs under autocast."""
+    def step(self, function: Any, mode: str, *, is_exact: bool = False) -> list[Any]:  # noqa: ANN401
+        """Gives the logits, or the gradients. A GPU runs under autocast, unless the step `is_exact`."""
         is_training = mode == "training"
         if self.model.training != is_training:
             self.model.train(is_training)
-        with torch.autocast("cuda", torch.bfloat16, self._device == "cuda"), torch.set_grad_enabled(is_training):
+        autocast = torch.autocast("cuda", torch.bfloat16, self._device == "cuda" and not is_exact)
+        with autocast, torch.set_grad_enabled(is_training):
             if not is_training:
                 return [function(**{key: value for key, value in self._inputs.items() if key != "labels"})["logits"]]
             loss = function(**self._inputs)["loss"]
@@ -78,9 +93,10 @@ class Trial:
         return int(held) + peak_bytes(functools.partial(self.step, self.compiled, mode), self._device)
 
     def _compare(self, mode: str) -> float | None:
-        wanted = self.step(self.model, mode)
-        is_random = mode == "training" and any(getattr(each, "p", 0) for each in self.model.modules())
-        return None if is_random else _error(self.step(self.compiled, mode), wanted)
+        if mode == "training" and any(getattr(each, "p", 0) for each in self.model.modules()):
+            return None
+        exact = self.step(self.model, mode, is_exact=True)
+        return share_of_allowed_error(self.step(self.compiled, mode), self.step(self.model, mode), exact)
 
     def compile(self, mode: str) -> None:
         """Leaves as much memory as it can to other processes."""

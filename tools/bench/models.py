@@ -17,8 +17,6 @@ from architectures import ARCHITECTURES
 from model_trial import MODES, Figures, Trial
 
 BACKENDS = ("inductor", "tensorc")
-MOST_ERROR = {"cpu": 1e-3, "cuda": 0.1}
-"""In f32, and in bf16."""
 
 Results = dict[str, dict[str, dict[str, Figures]]]
 """By model, backend and mode."""
@@ -28,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python tools/bench/models.py", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", default=["*"], help=f"with wildcards (default: all of {', '.join(ARCHITECTURES)})")
-    add("--device", choices=list(MOST_ERROR), default="cpu")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--backends", nargs="*", choices=BACKENDS, default=BACKENDS, help="the others keep their earlier figures")
     add("--layers", type=int, default=2, help="default: %(default)s")
     add("--jobs", type=int, default=1, help="models that compile side by side; they are timed one at a time")
@@ -107,7 +105,7 @@ def table(results: Results, mode: str) -> str:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    """Fails if a model does, or if its results differ from eager PyTorch's."""
+    """Fails if a model does, or if its results are much less accurate than eager PyTorch's."""
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # A process that has started CUDA cannot be forked.
     if arguments.cpu_time:
         for variable in ("OMP_NUM_THREADS", "TENSORC_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"):
@@ -122,9 +120,10 @@ def main(arguments: argparse.Namespace) -> int:
                 results.setdefault(name, {})[backend] = figures
                 path.write_text(json.dumps(results))
                 errors = [each.error for each in figures.values() if each.error is not None]
-                is_right = bool(figures) and all(error <= MOST_ERROR[arguments.device] for error in errors)
+                is_right = bool(figures) and all(error <= 1 for error in errors)
                 has_failed |= not is_right
-                note = f"errors {', '.join(f'{error:.0e}' for error in errors)}" if figures else "no figures"
+                shares = " and ".join(f"{error:.0%}" for error in errors)
+                note = f"{shares} of the allowed error" if figures else "no figures"
                 print(f"{name} under {backend}: {note}{'' if is_right else '; FAILED'}", file=sys.stderr)
     print(*(table({name: results.get(name, {}) for name in names}, mode) for mode in MODES), sep="\n\n")
     return int(has_failed)
