@@ -52,13 +52,14 @@ def graphs_in_one_pool():
 
     f, a = tensorc.compile("abs(A @ A) @ A"), torch.eye(4096, device="cuda")
     out = f(a)
+    workspace = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
     torch.cuda.empty_cache()
     before, pool = torch.cuda.mem_get_info()[0], torch.cuda.graph_pool_handle()
     graphs = [torch.cuda.CUDAGraph() for _ in range(10)]
     for graph in graphs:
         with torch.cuda.graph(graph, pool=pool):
             f(a, out=out)
-    assert before - torch.cuda.mem_get_info()[0] < 320 * MIB  # Two workspaces, of ten.
+    assert before - torch.cuda.mem_get_info()[0] < 3 * workspace  # Two workspaces, of ten.
     a *= 2
     for graph in graphs:
         out.zero_()
