@@ -4,10 +4,10 @@
 #include <cmath>
 #include <limits>
 #include <optional>
-#include <tuple>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/order.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
@@ -27,10 +27,6 @@ using ir::Scalar;
 constexpr int max_contexts = 64;
 
 bool is_literal(const Scalar& scalar) { return scalar.op() == Op::constant; }
-
-/// The place of an operand among those that commute. Constants go last, and sizes count only to break a tie, so that a
-/// program has the same order, and so the same kernels, for all shapes.
-auto rank_of(const Scalar& scalar) { return std::tuple(is_literal(scalar), scalar.form(), scalar.digest()); }
 
 /// Whether this is where(condition on indices, x, constant).
 bool is_mask(const Scalar& scalar) {
@@ -141,7 +137,7 @@ Scalar fold_binary(const Scalar& node) {
   Scalar b = node.operand(1);
   if (node.dtype() == DType::boolean && op == Op::bit_and) return conjoin(a, b);
   if (node.dtype() == DType::boolean && op == Op::bit_or) return disjoin(a, b);
-  if (ir::is_commutative(op) && rank_of(b) < rank_of(a)) std::swap(a, b);
+  if (ir::is_commutative(op) && precedes(b, a)) std::swap(a, b);
   if (const std::optional<Scalar> on_indices = fold_indices(op, a, b)) return *on_indices;
 
   if ((op == Op::mul || op == Op::div) && is_constant(b, 1) && !ir::is_complex(a.dtype())) return a;
@@ -240,7 +236,7 @@ class Context {
     std::vector<Scalar> kept = conjuncts_of(conjunction);
     if (kept.size() > max_contexts) return conjunction;
     if (assuming(kept).impossible()) return truth(false);
-    std::ranges::sort(kept, {}, rank_of);
+    std::ranges::sort(kept, precedes);
     for (std::size_t n = kept.size(); n-- > 0;) {
       const Scalar candidate = std::exchange(kept[n], truth(true));
       if (candidate.op() != Op::inequality || !assuming(kept).proves(candidate.index())) kept[n] = candidate;
