@@ -77,6 +77,19 @@ bool is_view(const Definition& map) {
          ir::nodes_of(body).size() <= most_view_nodes;
 }
 
+/// The narrower copy that a result is, through moves that cancel; or else the result. Only if it is the result itself
+/// do its other readers read that, and not a second copy.
+Definition narrowed_behind(const Definition& result) {
+  const auto is_map = [](const Definition& tensor) { return tensor.kind() == Definition::Kind::map; };
+  Scalar value = ir::whole_load(result);
+  while (is_map(value.tensor()) && value.tensor().body().op() == Op::load && !has_intricate_index(value))
+    value = ir::substitute(value.tensor().body(), value.subscripts());
+  const Definition& source = value.tensor();
+  return is_map(source) && narrows(source.body()) && value == ir::whole_load(source) && source.shape() == result.shape()
+             ? source
+             : result;
+}
+
 /// How the rest of a program reads one tensor.
 struct Reads {
   double evaluations = 0;  ///< Those that do not change along the reader's innermost loop count for less.
@@ -152,7 +165,9 @@ bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostMod
 
 }  // namespace
 
-ir::Program inline_views(const ir::Program& program) {
+ir::Program inline_views(const ir::Program& given) {
+  ir::Program program = given;
+  for (Definition& result : program.outputs) result = narrowed_behind(result);
   return inline_maps(program, [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
 }
 

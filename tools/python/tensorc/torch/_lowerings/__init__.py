@@ -40,23 +40,11 @@ def _converted(result: Expr, dtype: DType, node: fx.Node) -> Expr:
     return ops.astype(ops.astype(result, widened(dtype)) if "is_rounded" in node.meta else result, dtype)
 
 
-def _with_channels_last(lowering: Lowering, rank: int) -> Lowering:
-    """What the compiler stores is row-major, so the op is made on tensors whose axes are in the order of memory."""
-    order = [0, *range(2, rank), 1]
-
-    def permuted(operand: Any) -> Any:
-        if not isinstance(operand, Expr) or operand.ndim == 0:
-            return operand
-        return ops.transpose(operand[(None,) * (rank - operand.ndim)], [*order, *range(rank, operand.ndim)])
-
-    def lowered(dtype: DType, /, *arguments: Any, **keywords: Any) -> Expr | Checked:
-        given = lowering(dtype, *map(permuted, arguments), **{name: permuted(each) for name, each in keywords.items()})
-        result = given.result if isinstance(given, Checked) else given
-        assert isinstance(result, Expr)
-        result = ops.transpose(result, [order.index(axis) for axis in range(rank)])
-        return given._replace(result=result) if isinstance(given, Checked) else result
-
-    return lowered
+def _with_channels_last(operand: Any, rank: int) -> Any:
+    """What the compiler stores is row-major, so an op is made on tensors whose axes are in the order of memory."""
+    if not isinstance(operand, Expr) or operand.ndim == 0:
+        return operand
+    return ops.transpose(operand[(None,) * (rank - operand.ndim)], [0, *range(2, rank), 1, *range(rank, operand.ndim)])
 
 
 def lower(
@@ -73,8 +61,10 @@ def lower(
     lowering = lowering_of(node)
     assert lowering is not None
     tensors = nodes.tensors_of(node)
-    if "has_channels_last" in node.meta:
-        lowering = _with_channels_last(lowering, tensors[0].ndim)
+    rank = tensors[0].ndim
+    if has_channels_last := "has_channels_last" in node.meta:
+        arguments = [_with_channels_last(each, rank) for each in arguments]
+        keywords = {name: _with_channels_last(each, rank) for name, each in keywords.items()}
     dtypes = [dtype_of(tensor.dtype) for tensor in tensors]
     if node in wide:
         dtypes = [widened(dtypes[0])]
@@ -86,5 +76,6 @@ def lower(
             checks.append(results)
         results = results.result
     if isinstance(results, Expr):
-        return _converted(results, dtypes[0], node)
+        result = _converted(results, dtypes[0], node)
+        return ops.transpose(result, [0, rank - 1, *range(1, rank - 1)]) if has_channels_last else result
     return [_converted(result, dtype, node) for result, dtype in zip(results, dtypes, strict=False)]
