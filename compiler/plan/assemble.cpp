@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/arena.hpp"
 #include "compiler/cost/product_tiles.hpp"
 #include "compiler/plan/bindings.hpp"
 #include "compiler/plan/by_products.hpp"
 #include "compiler/plan/donation.hpp"
 #include "compiler/plan/gemm_tiles.hpp"
+#include "compiler/plan/workspace.hpp"
 #include "compiler/schedule/local/lower.hpp"
 #include "compiler/schedule/scatter.hpp"
 #include "ir/fail.hpp"
@@ -58,36 +58,6 @@ symbolic::Address operator+(symbolic::Address base, const symbolic::Address& rel
   return base;
 }
 
-/// The memory for temporaries. Where kernels bind buffers it is several, and each is only ever reused whole.
-class Workspace {
- public:
-  explicit Workspace(const Target& target) : is_buffers_(target.bindings.has_value()) {}
-
-  Size take(Size bytes) {
-    if (!is_buffers_) return arena_.take(bytes);
-    if (const auto spare = spare_.lower_bound(bytes); spare != spare_.end()) return spare_.extract(spare).mapped();
-    const Size start = arena_.take(bytes);
-    buffers_.emplace(start, arena_.size() - start);
-    return start;
-  }
-
-  void release(Size start) {
-    if (!is_buffers_) return arena_.release(start);
-    spare_.emplace(buffers_.at(start), start);
-  }
-
-  void describe_in(symbolic::Plan& plan) const {
-    plan.workspace_bytes = arena_.size();
-    for (const auto& [start, size] : buffers_) plan.workspace_buffers.push_back(size);
-  }
-
- private:
-  bool is_buffers_;
-  Arena arena_{workspace_alignment};
-  std::map<std::int64_t, std::int64_t> buffers_;     ///< Each one's size, by its start.
-  std::multimap<std::int64_t, std::int64_t> spare_;  ///< The starts of those that are free, by size.
-};
-
 class Assembler {
  public:
   Assembler(std::span<Stored> stored, std::span<const ir::Check> checks, const Target& target)
@@ -113,17 +83,20 @@ class Assembler {
     for (const StoredId id : order) {
       const Stored& stored = stored_[id];
       const auto takes_place_of = [&](StoredId donor) { return last_reader[donor] == id && write_over(id, donor); };
-      if (!stored.written_by && std::ranges::none_of(donated, takes_place_of)) allot(id);
+      const auto replaces = [&](StoredId read) { return is_worth_replacing(read, id) && takes_place_of(read); };
+      if (!stored.written_by && std::ranges::none_of(donated, takes_place_of) &&
+          std::ranges::none_of(reads_of(stored), replaces))
+        allot(id);
       for (const Job& job : stored.jobs) add_step(id, job);
       if (is_fault(id) && ++faults_found == faults.size()) {
         for (const StoredId fault : faults)
           plan_.steps.push_back(check_step(addresses_[fault], checks_[fault - first_fault_].demand));
       }
       for (const StoredId read : reads_of(stored)) {
-        if (last_reader[read] == id) release(read, id, donated);
+        if (last_reader[read] == id) release(read, donated);
       }
     }
-    workspace_.describe_in(plan_);
+    std::move(workspace_).settle(plan_);
     for (const Stored& stored : stored_.first(first_fault_))
       (stored.home.value().base == Address::Base::input ? plan_.inputs : plan_.outputs).push_back(stored.layout);
     return std::move(plan_);
@@ -145,19 +118,18 @@ class Assembler {
     const std::optional<DeadInputs::Place> spare =
         stored.home ? std::nullopt : dead_inputs_.take(bytes, stored.layout.dtype());
     if (spare) note_overwrite(id, spare->alignment);
-    addresses_[id] = spare ? spare->address : symbolic::Address{Address::Base::workspace, 0, workspace_.take(bytes)};
+    addresses_[id] = spare ? spare->address : workspace_.take(bytes);
     addresses_[id].offset += bytes_before_origin(id);
   }
 
   /// Frees the memory of a tensor after its last reader, unless that has taken its place.
-  void release(StoredId id, StoredId reader, std::span<const int> donated) {
+  void release(StoredId id, std::span<const int> donated) {
     const symbolic::Address& address = addresses_[id];
-    if (!stored_[id].home && address.base == Address::Base::workspace)
-      return workspace_.release(address.offset - bytes_before_origin(id));
+    if (replaced_.contains(id)) return;
+    if (!stored_[id].home && address.base == Address::Base::workspace) return workspace_.release(address);
     if (const auto tenant = tenants_.find(id); tenant != tenants_.end()) return add_dead_input(tenant->second);
     if (!stored_[id].home) return dead_inputs_.release(address.position, address.offset - bytes_before_origin(id));
-    const auto tenant = tenants_.find(reader);
-    if (std::ranges::count(donated, id) > 0 && (tenant == tenants_.end() || tenant->second != id)) add_dead_input(id);
+    if (std::ranges::count(donated, id) > 0) add_dead_input(id);
   }
 
   void add_dead_input(StoredId id) {
@@ -170,14 +142,24 @@ class Assembler {
     if (!plan_.first_overwrite) plan_.first_overwrite = plan_.steps.size();
   }
 
+  /// A kernel that works in place may need masks where another would not, which a small temporary does not repay.
+  bool is_worth_replacing(StoredId temporary, StoredId by) const {
+    constexpr std::int64_t fewest_bytes = 1 << 22;
+    const TensorLayout& layout = stored_[temporary].layout;
+    return !stored_[temporary].home && likely(layout.size() * size_of(layout.dtype()) >= fewest_bytes) &&
+           is_zero(layout.size() - stored_[by].layout.size());
+  }
+
   bool write_over(StoredId id, StoredId donor) {
     Stored& stored = stored_[id];
     const std::optional<KernelJob> job = stored.home ? std::nullopt : written_over(stored_, id, donor, target_);
     if (!job) return false;
     stored.jobs.front().work = *job;
-    note_overwrite(id, stored_[donor].layout.alignment());
     addresses_[id] = addresses_[donor];
-    tenants_.emplace(id, donor);
+    if (addresses_[id].base == Address::Base::input) note_overwrite(id, stored_[donor].layout.alignment());
+    if (stored_[donor].home) tenants_.emplace(id, donor);
+    if (const auto tenant = tenants_.find(donor); tenant != tenants_.end()) tenants_.emplace(id, tenant->second);
+    replaced_.insert(donor);
     return true;
   }
 
@@ -321,6 +303,7 @@ class Assembler {
   Workspace workspace_{target_};
   DeadInputs dead_inputs_{target_};
   std::map<StoredId, StoredId> tenants_;  ///< The input that each of these was written over, element by element.
+  std::set<StoredId> replaced_;           ///< Those whose last readers have taken their places.
   symbolic::Plan plan_;
 };
 

@@ -26,14 +26,16 @@ std::optional<KernelJob> written_over(std::span<const Stored> stored, StoredId t
   const ir::Definition& input = stored[donor].tensor;
   const std::vector<Job>& jobs = stored[temporary].jobs;
   const auto* job = jobs.size() == 1 ? std::get_if<KernelJob>(&jobs.front().work) : nullptr;
-  if (job == nullptr || job->scan || job->has_further_results() || job->mirror || job->overlay ||
-      !is_true(job->active) || target.bindings)
+  if (job == nullptr || job->scan || job->scatters || job->has_further_results() || job->mirror || job->overlay ||
+      target.bindings)
     return std::nullopt;
-  const bool lie_alike = given.dtype() == layout.dtype() && given.shape() == job->shape && given.is_row_major() &&
-                         given.strides() == job->strides &&
+  const bool lie_alike = given.dtype() == layout.dtype() && given.size() == layout.size() && given.is_row_major() &&
+                         layout.is_row_major() &&
                          given.alignment() >= useful_alignment(given.dtype(), target.is_gpu(), false);
+  const ir::Index place = ir::offset_of(ir::axes_of(job->shape), job->strides);
   const auto is_in_place = [&](const ir::Scalar& node) {
-    return !ir::is_read(node) || node.tensor() != input || node == ir::whole_load(input);
+    return !ir::is_read(node) || node.tensor() != input ||
+           (node.op() == ir::Op::load && ir::offset_of(node.subscripts(), given.strides()) == place);
   };
   if (!lie_alike || !std::ranges::all_of(ir::nodes_of(job->value), is_in_place) ||
       nests_a_read_of(job->value, *job, input))

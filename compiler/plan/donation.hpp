@@ -8,7 +8,7 @@
 
 namespace tensorc::compiler {
 
-/// The one job of a temporary, as it is if it writes over the input `donor`. None unless the two lie alike, and each
+/// The one job of a temporary, as it is if it writes over `donor`. None unless the two lie alike, and each
 /// element is made from the donor's at its own place alone. Nothing may read the donor afterwards.
 std::optional<KernelJob> written_over(std::span<const Stored> stored, StoredId temporary, StoredId donor,
                                       const Target& target);

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "compiler/compile.hpp"
+#include "compiler/plan/workspace.hpp"
 #include "compiler/saving/min_cut.hpp"
 #include "compiler/saving/rounded.hpp"
 #include "compiler/saving/saved.hpp"
@@ -124,6 +125,39 @@ TEST_SUITE("compiler") {
     CHECK(workspace("A @ B @ B @ B", {}) == 2 * 640 * 640 * 4);
     CHECK(workspace("A @ B @ B @ B", std::array{0}) == 640 * 640 * 4);
     CHECK(workspace("A @ B @ B @ A", std::array{0}) == 2 * 640 * 640 * 4);
+  }
+
+  TEST_CASE("a large temporary takes the place of the one that it is made from") {
+    const std::vector inputs{f32({4096, 256}), f32({256, 512}), f32({512, 256})};
+    const auto workspace = [&](const std::string& map) {
+      const ir::Program program = program_of("X = reshape(A @ B, [2, -1, 512]); " + map + " @ C", inputs);
+      return compiler::compile(program, inputs, fresh_outputs(program), avx2_target(), {.strict = true})
+          .workspace_bytes;
+    };
+    constexpr std::int64_t bytes = 4096 * 512 * 4;
+    CHECK(workspace("sin(X)") == bytes);
+    CHECK(workspace("sin(X + flip(X, 1))") == 2 * bytes);
+  }
+
+  TEST_CASE("a small temporary that lives long does not split the room of large ones") {
+    compiler::Workspace workspace(avx2_target());
+    const auto first = workspace.take(1024);
+    const auto small = workspace.take(256);
+    workspace.release(first);
+    const auto second = workspace.take(2048);
+    compiler::symbolic::Plan plan;
+    std::get<0>(plan.steps.emplace_back().action).arguments = {first, small, second};
+    std::move(workspace).settle(plan);
+    CHECK(plan.workspace_bytes.example() == 2048 + 256);
+    std::vector<std::int64_t> offsets;
+    for (const auto& address : std::get<0>(plan.steps.front().action).arguments) offsets.push_back(address.offset);
+    CHECK(offsets == std::vector<std::int64_t>{0, 2048, 0});
+  }
+
+  TEST_CASE("a narrowed result is stored once, also behind transpositions that cancel") {
+    const std::vector inputs{f32({4096, 256}), f32({4096, 256})};
+    const char* text = "Y = astype(exp(sin(A)) * tanh(cos(B)), bf16).T; Y.T, sum(Y, 1)";
+    CHECK(plan_of(text, inputs, compiler::hopper_target()).workspace_bytes < 4096 * 256 * 2);
   }
 
   TEST_CASE("the sum of a one-hot row is right, also for a place outside it") {

@@ -229,3 +229,13 @@ def test_large_logits_are_made_after_all_else_is_freed(monkeypatch):
 
     monkeypatch.setattr(_stages, "_LEAST_FREED_BYTES", 1 << 16)
     assert assert_matches_eager(model, normal(200, 8), normal(8, 8), normal(8, 300)).regions == [2]
+
+
+@on_each_device
+def test_a_large_intermediate_is_overwritten_only_in_place(device):
+    def layers(x, first, second):
+        hidden = (x @ first).view(2, -1, 515)
+        return hidden.sin() @ second, (x @ (first * 2)).flip(0).cos() @ second
+
+    inputs = [normal(*shape, device=device) / 8 for shape in ((2050, 256), (256, 515), (515, 256))]
+    assert_matches_eager(layers, *inputs, through=compiled(layers, options={"strict": True}), tolerance=1e-3)
