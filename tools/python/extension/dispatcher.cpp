@@ -14,6 +14,7 @@
 #include "tensorc/codegen.hpp"
 #include "tensorc/error.hpp"
 #include "tensorc/internal.hpp"
+#include "tools/python/extension/memory.hpp"
 #include "tools/python/extension/module.hpp"
 #include "tools/python/extension/operands.hpp"
 #include "tools/python/extension/torch_calls.hpp"
@@ -42,7 +43,7 @@ class Dispatcher {
 
   /// Integers are inputs, so that a new value compiles nothing. One that would then wrap becomes a literal instead.
   std::shared_ptr<Variant> variant(nb::handle self, const Operands& operands) {
-    std::shared_ptr<Variant> general = variant_among(variants_, self, operands, {});
+    std::shared_ptr<Variant> general = variant_among(variants_, self, operands.forms(), operands.keywords(), {});
     const std::span<const std::size_t> numbers = operands.numbers_with_integer();
     if (numbers.empty() || internal::computes_like_literals(general->function(), operands.inputs(), numbers))
       return general;
@@ -54,7 +55,7 @@ class Dispatcher {
       if (number.dtype() == DType::u64) literals.emplace(n, *static_cast<const std::uint64_t*>(number.data()));
     }
     if (with_literals_.size() >= most_with_literals) with_literals_.clear();
-    return variant_among(with_literals_, self, operands, literals);
+    return variant_among(with_literals_, self, operands.forms(), operands.keywords(), literals);
   }
 
   /// Null unless the arguments are PyTorch's plain tensors, and numbers.
@@ -70,19 +71,27 @@ class Dispatcher {
     return call ? call->make(*arguments) : nb::object();
   }
 
+  /// Plans and compiles a call by position. Each layout is a tuple for `view_of`, whose memory need not exist.
+  void prepare(nb::handle self, const nb::list& layouts) {
+    std::vector<Tensor> inputs;
+    for (const nb::handle layout : layouts) inputs.push_back(view_of(layout));
+    const std::shared_ptr<Variant> plain = variant_among(variants_, self, std::string(inputs.size(), 0), {}, {});
+    without_gil([&] { internal::PreparedCall::of(plain->function(), inputs); });
+  }
+
  private:
   using Key = std::tuple<std::string, std::vector<std::string>, Integers>;
   using Variants = std::map<Key, std::shared_ptr<Variant>, std::less<>>;
 
   static constexpr std::size_t most_with_literals = 256;
 
-  std::shared_ptr<Variant> variant_among(Variants& variants, nb::handle self, const Operands& operands,
-                                         const Integers& literals) const {
-    const auto key = std::tie(operands.forms(), operands.keywords(), literals);
+  std::shared_ptr<Variant> variant_among(Variants& variants, nb::handle self, const std::string& forms,
+                                         const std::vector<std::string>& keywords, const Integers& literals) const {
+    const auto key = std::tie(forms, keywords, literals);
     if (const auto known = variants.find(key); known != variants.end()) return known->second;
     const auto names = nb::cast<std::vector<std::string>>(
-        invoke(self.attr("_name_inputs"), nb::int_(operands.inputs().size()), nb::cast(operands.keywords())));
-    auto made = std::make_shared<Variant>(self, operands, names, options_, literals, dynamic_axes);
+        invoke(self.attr("_name_inputs"), nb::int_(forms.size()), nb::cast(keywords)));
+    auto made = std::make_shared<Variant>(self, forms, keywords, names, options_, literals, dynamic_axes);
     return variants.try_emplace(Key(key), std::move(made)).first->second;
   }
 
@@ -185,6 +194,8 @@ void define_dispatcher(nb::module_& module) {
       .def_rw("_memory_orders", &Dispatcher::memory_orders)
       .def_rw("_dynamic_axes", &Dispatcher::dynamic_axes)
       .def("_call_in_order", call_in_order)
+      .def("_prepare",
+           [](nb::pointer_and_handle<Dispatcher> self, const nb::list& layouts) { self.p->prepare(self.h, layouts); })
       .def("_generate", generate_plan)
       .def("_describe", describe, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("call_directly", [](const nb::type_object& subclass) {

@@ -18,6 +18,7 @@ nb::handle error_class;
 void define_process(nb::module_& module) {
   module.def("version", version);
   module.def("describe_blas", internal::describe_blas);
+  module.def("cpu_threads", internal::cpu_threads);
   module.def("cache_info", [] {
     const CacheInfo info = cache_info();
     return nb::make_tuple(info.compilations, info.hits, info.kernels);

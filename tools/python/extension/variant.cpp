@@ -91,11 +91,12 @@ void launch(Operands& operands, const Call& call) {
 
 }  // namespace
 
-Variant::Variant(nb::handle owner, const Operands& operands, const std::vector<std::string>& names,
-                 const Options& options, Integers literals, const NamedAxes& dynamic_axes)
+Variant::Variant(nb::handle owner, std::string forms, std::vector<std::string> keywords,
+                 const std::vector<std::string>& names, const Options& options, Integers literals,
+                 const NamedAxes& dynamic_axes)
     : owner_(owner),
-      forms_(operands.forms()),
-      keywords_(operands.keywords()),
+      forms_(std::move(forms)),
+      keywords_(std::move(keywords)),
       literals_(std::move(literals)),
       function_([this](const std::vector<Expr>& inputs) { return trace(inputs); }, names, options) {
   DynamicAxes axes;

@@ -25,8 +25,8 @@ class Variant {
  public:
   /// `owner` is the Python object that holds this. To count a reference to it would make a cycle. `literals`
   /// take the place of their inputs.
-  Variant(nb::handle owner, const Operands& operands, const std::vector<std::string>& names, const Options& options,
-          Integers literals, const NamedAxes& dynamic_axes);
+  Variant(nb::handle owner, std::string forms, std::vector<std::string> keywords, const std::vector<std::string>& names,
+          const Options& options, Integers literals, const NamedAxes& dynamic_axes);
   Variant(const Variant&) = delete;
   Variant& operator=(const Variant&) = delete;
 

@@ -14,6 +14,7 @@ from torch._dynamo.backends.common import aot_autograd
 
 from tensorc._core import Error
 from tensorc._frameworks import torch_autograd  # noqa: F401 (it completes the op that saved programs call)
+from tensorc.torch._ahead import Preparer
 from tensorc.torch._attention import spell_out_attention
 from tensorc.torch._cuda_graphs import Recorder
 from tensorc.torch._decompositions import DECOMPOSITIONS, decompose_before_autograd
@@ -46,7 +47,7 @@ def backend(
     spell_out_attention(module.graph)
     detach_shifts(module.graph)
     module.recompile()
-    tangents = AbsentTangents()
+    tangents, preparer = AbsentTangents(), Preparer()
 
     def partition(joint: fx.GraphModule, *others: Any, **named: Any) -> Any:
         if not recorder.is_on:  # A recorded pass always has the same layouts.
@@ -55,16 +56,19 @@ def backend(
 
     def compile_forward(forward: fx.GraphModule, examples: Sequence[Any]) -> Any:
         tangents.note_forward()
-        return compile_pass("forward", strict, recorder, forward, examples)
+        return compile_pass("forward", strict, recorder, preparer, forward, examples)
 
     def compile_backward(backward: fx.GraphModule, examples: Sequence[Any]) -> Any:
-        return tangents.around_backward(backward.graph, compile_pass("backward", strict, recorder, backward, examples))
+        tangents.mark_likely_absent(backward.graph)
+        run = compile_pass("backward", strict, recorder, preparer, backward, examples)
+        return tangents.around_backward(backward.graph, run)
 
-    compiled = aot_autograd(
+    compile_passes = aot_autograd(
         fw_compiler=compile_forward,
-        inference_compiler=functools.partial(compile_pass, "inference", strict, recorder),
+        inference_compiler=functools.partial(compile_pass, "inference", strict, recorder, preparer),
         bw_compiler=compile_backward,
         partition_fn=partition,
         decompositions=DECOMPOSITIONS if strict else DECOMPOSITIONS | DROPOUT,
-    )(module, inputs)
-    return tangents.around_forward(compiled)
+    )
+    with torch._functorch.config.patch({"force_non_lazy_backward_lowering": True} if preparer.is_on else {}):
+        return tangents.around_forward(compile_passes(module, inputs))

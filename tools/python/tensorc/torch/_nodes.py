@@ -1,5 +1,6 @@
 """Questions about the nodes of an ATen graph."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,10 +20,15 @@ SOFTMAXES = ("_softmax", "_safe_softmax")
 SOLVERS = ("linalg_cholesky", "linalg_cholesky_ex", "linalg_solve_triangular")
 
 
+@functools.cache
+def _name_of_op(op: Any) -> str:
+    return str(op).removeprefix("aten.")
+
+
 def name_of(node: fx.Node) -> str:
     """Such as "add.Tensor", or "prims.iota.default" outside ATen."""
     if isinstance(node.target, torch._ops.OpOverload):
-        return str(node.target).removeprefix("aten.")
+        return _name_of_op(node.target)
     return str(getattr(node.target, "__name__", node.target))
 
 
@@ -87,8 +93,12 @@ def results_of(graph: fx.Graph, count: int | None = None) -> list[fx.Node]:
 
 def depends_on_data(values: Any) -> bool:
     """Whether a shape or a number among them depends on the values in a tensor."""
-    leaves = (each for each in tree_leaves(values) if isinstance(each, (torch.Tensor, *SYMBOLIC)))
-    return any(map(has_free_unbacked_symbols, leaves))
+    if isinstance(values, tuple | list):
+        return any(map(depends_on_data, values))
+    is_symbolic = (
+        values._has_symbolic_sizes_strides if isinstance(values, torch.Tensor) else isinstance(values, SYMBOLIC)
+    )
+    return bool(is_symbolic and has_free_unbacked_symbols(values))
 
 
 def has_unknown_size(node: fx.Node) -> bool:

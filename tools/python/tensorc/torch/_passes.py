@@ -9,6 +9,7 @@ from torch import fx
 from torch._guards import TracingContext
 
 from tensorc.torch import _tf32 as tf32
+from tensorc.torch._ahead import Preparer
 from tensorc.torch._cuda_graphs import Boxed, Recorder
 from tensorc.torch._decisions import Decisions
 from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_effects
@@ -55,7 +56,9 @@ def _keep_saved_tensors_intact() -> None:
         context.fw_metadata.bw_donated_idxs = []
 
 
-def compile_pass(name: str, strict: bool, recorder: Recorder, module: fx.GraphModule, _inputs: Sequence[Any]) -> Boxed:
+def compile_pass(
+    name: str, strict: bool, recorder: Recorder, preparer: Preparer, module: fx.GraphModule, _inputs: Sequence[Any]
+) -> Boxed:
     _keep_saved_tensors_intact()
     roles = _rewrite(module, name == "inference")
     recorded = recorder.wrapper(name, module, roles)
@@ -63,6 +66,7 @@ def compile_pass(name: str, strict: bool, recorder: Recorder, module: fx.GraphMo
     def build(uses_tf32: Mapping[fx.Node, bool]) -> Boxed:
         graph = partition(module.graph, roles, strict, uses_tf32)
         report_roles("backward" if name == "backward" else "forward", graph, roles)
+        preparer.add(graph)
         return recorded(_boxed(module, graph))
 
     wishes = tf32.wishes(module.graph, roles)
@@ -70,7 +74,10 @@ def compile_pass(name: str, strict: bool, recorder: Recorder, module: fx.GraphMo
     variant(bool(wishes) and tf32.is_allowed())
 
     def run(box: list[Any]) -> Any:
-        return variant(bool(wishes) and tf32.is_allowed())(box)
+        chosen = variant(bool(wishes) and tf32.is_allowed())
+        if preparer.waiting:
+            preparer.start()
+        return chosen(box)
 
     run._boxed_call = True  # type: ignore[attr-defined]
     return run

@@ -3,7 +3,9 @@
 import functools
 import logging
 import operator
+import os
 from collections.abc import Sequence, Set
+from concurrent.futures import Executor, Future, wait
 from typing import Any, NamedTuple
 
 import torch
@@ -23,6 +25,7 @@ from tensorc.torch._widths import kept_wide
 log = logging.getLogger("tensorc.torch")
 
 _MAX_FUNCTIONS = 512
+_ALIGNED_ADDRESS = 1 << 12
 
 
 class Options(NamedTuple):
@@ -39,6 +42,14 @@ def _input_as(node: fx.Node, given: Expr) -> Expr:
 def _transposed(x: Expr, order: list[int]) -> Expr:
     """A transposition of something that is also read would be a copy."""
     return x if order == sorted(order) else ops.transpose(x, order)
+
+
+def _expected_layout(tensor: Any, *, is_broadcast: bool = False) -> tuple[Any, ...]:
+    """For `Function._prepare`. The tensor may be fake."""
+    size = tensor.element_size()
+    address = _ALIGNED_ADDRESS + size * nodes.example(tensor.storage_offset())
+    strides = [0 if is_broadcast else size * nodes.example(each) for each in tensor.stride()]
+    return address, dtype_of(tensor.dtype), [*map(nodes.example, tensor.shape)], strides, tensor.device.index
 
 
 def is_sound(checks: Sequence[Checked]) -> Expr:
@@ -83,9 +94,27 @@ class Region:
         self._options = options
         self._function_for = functools.lru_cache(_MAX_FUNCTIONS)(self._make_function)
         self._is_newly_planned = False
+        self._preparation: tuple[Future[None], int] | None = None
+        """With the process that works on it."""
+
+    def prepare_on(self, workers: Executor) -> None:
+        """Starts on the plan for the layouts that the graph promises. The call itself raises any error."""
+        if self._sizes.literals or self._on_host:
+            return
+        layouts = [
+            _expected_layout(carrier(nodes.example(nodes.value_of(node)), self._device))
+            if position in self._carried
+            else _expected_layout(nodes.value_of(node), is_broadcast="is_likely_absent" in node.meta)
+            for position, node in enumerate(self._inputs)
+        ]
+        self._preparation = workers.submit(self._function_for((), True)._prepare, layouts), os.getpid()
 
     def run(self, *arguments: Any) -> tuple[Any, ...]:
         """AOTAutograd records the gradients, and calls this with them turned off."""
+        if preparation := self._preparation:
+            future, process = preparation
+            wait([future] if process == os.getpid() else [])
+            self._preparation = None
         for check in self._numbers:
             if check.fails(arguments):
                 return self._run_in_pytorch(arguments)

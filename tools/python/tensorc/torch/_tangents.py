@@ -60,6 +60,13 @@ class AbsentTangents:
 
         return run if self._metadata is None else run_and_tell
 
+    def mark_likely_absent(self, backward: fx.Graph) -> None:
+        """If one result is a single number, that is probably the loss."""
+        tangents = [node for node in backward.nodes if self._are_spared and _is_tangent(node)]
+        others = [node for node in tangents if nodes.value_of(node).ndim > 0]
+        for node in others if others != tangents else ():
+            node.meta["is_likely_absent"] = True
+
     def around_backward(self, graph: fx.Graph, run: Boxed) -> Boxed:
         if not self._are_spared:
             return run
