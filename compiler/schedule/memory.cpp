@@ -122,9 +122,14 @@ Element Memory::load_run(int argument, const Index& first, int lanes, Ref mask, 
   const bool inside = arguments_[argument].reach.contains({first.bounds().lo, first.bounds().hi + lanes - 1});
   const int natural = size_of(stored_type(arguments_[argument].dtype));
   const int alignment = target_.is_gpu() ? alignment_of(argument, grain, lanes) : natural;
+  // One far element, such as a layer's seed, is no distance within a tile, so kernels that differ in it are shared.
+  constexpr std::int64_t widest_tile = 512;
+  const Index offset = first * parts;
+  const bool is_far = lanes == 1 && offset.is_constant() && likely(offset.constant() > widest_tile);
   const auto read = [&](Ref lanes_read) {
-    const Access access{argument, indexer_.evaluate(first * parts).id, lanes_read.id, alignment,
-                        lanes > 1 || !has_vectors_ ? prefetch_ : 0};
+    const Ref at = is_far ? indexer_.number(offset.constant(), indexer_.scalar_type(offset.constant()), false)
+                          : indexer_.evaluate(offset);
+    const Access access{argument, at.id, lanes_read.id, alignment, lanes > 1 || !has_vectors_ ? prefetch_ : 0};
     return builder_.load_unchanging(access, lanes * parts, inside);
   };
 

@@ -4,6 +4,7 @@ import itertools
 import math
 
 import pytest
+import tensorc
 from compiled import assert_matches_eager, compiled, normal, on_each_device, reporting, seeded, torch  # noqa: F401
 from torch.utils.checkpoint import checkpoint
 
@@ -98,3 +99,16 @@ def test_attention_saves_no_matrix():
 def test_strict_keeps_the_masks_of_eager_pytorch(device):
     strict = compiled(two_layers, options={"strict": True})
     assert_matches_eager(two_layers, normal(30, 70, device=device, grad=True), through=strict)
+
+
+def test_more_layers_compile_no_more_kernels():
+    def kernels_after(layers):
+        def model(x, weight):
+            for _ in range(layers):
+                x = torch.nn.functional.dropout((x @ weight).sin(), 0.25)
+            return x
+
+        compiled(model)(normal(512, 256, grad=True), normal(256, 256)).sum().backward()
+        return tensorc.cache_info().kernels
+
+    assert kernels_after(4) == kernels_after(8)

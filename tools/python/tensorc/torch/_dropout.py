@@ -15,6 +15,8 @@ from tensorc.torch._lowerings.random import kept_elements, random_words
 
 _aten, _ours = torch.ops.aten, torch.ops.tensorc
 _SEEDS = -(2**63), 2**63 - 1
+_FIRST_SEED = 1024
+"""A small subscript would be compiled into a kernel, which each layer would then need anew."""
 _LEAST_USES = 64
 """A word that goes into so many elements is saved, and any other is made again."""
 
@@ -100,10 +102,10 @@ def draw_seeds_together(graph: fx.Graph) -> None:
         by_device.setdefault(nodes.value_of(seed).device, []).append(seed)
     for device, seeds in by_device.items():
         value, first = nodes.value_of(seeds[0]), next(node for node in graph.nodes if node.op != "placeholder")
-        shape, options = [len(seeds)], {"dtype": torch.int64, "device": device}
+        shape, options = [_FIRST_SEED + len(seeds)], {"dtype": torch.int64, "device": device}
         drawn = nodes.insert_after(first.prev, _aten.randint.low, (*_SEEDS, shape), value.new_empty(shape), **options)
         drawn.meta |= {"recompute": CheckpointPolicy.MUST_SAVE, "is_seed": True}
-        for position, seed in enumerate(seeds):
+        for position, seed in enumerate(seeds, _FIRST_SEED):
             own = nodes.insert_after(seed, _aten.select.int, (drawn, 0, position), nodes.value_of(drawn)[position])
             own.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
             seed.replace_all_uses_with(own)
