@@ -40,7 +40,38 @@ def test_the_result_lies_as_the_library_lays_it():
 
 
 @pytest.mark.parametrize(("dtype", "dynamic"), [(torch.bfloat16, False), (torch.float32, True)])
-def test_the_library_keeps_narrow_types_and_changing_lengths(dtype, dynamic):
+def test_the_library_keeps_narrow_types_and_changing_heads(dtype, dynamic):
     with reporting() as report:
         compiled(attend, dynamic=dynamic)(*(heads(9, dtype=dtype) for _ in "qkv"))
     assert any("attention" in name for name in report.left)
+
+
+def with_changing_length(length):
+    inputs = [heads(length) for _ in "qkv"]
+    for each in inputs:
+        torch._dynamo.maybe_mark_dynamic(each, 2)
+    return inputs
+
+
+@pytest.mark.parametrize("name", ["causal", "bias", "shared keys"])
+def test_one_graph_takes_attention_of_changing_lengths(name):
+    function = compiled(CALLS[name])
+    for length in 70, 33, 2, 129:
+        inputs = with_changing_length(length)
+        with reporting() as report:
+            got = function(*inputs)
+            slopes = torch.autograd.grad(got.square().sum(), inputs)
+        wanted = CALLS[name](*inputs)
+        wanted_slopes = torch.autograd.grad(wanted.square().sum(), inputs)
+        torch.testing.assert_close((got, slopes), (wanted, wanted_slopes), rtol=1e-3, atol=1e-3)
+        assert report.regions == ([1, 1] if length == 70 else [])
+        assert not report.left
+
+
+@pytest.mark.parametrize("first", [5, 70])
+def test_changing_lengths_never_save_the_scores(first):
+    function, saved = compiled(attend), []
+    function(*with_changing_length(first))
+    with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each.numel()) or each, lambda each: each):
+        function(*with_changing_length(300))
+    assert max(saved) < 300 * 300

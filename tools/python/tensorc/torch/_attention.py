@@ -4,10 +4,13 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
 from tensorc.torch import _nodes as nodes
 
 _WIDEST_HEAD = 128
+_STREAMED_LENGTH_PER_WIDTH = 4
+"""Scores are surely not saved once both lengths are this many times the width of a head."""
 
 
 def attention(
@@ -43,16 +46,31 @@ def _attention_in_order(order: list[int], *arguments: Any, **keywords: Any) -> A
     return stored.permute([order.index(axis) for axis in sorted(order)])
 
 
+def _suits_all_sizes(result: Any, query: Any, key: Any, value: Any) -> bool:
+    """Only the batch and the lengths may change. What is saved is chosen once, so the scores must not seem small."""
+    tensors = query, key, value
+    if not all(is_concrete_int(extent) for each in tensors for extent in (*each.shape[1:-2], each.shape[-1])):
+        return False
+    lengths = query.shape[-2], key.shape[-2]
+    if not result.requires_grad or all(map(is_concrete_int, lengths)):
+        return True
+    return bool(min(map(nodes.example, lengths)) >= _STREAMED_LENGTH_PER_WIDTH * nodes.example(query.shape[-1]))
+
+
 def _is_faster_than_library(node: fx.Node) -> bool:
     """A GPU's library is as fast without a mask, but it cuts the region, and with one it skips no work."""
     tensors = [each.meta.get("example_value") for each in (node, *node.all_input_nodes)]
     if not all(isinstance(each, torch.Tensor) and not each.is_nested for each in tensors):
         return False
-    if not all(isinstance(extent, int) and extent > 0 for each in tensors for extent in each.shape):
+    if nodes.depends_on_data(tensors) or any(0 in map(nodes.example, each.shape) for each in tensors):
+        return False
+    operands = [*node.args, *(node.kwargs.get(name) for name in ("query", "key", "value")[len(node.args) :])]
+    query, key, value = (each.meta["example_value"] for each in operands[:3])
+    if not _suits_all_sizes(tensors[0], query, key, value):
         return False
     if tensors[0].is_cpu:
         return tensors[0].dtype in (torch.float32, torch.float64)
-    widths = [each.shape[-1] for each in tensors[1:4]]
+    widths = [nodes.example(each.shape[-1]) for each in (query, value)]
     return tensors[0].element_size() == 2 and all(width % 16 == 0 and width <= _WIDEST_HEAD for width in widths)
 
 
