@@ -43,7 +43,7 @@ def _magnitude(tensor: Any) -> float:  # noqa: ANN401
 def share_of_allowed_error(got: list[Any], eager: list[Any], exact: list[Any]) -> float:
     """Each tensor may be a few times as far from the `exact` one as eager PyTorch's is in the same precision.
 
-    No fixed bound would do for 16 bits, where rounding sends a few tokens to other experts, and some gradients are noise.
+    No fixed bound suits 16 bits, where rounding sends a few tokens to other experts, and some gradients are noise.
     """
     typical = statistics.median(map(_magnitude, exact))
     shares = []
