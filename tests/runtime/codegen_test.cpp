@@ -53,6 +53,18 @@ TEST_SUITE("runtime") {
     CHECK_THROWS_WITH(codegen::generate_general(function, inputs(9, 9), {{"n"}}), doctest::Contains("a range for 'n'"));
   }
 
+  TEST_CASE("codegen: a pipeline that stages a bias serves other lengths") {
+    const Function function = compile("astype(softmax(astype(Q @ K.mT + B, f32), -1), bf16) @ V")
+                                  .with_dynamic_axes({{"", "n", ""}, {"", "n", ""}, {"", "n", "n"}, {"", "n", ""}});
+    const auto inputs = [](std::int64_t n) {
+      const Descriptor heads(DType::bf16, {64, n, 64}, {}, 16);
+      return std::vector{heads, heads, Descriptor(DType::bf16, {64, n, n}, {}, 16), heads};
+    };
+    const codegen::GeneralPlan general =
+        codegen::generate_general(function, inputs(1024), {}, {.target = "sm_90a", .compile = false});
+    CHECK(general.at(inputs(1040)).workspace_bytes < 1040 * 1040);
+  }
+
   TEST_CASE("codegen: bad options and outputs are refused") {
     const Function f = compile("A + 1");
     const Descriptor a(DType::f32, {4});

@@ -57,7 +57,7 @@ StagedMatrix StagedMatrix::factor(const ir::tile::Dot& dot, int variable, const 
 
 StagedMatrix StagedMatrix::read(const ir::Scalar& load, const ir::tile::Extents& extents, const Tiling& tiling) {
   const bool has_columns = load.uses(ir::tile::column);
-  const std::int64_t extent = has_columns ? extents.columns : extents.rows;
+  const Size& extent = has_columns ? extents.columns : extents.rows;
   const int side = has_columns ? tiling.columns : tiling.rows();
   const Index along = Index::axis(ir::tile::inner, extent);
   return {ir::substitute(load, std::array{extents.item(), has_columns ? extents.row() : along, along}),
@@ -66,7 +66,7 @@ StagedMatrix StagedMatrix::read(const ir::Scalar& load, const ir::tile::Extents&
           has_columns && load.uses(ir::tile::row) ? tiling.rows() : 1,
           side,
           true,
-          extent % side != 0};
+          !divides(side, extent)};
 }
 
 SharedMatrix::SharedMatrix(TileBlock& block, const std::string& name, const StagedMatrix& staged, int slots)
