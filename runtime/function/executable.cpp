@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <future>
+#include <numeric>
 #include <utility>
 
 #include "compiler/emit/emit.hpp"
@@ -19,9 +21,14 @@ namespace {
 std::vector<std::shared_ptr<const LoadedKernel>> load_all(const std::vector<ir::loop::Kernel>& kernels,
                                                           Backend& backend) {
   std::vector<std::shared_ptr<const LoadedKernel>> loaded(kernels.size());
+  // The longest start first, so that none of them is left to finish alone.
+  std::vector<std::size_t> order(kernels.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](std::size_t n) { return kernels[n].values.size(); });
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
-    for (std::size_t n = next++; n < kernels.size(); n = next++) {
+    for (std::size_t turn = next++; turn < kernels.size(); turn = next++) {
+      const std::size_t n = order[turn];
       const ForkDelay no_fork;
       const std::string source = compiler::emit(kernels[n], backend.target(), kernel_entry);
       loaded[n] = KernelCache::global().load(backend, kernels[n], source);
