@@ -51,6 +51,13 @@ std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const S
   return order;
 }
 
+std::vector<StoredId> faults_in(std::span<const Stored> stored, std::size_t checks) {
+  const auto has_home = [](const Stored& each) { return each.home.has_value(); };
+  std::vector<StoredId> faults(checks);
+  std::iota(faults.begin(), faults.end(), std::ranges::count_if(stored, has_home) - std::ssize(faults));
+  return faults;
+}
+
 namespace {
 
 symbolic::Address operator+(symbolic::Address base, const symbolic::Address& relative) {
@@ -68,8 +75,7 @@ class Assembler {
         first_fault_(static_cast<StoredId>(std::ranges::count_if(stored, has_home) - std::ssize(checks))) {}
 
   symbolic::Plan run(std::span<const int> donated) && {
-    std::vector<StoredId> faults(checks_.size());
-    std::iota(faults.begin(), faults.end(), first_fault_);
+    const std::vector<StoredId> faults = faults_in(stored_, checks_.size());
     const std::vector<StoredId> order = order_of(stored_, faults);
     std::size_t faults_found = 0;
     std::vector<StoredId> last_reader(stored_.size(), -1);

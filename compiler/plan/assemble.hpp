@@ -6,6 +6,9 @@
 
 namespace tensorc::compiler {
 
+/// The words that the checks read, which are the last outputs.
+std::vector<StoredId> faults_in(std::span<const Stored> stored, std::size_t checks);
+
 /// Each tensor just before the first that needs it, which keeps few alive at once. `first` come before the outputs.
 std::vector<StoredId> order_of(std::span<const Stored> stored, std::span<const StoredId> first);
 

@@ -1,7 +1,6 @@
 #include "compiler/plan/join.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "compiler/plan/assemble.hpp"
@@ -34,9 +33,7 @@ class Joiner {
       : stored_(stored), donated_(donated), cost_(cost) {}
 
   void run(std::size_t checks) {
-    const auto has_home = [](const Stored& each) { return each.home.has_value(); };
-    std::vector<StoredId> faults(checks);
-    std::iota(faults.begin(), faults.end(), std::ranges::count_if(stored_, has_home) - std::ssize(faults));
+    const std::vector<StoredId> faults = faults_in(stored_, checks);
     const std::vector<StoredId> order = order_of(stored_, faults);
     std::map<StoredId, std::set<StoredId>> written;
     for (const StoredId id : order) {

@@ -319,7 +319,8 @@ std::optional<Scalar> JointKernel::from_memory(const Member& member, const Scala
       auto known = member.nested.find(tensor);
       if (known == member.nested.end()) {
         const std::optional<Scalar> body = from_memory(member, tensor.body());
-        is_possible = body && node.op() == Op::load && !segment_length(tensor);
+        is_possible =
+            body && node.op() == Op::load && tensor.kind() != Definition::Kind::scan && !segment_length(tensor);
         if (!is_possible) return node;
         known = member.nested.emplace(tensor, tensor.with_body(*body)).first;
         nested_.insert(known->second);
@@ -409,17 +410,33 @@ bool JointKernel::settle() {
       if (member.role == Role::at_terms || (row_axes_.empty() && !is_true(guard))) return false;
     }
   }
-  if ((terms_ && !carrier()) || std::ranges::none_of(members_, std::bind_front(&JointKernel::can_own, this)))
+  if ((terms_ && !carrier_among(reductions_)) ||
+      std::ranges::none_of(members_, std::bind_front(&JointKernel::can_own, this)))
     return false;
   estimate();
   return runs_one_way();
 }
 
-std::optional<Definition> JointKernel::carrier() const {
-  const auto found = std::ranges::find_if(reductions_, [&](const Definition& reduction) {
+std::optional<Definition> JointKernel::carrier_among(std::span<const Definition> reductions) const {
+  const auto found = std::ranges::find_if(reductions, [&](const Definition& reduction) {
     return can_share_sweep(reduction) && terms_of(reduction) == terms_;
   });
-  return found == reductions_.end() ? std::nullopt : std::optional(*found);
+  return found == reductions.end() ? std::nullopt : std::optional(*found);
+}
+
+std::vector<Definition> JointKernel::reductions_in(std::vector<Scalar> values) const {
+  ir::NodeSet<Definition> reached;
+  while (!values.empty()) {
+    const std::vector<Definition> tensors = ir::tensors_in(values.back());
+    values.pop_back();
+    for (const Definition& tensor : tensors) {
+      if (!reads_.contains(tensor) && reached.insert(tensor).second) values.push_back(tensor.body());
+    }
+  }
+  std::vector<Definition> found;
+  std::ranges::copy_if(reductions_, std::back_inserter(found),
+                       [&](const Definition& reduction) { return reached.contains(reduction); });
+  return found;
 }
 
 // A schedule suits just one order of the axes.
@@ -489,15 +506,22 @@ std::pair<StoredId, KernelJob> JointKernel::job(const std::set<StoredId>& wanted
       members_, {}, [&](const Member& member) { return std::pair(can_own(member), wanted.contains(member.id)); });
   KernelJob job{.shape = shape_, .value = owner.value, .active = truth(true), .row_axes = row_axes_, .reads = reads_};
   for (int axis = 0; axis < std::ssize(shape_); ++axis) job.strides.push_back(offset_of(owner).coefficient(axis));
+  std::vector<Scalar> values{owner.value};
   for (const Member& member : members_) {
     if (&member == &owner || !wanted.contains(member.id)) continue;
+    values.push_back(member.value);
     const std::array lists{&job.companions, &job.by_products, &job.at_terms, &job.column_sums};
     auto& list = *lists[static_cast<std::size_t>(member.role)];
     list.push_back({member.id, member.value, member.subscripts});
   }
   job.rows_in_part = rows_in_part_;
-  if (!job.at_terms.empty()) job.carrier = carrier();
-  share_sweeps(job, reductions_, cost_->target());
+  const std::vector<Definition> computed = reductions_in(values);
+  if (!job.at_terms.empty()) {
+    job.carrier = carrier_among(computed);
+    // The results at the terms need a reduction that only the unwanted ones compute.
+    if (const std::vector<StoredId> all = results(); !job.carrier) return this->job({all.begin(), all.end()});
+  }
+  share_sweeps(job, computed, cost_->target());
   return {owner.id, std::move(job)};
 }
 

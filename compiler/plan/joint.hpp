@@ -82,7 +82,9 @@ class JointKernel {
   std::optional<ir::Scalar> from_memory(const Member& member);
   bool is_short(const ir::Definition& reduction) const;
   /// A reduction over `terms_`.
-  std::optional<ir::Definition> carrier() const;
+  std::optional<ir::Definition> carrier_among(std::span<const ir::Definition> reductions) const;
+  /// Those of `reductions_` that a kernel computes for these values.
+  std::vector<ir::Definition> reductions_in(std::vector<ir::Scalar> values) const;
   bool runs_one_way() const;
   void estimate();
 

@@ -46,12 +46,17 @@ TEST_SUITE("compiler") {
   TEST_CASE("kernels stay apart if they run different ways, share nothing, or have a step between them") {
     CHECK(most_steps("A + 1, A.mT * 2", 1, {2048, 2048}) == 2);
     CHECK(most_steps("exp(A), exp(B)", 2, {2048, 2048}) == 2);
-    CHECK(most_steps("e = exp(A); e, cumsum(e, 1) * e", 1, {2048, 2048}) == 3);
+    CHECK(most_steps("e = exp(A); e, cumsum(e, 0) * e", 1, {64, 1 << 18}) == 3);
   }
 
   TEST_CASE("a temporary that only its own kernel reads is not stored") {
     const char* text = "t = exp(sin(A) * cos(B)) ** B * tanh(A); t + A, t * B, t - 1";
     CHECK(plan_of(text, {f32({2048, 512}), f32({2048, 512})}, avx2_target()).workspace_bytes == 0);
+  }
+
+  TEST_CASE("a map is stored at the terms of a sum that the kernel needs only in another order") {
+    check_against_interpreter("d = exp(A); t = sum(d, -1)[::-1]; d, t * 2, t + 1", {f32({40, 70})});
+    check_against_interpreter("d = A + 1; t = sum(d, -1)[::-1]; d, t * 2, t + 1", {f32({6, 20})});
   }
 
   TEST_CASE("joint kernels are right") {
