@@ -136,8 +136,15 @@ std::string CudaPrelude::narrow(Type halves) {
 }
 
 std::string CudaPrelude::saturate(DType from, DType to) {
-  return function(type(to), fmt::format("saturate_{}", name_of(to)), type(from) + " x",
-                  fmt::format("  return {};", c::saturated_x(from, to, type(to))));
+  // From f32 to at most 32 bits, the instruction itself saturates and takes NaN to 0.
+  const bool is_signed = ir::is_signed(to);
+  const std::string body = from == DType::f32 && size_of(to) <= 4
+                               ? fmt::format(R"(  {} whole;
+  asm("cvt.rzi.{}{}.f32 %0, %1;" : "=r"(whole) : "f"(x));
+  return whole;)",
+                                             is_signed ? "int" : "unsigned", is_signed ? 's' : 'u', 8 * size_of(to))
+                               : fmt::format("  return {};", c::saturated_x(from, to, type(to)));
+  return function(type(to), fmt::format("saturate_{}", name_of(to)), type(from) + " x", body);
 }
 
 std::string CudaPrelude::wrapping(Opcode opcode, DType element) {

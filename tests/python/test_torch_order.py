@@ -45,6 +45,18 @@ PROGRAMS = {
 
 
 @on_each_device
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_round_takes_halves_to_the_even_side_and_keeps_signs(dtype, device):
+    eps = torch.finfo(dtype).eps
+    edges = [0, 0.3, 0.5 - eps / 4, 1 / eps - 0.5, 1 / eps + 1, torch.finfo(dtype).max, torch.inf]
+    x = torch.cat([torch.arange(40) / 4, torch.tensor(edges, dtype=torch.float64)]).to(device, dtype)
+    x = torch.cat([x, -x])
+    rounded = torch.compile(lambda x: x.round(), backend="tensorc")(x)
+    assert torch.equal(rounded, x.round())
+    assert torch.equal(rounded.signbit(), x.signbit())
+
+
+@on_each_device
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_nothing_is_left(name, device):
     places = torch.randperm(40)[:20].to(device)

@@ -30,7 +30,7 @@ _COMPOSITE = (
     *("_native_batch_norm_legit", "_native_batch_norm_legit_no_training"),
     *("binary_cross_entropy_with_logits", "huber_loss", "huber_loss_backward", "mse_loss", "mse_loss_backward"),
     *("smooth_l1_loss", "native_dropout_backward"),
-    *("diagonal_backward", "select_backward", "slice_backward", "stack", "linalg_cross"),
+    *("diagonal_backward", "select_backward", "slice_backward", "stack"),
     *("new_full", "new_ones", "new_zeros"),
 )
 
@@ -94,6 +94,17 @@ def _cdist(x: Any, y: Any, p: float, _mode: int | None) -> Any:
     return torch.linalg.vector_norm(x[..., None, :] - y[..., None, :, :], p, -1).contiguous()
 
 
+def _cross(a: Any, b: Any, *, dim: int = -1) -> Any:
+    """PyTorch's own checks its indices, which costs a GPU two more launches."""
+    places = torch.arange(3, device=a.device)
+
+    def turned(x: Any, steps: int) -> Any:
+        wide = x.to(get_computation_dtype(x.dtype))
+        return _aten._unsafe_index(wide, [*[None] * (dim % x.ndim), (places + steps) % 3])
+
+    return (turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)).to(a.dtype).contiguous()
+
+
 def _pixel_shuffle(x: Any, factor: int) -> Any:
     parts = x.unflatten(-3, (x.shape[-3] // factor**2, factor, factor)).movedim((-4, -3), (-3, -1))
     return laid_out_like(parts.flatten(-4, -3).flatten(-2), *[x] * x.is_cpu)
@@ -122,6 +133,7 @@ _TABLE = {
     _aten.logsumexp.default: _logsumexp,
     _aten._euclidean_dist.default: _euclidean_dist,
     _aten._cdist_forward.default: _cdist,
+    _aten.linalg_cross.default: _cross,
     _aten.pixel_shuffle.default: _pixel_shuffle,
     _aten.pixel_unshuffle.default: _pixel_unshuffle,
     _aten.full_like.default: _full_like,

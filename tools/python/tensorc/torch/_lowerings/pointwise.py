@@ -142,9 +142,11 @@ def _round(x: Expr) -> Expr:
     if not is_inexact(x.dtype):
         return x
     x = ops.astype(x, widened(x.dtype))
-    below = ops.floor(x)
-    is_odd = ops.floor(below * 0.5) * 2 != below
-    return ops.where((x - below > 0.5) | ((x - below == 0.5) & is_odd), ops.ceil(x), below)
+    # From this size on all numbers are whole, so adding it rounds. Zeros are left as they are, with their signs.
+    whole = 1 / torch.finfo(to_torch(x.dtype)).eps
+    size = abs(x)
+    rounded = size + whole - whole
+    return ops.where((size < whole) & (x != 0), ops.where(x < 0, -rounded, rounded), x)
 
 
 def _shifting(function: Callable[[Expr, int], Expr]) -> Lowering:
