@@ -239,14 +239,23 @@ class Grouper {
     return seconds > 0 ? seconds + seconds_apart(others) : std::numeric_limits<double>::infinity();
   }
 
+  /// However few the items, a GPU's thread goes through the terms of each sum one by one.
+  double seconds_for_one_item(std::span<const Definition> members) const {
+    constexpr double terms_in_a_launch = 40;
+    double terms = 0;
+    for (const Definition& member : members) terms += points_in(member.reduced());
+    return cost_.target().is_gpu() ? cost_.launch() * (1 + terms / terms_in_a_launch) : 0;
+  }
+
   bool add_if_faster(std::span<const Definition> members, std::optional<ScheduledGroup> found) {
     if (!found || std::ranges::none_of(members, is_seed)) return false;
     auto& [group, schedule] = *found;
     // The estimates for separate kernels know nothing of what those could fuse, so a group has to win clearly.
     constexpr double gain_needed = 0.9;
     const auto count = estimate(ir::element_count(group.batch.shape));
-    const double together = cost_.local(count * schedule.operations, group.bytes, members.front().dtype(),
-                                        count * schedule.team, schedule.items);
+    const double together = std::max(cost_.local(count * schedule.operations, group.bytes, members.front().dtype(),
+                                                 count * schedule.team, schedule.items),
+                                     seconds_for_one_item(members));
     if (together >= gain_needed * seconds_apart(members) || together >= seconds_streamed(members)) return false;
     if (is_better_apart(members, together, layouts_, cost_)) return false;
     groups_.push_back(std::move(group));

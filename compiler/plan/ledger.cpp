@@ -11,6 +11,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/plan/by_products.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -294,20 +295,59 @@ bool Ledger::add_as_by_product(const Wanted& wanted, const Target& target) {
   return false;
 }
 
-bool Ledger::nest_in_reader(const Wanted& wanted, const Target& target) {
+bool Ledger::nest_in_readers(const Wanted& wanted, const Target& target) {
+  if (wanted.must_be_stored || wanted.uses.empty()) return false;
+  const Stored& stored = stored_[wanted.id];
+  bool repeats = true;
+  std::vector<OpenKernel*> readers;
+  for (const auto& [kernel, uses] : wanted.uses) {
+    if (!has_room(*kernel, stored.tensor, uses.size(), 0, target)) return false;
+    repeats = repeats && can_repeat_at_points(kernel->host, stored.tensor, uses, target);
+    readers.push_back(kernel);
+  }
+  if (!repeats && (readers.size() > 1 ||
+                   !try_nesting(readers.front()->host, stored.tensor, wanted.uses.at(readers.front()), target)))
+    return false;
+  std::ranges::sort(readers, {}, [](const OpenKernel* kernel) { return std::pair(kernel->owner, kernel->job); });
+  for (OpenKernel* kernel : readers) {
+    job_of(*kernel).reads.erase(stored.tensor);
+    kernel->read.erase(wanted.id);
+    if (kernel->nested == 0) {
+      stored_[kernel->owner].jobs[kernel->job].reason +=
+          as_product(stored.tensor) ? ", with a thin product inside" : ", with a reduction inside";
+    }
+    nest(*kernel, stored.tensor, stored.valid, wanted.uses.at(kernel));
+  }
+  return true;
+}
+
+bool Ledger::nest_scan_in_reader(const Wanted& wanted, const Target& target) {
   if (wanted.must_be_stored || wanted.uses.size() != 1) return false;
   const auto& [kernel, uses] = *wanted.uses.begin();
-  const Stored& stored = stored_[wanted.id];
-  if (!has_room(*kernel, stored.tensor, uses.size(), 0, target) ||
-      !try_nesting(kernel->host, stored.tensor, uses, target))
+  const Definition scan = stored_[wanted.id].tensor;
+  const Sizes& shape = scan.shape();
+  KernelJob& job = job_of(*kernel);
+  const ir::Index leading = layouts_.leading_offset(scan.body(), shape);
+  const bool runs_along_memory = std::abs(typical(leading.coefficient(scan.scan_axis()))) <= 1 &&
+                                 stored_[kernel->owner].layout.is_row_major() &&
+                                 ir::row_major_strides(shape)[scan.scan_axis()] == 1;
+  if (!runs_along_memory || !is_true(job.active) || job.mirror || job.overlay ||
+      2 * stored_[wanted.id].valid.volume() < points_in(shape) || !has_room(*kernel, scan, uses.size(), 0, target))
     return false;
-  job_of(*kernel).reads.erase(stored.tensor);
+  const std::optional<Use> terms = try_nesting_scan(kernel->host, scan, uses, target);
+  if (!terms) return false;
+  job.reads.erase(scan);
   kernel->read.erase(wanted.id);
-  if (kernel->nested == 0) {
-    stored_[kernel->owner].jobs[kernel->job].reason +=
-        as_product(stored.tensor) ? ", with a thin product inside" : ", with a reduction inside";
-  }
-  nest(*kernel, stored.tensor, stored.valid, uses);
+  ++kernel->nested;
+  Job& step = stored_[kernel->owner].jobs[kernel->job];
+  step.reason += ", with a scan inside";
+  step.flops += points_in(shape) * flops_per_point(scan);
+  note_reads(*kernel, scan.body(), Zone(shape), [&](const Scalar& load) {
+    Use use{terms->extents, {}};
+    for (const ir::Index& subscript : load.subscripts())
+      use.subscripts.push_back(subscript.substitute(terms->subscripts));
+    return std::vector{use};
+  });
   return true;
 }
 

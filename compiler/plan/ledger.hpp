@@ -70,8 +70,10 @@ class Ledger {
   void add_reduction(StoredId id, std::string reason);
   /// A kernel whose `value` is one load, maybe cast or masked, of a temporary that nothing else shares.
   void add_copy(StoredId id, const ir::Scalar& value, std::string reason);
-  /// Computes a reduction inside the one kernel that reads it, if that is no more work.
-  bool nest_in_reader(const Wanted& wanted, const Target& target);
+  /// Computes a reduction inside the kernels that read it, if that is no more work than a kernel of its own.
+  bool nest_in_readers(const Wanted& wanted, const Target& target);
+  /// The same for a scan that one kernel reads, a row for each of its own.
+  bool nest_scan_in_reader(const Wanted& wanted, const Target& target);
 
   /// Has a kernel that reads a statistic of each of its rows compute and store it.
   bool add_as_by_product(const Wanted& wanted, const Target& target);

@@ -20,6 +20,7 @@ struct Host {
   Sizes shape;
   /// The axes that its long reductions depend on, once one has settled that. The others run along its rows.
   std::optional<VariableSet> row_identity{};
+  std::int64_t line_bytes = 0;  ///< What its scans take for each row.
 
   std::vector<int> row_axes() const;
 };
@@ -37,7 +38,15 @@ struct Use {
 /// Whether a kernel keeps the machine busy with one row for each value of the axes in `row_identity`.
 bool has_enough_rows(const Sizes& shape, VariableSet row_identity, const Target& target);
 
-/// Takes the reduction into the host, if computing it at all these uses costs no more than computing it once.
+/// Whether a reduction is so short, and the host so small, that it is best computed anew at each point.
+bool can_repeat_at_points(const Host& host, const ir::Definition& reduction, std::span<const Use> uses,
+                          const Target& target);
+
+/// Takes the reduction into the host, if computing it at all these uses costs no more than a kernel of its own.
 bool try_nesting(Host& host, const ir::Definition& reduction, std::span<const Use> uses, const Target& target);
+
+/// Takes a scan into the host, if each of the host's rows reads a row of its own. Returns where its terms then are.
+std::optional<Use> try_nesting_scan(Host& host, const ir::Definition& scan, std::span<const Use> uses,
+                                    const Target& target);
 
 }  // namespace tensorc::compiler

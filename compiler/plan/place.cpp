@@ -93,7 +93,7 @@ class Placer {
       add_map(id, tensor.body(), truth(true),
               is_operand ? "an operand that has to be in memory" : "elementwise work, fused");
     } else if (tensor.kind() == Definition::Kind::scan) {
-      add_scan(ledger_, id, cost_.target());
+      if (!ledger_.nest_scan_in_reader(wanted, cost_.target())) add_scan(ledger_, id, cost_.target());
     } else if (tensor.is_scatter()) {
       add_scatter(id);
     } else if (tensor.is_solver()) {
@@ -104,7 +104,7 @@ class Placer {
       if (!staging_beats_library(*route, ledger_[id].layout, false, ledger_.layouts(), cost_))
         return add_library_product(id, *route);
       ledger_.add_reduction(id, "a product that reads and writes in its own layouts");
-    } else if (!ledger_.nest_in_reader(wanted, cost_.target()) && !ledger_.add_as_by_product(wanted, cost_.target())) {
+    } else if (!ledger_.nest_in_readers(wanted, cost_.target()) && !ledger_.add_as_by_product(wanted, cost_.target())) {
       ledger_.add_reduction(id, as_product(tensor) ? "a product too thin or small for the library"
                                                    : "a reduction, with what it reads fused in");
     }

@@ -9,8 +9,7 @@ namespace tensorc::compiler {
 
 void add_scan(Ledger& ledger, StoredId id, const Target& target) {
   const ir::Definition tensor = ledger[id].tensor;
-  Scan scan;
-  if (tensor.carries_tuple()) scan = {.combiner = tensor.tuple_combiner(), .component = tensor.component()};
+  Scan scan = Scan::of(tensor);
   KernelJob job{.value = tensor.body(), .active = truth(true), .scan = scan};
   int axis = tensor.scan_axis();
   int rank = tensor.rank();

@@ -7,6 +7,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/schedule/column_sums.hpp"
 #include "compiler/schedule/indexer.hpp"
+#include "compiler/schedule/scan_lines.hpp"
 #include "compiler/schedule/scheduler.hpp"
 #include "ir/layout.hpp"
 
@@ -24,9 +25,12 @@ constexpr int most_held_registers = 32;
 /// With more of a row to each thread, the rows under way would leave the cache before their next pass.
 constexpr int most_reread_vectors = 12;
 
-/// A kernel with no more points than this waits mostly for its own code, which is shortest with one point a thread.
+/// A kernel with no more points than this takes as long as one thread does, so each thread gets few of them.
 constexpr double most_points_of_small = 1 << 19;
-/// A row up to this long is taken an element at a time if its kernel is small, or its vectors would not be aligned.
+constexpr int most_lanes_of_small = 4;
+/// A map with no more than this has a thread for each.
+constexpr double most_points_of_tiny = 1 << 17;
+/// A row up to this long is taken an element at a time if its vectors would not be aligned.
 constexpr std::int64_t longest_short_row = 1024;
 /// The threads in a team that lies across rows, and in one that has few long rows to take.
 constexpr int usual_team_across = 32;
@@ -48,27 +52,36 @@ class GpuScheduler : public Scheduler {
   double filling_extent(int lanes) const override { return 2.0 * lanes; }
   int copies_per_vector(int lanes) const override { return lanes; }
   int steps_across() const override {
-    return grid().back().lanes == 1 && longest_row() > Indexer::largest_fixed ? 8 : 4;
+    return !spreads_rows() && grid().back().lanes == 1 && longest_row() > Indexer::largest_fixed ? 8 : 4;
   }
-  int rows_sharing_loads() const override { return longest_row() <= 8 ? 2 : 4; }
+  int rows_sharing_loads() const override {
+    if (spreads_rows() && grid_steps() <= 2 * target_.processors) return 1;
+    return longest_row() <= 8 ? 2 : 4;
+  }
 
   // Scattered elements come soonest when neighbouring threads ask for the nearest ones, and a few rows are better
   // spread over many threads.
   int lanes_across() const override {
     const bool is_few = has_rows() && std::ranges::all_of(grid(), &Dimension::is_fixed) && grid_steps() <= 1 << 14;
     const bool has_idle_threads = has_rows() && nest_.row_axes.empty() && !fills_machine(2 * usual_team_across);
-    if (is_few || has_idle_threads || is_small() || is_scattered() || is_mostly_unaligned()) return 1;
+    if (is_few || has_idle_threads || is_scattered() || is_mostly_unaligned() || has_interleaved_rows()) return 1;
+    if (is_small()) {
+      const bool is_tiny = points() <= most_points_of_tiny && !transposed_dimension(grid(), survey_);
+      return has_rows() || is_tiny ? 1 : std::min(lanes(survey_), most_lanes_of_small);
+    }
+    // Narrower strips of a short row stay in the nearest cache from one pass to the next.
+    if (rereads_columns() && longest_row() <= Indexer::largest_fixed) return std::max(lanes(survey_) / 2, 1);
     // Each lane has running results of its own, and their registers limit the threads.
     const auto words = (std::ssize(survey_.reductions) + survey_.components) * std::max(survey_.widest / 4, 1);
     return words > 2 ? std::min(lanes(survey_), 4) : lanes(survey_);
   }
 
   int lanes_along(const Survey& swept) const override {
-    const int usual = lanes(swept);
+    int usual = lanes(swept);
     if (nest_.scan || survey_.is_ordered || !survey_.indices.empty() ||
         (grid().empty() && survey_.row_loops.size() == 1))
       return usual;
-    if (is_small() && longest_row() <= longest_short_row) return 1;
+    if (is_small()) usual = longest_row() < subgroup_size ? 1 : std::min(usual, most_lanes_of_small);
     for (const std::vector<int>& loop : survey_.row_loops) {
       const std::vector<Dimension> dimensions = dimensions_of(loop, survey_);
       if (dimensions.empty() || (dimensions.size() == 1 && dimensions.back().is_fixed())) continue;
@@ -82,10 +95,10 @@ class GpuScheduler : public Scheduler {
 
   double points() const { return std::ranges::max(survey_.touches, {}, &Touch::count).count; }
 
-  bool is_small() const {
-    constexpr int most_nodes_of_plain = 16;
-    return points() <= most_points_of_small && !nest_.scan && (has_rows() || survey_.nodes > most_nodes_of_plain);
-  }
+  bool is_small() const { return points() <= most_points_of_small && !nest_.scan; }
+
+  /// With lanes across the rows, whether it passes over each row and then stores a result along it.
+  bool rereads_columns() const { return !nest_.row_axes.empty() && !survey_.reductions.empty(); }
 
   /// A vector that is not aligned is a load for each lane, and each of those spans many cache lines across a subgroup.
   bool is_mostly_unaligned() const {
@@ -103,6 +116,14 @@ class GpuScheduler : public Scheduler {
       balance += is_aligned ? -1 : 1;
     }
     return balance > 0;
+  }
+
+  /// Whether the rows are small vectors side by side, which would put the lanes of neighbouring threads far apart.
+  bool has_interleaved_rows() const {
+    const auto is_strided = [&](const Touch& touch) {
+      return survey_.is_heavy(touch) && stride_along(grid().back(), touch) > 1;
+    };
+    return has_rows() && is_small_vector(longest_row()) && std::ranges::any_of(survey_.touches, is_strided);
   }
 
   bool is_scattered() const {
@@ -146,16 +167,20 @@ class GpuScheduler : public Scheduler {
   void share_out() override {
     schedule_.threads = block_threads();
     schedule_.grid.splitting = Splitting::never;
+    schedule_.is_small = spreads_rows() || grid().empty();
     if (schedule_.along_rows) {
       schedule_.team = std::min(team_along_rows(), target_.most_threads);
       // Small blocks come and go sooner when rows are of unequal length.
       schedule_.threads = std::max(schedule_.team, block_threads() / 2);
-      if (!nest_.column_sums.empty()) schedule_.threads = threads_with_column_sums();
+      if (!nest_.column_sums.empty()) fit_lines(bytes_of_column_sums(nest_), nest_.rows_in_part);
+      std::int64_t line_bytes = 0;
+      for (const NestedScan& scan : survey_.scans) line_bytes += bytes_of_line(scan.tensor);
+      if (line_bytes > 0) fit_lines(line_bytes, schedule_.threads);
       // The results would push the rows under way out of the cache.
       schedule_.streams = rereads_long_rows() && survey_.touches.front().footprint > largest_cached_bytes;
     } else if (has_rows()) {
       const int team = team_across_rows();
-      if (team == largest_team_across) schedule_.threads = target_.most_threads;
+      if (team >= largest_team_across) schedule_.threads = target_.most_threads;
       schedule_.team = std::min(team, schedule_.threads);
     } else if (transposes_) {
       share_transposition();
@@ -165,10 +190,32 @@ class GpuScheduler : public Scheduler {
   }
 
   /// Each team has lines of its own, and a processor should have room for several blocks.
-  int threads_with_column_sums() const {
-    const std::int64_t lines = std::max<std::int64_t>(target_.local_bytes / 2 / bytes_of_column_sums(nest_), 1);
-    const auto teams = static_cast<int>(std::bit_floor<std::uint64_t>(std::min(lines, nest_.rows_in_part)));
-    return std::min(schedule_.threads, std::max(teams * schedule_.team, subgroup_size));
+  void fit_lines(std::int64_t bytes, std::int64_t most_teams) {
+    const std::int64_t lines = std::max<std::int64_t>(target_.local_bytes / 2 / bytes, 1);
+    const auto teams = static_cast<int>(std::bit_floor<std::uint64_t>(std::min(lines, most_teams)));
+    schedule_.team = std::max(schedule_.team, subgroup_size / teams);
+    schedule_.threads = std::min(schedule_.threads, teams * schedule_.team);
+  }
+
+  /// Whether a small kernel gives each of its rows enough threads to be through it in a step. Along rows, those
+  /// with masks or ragged ends are not worth the further kernels.
+  bool spreads_rows() const {
+    const bool is_ragged = longest_row() > longest_short_row && longest_row() % row_lanes() != 0;
+    return is_small() && !grid().empty() && (!schedule_.along_rows || (survey_.indices.empty() && !is_ragged));
+  }
+
+  /// There are just three sizes, so that one kernel serves many shapes.
+  int spread_team() const {
+    const std::int64_t room = target_.processors * threads_per_processor / grid_steps();
+    const std::int64_t shares = row_vectors() / (row_lanes() == 1 ? 2 : 1);
+    int team = subgroup_size;
+    while (4 * team <= std::min<std::int64_t>(room, target_.most_threads) && 3 * team <= 2 * shares) team *= 4;
+    return team;
+  }
+
+  int most_threads_inside(const Dimension& dimension, int team) const override {
+    return spreads_rows() ? power_at_least(dimension.usual_steps(), team)
+                          : Scheduler::most_threads_inside(dimension, team);
   }
 
   int block_threads() const { return std::min(usual_block_threads, target_.most_threads); }
@@ -226,9 +273,11 @@ class GpuScheduler : public Scheduler {
 
   int team_along_rows() const {
     if (longest_row() <= Indexer::largest_fixed) return power_at_least(row_vectors(), subgroup_size);
+    const int to_hold =
+        holds_rows() ? power_at_least(ir::ceil_div(row_vectors(), held_vectors()), target_.most_threads) : 1;
+    if (spreads_rows()) return std::max(spread_team(), to_hold);
     if (holds_rows())
-      return std::max(power_at_least(ir::ceil_div(row_vectors(), held_vectors()), target_.most_threads),
-                      row_lanes() == 1 ? subgroup_size : power_at_least(row_vectors(), subgroup_size / 2));
+      return std::max(to_hold, row_lanes() == 1 ? subgroup_size : power_at_least(row_vectors(), subgroup_size / 2));
     if (row_lanes() == 1 && is_small()) return row_vectors() > 4 * subgroup_size ? block_threads() : subgroup_size;
     // Rows that share a thread have as many loads under way.
     const bool has_many_rows = fills_machine(subgroup_size * std::min(schedule_.grid.points(), 4));
@@ -252,11 +301,15 @@ class GpuScheduler : public Scheduler {
 
   int team_across_rows() const {
     if (nest_.scan || survey_.is_ordered || fills_machine(1)) return 1;
+    if (spreads_rows() && grid_steps() <= target_.processors / 2 && longest_row() > 2 * largest_team_across)
+      return 2 * largest_team_across;
     const bool is_starved =
         grid().back().lanes == 1 && !fills_machine(largest_team_across) && longest_row() > 2 * longest_short_row;
     if (is_starved) return largest_team_across;
     if (longest_row() > Indexer::largest_fixed) {
       if (points() < fewest_points_of_large) return usual_team_across;
+      // With a smaller one, the columns under way would leave the cache before their next pass.
+      if (rereads_columns()) return usual_team_across / 2;
       // A small team reads wider strips. With little to compute, a third of the threads keep memory busy.
       constexpr int small_team = 8;
       constexpr int most_nodes_of_light = 24;
@@ -323,15 +376,24 @@ class GpuScheduler : public Scheduler {
 
   void shape_row(Sweep& sweep, const Survey& swept, bool scans) const override {
     sweep.splitting = scans && schedule_.team > 1 ? Splitting::never : Splitting::to_skip;
+    // Where there is little else to do for a term, its masks would be most of the work.
+    constexpr int most_nodes_of_plain_term = 40;
+    if (!schedule_.along_rows && !scans && points() >= fewest_points_of_large && nest_.at_terms.empty() &&
+        swept.nodes <= most_nodes_of_plain_term && !sweep.dimensions.back().is_fixed())
+      sweep.splitting = Splitting::always;
     // Several rows at once share their loads only if they all start at the same place.
     if (!schedule_.along_rows || schedule_.grid.points() > 1) return;
     Dimension& inner = sweep.dimensions.back();
     align(inner, swept);
     inner.interleaves = true;
+    // A kernel that stores no scan has only these loads to keep memory busy with.
+    if (scans && !survey_.scans.empty() && !nest_.scan && !survey_.is_ordered && !inner.is_fixed())
+      inner.unroll = power_at_least(inner.usual_steps(), usual_held_vectors);
     if (scans || inner.is_fixed()) return;
     // A thread holds no more vectors than the row has for it.
     inner.unroll = holds_rows()          ? power_at_least(upper_bound(inner.steps()), held_vectors())
                    : rereads_long_rows() ? 4
+
                                          : 2;
     inner.is_one_step = holds_rows() && surely(inner.steps() == 1);
     sweep.has_ragged_ends = inner.aligned && survey_.row_loops.size() > 1 && survey_.indices.empty();

@@ -13,6 +13,7 @@
 #include "compiler/schedule/lanes.hpp"
 #include "compiler/schedule/precision.hpp"
 #include "compiler/schedule/running_sum.hpp"
+#include "compiler/schedule/scan_lines.hpp"
 #include "compiler/schedule/skew.hpp"
 #include "compiler/schedule/staged_product.hpp"
 #include "compiler/schedule/strip.hpp"
@@ -90,7 +91,8 @@ class Lowering {
                           lanes_of(schedule_.grid) * lanes_of(schedule_.row) > 1),
                    nest.stored),
         grid_(map_grid(builder_, indexer_, schedule_, target)),
-        team_(builder_, indexer_, schedule_, grid_, target) {}
+        team_(builder_, indexer_, schedule_, grid_, target),
+        lines_(builder_, indexer_, schedule_, grid_, target) {}
 
   LoweredNest run() && {
     if (!nest_.column_sums.empty()) grid_.blocks = parts_of_column_sums(nest_);
@@ -123,6 +125,7 @@ class Lowering {
     const Hoisted staged = schedule_.blocking ? compute_staged(*schedule_.blocking) : Hoisted{};
     const TileEmitter emit = [&](Tile& tile, const Scalar& value, const Scalar& active) {
       Scope scope{.hoisted = staged};
+      write_lines(tile, scope);
       store_by_products(tile, scope);
       return has_row ? emit_rows(tile, scope) : store_points(tile, value, active, scope);
     };
@@ -259,39 +262,49 @@ class Lowering {
   }
 
   void emit_rows(const Tile& rows, Scope& scope) {
-    if (nest_.scan && nest_.scan->combiner)
-      return scan_tuples(rows, *nest_.scan->combiner, nest_.scan->component, scope);
-    if (nest_.scan) return scan_rows(rows, scope);
+    if (nest_.scan) {
+      return scan(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, *nest_.scan, scope,
+                  [&](const Tile& tile, std::vector<Element> results) {
+                    for (Element& result : results) {
+                      if (nest_.scan->combiner) result = convert(result, nest_.arguments[nest_.result.argument].dtype);
+                    }
+                    store(tile, results);
+                  });
+    }
     sweep(rows, schedule_.row, {nest_.shape, nest_.values(), nest_.active}, scope,
           [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
             store_points(tile, value, active, inner);
           });
   }
 
-  void scan_rows(const Tile& rows, Scope& scope) {
-    RunningSum sum(builder_, nest_.value.dtype(), lanes_of(schedule_.grid), strip_for(scope));
-    sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
-          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
-            evaluator_.restrict(tile, active);
-            std::vector<Element> sums =
-                sum.advance(evaluate(value, tile, inner), masks_of(tile), lanes_of(schedule_.row), team_);
-            if (nest_.scan && nest_.scan->end)
-              std::ranges::transform(sums, evaluate(*nest_.scan->end, tile, inner), sums.begin(), held_short_of);
-            store(tile, sums);
-          });
+  void write_lines(const Tile& rows, Scope& scope) {
+    for (const NestedScan& nested : schedule_.scans) {
+      const Definition& tensor = nested.tensor;
+      scan(points_read(ir::load(tensor, nested.row), rows), schedule_.reductions.at(tensor),
+           {tensor.shape(), tensor.body(), truth(true)}, Scan::of(tensor), scope,
+           [&](const Tile& tile, const std::vector<Element>& results) { lines_.write(tensor, tile, results); });
+      lines_.end_line();
+    }
   }
 
-  void scan_tuples(const Tile& rows, const ir::Combiner& combiner, int component, Scope& scope) {
-    TupleAccumulator total(builder_, combiner, lanes_of(schedule_.grid), false, strip_for(scope));
-    sweep(rows, schedule_.row, {nest_.shape, nest_.value, nest_.active}, scope,
-          [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
-            evaluator_.restrict(tile, active);
-            const std::vector<Carried> terms = evaluator_.evaluate_tuple(value, tile, reducer_in(inner));
-            std::vector<Element> results;
-            for (const Carried& prefix : total.advance(terms, masks_of(tile), lanes_of(schedule_.row), team_))
-              results.push_back(convert(prefix[component], nest_.arguments[nest_.result.argument].dtype));
-            store(tile, results);
-          });
+  /// Gives `emit` the running results of `terms` along `order`.
+  void scan(const Tile& rows, const Sweep& order, const Work& terms, const Scan& how, Scope& scope,
+            const std::function<void(const Tile&, std::vector<Element>)>& emit) {
+    if (how.combiner) {
+      TupleAccumulator total(builder_, *how.combiner, lanes_of(schedule_.grid), false, strip_for(scope));
+      return sweep(rows, order, terms, scope, [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+        evaluator_.restrict(tile, active);
+        const std::vector<Carried> tuples = evaluator_.evaluate_tuple(value, tile, reducer_in(inner));
+        emit(tile, component_of(total.advance(tuples, masks_of(tile), lanes_of(order), team_), how.component));
+      });
+    }
+    RunningSum sum(builder_, terms.value.dtype(), lanes_of(schedule_.grid), strip_for(scope));
+    sweep(rows, order, terms, scope, [&](Tile& tile, const Scalar& value, const Scalar& active, Scope& inner) {
+      evaluator_.restrict(tile, active);
+      std::vector<Element> sums = sum.advance(evaluate(value, tile, inner), masks_of(tile), lanes_of(order), team_);
+      if (how.end) std::ranges::transform(sums, evaluate(*how.end, tile, inner), sums.begin(), held_short_of);
+      emit(tile, std::move(sums));
+    });
   }
 
   /// Computes, ahead of a sweep, the reductions that do not change along it.
@@ -370,6 +383,10 @@ class Lowering {
 
   std::vector<Result> reduce(const Definition& reduction, const Tile& points, Scope& scope) {
     std::vector<Result> results;
+    if (reduction.kind() == Definition::Kind::scan) {
+      for (const Point& point : points) results.emplace_back([read = lines_.read(reduction, point)] { return read; });
+      return results;
+    }
     for (const Total& total : totals_of(reduction.with_component(0), points, scope)) {
       results.emplace_back([total, reduction] {
         const Element component = total()[reduction.component()];
@@ -517,6 +534,7 @@ class Lowering {
   Evaluator evaluator_;
   Grid grid_;
   Team team_;
+  ScanLines lines_;
   std::optional<Strip> strip_;
   std::optional<ColumnSums> column_sums_;
 };

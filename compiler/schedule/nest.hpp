@@ -37,6 +37,10 @@ struct Scan {
   /// If set, the terms are tuples, and the result is one component of their running combination.
   std::optional<ir::Combiner> combiner{};
   int component = 0;
+
+  static Scan of(const ir::Definition& scan) {
+    return scan.carries_tuple() ? Scan{.combiner = scan.tuple_combiner(), .component = scan.component()} : Scan{};
+  }
 };
 
 /// A tensor that a kernel computes on its way, and stores too.
@@ -49,7 +53,8 @@ struct ByProduct {
 /// result[i] = value(i) at each point i of `shape` where `active` holds.
 struct Nest {
   Sizes shape;
-  /// Tensors that are not `stored` are reductions, and are computed where they are read.
+  /// Tensors that are not `stored` are reductions, which are computed where they are read, or scans of the
+  /// kernel's rows (`scan_lines.hpp`).
   ir::Scalar value;
   /// Made of inequalities alone.
   ir::Scalar active;

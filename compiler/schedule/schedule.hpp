@@ -12,13 +12,16 @@ namespace tensorc::compiler {
 struct Schedule {
   Sweep grid{};
   Sweep row{};
-  ir::NodeMap<ir::Definition, Sweep> reductions{};  ///< For those that are computed once a row.
-  std::optional<Blocking> blocking{};               ///< For a product that a block computes together instead.
+  ir::NodeMap<ir::Definition, Sweep> reductions{};  ///< For those that are computed once a row, and for `scans`.
+  std::vector<NestedScan> scans{};
+  std::optional<Blocking> blocking{};  ///< For a product that a block computes together instead.
 
   /// Whether lanes, and neighbouring threads, lie along a row rather than across several.
   bool along_rows = false;
   /// Whether a task's steps along the grid's last dimension are a `Strip`.
   bool in_strips = false;
+  /// Whether a GPU's time is that of one thread's instructions, and not of memory.
+  bool is_small = false;
   int team = 1;
   int threads = 1;  ///< In a block.
   bool streams = false;

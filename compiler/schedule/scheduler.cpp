@@ -54,7 +54,7 @@ Scheduler::Scheduler(const Nest& nest, const Target& target)
 
 Schedule Scheduler::choose() && {
   if (auto blocking = stageable_product(nest_, survey_, target_);
-      blocking && cut_into_boxes(*blocking, survey_, target_))
+      blocking && survey_.scans.empty() && cut_into_boxes(*blocking, survey_, target_))
     return {.grid = blocking->grid, .blocking = blocking, .threads = blocking->threads()};
 
   std::vector<int> axes(nest_.shape.size());
@@ -64,7 +64,8 @@ Schedule Scheduler::choose() && {
 
   const LaneChoice across = cheapest_lanes(grid(), survey_);
   schedule_.along_rows = has_rows() && (!survey_.sums_segments || grid().empty()) && cost_along_rows() < across.cost;
-  schedule_.along_rows = schedule_.along_rows || !nest_.column_sums.empty();
+  schedule_.along_rows =
+      schedule_.along_rows || !nest_.column_sums.empty() || !survey_.scans.empty() || summed_vector();
   if (!schedule_.along_rows && !grid().empty())
     vectorize(grid(), across.dimension, lanes_across(), survey_, fewest_lanes(grid()[across.dimension]));
   if (has_rows()) {
@@ -86,6 +87,9 @@ Schedule Scheduler::choose() && {
       sweep.splitting = Splitting::always;
     schedule_.reductions.emplace(reduction, std::move(sweep));
   }
+  schedule_.scans = survey_.scans;
+  for (const auto& [scan, row] : survey_.scans)
+    schedule_.reductions.emplace(scan, row_sweep({scan.scan_axis()}, survey_reduction(scan, nest_, target_), true));
   return std::move(schedule_);
 }
 
@@ -105,6 +109,11 @@ int Scheduler::lanes(const Survey& swept) const {
   int narrowest = swept.widest;
   for (const Touch& touch : swept.touches) {
     if (swept.is_heavy(touch)) narrowest = std::min(narrowest, touch.bytes);
+  }
+  // If a GPU's thread stores two vectors side by side, each store of its subgroup fills only half of every sector.
+  for (const Touch& touch : survey_.touches) {
+    if (target_.is_gpu() && touch.is_store && survey_.is_heavy(touch))
+      narrowest = std::max(narrowest, std::min(touch.bytes, size_of(DType::f32)));
   }
   return std::max(std::min(access_bytes() / narrowest, 4 * target_.vector_bytes / swept.widest), 1);
 }
@@ -173,9 +182,25 @@ void Scheduler::tile_map() {
   shape_map(permuted);
 }
 
+std::optional<int> Scheduler::summed_vector() const {
+  if (!target_.is_gpu() || !nest_.row_axes.empty() || !survey_.scans.empty() || !survey_.has_inner_reductions ||
+      survey_.sums_segments || longest_row() < shortest_sum_of_vectors)
+    return std::nullopt;
+  const std::vector last{static_cast<int>(nest_.shape.size()) - 1};
+  const auto found = std::ranges::find(grid(), last, &Dimension::variables);
+  if (found == grid().end() || !found->is_fixed() || !is_small_vector(found->extent)) return std::nullopt;
+  return static_cast<int>(found - grid().begin());
+}
+
 // Works on several rows at once where they read the same elements, as those of a product do.
 void Scheduler::tile_rows() {
-  if (!nest_.row_axes.empty()) return;
+  if (!nest_.row_axes.empty() || !survey_.scans.empty()) return;
+  if (const std::optional<int> vector = summed_vector()) {
+    // Only as the innermost dimension do its points have one mask.
+    std::rotate(grid().begin() + *vector, grid().begin() + *vector + 1, grid().end());
+    grid().back().unroll = static_cast<int>(grid().back().extent);
+    return;
+  }
   const auto results = estimate(ir::element_count(nest_.shape));
   int unroll = rows_sharing_loads();
   for (auto dimension = grid().rbegin(); dimension != grid().rend() && unroll > 1; ++dimension) {
@@ -192,6 +217,10 @@ void Scheduler::tile_rows() {
   }
 }
 
+int Scheduler::most_threads_inside(const Dimension& dimension, int /*team*/) const {
+  return dimension.usual_steps() <= most_steps_of_subgroup ? ir::loop::subgroup_size : most_threads_along;
+}
+
 Sweep Scheduler::row_sweep(const std::vector<int>& variables, const Survey& swept, bool scans) const {
   Sweep sweep{dimensions_of(variables, swept)};
   std::vector<Dimension>& dimensions = sweep.dimensions;
@@ -201,10 +230,7 @@ Sweep Scheduler::row_sweep(const std::vector<int>& variables, const Survey& swep
 
   int team = schedule_.team;
   for (auto dimension = dimensions.rbegin(); dimension != dimensions.rend(); ++dimension) {
-    // A dimension that has others around it leaves them the threads that it could hardly keep busy.
-    const int most = scans                                                ? team
-                     : dimension->usual_steps() <= most_steps_of_subgroup ? ir::loop::subgroup_size
-                                                                          : most_threads_along;
+    const int most = scans ? team : most_threads_inside(*dimension, team);
     const int useful = threads_along(*dimension, dimension->is_fixed() ? team : std::min(most, team));
     dimension->threads = dimension + 1 == dimensions.rend() ? team : useful;
     team /= dimension->threads;

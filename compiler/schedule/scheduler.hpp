@@ -36,6 +36,8 @@ class Scheduler {
   virtual int steps_across() const { return 4; }
   /// How many rows to work on at once if they read the same elements.
   virtual int rows_sharing_loads() const { return 4; }
+  /// A dimension of a row that has others around it leaves them the threads that it could hardly keep busy.
+  virtual int most_threads_inside(const Dimension& dimension, int team) const;
 
   /// Tunes the grid of a kernel without rows. `permuted` is its main load, if that has another order than its store.
   virtual void shape_map(const Touch* permuted) = 0;
@@ -70,6 +72,9 @@ class Scheduler {
   double cost_along_rows() const;
   int rows_per_transposition(const Survey& swept, const Dimension& rows) const;
   const Touch* permuted_load() const;
+  /// The dimension of the components, if a GPU sums small vectors whose terms have reductions, such as their lengths.
+  /// A thread takes all of it, so that the components share those.
+  std::optional<int> summed_vector() const;
   void tile_map();
   void tile_rows();
   Sweep row_sweep(const std::vector<int>& variables, const Survey& swept, bool scans) const;

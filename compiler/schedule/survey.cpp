@@ -1,6 +1,7 @@
 #include "compiler/schedule/survey.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/variables.hpp"
@@ -52,6 +53,8 @@ class Surveyor {
       for (const Index& subscript : node.subscripts()) subscripts.push_back(subscript.substitute(point));
       if (const auto stored = nest_.stored.find(node.tensor()); stored != nest_.stored.end()) {
         touch(stored->second, subscripts, count, false, along != 0);
+      } else if (node.tensor().kind() == ir::Definition::Kind::scan) {
+        visit_scan(node.tensor(), std::move(subscripts));
       } else {
         visit_reduction(node.tensor().with_component(0), std::move(subscripts), (node.variables() & along) == 0, count);
       }
@@ -92,6 +95,22 @@ class Surveyor {
     if (node.op() != Op::constant) survey_.widest = std::max(survey_.widest, size_of(ir::compute_type(node.dtype())));
   }
 
+  void visit_scan(const ir::Definition& scan, std::vector<Index> point) {
+    if (!seen_.insert(scan.digest()).second) return;
+    const int axis = scan.scan_axis();
+    const auto variable = static_cast<int>(survey_.extents.size());
+    const double count = rows_ * estimate(scan.shape()[axis]);
+    survey_.extents.push_back(scan.shape()[axis]);
+    add_row_loop({variable});
+    point[axis] = Index::axis(variable, scan.shape()[axis]);
+    const int copies = std::exchange(copies_, 1);
+    visit(scan.body(), point, count, std::uint64_t{1} << axis);
+    if (scan.carries_tuple()) visit_combiner(scan.tuple_combiner(), count, true);
+    copies_ = copies;
+    point[axis] = 0;
+    survey_.scans.push_back({scan, std::move(point)});
+  }
+
   void visit_reduction(const ir::Definition& reduction, std::vector<Index> point, bool once_a_row, double count) {
     ir::Hasher place;
     place << reduction.digest();
@@ -112,6 +131,7 @@ class Surveyor {
       survey_.reductions.push_back(reduction);
       add_row_loop(std::move(variables));
     }
+    survey_.has_inner_reductions = survey_.has_inner_reductions || !once_a_row;
     const int copies = copies_;
     if (!once_a_row) copies_ = std::min(copies * serial_sweep(reduction).points(), 1 << 10);
     visit_terms(reduction, point, count, once_a_row ? ~std::uint64_t{0} << reduction.rank() : ~std::uint64_t{0});
@@ -198,11 +218,12 @@ Survey survey_kernel(const Nest& nest, const Target& target) {
 }
 
 Survey survey_reduction(const ir::Definition& reduction, const Nest& nest, const Target& target) {
-  Surveyor surveyor(nest, target, reduction.domain(), points_in(reduction.shape()));
-  surveyor.visit_terms(reduction, ir::axes_of(reduction.domain()), points_in(reduction.domain()),
-                       ~std::uint64_t{0} << reduction.rank());
-  if (reduction.carries_tuple())
-    surveyor.visit_combiner(reduction.tuple_combiner(), points_in(reduction.domain()), true);
+  const Sizes domain = reduction.domain();
+  VariableSet along = 0;
+  for (const int variable : reduced_variables(reduction)) along |= VariableSet{1} << variable;
+  Surveyor surveyor(nest, target, domain, points_in(domain, ~along));
+  surveyor.visit_terms(reduction, ir::axes_of(domain), points_in(domain), along);
+  if (reduction.carries_tuple()) surveyor.visit_combiner(reduction.tuple_combiner(), points_in(domain), true);
   return std::move(surveyor).finish();
 }
 

@@ -24,6 +24,12 @@ struct Touch {
   bool moves_with(const std::vector<int>& variables) const;
 };
 
+/// A scan that a kernel computes itself, and the subscripts of the first element of the row that it reads.
+struct NestedScan {
+  ir::Definition tensor;
+  std::vector<ir::Index> row;
+};
+
 /// What the scheduler goes by: how an expression touches memory, reductions and all.
 struct Survey {
   Sizes extents;  ///< Of all variables: those that were given, then those of each reduction.
@@ -31,12 +37,14 @@ struct Survey {
   std::vector<Touch> touches{};
   std::vector<ir::Index> indices{};           ///< Those that are tested, or used as values.
   std::vector<ir::Definition> reductions{};   ///< Those that are computed once a row; of a fold, its first component.
+  std::vector<NestedScan> scans{};            ///< Each after those that it reads.
   std::vector<std::vector<int>> row_loops{};  ///< The variables of each loop along a row.
   int widest = 1;                             ///< The largest type computed in, in bytes.
   int nodes = 0;                              ///< In the code for one element, with short reductions unrolled.
   double operations = 0;                      ///< In all.
   int components = 0;                         ///< That the `reductions` and the scan carry, beyond one each.
   bool is_ordered = false;                    ///< Whether the terms along some row must be taken in order.
+  bool has_inner_reductions = false;          ///< Whether some are computed at each step of a loop.
   bool sums_segments = false;  ///< Whether some rows are segments, which are short, and end where the data says.
 
   /// Whether a touch is large enough that the schedule should suit it.
@@ -54,7 +62,7 @@ struct Survey {
 /// All that a kernel does.
 Survey survey_kernel(const Nest& nest, const Target& target);
 
-/// One reduction of the kernel, in its own variables.
+/// One reduction or scan of the kernel, in its own variables.
 Survey survey_reduction(const ir::Definition& reduction, const Nest& nest, const Target& target);
 
 }  // namespace tensorc::compiler

@@ -63,6 +63,7 @@ int Sweep::points() const {
 }
 
 std::vector<int> reduced_variables(const ir::Definition& reduction) {
+  if (reduction.kind() == ir::Definition::Kind::scan) return {reduction.scan_axis()};
   std::vector<int> variables(reduction.reduced().size());
   std::iota(variables.begin(), variables.end(), reduction.rank());
   return variables;

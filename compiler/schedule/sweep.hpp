@@ -59,7 +59,13 @@ struct Sweep {
   int points() const;
 };
 
+/// Those that a reduction or a scan runs over.
 std::vector<int> reduced_variables(const ir::Definition& reduction);
+
+/// Whether an axis is as short as those of points in space or of colours, so that a thread can take all of it at once.
+inline bool is_small_vector(const Size& extent) { return upper_bound(extent) <= 4; }
+/// From this many terms on, a GPU's team goes along a sum of such vectors.
+inline constexpr std::int64_t shortest_sum_of_vectors = 16;
 
 /// One thread's sweep over a reduction that is computed inside another loop.
 Sweep serial_sweep(const ir::Definition& reduction);

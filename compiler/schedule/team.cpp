@@ -9,6 +9,16 @@ namespace tensorc::compiler {
 using ir::Index;
 using ir::loop::subgroup_size;
 
+namespace {
+
+Carried combine_all(const Monoid& monoid, std::span<const Carried> parts) {
+  Carried value = parts.front();
+  for (const Carried& part : parts.subspan(1)) value = monoid.combine(value, part);
+  return value;
+}
+
+}  // namespace
+
 Team::Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedule, const Grid& grid,
            const Target& target)
     : builder_(builder),
@@ -19,7 +29,8 @@ Team::Team(ir::loop::Builder& builder, Indexer& indexer, const Schedule& schedul
       size_(schedule.team),
       stride_(schedule.along_rows ? 1 : schedule.threads / schedule.team),
       subgroup_(target.has_subgroups ? subgroup_size : 1),
-      fan_in_(target.has_subgroups ? subgroup_size : 8) {}
+      fan_in_(target.has_subgroups ? subgroup_size : 8),
+      is_small_(schedule.is_small) {}
 
 Carried Team::from_thread(const Carried& value, Ref thread) {
   return map_parts(value, [&](Ref part) { return builder_.exchange(part, thread); });
@@ -62,19 +73,31 @@ std::vector<Carried> Team::collect(const Carried& value, const Index& first, int
   return collected;
 }
 
-Carried Team::combine(const Monoid& monoid, Carried value) {
-  const int span = stride_ * size_;
-  int distance = stride_;
-  for (; distance < std::min(span, subgroup_); distance *= 2) {
+Carried Team::combine_in_subgroup(const Monoid& monoid, Carried value, int span) {
+  for (int distance = stride_; distance < span; distance *= 2) {
     const Ref own = indexer_.evaluate(floor_mod(thread_, subgroup_size));
     value = monoid.combine(value, from_thread(value, own ^ own.like(std::int64_t{distance})));
+  }
+  return value;
+}
+
+Carried Team::combine(const Monoid& monoid, Carried value) {
+  const int span = stride_ * size_;
+  int distance = std::max(stride_, std::min(span, subgroup_));
+  value = combine_in_subgroup(monoid, value, distance);
+  // The members in a subgroup now agree, so they share out the other subgroups' values and exchange once more.
+  if (const int subgroups = span / distance; is_small_ && subgroup_ > stride_ && subgroups > 2) {
+    const int sharing = std::min(subgroups, subgroup_ / stride_);
+    const Index lane = floor_mod(thread_, subgroup_size);
+    const Index first =
+        floor_div(thread_, span) * span + floor_mod(floor_div(lane, stride_), sharing) * subgroup_size + lane;
+    value = combine_all(monoid, collect(value, first, sharing * subgroup_size, subgroups / sharing));
+    return combine_in_subgroup(monoid, value, stride_ * sharing);
   }
   while (distance < span) {
     const int reach = std::min(distance * fan_in_, span);
     const Index first = floor_div(thread_, reach) * reach + floor_mod(thread_, distance);
-    const std::vector<Carried> parts = collect(value, first, distance, reach / distance);
-    value = parts.front();
-    for (std::size_t n = 1; n < parts.size(); ++n) value = monoid.combine(value, parts[n]);
+    value = combine_all(monoid, collect(value, first, distance, reach / distance));
     distance = reach;
   }
   return value;

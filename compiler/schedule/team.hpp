@@ -29,6 +29,8 @@ class Team {
 
  private:
   Carried from_thread(const Carried& value, Ref thread);
+  /// Combines the members that lie in each run of `span` threads.
+  Carried combine_in_subgroup(const Monoid& monoid, Carried value, int span);
   /// The values of `count` threads: `first`, and those that follow it at `stride`.
   std::vector<Element> collect(const Element& value, const ir::Index& first, int stride, int count);
   std::vector<Carried> collect(const Carried& value, const ir::Index& first, int stride, int count);
@@ -42,6 +44,7 @@ class Team {
   int stride_;    ///< Between members' thread numbers.
   int subgroup_;  ///< The threads that can exchange values: 1 if the target has no subgroups.
   int fan_in_;    ///< The most values that a thread collects at once.
+  bool is_small_;
   std::map<std::pair<DType, int>, ir::loop::BufferId> buffers_;
 };
 
