@@ -165,10 +165,10 @@ bool is_cheaper_inlined(const Definition& map, const Reads& reads, const CostMod
 
 }  // namespace
 
-ir::Program inline_views(const ir::Program& given) {
-  ir::Program program = given;
-  for (Definition& result : program.outputs) result = narrowed_behind(result);
-  return inline_maps(program, [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
+ir::Program inline_views(const ir::Program& program) {
+  ir::Program direct = program;
+  for (Definition& result : direct.outputs) result = narrowed_behind(result);
+  return inline_maps(direct, [](const Definition& /*original*/, const Definition& fused) { return is_view(fused); });
 }
 
 ir::Program fuse(const ir::Program& given, const CostModel& cost) {
