@@ -30,6 +30,7 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/verify.hpp"
 #include "ir/tensor/walk.hpp"
+#include "compiler/algebra/algebra.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -58,9 +59,9 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
                                 const PassObserver& observer, std::span<const int> donated) {
   const CostModel cost(target, options);
   ir::Program current = with_fault_outputs(program);
-  const std::vector<ir::Check> checks = std::exchange(current.checks, {});
+  std::vector<ir::Check> checks = std::exchange(current.checks, {});
   std::vector<TensorLayout> outputs(results.begin(), results.end());
-  outputs.resize(current.outputs.size(), TensorLayout(DType::u32, {}, {}, workspace_alignment));
+  
   // Runs a pass, checks and shows what it made, and says whether that is new.
   const auto run = [&](std::string_view name, const auto& pass, auto&&... context) {
     const ir::Program before = std::exchange(current, pass(current, context...));
@@ -70,9 +71,27 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
     return true;
   };
 
+    std::vector<std::string> notes;
+  const auto algebra = [&](const ir::Program& given) {
+    auto [rewritten, doubt, used] = apply_algebra(given, cost);
+    notes = std::move(used);
+    if (!doubt) return rewritten;
+    // It comes before the other checks, whose data may be wrong if it fails. The inputs are then needed again.
+    rewritten.outputs.insert(rewritten.outputs.begin() + std::ssize(results), *doubt);
+    checks.insert(checks.begin(), {*doubt, {0, 0}, "the identities that were tried must suit the data", true});
+    donated = {};
+    return rewritten;
+  };
+
   run("expand sorts", expand_sorts, cost);
   run("narrow integers", narrow_integers, target);
   run("inline views", inline_views);
+  if (run("algebra", algebra)) {
+    run("narrow integers", narrow_integers, target);
+    run("inline views", inline_views);
+  }
+  outputs.resize(current.outputs.size(), TensorLayout(DType::u32, {}, {}, workspace_alignment));
+
   require_types(current, target);
   if (run("choose scatters", choose_scatters, cost)) {
     run("narrow integers", narrow_integers, target);
@@ -108,7 +127,9 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
   run("pack small operands", pack_small_operands, layouts, members_of(finder.regions_of(current)), cost);
   run("limit arguments", limit_arguments, target);
   std::vector<Stored> stored = compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost));
-  return assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);
+  symbolic::Plan plan = assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);
+  plan.notes = std::move(notes);
+  return plan;
 }
 
 Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,

@@ -5,12 +5,12 @@
 
 #include <fmt/format.h>
 
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/support.hpp"
-#include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/cost.hpp"
 #include "compiler/rewrite/fuse.hpp"
@@ -35,14 +35,6 @@ constexpr std::size_t longest_name = 28;
 
 bool is_input(const Definition& tensor) { return tensor.kind() == Definition::Kind::input; }
 
-/// A definition has the name of the op that made it, until it is assigned to a variable.
-bool is_variable(const Definition& tensor) {
-  const std::string& name = tensor.name();
-  if (is_input(tensor)) return true;
-  const bool names_operator = name == ir::name_of(tensor.body().op()) || name == "slice" || name == "scalar";
-  return !names_operator && kernels::find_op(name) == nullptr;
-}
-
 bool swaps_last_axes(const Definition& tensor) {
   if (tensor.kind() != Definition::Kind::map || tensor.rank() < 2 || tensor.body().op() != Op::load) return false;
   std::vector<ir::Index> axes = ir::axes_of(tensor.shape());
@@ -52,7 +44,7 @@ bool swaps_last_axes(const Definition& tensor) {
 
 /// Spells a tensor in terms of the variables, leaving out what is no tensor or would make it long.
 Phrase spelling_of(const Definition& tensor, const ir::NodeMap<Definition, Phrase>& known) {
-  if (is_variable(tensor)) return {tensor.name()};
+  if (kernels::is_named_by_user(tensor)) return {tensor.name()};
   if (ir::is_binary(tensor.body().op()) && kernels::find_op(tensor.name()) == nullptr) return {"(...)"};
   const std::vector<Definition> operands = ir::operands_of(tensor);
   Phrase brief{tensor.name() + "(...)"};
@@ -154,12 +146,12 @@ std::vector<Portrait> portraits_of(const ir::Program& program, const Options& op
     const Definition& tensor = all.outputs[n];
     const bool is_result = std::ranges::find(program.outputs, tensor) != program.outputs.end();
     const bool has_zeros = factors.contains(tensor) && !supports[n].is_whole();
-    if (!is_result && !is_variable(tensor) && !is_product(tensor) && !has_zeros) continue;
+    if (!is_result && !kernels::is_named_by_user(tensor) && !is_product(tensor) && !has_zeros) continue;
     if (tensor.rank() < 2 || ir::element_count(tensor.shape()) == 0) continue;
 
     Zones demand;
     for (const Zone& zone : demands[n]) include(demand, over_last_axes(zone));
-    const bool is_spelled_out = is_variable(tensor) || is_product(tensor) || !is_result;
+    const bool is_spelled_out = kernels::is_named_by_user(tensor) || is_product(tensor) || !is_result;
     portraits.push_back({is_spelled_out ? spellings.at(tensor).text : "result", tensor, over_last_axes(supports[n]),
                          std::move(demand), symmetries.of(simplified[n])});
   }
@@ -170,7 +162,7 @@ double dense_flops(const ir::Program& program) {
   double flops = 0;
   for (const Definition& tensor : ir::definitions_of(program.outputs)) {
     if (is_input(tensor)) continue;
-    flops += tensor.is_solver() ? flops_of_solver(tensor) : points_in(tensor.domain()) * flops_per_point(tensor);
+    flops += tensor.is_call() ? flops_of_call(tensor) : points_in(tensor.domain()) * flops_per_point(tensor);
   }
   return flops;
 }

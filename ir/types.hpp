@@ -21,4 +21,7 @@ constexpr DType real_type(DType t) {
 /// The type in which arithmetic on `t` is done.
 constexpr DType compute_type(DType t) { return is_half(t) ? DType::f32 : t; }
 
+/// The most by which rounding changes a number of f32, f64 or their complex types, relative to its size.
+constexpr double unit_roundoff(DType t) { return real_type(t) == DType::f64 ? 0x1p-53 : 0x1p-24; }
+
 }  // namespace tensorc::ir

@@ -80,6 +80,15 @@ struct Argument<Size> : Argument<std::int64_t> {
 };
 
 template <>
+struct Argument<double> {
+  static std::string kind() { return "a literal number"; }
+  static std::optional<double> read(const Value& value) {
+    const auto integer = literal_of<std::int64_t>(value);
+    return integer ? static_cast<double>(*integer) : literal_of<double>(value);
+  }
+};
+
+template <>
 struct Argument<bool> {
   static std::string kind() { return "True or False"; }
   static std::optional<bool> read(const Value& value) {
@@ -101,10 +110,11 @@ struct Argument<std::optional<T>> {
 /// As in NumPy, one item may stand for a tuple of it. A tensor may not: NumPy would take it for a tuple of its rows.
 template <typename T>
 struct Argument<std::vector<T>> {
-  static constexpr bool may_be_alone = !std::same_as<T, Expr>;
+  static constexpr bool may_be_alone = !std::same_as<T, Expr> && !std::same_as<T, std::vector<Expr>>;
 
   static std::string kind() {
-    return may_be_alone ? Argument<T>::kind() + ", or a tuple of them" : "a tuple of tensors";
+    if (may_be_alone) return Argument<T>::kind() + ", or a tuple of them";
+    return std::same_as<T, Expr> ? "a tuple of tensors" : "a tuple of such tuples";
   }
   static std::optional<std::vector<T>> read(const Value& value) {
     if (const std::optional<T> only = Argument<T>::read(value); only && may_be_alone) return std::vector<T>{*only};

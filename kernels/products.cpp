@@ -58,6 +58,26 @@ bool is_literal(const Expr& x, double value) {
 
 Expr matmul(const Expr& a, const Expr& b) { return matrix_product("matmul", a, b); }
 
+Expr kron(const Expr& a, const Expr& b) {
+  const int rank = std::max(a.rank(), b.rank());
+  Sizes outer(rank - a.rank(), 1);
+  Sizes inner(rank - b.rank(), 1);
+  outer.insert(outer.end(), a.extents().begin(), a.extents().end());
+  inner.insert(inner.end(), b.extents().begin(), b.extents().end());
+  Sizes shape;
+  for (int axis = 0; axis < rank; ++axis) shape.push_back(checked_extent("kron", outer[axis] * inner[axis]));
+  const auto spread = [&](const Expr& factor, bool is_outer) {
+    return define("kron", shape, [&](Indices i) {
+      for (int axis = 0; axis < rank; ++axis) {
+        const Size period = max_of(inner[axis], 1);
+        i[axis] = is_outer ? floor_div(i[axis], period) : floor_mod(i[axis], period);
+      }
+      return at(factor, {i.end() - factor.rank(), i.end()});
+    });
+  };
+  return a.rank() == 0 || b.rank() == 0 ? a * b : spread(a, true) * spread(b, false);
+}
+
 Expr tensordot(const Expr& a, const Expr& b, int axes) {
   if (axes < 0 || axes > std::min(a.rank(), b.rank())) {
     fail("tensordot: cannot sum over {} axes of {} and {}", axes, describe(a), describe(b));

@@ -106,6 +106,31 @@ Expr flip(const Expr& a, const Axes& axis) {
   });
 }
 
+Expr zeros(const Sizes& shape, DType dtype) {
+  return define("zeros", shape, [&](const Indices&) { return ir::zero(dtype); });
+}
+
+Expr block(const std::vector<std::vector<Expr>>& rows) {
+  int rank = 2;
+  for (const std::vector<Expr>& row : rows) {
+    if (row.empty()) fail("block: a row has no blocks");
+    for (const Expr& each : row) rank = std::max(rank, each.rank());
+  }
+  if (rows.empty()) fail("block: needs at least one row");
+  const auto joined = [&](std::vector<Expr> parts, int axis) {
+    for (Expr& part : parts) {
+      while (part.rank() < rank) part = part[NewAxis{}];
+      if (without(part.extents(), {axis}) == without(parts.front().extents(), {axis})) continue;
+      fail("block: the {} {} and {} do not fit together", axis == rank - 1 ? "blocks" : "rows of blocks",
+           describe(parts.front()), describe(part));
+    }
+    return concat(parts, axis);
+  };
+  std::vector<Expr> strips;
+  for (const std::vector<Expr>& row : rows) strips.push_back(joined(row, rank - 1));
+  return joined(strips, rank - 2);
+}
+
 Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis) {
   if (arrays.empty()) fail("concat: needs at least one tensor");
   if (!axis) {

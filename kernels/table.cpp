@@ -20,7 +20,12 @@ T read_argument(const Operation& op, std::span<const Value> values, std::size_t 
 }
 
 Value value_of_result(const Expr& result) { return {result}; }
-Value value_of_result(const std::pair<Expr, Expr>& results) { return {Tuple{{results.first}, {results.second}}}; }
+Value value_of_result(const Value& result) { return result; }
+template <typename Results>
+  requires(std::tuple_size<Results>::value > 1)
+Value value_of_result(const Results& results) {
+  return std::apply([](const auto&... each) { return Value{Tuple{{each}...}}; }, results);
+}
 
 template <typename Result, typename... Types, std::size_t... slots>
 Value call_with(Result (*function)(Types...), const Operation& op, std::span<const Value> values,
@@ -59,6 +64,31 @@ Expr pad_by_name(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_wi
                  const std::vector<std::pair<Expr, Expr>>& constant_values) {
   if (mode != "constant") fail(R"(pad: the only mode is "constant", not "{}")", mode);
   return pad(a, pad_width, constant_values);
+}
+
+/// One row of blocks needs no second pair of brackets.
+Expr block_by_name(const std::variant<std::vector<Expr>, std::vector<std::vector<Expr>>>& arrays) {
+  const auto* const row = std::get_if<0>(&arrays);
+  if (row == nullptr) return block(std::get<1>(arrays));
+  const Expr joined = block({*row});
+  return std::ranges::all_of(*row, [](const Expr& each) { return each.rank() < 2; }) ? joined[0] : joined;
+}
+
+Value qr_by_name(const Expr& a, std::string_view mode) {
+  if (mode == "r") return {qr(a).second};
+  if (mode != "reduced" && mode != "complete") fail(R"(qr: mode must be "reduced", "complete" or "r", not "{}")", mode);
+  return value_of_result(qr(a, mode == "complete" ? QrMode::complete : QrMode::reduced));
+}
+
+template <auto op>
+auto with_triangle_named(const Expr& a, std::string_view triangle) {
+  const bool lower = triangle == "L" || triangle == "l";
+  if (!lower && triangle != "U" && triangle != "u") fail(R"(eigh: UPLO must be "L" or "U", not "{}")", triangle);
+  return op(a, lower);
+}
+
+Value svd_by_name(const Expr& a, bool full_matrices, bool compute_uv) {
+  return compute_uv ? value_of_result(svd(a, full_matrices)) : Value{svdvals(a)};
 }
 
 /// `leaves_out` is the op's name for `TakeMode::fill`.
@@ -141,6 +171,7 @@ std::vector<Operation> make_named_ops() {
       row("products", "matmul", matmul, {"A", "B"}, "The matrix product A @ B"),
       row("products", "einsum", einsum, {"subscripts", "*operands"}, "A sum of products, in Einstein's notation"),
       row("products", "tensordot", tensordot_by_name, {"A", "B", {"axes", 2}}, "Sums products over pairs of axes"),
+      row("products", "kron", kron, {"A", "B"}, "The Kronecker product"),
       row("products", "outer", outer, {"A", "B"}, "The outer product of the flattened tensors"),
       row("products", "gemm", gemm_by_name,
           {"A", "B", {"C", none}, {"alpha", 1}, {"beta", 0}, {"trans_a", false}, {"trans_b", false},
@@ -152,6 +183,8 @@ std::vector<Operation> make_named_ops() {
       row("shape", "broadcast_to", broadcast_to, {"A", "shape"}, "Repeats along new axes and those of extent 1"),
       row("shape", "flip", flip, {"A", {"axis", none}}, "Reverses the elements along axes"),
       row("shape", "concat", concat, {"arrays", {"axis", 0}}, "Joins a tuple of tensors along an axis"),
+            row("shape", "block", block_by_name, {"arrays"}, "Assembles a matrix from rows of blocks"),
+      row("shape", "zeros", zeros, {"shape", {"dtype", Value{DType::f64}}}, "A tensor that is zero by structure"),
       row("shape", "pad", pad_by_name,
           {"A", "pad_width", {"mode", Value{std::string("constant")}}, {"constant_values", 0}},
           "Adds constants before and after each axis"),
@@ -213,9 +246,21 @@ std::vector<Operation> make_named_ops() {
       row("order", "topk", topk, {"A", "k", {"axis", -1}, {"largest", true}},
           "The k largest elements along an axis, largest first, and their places"),
 
-      row("solves", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
-      row("solves", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},
+      row("linear algebra", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
+      row("linear algebra", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},
           "The X for which a triangle of T, times X, is B"),
+      row("linear algebra", "solve", solve, {"A", "B"}, "The X for which A @ X is B"),
+      row("linear algebra", "inv", inv, {"A"}, "The inverse, which in a product becomes a solve"),
+      row("linear algebra", "det", det, {"A"}, "The determinant"),
+      row("linear algebra", "slogdet", slogdet, {"A"}, "The determinant's sign, and the logarithm of its magnitude"),
+      row("linear algebra", "adjugate", adjugate, {"A"}, "det(A) * inv(A), which a singular matrix has too"),
+      row("linear algebra", "posdef", posdef, {"A"}, "The lower triangle and its mirror image, promised to be positive definite"),
+      row("linear algebra", "qr", qr_by_name, {"A", {"mode", Value{std::string("reduced")}}}, "Orthonormal columns Q and an upper triangle R, for which Q @ R is A"),
+      row("linear algebra", "eigh", with_triangle_named<eigh>, {"A", {"UPLO", Value{std::string("L")}}}, "The rising eigenvalues of a Hermitian matrix, and its eigenvectors"),
+      row("linear algebra", "eigvalsh", with_triangle_named<eigvalsh>, {"A", {"UPLO", Value{std::string("L")}}}, "The rising eigenvalues of a Hermitian matrix"),
+      row("linear algebra", "svd", svd_by_name, {"A", {"full_matrices", true}, {"compute_uv", true}}, "U, the falling singular values, and V.mH"),
+      row("linear algebra", "svdvals", svdvals, {"A"}, "The falling singular values"),
+      row("linear algebra", "norm", norm, {"x", {"ord", none}, {"axis", none}, {"keepdims", false}}, "The norm of vectors or of matrices"),
 
       row(derivatives, "grad", static_cast<OfTwo>(grad), {"y", "x"}, "The derivative of a number y by each element of x"),
       row(derivatives, "vjp", static_cast<OfThree>(vjp), {"y", "x", "cotangent"},
@@ -284,6 +329,13 @@ const Operation* find_operator(std::string_view symbol, std::size_t operands) {
   const auto found = std::ranges::find_if(
       operator_table, [&](const Operation& op) { return op.name == symbol && op.parameters.size() == operands; });
   return found == operator_table.end() ? nullptr : &*found;
+}
+
+bool is_named_by_user(const ir::Definition& tensor) {
+  if (tensor.kind() == ir::Definition::Kind::input) return true;
+  const std::string& name = tensor.name();
+  const bool names_operator = name == ir::name_of(tensor.body().op()) || name == "slice" || name == "scalar";
+  return !names_operator && find_op(name) == nullptr;
 }
 
 bool is_elementwise(const Operation& op) { return op.family == elementwise; }

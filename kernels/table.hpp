@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "kernels/signature.hpp"
+#include "ir/tensor/program.hpp"
 
 namespace tensorc::kernels {
 
@@ -17,6 +18,9 @@ const Operation* find_op(std::string_view name);
 
 /// The op behind an operator or attribute, such as "//" or ".mT", with this many operands. Null if there is none.
 const Operation* find_operator(std::string_view symbol, std::size_t operands);
+
+/// A definition has the name of the op that made it, until it is assigned to a variable.
+bool is_named_by_user(const ir::Definition& tensor);
 
 /// Whether the op also applies to the single elements of index notation.
 bool is_elementwise(const Operation& op);

@@ -57,6 +57,22 @@ struct GemmPointers {
   const void* scales;  ///< Null unless the call has them.
 };
 
+struct CallPointers {
+  void* a = nullptr;
+  void* b = nullptr;
+  void* c = nullptr;
+};
+
+/// Those of member `n` of a call's batch, from those of the first.
+inline CallPointers member_of(const compiler::LibraryCall& call, const CallPointers& first, std::int64_t n) {
+  const compiler::BatchAxis offsets = member_of(call.batch, n);
+  const auto at = [](void* start, std::int64_t offset, DType dtype) -> void* {
+    return static_cast<std::byte*>(start) + offset * size_of(dtype);
+  };
+  return {at(first.a, offsets.a, call.type_of_a()), at(first.b, offsets.b, call.dtype),
+          at(first.c, offsets.c, call.dtype)};
+}
+
 /// One device. Every member is safe to call from several threads, and reports faults as `Error`.
 ///
 /// `stream` is the device's own kind of handle, and null is its default one. Work may still be under way when a call
@@ -93,8 +109,11 @@ class Backend {
   /// they are given less, the backend finds its own.
   virtual std::size_t scratch_bytes(const compiler::Plan& /*plan*/) { return 0; }
   virtual void gemm(const compiler::Gemm& call, const GemmPointers& pointers, Scratch scratch, void* stream) = 0;
-  virtual void factor(const compiler::Factorization& call, void* c, Scratch scratch, void* stream) = 0;
-  virtual void solve(const compiler::Solve& call, const void* a, void* c, Scratch scratch, void* stream) = 0;
+  /// Only plans for a target that `has_lapack` have these.
+  virtual void call(const compiler::LibraryCall& /*call*/, const CallPointers& /*pointers*/, Scratch /*scratch*/,
+                    void* /*stream*/) {
+    bug("this device has no library for linear algebra");
+  }
   /// Only plans for a CPU have these: a GPU's kernels walk the list themselves.
   virtual void multiply_pairs(const compiler::sparse::PairList& /*list*/, const GemmPointers& /*pointers*/) {
     bug("this device's library takes no lists of products");

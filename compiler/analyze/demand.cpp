@@ -30,8 +30,8 @@ ir::NodeMap<Definition, Zone> demands_of(const ir::Program& program) {
 Zone domain_over(const Definition& definition, const Zone& zone) {
   Zone domain(definition.domain());
   if (zone.empty()) return Zone::nothing(definition.domain());
-  // Running sums, solvers and scatters are computed whole.
-  if (definition.kind() == Definition::Kind::scan || definition.is_solver() || definition.is_scatter()) return domain;
+  // Running sums, calls and scatters are computed whole.
+  if (definition.kind() == Definition::Kind::scan || definition.is_call() || definition.is_scatter()) return domain;
   for (const ir::Index& constraint : zone.constraints()) domain.constrain(constraint);
   return domain;
 }

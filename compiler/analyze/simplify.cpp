@@ -338,7 +338,7 @@ Definition simplify(const Definition& definition) {
 
   Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
   if (simple.is_scatter() && simple.body().operand(0) == identity) return without_terms();
-  if (simple.kind() == Definition::Kind::map || simple.is_solver() || simple.is_scatter()) return simple;
+  if (simple.kind() == Definition::Kind::map || simple.is_call() || simple.is_scatter()) return simple;
   if (simple.body() == identity) return without_terms();
   if (simple.kind() != Definition::Kind::scan) {
     const std::optional<Definition> found = without_search(simple);

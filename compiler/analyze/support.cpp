@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "compiler/analyze/absorb.hpp"
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -36,19 +36,26 @@ Zone carried_along(const Zone& terms, int axis, bool forward) {
   return carried.image(axes, terms.extents());
 }
 
+Zone support_of_call(const Definition& call) {
+  const std::vector<Index> axes = ir::axes_of(call.shape());
+  const int row = call.rank() - 2;
+  if (call.calls(ir::Routine::cholesky)) return zone_of(ir::at_most(axes.back(), axes[row]), call.shape());
+  if (call.calls(ir::Routine::qr) && call.component() == 1)
+    return zone_of(ir::at_most(axes[row], axes.back()), call.shape());
+  if (!call.calls(ir::Routine::solve_triangular)) return Zone(call.shape());
+  const Zone given = unfilled_zone(arguments_of(call).back().body(), Filler::zero, call.shape());
+  return carried_along(given, row, call.call().triangle.lower);
+}
+
 /// Where a definition can be other than a fill.
 Zone support_of(const Definition& definition, Filler fill) {
   const auto terms_of = [&](const Definition& tensor) { return unfilled_zone(tensor.body(), fill, tensor.domain()); };
   if (definition.carries_tuple() || definition.is_scatter()) return Zone(definition.shape());
   const bool is_map = definition.kind() == Definition::Kind::map;
   if (fill != Filler::zero && !is_map && definition.combiner() != Op::maximum) return Zone(definition.shape());
-  const std::vector<Index> axes = ir::axes_of(definition.shape());
-  const int row = definition.rank() - 2;
   switch (definition.kind()) {
     case Definition::Kind::scan: return carried_along(terms_of(definition), definition.scan_axis(), true);
-    case Definition::Kind::cholesky: return zone_of(ir::at_most(axes.back(), axes[row]), definition.shape());
-    case Definition::Kind::solve:
-      return carried_along(terms_of(system_of(definition).right_side), row, definition.triangle().lower);
+    case Definition::Kind::call: return support_of_call(definition);
     default: return results_of(definition, terms_of(definition));
   }
 }

@@ -9,6 +9,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
+#include "compiler/analyze/conditions.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -22,6 +23,9 @@ using ir::Scalar;
 constexpr int deepest = 64;
 /// All orders of this many summed variables are tried.
 constexpr int most_permuted = 4;
+/// Maps are looked into for so many rounds, or until a value has so many nodes.
+constexpr int most_inlining_rounds = 8;
+constexpr std::size_t most_inlined_nodes = 128;
 
 /// The two axes that might mirror each other: a product's row and column, and otherwise the last two.
 std::optional<std::pair<int, int>> candidate_axes(const Definition& definition) {
@@ -35,6 +39,40 @@ std::optional<std::pair<int, int>> candidate_axes(const Definition& definition) 
   return axes;
 }
 
+/// A sum with its terms in a fixed order. If its sign `is_free`, the first term is positive.
+Scalar in_order_of_terms(const Scalar& sum, bool is_free) {
+  std::vector<std::pair<Scalar, bool>> terms;
+  for (std::vector<std::pair<Scalar, bool>> open{{sum, false}}; !open.empty();) {
+    const auto [term, is_negative] = open.back();
+    open.pop_back();
+    if ((term.op() != Op::add && term.op() != Op::sub && term.op() != Op::neg) || terms.size() + open.size() > most_inlined_nodes) {
+      terms.emplace_back(term, is_negative);
+      continue;
+    }
+    open.emplace_back(term.operands().back(), is_negative != (term.op() != Op::add));
+    if (term.op() != Op::neg) open.emplace_back(term.operand(0), is_negative);
+  }
+  std::ranges::sort(terms, {}, [](const auto& term) { return std::pair(term.first.digest(), term.second); });
+  const bool flips = is_free && terms.front().second;
+  std::optional<Scalar> total;
+  for (const auto& [term, is_negative] : terms) {
+    const Scalar signed_term = is_negative != flips ? ir::unary(Op::neg, term) : term;
+    total = total ? ir::binary(Op::add, *total, signed_term) : signed_term;
+  }
+  return total.value();
+}
+
+Scalar with_sums_in_order(const Scalar& node) {
+  if (node.op() == Op::add || node.op() == Op::sub) return in_order_of_terms(node, false);
+  const bool is_square = node.op() == Op::mul && node.operand(0) == node.operand(1);
+  const bool is_even = is_square || node.op() == Op::abs || node.op() == Op::cos || (node.op() == Op::pow && is_constant(node.operand(1), 2));
+  if (!is_even) return node;
+  std::vector<Scalar> operands = node.operands();
+  operands.front() = in_order_of_terms(operands.front(), true);
+  if (is_square) operands.back() = operands.front();
+  return ir::with_operands(node, std::move(operands));
+}
+
 }  // namespace
 
 std::optional<Symmetry> Symmetries::of(const Definition& definition) {
@@ -46,7 +84,20 @@ std::optional<Symmetry> Symmetries::of(const Definition& definition) {
   return known_[definition] = symmetry;
 }
 
+Scalar Symmetries::with_maps_inlined(Scalar value) {
+  for (int round = 0; round < most_inlining_rounds && ir::nodes_of(value).size() <= most_inlined_nodes; ++round) {
+    const Scalar before = std::exchange(value, ir::rewrite(value, [&](const Scalar& node) {
+      const bool is_inlined = node.op() == Op::load && node.tensor().kind() == Definition::Kind::map && node.tensor().rank() >= 2 && !of(node.tensor());
+      return is_inlined ? ir::substitute(node.tensor().body(), node.subscripts()) : node;
+    }));
+    if (value == before) break;
+  }
+  return value;
+}
+
 std::optional<Symmetry> Symmetries::find(const Definition& definition) {
+  if (definition.calls(ir::Routine::posdef)) return Symmetry{definition.rank() - 2, definition.rank() - 1, ir::is_complex(definition.dtype())};
+
   if (definition.kind() != Definition::Kind::map && definition.kind() != Definition::Kind::reduce) return std::nullopt;
   const auto axes = candidate_axes(definition);
   if (!axes) return std::nullopt;
@@ -60,6 +111,8 @@ std::optional<Symmetry> Symmetries::find(const Definition& definition) {
     return std::nullopt;
   };
   if (const auto direct = test(definition.body(), definition.domain())) return direct;
+  if (const auto inlined = is_thorough_ ? test(with_maps_inlined(definition.body()), definition.domain()) : std::nullopt) return inlined;
+
 
   std::optional<Contraction> whole = regroups_ ? as_contraction(definition) : std::nullopt;
   for (std::size_t factor = 0; whole && factor < whole->factors.size();) {
@@ -76,7 +129,8 @@ std::optional<Symmetry> Symmetries::find(const Definition& definition) {
 }
 
 Scalar Symmetries::in_fixed_order(const Scalar& value) {
-  return ir::rewrite(value, [&](const Scalar& node) {
+    return ir::rewrite(value, [&](const Scalar& given) {
+    Scalar node = is_thorough_ && ir::is_inexact(given.dtype()) ? with_sums_in_order(given) : given;
     if (node.op() == Op::conj) return conjugated(node.operand(0));
     if (node.op() == Op::mul && regroups_) {
       Contraction product{"", node.dtype(), 0, {}};

@@ -19,8 +19,9 @@ struct Symmetry {
 /// G is, with no rule written for any of them.
 class Symmetries {
  public:
-  /// With `regroups`, products count as equal however they are grouped.
-  explicit Symmetries(bool regroups) : regroups_(regroups) {}
+  /// With `regroups`, products count as equal however they are grouped. One that `is_thorough` also looks into the maps
+  /// that are read, takes sums in any order, and knows that `(a - b) ** 2` is `(b - a) ** 2`.
+  explicit Symmetries(bool regroups, bool is_thorough = false) : regroups_(regroups), is_thorough_(is_thorough) {}
 
   std::optional<Symmetry> of(const ir::Definition& definition);
 
@@ -28,8 +29,10 @@ class Symmetries {
   std::optional<Symmetry> find(const ir::Definition& definition);
   bool holds(const Symmetry& symmetry, const ir::Scalar& body, const Sizes& domain, int rank);
   ir::Scalar in_fixed_order(const ir::Scalar& value);
+  ir::Scalar with_maps_inlined(ir::Scalar value);
 
   bool regroups_;
+  bool is_thorough_;
   int depth_ = 0;
   ir::NodeMap<ir::Definition, std::optional<Symmetry>> known_;
 };

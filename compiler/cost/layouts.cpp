@@ -12,13 +12,15 @@
 namespace tensorc::compiler {
 namespace {
 
-/// cuSOLVER factors a matrix twice as fast when it lies by columns, and cuBLAS solves for a thin one so. A CPU's
-/// libraries do not mind.
+/// LAPACK takes matrices by columns, and most routines cannot work on the transpose instead. cuSOLVER's Cholesky can,
+/// but is then half as fast, as is cuBLAS with a thin right side.
 bool lies_by_columns(const ir::Definition& tensor) {
-  if (!tensor.is_solver() || tensor.shape()[tensor.rank() - 2] <= most_small_rows) return false;
+  if (!tensor.is_call() || tensor.rank() != std::ssize(tensor.domain())) return false;
+  const Size rows = tensor.shape()[tensor.rank() - 2];
   const Size columns = tensor.shape().back();
-  return tensor.kind() == ir::Definition::Kind::cholesky ||
-         (columns > 1 && columns <= tensor.shape()[tensor.rank() - 2] / 4);
+  if (tensor.calls(ir::Routine::cholesky)) return rows > most_small_rows;
+  if (tensor.calls(ir::Routine::solve_triangular)) return rows > most_small_rows && columns > 1 && columns <= rows / 4;
+  return !tensor.calls(ir::Routine::band_cholesky) && !tensor.calls(ir::Routine::band_solve);
 }
 
 /// A scan that takes its terms from the end is read from the end too, which the library cannot do. So it lies that way.

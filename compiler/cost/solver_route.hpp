@@ -14,10 +14,13 @@ inline constexpr std::int64_t most_small_rows = 64;
 /// The most columns that a small system of n rows has on its right. Negative if its triangle alone is too large.
 std::int64_t room_beside(std::int64_t n, DType dtype, const Target& target);
 
-/// Whether a generated kernel can hold each of a solver's matrices whole.
-bool is_small(const ir::Definition& solver, const Target& target);
+/// Whether a generated kernel can hold each of a call's matrices whole.
+bool is_small(const ir::Definition& call, const Target& target);
 
-/// What potrf or trsm takes for all of its matrices, with writing them first, if the target's library can do it.
-std::optional<double> library_seconds(const ir::Definition& solver, const CostModel& cost);
+/// What the target's library takes for all of its matrices, with writing them first, if it has the routine.
+std::optional<double> library_seconds(const ir::Definition& call, const CostModel& cost);
+
+/// What a call takes by its best route, unless it has none.
+std::optional<double> seconds_for_call(const ir::Definition& call, const CostModel& cost);
 
 }  // namespace tensorc::compiler

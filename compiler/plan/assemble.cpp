@@ -95,8 +95,10 @@ class Assembler {
         allot(id);
       for (const Job& job : stored.jobs) add_step(id, job);
       if (is_fault(id) && ++faults_found == faults.size()) {
-        for (const StoredId fault : faults)
-          plan_.steps.push_back(check_step(addresses_[fault], checks_[fault - first_fault_].demand));
+        for (const StoredId fault : faults) {
+          const ir::Check& check = checks_[fault - first_fault_];
+          plan_.steps.push_back(check_step(addresses_[fault], check.demand, check.is_doubt));
+        }
       }
       for (const StoredId read : reads_of(stored)) {
         if (last_reader[read] == id) release(read, donated);
@@ -226,15 +228,14 @@ class Assembler {
     return call;
   }
 
-  Action action_for(StoredId id, symbolic::Factorization call) const {
+  Action action_for(StoredId id, const CallJob& job) {
+    symbolic::LibraryCall call = job.call;
     call.c.address = addresses_[id];
-    return call;
-  }
-
-  Action action_for(StoredId id, const SolveJob& job) const {
-    symbolic::Solve call = job.call;
-    call.a.address = addresses_[job.triangle] + call.a.address;
-    call.c.address = addresses_[id];
+    if (job.triangle) call.a.address = addresses_[*job.triangle] + call.a.address;
+    for (const StoredId result : job.further_results) {
+      allot(result);
+      (result == job.further_results.front() ? call.a : call.b).address = addresses_[result];
+    }
     return call;
   }
 

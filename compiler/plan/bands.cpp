@@ -49,7 +49,8 @@ std::vector<Dependents> dependents_in(std::span<Stored> stored) {
         found[id].matrices.push_back(call_matrix(call, call.c, call.m, call.n, &symbolic::BatchAxis::c));
       } else {
         found[id].is_pinned = true;
-        if (const auto* solve = std::get_if<SolveJob>(&job.work)) found[solve->triangle].is_pinned = true;
+        if (const auto* call = std::get_if<CallJob>(&job.work); call && call->triangle)
+          found[*call->triangle].is_pinned = true;
       }
     }
   }

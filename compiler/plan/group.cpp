@@ -31,7 +31,7 @@ constexpr std::size_t most_members = 32;
 
 /// If a tensor is a batch of solves or of small products, how many of its last axes make an item.
 std::optional<int> item_rank_of_seed(const Definition& tensor) {
-  if (tensor.is_solver()) return 2;
+  if (tensor.is_call()) return tensor.rank() - static_cast<int>(ir::batch_of(tensor).size());
   const std::optional<Product> product = tensor.rank() >= 2 ? as_product(tensor) : std::nullopt;
   if (!product || (product->rows.empty() && product->columns.empty())) return std::nullopt;
   const std::span sides = std::span(tensor.shape()).last(2);
@@ -53,7 +53,7 @@ bool can_be_member(const Definition& tensor, const Sizes& batch, const Target& t
       tensor.is_scatter() || tensor.rank() < rank || !std::equal(batch.begin(), batch.end(), domain.begin()) ||
       std::ranges::count(domain, 0) > 0)
     return false;
-  if (tensor.is_solver()) return tensor.rank() == rank + 2 && is_small(tensor, target);
+  if (tensor.is_call()) return tensor.rank() == rank + 2 && is_small(tensor, target);
   // The kernel is made for the very extents of an item.
   if (std::any_of(domain.begin() + rank, domain.end(), std::mem_fn(&Size::is_symbolic))) return false;
   const auto gathers = [](const Scalar& node) { return node.op() == Op::gather; };
@@ -181,7 +181,7 @@ class Grouper {
       }
       if (!add_if_faster(run, std::move(found)) && run.size() > 1) {
         for (const Definition& member : run) {
-          if (member.is_solver()) add_if_faster({&member, 1}, scheduled(batch, {&member, 1}));
+          if (member.is_call()) add_if_faster({&member, 1}, scheduled(batch, {&member, 1}));
         }
       }
       members = members.subspan(run.size());
@@ -221,8 +221,8 @@ class Grouper {
   double seconds_apart(std::span<const Definition> members) const {
     double seconds = 0;
     for (const Definition& member : members) {
-      seconds += member.is_solver() ? library_seconds(member, cost_).value_or(std::numeric_limits<double>::infinity())
-                                    : seconds_for(member, cost_);
+      seconds += member.is_call() ? library_seconds(member, cost_).value_or(std::numeric_limits<double>::infinity())
+                                  : seconds_for(member, cost_);
     }
     return seconds;
   }

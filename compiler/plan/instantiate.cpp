@@ -65,6 +65,7 @@ Plan instantiate(const symbolic::Plan& plan, ir::Symbols::Valuation& values) {
 Plan instantiate_whole(symbolic::Plan plan, ir::Symbols::Valuation* values) {
   Plan whole = Converter(values).as<Plan>(plan);
   whole.kernels = std::move(plan.kernels);
+  whole.notes = std::move(plan.notes);
   for (std::size_t n = 0; n < plan.steps.size(); ++n) {
     whole.steps[n].name = std::move(plan.steps[n].name);
     whole.steps[n].reason = std::move(plan.steps[n].reason);

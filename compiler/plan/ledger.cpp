@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/gathers.hpp"
@@ -106,8 +107,8 @@ int Ledger::height_of(const Definition& definition) {
   if (const std::optional<Scalar> merged = merged_value_of(definition))
     std::ranges::copy(ir::tensors_in(*merged), std::back_inserter(operands));
   for (const Definition& operand : operands) below = std::max(below, height_of(operand));
-  return heights_[definition] =
-             below + (definition.kind() == Definition::Kind::reduce || definition.is_solver() ? 2 : 1);
+  if (definition.is_call()) return heights_[definition] = below + (definition == in_place_result(definition) ? 2 : 3);
+  return heights_[definition] = below + (definition.kind() == Definition::Kind::reduce ? 2 : 1);
 }
 
 Ledger::Key Ledger::key_of(const Definition& tensor, const TensorLayout& layout) {
@@ -129,6 +130,11 @@ StoredId Ledger::want_stored(const Definition& tensor, const TensorLayout& layou
   if (wanted == nullptr) return inputs_.at(tensor);
   wanted->must_be_stored = true;
   return wanted->id;
+}
+
+StoredId Ledger::add_unread(const Definition& tensor) {
+  stored_.push_back({tensor, Layouts::temporary(tensor), std::nullopt, Zone(tensor.shape())});
+  return static_cast<StoredId>(stored_.size()) - 1;
 }
 
 KernelJob& Ledger::job_of(const OpenKernel& kernel) {

@@ -58,6 +58,9 @@ class Ledger {
   /// Notes that part of a tensor must be in memory with this layout.
   StoredId want_stored(const ir::Definition& tensor, const TensorLayout& layout, const ir::Zone& demand);
 
+  /// Memory for a result that a job cannot help writing.
+  StoredId add_unread(const ir::Definition& tensor);
+
   /// The condition that a point of a tensor is both demanded and `wanted`.
   ir::Scalar active_in(StoredId id, const ir::Scalar& wanted) const;
 
@@ -84,7 +87,8 @@ class Ledger {
   using Key = std::tuple<int, ir::Digest, Sizes, Size>;
   using UsesOf = std::function<std::vector<Use>(const ir::Scalar& load)>;
 
-  /// More than that of anything that it reads. A product leaves room for the packed copies between them.
+  /// More than that of anything that it reads. A product leaves room for the packed copies between them. A call's
+  /// other results come before the one whose job writes them.
   int height_of(const ir::Definition& definition);
   Key key_of(const ir::Definition& tensor, const TensorLayout& layout);
   /// Notes that part of a tensor is read. Returns null for an input, which needs no placing.

@@ -58,21 +58,17 @@ void for_members(const auto& visit, PartOfKind<BasicGemm> auto&... parts) {
   visit("widens", parts.widens...);
 }
 
-void for_members(const auto& visit, PartOfKind<BasicFactorization> auto&... parts) {
+void for_members(const auto& visit, PartOfKind<BasicLibraryCall> auto&... parts) {
+  visit("routine", parts.routine...);
   visit("dtype", parts.dtype...);
-  visit("n", parts.n...);
-  visit("c", parts.c...);
-  visit("batch", parts.batch...);
-}
-
-void for_members(const auto& visit, PartOfKind<BasicSolve> auto&... parts) {
-  visit("dtype", parts.dtype...);
-  visit("n", parts.n...);
   visit("m", parts.m...);
+  visit("n", parts.n...);
   visit("a", parts.a...);
-  visit("unit", parts.unit...);
+  visit("b", parts.b...);
   visit("c", parts.c...);
   visit("batch", parts.batch...);
+  visit("unit", parts.unit...);
+  visit("has_vectors", parts.has_vectors...);
 }
 
 void for_members(const auto& visit, PartOfKind<BasicFill> auto&... parts) {
@@ -83,6 +79,7 @@ void for_members(const auto& visit, PartOfKind<BasicFill> auto&... parts) {
 void for_members(const auto& visit, PartOfKind<BasicCheck> auto&... parts) {
   visit("address", parts.address...);
   visit("demand", parts.demand...);
+  visit("falls_back", parts.falls_back...);
 }
 
 void for_members(const auto& visit, PartOfKind<BasicStep> auto&... parts) {

@@ -50,7 +50,7 @@ class Placer {
  public:
   Placer(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs,
          MergedValues merged, const CostModel& cost)
-      : ledger_(program, inputs, outputs, std::move(merged)), cost_(cost) {}
+      : ledger_(program, inputs, outputs, std::move(merged)), cost_(cost), calls_(program, ledger_, cost.target()) {}
 
   void add(Group group) {
     ledger_.add_group({GroupJob{std::move(group.batch)}, "small matrices, through all their steps in local memory",
@@ -96,8 +96,8 @@ class Placer {
       if (!ledger_.nest_scan_in_reader(wanted, cost_.target())) add_scan(ledger_, id, cost_.target());
     } else if (tensor.is_scatter()) {
       add_scatter(id);
-    } else if (tensor.is_solver()) {
-      add_library_solver(ledger_, id, cost_.target(), std::bind_front(&Placer::add_map, this, id));
+    } else if (tensor.is_call()) {
+      calls_.place(id, std::bind_front(&Placer::add_map, this, id));
     } else if (const auto route = staged_in_maps_.contains(tensor)
                                       ? std::nullopt
                                       : library_route_to(tensor, ledger_[id].layout, ledger_.layouts(), cost_)) {
@@ -247,6 +247,7 @@ class Placer {
 
   Ledger ledger_;
   const CostModel& cost_;
+  LibraryCalls calls_;
   ir::NodeMap<Definition, Remainder> remainders_;
   Symmetries symmetries_{false};
   ir::NodeSet<Definition> staged_in_maps_;
@@ -264,7 +265,9 @@ std::set<StoredId> reads_of(const Stored& stored) {
                    },
                    [&](const GroupJob& group) { ids.insert(group.reads.begin(), group.reads.end()); },
                    [&](const GemmJob& gemm) { ids.insert({gemm.left, gemm.right, gemm.scales.value_or(gemm.left)}); },
-                   [&](const SolveJob& solve) { ids.insert(solve.triangle); }, [](const symbolic::Factorization&) {}},
+                   [&](const CallJob& call) {
+                     if (call.triangle) ids.insert(*call.triangle);
+                   }},
         job.work);
   }
   return ids;

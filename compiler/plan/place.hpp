@@ -65,13 +65,14 @@ struct GroupJob {
   std::vector<StoredId> results{};
 };
 
-struct SolveJob {
-  symbolic::Solve call;  ///< Its addresses are offsets, as above.
-  StoredId triangle;
+struct CallJob {
+  symbolic::LibraryCall call;  ///< Its addresses are offsets, as above.
+  std::optional<StoredId> triangle{};
+  std::vector<StoredId> further_results{};  ///< In `a` and then in `b`.
 };
 
 struct Job {
-  std::variant<KernelJob, GroupJob, GemmJob, symbolic::Factorization, SolveJob> work;
+  std::variant<KernelJob, GroupJob, GemmJob, CallJob> work;
   std::string reason;
   double flops = 0;
   double bytes = 0;

@@ -1,5 +1,6 @@
 #include "compiler/plan/plan.hpp"
 
+#include <array>
 #include <limits>
 #include <ranges>
 
@@ -60,15 +61,14 @@ std::string text_of(const BasicGemm<Int>& call) {
 }
 
 template <typename Int>
-std::string text_of(const BasicFactorization<Int>& call) {
-  return fmt::format("potrf {}{}({}): {} = its factor", text_of(call.batch), name_of(call.dtype), call.n,
-                     text_of(call.c));
-}
-
-template <typename Int>
-std::string text_of(const BasicSolve<Int>& call) {
-  return fmt::format("trsm {}{}({}, {}): {} = inverse of {}{} @ itself", text_of(call.batch), name_of(call.dtype),
-                     call.n, call.m, text_of(call.c), call.unit ? "unit " : "", text_of(call.a));
+std::string text_of(const BasicLibraryCall<Int>& call) {
+  const std::string head = fmt::format("{} {}{}({}, {}): {}", lapack_name_of(call.routine), text_of(call.batch),
+                                       name_of(call.dtype), call.m, call.n, text_of(call.c));
+  if (call.routine == ir::Routine::solve_triangular)
+    return fmt::format("{} = inverse of {}{} @ itself", head, call.unit ? "unit " : "", text_of(call.a));
+  const std::size_t results = ir::info_of(call.routine).results.size();
+  return fmt::format("{}{}{} = its factor{}", head, results > 1 ? ", " + text_of(call.a) : "",
+                     results > 2 ? ", " + text_of(call.b) : "", results > 1 ? "s" : "");
 }
 
 template <typename Int>
@@ -78,7 +78,7 @@ std::string text_of(const BasicFill<Int>& fill) {
 
 template <typename Int>
 std::string text_of(const BasicCheck<Int>& check) {
-  return fmt::format("stop unless {} is 0", text_of(check.address));
+  return fmt::format("{} unless {} is 0", check.falls_back ? "start again" : "stop", text_of(check.address));
 }
 
 template <typename Int>
@@ -92,6 +92,11 @@ std::string text_of(const BasicPlan<Int>& plan) {
 }
 
 }  // namespace
+
+std::string_view lapack_name_of(ir::Routine routine) {
+  constexpr std::array<std::string_view, 6> names{"potrf", "trsm", "getrf", "geqrf", "syevd", "gesvd"};
+  return names.at(static_cast<std::size_t>(routine));
+}
 
 std::string fault_message(const std::string& demand, std::int32_t fault) {
   using Limits = std::numeric_limits<std::int32_t>;

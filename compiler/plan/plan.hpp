@@ -3,6 +3,7 @@
 // A plan is what the compiler hands to whoever runs a program: steps to take in order, as plain data.
 // The planner makes one whose numbers are `Size`s, and `instantiate` gives the plain integers for one call.
 
+#include <algorithm>
 #include <complex>
 #include <cstdint>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "compiler/arena.hpp"
 #include "ir/layout.hpp"
 #include "ir/loop/kernel.hpp"
+#include "ir/tensor/routine.hpp"
 
 namespace tensorc::compiler {
 
@@ -22,6 +24,7 @@ enum class MatrixForm : std::uint8_t { plain, transposed, adjoint };
 enum class MatrixPart : std::uint8_t { whole, lower, upper };
 
 std::string fault_message(const std::string& demand, std::int32_t fault);
+std::string_view lapack_name_of(ir::Routine routine);
 
 /// A place in memory, in bytes from element (0, ..., 0) of an input or output, or from the start of the workspace.
 template <typename Int>
@@ -95,27 +98,35 @@ struct BasicGemm {
   }
 };
 
-/// Replaces the lower triangle of the n x n matrix `c` by its Cholesky factor, or by NaN if a pivot is not > 0. `c` is
-/// not adjoint, and its other triangle may be overwritten. Sizes are as in `Gemm`, but counts have no limit.
+/// A routine of LAPACK's kind. It takes its last operand in the m x n matrix `c`, and leaves a result there. Sizes are
+/// as in `Gemm`, but counts have no limit.
+///
+/// | routine | c | a | b |
+/// |---|---|---|---|
+/// | cholesky | a lower triangle, not adjoint; the other may be overwritten | | |
+/// | solve_triangular | not adjoint | the triangle, which is adjoint only if `c` is plain | |
+/// | lu | the factors | the order | the sign |
+/// | qr | Q | R, with anything below its diagonal | |
+/// | eigh | the vectors | the values | |
+/// | svd | U | the values | V |
+///
+/// In the last four, matrices are transposed and vectors are contiguous, and the last three take finite numbers only.
 template <typename Int>
-struct BasicFactorization {
+struct BasicLibraryCall {
+  ir::Routine routine = ir::Routine::cholesky;
   DType dtype = DType::f32;  ///< f32, f64, c64 or c128.
-  Int n = 1;
-  BasicMatrix<Int> c;
-  std::vector<BasicBatchAxis<Int>> batch;
-};
-
-/// Replaces the n x m matrix `c` by the x with a * x = c, where `a` is a triangle, which is adjoint only if `c` is
-/// plain. The rest is as above.
-template <typename Int>
-struct BasicSolve {
-  DType dtype = DType::f32;
-  Int n = 1;
   Int m = 1;
-  BasicMatrix<Int> a;
-  bool unit = false;  ///< Whether the diagonal of `a` counts as ones, and is not read.
-  BasicMatrix<Int> c;
-  std::vector<BasicBatchAxis<Int>> batch;
+  Int n = 1;
+  BasicMatrix<Int> a{};
+  BasicMatrix<Int> b{};
+  BasicMatrix<Int> c{};
+  std::vector<BasicBatchAxis<Int>> batch{};
+  bool unit = false;        ///< Whether the diagonal of a triangle counts as ones, and is not read.
+  bool has_vectors = true;  ///< If not, qr, eigh and svd leave anything in `c` and `b`.
+
+  DType type_of_a() const {
+    return ir::result_type_of({routine}, routine == ir::Routine::lu || routine == ir::Routine::svd ? 1 : 0, dtype);
+  }
 };
 
 /// Sets consecutive bytes to zero.
@@ -131,16 +142,15 @@ struct BasicFill {
 template <typename Int>
 struct BasicCheck {
   BasicAddress<Int> address;
-  std::string demand;
+    std::string demand;
+  bool falls_back = false;  ///< Whether the plan is to give way to another, and not to report a fault.
 
   std::string message_for(std::int32_t fault) const { return fault_message(demand, fault); }
 };
 
 template <typename Int>
 struct BasicStep {
-  std::variant<BasicLaunch<Int>, BasicGemm<Int>, BasicFactorization<Int>, BasicSolve<Int>, BasicFill<Int>,
-               BasicCheck<Int>>
-      action;
+  std::variant<BasicLaunch<Int>, BasicGemm<Int>, BasicLibraryCall<Int>, BasicFill<Int>, BasicCheck<Int>> action;
   std::string name;    ///< What it computes, for people.
   std::string reason;  ///< Why it goes this way.
   double flops = 0;    ///< What it executes.
@@ -160,7 +170,16 @@ struct BasicPlan {
   /// If the target binds buffers, the sizes of those that the workspace is, end to end. Each temporary starts one.
   std::vector<Int> workspace_buffers{};
   /// The first step that writes over an input that was donated. From then on, the plan cannot start again.
-  std::optional<std::size_t> first_overwrite{};
+    std::optional<std::size_t> first_overwrite{};
+  std::vector<std::string> notes{};  ///< For people: the identities that it uses, and why.
+
+  bool may_fall_back() const {
+    return std::ranges::any_of(steps, [](const BasicStep<Int>& step) {
+      const auto* const check = std::get_if<BasicCheck<Int>>(&step.action);
+      return check != nullptr && check->falls_back;
+    });
+  }
+
 };
 
 using Address = BasicAddress<std::int64_t>;
@@ -168,8 +187,7 @@ using Launch = BasicLaunch<std::int64_t>;
 using Matrix = BasicMatrix<std::int64_t>;
 using BatchAxis = BasicBatchAxis<std::int64_t>;
 using Gemm = BasicGemm<std::int64_t>;
-using Factorization = BasicFactorization<std::int64_t>;
-using Solve = BasicSolve<std::int64_t>;
+using LibraryCall = BasicLibraryCall<std::int64_t>;
 using Fill = BasicFill<std::int64_t>;
 using Check = BasicCheck<std::int64_t>;
 using Step = BasicStep<std::int64_t>;
@@ -181,8 +199,7 @@ using Launch = BasicLaunch<Size>;
 using Matrix = BasicMatrix<Size>;
 using BatchAxis = BasicBatchAxis<Size>;
 using Gemm = BasicGemm<Size>;
-using Factorization = BasicFactorization<Size>;
-using Solve = BasicSolve<Size>;
+using LibraryCall = BasicLibraryCall<Size>;
 using Fill = BasicFill<Size>;
 using Check = BasicCheck<Size>;
 using Step = BasicStep<Size>;
@@ -195,8 +212,8 @@ Size count_of(std::span<const symbolic::BatchAxis> batch);
 BatchAxis member_of(std::span<const BatchAxis> batch, std::int64_t n);
 
 template <typename Int>
-BasicStep<Int> check_step(BasicAddress<Int> address, std::string demand) {
-  return {BasicCheck<Int>{std::move(address), demand}, "check", std::move(demand), 0, sizeof(std::int32_t)};
+BasicStep<Int> check_step(BasicAddress<Int> address, std::string demand, bool falls_back = false) {
+  return {BasicCheck<Int>{std::move(address), demand, falls_back}, "check", std::move(demand), 0, sizeof(std::int32_t)};
 }
 
 /// The steps, one a line, with the memory that they use.

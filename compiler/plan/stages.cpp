@@ -6,11 +6,11 @@
 #include <ranges>
 #include <utility>
 
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/cost.hpp"
 #include "ir/tensor/walk.hpp"
@@ -61,14 +61,15 @@ class Stager {
 
   void compute(const Definition& tensor) {
     if (local_.contains(tensor)) return;
-    if (tensor.kind() == Definition::Kind::solve) {
-      const System system = system_of(tensor);
-      const Definition matrix = lower_matrix(system.matrix, tensor.triangle());
-      add(Action::fill, tensor, with_copies(system.right_side));
+    if (tensor.calls(ir::Routine::solve_triangular)) {
+      const std::vector<Definition> system = arguments_of(tensor);
+      const Definition matrix = lower_matrix(system[0], tensor.call().triangle);
+      add(Action::fill, tensor, with_copies(system[1]));
       return add(Action::substitute, tensor, ir::whole_load(matrix));
     }
-    add(tensor.kind() == Definition::Kind::reduce ? Action::reduce : Action::fill, tensor, with_copies(tensor));
-    if (tensor.kind() == Definition::Kind::cholesky) add(Action::factor, tensor, ir::zero(tensor.dtype()));
+    add(tensor.kind() == Definition::Kind::reduce ? Action::reduce : Action::fill, tensor,
+        with_copies(tensor.is_call() ? arguments_of(tensor)[0] : tensor));
+    if (tensor.calls(ir::Routine::cholesky)) add(Action::factor, tensor, ir::zero(tensor.dtype()));
   }
 
   /// A local tensor whose lower triangle is the matrix, with both axes reversed if that is an upper one.
@@ -83,7 +84,7 @@ class Stager {
     // A solution's rows may be stored backward.
     const Scalar inside = simplify(value, is_read);
     if (inside.op() == Op::load && local_.contains(inside.tensor()) && inside == ir::whole_load(inside.tensor()) &&
-        inside.tensor().shape() == matrix.shape() && inside.tensor().kind() != Definition::Kind::solve)
+        inside.tensor().shape() == matrix.shape() && !inside.tensor().calls(ir::Routine::solve_triangular))
       return inside.tensor();
     if (!local_.contains(lower)) add(Action::fill, lower, value);
     return lower;
@@ -115,7 +116,7 @@ class Stager {
     ir::NodeMap<Definition, Zone> demands;
     for (const Definition& tensor : local_) demands.emplace(tensor, Zone::nothing(tensor.shape()));
     for (Stage& stage : std::views::reverse(group_.batch.stages)) {
-      if (stage.starts_tensor() && !stage.tensor.is_solver()) stage.demand = demands.at(stage.tensor);
+      if (stage.starts_tensor() && !stage.tensor.is_call()) stage.demand = demands.at(stage.tensor);
       const Zone points = stage.action == Action::reduce       ? domain_over(stage.tensor, stage.demand)
                           : stage.action == Action::substitute ? Zone(stage.value.tensor().shape())
                                                                : stage.demand;
@@ -130,7 +131,7 @@ class Stager {
   void count_work(const Stage& stage, const Zone& points) {
     const Definition& tensor = stage.tensor;
     if (stage.action == Action::factor || stage.action == Action::substitute) {
-      group_.flops += flops_of_solver(tensor);
+      group_.flops += flops_of_call(tensor);
     } else if (stage.action == Action::reduce) {
       group_.flops += intersect(points, working_zone(tensor)).volume() * flops_per_point(tensor.with_body(stage.value));
     } else {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <functional>
 
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/rewrite/rounding.hpp"
@@ -98,13 +98,15 @@ struct Reads {
   bool is_kept = false;  ///< Whether it is stored in any case.
 };
 
-/// The definitions that read others. A solve reads through its two sides, each of which has a size of its own.
+/// The definitions that read others. A call reads through its operands, each of which has a size of its own.
 std::vector<Definition> readers_in(const ir::Program& program) {
   std::vector<Definition> readers;
+  ir::NodeSet<Definition> calls;
+
   for (const Definition& definition : ir::definitions_of(program.outputs)) {
-    if (definition.kind() == Definition::Kind::solve) {
-      const System system = system_of(definition);
-      readers.insert(readers.end(), {system.matrix, system.right_side});
+    if (definition.is_call()) {
+      if (calls.insert(in_place_result(definition)).second)
+        std::ranges::copy(arguments_of(definition), std::back_inserter(readers));
     } else if (definition.kind() != Definition::Kind::input) {
       readers.push_back(definition);
     }

@@ -1,15 +1,16 @@
 #include "compiler/rewrite/solvers.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
 #include <utility>
 
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/contraction.hpp"
 #include "compiler/analyze/simplify.hpp"
-#include "compiler/analyze/system.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/solver_route.hpp"
 #include "ir/fail.hpp"
@@ -44,13 +45,13 @@ class Blocks {
         batch_(solver.shape().begin(), solver.shape().end() - 2) {}
 
   Definition of(const Definition& solver) const {
-    if (solver.kind() == Definition::Kind::solve) {
-      const System system = system_of(solver);
-      return solve(system.matrix, system.right_side, solver.triangle());
+    if (solver.calls(ir::Routine::solve_triangular)) {
+      const std::vector<Definition> system = arguments_of(solver);
+      return solve(system[0], system[1], solver.call().triangle);
     }
     // A failure spreads to all that comes after it, so the last pivot tells.
     const std::int64_t n = height(solver);
-    const Definition l = factor(Definition::map(name_, solver.shape(), solver.body()));
+    const Definition l = factor(arguments_of(solver)[0]);
     constexpr double nan = std::numeric_limits<double>::quiet_NaN();
     return map(n, n, [&](const Index& i, const Index& j) {
       return masked(ir::at_most(j, i), ir::select(ir::unary(Op::isnan, inside(l, n - 1, n - 1)),
@@ -112,7 +113,7 @@ class Blocks {
     const std::int64_t n = height(a);
     if (room_beside(n, dtype_, target_) >= 0) {
       const auto lower = [&](const Index& i, const Index& j) { return masked(ir::at_most(j, i), inside(a, i, j)); };
-      return Definition::cholesky(name_, a.shape(), map(n, n, lower).body());
+      return Definition::call(name_, {ir::Routine::cholesky}, std::array{map(n, n, lower)});
     }
     const std::int64_t half = first_half(n);
     const ir::Interval first{0, half - 1};
@@ -157,11 +158,13 @@ class Blocks {
 
     const int rank = static_cast<int>(extents.size());
     const Index i = Index::axis(rank - 2, n);
-    const Index j = Index::axis(rank - 1, n + each);
-    const Index column = Index::axis(row_variable(), strips) * each + j - n;
-    const Scalar system = ir::select(ir::at_most(n, j), masked(ir::at_most(column, m - 1), at(b, i, column)),
-                                     masked(ir::in_triangle(triangle, i, j), at(t, i, j)));
-    Definition x = Definition::solve(name_, extents, triangle, system);
+    const Index j = Index::axis(rank - 1, n);
+    const Index column = Index::axis(row_variable(), strips) * each + Index::axis(rank - 1, each);
+    Sizes square = extents;
+    square.back() = n;
+    const std::array system{Definition::map(name_, square, masked(ir::in_triangle(triangle, i, j), at(t, i, j))),
+                            Definition::map(name_, extents, masked(ir::at_most(column, m - 1), at(b, i, column)))};
+    Definition x = Definition::call(name_, {.routine = ir::Routine::solve_triangular, .triangle = triangle}, system);
     if (strips == 1) return x;
     return map(n, m, [&](const Index& row, const Index& at) {
       return ir::load(x, point({floor_div(at, each), row, floor_mod(at, each)}));
@@ -178,30 +181,27 @@ class Blocks {
 double seconds_in_blocks(const Definition& solver, const CostModel& cost) {
   const double leaves = std::ceil(static_cast<double>(height(solver)) / most_small_rows);
   const double levels = 1 + std::log2(leaves);
-  const double steps = solver.kind() == Definition::Kind::cholesky ? leaves * (1 + levels) / 2 : leaves;
+  const double steps = solver.calls(ir::Routine::cholesky) ? leaves * (1 + levels) / 2 : leaves;
   const double bytes = points_in(solver.domain()) * size_of(solver.dtype());
   return 8 * steps * cost.launch() + cost.moving(3 * levels * bytes) +
-         cost.computing(flops_of_solver(solver), ir::real_type(solver.dtype()));
+         cost.computing(flops_of_call(solver), ir::real_type(solver.dtype()));
 }
 
 /// The same solve, with the batch axes along which its triangle does not change among its columns.
 Definition with_batch_as_columns(const Definition& solve) {
-  const System system = system_of(solve);
+  const std::vector<Definition> system = arguments_of(solve);
   const int row = solve.rank() - 2;
   Sizes shape = solve.shape();
   Sizes shared(shape.size(), 1);
   for (int axis = 0; axis < row; ++axis) {
-    if (!system.matrix.body().uses(axis)) std::swap(shape[axis], shared[axis]);
+    if (!system[0].body().uses(axis)) std::swap(shape[axis], shared[axis]);
   }
   shared.back() = width(solve);
   shape.back() = ir::element_count(shared);
   if (shape == solve.shape()) return solve;
 
-  const std::int64_t n = height(solve);
-  Sizes domain = shape;
-  domain.back() += n;
-  const std::vector<Index> wide = ir::axes_of(domain);
-  std::vector<Index> source = ir::unflatten(floor_mod(wide.back() - n, shape.back()), shared);
+  const std::vector<Index> wide = ir::axes_of(shape);
+  std::vector<Index> source = ir::unflatten(wide.back(), shared);
   std::vector<Index> found = ir::axes_of(solve.shape());
   std::vector<Index> among_columns = found;
   for (int axis = 0; axis <= row; ++axis) {
@@ -209,14 +209,40 @@ Definition with_batch_as_columns(const Definition& solve) {
     (shared[axis] > 1 ? found : among_columns)[axis] = 0;
   }
   found.back() = ir::offset_of(among_columns, ir::row_major_strides(shared));
-  const Scalar body = ir::select(ir::at_most(n, wide.back()), ir::substitute(system.right_side.body(), source),
-                                 ir::substitute(system.matrix.body(), wide));
+  Sizes square = shape;
+  square.back() = height(solve);
+  const std::array operands{Definition::map(solve.name(), square, system[0].body()),
+                            Definition::map(solve.name(), shape, ir::substitute(system[1].body(), source))};
   return Definition::map(solve.name(), solve.shape(),
-                         ir::load(Definition::solve(solve.name(), shape, solve.triangle(), body), found));
+                         ir::load(Definition::call(solve.name(), solve.call(), operands), found));
+}
+
+/// A library may not end, or may write anything, if it is given inf or NaN. It does not clear the lower half of R.
+Definition with_finite_operand(const Definition& call) {
+  const Definition given = arguments_of(call).front();
+  const Scalar element = ir::whole_load(given);
+  const Scalar is_bad = ir::unary(Op::isnan, ir::binary(Op::sub, element, element));
+  const Scalar fails = ir::whole_load(
+      Definition::reduce("not finite", ir::batch_of(call), Op::maximum, {height(given), width(given)}, is_bad));
+  const std::array safe{given.with_body(ir::select(fails, ir::zero(given.dtype()), element))};
+  const Scalar found =
+      ir::whole_load(Definition::call(call.name(), call.call(), safe).with_component(call.component()));
+  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+  const Scalar value = ir::select(fails, ir::constant(std::complex(nan, nan), call.dtype()), found);
+  const std::vector<Index> axes = ir::axes_of(call.shape());
+  const bool is_upper = call.calls(ir::Routine::qr) && call.component() == 1;
+  return Definition::map(call.name(), call.shape(),
+                         is_upper ? masked(ir::at_most(axes[call.rank() - 2], axes.back()), value) : value);
 }
 
 Definition routed(const Definition& solver, const CostModel& cost) {
   const std::optional<double> library = library_seconds(solver, cost);
+  if (!solver.calls(ir::Routine::cholesky) && !solver.calls(ir::Routine::solve_triangular)) {
+    const auto& [rows, columns] = solver.call().operands.front();
+    if (library) return solver.calls(ir::Routine::lu) ? solver : with_finite_operand(solver);
+    fail("{}: {} has no library for the routine {}, and matrices of {} by {} are too large for a kernel", solver.name(),
+         cost.target().architecture, ir::info_of(solver.call().routine).name, rows, columns);
+  }
   // Blocks make a long plan, and have to be well worth it.
   if (library && (!cost.target().is_gpu() || *library <= 1.5 * seconds_in_blocks(solver, cost))) return solver;
   return Blocks(solver, cost.target()).of(solver);
@@ -226,8 +252,8 @@ Definition routed(const Definition& solver, const CostModel& cost) {
 
 ir::Program cut_solvers(const ir::Program& program, const CostModel& cost) {
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    if (!current.is_solver() || is_small(current, cost.target())) return current;
-    const Definition wide = current.kind() == Definition::Kind::solve ? with_batch_as_columns(current) : current;
+    if (!current.is_call() || is_small(current, cost.target())) return current;
+    const Definition wide = current.calls(ir::Routine::solve_triangular) ? with_batch_as_columns(current) : current;
     if (wide == current) return routed(current, cost);
     return wide.with_body(ir::load(routed(wide.body().tensor(), cost), wide.body().subscripts()));
   });

@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/saving/min_cut.hpp"
@@ -78,7 +79,7 @@ std::optional<GemmSize> size_as_product(const Definition& sum) {
     if (is_row == reads.back().uses(axis)) {
       size.count *= estimate(sum.shape()[axis]);
     } else {
-      (is_row ? size.m : size.n) *= sum.shape()[axis];
+      (is_row ? size.m : size.n) *= typical(sum.shape()[axis]);
     }
   }
   return size.m > 1 && size.n > 1 && size.k > 0 ? std::optional(size) : std::nullopt;
@@ -174,11 +175,9 @@ class SavingCosts {
 
   double arithmetic(const Definition& tensor) const {
     const double points = points_in(tensor.domain());
-    if (tensor.is_solver()) {
-      const auto rows = estimate(tensor.shape()[tensor.rank() - 2]);
-      return points == 0
-                 ? 0
-                 : cost_.lapack(rows, points / rows / estimate(tensor.domain().back()), points * rows, tensor.dtype());
+    if (tensor.is_call()) {
+      const double rows = estimate(tensor.call().operands.back().rows);
+      return cost_.lapack(rows, points_in(ir::batch_of(tensor)), flops_of_call(tensor), tensor.body().dtype());
     }
     if (const std::optional<GemmSize> size = size_as_product(tensor)) return cost_.gemm(*size, tensor.dtype());
     const double combining = tensor.kind() == Definition::Kind::map ? 0 : 1;

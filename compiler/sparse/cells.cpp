@@ -43,7 +43,7 @@ std::int64_t greatest_in(const Index& index, const Relation& cells, Row cell, co
     if (atom->id == except) continue;
     const int column = cells.column_of(atom->id);
     const Interval range = column < 0 ? atom->range : range_of(mesh[atom->id], cell[column]);
-    greatest += coefficient * (coefficient > 0 ? range.hi : range.lo);
+    greatest += (coefficient * (coefficient > 0 ? range.hi : range.lo)).example();
   }
   return greatest;
 }
@@ -96,7 +96,7 @@ void skip_cells_in(Row box, const Relation& cells, std::int64_t& cell) {
 
 std::int64_t volume_of(std::span<const Interval> box) {
   std::int64_t volume = 1;
-  for (const Interval& range : box) volume *= range.size();
+  for (const Interval& range : box) volume *= range.size().example();
   return volume;
 }
 

@@ -113,7 +113,9 @@ void for_each_axis(Vertex& source, Vertex& reader, const Scalar& load, const Vis
 /// Dense tensors pass cuts on too, so that a result that is put in blocks has the sections of the inputs.
 void cut_forward(Graph& graph) {
   for (Vertex& reader : graph.vertices) {
-    if (reader.definition.kind() == Definition::Kind::solve || reader.definition.is_scatter()) continue;
+    if ((reader.definition.is_call() && !reader.definition.calls(ir::Routine::cholesky)) ||
+        reader.definition.is_scatter())
+      continue;
     for (const Scalar& read : reader.reads) {
       Vertex& source = graph.source_of(read);
       if (!keeps_boxes(read) || (reader.in_blocks && !reader.is_copy && !source.in_blocks)) continue;

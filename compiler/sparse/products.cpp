@@ -93,7 +93,7 @@ class Matrices {
     std::int64_t offset = entry[0];
     for (std::size_t axis = 0; axis < variables_.size(); ++axis) {
       const std::int64_t variable = variables_[axis] < 0 ? 0 : point[variables_[axis]];
-      offset += (variable + source_.read.subscripts()[axis].constant()) * entry[1 + axis];
+      offset += (variable + source_.read.subscripts()[axis].constant().example()) * entry[1 + axis];
     }
     const int parts = parts_in(source_.store.dtype());
     return {offset / parts, entry[1 + leading_axis_] / parts};
@@ -183,7 +183,7 @@ class ProductPlanner {
 
   std::int64_t extent(const Group& group, Row cell) const {
     std::int64_t count = 1;
-    for (const int variable : group) count *= range_of(vertex_.mesh[variable], cell[variable]).size();
+    for (const int variable : group) count *= range_of(vertex_.mesh[variable], cell[variable]).size().example();
     if (count > std::numeric_limits<int>::max()) fail("'{}' multiplies a block with a side of 2^31 or more", name());
     return count;
   }
@@ -194,7 +194,7 @@ class ProductPlanner {
       point[variable] = vertex_.mesh[variable][cell[variable]];
     }
     for (const int variable : factors_.batch) {
-      const std::int64_t count = range_of(vertex_.mesh[variable], cell[variable]).size();
+      const std::int64_t count = range_of(vertex_.mesh[variable], cell[variable]).size().example();
       point[variable] += n % count;
       n /= count;
     }

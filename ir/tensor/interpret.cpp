@@ -12,7 +12,7 @@
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/combiner.hpp"
-#include "ir/tensor/solvers.hpp"
+#include "ir/tensor/reference_routines.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 #include "ir/wide.hpp"
@@ -290,19 +290,26 @@ void scan_into(Elements& result, const Definition& tensor, Total accumulator) {
   });
 }
 
-void solve_into(Elements& result, const Definition& solver, Evaluator body) {
-  if (element_count(solver.shape()) == 0) return;
-  const Shape domain = solver.domain();
-  const Shape given(domain.end() - 2, domain.end());
-  const Shape found{given[0], solver.shape().back()};
-  for_each_point({domain.begin(), domain.end() - 2}, [&](Point point) {
-    point.resize(domain.size());
-    Numbers matrix;
-    for (bool more = true; more; more = advance(point, given)) matrix.push_back(body.at(point));
-    for (const Number& element : result_of_solver(solver, matrix)) {
-      result.write(point, element);
-      advance(point, found);
+void call_into(Elements& result, const Definition& call, const Memory& memory) {
+  if (element_count(call.shape()) == 0) return;
+  std::deque<Evaluator> values;
+  for (const Scalar& operand : call.body().operands()) values.emplace_back(operand, memory);
+  const Shape item = item_shape_of(call.call(), call.component());
+  for_each_point(batch_of(call), [&](const Point& member) {
+    const auto in_member = [&](const Point& within) {
+      Point point = member;
+      point.insert(point.end(), within.begin(), within.end());
+      return point;
+    };
+    std::vector<Numbers> operands;
+    for (const auto& [rows, columns] : call.call().operands) {
+      Evaluator& value = values[operands.size()];
+      Numbers& matrix = operands.emplace_back();
+      for_each_point(Sizes{rows, columns}, [&](const Point& within) { matrix.push_back(value.at(in_member(within))); });
     }
+    const Numbers found = results_of(call.call(), operands, call.body().dtype())[call.component()];
+    auto next = found.begin();
+    for_each_point(item, [&](const Point& within) { result.write(in_member(within), *next++); });
   });
 }
 
@@ -333,8 +340,8 @@ Elements compute(const Definition& tensor, const Memory& memory) {
     scan_into(result, tensor, PlainTotal(tensor, memory));
   } else if (tensor.is_scatter()) {
     scatter_into(result, tensor, memory);
-  } else if (tensor.is_solver()) {
-    solve_into(result, tensor, Evaluator(tensor.body(), memory));
+  } else if (tensor.is_call()) {
+    call_into(result, tensor, memory);
   } else {
     Evaluator body(tensor.body(), memory);
     for_each_point(tensor.shape(), [&](const Point& point) { result.write(point, body.at(point)); });

@@ -254,14 +254,19 @@ std::string_view reducer_of(Op combiner) {
   }
 }
 
-/// The ops that make a scan or a solver of `terms`, which holds its body.
-std::string applied_to(const std::string& terms, const Definition& tensor) {
-  if (tensor.kind() == Definition::Kind::cholesky) return fmt::format("cholesky({})", terms);
-  if (tensor.kind() == Definition::Kind::solve) {
-    return fmt::format("solve_triangular({0}[..., :{1}], {0}[..., {1}:]{2}{3})", terms,
-                       tensor.shape()[tensor.rank() - 2], tensor.triangle().lower ? "" : ", lower=False",
-                       tensor.triangle().unit ? ", unit=True" : "");
+/// The arguments of a routine's op that follow its operands.
+std::string options_of(const Call& call) {
+  switch (call.routine) {
+    case Routine::solve_triangular:
+      return fmt::format("{}{}", call.triangle.lower ? "" : ", lower=False", call.triangle.unit ? ", unit=True" : "");
+    case Routine::svd: return ", full_matrices=False";
+    case Routine::band_solve: return fmt::format(", below={}{}", call.below, call.pivots ? "" : ", pivots=False");
+    default: return "";
   }
+}
+
+/// The ops that make a scan of `terms`, which holds its body.
+std::string applied_to(const std::string& terms, const Definition& tensor) {
   const std::string sums = fmt::format("cumsum({}, {})", terms, tensor.scan_axis());
   const bool widens = is_integer(tensor.dtype()) && size_of(tensor.dtype()) < size_of(DType::i64);
   return widens ? fmt::format("astype({}, {})", sums, name_of(tensor.dtype())) : sums;
@@ -351,7 +356,27 @@ class ProgramWriter {
                          binder(tensor.shape(), [](int) { return true; }), element);
   }
 
+  /// The op `svd` gives the adjoint of the routine's last result.
+  void define_call(const Definition& tensor) {
+    std::vector<std::string> operands;
+    for (int n = 0; n < std::ssize(tensor.call().operands); ++n) {
+      const Definition operand = argument_of(tensor, n);
+      const std::string element = element_of(operand);
+      operands.push_back(names_.fresh("terms"));
+      text_ += fmt::format("{}{} = {}\n", operands.back(), binder(operand.shape(), [](int) { return true; }), element);
+    }
+    const bool is_adjoint = tensor.calls(Routine::svd) && tensor.component() == 2;
+    std::vector<std::string> results;
+    for (const Definition& result : results_of(tensor))
+      results.push_back(result == tensor && !is_adjoint ? names_.declare(tensor) : names_.fresh("other"));
+    text_ += fmt::format("{} = {}({}{})\n", fmt::join(results, ", "), info_of(tensor.call().routine).name,
+                         fmt::join(operands, ", "), options_of(tensor.call()));
+    if (is_adjoint) text_ += fmt::format("{} = {}.mH\n", names_.declare(tensor), results.back());
+  }
+
   void define(const Definition& tensor) {
+    if (tensor.is_call()) return define_call(tensor);
+
     if (tensor.is_scatter()) return define_scatter(tensor);
     if (tensor.carries_tuple()) return define_by_tuples(tensor);
     const std::string element = element_of(tensor);

@@ -9,6 +9,7 @@
 #include "ir/layout.hpp"
 #include "ir/overloaded.hpp"
 #include "ir/tensor/combiner.hpp"
+#include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::ir {
@@ -35,12 +36,13 @@ struct Definition::Node {
   Op combiner = Op::add;
   Sizes reduced{};
   int position = 0;  ///< Of an input, or the axis of a scan.
-  Triangle triangle{};
+  std::optional<Call> call{};
+
   bool allows_tf32 = false;
   std::optional<Combiner> tuple_combiner{};
   int component = 0;
   std::int64_t mark = 0;
-  Sizes scattered{};  ///< The domain of a scatter.
+  Sizes own_domain{};  ///< Of a scatter or a call.
   Collisions collisions = Collisions::unsettled;
   Digest digest{};
 };
@@ -139,19 +141,29 @@ std::uint64_t Scalar::form() const { return node_->form; }
 const Digest& Scalar::digest() const { return node_->digest; }
 
 Definition::Definition(Node node) {
-  if (std::max(node.shape.size() + node.reduced.size(), node.scattered.size()) > max_variables) {
+  if (node.call) {
+    const Sizes item = item_shape_of(*node.call, node.component);
+    node.shape.assign(node.own_domain.begin(), node.own_domain.end() - 2);
+    node.shape.insert(node.shape.end(), item.begin(), item.end());
+    node.dtype = result_type_of(*node.call, node.component, node.body.value().dtype());
+  }
+  if (std::max(node.shape.size() + node.reduced.size(), node.own_domain.size()) > max_variables) {
     fail("'{}' has more than {} indices", node.name, max_variables);
   }
   element_count(node.shape);  // Throws if it is too large.
   Hasher hasher;
-  hasher << node.kind << node.dtype << node.combiner << node.position << node.triangle.lower << node.triangle.unit
-         << node.shape.size();
+  hasher << node.kind << node.dtype << node.combiner << node.position << node.shape.size();
   for (const Size& extent : node.shape) hasher << extent;
   for (const Size& extent : node.reduced) hasher << extent;
-  for (const Size& extent : node.scattered) hasher << extent;
+  for (const Size& extent : node.own_domain) hasher << extent;
   if (node.kind == Kind::scatter) hasher << node.collisions;
   if (node.body) hasher << node.body->digest();
   if (node.allows_tf32) hasher << true;
+  if (const std::optional<Call>& call = node.call) {
+    hasher << call->routine << call->triangle.lower << call->triangle.unit << call->below << call->pivots
+           << node.component;
+    for (const auto& [rows, columns] : call->operands) hasher << rows << columns;
+  }
   if (node.mark != 0) hasher << node.mark;
   if (const std::optional<Combiner>& combiner = node.tuple_combiner) {
     hasher << tuple(combiner->identity).digest() << tuple(combiner->combined).digest() << combiner->commutes
@@ -198,14 +210,27 @@ Definition Definition::scan(std::string name, Sizes shape, Combiner combiner, in
   return Definition(std::move(node));
 }
 
-Definition Definition::cholesky(std::string name, Sizes shape, Scalar body) {
-  const DType dtype = body.dtype();
-  return Definition({Kind::cholesky, std::move(name), dtype, std::move(shape), std::move(body)});
-}
-
-Definition Definition::solve(std::string name, Sizes shape, Triangle triangle, Scalar body) {
-  const DType dtype = body.dtype();
-  return Definition({Kind::solve, std::move(name), dtype, std::move(shape), std::move(body), Op::add, {}, 0, triangle});
+Definition Definition::call(std::string name, Call call, std::span<const Definition> operands) {
+  Sizes domain = operands.front().shape();
+  const int row = operands.front().rank() - 2;
+  call.operands.clear();
+  for (const Definition& operand : operands) {
+    call.operands.push_back({operand.shape()[row], operand.shape()[row + 1]});
+    for (const int axis : {row, row + 1}) domain[axis] = max_of(domain[axis], operand.shape()[axis]);
+  }
+  const std::vector<Index> axes = axes_of(domain);
+  std::vector<Scalar> values;
+  for (const Definition& operand : operands) {
+    Scalar& value = values.emplace_back(substitute(operand.body(), axes));
+    for (const int axis : {row, row + 1}) {
+      if (!surely(operand.shape()[axis] == domain[axis]))
+        value = select(at_most(axes[axis], operand.shape()[axis] - 1), value, zero(value.dtype()));
+    }
+  }
+  Node node{Kind::call, std::move(name), operands.front().dtype(), {}, tuple(std::move(values))};
+  node.call = std::move(call);
+  node.own_domain = std::move(domain);
+  return Definition(std::move(node));
 }
 
 Definition Definition::scatter(std::string name, Sizes shape, Sizes domain, Scalar body, Collisions collisions,
@@ -214,7 +239,7 @@ Definition Definition::scatter(std::string name, Sizes shape, Sizes domain, Scal
   require(accepts(combiner, dtype), combiner, {dtype});
   element_count(domain);  // Throws if it is too large.
   Node node{Kind::scatter, std::move(name), dtype, std::move(shape), std::move(body), combiner};
-  node.scattered = std::move(domain);
+  node.own_domain = std::move(domain);
   node.collisions = collisions;
   return Definition(std::move(node));
 }
@@ -235,16 +260,22 @@ Definition Definition::with_body(Scalar body) const {
 
 Definition Definition::with_domain(Sizes shape, Sizes reduced, Scalar body) const {
   Node node = *with_body(std::move(body)).node_;
+  if (is_call()) {
+    node.own_domain.erase(node.own_domain.begin(), node.own_domain.end() - 2);
+    node.own_domain.insert(node.own_domain.begin(), shape.begin(),
+                           shape.end() - std::ssize(item_shape_of(call(), component())));
+  }
   node.shape = std::move(shape);
   node.reduced = std::move(reduced);
   return Definition(std::move(node));
 }
 
 Definition Definition::with_component(int component, std::optional<DType> dtype) const {
-  if (!carries_tuple()) return *this;
+  if (!carries_tuple() && !is_call()) return *this;
+
   Node node = *node_;
   node.component = component;
-  node.dtype = dtype.value_or(tuple_combiner().identity.at(component).dtype());
+  if (!is_call()) node.dtype = dtype.value_or(tuple_combiner().identity.at(component).dtype());
   return Definition(std::move(node));
 }
 
@@ -273,17 +304,37 @@ Op Definition::combiner() const { return node_->combiner; }
 const Combiner& Definition::tuple_combiner() const { return node_->tuple_combiner.value(); }
 int Definition::component() const { return node_->component; }
 int Definition::scan_axis() const { return node_->position; }
-Triangle Definition::triangle() const { return node_->triangle; }
+const Call& Definition::call() const { return node_->call.value(); }
 Collisions Definition::collisions() const { return node_->collisions; }
 const Sizes& Definition::reduced() const { return node_->reduced; }
 const Digest& Definition::digest() const { return node_->digest; }
 
 Sizes Definition::domain() const {
-  if (is_scatter()) return node_->scattered;
+  if (is_scatter() || is_call()) return node_->own_domain;
   Sizes extents = shape();
-  if (kind() == Kind::solve) extents.back() += extents[rank() - 2];
+
   extents.insert(extents.end(), reduced().begin(), reduced().end());
   return extents;
+}
+
+Definition argument_of(const Definition& call, int position) {
+  const auto& [rows, columns] = call.call().operands.at(position);
+  Sizes shape = batch_of(call);
+  shape.insert(shape.end(), {rows, columns});
+  const bool is_last = position + 1 == std::ssize(call.call().operands);
+  return Definition::map(is_last ? call.name() : "matrix", shape,
+                         substitute(call.body().operand(position), axes_of(shape)));
+}
+
+Sizes batch_of(const Definition& call) {
+  const Sizes domain = call.domain();
+  return {domain.begin(), domain.end() - 2};
+}
+
+std::vector<Definition> results_of(const Definition& call) {
+  std::vector<Definition> results;
+  for (int n = 0; n < std::ssize(info_of(call.call().routine).results); ++n) results.push_back(call.with_component(n));
+  return results;
 }
 
 std::string fault_message(std::string_view demand, const std::optional<Number>& value) {

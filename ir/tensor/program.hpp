@@ -18,6 +18,7 @@
 #include "ir/index.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/op.hpp"
+#include "ir/tensor/routine.hpp"
 
 namespace tensorc::ir {
 
@@ -58,12 +59,6 @@ class Scalar {
 /// The most index variables in one definition, its axes and those that it reduces together.
 inline constexpr int max_variables = 64;
 
-/// What a triangular solve reads of its matrix.
-struct Triangle {
-  bool lower = true;
-  bool unit = false;  ///< Whether the diagonal counts as ones, and is not read.
-};
-
 /// How a scatter brings together the terms that go to one element. The compiler settles it.
 enum class Collisions : std::uint8_t {
   unsettled,
@@ -84,12 +79,10 @@ class Definition {
     map,     ///< T[i] = body(i)
     reduce,  ///< T[i] = the combination of body(i, k) over all k
     scan,    ///< T[i, j] = the combination of body(i, k) over k <= j, where j is `scan_axis`: a sum, or as in `fold`
-    // The solvers work on the last two axes, in f32, f64, c64 or c128. Their bodies are zero where they do not count.
-    /// The lower triangle L with L L^H = the lower triangle of the body, whose diagonal counts as real. If a pivot is
-    /// not > 0, all of that matrix's triangle is NaN, in both parts of a complex number.
-    cholesky,
-    solve,  ///< The n x m matrix X with T X = B, where the body is the n x (n + m) matrix [T | B].
-    fold,   ///< As `reduce`, but the terms are tuples, and T is one component of their combination
+    /// One result of a routine, for each item of a batch. The body is the tuple of the operands, over the batch, a
+    /// row and a column; each operand has as many of those as the call says.
+    call,
+    fold,  ///< As `reduce`, but the terms are tuples, and T is one component of their combination
     /// T[i] = the sum of the terms whose subscripts are i. Its variables are not its axes, but those of its `domain`.
     /// The body is the tuple of a term and an i64 for each axis; a term whose subscripts are outside the box is
     /// dropped.
@@ -105,17 +98,18 @@ class Definition {
   /// These carry a tuple, and give its first component. A combiner that does not commute folds just one variable.
   static Definition fold(std::string name, Sizes shape, Combiner combiner, Sizes reduced, Scalar body);
   static Definition scan(std::string name, Sizes shape, Combiner combiner, int axis, Scalar body);
-  static Definition cholesky(std::string name, Sizes shape, Scalar body);
-  static Definition solve(std::string name, Sizes shape, Triangle triangle, Scalar body);
+  /// The first result. The operands are maps over one batch, whose bodies it takes; it notes their shapes in `call`.
+  static Definition call(std::string name, Call call, std::span<const Definition> operands);
   /// `combiner` is add; or maximum, of terms that are not negative, and from 0.
   static Definition scatter(std::string name, Sizes shape, Sizes domain, Scalar body,
                             Collisions collisions = Collisions::unsettled, Op combiner = Op::add);
 
   Definition renamed(std::string name) const;
   Definition with_body(Scalar body) const;
-  /// A reduction like this one, over another domain.
+  /// A reduction like this one, over another domain; or a call, for another batch.
   Definition with_domain(Sizes shape, Sizes reduced, Scalar body) const;
-  /// Another component of the same tuple, converted to `dtype` if one is given. What carries none stays as it is.
+  /// Another result of the same call, or component of the same tuple, which is converted to `dtype` if one is given.
+  /// Anything else stays as it is.
   Definition with_component(int component, std::optional<DType> dtype = std::nullopt) const;
   /// The same sum, with leave to round its f32 factors to TF32.
   Definition allowing_tf32() const;
@@ -123,7 +117,8 @@ class Definition {
   Definition marked(std::int64_t mark) const;
 
   Kind kind() const;
-  bool is_solver() const { return kind() == Kind::cholesky || kind() == Kind::solve; }
+  bool is_call() const { return kind() == Kind::call; }
+  bool calls(Routine routine) const { return is_call() && call().routine == routine; }
   bool is_scatter() const { return kind() == Kind::scatter; }
   bool carries_tuple() const { return combiner() == Op::tuple; }
   const std::string& name() const;
@@ -139,14 +134,14 @@ class Definition {
   int position() const;                    ///< Of an input.
   const Scalar& body() const;              ///< Of anything else.
   Op combiner() const;                     ///< Of a reduction, scan or scatter. `Op::tuple` if it carries one.
-  const Combiner& tuple_combiner() const;  ///< Of what carries a tuple, as is `component`.
-  int component() const;
-  int scan_axis() const;          ///< Of a scan.
-  Triangle triangle() const;      ///< Of a solver.
+  const Combiner& tuple_combiner() const;  ///< Of what carries a tuple.
+  int component() const;                   ///< Of that, or of a call.
+  int scan_axis() const;                   ///< Of a scan.
+  const Call& call() const;
   Collisions collisions() const;  ///< Of a scatter.
   const Sizes& reduced() const;   ///< Empty unless this is a reduction or fold.
-  /// The extents of all variables: the shape, then the reduced extents. For a solve, the shape of [T | B].
-  /// For a scatter, a box with one point for each term.
+  /// The extents of all variables: the shape, then the reduced extents. For a call, a box that holds each
+  /// operand. For a scatter, a box with one point for each term.
   Sizes domain() const;
 
   const Digest& digest() const;
@@ -158,6 +153,13 @@ class Definition {
 
   std::shared_ptr<const Node> node_;
 };
+
+/// An operand of a call, as a map of its own shape.
+Definition argument_of(const Definition& call, int position);
+/// The extents of a call's batch.
+Sizes batch_of(const Definition& call);
+/// All results of a call.
+std::vector<Definition> results_of(const Definition& call);
 
 /// `value` is converted to `dtype`.
 Scalar constant(const Number& value, DType dtype);
@@ -192,6 +194,8 @@ struct Check {
   Definition values;
   Interval allowed;
   std::string demand;  ///< For people, as in "take: an index must be from -3 to 2".
+  bool is_doubt = false;  ///< Whether a failure is no fault, but says that the plan does not suit the data.
+
 };
 
 /// The message for a check that `value` has failed.

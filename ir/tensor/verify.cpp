@@ -49,12 +49,12 @@ void verify_read(const Scalar& read, const Facts& facts, const Definition& reade
   }
 }
 
-void verify_solver(const Definition& solver) {
-  const Sizes& shape = solver.shape();
-  const bool has_matrices =
-      solver.rank() >= 2 && (solver.kind() == Definition::Kind::solve || shape.back() == shape[solver.rank() - 2]);
-  if (!has_matrices || !is_inexact(solver.dtype()) || is_half(solver.dtype()))
-    bug("{} is a solver, which cannot be {}", solver.name(), to_string(solver.dtype(), shape));
+void verify_call(const Definition& call) {
+  const Scalar& body = call.body();
+  const auto is_alike = [&](const Scalar& operand) { return operand.dtype() == body.dtype(); };
+  if (body.op() != Op::tuple || body.operands().size() != call.call().operands.size() ||
+      !std::ranges::all_of(body.operands(), is_alike) || !is_inexact(body.dtype()) || is_half(body.dtype()))
+    bug("{} is a call, but does not have operands of one type that routines take", call.name());
 }
 
 void verify_scatter(const Definition& scatter) {
@@ -68,7 +68,8 @@ void verify_scatter(const Definition& scatter) {
 void verify_tuples(const Definition& tensor) {
   const Scalar terms = tensor.carries_tuple() ? tuple(components_of(tensor.body())) : tensor.body();
   for (const Scalar& node : nodes_of(terms)) {
-    if (node.op() == Op::tuple && (node != terms || !(tensor.carries_tuple() || tensor.is_scatter())))
+    if (node.op() == Op::tuple &&
+        (node != terms || !(tensor.carries_tuple() || tensor.is_scatter() || tensor.is_call())))
       bug("{} has a tuple where a number must be", tensor.name());
   }
   if (!tensor.carries_tuple()) return;
@@ -82,7 +83,7 @@ void verify_tuples(const Definition& tensor) {
 
 void verify_body(const Definition& tensor) {
   verify_tuples(tensor);
-  if (tensor.is_solver()) verify_solver(tensor);
+  if (tensor.is_call()) verify_call(tensor);
   if (tensor.is_scatter()) verify_scatter(tensor);
   const Sizes domain = tensor.domain();
   for (const Scalar& node : nodes_of(tensor.body())) {

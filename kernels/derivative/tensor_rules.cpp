@@ -9,6 +9,7 @@
 #include "ir/tensor/walk.hpp"
 #include "kernels/build.hpp"
 #include "kernels/derivative/marks.hpp"
+#include "kernels/derivative/routine_rules.hpp"
 #include "kernels/derivative/scan_rules.hpp"
 #include "kernels/fold.hpp"
 
@@ -90,40 +91,20 @@ BodyAdjoints of_scatter(const Definition& tensor, const Cotangent& g) {
   return {guard, {{scatter.term, ir::whole_load(Definition::map(cotangent_name(tensor), scatter.domain, adjoint))}}};
 }
 
-/// A solver mixes the elements of a matrix, so only what hides whole matrices still holds.
-BodyAdjoints of_solver(const Definition& solver, const Cotangent& g, const Scalar& adjoint) {
-  const Guard guard = projected(g.guard, (std::uint64_t{1} << (solver.rank() - 2)) - 1);
-  return {guard, {{solver.body(), masked(adjoint, guard)}}};
-}
-
-/// With P the lower triangle of `L.mH @ G`, its diagonal halved, the adjoint of the whole matrix is `inv(L.mH) @ P @
-/// inv(L)`. Each element that is read stands for its mirror image too.
-BodyAdjoints of_cholesky(const Definition& tensor, const Cotangent& g) {
-  const Expr upper = tril(to_expr(tensor)).mH();  // Where the factor is saved, nothing else shows its zeros.
-  const auto halved_diagonal = [](const Expr& a) {
-    return define("cholesky", a.extents(), [&](const Indices& i) {
-      const Scalar element = at(a, i);
-      const Index& row = i[i.size() - 2];
-      return zero_unless(ir::at_most(i.back(), row), ir::select(ir::at_most(row, i.back()), 0.5 * element, element));
-    });
-  };
-  const Expr lower = halved_diagonal(matmul(upper, tril(to_expr(g.tensor))));
-  const Expr whole = solve_triangular(upper, solve_triangular(upper, lower + lower.mH(), false).mH(), false);
-  return of_solver(tensor, g, at(halved_diagonal(whole), ir::axes_of(tensor.shape())));
-}
-
-/// For `T @ X == B`, the adjoint of B is `inv(T.mH) @ G`, and that of T is minus the same, times `X.mH`.
-BodyAdjoints of_solve(const Definition& tensor, const Cotangent& g) {
-  const Size order = tensor.shape()[tensor.rank() - 2];
-  const Expr system = to_expr(Definition::map(tensor.name(), tensor.domain(), tensor.body()));
-  const auto [lower, unit] = tensor.triangle();
-  const Expr of_right = solve_triangular(system[{Ellipsis{}, Slice{0, order}}].mH(), to_expr(g.tensor), !lower, unit);
-  const Expr of_matrix = -matmul(of_right, to_expr(tensor).mH());
-  Indices i = ir::axes_of(tensor.domain());
-  const Scalar in_matrix = ir::at_most(i.back(), order - 1);
-  const Scalar matrix_part = at(of_matrix, i);
-  i.back() = i.back() - order;
-  return of_solver(tensor, g, ir::select(in_matrix, matrix_part, at(of_right, i)));
+/// A routine mixes the elements of a matrix, so only what hides whole matrices still holds.
+BodyAdjoints of_call(const Definition& call, const Cotangent& g) {
+  const std::vector<Index> axes = ir::axes_of(call.domain());
+  BodyAdjoints adjoints{projected(g.guard, (std::uint64_t{1} << (axes.size() - 2)) - 1), {}};
+  for (const Expr& adjoint : operand_adjoints(call, to_expr(g.tensor))) {
+    Scalar seed = at(adjoint, axes);
+    for (const std::size_t axis : {axes.size() - 2, axes.size() - 1}) {
+      const Size extent = adjoint.extents()[axis];
+      if (!surely(axes[axis].bounds().hi < extent)) seed = zero_unless(ir::at_most(axes[axis], extent - 1), seed);
+    }
+    adjoints.parts.emplace_back(call.body().operand(static_cast<int>(adjoints.parts.size())),
+                                masked(seed, adjoints.guard));
+  }
+  return adjoints;
 }
 
 }  // namespace
@@ -135,8 +116,7 @@ BodyAdjoints body_adjoints(const Definition& tensor, const Cotangent& cotangent)
     case Kind::fold: return of_moment(tensor, cotangent);
     case Kind::scatter: return of_scatter(tensor, cotangent);
     case Kind::scan: return of_scan(tensor, cotangent);
-    case Kind::cholesky: return of_cholesky(tensor, cotangent);
-    case Kind::solve: return of_solve(tensor, cotangent);
+    case Kind::call: return of_call(tensor, cotangent);
     case Kind::input: break;
   }
   bug("the input '{}' has no body to differentiate", tensor.name());

@@ -125,12 +125,9 @@ class CpuBackend final : public Backend {
     cpu::gemm(call, pointers, *pool_, piece_cost_);
   }
 
-  void factor(const compiler::Factorization& call, void* c, Scratch /*scratch*/, void* /*stream*/) override {
-    cpu::factor(call, c, *pool_, piece_cost_);
-  }
-
-  void solve(const compiler::Solve& call, const void* a, void* c, Scratch /*scratch*/, void* /*stream*/) override {
-    cpu::solve(call, a, c, *pool_, piece_cost_);
+  void call(const compiler::LibraryCall& call, const CallPointers& pointers, Scratch /*scratch*/,
+            void* /*stream*/) override {
+    call_lapack(call, pointers, *pool_, piece_cost_);
   }
 
   void multiply_pairs(const compiler::sparse::PairList& list, const GemmPointers& pointers) override {

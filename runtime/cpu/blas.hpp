@@ -59,6 +59,21 @@ void run_with_blas(ThreadPool& pool, std::int64_t count, const Work& work) {
   pool.run(count, work);
 }
 
+/// Calls `work` for each task: on our threads, unless they are few or all together too short to wake one for.
+template <typename Work>
+void share_out(std::int64_t tasks, double multiplications, ThreadPool& pool, const Work& work) {
+  const auto run = [&](std::int64_t first, std::int64_t end) {
+    const BlasSeat seat;
+    for (std::int64_t task = first; task < end; ++task) work(task);
+  };
+  const int threads = blas_threads(pool);
+  BlasTurn turn;
+  if (threads == 1 || static_cast<double>(tasks) * (multiplications + call_cost) < task_cost) return run(0, tasks);
+  if (tasks >= threads) return run_with_blas(pool, tasks, run);
+  turn.use_library_threads(threads);
+  run(0, tasks);
+}
+
 /// The library, and the processor whose kernels it chose.
 std::string describe_blas();
 

@@ -1,270 +1,212 @@
 #include "runtime/cpu/lapack.hpp"
 
 #include <algorithm>
-#include <array>
+#include <atomic>
 #include <cmath>
 #include <complex>
-#include <cstddef>
-#include <cstring>
 #include <limits>
-#include <span>
-#include <utility>
+#include <numeric>
+#include <tuple>
+#include <vector>
 
-#include "ir/fail.hpp"
-#include "ir/interval.hpp"
-#include "ir/number.hpp"
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cblas.hpp"
-#include "runtime/cpu/gemm.hpp"
 #include "runtime/cpu/pieces.hpp"
+#include "runtime/cpu/triangles.hpp"
 #include "runtime/system/interrupt.hpp"
 
-// LAPACK has no C header that every distribution ships. Fortran passes the length of a string last.
+// LAPACK has no C header that every distribution ships. Fortran passes all by address, and the lengths of strings last.
+// NOLINTBEGIN(readability-*, bugprone-reserved-identifier)
 extern "C" {
-using Potrf = void(const char* triangle, const int* n, void* a, const int* leading, int* info, std::size_t length);
-Potrf spotrf_, dpotrf_, cpotrf_, zpotrf_;  // NOLINT(readability-*)
+using In = const void*;
+using Out = void*;
+using Getrf = void(In m, In n, Out a, In lda, Out exchanges, Out info);
+using Geqrf = void(In m, In n, Out a, In lda, Out scales, Out work, In lwork, Out info);
+using Orgqr = void(In m, In n, In k, Out a, In lda, In scales, Out work, In lwork, Out info);
+Getrf sgetrf_, dgetrf_, cgetrf_, zgetrf_;
+Geqrf sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_;
+Orgqr sorgqr_, dorgqr_, cungqr_, zungqr_;
+using Syevd = void(In job, In triangle, In n, Out a, In lda, Out w, Out work, In lwork, Out iwork, In liwork, Out info,
+                   std::size_t, std::size_t);
+using Heevd = void(In job, In triangle, In n, Out a, In lda, Out w, Out work, In lwork, Out rwork, In lrwork, Out iwork,
+                   In liwork, Out info, std::size_t, std::size_t);
+Syevd ssyevd_, dsyevd_;
+Heevd cheevd_, zheevd_;
+using Gesdd = void(In job, In m, In n, Out a, In lda, Out s, Out u, In ldu, Out vh, In ldvh, Out work, In lwork,
+                   Out iwork, Out info, std::size_t);
+using ComplexGesdd = void(In job, In m, In n, Out a, In lda, Out s, Out u, In ldu, Out vh, In ldvh, Out work, In lwork,
+                          Out rwork, Out iwork, Out info, std::size_t);
+Gesdd sgesdd_, dgesdd_;
+ComplexGesdd cgesdd_, zgesdd_;
+
+/// All that those routines need of Fortran's library: `to = a // b`, padded with blanks.
+void _gfortran_concat_string(std::size_t length, char* to, std::size_t a_length, const char* a, std::size_t b_length,
+                             const char* b) {
+  for (std::size_t n = 0; n < length; ++n)
+    to[n] = n < a_length ? a[n] : n - a_length < b_length ? b[n - a_length] : ' ';
 }
+}
+// NOLINTEND(readability-*, bugprone-reserved-identifier)
 
 namespace tensorc::runtime::cpu {
 namespace {
 
-using compiler::Factorization;
-using compiler::Matrix;
+using compiler::LibraryCall;
 
-/// Replaces the plain matrix `c` by the x with a * x = c, or on the right side, with x * a = c. It has `m` columns, or
-/// on the right side rows, which do not depend on each other.
-struct SidedSolve {
-  DType dtype;
-  CBLAS_SIDE side;
-  std::int64_t n;
-  std::int64_t m;
-  Matrix a;
-  bool unit;
-  Matrix c;
-  std::span<const compiler::BatchAxis> batch{};
+/// The routines on one member of a batch, for elements of `T`.
+template <typename T>
+class Decomposer {
+ public:
+  Decomposer(const LibraryCall& call, const CallPointers& at) : call_(call), at_(at), c_(static_cast<T*>(at.c)) {}
 
-  /// Where the unknown `i` of the system `j` is.
-  void* unknown(void* start, std::int64_t i, std::int64_t j) const {
-    return side == CblasLeft ? element_of(start, dtype, c, i, j) : element_of(start, dtype, c, j, i);
-  }
-};
-
-Matrix with_form(const Matrix& matrix, Matrix::Form form, Matrix::Part part = Matrix::Part::whole) {
-  return {{}, matrix.leading, form, part};
-}
-
-/// Of a triangle that is not adjoint.
-Matrix transposed(const Matrix& triangle) {
-  return with_form(triangle, triangle.form == Matrix::Form::plain ? Matrix::Form::transposed : Matrix::Form::plain,
-                   triangle.part == Matrix::Part::lower ? Matrix::Part::upper : Matrix::Part::lower);
-}
-
-/// c -= a * b, with these m, n and k.
-compiler::Gemm subtraction(DType dtype, std::array<std::int64_t, 3> sides, const Matrix& a, const Matrix& b,
-                           const Matrix& c) {
-  return {dtype, sides[0], sides[1], sides[2], a, b, c, -1, 1, std::nullopt, {}};
-}
-
-/// NaN in any pivot reaches the last one.
-bool has_failed(const Factorization& call, const void* c) {
-  const void* const last = element_of(c, call.dtype, call.c, call.n - 1, call.n - 1);
-  return std::isnan(ir::as_complex(ir::read_element(call.dtype, last)).real());
-}
-
-void fill_with_nan(const Factorization& call, void* c) {
-  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-  std::complex<double> failed;
-  ir::write_element(call.dtype, &failed, std::complex(nan, nan));
-  const bool is_lower = stored_triangle(call.c) == CblasLower;
-  for (std::int64_t row = 0; row < call.n; ++row) {
-    for (std::int64_t column = is_lower ? 0 : row; column < (is_lower ? row + 1 : call.n); ++column)
-      std::memcpy(advanced(c, call.dtype, row * call.c.leading + column), &failed, size_of(call.dtype));
-  }
-}
-
-/// LAPACK goes by columns, and the factor of the transpose that it sees is the transpose of the factor.
-void factor_member(Potrf* potrf, const Factorization& call, void* c) {
-  const int n = narrow(call.n);
-  const int leading = narrow(call.c.leading);
-  int info = 0;
-  potrf(stored_triangle(call.c) == CblasLower ? "U" : "L", &n, c, &leading, &info, 1);
-  // OpenBLAS takes NaN for a good pivot.
-  if (info != 0 || has_failed(call, c)) fill_with_nan(call, c);
-}
-
-template <typename Element, auto& trsm, auto& trsv>
-void solve_systems(const SidedSolve& call, const void* triangle, void* first, std::int64_t systems) {
-  const auto* const a = static_cast<const Element*>(triangle);
-  auto* const c = static_cast<Element*>(first);
-  const bool is_left = call.side == CblasLeft;
-  const CBLAS_DIAG diagonal = call.unit ? CblasUnit : CblasNonUnit;
-  const int n = narrow(call.n);
-  const Element one = 1;
-  if (call.m == 1 && is_left) {
-    trsv(CblasRowMajor, stored_triangle(call.a), form_of(call.a), diagonal, n, a, narrow(call.a.leading), c,
-         narrow(call.c.leading));
-  } else if (call.m == 1 && call.a.form != Matrix::Form::adjoint) {
-    trsv(CblasRowMajor, stored_triangle(call.a), form_of(transposed(call.a)), diagonal, n, a, narrow(call.a.leading), c,
-         1);
-  } else {
-    trsm(CblasRowMajor, call.side, stored_triangle(call.a), form_of(call.a), diagonal, is_left ? n : narrow(systems),
-         is_left ? narrow(systems) : n, as_argument(one), a, narrow(call.a.leading), c, narrow(call.c.leading));
-  }
-}
-
-Potrf* potrf_of(DType dtype) {
-  switch (dtype) {
-    case DType::f32: return spotrf_;
-    case DType::f64: return dpotrf_;
-    case DType::c64: return cpotrf_;
-    case DType::c128: return zpotrf_;
-    default: bug("LAPACK has no factorization of {}", name_of(dtype));
-  }
-}
-
-auto solver_of(DType dtype) {
-  switch (dtype) {
-    case DType::f32: return &solve_systems<float, cblas_strsm, cblas_strsv>;
-    case DType::f64: return &solve_systems<double, cblas_dtrsm, cblas_dtrsv>;
-    case DType::c64: return &solve_systems<std::complex<float>, cblas_ctrsm, cblas_ctrsv>;
-    case DType::c128: return &solve_systems<std::complex<double>, cblas_ztrsm, cblas_ztrsv>;
-    default: bug("BLAS has no solve of {}", name_of(dtype));
-  }
-}
-
-/// Calls `work` for each task: on our threads, unless they are few or all together too short to wake one for.
-template <typename Work>
-void share_out(std::int64_t tasks, double multiplications, ThreadPool& pool, const Work& work) {
-  const auto run = [&](std::int64_t first, std::int64_t end) {
-    const BlasSeat seat;
-    for (std::int64_t task = first; task < end; ++task) work(task);
-  };
-  const int threads = blas_threads(pool);
-  BlasTurn turn;
-  if (threads == 1 || static_cast<double>(tasks) * (multiplications + call_cost) < task_cost) return run(0, tasks);
-  if (tasks >= threads) return run_with_blas(pool, tasks, run);
-  turn.use_library_threads(threads);
-  run(0, tasks);
-}
-
-/// Strips of systems keep the threads busy that the batch does not.
-void solve_at_once(const SidedSolve& call, const void* a, void* c, ThreadPool& pool) {
-  const auto solver = solver_of(call.dtype);
-  const std::int64_t members = count_of(call.batch);
-  const std::int64_t width = ir::round_up(ir::ceil_div(call.m, ir::ceil_div(blas_threads(pool), members)), 16);
-  const std::int64_t strips = ir::ceil_div(call.m, width);
-  const double each = std::pow(call.n, 2) * static_cast<double>(std::min(width, call.m)) / 2;
-  share_out(members * strips, each, pool, [&](std::int64_t task) {
-    const compiler::BatchAxis offsets = member_of(call.batch, task / strips);
-    const std::int64_t first = task % strips * width;
-    solver(call, advanced(a, call.dtype, offsets.a), call.unknown(advanced(c, call.dtype, offsets.c), 0, first),
-           std::min(width, call.m - first));
-  });
-}
-
-void solve_in_pieces(const SidedSolve& call, const void* a, void* c, ThreadPool& pool, double piece_cost);
-
-/// Solves for the half of the unknowns that needs no others, takes those out of the rest, and solves for the rest.
-void solve_halves(const SidedSolve& call, const void* a, void* c, ThreadPool& pool, double piece_cost) {
-  const bool is_left = call.side == CblasLeft;
-  auto [early, late] = halves_of(call.n);
-  if ((call.a.part == Matrix::Part::lower) != is_left) std::swap(early, late);
-  const auto at = [&](Stretch rows, Stretch columns) {
-    return element_of(a, call.dtype, call.a, rows.start, columns.start);
-  };
-  const auto solve_for = [&](Stretch unknowns) {
-    SidedSolve half = call;
-    half.n = unknowns.length;
-    solve_in_pieces(half, at(unknowns, unknowns), call.unknown(c, unknowns.start, 0), pool, piece_cost);
-  };
-
-  solve_for(early);
-  const Matrix beside = with_form(call.a, call.a.form);
-  void* const known = call.unknown(c, early.start, 0);
-  void* const rest = call.unknown(c, late.start, 0);
-  if (is_left) {
-    gemm(subtraction(call.dtype, {late.length, call.m, early.length}, beside, call.c, call.c),
-         {at(late, early), known, rest, nullptr}, pool, piece_cost);
-  } else {
-    gemm(subtraction(call.dtype, {call.m, late.length, early.length}, call.c, beside, call.c),
-         {known, at(early, late), rest, nullptr}, pool, piece_cost);
-  }
-  solve_for(late);
-}
-
-void solve_in_pieces(const SidedSolve& call, const void* a, void* c, ThreadPool& pool, double piece_cost) {
-  const std::int64_t members = count_of(call.batch);
-  if (cost_of(call.dtype, call.n, call.m, call.n) / 2 * static_cast<double>(members) <= piece_cost) {
-    solve_at_once(call, a, c, pool);
-    allow_interrupt();
-  } else if (members > 1) {
-    halve_batch(call, pool.threads(), [&](const SidedSolve& half, const compiler::BatchAxis& offsets) {
-      solve_in_pieces(half, advanced(a, call.dtype, offsets.a), advanced(c, call.dtype, offsets.c), pool, piece_cost);
-    });
-  } else if (cuts_sum(call.n, call.m)) {
-    solve_halves(call, a, c, pool, piece_cost);
-  } else {
-    for (const Stretch systems : halves_of(call.m)) {
-      SidedSolve half = call;
-      half.m = systems.length;
-      solve_in_pieces(half, a, call.unknown(c, 0, systems.start), pool, piece_cost);
+  void run() {
+    switch (call_.routine) {
+      case ir::Routine::lu: return lu();
+      case ir::Routine::qr: return qr();
+      case ir::Routine::eigh: return eigh();
+      case ir::Routine::svd: return svd();
+      default: bug("{} is no decomposition", ir::info_of(call_.routine).name);
     }
   }
-}
 
-/// Factors the first half, solves for the block below it, and factors what that leaves of the second half.
-void factor_halves(const Factorization& call, void* c, ThreadPool& pool, double piece_cost) {
-  using enum Matrix::Form;
-  const auto [first, second] = halves_of(call.n);
-  void* const below = element_of(c, call.dtype, call.c, second.start, 0);
-  void* const corner = element_of(c, call.dtype, call.c, second.start, second.start);
-  const auto factors = [&](std::int64_t n, void* start) {
-    const Factorization half{call.dtype, n, call.c, {}};
-    factor(half, start, pool, piece_cost);
-    return !has_failed(half, start);
+ private:
+  using Real = decltype(std::abs(T()));
+  static constexpr bool is_complex = !std::same_as<T, Real>;
+
+  static auto* among(auto* single, auto* twice, auto* complex_single, auto* complex_twice) {
+    return std::get<(is_complex ? 2 : 0) + (std::same_as<Real, double> ? 1 : 0)>(
+        std::tuple(single, twice, complex_single, complex_twice));
+  }
+
+  /// Memory that a routine asks for. Its length is -1 until then.
+  template <typename Element>
+  struct Work {
+    std::vector<Element> memory = std::vector<Element>(1);
+    int length = -1;
+
+    void grow() {
+      const double asked = std::real(memory[0]) * (1 + 0x1p-22);  // A float may have been rounded down.
+      if (asked > std::numeric_limits<int>::max()) throw std::length_error("LAPACK");
+      length = std::max(static_cast<int>(asked), 1);
+      memory.resize(length);
+    }
   };
-  if (!factors(first.length, c)) return fill_with_nan(call, c);
 
-  // A transposed factor lies in memory as the u with u^H * u, and a plain one as the l with l * l^H.
-  const bool is_plain = call.c.form == plain;
-  const Matrix block = with_form(call.c, plain);
-  const Matrix flipped = with_form(call.c, adjoint);
-  const Matrix triangle = with_form(call.c, adjoint, is_plain ? Matrix::Part::upper : Matrix::Part::lower);
-  solve_in_pieces({call.dtype, is_plain ? CblasRight : CblasLeft, first.length, second.length, triangle, false, block},
-                  c, below, pool, piece_cost);
-  gemm(subtraction(call.dtype, {second.length, second.length, first.length}, is_plain ? block : flipped,
-                   is_plain ? flipped : block,
-                   with_form(call.c, plain, is_plain ? Matrix::Part::lower : Matrix::Part::upper)),
-       {below, below, corner, nullptr}, pool, piece_cost);
-  if (!factors(second.length, corner)) fill_with_nan(call, c);
+  static void ask_and_run(const auto& routine, auto&... works) {
+    routine();
+    (works.grow(), ...);
+    routine();
+  }
+
+  void lu() {
+    std::vector<int> exchanges(n_);
+    among(sgetrf_, dgetrf_, cgetrf_, zgetrf_)(&n_, &n_, c_, &leading_, exchanges.data(), &info_);
+    auto* const order = static_cast<std::int32_t*>(at_.a);
+    T& sign = *static_cast<T*>(at_.b) = 1;
+    std::iota(order, order + n_, 0);
+    for (int k = 0; k < n_; ++k) {
+      std::swap(order[k], order[exchanges[k] - 1]);
+      if (exchanges[k] - 1 != k) sign = -sign;
+    }
+  }
+
+  void qr() {
+    std::vector<T> scales(n_);
+    Work<T> work;
+    const auto factor = among(sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_);
+    ask_and_run([&] { factor(&m_, &n_, c_, &leading_, scales.data(), work.memory.data(), &work.length, &info_); },
+                work);
+    T* const r = static_cast<T*>(at_.a);
+    for (std::int64_t j = 0; j < n_; ++j) std::copy_n(c_ + j * leading_, n_, r + j * call_.a.leading);
+    if (!call_.has_vectors) return;
+    work = {};
+    const auto form = among(sorgqr_, dorgqr_, cungqr_, zungqr_);
+    ask_and_run([&] { form(&m_, &n_, &n_, c_, &leading_, scales.data(), work.memory.data(), &work.length, &info_); },
+                work);
+  }
+
+  void eigh() {
+    Work<T> work;
+    Work<Real> real;
+    Work<int> whole;
+    const auto routine = [&](auto... more) {
+      among(ssyevd_, dsyevd_, cheevd_, zheevd_)(call_.has_vectors ? "V" : "N", "L", &n_, c_, &leading_, values(),
+                                                work.memory.data(), &work.length, more..., whole.memory.data(),
+                                                &whole.length, &info_, 1, 1);
+    };
+    if constexpr (is_complex) ask_and_run([&] { routine(real.memory.data(), &real.length); }, work, real, whole);
+    if constexpr (!is_complex) ask_and_run(routine, work, whole);
+    if (info_ != 0) std::fill_n(values(), n_, std::numeric_limits<Real>::quiet_NaN());
+  }
+
+  void svd() {
+    const std::int64_t n = n_;
+    std::vector<T> adjoint(call_.has_vectors ? n * n : 1);
+    std::vector<Real> real(!is_complex ? 0 : call_.has_vectors ? n * (5 * n + 2 * call_.m + 7) : 7 * n);
+    std::vector<int> whole(8 * n);
+    Work<T> work;
+    const auto routine = [&](auto... more) {
+      among(sgesdd_, dgesdd_, cgesdd_, zgesdd_)(call_.has_vectors ? "O" : "N", &m_, &n_, c_, &leading_, values(), c_,
+                                                &leading_, adjoint.data(), &n_, work.memory.data(), &work.length,
+                                                more..., whole.data(), &info_, 1);
+    };
+    if constexpr (is_complex) ask_and_run([&] { routine(real.data()); }, work);
+    if constexpr (!is_complex) ask_and_run(routine, work);
+    if (info_ != 0) std::fill_n(values(), n_, std::numeric_limits<Real>::quiet_NaN());
+    T* const v = static_cast<T*>(at_.b);
+    for (std::int64_t at = 0; call_.has_vectors && at < n * n; ++at) {
+      T& element = v[at % n * call_.b.leading + at / n] = adjoint[at];
+      if constexpr (is_complex) element = std::conj(element);
+    }
+  }
+
+  Real* values() const { return static_cast<Real*>(at_.a); }
+
+  const LibraryCall& call_;
+  CallPointers at_;
+  T* c_;
+  int m_ = narrow(call_.m);
+  int n_ = narrow(call_.n);
+  int leading_ = narrow(call_.c.leading);
+  int info_ = 0;
+};
+
+template <typename T>
+void decompose_all(const LibraryCall& call, const CallPointers& pointers, ThreadPool& pool, double piece_cost) {
+  const std::int64_t members = count_of(call.batch);
+  const double each = ir::info_of(call.routine).flops(static_cast<double>(call.m), static_cast<double>(call.n), {}) / 2;
+  const double cost = (each + call_cost) * multiplication_cost(call.dtype);
+  const auto together = std::max<std::int64_t>(static_cast<std::int64_t>(piece_cost / cost), pool.threads());
+  for (std::int64_t first = 0; first < members; first += together) {
+    std::atomic<bool> lacks_memory = false;
+    share_out(std::min(together, members - first), each, pool, [&](std::int64_t task) {
+      try {
+        Decomposer<T>(call, member_of(call, pointers, first + task)).run();
+      } catch (const std::exception&) {
+        lacks_memory = true;
+      }
+    });
+    if (lacks_memory) {
+      throw Error(fmt::format("{} of {} by {} needs more memory than LAPACK can get", ir::info_of(call.routine).name,
+                              call.m, call.n),
+                  Error::Kind::out_of_memory);
+    }
+    allow_interrupt();
+  }
 }
 
 }  // namespace
 
-void factor(const Factorization& call, void* c, ThreadPool& pool, double piece_cost) {
-  const std::int64_t members = count_of(call.batch);
-  if (cost_of(call.dtype, call.n, call.n, call.n) / 6 * static_cast<double>(members) <= piece_cost) {
-    Potrf* const potrf = potrf_of(call.dtype);
-    share_out(members, std::pow(call.n, 3) / 6, pool, [&](std::int64_t member) {
-      factor_member(potrf, call, advanced(c, call.dtype, member_of(call.batch, member).c));
-    });
-    allow_interrupt();
-  } else if (members == 1) {
-    factor_halves(call, c, pool, piece_cost);
-  } else {
-    halve_batch(call, pool.threads(), [&](const Factorization& half, const compiler::BatchAxis& offsets) {
-      factor(half, advanced(c, call.dtype, offsets.c), pool, piece_cost);
-    });
+void call_lapack(const LibraryCall& call, const CallPointers& pointers, ThreadPool& pool, double piece_cost) {
+  if (call.routine == ir::Routine::cholesky) return factor(call, pointers.c, pool, piece_cost);
+  if (call.routine == ir::Routine::solve_triangular) return solve(call, pointers.a, pointers.c, pool, piece_cost);
+  switch (call.dtype) {
+    case DType::f32: return decompose_all<float>(call, pointers, pool, piece_cost);
+    case DType::f64: return decompose_all<double>(call, pointers, pool, piece_cost);
+    case DType::c64: return decompose_all<std::complex<float>>(call, pointers, pool, piece_cost);
+    case DType::c128: return decompose_all<std::complex<double>>(call, pointers, pool, piece_cost);
+    default: bug("LAPACK has no routines for {}", name_of(call.dtype));
   }
-}
-
-void solve(const compiler::Solve& call, const void* a, void* c, ThreadPool& pool, double piece_cost) {
-  // A transposed `c` lies in memory as that of x^T * a^T = c^T.
-  const bool is_plain = call.c.form == Matrix::Form::plain;
-  solve_in_pieces(
-      {call.dtype, is_plain ? CblasLeft : CblasRight, call.n, call.m, is_plain ? call.a : transposed(call.a), call.unit,
-       with_form(call.c, Matrix::Form::plain), call.batch},
-      a, c, pool, piece_cost);
 }
 
 }  // namespace tensorc::runtime::cpu

@@ -129,8 +129,10 @@ class CudaBackend final : public Backend {
 
   std::size_t scratch_bytes(const compiler::Plan& plan) override {
     const Overloaded needs{[](const compiler::Gemm& call) { return Blas::scratch_bytes(call); },
-                           [](const compiler::Solve&) { return Blas::most_scratch_bytes; },
-                           [&](const compiler::Factorization& call) { return lapack_.scratch_bytes(call); },
+                           [&](const compiler::LibraryCall& call) {
+                             return call.routine == ir::Routine::solve_triangular ? Blas::most_scratch_bytes
+                                                                                  : lapack_.scratch_bytes(call);
+                           },
                            [](const auto&) { return std::size_t{0}; }};
     std::size_t bytes = 0;
     for (const compiler::Step& step : plan.steps) bytes = std::max(bytes, std::visit(needs, step.action));
@@ -141,12 +143,10 @@ class CudaBackend final : public Backend {
     blas_.gemm(call, pointers, scratch, static_cast<CUstream>(stream));
   }
 
-  void factor(const compiler::Factorization& call, void* c, Scratch scratch, void* stream) override {
-    lapack_.factor(call, c, scratch, static_cast<CUstream>(stream));
-  }
-
-  void solve(const compiler::Solve& call, const void* a, void* c, Scratch scratch, void* stream) override {
-    blas_.solve(call, a, c, scratch, static_cast<CUstream>(stream));
+  void call(const compiler::LibraryCall& call, const CallPointers& pointers, Scratch scratch, void* stream) override {
+    if (call.routine == ir::Routine::solve_triangular)
+      return blas_.solve(call, pointers.a, pointers.c, scratch, static_cast<CUstream>(stream));
+    lapack_.run(call, pointers, scratch, static_cast<CUstream>(stream));
   }
 
   void fill_zero(void* memory, std::size_t bytes, void* stream) override {

@@ -159,7 +159,7 @@ class Blas::Handle {
     }
   }
 
-  void run(const compiler::Solve& call, const std::byte* a, std::byte* c) {
+  void run(const compiler::LibraryCall& call, const std::byte* a, std::byte* c) {
     api_.check(api_.set_pointer_mode(handle_, CUBLAS_POINTER_MODE_HOST), "take its scales");
     for (std::int64_t n = 0, count = count_of(call.batch); n < count; ++n) {
       const BatchAxis at = member_of(call.batch, n);
@@ -173,17 +173,17 @@ class Blas::Handle {
   }
 
   /// By columns, a plain matrix of solutions is the x^T with x^T a^T = c^T.
-  void substitute(const compiler::Solve& call, const void* a, std::byte* c) const {
+  void substitute(const compiler::LibraryCall& call, const void* a, std::byte* c) const {
     constexpr std::int64_t most_vectors = 3;  // For so few columns, trsm is slower than a call of trsv for each.
     const bool is_plain = call.c.form == Matrix::Form::plain;
     const cublasFillMode_t triangle = stored_triangle(call.a);
     const cublasOperation_t on_right = operation(call.a, call.dtype);
     const cublasOperation_t on_left = on_right == CUBLAS_OP_N ? CUBLAS_OP_T : CUBLAS_OP_N;
     const cublasDiagType_t diagonal = call.unit ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT;
-    if (call.m <= most_vectors && on_right != CUBLAS_OP_C) {
-      for (std::int64_t column = 0; column < call.m; ++column) {
+    if (call.n <= most_vectors && on_right != CUBLAS_OP_C) {
+      for (std::int64_t column = 0; column < call.n; ++column) {
         std::byte* const x = c + column * (is_plain ? 1 : call.c.leading) * size_of(call.dtype);
-        api_.check(api_.trsv.at(place_of(call.dtype))(handle_, triangle, on_left, diagonal, narrow(call.n), a,
+        api_.check(api_.trsv.at(place_of(call.dtype))(handle_, triangle, on_left, diagonal, narrow(call.m), a,
                                                       narrow(call.a.leading), x, is_plain ? narrow(call.c.leading) : 1),
                    "solve");
       }
@@ -193,7 +193,7 @@ class Blas::Handle {
     ir::write_element(call.dtype, &one, true);
     api_.check(api_.trsm.at(place_of(call.dtype))(
                    handle_, is_plain ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT, triangle, is_plain ? on_right : on_left,
-                   diagonal, narrow(is_plain ? call.m : call.n), narrow(is_plain ? call.n : call.m), &one, a,
+                   diagonal, narrow(is_plain ? call.n : call.m), narrow(is_plain ? call.m : call.n), &one, a,
                    narrow(call.a.leading), c, narrow(call.c.leading)),
                "solve");
   }
@@ -290,7 +290,7 @@ void Blas::gemm(const Gemm& call, const GemmPointers& pointers, Scratch scratch,
   run(scratch_bytes(call), scratch, stream, call, pointers);
 }
 
-void Blas::solve(const compiler::Solve& call, const void* a, void* c, Scratch scratch, CUstream stream) {
+void Blas::solve(const compiler::LibraryCall& call, const void* a, void* c, Scratch scratch, CUstream stream) {
   check_alignment(a, call.dtype);
   check_alignment(c, call.dtype);
   run(most_scratch_bytes, scratch, stream, call, static_cast<const std::byte*>(a), static_cast<std::byte*>(c));

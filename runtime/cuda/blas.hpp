@@ -22,7 +22,7 @@ class Blas {
 
   /// Pointers need no alignment beyond that of a whole element.
   void gemm(const compiler::Gemm& call, const GemmPointers& pointers, Scratch scratch, CUstream stream);
-  void solve(const compiler::Solve& call, const void* a, void* c, Scratch scratch, CUstream stream);
+  void solve(const compiler::LibraryCall& call, const void* a, void* c, Scratch scratch, CUstream stream);
 
  private:
   struct Api;

@@ -14,12 +14,16 @@
 namespace tensorc::runtime::cuda {
 namespace {
 
-using compiler::Factorization;
+using compiler::LibraryCall;
 
-/// Fills the triangle with NaN if the factorization failed, which spares the host a wait for `info`. NaN that passed
-/// for a pivot has reached the last one. An element is `words` words, and is NaN in any type when all its bits are set.
-constexpr const char* marker_source = R"(
-extern "C" __global__ void mark_failure(unsigned* c, const int* info, long long n, long long leading, long long words,
+/// What turns cuSOLVER's results into those of the routines, with no wait on the host. An element is some words, and
+/// is NaN in any type when all of their bits are set.
+constexpr const char* helpers_source = R"(
+#define FOR_EACH(at, count) \
+  for (long long at = blockIdx.x * 256LL + threadIdx.x; at < count; at += gridDim.x * 256LL)
+
+// NaN that passed for a pivot has reached the last one.
+extern "C" __global__ void spoil_factor(unsigned* c, const int* info, long long n, long long leading, long long words,
                                         bool is_double, bool is_lower) {
   const unsigned* last = c + (n - 1) * (leading + 1) * words;
   if (*info == 0 && (is_double ? *(const double*)last > 0 : *(const float*)last > 0)) return;
@@ -30,14 +34,36 @@ extern "C" __global__ void mark_failure(unsigned* c, const int* info, long long 
     }
   }
 }
-)";
 
-CUfunction load_marker(Device& device) {
-  CUmodule module = device.load(compile_to_cubin(marker_source, device.target(), device.toolkit_major()));
-  CUfunction function = nullptr;
-  driver().check(driver().module_function(&function, module, "mark_failure"), "find a kernel's entry");
-  return function;
+extern "C" __global__ void spoil_values(unsigned* values, const int* info, long long words) {
+  if (*info != 0) FOR_EACH(at, words) values[at] = ~0u;
 }
+
+extern "C" __global__ void copy_columns(unsigned* to, long long to_pitch, const unsigned* from, long long from_pitch,
+                                        long long length, long long count) {
+  FOR_EACH(at, length * count) to[at / length * to_pitch + at % length] = from[at / length * from_pitch + at % length];
+}
+
+// Each thread follows one row back through the exchanges. That of the last row sees them all.
+extern "C" __global__ void undo_exchanges(int* order, unsigned* sign, const long long* exchanges, long long n,
+                                          long long words, bool is_double) {
+  FOR_EACH(row, n) {
+    int place = row;
+    bool is_odd = false;
+#pragma unroll 8
+    for (int k = row; k >= 0; --k) {
+      const int other = exchanges[k] - 1;
+      place = place == k ? other : place == other ? k : place;
+      is_odd ^= other != k;
+    }
+    order[row] = place;
+    if (row < n - 1) continue;
+    for (int word = 0; word < words; ++word) sign[word] = 0;
+    if (is_double) *(double*)sign = is_odd ? -1 : 1;
+    if (!is_double) *(float*)sign = is_odd ? -1 : 1;
+  }
+}
+)";
 
 void check_solver(cusolverStatus_t status, std::string_view action) {
   if (status == CUSOLVER_STATUS_SUCCESS) return;
@@ -47,22 +73,54 @@ void check_solver(cusolverStatus_t status, std::string_view action) {
               lacks_memory ? Error::Kind::out_of_memory : Error::Kind::unavailable);
 }
 
+std::size_t padded(std::size_t bytes) {
+  constexpr std::size_t unit = compiler::workspace_alignment;
+  return (bytes + unit - 1) / unit * unit;
+}
+
 }  // namespace
 
 struct Lapack::Api {
   static Api open(Device& device) {
-    return {open_toolkit_library("cusolver", device.toolkit_major(), 1), load_marker(device),
+    return {open_toolkit_library("cusolver", device.toolkit_major(), 1),
+            device.load(compile_to_cubin(helpers_source, device.target(), device.toolkit_major())),
             device.target().processors};
   }
 
+  CUfunction helper(const char* name) const {
+    CUfunction function = nullptr;
+    driver().check(driver().module_function(&function, helpers, name), "find a kernel's entry");
+    return function;
+  }
+
   SharedLibrary library;
-  CUfunction marker;
+  CUmodule helpers;
   int processors;
+  CUfunction spoil_factor = helper("spoil_factor");
+  CUfunction spoil_values = helper("spoil_values");
+  CUfunction copy_columns = helper("copy_columns");
+  CUfunction undo_exchanges = helper("undo_exchanges");
   TENSORC_MEMBER(create, cusolverDnCreate);
   TENSORC_MEMBER(create_parameters, cusolverDnCreateParams);
   TENSORC_MEMBER(set_stream, cusolverDnSetStream);
   TENSORC_MEMBER(potrf_bytes, cusolverDnXpotrf_bufferSize);
   TENSORC_MEMBER(potrf, cusolverDnXpotrf);
+  TENSORC_MEMBER(getrf_bytes, cusolverDnXgetrf_bufferSize);
+  TENSORC_MEMBER(getrf, cusolverDnXgetrf);
+  TENSORC_MEMBER(geqrf_bytes, cusolverDnXgeqrf_bufferSize);
+  TENSORC_MEMBER(geqrf, cusolverDnXgeqrf);
+  TENSORC_MEMBER(syevd_bytes, cusolverDnXsyevd_bufferSize);
+  TENSORC_MEMBER(syevd, cusolverDnXsyevd);
+  TENSORC_MEMBER(gesvdp_bytes, cusolverDnXgesvdp_bufferSize);
+  TENSORC_MEMBER(gesvdp, cusolverDnXgesvdp);
+  TENSORC_MEMBER(sorgqr_size, cusolverDnSorgqr_bufferSize);
+  TENSORC_MEMBER(dorgqr_size, cusolverDnDorgqr_bufferSize);
+  TENSORC_MEMBER(cungqr_size, cusolverDnCungqr_bufferSize);
+  TENSORC_MEMBER(zungqr_size, cusolverDnZungqr_bufferSize);
+  TENSORC_MEMBER(sorgqr, cusolverDnSorgqr);
+  TENSORC_MEMBER(dorgqr, cusolverDnDorgqr);
+  TENSORC_MEMBER(cungqr, cusolverDnCungqr);
+  TENSORC_MEMBER(zungqr, cusolverDnZungqr);
 };
 
 class Lapack::Handle {
@@ -73,19 +131,19 @@ class Lapack::Handle {
     check_solver(api.create_parameters(&parameters_), "start");
   }
 
+  /// The workspace holds `info`, then what a routine keeps between its steps, and then what cuSOLVER asks for.
   struct Needs {
-    std::size_t bytes = 0;  ///< With room for `info`.
+    std::size_t kept_bytes = 0;
+    std::size_t own_bytes = 0;
     std::size_t host_bytes = 0;
+
+    std::size_t bytes() const { return padded(sizeof(int)) + padded(kept_bytes) + padded(own_bytes); }
   };
 
-  Needs needs(const Factorization& call) const {
+  Needs needs(const LibraryCall& call) {
     const SetupScope setup;
-    const cudaDataType type = data_type(call.dtype);
     Needs needs;
-    check_solver(api_.potrf_bytes(handle_, parameters_, stored_triangle(call.c), call.n, type, nullptr, call.c.leading,
-                                  type, &needs.bytes, &needs.host_bytes),
-                 "size its workspace");
-    needs.bytes = info_bytes + (needs.bytes + info_bytes - 1) / info_bytes * info_bytes;
+    Member{*this, call, needs, {}, nullptr}.take();
     return needs;
   }
 
@@ -95,36 +153,128 @@ class Lapack::Handle {
     stream_ = stream;
   }
 
-  /// By columns it is the transpose that is factored, which gives the transpose of the factor.
-  void run(const Factorization& call, std::byte* first, const Needs& needs, std::byte* workspace) {
+  void run(const LibraryCall& call, const CallPointers& first, Needs needs, std::byte* workspace) {
     const SetupScope setup;  // cuSOLVER's own cuBLAS allocates at its first call.
-    const cudaDataType type = data_type(call.dtype);
     if (needs.host_bytes > host_workspace_.size()) host_workspace_.resize(needs.host_bytes);
-    auto* const info = reinterpret_cast<int*>(workspace);
-    for (std::int64_t n = 0, count = count_of(call.batch); n < count; ++n) {
-      std::byte* const c = first + member_of(call.batch, n).c * size_of(call.dtype);
-      check_solver(
-          api_.potrf(handle_, parameters_, stored_triangle(call.c), call.n, type, c, call.c.leading, type,
-                     workspace + info_bytes, needs.bytes - info_bytes, host_workspace_.data(), needs.host_bytes, info),
-          "factor");
-      mark_failure(call, c, info);
-    }
+    for (std::int64_t n = 0, count = count_of(call.batch); n < count; ++n)
+      Member{*this, call, needs, member_of(call, first, n), workspace}.take();
   }
 
  private:
-  static constexpr std::size_t info_bytes = compiler::workspace_alignment;
-
-  void mark_failure(const Factorization& call, void* c, int* info) const {
-    std::int64_t n = call.n;
-    std::int64_t leading = call.c.leading;
+  /// One member of a batch. Without a workspace, it only notes what it would need.
+  struct Member {
+    Handle& owner;
+    const LibraryCall& call;
+    Needs& needs;
+    CallPointers at;
+    std::byte* workspace;
+    const Api& api = owner.api_;
+    cudaDataType type = data_type(call.dtype);
+    cudaDataType real_type = data_type(ir::real_type(call.dtype));
+    cusolverEigMode_t vectors = call.has_vectors ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
     std::int64_t words = size_of(call.dtype) / 4;
     bool is_double = ir::real_type(call.dtype) == DType::f64;
-    bool is_lower = call.c.form == compiler::Matrix::Form::plain;
-    std::array<void*, 7> parameters{&c, &info, &n, &leading, &words, &is_double, &is_lower};
-    const auto blocks = static_cast<unsigned>(std::min<std::int64_t>(n, api_.processors));
-    driver().check(driver().launch(api_.marker, blocks, 1, 1, 256, 1, 1, 0, stream_, parameters.data(), nullptr),
-                   "launch a kernel");
-  }
+
+    int* info() const { return reinterpret_cast<int*>(workspace); }
+    void* own() const { return workspace + padded(sizeof(int)) + padded(needs.kept_bytes); }
+    void* kept(std::int64_t bytes) const {
+      needs.kept_bytes = bytes;
+      return workspace != nullptr ? workspace + padded(sizeof(int)) : nullptr;
+    }
+
+    /// One of cuSOLVER's functions for any type, whose arguments start as those of its `sizer` do.
+    void step(const auto& sizer, const auto& function, auto... arguments) const {
+      if (workspace == nullptr) {
+        check_solver(sizer(owner.handle_, owner.parameters_, arguments..., &needs.own_bytes, &needs.host_bytes),
+                     "size its workspace");
+      } else {
+        check_solver(function(owner.handle_, owner.parameters_, arguments..., own(), needs.own_bytes,
+                              owner.host_workspace_.data(), needs.host_bytes, info()),
+                     "factor");
+      }
+    }
+
+    void launch(CUfunction helper, std::int64_t threads, auto... arguments) const {
+      if (workspace == nullptr) return;
+      constexpr int block = 256;
+      std::array<void*, sizeof...(arguments)> parameters{static_cast<void*>(&arguments)...};
+      const auto blocks = static_cast<unsigned>(std::min<std::int64_t>(threads / block + 1, 8 * api.processors));
+      driver().check(driver().launch(helper, blocks, 1, 1, block, 1, 1, 0, owner.stream_, parameters.data(), nullptr),
+                     "launch a kernel");
+    }
+
+    void copy(void* to, std::int64_t leading, const void* from, std::int64_t from_leading, std::int64_t rows) const {
+      launch(api.copy_columns, rows * call.n * words, to, leading * words, from, from_leading * words, rows * words,
+             call.n);
+    }
+
+    void take() const {
+      switch (call.routine) {
+        case ir::Routine::cholesky: return cholesky();
+        case ir::Routine::lu: return lu();
+        case ir::Routine::qr: return qr();
+        case ir::Routine::eigh: eigh(); break;
+        case ir::Routine::svd: svd(); break;
+        default: bug("cuSOLVER has no {}", ir::info_of(call.routine).name);
+      }
+      launch(api.spoil_values, call.n, at.a, info(), call.n * (is_double ? 2 : 1));
+    }
+
+    /// By columns it is the transpose that is factored, which gives the transpose of the factor.
+    void cholesky() const {
+      step(api.potrf_bytes, api.potrf, stored_triangle(call.c), call.n, type, at.c, call.c.leading, type);
+      launch(api.spoil_factor, call.n * call.n, at.c, info(), call.n, call.c.leading, words, is_double,
+             call.c.form == compiler::Matrix::Form::plain);
+    }
+
+    void lu() const {
+      auto* const exchanges = static_cast<std::int64_t*>(kept(call.n * std::int64_t{sizeof(std::int64_t)}));
+      const auto getrf = [&](auto handle, auto parameters, auto m, auto n, auto of, auto a, auto leading,
+                             auto... rest) {
+        return api.getrf(handle, parameters, m, n, of, a, leading, exchanges, rest...);
+      };
+      step(api.getrf_bytes, getrf, call.n, call.n, type, at.c, call.c.leading, type);
+      launch(api.undo_exchanges, call.n, at.a, at.b, exchanges, call.n, words, is_double);
+    }
+
+    void qr() const {
+      void* const scales = kept(call.n * size_of(call.dtype));
+      step(api.geqrf_bytes, api.geqrf, call.m, call.n, type, at.c, call.c.leading, type, scales, type);
+      copy(at.a, call.a.leading, at.c, call.c.leading, call.n);
+      if (!call.has_vectors) return;
+      if (call.dtype == DType::f32) form_q<float>(api.sorgqr_size, api.sorgqr, scales);
+      if (call.dtype == DType::f64) form_q<double>(api.dorgqr_size, api.dorgqr, scales);
+      if (call.dtype == DType::c64) form_q<cuComplex>(api.cungqr_size, api.cungqr, scales);
+      if (call.dtype == DType::c128) form_q<cuDoubleComplex>(api.zungqr_size, api.zungqr, scales);
+    }
+
+    template <typename T>
+    void form_q(const auto& sizer, const auto& function, const void* scales) const {
+      const auto with = [&](const auto& callee, auto... rest) {
+        return callee(owner.handle_, static_cast<int>(call.m), static_cast<int>(call.n), static_cast<int>(call.n),
+                      static_cast<T*>(at.c), static_cast<int>(call.c.leading), static_cast<const T*>(scales), rest...);
+      };
+      int length = 0;
+      check_solver(with(sizer, &length), "size its workspace");
+      if (workspace == nullptr) needs.own_bytes = std::max(needs.own_bytes, length * sizeof(T));
+      if (workspace != nullptr) check_solver(with(function, static_cast<T*>(own()), length, info()), "form Q");
+    }
+
+    void eigh() const {
+      step(api.syevd_bytes, api.syevd, vectors, CUBLAS_FILL_MODE_LOWER, call.n, type, at.c, call.c.leading, real_type,
+           at.a, type);
+    }
+
+    /// The polar method is several times as fast as cuSOLVER's others.
+    void svd() const {
+      void* const u = kept(call.m * call.n * size_of(call.dtype));
+      double shift = 0;
+      const auto gesvdp = [&](auto... arguments) { return api.gesvdp(arguments..., &shift); };
+      step(api.gesvdp_bytes, gesvdp, vectors, 1, call.m, call.n, type, at.c, call.c.leading, real_type, at.a, type, u,
+           call.m, type, at.b, call.b.leading, type);
+      if (call.has_vectors) copy(at.c, call.c.leading, u, call.m, call.m);
+    }
+  };
 
   const Api& api_;
   cusolverDnHandle_t handle_ = nullptr;
@@ -152,22 +302,23 @@ void Lapack::with_handle(CUstream stream, const Use& use) {
   });
 }
 
-std::size_t Lapack::scratch_bytes(const Factorization& call) {
+std::size_t Lapack::scratch_bytes(const LibraryCall& call) {
   std::size_t bytes = 0;
-  with_handle(nullptr, [&](const Handle& handle) { bytes = handle.needs(call).bytes; });
+  with_handle(nullptr, [&](Handle& handle) { bytes = handle.needs(call).bytes(); });
   return bytes;
 }
 
-void Lapack::factor(const Factorization& call, void* c, Scratch scratch, CUstream stream) {
-  check_alignment(c, call.dtype);
+void Lapack::run(const LibraryCall& call, const CallPointers& pointers, Scratch scratch, CUstream stream) {
+  check_alignment(pointers.c, call.dtype);
   with_handle(stream, [&](Handle& handle) {
     handle.aim_at(stream);
     const Handle::Needs needs = handle.needs(call);
-    if (needs.host_bytes > 0 && device_.recording(stream)) {
-      fail("this cuSOLVER factors partly on the host, which a CUDA graph cannot record");
+    const bool iterates = call.routine == ir::Routine::eigh || call.routine == ir::Routine::svd;
+    if ((needs.host_bytes > 0 || iterates) && device_.recording(stream)) {
+      fail("cuSOLVER's {} works partly on the host, which a CUDA graph cannot record", ir::info_of(call.routine).name);
     }
-    workspaces_.with(needs.bytes, scratch, stream,
-                     [&](std::byte* workspace) { handle.run(call, static_cast<std::byte*>(c), needs, workspace); });
+    workspaces_.with(needs.bytes(), scratch, stream,
+                     [&](std::byte* workspace) { handle.run(call, pointers, needs, workspace); });
   });
 }
 

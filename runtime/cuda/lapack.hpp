@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "compiler/plan/plan.hpp"
+#include "runtime/backend.hpp"
 #include "runtime/cuda/workspaces.hpp"
 
 namespace tensorc::runtime::cuda {
@@ -15,8 +15,8 @@ class Lapack {
   Lapack(Device& device, Workspaces& workspaces);
   ~Lapack();
 
-  std::size_t scratch_bytes(const compiler::Factorization& call);
-  void factor(const compiler::Factorization& call, void* c, Scratch scratch, CUstream stream);
+  std::size_t scratch_bytes(const compiler::LibraryCall& call);
+  void run(const compiler::LibraryCall& call, const CallPointers& pointers, Scratch scratch, CUstream stream);
 
  private:
   struct Api;

@@ -37,14 +37,25 @@ void bind(Tensors tensors, runtime::Submission& submission, runtime::Pointers& p
   }
 }
 
-void submit(const std::shared_ptr<const Executable>& executable, Context& context, runtime::Submission& submission,
+/// False if the plan has given way to its fallback.
+bool try_plan(const std::shared_ptr<const Executable>& executable, Context& context, runtime::Submission& submission,
             std::span<void* const> inputs, std::span<void* const> outputs) {
-  if (runtime::Recording* const recording = submission.recording()) recording->keep(executable);
+  if (runtime::Recording* const recording = submission.recording()) {
+    if (executable->has_fallback()) return false;  // A graph cannot look at a check.
+    recording->keep(executable);
+  }
   const runtime::Submission::Workspace workspace =
       submission.workspace(static_cast<std::size_t>(executable->plan().workspace_bytes), executable->scratch_bytes());
   // No output overlaps an input, so the steps can be taken again.
-  context.pool().making_room(
-      [&] { executable->run(inputs, outputs, workspace.data, submission.stream().handle(), workspace.scratch); });
+  return context.pool().making_room(
+      [&] { return executable->run(inputs, outputs, workspace.data, submission.stream().handle(), workspace.scratch); });
+}
+
+void submit(const std::shared_ptr<const Executable>& executable, Context& context, runtime::Submission& submission,
+            std::span<void* const> inputs, std::span<void* const> outputs) {
+  if (try_plan(executable, context, submission, inputs, outputs)) return;
+  runtime::Submission again(context, submission.stream(), submission.allocator());
+  try_plan(executable->fallback(), context, again, inputs, outputs);
 }
 
 void run(const std::shared_ptr<const Executable>& executable, Context& context, Tensors inputs, Tensors outputs,

@@ -43,13 +43,15 @@ std::vector<std::shared_ptr<const LoadedKernel>> load_all(const std::vector<ir::
   return loaded;
 }
 
-void enforce(const compiler::Check& check, const void* word, Backend& backend, void* stream) {
+/// False if the plan is to give way.
+bool enforce(const compiler::Check& check, const void* word, Backend& backend, void* stream) {
   if (backend.recording(stream)) {
     fail(R"({}, and a call that is captured cannot wait to see that: use mode="fill", "clip" or "wrap")", check.demand);
   }
   std::int32_t fault = 0;
   backend.copy(&fault, word, sizeof fault, stream);
-  if (fault != 0) fail("{}", check.message_for(fault));
+  if (fault != 0 && !check.falls_back) fail("{}", check.message_for(fault));
+  return fault == 0;
 }
 
 }  // namespace
@@ -64,13 +66,21 @@ Executable::Executable(compiler::Plan plan, Kernels kernels, Backend& backend)
       kernels_(std::move(kernels)),
       scratch_bytes_(backend.scratch_bytes(plan_)) {}
 
-Executable::Executable(compiler::Plan plan, Backend& backend)
+Executable::Executable(compiler::Plan plan, Backend& backend, Fallback fallback)
     : plan_(std::move(plan)),
       backend_(&backend),
       kernels_(load(std::exchange(plan_.kernels, {}), backend)),
-      scratch_bytes_(backend.scratch_bytes(plan_)) {}
+      scratch_bytes_(backend.scratch_bytes(plan_)), load_fallback_(std::move(fallback)) {}
 
-void Executable::run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
+std::shared_ptr<const Executable> Executable::fallback() const {
+  if (const auto lock = lock_of(this); fallback_) return fallback_;
+  std::shared_ptr<const Executable> loaded = load_fallback_();
+  const auto lock = lock_of(this);
+  if (!fallback_) fallback_ = loaded;
+  return fallback_;
+}
+
+bool Executable::run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
                      Scratch scratch) const {
   const auto at = [&](const compiler::Address& address) -> void* {
     void* base = workspace;
@@ -78,6 +88,7 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
     if (address.base == compiler::Address::Base::output) base = outputs[address.position];
     return static_cast<std::byte*>(base) + address.offset;
   };
+    bool goes_on = true;
   const Overloaded take{
       [&](const compiler::Launch& launch) {
         Pointers arguments;
@@ -88,23 +99,24 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
         const void* scales = gemm.scales ? at(*gemm.scales) : nullptr;
         backend_->gemm(gemm, {at(gemm.a.address), at(gemm.b.address), at(gemm.c.address), scales}, scratch, stream);
       },
-      [&](const compiler::Factorization& call) { backend_->factor(call, at(call.c.address), scratch, stream); },
-      [&](const compiler::Solve& call) {
-        backend_->solve(call, at(call.a.address), at(call.c.address), scratch, stream);
+      [&](const compiler::LibraryCall& call) {
+        backend_->call(call, {at(call.a.address), at(call.b.address), at(call.c.address)}, scratch, stream);
       },
-      [&](const compiler::Check& check) { enforce(check, at(check.address), *backend_, stream); },
+      [&](const compiler::Check& check) { goes_on = enforce(check, at(check.address), *backend_, stream); },
       [&](const compiler::Fill& fill) {
         backend_->fill_zero(at(fill.address), static_cast<std::size_t>(fill.bytes), stream);
       },
   };
   std::size_t next = 0;
   try {
-    for (; next < plan_.steps.size(); ++next) std::visit(take, plan_.steps[next].action);
+    for (; goes_on && next < plan_.steps.size(); ++next) std::visit(take, plan_.steps[next].action);
   } catch (const Error& error) {
     // A caller that is out of memory would make room, and call again.
     if (error.kind() != Error::Kind::out_of_memory || next <= plan_.first_overwrite.value_or(next)) throw;
     throw Error(error.what(), Error::Kind::unavailable);
   }
+  return goes_on;
+
 }
 
 }  // namespace tensorc::runtime

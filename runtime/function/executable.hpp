@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -18,7 +19,10 @@ class Executable {
   /// `backend` must live as long as the process, since the cache keeps its kernels.
   static Kernels load(const std::vector<ir::loop::Kernel>& kernels, Backend& backend);
 
-  Executable(compiler::Plan plan, Backend& backend);
+  /// Loads the plan that one which `may_fall_back` gives way to.
+  using Fallback = std::function<std::shared_ptr<const Executable>()>;
+
+  Executable(compiler::Plan plan, Backend& backend, Fallback fallback = nullptr);
   Executable(compiler::Plan plan, Kernels kernels, Backend& backend);
 
   /// Without its kernels' loop IR, which is dropped once they are loaded.
@@ -29,15 +33,22 @@ class Executable {
 
   /// Takes the plan's steps on `stream`, and checks none of its arguments. It waits for the stream only at a `Check`.
   /// The pointers are those of each tensor's element (0, ..., 0); `workspace` has the plan's size and
-  /// `compiler::workspace_alignment`.
-  void run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
+  /// `compiler::workspace_alignment`. It returns false if it has stopped for `fallback` to take over.
+  bool run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
            Scratch scratch = {}) const;
 
+   bool has_fallback() const { return load_fallback_ != nullptr; }
+  /// It is planned and loaded at the first need.
+  std::shared_ptr<const Executable> fallback() const;
+
  private:
+
   compiler::Plan plan_;
   Backend* backend_;
   Kernels kernels_;
-  std::size_t scratch_bytes_;
+    std::size_t scratch_bytes_;
+  Fallback load_fallback_;
+  mutable std::shared_ptr<const Executable> fallback_;
 };
 
 }  // namespace tensorc::runtime

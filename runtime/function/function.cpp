@@ -134,19 +134,18 @@ kernels::Trace Function::Impl::trace_layouts(std::span<const TensorLayout> input
   return trace;
 }
 
-compiler::Plan Function::Impl::exact_plan(std::vector<Descriptor> inputs,
-                                          std::optional<std::vector<Descriptor>> outputs,
-                                          const compiler::Target& target) const {
-  const kernels::Trace trace = trace_with_formats(inputs);
-  const ir::Program& program = trace.program;
-  std::vector<Descriptor> results = runtime::result_descriptors(program);
+Function::Impl::Planner Function::Impl::exact_planner(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs, bool is_gpu) const {
+  kernels::Trace trace = trace_with_formats(inputs);
+  std::vector<Descriptor> results = runtime::result_descriptors(trace.program);
   if (outputs) {
     runtime::check_outputs(*outputs, results);
     results = std::move(*outputs);
   }
-  for (Descriptor& layout : inputs) runtime::cap_alignment(layout, target.is_gpu(), false);
-  for (Descriptor& layout : results) runtime::cap_alignment(layout, target.is_gpu(), true);
-  return compiler::compile(program, inputs, results, target, options_, {}, trace.donated);
+  for (Descriptor& layout : inputs) runtime::cap_alignment(layout, is_gpu, false);
+  for (Descriptor& layout : results) runtime::cap_alignment(layout, is_gpu, true);
+  return [trace = std::move(trace), inputs = std::move(inputs), results = std::move(results), options = options_](const compiler::Target& target) {
+    return compiler::compile(trace.program, inputs, results, target, options, {}, trace.donated);
+  };
 }
 
 runtime::SymbolicPlan Function::Impl::symbolic_plan(std::vector<Descriptor> layouts, std::size_t inputs,
@@ -180,12 +179,12 @@ runtime::SymbolicPlan Function::Impl::symbolic_plan(std::vector<Descriptor> layo
 
 compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
                                     const compiler::Target& target) const {
-  if (dynamic_axes_.empty() || outputs) return exact_plan(std::move(inputs), std::move(outputs), target);
+  if (dynamic_axes_.empty() || outputs) return exact_planner(std::move(inputs), std::move(outputs), target.is_gpu())(target);
   const auto variations = runtime::declared_variations(runtime::addresses_of(inputs), dynamic_axes_);
   try {
     return compiler::instantiate_whole(symbolic_plan(inputs, inputs.size(), variations, target).plan);
   } catch (const Error&) {
-    return exact_plan(std::move(inputs), std::nullopt, target);  // As a call would.
+    return exact_planner(std::move(inputs), std::nullopt, target.is_gpu())(target);  // As a call would.
   }
 }
 
@@ -211,15 +210,17 @@ std::shared_ptr<const runtime::Executable> Function::Impl::family_member(runtime
   std::vector<Descriptor> layouts;
   for (const Descriptor* layout : call) layouts.push_back(*layout);
   bool is_pinned = false;
-  const auto load = [&](const compiler::Target& target) {
-    runtime::SymbolicPlan planned = symbolic_plan(layouts, inputs.size(), variations, target);
+  const auto load = [&](const compiler::Target& target) -> std::shared_ptr<const runtime::Family> {
+    runtime::SymbolicPlan planned = symbolic_plan(layouts, inputs.size(), variations, runtime::with_fallback(target));
+    if (planned.plan.may_fall_back()) return nullptr;
+
     is_pinned = planned.signature.is_pinned();
     return std::make_shared<const runtime::Family>(std::move(planned), context.backend());
   };
   try {
     const std::shared_ptr<const runtime::Family> family = context.load(load);
-    is_pinned ? families->note_failure() : families->add(family);
-    return family->member_for(call);
+    is_pinned || !family ? families->note_failure() : families->add(family);
+    return family ? family->member_for(call) : nullptr;
   } catch (const Error& error) {
     // An exact plan may succeed, as where only the longest extents pass a limit. If not, its message has the numbers.
     if (error.kind() == Error::Kind::out_of_memory) throw;
@@ -241,9 +242,16 @@ std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::C
 
   std::optional<std::vector<Descriptor>> given;
   if (outputs) given = runtime::descriptors_of(*outputs);
+    const Planner planner = exact_planner(runtime::descriptors_of(inputs), given, context.is_gpu());
   const auto load = [&](const compiler::Target& target) {
-    return std::make_shared<const runtime::Executable>(exact_plan(runtime::descriptors_of(inputs), given, target),
-                                                       context.backend());
+    compiler::Plan plan = planner(runtime::with_fallback(target));
+    runtime::Executable::Fallback fallback;
+    if (plan.may_fall_back()) {
+      fallback = [planner, &context] {
+        return context.load([&](const compiler::Target& cautious) { return std::make_shared<const runtime::Executable>(planner(cautious), context.backend()); });
+      };
+    }
+    return std::make_shared<const runtime::Executable>(std::move(plan), context.backend(), std::move(fallback));
   };
   return executables_.insert(signature, context.load(load));
 }

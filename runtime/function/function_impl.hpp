@@ -65,8 +65,9 @@ class __attribute__((visibility("hidden"))) Function::Impl {
 
  private:
   kernels::Trace trace_layouts(std::span<const TensorLayout> inputs) const;
-  compiler::Plan exact_plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
-                            const compiler::Target& target) const;
+  /// It holds the trace, and so needs neither this function nor its body again.
+  using Planner = std::function<compiler::Plan(const compiler::Target&)>;
+  Planner exact_planner(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs, bool is_gpu) const;
   /// Null if the call is to get a plan of its own.
   std::shared_ptr<const runtime::Executable> family_member(runtime::Context& context, Tensors inputs, Tensors outputs);
 
@@ -83,6 +84,12 @@ class __attribute__((visibility("hidden"))) Function::Impl {
 };
 
 namespace runtime {
+
+/// The target of a call's first plan.
+inline compiler::Target with_fallback(compiler::Target target) {
+  target.can_fall_back = true;
+  return target;
+}
 
 std::vector<Descriptor> descriptors_of(Tensors tensors);
 std::vector<const Descriptor*> addresses_of(const std::vector<Descriptor>& layouts);

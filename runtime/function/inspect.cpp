@@ -64,11 +64,9 @@ std::string heading(const compiler::Plan& plan, const compiler::Step& step) {
       [](const compiler::Gemm& gemm) {
         return fmt::format("library gemm of {}, m {}, n {}, k {}", name_of(gemm.dtype), gemm.m, gemm.n, gemm.k);
       },
-      [](const compiler::Factorization& call) {
-        return fmt::format("library potrf of {}, n {}", name_of(call.dtype), call.n);
-      },
-      [](const compiler::Solve& call) {
-        return fmt::format("library trsm of {}, n {}, m {}", name_of(call.dtype), call.n, call.m);
+      [](const compiler::LibraryCall& call) {
+        return fmt::format("library {} of {}, m {}, n {}", compiler::lapack_name_of(call.routine), name_of(call.dtype),
+                           call.m, call.n);
       },
       [](const compiler::Fill& fill) { return fmt::format("fill of {} bytes", fill.bytes); },
       [](const compiler::Check& check) { return check.demand; },
@@ -110,6 +108,7 @@ std::vector<ir::HostView> host_views(const std::vector<Tensor>& tensors) {
 }
 
 void add_steps(PlanInfo& info, const compiler::Plan& plan) {
+  info.identities.insert(info.identities.end(), plan.notes.begin(), plan.notes.end());
   for (const compiler::Step& step : plan.steps) {
     info.steps.push_back({kind_of(step), step.name, step.reason, step.flops, step.bytes});
     info.flops += step.flops;
@@ -167,7 +166,7 @@ class Inspection {
   compiler::sparse::BlockPlan plan() const {
     if (has_blocks_) return runtime::plan_with_blocks(function_, formats_, std::nullopt, target_);
     compiler::sparse::BlockPlan dense;
-    dense.phases.push_back({function_.plan(descriptors_, std::nullopt, target_)});
+    dense.phases.push_back({function_.plan(descriptors_, std::nullopt, runtime::with_fallback(target_))});
     dense.workspace_bytes = dense.phases.front().plan.workspace_bytes;
     return dense;
   }

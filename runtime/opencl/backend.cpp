@@ -80,15 +80,6 @@ class OpenclBackend final : public Backend {
     blas_.gemm(call, pointers, device_.queue(stream));
   }
 
-  void factor(const compiler::Factorization& /*call*/, void* /*c*/, Scratch /*scratch*/, void* /*stream*/) override {
-    bug("OpenCL has no library that factors");
-  }
-
-  void solve(const compiler::Solve& /*call*/, const void* /*a*/, void* /*c*/, Scratch /*scratch*/,
-             void* /*stream*/) override {
-    bug("OpenCL has no library that solves");
-  }
-
   void fill_zero(void* memory, std::size_t bytes, void* stream) override {
     if (bytes == 0) return;
     static constexpr std::array<std::byte, 16> zeros{};

@@ -131,7 +131,7 @@ TEST_SUITE("compiler") {
           plan_of("cholesky(A @ A.mT + diag_embed(v))", {f32({4096, 4096}), f32({4096})}, target);
       INFO(to_string(plan));
       CHECK(flops_in<compiler::Gemm>(plan) < 1.3 * cube);
-      CHECK(flops_in<compiler::Factorization>(plan) == doctest::Approx(cube / 3));
+      CHECK(flops_in<compiler::LibraryCall>(plan) == doctest::Approx(cube / 3));
       CHECK(flops_in<compiler::Gemm>(plan_of("cholesky(A) @ B", {f32({4096, 4096}), f32({4096, 4096})}, target)) <
             1.3 * cube);
     }
@@ -148,9 +148,9 @@ TEST_SUITE("compiler") {
         CHECK(plan.workspace_bytes == 0);
       }
       const compiler::Plan thin = plan_of("sum(solve_triangular(cholesky(A), B[:, :9]))", {square, square}, target);
-      CHECK(std::get<compiler::Factorization>(thin.steps.at(1).action).c.form == compiler::Matrix::Form::transposed);
+      CHECK(std::get<compiler::LibraryCall>(thin.steps.at(1).action).c.form == compiler::Matrix::Form::transposed);
       const compiler::Plan plan = plan_of("solve_triangular(T, B)", {f32({512, 512}), f32({300, 512, 1})}, target);
-      CHECK(std::get<compiler::Solve>(plan.steps.at(1).action).m == 300);
+      CHECK(std::get<compiler::LibraryCall>(plan.steps.at(1).action).n == 300);
     }
   }
 

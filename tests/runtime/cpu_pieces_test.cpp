@@ -12,8 +12,8 @@
 #include "compiler/sparse/pairs.hpp"
 #include "ir/number.hpp"
 #include "runtime/cpu/gemm.hpp"
-#include "runtime/cpu/lapack.hpp"
 #include "runtime/cpu/pairs.hpp"
+#include "runtime/cpu/triangles.hpp"
 
 namespace tensorc::runtime::pieces {
 namespace {
@@ -124,8 +124,9 @@ TEST_SUITE("runtime") {
           if (form == Form::adjoint && c_form != Form::plain) continue;
           for (const Part part : {Part::lower, Part::upper}) {
             for (const std::int64_t columns : {1, 205}) {
-              const compiler::Solve call{
-                  dtype, 170, columns, matrix(form, part), columns == 1, matrix(c_form), {{2, area, 0, area}}};
+              const compiler::LibraryCall call{
+                  ir::Routine::solve_triangular, dtype,       170, columns, matrix(form, part), {}, matrix(c_form),
+                  {{2, area, 0, area}},          columns == 1};
               CHECK(is_same_in_pieces(c, [&](void* result, cpu::ThreadPool& pool, double piece_cost) {
                 cpu::solve(call, a.data(), result, pool, piece_cost);
               }));
@@ -142,7 +143,8 @@ TEST_SUITE("runtime") {
         for (const std::int64_t bad_pivot : {0, 120, 204}) {
           Squares c(dtype, 1);
           c.set(area + bad_pivot * (leading + 1), -1);
-          const compiler::Factorization call{dtype, 205, matrix(form, Part::lower), {{3, 0, 0, area}}};
+          const compiler::LibraryCall call{ir::Routine::cholesky, dtype, 205, 205, {}, {}, matrix(form, Part::lower),
+                                           {{3, 0, 0, area}}};
           CHECK(is_same_in_pieces(c, [&](void* result, cpu::ThreadPool& pool, double piece_cost) {
             cpu::factor(call, result, pool, piece_cost);
           }));

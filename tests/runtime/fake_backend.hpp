@@ -46,8 +46,6 @@ class FakeBackend : public runtime::Backend {
   }
 
   void gemm(const compiler::Gemm&, const runtime::GemmPointers&, runtime::Scratch, void*) override {}
-  void factor(const compiler::Factorization&, void*, runtime::Scratch, void*) override {}
-  void solve(const compiler::Solve&, const void*, void*, runtime::Scratch, void*) override {}
   void fill_zero(void*, std::size_t, void*) override {}
   void copy(void*, const void*, std::size_t, void*) override {}
   void synchronize(void*) override {}

@@ -12,7 +12,7 @@
 #include "ir/fail.hpp"
 #include "ir/loop/simulate.hpp"
 #include "ir/loop/verify.hpp"
-#include "ir/tensor/solvers.hpp"
+#include "ir/tensor/reference_routines.hpp"
 #include "ir/types.hpp"
 #include "tests/support/host_array.hpp"
 
@@ -240,46 +240,45 @@ class PlanSimulator {
     multiply(call, 0, {});
   }
 
-  /// The other triangle, which a library may use, is left as NaN.
-  void take(const compiler::Factorization& call) {
+  /// What a library need not write, or may use for itself, is left as NaN.
+  void take(const compiler::LibraryCall& call) {
+    using enum ir::Routine;
     require(target_.has_lapack, "it calls a library that the target lacks");
-    require(call.c.part == Matrix::Part::lower && call.c.form != Matrix::Form::adjoint, "potrf does not fit");
-    check_rows(call.c, call.n, call.n);
-    for (std::int64_t member = 0; member < count_of(call.batch); ++member) {
-      const std::int64_t start = member_of(call.batch, member).c;
-      ir::Numbers matrix;
-      for (const Complex z : unpack(call.dtype, call.c, start, call.n, call.n))
-        matrix.push_back(ir::convert(z, call.dtype));
-      const ir::Numbers factor = ir::factor_of(matrix, call.n, call.dtype);
-      for (std::int64_t at = 0; at < call.n * call.n; ++at) {
-        const auto [i, j] = std::div(at, call.n);
-        ir::write_element(call.dtype, element(call.dtype, call.c, start + offset_in(call.c, i, j), true),
-                          j <= i ? factor[at] : std::numeric_limits<double>::quiet_NaN());
-      }
-    }
-  }
-
-  void take(const compiler::Solve& call) {
-    require(target_.has_lapack, "it calls a library that the target lacks");
-    require(call.a.part != Matrix::Part::whole && call.c.form != Matrix::Form::adjoint &&
+    const bool solves = call.routine == solve_triangular;
+    const bool takes_any_form = solves || call.routine == cholesky;
+    require((call.c.part == Matrix::Part::lower) == (call.routine == cholesky) &&
+                (call.a.part != Matrix::Part::whole) == solves &&
+                (call.c.form == Matrix::Form::transposed || (takes_any_form && call.c.form == Matrix::Form::plain)) &&
                 (call.a.form != Matrix::Form::adjoint || call.c.form == Matrix::Form::plain),
-            "trsm does not fit");
-    check_rows(call.a, call.n, call.n);
-    check_rows(call.c, call.n, call.m);
+            "the call does not fit");
+    check_rows(call.c, call.m, call.n);
+    if (solves) check_rows(call.a, call.m, call.m);
+    ir::Call meaning{call.routine, {{call.m, call.n}}, {call.a.part == Matrix::Part::lower, call.unit}};
+    if (solves) meaning.operands.insert(meaning.operands.begin(), {call.m, call.m});
     for (std::int64_t member = 0; member < count_of(call.batch); ++member) {
       const compiler::BatchAxis start = member_of(call.batch, member);
-      const std::vector<Complex> a = unpack(call.dtype, call.a, start.a, call.n, call.n);
-      const std::vector<Complex> c = unpack(call.dtype, call.c, start.c, call.n, call.m);
-      ir::Numbers system;
-      for (std::int64_t i = 0; i < call.n; ++i) {
-        for (std::int64_t j = 0; j < call.n + call.m; ++j)
-          system.push_back(ir::convert(j < call.n ? a[i * call.n + j] : c[i * call.m + j - call.n], call.dtype));
-      }
-      const ir::Numbers x =
-          ir::solution_of(system, call.n, {call.a.part == Matrix::Part::lower, call.unit}, call.dtype);
-      for (std::int64_t at = 0; at < call.n * call.m; ++at) {
-        const std::int64_t offset = start.c + offset_in(call.c, at / call.m, at % call.m);
-        ir::write_element(call.dtype, element(call.dtype, call.c, offset, true), x[at]);
+      std::vector<ir::Numbers> operands;
+      const auto read = [&](const Matrix& matrix, std::int64_t first, std::int64_t columns) {
+        const std::vector<Complex> elements = unpack(call.dtype, matrix, first, call.m, columns);
+        operands.emplace_back(elements.begin(), elements.end());
+      };
+      if (solves) read(call.a, start.a, call.m);
+      read(call.c, start.c, call.n);
+      const std::vector<ir::Numbers> results = ir::results_of(meaning, operands, call.dtype);
+      for (int n = 0, further = 0; n < std::ssize(results); ++n) {
+        const std::array places{std::pair(call.c, start.c), std::pair(call.a, start.a), std::pair(call.b, start.b)};
+        const int place = n == ir::info_of(call.routine).in_place ? 0 : ++further;
+        const auto& [matrix, first] = places.at(place);
+        const Shape shape = ir::item_shape_of(meaning, n);
+        const DType dtype = ir::result_type_of(meaning, n, call.dtype);
+        for (std::int64_t at = 0; at < std::ssize(results[n]); ++at) {
+          const auto [i, j] = std::div(at, call.n);
+          const bool is_spoiled = (call.routine == cholesky && j > i) || (call.routine == qr && place == 1 && j < i) ||
+                                  (!call.has_vectors && place != 1);
+          ir::write_element(dtype,
+                            element(dtype, matrix, first + (shape.size() == 2 ? offset_in(matrix, i, j) : at), true),
+                            is_spoiled ? std::numeric_limits<double>::quiet_NaN() : results[n][at]);
+        }
       }
     }
   }

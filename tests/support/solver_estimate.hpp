@@ -8,8 +8,8 @@
 
 namespace tensorc::testing {
 
-/// One matrix of a solver, from that of its body. The errors come from perturbation theory, since a running analysis
+/// One item of a call, from those of its operands. The errors come from perturbation theory, since a running analysis
 /// would grow with each row.
-std::vector<Estimate> estimate_solver(const ir::Definition& solver, std::span<const Estimate> body);
+std::vector<Estimate> estimate_call(const ir::Definition& call, std::span<const std::vector<Estimate>> operands);
 
 }  // namespace tensorc::testing

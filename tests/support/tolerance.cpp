@@ -75,19 +75,23 @@ class LazyTensor {
     return estimate_of(nodes_.back());
   }
 
-  /// A solver gives a whole matrix at once.
-  Estimate estimate_matrix_of(std::int64_t element) {
-    const Shape domain = definition_.domain();
-    const std::int64_t rows = domain[domain.size() - 2];
-    const std::int64_t size = rows * definition_.shape().back();
-    const std::int64_t matrix = element / size;
-    std::vector<Estimate> given;
-    for (std::int64_t n = 0; n < rows * domain.back(); ++n) {
-      move_to(matrix * rows * domain.back() + n, domain, 0);
-      given.push_back(body());
+  /// A call gives a whole item at once.
+  Estimate estimate_item_of(std::int64_t element) {
+    const Shape batch = ir::batch_of(definition_);
+    const std::int64_t size = ir::element_count(ir::item_shape_of(definition_.call(), definition_.component()));
+    move_to(element / size, batch, 0);
+    std::vector<std::vector<Estimate>> given;
+    for (const auto& [rows, columns] : definition_.call().operands) {
+      auto& operand = nodes_[nodes_.back().operands[given.size()]];
+      given.emplace_back();
+      for (std::int64_t n = 0; n < rows * columns; ++n) {
+        move_to(n, Sizes{rows, columns}, static_cast<int>(batch.size()));
+        ++visit_;
+        given.back().push_back(estimate_of(operand));
+      }
     }
-    const std::vector<Estimate> found = estimate_solver(definition_, given);
-    std::ranges::copy(found, elements_.begin() + matrix * size);
+    const std::vector<Estimate> found = estimate_call(definition_, given);
+    std::ranges::copy(found, elements_.begin() + element / size * size);
     return found[element % size];
   }
 
@@ -127,7 +131,7 @@ class LazyTensor {
 
   Estimate estimate(std::int64_t element) {
     if (definition_.is_scatter()) return estimate_scattered(element);
-    if (definition_.is_solver()) return estimate_matrix_of(element);
+    if (definition_.is_call()) return estimate_item_of(element);
     move_to(element, definition_.shape(), 0);
     if (definition_.kind() == Definition::Kind::map) return body();
     if (definition_.carries_tuple()) return combine_terms(element, TupleEstimate(definition_, options_), tuple_scans_);

@@ -43,7 +43,7 @@ std::int64_t held_words(const ir::tile::Kernel& kernel, const Tiling& tiling) {
   std::int64_t words = 0;
   for (const Dot& dot : dots_of(kernel)) {
     if (!dot.sums_columns() && seen.insert(dot.left).second)
-      words += ir::ceil_div(dot.width(), word_of(dot, tiling).terms);
+      words = words + ir::ceil_div(dot.width(), word_of(dot, tiling).terms);
   }
   return words;
 }
@@ -74,7 +74,7 @@ std::optional<Tiling> fitted_to_stack(Tiling tiling, const ir::tile::Kernel& ker
     return ir::tile::is_tile(target_of(statement)) && target_of(statement).uses(ir::tile::column);
   });
   for (const ir::tile::RowSum& sum : row_sums_of(kernel))
-    words += ir::round_up(ir::tile::width_of(sum.place), tiling.layout.rows.span(Digit::Source::lane));
+    words = words + ir::round_up(ir::tile::width_of(sum.place), tiling.layout.rows.span(Digit::Source::lane));
   const auto fits = [&] {
     const std::int64_t in_tiles = held.sums + (tiles + held.matrices + (held.sums > 0 ? 1 : 0)) * tiling.columns;
     // With few rows, dots have their sums in panels too. With many, they may copy some of their right factors.

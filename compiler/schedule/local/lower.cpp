@@ -203,7 +203,7 @@ class BatchLowering {
       row = select(is_reached, shop_.number(next.number), row);
       shift = select(is_reached, shop_.number(next.columns.lo - first), shift);
       columns = {std::min(columns.lo, next.columns.lo), std::max(columns.hi, next.columns.hi)};
-      first += next.columns.size();
+      first += next.columns.size().example();
     }
     return {indexer_.variable_for(row, {top.number, tiling.rows.back().number}),
             indexer_.variable_for(shop_.number(number) + shift, columns)};

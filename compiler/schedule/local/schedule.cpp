@@ -36,7 +36,7 @@ std::int64_t gpu_side(std::int64_t extent) { return extent > 2 ? local_side : ex
 std::int64_t odd_multiple(std::int64_t stride, std::int64_t unit) { return (ir::ceil_div(stride, unit) | 1) * unit; }
 
 Slot slot_for(const Definition& tensor, Sizes extents, const Target& target) {
-  const bool is_reversed = tensor.kind() == Definition::Kind::solve && !tensor.triangle().lower;
+  const bool is_reversed = tensor.calls(ir::Routine::solve_triangular) && !tensor.call().triangle.lower;
   const std::optional<std::int64_t> last_row = is_reversed ? std::optional(extents.front() - 1) : std::nullopt;
   for (Size& extent : std::span(extents).last(target.is_gpu() ? std::min<std::size_t>(extents.size(), 2) : 0))
     extent = ir::round_up(extent, gpu_side(extent));
@@ -141,7 +141,7 @@ Index Slot::offset_of(std::span<const Index> place) const {
 
 std::int64_t LocalTiling::count() const {
   std::int64_t tiles = 0;
-  for (const Row& row : rows) tiles += row.columns.size();
+  for (const Row& row : rows) tiles += row.columns.size().example();
   return tiles;
 }
 

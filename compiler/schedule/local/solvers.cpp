@@ -125,7 +125,7 @@ void emit_substitution(const Workshop& shop, const Definition& solution, const D
       Element rest = rests[at].read();
       for (std::int64_t k = 0; k < row; ++k)
         rest = less_product(rest, corner[row * rows + k], solved[k * width + at % width]);
-      solved.push_back(solution.triangle().unit ? rest : apply(Op::div, rest, corner[row * rows + row]));
+      solved.push_back(solution.call().triangle.unit ? rest : apply(Op::div, rest, corner[row * rows + row]));
     }
     unknowns.set_block(top, column, width, solved);
   };

@@ -8,6 +8,8 @@ struct Options {
   bool strict = false;
   /// Lets f32 products round their operands to TF32 on GPUs that have it.
   bool tf32 = false;
+  /// Leaves out the identities of linear algebra whose check would make the host wait for a GPU.
+  bool never_wait = false;
 };
 
 }  // namespace tensorc

@@ -152,8 +152,6 @@ Comparison operator<=(const A& a, const B& b) { return b >= a; }
 template <typename A, typename B> requires SizeOperands<A, B>
 Comparison operator<(const A& a, const B& b) { return b > a; }
 
-inline std::int64_t& operator+=(std::int64_t& a, const Size& b) { return a += static_cast<std::int64_t>(b); }
-inline std::int64_t& operator*=(std::int64_t& a, const Size& b) { return a *= static_cast<std::int64_t>(b); }
 // clang-format on
 
 /// A shape or strides whose entries may be symbolic. Converting it to a `Shape` guards them all.

@@ -8,7 +8,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "tensorc/expr.hpp"
@@ -71,6 +73,8 @@ TENSORC_API Expr tensordot(const Expr& a, const Expr& b, int axes = 2);
 TENSORC_API Expr tensordot(const Expr& a, const Expr& b, const std::vector<int>& axes_a,
                            const std::vector<int>& axes_b);
 TENSORC_API Expr outer(const Expr& a, const Expr& b);
+/// The Kronecker product, along all axes. Leading axes of extent 1 make the ranks equal.
+TENSORC_API Expr kron(const Expr& a, const Expr& b);
 /// alpha * op(a) @ op(b) + beta * op(c). Where beta is 0, `c` is not read.
 TENSORC_API Expr gemm(const Expr& a, const Expr& b, const std::optional<Expr>& c = std::nullopt,
                       const GemmOptions& options = {});
@@ -85,6 +89,9 @@ TENSORC_API Expr broadcast_to(const Expr& a, const Sizes& shape);
 TENSORC_API Expr flip(const Expr& a, const Axes& axis = {});
 /// With no axis, joins the flattened tensors.
 TENSORC_API Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis = 0);
+/// Joins each row of blocks along the last axis, and those rows along the axis before it.
+TENSORC_API Expr block(const std::vector<std::vector<Expr>>& rows);
+TENSORC_API Expr zeros(const Sizes& shape, DType dtype = DType::f64);
 /// Widths and values are (before, after) for each axis, or one such pair for all axes.
 TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width,
                      const std::vector<std::pair<Expr, Expr>>& constant_values = {{0, 0}});
@@ -182,13 +189,37 @@ TENSORC_API Expr std(const Expr& a, const Axes& axis = {}, const Expr& ddof = 0,
 TENSORC_API Expr any(const Expr& a, const Axes& axis = {}, bool keepdims = false);
 TENSORC_API Expr all(const Expr& a, const Axes& axis = {}, bool keepdims = false);
 
-// Solves
+// Linear algebra. Matrices are the last two axes. One that cannot be factored gives NaN in all of its own result.
 
 /// Reads and returns the lower triangle. A matrix that is not positive definite gives NaN in all of its own.
 TENSORC_API Expr cholesky(const Expr& a);
 /// The x with t @ x = b, where a `b` of rank 1 is a vector. Reads one triangle of `t`; with `unit`, its diagonal counts
 /// as ones and is not read.
 TENSORC_API Expr solve_triangular(const Expr& t, const Expr& b, bool lower = true, bool unit = false);
+/// The x with a @ x = b, where a `b` of rank 1 is a vector.
+TENSORC_API Expr solve(const Expr& a, const Expr& b);
+/// It is computed only if its elements are read. In a product it becomes a solve.
+TENSORC_API Expr inv(const Expr& a);
+TENSORC_API Expr det(const Expr& a);
+/// The sign of the determinant, and the logarithm of its magnitude.
+TENSORC_API std::pair<Expr, Expr> slogdet(const Expr& a);
+/// det(a) * inv(a), which a singular matrix has too.
+TENSORC_API Expr adjugate(const Expr& a);
+/// The Hermitian matrix that has the lower triangle of `a`, with the promise that it is positive definite.
+TENSORC_API Expr posdef(const Expr& a);
+enum class QrMode : std::uint8_t { reduced, complete };
+TENSORC_API std::pair<Expr, Expr> qr(const Expr& a, QrMode mode = QrMode::reduced);
+/// The rising eigenvalues of the Hermitian matrix that has one triangle of `a`, and its eigenvectors as columns.
+TENSORC_API std::pair<Expr, Expr> eigh(const Expr& a, bool lower = true);
+TENSORC_API Expr eigvalsh(const Expr& a, bool lower = true);
+/// U, the falling singular values, and V^H.
+TENSORC_API std::tuple<Expr, Expr, Expr> svd(const Expr& a, bool full_matrices = true);
+TENSORC_API Expr svdvals(const Expr& a);
+/// A number, "fro" or "nuc".
+using NormOrder = std::variant<double, std::string_view>;
+/// Of vectors over one axis, or of matrices over two. By default it is the root of the sum of all squares.
+TENSORC_API Expr norm(const Expr& x, const std::optional<NormOrder>& ord = std::nullopt, const Axes& axis = {},
+                      bool keepdims = false);
 
 // Derivatives. They nest to any order. `x` is an input, or a tensor that `y` is computed from. For a complex `x`, the
 // gradient is the derivative by the real part plus i times that by the imaginary part, as in PyTorch.

@@ -1,0 +1,176 @@
+#include "compiler/algebra/evaluate.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+
+#include "compiler/algebra/operators.hpp"
+#include "compiler/cost/solver_route.hpp"
+#include "kernels/call.hpp"
+#include "tensorc/ops.hpp"
+
+namespace tensorc::compiler::algebra {
+namespace {
+
+using Factors = std::span<const Factor>;
+
+/// Multiplying a sum out must win by more than the model's error.
+constexpr double distribution_penalty = 1.25;
+/// No sum is multiplied out once this many products have been considered.
+constexpr std::size_t most_considered = 3000;
+constexpr double never = std::numeric_limits<double>::infinity();
+
+Expr scaled(Expr value, const std::vector<Expr>& scales) {
+  for (const Expr& scale : scales) value = scale * value;
+  return value;
+}
+
+bool is_dense(const Factor& factor) { return !factor.action && factor.density * estimate(factor.rows()) > 1.5; }
+
+/// The terms of a sum may cancel. Multiplying it out is as accurate as the written order if those were rounded as much
+/// anyway: all but one are products with long sums, or the sum has an inverse, whose error is larger still.
+bool may_distribute(const Factor& sum) {
+  const auto is_short = [&](const Chain& term) {
+    const auto is_long = [&](const Factor& factor) { return likely(4 * factor.rows() >= max_of(sum.rows(), sum.columns())); };
+    const auto dense = std::ranges::count_if(term.factors, is_dense);
+    return dense < 2 || std::none_of(term.factors.begin() + 1, term.factors.end(), is_long);
+  };
+  const bool inverts = std::ranges::any_of(sum.terms, [](const Chain& term) { return !term.inverses.empty(); });
+  return !sum.terms.empty() &&
+         (inverts ? std::ranges::count_if(sum.terms, &Chain::is_plain) : std::ranges::count_if(sum.terms, is_short)) <= 1;
+}
+
+std::vector<Factor> with_term(Factors factors, std::size_t position, const Chain& term) {
+  std::vector<Factor> spliced(factors.begin(), factors.end());
+  const auto place = spliced.erase(spliced.begin() + static_cast<std::ptrdiff_t>(position));
+  spliced.insert(place, term.factors.begin(), term.factors.end());
+  return spliced;
+}
+
+class ChainOrder {
+ public:
+  ChainOrder(DType dtype, Context& context) : dtype_(dtype), context_(context) {}
+
+  /// There is at least one factor.
+  Expr build(Factors factors) {
+    if (const auto known = context_.products.find(key_of(factors)); known != context_.products.end()) return known->second;
+    if (const auto known = context_.products.find(key_of(factors, true)); known != context_.products.end()) return known->second.mH();
+    Expr value = factors.size() == 1 ? elements_of(factors.front(), dtype_) : joined(factors, best_for(factors));
+    context_.products.emplace(key_of(factors), value);
+    return value;
+  }
+
+ private:
+  struct Choice {
+    enum class Step : std::uint8_t { multiply, apply_first, apply_last, distribute };
+
+    double seconds = never;
+    Step step = Step::multiply;
+    std::size_t position = 1;  ///< Of the first factor on the right, or of the sum.
+  };
+  using Step = Choice::Step;
+
+  Expr joined(Factors factors, const Choice& choice) {
+    if (choice.step == Step::apply_first) return times(factors.front(), build(factors.subspan(1)));
+    if (choice.step == Step::apply_last)
+      return times(factors.back().adjoint(), build(factors.first(factors.size() - 1)).mH()).mH();
+    if (choice.step == Step::multiply) {
+      const Expr left = build(factors.first(choice.position));
+      const Expr product = matmul(left, build(factors.subspan(choice.position)));
+      return takes_half(factors) ? mirrored(product) : product;
+    }
+    std::optional<Expr> sum;
+    for (const Chain& term : factors[choice.position].terms) {
+      const Expr part = scaled(build(with_term(factors, choice.position, term)), term.scales);
+      sum = sum ? *sum + part : part;
+    }
+    return context_.remark(sum.value(), "A sum is multiplied out, so that its products are never formed. Its terms were rounded as much anyway.");
+  }
+
+  static bool takes_half(Factors factors) {
+    return likely(factors.front().rows() > most_small_rows) && key_of(factors) == key_of(factors, true);
+  }
+
+  static double count_of(Factors factors) { return std::ranges::max(factors | std::views::transform(&Factor::count)); }
+  static double elements_in(Factors factors) {
+    return count_of(factors) * estimate(factors.front().rows()) * estimate(factors.back().columns());
+  }
+  static double density_of(Factors factors) { return factors.size() == 1 ? factors.front().density : 1; }
+
+  double step_seconds(double flops, double elements) const {
+    return context_.seconds_for(1, flops, elements * size_of(dtype_), dtype_);
+  }
+
+  double seconds_of(Factors factors) {
+    if (factors.empty() || context_.products.contains(key_of(factors)) || context_.products.contains(key_of(factors, true))) return 0;
+    if (factors.size() > 1) return best_for(factors).seconds;
+    const Factor& only = factors.front();
+    if (only.action) {
+      const double flops = only.action->flops_of_elements.value_or(only.action->flops_per_column * estimate(only.rows()));
+      return step_seconds(only.count() * flops, elements_in(factors) * only.density);
+    }
+    double seconds = only.terms.empty() ? 0 : step_seconds(0, 3 * elements_in(factors));
+    for (const Chain& term : only.terms) seconds += seconds_of(term.factors);
+    return seconds;
+  }
+
+  Choice best_for(Factors factors) {
+    const ir::Digest key = key_of(factors);
+    if (const auto known = choices_.find(key); known != choices_.end()) return known->second;
+    // A product with a stored inverse is less accurate than a solve.
+    const bool has_dense = std::ranges::any_of(factors, is_dense);
+    const auto may_store = [&](Factors part) {
+      return !has_dense || std::ranges::any_of(part, is_dense) || std::ranges::none_of(part, [](const Factor& each) { return each.action != nullptr; });
+    };
+    Choice best;
+    const auto consider = [&](double seconds, Step step, std::size_t position = 0) {
+      if (seconds < best.seconds) best = {seconds, step, position};
+    };
+    const double count = count_of(factors);
+    const double rows = estimate(factors.front().rows());
+    const double columns = estimate(factors.back().columns());
+    const auto applying = [&](const Factor& factor, Factors rest, double width) {
+      if (!factor.action || !may_store(rest)) return never;
+      const double flops = factor.action->flops_per_column;
+      return seconds_of(rest) + step_seconds(count * flops * width, factor.count() * flops / 2 + 2 * elements_in(factors));
+    };
+    consider(applying(factors.front(), factors.subspan(1), columns), Step::apply_first);
+    consider(applying(factors.back(), factors.first(factors.size() - 1), rows), Step::apply_last);
+    for (std::size_t cut = 1; cut < factors.size(); ++cut) {
+      const Factors left = factors.first(cut);
+      const Factors right = factors.subspan(cut);
+      if (!may_store(left) || !may_store(right)) continue;
+      const double share = std::min(density_of(left), density_of(right)) * (takes_half(factors) ? 0.5 : 1);
+      const double operands = seconds_of(left) + (key_of(left, true) == key_of(right) ? 0 : seconds_of(right));
+      consider(operands + step_seconds(2 * share * count * rows * columns * estimate(right.front().rows()),
+                                       elements_in(left) * density_of(left) + elements_in(right) * density_of(right) + elements_in(factors)),
+               Step::multiply, cut);
+    }
+    for (std::size_t position = 0; position < factors.size() && choices_.size() < most_considered; ++position) {
+      if (!may_distribute(factors[position]) || seconds_of(factors.subspan(position, 1)) == 0) continue;
+      double seconds = step_seconds(0, 3 * elements_in(factors));
+      for (const Chain& term : factors[position].terms) seconds += seconds_of(with_term(factors, position, term));
+      consider(distribution_penalty * seconds, Step::distribute, position);
+    }
+    return choices_[key] = best;
+  }
+
+  DType dtype_;
+  Context& context_;
+  ir::NodeMap<ir::Digest, Choice> choices_;
+};
+
+}  // namespace
+
+Expr evaluate(const Chain& chain, const Matrix& like, Context& context) {
+  if (chain.factors.empty()) return scaled(eye(like.rows(), std::nullopt, 0, like.dtype()), chain.scales);
+  return scaled(ChainOrder(like.dtype(), context).build(chain.factors), chain.scales);
+}
+
+Expr applied(const Chain& chain, const Expr& b) {
+  Expr product = b;
+  for (const Factor& factor : std::views::reverse(chain.factors)) product = times(factor, product);
+  return scaled(product, chain.scales);
+}
+
+}  // namespace tensorc::compiler::algebra

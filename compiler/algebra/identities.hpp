@@ -1,0 +1,31 @@
+#pragma once
+
+// The ways to invert a matrix. Each is a row of one table, and the cost model chooses among those that apply.
+
+#include <optional>
+
+#include "compiler/algebra/properties.hpp"
+
+namespace tensorc::compiler::algebra {
+
+/// A square matrix, with what is known of it.
+struct Subject {
+  Matrix matrix;
+  Chain structure;
+  Band band;
+  Definiteness definiteness;
+
+  /// As in "a matrix of 300 by 300".
+  std::string description() const;
+};
+
+/// The same for a matrix and for its adjoint, so that one factorization serves all solves and determinants.
+const Inverse& inverse_of(const Matrix& matrix, Context& context);
+
+/// What `solve` or `solve_triangular` multiplies its right side by.
+Chain inverse_chain(const Matrix& matrix, const ir::Call& call, Context& context);
+
+/// The Cholesky factor of a narrow band, from its lower triangle, if that is faster than the dense one.
+std::optional<Expr> band_cholesky(const Matrix& lower, Context& context);
+
+}  // namespace tensorc::compiler::algebra
