@@ -25,19 +25,24 @@ Expr scaled(Expr value, const std::vector<Expr>& scales) {
   return value;
 }
 
-bool is_dense(const Factor& factor) { return !factor.action && factor.density * estimate(factor.rows()) > 1.5; }
+/// Whether it is stored, and no diagonal.
+bool is_dense(const Factor& factor) {
+  return !factor.action && factor.density * estimate(max_of(factor.rows(), factor.columns())) > 1.5;
+}
 
 /// The terms of a sum may cancel. Multiplying it out is as accurate as the written order if those were rounded as much
 /// anyway: all but one are products with long sums, or the sum has an inverse, whose error is larger still.
 bool may_distribute(const Factor& sum) {
   const auto is_short = [&](const Chain& term) {
-    const auto is_long = [&](const Factor& factor) { return likely(4 * factor.rows() >= max_of(sum.rows(), sum.columns())); };
+    const auto is_long = [&](const Factor& factor) {
+      return likely(4 * factor.rows() >= max_of(sum.rows(), sum.columns()));
+    };
     const auto dense = std::ranges::count_if(term.factors, is_dense);
     return dense < 2 || std::none_of(term.factors.begin() + 1, term.factors.end(), is_long);
   };
   const bool inverts = std::ranges::any_of(sum.terms, [](const Chain& term) { return !term.inverses.empty(); });
-  return !sum.terms.empty() &&
-         (inverts ? std::ranges::count_if(sum.terms, &Chain::is_plain) : std::ranges::count_if(sum.terms, is_short)) <= 1;
+  return !sum.terms.empty() && (inverts ? std::ranges::count_if(sum.terms, &Chain::is_plain)
+                                        : std::ranges::count_if(sum.terms, is_short)) <= 1;
 }
 
 std::vector<Factor> with_term(Factors factors, std::size_t position, const Chain& term) {
@@ -53,8 +58,10 @@ class ChainOrder {
 
   /// There is at least one factor.
   Expr build(Factors factors) {
-    if (const auto known = context_.products.find(key_of(factors)); known != context_.products.end()) return known->second;
-    if (const auto known = context_.products.find(key_of(factors, true)); known != context_.products.end()) return known->second.mH();
+    if (const auto known = context_.products.find(key_of(factors)); known != context_.products.end())
+      return known->second;
+    if (const auto known = context_.products.find(key_of(factors, true)); known != context_.products.end())
+      return known->second.mH();
     Expr value = factors.size() == 1 ? elements_of(factors.front(), dtype_) : joined(factors, best_for(factors));
     context_.products.emplace(key_of(factors), value);
     return value;
@@ -84,7 +91,9 @@ class ChainOrder {
       const Expr part = scaled(build(with_term(factors, choice.position, term)), term.scales);
       sum = sum ? *sum + part : part;
     }
-    return context_.remark(sum.value(), "A sum is multiplied out, so that its products are never formed. Its terms were rounded as much anyway.");
+    return context_.remark(
+        sum.value(),
+        "A sum is multiplied out, so that its products are never formed. Its terms were rounded as much anyway.");
   }
 
   static bool takes_half(Factors factors) {
@@ -102,16 +111,30 @@ class ChainOrder {
   }
 
   double seconds_of(Factors factors) {
-    if (factors.empty() || context_.products.contains(key_of(factors)) || context_.products.contains(key_of(factors, true))) return 0;
+    if (factors.empty() || context_.products.contains(key_of(factors)) ||
+        context_.products.contains(key_of(factors, true)))
+      return 0;
     if (factors.size() > 1) return best_for(factors).seconds;
     const Factor& only = factors.front();
     if (only.action) {
-      const double flops = only.action->flops_of_elements.value_or(only.action->flops_per_column * estimate(only.rows()));
+      const double flops =
+          only.action->flops_of_elements.value_or(only.action->flops_per_column * estimate(only.rows()));
       return step_seconds(only.count() * flops, elements_in(factors) * only.density);
     }
     double seconds = only.terms.empty() ? 0 : step_seconds(0, 3 * elements_in(factors));
     for (const Chain& term : only.terms) seconds += seconds_of(term.factors);
     return seconds;
+  }
+
+  /// Whether the best order for `right` makes the adjoint of `left`, as for `X.mH @ (M @ X)`.
+  bool is_made_on_the_way(Factors left, Factors right) {
+    if (left.size() > right.size() || key_of(left, true) != key_of(right.last(left.size()))) return false;
+    while (right.size() > left.size()) {
+      const Choice choice = best_for(right);
+      if (seconds_of(right) == 0 || (choice.step != Step::multiply && choice.step != Step::apply_first)) return false;
+      right = right.subspan(choice.step == Step::multiply ? choice.position : 1);
+    }
+    return right.size() == left.size();
   }
 
   Choice best_for(Factors factors) {
@@ -120,7 +143,8 @@ class ChainOrder {
     // A product with a stored inverse is less accurate than a solve.
     const bool has_dense = std::ranges::any_of(factors, is_dense);
     const auto may_store = [&](Factors part) {
-      return !has_dense || std::ranges::any_of(part, is_dense) || std::ranges::none_of(part, [](const Factor& each) { return each.action != nullptr; });
+      return !has_dense || std::ranges::any_of(part, is_dense) ||
+             std::ranges::none_of(part, [](const Factor& each) { return each.action != nullptr; });
     };
     Choice best;
     const auto consider = [&](double seconds, Step step, std::size_t position = 0) {
@@ -132,7 +156,8 @@ class ChainOrder {
     const auto applying = [&](const Factor& factor, Factors rest, double width) {
       if (!factor.action || !may_store(rest)) return never;
       const double flops = factor.action->flops_per_column;
-      return seconds_of(rest) + step_seconds(count * flops * width, factor.count() * flops / 2 + 2 * elements_in(factors));
+      return seconds_of(rest) +
+             step_seconds(count * flops * width, factor.count() * flops / 2 + 2 * elements_in(factors));
     };
     consider(applying(factors.front(), factors.subspan(1), columns), Step::apply_first);
     consider(applying(factors.back(), factors.first(factors.size() - 1), rows), Step::apply_last);
@@ -141,9 +166,11 @@ class ChainOrder {
       const Factors right = factors.subspan(cut);
       if (!may_store(left) || !may_store(right)) continue;
       const double share = std::min(density_of(left), density_of(right)) * (takes_half(factors) ? 0.5 : 1);
-      const double operands = seconds_of(left) + (key_of(left, true) == key_of(right) ? 0 : seconds_of(right));
+      const double operands =
+          seconds_of(left) + seconds_of(right) - (is_made_on_the_way(left, right) ? seconds_of(left) : 0);
       consider(operands + step_seconds(2 * share * count * rows * columns * estimate(right.front().rows()),
-                                       elements_in(left) * density_of(left) + elements_in(right) * density_of(right) + elements_in(factors)),
+                                       elements_in(left) * density_of(left) + elements_in(right) * density_of(right) +
+                                           elements_in(factors)),
                Step::multiply, cut);
     }
     for (std::size_t position = 0; position < factors.size() && choices_.size() < most_considered; ++position) {
