@@ -1,7 +1,7 @@
 #include "compiler/algebra/woodbury.hpp"
 
 #include <algorithm>
-#include <memory>
+#include <cmath>
 
 #include <fmt/core.h>
 
@@ -15,8 +15,10 @@
 namespace tensorc::compiler::algebra {
 namespace {
 
-/// A residual may be this many roundings of its row's typical term. The largest of many rows is some 4 of those.
-constexpr double roundings_allowed = 24;
+/// In roundings of a row's typical term, the largest residual that LU leaves is about 0.6 times the root of the order.
+/// These are the multiples of that root which a refined solve may have, and one that has not been refined.
+constexpr double refined_limit = 2;
+constexpr double rough_limit = 4;
 /// What a solve takes with its refinement and its check.
 constexpr double solve_steps = 24;
 
@@ -40,17 +42,21 @@ struct LowRankUpdate {
   Expr residual(const Expr& x, const Expr& b) const { return b - matmul(base, x) - matmul(u, matmul(v, x)); }
 
   /// Rounding errors add up as the root of the sum of their squares. A NaN, or a square out of range, fails.
-  Expr is_inaccurate(const Expr& x, const Expr& b) const {
+  Expr is_inaccurate(const Expr& x, const Expr& b, double multiple) const {
     const Expr sizes = squares_of(x);
-    const Expr terms = squares_of(b) + matmul(squares_of(base), sizes) + matmul(squares_of(u), matmul(squares_of(v), sizes));
-    const Expr limit = roundings_allowed * ir::unit_roundoff(x.dtype()) * sqrt(terms);
+    const Expr terms =
+        squares_of(b) + matmul(squares_of(base), sizes) + matmul(squares_of(u), matmul(squares_of(v), sizes));
+    const Expr limit =
+        multiple * std::sqrt(estimate(base.extents().back())) * ir::unit_roundoff(x.dtype()) * sqrt(terms);
     return ~((abs(residual(x, b)) <= limit) & (limit < INFINITY));
   }
 };
 
 /// Numbers from 1 to 2 with signs, in no order that data is likely to have.
 Expr probe_for(const Matrix& matrix) {
-  const Expr counts = kernels::define("probe", {matrix.rows(), 1}, [](const kernels::Indices& i) { return ir::cast(ir::index_value(i[0]), DType::u32); });
+  const Expr counts = kernels::define("probe", {matrix.rows(), 1}, [](const kernels::Indices& i) {
+    return ir::cast(ir::index_value(i[0]), DType::u32);
+  });
   const Expr spread = counts * counts * 2654435761U + counts * 40503U + 0x9e3779b9U;
   const Expr centred = astype(spread, ir::real_type(matrix.dtype())) * 0x1p-31 - 1;
   return astype(centred + where(centred < 0, -1, 1), matrix.dtype());
@@ -58,7 +64,8 @@ Expr probe_for(const Matrix& matrix) {
 
 /// Where a product is thinnest.
 std::size_t waist_of(const Chain& term) {
-  const auto thinnest = std::ranges::min_element(term.factors.begin() + 1, term.factors.end(), {}, [](const Factor& factor) { return typical(factor.rows()); });
+  const auto thinnest = std::ranges::min_element(term.factors.begin() + 1, term.factors.end(), {},
+                                                 [](const Factor& factor) { return typical(factor.rows()); });
   return thinnest - term.factors.begin();
 }
 
@@ -78,7 +85,9 @@ Expr side_by_side(std::vector<Expr> parts) {
 
 std::optional<Inverse> by_woodbury(const Subject& a, Context& context) {
   const Size n = a.matrix.rows();
-  if (!context.may_speculate() || likely(n <= most_small_rows) || a.structure.factors.size() != 1 || !a.structure.scales.empty()) return std::nullopt;
+  if (!context.may_speculate() || likely(n <= most_small_rows) || a.structure.factors.size() != 1 ||
+      !a.structure.scales.empty())
+    return std::nullopt;
   std::vector<Chain> updates;
   std::optional<Expr> base;
   Size rank = 0;
@@ -106,24 +115,29 @@ std::optional<Inverse> by_woodbury(const Subject& a, Context& context) {
   const Inverse& of_base = inverse_of(Matrix(*base), context);
   const Expr reduced = applied(of_base.chain, u);
   Expr inner = matmul(v, reduced);
-  const auto is_hermitian = [&](const Chain& term) { return term.factors.size() == 2 && definiteness_of(term, context) >= Definiteness::hermitian; };
-  if (updates.size() == 1 && is_hermitian(updates[0]) && a.definiteness >= Definiteness::hermitian && likely(rank > most_small_rows)) inner = mirrored(inner);
+  const auto is_hermitian = [&](const Chain& term) {
+    return term.factors.size() == 2 && definiteness_of(term, context) >= Definiteness::hermitian;
+  };
+  if (updates.size() == 1 && is_hermitian(updates[0]) && a.definiteness >= Definiteness::hermitian &&
+      likely(rank > most_small_rows))
+    inner = mirrored(inner);
   const Inverse& of_small = inverse_of(Matrix(kernels::eye_like(inner) + inner), context);
   const LowRankUpdate update{*base, u, v, of_base.chain, of_small.chain};
 
   const std::string note = fmt::format(
-      "Woodbury's identity reduces {} to one of order {}, since it is a {} plus a product of that rank. If the check of "
+      "Woodbury's identity reduces {} to one of order {}, since it is a {} plus a product of that rank. If the check "
+      "of "
       "its residual fails, the call starts again without it.",
       a.description(), rank, context.sparsity.band_of(Matrix(*base)).width() == 1 ? "diagonal" : "band");
   const auto apply = [=, &context](const Expr& b, bool is_adjoint) {
     const LowRankUpdate system = is_adjoint ? update.adjoint() : update;
     const Expr rough = system.solve(b);
     const Expr x = rough + system.solve(system.residual(rough, b));
-    return context.remark(x, note, system.is_inaccurate(x, b));
+    return context.remark(x, note, system.is_inaccurate(x, b, refined_limit));
   };
   const auto probed = [=, &context](const Expr& result) {
     const Expr probe = probe_for(a.matrix);
-    return context.remark(result, note, update.is_inaccurate(update.solve(probe), probe));
+    return context.remark(result, note, update.is_inaccurate(update.solve(probe), probe, rough_limit));
   };
   const auto elements = [=, &of_base, &context] {
     const Expr across = applied(update.base_inverse.adjoint(), v.mH()).mH();
@@ -138,8 +152,11 @@ std::optional<Inverse> by_woodbury(const Subject& a, Context& context) {
   const double thin = estimate(n * rank);
   const double work = a.matrix.count() * thin;
   const Operator action{apply, 20 * thin, elements, 2 * thin * estimate(n)};
-  return Inverse{{{Factor::of(action, "woodbury", a.matrix, a.definiteness >= Definiteness::hermitian)}}, pivots,
-                 4 * of_base.seconds + 2 * of_small.seconds + context.seconds_for(solve_steps, work * (2 * estimate(rank) + 40), 20 * work * size_of(u.dtype()), u.dtype())};
+  return Inverse{{{Factor::of(action, "woodbury", a.matrix, a.definiteness >= Definiteness::hermitian)}},
+                 pivots,
+                 4 * of_base.seconds + 2 * of_small.seconds +
+                     context.seconds_for(solve_steps, work * (2 * estimate(rank) + 40), 20 * work * size_of(u.dtype()),
+                                         u.dtype())};
 }
 
 }  // namespace tensorc::compiler::algebra

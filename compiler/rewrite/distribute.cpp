@@ -21,6 +21,14 @@ constexpr std::size_t most_terms = 16;
 constexpr int deepest_product = 2;
 constexpr double least_terms_to_split = 1 << 16;
 
+/// In a term of a sum, the sign of a zero has no effect.
+Scalar without_added_zeros(const Scalar& term) {
+  return ir::rewrite(term, [](const Scalar& node) {
+    if (node.op() != Op::add) return node;
+    return is_constant(node.operand(0), 0) ? node.operand(1) : is_constant(node.operand(1), 0) ? node.operand(0) : node;
+  });
+}
+
 /// Whether a map only puts parts of other tensors side by side, or adds them up.
 bool only_assembles(const Definition& tensor) {
   if (tensor.kind() != Definition::Kind::map) return false;
@@ -159,10 +167,11 @@ std::optional<Definition> split_at_masks(const Definition& sum, const IsFree& is
   double points = 0;
   for (const Piece& piece : pieces_of(body, truth(true), ir::Facts(ir::Zone(whole->extents)), may_cut, most_terms)) {
     Contraction part{whole->name, whole->dtype, whole->rank, whole->extents};
-    part.multiply(masked(all_hold(piece.constraints), piece.value));
+    part.multiply(masked(all_hold(piece.constraints), without_added_zeros(piece.value)));
     if (std::ranges::any_of(part.factors, [](const Scalar& factor) { return is_constant(factor, 0); })) continue;
     points += part.zone().volume();
-    terms.push_back(ir::whole_load(part.definition()));
+    terms.push_back(
+        masked(lies_in(results_of(sum, part.zone()), ir::axes_of(sum.shape())), ir::whole_load(part.definition())));
   }
   if (terms.size() < 2 || points > 0.75 * whole->zone().volume()) return std::nullopt;
   return sum_of(sum, terms);

@@ -40,7 +40,9 @@ def test_a_fork_may_race_the_first_call(library):
 
 
 def test_cpu_host():
-    assert run(build_app("cpu_host")) == "mixed: BLAS, 0 wrong\ngenerated: no BLAS, 0 wrong\ngeneral: formulas, 0 wrong\n"
+    assert (
+        run(build_app("cpu_host")) == "mixed: BLAS, 0 wrong\ngenerated: no BLAS, 0 wrong\ngeneral: formulas, 0 wrong\n"
+    )
 
 
 @needs_nvcc

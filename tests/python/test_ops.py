@@ -183,6 +183,85 @@ def solve_triangular(d):
     )
 
 
+def widened(function):
+    """NumPy's linalg has no float16."""
+
+    def typed(result, dtype):
+        return np.asarray(result).astype(dtype if np.iscomplexobj(result) else np.empty(0, dtype).real.dtype)
+
+    def call(*arguments):
+        dtype = np.result_type(*(each for each in arguments if isinstance(each, np.ndarray)))
+        results = function(*(each + np.float64(0) if isinstance(each, np.ndarray) else each for each in arguments))
+        return tuple(typed(each, dtype) for each in results) if isinstance(results, tuple) else typed(results, dtype)
+
+    return call
+
+
+def of_square(function, *options):
+    return like_numpy(widened(function), lambda d: (dominant(d, d.pick(*EXTENTS, 0, 70)) / 2, *map(d.draw, options)))
+
+
+def solve(d):
+    a = dominant(d, n := d.pick(*EXTENTS, 0, 70))
+    b = d.array(d.pick((*a.shape[:-2], n, 3), (2, 1, n, 17), (n,)), INEXACT)
+    return (a, b), widened(np.linalg.solve)(a, b)
+
+
+def oblong(d):
+    return d.array((*d.shape(high=1), d.pick(*EXTENTS, 0, 70), d.pick(*EXTENTS, 0, 40)), INEXACT) / 16
+
+
+def adjoint(a):
+    return a.conj().swapaxes(-1, -2)
+
+
+def factors_of(a, like, product, unitary):
+    """Checks factors that have no one right value, by their types, shapes and product."""
+
+    def check(got):
+        assert [(each.dtype, each.shape) for each in got] == [(each.dtype, each.shape) for each in like]
+        wide = [each + np.float64(0) for each in got]
+        assert_close(product(*wide).astype(a.dtype), a)
+        for q in unitary(*wide):
+            squares = (adjoint(q) @ q).astype(a.dtype)
+            assert_close(squares, np.broadcast_to(np.eye(q.shape[-1], dtype=a.dtype), squares.shape))
+
+    return check
+
+
+def qr(d):
+    a, mode = oblong(d), d.pick("reduced", "complete")
+    return (a, mode), factors_of(a, widened(np.linalg.qr)(a, mode), lambda q, r: q @ np.triu(r), lambda q, _: [q])
+
+
+def eigh(d):
+    a = dominant(d, d.pick(*EXTENTS, 0, 70))
+    whole = a + adjoint(a)
+    like = widened(np.linalg.eigh)(whole)
+    return (np.triu(whole), "U"), factors_of(
+        whole, like, lambda w, v: v * w[..., None, :] @ adjoint(v), lambda _, v: [v]
+    )
+
+
+def svd(d):
+    def product(u, s, vh):
+        return u[..., : s.shape[-1]] * s[..., None, :] @ vh[..., : s.shape[-1], :]
+
+    a, full = oblong(d), d.flag()
+    return (a, full), factors_of(a, widened(np.linalg.svd)(a, full), product, lambda u, _, vh: [u, adjoint(vh)])
+
+
+def norm_arguments(d):
+    a, count = d.any(INEXACT, low=2, empty=False), d.integer(1, 2)
+    orders = [None, 1, -1, 2, np.inf, -np.inf, *([0, 3, 1.5] if count == 1 else ["fro", "nuc"])]
+    return a / 4, d.pick(*orders), d.axes(a.ndim, count), d.flag()
+
+
+def block_arguments(d):
+    heights, widths, batch = d.shape(1), d.shape(1), d.shape(high=1)
+    return ([[d.array((*batch, height, width)) for width in widths] for height in heights],)
+
+
 def diagonal_arguments(d):
     a = d.any(low=2)
     return a, d.integer(), *d.axes(a.ndim, 2)
@@ -370,6 +449,21 @@ CASES = {
     "recurrence": recurrence,
     "cholesky": cholesky,
     "solve_triangular": solve_triangular,
+    "solve": solve,
+    "inv": of_square(np.linalg.inv),
+    "det": of_square(np.linalg.det),
+    "slogdet": of_square(lambda a: tuple(np.linalg.slogdet(a))),
+    "adjugate": of_square(lambda a: np.linalg.det(a)[..., None, None] * np.linalg.inv(a)),
+    "posdef": of_square(lambda a: np.tril(a, -1) + adjoint(np.tril(a, -1)) + a.real * np.eye(a.shape[-1])),
+    "eigvalsh": of_square(np.linalg.eigvalsh, st.sampled_from("LU")),
+    "qr": qr,
+    "eigh": eigh,
+    "svd": svd,
+    "svdvals": like_numpy(widened(np.linalg.svdvals), lambda d: (oblong(d),)),
+    "norm": like_numpy(widened(np.linalg.norm), norm_arguments),
+    "kron": like_numpy(np.kron, lambda d: (d.any(NUMERIC, low=1), d.any(NUMERIC, low=1)[..., :3])),
+    "block": like_numpy(np.block, block_arguments),
+    "zeros": like_numpy(np.zeros, lambda d: (d.shape(), np.dtype(d.pick(*EVERY)))),
 }
 
 OPERATORS = {
@@ -381,6 +475,10 @@ OPERATORS = {
 
 
 def assert_close(got, wanted):
+    if callable(wanted):
+        wanted(got)
+        return
+
     if isinstance(wanted, tuple):
         for pair in zip(got, wanted, strict=True):
             assert_close(*pair)

@@ -45,6 +45,14 @@ ANY_NUMBERS = {
     "recurrence": "recurrence(A, C)",
     "cholesky": "cholesky(A @ A.mH + eye(3))",
     "solve_triangular": "solve_triangular(A + eye(3), C), solve_triangular(A, v, lower=False, unit=True)",
+    "solve": "solve(A + eye(3), C), solve(C + eye(3), v)",
+    **{name: f"{name}(C + eye(3))" for name in ["inv", "det", "slogdet", "adjugate", "posdef", "eigvalsh", "svdvals"]},
+    "qr": "qr(C[:, :, :2] + eye(3, 2))[0], qr(A + eye(3))[1], qr(A[:2] + eye(2, 3))[1]",
+    "eigh": "abs(eigh(C)[1]) ** 2",
+    "svd": "U, s, V = svd(C[:, :, :2], False); U @ V, abs(svd(A[:2])[0]) ** 2",
+    "norm": "norm(C), norm(A, 2), norm(v, 3)",
+    "kron": "kron(A, v)",
+    "block": "block([[A, B], [B, zeros((3, 3))]])",
     "grad": "grad(sum(abs(A @ v) ** 3), v)",
     "vjp": "vjp(sin(A @ v), A, v)",
     "jvp": "jvp(sin(A @ v), A, B)",
@@ -58,7 +66,7 @@ REAL_NUMBERS = {
     "remainders": "A % v, A // v",
 }
 # The last two are tested elsewhere: finite differences see through one, and cannot take the result of the other.
-WITHOUT_A_CASE = {"eye", "isnan", "any", "all", "argmax", "argmin", "argsort", "stop_gradient", "to_blocks"}
+WITHOUT_A_CASE = {"eye", "zeros", "isnan", "any", "all", "argmax", "argmin", "argsort", "stop_gradient", "to_blocks"}
 
 
 def test_every_op_has_a_case():

@@ -82,6 +82,20 @@ TABLE = [
         "T = S + 40 * eye(4, dtype=i8); solve_triangular(T, A[0]), solve_triangular(T[0], A, lower=False)",
         "linalg.solve(tril(T := S + 40 * eye(4, dtype=int8)), A[:1]), linalg.solve(triu(T[:1]), A)",
     ),
+    (
+        SOLVED,
+        "T = S / 8 + 4 * eye(4, dtype=i8); solve(T, A[0]), inv(T), det(T), slogdet(T)[1], adjugate(T) / 64",
+        "linalg.solve(T := S / 8 + 4 * eye(4, dtype=int8), A[:1]), linalg.inv(T), (D := linalg.det(T)), "
+        "linalg.slogdet(T)[1], D[:, None, None] * linalg.inv(T) / 64",
+    ),
+    (
+        ["f64", "c128"],
+        "T = S / 8; qr(M)[1], eigvalsh(T), abs(eigh(T, 'U')[1]), svd(M)[1], svdvals(A), norm(M, 2), "
+        "eigvalsh(posdef(T), 'U')",
+        "linalg.qr(M)[1], (w := linalg.eigvalsh(S / 8)), abs(linalg.eigh(S / 8, 'U')[1]), linalg.svd(M)[1], "
+        "linalg.svd(A)[1], linalg.norm(M, 2), w",
+    ),
+    (NUMERIC, "kron(M, w), block([[M, M], [M[:2], zeros((2, 3), i16)]]), block([v, w])"),
     (EVERY, "diagonal(A, 1, 1, 2), diagonal(A, -1, 2, 0), diagonal(M, 7)"),
     (EVERY, "diag_embed(M, 1), diag_embed(v, -2)"),
     (EVERY, "trace(M), trace(A, 1, -2, -1)"),

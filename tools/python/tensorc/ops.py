@@ -20,7 +20,7 @@ _input_types: set[type] = set()
 
 @dataclass(frozen=True)
 class _Typed:
-    """A bool or one of NumPy's integers as a key, where it is not the int of the same value."""
+    """A bool, a float or one of NumPy's integers as a key, where it is not the int of the same value."""
 
     kind: type
     value: Any
@@ -30,7 +30,7 @@ def _to_pattern(value: Any, inputs: list[Any]) -> Hashable:
     """What a program depends on in an argument. Arrays and floats move to `inputs`, and leave a mark."""
     kind = type(value)
     if kind not in _input_types:
-        if value is None or kind is int or isinstance(value, str):
+        if value is None or kind is int or isinstance(value, str | _Typed):
             plain: Hashable = value
             return plain
         if isinstance(value, tuple | list):
@@ -79,6 +79,16 @@ def _parse_signature(text: str) -> inspect.Signature:
     return inspect.Signature([*parameters, inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)])
 
 
+def _with_fixed_order(positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The `ord` of a norm is the one float that chooses the program, and is no input to it."""
+
+    def fixed(value: Any) -> Any:
+        return _Typed(float, float(value)) if isinstance(value, float) else value
+
+    by_position = tuple(fixed(each) if n == 1 else each for n, each in enumerate(positional))
+    return by_position, {key: fixed(each) if key == "ord" else each for key, each in named.items()}
+
+
 def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
     def op(*positional: Any, out: Any = None, **named: Any) -> Any:
         if is_read_by_dynamo():
@@ -90,6 +100,8 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
             if out is not None:
                 raise _core.Error("out= cannot be used on traced tensors")
             return results_of_op(name, positional, named)
+        if name == "norm":
+            positional, named = _with_fixed_order(positional, named)
         inputs: list[Any] = []
         pattern = tuple([_to_pattern(each, inputs) for each in (*positional, *named.values())])
         return _function_for(name, pattern, tuple(named))(*inputs, out=out)
