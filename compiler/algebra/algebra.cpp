@@ -11,6 +11,7 @@
 #include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 #include "kernels/build.hpp"
@@ -25,8 +26,12 @@ using ir::Op;
 using ir::Routine;
 using ir::Scalar;
 
-bool is_solve(const Definition& tensor) { return tensor.calls(Routine::solve) || tensor.calls(Routine::solve_triangular); }
-bool is_abstract(const Definition& tensor) { return tensor.is_call() && ir::info_of(tensor.call().routine).is_abstract(); }
+bool is_solve(const Definition& tensor) {
+  return tensor.calls(Routine::solve) || tensor.calls(Routine::solve_triangular);
+}
+bool is_abstract(const Definition& tensor) {
+  return tensor.is_call() && ir::info_of(tensor.call().routine).is_abstract();
+}
 
 /// Whether it multiplies two matrices out into all pairs of their elements.
 bool may_be_kronecker(const Definition& tensor) {
@@ -85,12 +90,15 @@ class Orientation {
 class Rewriter {
  public:
   Rewriter(const ir::Program& program, std::vector<Definition> order, bool has_solves, const CostModel& cost)
-      : program_(program), order_(std::move(order)), written_(order_.begin(), order_.end()), has_solves_(has_solves), context_{cost} {}
+      : program_(program), order_(std::move(order)), has_solves_(has_solves), context_{cost} {
+    for (const Definition& tensor : order_) positions_.emplace(tensor, positions_.size());
+  }
 
   Algebra run() && {
     // In this order, no matrix is looked at before those that it is made of.
     for (const Definition& tensor : order_) {
-      if (is_abstract(tensor) && !tensor.calls(Routine::posdef) && !is_empty(tensor)) inverse_of(operand_of(tensor), context_);
+      if (is_abstract(tensor) && !tensor.calls(Routine::posdef) && !is_empty(tensor))
+        inverse_of(operand_of(tensor), context_);
     }
     context_.products.clear();
     for (const Definition& output : program_.outputs) require(output, true);
@@ -98,16 +106,19 @@ class Rewriter {
     while (!waiting_.empty()) {
       const Definition tensor = waiting_.extract(waiting_.begin()).mapped();
       const Definition replacement = replacements_.emplace(tensor, replacement_for(tensor)).first->second;
+      horizon_ = positions_.at(tensor);
       require_operands(replacement, needs_.at(tensor));
     }
     return linked();
   }
 
  private:
-  static bool is_empty(const Definition& tensor) { return points_in(tensor.domain()) == 0 || points_in(tensor.shape()) == 0; }
+  static bool is_empty(const Definition& tensor) {
+    return points_in(tensor.domain()) == 0 || points_in(tensor.shape()) == 0;
+  }
 
   bool is_candidate(const Definition& tensor) const {
-    if (!written_.contains(tensor) || tensor.calls(Routine::posdef)) return false;
+    if (!positions_.contains(tensor) || tensor.calls(Routine::posdef)) return false;
     if (is_abstract(tensor)) return true;
     if (context_.cost.options().strict || is_empty(tensor) || ir::is_half(tensor.dtype())) return false;
     return is_solve(tensor) || tensor.calls(Routine::cholesky) || (tensor.reduced().size() == 1 && as_product(tensor));
@@ -118,6 +129,10 @@ class Rewriter {
     for (std::vector<std::pair<Definition, bool>> open{{first, is_first_whole}}; !open.empty();) {
       const auto [tensor, is_whole] = open.back();
       open.pop_back();
+      if (is_candidate(tensor) && positions_.at(tensor) >= horizon_) {
+        std::ranges::copy(reads_of(tensor, is_whole), std::back_inserter(open));
+        continue;
+      }
       const auto [known, is_new] = needs_.try_emplace(tensor, is_whole);
       if (!is_new && (known->second || !is_whole)) continue;
       known->second = is_whole;
@@ -148,7 +163,8 @@ class Rewriter {
     for (const Inverse* inverse : chain.inverses) require(kernels::to_definition(inverse->pivots()), true);
     for (const Expr& scale : chain.scales) require(kernels::to_definition(scale), true);
     for (const Factor& factor : chain.factors) {
-      if (factor.matrix && !factor.action && factor.terms.empty()) require(kernels::to_definition(factor.matrix->expr()), true);
+      if (factor.matrix && !factor.action && factor.terms.empty())
+        require(kernels::to_definition(factor.matrix->expr()), true);
       for (const Chain& term : factor.terms) require(term);
     }
   }
@@ -181,7 +197,9 @@ class Rewriter {
   Definition replacement_for(const Definition& tensor) {
     if (is_empty(tensor)) return Definition::map(tensor.name(), tensor.shape(), ir::zero(tensor.dtype()));
     const auto spread = [&](const Expr& value) {
-      return Definition::map(tensor.name(), tensor.shape(), kernels::at(value, kernels::broadcast_subscripts(value.extents(), ir::axes_of(tensor.shape()))));
+      return Definition::map(
+          tensor.name(), tensor.shape(),
+          kernels::at(value, kernels::broadcast_subscripts(value.extents(), ir::axes_of(tensor.shape()))));
     };
     if (tensor.calls(Routine::cholesky)) {
       const std::optional<Expr> banded = band_cholesky(operand_of(tensor), context_);
@@ -206,7 +224,8 @@ class Rewriter {
     if (tensor.kind() == Definition::Kind::input) return tensor;
     const Definition current = tensor.with_body(ir::rewrite(tensor.body(), [&](const Scalar& node) {
       if (!ir::is_read(node)) return node;
-      return node.op() == Op::load ? ir::load(link(node.tensor()), node.subscripts()) : ir::gather(link(node.tensor()), node.operands());
+      return node.op() == Op::load ? ir::load(link(node.tensor()), node.subscripts())
+                                   : ir::gather(link(node.tensor()), node.operands());
     }));
     return current.calls(Routine::posdef) ? arguments_of(current).front() : current;
   }
@@ -240,13 +259,16 @@ class Rewriter {
       const Expr fails = any(kernels::to_expr(link(*doubt)));
       any_doubt = any_doubt ? *any_doubt | fails : fails;
     }
+    if (std::ranges::any_of(all, is_abstract)) bug("a solve or a determinant has been left as it was written");
     if (any_doubt) result.doubt = kernels::to_definition(astype(*any_doubt, DType::u32)).renamed("doubt");
     return result;
   }
 
   const ir::Program& program_;
   std::vector<Definition> order_;
-  ir::NodeSet<Definition> written_;
+  ir::NodeMap<Definition, std::size_t> positions_;
+  /// Of the tensor that is being replaced. Its replacement may make that very tensor, or a later one, on its way.
+  std::size_t horizon_ = SIZE_MAX;
   bool has_solves_;
   Context context_;
   ir::NodeMap<Definition, bool> needs_;  ///< For each tensor that is read, whether all of it is.
@@ -261,7 +283,8 @@ class Rewriter {
 Algebra apply_algebra(const ir::Program& program, const CostModel& cost) {
   std::vector<ir::Definition> order = ir::definitions_of(program.outputs);
   const bool has_solves = std::ranges::any_of(order, algebra::is_abstract);
-  if (!has_solves && std::ranges::none_of(order, &ir::Definition::is_call) && std::ranges::none_of(order, algebra::may_be_kronecker))
+  if (!has_solves && std::ranges::none_of(order, &ir::Definition::is_call) &&
+      std::ranges::none_of(order, algebra::may_be_kronecker))
     return {program};
   return algebra::Rewriter(program, std::move(order), has_solves, cost).run();
 }

@@ -276,6 +276,13 @@ def test_the_residual_of_a_solve_is_computed_as_written():
     assert np.abs(tc.compile("A @ solve(A, B) - B")(a, b)).max() < 1e-13
 
 
+def test_a_chain_that_is_best_as_written_still_has_its_solve_factored():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.standard_normal((3, 1, 2, 2)), rng.standard_normal((3, 1, 2, 12)), rng.standard_normal((2, 2, 2))
+    got = tc.compile("(C @ (solve(A, B) - B))[..., 1:, :]")(A=a, B=b, C=c)
+    np.testing.assert_allclose(got, (c @ (np.linalg.solve(a, b) - b))[..., 1:, :])
+
+
 def test_a_determinant_is_right_wherever_it_is_in_range():
     assert tc.det(np.array([[1, 2], [2, 0]])) == -4
     d = np.repeat([1e30, 1e-30], 20).astype(np.float32)
