@@ -44,6 +44,14 @@ extern "C" __global__ void copy_columns(unsigned* to, long long to_pitch, const 
   FOR_EACH(at, length * count) to[at / length * to_pitch + at % length] = from[at / length * from_pitch + at % length];
 }
 
+extern "C" __global__ void copy_adjoint(unsigned* to, long long leading, const unsigned* from, long long n,
+                                        long long words, long long sign_word) {
+  FOR_EACH(at, n * n * words) {
+    const long long word = at % words, i = at / words % n, j = at / words / n;
+    to[(i * leading + j) * words + word] = from[at] ^ (word == sign_word ? 1u << 31 : 0u);
+  }
+}
+
 // Each thread follows one row back through the exchanges. That of the last row sees them all.
 extern "C" __global__ void undo_exchanges(int* order, unsigned* sign, const long long* exchanges, long long n,
                                           long long words, bool is_double) {
@@ -99,6 +107,7 @@ struct Lapack::Api {
   CUfunction spoil_factor = helper("spoil_factor");
   CUfunction spoil_values = helper("spoil_values");
   CUfunction copy_columns = helper("copy_columns");
+  CUfunction copy_adjoint = helper("copy_adjoint");
   CUfunction undo_exchanges = helper("undo_exchanges");
   TENSORC_MEMBER(create, cusolverDnCreate);
   TENSORC_MEMBER(create_parameters, cusolverDnCreateParams);
@@ -113,6 +122,8 @@ struct Lapack::Api {
   TENSORC_MEMBER(syevd, cusolverDnXsyevd);
   TENSORC_MEMBER(gesvdp_bytes, cusolverDnXgesvdp_bufferSize);
   TENSORC_MEMBER(gesvdp, cusolverDnXgesvdp);
+  TENSORC_MEMBER(gesvd_bytes, cusolverDnXgesvd_bufferSize);
+  TENSORC_MEMBER(gesvd, cusolverDnXgesvd);
   TENSORC_MEMBER(sorgqr_size, cusolverDnSorgqr_bufferSize);
   TENSORC_MEMBER(dorgqr_size, cusolverDnDorgqr_bufferSize);
   TENSORC_MEMBER(cungqr_size, cusolverDnCungqr_bufferSize);
@@ -177,7 +188,7 @@ class Lapack::Handle {
 
     int* info() const { return reinterpret_cast<int*>(workspace); }
     void* own() const { return workspace + padded(sizeof(int)) + padded(needs.kept_bytes); }
-    void* kept(std::int64_t bytes) const {
+    void* kept(std::size_t bytes) const {
       needs.kept_bytes = bytes;
       return workspace != nullptr ? workspace + padded(sizeof(int)) : nullptr;
     }
@@ -185,8 +196,12 @@ class Lapack::Handle {
     /// One of cuSOLVER's functions for any type, whose arguments start as those of its `sizer` do.
     void step(const auto& sizer, const auto& function, auto... arguments) const {
       if (workspace == nullptr) {
-        check_solver(sizer(owner.handle_, owner.parameters_, arguments..., &needs.own_bytes, &needs.host_bytes),
+        std::size_t own_bytes = 0;
+        std::size_t host_bytes = 0;
+        check_solver(sizer(owner.handle_, owner.parameters_, arguments..., &own_bytes, &host_bytes),
                      "size its workspace");
+        needs.own_bytes = std::max(needs.own_bytes, own_bytes);
+        needs.host_bytes = std::max(needs.host_bytes, host_bytes);
       } else {
         check_solver(function(owner.handle_, owner.parameters_, arguments..., own(), needs.own_bytes,
                               owner.host_workspace_.data(), needs.host_bytes, info()),
@@ -228,7 +243,7 @@ class Lapack::Handle {
     }
 
     void lu() const {
-      auto* const exchanges = static_cast<std::int64_t*>(kept(call.n * std::int64_t{sizeof(std::int64_t)}));
+      auto* const exchanges = static_cast<std::int64_t*>(kept(call.n * sizeof(std::int64_t)));
       const auto getrf = [&](auto handle, auto parameters, auto m, auto n, auto of, auto a, auto leading,
                              auto... rest) {
         return api.getrf(handle, parameters, m, n, of, a, leading, exchanges, rest...);
@@ -265,13 +280,25 @@ class Lapack::Handle {
            at.a, type);
     }
 
-    /// The polar method is several times as fast as cuSOLVER's others.
+    /// The polar method is twice as fast as cuSOLVER's others. But it shifts a matrix that is close to singular, by
+    /// far more than rounding would, and then the QR method has to start again.
     void svd() const {
-      void* const u = kept(call.m * call.n * size_of(call.dtype));
+      const std::size_t bytes = padded(call.m * call.n * size_of(call.dtype));
+      auto* const u = static_cast<std::byte*>(kept(2 * bytes));
+      void* const spare = u != nullptr ? u + bytes : nullptr;
       double shift = 0;
       const auto gesvdp = [&](auto... arguments) { return api.gesvdp(arguments..., &shift); };
-      step(api.gesvdp_bytes, gesvdp, vectors, 1, call.m, call.n, type, at.c, call.c.leading, real_type, at.a, type, u,
-           call.m, type, at.b, call.b.leading, type);
+      copy(spare, call.m, at.c, call.c.leading, call.m);
+      step(api.gesvdp_bytes, gesvdp, vectors, 1, call.m, call.n, type, spare, call.m, real_type, at.a, type, u, call.m,
+           type, at.b, call.b.leading, type);
+      if (shift != 0 || workspace == nullptr) {
+        const signed char job = call.has_vectors ? 'S' : 'N';
+        step(api.gesvd_bytes, api.gesvd, job, job, call.m, call.n, type, at.c, call.c.leading, real_type, at.a, type, u,
+             call.m, type, spare, call.n, type);
+        const std::int64_t sign_word = ir::is_complex(call.dtype) ? words - 1 : -1;
+        if (call.has_vectors)
+          launch(api.copy_adjoint, call.n * call.n * words, at.b, call.b.leading, spare, call.n, words, sign_word);
+      }
       if (call.has_vectors) copy(at.c, call.c.leading, u, call.m, call.m);
     }
   };

@@ -220,6 +220,20 @@ def test_a_matrix_that_fails_spoils_only_its_own_result(program, n):
     np.testing.assert_allclose(after[::2], before[::2], atol=1e-11)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, np.float64])
+@pytest.mark.parametrize("values", [np.ones(N), np.geomspace(1, 1e-5, N), np.geomspace(1, 1e-14, N), np.arange(N) < 50])
+def test_singular_values_are_right_at_any_condition(place, dtype, values):
+    rng = np.random.default_rng(0)
+    phases = np.exp(1j * np.arange(N)) if dtype is np.complex64 else 1
+    a = ((turn(rng, 2 * N)[:, :N] * values) @ turn(rng, N) * phases).astype(dtype)
+    u, s, vh = map(place.get, tc.svd(place.put(a), full_matrices=False))
+    close = {"rtol": 0, "atol": 100 * np.finfo(dtype).eps}
+    np.testing.assert_allclose(u * s @ vh, a, **close)
+    np.testing.assert_allclose(u.conj().T @ u, np.eye(N), **close)
+    for found in (s, place.get(tc.svdvals(place.put(a)))):
+        np.testing.assert_allclose(found, values, **close)
+
+
 def test_a_function_goes_back_and_forth_between_its_two_plans(place):
     function = tc.compile("solve(symmetric(A), b)")
     b = np.ones(N)
