@@ -16,9 +16,11 @@ void for_each_address(symbolic::Step& step, const std::function<void(symbolic::A
                           for (auto* matrix : {&call.a, &call.b, &call.c}) visit(matrix->address);
                           if (call.scales) visit(*call.scales);
                         },
-                        [&](symbolic::Factorization& call) { visit(call.c.address); },
-                        [&](symbolic::Solve& call) {
-                          for (auto* matrix : {&call.a, &call.c}) visit(matrix->address);
+                        [&](symbolic::LibraryCall& call) {
+                          const std::size_t results = ir::info_of(call.routine).results.size();
+                          visit(call.c.address);
+                          if (results > 1 || call.routine == ir::Routine::solve_triangular) visit(call.a.address);
+                          if (results > 2) visit(call.b.address);
                         },
                         [&](auto& fill_or_check) { visit(fill_or_check.address); }},
              step.action);
