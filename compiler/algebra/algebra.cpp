@@ -7,6 +7,7 @@
 #include "compiler/algebra/determinants.hpp"
 #include "compiler/algebra/evaluate.hpp"
 #include "compiler/algebra/identities.hpp"
+#include "compiler/algebra/parts.hpp"
 #include "compiler/algebra/read.hpp"
 #include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/product.hpp"
@@ -89,8 +90,11 @@ class Orientation {
 /// so that the forms as written stay visible, and are linked to each other at the end.
 class Rewriter {
  public:
-  Rewriter(const ir::Program& program, std::vector<Definition> order, bool has_solves, const CostModel& cost)
-      : program_(program), order_(std::move(order)), has_solves_(has_solves), context_{cost} {
+  Rewriter(ir::Program program, bool has_solves, const CostModel& cost)
+      : program_(std::move(program)),
+        order_(ir::definitions_of(program_.outputs)),
+        has_solves_(has_solves),
+        context_{cost} {
     for (const Definition& tensor : order_) positions_.emplace(tensor, positions_.size());
   }
 
@@ -264,7 +268,7 @@ class Rewriter {
     return result;
   }
 
-  const ir::Program& program_;
+  ir::Program program_;
   std::vector<Definition> order_;
   ir::NodeMap<Definition, std::size_t> positions_;
   /// Of the tensor that is being replaced. Its replacement may make that very tensor, or a later one, on its way.
@@ -281,12 +285,12 @@ class Rewriter {
 }  // namespace algebra
 
 Algebra apply_algebra(const ir::Program& program, const CostModel& cost) {
-  std::vector<ir::Definition> order = ir::definitions_of(program.outputs);
-  const bool has_solves = std::ranges::any_of(order, algebra::is_abstract);
-  if (!has_solves && std::ranges::none_of(order, &ir::Definition::is_call) &&
-      std::ranges::none_of(order, algebra::may_be_kronecker))
+  const std::vector<ir::Definition> all = ir::definitions_of(program.outputs);
+  if (std::ranges::none_of(all, &ir::Definition::is_call) && std::ranges::none_of(all, algebra::may_be_kronecker))
     return {program};
-  return algebra::Rewriter(program, std::move(order), has_solves, cost).run();
+  const bool has_solves = std::ranges::any_of(all, algebra::is_abstract);
+  const bool picks = has_solves && !cost.options().strict;
+  return algebra::Rewriter(picks ? algebra::with_read_parts_picked(program) : program, has_solves, cost).run();
 }
 
 }  // namespace tensorc::compiler

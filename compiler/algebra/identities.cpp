@@ -230,7 +230,19 @@ Found by_kronecker(const Subject& a, Context& context) {
   };
   const double flops = estimate(parts->second.rows()) * flops_per_column(first.chain) +
                        estimate(parts->first.rows()) * flops_per_column(second.chain);
-  return as_inverse(a, "kronecker", {apply, flops}, pivots, first.seconds + second.seconds + 2 * context.cost.launch());
+  const auto elements = [=, &first, &second, &context] {
+    const auto spread = [&](const Inverse& inverse, const Matrix& part, bool is_outer) {
+      const Expr small = evaluate(inverse.chain, part, context);
+      return kernels::define("kron", with_batch_of(small, {a.matrix.rows(), a.matrix.rows()}), [&](kernels::Indices i) {
+        for (ir::Index& each : std::span(i).last(2))
+          each = is_outer ? floor_div(each, parts->second.rows()) : floor_mod(each, parts->second.rows());
+        return kernels::at(small, i);
+      });
+    };
+    return context.remark(spread(first, parts->first, true) * spread(second, parts->second, false), note);
+  };
+  return as_inverse(a, "kronecker", {apply, flops, elements, estimate(a.matrix.rows() * a.matrix.rows())}, pivots,
+                    first.seconds + second.seconds + 2 * context.cost.launch());
 }
 
 /// As for `L @ L.mH`, `Q @ R` and `(V * w) @ V.mH`, and for a multiple of a matrix that has an identity of its own.

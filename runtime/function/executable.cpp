@@ -60,17 +60,19 @@ Executable::Kernels Executable::load(const std::vector<ir::loop::Kernel>& kernel
   return std::make_shared<Kernels::element_type>(load_all(kernels, backend));
 }
 
-Executable::Executable(compiler::Plan plan, Kernels kernels, Backend& backend)
+Executable::Executable(compiler::Plan plan, Kernels kernels, Backend& backend, Fallback fallback)
     : plan_(std::move(plan)),
       backend_(&backend),
       kernels_(std::move(kernels)),
-      scratch_bytes_(backend.scratch_bytes(plan_)) {}
+      scratch_bytes_(backend.scratch_bytes(plan_)),
+      load_fallback_(std::move(fallback)) {}
 
 Executable::Executable(compiler::Plan plan, Backend& backend, Fallback fallback)
     : plan_(std::move(plan)),
       backend_(&backend),
       kernels_(load(std::exchange(plan_.kernels, {}), backend)),
-      scratch_bytes_(backend.scratch_bytes(plan_)), load_fallback_(std::move(fallback)) {}
+      scratch_bytes_(backend.scratch_bytes(plan_)),
+      load_fallback_(std::move(fallback)) {}
 
 std::shared_ptr<const Executable> Executable::fallback() const {
   if (const auto lock = lock_of(this); fallback_) return fallback_;
@@ -88,7 +90,7 @@ bool Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
     if (address.base == compiler::Address::Base::output) base = outputs[address.position];
     return static_cast<std::byte*>(base) + address.offset;
   };
-    bool goes_on = true;
+  bool goes_on = true;
   const Overloaded take{
       [&](const compiler::Launch& launch) {
         Pointers arguments;
@@ -116,7 +118,6 @@ bool Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
     throw Error(error.what(), Error::Kind::unavailable);
   }
   return goes_on;
-
 }
 
 }  // namespace tensorc::runtime

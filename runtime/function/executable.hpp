@@ -23,7 +23,7 @@ class Executable {
   using Fallback = std::function<std::shared_ptr<const Executable>()>;
 
   Executable(compiler::Plan plan, Backend& backend, Fallback fallback = nullptr);
-  Executable(compiler::Plan plan, Kernels kernels, Backend& backend);
+  Executable(compiler::Plan plan, Kernels kernels, Backend& backend, Fallback fallback = nullptr);
 
   /// Without its kernels' loop IR, which is dropped once they are loaded.
   const compiler::Plan& plan() const { return plan_; }
@@ -37,16 +37,15 @@ class Executable {
   bool run(std::span<void* const> inputs, std::span<void* const> outputs, void* workspace, void* stream,
            Scratch scratch = {}) const;
 
-   bool has_fallback() const { return load_fallback_ != nullptr; }
+  bool has_fallback() const { return load_fallback_ != nullptr; }
   /// It is planned and loaded at the first need.
   std::shared_ptr<const Executable> fallback() const;
 
  private:
-
   compiler::Plan plan_;
   Backend* backend_;
   Kernels kernels_;
-    std::size_t scratch_bytes_;
+  std::size_t scratch_bytes_;
   Fallback load_fallback_;
   mutable std::shared_ptr<const Executable> fallback_;
 };

@@ -28,10 +28,11 @@ Family::Family(SymbolicPlan planned, Backend& backend)
       symbols_(planned_.signature.symbols()),
       backend_(&backend) {}
 
-std::shared_ptr<const Executable> Family::member_for(CallLayouts call) const {
+std::shared_ptr<const Executable> Family::member_for(CallLayouts call, const FallbackSource& fallback) const {
   ir::Symbols::Valuation values(symbols_, planned_.signature.values_in(call));
   if (!values.passes_guards() || !planned_.signature.describes(call, values)) return nullptr;
-  return std::make_shared<const Executable>(compiler::instantiate(planned_.plan, values), kernels_, *backend_);
+  return std::make_shared<const Executable>(compiler::instantiate(planned_.plan, values), kernels_, *backend_,
+                                            planned_.plan.may_fall_back() ? fallback() : nullptr);
 }
 
 std::vector<TensorVariation> declared_variations(CallLayouts call, const DynamicAxes& declared) {
@@ -49,13 +50,13 @@ std::vector<TensorVariation> declared_variations(CallLayouts call, const Dynamic
   return variations;
 }
 
-std::shared_ptr<const Executable> Families::find(CallLayouts call) const {
+std::shared_ptr<const Executable> Families::find(CallLayouts call, const FallbackSource& fallback) const {
   const auto known = [&] {
     const auto lock = lock_of(this);
     return families_;
   };
   for (const std::shared_ptr<const Family>& family : known()) {
-    if (auto member = family->member_for(call)) return member;
+    if (auto member = family->member_for(call, fallback)) return member;
   }
   return nullptr;
 }

@@ -3,6 +3,7 @@
 // A family is one plan with symbolic sizes, which serves every call that passes its guards.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <set>
 #include <span>
@@ -23,12 +24,15 @@ struct SymbolicPlan {
 /// The layouts of a call's inputs, and then of the outputs that it is given.
 using CallLayouts = std::span<const Descriptor* const>;
 
+/// Gives the fallback for the call at hand. It is asked only if the plan needs one.
+using FallbackSource = std::function<Executable::Fallback()>;
+
 class Family {
  public:
   Family(SymbolicPlan planned, Backend& backend);
 
   /// Null if the call is none of the family's.
-  std::shared_ptr<const Executable> member_for(CallLayouts call) const;
+  std::shared_ptr<const Executable> member_for(CallLayouts call, const FallbackSource& fallback) const;
 
  private:
   Executable::Kernels kernels_;
@@ -44,7 +48,7 @@ std::vector<TensorVariation> declared_variations(CallLayouts call, const Dynamic
 /// that none of them serves, to see which sizes vary. Safe from several threads.
 class Families {
  public:
-  std::shared_ptr<const Executable> find(CallLayouts call) const;
+  std::shared_ptr<const Executable> find(CallLayouts call, const FallbackSource& fallback) const;
 
   /// Notes a call that needs a new plan. Returns how its sizes vary, or nothing if it is to get a plan of its own.
   std::vector<TensorVariation> note_miss(CallLayouts call, const DynamicAxes& declared, bool may_guess);

@@ -134,7 +134,9 @@ kernels::Trace Function::Impl::trace_layouts(std::span<const TensorLayout> input
   return trace;
 }
 
-Function::Impl::Planner Function::Impl::exact_planner(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs, bool is_gpu) const {
+Function::Impl::Planner Function::Impl::exact_planner(std::vector<Descriptor> inputs,
+                                                      std::optional<std::vector<Descriptor>> outputs,
+                                                      bool is_gpu) const {
   kernels::Trace trace = trace_with_formats(inputs);
   std::vector<Descriptor> results = runtime::result_descriptors(trace.program);
   if (outputs) {
@@ -143,7 +145,8 @@ Function::Impl::Planner Function::Impl::exact_planner(std::vector<Descriptor> in
   }
   for (Descriptor& layout : inputs) runtime::cap_alignment(layout, is_gpu, false);
   for (Descriptor& layout : results) runtime::cap_alignment(layout, is_gpu, true);
-  return [trace = std::move(trace), inputs = std::move(inputs), results = std::move(results), options = options_](const compiler::Target& target) {
+  return [trace = std::move(trace), inputs = std::move(inputs), results = std::move(results),
+          options = options_](const compiler::Target& target) {
     return compiler::compile(trace.program, inputs, results, target, options, {}, trace.donated);
   };
 }
@@ -179,7 +182,8 @@ runtime::SymbolicPlan Function::Impl::symbolic_plan(std::vector<Descriptor> layo
 
 compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
                                     const compiler::Target& target) const {
-  if (dynamic_axes_.empty() || outputs) return exact_planner(std::move(inputs), std::move(outputs), target.is_gpu())(target);
+  if (dynamic_axes_.empty() || outputs)
+    return exact_planner(std::move(inputs), std::move(outputs), target.is_gpu())(target);
   const auto variations = runtime::declared_variations(runtime::addresses_of(inputs), dynamic_axes_);
   try {
     return compiler::instantiate_whole(symbolic_plan(inputs, inputs.size(), variations, target).plan);
@@ -189,7 +193,8 @@ compiler::Plan Function::Impl::plan(std::vector<Descriptor> inputs, std::optiona
 }
 
 std::shared_ptr<const runtime::Executable> Function::Impl::family_member(runtime::Context& context, Tensors inputs,
-                                                                         Tensors outputs) {
+                                                                         Tensors outputs,
+                                                                         const runtime::FallbackSource& fallback) {
   std::vector<const Descriptor*> call;
   ir::Hasher kind;
   kind << &context << inputs.size();
@@ -202,7 +207,7 @@ std::shared_ptr<const runtime::Executable> Function::Impl::family_member(runtime
     }
   }
   const auto families = families_.insert(kind.digest(), std::make_shared<runtime::Families>());
-  if (auto member = families->find(call)) return member;
+  if (auto member = families->find(call, fallback)) return member;
   // A strict function rounds alike whatever calls came before.
   const std::vector<runtime::TensorVariation> variations = families->note_miss(call, dynamic_axes_, !options_.strict);
   if (variations.empty()) return nullptr;
@@ -210,17 +215,16 @@ std::shared_ptr<const runtime::Executable> Function::Impl::family_member(runtime
   std::vector<Descriptor> layouts;
   for (const Descriptor* layout : call) layouts.push_back(*layout);
   bool is_pinned = false;
-  const auto load = [&](const compiler::Target& target) -> std::shared_ptr<const runtime::Family> {
+  const auto load = [&](const compiler::Target& target) {
     runtime::SymbolicPlan planned = symbolic_plan(layouts, inputs.size(), variations, runtime::with_fallback(target));
-    if (planned.plan.may_fall_back()) return nullptr;
 
     is_pinned = planned.signature.is_pinned();
     return std::make_shared<const runtime::Family>(std::move(planned), context.backend());
   };
   try {
     const std::shared_ptr<const runtime::Family> family = context.load(load);
-    is_pinned || !family ? families->note_failure() : families->add(family);
-    return family ? family->member_for(call) : nullptr;
+    is_pinned ? families->note_failure() : families->add(family);
+    return family->member_for(call, fallback);
   } catch (const Error& error) {
     // An exact plan may succeed, as where only the longest extents pass a limit. If not, its message has the numbers.
     if (error.kind() == Error::Kind::out_of_memory) throw;
@@ -237,20 +241,25 @@ std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::C
                                                                       std::optional<Tensors> outputs) {
   const ir::Digest signature = runtime::signature_of(context, inputs, outputs);
   if (auto known = executables_.find(signature)) return known;
-  if (const auto member = family_member(context, inputs, outputs.value_or(Tensors())))
+  const auto planner = [&] {
+    const auto given = outputs ? std::optional(runtime::descriptors_of(*outputs)) : std::nullopt;
+    return exact_planner(runtime::descriptors_of(inputs), given, context.is_gpu());
+  };
+  const auto fallback_by = [&](Planner cautious) -> runtime::Executable::Fallback {
+    return [cautious = std::move(cautious), &context] {
+      return context.load([&](const compiler::Target& target) {
+        return std::make_shared<const runtime::Executable>(cautious(target), context.backend());
+      });
+    };
+  };
+  if (const auto member =
+          family_member(context, inputs, outputs.value_or(Tensors()), [&] { return fallback_by(planner()); }))
     return executables_.insert(signature, member);
 
-  std::optional<std::vector<Descriptor>> given;
-  if (outputs) given = runtime::descriptors_of(*outputs);
-    const Planner planner = exact_planner(runtime::descriptors_of(inputs), given, context.is_gpu());
+  const Planner exact = planner();
   const auto load = [&](const compiler::Target& target) {
-    compiler::Plan plan = planner(runtime::with_fallback(target));
-    runtime::Executable::Fallback fallback;
-    if (plan.may_fall_back()) {
-      fallback = [planner, &context] {
-        return context.load([&](const compiler::Target& cautious) { return std::make_shared<const runtime::Executable>(planner(cautious), context.backend()); });
-      };
-    }
+    compiler::Plan plan = exact(runtime::with_fallback(target));
+    runtime::Executable::Fallback fallback = plan.may_fall_back() ? fallback_by(exact) : nullptr;
     return std::make_shared<const runtime::Executable>(std::move(plan), context.backend(), std::move(fallback));
   };
   return executables_.insert(signature, context.load(load));

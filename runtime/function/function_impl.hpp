@@ -67,9 +67,11 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   kernels::Trace trace_layouts(std::span<const TensorLayout> inputs) const;
   /// It holds the trace, and so needs neither this function nor its body again.
   using Planner = std::function<compiler::Plan(const compiler::Target&)>;
-  Planner exact_planner(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs, bool is_gpu) const;
+  Planner exact_planner(std::vector<Descriptor> inputs, std::optional<std::vector<Descriptor>> outputs,
+                        bool is_gpu) const;
   /// Null if the call is to get a plan of its own.
-  std::shared_ptr<const runtime::Executable> family_member(runtime::Context& context, Tensors inputs, Tensors outputs);
+  std::shared_ptr<const runtime::Executable> family_member(runtime::Context& context, Tensors inputs, Tensors outputs,
+                                                           const runtime::FallbackSource& fallback);
 
   Body body_;
   bool takes_any_number_;

@@ -59,6 +59,8 @@ TEST_SUITE("compiler") {
         {"inv(A)", 2 * cube},
         {"inv(posdef(A))", cube},
         {"diagonal(inv(posdef(A)))", 2 * cube / 3},
+        {"inv(A)[3], inv(B)[:9, -9:]", 4 * cube / 3},
+        {"inv(kron(E, E[:12, :12]))", 2 * k * k * k + n * n},
         {"inv(tril(A))", cube / 3},
         {"solve(A, B) @ b", 2 * cube / 3},
         {"b @ inv(A) @ inv(B) @ A @ W", 4 * cube / 3},

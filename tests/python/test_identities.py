@@ -242,6 +242,28 @@ def test_a_function_goes_back_and_forth_between_its_two_plans(place):
         np.testing.assert_allclose(place.get(function(place.put(a), place.put(b))), np.linalg.solve(a, b))
 
 
+def test_one_pair_of_plans_serves_any_number_of_rows():
+    rng = np.random.default_rng(0)
+    ridge = tc.compile(f"inv(X.T @ X + s * eye({N})) @ X.T @ y").with_dynamic_axes(X=("m", None), y=("m",))
+    compilations = []
+    for rows, s in [(300, 1.0), (301, -50.0), (333, 2.0), (407, -70.0), (290, 3.0)]:
+        x, y = rng.standard_normal((rows, N)), rng.standard_normal(rows)
+        np.testing.assert_allclose(ridge(X=x, s=s, y=y), np.linalg.solve(x.T @ x + s * np.eye(N), x.T @ y), atol=1e-9)
+        compilations.append(tc.cache_info().compilations)
+    assert compilations[1] == compilations[2]
+
+
+def test_vmap_takes_routines_over_a_batch():
+    def whiten(a, b):
+        w, v = tc.eigh(a)
+        return (v / tc.sqrt(w)) @ v.T @ b, tc.solve(a, b), tc.det(a)
+
+    a = np.stack([hermitian(np.random.default_rng(seed), 5, 10) for seed in range(4)])
+    b = np.arange(5.0)
+    for got, wanted in zip(tc.vmap(whiten, in_axes=(0, None))(a, b), tc.jit(whiten)(a[2], b), strict=True):
+        np.testing.assert_allclose(got[2], wanted)
+
+
 def test_a_result_may_overwrite_an_input_that_the_second_plan_needs():
     a, b = -hermitian(np.random.default_rng(0), N, 10), np.ones(N)
     wanted = np.linalg.solve(a, b)
