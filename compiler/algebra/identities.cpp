@@ -83,7 +83,8 @@ Found by_lu(const Subject& a, Context& context) {
 // A pivot that is lost in rounding may pass for positive where LU finds a matrix singular.
 Found by_cholesky(const Subject& a, Context& context) {
   const bool is_large = likely(a.matrix.rows() > most_small_rows);
-  const bool is_tried = a.definiteness != Definiteness::promised && is_large && context.may_speculate();
+  const bool is_tried = a.definiteness != Definiteness::promised && is_large && context.may_speculate() &&
+                        !context.sparsity.has_zero_on_diagonal(a.matrix);
   const bool is_trusted = a.definiteness == Definiteness::promised ||
                           (a.definiteness == Definiteness::definite && is_large && !context.cost.target().has_lapack);
   if (a.definiteness == Definiteness::unknown || !(is_tried || is_trusted)) return std::nullopt;

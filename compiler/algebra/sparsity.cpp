@@ -125,6 +125,11 @@ bool Sparsity::is_identity(const Matrix& matrix) {
          is_constant(kernels::to_definition(matrix.diagonal()).body(), 1);
 }
 
+bool Sparsity::has_zero_on_diagonal(const Matrix& matrix) {
+  const Scalar is_set = matrix.moved(where_nonzero(matrix), {matrix.row(), matrix.row()});
+  return !never_holds(negate(simplify(is_set, ir::Facts(Zone(matrix.shape())))), matrix.shape());
+}
+
 std::optional<std::int64_t> Sparsity::split_of(const Matrix& matrix) {
   const Scalar condition = where_nonzero(matrix);
   const std::int64_t n = matrix.rows();
@@ -154,7 +159,8 @@ std::optional<std::int64_t> Sparsity::block_order_of(const Matrix& matrix) {
   extents.insert(extents.end(), {n / order, n / order, order, order});
   const std::vector<Index> axes = ir::axes_of(extents);
   const auto digits = std::span(axes).last(4);
-  const Scalar inside = matrix.moved(where_nonzero(matrix), {digits[0] * order + digits[2], digits[1] * order + digits[3]});
+  const Scalar inside =
+      matrix.moved(where_nonzero(matrix), {digits[0] * order + digits[2], digits[1] * order + digits[3]});
   const bool are_apart = never_holds(conjoin(inside, ir::at_most(digits[0] + 1, digits[1])), extents) &&
                          never_holds(conjoin(inside, ir::at_most(digits[1] + 1, digits[0])), extents);
   return are_apart ? std::optional(order) : std::nullopt;

@@ -28,6 +28,7 @@ class Sparsity {
   // These are for square matrices.
   Band band_of(const Matrix& matrix);
   bool is_identity(const Matrix& matrix);
+  bool has_zero_on_diagonal(const Matrix& matrix);
   /// An order at which it falls into two square blocks, with zeros on at least one side of them.
   std::optional<std::int64_t> split_of(const Matrix& matrix);
   /// The order of its blocks, if it has equal ones on its diagonal and no others.

@@ -107,6 +107,8 @@ TEST_SUITE("compiler") {
         CHECK(calls_in(plan, ir::Routine::lu) == 1);
       }
     }
+    const char* const saddle = "solve(block([[symmetric(A), W], [W.T, zeros((200, 200))]]), concat((b, b[:200])))";
+    CHECK_FALSE(plan_for(saddle, speculating(gpu)).may_fall_back());
     const compiler::Plan promised = plan_for("solve(B @ posdef(A) @ B.T + posdef(A), b)", speculating(gpu));
     CHECK_FALSE(promised.may_fall_back());
     CHECK(calls_in(promised, ir::Routine::cholesky) == 1);

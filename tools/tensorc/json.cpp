@@ -54,11 +54,9 @@ std::string to_json_line(const PlanInfo& plan) {
                      {"flops", count(step.flops)},
                      {"bytes", count(step.bytes)}});
   }
-  const Json line = {{"flops", count(plan.flops)},
-                     {"dense_flops", count(plan.dense_flops)},
-                     {"bytes", count(plan.bytes)},
-                     {"workspace_bytes", plan.workspace_bytes},
-                     {"steps", steps}};
+  const Json line = {{"flops", count(plan.flops)},    {"dense_flops", count(plan.dense_flops)},
+                     {"bytes", count(plan.bytes)},    {"workspace_bytes", plan.workspace_bytes},
+                     {"identities", plan.identities}, {"steps", steps}};
   return line.dump();
 }
 
