@@ -6,6 +6,7 @@
 
 #include "compiler/algebra/determinants.hpp"
 #include "compiler/algebra/evaluate.hpp"
+#include "compiler/algebra/factors.hpp"
 #include "compiler/algebra/identities.hpp"
 #include "compiler/algebra/parts.hpp"
 #include "compiler/algebra/read.hpp"
@@ -31,7 +32,7 @@ bool is_solve(const Definition& tensor) {
   return tensor.calls(Routine::solve) || tensor.calls(Routine::solve_triangular);
 }
 bool is_abstract(const Definition& tensor) {
-  return tensor.is_call() && ir::info_of(tensor.call().routine).is_abstract();
+  return tensor.is_call() && (ir::info_of(tensor.call().routine).is_abstract() || is_any_lu(tensor));
 }
 
 /// Whether it multiplies two matrices out into all pairs of their elements.
@@ -99,6 +100,9 @@ class Rewriter {
   }
 
   Algebra run() && {
+    for (const Definition& tensor : order_) {
+      if (is_any_lu(tensor) && !is_empty(tensor)) inverse_of(operand_of(tensor), context_, true);
+    }
     // In this order, no matrix is looked at before those that it is made of.
     for (const Definition& tensor : order_) {
       if (is_abstract(tensor) && !tensor.calls(Routine::posdef) && !is_empty(tensor))
@@ -209,6 +213,7 @@ class Rewriter {
       const std::optional<Expr> banded = band_cholesky(operand_of(tensor), context_);
       return banded ? spread(*banded) : tensor;
     }
+    if (is_any_lu(tensor)) return spread(any_lu_for(tensor, operand_of(tensor), context_));
     if (tensor.is_call() && !is_solve(tensor)) return spread(determinant_for(tensor, operand_of(tensor), context_));
     if (context_.cost.options().strict)
       return spread(applied(inverse_of(operand_of(tensor), context_).chain, operand_of(tensor, 1).expr()));

@@ -69,6 +69,7 @@ struct Inverse {
   std::function<Expr()> pivots;
   /// About what it takes to factor the matrix, and to solve for one vector.
   double seconds;
+  enum class Method : std::uint8_t { by_parts, lu, cholesky } method = Method::by_parts;
 };
 
 }  // namespace tensorc::compiler::algebra

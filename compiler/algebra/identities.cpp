@@ -77,7 +77,7 @@ Found by_lu(const Subject& a, Context& context) {
   const Chain chain{{triangular_inverse(factors, {false, false}), triangular_inverse(factors, {true, true}),
                      permutation(lu[1], a.matrix)},
                     {nan_if_singular(d)}};
-  return Inverse{chain, pivots, seconds_of(lu[0], context) + 2 * solving_seconds(a.matrix, context)};
+  return Inverse{chain, pivots, seconds_of(lu[0], context) + 2 * solving_seconds(a.matrix, context), Inverse::Method::lu};
 }
 
 // A pivot that is lost in rounding may pass for positive where LU finds a matrix singular.
@@ -103,7 +103,7 @@ Found by_cholesky(const Subject& a, Context& context) {
   const Factor half = triangular_inverse(Matrix(l), {});
   return Inverse{{{half.adjoint(), half}},
                  [=] { return roots * roots; },
-                 0.5 * by_lu(a, context).value().seconds * (seconds_of(l, context) < cannot_run ? 1 : 2)};
+                 0.5 * by_lu(a, context).value().seconds * (seconds_of(l, context) < cannot_run ? 1 : 2), Inverse::Method::cholesky};
 }
 
 Found by_substitution(const Subject& a, Context& context) {
@@ -278,11 +278,11 @@ constexpr std::array<Found (*)(const Subject&, Context&), 10> identities{
     by_substitution, by_adjoint,        by_factors,  by_kronecker, by_equal_blocks,
     by_band,         by_block_triangle, by_woodbury, by_cholesky,  by_lu};
 
-Inverse cheapest_inverse(const Matrix& matrix, Context& context) {
+Inverse cheapest_inverse(const Matrix& matrix, Context& context, bool is_whole) {
   Subject subject{matrix, structure_of(matrix, context), context.sparsity.band_of(matrix), Definiteness::unknown};
   subject.definiteness = definiteness_of(subject.structure, context);
   Found best;
-  for (const auto identity : std::span(identities).last(context.cost.options().strict ? 2 : identities.size())) {
+  for (const auto identity : std::span(identities).last(is_whole || context.cost.options().strict ? 2 : identities.size())) {
     Found found = identity(subject, context);
     if (found && (!best || found->seconds < best->seconds)) best = std::move(found);
   }
@@ -299,16 +299,16 @@ std::string Subject::description() const {
   return is_named ? read[0].name() : fmt::format("a matrix of order {}", matrix.rows());
 }
 
-const Inverse& inverse_of(const Matrix& given, Context& context) {
+const Inverse& inverse_of(const Matrix& given, Context& context, bool is_whole) {
   const Matrix matrix = stored_factor(given, context).matrix.value();
   if (const auto known = context.inverses.find(matrix.digest()); known != context.inverses.end()) return known->second;
   const auto other = context.inverses.find(matrix.adjoint().digest());
   if (other == context.inverses.end())
-    return context.inverses.emplace(matrix.digest(), cheapest_inverse(matrix, context)).first->second;
+    return context.inverses.emplace(matrix.digest(), cheapest_inverse(matrix, context, is_whole)).first->second;
   const Inverse& adjoint = other->second;
   return context.inverses
       .emplace(matrix.digest(),
-               Inverse{adjoint.chain.adjoint(), [&] { return conj(adjoint.pivots()); }, adjoint.seconds})
+               Inverse{adjoint.chain.adjoint(), [&] { return conj(adjoint.pivots()); }, adjoint.seconds, adjoint.method})
       .first->second;
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/saving/factorizations.hpp"
 #include "compiler/saving/min_cut.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
@@ -64,6 +65,11 @@ Definition narrowest_form(const Definition& tensor, const Passes& passes) {
   const Definition& narrow = tensor.body().operand(0).tensor();
   return ir::is_half(narrow.dtype()) && is_cast(narrow) && passes.can_be_saved(narrow) && !only_rounds(narrow) ? narrow
                                                                                                                : tensor;
+}
+
+/// Rounding, or another kernel, may give such vectors other signs, and then the cotangents would not fit them.
+bool has_arbitrary_signs(const Definition& tensor) {
+  return tensor.calls(ir::Routine::eigh) || tensor.calls(ir::Routine::svd) || tensor.calls(ir::Routine::qr);
 }
 
 /// The size of a sum as a product of matrices, if it is one.
@@ -141,7 +147,8 @@ class SavingCosts {
       Traits& traits = traits_.at(whole_behind(factor));
       (forward_.contains(tensor) ? traits.is_factor_in_forward : traits.is_factor_in_backward) = true;
     }
-    traits_.emplace(tensor, kept_.contains(tensor) ? Traits{} : size ? of_product(*size) : inherited_by(tensor));
+    const bool is_stored = kept_.contains(tensor) || tensor.is_call();
+    traits_.emplace(tensor, is_stored ? Traits{} : size ? of_product(*size) : inherited_by(tensor));
   }
 
   Traits of_product(const GemmSize& size) const {
@@ -201,6 +208,7 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
   ir::NodeSet<Definition> late = passes.late;
   ir::NodeSet<Definition> decided;
   for (const Definition& tensor : passes.decided) decided.insert(narrowest_form(tensor, passes));
+  const ir::NodeSet<Definition> structured = structured_tensors(passes, cost);
   FlowNetwork network;
   struct Vertices {
     FlowNetwork::Vertex computed;
@@ -214,9 +222,10 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
     Vertices own{FlowNetwork::sink, FlowNetwork::sink};
     if (!late.contains(tensor)) {
       own = {network.add_vertex(), network.add_vertex()};
-      const bool must_be_saved = decided.contains(tensor) && !costs.is_too_large_to_save(tensor);
-      const bool can_be_saved =
-          must_be_saved || (passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) && !only_rounds(tensor));
+      const bool must_be_saved = (decided.contains(tensor) && !costs.is_too_large_to_save(tensor)) ||
+                                 (has_arbitrary_signs(tensor) && passes.can_be_saved(tensor));
+      const bool can_be_saved = must_be_saved || (passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) &&
+                                                  !only_rounds(tensor) && !structured.contains(tensor));
       network.add_edge(FlowNetwork::source, own.computed, must_be_saved ? never : costs.computing(tensor));
       network.add_edge(own.computed, own.needed, can_be_saved ? costs.saving(tensor) : never);
     }

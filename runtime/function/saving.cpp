@@ -1,10 +1,12 @@
 #include <atomic>
 
+#include "compiler/saving/factorizations.hpp"
 #include "compiler/saving/rounded.hpp"
 #include "compiler/saving/saved.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/node.hpp"
 #include "kernels/trace.hpp"
+#include "runtime/function/function_impl.hpp"
 #include "runtime/targets.hpp"
 #include "tensorc/internal_saving.hpp"
 #include "tensorc/ops.hpp"
@@ -20,15 +22,33 @@ std::vector<ir::Definition> definitions_behind(const std::vector<Expr>& tensors)
   return definitions;
 }
 
-compiler::Saving saved_on(std::string_view device, const JointProgram& joint,
-                          std::function<bool(const ir::Definition&)> can_be_saved) {
-  const compiler::Target target = runtime::target_named(device);
-  const std::vector<ir::Definition> late = definitions_behind(joint.late);
-  const std::vector<ir::Definition> decided = definitions_behind(joint.decided);
-  const compiler::Passes passes{
-      definitions_behind(joint.forward), definitions_behind(joint.kept), definitions_behind(joint.backward),
-      {late.begin(), late.end()},        std::move(can_be_saved),        {decided.begin(), decided.end()}};
-  return compiler::choose_saving(passes, compiler::CostModel(target, {}));
+ir::NodeSet<ir::Definition> set_of(const std::vector<Expr>& tensors) {
+  const std::vector<ir::Definition> definitions = definitions_behind(tensors);
+  return {definitions.begin(), definitions.end()};
+}
+
+compiler::Target target_of(const Setting& setting) {
+  return runtime::with_fallback(runtime::target_named(setting.device));
+}
+
+/// `roots`, with the second of each pair read in place of the first.
+std::vector<Expr> replaced(const std::vector<ir::Definition>& roots,
+                           const std::vector<std::pair<Expr, Expr>>& replacements) {
+  ir::NodeMap<ir::Definition, ir::Definition> now;
+  for (const auto& [old, value] : replacements) now.emplace(kernels::to_definition(old), kernels::to_definition(value));
+  const auto redirect = [&](const ir::Scalar& node) {
+    if (!ir::is_read(node)) return node;
+    const ir::Definition& tensor = now.at(node.tensor());
+    return node.op() == ir::Op::load ? ir::load(tensor, node.subscripts()) : ir::gather(tensor, node.operands());
+  };
+  for (const ir::Definition& old : ir::definitions_of(roots)) {
+    if (now.contains(old)) continue;
+    now.emplace(old,
+                old.kind() == ir::Definition::Kind::input ? old : old.with_body(ir::rewrite(old.body(), redirect)));
+  }
+  std::vector<Expr> results;
+  for (const ir::Definition& root : roots) results.push_back(kernels::to_expr(now.at(root)));
+  return results;
 }
 
 }  // namespace
@@ -39,14 +59,29 @@ Expr placeholder(DType dtype, const Shape& shape) {
   return kernels::to_expr(ir::Definition::input("placeholder", 0, dtype, shape).marked(++placeholder_count));
 }
 
-std::vector<Expr> residuals(const std::vector<Expr>& ys, const std::vector<Expr>& xs, std::string_view device) {
+std::vector<Expr> residuals(const std::vector<Expr>& ys, const std::vector<Expr>& xs, const Setting& setting) {
   std::vector<Expr> cotangents;
   for (const Expr& y : ys) cotangents.push_back(placeholder(y.dtype(), y.shape()));
+  const compiler::Target target = target_of(setting);
+  const compiler::CostModel cost(target, setting.options);
+  const std::vector<ir::Definition> forward = definitions_behind(ys);
+  const auto [backward, factors] = compiler::share_factors(forward, definitions_behind(vjp(ys, xs, cotangents)), cost);
   const auto any = [](const ir::Definition&) { return true; };
+  const compiler::Passes passes{forward, forward, backward, set_of(cotangents), any, {factors.begin(), factors.end()}};
   std::vector<Expr> saved;
-  for (const ir::Definition& tensor : saved_on(device, {ys, ys, vjp(ys, xs, cotangents), cotangents}, any).saved)
+  for (const ir::Definition& tensor : compiler::choose_saving(passes, cost).saved)
     saved.push_back(kernels::to_expr(tensor));
   return saved;
+}
+
+std::vector<Expr> vjp_from_saved(const std::vector<Expr>& ys, const std::vector<Expr>& xs,
+                                 const std::vector<Expr>& cotangents, const std::vector<std::pair<Expr, Expr>>& saved,
+                                 const Setting& setting) {
+  const compiler::Target target = target_of(setting);
+  const compiler::CostModel cost(target, setting.options);
+  return replaced(
+      compiler::share_factors(definitions_behind(ys), definitions_behind(vjp(ys, xs, cotangents)), cost).backward,
+      saved);
 }
 
 std::vector<Expr> with_rounding_fixed(const std::vector<Expr>& ys) {
@@ -61,30 +96,17 @@ std::vector<Expr> with_rounding_fixed(const std::vector<Expr>& ys) {
   return results;
 }
 
-std::vector<Expr> replaced(const std::vector<Expr>& tensors, const std::vector<std::pair<Expr, Expr>>& replacements) {
-  ir::NodeMap<ir::Definition, ir::Definition> now;
-  for (const auto& [old, value] : replacements) now.emplace(kernels::to_definition(old), kernels::to_definition(value));
-  const auto redirect = [&](const ir::Scalar& node) {
-    if (!ir::is_read(node)) return node;
-    const ir::Definition& tensor = now.at(node.tensor());
-    return node.op() == ir::Op::load ? ir::load(tensor, node.subscripts()) : ir::gather(tensor, node.operands());
-  };
-  const std::vector<ir::Definition> roots = definitions_behind(tensors);
-  for (const ir::Definition& old : ir::definitions_of(roots)) {
-    if (now.contains(old)) continue;
-    now.emplace(old,
-                old.kind() == ir::Definition::Kind::input ? old : old.with_body(ir::rewrite(old.body(), redirect)));
-  }
-  std::vector<Expr> results;
-  for (const ir::Definition& root : roots) results.push_back(kernels::to_expr(now.at(root)));
-  return results;
-}
-
-SavingChoice choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates, std::string_view device) {
+SavingChoice choose_saved(const JointProgram& joint, const std::vector<Expr>& candidates, const Setting& setting) {
   const std::vector<ir::Definition> offered = definitions_behind(candidates);
   const ir::NodeSet<ir::Definition> can_be_saved(offered.begin(), offered.end());
-  const compiler::Saving saving =
-      saved_on(device, joint, [&](const ir::Definition& tensor) { return can_be_saved.contains(tensor); });
+  const compiler::Passes passes{definitions_behind(joint.forward),
+                                definitions_behind(joint.kept),
+                                definitions_behind(joint.backward),
+                                set_of(joint.late),
+                                [&](const ir::Definition& tensor) { return can_be_saved.contains(tensor); },
+                                set_of(joint.decided)};
+  const compiler::Target target = target_of(setting);
+  const compiler::Saving saving = compiler::choose_saving(passes, compiler::CostModel(target, setting.options));
   ir::NodeSet<ir::Definition> saved(saving.saved.begin(), saving.saved.end());
   const ir::NodeSet<ir::Definition> computed(saving.computed.begin(), saving.computed.end());
   const ir::NodeSet<ir::Definition> rounded = compiler::rounded_in_both_passes(definitions_behind(joint.forward));
@@ -95,6 +117,27 @@ SavingChoice choose_saved(const JointProgram& joint, const std::vector<Expr>& ca
     if (computed.contains(offered[n]) && rounded.contains(offered[n])) choice.rounded.push_back(n);
   }
   return choice;
+}
+
+std::vector<Factoring> factorings_of(const std::vector<Expr>& matrices, const Setting& setting) {
+  using enum compiler::Factoring::Kind;
+  const compiler::Target target = target_of(setting);
+  std::vector<Factoring> factorings;
+  for (const auto& [kind, first, is_adjoint] :
+       compiler::factorings_of(matrices, compiler::CostModel(target, setting.options)))
+    factorings.push_back({kind == structured, kind == dense, first, is_adjoint});
+  return factorings;
+}
+
+std::pair<Expr, Expr> lu_factors(const Expr& matrix) {
+  const auto [triangles, order] = compiler::algebra::any_lu(matrix);
+  return {triangles, order};
+}
+
+Expr lu_solve(const Expr& triangles, const Expr& order, const std::optional<Expr>& b, bool is_adjoint) {
+  if (b) return compiler::algebra::solved_by({triangles, order}, *b, is_adjoint);
+  const Expr inverse = compiler::algebra::inverted_by({triangles, order});
+  return is_adjoint ? inverse.mH() : inverse;
 }
 
 }  // namespace tensorc::internal

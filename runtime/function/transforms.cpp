@@ -12,7 +12,7 @@ namespace {
 
 std::string digest_of(const ir::Program& program, const Options& options) {
   ir::Hasher hasher;
-  hasher << options.strict << options.tf32 << program.inputs.size() << program.outputs.size();
+  hasher << options.strict << options.tf32 << options.never_wait << program.inputs.size() << program.outputs.size();
   for (const ir::Definition& input : program.inputs) hasher << input.digest();
   for (const ir::Definition& root : ir::roots_of(program)) hasher << root.digest();
   for (const ir::Check& check : program.checks) hasher << check.allowed.lo << check.allowed.hi;

@@ -108,12 +108,12 @@ def test_gathers(device):
 
 def test_what_is_left_is_reported(device):
     def mixed(x):
-        values, info = torch.linalg.cholesky_ex(x.cummax(1).values * 2)
+        _, values, info = torch.ops.aten._linalg_det(x.cummax(1).values * 2)
         return x.sigmoid().bernoulli().exp() + torch.rand_like(x) + info, values.tril(-9)
 
     report = assert_matches_eager(mixed, normal(4, 4, device=device))
     assert report.left["cummax"] == "tensorc has no such op"
-    assert "results" in report.left["linalg_cholesky_ex"]
+    assert "results" in report.left["_linalg_det"]
 
 
 def test_an_op_that_is_left_cuts_only_what_it_needs():

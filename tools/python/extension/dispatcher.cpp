@@ -25,8 +25,8 @@ namespace {
 
 class Dispatcher {
  public:
-  Dispatcher(bool strict, bool tf32, const std::string& device)
-      : options_{.strict = strict, .tf32 = tf32}, device_(Device::parse(device)) {}
+  Dispatcher(bool strict, bool tf32, const std::string& device, bool never_wait)
+      : options_{.strict = strict, .tf32 = tf32, .never_wait = never_wait}, device_(Device::parse(device)) {}
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
 
@@ -189,7 +189,7 @@ std::string describe(nb::pointer_and_handle<Dispatcher> self, const nb::tuple& p
 void define_dispatcher(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}}};
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
-      .def(nb::init<bool, bool, const std::string&>())
+      .def(nb::init<bool, bool, const std::string&, bool>())
       .def_rw("_diverts_blocks", &Dispatcher::diverts_blocks)
       .def_rw("_memory_orders", &Dispatcher::memory_orders)
       .def_rw("_dynamic_axes", &Dispatcher::dynamic_axes)

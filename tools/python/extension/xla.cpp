@@ -50,9 +50,11 @@ class XlaCallees {
   std::map<std::string, XlaCallee, std::less<>> callees_;
 };
 
-std::string register_with_xla(nb::handle body, nb::handle types, bool strict, bool tf32, const std::string& device) {
+std::string register_with_xla(nb::handle body, nb::handle types, bool strict, bool tf32, const std::string& device,
+                              bool never_wait) {
   const std::vector<Descriptor> inputs = descriptors_from(types);
-  const auto [function, digest] = internal::freeze(body_from(body), inputs, {.strict = strict, .tf32 = tf32});
+  const auto [function, digest] =
+      internal::freeze(body_from(body), inputs, {.strict = strict, .tf32 = tf32, .never_wait = never_wait});
   std::string name = digest + " " + device;
   XlaCallees::add(name, {function, inputs, function.output_descriptors(inputs), Device::parse(device)});
   return name;

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from tensorc import _core
 from tensorc._dtype import DType, as_dtype
 from tensorc._expr import Expr, call_op, current_trace
-from tensorc._function import Function, Packing
+from tensorc._function import Function, Options, Packing
 from tensorc._traced import batched, is_inexact, nodes_of, pull_back, push_forward, to_expr, variable, zeros
 
 _T = TypeVar("_T")
@@ -211,10 +211,16 @@ def _at(positions: Positions, items: Sequence[_T]) -> list[_T]:
     return [items[n] for n in positions]
 
 
-def _residuals(split: Split, inputs: Sequence[Expr], xs: Sequence[Expr], ys: Sequence[Expr]) -> list[Expr]:
+def _options_of(function: Flat, split: Split) -> Options:
+    return function._options._replace(device=split.device)
+
+
+def _residuals(
+    function: Flat, split: Split, inputs: Sequence[Expr], xs: Sequence[Expr], ys: Sequence[Expr]
+) -> list[Expr]:
     """What is worth saving, other than the inputs and the numbers that they are read as."""
     wanted = nodes_of(_at(split.wanted, xs))
-    chosen = map(Expr, _core.residuals(nodes_of(_at(split.active, ys)), wanted, split.device))
+    chosen = map(Expr, _core.residuals(nodes_of(_at(split.active, ys)), wanted, _options_of(function, split)))
     worthy = (each for each in chosen if each.shape or any(_core.are_read(wanted, [each._node])))
     return [each for each in worthy if not any(_core.are_same(each._node, x) for x in nodes_of([*inputs, *xs]))]
 
@@ -256,7 +262,7 @@ def choose_split(function: Flat, types: Types, wanted: Positions, device: str | 
         gradients = pull_back(_at(split.active, ys), _at(used, xs), _at(split.active, cotangents))
         are_read = _core.are_read(nodes_of(inputs), nodes_of(gradients))
         unread = tuple((n, kind) for n, kind in enumerate(types) if not are_read[n] and not kind.is_weak)
-        residuals = _residuals(split, inputs, xs, ys) if device and used and not function.has_shortcut else []
+        residuals = _residuals(function, split, inputs, xs, ys) if device and used and not function.has_shortcut else []
         holders = [_holder(each, ys, range(len(ys))) for each in residuals]
         saved = tuple(sorted({n for n in holders if n is not None}))
         extras = tuple(type_of(each) for each, n in zip(residuals, holders, strict=True) if n is None)
@@ -280,7 +286,7 @@ class Forward(Flat):
     def compute(self, *inputs: Expr) -> list[Expr]:
         def body(*inputs: Expr) -> list[Expr]:
             xs, ys = _linearized(self.base, inputs, self._split.wanted)
-            extras = _extras(self._split, _residuals(self._split, inputs, xs, ys), ys, self._slots)
+            extras = _extras(self._split, _residuals(self, self._split, inputs, xs, ys), ys, self._slots)
             pairs = zip(extras, self._slots, strict=True)
             return [*ys, *(zeros(slot.dtype, slot.shape) if extra is None else extra for extra, slot in pairs)]
 
@@ -339,8 +345,15 @@ class Backward(Flat):
         values, cotangents = rest[: self._saved_count], rest[self._saved_count :]
         # The forward pass has checked the data.
         xs, ys = _core.without_checks(lambda: _linearized(self.base, inputs, split.wanted))
-        saved = self._paired(_residuals(split, inputs, xs, ys), ys, values) if reads_saved and values else []
-        gradients = pull_back(_at(self._given, ys), _at(self._needed, xs), self._conjugated(cotangents), saved)
+        saved = self._paired(_residuals(self, split, inputs, xs, ys), ys, values) if reads_saved and values else []
+
+        def vjp(results: list[_core.Node], variables: list[_core.Node], given: list[_core.Node]) -> list[_core.Node]:
+            if not saved:
+                return _core.vjp(results, variables, given)
+            pairs = [(residual._node, value._node) for residual, value in saved]
+            return _core.vjp_from_saved(results, variables, given, pairs, _options_of(self, split))
+
+        gradients = pull_back(_at(self._given, ys), _at(self._needed, xs), self._conjugated(cotangents), vjp)
         return self._conjugated(gradients)
 
 

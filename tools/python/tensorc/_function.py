@@ -51,6 +51,7 @@ class Options(NamedTuple):
     strict: bool = False
     tf32: bool = False
     device: str = "cpu"
+    never_wait: bool = False
 
     def __str__(self) -> str:
         """Those that are set, as further arguments."""
@@ -66,9 +67,15 @@ class Function(_core.Dispatcher):
     """
 
     def __init__(
-        self, body: Callable[..., Any], *, strict: bool = False, tf32: bool = False, device: str = "cpu"
+        self,
+        body: Callable[..., Any],
+        *,
+        strict: bool = False,
+        tf32: bool = False,
+        device: str = "cpu",
+        never_wait: bool = False,
     ) -> None:
-        self._options = Options(bool(strict), bool(tf32), str(device))
+        self._options = Options(bool(strict), bool(tf32), str(device), bool(never_wait))
         super().__init__(*self._options)
         self._body = body
         self._remembered: dict[Hashable, Any] = {}
@@ -328,7 +335,7 @@ class WithStatics(Wrapper):
 
 
 class _TextFunction(Function):
-    def __init__(self, text: str, strict: bool, tf32: bool, device: str) -> None:
+    def __init__(self, text: str, options: Options) -> None:
         program = _core.parse(text)
         names = program.input_names
 
@@ -337,7 +344,7 @@ class _TextFunction(Function):
             results = tuple(Expr(node) for node in program.apply([to_node(each) for each in inputs]))
             return results[0] if len(results) == 1 else results
 
-        super().__init__(body, strict=strict, tf32=tf32, device=device)
+        super().__init__(body, **options._asdict())
         self._text = text
         self._names = names
 
@@ -367,16 +374,19 @@ class _TextFunction(Function):
         return positional + keywords
 
 
-def compile(program: str, *, strict: bool = False, tf32: bool = False, device: str = "cpu") -> Function:
+def compile(
+    program: str, *, strict: bool = False, tf32: bool = False, device: str = "cpu", never_wait: bool = False
+) -> Function:
     """Makes a function of a program in tensorc's language, such as "tril(A) @ B".
 
     `strict` keeps products grouped as written, and NumPy's inf and NaN where they meet a structural zero.
     `tf32` lets f32 products round their operands to TF32 on GPUs that have it.
     `device`, such as "opencl", is where arrays of the CPU are computed; each call copies them there and back.
+    `never_wait` leaves out the identities of linear algebra whose check would make the host wait for a GPU.
     """
     if not isinstance(program, str):
         raise Error(f"compile takes a program's text, but got {type(program).__name__}; for a callable, use jit")
-    return _TextFunction(program, strict, tf32, device)
+    return _TextFunction(program, Options(strict, tf32, device, never_wait))
 
 
 @overload
@@ -388,10 +398,16 @@ def jit(
     tf32: bool = False,
     device: str = "cpu",
     static_argnames: str | Iterable[str] = (),
+    never_wait: bool = False,
 ) -> Function: ...
 @overload
 def jit(
-    *, strict: bool = False, tf32: bool = False, device: str = "cpu", static_argnames: str | Iterable[str] = ()
+    *,
+    strict: bool = False,
+    tf32: bool = False,
+    device: str = "cpu",
+    static_argnames: str | Iterable[str] = (),
+    never_wait: bool = False,
 ) -> Callable[[Callable[..., Any]], Function]: ...
 def jit(
     body: Callable[..., Any] | None = None,
@@ -401,17 +417,19 @@ def jit(
     tf32: bool = False,
     device: str = "cpu",
     static_argnames: str | Iterable[str] = (),
+    never_wait: bool = False,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Makes a function of a callable, which gets an `Expr` for each input and returns `Expr`s.
 
     Arguments and results may be nested tuples, lists and dicts. The callable runs again for each new signature, and for
     each new value of the arguments in `static_argnames`, which it gets as they are. The options are those of `compile`.
     """
+    options = Options(strict, tf32, device, never_wait)._asdict()
     if body is None:
-        return lambda body: jit(body, strict=strict, tf32=tf32, device=device, static_argnames=static_argnames)
+        return lambda body: jit(body, static_argnames=static_argnames, **options)
     if not callable(body):
         raise Error(f"jit takes a callable, but got {type(body).__name__}; for a program's text, use compile")
-    function = Function(body, strict=strict, tf32=tf32, device=device)
+    function = Function(body, **options)
     functools.update_wrapper(function, body, updated=())
     if static_argnames:
         function = WithStatics(function, _statics_of(body, static_argnames))
@@ -423,11 +441,11 @@ def _restore_dynamic(function: Function, axes: dict[str, list[str]]) -> Function
     return function.with_dynamic_axes(**axes)
 
 
-def _restore_jit(body: Callable[..., Any], strict: bool, tf32: bool, device: str) -> Function:
-    return jit(body, strict=strict, tf32=tf32, device=device)
+def _restore_jit(body: Callable[..., Any], *options: Any) -> Function:
+    return jit(body, **Options(*options)._asdict())
 
 
 # A worker is sent the same function with each task, and should keep its plans.
 @functools.lru_cache(maxsize=128)
-def _restore_text(text: str, strict: bool, tf32: bool, device: str) -> Function:
-    return compile(text, strict=strict, tf32=tf32, device=device)
+def _restore_text(text: str, *options: Any) -> Function:
+    return compile(text, **Options(*options)._asdict())

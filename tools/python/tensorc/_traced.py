@@ -51,13 +51,15 @@ def _for_floats(tensors: Sequence[Expr], derive: Callable[[list[_core.Node]], li
 
 
 def pull_back(
-    ys: Sequence[Expr], xs: Sequence[Expr], cotangents: Sequence[Any], saved: Sequence[tuple[Expr, Expr]] = ()
+    ys: Sequence[Expr],
+    xs: Sequence[Expr],
+    cotangents: Sequence[Any],
+    vjp: Callable[[list[_core.Node], list[_core.Node], list[_core.Node]], list[_core.Node]] = _core.vjp,
 ) -> list[Expr]:
-    """A cotangent of None is zero. Of each pair in `saved`, the second is read in place of the first."""
+    """A cotangent of None is zero."""
     given = _directions("cotangent", ys, cotangents)
     results, directions = nodes_of([ys[n] for n in given]), nodes_of([*given.values()])
-    pairs = [(to_node(tensor), to_node(value)) for tensor, value in saved]
-    return _for_floats(xs, lambda inputs: _core.vjp(results, inputs, directions, pairs))
+    return _for_floats(xs, lambda inputs: vjp(results, inputs, directions))
 
 
 def push_forward(ys: Sequence[Expr], xs: Sequence[Expr], tangents: Sequence[Any]) -> list[Expr]:

@@ -52,7 +52,7 @@ def backend(
     def partition(joint: fx.GraphModule, *others: Any, **named: Any) -> Any:
         if not recorder.is_on:  # A recorded pass always has the same layouts.
             tangents.consider(joint.graph)
-        return split_passes(joint, *others, **named)
+        return split_passes(strict, joint, *others, **named)
 
     def compile_forward(forward: fx.GraphModule, examples: Sequence[Any]) -> Any:
         tangents.note_forward()

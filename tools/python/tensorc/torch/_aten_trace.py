@@ -21,7 +21,8 @@ from tensorc._expr import Expr
 from tensorc._flat import Types
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._attention import attention
-from tensorc.torch._faults import drop_anchors, join_checked_factorizations
+from tensorc.torch._faults import drop_anchors
+from tensorc.torch._linalg import spell_out_solves
 from tensorc.torch._lowerings import lower
 from tensorc.torch._lowerings.base import Checked, to_torch
 from tensorc.torch._rewrites import prepare
@@ -118,7 +119,7 @@ def _check(graph: fx.Graph) -> None:
 
 def _lowerable_graph(body: Callable[..., Sequence[Any]], types: Types, setting: Setting) -> fx.Graph:
     module = _make_graph(body, types, setting)
-    join_checked_factorizations(module.graph)
+    spell_out_solves(module.graph)
     prepare(module)
     drop_anchors(module.graph)
     _check(module.graph)

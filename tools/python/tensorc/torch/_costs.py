@@ -1,5 +1,6 @@
 """Asks the compiler's cost model which nodes of a joint graph to save, and which to make again."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from torch import fx
@@ -7,6 +8,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from tensorc import _core
 from tensorc._expr import Expr, to_node
+from tensorc._function import Options
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._lowerings import lower
 from tensorc.torch._lowerings.base import dtype_of
@@ -15,7 +17,7 @@ from tensorc.torch._roles import Role, Roles, stand_in
 _MAKING_AGAIN = (CheckpointPolicy.MUST_RECOMPUTE, CheckpointPolicy.PREFER_RECOMPUTE)
 
 
-class _JointProgram:
+class JointProgram:
     """Both passes as one program. Its inputs are what tensorc does not compute, or may not compute again."""
 
     def __init__(self, graph: fx.Graph, roles: Roles, result_count: int) -> None:
@@ -30,7 +32,7 @@ class _JointProgram:
         for node in graph.nodes:
             is_fixed = roles[node] is Role.LEFT or node.meta.get("recompute") is CheckpointPolicy.MUST_SAVE
             if not is_fixed and not (nodes.is_item(node) and node.args[0] in opaque):
-                self._add(node, lower(node, self._value_of, []))
+                self._add(node, lower(node, self.value_of, []))
                 continue
             opaque.add(node)
             if roles[node] is Role.LEFT and node.op != "output":
@@ -49,7 +51,7 @@ class _JointProgram:
         if isinstance(value, Expr) and self._runs_only_forward(node):
             self.candidates[node] = value
 
-    def _value_of(self, node: fx.Node) -> Any:
+    def value_of(self, node: fx.Node) -> Any:
         if not nodes.is_tensor(node):
             return stand_in(node)
         if node not in self._values:
@@ -61,23 +63,25 @@ class _JointProgram:
         return self._values[node]
 
 
-def _target_of(candidates: list[fx.Node]) -> str:
-    devices = (nodes.value_of(node).device for node in candidates)
-    return next((str(each) for each in devices if each.type == "cuda"), "cpu")
+def options_for(among: Iterable[fx.Node], *, strict: bool, may_wait: bool) -> Options:
+    devices = (each.device for node in among for each in nodes.tensors_of(node))
+    device = next((str(each) for each in devices if each.type == "cuda"), "cpu")
+    return Options(strict, device=device, never_wait=not may_wait)
 
 
-def mark_by_cost(graph: fx.Graph, roles: Roles, result_count: int, compared: set[fx.Node]) -> None:
+def mark_by_cost(graph: fx.Graph, roles: Roles, result_count: int, compared: set[fx.Node], strict: bool) -> None:
     """Gives a policy to each node that the backward pass needs and that has none, and marks what both must round.
 
     What is `compared` is made again only if it is far larger than what it is made from.
     """
-    joint = _JointProgram(graph, roles, result_count)
+    joint = JointProgram(graph, roles, result_count)
     candidates = list(joint.candidates)
     decided = [value for node, value in joint.candidates.items() if node in compared]
     lists = joint.stored, joint.kept, joint.needed, joint.late, decided
     program = [[*map(to_node, each)] for each in lists]
     offered = [*map(to_node, joint.candidates.values())]
-    saved, again, rounded = _core.choose_saved(program, offered, _target_of(candidates))
+    options = options_for(candidates, strict=strict, may_wait=roles.may_wait)
+    saved, again, rounded = _core.choose_saved(program, offered, options)
     for key, value, positions in (
         ("recompute", CheckpointPolicy.MUST_SAVE, saved),
         ("recompute", CheckpointPolicy.MUST_RECOMPUTE, again),

@@ -42,7 +42,7 @@ def _is_plain(value: Any) -> bool:
     return type(value) is FakeTensor
 
 
-def _keep_after(anchor: fx.Node, unread: list[fx.Node]) -> None:
+def keep_after(anchor: fx.Node, unread: list[fx.Node]) -> None:
     with anchor.graph.inserting_after(anchor):
         anchor.graph.call_function(keep, (unread,))
 
@@ -52,7 +52,7 @@ def keep_unread(graph: fx.Graph) -> None:
     for node in list(graph.nodes):
         is_unread = node.op.startswith("call_") and all(map(_reads_only_shapes, node.users))
         if is_unread and _is_plain(node.meta.get("example_value")):
-            _keep_after(node, [node])
+            keep_after(node, [node])
 
 
 def _is_random(node: fx.Node) -> bool:
@@ -65,7 +65,7 @@ def keep_only_effects(graph: fx.Graph, roles: Roles, result_count: int | None = 
     needed = nodes.ancestors(nodes.results_of(graph, result_count))
     for node in nodes.ancestors(anchors) - needed:
         if node in roles.fallible or _is_random(node):
-            _keep_after(node, [node])
+            keep_after(node, [node])
             roles.add(node.next)
     for anchor in anchors:
         graph.erase_node(anchor)
@@ -84,24 +84,3 @@ def drop_repeated_checks(backward: fx.Graph, forward_names: Collection[str]) -> 
         if node.target in (keep, check_info) and node.name in forward_names:
             backward.erase_node(node)
     backward.eliminate_dead_code()
-
-
-def join_checked_factorizations(graph: fx.Graph) -> None:
-    """Makes `linalg.cholesky` one op again, since tensorc can tell that it failed, but not at which row."""
-    for check in graph.find_nodes(op="call_function", target=check_info):
-        info = check.args[0]
-        if not nodes.is_item(info) or len(info.users) > 1 or check.args[1] != "linalg.cholesky":
-            continue
-        pair = info.args[0]
-        factor = nodes.insert_after(
-            pair,
-            _aten.linalg_cholesky.default,
-            pair.args,
-            nodes.value_of(pair)[0],
-            upper=pair.kwargs.get("upper", False),
-        )
-        for item in pair.users:
-            if item is not info:
-                item.replace_all_uses_with(factor)
-        _keep_after(factor, [factor])
-        graph.erase_node(check)

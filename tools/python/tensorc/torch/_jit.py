@@ -15,7 +15,7 @@ from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc._flat import Types, type_of
 from tensorc._frameworks import torch_dynamo, torch_op
-from tensorc._function import Function
+from tensorc._function import Function, Options
 from tensorc._trees import Structure, flatten, unflatten
 from tensorc.torch import _aten_trace as aten_trace
 from tensorc.torch._lowerings.base import OnGpu
@@ -138,17 +138,17 @@ def _fixed(value: Any) -> Hashable:
 
 
 class _Decorated:
-    def __init__(self, function: Callable[..., Any], strict: bool, tf32: bool) -> None:
-        self._function, self._strict, self._tf32 = function, strict, tf32
+    def __init__(self, function: Callable[..., Any], strict: bool, tf32: bool, never_wait: bool = False) -> None:
+        self._function, self._options = function, Options(strict, tf32, never_wait=never_wait)
         self._function_for = functools.lru_cache(_MOST_FUNCTIONS)(self._make_function)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Decorated, (self._function, self._strict, self._tf32)
+        return _Decorated, (self._function, self._options.strict, self._options.tf32, self._options.never_wait)
 
     def _make_function(
         self, structure: Structure, fixed: tuple[Any, ...], _kinds: Any, setting: aten_trace.Setting
     ) -> Function:
-        function = Function(_Body(self._function, structure, fixed, setting), strict=self._strict, tf32=self._tf32)
+        function = Function(_Body(self._function, structure, fixed, setting), **self._options._asdict())
         function.__name__ = getattr(self._function, "__name__", "function")  # type: ignore[attr-defined]
         return function
 
@@ -188,23 +188,24 @@ class _Decorated:
             _call_with_modules(self._function, positional, named, torch_dynamo.object_of)
 
 
-def jit(function: Any = None, /, *, strict: bool = False, tf32: bool = False) -> Any:
+def jit(function: Any = None, /, *, strict: bool = False, tf32: bool = False, never_wait: bool = False) -> Any:
     """Makes one tensorc function, with its derivatives, of a function or a method in plain PyTorch.
 
     Tensors among its arguments are inputs, as are the parameters and buffers of a module among them. Other arguments
     are compiled in. Given a module, it does this to the module's `forward`, and returns the module. The options are
     those of `tensorc.compile`.
     """
+    decorate = functools.partial(jit, strict=strict, tf32=tf32, never_wait=never_wait)
     if function is None:
-        return functools.partial(jit, strict=strict, tf32=tf32)
+        return decorate
     if isinstance(function, nn.Module):
-        function.forward = jit(function.forward, strict=strict, tf32=tf32)
+        function.forward = decorate(function.forward)
         return function
     if isinstance(function, types.MethodType):
-        return types.MethodType(jit(function.__func__, strict=strict, tf32=tf32), function.__self__)
+        return types.MethodType(decorate(function.__func__), function.__self__)
     if not callable(function):
         raise Error(f"jit takes a callable, but got {type(function).__name__}")
-    decorated = _Decorated(function, bool(strict), bool(tf32))
+    decorated = _Decorated(function, bool(strict), bool(tf32), bool(never_wait))
 
     @functools.wraps(function)
     def call(*positional: Any, **named: Any) -> Any:

@@ -1,6 +1,7 @@
 """Questions about the nodes of an ATen graph."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,7 +18,13 @@ PRODUCTS = (*PLAIN_PRODUCTS, "addmm", "baddbmm")
 SCATTERS = ("index_add", "scatter_add", "index_put", "embedding_dense_backward")
 SUMS = ("sum", "mean", "trace", "mv", "addmv", "dot", "vdot")
 SOFTMAXES = ("_softmax", "_safe_softmax")
-SOLVERS = ("linalg_cholesky", "linalg_cholesky_ex", "linalg_solve_triangular")
+INVERTING = ("tensorc.linalg_solve", "tensorc.linalg_lu", "_linalg_det", "_linalg_slogdet")
+"""Those that share a factorization of their first argument."""
+SOLVERS = (
+    *INVERTING,
+    *("tensorc.linalg_cholesky", "tensorc.linalg_lu_solve", "linalg_solve_triangular"),
+    *("cholesky_solve", "cholesky_inverse", "linalg_qr", "_linalg_eigh", "_linalg_svd"),
+)
 
 
 @functools.cache
@@ -108,6 +115,15 @@ def has_unknown_size(node: fx.Node) -> bool:
 def example(number: Any) -> Any:
     """What a symbolic number was in the call that is being compiled. Asking adds no guard."""
     return number.node.hint if isinstance(number, SYMBOLIC) else number
+
+
+def shape_of(node: fx.Node) -> list[int]:
+    """Of its first tensor, in the call that is being compiled."""
+    return [*map(example, tensors_of(node)[0].shape)]
+
+
+def element_count(node: fx.Node) -> int:
+    return math.prod(shape_of(node))
 
 
 def memory_order(tensor: Any) -> list[int]:

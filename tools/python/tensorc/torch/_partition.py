@@ -32,8 +32,15 @@ def _schedule(graph: fx.Graph, roles: Roles) -> Iterator[fx.Node | Members]:
     """PyTorch's ops keep their order, and with it their random numbers. A region grows until one of them needs it."""
     waiting: dict[fx.Node, Members] = {}
 
+    last_to_invert: dict[fx.Node, fx.Node] = {}
+
     def wait(node: fx.Node) -> None:
-        waiting[node] = [source for source in roles.sources(node) if source in waiting]
+        neighbours = roles.sources(node)
+        if nodes.family_of(node) in nodes.INVERTING:
+            matrix = nodes.base_of(node.args[0])
+            neighbours += [last_to_invert[matrix]] if matrix in last_to_invert else []
+            last_to_invert[matrix] = node
+        waiting[node] = [each for each in neighbours if each in waiting]
         for source in waiting[node]:
             waiting[source].append(node)
 
@@ -72,7 +79,7 @@ class _Builder:
         for stage in by_order(members, self._roles, uses_tf32):
             spans = by_lifetime(stage, self._roles, self._readers)
             for part in (part for span in spans for part in before_last_product(span, self._roles, self._readers)):
-                self._add_region(part, Options(strict, tf32=any(map(uses_tf32.get, part))))
+                self._add_region(part, Options(strict, any(map(uses_tf32.get, part)), not self._roles.may_wait))
 
     def _add_region(self, members: Members, options: Options) -> None:
         body, inside = self._with_repeated(members), set(members)

@@ -12,8 +12,10 @@ from tensorc.torch import _tf32 as tf32
 from tensorc.torch._ahead import Preparer
 from tensorc.torch._cuda_graphs import Boxed, Recorder
 from tensorc.torch._decisions import Decisions
-from tensorc.torch._faults import drop_anchors, join_checked_factorizations, keep_only_effects
+from tensorc.torch._factors import keep_structure
+from tensorc.torch._faults import drop_anchors, keep_only_effects
 from tensorc.torch._layouts import keep_channels_last
+from tensorc.torch._linalg import spell_out_solves
 from tensorc.torch._partition import partition
 from tensorc.torch._report import report_roles
 from tensorc.torch._rewrites import copy_stored_views, merge_equal_nodes, prepare, store_only_returned_parts
@@ -32,16 +34,17 @@ def _boxed(module: fx.GraphModule, graph: fx.Graph) -> Boxed:
     return forward
 
 
-def _rewrite(module: fx.GraphModule, is_alone: bool) -> Roles:
+def _rewrite(module: fx.GraphModule, is_alone: bool, strict: bool) -> Roles:
     """A pass that is not alone comes from a joint graph, in which its layouts were chosen."""
     graph = module.graph
-    join_checked_factorizations(graph)
+    spell_out_solves(graph)
     prepare(module)
     roles = Roles(graph)
     keep_only_effects(graph, roles)
     merge_equal_nodes(graph, roles)
     if is_alone:
         keep_channels_last(graph, roles)
+    keep_structure(graph, roles, strict)
     drop_anchors(graph)
     Decisions(graph, roles).fix_bits()
     copy_stored_views(graph, roles)
@@ -60,7 +63,7 @@ def compile_pass(
     name: str, strict: bool, recorder: Recorder, preparer: Preparer, module: fx.GraphModule, _inputs: Sequence[Any]
 ) -> Boxed:
     _keep_saved_tensors_intact()
-    roles = _rewrite(module, name == "inference")
+    roles = _rewrite(module, name == "inference", strict)
     recorded = recorder.wrapper(name, module, roles)
 
     def build(uses_tf32: Mapping[fx.Node, bool]) -> Boxed:

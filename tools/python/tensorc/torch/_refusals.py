@@ -21,6 +21,7 @@ _UNASKED = (
     *("index", "index_select", "index_put", "embedding", "select_scatter", "slice_scatter", "diagonal_scatter"),
     *("arange", "eye", "native_group_norm", "_linalg_check_errors", "call", "kept", "random_words"),
     *("pixel_shuffle", "pixel_unshuffle", "linalg_cross", "index_copy"),
+    *("linalg_solve", "linalg_cholesky", "linalg_lu", "linalg_lu_solve"),
 )
 _EXTENTS = ("size", "normalized_shape", "repeats", "pad")
 _PLACES = ("dim", "diagonal", "offset")

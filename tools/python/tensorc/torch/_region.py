@@ -31,6 +31,7 @@ _ALIGNED_ADDRESS = 1 << 12
 class Options(NamedTuple):
     strict: bool
     tf32: bool
+    never_wait: bool
 
 
 def _input_as(node: fx.Node, given: Expr) -> Expr:

@@ -56,6 +56,11 @@ class Roles:
     def __getitem__(self, node: fx.Node) -> Role:
         return self._roles[node]
 
+    @property
+    def may_wait(self) -> bool:
+        """Whether the pass waits for a GPU in any case, so that its regions may check identities that they try."""
+        return any(self[node] is not Role.LEFT for node in self.waiting)
+
     def add(self, node: fx.Node) -> None:
         """Its arguments must have been added."""
         role = self._roles[node] = self._role_of(node)
@@ -119,7 +124,8 @@ class Roles:
         """Lowers it, so that the language itself says which types and arguments it takes."""
         checks: list[Checked] = []
         lowered = lower(node, stand_in, checks)
-        if nodes.family_of(node) == "tensorc.call" or any(each.on_gpu is OnGpu.RAISES for each in checks):
+        raises = any(each.on_gpu is OnGpu.RAISES for each in checks)
+        if raises or nodes.family_of(node) == "tensorc.call" or "may_wait" in node.meta:
             self.waiting.add(node)
         if checks:
             self.fallible.add(node)

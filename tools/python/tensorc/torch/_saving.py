@@ -16,8 +16,10 @@ from tensorc.torch._constants import fold_constants
 from tensorc.torch._costs import mark_by_cost
 from tensorc.torch._decisions import Decisions
 from tensorc.torch._dropout import draw_seeds_together
+from tensorc.torch._factors import share_factors
 from tensorc.torch._faults import drop_repeated_checks, keep_only_effects
 from tensorc.torch._layouts import keep_channels_last
+from tensorc.torch._linalg import drop_checks_of_solves, spell_out_solves
 from tensorc.torch._masks import make_masks_infinite
 from tensorc.torch._rewrites import merge_equal_nodes, spell_out_default_types, spell_out_literals
 from tensorc.torch._roles import Role, Roles
@@ -130,7 +132,9 @@ def _mark_activations(forward: set[fx.Node]) -> None:
             node.meta["is_activation"] = True
 
 
-def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Roles, result_count: int) -> None:
+def _choose_what_is_made_again(
+    graph: fx.Graph, forward: set[fx.Node], roles: Roles, result_count: int, strict: bool
+) -> None:
     decisions = Decisions(graph, roles)
     decisions.fix_bits()
     # Not even a checkpoint may make again what has to equal a saved value.
@@ -145,16 +149,19 @@ def _choose_what_is_made_again(graph: fx.Graph, forward: set[fx.Node], roles: Ro
     compared = decisions.compared(forward)
     for node in again & forward - compared:
         node.meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
-    mark_by_cost(graph, roles, result_count, compared)
+    mark_by_cost(graph, roles, result_count, compared, strict)
     # A tuple cannot be saved, so one of its items is made again only by running its op again.
     for item in filter(nodes.is_item, forward):
         if item.meta.get("recompute") is CheckpointPolicy.MUST_RECOMPUTE:
             item.args[0].meta.setdefault("recompute", CheckpointPolicy.MUST_RECOMPUTE)
 
 
-def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any) -> Any:
+def split_passes(
+    strict: bool, joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_outputs: int, **options: Any
+) -> Any:
     """The backward pass remakes constants and masked tensors. Costs decide the rest, but for what is compared."""
     graph = joint.graph
+    spell_out_solves(graph)
     fold_constants(graph)
     draw_seeds_together(graph)
     spell_out_literals(joint)
@@ -166,12 +173,13 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
     keep_only_effects(graph, roles, num_fwd_outputs)
     _mark_changeable(graph, num_fwd_outputs)
     merge_equal_nodes(graph, roles)
+    share_factors(graph, roles, num_fwd_outputs, strict)
     keep_channels_last(graph, roles)
     if not roles.addresses_memory:
         _lay_out_gradients_as_inputs(graph, roles)
     needed = nodes.ancestors(nodes.results_of(graph, num_fwd_outputs))
     _mark_activations(needed)
-    _choose_what_is_made_again(graph, needed, roles, num_fwd_outputs)
+    _choose_what_is_made_again(graph, needed, roles, num_fwd_outputs, strict)
     # A parameter costs nothing to save, unless it has to be copied.
     primals = graph.find_nodes(op="placeholder")
     free = [n for n in options.get("static_lifetime_input_indices") or () if "may_change" not in primals[n].meta]
@@ -180,6 +188,7 @@ def split_passes(joint: fx.GraphModule, inputs: Sequence[Any], *, num_fwd_output
         passes = min_cut_rematerialization_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **options)
     forward, backward = (each.graph for each in passes)
     drop_repeated_checks(backward, {node.name for node in forward.nodes})
+    drop_checks_of_solves(backward)
     _mark_sole_owners(forward, backward, num_fwd_outputs)
     _save_copies(forward, num_fwd_outputs, keeps_gaps=nodes.addresses_memory(backward))
     for each in passes:

@@ -1,6 +1,6 @@
 """PyTorch's flag for TF32 is about its matrix products alone, while tensorc's option is about a whole program."""
 
-import math
+from collections.abc import Iterable
 
 import torch
 from torch import fx
@@ -17,8 +17,8 @@ def _could_be_rounded(node: fx.Node) -> bool:
     return any(each.is_cuda and each.dtype in (torch.float32, torch.complex64) for each in nodes.tensors_of(node))
 
 
-def _size_of(node: fx.Node) -> int:
-    return math.prod(map(nodes.example, nodes.tensors_of(node)[0].shape))
+def concerns(some: Iterable[fx.Node]) -> bool:
+    return any(map(_could_be_rounded, some))
 
 
 def _sums_of_outer_products(graph: fx.Graph, roles: Roles) -> set[fx.Node]:
@@ -31,14 +31,18 @@ def _sums_of_outer_products(graph: fx.Graph, roles: Roles) -> set[fx.Node]:
     sums = []
     for node in (each for each in graph.nodes if nodes.is_tensor(each) and not nodes.has_unknown_size(each)):
         operands, family = [each for each in node.all_input_nodes if each in largest], nodes.family_of(node)
-        largest[node] = _size_of(node)
+        largest[node] = nodes.element_count(node)
         if roles[node] is Role.LEFT or family in (*nodes.PRODUCTS, *nodes.SOLVERS):
             continue
         if family in nodes.SUMS:
             sums.append(node)
             continue
         largest[node] = min(largest[node], max((largest[each] for each in operands), default=0))
-        multiplies = family in ("mul", "div", "pow") and largest[node] < _size_of(node) and node not in roles.constants
+        multiplies = (
+            family in ("mul", "div", "pow")
+            and largest[node] < nodes.element_count(node)
+            and node not in roles.constants
+        )
         if multiplies or not outer.isdisjoint(operands):
             outer.add(node)
     found = [node for node in sums if not outer.isdisjoint(node.all_input_nodes)]
@@ -52,4 +56,5 @@ def wishes(graph: fx.Graph, roles: Roles) -> dict[fx.Node, bool]:
     if not products:
         return {}
     exact = {node for node in computed if nodes.family_of(node) in nodes.SOLVERS and _could_be_rounded(node)}
-    return {**dict.fromkeys(exact | _sums_of_outer_products(graph, roles), False), **dict.fromkeys(products, True)}
+    rounded = {node: "is_exact" not in node.meta for node in products}
+    return {**dict.fromkeys(exact | _sums_of_outer_products(graph, roles), False), **rounded}

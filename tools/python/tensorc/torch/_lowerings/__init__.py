@@ -12,6 +12,7 @@ from tensorc.torch._lowerings import (
     calls,
     constants,
     indexing,
+    linalg,
     matrices,
     order,
     pointwise,
@@ -23,7 +24,7 @@ from tensorc.torch._lowerings import (
 from tensorc.torch._lowerings.base import Checked, Lowering, OnGpu, dtype_of, ops, widened
 
 _TABLE = constants.TABLE | indexing.TABLE | matrices.TABLE | pointwise.TABLE | reductions.TABLE | views.TABLE
-_TABLE |= calls.TABLE | order.TABLE | random.TABLE | scatters.TABLE
+_TABLE |= calls.TABLE | linalg.TABLE | order.TABLE | random.TABLE | scatters.TABLE
 
 
 def lowering_of(node: fx.Node) -> Lowering | None:

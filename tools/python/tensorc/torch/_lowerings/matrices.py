@@ -1,7 +1,11 @@
-"""Triangles, diagonals, products and solves."""
+"""Triangles, diagonals and products."""
 
+import itertools
+from collections.abc import Sequence
+
+from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Checked, Lowering, OnGpu, UnsupportedError, is_inexact, ops, untyped
+from tensorc.torch._lowerings.base import Lowering, UnsupportedError, is_inexact, ops, padded, untyped
 
 
 def _scaled(x: Expr, factor: complex) -> Expr:
@@ -16,26 +20,10 @@ def _add_product(c: Expr, a: Expr, b: Expr, *, beta: complex = 1, alpha: complex
     return product if beta == 0 else product + _scaled(c, beta)
 
 
-def _factor(a: Expr, upper: bool) -> Expr:
-    return ops.cholesky(a.mH).mH if upper else ops.cholesky(a)
-
-
-def _cholesky(a: Expr, *, upper: bool = False) -> Checked:
-    factor = _factor(a, upper)
-    return Checked(factor, ops.isnan(ops.diagonal(factor)), OnGpu.RAISES)
-
-
-def _cholesky_ex(a: Expr, *, upper: bool = False, check_errors: bool = False) -> list[Expr]:
-    """Only the factor: tensorc does not tell at which row it failed."""
-    if check_errors:
-        raise UnsupportedError("it is to raise an error that names the row at which it failed")
-    return [_factor(a, upper)]
-
-
-def _solve_triangular(t: Expr, b: Expr, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Expr:
-    if left:
-        return ops.solve_triangular(t, b, lower=not upper, unit=unitriangular)
-    return ops.solve_triangular(t.mT, b.mT, lower=upper, unit=unitriangular).mT
+def _block_diag(dtype: DType, blocks: Sequence[Expr]) -> Expr:
+    matrices = [ops.astype(each, dtype)[(None,) * (2 - each.ndim)] for each in blocks]
+    starts = [*itertools.accumulate((each.shape[1] for each in matrices), initial=0)]
+    return ops.concat([padded(each, 1, starts[n], starts[-1] - starts[n + 1]) for n, each in enumerate(matrices)], 0)
 
 
 TABLE: dict[str, Lowering] = {
@@ -47,7 +35,5 @@ TABLE: dict[str, Lowering] = {
     **dict.fromkeys(("mm.default", "bmm.default", "mv", "dot"), untyped(ops.matmul)),
     **dict.fromkeys(("addmm.default", "baddbmm.default", "addmv"), untyped(_add_product)),
     "vdot": untyped(lambda a, b: ops.conj(a) @ b),
-    "linalg_cholesky": untyped(_cholesky),
-    "linalg_cholesky_ex": untyped(_cholesky_ex),
-    "linalg_solve_triangular": untyped(_solve_triangular),
+    "block_diag": _block_diag,
 }

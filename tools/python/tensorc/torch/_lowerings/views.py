@@ -1,9 +1,11 @@
 """Ops that share their argument's memory in PyTorch."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from tensorc import _core
+from tensorc._dtype import DType
 from tensorc._expr import Expr, to_node
 from tensorc.torch._lowerings.base import Lowering, UnsupportedError, along, ops, untyped
 
@@ -50,6 +52,15 @@ def _unfold(x: Expr, dim: int, size: int, step: int) -> Expr:
     return Expr(result)
 
 
+def _as_complex(dtype: DType, pairs: Expr) -> Expr:
+    """A product of 1j and what is not finite would have NaN for its real part."""
+    real, imaginary = pairs[..., 0], pairs[..., 1]
+    turned = ops.where(ops.isnan(imaginary), complex(0, math.nan), imaginary * 1j)
+    for infinity in (math.inf, -math.inf):
+        turned = ops.where(imaginary == infinity, complex(0, infinity), turned)
+    return ops.astype(real, dtype) + turned
+
+
 def _diagonal(x: Expr, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Expr:
     return ops.diagonal(x, offset, dim1, dim2)
 
@@ -63,6 +74,8 @@ TABLE: dict[str, Lowering] = {
     "alias": untyped(lambda x: x),
     "detach": untyped(lambda x: x),
     "_conj": untyped(ops.conj),
+    "view_as_complex": _as_complex,
+    "view_as_real": untyped(lambda x: ops.concat([ops.real(x)[..., None], ops.imag(x)[..., None]], -1)),
     "view.default": untyped(ops.reshape),
     "_unsafe_view": untyped(ops.reshape),
     "t": untyped(ops.transpose),
