@@ -18,6 +18,10 @@ Definition in_place_result(const Definition& call) {
   return call.with_component(std::max(ir::info_of(call.call().routine).in_place, 0));
 }
 
+bool is_band(const Definition& tensor) {
+  return tensor.calls(ir::Routine::band_cholesky) || tensor.calls(ir::Routine::band_solve);
+}
+
 double flops_of_call(const Definition& call) {
   const auto& [rows, columns] = call.call().operands.back();
   const double each = ir::info_of(call.call().routine).flops(estimate(rows), estimate(columns), call.call());

@@ -142,7 +142,9 @@ class Printer {
     line("}}");
   }
 
-  void print(const Barrier& /*barrier*/) { line("{};", dialect_.barrier()); }
+  void print(const Barrier& /*barrier*/) {
+    line("{};", dialect_.barrier(std::ranges::any_of(kernel_.buffers, &Buffer::is_scratch)));
+  }
 
   void print(const AsyncCopy& copy) {
     const Type type{kernel_.buffers[copy.to.buffer].element, copy.elements};

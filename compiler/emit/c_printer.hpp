@@ -64,7 +64,8 @@ class Dialect {
   virtual Code load(const Location& from) = 0;
 
   virtual std::string store(const Location& to, const Code& value, bool streaming) = 0;
-  virtual std::string barrier() = 0;
+  /// One that `orders_arguments` does so as well as shared buffers.
+  virtual std::string barrier(bool orders_arguments) = 0;
   /// The line that keeps the compiler from unrolling the loop after it, if the language has one.
   virtual std::string no_unrolling() = 0;
   virtual std::string declare_constant(ir::loop::Type type, std::string_view name, const Code& value) = 0;

@@ -107,7 +107,7 @@ class CudaDialect final : public c::PointerDialect {
     return to.mask ? fmt::format("if ({}) {}", to.mask->text, update.text) : update.text;
   }
 
-  std::string barrier() override { return "__syncthreads()"; }
+  std::string barrier(bool /*orders_arguments*/) override { return "__syncthreads()"; }
 
   Code load_matrices(const c::Location& row, int count, bool transposed) override {
     return c::call(displaced(prelude_.load_matrices(count, transposed), row), c::address_of(row));
@@ -149,8 +149,9 @@ class CudaDialect final : public c::PointerDialect {
   Code zero_pack(Type type) override { return pack(type, {}); }
 
   std::string parameter_for(const Buffer& buffer) override {
-    return fmt::format("{}{}* __restrict__ {}", buffer.written ? "" : "const ", prelude_.type(buffer.element),
-                       buffer.name);
+    // A compiler may move accesses through a restricted pointer across a barrier.
+    return fmt::format("{}{}* {}{}", buffer.written ? "" : "const ", prelude_.type(buffer.element),
+                       buffer.is_scratch() ? "" : "__restrict__ ", buffer.name);
   }
 
   Code float_constant(double value, DType type) {

@@ -56,7 +56,9 @@ class OpenclDialect final : public c::PointerDialect {
 
   Code lane(const Code& pack, int n) override { return {fmt::format("{}.s{:x}", pack.text, n)}; }
 
-  std::string barrier() override { return "barrier(CLK_LOCAL_MEM_FENCE)"; }
+  std::string barrier(bool orders_arguments) override {
+    return orders_arguments ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)" : "barrier(CLK_LOCAL_MEM_FENCE)";
+  }
 
   std::string finish(const Kernel& kernel, std::string_view name, const std::vector<std::string>& size_names,
                      std::string_view body) override {
@@ -99,8 +101,8 @@ class OpenclDialect final : public c::PointerDialect {
   Code zero_pack(Type type) override { return pack(type, {constant(std::int64_t{0}, type.element)}); }
 
   std::string parameter_for(const Buffer& buffer) override {
-    return fmt::format("{0}__global char* restrict {1}_buffer, long {1}_offset", buffer.written ? "" : "const ",
-                       buffer.name);
+    return fmt::format("{0}__global char* {2}{1}_buffer, long {1}_offset", buffer.written ? "" : "const ", buffer.name,
+                       buffer.is_scratch() ? "" : "restrict ");
   }
 
   Code converted(DType to, const Code& value) { return c::prefix("(" + type_name({to}) + ")", value); }

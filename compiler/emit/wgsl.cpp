@@ -76,7 +76,9 @@ class WgslDialect final : public c::Dialect {
     return memory_.store(to, value);
   }
 
-  std::string barrier() override { return "workgroupBarrier()"; }
+  std::string barrier(bool orders_arguments) override {
+    return orders_arguments ? "storageBarrier(); workgroupBarrier()" : "workgroupBarrier()";
+  }
   std::string no_unrolling() override { return ""; }
 
   std::string declare_constant(Type /*type*/, std::string_view name, const Code& value) override {

@@ -13,7 +13,6 @@
 #include "compiler/plan/donation.hpp"
 #include "compiler/plan/gemm_tiles.hpp"
 #include "compiler/plan/workspace.hpp"
-#include "compiler/schedule/local/lower.hpp"
 #include "compiler/schedule/scatter.hpp"
 #include "ir/fail.hpp"
 #include "ir/loop/verify.hpp"
@@ -239,22 +238,26 @@ class Assembler {
     return call;
   }
 
-  Action action_for(StoredId /*id*/, const GroupJob& job) {
+  Action action_for(StoredId id, const GroupJob& job) {
     symbolic::Launch launch;
-    const auto lowered = [&](auto& kernel, auto& results, auto& operands) {
-      for (const StoredId id : job.results) {
-        allot(id);
-        results.emplace(stored_[id].tensor, pass(id, kernel.arguments, launch));
+    const auto lowered = [&](auto nest) {
+      for (const StoredId result : job.results) {
+        allot(result);
+        nest.views.emplace(stored_[result].tensor, pass(result, nest.arguments, launch));
       }
-      for (const StoredId id : job.reads) operands.emplace(stored_[id].tensor, pass(id, kernel.arguments, launch));
-      return lower(kernel, target_);
+      for (const StoredId read : job.reads) nest.views.emplace(stored_[read].tensor, pass(read, nest.arguments, launch));
+      launch.tiles = to_string(nest.kernel);
+      return lower(nest, target_);
     };
-    LoweredNest code = std::visit(Overloaded{[&](Batch batch) { return lowered(batch, batch.results, batch.stored); },
-                                             [&](TileNest nest) {
-                                               launch.tiles = to_string(nest.kernel);
-                                               return lowered(nest, nest.views, nest.views);
-                                             }},
-                                  job.kernel);
+    LoweredNest code = std::visit(lowered, job.kernel);
+    if (const auto* nest = std::get_if<BatchNest>(&job.kernel)) {
+      const std::vector<TensorLayout> scratch = nest->scratch();
+      for (const TensorLayout& part : scratch) {
+        check_binding(stored_[id].tensor.name(), part, target_);
+        launch.arguments.push_back(workspace_.take(part.size() * size_of(part.dtype())));
+      }
+      for (const symbolic::Address& part : std::span(launch.arguments).last(scratch.size())) workspace_.release(part);
+    }
     return with_kernel(std::move(launch), std::move(code));
   }
 

@@ -11,9 +11,9 @@
 #include <tuple>
 #include <vector>
 
+#include "compiler/cost/layouts.hpp"
 #include "compiler/plan/nesting.hpp"
 #include "compiler/plan/place.hpp"
-#include "compiler/plan/stages.hpp"
 
 namespace tensorc::compiler {
 

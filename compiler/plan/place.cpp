@@ -6,9 +6,9 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/fuse/batched/regions.hpp"
 #include "compiler/plan/contraction.hpp"
 #include "compiler/plan/epilogue.hpp"
-#include "compiler/plan/group.hpp"
 #include "compiler/plan/lapack.hpp"
 #include "compiler/plan/ledger.hpp"
 #include "compiler/plan/scan.hpp"
@@ -52,10 +52,12 @@ class Placer {
          MergedValues merged, const CostModel& cost)
       : ledger_(program, inputs, outputs, std::move(merged)), cost_(cost), calls_(program, ledger_, cost.target()) {}
 
-  void add(Group group) {
-    ledger_.add_group({GroupJob{std::move(group.batch)}, "small matrices, through all their steps in local memory",
-                       group.flops, group.bytes},
-                      group.operands, group.results);
+  void add(BatchRegion region) {
+    const std::vector<Definition> operands = operands_of(region.nest.kernel);
+    const std::vector<Definition> results = results_of(region.nest.kernel);
+    ledger_.add_group({GroupJob{std::move(region.nest)}, "small matrices, through all their steps in local memory",
+                       region.flops, region.bytes},
+                      operands, results);
   }
 
   void add(Region region) {
@@ -276,10 +278,14 @@ std::set<StoredId> reads_of(const Stored& stored) {
 std::vector<Stored> place(const ir::Program& program, std::vector<Region> regions, std::span<const TensorLayout> inputs,
                           std::span<const TensorLayout> outputs, const CostModel& cost) {
   const Layouts layouts(program, inputs, outputs);
-  std::vector<Group> groups = find_groups(program, regions, layouts, cost);
-  if (!groups.empty() && !regions.empty()) {
+  const Rival is_beaten = [&](std::span<const Definition> members, double seconds) {
+    return std::ranges::none_of(members, &Definition::is_call) && is_better_apart(members, seconds, layouts, cost);
+  };
+  std::vector<BatchRegion> batches = find_batch_regions(program, regions, is_beaten, layouts, cost);
+  if (!batches.empty() && !regions.empty()) {
     std::vector<OtherKernel> others;
-    for (const Group& group : groups) others.push_back({group.operands, group.results});
+    for (const BatchRegion& batch : batches)
+      others.push_back({operands_of(batch.nest.kernel), results_of(batch.nest.kernel)});
     regions = find_regions(program, layouts, others, cost);
   }
   std::erase_if(regions,
@@ -288,7 +294,7 @@ std::vector<Stored> place(const ir::Program& program, std::vector<Region> region
   for (Region& region : regions) merged.merge(region.merged);
 
   Placer placer(program, inputs, outputs, std::move(merged), cost);
-  for (Group& group : groups) placer.add(std::move(group));
+  for (BatchRegion& batch : batches) placer.add(std::move(batch));
   for (Region& region : regions) placer.add(std::move(region));
   return std::move(placer).finish();
 }

@@ -10,8 +10,8 @@
 
 #include "compiler/analyze/symmetry.hpp"
 #include "compiler/fuse/regions.hpp"
+#include "compiler/lower/batched/lower.hpp"
 #include "compiler/plan/gemm.hpp"
-#include "compiler/schedule/local/batch.hpp"
 
 namespace tensorc::compiler {
 
@@ -60,7 +60,7 @@ struct GemmJob {
 
 /// A generated kernel that writes several tensors, of which its own is the last.
 struct GroupJob {
-  std::variant<Batch, TileNest> kernel;
+  std::variant<BatchNest, TileNest> kernel;
   std::vector<StoredId> reads{};
   std::vector<StoredId> results{};
 };

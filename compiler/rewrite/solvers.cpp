@@ -217,6 +217,38 @@ Definition with_batch_as_columns(const Definition& solve) {
                          ir::load(Definition::call(solve.name(), solve.call(), operands), found));
 }
 
+/// The solution of a few banded systems with many columns, as that of a batch with a strip of them each. Every item
+/// factors the band again, so a strip is about as wide as that.
+Definition with_columns_as_batch(const Definition& solve, const Target& target) {
+  constexpr std::int64_t fewest_strips = 8;
+  const int row = solve.rank() - 2;
+  const std::int64_t each = std::max<std::int64_t>(solve.call().below, 1);
+  const double items_to_fill = target.rates.batches.threads_to_fill * target.processors * target.arithmetic_bytes() / 4;
+  if (solve.component() != 0 || solve.shape().back() < fewest_strips * each ||
+      points_in(ir::batch_of(solve)) >= items_to_fill)
+    return solve;
+
+  const std::int64_t m = width(solve);
+  std::vector<Definition> operands;
+  for (const Definition& argument : arguments_of(solve)) {
+    const bool is_band = operands.empty();
+    Sizes shape = argument.shape();
+    shape.insert(shape.begin() + row, ir::ceil_div(m, each));
+    if (!is_band) shape.back() = each;
+    std::vector<Index> source = ir::axes_of(shape);
+    if (!is_band) source.back() = source.back() + source[row] * each;
+    source.erase(source.begin() + row);
+    const Scalar is_inside = is_band ? truth(true) : ir::at_most(source.back(), m - 1);
+    operands.push_back(
+        simplify(Definition::map(solve.name(), shape, masked(is_inside, ir::substitute(argument.body(), source)))));
+  }
+  std::vector<Index> found = ir::axes_of(solve.shape());
+  const Index column = std::exchange(found.back(), floor_mod(found.back(), each));
+  found.insert(found.begin() + row, floor_div(column, each));
+  return Definition::map(solve.name(), solve.shape(),
+                         ir::load(Definition::call(solve.name(), solve.call(), operands), found));
+}
+
 /// A library may not end, or may write anything, if it is given inf or NaN. It does not clear the lower half of R.
 Definition with_finite_operand(const Definition& call) {
   const Definition given = arguments_of(call).front();
@@ -240,8 +272,11 @@ Definition routed(const Definition& solver, const CostModel& cost) {
   if (!solver.calls(ir::Routine::cholesky) && !solver.calls(ir::Routine::solve_triangular)) {
     const auto& [rows, columns] = solver.call().operands.front();
     if (library) return solver.calls(ir::Routine::lu) ? solver : with_finite_operand(solver);
-    fail("{}: {} has no library for the routine {}, and matrices of {} by {} are too large for a kernel", solver.name(),
-         cost.target().architecture, ir::info_of(solver.call().routine).name, rows, columns);
+    fail("{}: {} has no library for the routine {}, and matrices of {} by {} are too large for a kernel{}",
+         solver.name(), cost.target().architecture, ir::info_of(solver.call().routine).name, rows, columns,
+         solver.calls(ir::Routine::lu) ? ". That routine serves solve, inv, det and slogdet. If the matrix is positive "
+                                         "definite, mark it with posdef, and any size will run"
+                                       : "");
   }
   // Blocks make a long plan, and have to be well worth it.
   if (library && (!cost.target().is_gpu() || *library <= 1.5 * seconds_in_blocks(solver, cost))) return solver;
@@ -252,7 +287,8 @@ Definition routed(const Definition& solver, const CostModel& cost) {
 
 ir::Program cut_solvers(const ir::Program& program, const CostModel& cost) {
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
-    if (!current.is_call() || is_small(current, cost.target())) return current;
+    if (current.calls(ir::Routine::band_solve)) return with_columns_as_batch(current, cost.target());
+    if (!current.is_call() || suits_kernel(current, cost)) return current;
     const Definition wide = current.calls(ir::Routine::solve_triangular) ? with_batch_as_columns(current) : current;
     if (wide == current) return routed(current, cost);
     return wide.with_body(ir::load(routed(wide.body().tensor(), cost), wide.body().subscripts()));

@@ -7,6 +7,7 @@
 #include "compiler/analyze/ranges.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/cost/solver_route.hpp"
 #include "compiler/scatter/segments.hpp"
 #include "compiler/scatter/updates.hpp"
 #include "compiler/schedule/indexer.hpp"
@@ -66,6 +67,14 @@ bool could_scatter(const Definition& reduction, const Target& target) {
   return reduction.dtype() == DType::i32 && (target.has_atomics || !target.is_gpu()) && range_of(reduction, {}).lo >= 0;
 }
 
+/// Whether it reads just what a kernel over small matrices has found, such as the order of rows, and so can join that.
+bool follows_small_call(const Definition& sum, const CostModel& cost) {
+  if (sum.kind() != Definition::Kind::reduce) return false;
+  const std::vector<Definition> operands = ir::operands_of(sum);
+  return operands.size() == 1 && operands[0].dtype() == DType::i32 && operands[0].is_call() &&
+         suits_kernel(operands[0], cost);
+}
+
 /// The scatter that a sum or a maximum spells out, if it compares some of its axes with computed values, and has no
 /// other use for them.
 std::optional<Definition> spelled_scatter(const Definition& sum, const Target& target) {
@@ -118,6 +127,7 @@ ir::Program choose_scatters(const ir::Program& program, const CostModel& cost) {
   const Target target = on_one_thread(cost.target());
   const CostModel alone(target, cost.options());
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+    if (follows_small_call(current, cost)) return current;
     const std::optional<Definition> scatter = is_unsettled(current) ? current : spelled_scatter(current, target);
     if (!scatter || !is_cheapest_as_reduction(*scatter, alone)) return scatter.value_or(current);
     return current.is_scatter() ? simplify(ir::Scatter::of(current).as_reduction(current.name(), current.combiner()))

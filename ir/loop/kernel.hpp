@@ -145,6 +145,9 @@ struct Buffer {
   int alignment = 16;  ///< Of a shared one, in bytes.
   /// If not 0, it is a shared buffer of u64, and each element is a phase barrier for so many arrivals.
   int arrivals = 0;
+
+  /// Whether it is an argument in which each block has a part of its own, and uses that as it would a shared buffer.
+  bool is_scratch() const { return space == Space::argument && has_gaps; }
 };
 
 struct Statement;
@@ -186,7 +189,7 @@ struct If {
   Statements otherwise;
 };
 
-/// Waits for all threads of the block, and orders their accesses to shared buffers.
+/// Waits for all threads of the block, and orders their accesses to shared buffers and to scratch.
 struct Barrier {};
 
 /// Starts to copy 4, 8 or 16 bytes, aligned to their size, from an argument to a shared buffer. Nothing may touch the

@@ -417,6 +417,27 @@ std::string solver(Draft& d) {
   return write("solve_triangular({}, {}, {}, {})", {t, b, lower, d.percent(25)});
 }
 
+/// Routines whose results have one right value. A matrix that is inverted has a large element in each row and column,
+/// which is not always on its diagonal.
+std::string factorization(Draft& d) {
+  const std::int64_t n = std::min<std::int64_t>(d.extent(), 40);
+  const Shape batch = d.batch();
+  if (d.percent(20)) return write("eigvalsh({})", {matrix(d, batch, n, n)});
+  if (d.percent(20)) return write("svdvals({})", {matrix(d, batch, n, std::min<std::int64_t>(d.extent(), 40))});
+  const std::string small = write("{} / {}", {matrix(d, d.percent(80) ? batch : Shape{}, n, n), 64 * (n + 1)});
+  const std::string a = d.percent(30) ? write("tril(triu({} + 2 * eye({}, dtype=i8), -{}), {})",
+                                              {small, n, d.between(0, 2), d.between(0, 2)})
+                                      : write("({} + 2 * eye({}, dtype=i8){})", {small, n, d.among({"", "[::-1]"})});
+  switch (d.below(6)) {
+    case 0: return write("inv({})", {a});
+    case 1: return write("det({})", {a});
+    case 2: return write("slogdet({})[{}]", {a, d.below(2)});
+    default:
+      return write("solve({}{}, {})",
+                   {a, d.among({"", "", ".mH"}), matrix(d, d.percent(70) ? batch : Shape{}, n, d.extent())});
+  }
+}
+
 /// A condition on the indices i and j.
 std::string guard(Draft& d, int depth = 1) {
   if (depth > 0 && d.percent(35))
@@ -464,6 +485,7 @@ std::string random_statement(Draft& draft) {
   if (draft.percent(12)) return index_notation(draft);
   if (draft.percent(2)) return " = " + attention(draft);
   if (draft.percent(8)) return " = " + statistic(draft);
+  if (draft.percent(6)) return " = " + factorization(draft);
   return " = " +
          draft.among({triangle,  triangle,  diagonal,  embedding,  product,       product,       product,
                       product,   gemm,      einsum,    tensordot,  rearrangement, rearrangement, subscripts,

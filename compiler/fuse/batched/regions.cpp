@@ -1,4 +1,4 @@
-#include "compiler/plan/group.hpp"
+#include "compiler/fuse/batched/regions.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -7,11 +7,13 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/product.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/cost/solver_route.hpp"
-#include "compiler/plan/contraction.hpp"
-#include "compiler/schedule/local/schedule.hpp"
+#include "compiler/fuse/batched/draft.hpp"
+#include "ir/fail.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -22,9 +24,6 @@ using ir::Op;
 using ir::Scalar;
 using Definitions = std::vector<Definition>;
 
-/// A kernel is made for the very extents of an item, so they are kept few. Its sums are plain, so they are kept short.
-constexpr std::int64_t longest_short_side = 64;
-constexpr std::int64_t longest_side = 256;
 constexpr std::int64_t longest_vector = 16;
 /// This bounds the time to compile a kernel.
 constexpr std::size_t most_members = 32;
@@ -46,17 +45,19 @@ std::optional<int> item_rank_of_seed(const Definition& tensor) {
 
 bool is_seed(const Definition& tensor) { return item_rank_of_seed(tensor).has_value(); }
 
-bool can_be_member(const Definition& tensor, const Sizes& batch, const Target& target) {
+bool can_be_member(const Definition& tensor, const Sizes& batch, const CostModel& cost) {
   const Sizes domain = tensor.domain();
   const auto rank = std::ssize(batch);
   if (tensor.kind() == Definition::Kind::input || tensor.kind() == Definition::Kind::scan || tensor.carries_tuple() ||
       tensor.is_scatter() || tensor.rank() < rank || !std::equal(batch.begin(), batch.end(), domain.begin()) ||
       std::ranges::count(domain, 0) > 0)
     return false;
-  if (tensor.is_call()) return tensor.rank() == rank + 2 && is_small(tensor, target);
+  if (tensor.is_call()) return std::ssize(domain) == rank + 2 && suits_kernel(tensor, cost);
   // The kernel is made for the very extents of an item.
   if (std::any_of(domain.begin() + rank, domain.end(), std::mem_fn(&Size::is_symbolic))) return false;
-  const auto gathers = [](const Scalar& node) { return node.op() == Op::gather; };
+  const auto gathers = [&](const Scalar& node) {
+    return node.op() == Op::gather && !permutes_item(node, static_cast<int>(rank));
+  };
   const bool is_reduction = tensor.kind() == Definition::Kind::reduce;
   if (is_reduction && (tensor.reduced().empty() || std::ranges::any_of(ir::nodes_of(tensor.body()), gathers)))
     return false;
@@ -69,63 +70,67 @@ bool can_be_member(const Definition& tensor, const Sizes& batch, const Target& t
 bool reads_own_item(const Definition& reader, const Definition& operand, const Sizes& batch) {
   const std::vector<ir::Index> axes = ir::axes_of(batch);
   return std::ranges::all_of(ir::nodes_of(reader.body()), [&](const Scalar& node) {
-    if (!ir::is_read(node) || node.tensor() != operand) return true;
-    for (int axis = 0; axis < operand.rank(); ++axis) {
+    if (!ir::is_read(node) || representative(node.tensor()) != operand) return true;
+    for (int axis = 0; axis < node.tensor().rank(); ++axis) {
       const Scalar subscript = node.op() == Op::load ? ir::index_value(node.subscripts()[axis]) : node.operand(axis);
-      const bool fits = axis < std::ssize(batch) ? batch[axis] == 1 || subscript == ir::index_value(axes[axis])
-                                                 : std::countr_zero(subscript.variables()) >= std::ssize(batch);
+      const bool fits = axis < std::ssize(batch)
+                            ? batch[axis] == 1 || subscript == ir::index_value(axes[axis])
+                            : std::countr_zero(subscript.variables()) >= std::ssize(batch) ||
+                                  (node.op() == Op::gather && permutes_item(node, static_cast<int>(batch.size())));
       if (!fits) return false;
     }
     return true;
   });
 }
 
-struct ScheduledGroup {
-  Group group;
-  LocalSchedule schedule;
-};
+/// What a definition reads, with one result for each call.
+Definitions sources_of(const Definition& reader) {
+  Definitions sources = ir::operands_of(reader);
+  std::ranges::transform(sources, sources.begin(), representative);
+  return sources;
+}
 
-class Grouper {
+class BatchFinder {
  public:
-  Grouper(const ir::Program& program, std::span<const Region> regions, const Layouts& layouts, const CostModel& cost)
-      : program_(program),
-        streamed_(regions),
-        layouts_(layouts),
-        cost_(cost),
-        order_(ir::definitions_of(program.outputs)) {
+  BatchFinder(const ir::Program& program, std::span<const Region> streamed, const Rival& is_beaten,
+              const Layouts& layouts, const CostModel& cost)
+      : program_(program), streamed_(streamed), is_beaten_(is_beaten), layouts_(layouts), cost_(cost) {
+    ir::NodeSet<Definition> seen;
+    for (const Definition& tensor : ir::definitions_of(program.outputs)) {
+      if (seen.insert(representative(tensor)).second) order_.push_back(representative(tensor));
+    }
     for (const Definition& reader : order_) {
-      for (const Definition& operand : ir::operands_of(reader)) readers_[operand].push_back(reader);
+      for (const Definition& operand : sources_of(reader)) readers_[operand].push_back(reader);
     }
   }
 
-  std::vector<Group> run() && {
+  std::vector<BatchRegion> run() && {
     for (const Definition& tensor : order_) {
       const std::optional<int> item_rank = regions_.contains(tensor) ? std::nullopt : item_rank_of_seed(tensor);
       if (item_rank) spread_from(tensor, *item_rank);
     }
     for (const auto& [place, layer] : layers()) {
-      for (const Definitions& part : connected_parts(layer)) cut_into_groups(batches_[place.first], part);
+      for (const Definitions& part : connected_parts(layer)) cut_into_kernels(batches_[place.first], part);
     }
-    return std::move(groups_);
+    return std::move(found_);
   }
 
  private:
   /// Makes a region of all that is joined to a seed by reads within an item.
   void spread_from(const Definition& seed, int item_rank) {
     const Sizes batch(seed.shape().begin(), seed.shape().end() - item_rank);
-    if (!can_be_member(seed, batch, cost_.target())) return;
+    if (!can_be_member(seed, batch, cost_)) return;
     regions_.emplace(seed, batches_.size());
     for (Definitions open{seed}; !open.empty();) {
       const Definition member = open.back();
       open.pop_back();
       const auto consider = [&](const Definition& other, const Definition& reader, const Definition& operand) {
-        if (regions_.contains(other) || !can_be_member(other, batch, cost_.target()) ||
-            !reads_own_item(reader, operand, batch))
+        if (regions_.contains(other) || !can_be_member(other, batch, cost_) || !reads_own_item(reader, operand, batch))
           return;
         regions_.emplace(other, batches_.size());
         open.push_back(other);
       };
-      for (const Definition& operand : ir::operands_of(member)) consider(operand, member, operand);
+      for (const Definition& operand : sources_of(member)) consider(operand, member, operand);
       for (const Definition& reader : readers_[member]) consider(reader, reader, member);
     }
     batches_.push_back(batch);
@@ -139,7 +144,7 @@ class Grouper {
     for (const Definition& tensor : order_) {
       const auto region = regions_.find(tensor);
       int depth = 0;
-      for (const Definition& operand : ir::operands_of(tensor)) {
+      for (const Definition& operand : sources_of(tensor)) {
         const auto source = regions_.find(operand);
         const bool leaves = source != regions_.end() && (region == regions_.end() || region->second != source->second ||
                                                          !reads_own_item(tensor, operand, batches_[source->second]));
@@ -161,7 +166,7 @@ class Grouper {
     for (const Definition& member : layer) {
       const std::size_t own = parents.emplace_back(parents.size());
       positions.emplace(member, own);
-      for (const Definition& operand : ir::operands_of(member)) {
+      for (const Definition& operand : sources_of(member)) {
         if (positions.contains(operand)) parents[root(positions.at(operand))] = own;
       }
     }
@@ -170,21 +175,32 @@ class Grouper {
     return parts;
   }
 
-  /// Takes the longest runs that fit. Where a run does not pay, its solves may still do so alone.
-  void cut_into_groups(const Sizes& batch, std::span<const Definition> members) {
+  /// Takes the longest runs that fit. Where a run does not pay, its calls may still do so alone.
+  void cut_into_kernels(const Sizes& batch, std::span<const Definition> members) {
     while (!members.empty()) {
       std::span run = members.first(std::min(members.size(), most_members));
-      std::optional<ScheduledGroup> found = scheduled(batch, run);
+      std::optional<BatchRegion> found = scheduled(batch, run);
       while (!found && run.size() > 1) {
         run = run.first(run.size() - 1);
         found = scheduled(batch, run);
       }
-      if (!add_if_faster(run, std::move(found)) && run.size() > 1) {
+      if (found && is_faster(run, *found)) {
+        found_.push_back(std::move(*found));
+      } else {
         for (const Definition& member : run) {
-          if (member.is_call()) add_if_faster({&member, 1}, scheduled(batch, {&member, 1}));
+          if (member.is_call()) add_alone(member);
         }
       }
       members = members.subspan(run.size());
+    }
+  }
+
+  void add_alone(const Definition& call) {
+    std::optional<BatchRegion> found = scheduled(ir::batch_of(call), {&call, 1});
+    if (found && is_faster({&call, 1}, *found)) return found_.push_back(std::move(*found));
+    if (!can_leave_to_library(call, cost_)) {
+      fail("{}: a kernel for the routine {} needs more local memory or arguments than {} has", call.name(),
+           ir::info_of(call.call().routine).name, cost_.target().architecture);
     }
   }
 
@@ -195,40 +211,70 @@ class Grouper {
     const auto is_in_run = [&](const Definition& tensor) { return std::ranges::count(run, tensor) > 0; };
     std::erase_if(members, [&](const Definition& member) {
       return member.kind() == Definition::Kind::map && readers_[member].empty() &&
-             std::ranges::none_of(ir::operands_of(member), is_in_run);
+             std::ranges::none_of(sources_of(member), is_in_run);
     });
     return members;
   }
 
-  /// The members as one kernel, if they fit in one.
-  std::optional<ScheduledGroup> scheduled(const Sizes& batch, std::span<const Definition> run) {
+  /// Those that are read from outside.
+  Definitions results_of(const Definitions& members) {
+    Definitions results;
+    for (const Definition& member : members) {
+      for (const Definition& result : member.is_call() ? ir::results_of(member) : Definitions{member}) {
+        const auto reads_it = [&](const Definition& reader) {
+          return std::ranges::count(members, reader) == 0 && ir::reads(reader.body(), result);
+        };
+        if (std::ranges::count(program_.outputs, result) > 0 || std::ranges::any_of(readers_[member], reads_it))
+          results.push_back(result);
+      }
+    }
+    return results;
+  }
+
+  /// The members as one kernel, if they fit in one. The workspace is for bands, and for a call that is too large alone.
+  std::optional<BatchRegion> scheduled(const Sizes& batch, std::span<const Definition> run) {
     const Definitions members = without_bystanders(run);
     if (members.empty()) return std::nullopt;
-    const auto is_outside = [&](const Definition& reader) { return std::ranges::count(members, reader) == 0; };
-    Definitions results;
-    std::ranges::copy_if(members, std::back_inserter(results), [&](const Definition& member) {
-      return std::ranges::count(program_.outputs, member) > 0 || std::ranges::any_of(readers_[member], is_outside);
-    });
+    const Definitions results = results_of(members);
+    const bool may_spill = std::ranges::any_of(members, is_band) || (members.size() == 1 && members[0].is_call());
     for (const bool is_roomy : {true, false}) {
-      Group group = stage(batch, members, results, layouts_, is_roomy);
-      if (std::ssize(group.operands) + std::ssize(group.results) > cost_.target().most_arguments) break;
-      if (const auto schedule = choose_schedule(group.batch, cost_.target()))
-        return ScheduledGroup{std::move(group), *schedule};
+      BatchDraft draft = draft_batch(batch, members, results, layouts_, is_roomy);
+      std::optional<BatchSchedule> schedule = choose_schedule(draft.kernel, may_spill, cost_.target());
+      if (!schedule) continue;
+      BatchNest nest{std::move(draft.kernel), std::move(*schedule)};
+      if (std::cmp_greater(operands_of(nest.kernel).size() + results.size() + nest.scratch().size(),
+                           cost_.target().most_arguments))
+        break;
+      return BatchRegion{std::move(nest), draft.flops, draft.bytes};
     }
     return std::nullopt;
   }
 
-  double seconds_apart(std::span<const Definition> members) const {
+  double seconds_of(const BatchRegion& region, DType dtype) const {
+    const BatchSchedule& schedule = region.nest.schedule;
+    const auto count = estimate(ir::element_count(region.nest.kernel.batch));
+    return cost_.local(count * schedule.operations, region.bytes, dtype, count * schedule.team, schedule.items);
+  }
+
+  double seconds_apart(std::span<const Definition> members) {
+    // A call that needs a kernel in any case must not keep its neighbours out by the noise in its own estimate.
+    constexpr double doubt = 1.4;
     double seconds = 0;
     for (const Definition& member : members) {
-      seconds += member.is_call() ? library_seconds(member, cost_).value_or(std::numeric_limits<double>::infinity())
-                                  : seconds_for(member, cost_);
+      if (!member.is_call()) {
+        seconds += seconds_for(member, cost_);
+      } else if (can_leave_to_library(member, cost_)) {
+        seconds += library_seconds(member, cost_).value();
+      } else {
+        const std::optional<BatchRegion> alone = scheduled(ir::batch_of(member), {&member, 1});
+        seconds += alone ? doubt * seconds_of(*alone, member.dtype()) : std::numeric_limits<double>::infinity();
+      }
     }
     return seconds;
   }
 
   /// The same where tile kernels take those that they can. Their estimates know nothing of how short a sweep is.
-  double seconds_streamed(std::span<const Definition> members) const {
+  double seconds_streamed(std::span<const Definition> members) {
     constexpr double doubt = 1.5;
     Definitions others(members.begin(), members.end());
     double seconds = 0;
@@ -247,37 +293,34 @@ class Grouper {
     return cost_.target().is_gpu() ? cost_.launch() * (1 + terms / terms_in_a_launch) : 0;
   }
 
-  bool add_if_faster(std::span<const Definition> members, std::optional<ScheduledGroup> found) {
-    if (!found || std::ranges::none_of(members, is_seed)) return false;
-    auto& [group, schedule] = *found;
-    // The estimates for separate kernels know nothing of what those could fuse, so a group has to win clearly.
+  bool is_faster(std::span<const Definition> members, const BatchRegion& region) {
+    if (std::ranges::none_of(members, is_seed)) return false;
+    // The estimates for separate kernels know nothing of what those could fuse, so a region has to win clearly.
     constexpr double gain_needed = 0.9;
-    const auto count = estimate(ir::element_count(group.batch.shape));
-    const double together = std::max(cost_.local(count * schedule.operations, group.bytes, members.front().dtype(),
-                                                 count * schedule.team, schedule.items),
-                                     seconds_for_one_item(members));
-    if (together >= gain_needed * seconds_apart(members) || together >= seconds_streamed(members)) return false;
-    if (is_better_apart(members, together, layouts_, cost_)) return false;
-    groups_.push_back(std::move(group));
-    return true;
+    const auto call = std::ranges::find_if(members, &Definition::is_call);
+    const DType dtype = call == members.end() ? members.front().dtype() : call->dtype();
+    const double together = std::max(seconds_of(region, dtype), seconds_for_one_item(members));
+    return together < gain_needed * seconds_apart(members) && together < seconds_streamed(members) &&
+           !is_beaten_(members, together);
   }
 
   const ir::Program& program_;
   std::span<const Region> streamed_;
+  const Rival& is_beaten_;
   const Layouts& layouts_;
   const CostModel& cost_;
   Definitions order_;
   ir::NodeMap<Definition, Definitions> readers_;
   ir::NodeMap<Definition, std::size_t> regions_;
   std::vector<Sizes> batches_;  ///< Of each region.
-  std::vector<Group> groups_;
+  std::vector<BatchRegion> found_;
 };
 
 }  // namespace
 
-std::vector<Group> find_groups(const ir::Program& program, std::span<const Region> regions, const Layouts& layouts,
-                               const CostModel& cost) {
-  return Grouper(program, regions, layouts, cost).run();
+std::vector<BatchRegion> find_batch_regions(const ir::Program& program, std::span<const Region> streamed,
+                                            const Rival& is_beaten, const Layouts& layouts, const CostModel& cost) {
+  return BatchFinder(program, streamed, is_beaten, layouts, cost).run();
 }
 
 }  // namespace tensorc::compiler
