@@ -43,7 +43,10 @@ std::vector<Expr> matrices_of(const std::vector<Definition>& calls) {
 }
 
 bool is_inverse(const Definition& call) {
-  return call.calls(Routine::solve) && algebra::Sparsity().is_identity(matrix_of(call, 1));
+  if (!call.calls(Routine::solve)) return false;
+  Matrix b = matrix_of(call, 1);
+  while (algebra::looked_into(b.element()) != b.element()) b = b.with(algebra::looked_into(b.element()));
+  return algebra::Sparsity().is_identity(b);
 }
 
 bool only_moves(const Definition& tensor) {

@@ -176,6 +176,7 @@ class SavingCosts {
   }
 
   double share_read(const Definition& tensor) const {
+    if (tensor.is_call()) return 1;
     const double elements = points_in(tensor.shape());
     return elements == 0 || demands_.at(tensor).empty() ? 0 : std::min(demands_.at(tensor).volume() / elements, 1.0);
   }

@@ -35,7 +35,14 @@ compiler::Target target_of(const Setting& setting) {
 std::vector<Expr> replaced(const std::vector<ir::Definition>& roots,
                            const std::vector<std::pair<Expr, Expr>>& replacements) {
   ir::NodeMap<ir::Definition, ir::Definition> now;
-  for (const auto& [old, value] : replacements) now.emplace(kernels::to_definition(old), kernels::to_definition(value));
+  for (const auto& [old, value] : replacements) {
+    // Nothing else would show the zeros of a factor that has been saved.
+    const ir::Definition tensor = kernels::to_definition(old);
+    const bool is_upper = tensor.calls(ir::Routine::qr) && tensor.component() == 1;
+    now.emplace(tensor, kernels::to_definition(tensor.calls(ir::Routine::cholesky) ? tril(value)
+                                               : is_upper                          ? triu(value)
+                                                                                   : value));
+  }
   const auto redirect = [&](const ir::Scalar& node) {
     if (!ir::is_read(node)) return node;
     const ir::Definition& tensor = now.at(node.tensor());

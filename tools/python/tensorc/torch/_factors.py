@@ -1,5 +1,6 @@
 """Keeps each matrix's structure, or else its factorization, from one pass or region to the next."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from tensorc.torch import _linalg as linalg
 from tensorc.torch import _nodes as nodes
 from tensorc.torch import _tf32 as tf32
 from tensorc.torch._costs import JointProgram, options_for
-from tensorc.torch._faults import keep_after
+from tensorc.torch._faults import keep, keep_after
 from tensorc.torch._roles import Role, Roles
 
 _aten = torch.ops.aten
@@ -64,41 +65,69 @@ def _save(node: fx.Node, roles: Roles) -> None:
 
 
 class _Sharer:
-    """Lets the backward pass solve with the forward pass's factors of dense matrices."""
+    """Lets later regions solve with the factors that an earlier one has made of a dense matrix."""
 
-    def __init__(self, roles: Roles, forward: set[fx.Node], results: set[fx.Node]) -> None:
-        self._roles, self._forward, self._results = roles, forward, results
-        self._factors: dict[fx.Node, list[fx.Node]] = {}
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+        self.factors: dict[fx.Node, fx.Node] = {}
+        """By the first node that inverts the matrix."""
 
-    def share(self, site: fx.Node, factoring: _Factoring) -> None:
+    def solve_for(self, readers: Sequence[fx.Node], site: fx.Node, factoring: _Factoring) -> fx.Node | None:
+        """They read the new node in place of the site's result."""
         matrix, b, left, adjoint, _ = site.args
-        x = linalg.item_of(site, 0)
-        if site in self._forward and (b is not None or not _is_only_multiplied(x, self._forward, self._results)):
-            return
-        readers = [user for user in x.users if user not in self._forward]
-        if site not in self._forward and b is None and matrix < factoring.first:
-            # Only the forward pass knows whether Cholesky has served, with which an inverse takes half of the work.
-            factoring.first.append(site)
-            site.append(x)
-            _save(site, self._roles)
-        elif readers and nodes.shape_of(matrix) == nodes.shape_of(factoring.first.args[0]):
-            arguments = *self._factors_of(factoring.first), b, left, adjoint != factoring.is_adjoint
-            solved = nodes.insert_after(min(readers).prev, linalg.lu_solve, arguments, nodes.value_of(x))
-            solved.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
-            self._roles.add(solved)
-            for reader in readers:
-                reader.replace_input_with(x, solved)
+        if not readers or nodes.shape_of(matrix) != nodes.shape_of(factoring.first.args[0]):
+            return None
+        x, lu = linalg.item_of(site, 0), self._factors_of(factoring.first)
+        arguments = linalg.item_of(lu, 0), linalg.item_of(lu, 1), b, left, adjoint != factoring.is_adjoint
+        solved = nodes.insert_after(min(readers).prev, linalg.lu_solve, arguments, nodes.value_of(x))
+        self._roles.add(solved)
+        for reader in readers:
+            reader.replace_input_with(x, solved)
+        return solved
 
-    def _factors_of(self, first: fx.Node) -> list[fx.Node]:
-        if first not in self._factors:
+    def _factors_of(self, first: fx.Node) -> fx.Node:
+        if first not in self.factors:
             a = nodes.value_of(first.args[0])
             values = a.new_empty(a.shape), a.new_empty(a.shape[:-1], dtype=torch.int32)
-            lu = nodes.insert_after(first.prev, linalg.lu, first.args[:1], values)
-            self._factors[first] = [linalg.item_of(lu, position) for position in range(len(values))]
-            for node in (lu, *self._factors[first]):
+            lu = self.factors[first] = nodes.insert_after(first.prev, linalg.lu, first.args[:1], values)
+            for node in (lu, linalg.item_of(lu, 0), linalg.item_of(lu, 1)):
                 self._roles.add(node)
-            _save(lu, self._roles)
-        return self._factors[first]
+        return self.factors[first]
+
+
+def _is_part_of(matrix: fx.Node, roles: Roles, node: fx.Node) -> bool:
+    """Whether it is as large, and neither a factorization nor an op that is left."""
+    if roles[node] is Role.LEFT or nodes.is_item(node) or node in roles.fallible:
+        return False
+    return nodes.is_tensor(node) and nodes.element_count(node) >= nodes.shape_of(matrix)[-1] ** 2
+
+
+def _parts_of(matrix: fx.Node, roles: Roles) -> list[fx.Node]:
+    """With what they read."""
+    return sorted(nodes.reach([matrix], functools.partial(_is_part_of, matrix, roles)))
+
+
+def _mask_triangular_factors(matrix: fx.Node, roles: Roles) -> None:
+    """Nothing else shows the zeros of one that another region has stored."""
+    for item in filter(nodes.is_item, _parts_of(matrix, roles)):
+        op, position = item.args
+        if (op.target, position) not in (
+            (linalg.cholesky, 0),
+            (_aten.linalg_qr.default, 1),
+        ) or "is_masked" in item.meta:
+            continue
+        mask = _aten.triu.default if position == 1 or op.args[1] else _aten.tril.default
+        readers = [user for user in item.users if user.op != "output" and not _is_shown(user)]
+        masked = nodes.insert_after(item, mask, (item,), nodes.value_of(item))
+        item.meta["is_masked"] = True
+        roles.add(masked)
+        for reader in readers:
+            reader.replace_input_with(item, masked)
+
+
+def _is_shown(view: fx.Node) -> bool:
+    """Whether it is a view that a result shares its memory with."""
+    return nodes.is_view(view) and any(user.op == "output" or _is_shown(user) for user in view.users)
 
 
 def share_factors(graph: fx.Graph, roles: Roles, result_count: int, strict: bool) -> None:
@@ -116,25 +145,31 @@ def share_factors(graph: fx.Graph, roles: Roles, result_count: int, strict: bool
     joint = JointProgram(graph, roles, result_count)
     factorings = _factorings(sites, joint, strict=strict, may_wait=roles.may_wait)
     unchecked = _factorings(sites, joint, strict=strict, may_wait=False) if roles.may_wait else factorings
-    sharer = _Sharer(roles, forward, results)
+    sharer = _Sharer(roles)
     for site, factoring in factorings.items():
+        if factoring.is_structured:
+            _mask_triangular_factors(site.args[0], roles)
         if factoring.is_structured and not unchecked[site].is_structured:
             site.meta["may_wait"] = True
-        is_shared = factoring.is_dense and factoring.first in forward and "recompute" not in factoring.first.meta
-        if is_shared and site.target is linalg.solve:
-            sharer.share(site, factoring)
+        first = factoring.first
+        if (
+            not factoring.is_dense
+            or first not in forward
+            or "recompute" in first.meta
+            or site.target is not linalg.solve
+        ):
+            continue
+        x, inverts = linalg.item_of(site, 0), site.args[1] is None
+        if site not in forward and inverts and site.args[0] < first:
+            # Only the forward pass knows whether Cholesky has served, with which an inverse takes half of the work.
+            first.append(site)
+            site.append(x)
+            _save(site, roles)
+        elif site not in forward or (inverts and _is_only_multiplied(x, forward, results)):
+            sharer.solve_for([user for user in x.users if user not in forward], site, factoring)
+    for lu in sharer.factors.values():
+        _save(lu, roles)
     graph.eliminate_dead_code()
-
-
-def _formula_of(matrix: fx.Node, roles: Roles) -> list[fx.Node]:
-    """The nodes as large as it is that it is made by, as far back as a factorization."""
-    elements = nodes.shape_of(matrix)[-1] ** 2
-
-    def is_part(node: fx.Node) -> bool:
-        is_ours = roles[node] is not Role.LEFT and not nodes.is_item(node) and node not in roles.fallible
-        return is_ours and nodes.is_tensor(node) and nodes.element_count(node) >= elements
-
-    return sorted(filter(is_part, nodes.reach([matrix], is_part)))
 
 
 def _products_of(node: fx.Node) -> Iterator[fx.Node]:
@@ -149,24 +184,42 @@ def _products_of(node: fx.Node) -> Iterator[fx.Node]:
                 open_nodes.append(user)
 
 
-def keep_structure(graph: fx.Graph, roles: Roles, strict: bool) -> None:
-    """For one pass. Each solve gets its own copy of a structured matrix's formula, so that no region ends between them.
+def _repeat_formula(site: fx.Node, roles: Roles) -> None:
+    """So that no region ends between the two. The products around it do without TF32, for the same reason."""
+    _mask_triangular_factors(site.args[0], roles)
+    matrix = site.args[0]
+    copies: dict[fx.Node, fx.Node] = {}
+    for node in filter(functools.partial(_is_part_of, matrix, roles), _parts_of(matrix, roles)):
+        with site.graph.inserting_before(site):
+            copies[node] = site.graph.node_copy(node, lambda each: copies.get(each, each))
+        roles.add(copies[node])
+    site.update_arg(0, copies.get(matrix, matrix))
+    for node in (*copies.values(), *(_products_of(site) if site.args[1:2] == (None,) else ())):
+        node.meta["is_exact"] = True
 
-    The products around it do without TF32, for the same reason.
-    """
+
+def _must_come_later(site: fx.Node, first: fx.Node, roles: Roles) -> bool:
+    """Whether it is a solve whose right side an op that is left makes, after the first node has run."""
+    if site.target is not linalg.solve or site.args[1] is None:
+        return False
+    return any(
+        first < node and node in roles.reasons for node in nodes.reach([site.args[1]], lambda each: first < each)
+    )
+
+
+def join_solves(graph: fx.Graph, roles: Roles, strict: bool) -> None:
+    """For one pass, whose regions would otherwise store a structured matrix, or factor a dense one again."""
     sites = _inverting_nodes(graph, roles)
     if not sites or not (roles.reasons or tf32.concerns(sites)):
         return
-    joint = JointProgram(graph, roles, len(nodes.results_of(graph)))
+    joint, sharer = JointProgram(graph, roles, len(nodes.results_of(graph))), _Sharer(roles)
     for site, factoring in _factorings(sites, joint, strict=strict, may_wait=roles.may_wait).items():
-        if not factoring.is_structured:
-            continue
-        copies: dict[fx.Node, fx.Node] = {}
-        for node in _formula_of(site.args[0], roles):
-            with graph.inserting_before(site):
-                copies[node] = graph.node_copy(node, lambda each: copies.get(each, each))  # noqa: B023
-            roles.add(copies[node])
-        site.update_arg(0, copies.get(site.args[0], site.args[0]))
-        for node in (*copies.values(), *(_products_of(site) if site.args[1:2] == (None,) else ())):
-            node.meta["is_exact"] = True
+        if factoring.is_structured:
+            _repeat_formula(site, roles)
+        is_checked = site not in roles.fallible or (factoring.first in roles.fallible and factoring.first.args[-1])
+        if factoring.is_dense and is_checked and _must_come_later(site, factoring.first, roles):
+            readers = [each for item in site.users if nodes.is_item(item) and item.args[1] == 0 for each in item.users]
+            if sharer.solve_for(readers, site, factoring):
+                for anchor in [user for user in site.users if user.target is keep]:
+                    graph.erase_node(anchor)
     graph.eliminate_dead_code()

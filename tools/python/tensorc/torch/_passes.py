@@ -12,7 +12,7 @@ from tensorc.torch import _tf32 as tf32
 from tensorc.torch._ahead import Preparer
 from tensorc.torch._cuda_graphs import Boxed, Recorder
 from tensorc.torch._decisions import Decisions
-from tensorc.torch._factors import keep_structure
+from tensorc.torch._factors import join_solves
 from tensorc.torch._faults import drop_anchors, keep_only_effects
 from tensorc.torch._layouts import keep_channels_last
 from tensorc.torch._linalg import spell_out_solves
@@ -44,7 +44,7 @@ def _rewrite(module: fx.GraphModule, is_alone: bool, strict: bool) -> Roles:
     merge_equal_nodes(graph, roles)
     if is_alone:
         keep_channels_last(graph, roles)
-    keep_structure(graph, roles, strict)
+    join_solves(graph, roles, strict)
     drop_anchors(graph)
     Decisions(graph, roles).fix_bits()
     copy_stored_views(graph, roles)
