@@ -39,6 +39,9 @@ struct LowRankUpdate {
     return applied(base_inverse, b - matmul(u, along));
   }
 
+  /// The solution for `u` itself, in which nothing cancels.
+  Expr solve_for_u() const { return applied(small_inverse.adjoint(), applied(base_inverse, u).mH()).mH(); }
+
   Expr residual(const Expr& x, const Expr& b) const { return b - matmul(base, x) - matmul(u, matmul(v, x)); }
 
   /// Rounding errors add up as the root of the sum of their squares. A NaN, or a square out of range, fails.
@@ -129,19 +132,20 @@ std::optional<Inverse> by_woodbury(const Subject& a, Context& context) {
       "of "
       "its residual fails, the call starts again without it.",
       a.description(), rank, context.sparsity.band_of(Matrix(*base)).width() == 1 ? "diagonal" : "band");
-  const auto apply = [=, &context](const Expr& b, bool is_adjoint) {
-    const LowRankUpdate system = is_adjoint ? update.adjoint() : update;
-    const Expr rough = system.solve(b);
-    const Expr x = rough + system.solve(system.residual(rough, b));
-    return context.remark(x, note, system.is_inaccurate(x, b, refined_limit));
-  };
   const auto probed = [=, &context](const Expr& result) {
     const Expr probe = probe_for(a.matrix);
     return context.remark(result, note, update.is_inaccurate(update.solve(probe), probe, rough_limit));
   };
+  const auto apply = [=, &context](const Expr& b, bool is_adjoint) {
+    const LowRankUpdate system = is_adjoint ? update.adjoint() : update;
+    if (Matrix(b).digest() == Matrix(system.u).digest()) return probed(system.solve_for_u());
+    const Expr rough = system.solve(b);
+    const Expr x = rough + system.solve(system.residual(rough, b));
+    return context.remark(x, note, system.is_inaccurate(x, b, refined_limit));
+  };
   const auto elements = [=, &of_base, &context] {
     const Expr across = applied(update.base_inverse.adjoint(), v.mH()).mH();
-    return probed(evaluate(of_base.chain, a.matrix, context) - matmul(reduced, applied(update.small_inverse, across)));
+    return probed(evaluate(of_base.chain, a.matrix, context) - matmul(update.solve_for_u(), across));
   };
   const auto pivots = [=, &of_base, &of_small] {
     const Expr small = of_small.pivots();

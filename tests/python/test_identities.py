@@ -174,6 +174,20 @@ def test_an_identity_is_as_accurate_as_the_written_form(name):
     )
 
 
+@pytest.mark.parametrize("name", [name for name in MATRICES if name.startswith("low rank")])
+def test_a_low_rank_update_is_solved_for_its_own_factor(name):
+    matrix, _, make = MATRICES[name]
+    functions = [tc.compile(program_for(matrix, "solve(M, W)"), strict=strict) for strict in (False, True)]
+    for condition in CONDITIONS:
+        errors = []
+        for seed in range(3):
+            inputs = make(np.random.default_rng(seed), condition)
+            whole = eval(matrix, IN_NUMPY | {key: value.astype(WIDE) for key, value in inputs.items()})
+            errors.append([error_of(function(**inputs), eliminated(whole, inputs["W"])[0]) for function in functions])
+        ours, written = np.max(errors, 0)
+        assert ours <= 4 * written + 1e-15, (condition, ours, written)
+
+
 def with_zero_row(a):
     a = a.copy()
     a[..., 5, :] = a[..., :, 5] = 0
