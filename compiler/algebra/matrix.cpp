@@ -79,7 +79,9 @@ Matrix Matrix::block(const ir::Interval& rows, const ir::Interval& columns) cons
   return with(rows.size(), columns.size(), moved(element(), {i + rows.lo, j + columns.lo}));
 }
 
-Expr Matrix::expr() const { return kernels::to_expr(ir::is_whole_load(element(), shape()) ? element().tensor() : map_); }
+Expr Matrix::expr() const {
+  return kernels::to_expr(ir::is_whole_load(element(), shape()) ? element().tensor() : map_);
+}
 
 Expr Matrix::diagonal() const {
   const Sizes extents(shape().begin(), shape().end() - 1);
@@ -93,12 +95,13 @@ Scalar looked_into(const Scalar& value) {
   return value.op() == Op::conj ? conjugated(inside) : inside;
 }
 
-std::optional<std::pair<Matrix, Matrix>> kronecker_factors(const Matrix& matrix) {
-  const Scalar value = looked_into(matrix.element());
-  if (value.op() != Op::mul) return std::nullopt;
+namespace {
+
+/// For a product `value`, whose part `sample` shows the extents of the second factor.
+std::optional<std::pair<Matrix, Matrix>> factors_by(const Matrix& matrix, const Scalar& value, const Scalar& sample) {
   const int row = matrix.row_variable();
-  const Size height = period_of(value, matrix.shape(), row);
-  const Size width = period_of(value, matrix.shape(), row + 1);
+  const Size height = period_of(sample, matrix.shape(), row);
+  const Size width = period_of(sample, matrix.shape(), row + 1);
   if (surely(height == 1) || surely(width == 1)) return std::nullopt;
 
   // The slow row and column, and then the fast ones.
@@ -111,6 +114,18 @@ std::optional<std::pair<Matrix, Matrix>> kronecker_factors(const Matrix& matrix)
   const auto [i, j] = matrix.axes_for(height, width);
   return std::pair(matrix.with(extents[0], extents[1], cut.operand(slow)),
                    matrix.with(height, width, matrix.moved(cut.operand(1 - slow), {0, 0, i, j})));
+}
+
+}  // namespace
+
+std::optional<std::pair<Matrix, Matrix>> kronecker_factors(const Matrix& matrix) {
+  const Scalar value = looked_into(matrix.element());
+  if (value.op() != Op::mul) return std::nullopt;
+  // A factor that is a reshaped product has periods of its own.
+  for (const Scalar& sample : {value, value.operand(0), value.operand(1)}) {
+    if (auto factors = factors_by(matrix, value, sample)) return factors;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tensorc::compiler::algebra

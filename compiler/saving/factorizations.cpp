@@ -54,17 +54,40 @@ bool only_moves(const Definition& tensor) {
   return (tensor.body().op() == ir::Op::conj ? tensor.body().operand(0) : tensor.body()).op() == ir::Op::load;
 }
 
+bool multiplies(const Definition& tensor) {
+  return tensor.kind() == Definition::Kind::reduce && tensor.body().op() == ir::Op::mul;
+}
+
 /// The tensors that something other than a product reads, or a result shows.
 ir::NodeSet<Definition> read_by_element(const std::vector<Definition>& results) {
   ir::NodeSet<Definition> read(results.begin(), results.end());
   std::vector<Definition> tensors = ir::definitions_of(results);
   std::ranges::reverse(tensors);
   for (const Definition& tensor : tensors) {
-    const bool multiplies = tensor.kind() == Definition::Kind::reduce && tensor.body().op() == ir::Op::mul;
-    if (multiplies || (only_moves(tensor) && !read.contains(tensor))) continue;
+    if (multiplies(tensor) || (only_moves(tensor) && !read.contains(tensor))) continue;
     for (const Definition& operand : ir::operands_of(tensor)) read.insert(operand);
   }
   return read;
+}
+
+/// The inverses that a pass never forms, and the products with them that are as large and are only multiplied again.
+ir::NodeSet<Definition> unformed_in(const std::vector<Definition>& results) {
+  const std::vector<Definition> tensors = ir::definitions_of(results);
+  const std::vector<Definition> calls = inverting_calls(tensors);
+  if (calls.empty()) return {};
+  const ir::NodeSet<Definition> formed = read_by_element(results);
+  ir::NodeSet<Definition> unformed;
+  for (const Definition& call : calls) {
+    if (is_inverse(call) && !formed.contains(call)) unformed.insert(call);
+  }
+  for (const Definition& tensor : tensors) {
+    if (formed.contains(tensor) || !(only_moves(tensor) || multiplies(tensor))) continue;
+    const auto is_passed_on = [&](const Definition& operand) {
+      return unformed.contains(operand) && points_in(tensor.shape()) >= points_in(operand.shape());
+    };
+    if (std::ranges::any_of(ir::operands_of(tensor), is_passed_on)) unformed.insert(tensor);
+  }
+  return unformed;
 }
 
 Factoring::Kind kind_of(const Matrix& matrix, algebra::Context& context) {
@@ -112,7 +135,7 @@ ir::NodeSet<Definition> structured_tensors(const Passes& passes, const CostModel
   const std::vector<Definition> calls = inverting_calls(tensors);
   const std::vector<Expr> matrices = matrices_of(calls);
   const std::vector<Factoring> factorings = factorings_of(matrices, cost);
-  ir::NodeSet<Definition> found;
+  ir::NodeSet<Definition> found = unformed_in(passes.forward);
   for (std::size_t n = 0; n < calls.size(); ++n) {
     if (factorings[n].kind != Factoring::Kind::structured) continue;
     const double elements = estimate(matrices[n].extents().back() * matrices[n].extents().back());
@@ -142,11 +165,11 @@ SharedFactors share_factors(const std::vector<Definition>& forward, const std::v
   const std::size_t early_count = calls.size();
   if (early_count == 0) return {backward, {}};
   const ir::NodeSet<Definition> early(calls.begin(), calls.end());
-  const ir::NodeSet<Definition> formed = read_by_element(forward);
+  const ir::NodeSet<Definition> unformed = unformed_in(forward);
   const std::vector<Definition> tensors = ir::definitions_of(backward);
   ir::NodeMap<Definition, std::size_t> positions;
   for (const Definition& call : inverting_calls(tensors)) {
-    if (!call.calls(Routine::solve) || (early.contains(call) && (!is_inverse(call) || formed.contains(call)))) continue;
+    if (!call.calls(Routine::solve) || (early.contains(call) && !unformed.contains(call))) continue;
     positions.emplace(call, calls.size());
     calls.push_back(call);
   }
@@ -179,7 +202,8 @@ SharedFactors share_factors(const std::vector<Definition>& forward, const std::v
   const ir::NodeSet<Definition> is_computed(computed.begin(), computed.end());
   ir::NodeMap<Definition, Definition> now;
   for (const Definition& old : tensors) {
-    const bool stays = old.kind() == Definition::Kind::input || (is_computed.contains(old) && !only_moves(old));
+    const bool stays = old.kind() == Definition::Kind::input ||
+                       (is_computed.contains(old) && !only_moves(old) && !unformed.contains(old));
     Definition current = stays ? old : old.with_body(ir::rewrite(old.body(), [&](const ir::Scalar& node) {
       if (!ir::is_read(node)) return node;
       const Definition& tensor = now.at(node.tensor());
@@ -187,6 +211,7 @@ SharedFactors share_factors(const std::vector<Definition>& forward, const std::v
     }));
     if (const std::optional<Expr> solution = positions.contains(old) ? by_factors(old, current) : std::nullopt)
       current = kernels::to_definition(broadcast_to(*solution, old.shape()));
+
     now.emplace(old, current);
   }
   for (const Definition& result : backward) shared.backward.push_back(now.at(result));

@@ -19,6 +19,10 @@ def eye(like):
     return torch.eye(N, dtype=like.dtype, device=like.device)
 
 
+def shifted(a):
+    return a / a.shape[-1] + torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
+
+
 def kernel(x):
     return (-(x[:, None] - x).square().sum(-1)).exp()
 
@@ -26,10 +30,11 @@ def kernel(x):
 # Each has the shapes of its parts.
 STRUCTURED = {
     "low rank": (lambda w, d: w @ w.T + torch.diag(d.exp()), (N, 4), (N,)),
-    "kronecker": (lambda a, b: torch.kron(a / 9 + eye(a)[:24, :24], b / 9 + eye(b)[:24, :24]), (24, 24), (24, 24)),
+    "kronecker": (lambda a, b: torch.kron(shifted(a), shifted(b)), (24, 24), (24, 24)),
+    "kronecker of three": (lambda a, b: torch.kron(torch.kron(shifted(a), shifted(b)), shifted(a.T)), (6, 6), (16, 16)),
     "band": (lambda d, e: torch.diag(d.exp() + 3) + torch.diag(e.tanh(), 1) + torch.diag(e.cos(), -1), (N,), (N - 1,)),
     "triangle": (lambda x: (kernel(x) / N + eye(x)).tril(), (N, 2)),
-    "blocks": (lambda a: torch.block_diag(*(a / 99 + eye(a)[:72, :72])), (8, 72, 72)),
+    "blocks": (lambda a: torch.block_diag(*shifted(a)), (8, 72, 72)),
 }
 DENSE = {
     "general": (lambda a: a / 99 + eye(a).roll(1, 0), (N, N)),
@@ -122,6 +127,17 @@ def test_an_op_that_is_left_between_two_solves(name):
     inputs = [each.detach() for each in problem(matrix, "solve")[1]]
     report = assert_matches_eager(function, *inputs, tolerance=1e-7, level=logging.DEBUG)
     assert len(report.find(WHOLE)) == (name == "general")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_product_that_is_never_formed_is_not_saved(way, monkeypatch):
+    def ridge(x, y):
+        return L.inv(x.T @ x + eye(x)) @ x.T @ y
+
+    inputs = [normal(*shape, dtype=torch.float64, grad=True) for shape in ((700, N), (700,))]
+    through, plan = backward_plan(way, ridge, inputs, monkeypatch)
+    assert not re.search(WHOLE, plan)
+    assert [each.numel() for each in saved_by(through, inputs)].count(700 * N) == 1
 
 
 def test_a_saved_triangle_is_still_one(monkeypatch):

@@ -80,6 +80,7 @@ class _Sharer:
         x, lu = linalg.item_of(site, 0), self._factors_of(factoring.first)
         arguments = linalg.item_of(lu, 0), linalg.item_of(lu, 1), b, left, adjoint != factoring.is_adjoint
         solved = nodes.insert_after(min(readers).prev, linalg.lu_solve, arguments, nodes.value_of(x))
+        solved.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
         self._roles.add(solved)
         for reader in readers:
             reader.replace_input_with(x, solved)
@@ -88,7 +89,7 @@ class _Sharer:
     def _factors_of(self, first: fx.Node) -> fx.Node:
         if first not in self.factors:
             a = nodes.value_of(first.args[0])
-            values = a.new_empty(a.shape), a.new_empty(a.shape[:-1], dtype=torch.int32)
+            values = a.new_empty(a.shape).mT, a.new_empty(a.shape[:-1], dtype=torch.int32)
             lu = self.factors[first] = nodes.insert_after(first.prev, linalg.lu, first.args[:1], values)
             for node in (lu, linalg.item_of(lu, 0), linalg.item_of(lu, 1)):
                 self._roles.add(node)
@@ -130,6 +131,21 @@ def _is_shown(view: fx.Node) -> bool:
     return nodes.is_view(view) and any(user.op == "output" or _is_shown(user) for user in view.users)
 
 
+def _repeat_products(inverse: fx.Node, forward: set[fx.Node], results: set[fx.Node], roles: Roles) -> None:
+    """The backward pass gets its own copies of the large products of an inverse that the forward pass never forms."""
+    copies: dict[fx.Node, fx.Node] = {}
+    for node in sorted(forward):
+        is_link = nodes.is_view(node) or nodes.family_of(node) in nodes.PLAIN_PRODUCTS
+        if not is_link or not any(each is inverse or each in copies for each in node.all_input_nodes):
+            continue
+        if _is_part_of(inverse, roles, node) and _is_only_multiplied(node, forward, results):
+            with node.graph.inserting_after(node):
+                copies[node] = node.graph.node_copy(node, lambda each: copies.get(each, each))
+            copies[node].meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
+            roles.add(copies[node])
+            node.replace_all_uses_with(copies[node], lambda user: user not in forward and user.op != "output")
+
+
 def share_factors(graph: fx.Graph, roles: Roles, result_count: int, strict: bool) -> None:
     """For a joint graph. The costs of saving see to it that a structured matrix is made again from its parts."""
     results = set(nodes.results_of(graph, result_count))
@@ -149,6 +165,9 @@ def share_factors(graph: fx.Graph, roles: Roles, result_count: int, strict: bool
     for site, factoring in factorings.items():
         if factoring.is_structured:
             _mask_triangular_factors(site.args[0], roles)
+        inverts = site.args[1:2] == (None,)
+        if inverts and site in forward and (factoring.is_structured or factoring.is_dense):
+            _repeat_products(linalg.item_of(site, 0), forward, results, roles)
         if factoring.is_structured and not unchecked[site].is_structured:
             site.meta["may_wait"] = True
         first = factoring.first
@@ -159,7 +178,7 @@ def share_factors(graph: fx.Graph, roles: Roles, result_count: int, strict: bool
             or site.target is not linalg.solve
         ):
             continue
-        x, inverts = linalg.item_of(site, 0), site.args[1] is None
+        x = linalg.item_of(site, 0)
         if site not in forward and inverts and site.args[0] < first:
             # Only the forward pass knows whether Cholesky has served, with which an inverse takes half of the work.
             first.append(site)
