@@ -31,7 +31,7 @@ def kernel(x):
 STRUCTURED = {
     "low rank": (lambda w, d: w @ w.T + torch.diag(d.exp()), (N, 4), (N,)),
     "kronecker": (lambda a, b: torch.kron(shifted(a), shifted(b)), (24, 24), (24, 24)),
-    "kronecker of three": (lambda a, b: torch.kron(torch.kron(shifted(a), shifted(b)), shifted(a.T)), (6, 6), (16, 16)),
+    "kronecker of three": (lambda a, b: torch.kron(torch.kron(shifted(a), shifted(b)), shifted(-a)), (6, 6), (16, 16)),
     "band": (lambda d, e: torch.diag(d.exp() + 3) + torch.diag(e.tanh(), 1) + torch.diag(e.cos(), -1), (N,), (N - 1,)),
     "triangle": (lambda x: (kernel(x) / N + eye(x)).tril(), (N, 2)),
     "blocks": (lambda a: torch.block_diag(*shifted(a)), (8, 72, 72)),
