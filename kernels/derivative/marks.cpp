@@ -11,6 +11,7 @@ namespace {
 constexpr std::int64_t stop_mark = -1;
 constexpr std::int64_t auxiliary_mark = -2;
 constexpr std::int64_t first_mark = -3;
+constexpr std::int64_t hermitian_mark = -4;
 std::atomic<std::int64_t> last_distinct_mark = 0;
 
 ir::Definition marked_copy(const ir::Definition& tensor, std::int64_t mark) {
@@ -24,6 +25,8 @@ ir::Definition stopped(const ir::Definition& tensor) { return marked_copy(tensor
 bool is_stopped(const ir::Definition& tensor) { return tensor.mark() == stop_mark; }
 ir::Definition favouring_first(const ir::Definition& tensor) { return marked_copy(tensor, first_mark); }
 bool favours_first(const ir::Definition& tensor) { return tensor.mark() == first_mark; }
+ir::Definition as_hermitian(const ir::Definition& tensor) { return marked_copy(tensor, hermitian_mark); }
+bool counts_as_hermitian(const ir::Definition& tensor) { return tensor.mark() == hermitian_mark; }
 ir::Definition auxiliary(const ir::Definition& tensor) { return tensor.marked(auxiliary_mark); }
 
 ir::Program without_marks(const ir::Program& program) {

@@ -18,6 +18,10 @@ bool is_stopped(const ir::Definition& tensor);
 ir::Definition favouring_first(const ir::Definition& tensor);
 bool favours_first(const ir::Definition& tensor);
 
+/// A copy of square matrices that counts as Hermitian: an element and its mirror image share their derivatives.
+ir::Definition as_hermitian(const ir::Definition& tensor);
+bool counts_as_hermitian(const ir::Definition& tensor);
+
 /// A tensor that the rules have made on their way, and which is therefore none of the user's.
 ir::Definition auxiliary(const ir::Definition& tensor);
 

@@ -107,11 +107,17 @@ BodyAdjoints of_call(const Definition& call, const Cotangent& g) {
   return adjoints;
 }
 
+BodyAdjoints of_hermitian(const Definition& copy, const Cotangent& g) {
+  const Expr given = to_expr(g.tensor);
+  return of_map(copy, {.tensor = to_definition(0.5 * (given + given.mH())),
+                       .guard = projected(g.guard, (std::uint64_t{1} << (copy.rank() - 2)) - 1)});
+}
+
 }  // namespace
 
 BodyAdjoints body_adjoints(const Definition& tensor, const Cotangent& cotangent) {
   switch (tensor.kind()) {
-    case Kind::map: return of_map(tensor, cotangent);
+    case Kind::map: return counts_as_hermitian(tensor) ? of_hermitian(tensor, cotangent) : of_map(tensor, cotangent);
     case Kind::reduce: return of_reduction(tensor, cotangent);
     case Kind::fold: return of_moment(tensor, cotangent);
     case Kind::scatter: return of_scatter(tensor, cotangent);

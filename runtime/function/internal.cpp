@@ -47,6 +47,10 @@ std::variant<Expr, std::vector<Expr>> call_op(std::string_view name, const std::
 
 Expr as_number(const Expr& x) { return kernels::weakened(x); }
 
+Expr as_hermitian(const Expr& x) {
+  return kernels::to_expr(kernels::derivative::as_hermitian(kernels::to_definition(x)));
+}
+
 Expr favouring_first(const Expr& x) {
   return kernels::to_expr(kernels::derivative::favouring_first(kernels::to_definition(x)));
 }

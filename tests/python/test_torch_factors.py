@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 import tensorc
-import tensorc.torch
 from compiled import assert_matches_eager, compiled, normal, on_each_device, reporting, seeded, torch  # noqa: F401
 from tensorc import _flat
-from torch.utils.checkpoint import checkpoint
+
+pytest.importorskip("tensorc.torch")
 
 L = torch.linalg
 N = 576
@@ -140,6 +140,17 @@ def test_a_product_that_is_never_formed_is_not_saved(way, monkeypatch):
     assert [each.numel() for each in saved_by(through, inputs)].count(700 * N) == 1
 
 
+def test_adding_to_a_diagonal_in_place(monkeypatch):
+    def function(y, w, d):
+        a = w @ w.T
+        a.diagonal().add_(d.exp())
+        a.diagonal(dim1=-2, dim2=-1).add_(0.5)
+        return L.solve(a, y)
+
+    through, _ = backward_plan("backend", function, inputs := problem(STRUCTURED["low rank"], "solve")[1], monkeypatch)
+    assert max(each.numel() for each in saved_by(through, inputs)) < N * N / 4
+
+
 def test_a_saved_triangle_is_still_one(monkeypatch):
     def function(y, x):
         return L.solve(L.cholesky(kernel(x) + eye(x)), y)
@@ -165,7 +176,7 @@ def decomposed(a):
     "through",
     [
         lambda: compiled(decomposed),
-        lambda: compiled(lambda a: checkpoint(decomposed, a, use_reentrant=False)),
+        lambda: compiled(lambda a: torch.utils.checkpoint.checkpoint(decomposed, a, use_reentrant=False)),
         lambda: tensorc.torch.jit(decomposed),
     ],
     ids=["backend", "checkpoint", "jit"],

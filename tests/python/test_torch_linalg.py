@@ -3,7 +3,10 @@
 import math
 
 import pytest
+import tensorc
 from compiled import assert_matches_eager, compiled, normal, on_each_device, reporting, seeded, torch  # noqa: F401
+
+pytest.importorskip("tensorc.torch")
 
 L = torch.linalg
 WIDE = torch.float64
@@ -71,6 +74,15 @@ def test_sizes_that_change(name, device):
             normal(count, order, 2, device=device, dtype=WIDE),
         )
         assert assert_matches_eager(FORMULAS[name], a, b, through=function, tolerance=1e-7).left == {}
+
+
+@on_each_device
+@pytest.mark.parametrize("name", ["solves", "determinants", "eigh", "triangle"])
+def test_jit_has_the_derivatives_of_pytorch(name, device):
+    function = FORMULAS.get(name, lambda a, b: L.cholesky(a + 3 * eye(a)) @ b)
+    dtype = WIDE if name == "triangle" else torch.complex128  # There PyTorch's gradient is not Hermitian.
+    a, b = (matrices(2, 3, 3, device=device, dtype=dtype, grad=True) for _ in "ab")
+    assert_matches_eager(function, a, b, through=tensorc.torch.jit(function), tolerance=1e-9)
 
 
 @on_each_device

@@ -35,6 +35,9 @@ PRODUCTS = """
     ({a} @ {b}.mT * 0.25 + minus_infinity({a}, {k})).softmax(-1) @ {c}; ({a} @ {b}.mT) * lower({a}, {k})
     torch.linalg.solve_triangular({a}.tanh() / {a}.shape[0], {b}, upper=False, unitriangular=True)
     torch.linalg.cholesky({a}.tanh() @ {a}.tanh().mT + {a}.shape[1] * identity({a}))
+    torch.linalg.solve({a}.tanh() / {a}.shape[0] + 2 * identity({a}), {b})
+    torch.linalg.inv({a}.tanh() / {a}.shape[0] + 2 * identity({a})) @ {b}
+    {b} + torch.logdet({a}.tanh() @ {a}.tanh().mT / {a}.shape[1] + identity({a}))
 """
 STRUCTURE = """
     {a}.tril({k}); {a}.triu({k}); {a} * lower({a}, {k}); {a} + minus_infinity({a}, {k}); {a}.diagonal()

@@ -31,6 +31,9 @@ TENSORC_API Expr as_number(const Expr& x);
 /// The same values. The derivative of a `max` or `min` of them goes to the first of equal extrema, and is not shared.
 TENSORC_API Expr favouring_first(const Expr& x);
 
+/// The square matrices `x`, of which an element and its mirror image share their derivatives.
+TENSORC_API Expr as_hermitian(const Expr& x);
+
 /// The value, if `expr` is a literal of the real kind.
 TENSORC_API std::optional<double> real_literal(const Expr& expr);
 

@@ -36,6 +36,7 @@ void define_transforms(nb::module_& module) {
     Function(body_from(body), std::nullopt).output_descriptors(descriptors_from(types));
   });
   module.def("as_number", internal::as_number);
+  module.def("as_hermitian", internal::as_hermitian);
   module.def("favouring_first", internal::favouring_first);
   module.def("are_read", internal::are_read);
   module.def("count_tensors", internal::count_tensors);

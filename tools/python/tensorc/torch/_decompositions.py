@@ -1,5 +1,6 @@
 """The ops that are written in terms of others before they come to be lowered."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import fx
 from torch._decomp import decomposition_table, get_decompositions
 from torch._decomp.decompositions import Reduction
 from torch._prims_common import get_computation_dtype
-from torch.fx.experimental.symbolic_shapes import guard_or_true
+from torch.fx.experimental.symbolic_shapes import guard_or_true, statically_known_true
 
 from tensorc.torch import _nodes as nodes
 from tensorc.torch._convolutions import CONVOLUTIONS
@@ -173,6 +174,38 @@ def _fill_diagonal(input: Any, fill_value: Any, wrap: bool = False) -> Any:
     return input.masked_fill_(rows[:, None] == columns, fill_value)
 
 
+def _add_to_diagonal(diagonal: Any, other: Any, *, matrix: Any) -> Any:
+    """As a sum, it shows what the matrix is made of. A change through a view would hide that."""
+    matrix.add_(torch.diag_embed(other + torch.zeros_like(diagonal)))
+    return diagonal
+
+
+def _changes_diagonal(node: fx.Node) -> bool:
+    """Whether it adds to the main diagonal of square matrices that the graph has made."""
+    if node.target not in ("add_", operator.iadd) or len(node.args) != 2 or node.kwargs:
+        return False
+    view = node.args[0]
+    if not isinstance(view, fx.Node) or view.target not in ("diagonal", torch.diagonal) or not view.args:
+        return False
+    matrix = view.args[0].meta.get("example_value")
+    if view.args[0].op == "placeholder" or not isinstance(matrix, torch.Tensor) or matrix._is_view():
+        return False
+    given = {"offset": 0, "dim1": 0, "dim2": 1, **dict(zip(("offset", "dim1", "dim2"), view.args[1:], strict=False))}
+    offset, *axes = (given | view.kwargs).values()
+    if offset != 0 or not all(isinstance(axis, int) for axis in axes):
+        return False
+    is_last = {axis % matrix.ndim for axis in axes} == {matrix.ndim - 2, matrix.ndim - 1}
+    return is_last and statically_known_true(matrix.shape[-2] == matrix.shape[-1])
+
+
+def _spell_out_diagonal_sums(graph: fx.Graph) -> None:
+    """Only beside solves, since adding 0 elsewhere takes the sign from -0."""
+    if any(word in str(node.target) for node in graph.nodes for word in ("linalg", "logdet", "inverse")):
+        for node in [*filter(_changes_diagonal, graph.nodes)]:
+            node.kwargs = {"matrix": node.args[0].args[0]}
+            nodes.replace_call(node, _add_to_diagonal, node.args)
+
+
 _BEFORE_AUTOGRAD = {
     ("call_method", "fill_diagonal_"): _fill_diagonal,
     ("call_method", "trace"): _trace,
@@ -186,3 +219,4 @@ def decompose_before_autograd(graph: fx.Graph) -> None:
     for (op, target), decomposition in _BEFORE_AUTOGRAD.items():
         for node in graph.find_nodes(op=op, target=target):
             nodes.replace_call(node, decomposition, node.args)
+    _spell_out_diagonal_sums(graph)

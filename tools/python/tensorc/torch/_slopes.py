@@ -98,6 +98,10 @@ def favouring_first(x: Any) -> Any:
     return x
 
 
+def as_hermitian(x: Any) -> Any:
+    return x
+
+
 def fixing_padding(rows: Any, indices: Any, padding: int) -> Any:
     return torch.where((indices == padding)[..., None], rows.detach(), rows)
 
@@ -108,14 +112,19 @@ def _follow(node: fx.Node, target: Callable[..., Any], *arguments: Any) -> None:
     node.replace_all_uses_with(follower, lambda user: user is not follower)
 
 
+def _precede(node: fx.Node, target: Callable[..., Any]) -> None:
+    """It now reads `target` of its first argument."""
+    node.update_arg(0, nodes.insert_after(node.prev, target, node.args[:1], nodes.value_of(node.args[0])))
+
+
 def mark_derivatives(graph: fx.Graph) -> None:
     for node in list(graph.nodes):
         if node.target is _aten.detach.default:
             node.replace_all_uses_with(nodes.insert_after(node, stop_gradient, node.args, nodes.value_of(node)))
         elif node.target in (_aten.max.dim, _aten.min.dim):
-            node.update_arg(
-                0, nodes.insert_after(node.prev, favouring_first, node.args[:1], nodes.value_of(node.args[0]))
-            )
+            _precede(node, favouring_first)
+        elif node.target in (_aten.linalg_cholesky_ex.default, _aten._linalg_eigh.default):
+            _precede(node, as_hermitian)
         elif node.target is _aten.embedding.default:
             _, indices, padding, scales_by_frequency = (*node.args, *(-1, False)[len(node.args) - 2 :])[:4]
             if scales_by_frequency:

@@ -34,6 +34,7 @@ TABLE: dict[str, Lowering] = {
     "tensorc.call": untyped(_call),
     "stop_gradient": untyped(ops.stop_gradient),
     "favouring_first": untyped(lambda x: Expr(_core.favouring_first(to_node(x)))),
+    "as_hermitian": untyped(lambda x: Expr(_core.as_hermitian(to_node(x)))),
     "fixing_padding": untyped(_fixing_padding),
     "literals": _literals,
 }
