@@ -140,6 +140,17 @@ def test_a_product_that_is_never_formed_is_not_saved(way, monkeypatch):
     assert [each.numel() for each in saved_by(through, inputs)].count(700 * N) == 1
 
 
+@pytest.mark.parametrize("name", ["general", "definite"])
+def test_a_quadratic_form_needs_no_factors(name):
+    def function(y, *parts):
+        a, columns = DENSE[name][0](*parts), torch.stack([y, y.cos()], 1)
+        return y @ L.solve(a, y), (columns * L.solve(a, columns)).sum()
+
+    through, inputs = compiled(function), problem(DENSE[name], "solve")[1]
+    assert_matches_eager(function, *inputs, through=through, tolerance=1e-7)
+    assert max(each.numel() for each in saved_by(through, inputs)) < N * N / 4
+
+
 def test_adding_to_a_diagonal_in_place(monkeypatch):
     def function(y, w, d):
         a = w @ w.T

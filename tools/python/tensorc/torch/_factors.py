@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 from torch.utils.checkpoint import CheckpointPolicy
 
 from tensorc import _core
@@ -146,6 +147,58 @@ def _repeat_products(inverse: fx.Node, forward: set[fx.Node], results: set[fx.No
             node.replace_all_uses_with(copies[node], lambda user: user not in forward and user.op != "output")
 
 
+def _is_constant_along(node: fx.Node, count: int) -> bool:
+    """On its last axes."""
+    value = nodes.value_of(node)
+    is_repeated = nodes.family_of(node) == "expand"
+    return all(
+        statically_known_true(value.shape[axis] == 1)
+        or (is_repeated and statically_known_true(value.stride(axis) == 0))
+        for axis in range(max(value.ndim - count, 0), value.ndim)
+    )
+
+
+def _pull_out_scale(site: fx.Node, forward: set[fx.Node], roles: Roles) -> bool:
+    """The gradient of `y @ solve(A, y)` solves for a multiple of y, and so can do with the solution for y itself."""
+    b = site.args[1]
+    is_vector = b.target is _aten.unsqueeze.default and b.args[1] == -1
+    product = b.args[0] if is_vector else b
+    if product.target is not _aten.mul.Tensor or len(product.all_input_nodes) != 2 or not site.args[2]:
+        return False
+    scale, known = sorted(product.args, key=lambda each: nodes.base_of(each) in forward)
+    if nodes.base_of(known) not in forward or not all(map(nodes.is_tensor, product.args)):
+        return False
+    value, whole = nodes.value_of(known), nodes.value_of(product)
+    is_whole = value.dtype == whole.dtype and statically_known_true(sym_eq(value.shape, whole.shape))
+    if not is_whole or not _is_constant_along(scale, 1 if is_vector else 2):
+        return False
+
+    def as_right_side(node: fx.Node, anchor: fx.Node) -> fx.Node:
+        if is_vector:
+            node = nodes.insert_after(anchor, b.target, (node, -1), nodes.value_of(node).unsqueeze(-1))
+            roles.add(node)
+        return node
+
+    x = linalg.item_of(site, 0)
+    site.update_arg(1, as_right_side(known, site.prev))
+    scale = as_right_side(scale, x)
+    scaled = nodes.insert_after(max(x, scale), _aten.mul.Tensor, (x, scale), torch.empty_like(nodes.value_of(x)))
+    x.replace_all_uses_with(scaled, lambda user: user is not scaled)
+    roles.add(scaled)
+    return True
+
+
+def _move_to_forward(site: fx.Node, first: fx.Node, roles: Roles) -> None:
+    """As near to the first node with its matrix as its operands allow."""
+    moved = sorted(nodes.reach([site], lambda node: node is site or (nodes.is_view(node) and first < node)))
+    views = [node for node in moved if nodes.is_view(node) and first < node]
+    anchor = max(node for node in (first, *moved) if node is not site and node not in views)
+    for node in (*views, site, linalg.item_of(site, 0)):
+        anchor.append(node)
+        anchor = node
+    _save(site, roles)
+
+
 def share_factors(graph: fx.Graph, roles: Roles, result_count: int, strict: bool) -> None:
     """For a joint graph. The costs of saving see to it that a structured matrix is made again from its parts."""
     results = set(nodes.results_of(graph, result_count))
@@ -165,26 +218,24 @@ def share_factors(graph: fx.Graph, roles: Roles, result_count: int, strict: bool
     for site, factoring in factorings.items():
         if factoring.is_structured:
             _mask_triangular_factors(site.args[0], roles)
-        inverts = site.args[1:2] == (None,)
-        if inverts and site in forward and (factoring.is_structured or factoring.is_dense):
-            _repeat_products(linalg.item_of(site, 0), forward, results, roles)
         if factoring.is_structured and not unchecked[site].is_structured:
             site.meta["may_wait"] = True
         first = factoring.first
-        if (
-            not factoring.is_dense
-            or first not in forward
-            or "recompute" in first.meta
-            or site.target is not linalg.solve
-        ):
+        is_large = factoring.is_structured or factoring.is_dense
+        if not is_large or first not in forward or "recompute" in first.meta or site.target is not linalg.solve:
             continue
-        x = linalg.item_of(site, 0)
-        if site not in forward and inverts and site.args[0] < first:
-            # Only the forward pass knows whether Cholesky has served, with which an inverse takes half of the work.
-            first.append(site)
-            site.append(x)
-            _save(site, roles)
-        elif site not in forward or (inverts and _is_only_multiplied(x, forward, results)):
+        x, inverts = linalg.item_of(site, 0), site.args[1] is None
+        if site in forward:
+            if not inverts or not _is_only_multiplied(x, forward, results):
+                continue
+            _repeat_products(x, forward, results, roles)
+        # Only the forward pass knows whether Cholesky has served, with which an inverse takes half of the work.
+        elif site.args[0] in forward and (
+            factoring.is_dense if inverts else not strict and _pull_out_scale(site, forward, roles)
+        ):
+            _move_to_forward(site, first, roles)
+            continue
+        if factoring.is_dense:
             sharer.solve_for([user for user in x.users if user not in forward], site, factoring)
     for lu in sharer.factors.values():
         _save(lu, roles)
