@@ -9,6 +9,7 @@ aten = torch.ops.aten
 _SUMS = (aten.sum, aten.mean, aten.cumsum, aten.mm, aten.bmm, aten.mv, aten.dot, aten.addmm)
 _NORMS = [aten.native_layer_norm, aten.native_group_norm, aten.native_batch_norm_backward, aten.linalg_vector_norm]
 _PARTS = {**core_aten_decompositions(), **get_decompositions([*_NORMS, aten._softmax, aten._log_softmax])}
+_PARTS = {op: parts for op, parts in _PARTS.items() if op.overloadpacket is not aten.eye}  # That one fails when large.
 
 
 class RandomRounding(TorchDispatchMode):
