@@ -52,10 +52,28 @@ extern "C" __global__ void copy_adjoint(unsigned* to, long long leading, const u
   }
 }
 
-// Each thread follows one row back through the exchanges. That of the last row sees them all.
+// cuSOLVER's LU may take NaN for 0.
+extern "C" __global__ void find_nan(int* has_nan, const unsigned* c, long long n, long long leading, long long words,
+                                    bool is_double) {
+  for (long long column = blockIdx.x; column < n; column += gridDim.x) {
+    const unsigned* first = c + column * leading * words;
+    bool is_found = false;
+    for (long long at = threadIdx.x; at < n * words / (is_double ? 2 : 1); at += blockDim.x) {
+      const double value = is_double ? ((const double*)first)[at] : ((const float*)first)[at];
+      is_found |= value != value;
+    }
+    is_found = __syncthreads_or(is_found);
+    if (threadIdx.x == 0) has_nan[column] = is_found;
+  }
+}
+
+// Each thread follows one row back through the exchanges. That of the last row sees them all. NaN goes to the last
+// pivot, from which it reaches each solution and the determinant.
 extern "C" __global__ void undo_exchanges(int* order, unsigned* sign, const long long* exchanges, long long n,
-                                          long long words, bool is_double) {
+                                          long long words, bool is_double, const int* has_nan, unsigned* c,
+                                          long long leading) {
   FOR_EACH(row, n) {
+    for (int word = 0; word < words && has_nan[row]; ++word) c[(n - 1) * (leading + 1) * words + word] = ~0u;
     int place = row;
     bool is_odd = false;
 #pragma unroll 8
@@ -108,6 +126,7 @@ struct Lapack::Api {
   CUfunction spoil_values = helper("spoil_values");
   CUfunction copy_columns = helper("copy_columns");
   CUfunction copy_adjoint = helper("copy_adjoint");
+  CUfunction find_nan = helper("find_nan");
   CUfunction undo_exchanges = helper("undo_exchanges");
   TENSORC_MEMBER(create, cusolverDnCreate);
   TENSORC_MEMBER(create_parameters, cusolverDnCreateParams);
@@ -174,6 +193,8 @@ class Lapack::Handle {
  private:
   /// One member of a batch. Without a workspace, it only notes what it would need.
   struct Member {
+    static constexpr int block = 256;
+
     Handle& owner;
     const LibraryCall& call;
     Needs& needs;
@@ -211,7 +232,6 @@ class Lapack::Handle {
 
     void launch(CUfunction helper, std::int64_t threads, auto... arguments) const {
       if (workspace == nullptr) return;
-      constexpr int block = 256;
       std::array<void*, sizeof...(arguments)> parameters{static_cast<void*>(&arguments)...};
       const auto blocks = static_cast<unsigned>(std::min<std::int64_t>(threads / block + 1, 8 * api.processors));
       driver().check(driver().launch(helper, blocks, 1, 1, block, 1, 1, 0, owner.stream_, parameters.data(), nullptr),
@@ -243,13 +263,16 @@ class Lapack::Handle {
     }
 
     void lu() const {
-      auto* const exchanges = static_cast<std::int64_t*>(kept(call.n * sizeof(std::int64_t)));
+      auto* const exchanges = static_cast<std::int64_t*>(kept(call.n * (sizeof(std::int64_t) + sizeof(int))));
+      void* const has_nan = exchanges != nullptr ? exchanges + call.n : nullptr;
+      launch(api.find_nan, call.n * block, has_nan, at.c, call.n, call.c.leading, words, is_double);
       const auto getrf = [&](auto handle, auto parameters, auto m, auto n, auto of, auto a, auto leading,
                              auto... rest) {
         return api.getrf(handle, parameters, m, n, of, a, leading, exchanges, rest...);
       };
       step(api.getrf_bytes, getrf, call.n, call.n, type, at.c, call.c.leading, type);
-      launch(api.undo_exchanges, call.n, at.a, at.b, exchanges, call.n, words, is_double);
+      launch(api.undo_exchanges, call.n, at.a, at.b, exchanges, call.n, words, is_double, has_nan, at.c,
+             call.c.leading);
     }
 
     void qr() const {
