@@ -31,11 +31,12 @@ struct KernelRates {
 
 /// How a kernel over a batch of small matrices fares.
 struct BatchRates {
-  double threads_to_fill = 1;  ///< Those that keep one processor busy.
-  double computing_time = 1;   ///< Against other generated code.
-  double unhidden_share = 0;   ///< Of the shorter of computing and moving, what the longer does not hide.
-  double routine_time = 1;     ///< Of the operations of a factorization, which have their operands in local memory.
-  double step_seconds = 0;     ///< For one that has to wait for the one before it.
+  double threads_to_fill = 1;     ///< Those that keep one processor busy.
+  double computing_time = 1;      ///< Against other generated code.
+  double unhidden_share = 0;      ///< Of the shorter of computing and moving, what the longer does not hide.
+  double routine_time = 1;        ///< Of the operations of a factorization, which have their operands in local memory.
+  double spilt_routine_time = 2;  ///< The same, if they are in the workspace.
+  double step_seconds = 0;        ///< For one that has to wait for the one before it.
 };
 
 /// How a CPU's dots fare. A time counts the multiply-adds that the library would do meanwhile, for one lane.

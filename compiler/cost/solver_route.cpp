@@ -65,10 +65,16 @@ double kernel_seconds(const ir::Definition& call, const CostModel& cost) {
   const double lanes = std::min<double>(std::max(target.arithmetic_bytes() / size_of(ir::real_type(dtype)), 1), count);
   const double team =
       std::min<double>(points_in(call.domain()) / std::max(count, 1.0), std::min(target.most_threads, 256));
-  return cost.local(target.rates.batches.routine_time * kernel_operations(call),
+  // Beside its matrix, an item holds up to two of vectors.
+  const double item_bytes =
+      (call.calls(Routine::lu) ? 1 : 3) * points_in(call.domain()) / std::max(count, 1.0) * size_of(dtype);
+  const bool spills =
+      !is_band(call) && item_bytes > static_cast<double>(std::max(target.local_bytes, target.pipeline_bytes));
+  const BatchRates& rates = target.rates.batches;
+  return cost.local((spills ? rates.spilt_routine_time : rates.routine_time) * kernel_operations(call),
                     2 * points_in(call.domain()) * size_of(dtype), dtype, std::max(count * team, 1.0),
                     std::max(static_cast<int>(lanes), 1)) +
-         target.rates.batches.step_seconds * work_of(call).steps;
+         rates.step_seconds * work_of(call).steps;
 }
 
 }  // namespace

@@ -258,10 +258,10 @@ TEST_SUITE("compiler") {
                n, below),
            inputs});
     }
-    // So many that each has a thread of a GPU.
-    for (const std::int64_t n : {12, 44}) {
+    // A GPU's block loads short ones together, and each thread a longer one by itself.
+    for (const std::int64_t n : {16, 50}) {
       const std::string text = "solve(diag_embed(d / 8 + 2) + diag_embed(e / 8, 1) + diag_embed(e / 4, -1), b)";
-      const Trial trial({text, batches_of(DType::f32, 1030, {{n}, {n - 1}, {n, 1}})});
+      const Trial trial({text, batches_of(DType::f32, 70, {{n}, {n - 1}, {n, 1}})});
       for (const Executor& executor : executors()) trial.check(executor);
     }
   }
@@ -270,6 +270,7 @@ TEST_SUITE("compiler") {
     const auto cramped = [](compiler::Target& target) {
       target.has_lapack = false;
       target.local_bytes = 1024;
+      target.pipeline_bytes = 0;
     };
     const std::vector<Descriptor> inputs = batches_of(DType::f32, 3, {{20, 20}});
     compiler::Target gpu = compiler::cuda_target(90);

@@ -141,7 +141,12 @@ class BatchDrafter {
     if (tiles_.contains(member)) return;
     const Scalar value = with_copies(member);
     const Array array = new_tile_for(member);
-    if (member.kind() == Definition::Kind::map) return fill(array, value, member.shape());
+    if (member.kind() == Definition::Kind::map) {
+      const batched::Map map{.over = ranges_of(array.tile.shape(), rank_),
+                             .assignments = {{own_place(array, member.shape()), in_tiles(value)}},
+                             .demand = demands_.at(member)};
+      return batched::touches_memory(map) ? fill(array, value, member.shape()) : out_.add(map);
+    }
     const Scalar total = out_.array("total", member.dtype(), {})();
     out_.add({.over = ranges_of(array.tile.shape(), rank_),
               .assignments = {{own_place(array, member.shape()), total}},

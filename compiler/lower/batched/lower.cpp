@@ -35,6 +35,20 @@ std::pair<std::vector<batched::Tile>, std::vector<batched::Tile>> tiles_used_by(
   return {read, written};
 }
 
+/// Whether each point of a loop's one map has a column to itself, in all passes, of the tiles that are written.
+bool keeps_to_columns(const Loop& loop) {
+  const Map* map = loop.body.size() == 1 && !loop.condition ? std::get_if<Map>(&loop.body.front()) : nullptr;
+  if (map == nullptr || map->over.size() != 1 || !map->over.front().is_constant()) return false;
+  const std::vector<batched::Tile> written = tiles_used_by(loop.body).second;
+  const auto is_own = [&](const Scalar& place) {
+    return std::ranges::count(written, place.tensor()) == 0 ||
+           (place.op() == Op::load && !place.subscripts().empty() &&
+            place.subscripts().back() == map->over.front().variable());
+  };
+  return std::ranges::all_of(map->assignments, is_own, &batched::Assignment::place) &&
+         std::ranges::all_of(batched::reads_of(*map), is_own);
+}
+
 int variables_in(const Statements& body, int count) {
   batched::for_each_map(body, [&](const Map& map, bool /*is_in_loop*/) {
     for (const auto* ranges : {&map.over, &map.along}) {
@@ -98,7 +112,7 @@ class BatchLowering {
 
   Party party_of(const Map& map) const {
     if (schedule_.coalesces && batched::touches_memory(map)) return Party::block;
-    return schedule_.team == 1 || map.over.empty() || schedule_.unrolls(map) ? Party::leader : Party::team;
+    return schedule_.team == 1 || map.over.empty() ? Party::leader : Party::team;
   }
 
   void emit(const Statements& statements) {
@@ -120,7 +134,7 @@ class BatchLowering {
         is_shared = is_shared || party_of(map) != Party::leader;
       });
       is_shared ? storage_.synchronize() : storage_.begin_step(Party::leader, read, written);
-      emit(loop, is_shared);
+      emit(loop, is_shared && !keeps_to_columns(loop));
     }
   }
 
@@ -133,7 +147,7 @@ class BatchLowering {
       emit(loop.body);
       if (is_shared) storage_.synchronize();
     };
-    if (!loop.condition && (schedule_.unrolls_all || (loop.range.is_constant() && loop.range.longest() == 1))) {
+    if ((schedule_.unrolls_all && can_unroll(loop)) || (loop.range.is_constant() && loop.range.longest() == 1)) {
       for (std::int64_t n = begin.constant(); n < end.constant(); ++n) pass(n);
       return;
     }
@@ -180,8 +194,7 @@ class BatchLowering {
     evaluator_.approximate(std::move(sums));
     if (party == Party::block) return emit_across_items(map);
     const bool is_unrolled = schedule_.unrolls(map);
-    if (is_product(map) && !is_unrolled)
-      return cover_product(map, [&](const Tile& square) { compute(map, square, {}); });
+    if (map.demand && !is_unrolled) return cover_demand(map, [&](const Tile& square) { compute(map, square, {}); });
     const auto take_part = [&](const Index& /*once*/) {
       with_choice(map, [&](Ref is_chosen) {
         const Visit visit = [&](const Tile& square) { compute(map, square, is_chosen); };
@@ -222,16 +235,16 @@ class BatchLowering {
     if (square.empty()) return;
     ir::NodeMap<Scalar, std::vector<Element>> totals;
     const Evaluator::Reducer read_tiles = tile_reader(item_);
+    const Tile inside = without_overhang(map, square);
     if (!map.folds.empty()) {
-      const std::int64_t run =
-          is_product(map) || map.folds.size() > 1 ? local_run(map.folds.front().term.dtype(), target_) : 1;
-      totals = take_folds({map, static_cast<int>(batch_.size()), run, schedule_.unrolls(map)},
-                          without_overhang(map, square), loops_, evaluator_, read_tiles);
+      const std::int64_t run = folds_in_runs(map) ? local_run(map.folds.front().term.dtype(), target_) : 1;
+      totals = take_folds({map, static_cast<int>(batch_.size()), run, schedule_.unrolls(map)}, inside, loops_,
+                          evaluator_, read_tiles);
     }
     std::vector<Scalar> wanted;
     for (const auto& [place, value] : map.assignments) wanted.insert(wanted.end(), {value, is_chosen ? place : value});
     const auto values =
-        evaluator_.evaluate_tuple(ir::tuple(wanted), square, [&](const Scalar& read, const Tile& points) {
+        evaluator_.evaluate_tuple(ir::tuple(wanted), inside, [&](const Scalar& read, const Tile& points) {
           return totals.contains(read) ? totals.at(read) : read_tiles(read, points);
         });
     for (std::size_t which = 0; which < map.assignments.size(); ++which) {
@@ -242,8 +255,7 @@ class BatchLowering {
       if (!batched::is_tile(place.tensor())) {
         evaluator_.store(views_.at(place.tensor()), points_read(place, square), elements);
       } else {
-        storage_.store(place.tensor(),
-                       points_read(place, is_padded(place.tensor()) ? square : without_overhang(map, square)), item_,
+        storage_.store(place.tensor(), points_read(place, is_padded(place.tensor()) ? square : inside), item_,
                        elements);
       }
     }
@@ -255,9 +267,9 @@ class BatchLowering {
     return slot != schedule_.slots.by_tile.end() && slot->second.run > 1;
   }
 
-  /// Masks off the points of a product's square that lie past its end.
+  /// Masks off the points of a square that lie past its end.
   Tile without_overhang(const Map& map, Tile square) const {
-    for (const Range& range : is_product(map) ? std::span(map.over) : std::span<const Range>{}) {
+    for (const Range& range : map.demand ? std::span(map.over) : std::span<const Range>{}) {
       for (Point& point : square) {
         if (point.at[range.id].bounds().hi >= range.longest())
           point.mask = both(point.mask, loops_.number(point.at[range.id]) < loops_.number(range.longest()));
@@ -349,9 +361,9 @@ class BatchLowering {
   }
 
   /// The row and column of a square, from its number.
-  std::pair<Index, Index> locate(const ProductCover& cover, const Index& number) {
-    const ProductCover::Row& top = cover.rows.front();
-    const auto is_like_top = [&](const ProductCover::Row& row) { return row.columns == top.columns; };
+  std::pair<Index, Index> locate(const SquareCover& cover, const Index& number) {
+    const SquareCover::Row& top = cover.rows.front();
+    const auto is_like_top = [&](const SquareCover::Row& row) { return row.columns == top.columns; };
     if (std::ranges::all_of(cover.rows, is_like_top))
       return {floor_div(number, top.columns.size()) + top.number,
               floor_mod(number, top.columns.size()) + top.columns.lo};
@@ -359,7 +371,7 @@ class BatchLowering {
     Ref shift = loops_.number(top.columns.lo);
     ir::Interval columns = top.columns;
     std::int64_t first = 0;
-    for (const ProductCover::Row& next : cover.rows) {
+    for (const SquareCover::Row& next : cover.rows) {
       const Ref is_reached = loops_.number(first) <= loops_.number(number);
       row = select(is_reached, loops_.number(next.number), row);
       shift = select(is_reached, loops_.number(next.columns.lo - first), shift);
@@ -371,8 +383,8 @@ class BatchLowering {
   }
 
   /// On a GPU the last squares hang over, to stay aligned.
-  void cover_product(const Map& map, const Visit& visit) {
-    const ProductCover cover = cover_of(map, target_);
+  void cover_demand(const Map& map, const Visit& visit) {
+    const SquareCover cover = cover_of(map, target_);
     if (cover.rows.empty()) return;
     const std::size_t rank = map.over.size();
     Sizes outer;

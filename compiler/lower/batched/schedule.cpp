@@ -24,15 +24,14 @@ using ir::Scalar;
 /// has a block to itself, since all of it then waits at once.
 constexpr std::int64_t shared_bytes_per_thread = 384;
 constexpr int batch_block_threads = 128;
-/// From so many items on, a thread for each keeps a GPU busier than a block for each does.
-constexpr std::int64_t fewest_lone_threads = 1024;
+
 /// A CPU's task should repay waking a thread.
 constexpr double operations_per_task = 2e5;
 /// What a loop with a condition usually takes.
 constexpr double usual_passes = 6;
 /// These bound the operations in a kernel's code, and so the time to compile it.
 constexpr double most_unrolled_on_cpu = 1500;
-constexpr double most_unrolled_on_gpu = 4000;
+constexpr double most_unrolled_on_gpu = 6000;
 /// A map with up to so many points and terms is unrolled for a lone thread; more, where a long loop repeats it.
 constexpr std::int64_t most_tiny_points = 16;
 constexpr std::int64_t most_serial_points = 64;
@@ -108,13 +107,20 @@ Statements with_selects(Statements body, std::int64_t most, bool all) {
 /// Counts the work of one item.
 class WorkCounter {
  public:
-  WorkCounter(const Statements& body, const Target& target) : target_(target) { count(body, 1, 1, false); }
+  WorkCounter(const Statements& body, const Target& target) : target_(target) {
+    count(body, 1, 1, false);
+    is_mostly_looping = 2 * looping_ > operations;
+    is_mostly_factoring = 3 * factoring_ > operations;
+  }
 
   double operations = 0;
   double code = 0;  ///< The operations that are written out if all is unrolled.
   bool has_loops = false;
   bool has_only_tiny_loops = true;
   bool has_gathers = false;
+  bool is_mostly_looping = false;
+  /// Whether much of the work is in loops that take an element at a time, as a factorization does.
+  bool is_mostly_factoring = false;
   /// The operations of the heaviest map that threads can share, and how many of them can.
   std::pair<double, std::int64_t> heaviest{0, 1};
   std::int64_t widest = 1;  ///< The most threads that can share any map in a loop.
@@ -138,7 +144,7 @@ class WorkCounter {
       has_loops = true;
       const double passes = points_in_middle({&loop->range, 1});
       middle_[loop->range.id] = (loop->range.begin + loop->range.end).evaluate(middle_) / 2;
-      count(loop->body, times * (loop->condition ? usual_passes : passes), copies * (loop->condition ? 1 : passes),
+      count(loop->body, times * (loop->condition ? usual_passes : passes), copies * (can_unroll(*loop) ? passes : 1),
             true);
     }
   }
@@ -169,7 +175,7 @@ class WorkCounter {
     std::int64_t tasks = 1;
     double each = moving + static_cast<double>(nodes.size()) * (is_in_loop ? parts / 2 : 1);
     if (is_product(map)) {
-      const ProductCover cover = cover_of(map, target_);
+      const SquareCover cover = cover_of(map, target_);
       tasks = cover.count() * most_points(std::span(map.over).first(std::max<std::size_t>(map.over.size(), 2) - 2));
       points = static_cast<double>(tasks * cover.square.height * cover.square.width);
       each = 2 * parts * term_operations;
@@ -182,6 +188,8 @@ class WorkCounter {
         times * points * (each * (target_.is_gpu() ? 1 : std::max(choices, 1.0)) + parts * terms * term_operations);
     operations += all;
     if (tasks > 1) heaviest = std::max(heaviest, {all, tasks});
+    if (is_in_loop) looping_ += all;
+    if (is_in_loop && !folds_in_runs(map)) factoring_ += all;
     has_only_tiny_loops = has_only_tiny_loops && (!is_in_loop || has_few_points(map, most_serial_points));
     has_gathers = has_gathers || std::ranges::any_of(batched::reads_of(map), [](const Scalar& read) {
                     return read.op() == Op::gather && batched::is_tile(read.tensor());
@@ -189,6 +197,8 @@ class WorkCounter {
   }
 
   const Target& target_;
+  double looping_ = 0;
+  double factoring_ = 0;
   std::vector<std::int64_t> middle_ = std::vector<std::int64_t>(ir::max_variables);
 };
 
@@ -207,6 +217,7 @@ class BatchScheduler {
 
   std::optional<BatchSchedule> run() && {
     schedule_.unrolls_all = unroll();
+    has_runs_ = target_.is_gpu() && (schedule_.unrolls_all || !schedule_.is_serial);
     if (!schedule_.unrolls_all)
       schedule_.body = with_selects(kernel_.body, target_.is_gpu() ? 0 : most_selected_by_lanes, false);
     if (!(target_.is_gpu() ? choose_teams() : choose_lanes())) return std::nullopt;
@@ -235,8 +246,10 @@ class BatchScheduler {
       return map != nullptr && batched::touches_memory(*map) && tiles_in(*map).size() == 1 &&
              batched::is_tile(map->assignments.front().place.tensor());
     });
-    constexpr double spare_registers = 48;
-    return live_words() <= target_.vector_registers - spare_registers &&
+    // Tiles die element by element, and to spill a few registers is still faster than to work in shared memory.
+    constexpr double words_per_register = 1.3;
+
+    return live_words() <= words_per_register * target_.vector_registers &&
            allot_slots(schedule_.body, {all_tiles(), true, true}, target_).local_bytes() * ir::loop::subgroup_size <=
                target_.local_bytes;
   }
@@ -297,9 +310,9 @@ class BatchScheduler {
   /// Returns an item's bytes in local memory.
   std::int64_t allot(bool is_alone, bool spills) {
     schedule_.in_registers = is_alone ? fit_for_registers() : ir::NodeSet<batched::Tile>{};
-    const bool has_runs = target_.is_gpu() && (schedule_.unrolls_all || !schedule_.is_serial);
-    schedule_.slots =
-        allot_slots(schedule_.body, {schedule_.in_registers, schedule_.coalesces, has_runs, spills}, target_);
+
+    schedule_.slots = allot_slots(
+        schedule_.body, {schedule_.in_registers, schedule_.coalesces, has_runs_, spills, bank_bytes_}, target_);
     return schedule_.slots.local_bytes();
   }
 
@@ -323,41 +336,60 @@ class BatchScheduler {
   /// A thread for each item, in blocks that are small enough to fill the device.
   bool choose_lone_threads() {
     constexpr std::int64_t usual_block_bytes = 24 << 10;
+    const std::int64_t for_each_block = typical(count_) / (std::int64_t{2} * target_.processors);
+    std::int64_t fewest = std::min(ir::loop::subgroup_size, target_.most_threads);
     std::int64_t bytes = allot(true, false);
-    if (!schedule_.unrolls_all && bytes * ir::loop::subgroup_size > std::min(usual_block_bytes, target_.local_bytes)) {
-      // Items lie side by side in the workspace, so each thread had better fetch its own.
+    if (!schedule_.unrolls_all && bytes * fewest > std::min(usual_block_bytes, target_.local_bytes)) {
+      // Each thread fetches its own item: they are either few, or side by side in the workspace.
       schedule_.coalesces = false;
-      bytes = allot(true, true);
+      const bool spills = bytes * std::max<std::int64_t>(for_each_block, 1) > most_local_bytes();
+      bytes = allot(true, spills);
+      if (!spills) fewest = 1;
     }
-    const std::int64_t wanted =
-        std::min(usual_block_bytes / bytes, typical(count_) / (std::int64_t{2} * target_.processors));
-    schedule_.items =
-        items_up_to(std::min({std::clamp<std::int64_t>(wanted, ir::loop::subgroup_size, batch_block_threads),
-                              target_.local_bytes / bytes, std::int64_t{target_.most_threads}}));
-    return bytes <= target_.local_bytes;
+    const std::int64_t wanted = std::min(usual_block_bytes / bytes, for_each_block);
+    schedule_.items = items_up_to(std::min({std::clamp<std::int64_t>(wanted, fewest, batch_block_threads),
+                                            most_local_bytes() / bytes, std::int64_t{target_.most_threads}}));
+    return bytes <= most_local_bytes();
   }
 
-  bool choose_teams() {
-    if (schedule_.unrolls_all || (schedule_.is_serial && likely(count_ >= fewest_lone_threads)))
-      return choose_lone_threads();
-    const std::int64_t whole = allot(false, false);
-    const std::int64_t bytes = whole > target_.local_bytes && may_spill_ ? allot(false, true) : whole;
-    const int most = std::min(2 * batch_block_threads, target_.most_threads);
-    const std::int64_t for_memory =
-        whole / shared_bytes_per_thread * (whole >= shared_bytes_per_thread * ir::loop::subgroup_size ? 2 : 1);
+  /// What would otherwise spill may take all of a processor's shared memory.
+  std::int64_t most_local_bytes() const {
+    return std::max(target_.local_bytes, may_spill_ ? target_.pipeline_bytes : 0);
+  }
+
+  /// The threads for each item.
+  int team_for(std::int64_t bytes) const {
+    std::int64_t for_memory = bytes / shared_bytes_per_thread;
+    if (for_memory >= ir::loop::subgroup_size && !work_.is_mostly_factoring) for_memory *= 2;
+    // Where loops matter, more threads than they can use would only wait.
+    if (work_.is_mostly_looping && bytes <= target_.local_bytes / 4) for_memory = std::min(for_memory, work_.widest);
     const auto idle =
         static_cast<std::int64_t>(target_.rates.batches.threads_to_fill * target_.processors / estimate(count_));
     const std::int64_t useful = std::max({work_.heaviest.second, for_memory, std::min(work_.widest, idle)});
-    int& team = schedule_.team = power_at_most(std::min<std::int64_t>(2 * useful - 1, most));
+    const int most = (bytes > target_.local_bytes ? 4 : 2) * batch_block_threads;
+    return power_at_most(std::min<std::int64_t>({2 * useful - 1, most, target_.most_threads}));
+  }
 
-    // Within a subgroup, threads of one item spread over the banks by the skew, and those of several by the odd sizes.
+  bool choose_teams() {
+    if (schedule_.unrolls_all || schedule_.is_serial) return choose_lone_threads();
+    const std::int64_t whole = allot(false, false);
+    const bool spills = may_spill_ && whole > most_local_bytes();
+    int& team = schedule_.team = team_for(whole);
     const int threads = std::min(batch_block_threads, target_.most_threads);
-    if (team < (work_.has_loops && !schedule_.is_serial && bytes == whole && for_memory < ir::loop::subgroup_size
-                    ? threads
-                    : ir::loop::subgroup_size))
-      schedule_.items = items_up_to(std::min<std::int64_t>(threads / team, target_.local_bytes / bytes));
-    team = std::max(team, std::min(ir::loop::subgroup_size, target_.most_threads) / schedule_.items);
-    return bytes <= target_.local_bytes;
+    int& items = schedule_.items;
+    if (team < ir::loop::subgroup_size || work_.is_mostly_looping) items = items_up_to(threads / team);
+    for (;; items /= 2) {
+      // Threads that take single elements spread over the banks if each item has as many as it has threads in a
+      // subgroup.
+      if (work_.is_mostly_factoring) {
+        bank_bytes_ = ir::loop::subgroup_size * 4 / items;
+        has_runs_ = bank_bytes_ >= target_.vector_bytes;
+      }
+      const std::int64_t bytes = allot(false, spills);
+      if (items > 1 && bytes * items > target_.local_bytes) continue;
+      team = std::max(team, std::min(ir::loop::subgroup_size, target_.most_threads) / items);
+      return bytes <= most_local_bytes();
+    }
   }
 
   const batched::Kernel& kernel_;
@@ -366,14 +398,29 @@ class BatchScheduler {
   Size count_;
   WorkCounter work_;
   BatchSchedule schedule_;
+  bool has_runs_ = false;
+  std::int64_t bank_bytes_ = 0;
 };
 
 }  // namespace
 
+bool can_unroll(const Loop& loop) {
+  const int id = loop.range.id;
+  const auto limits_use = [&](const Range& range) { return range.begin.uses(id) || range.end.uses(id); };
+  bool is_used = std::ranges::any_of(
+      loop.body, [](const Statement& statement) { return std::holds_alternative<Loop>(statement); });
+  batched::for_each_map(loop.body, [&](const Map& map, bool /*is_in_loop*/) {
+    is_used =
+        is_used || ir::tuple(batched::values_of(map)).uses(id) || std::ranges::any_of(map.over, limits_use) ||
+        std::ranges::any_of(map.along, limits_use) || (map.choice && limits_use(map.choice->range)) ||
+        std::ranges::any_of(map.assignments, [&](const batched::Assignment& each) { return each.place.uses(id); });
+  });
+  return !loop.condition && is_used;
+}
+
 bool BatchSchedule::unrolls(const Map& map) const {
   if (batched::touches_memory(map)) return unrolls_all && !coalesces;
-  return unrolls_all ||
-         (is_serial ? has_few_points(map, most_serial_points) : team == 1 && has_few_points(map, most_tiny_points));
+  return unrolls_all || (team == 1 && has_few_points(map, is_serial ? most_serial_points : most_tiny_points));
 }
 
 std::optional<BatchSchedule> choose_schedule(const batched::Kernel& kernel, bool may_spill, const Target& target) {

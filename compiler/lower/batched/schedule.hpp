@@ -33,6 +33,9 @@ struct BatchSchedule {
   Size blocks(const Sizes& batch) const { return ir::ceil_div(ir::element_count(batch), items * rounds); }
 };
 
+/// Whether a loop is written out where all is unrolled. One whose passes are all the same stays a loop.
+bool can_unroll(const batched::Loop& loop);
+
 /// None if an item does not fit in the target's local memory, unless its large tiles `may_spill` to the workspace.
 std::optional<BatchSchedule> choose_schedule(const batched::Kernel& kernel, bool may_spill, const Target& target);
 

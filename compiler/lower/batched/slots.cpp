@@ -111,7 +111,9 @@ Slots allot_slots(const batched::Statements& body, const SlotRequest& request, c
   }
   for (const auto& [pool, arena] : arenas) {
     const bool has_banks = target.is_gpu() && !pool.is_workspace;
-    slots.item_sizes[pool] = has_banks ? odd_multiple(arena.size(), grain_of(pool)) : std::int64_t{arena.size()};
+    slots.item_sizes[pool] =
+        has_banks ? odd_multiple(arena.size(), std::max(grain_of(pool), request.bank_bytes / size_of(pool.element)))
+                  : std::int64_t{arena.size()};
   }
   return slots;
 }

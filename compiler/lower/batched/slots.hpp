@@ -49,9 +49,10 @@ struct Slots {
 struct SlotRequest {
   /// These need a slot only from the first map that loads or stores them together with memory.
   ir::NodeSet<batched::Tile> in_registers{};
-  bool coalesces = false;  ///< If not, they need none.
-  bool has_runs = false;   ///< Whether threads may take several elements at once.
-  bool spills = false;     ///< Whether large tiles go to the workspace.
+  bool coalesces = false;       ///< If not, they need none.
+  bool has_runs = false;        ///< Whether threads may take several elements at once.
+  bool spills = false;          ///< Whether large tiles go to the workspace.
+  std::int64_t bank_bytes = 0;  ///< In shared memory, an item takes an odd multiple of these, or else of a run.
 };
 
 /// A tile's memory is used again after the last statement that needs it.

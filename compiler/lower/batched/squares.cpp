@@ -19,14 +19,14 @@ std::int64_t sums_in_registers(DType dtype, const Target& target) {
   return (target.is_gpu() || target.vector_bytes == 64 ? 16 : 12) / parts_in(dtype);
 }
 
-ProductCover cover_by(const batched::Map& product, Square square) {
-  ProductCover cover{square};
-  const std::size_t rank = product.over.size();
-  for (std::int64_t row = 0; row * square.height < extent_from_last(product, 1); ++row) {
-    ir::Zone strip = product.demand.value();
-    if (rank >= 2) strip.restrict(product.over[rank - 2].id, {row * square.height, (row + 1) * square.height - 1});
+SquareCover cover_by(const batched::Map& map, Square square) {
+  SquareCover cover{square};
+  const std::size_t rank = map.over.size();
+  for (std::int64_t row = 0; row * square.height < extent_from_last(map, 1); ++row) {
+    ir::Zone strip = map.demand.value();
+    if (rank >= 2) strip.restrict(map.over[rank - 2].id, {row * square.height, (row + 1) * square.height - 1});
     if (strip.empty()) continue;
-    const ir::Interval columns = rank >= 1 ? strip.range(product.over.back().id) : ir::Interval{0, 0};
+    const ir::Interval columns = rank >= 1 ? strip.range(map.over.back().id) : ir::Interval{0, 0};
     cover.rows.push_back({row, {columns.lo / square.width, columns.hi / square.width}});
   }
   return cover;
@@ -34,28 +34,29 @@ ProductCover cover_by(const batched::Map& product, Square square) {
 
 }  // namespace
 
-std::int64_t ProductCover::count() const {
+std::int64_t SquareCover::count() const {
   std::int64_t squares = 0;
   for (const Row& row : rows) squares += row.columns.size().example();
   return squares;
 }
 
-ProductCover cover_of(const batched::Map& product, const Target& target) {
-  const std::int64_t rows = extent_from_last(product, 1);
-  const std::int64_t columns = extent_from_last(product, 0);
-  const DType dtype = product.folds.front().term.dtype();
+SquareCover cover_of(const batched::Map& map, const Target& target) {
+  const std::int64_t rows = extent_from_last(map, 1);
+  const std::int64_t columns = extent_from_last(map, 0);
+  const DType dtype = map.assignments.front().place.dtype();
+  if (map.folds.empty()) return cover_by(map, {1, target.is_gpu() ? gpu_side(columns) : 1});
   if (target.is_gpu())
-    return cover_by(product, {std::min(gpu_side(rows), local_side / parts_in(dtype)), gpu_side(columns)});
+    return cover_by(map, {std::min(gpu_side(rows), local_side / parts_in(dtype)), gpu_side(columns)});
 
-  const auto work = [](const ProductCover& cover) {
+  const auto work = [](const SquareCover& cover) {
     const auto [height, width] = cover.square;
     return cover.count() * (2 * height * width + height + width);
   };
-  ProductCover best = cover_by(product, {});
+  SquareCover best = cover_by(map, {});
   for (std::int64_t height = 1; height <= std::min(rows, local_side); ++height) {
     for (std::int64_t width = 1; width <= std::min({columns, sums_in_registers(dtype, target) / height, local_side});
          ++width) {
-      ProductCover cover = cover_by(product, {height, width});
+      SquareCover cover = cover_by(map, {height, width});
       if (work(cover) < work(best)) best = std::move(cover);
     }
   }

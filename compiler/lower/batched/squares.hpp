@@ -15,8 +15,8 @@ struct Square {
   std::int64_t width = 1;
 };
 
-/// The squares of a product that meet its demand, row by row. Those at the edges may reach beyond it.
-struct ProductCover {
+/// The squares of a map that meet its demand, row by row. Those at the edges may reach beyond it.
+struct SquareCover {
   struct Row {
     std::int64_t number;
     ir::Interval columns;
@@ -28,11 +28,15 @@ struct ProductCover {
   std::int64_t count() const;
 };
 
-/// Whether a map fills a tile with the results of folds, and so can have a `ProductCover`.
+/// Whether a map fills a tile with the results of folds.
 inline bool is_product(const batched::Map& map) { return map.demand && !map.folds.empty(); }
 
-/// On a CPU, by the square that fits the registers and takes the fewest loads and multiplications in all.
-ProductCover cover_of(const batched::Map& product, const Target& target);
+/// Whether its folds have enough in common that a GPU's thread takes several terms of each at once.
+inline bool folds_in_runs(const batched::Map& map) { return is_product(map) || std::ssize(map.folds) >= local_side; }
+
+/// For a map that has a demand. On a CPU, by the square that fits the registers and takes the fewest loads and
+/// multiplications in all.
+SquareCover cover_of(const batched::Map& map, const Target& target);
 
 /// For any other map among tiles. Its sides divide the ranges, and it leaves a square for each thread of the team.
 Square square_of(const batched::Map& map, int team, const Target& target);

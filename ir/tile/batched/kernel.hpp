@@ -77,7 +77,7 @@ struct Map {
   std::vector<Range> along{};  ///< Of all its folds.
   std::vector<Fold> folds{};
   std::optional<Choice> choice{};
-  /// If set, it fills a tile at its own axes, of which nothing outside this zone has any effect.
+  /// If set, it fills a tile at its own axes from other tiles, and nothing outside this zone has any effect.
   std::optional<Zone> demand{};
   bool contracts = false;  ///< Whether a product that is added to something need not be rounded first.
 };
