@@ -40,7 +40,7 @@ struct LowRankUpdate {
   }
 
   /// The solution for `u` itself, in which nothing cancels.
-  Expr solve_for_u() const { return applied(small_inverse.adjoint(), applied(base_inverse, u).mH()).mH(); }
+  Expr solve_for_u() const { return matmul(applied(base_inverse, u), applied(small_inverse, kernels::eye_like(u))); }
 
   Expr residual(const Expr& x, const Expr& b) const { return b - matmul(base, x) - matmul(u, matmul(v, x)); }
 
