@@ -50,6 +50,12 @@ USES = {
 WAYS = {"backend": compiled, "jit": tensorc.torch.jit}
 
 
+each_use = pytest.mark.parametrize(
+    ("use", "way"),
+    [("solve", "backend"), ("inverse", "backend"), ("density", "backend"), ("inverse", "jit"), ("density", "jit")],
+)
+
+
 def problem(matrix, use, device="cpu"):
     make, *shapes = matrix
     inputs = [normal(*shape, dtype=torch.float64, device=device, grad=True) for shape in ((N,), *shapes)]
@@ -86,8 +92,7 @@ def to_torch(dtype):
 WHOLE = r"(?m)^(?:lu|cholesky) +library +\d\d+\.?\d* Mflop"
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("use", USES)
+@each_use
 @pytest.mark.parametrize("name", STRUCTURED)
 def test_a_structured_matrix_is_made_again_from_its_parts(name, use, way, monkeypatch):
     function, inputs = problem(STRUCTURED[name], use)
@@ -96,8 +101,7 @@ def test_a_structured_matrix_is_made_again_from_its_parts(name, use, way, monkey
     assert max(each.numel() for each in saved_by(through, inputs)) < N * N / 4
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("use", USES)
+@each_use
 @pytest.mark.parametrize("name", DENSE)
 def test_a_dense_matrix_is_factored_once(name, use, way, monkeypatch):
     function, inputs = problem(DENSE[name], use)

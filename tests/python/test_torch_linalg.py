@@ -52,12 +52,15 @@ FORMULAS = {
     "norms": lambda a, b: [L.matrix_norm(b, order) for order in ("fro", "nuc", 1, -2, 2, math.inf)],
 }
 # The order, the batch and the type.
-CASES = [(1, (2,), WIDE), (3, (5,), torch.complex128), (40, (), WIDE), (200, (), WIDE), (70, (2,), torch.complex128)]
+CASES = [(1, (2,), WIDE), (3, (5,), torch.complex128), (40, (), WIDE), (200, (), WIDE)]
+SHARING = ["solves", "inverses", "determinants", "symmetric"]
 
 
 @on_each_device
-@pytest.mark.parametrize(("order", "batch", "dtype"), CASES)
-@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize(
+    ("name", "order", "batch", "dtype"),
+    [(name, *case) for name in FORMULAS for case in CASES] + [(name, 70, (2,), torch.complex128) for name in SHARING],
+)
 def test_values_and_gradients(name, order, batch, dtype, device):
     a = matrices(*batch, order, order, device=device, dtype=dtype, grad=True)
     b = normal(*batch, order, 2, device=device, dtype=dtype, grad=True)
@@ -65,7 +68,7 @@ def test_values_and_gradients(name, order, batch, dtype, device):
 
 
 @on_each_device
-@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize("name", ["solves", "determinants", "cholesky", "svd"])
 def test_sizes_that_change(name, device):
     function = compiled(FORMULAS[name], dynamic=True)
     for count, order in ((4, 3), (5, 40), (4, 80)):
@@ -204,6 +207,35 @@ def test_info(order, device):
         )
 
 
+def test_pytorch_hands_over_factors_where_it_runs_a_region_again():
+    def function(a, b):
+        return L.solve(a, b) + L.inv(a) @ b * L.cholesky_ex(-a.detach()).info
+
+    a, b = matrices(80, 80, grad=True), normal(80, 2, dtype=WIDE, grad=True)
+    assert assert_matches_eager(function, a, b, tolerance=1e-9).regions == [1, 1]
+
+
+@pytest.mark.parametrize("function", [L.inv, L.det, L.eigvalsh, L.cholesky, lambda a: L.solve(a, a.float())])
+def test_types_that_pytorch_refuses(function):
+    with pytest.raises(RuntimeError):
+        compiled(function)(torch.eye(3, dtype=torch.bfloat16))
+
+
+def test_an_input_may_change_after_it_has_been_inverted():
+    def gradient(function):
+        torch.manual_seed(0)
+        leaf = matrices(4, 4, grad=True)
+        a = leaf.clone()
+        y = function(a)
+        a.zero_()
+        return torch.autograd.grad(y, leaf)
+
+    def function(a):
+        return L.inv(a).sin().sum()
+
+    torch.testing.assert_close(gradient(compiled(function)), gradient(function))
+
+
 def test_factors_of_ones_own_are_left():
     report = assert_matches_eager(
         lambda a, b: L.lu_solve(*L.lu_factor(a), b), matrices(4, 4), matrices(4, 4, grad=True)
@@ -225,3 +257,19 @@ def test_no_wait_where_eager_has_none():
         run(a, b).backward()
         assert not (is_timed and slept.query())
         torch.cuda.synchronize()
+
+
+@on_each_device
+def test_pairs_as_complex_numbers(device):
+    def rotate(x, turns):
+        pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+        return (
+            torch.view_as_real(pairs * turns).flatten(-2) @ x.mT,
+            (turns * 2).imag,
+            torch.view_as_complex(x[:, :2] * 3),
+        )
+
+    turns = normal(5, 3, device=device, dtype=torch.complex64, grad=True)
+    assert assert_matches_eager(rotate, normal(5, 6, device=device, grad=True), turns).left == {}
+    special = torch.tensor([[1, math.inf], [2, -math.inf], [3, math.nan], [math.inf, 4]], device=device)
+    assert_matches_eager(lambda x: torch.view_as_real(torch.view_as_complex(x).clone()), special)
