@@ -245,7 +245,8 @@ class Assembler {
         allot(result);
         nest.views.emplace(stored_[result].tensor, pass(result, nest.arguments, launch));
       }
-      for (const StoredId read : job.reads) nest.views.emplace(stored_[read].tensor, pass(read, nest.arguments, launch));
+      for (const StoredId read : job.reads)
+        nest.views.emplace(stored_[read].tensor, pass(read, nest.arguments, launch));
       launch.tiles = to_string(nest.kernel);
       return lower(nest, target_);
     };

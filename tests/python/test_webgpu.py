@@ -101,6 +101,14 @@ def test_functions_take_names_numbers_and_any_layout(gpu):
     assert_same(gpu.run(tc.compile("A * 2"), sample((0, 3))), sample((0, 3)))
 
 
+@pytest.mark.parametrize("n", [3, 12, 40], ids=["registers", "a team", "the workspace"])
+def test_factorizations_need_no_library(gpu, n):
+    a = np.random.default_rng(n).standard_normal((3, n, n), np.float32)
+    program = "w, V = eigh(A + A.mT); U, s, W = svd(A); (V * w[:, None]) @ V.mT, (U * s[:, None]) @ W, solve(A, A)"
+    for got, wanted in zip(gpu.run(tc.compile(program), a), (a + a.swapaxes(1, 2), a, np.eye(n)), strict=True):
+        assert np.abs(got - wanted).max() < 1e-3
+
+
 def test_one_pipeline_serves_many_shapes(gpu):
     function = tc.compile("x * 3 + 1")
     before = gpu._pipeline.cache_info().misses
