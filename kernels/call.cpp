@@ -1,5 +1,7 @@
 #include "kernels/call.hpp"
 
+#include <limits>
+
 #include "ir/fail.hpp"
 #include "kernels/build.hpp"
 
@@ -31,6 +33,12 @@ std::vector<Expr> call_routine(std::string_view name, const ir::Call& call, cons
 Expr as_matrices(const Expr& numbers) { return numbers[{Ellipsis{}, NewAxis{}, NewAxis{}}]; }
 Expr as_rows(const Expr& vectors) { return vectors[{Ellipsis{}, NewAxis{}, Slice{}}]; }
 Expr as_columns(const Expr& vectors) { return vectors[{Ellipsis{}, NewAxis{}}]; }
+
+Expr nan_unless_finite(const Expr& value, int rank, const Expr& unread) {
+  Expr is_finite = all(abs(unread) < std::numeric_limits<double>::infinity(), {-2, -1});
+  for (int axis = 0; axis < rank; ++axis) is_finite = as_columns(is_finite);
+  return where(is_finite, value, std::numeric_limits<double>::quiet_NaN());
+}
 
 Expr eye_like(const Expr& a) { return eye(a.extents().back(), std::nullopt, 0, a.dtype()); }
 

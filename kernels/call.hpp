@@ -17,6 +17,9 @@ Expr as_matrices(const Expr& numbers);
 Expr as_rows(const Expr& vectors);
 Expr as_columns(const Expr& vectors);
 
+/// `value`, with NaN for each item whose matrix in `unread` has inf or NaN. An item of `value` has `rank` axes.
+Expr nan_unless_finite(const Expr& value, int rank, const Expr& unread);
+
 /// The identity with the order and the type of the matrices `a`.
 Expr eye_like(const Expr& a);
 

@@ -114,7 +114,11 @@ std::pair<Expr, Expr> qr(const Expr& a, QrMode mode) {
       call_routine("qr", {Routine::qr}, {is_wide ? columns_of(given, {0, height_of(a)}) : given});
   Expr q = factors[0];
   Expr r = factors[1];
-  if (is_wide) r = concat({r, matmul(q.mH(), columns_of(given, {height_of(a)}))}, -1);
+  if (is_wide) {
+    const Expr rest = columns_of(given, {height_of(a)});
+    r = triu(nan_unless_finite(concat({r, matmul(q.mH(), rest)}, -1), 2, rest));
+    q = nan_unless_finite(q, 2, rest);
+  }
   if (!is_wide && mode == QrMode::complete) {
     std::vector<std::pair<Size, Size>> widths(a.rank(), {0, 0});
     widths[a.rank() - 2].second = height_of(a) - width_of(a);

@@ -3,7 +3,9 @@
 #include "compiler/algebra/evaluate.hpp"
 #include "compiler/algebra/identities.hpp"
 #include "compiler/algebra/operators.hpp"
+#include "compiler/algebra/read.hpp"
 #include "ir/types.hpp"
+#include "kernels/build.hpp"
 #include "kernels/call.hpp"
 #include "tensorc/ops.hpp"
 
@@ -13,24 +15,39 @@ namespace {
 Expr sign_of_product(const Expr& pivots) { return prod(sign(pivots), -1); }
 Expr logarithm_of_product(const Expr& pivots) { return sum(log(abs(pivots)), -1); }
 
-/// Some of the factors may pass out of range together, though all of them do not.
-Expr product_of(const Expr& pivots) {
+/// Two numbers with the product of the pivots. Each is in range, even where some of the pivots together are not.
+std::pair<Expr, Expr> factors_of_product(const Expr& pivots) {
   const Expr direct = prod(pivots, -1);
-  const Expr size = abs(direct);
   const double least = ir::real_type(pivots.dtype()) == DType::f32 ? 0x1p-100 : 0x1p-1000;
-  return where((size > least) & (size < INFINITY), direct, sign_of_product(pivots) * exp(logarithm_of_product(pivots)));
+  const Expr is_in_range = (prod(minimum(abs(pivots), 1), -1) > least) & (abs(direct) < INFINITY);
+  const Expr root = exp(logarithm_of_product(pivots) / 2);
+  return {where(is_in_range, direct, sign_of_product(pivots) * root), where(is_in_range, 1, root)};
 }
 
-/// The adjugate is continuous, so a pivot of 0 may be moved by less than rounding has moved the others.
+/// With pivots of 0, the adjugate of U has rank 1: it is a column of the inverse, at the first of them, times a row, at
+/// the last. Those two pivots may be anything, so they are 1. Any between them are moved by less than rounding.
 Expr adjugate_of(const Matrix& matrix, Context& context) {
   const std::vector<Expr> lu = kernels::call_routine("lu", {ir::Routine::lu}, {matrix.expr()});
   const Expr d = diagonal(lu[0]);
-  const Expr largest = max(abs(lu[0]), {-2, -1})[{Ellipsis{}, NewAxis{}}];
-  const Expr moved = where(d == 0, astype(ir::unit_roundoff(d.dtype()) * where(largest == 0, 1, largest), d.dtype()), d);
-  const Matrix upper(triu(lu[0], 1) + diag_embed(moved));
-  const Chain chain{{triangular_inverse(upper, {false, false}), triangular_inverse(Matrix(lu[0]), {true, true}), permutation(lu[1], matrix)},
-                    {kernels::as_matrices(lu[2] * product_of(moved))}};
-  return evaluate(chain, matrix, context);
+  const Expr place = kernels::define(
+      "place", {matrix.rows()}, [](const kernels::Indices& i) { return ir::cast(ir::index_value(i[0]), DType::i32); });
+  const Expr is_first = place == min(where(d == 0, place, INT32_MAX), -1, true);
+  const Expr is_last = place == max(where(d == 0, place, -1), -1, true);
+  const Expr largest = max(abs(triu(lu[0])), -2);
+  const Expr small = ir::unit_roundoff(d.dtype()) * where(largest == 0, 1, largest);
+  const Expr moved = where(d == 0, astype(where(is_first | is_last, 1, small), d.dtype()), d);
+  const Expr inverse =
+      elements_of(triangular_inverse(Matrix(triu(lu[0], 1) + diag_embed(moved)), {false, false}), d.dtype());
+  const Expr column = sum(where(kernels::as_rows(is_first), inverse, 0), -1, true);
+  const Expr row = sum(where(kernels::as_columns(is_last), inverse, 0), -2, true);
+  const Expr corner = sum(where(kernels::as_columns(is_first) & kernels::as_rows(is_last), inverse, 0), {-2, -1}, true);
+  const auto [first, second] = factors_of_product(moved);
+  const Expr unscaled = where(kernels::as_matrices(any(d == 0, -1)), corner * column * row, inverse);
+  const Matrix upper(triu(unscaled * kernels::as_matrices(lu[2] * first)));
+  return evaluate(
+      {{stored_factor(upper, context), triangular_inverse(Matrix(lu[0]), {true, true}), permutation(lu[1], matrix)},
+       {kernels::as_matrices(second)}},
+      matrix, context);
 }
 
 }  // namespace
@@ -38,8 +55,10 @@ Expr adjugate_of(const Matrix& matrix, Context& context) {
 Expr determinant_for(const ir::Definition& call, const Matrix& matrix, Context& context) {
   if (call.calls(ir::Routine::adjugate)) return adjugate_of(matrix, context);
   const Expr pivots = inverse_of(matrix, context).pivots();
-  if (call.calls(ir::Routine::det)) return product_of(pivots);
-  return call.component() == 0 ? sign_of_product(pivots) : logarithm_of_product(pivots);
+  if (call.calls(ir::Routine::slogdet))
+    return call.component() == 0 ? sign_of_product(pivots) : logarithm_of_product(pivots);
+  const auto [first, second] = factors_of_product(pivots);
+  return first * second;
 }
 
 }  // namespace tensorc::compiler::algebra

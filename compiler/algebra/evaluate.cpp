@@ -18,6 +18,8 @@ using Factors = std::span<const Factor>;
 constexpr double distribution_penalty = 1.25;
 /// No sum is multiplied out once this many products have been considered.
 constexpr std::size_t most_considered = 3000;
+/// How many times larger than a sum its terms may be, where it is multiplied out on trial.
+constexpr double most_cancelled = 4;
 constexpr double never = std::numeric_limits<double>::infinity();
 
 Expr scaled(Expr value, const std::vector<Expr>& scales) {
@@ -30,19 +32,25 @@ bool is_dense(const Factor& factor) {
   return !factor.action && factor.density * estimate(max_of(factor.rows(), factor.columns())) > 1.5;
 }
 
-/// The terms of a sum may cancel. Multiplying it out is as accurate as the written order if those were rounded as much
-/// anyway: all but one are products with long sums, or the sum has an inverse, whose error is larger still.
-bool may_distribute(const Factor& sum) {
+/// Whether a term has a factorization, whose error is larger than any that the order of the sum makes.
+bool has_factorization(const Factor& sum) {
+  return std::ranges::any_of(sum.terms, [](const Chain& term) {
+    return std::ranges::any_of(term.inverses, [](const Inverse* inverse) { return inverse->seconds > 0; });
+  });
+}
+
+/// The terms of a sum may cancel, which loses digits if each has been multiplied by something first. Without a
+/// factorization, the sum is multiplied out on trial, and only if all terms but one are products with long sums.
+bool may_distribute(const Factor& sum, const Context& context) {
+  if (has_factorization(sum)) return std::ranges::count_if(sum.terms, &Chain::is_plain) <= 1;
+  const Size order = max_of(sum.rows(), sum.columns());
   const auto is_short = [&](const Chain& term) {
-    const auto is_long = [&](const Factor& factor) {
-      return likely(4 * factor.rows() >= max_of(sum.rows(), sum.columns()));
-    };
+    const auto is_long = [&](const Factor& factor) { return likely(4 * factor.rows() >= order); };
     const auto dense = std::ranges::count_if(term.factors, is_dense);
     return dense < 2 || std::none_of(term.factors.begin() + 1, term.factors.end(), is_long);
   };
-  const bool inverts = std::ranges::any_of(sum.terms, [](const Chain& term) { return !term.inverses.empty(); });
-  return !sum.terms.empty() && (inverts ? std::ranges::count_if(sum.terms, &Chain::is_plain)
-                                        : std::ranges::count_if(sum.terms, is_short)) <= 1;
+  return !sum.terms.empty() && context.may_speculate() && likely(order > most_small_rows) &&
+         std::ranges::count_if(sum.terms, is_short) <= 1;
 }
 
 std::vector<Factor> with_term(Factors factors, std::size_t position, const Chain& term) {
@@ -62,7 +70,7 @@ class ChainOrder {
       return known->second;
     if (const auto known = context_.products.find(key_of(factors, true)); known != context_.products.end())
       return known->second.mH();
-    Expr value = factors.size() == 1 ? elements_of(factors.front(), dtype_) : joined(factors, best_for(factors));
+    Expr value = factors.size() == 1 ? elements_of(factors.front(), dtype_) : built_as(factors, best_for(factors));
     context_.products.emplace(key_of(factors), value);
     return value;
   }
@@ -77,7 +85,7 @@ class ChainOrder {
   };
   using Step = Choice::Step;
 
-  Expr joined(Factors factors, const Choice& choice) {
+  Expr built_as(Factors factors, const Choice& choice) {
     if (choice.step == Step::apply_first) return times(factors.front(), build(factors.subspan(1)));
     if (choice.step == Step::apply_last)
       return times(factors.back().adjoint(), build(factors.first(factors.size() - 1)).mH()).mH();
@@ -86,14 +94,21 @@ class ChainOrder {
       const Expr product = matmul(left, build(factors.subspan(choice.position)));
       return takes_half(factors) ? mirrored(product) : product;
     }
-    std::optional<Expr> sum;
-    for (const Chain& term : factors[choice.position].terms) {
-      const Expr part = scaled(build(with_term(factors, choice.position, term)), term.scales);
-      sum = sum ? *sum + part : part;
+    return multiplied_out(factors, choice.position);
+  }
+
+  Expr multiplied_out(Factors factors, std::size_t position) {
+    std::optional<Expr> total;
+    std::optional<Expr> largest;
+    for (const Chain& term : factors[position].terms) {
+      const Expr part = scaled(build(with_term(factors, position, term)), term.scales);
+      total = total ? *total + part : part;
+      largest = largest ? maximum(*largest, abs(part)) : abs(part);
     }
-    return context_.remark(
-        sum.value(),
-        "A sum is multiplied out, so that its products are never formed. Its terms were rounded as much anyway.");
+    const std::string note = "A sum is multiplied out, so that its products are never formed.";
+    if (has_factorization(factors[position])) return context_.remark(total.value(), note);
+    return context_.remark(total.value(), note + " If its terms cancel, the call starts again as written.",
+                           ~(sum(largest.value(), {-2, -1}) <= most_cancelled * sum(abs(total.value()), {-2, -1})));
   }
 
   static bool takes_half(Factors factors) {
@@ -174,7 +189,7 @@ class ChainOrder {
                Step::multiply, cut);
     }
     for (std::size_t position = 0; position < factors.size() && choices_.size() < most_considered; ++position) {
-      if (!may_distribute(factors[position]) || seconds_of(factors.subspan(position, 1)) == 0) continue;
+      if (!may_distribute(factors[position], context_) || seconds_of(factors.subspan(position, 1)) == 0) continue;
       double seconds = step_seconds(0, 3 * elements_in(factors));
       for (const Chain& term : factors[position].terms) seconds += seconds_of(with_term(factors, position, term));
       consider(distribution_penalty * seconds, Step::distribute, position);

@@ -48,15 +48,6 @@ Expr applied(const Inverse& inverse, const Expr& b, bool is_adjoint) {
   return applied(is_adjoint ? inverse.chain.adjoint() : inverse.chain, b);
 }
 
-/// Pivots over the same batch, end to end.
-Expr joined(const Expr& first, const Expr& second) {
-  const Expr none = (first[{Ellipsis{}, Slice{0, 1}}] + second[{Ellipsis{}, Slice{0, 1}}]);
-  const auto spread = [&](const Expr& pivots) {
-    return broadcast_to(pivots, kernels::broadcast(pivots.extents(), none.extents()).value());
-  };
-  return concat({spread(first), spread(second)}, -1);
-}
-
 /// An inverse that is one operator.
 Inverse as_inverse(const Subject& a, std::string_view name, Operator action, std::function<Expr()> pivots,
                    double seconds) {
@@ -77,7 +68,8 @@ Found by_lu(const Subject& a, Context& context) {
   const Chain chain{{triangular_inverse(factors, {false, false}), triangular_inverse(factors, {true, true}),
                      permutation(lu[1], a.matrix)},
                     {nan_if_singular(d)}};
-  return Inverse{chain, pivots, seconds_of(lu[0], context) + 2 * solving_seconds(a.matrix, context), Inverse::Method::lu};
+  return Inverse{chain, pivots, seconds_of(lu[0], context) + 2 * solving_seconds(a.matrix, context),
+                 Inverse::Method::lu};
 }
 
 // A pivot that is lost in rounding may pass for positive where LU finds a matrix singular.
@@ -103,7 +95,8 @@ Found by_cholesky(const Subject& a, Context& context) {
   const Factor half = triangular_inverse(Matrix(l), {});
   return Inverse{{{half.adjoint(), half}},
                  [=] { return roots * roots; },
-                 0.5 * by_lu(a, context).value().seconds * (seconds_of(l, context) < cannot_run ? 1 : 2), Inverse::Method::cholesky};
+                 0.5 * by_lu(a, context).value().seconds * (seconds_of(l, context) < cannot_run ? 1 : 2),
+                 Inverse::Method::cholesky};
 }
 
 Found by_substitution(const Subject& a, Context& context) {
@@ -114,7 +107,11 @@ Found by_substitution(const Subject& a, Context& context) {
       context.remark(nan_if_singular(d), fmt::format("There is no need to factor {}, since it is {}.", a.description(),
                                                      is_diagonal ? "diagonal" : "triangular"));
   const Factor factor = is_diagonal ? diagonal_inverse(a.matrix) : triangular_inverse(a.matrix, {a.band.above == 0});
-  return Inverse{{{factor}, {scale}}, [=] { return d; }, is_diagonal ? 0 : solving_seconds(a.matrix, context)};
+  const auto pivots = [=] {
+    const Expr whole = a.matrix.expr();
+    return is_diagonal ? d : kernels::nan_unless_finite(d, 1, a.band.above == 0 ? tril(whole, -1) : triu(whole, 1));
+  };
+  return Inverse{{{factor}, {scale}}, pivots, is_diagonal ? 0 : solving_seconds(a.matrix, context)};
 }
 
 Found by_adjoint(const Subject& a, Context& context) {
@@ -194,16 +191,14 @@ Found by_block_triangle(const Subject& a, Context& context) {
     const Expr rest =
         is_linked ? rows(1 - first) - matmul((is_adjoint ? link.adjoint() : link).expr(), early) : rows(1 - first);
     const Expr late = applied(*inverses.at(1 - first), rest, is_adjoint);
-    const Sizes batch = kernels::broadcast(kernels::batch_of(early), kernels::batch_of(late)).value();
-    std::vector<Expr> both;
-    for (const Expr& x : is_lower != is_adjoint ? std::array{early, late} : std::array{late, early}) {
-      Sizes shape = batch;
-      shape.insert(shape.end(), x.extents().end() - 2, x.extents().end());
-      both.push_back(broadcast_to(x, shape));
-    }
-    return context.remark(concat(both, -2), note);
+    return context.remark(joined(is_lower != is_adjoint ? std::vector{early, late} : std::vector{late, early}, -2),
+                          note);
   };
-  const auto pivots = [=] { return joined(inverses[0]->pivots(), inverses[1]->pivots()); };
+  const auto pivots = [=] {
+    const Expr both = joined({kernels::as_columns(inverses[0]->pivots()), kernels::as_columns(inverses[1]->pivots())},
+                             -2)[{Ellipsis{}, 0}];
+    return is_linked ? kernels::nan_unless_finite(both, 1, link.expr()) : both;
+  };
   const double flops = flops_per_column(inverses[0]->chain) + flops_per_column(inverses[1]->chain) +
                        (is_linked ? 2 * estimate(link.rows() * link.columns()) : 0);
   Inverse inverse = as_inverse(a, "two blocks", {apply, flops}, pivots,
@@ -282,7 +277,8 @@ Inverse cheapest_inverse(const Matrix& matrix, Context& context, bool is_whole) 
   Subject subject{matrix, structure_of(matrix, context), context.sparsity.band_of(matrix), Definiteness::unknown};
   subject.definiteness = definiteness_of(subject.structure, context);
   Found best;
-  for (const auto identity : std::span(identities).last(is_whole || context.cost.options().strict ? 2 : identities.size())) {
+  for (const auto identity :
+       std::span(identities).last(is_whole || context.cost.options().strict ? 2 : identities.size())) {
     Found found = identity(subject, context);
     if (found && (!best || found->seconds < best->seconds)) best = std::move(found);
   }
@@ -307,8 +303,8 @@ const Inverse& inverse_of(const Matrix& given, Context& context, bool is_whole) 
     return context.inverses.emplace(matrix.digest(), cheapest_inverse(matrix, context, is_whole)).first->second;
   const Inverse& adjoint = other->second;
   return context.inverses
-      .emplace(matrix.digest(),
-               Inverse{adjoint.chain.adjoint(), [&] { return conj(adjoint.pivots()); }, adjoint.seconds, adjoint.method})
+      .emplace(matrix.digest(), Inverse{adjoint.chain.adjoint(), [&] { return conj(adjoint.pivots()); },
+                                        adjoint.seconds, adjoint.method})
       .first->second;
 }
 

@@ -15,7 +15,7 @@ struct Subject {
   Band band;
   Definiteness definiteness;
 
-  /// As in "a matrix of 300 by 300".
+  /// Its name, or as in "a matrix of order 300".
   std::string description() const;
 };
 

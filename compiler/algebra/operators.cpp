@@ -32,7 +32,8 @@ Expr lower_inverse(const Expr& t, bool unit, std::int64_t least_order) {
   const Expr top = lower_inverse(t[{Ellipsis{}, first, first}], unit, least_order);
   const Expr below = solve_triangular(corner, -matmul(t[{Ellipsis{}, second, first}], top), true, unit);
   const Expr bottom = lower_inverse(corner, unit, least_order);
-  return tril(concat({concat({top, zeros(with_batch_of(t, {half, n - half}), t.dtype())}, -1), concat({below, bottom}, -1)}, -2));
+  return tril(concat(
+      {concat({top, zeros(with_batch_of(t, {half, n - half}), t.dtype())}, -1), concat({below, bottom}, -1)}, -2));
 }
 
 Expr rows_picked(const Expr& b, const Expr& order) {
@@ -40,7 +41,8 @@ Expr rows_picked(const Expr& b, const Expr& order) {
   const Sizes shape = kernels::broadcast(b.extents(), places.extents()).value();
   return define("exchanged rows", shape, [&](const Indices& i) {
     std::vector<ir::Scalar> subscripts;
-    for (const Index& subscript : kernels::broadcast_subscripts(b.extents(), i)) subscripts.push_back(ir::index_value(subscript));
+    for (const Index& subscript : kernels::broadcast_subscripts(b.extents(), i))
+      subscripts.push_back(ir::index_value(subscript));
     Indices row = kernels::broadcast_subscripts(places.extents(), i);
     row.pop_back();
     subscripts[b.rank() - 2] = ir::clamped(ir::cast(at(order, row), DType::i64), rows_of(b));
@@ -74,6 +76,17 @@ Sizes with_batch_of(const Expr& matrices, const Sizes& item) {
   return shape;
 }
 
+Expr joined(std::vector<Expr> parts, int axis) {
+  Sizes batch;
+  for (const Expr& part : parts) batch = kernels::broadcast(batch, kernels::batch_of(part)).value();
+  for (Expr& part : parts) {
+    Sizes shape = batch;
+    shape.insert(shape.end(), part.extents().end() - 2, part.extents().end());
+    part = broadcast_to(part, shape);
+  }
+  return parts.size() == 1 ? parts.front() : concat(parts, axis);
+}
+
 Expr times(const Factor& factor, const Expr& b) {
   return factor.action ? factor.action->apply(b, factor.is_adjoint) : matmul(factor.matrix.value().expr(), b);
 }
@@ -101,7 +114,8 @@ Factor diagonal_inverse(const Matrix& matrix) {
   const Expr d = matrix.diagonal();
   const double n = estimate(matrix.rows());
   const auto apply = [=](const Expr& b, bool is_adjoint) { return b / kernels::as_columns(is_adjoint ? conj(d) : d); };
-  Factor factor = Factor::of({apply, n, [=] { return diag_embed(1 / d); }, n}, "diagonal", matrix, !ir::is_complex(d.dtype()));
+  Factor factor =
+      Factor::of({apply, n, [=] { return diag_embed(1 / d); }, n}, "diagonal", matrix, !ir::is_complex(d.dtype()));
   factor.density = 1 / n;
   return factor;
 }
@@ -115,14 +129,19 @@ Factor triangular_inverse(const Matrix& matrix, ir::Triangle triangle) {
   const auto apply = [=](const Expr& b, bool is_adjoint) {
     return solve_triangular(is_adjoint ? t.mH() : t, b, !is_adjoint, triangle.unit);
   };
-  const auto elements = [=] { return lower_inverse(t, triangle.unit, std::max<std::int64_t>(typical(rows_of(t)) / 8, 192)); };
-  Factor factor = Factor::of({apply, n * n, elements, n * n * n / 3}, triangle.unit ? "unit triangle" : "triangle", read);
+  const auto elements = [=] {
+    return lower_inverse(t, triangle.unit, std::max<std::int64_t>(typical(rows_of(t)) / 8, 192));
+  };
+  Factor factor =
+      Factor::of({apply, n * n, elements, n * n * n / 3}, triangle.unit ? "unit triangle" : "triangle", read);
   factor.density = 0.5;
   return factor;
 }
 
 Factor permutation(const Expr& order, const Matrix& matrix) {
-  const auto apply = [=](const Expr& b, bool is_adjoint) { return rows_picked(b, is_adjoint ? undoing(order) : order); };
+  const auto apply = [=](const Expr& b, bool is_adjoint) {
+    return rows_picked(b, is_adjoint ? undoing(order) : order);
+  };
   return Factor::of({apply, 0}, "permutation", matrix);
 }
 
@@ -142,7 +161,8 @@ Expr kronecker_times(const Map& first, const Map& second, const Size& length, co
   const Size m = b.extents().back();
   const Expr half = first(reshape(b, with_batch_of(b, {rows_of(b) / length, length * m})));
   const Expr whole = second(fast_rows_first(half, rows_of(half), length));
-  return reshape(fast_rows_first(whole, rows_of(whole), rows_of(half)), with_batch_of(whole, {rows_of(half) * rows_of(whole), m}));
+  return reshape(fast_rows_first(whole, rows_of(whole), rows_of(half)),
+                 with_batch_of(whole, {rows_of(half) * rows_of(whole), m}));
 }
 
 Factor kronecker_product(const Matrix& whole, const std::pair<Matrix, Matrix>& parts, Context& context) {
@@ -158,9 +178,11 @@ Factor kronecker_product(const Matrix& whole, const std::pair<Matrix, Matrix>& p
     return context.remark(kronecker_times(by(parts.first), by(parts.second), length, b),
                           "A Kronecker product is applied factor by factor, and never formed.");
   };
-  const double flops = 2 * estimate(parts.first.rows() * parts.second.columns() * (parts.first.columns() + parts.second.rows()));
+  const double flops =
+      2 * estimate(parts.first.rows() * parts.second.columns() * (parts.first.columns() + parts.second.rows()));
   Factor factor = stored_factor(whole, context);
-  factor.action = std::make_shared<const Operator>(Operator{apply, flops, {}, estimate(whole.rows() * whole.columns())});
+  factor.action =
+      std::make_shared<const Operator>(Operator{apply, flops, {}, estimate(whole.rows() * whole.columns())});
   return factor;
 }
 

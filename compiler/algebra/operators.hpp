@@ -37,4 +37,7 @@ Factor kronecker_product(const Matrix& whole, const std::pair<Matrix, Matrix>& p
 /// The batch axes of `matrices`, and then these.
 Sizes with_batch_of(const Expr& matrices, const Sizes& item);
 
+/// Matrices whose batches broadcast, side by side along axis -1, or one above the other along -2.
+Expr joined(std::vector<Expr> parts, int axis);
+
 }  // namespace tensorc::compiler::algebra

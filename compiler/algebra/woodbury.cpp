@@ -72,18 +72,6 @@ std::size_t waist_of(const Chain& term) {
   return thinnest - term.factors.begin();
 }
 
-/// Matrices whose batches broadcast, side by side.
-Expr side_by_side(std::vector<Expr> parts) {
-  Sizes batch;
-  for (const Expr& part : parts) batch = kernels::broadcast(batch, kernels::batch_of(part)).value();
-  for (Expr& part : parts) {
-    Sizes shape = batch;
-    shape.insert(shape.end(), part.extents().end() - 2, part.extents().end());
-    part = broadcast_to(part, shape);
-  }
-  return parts.size() == 1 ? parts.front() : concat(parts, -1);
-}
-
 }  // namespace
 
 std::optional<Inverse> by_woodbury(const Subject& a, Context& context) {
@@ -113,8 +101,8 @@ std::optional<Inverse> by_woodbury(const Subject& a, Context& context) {
     lefts.push_back(evaluate({{term.factors.begin(), waist}, term.scales}, a.matrix, context));
     rights.push_back(evaluate(Chain{{waist, term.factors.end()}}.adjoint(), a.matrix, context));
   }
-  const Expr u = side_by_side(lefts);
-  const Expr v = side_by_side(rights).mH();
+  const Expr u = joined(lefts, -1);
+  const Expr v = joined(rights, -1).mH();
   const Inverse& of_base = inverse_of(Matrix(*base), context);
   const Expr reduced = applied(of_base.chain, u);
   Expr inner = matmul(v, reduced);
@@ -129,8 +117,7 @@ std::optional<Inverse> by_woodbury(const Subject& a, Context& context) {
 
   const std::string note = fmt::format(
       "Woodbury's identity reduces {} to one of order {}, since it is a {} plus a product of that rank. If the check "
-      "of "
-      "its residual fails, the call starts again without it.",
+      "of its residual fails, the call starts again without it.",
       a.description(), rank, context.sparsity.band_of(Matrix(*base)).width() == 1 ? "diagonal" : "band");
   const auto probed = [=, &context](const Expr& result) {
     const Expr probe = probe_for(a.matrix);

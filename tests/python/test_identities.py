@@ -68,8 +68,10 @@ def tridiagonal(rng, condition):
     return {"A": a}
 
 
-def laplacian(_, condition):
-    return {"A": (2 * np.cos(np.pi / (N + 1)) + 4 / condition) * np.eye(N) - np.eye(N, k=-1)}
+def laplacian(rng, condition):
+    a = (2 * np.cos(np.pi / (N + 1)) + 4 / condition) * np.eye(N) - np.eye(N, k=-1)
+    scales = rng.uniform(1, 2, N)
+    return {"A": scales[:, None] * a * scales}
 
 
 WOODBURY = "W @ W.T + diag_embed(d)"
@@ -154,7 +156,8 @@ def test_an_identity_is_as_accurate_as_the_written_form(name):
     }
     for condition in CONDITIONS:
         errors = {False: [], True: []}
-        for seed in range(3):
+        # A band's error comes from few roundings, and so varies more.
+        for seed in range(12 if "band" in name else 3):
             rng = np.random.default_rng(seed)
             inputs = make(rng, condition)
             whole = eval(matrix, IN_NUMPY | {key: value.astype(WIDE) for key, value in inputs.items()})
@@ -337,8 +340,56 @@ def test_a_determinant_is_right_wherever_it_is_in_range():
     assert tc.det(np.array([[1, 2], [2, 0]])) == -4
     d = np.repeat([1e30, 1e-30], 20).astype(np.float32)
     np.testing.assert_allclose(tc.compile("det(diag_embed(d))")(d), 1, rtol=1e-3)
+    d = np.array([1e-161, 1e145, 1e-161, 1e145])
+    np.testing.assert_allclose(tc.det(np.diag(d)), 1e-32, rtol=1e-12)
 
 
-def test_a_singular_determinant_has_a_gradient():
-    gradient = tc.compile("grad(det(A), A)")(np.array([[1.0, 2], [2, 4]]))
-    np.testing.assert_allclose(gradient, [[4, -2], [-2, 1]])
+def cofactors(a):
+    n = len(a)
+    minors = [[np.linalg.det(np.delete(np.delete(a, i, 0), j, 1)) for j in range(n)] for i in range(n)]
+    return minors * (-1.0) ** np.add.outer(np.arange(n), np.arange(n))
+
+
+@pytest.mark.parametrize(
+    "a",
+    [
+        [[1, 2], [2, 4]],
+        [[0, 1], [0, 0]],
+        [[0, 2, 3, 1], [0, 0, 5, 2], [0, 0, 4, 1], [0, 0, 0, 0]],
+        [[2, 1, 3], [0, 0, 4], [0, 0, 5]],
+        np.diag([0, 1e4, 1e-4]),
+        np.zeros((4, 4)),
+        np.ones((3, 3)),
+        1e-25 * np.eye(2),
+        1e20 * np.eye(2),
+        np.random.default_rng(0).standard_normal((40, 40)) * (np.arange(40) != 7) / 3,
+    ],
+)
+def test_the_gradient_of_a_determinant_is_its_cofactors(place, a):
+    wanted = cofactors(np.array(a, float))
+    gradient = place.get(tc.compile("grad(det(A), A)")(place.put(np.array(a, np.float32))))
+    np.testing.assert_allclose(gradient, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    "program",
+    [
+        "det(tril(A))",
+        "slogdet(tril(A) @ tril(A).T)[1]",
+        "det(block([[A[:4, :4], zeros((4, 4))], [A[4:, :4], A[4:, 4:]]]))",
+        "qr(A.T[:4])[0]",
+    ],
+)
+def test_an_element_that_an_identity_skips_still_spoils_the_result(program, bad):
+    a = np.eye(8)
+    a[5, 2] = bad
+    assert np.isnan(tc.compile(program)(a)).all()
+
+
+@pytest.mark.parametrize("program", ["(C - A @ B) @ y * det(M)", "(C - solve(diag_embed(diagonal(A)), B)) @ y"])
+def test_terms_that_cancel_exactly_are_subtracted_first(program):
+    rng = np.random.default_rng(0)
+    b, y = rng.standard_normal((N, N)), rng.standard_normal(N)
+    inputs = {"A": np.eye(N), "B": b, "C": b + 1e-9 * rng.standard_normal((N, N)), "y": y, "M": np.eye(2)}
+    assert error_of(call(program, inputs), (inputs["C"] - b) @ y) < 1e-14
