@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/algebra/algebra.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
@@ -30,7 +31,6 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/verify.hpp"
 #include "ir/tensor/walk.hpp"
-#include "compiler/algebra/algebra.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -61,7 +61,7 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
   ir::Program current = with_fault_outputs(program);
   std::vector<ir::Check> checks = std::exchange(current.checks, {});
   std::vector<TensorLayout> outputs(results.begin(), results.end());
-  
+
   // Runs a pass, checks and shows what it made, and says whether that is new.
   const auto run = [&](std::string_view name, const auto& pass, auto&&... context) {
     const ir::Program before = std::exchange(current, pass(current, context...));
@@ -71,7 +71,7 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
     return true;
   };
 
-    std::vector<std::string> notes;
+  std::vector<std::string> notes;
   const auto algebra = [&](const ir::Program& given) {
     auto [rewritten, doubt, used] = apply_algebra(given, cost);
     notes = std::move(used);
@@ -127,7 +127,8 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
   run("pack small operands", pack_small_operands, layouts, members_of(finder.regions_of(current)), cost);
   run("limit arguments", limit_arguments, target);
   std::vector<Stored> stored = compact_bands(place(current, finder.regions_of(current), inputs, outputs, cost));
-  symbolic::Plan plan = assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);
+  symbolic::Plan plan =
+      assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);
   plan.notes = std::move(notes);
   return plan;
 }

@@ -56,9 +56,10 @@ struct Target {
   bool has_triangular_blas = true;  ///< Whether they may call its trmm, syrk and herk too.
   bool has_half_blas = true;        ///< Whether its gemm takes f16 and bf16. If not, they are widened to f32 first.
   bool has_lapack = true;           ///< Whether they may make a `LibraryCall`.
-  bool can_fall_back = false;  ///< Whether a plan may end at a check, for its host to run one that was made without this.
-  bool has_fast_gathers = true;     ///< Whether one gather beats a load for each lane, if the lanes are evenly spaced.
-  bool has_bf16_dots = false;       ///< Whether a CPU's vectors can sum the products of pairs of bf16.
+  bool can_fall_back =
+      false;  ///< Whether a plan may end at a check, for its host to run one that was made without this.
+  bool has_fast_gathers = true;  ///< Whether one gather beats a load for each lane, if the lanes are evenly spaced.
+  bool has_bf16_dots = false;    ///< Whether a CPU's vectors can sum the products of pairs of bf16.
 
   int most_threads = 1;               ///< In a block: a power of two.
   bool has_subgroups = false;         ///< Whether threads can `exchange` values without shared memory.

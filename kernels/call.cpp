@@ -19,7 +19,7 @@ std::vector<Expr> call_routine(std::string_view name, const ir::Call& call, cons
     Sizes shape = *batch;
     shape.insert(shape.end(), operand.extents().end() - 2, operand.extents().end());
     maps.push_back(to_definition(define(name, shape, [&](const Indices& i) {
-      const ir::Scalar element = at(operand, broadcast_subscripts(operand.extents(), i));
+      ir::Scalar element = at(operand, broadcast_subscripts(operand.extents(), i));
       if (!reads_triangle || !maps.empty()) return element;
       return ir::select(ir::in_triangle(call.triangle, i[i.size() - 2], i.back()), element, ir::zero(element.dtype()));
     })));

@@ -5,8 +5,8 @@
 #include <span>
 #include <string_view>
 
-#include "kernels/signature.hpp"
 #include "ir/tensor/program.hpp"
+#include "kernels/signature.hpp"
 
 namespace tensorc::kernels {
 

@@ -17,7 +17,8 @@ Factor Factor::of(Operator action, std::string_view name, const Matrix& subject,
   return {.shape = subject.shape(),
           .key = key_for(false),
           .adjoint_key = key_for(!is_hermitian),
-          .action = std::make_shared<const Operator>(std::move(action))};
+          .action = std::make_shared<const Operator>(std::move(action)),
+          .terms = {}};
 }
 
 double Factor::count() const { return points_in(shape, first_variables(shape.size() - 2)); }
@@ -46,7 +47,9 @@ Chain Chain::adjoint() const {
   return other;
 }
 
-bool Chain::is_plain() const { return factors.size() <= 1 && !has_operator() && (factors.empty() || factors[0].terms.empty()); }
+bool Chain::is_plain() const {
+  return factors.size() <= 1 && !has_operator() && (factors.empty() || factors[0].terms.empty());
+}
 
 bool Chain::has_operator() const {
   return !inverses.empty() || std::ranges::any_of(factors, [](const Factor& factor) {

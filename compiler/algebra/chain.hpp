@@ -34,8 +34,8 @@ struct Factor {
   double density = 1;
   std::optional<Matrix> matrix{};  ///< What it is as written, unless it is only an operator.
   std::shared_ptr<const Operator> action{};
-  bool is_adjoint = false;     ///< Of `action`.
-  std::vector<Chain> terms{};  ///< Those of a sum with products in it.
+  bool is_adjoint = false;   ///< Of `action`.
+  std::vector<Chain> terms;  ///< Those of a sum with products in it.
 
   /// `name` and `subject` tell it from other operators.
   static Factor of(Operator action, std::string_view name, const Matrix& subject, bool is_hermitian = false);
@@ -47,8 +47,8 @@ struct Factor {
 };
 
 struct Chain {
-  std::vector<Factor> factors{};  ///< None for the identity.
-  std::vector<Expr> scales{};     ///< Batches of matrices of one element.
+  std::vector<Factor> factors{};           ///< None for the identity.
+  std::vector<Expr> scales{};              ///< Batches of matrices of one element.
   std::vector<const Inverse*> inverses{};  ///< Those that some of the factors are part of.
 
   /// Multiplies by another on the right.

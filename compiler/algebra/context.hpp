@@ -30,7 +30,8 @@ struct Context {
 
   /// Whether a plan may take an identity on trial, and give way to another if its check fails.
   bool may_speculate() const {
-    return cost.target().can_fall_back && !cost.options().strict && !(cost.options().never_wait && cost.target().is_gpu());
+    return cost.target().can_fall_back && !cost.options().strict &&
+           !(cost.options().never_wait && cost.target().is_gpu());
   }
   /// For so many steps, which do these flops in all and move these bytes.
   double seconds_for(double steps, double flops, double bytes, DType dtype) const;

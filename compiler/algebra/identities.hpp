@@ -21,7 +21,7 @@ struct Subject {
 
 /// The same for a matrix and for its adjoint, so that one factorization serves all solves and determinants.
 /// If the first to ask wants it factored `is_whole`, only LU and Cholesky are considered.
-const Inverse& inverse_of(const Matrix& matrix, Context& context, bool is_whole = false);
+const Inverse& inverse_of(const Matrix& given, Context& context, bool is_whole = false);
 
 /// What `solve` or `solve_triangular` multiplies its right side by.
 Chain inverse_chain(const Matrix& matrix, const ir::Call& call, Context& context);

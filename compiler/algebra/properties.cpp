@@ -23,12 +23,16 @@ std::optional<ir::Definition> source_of(const Matrix& matrix) {
   for (int depth = 0; depth < deepest_map && looked_into(value) != value; ++depth)
     value = simplify(looked_into(value), ir::Facts(ir::Zone(matrix.shape())));
   const Scalar& load = value.op() == Op::conj ? value.operand(0) : value;
-  if (load.op() != Op::load || !load.tensor().is_call() || load.tensor().rank() != std::ssize(load.tensor().domain())) return std::nullopt;
+  if (load.op() != Op::load || !load.tensor().is_call() || load.tensor().rank() != std::ssize(load.tensor().domain()))
+    return std::nullopt;
   const std::span last = std::span(load.subscripts()).last(2);
-  const auto is_within = [&](const ir::Index& item) { return item.uses(matrix.row_variable()) || item.uses(matrix.row_variable() + 1); };
+  const auto is_within = [&](const ir::Index& item) {
+    return item.uses(matrix.row_variable()) || item.uses(matrix.row_variable() + 1);
+  };
   const bool is_whole = std::ranges::is_permutation(last, std::array{matrix.row(), matrix.column()}) &&
                         std::none_of(load.subscripts().begin(), load.subscripts().end() - 2, is_within) &&
-                        std::ranges::all_of(std::span(load.tensor().shape()).last(2), [&](const Size& n) { return surely(n == matrix.rows()); });
+                        std::ranges::all_of(std::span(load.tensor().shape()).last(2),
+                                            [&](const Size& n) { return surely(n == matrix.rows()); });
   return is_whole ? std::optional(load.tensor()) : std::nullopt;
 }
 
@@ -73,9 +77,11 @@ Definiteness definiteness_of(const Chain& chain, Context& context) {
   if (key_of(factors.first(half)) != key_of(factors.last(half), true)) return unknown;
   Definiteness found = factors.size() % 2 == 1 ? of_factor(factors[half], context) : definite;
   // An inverse loses no rank.
-  if (std::ranges::any_of(factors.first(half), [](const Factor& each) { return each.matrix.has_value(); })) found = std::min(found, semidefinite);
+  if (std::ranges::any_of(factors.first(half), [](const Factor& each) { return each.matrix.has_value(); }))
+    found = std::min(found, semidefinite);
   for (const Expr& scale : chain.scales) {
-    if (const Definiteness sign = sign_of(ir::whole_load(kernels::to_definition(scale))); sign < definite) found = std::min(found, sign);
+    if (const Definiteness sign = sign_of(ir::whole_load(kernels::to_definition(scale))); sign < definite)
+      found = std::min(found, sign);
   }
   return found;
 }

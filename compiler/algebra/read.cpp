@@ -102,7 +102,9 @@ class ChainReader {
   std::optional<Chain> of_scaled(const Matrix& matrix) {
     const Scalar& element = matrix.element();
     const int row = matrix.row_variable();
-    const auto kind_of = [&](const Scalar& factor) { return (factor.uses(row) ? 1 : 0) + (factor.uses(row + 1) ? 2 : 0); };
+    const auto kind_of = [&](const Scalar& factor) {
+      return (factor.uses(row) ? 1 : 0) + (factor.uses(row + 1) ? 2 : 0);
+    };
     const Scalar one = ir::constant(true, matrix.dtype());
     Contraction product{"", matrix.dtype(), 0, matrix.shape()};
     if (element.op() == Op::div && kind_of(element.operand(1)) != 0) return std::nullopt;
@@ -112,7 +114,8 @@ class ChainReader {
 
     const bool is_vector = surely(matrix.rows() == 1) || surely(matrix.columns() == 1);
     std::array<std::vector<Scalar>, 4> kinds;
-    for (const Scalar& factor : product.factors) kinds.at(is_vector && kind_of(factor) != 0 ? 3 : kind_of(factor)).push_back(factor);
+    for (const Scalar& factor : product.factors)
+      kinds.at(is_vector && kind_of(factor) != 0 ? 3 : kind_of(factor)).push_back(factor);
     const auto joined = [&](int kind) { return Contraction{"", matrix.dtype(), 0, {}, kinds.at(kind)}.body(); };
     const bool is_outer = kinds[3].empty() && !kinds[1].empty() && !kinds[2].empty();
     if (kinds[3].size() != 1 && !is_outer) return std::nullopt;
@@ -167,14 +170,17 @@ class ChainReader {
     const Size& n = solve.shape()[solve.rank() - 2];
     const Size& m = solve.shape().back();
     const auto lies_along = [&](const Index& i, const Index& j, const Size& rows, const Size& columns) {
-      return subscripts[subscripts.size() - 2] == i && subscripts.back() == j && surely(rows == n) && surely(columns == m);
+      return subscripts[subscripts.size() - 2] == i && subscripts.back() == j && surely(rows == n) &&
+             surely(columns == m);
     };
     if (!lies_along(matrix.row(), matrix.column(), matrix.rows(), matrix.columns())) {
       if (!lies_along(matrix.column(), matrix.row(), matrix.columns(), matrix.rows())) return std::nullopt;
       const std::optional<Chain> adjoint = opened(matrix.adjoint());
       return adjoint ? std::optional(adjoint->adjoint()) : std::nullopt;
     }
-    const auto mixes_items = [&](const Index& item) { return item.uses(matrix.row_variable()) || item.uses(matrix.row_variable() + 1); };
+    const auto mixes_items = [&](const Index& item) {
+      return item.uses(matrix.row_variable()) || item.uses(matrix.row_variable() + 1);
+    };
     if (std::any_of(subscripts.begin(), subscripts.end() - 2, mixes_items)) return std::nullopt;
 
     const auto operand = [&](int position, const Size& columns) {
@@ -208,10 +214,16 @@ Chain structure_of(const Matrix& matrix, Context& context) {
 
 Factor stored_factor(const Matrix& matrix, Context& context) {
   const Matrix adjoint = matrix.adjoint();
-  Factor factor{matrix.shape(), matrix.digest(), adjoint.digest(), context.sparsity.density_of(matrix), matrix};
+  Factor factor{.shape = matrix.shape(),
+                .key = matrix.digest(),
+                .adjoint_key = adjoint.digest(),
+                .density = context.sparsity.density_of(matrix),
+                .matrix = matrix,
+                .terms = {}};
   if (!surely(matrix.rows() == matrix.columns())) return factor;
   const std::optional<Symmetry> symmetry = context.symmetries.of(Definition::map("", matrix.shape(), matrix.element()));
-  if (!symmetry || symmetry->row != matrix.row_variable() || symmetry->conjugates != ir::is_complex(matrix.dtype())) return factor;
+  if (!symmetry || symmetry->row != matrix.row_variable() || symmetry->conjugates != ir::is_complex(matrix.dtype()))
+    return factor;
   factor.matrix = factor.adjoint_key < factor.key ? adjoint : matrix;
   factor.key = factor.adjoint_key = factor.matrix->digest();
   return factor;

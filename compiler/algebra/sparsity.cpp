@@ -60,7 +60,7 @@ Scalar Sparsity::of(const Scalar& value, const Sizes& domain, int depth) {
     }
     found.emplace(node, condition);
   }
-  const Scalar condition = simplify(found.at(value), ir::Facts(Zone(domain)));
+  Scalar condition = simplify(found.at(value), ir::Facts(Zone(domain)));
   if (ir::nodes_of(condition).size() <= most_condition_nodes) return condition;
   return lies_in(zone_of(condition, domain), ir::axes_of(domain));
 }

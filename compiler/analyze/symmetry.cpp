@@ -4,12 +4,12 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/contraction.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
-#include "compiler/analyze/conditions.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -45,7 +45,8 @@ Scalar in_order_of_terms(const Scalar& sum, bool is_free) {
   for (std::vector<std::pair<Scalar, bool>> open{{sum, false}}; !open.empty();) {
     const auto [term, is_negative] = open.back();
     open.pop_back();
-    if ((term.op() != Op::add && term.op() != Op::sub && term.op() != Op::neg) || terms.size() + open.size() > most_inlined_nodes) {
+    if ((term.op() != Op::add && term.op() != Op::sub && term.op() != Op::neg) ||
+        terms.size() + open.size() > most_inlined_nodes) {
       terms.emplace_back(term, is_negative);
       continue;
     }
@@ -65,7 +66,8 @@ Scalar in_order_of_terms(const Scalar& sum, bool is_free) {
 Scalar with_sums_in_order(const Scalar& node) {
   if (node.op() == Op::add || node.op() == Op::sub) return in_order_of_terms(node, false);
   const bool is_square = node.op() == Op::mul && node.operand(0) == node.operand(1);
-  const bool is_even = is_square || node.op() == Op::abs || node.op() == Op::cos || (node.op() == Op::pow && is_constant(node.operand(1), 2));
+  const bool is_even = is_square || node.op() == Op::abs || node.op() == Op::cos ||
+                       (node.op() == Op::pow && is_constant(node.operand(1), 2));
   if (!is_even) return node;
   std::vector<Scalar> operands = node.operands();
   operands.front() = in_order_of_terms(operands.front(), true);
@@ -86,17 +88,20 @@ std::optional<Symmetry> Symmetries::of(const Definition& definition) {
 
 Scalar Symmetries::with_maps_inlined(Scalar value) {
   for (int round = 0; round < most_inlining_rounds && ir::nodes_of(value).size() <= most_inlined_nodes; ++round) {
-    const Scalar before = std::exchange(value, ir::rewrite(value, [&](const Scalar& node) {
-      const bool is_inlined = node.op() == Op::load && node.tensor().kind() == Definition::Kind::map && node.tensor().rank() >= 2 && !of(node.tensor());
-      return is_inlined ? ir::substitute(node.tensor().body(), node.subscripts()) : node;
-    }));
+    const Scalar before = std::exchange(
+        value, ir::rewrite(value, [&](const Scalar& node) {
+          const bool is_inlined = node.op() == Op::load && node.tensor().kind() == Definition::Kind::map &&
+                                  node.tensor().rank() >= 2 && !of(node.tensor());
+          return is_inlined ? ir::substitute(node.tensor().body(), node.subscripts()) : node;
+        }));
     if (value == before) break;
   }
   return value;
 }
 
 std::optional<Symmetry> Symmetries::find(const Definition& definition) {
-  if (definition.calls(ir::Routine::posdef)) return Symmetry{definition.rank() - 2, definition.rank() - 1, ir::is_complex(definition.dtype())};
+  if (definition.calls(ir::Routine::posdef))
+    return Symmetry{definition.rank() - 2, definition.rank() - 1, ir::is_complex(definition.dtype())};
 
   if (definition.kind() != Definition::Kind::map && definition.kind() != Definition::Kind::reduce) return std::nullopt;
   const auto axes = candidate_axes(definition);
@@ -111,8 +116,9 @@ std::optional<Symmetry> Symmetries::find(const Definition& definition) {
     return std::nullopt;
   };
   if (const auto direct = test(definition.body(), definition.domain())) return direct;
-  if (const auto inlined = is_thorough_ ? test(with_maps_inlined(definition.body()), definition.domain()) : std::nullopt) return inlined;
-
+  if (const auto inlined =
+          is_thorough_ ? test(with_maps_inlined(definition.body()), definition.domain()) : std::nullopt)
+    return inlined;
 
   std::optional<Contraction> whole = regroups_ ? as_contraction(definition) : std::nullopt;
   for (std::size_t factor = 0; whole && factor < whole->factors.size();) {
@@ -129,7 +135,7 @@ std::optional<Symmetry> Symmetries::find(const Definition& definition) {
 }
 
 Scalar Symmetries::in_fixed_order(const Scalar& value) {
-    return ir::rewrite(value, [&](const Scalar& given) {
+  return ir::rewrite(value, [&](const Scalar& given) {
     Scalar node = is_thorough_ && ir::is_inexact(given.dtype()) ? with_sums_in_order(given) : given;
     if (node.op() == Op::conj) return conjugated(node.operand(0));
     if (node.op() == Op::mul && regroups_) {

@@ -142,7 +142,7 @@ struct BasicFill {
 template <typename Int>
 struct BasicCheck {
   BasicAddress<Int> address;
-    std::string demand;
+  std::string demand;
   bool falls_back = false;  ///< Whether the plan is to give way to another, and not to report a fault.
 
   std::string message_for(std::int32_t fault) const { return fault_message(demand, fault); }
@@ -170,7 +170,7 @@ struct BasicPlan {
   /// If the target binds buffers, the sizes of those that the workspace is, end to end. Each temporary starts one.
   std::vector<Int> workspace_buffers{};
   /// The first step that writes over an input that was donated. From then on, the plan cannot start again.
-    std::optional<std::size_t> first_overwrite{};
+  std::optional<std::size_t> first_overwrite{};
   std::vector<std::string> notes{};  ///< For people: the identities that it uses, and why.
 
   bool may_fall_back() const {
@@ -179,7 +179,6 @@ struct BasicPlan {
       return check != nullptr && check->falls_back;
     });
   }
-
 };
 
 using Address = BasicAddress<std::int64_t>;

@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/contraction.hpp"
+#include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/symmetry.hpp"
 #include "compiler/cost/route.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
-#include "compiler/analyze/contraction.hpp"
-#include "compiler/analyze/simplify.hpp"
 #include "ir/types.hpp"
 
 namespace tensorc::compiler {
@@ -31,7 +31,8 @@ std::optional<Definition> through_twin(const Definition& sum, ir::NodeSet<Defini
   const ir::Scalar term = ir::substitute(sum.body(), swapped_axes(domain));
   for (const bool conjugates : {false, true}) {
     if (conjugates && !ir::is_complex(sum.dtype())) break;
-    const auto twin = earlier.find(simplify(sum.with_domain({domain.begin(), domain.begin() + sum.rank()}, sum.reduced(), conjugates ? conjugated(term) : term)));
+    const auto twin = earlier.find(simplify(sum.with_domain({domain.begin(), domain.begin() + sum.rank()},
+                                                            sum.reduced(), conjugates ? conjugated(term) : term)));
     if (twin == earlier.end() || *twin == sum || !library_route(sum, cost)) continue;
     const ir::Scalar image = ir::load(*twin, swapped_axes(sum.shape()));
     return Definition::map(sum.name(), sum.shape(), conjugates ? conjugated(image) : image);
@@ -45,9 +46,11 @@ std::optional<Definition> through_twin(const Definition& sum, ir::NodeSet<Defini
 ir::Program mirror_products(const ir::Program& program, const CostModel& cost) {
   Symmetries as_written(false);
   Symmetries regrouped(!cost.options().strict);
-    ir::NodeSet<Definition> products;
+  ir::NodeSet<Definition> products;
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
-    if (const std::optional<Definition> twin = cost.options().strict ? std::nullopt : through_twin(current, products, cost)) return *twin;
+    if (const std::optional<Definition> twin =
+            cost.options().strict ? std::nullopt : through_twin(current, products, cost))
+      return *twin;
 
     const std::optional<Symmetry> symmetry = as_product(original) ? regrouped.of(original) : std::nullopt;
     const std::optional<LibraryRoute> route = symmetry ? library_route(current, cost) : std::nullopt;

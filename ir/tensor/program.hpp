@@ -193,9 +193,8 @@ Scalar with_operands(const Scalar& scalar, std::vector<Scalar> operands);
 struct Check {
   Definition values;
   Interval allowed;
-  std::string demand;  ///< For people, as in "take: an index must be from -3 to 2".
+  std::string demand;     ///< For people, as in "take: an index must be from -3 to 2".
   bool is_doubt = false;  ///< Whether a failure is no fault, but says that the plan does not suit the data.
-
 };
 
 /// The message for a check that `value` has failed.

@@ -88,7 +88,6 @@ class Routines {
   }
   static T failure() { return T(1) * not_a_number; }  // In both parts, since 0 * NaN is NaN.
   static T phase_of(T x) { return x == T(0) ? T(1) : x / std::abs(x); }
-  
 
   static std::vector<std::int64_t> counting(std::int64_t n) {
     std::vector<std::int64_t> numbers(n);
@@ -156,7 +155,7 @@ class Routines {
       return diagonal;
     }
 
-        T determinant() const {
+    T determinant() const {
       T product = sign;
       for (std::int64_t i = 0; i < factors.rows; ++i) product *= factors(i, i);
       return product;

@@ -39,7 +39,7 @@ void bind(Tensors tensors, runtime::Submission& submission, runtime::Pointers& p
 
 /// False if the plan has given way to its fallback.
 bool try_plan(const std::shared_ptr<const Executable>& executable, Context& context, runtime::Submission& submission,
-            std::span<void* const> inputs, std::span<void* const> outputs) {
+              std::span<void* const> inputs, std::span<void* const> outputs) {
   if (runtime::Recording* const recording = submission.recording()) {
     if (executable->has_fallback()) return false;  // A graph cannot look at a check.
     recording->keep(executable);
@@ -47,8 +47,9 @@ bool try_plan(const std::shared_ptr<const Executable>& executable, Context& cont
   const runtime::Submission::Workspace workspace =
       submission.workspace(static_cast<std::size_t>(executable->plan().workspace_bytes), executable->scratch_bytes());
   // No output overlaps an input, so the steps can be taken again.
-  return context.pool().making_room(
-      [&] { return executable->run(inputs, outputs, workspace.data, submission.stream().handle(), workspace.scratch); });
+  return context.pool().making_room([&] {
+    return executable->run(inputs, outputs, workspace.data, submission.stream().handle(), workspace.scratch);
+  });
 }
 
 void submit(const std::shared_ptr<const Executable>& executable, Context& context, runtime::Submission& submission,

@@ -195,7 +195,7 @@ std::string comparison_of(const PlanInfo& plan) {
 }
 
 std::string account_of(const PlanInfo& plan) {
-    const std::string identities = plan.identities.empty() ? "" : fmt::format("{}\n\n", fmt::join(plan.identities, "\n"));
+  const std::string identities = plan.identities.empty() ? "" : fmt::format("{}\n\n", fmt::join(plan.identities, "\n"));
   return fmt::format("{}{}work        {}, {}\ntraffic     {}\nworkspace   {}\n", identities, table_of(plan.steps),
                      amount(plan.flops, "flop"), comparison_of(plan), amount(plan.bytes, "B"),
                      amount(static_cast<double>(plan.workspace_bytes), "B"));

@@ -57,7 +57,7 @@ class Row:
         }
 
     def planned_flops(self) -> float:
-        text = tensorc.compile(self.program).explain(**self.examples(np.empty))
+        text = tensorc.compile(self.program).explain(**self.examples(np.empty), target=None)
         (number, prefix), *_ = re.findall(r"^work +([\d.]+) (\w?)flop", text, re.MULTILINE)
         return float(number) * 1000.0 ** " kMGT".index(prefix or " ")
 

@@ -43,9 +43,8 @@ struct PlanInfo {
   double flops = 0;  ///< Of all steps, as are the `bytes`.
   double bytes = 0;
   std::int64_t workspace_bytes = 0;
-  double dense_flops = 0;  ///< Of the program as written, with every element of every tensor computed.
+  double dense_flops = 0;                 ///< Of the program as written, with every element of every tensor computed.
   std::vector<std::string> identities{};  ///< Those of linear algebra that it uses, each as a sentence that says why.
-
 };
 
 /// For each input, a name for each axis whose extent varies between calls, and "" for the others. An input whose list
