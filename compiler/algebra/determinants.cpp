@@ -4,6 +4,7 @@
 #include "compiler/algebra/identities.hpp"
 #include "compiler/algebra/operators.hpp"
 #include "compiler/algebra/read.hpp"
+#include "compiler/cost/solver_route.hpp"
 #include "ir/types.hpp"
 #include "kernels/build.hpp"
 #include "kernels/call.hpp"
@@ -50,11 +51,26 @@ Expr adjugate_of(const Matrix& matrix, Context& context) {
       matrix, context);
 }
 
+/// The determinant times the inverse, which may have structure. It fails for a singular matrix.
+Expr scaled_inverse(const Inverse& inverse, const Matrix& matrix, Context& context) {
+  const auto [first, second] = factors_of_product(inverse.pivots());
+  const Expr elements = evaluate(inverse.chain, matrix, context);
+  return context.remark(
+      elements * kernels::as_matrices(first) * kernels::as_matrices(second),
+      "An adjugate is the determinant times the inverse. If the matrix is singular, the call starts again with LU.",
+      inverse.pivots() == 0);
+}
+
 }  // namespace
 
 Expr determinant_for(const ir::Definition& call, const Matrix& matrix, Context& context) {
-  if (call.calls(ir::Routine::adjugate)) return adjugate_of(matrix, context);
-  const Expr pivots = inverse_of(matrix, context).pivots();
+  const Inverse& inverse = inverse_of(matrix, context);
+  if (call.calls(ir::Routine::adjugate)) {
+    const bool is_tried =
+        inverse.method != Inverse::Method::lu && context.may_speculate() && likely(matrix.rows() > most_small_rows);
+    return is_tried ? scaled_inverse(inverse, matrix, context) : adjugate_of(matrix, context);
+  }
+  const Expr pivots = inverse.pivots();
   if (call.calls(ir::Routine::slogdet))
     return call.component() == 0 ? sign_of_product(pivots) : logarithm_of_product(pivots);
   const auto [first, second] = factors_of_product(pivots);

@@ -371,6 +371,17 @@ def test_the_gradient_of_a_determinant_is_its_cofactors(place, a):
     np.testing.assert_allclose(gradient, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
 
 
+@pytest.mark.parametrize("name", [name for name in SINGULAR if name != "general"])
+def test_an_adjugate_uses_the_structure_of_its_matrix(name):
+    matrix, _, make = MATRICES[name]
+    program = program_for(matrix, "adjugate(M)")
+    regular = make(np.random.default_rng(0), 2)
+    assert "LU factors a matrix of order 120" not in tc.compile(program).explain(**regular)
+    for inputs in (regular, SINGULAR[name](regular)):
+        wanted = call(program, inputs, strict=True)
+        np.testing.assert_allclose(call(program, inputs), wanted, rtol=0, atol=1e-10 * np.abs(wanted).max())
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize(
     "program",
