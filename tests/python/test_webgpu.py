@@ -171,3 +171,12 @@ def test_a_scatter_is_sorted(gpu):
     got = gpu.run(tc.compile("scatter_add(A, p, V)"), sums, places, values)
     np.add.at(sums, places, values)
     np.testing.assert_array_equal(got, sums)
+
+
+def test_a_loop_that_the_driver_cuts_short_is_an_error(gpu):
+    if not gpu._cuts_loops:
+        pytest.skip("this driver runs every loop to its end")
+    n = 100_000
+    function = tc.compile(f"solve(diag_embed(d) - eye({n}, k=1, dtype=f32) - eye({n}, k=-1, dtype=f32), d)")
+    with pytest.raises(tc.Error, match="65,535 passes"):
+        gpu.run(function, np.full(n, 4, np.float32))

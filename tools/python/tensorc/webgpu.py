@@ -23,6 +23,18 @@ __all__ = ["Device"]
 _Array = NDArray[Any]
 _MOST_PLANS = 256
 _MOST_PIPELINES = 1024
+# Lavapipe ends every loop after one pass once a thread has made 65,535 in all. A last loop of two passes shows that.
+# It writes to a texture, since a kernel may have as many buffers as the device allows.
+_LOOP_WITNESS = """
+  var passes = 0u;
+  loop {
+    passes++;
+    if (passes > grid.z) { break; }
+  }
+  if (passes < 2u) { textureStore(was_cut, 0, vec4(1u)); }
+}
+@group(1) @binding(0) var was_cut: texture_storage_1d<r32uint, write>;
+"""
 
 
 class Device:
@@ -34,6 +46,7 @@ class Device:
     def __init__(self, device: wgpu.GPUDevice | None = None) -> None:
         self._device = _open_device() if device is None else device
         self._target: Literal["wgsl", "wgsl-f16"] = "wgsl-f16" if "shader-f16" in self._device.features else "wgsl"
+        self._cuts_loops = "llvmpipe" in self._device.adapter.info["device"]
         self._plans: dict[object, codegen.Plan] = {}
         self._pipeline = functools.lru_cache(_MOST_PIPELINES)(self._create_pipeline)
 
@@ -51,7 +64,10 @@ class Device:
             "output": [self._allocate(_bytes_of(output)) for output in plan.outputs],
             "workspace": [self._allocate(size) for size in plan.workspace_buffers],
         }
-        self._submit(plan, buffers)
+        was_cut = self._create_flag() if self._cuts_loops else None
+        self._submit(plan, buffers, was_cut)
+        if was_cut and any(self._device.queue.read_texture({"texture": was_cut}, {"bytes_per_row": 4}, was_cut.size)):
+            raise tensorc.Error("lavapipe ends a thread's loops after 65,535 passes, and this program needs more")
         for check in plan.checks:
             word = self._device.queue.read_buffer(buffers["workspace"][check.address.position], 0, 4)
             if fault := np.frombuffer(word, np.int32)[0]:
@@ -71,7 +87,9 @@ class Device:
             self._plans[key] = plan
         return plan
 
-    def _submit(self, plan: codegen.Plan, buffers: dict[str, list[wgpu.GPUBuffer]]) -> None:
+    def _submit(
+        self, plan: codegen.Plan, buffers: dict[str, list[wgpu.GPUBuffer]], was_cut: wgpu.GPUTexture | None
+    ) -> None:
         encoder = self._device.create_command_encoder()
         kernels = plan.kernels
         for step in plan.steps:
@@ -82,23 +100,33 @@ class Device:
                 pipeline = self._pipeline(kernel.source, kernel.name)
                 bound = [buffers[address.base][address.position] for address in launch.arguments]
                 bound.append(self._upload(np.array(launch.sizes, np.int32), wgpu.BufferUsage.UNIFORM))
-                entries = [{"binding": n, "resource": {"buffer": buffer}} for n, buffer in enumerate(bound)]
-                group = self._device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
                 compute = encoder.begin_compute_pass(label=step.name)
                 compute.set_pipeline(pipeline)
-                compute.set_bind_group(0, group)
+                compute.set_bind_group(0, self._bind(pipeline, 0, [{"buffer": buffer} for buffer in bound]))
+                if was_cut:
+                    compute.set_bind_group(1, self._bind(pipeline, 1, [was_cut.create_view()]))
                 compute.dispatch_workgroups(*launch.workgroups)
                 compute.end()
         self._device.queue.submit([encoder.finish()])
 
+    def _bind(self, pipeline: wgpu.GPUComputePipeline, group: int, resources: list[Any]) -> wgpu.GPUBindGroup:
+        entries = [{"binding": n, "resource": resource} for n, resource in enumerate(resources)]
+        return self._device.create_bind_group(layout=pipeline.get_bind_group_layout(group), entries=entries)
+
     # Large extents are sizes and not part of the source, so one pipeline serves many shapes.
     def _create_pipeline(self, source: str, name: str) -> wgpu.GPUComputePipeline:
+        if self._cuts_loops:
+            source = source.rstrip().removesuffix("}") + _LOOP_WITNESS
         module = self._device.create_shader_module(code=source)
         return self._device.create_compute_pipeline(layout="auto", compute={"module": module, "entry_point": name})
 
     def _allocate(self, size: int) -> wgpu.GPUBuffer:
         usage = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
         return self._device.create_buffer(size=_padded(size), usage=usage)
+
+    def _create_flag(self) -> wgpu.GPUTexture:
+        usage = wgpu.TextureUsage.STORAGE_BINDING | wgpu.TextureUsage.COPY_SRC
+        return self._device.create_texture(size=(1, 1, 1), dimension="1d", format="r32uint", usage=usage)
 
     def _upload(self, data: _Array, usage: int) -> wgpu.GPUBuffer:
         padded = np.zeros(_padded(data.nbytes), np.uint8)
