@@ -88,6 +88,14 @@ std::pair<int, int> axis_pair_of(std::string_view op, const Expr& a, int first, 
   return {axes[0], axes[1]};
 }
 
+Expr slice_along(const Expr& a, int axis, const Slice& slice) {
+  return a[merged(std::vector<Subscript>(axis, Slice{}), {axis}, {slice})];
+}
+
+Expr item_along(const Expr& a, int axis, std::int64_t position) {
+  return a[merged(std::vector<Subscript>(axis, Slice{}), {axis}, {position})];
+}
+
 Sizes batch_of(const Expr& a) { return {a.extents().begin(), a.extents().end() - std::min(a.rank(), 2)}; }
 
 std::optional<Sizes> broadcast(const Sizes& a, const Sizes& b) {

@@ -43,6 +43,10 @@ int axis_of(std::string_view op, const Expr& a, int axis, int added = 0);
 std::vector<int> axes_of(std::string_view op, const Expr& a, const Axes& axes, int added = 0);
 std::pair<int, int> axis_pair_of(std::string_view op, const Expr& a, int first, int second, int added = 0);
 
+/// A subscript on one axis, which is counted from the front.
+Expr slice_along(const Expr& a, int axis, const Slice& slice);
+Expr item_along(const Expr& a, int axis, std::int64_t position);
+
 /// The extents before those of the matrices.
 Sizes batch_of(const Expr& a);
 /// The shape that both broadcast to, if any.

@@ -1,3 +1,5 @@
+#include "kernels/elementwise.hpp"
+
 #include <algorithm>
 
 #include "ir/fail.hpp"
@@ -9,17 +11,9 @@
 #include "kernels/trace.hpp"
 
 namespace tensorc {
-namespace {
 
-using namespace kernels;
-using ir::Op;
-using ir::Scalar;
-using Elements = std::vector<Element>;
-
-/// Applies `rule` to the broadcast operands. If all are single elements, so is the result: that is how literals stay
-/// literals, and how index notation shares these ops.
-Expr elementwise(std::string_view op, const std::vector<Expr>& operands,
-                 const std::function<Scalar(const Elements&)>& rule) {
+Expr kernels::map_elements(std::string_view op, const std::vector<Expr>& operands,
+                           const std::function<ir::Scalar(const Elements&)>& rule) {
   const auto body = [&](const Indices& i) {
     Elements elements;
     for (const Expr& x : operands) elements.push_back(element_at(x, broadcast_subscripts(x.extents(), i)));
@@ -38,10 +32,16 @@ Expr elementwise(std::string_view op, const std::vector<Expr>& operands,
   return std::ranges::all_of(operands, is_weak) ? weakened(result) : result;
 }
 
+namespace {
+
+using namespace kernels;
+using ir::Op;
+using ir::Scalar;
+
 Expr unary(Op op, const Expr& x, DType dtype) {
   if (!accepts(op, dtype)) fail("{}: does not take {}", name_of(op), describe(x));
-  return elementwise(name_of(op), {x},
-                     [&](const Elements& e) { return folded_unary(op, folded_cast(e[0].scalar, dtype)); });
+  return map_elements(name_of(op), {x},
+                      [&](const Elements& e) { return folded_unary(op, folded_cast(e[0].scalar, dtype)); });
 }
 
 Expr inexact_unary(Op op, const Expr& x) { return unary(op, x, inexact_type(x.dtype())); }
@@ -76,7 +76,7 @@ Expr binary(Op op, const Expr& a, const Expr& b, DType dtype) {
   const Op typed_op = binary_op_for(op, dtype);
   if (!accepts(typed_op, dtype)) fail("{}: does not take {} and {}", name, describe(a), describe(b));
   if (ir::is_integer(dtype) && (is_integer_argument(a) || is_integer_argument(b))) assume_exact(op, a, b, dtype);
-  return elementwise(name, {a, b}, [&](const Elements& e) {
+  return map_elements(name, {a, b}, [&](const Elements& e) {
     return folded_binary(typed_op, promoted(name, e[0], dtype), promoted(name, e[1], dtype));
   });
 }
@@ -108,12 +108,12 @@ Expr compare(Op op, const Expr& a, const Expr& b) {
   const auto narrowed = [&](const Element& e) {
     return e.weak && e.scalar.op() == Op::constant && fits(e, dtype) ? folded_cast(e.scalar, dtype) : e.scalar;
   };
-  return elementwise(name_of(op), {a, b},
-                     [&](const Elements& e) { return compare_integers(op, narrowed(e[0]), narrowed(e[1])); });
+  return map_elements(name_of(op), {a, b},
+                      [&](const Elements& e) { return compare_integers(op, narrowed(e[0]), narrowed(e[1])); });
 }
 
 Expr filled_like(std::string_view op, const Expr& x, const Scalar& value) {
-  return elementwise(op, {x}, [&](const Elements&) { return value; });
+  return map_elements(op, {x}, [&](const Elements&) { return value; });
 }
 
 }  // namespace
@@ -131,6 +131,20 @@ Expr operator%(const Expr& a, const Expr& b) { return binary(Op::mod, a, b, nume
 Expr floor_divide(const Expr& x, const Expr& y) { return binary(Op::floor_div, x, y, numeric_type(x, y)); }
 Expr operator&(const Expr& a, const Expr& b) { return binary(Op::bit_and, a, b); }
 Expr operator|(const Expr& a, const Expr& b) { return binary(Op::bit_or, a, b); }
+Expr operator^(const Expr& a, const Expr& b) {
+  if (ir::is_inexact(common_type({a, b})))
+    fail("^ is the exclusive or of integers, and does not take {} and {}; for a power, write **", describe(a),
+         describe(b));
+  return binary(Op::bit_xor, a, b);
+}
+Expr operator<<(const Expr& a, const Expr& count) {
+  if (integer_literal(a) && integer_literal(count).value_or(-1) >= 0) return a * pow(2, count);
+  return binary(Op::shift_left, a, count, numeric_type(a, count));
+}
+Expr operator>>(const Expr& a, const Expr& count) { return binary(Op::shift_right, a, count, numeric_type(a, count)); }
+Expr atan2(const Expr& y, const Expr& x) { return binary(Op::atan2, y, x, inexact_type(y, x)); }
+Expr hypot(const Expr& x, const Expr& y) { return binary(Op::hypot, x, y, inexact_type(x, y)); }
+Expr copysign(const Expr& x, const Expr& y) { return binary(Op::copysign, x, y, inexact_type(x, y)); }
 Expr minimum(const Expr& x, const Expr& y) { return binary(Op::minimum, x, y); }
 Expr maximum(const Expr& x, const Expr& y) { return binary(Op::maximum, x, y); }
 
@@ -162,7 +176,7 @@ Expr astype(const Expr& x, DType dtype) {
 
 Expr where(const Expr& condition, const Expr& x, const Expr& y) {
   const DType dtype = common_type({x, y});
-  return elementwise("where", {condition, x, y}, [&](const Elements& e) {
+  return map_elements("where", {condition, x, y}, [&](const Elements& e) {
     return folded_select(folded_cast(e[0].scalar, DType::boolean), promoted("where", e[1], dtype),
                          promoted("where", e[2], dtype));
   });
@@ -187,7 +201,7 @@ Expr erf(const Expr& x) { return inexact_unary(Op::erf, x); }
 Expr sigmoid(const Expr& x) {
   const DType dtype = inexact_type(x.dtype());
   const Scalar one = ir::constant(true, ir::compute_type(dtype));
-  return elementwise("sigmoid", {x}, [&](const Elements& e) {
+  return map_elements("sigmoid", {x}, [&](const Elements& e) {
     const Scalar decay = folded_unary(Op::exp, folded_unary(Op::neg, folded_cast(e[0].scalar, one.dtype())));
     return folded_cast(folded_binary(Op::div, one, folded_binary(Op::add, one, decay)), dtype);
   });

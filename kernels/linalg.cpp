@@ -62,6 +62,14 @@ Expr completed(std::string_view op, const Expr& q, const Expr& spanning) {
   return concat({q, columns_of(square, {width_of(q)})}, -1);
 }
 
+/// Which of the singular values of `a` do not count as 0.
+Expr are_significant(const Expr& values, const Expr& a, const std::optional<Expr>& rtol) {
+  if (values.extents().back() == 0) return values > 0;
+  const Expr fraction =
+      rtol ? *rtol : Expr(max_of(height_of(a), width_of(a))) * (2 * ir::unit_roundoff(solved_type(a)));
+  return ~(values <= (fraction * values[{Ellipsis{}, 0}])[{Ellipsis{}, NewAxis{}}]);
+}
+
 }  // namespace
 
 Expr cholesky(const Expr& a) { return of_square("cholesky", Routine::cholesky, a).front(); }
@@ -151,6 +159,27 @@ std::tuple<Expr, Expr, Expr> svd(const Expr& a, bool full_matrices) {
 Expr svdvals(const Expr& a) {
   require_rank_at_least("svdvals", a, 2);
   return std::get<1>(svd(a, false));
+}
+
+Expr matrix_power(const Expr& a, std::int64_t n) {
+  require_square("matrix_power", a);
+  if (n == 0) return broadcast_to(eye_like(a), a.extents());
+  if (n == 1) return unchanged(a);
+  if (n == -1) return inv(a);
+  const Expr root = matrix_power(a, n / 2);
+  return n % 2 == 0 ? matmul(root, root) : matmul(matmul(root, root), matrix_power(a, n % 2));
+}
+
+Expr pinv(const Expr& a, const std::optional<Expr>& rtol) {
+  require_rank_at_least("pinv", a, 2);
+  const auto [u, values, vh] = svd(computable(a), false);
+  const Expr inverses = where(are_significant(values, a, rtol), 1 / values, 0);
+  return rounded(matmul(vh.mH() * as_rows(inverses), u.mH()), a.dtype());
+}
+
+Expr matrix_rank(const Expr& a, const std::optional<Expr>& rtol) {
+  require_rank_at_least("matrix_rank", a, 2);
+  return sum(are_significant(svdvals(computable(a)), a, rtol), -1);
 }
 
 }  // namespace tensorc

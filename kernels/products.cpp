@@ -107,6 +107,17 @@ Expr outer(const Expr& a, const Expr& b) {
   return contract("outer", {{reshape(a, {-1}), {0}}, {reshape(b, {-1}), {1}}}, {0, 1});
 }
 
+Expr cross(const Expr& a, const Expr& b, int axis) {
+  const auto part = [&](const Expr& x, int n) {
+    const int along = axis_of("cross", x, axis);
+    if (x.extents()[along] != 3) fail("cross: needs 3 elements along axis {}, but got {}", axis, describe(x));
+    return item_along(x, along, n % 3);
+  };
+  std::vector<Expr> parts;
+  for (const int n : {0, 1, 2}) parts.push_back(part(a, n + 1) * part(b, n + 2) - part(a, n + 2) * part(b, n + 1));
+  return stack(parts, axis);
+}
+
 Expr gemm(const Expr& a, const Expr& b, const std::optional<Expr>& c, const GemmOptions& options) {
   const Expr& alpha = options.alpha;
   const Expr& beta = options.beta;

@@ -60,6 +60,12 @@ DType common_type(const std::vector<Expr>& operands) {
 
 DType inexact_type(DType dtype) { return ir::is_inexact(dtype) ? dtype : promote(dtype, DType::f16); }
 
+DType inexact_type(const Expr& a, const Expr& b) {
+  const DType common = common_type({a, b});
+  if (ir::is_inexact(common) || is_weak(a) || is_weak(b)) return inexact_type(common);
+  return promote(inexact_type(a.dtype()), inexact_type(b.dtype()));
+}
+
 DType sum_type(DType dtype) {
   if (ir::is_inexact(dtype)) return dtype;
   return ir::is_unsigned(dtype) ? DType::u64 : DType::i64;

@@ -19,6 +19,7 @@ DType common_type(const std::vector<Expr>& operands);
 
 /// The type of `sqrt` and its kin.
 DType inexact_type(DType dtype);
+DType inexact_type(const Expr& a, const Expr& b);
 
 /// The type of `sum` and its kin: integers widen to 64 bits.
 DType sum_type(DType dtype);

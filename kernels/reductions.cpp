@@ -178,6 +178,18 @@ Expr cumprod(const Expr& a, std::optional<int> axis) {
                      ir::running_product_term(factor), dtype);
 }
 
+Expr diff(const Expr& a, int n, int axis) {
+  axis = axis_of("diff", a, axis);
+  if (n < 0) fail("diff: n must not be negative, but is {}", n);
+  Expr differences = unchanged(a);
+  for (; n > 0 && differences.extents()[axis] > 0; --n) {
+    const Expr later = slice_along(differences, axis, {1});
+    const Expr earlier = slice_along(differences, axis, {0, -1});
+    differences = a.dtype() == DType::boolean ? later != earlier : later - earlier;
+  }
+  return differences;
+}
+
 Expr recurrence(const Expr& a, const Expr& b, int axis) {
   const std::optional<Sizes> shape = broadcast(a.extents(), b.extents());
   if (!shape)

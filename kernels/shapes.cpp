@@ -45,18 +45,6 @@ ir::Scalar element_of_parts(std::span<const Part> parts, int axis, Indices i, DT
                     element_of_parts(parts.subspan(half), axis, i, dtype));
 }
 
-template <typename Pair>
-std::vector<Pair> for_each_axis(std::string_view parameter, const std::vector<Pair>& pairs, const Expr& a) {
-  if (pairs.size() == 1) return std::vector<Pair>(a.rank(), pairs[0]);
-  if (std::ssize(pairs) != a.rank()) fail("pad: {} has {} pairs for {}", parameter, pairs.size(), describe(a));
-  return pairs;
-}
-
-ir::Scalar padding(const Expr& value, DType dtype) {
-  require_scalar("pad", "each of constant_values", value);
-  return promoted("pad", element_at(value, {}), dtype);
-}
-
 }  // namespace
 
 Expr transpose(const Expr& a, const Axes& axes) {
@@ -106,8 +94,19 @@ Expr flip(const Expr& a, const Axes& axis) {
   });
 }
 
-Expr zeros(const Sizes& shape, DType dtype) {
-  return define("zeros", shape, [&](const Indices&) { return ir::zero(dtype); });
+Expr stack(const std::vector<Expr>& arrays, int axis) {
+  if (arrays.empty()) fail("stack: needs at least one tensor");
+  axis = axis_of("stack", arrays.front(), axis, 1);
+  const DType dtype = common_type(arrays);
+  std::vector<Expr> layers;
+  for (const Expr& a : arrays) {
+    if (a.extents() != arrays.front().extents())
+      fail("stack: {} and {} must have one shape", describe(arrays.front()), describe(a));
+    layers.push_back(define("stack", merged(a.extents(), {axis}, {1}), [&](const Indices& i) {
+      return promoted("stack", element_at(a, without(i, {axis})), dtype);
+    }));
+  }
+  return concat(layers, axis);
 }
 
 Expr block(const std::vector<std::vector<Expr>>& rows) {
@@ -164,34 +163,6 @@ Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis) {
   }
   return define("concat", shape, [&](const Indices& i) {
     return parts.empty() ? ir::zero(dtype) : element_of_parts(parts, along, i, dtype);
-  });
-}
-
-Expr pad(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width,
-         const std::vector<std::pair<Expr, Expr>>& constant_values) {
-  const auto widths = for_each_axis("pad_width", pad_width, a);
-  const auto values = for_each_axis("constant_values", constant_values, a);
-  Sizes shape = a.extents();
-  for (int axis = 0; axis < a.rank(); ++axis) {
-    const auto [before, after] = widths[axis];
-    if (before < 0 || after < 0)
-      fail("pad: the widths ({}, {}) for {} must not be negative", before, after, describe(a));
-    shape[axis] = checked_extent("pad", before + shape[axis] + after);
-  }
-  return define("pad", shape, [&](Indices i) {
-    for (int axis = 0; axis < a.rank(); ++axis) i[axis] = i[axis] - widths[axis].first;
-    ir::Scalar element = at(a, i);
-    // Later axes are tested first, so the corners take their values, as in NumPy.
-    for (int axis = 0; axis < a.rank(); ++axis) {
-      if (widths[axis].first > 0) {
-        element = ir::select(ir::at_most(0, i[axis]), element, padding(values[axis].first, a.dtype()));
-      }
-      if (widths[axis].second > 0) {
-        element =
-            ir::select(ir::at_most(i[axis], a.extents()[axis] - 1), element, padding(values[axis].second, a.dtype()));
-      }
-    }
-    return element;
   });
 }
 

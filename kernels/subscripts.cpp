@@ -1,18 +1,18 @@
+#include "kernels/subscripts.hpp"
+
 #include "ir/fail.hpp"
 #include "ir/layout.hpp"
 #include "kernels/indexing.hpp"
 
 namespace tensorc {
+namespace kernels {
 namespace {
 
-using namespace kernels;
+bool picks_elements(const AdvancedSubscript& subscript) {
+  return is_a<Expr>(subscript) || is_a<std::int64_t>(subscript);
+}
 
-/// The positions `start`, `start + step`, ... along one axis.
-struct Run {
-  Size start;
-  std::int64_t step;
-  Size count;
-};
+}  // namespace
 
 Run run_of(const Slice& slice, Size extent) {
   if (slice.step == 0) fail("subscript: a slice's step must not be 0");
@@ -33,14 +33,6 @@ Run run_of(const Slice& slice, Size extent) {
   return {start, step, max_of(count, 0)};
 }
 
-using Subscripts = std::vector<AdvancedSubscript>;
-
-template <typename Kind>
-bool is_a(const AdvancedSubscript& subscript) {
-  return std::holds_alternative<Kind>(subscript);
-}
-
-/// `subscripts` with whole slices for the ellipsis, or for the axes that are left.
 Subscripts spelled_out(Subscripts subscripts, const Expr& a) {
   const auto ellipsis = std::ranges::find_if(subscripts, is_a<Ellipsis>) - subscripts.begin();
   if (std::erase_if(subscripts, is_a<Ellipsis>) > 1) fail("subscript: only one '...' is allowed");
@@ -50,12 +42,6 @@ Subscripts spelled_out(Subscripts subscripts, const Expr& a) {
   return subscripts;
 }
 
-bool picks_elements(const AdvancedSubscript& subscript) {
-  return is_a<Expr>(subscript) || is_a<std::int64_t>(subscript);
-}
-
-/// NumPy's rule: the axes of the tensors stand in their place if they and the integers are all neighbours, and
-/// otherwise come first.
 bool picks_together(const Subscripts& subscripts) {
   const auto first = std::ranges::find_if(subscripts, picks_elements);
   return std::none_of(std::find_if_not(first, subscripts.end(), picks_elements), subscripts.end(), picks_elements);
@@ -73,7 +59,9 @@ std::vector<Expr> tensors_among(const Subscripts& subscripts) {
   return tensors;
 }
 
-}  // namespace
+}  // namespace kernels
+
+using namespace kernels;
 
 Expr Expr::operator[](const std::vector<Subscript>& subscripts) const {
   Subscripts all;

@@ -62,8 +62,17 @@ Expr tensordot_by_name(const Expr& a, const Expr& b, const std::variant<int, Axi
 
 Expr pad_by_name(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width, std::string_view mode,
                  const std::vector<std::pair<Expr, Expr>>& constant_values) {
-  if (mode != "constant") fail(R"(pad: the only mode is "constant", not "{}")", mode);
-  return pad(a, pad_width, constant_values);
+  if (mode == "constant") return pad(a, pad_width, constant_values);
+  const std::array<std::string_view, 4> modes{"edge", "reflect", "symmetric", "wrap"};
+  const auto* const found = std::ranges::find(modes, mode);
+  if (found == modes.end())
+    fail(R"(pad: mode must be "constant", "edge", "reflect", "symmetric" or "wrap", not "{}")", mode);
+  return pad(a, pad_width, static_cast<PadMode>(found - modes.begin()));
+}
+
+Expr searchsorted_by_name(const Expr& a, const Expr& values, std::string_view side) {
+  if (side != "left" && side != "right") fail(R"(searchsorted: side must be "left" or "right", not "{}")", side);
+  return searchsorted(a, values, side == "right");
 }
 
 /// One row of blocks needs no second pair of brackets.
@@ -137,6 +146,7 @@ Expr with_stability(const Expr& a, std::optional<int> axis, bool descending, boo
 
 // These pick among overloads.
 using OfTwo = Expr (*)(const Expr&, const Expr&);
+using Roll = Expr (*)(const Expr&, const Sizes&, const Axes&);
 using OfThree = Expr (*)(const Expr&, const Expr&, const Expr&);
 
 constexpr std::string_view elementwise = "elementwise";
@@ -173,21 +183,35 @@ std::vector<Operation> make_named_ops() {
       row("products", "tensordot", tensordot_by_name, {"A", "B", {"axes", 2}}, "Sums products over pairs of axes"),
       row("products", "kron", kron, {"A", "B"}, "The Kronecker product"),
       row("products", "outer", outer, {"A", "B"}, "The outer product of the flattened tensors"),
+      row("products", "cross", cross, {"A", "B", {"axis", -1}}, "The cross product of vectors of three elements"),
       row("products", "gemm", gemm_by_name,
           {"A", "B", {"C", none}, {"alpha", 1}, {"beta", 0}, {"trans_a", false}, {"trans_b", false},
            {"conj_a", false}, {"conj_b", false}, {"conj_c", false}},
           "alpha * op(A) @ op(B) + beta * op(C)"),
+
+      row("making", "zeros", zeros, {"shape", {"dtype", Value{DType::f64}}}, "A tensor that is zero by structure"),
+      row("making", "ones", ones, {"shape", {"dtype", Value{DType::f64}}}, "A tensor of ones"),
+      row("making", "full", full, {"shape", "fill_value", {"dtype", none}}, "A tensor with one value throughout"),
+      row("making", "arange", arange, {"start", {"stop", none}, {"step", 1}, {"dtype", none}},
+          "From start up to but not including stop, or from 0 up to start"),
+      row("making", "linspace", linspace, {"start", "stop", {"num", 50}, {"endpoint", true}},
+          "Evenly spaced values from start to stop"),
 
       row("shape", "transpose", transpose, {"A", {"axes", none}}, "Reorders the axes; by default, reverses them"),
       row("shape", "reshape", reshape, {"A", "shape"}, "The same elements, in row-major order, in another shape"),
       row("shape", "broadcast_to", broadcast_to, {"A", "shape"}, "Repeats along new axes and those of extent 1"),
       row("shape", "flip", flip, {"A", {"axis", none}}, "Reverses the elements along axes"),
       row("shape", "concat", concat, {"arrays", {"axis", 0}}, "Joins a tuple of tensors along an axis"),
-            row("shape", "block", block_by_name, {"arrays"}, "Assembles a matrix from rows of blocks"),
-      row("shape", "zeros", zeros, {"shape", {"dtype", Value{DType::f64}}}, "A tensor that is zero by structure"),
+      row("shape", "stack", stack, {"arrays", {"axis", 0}}, "Joins a tuple of tensors along a new axis"),
+      row("shape", "block", block_by_name, {"arrays"}, "Assembles a matrix from rows of blocks"),
+      row("shape", "roll", static_cast<Roll>(roll), {"A", "shift", {"axis", none}}, "Shifts cyclically along axes"),
+      row("shape", "repeat", repeat, {"A", "repeats", {"axis", none}}, "Repeats each element along an axis"),
+      row("shape", "tile", tile, {"A", "reps"}, "Repeats the whole tensor along each axis"),
+      row("shape", "sliding_window", sliding_window, {"A", "size", {"axis", -1}},
+          "Each run of neighbours along an axis, as a new last axis"),
       row("shape", "pad", pad_by_name,
           {"A", "pad_width", {"mode", Value{std::string("constant")}}, {"constant_values", 0}},
-          "Adds constants before and after each axis"),
+          "Adds constants, or mirrored or repeated elements, before and after each axis"),
       row("shape", "take", take_by_name, {"A", "indices", {"axis", none}, {"mode", Value{std::string("raise")}}},
           "The elements at indices along an axis"),
       row("shape", "take_along_axis", take_along_axis_by_name,
@@ -203,20 +227,43 @@ std::vector<Operation> make_named_ops() {
       row(elementwise, "sign", sign, {"x"}, "x / abs(x), and 0 at 0"),
       row(elementwise, "sqrt", sqrt, {"x"}, "The square root"),
       row(elementwise, "rsqrt", rsqrt, {"x"}, "1 / sqrt(x)"),
+      row(elementwise, "cbrt", cbrt, {"x"}, "The cube root"),
+      row(elementwise, "hypot", hypot, {"x", "y"}, "sqrt(x**2 + y**2), without overflow"),
       row(elementwise, "exp", exp, {"x"}, "The exponential"),
       row(elementwise, "expm1", expm1, {"x"}, "exp(x) - 1, accurate near 0"),
       row(elementwise, "log", log, {"x"}, "The natural logarithm"),
       row(elementwise, "log1p", log1p, {"x"}, "log(1 + x), accurate near 0"),
+      row(elementwise, "log2", log2, {"x"}, "The logarithm to base 2"),
+      row(elementwise, "log10", log10, {"x"}, "The logarithm to base 10"),
+      row(elementwise, "logaddexp", logaddexp, {"x", "y"}, "log(exp(x) + exp(y)), without overflow"),
       row(elementwise, "sin", sin, {"x"}, "The sine"),
       row(elementwise, "cos", cos, {"x"}, "The cosine"),
+      row(elementwise, "tan", tan, {"x"}, "The tangent"),
+      row(elementwise, "asin", asin, {"x"}, "The inverse sine"),
+      row(elementwise, "acos", acos, {"x"}, "The inverse cosine"),
+      row(elementwise, "atan", atan, {"x"}, "The inverse tangent"),
+      row(elementwise, "atan2", atan2, {"y", "x"}, "The angle of the point (x, y), from -pi to pi"),
+      row(elementwise, "sinh", sinh, {"x"}, "The hyperbolic sine"),
+      row(elementwise, "cosh", cosh, {"x"}, "The hyperbolic cosine"),
       row(elementwise, "tanh", tanh, {"x"}, "The hyperbolic tangent"),
+      row(elementwise, "asinh", asinh, {"x"}, "The inverse hyperbolic sine"),
+      row(elementwise, "acosh", acosh, {"x"}, "The inverse hyperbolic cosine"),
+      row(elementwise, "atanh", atanh, {"x"}, "The inverse hyperbolic tangent"),
       row(elementwise, "erf", erf, {"x"}, "The error function"),
       row(elementwise, "sigmoid", sigmoid, {"x"}, "1 / (1 + exp(-x))"),
       row(elementwise, "floor", floor, {"x"}, "Rounds down"),
       row(elementwise, "ceil", ceil, {"x"}, "Rounds up"),
+      row(elementwise, "trunc", trunc, {"x"}, "Rounds toward zero"),
+      row(elementwise, "round", round, {"x", {"decimals", 0}}, "Rounds to the nearest, and halves to the even side"),
+      row(elementwise, "copysign", copysign, {"x", "y"}, "The magnitude of x with the sign of y"),
+      row(elementwise, "nextafter", nextafter, {"x", "y"}, "The neighbour of x in its type that lies toward y"),
+      row(elementwise, "clip", clip, {"x", {"min", none}, {"max", none}}, "x, moved to within the limits"),
       row(elementwise, "minimum", minimum, {"x", "y"}, "The lesser of two; NaN wins"),
       row(elementwise, "maximum", maximum, {"x", "y"}, "The greater of two; NaN wins"),
       row(elementwise, "isnan", isnan, {"x"}, "Whether x is NaN"),
+      row(elementwise, "isinf", isinf, {"x"}, "Whether x is infinite"),
+      row(elementwise, "isfinite", isfinite, {"x"}, "Whether x is neither infinite nor NaN"),
+      row(elementwise, "signbit", signbit, {"x"}, "Whether x has a minus sign, as -0.0 has"),
       row(elementwise, "conj", conj, {"x"}, "The complex conjugate"),
       row(elementwise, "real", real, {"x"}, "The real part"),
       row(elementwise, "imag", imag, {"x"}, "The imaginary part"),
@@ -236,6 +283,7 @@ std::vector<Operation> make_named_ops() {
       row("reductions", "logsumexp", logsumexp, reduction, "log(sum(exp(A))) over axes, without overflow"),
       row("reductions", "cumsum", cumsum, {"A", {"axis", none}}, "Running sums along an axis"),
       row("reductions", "cumprod", cumprod, {"A", {"axis", none}}, "Running products along an axis"),
+      row("reductions", "diff", diff, {"A", {"n", 1}, {"axis", -1}}, "The differences of neighbours along an axis"),
       row("reductions", "recurrence", recurrence, {"a", "b", {"axis", -1}},
           "h[t] = a[t] * h[t - 1] + b[t] along an axis, from h[-1] = 0"),
       row("reductions", "softmax", softmax, {"A", {"axis", -1}}, "exp(A), scaled to sum to 1 along an axis"),
@@ -245,6 +293,11 @@ std::vector<Operation> make_named_ops() {
       row("order", "argsort", with_stability<argsort>, ordering, "The places that sort takes its elements from"),
       row("order", "topk", topk, {"A", "k", {"axis", -1}, {"largest", true}},
           "The k largest elements along an axis, largest first, and their places"),
+      row("order", "searchsorted", searchsorted_by_name, {"A", "values", {"side", Value{std::string("left")}}},
+          "The places in a sorted vector at which the values would keep its order"),
+      row("order", "quantile", quantile, {"A", "q", {"axis", none}, {"keepdims", false}},
+          "The value below which the fraction q of the elements lies"),
+      row("order", "interp", interp, {"x", "xp", "fp"}, "Linear interpolation between the points (xp, fp)"),
 
       row("linear algebra", "cholesky", cholesky, {"A"}, "The lower triangle L for which L @ L.mH is A"),
       row("linear algebra", "solve_triangular", solve_triangular, {"T", "B", {"lower", true}, {"unit", false}},
@@ -260,6 +313,9 @@ std::vector<Operation> make_named_ops() {
       row("linear algebra", "eigvalsh", with_triangle_named<eigvalsh>, {"A", {"UPLO", Value{std::string("L")}}}, "The rising eigenvalues of a Hermitian matrix"),
       row("linear algebra", "svd", svd_by_name, {"A", {"full_matrices", true}, {"compute_uv", true}}, "U, the falling singular values, and V.mH"),
       row("linear algebra", "svdvals", svdvals, {"A"}, "The falling singular values"),
+      row("linear algebra", "matrix_power", matrix_power, {"A", "n"}, "A times itself n times"),
+      row("linear algebra", "pinv", pinv, {"A", {"rtol", none}}, "The pseudoinverse"),
+      row("linear algebra", "matrix_rank", matrix_rank, {"A", {"rtol", none}}, "How many singular values are not next to 0"),
       row("linear algebra", "norm", norm, {"x", {"ord", none}, {"axis", none}, {"keepdims", false}}, "The norm of vectors or of matrices"),
 
       row(derivatives, "grad", static_cast<OfTwo>(grad), {"y", "x"}, "The derivative of a number y by each element of x"),
@@ -297,6 +353,9 @@ std::vector<Operation> make_operators() {
       infix<std::modulus<>>("%"),
       infix<std::bit_and<>>("&"),
       infix<std::bit_or<>>("|"),
+      infix<std::bit_xor<>>("^"),
+      row(elementwise, "<<", +[](const Expr& x, const Expr& y) { return x << y; }, {"the left side", "the right side"}),
+      row(elementwise, ">>", +[](const Expr& x, const Expr& y) { return x >> y; }, {"the left side", "the right side"}),
       infix<std::equal_to<>>("=="),
       infix<std::not_equal_to<>>("!="),
       infix<std::less<>>("<"),

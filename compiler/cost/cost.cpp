@@ -158,7 +158,9 @@ double weight_of(const ir::Scalar& node) {
     case Op::div:
     case Op::sqrt:
     case Op::rsqrt:
+    case Op::hypot:
     case Op::gather: return 6;
+    case Op::atan2:
     case Op::erf:
     case Op::exp:
     case Op::expm1:

@@ -34,10 +34,14 @@ Opcode opcode_of(Op op) {
     case Op::mul: return Opcode::mul;
     case Op::div: return Opcode::div;
     case Op::pow: return Opcode::pow;
+    case Op::atan2: return Opcode::atan2;
+    case Op::hypot: return Opcode::hypot;
+    case Op::copysign: return Opcode::copysign;
     case Op::minimum: return Opcode::min;
     case Op::maximum: return Opcode::max;
     case Op::bit_and: return Opcode::bit_and;
     case Op::bit_or: return Opcode::bit_or;
+    case Op::bit_xor: return Opcode::bit_xor;
     case Op::equal: return Opcode::equal;
     case Op::not_equal: return Opcode::not_equal;
     case Op::less: return Opcode::less;
@@ -106,6 +110,16 @@ Ref integer_power(Ref base, Ref exponent) {
   return select(vanishes, zero, builder.read(power));
 }
 
+/// The machine shifts only by less than the width.
+Ref shifted(Op op, Ref a, Ref count) {
+  const Ref zero = a.like(0.0);
+  const Ref most = a.like(8.0 * size_of(a.element()) - 1);
+  const Ref is_within = equal(count & ~most, zero);
+  if (op == Op::shift_left) return select(is_within, apply(Opcode::shift_left, a, count & most), zero);
+  return ir::is_signed(a.element()) ? a >> select(is_within, count, most)
+                                    : select(is_within, a >> (count & most), zero);
+}
+
 Ref apply_integer(Op op, Ref a, Ref b) {
   const bool is_signed = ir::is_signed(a.element());
   switch (op) {
@@ -114,6 +128,8 @@ Ref apply_integer(Op op, Ref a, Ref b) {
     case Op::floor_div:
     case Op::mod: return integer_division(op, a, b);
     case Op::pow: return integer_power(a, b);
+    case Op::shift_left:
+    case Op::shift_right: return shifted(op, a, b);
     default: return apply_opcode(op, a, b);
   }
 }

@@ -56,6 +56,9 @@ std::uint64_t integer_result(Op op, Integer a, Integer b) {
     case Op::maximum: return std::max(a, b);
     case Op::bit_and: return x & y;
     case Op::bit_or: return x | y;
+    case Op::bit_xor: return x ^ y;
+    case Op::shift_left: return y < 64 ? x << y : 0;
+    case Op::shift_right: return y < 64 ? a >> y : a >> 63 >> 1;
     default: unsupported(op);
   }
 }
@@ -118,6 +121,9 @@ Number float_op(Op op, double a, double b) {
     case Op::mul: return a * b;
     case Op::floor_div: return float_floor_div(a, b);
     case Op::mod: return float_mod(a, b);
+    case Op::atan2: return std::atan2(a, b);
+    case Op::hypot: return std::hypot(a, b);
+    case Op::copysign: return std::copysign(a, b);
     case Op::minimum: return a < b || std::isnan(a) ? a : b;
     case Op::maximum: return a > b || std::isnan(a) ? a : b;
     default: return inexact_op(op, a, b);
@@ -175,6 +181,8 @@ bool is_commutative(Op op) {
     case Op::maximum:
     case Op::bit_and:
     case Op::bit_or:
+    case Op::bit_xor:
+    case Op::hypot:
     case Op::equal:
     case Op::not_equal: return true;
     default: return false;
@@ -183,11 +191,13 @@ bool is_commutative(Op op) {
 
 std::string_view name_of(Op op) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"constant", "index",   "inequality", "load",    "gather",    "cast",      "select",     "neg",  "abs",
-       "sign",     "bit_not", "isnan",      "ordinal", "floor",     "ceil",      "erf",        "sqrt", "rsqrt",
-       "exp",      "expm1",   "log",        "log1p",   "sin",       "cos",       "tanh",       "conj", "real",
-       "imag",     "add",     "sub",        "mul",     "div",       "floor_div", "mod",        "pow",  "minimum",
-       "maximum",  "bit_and", "bit_or",     "equal",   "not_equal", "less",      "less_equal", "tuple"});
+      {"constant",   "index",  "inequality", "load",       "gather",      "cast",     "select",    "neg",
+       "abs",        "sign",   "bit_not",    "isnan",      "ordinal",     "floor",    "ceil",      "erf",
+       "sqrt",       "rsqrt",  "exp",        "expm1",      "log",         "log1p",    "sin",       "cos",
+       "tanh",       "conj",   "real",       "imag",       "add",         "sub",      "mul",       "div",
+       "floor_div",  "mod",    "pow",        "atan2",      "hypot",       "copysign", "minimum",   "maximum",
+       "bit_and",    "bit_or", "bit_xor",    "shift_left", "shift_right", "equal",    "not_equal", "less",
+       "less_equal", "tuple"});
   static_assert(names.size() == static_cast<std::size_t>(Op::tuple) + 1);
   return names[static_cast<std::size_t>(op)];
 }
@@ -203,7 +213,13 @@ bool accepts(Op op, DType operand) {
     case Op::pow: return operand != DType::boolean;
     case Op::bit_not:
     case Op::bit_and:
-    case Op::bit_or: return !is_inexact(operand);
+    case Op::bit_or:
+    case Op::bit_xor: return !is_inexact(operand);
+    case Op::shift_left:
+    case Op::shift_right: return is_integer(operand);
+    case Op::atan2:
+    case Op::hypot:
+    case Op::copysign:
     case Op::floor:
     case Op::ceil:
     case Op::erf: return is_float(operand);

@@ -47,11 +47,17 @@ enum class Op : std::uint8_t {
   div,        ///< Float and complex.
   floor_div,  ///< Integers and floats, as in NumPy. An integer divided by 0 gives 0, and so does `mod`.
   mod,
-  pow,      ///< A negative integer exponent gives the real power rounded toward zero, and 0 for base 0.
+  pow,    ///< A negative integer exponent gives the real power rounded toward zero, and 0 for base 0.
+  atan2,  ///< Floats, as are `hypot` and `copysign`.
+  hypot,
+  copysign,
   minimum,  ///< Any type. NaN wins. Complex numbers order by real part, then imaginary.
   maximum,
   bit_and,  ///< Bool and integers.
   bit_or,
+  bit_xor,
+  shift_left,  ///< Integers. A count that is negative, or not below the width, shifts all bits out.
+  shift_right,
   equal,  ///< Any type; these give bool.
   not_equal,
   less,

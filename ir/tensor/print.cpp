@@ -171,6 +171,9 @@ class ExpressionWriter {
       case Op::pow: return joined("**", Precedence::power);
       case Op::bit_and: return joined("&", Precedence::bit_and);
       case Op::bit_or: return joined("|", Precedence::bit_or);
+      case Op::bit_xor: return joined("^", Precedence::bit_xor);
+      case Op::shift_left: return joined("<<", Precedence::shift);
+      case Op::shift_right: return joined(">>", Precedence::shift);
       case Op::equal: return joined("==", Precedence::comparison);
       case Op::not_equal: return joined("!=", Precedence::comparison);
       case Op::less: return joined("<", Precedence::comparison);

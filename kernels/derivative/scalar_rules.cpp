@@ -58,11 +58,17 @@ Guarded of_complex_sign(const At& n) {
   return {zero_unless(negation(is_zero(n.a)), imaginary_unit(dtype) * n.y * ir::cast(turn, dtype))};
 }
 
+/// `g * side / (a² + b²)`, without overflow in the squares.
+Scalar over_squared_radius(const At& n, const Scalar& side) {
+  const Scalar radius = ir::binary(Op::hypot, n.a, n.b);
+  return zero_unless(negation(is_zero(radius)), n.times(side / radius / radius));
+}
+
 Scalar less_than(const Scalar& a, const Scalar& b) { return ir::binary(Op::less, a, b); }
 
 // clang-format off
 #define TENSORC_RULE(...) [](const At& n) -> Guarded { return {__VA_ARGS__}; }
-constexpr std::array<RuleRow, 25> rule_table{{
+constexpr std::array<RuleRow, 28> rule_table{{
     {Op::cast,    TENSORC_RULE(converted(n.g, n.a.dtype()))},
     {Op::neg,     TENSORC_RULE(-n.g)},
     {Op::abs,     TENSORC_RULE(ir::cast(n.g, n.a.dtype()) * ir::unary(Op::sign, n.a))},
@@ -86,6 +92,10 @@ constexpr std::array<RuleRow, 25> rule_table{{
     {Op::div,     TENSORC_RULE(n.over(n.b)), TENSORC_RULE(-(n.times(n.y) / conjugate(n.b)))},
     {Op::mod,     TENSORC_RULE(n.g), TENSORC_RULE(-n.times(ir::binary(Op::floor_div, n.a, n.b)))},
     {Op::pow,     of_base, of_exponent},
+    {Op::atan2,   TENSORC_RULE(over_squared_radius(n, n.b)), TENSORC_RULE(over_squared_radius(n, -n.a))},
+    {Op::hypot,   TENSORC_RULE(zero_unless(negation(is_zero(n.y)), n.times(n.a / n.y))),
+                  TENSORC_RULE(zero_unless(negation(is_zero(n.y)), n.times(n.b / n.y)))},
+    {Op::copysign, TENSORC_RULE(n.times(ir::unary(Op::sign, n.a) * ir::unary(Op::sign, n.y))), TENSORC_RULE(number(0, n.g))},
     {Op::minimum, TENSORC_RULE(share_of_extremum(n.g, n.a, n.b, less_than(n.b, n.a))),
                   TENSORC_RULE(share_of_extremum(n.g, n.a, n.b, less_than(n.a, n.b)))},
     {Op::maximum, TENSORC_RULE(share_of_extremum(n.g, n.a, n.b, less_than(n.a, n.b))),

@@ -92,12 +92,28 @@ class TENSORC_API Expr {
   friend TENSORC_API Expr operator%(const Expr& a, const Expr& b);
   friend TENSORC_API Expr operator&(const Expr& a, const Expr& b);
   friend TENSORC_API Expr operator|(const Expr& a, const Expr& b);
+  friend TENSORC_API Expr operator^(const Expr& a, const Expr& b);
+  /// A count that is negative, or not below the type's width, shifts all bits out.
+  friend TENSORC_API Expr operator<<(const Expr& a, const Expr& count);
+  friend TENSORC_API Expr operator>>(const Expr& a, const Expr& count);
   friend TENSORC_API Expr operator==(const Expr& a, const Expr& b);
   friend TENSORC_API Expr operator!=(const Expr& a, const Expr& b);
   friend TENSORC_API Expr operator<(const Expr& a, const Expr& b);
   friend TENSORC_API Expr operator<=(const Expr& a, const Expr& b);
   friend TENSORC_API Expr operator>(const Expr& a, const Expr& b);
   friend TENSORC_API Expr operator>=(const Expr& a, const Expr& b);
+
+  /// `x += y` is `x = x + y`. Copies of `x` keep their values.
+  Expr& operator+=(const Expr& other) { return *this = *this + other; }
+  Expr& operator-=(const Expr& other) { return *this = *this - other; }
+  Expr& operator*=(const Expr& other) { return *this = *this * other; }
+  Expr& operator/=(const Expr& other) { return *this = *this / other; }
+  Expr& operator%=(const Expr& other) { return *this = *this % other; }
+  Expr& operator&=(const Expr& other) { return *this = *this & other; }
+  Expr& operator|=(const Expr& other) { return *this = *this | other; }
+  Expr& operator^=(const Expr& other) { return *this = *this ^ other; }
+  Expr& operator<<=(const Expr& count) { return *this = *this << count; }
+  Expr& operator>>=(const Expr& count) { return *this = *this >> count; }
 
   /// Opaque outside the library.
   struct Node;

@@ -75,9 +75,23 @@ TENSORC_API Expr tensordot(const Expr& a, const Expr& b, const std::vector<int>&
 TENSORC_API Expr outer(const Expr& a, const Expr& b);
 /// The Kronecker product, along all axes. Leading axes of extent 1 make the ranks equal.
 TENSORC_API Expr kron(const Expr& a, const Expr& b);
+/// The cross product of the vectors of three elements that lie along an axis.
+TENSORC_API Expr cross(const Expr& a, const Expr& b, int axis = -1);
 /// alpha * op(a) @ op(b) + beta * op(c). Where beta is 0, `c` is not read.
 TENSORC_API Expr gemm(const Expr& a, const Expr& b, const std::optional<Expr>& c = std::nullopt,
                       const GemmOptions& options = {});
+
+// Making tensors
+
+TENSORC_API Expr zeros(const Sizes& shape, DType dtype = DType::f64);
+TENSORC_API Expr ones(const Sizes& shape, DType dtype = DType::f64);
+/// By default, it has the type of the value.
+TENSORC_API Expr full(const Sizes& shape, const Expr& fill_value, std::optional<DType> dtype = std::nullopt);
+/// From `start` up to but not including `stop`, or from 0 up to `start`. All three are numbers or extents.
+TENSORC_API Expr arange(const Expr& start, const std::optional<Expr>& stop = std::nullopt, const Expr& step = 1,
+                        std::optional<DType> dtype = std::nullopt);
+/// `num` evenly spaced values from `start` to `stop`, along a new first axis.
+TENSORC_API Expr linspace(const Expr& start, const Expr& stop, Size num = 50, bool endpoint = true);
 
 // Shapes
 
@@ -91,7 +105,22 @@ TENSORC_API Expr flip(const Expr& a, const Axes& axis = {});
 TENSORC_API Expr concat(const std::vector<Expr>& arrays, std::optional<int> axis = 0);
 /// Joins each row of blocks along the last axis, and those rows along the axis before it.
 TENSORC_API Expr block(const std::vector<std::vector<Expr>>& rows);
-TENSORC_API Expr zeros(const Sizes& shape, DType dtype = DType::f64);
+/// Joins tensors of one shape along a new axis.
+TENSORC_API Expr stack(const std::vector<Expr>& arrays, int axis = 0);
+/// Shifts cyclically, by one shift for each axis or one for all. With no axis, shifts the flattened tensor.
+TENSORC_API Expr roll(const Expr& a, const Sizes& shift, const Axes& axis = {});
+inline Expr roll(const Expr& a, std::int64_t shift, const Axes& axis = {}) { return roll(a, Sizes{shift}, axis); }
+/// Each element `repeats` times. With no axis, those of the flattened tensor.
+TENSORC_API Expr repeat(const Expr& a, Size repeats, std::optional<int> axis = std::nullopt);
+/// The whole tensor, `reps` times along each of the last axes.
+TENSORC_API Expr tile(const Expr& a, const Sizes& reps);
+/// Each run of `size` neighbours along an axis, as a new last axis.
+TENSORC_API Expr sliding_window(const Expr& a, Size size, int axis = -1);
+/// `a` after NumPy's `a[subscripts] = values`. Of values that go to one place, the last wins.
+TENSORC_API Expr assigned(const Expr& a, const std::vector<AdvancedSubscript>& subscripts, const Expr& values);
+/// What lies beyond the ends of an axis, under NumPy's names.
+enum class PadMode : std::uint8_t { edge, reflect, symmetric, wrap };
+TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width, PadMode mode);
 /// Widths and values are (before, after) for each axis, or one such pair for all axes.
 TENSORC_API Expr pad(const Expr& a, const std::vector<std::pair<Size, Size>>& pad_width,
                      const std::vector<std::pair<Expr, Expr>>& constant_values = {{0, 0}});
@@ -129,6 +158,13 @@ TENSORC_API Expr sort(const Expr& a, std::optional<int> axis = -1, bool descendi
 TENSORC_API Expr argsort(const Expr& a, std::optional<int> axis = -1, bool descending = false);
 /// The first `k` elements of `sort`, and of `argsort`.
 TENSORC_API std::pair<Expr, Expr> topk(const Expr& a, std::int64_t k, int axis = -1, bool largest = true);
+/// For each of `values`, the first place in the sorted vector `a` at which it keeps the order, or with `right` the
+/// last.
+TENSORC_API Expr searchsorted(const Expr& a, const Expr& values, bool right = false);
+/// The value below which the fraction `q` of the elements lies, interpolated linearly. The axes of `q` come first.
+TENSORC_API Expr quantile(const Expr& a, const Expr& q, const Axes& axis = {}, bool keepdims = false);
+/// The line through the points (`xp`, `fp`) at `x`, and level beyond the ends. `xp` rises.
+TENSORC_API Expr interp(const Expr& x, const Expr& xp, const Expr& fp);
 
 // Elementwise
 
@@ -158,6 +194,33 @@ TENSORC_API Expr erf(const Expr& x);
 TENSORC_API Expr sigmoid(const Expr& x);
 TENSORC_API Expr floor(const Expr& x);
 TENSORC_API Expr ceil(const Expr& x);
+TENSORC_API Expr tan(const Expr& x);
+TENSORC_API Expr sinh(const Expr& x);
+TENSORC_API Expr cosh(const Expr& x);
+TENSORC_API Expr asin(const Expr& x);
+TENSORC_API Expr acos(const Expr& x);
+TENSORC_API Expr atan(const Expr& x);
+TENSORC_API Expr asinh(const Expr& x);
+TENSORC_API Expr acosh(const Expr& x);
+TENSORC_API Expr atanh(const Expr& x);
+TENSORC_API Expr log2(const Expr& x);
+TENSORC_API Expr log10(const Expr& x);
+TENSORC_API Expr cbrt(const Expr& x);
+TENSORC_API Expr trunc(const Expr& x);
+/// Halves go to the even side.
+TENSORC_API Expr round(const Expr& x, int decimals = 0);
+TENSORC_API Expr atan2(const Expr& y, const Expr& x);
+TENSORC_API Expr hypot(const Expr& x, const Expr& y);
+TENSORC_API Expr logaddexp(const Expr& x, const Expr& y);
+TENSORC_API Expr copysign(const Expr& x, const Expr& y);
+/// The neighbour of `x` in its type that lies toward `y`.
+TENSORC_API Expr nextafter(const Expr& x, const Expr& y);
+/// Where the limits cross, `max` wins.
+TENSORC_API Expr clip(const Expr& x, const std::optional<Expr>& min = std::nullopt,
+                      const std::optional<Expr>& max = std::nullopt);
+TENSORC_API Expr signbit(const Expr& x);
+TENSORC_API Expr isinf(const Expr& x);
+TENSORC_API Expr isfinite(const Expr& x);
 TENSORC_API Expr isnan(const Expr& x);
 TENSORC_API Expr conj(const Expr& x);
 TENSORC_API Expr real(const Expr& x);
@@ -173,6 +236,8 @@ TENSORC_API Expr mean(const Expr& a, const Axes& axis = {}, bool keepdims = fals
 /// With no axis, runs over the flattened tensor.
 TENSORC_API Expr cumsum(const Expr& a, std::optional<int> axis = std::nullopt);
 TENSORC_API Expr cumprod(const Expr& a, std::optional<int> axis = std::nullopt);
+/// The differences of neighbours along an axis, taken `n` times.
+TENSORC_API Expr diff(const Expr& a, int n = 1, int axis = -1);
 /// h[t] = a[t] * h[t - 1] + b[t] along an axis, from h[-1] = 0.
 TENSORC_API Expr recurrence(const Expr& a, const Expr& b, int axis = -1);
 /// A row of only -inf gives NaN.
@@ -215,6 +280,12 @@ TENSORC_API Expr eigvalsh(const Expr& a, bool lower = true);
 /// U, the falling singular values, and V^H.
 TENSORC_API std::tuple<Expr, Expr, Expr> svd(const Expr& a, bool full_matrices = true);
 TENSORC_API Expr svdvals(const Expr& a);
+/// `a` times itself `n` times, or its inverse so for a negative `n`.
+TENSORC_API Expr matrix_power(const Expr& a, std::int64_t n);
+/// Singular values up to `rtol` times the greatest count as 0. By default that is the longer side times the type's
+/// epsilon.
+TENSORC_API Expr pinv(const Expr& a, const std::optional<Expr>& rtol = std::nullopt);
+TENSORC_API Expr matrix_rank(const Expr& a, const std::optional<Expr>& rtol = std::nullopt);
 /// A number, "fro" or "nuc".
 using NormOrder = std::variant<double, std::string_view>;
 /// Of vectors over one axis, or of matrices over two. By default it is the root of the sum of all squares.

@@ -49,10 +49,10 @@ AdvancedSubscript subscript_from(nb::handle object) {
   return Slice{part("start"), part("stop"), part("step").value_or(1)};
 }
 
-Expr subscripted(const Expr& expr, const nb::tuple& objects) {
+std::vector<AdvancedSubscript> subscripts_from(const nb::tuple& objects) {
   std::vector<AdvancedSubscript> subscripts;
   for (const nb::handle object : objects) subscripts.push_back(subscript_from(object));
-  return expr[subscripts];
+  return subscripts;
 }
 
 std::vector<Expr> apply(const internal::Program& program, const std::vector<Expr>& inputs) {
@@ -87,7 +87,10 @@ void define_tracing(nb::module_& module) {
   nb::class_<Expr>(module, "Node")
       .def_prop_ro("dtype", [](const Expr& expr) { return to_python(expr.dtype()); })
       .def_prop_ro("extents", extents_of)
-      .def("subscript", subscripted);
+      .def("subscript", [](const Expr& expr, const nb::tuple& keys) { return expr[subscripts_from(keys)]; })
+      .def("assigned", [](const Expr& expr, const nb::tuple& keys, const Expr& values) {
+        return assigned(expr, subscripts_from(keys), values);
+      });
 
   nb::class_<internal::Program>(module, "Program")
       .def_ro("input_names", &internal::Program::input_names)
