@@ -58,7 +58,7 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 # These install this build, and use it from outside the checkout. `ctest --verbose` shows what they skip, and why.
-foreach(name IN ITEMS install released export docs git)
+foreach(name IN ITEMS install headers released export docs git)
   add_test(NAME consumer_${name} COMMAND ${TENSORC_TEST_PYTHON} -B -m pytest -q -rs -p no:cacheprovider
                                          ${CMAKE_CURRENT_SOURCE_DIR}/consumers/test_${name}.py)
   set_tests_properties(consumer_${name} PROPERTIES ENVIRONMENT TENSORC_BUILD=${PROJECT_BINARY_DIR})

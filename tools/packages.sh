@@ -8,7 +8,7 @@ build_packages=(
   ocl-icd-opencl-dev libclblast-dev libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
 )
 test_packages=(
-  ccache git doctest-dev pocl-opencl-icd mesa-vulkan-drivers libvulkan1
+  ccache git doctest-dev libeigen3-dev pocl-opencl-icd mesa-vulkan-drivers libvulkan1
   python3-dev python3-numpy python3-pytest python3-venv
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev)

@@ -108,7 +108,7 @@ std::size_t padded(std::size_t bytes) {
 
 struct Lapack::Api {
   static Api open(Device& device) {
-    return {open_toolkit_library("cusolver", device.toolkit_major(), 1),
+    return {open_toolkit_library("cusolver", device.toolkit_major()),
             device.load(compile_to_cubin(helpers_source, device.target(), device.toolkit_major())),
             device.target().processors};
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/node.hpp"
 #include "runtime/function/function_impl.hpp"
 #include "runtime/small_vector.hpp"
 #include "runtime/sparse/block_calls.hpp"
@@ -9,6 +10,7 @@
 #include "runtime/tensor/submission.hpp"
 #include "runtime/tensor/tensor_impl.hpp"
 #include "tensorc/internal.hpp"
+#include "tensorc/ops.hpp"
 
 namespace tensorc {
 namespace {
@@ -95,8 +97,8 @@ std::shared_ptr<const Executable> dense_executable(Function::Impl& function, Con
   return function.gives_blocks() ? nullptr : executable;
 }
 
-void check_one_result(std::size_t count) {
-  if (count != 1) fail("the program has {} results: use `call` to get them all", count);
+void check_one_result(std::size_t count, std::string_view other = "call") {
+  if (count != 1) fail("the program has {} results: use `{}` to get them all", count, other);
 }
 
 }  // namespace
@@ -154,6 +156,7 @@ std::vector<Tensor> Function::call(Tensors inputs, const CallOptions& options) c
 
 void Function::call_into(Tensors inputs, Tensors outputs, const CallOptions& options) const {
   Context& context = runtime::context_of_call(*impl_, inputs, outputs, options);
+  for (const Tensor& output : outputs) Tensor::Impl::check_writable(output, "an output");
   check_apart(outputs);
   if (runtime::has_blocks(inputs) || runtime::has_blocks(outputs)) {
     return runtime::call_with_blocks_into(*impl_, context, inputs, outputs, options);
@@ -165,6 +168,20 @@ void Function::call_into(Tensors inputs, Tensors outputs, const CallOptions& opt
   } else {
     run(executable, context, inputs, outputs, options);
   }
+}
+
+std::vector<Expr> Function::call_traced(const std::vector<Expr>& inputs) const {
+  impl_->check_input_count(inputs.size());
+  // A derivative by one input must not count the others, which the caller may have made from it.
+  std::vector<Expr> apart;
+  for (const Expr& input : inputs) apart.push_back(kernels::as_literal(input) ? input : variable(input));
+  return impl_->body()(apart);
+}
+
+Expr Function::call_one_traced(const std::vector<Expr>& inputs) const {
+  const std::vector<Expr> results = call_traced(inputs);
+  check_one_result(results.size(), "call_traced");
+  return results.front();
 }
 
 struct internal::PreparedCall::Impl {

@@ -103,7 +103,8 @@ Function::Impl::Impl(Body body, std::optional<std::vector<std::string>> input_na
       families_(max_plans),
       executables_(max_plans),
       block_executables_(max_block_plans),
-      assumptions_(max_plans) {
+      assumptions_(max_plans),
+      variants_(max_plans) {
   if (!body_) fail("a function needs a body");
 }
 
@@ -265,15 +266,20 @@ std::shared_ptr<const runtime::Executable> Function::Impl::executable(runtime::C
   return executables_.insert(signature, context.load(load));
 }
 
-std::shared_ptr<const runtime::Assumptions> Function::Impl::assumptions(Tensors inputs) {
+std::shared_ptr<const runtime::Assumptions> Function::Impl::assumptions(Tensors inputs, bool may_fail) {
   ir::Hasher signature;
   for (const Tensor& input : inputs) {
     signature << input.dtype() << input.shape().size();
     for (const std::int64_t extent : input.shape()) signature << extent;
   }
   if (auto known = assumptions_.find(signature.digest())) return known;
-  const kernels::Trace trace = trace_with_formats(runtime::descriptors_of(inputs));
-  return assumptions_.insert(signature.digest(), std::make_shared<const runtime::Assumptions>(trace.assumptions));
+  std::vector<ir::Scalar> conditions{ir::constant(false, DType::boolean)};
+  try {
+    conditions = trace_with_formats(runtime::descriptors_of(inputs)).assumptions;
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::invalid || !may_fail) throw;
+  }
+  return assumptions_.insert(signature.digest(), std::make_shared<const runtime::Assumptions>(conditions));
 }
 
 Function::Function(Body body, std::optional<std::vector<std::string>> input_names, const Options& options)

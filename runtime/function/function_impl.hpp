@@ -32,6 +32,7 @@ class __attribute__((visibility("hidden"))) Function::Impl {
 
   static Impl& of(const Function& function) { return *function.impl_; }
 
+  const Body& body() const { return body_; }
   const std::vector<std::string>& input_names() const { return input_names_; }
   const Options& options() const { return options_; }
   const DynamicAxes& dynamic_axes() const { return dynamic_axes_; }
@@ -59,9 +60,11 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   /// The loaded plan for tensors laid out like these. For a signature in the cache, it allocates nothing.
   std::shared_ptr<const runtime::Executable> executable(runtime::Context& context, Tensors inputs,
                                                         std::optional<Tensors> outputs);
-  /// Those of the trace for tensors of these types and shapes.
-  std::shared_ptr<const runtime::Assumptions> assumptions(Tensors inputs);
+  /// Those of the trace for tensors of these types and shapes. If a trace that `may_fail` does, they never hold.
+  std::shared_ptr<const runtime::Assumptions> assumptions(Tensors inputs, bool may_fail = false);
   runtime::LruCache<const runtime::BlockExecutable>& block_executables() { return block_executables_; }
+  /// The functions that stand in for this one where some inputs are not tensors.
+  runtime::LruCache<const Function>& variants() { return variants_; }
 
  private:
   kernels::Trace trace_layouts(std::span<const TensorLayout> inputs) const;
@@ -82,6 +85,7 @@ class __attribute__((visibility("hidden"))) Function::Impl {
   runtime::LruCache<const runtime::Executable> executables_;
   runtime::LruCache<const runtime::BlockExecutable> block_executables_;
   runtime::LruCache<const runtime::Assumptions> assumptions_;
+  runtime::LruCache<const Function> variants_;
   mutable std::atomic<bool> gives_blocks_ = false;
 };
 

@@ -50,9 +50,11 @@ Tensor with_blocks(Blocks::Pattern pattern, Format::Kind kind, std::vector<Tenso
   const auto first = std::ranges::find_if(parts, [](const Tensor& part) { return part.size() > 0; });
   const Tensor::Impl& sample = Tensor::Impl::of(first == parts.end() ? parts.front() : *first);
   const Descriptor whole(sample.descriptor.dtype(), pattern->shape(), {}, sample.descriptor.alignment());
+  const Tensor::Impl::Storage storage{
+      &sample.context(), {}, nullptr, nullptr, std::ranges::any_of(parts, &Tensor::is_read_only)};
   auto blocks =
       std::make_shared<const Blocks>(Format{whole, kind, std::move(pattern)}, std::move(parts), is_one_vector);
-  return Tensor::Impl::make({whole, nullptr, {}, {&sample.context(), {}, nullptr, nullptr}, std::move(blocks)});
+  return Tensor::Impl::make({whole, nullptr, {}, storage, std::move(blocks)});
 }
 
 }  // namespace

@@ -50,6 +50,7 @@ void Tensor::copy_to(const Tensor& destination, Stream stream) const {
     fail("cannot copy a tensor of {} to one of {}", ir::to_string(dtype(), shape()),
          ir::to_string(destination.dtype(), destination.shape()));
   }
+  Impl::check_writable(destination, "the destination of the copy");
   if (size() == 0) return;
   runtime::Context& from = Impl::of(*this).context();
   runtime::Context& into = Impl::of(destination).context();

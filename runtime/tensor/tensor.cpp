@@ -39,6 +39,12 @@ void check_pointer(const void* data, const Descriptor& descriptor) {
   }
 }
 
+/// Whether memory that is declared to hold `declared` may be meant as `viewed`.
+bool may_hold(DType declared, DType viewed) {
+  if (declared == viewed || declared == ir::real_type(viewed)) return true;
+  return ir::is_integer(declared) && (size_of(declared) == 1 || (size_of(declared) == 2 && ir::is_half(viewed)));
+}
+
 }  // namespace
 
 Tensor Tensor::Impl::make(Impl impl) {
@@ -63,13 +69,27 @@ Tensor Tensor::empty(const Descriptor& descriptor, Device device, Stream stream,
 }
 
 Tensor Tensor::view(void* data, const Descriptor& descriptor, Device device, std::shared_ptr<const void> owner) {
+  return view_of(detail::ViewedMemory(data), descriptor, device, std::move(owner));
+}
+
+Tensor Tensor::view_of(const detail::ViewedMemory& memory, const Descriptor& descriptor, Device device,
+                       std::shared_ptr<const void> owner) {
+  if (memory.dtype && !may_hold(*memory.dtype, descriptor.dtype())) {
+    fail("a tensor of {} cannot view elements of {}: give it their type, or cast the pointer to void* to reinterpret",
+         name_of(descriptor.dtype()), name_of(*memory.dtype));
+  }
+  auto* data = static_cast<std::byte*>(const_cast<void*>(memory.data));
   const ByteRange bounds = byte_range(descriptor, address_of(data));
   if (bounds.begin == bounds.end) {
     data = nullptr;
+  } else if (memory.bytes && (bounds.begin != address_of(data) || bounds.end - bounds.begin > *memory.bytes)) {
+    fail("a view of {} with strides {} leaves the {} elements that it was given",
+         ir::to_string(descriptor.dtype(), descriptor.shape()), ir::to_string(descriptor.strides()),
+         *memory.bytes / size_of(descriptor.dtype()));
   } else {
     check_pointer(data, descriptor);
   }
-  return whole(descriptor, static_cast<std::byte*>(data), {&Context::of(device), bounds, std::move(owner), nullptr});
+  return whole(descriptor, data, {&Context::of(device), bounds, std::move(owner), nullptr, memory.is_const});
 }
 
 Tensor Tensor::from_bytes(std::span<const std::byte> bytes, DType dtype, const Shape& shape, Device device) {
@@ -89,6 +109,8 @@ const Descriptor& Tensor::descriptor() const { return Impl::of(*this).descriptor
 Device Tensor::device() const { return Impl::of(*this).context().device(); }
 
 void* Tensor::data() const { return Impl::of_dense(*this).data; }
+
+bool Tensor::is_read_only() const { return Impl::of(*this).storage.is_read_only; }
 
 Tensor Tensor::strided(const Shape& shape, const Strides& strides, std::int64_t offset) const {
   const Impl& base = Impl::of_dense(*this);

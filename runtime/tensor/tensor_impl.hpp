@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "ir/fail.hpp"
 #include "ir/types.hpp"
@@ -23,6 +24,7 @@ struct __attribute__((visibility("hidden"))) Tensor::Impl {
     runtime::ByteRange bounds;
     std::shared_ptr<const void> owner;
     runtime::Buffer* buffer;  ///< The owner, if the memory is not the caller's.
+    bool is_read_only = false;
   };
 
   Descriptor descriptor;
@@ -41,6 +43,11 @@ struct __attribute__((visibility("hidden"))) Tensor::Impl {
     return of(tensor);
   }
 
+  /// `role` names the tensor in the message.
+  static void check_writable(const Tensor& tensor, std::string_view role) {
+    if (of(tensor).storage.is_read_only) fail("{} views const data, and cannot be written", role);
+  }
+
   static Tensor make(Impl impl);
   /// Takes the alignment from `data`, and checks nothing.
   static Tensor make(const Descriptor& layout, std::byte* data, Storage storage);
@@ -54,6 +61,12 @@ struct __attribute__((visibility("hidden"))) Tensor::Impl {
 };
 
 namespace runtime {
+
+/// The type that has all of a number's digits.
+inline DType widest_type_of(const detail::Number& number) {
+  constexpr std::array types{DType::boolean, DType::i64, DType::u64, DType::f64, DType::c128};
+  return types[number.index()];
+}
 
 /// What the address of an element must be a multiple of.
 inline std::int64_t element_alignment(DType dtype) { return size_of(ir::real_type(dtype)); }

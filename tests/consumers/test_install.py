@@ -70,7 +70,9 @@ def test_only_the_public_api_is_exported(prefix, library):
     symbols = exported_symbols(library)
 
     def is_public(symbol):
-        name = re.match(r"(?:[a-z ]+ for )?(?:tensorc::(?:codegen::|opencl::)?|(?=tensorc_))(\w+)(::Impl\b)?", symbol)
+        name = re.match(
+            r"(?:[a-z ]+ for )?(?:tensorc::(?:codegen::|opencl::|detail::)?|(?=tensorc_))(\w+)(::Impl\b)?", symbol
+        )
         return name and name[1] in declared and not name[2]
 
     assert [symbol for symbol in symbols if not is_public(symbol)] == []

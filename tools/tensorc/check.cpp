@@ -7,8 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "tensorc/internal.hpp"
 #include "tools/tensorc/elements.hpp"
-#include "tools/tensorc/number_text.hpp"
 
 namespace tensorc::cli {
 namespace {
@@ -89,8 +89,8 @@ Verdict check(const Tensor& result, const Tensor& reference, Tensors inputs, con
                             ? "agrees with the reference"
                             : fmt::format("differs from the reference in {} of {} elements", wrong, result.size());
   summary += fmt::format("; the worst, at [{}], is {} for {}", fmt::join(indices_of(worst, result.shape()), ", "),
-                         scalar_text(element_at(result, worst), result.dtype()),
-                         scalar_text(element_at(reference, worst), result.dtype()));
+                         internal::scalar_text(element_at(result, worst), result.dtype()),
+                         internal::scalar_text(element_at(reference, worst), result.dtype()));
   if (worst_error != infinity) summary += fmt::format(" (error {:.1e}, tolerance {:.0e})", worst_error, tolerance);
   return {wrong == 0, summary};
 }

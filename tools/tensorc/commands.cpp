@@ -6,6 +6,7 @@
 #include "tensorc/codegen.hpp"
 #include "tensorc/disk_cache.hpp"
 #include "tensorc/ops.hpp"
+#include "tensorc/print.hpp"
 #include "tools/tensorc/bench.hpp"
 #include "tools/tensorc/block_file.hpp"
 #include "tools/tensorc/check.hpp"
@@ -15,7 +16,6 @@
 #include "tools/tensorc/json.hpp"
 #include "tools/tensorc/npy.hpp"
 #include "tools/tensorc/npz.hpp"
-#include "tools/tensorc/numpy_text.hpp"
 #include "tools/tensorc/output.hpp"
 
 namespace tensorc::cli {
@@ -54,7 +54,7 @@ void emit_results(const std::vector<Tensor>& given, const Arguments& arguments) 
       print(to_json_line(result));
     } else if (!arguments.output) {
       if (&result != results.data()) print("\n");
-      print(to_numpy_text(result));
+      print(to_string(result));
     }
   }
 }

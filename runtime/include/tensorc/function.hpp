@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "tensorc/expr.hpp"
@@ -16,12 +17,47 @@
 
 namespace tensorc {
 
+namespace detail {
+
+/// A tensor, dense or block-sparse.
+template <typename T>
+concept IsTensor = std::convertible_to<const T&, Tensor> && !std::same_as<T, Expr>;
+
+/// The arguments of a call inside a trace: some `Expr`s, and perhaps numbers.
+template <typename... Inputs>
+concept AreTraced = (std::same_as<Inputs, Expr> || ...) && (std::convertible_to<Inputs, Expr> && ...);
+
+}  // namespace detail
+
 struct CallOptions {
   Stream stream{};
   /// For results and workspace. Null means the device's pool.
   std::shared_ptr<Allocator> allocator{};
   /// Where a call without tensors runs, if not on the CPU. Any tensors must be on it.
   std::optional<Device> device{};
+};
+
+/// A tensor, or a number, which promotes like a literal: an f32 tensor times 0.5 is f32. An `Expr` here has no inputs,
+/// and is compiled in.
+struct CallInput {
+  // NOLINTBEGIN(*-explicit-*)
+  template <detail::IsTensor T>
+  CallInput(const T& tensor) : content(static_cast<const Tensor&>(tensor)) {}
+  template <detail::IsNumber T>
+  CallInput(T number) : content(detail::widened(number)) {}
+  template <std::same_as<Expr> Constant>
+  CallInput(const Constant& constant) : content(std::in_place_type<Expr>, constant) {}
+  CallInput(const TensorElement& element) : content(element.tensor()) {}
+  // NOLINTEND(*-explicit-*)
+
+  std::variant<Tensor, detail::Number, Expr> content;
+};
+
+/// A braced list, a vector, an array or a span of them.
+class CallInputs : public std::span<const CallInput> {
+ public:
+  using std::span<const CallInput>::span;
+  CallInputs(std::initializer_list<CallInput> list) : span(list.begin(), list.size()) {}
 };
 
 /// The forms that a program takes on its way to machine code.
@@ -73,9 +109,11 @@ class TENSORC_API Function {
   std::vector<Descriptor> output_descriptors(const std::vector<Descriptor>& inputs) const;
 
   /// Runs a program that has one result, on the device where the inputs are.
-  template <std::convertible_to<Tensor>... Inputs>
+  template <std::convertible_to<CallInput>... Inputs>
+    requires(!detail::AreTraced<Inputs...>)
   Tensor operator()(const Inputs&... inputs) const {
-    return call_one(std::array<Tensor, sizeof...(Inputs)>{inputs...});
+    using Input = std::conditional_t<(detail::IsTensor<Inputs> && ...), Tensor, CallInput>;
+    return call_one(std::array<Input, sizeof...(Inputs)>{inputs...});
   }
   Tensor call_one(Tensors inputs, const CallOptions& options = {}) const;
 
@@ -85,6 +123,29 @@ class TENSORC_API Function {
   /// Writes the results into `outputs`, which may be strided, and must not overlap themselves or each other.
   /// Where one overlaps an input, the result is as if all inputs had been read first.
   void call_into(Tensors inputs, Tensors outputs, const CallOptions& options = {}) const;
+
+  /// The same three, with numbers among the inputs. A new value compiles nothing, unless it stands where a literal
+  /// must, or is an integer that would wrap. They are templates so that a list of tensors is not ambiguous.
+  template <typename = void>
+  Tensor call_one(CallInputs inputs, const CallOptions& options = {}) const {
+    return call_one_mixed(inputs, options);
+  }
+  template <typename = void>
+  std::vector<Tensor> call(CallInputs inputs, const CallOptions& options = {}) const {
+    return call_mixed(inputs, options);
+  }
+  template <typename = void>
+  void call_into(CallInputs inputs, Tensors outputs, const CallOptions& options = {}) const {
+    call_into_mixed(inputs, outputs, options);
+  }
+
+  /// Inside the body of another function, makes this program a part of that one, whose options then apply.
+  template <typename... Inputs>
+    requires detail::AreTraced<Inputs...>
+  Expr operator()(const Inputs&... inputs) const {
+    return call_one_traced({Expr(inputs)...});
+  }
+  std::vector<Expr> call_traced(const std::vector<Expr>& inputs) const;
 
   /// Runs the program in the slow reference interpreter. The inputs may be anywhere; the results are on the CPU.
   std::vector<Tensor> interpret(Tensors inputs) const;
@@ -102,6 +163,11 @@ class TENSORC_API Function {
   class Impl;
 
  private:
+  Tensor call_one_mixed(CallInputs inputs, const CallOptions& options) const;
+  std::vector<Tensor> call_mixed(CallInputs inputs, const CallOptions& options) const;
+  void call_into_mixed(CallInputs inputs, Tensors outputs, const CallOptions& options) const;
+  Expr call_one_traced(const std::vector<Expr>& inputs) const;
+
   std::shared_ptr<Impl> impl_;
 };
 

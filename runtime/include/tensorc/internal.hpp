@@ -120,6 +120,14 @@ class TENSORC_API Interruptible {
   Check outer_;
 };
 
+/// One number of this type as NumPy prints it alone: "2.0", "1e-05", "(1+2j)", "True".
+TENSORC_API std::string scalar_text(const detail::Number& number, DType dtype);
+
+/// Folders to search for CUDA's libraries before the system's.
+TENSORC_API void set_cuda_folders(const std::vector<std::string>& folders);
+/// Opens "nvrtc", "cublas" or "cusolver" as a call on the newest GPU would, and gives the file's path.
+TENSORC_API std::string find_cuda_library(std::string_view stem);
+
 /// The threads that calls on the CPU use.
 TENSORC_API int cpu_threads();
 

@@ -32,6 +32,7 @@ constexpr std::optional<std::size_t> arity_of(std::index_sequence<positions...> 
 
 template <typename Results>
 std::vector<Expr> as_results(Results results) {
+  static_assert(!std::is_same_v<Results, Tensor>, "a body computes on Exprs: pass each Tensor to it as an input");
   if constexpr (std::is_same_v<Results, std::vector<Expr>>) {
     return results;
   } else if constexpr (std::is_convertible_v<Results, Expr>) {

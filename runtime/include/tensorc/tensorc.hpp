@@ -1,6 +1,6 @@
 #pragma once
 
-// The C++ API, but for <tensorc/codegen.hpp> and <tensorc/opencl.hpp>.
+// The C++ API, but for <tensorc/codegen.hpp>, <tensorc/opencl.hpp> and <tensorc/views.hpp>.
 
 #include "tensorc/block_sparse.hpp"
 #include "tensorc/descriptor.hpp"
@@ -15,5 +15,6 @@
 #include "tensorc/memory.hpp"
 #include "tensorc/ops.hpp"
 #include "tensorc/options.hpp"
+#include "tensorc/print.hpp"
 #include "tensorc/tensor.hpp"
 #include "tensorc/version.hpp"

@@ -1,16 +1,19 @@
-#include "tools/tensorc/number_text.hpp"
+#include "runtime/text/number_text.hpp"
 
 #include <algorithm>
-#include <array>
+#include <charconv>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
 #include <limits>
 
 #include <fmt/core.h>
 
-namespace tensorc::cli {
+#include "ir/types.hpp"
+#include "tensorc/internal.hpp"
+
+namespace tensorc {
 namespace {
+
+using ir::Number;
 
 constexpr int max_decimals = 8;
 
@@ -38,7 +41,8 @@ struct Decimal {
 Decimal shortest(double value, DType dtype) {
   for (int decimals = 0;; ++decimals) {
     const std::string text = fmt::format("{:.{}e}", value, decimals);
-    const double read = std::strtod(text.c_str(), nullptr);
+    double read = 0;  // It stays so if the text is out of range.
+    std::from_chars(text.data(), text.data() + text.size(), read);
     if (rounded(read, dtype) == value) return {read, decimals, std::stoi(text.substr(text.find('e') + 1))};
   }
 }
@@ -90,11 +94,12 @@ class Column {
     exponent_width_ = std::max(exponent_width_, width_of(text.substr(exponent)));
   }
 
-  /// Always with a point, which is `printf`'s promise and not fmt's. `notation` is 'e' or 'f'.
+  /// A finite number always gets a point. `notation` is 'e' or 'f'. Unlike `printf`, it ignores the locale.
   std::string printed(double value, char notation, int decimals) const {
-    std::array<char, 32> buffer{};
-    std::snprintf(buffer.data(), buffer.size(), notation == 'e' ? "%+#.*e" : "%+#.*f", decimals, value);
-    return buffer.data() + (buffer[0] == '+' && !shows_plus_ ? 1 : 0);
+    std::string text =
+        notation == 'e' ? fmt::format("{:+.{}e}", value, decimals) : fmt::format("{:+.{}f}", value, decimals);
+    if (decimals == 0 && std::isfinite(value)) text.insert(std::min(text.find('e'), text.size()), ".");
+    return text.substr(text[0] == '+' && !shows_plus_ ? 1 : 0);
   }
 
   std::string positional(double value) const {
@@ -156,7 +161,7 @@ std::string complex_text(std::complex<double> value, DType dtype) {
 
 }  // namespace
 
-std::string scalar_text(const Number& number, DType dtype) {
+std::string internal::scalar_text(const Number& number, DType dtype) {
   if (const auto* truth = std::get_if<bool>(&number)) return *truth ? "True" : "False";
   if (const auto* integer = std::get_if<std::int64_t>(&number)) return std::to_string(*integer);
   if (const auto* natural = std::get_if<std::uint64_t>(&number)) return std::to_string(*natural);
@@ -165,14 +170,14 @@ std::string scalar_text(const Number& number, DType dtype) {
   return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
 }
 
-std::vector<std::string> aligned_texts(std::span<const Number> numbers, DType dtype) {
-  if (family_of(dtype) == Family::real || family_of(dtype) == Family::complex) return aligned_floats(numbers, dtype);
+std::vector<std::string> runtime::aligned_texts(std::span<const Number> numbers, DType dtype) {
+  if (ir::is_inexact(dtype)) return aligned_floats(numbers, dtype);
   std::vector<std::string> texts;
   int width = dtype == DType::boolean ? width_of("False") : 0;
   for (const Number& number : numbers)
-    width = std::max(width, width_of(texts.emplace_back(scalar_text(number, dtype))));
+    width = std::max(width, width_of(texts.emplace_back(internal::scalar_text(number, dtype))));
   for (std::string& text : texts) text = fmt::format("{:>{}}", text, width);
   return texts;
 }
 
-}  // namespace tensorc::cli
+}  // namespace tensorc

@@ -1,12 +1,14 @@
-#include "tools/tensorc/numpy_text.hpp"
+// Prints a tensor as NumPy prints an array.
 
 #include <algorithm>
 #include <vector>
 
-#include "tools/tensorc/elements.hpp"
-#include "tools/tensorc/number_text.hpp"
+#include "runtime/text/number_text.hpp"
+#include "tensorc/block_sparse.hpp"
+#include "tensorc/internal.hpp"
+#include "tensorc/print.hpp"
 
-namespace tensorc::cli {
+namespace tensorc {
 namespace {
 
 // NumPy's default print options.
@@ -35,19 +37,20 @@ Outline outline_of(const Descriptor& descriptor) {
   return outline;
 }
 
-std::vector<Number> shown_elements(const Tensor& tensor, const Outline& outline) {
+std::vector<ir::Number> shown_elements(const Tensor& tensor, const Outline& outline) {
   std::vector<std::int64_t> positions = {0};
   for (std::size_t axis = 0; axis < outline.size(); ++axis) {
     std::vector<std::int64_t> inner;
     for (const std::int64_t position : positions) {
       for (const std::int64_t index : outline[axis]) {
-        if (index != ellipsis) inner.push_back(position * tensor.shape()[axis] + index);
+        if (index != ellipsis) inner.push_back(position + index * tensor.strides()[axis]);
       }
     }
     positions = std::move(inner);
   }
-  std::vector<Number> elements(positions.size());
-  std::ranges::transform(positions, elements.begin(), [&](std::int64_t at) { return element_at(tensor, at); });
+  std::vector<ir::Number> elements(positions.size());
+  std::ranges::transform(positions, elements.begin(),
+                         [&](std::int64_t at) { return tensor.strided({}, {}, at)().value(); });
   return elements;
 }
 
@@ -95,12 +98,13 @@ class Typesetter {
 
 }  // namespace
 
-std::string to_numpy_text(const Tensor& tensor) {
-  if (tensor.descriptor().size() == 0) return "[]";
-  if (tensor.shape().empty()) return scalar_text(element_at(tensor, 0), tensor.dtype());
+std::string to_string(const Tensor& tensor) {
+  if (const std::optional<BlockSparse> blocks = BlockSparse::of(tensor)) return to_string(blocks->to_dense());
+  if (tensor.size() == 0) return "[]";
+  if (tensor.rank() == 0) return internal::scalar_text(tensor().value(), tensor.dtype());
   const Outline outline = outline_of(tensor.descriptor());
-  const std::vector<std::string> words = aligned_texts(shown_elements(tensor, outline), tensor.dtype());
+  const std::vector<std::string> words = runtime::aligned_texts(shown_elements(tensor, outline), tensor.dtype());
   return Typesetter(outline, words).block(0);
 }
 
-}  // namespace tensorc::cli
+}  // namespace tensorc
