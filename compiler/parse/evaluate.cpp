@@ -31,6 +31,11 @@ Value named(Value value, std::string_view name) {
   return {kernels::is_in_blocks(*expr) ? to_blocks(renamed) : renamed};
 }
 
+bool is_inexact(const Value& value) {
+  const Expr* expr = value.get_if<Expr>();
+  return expr && expr->dtype() != DType::boolean && !ir::is_integer(expr->dtype());
+}
+
 /// `T[i] = body`. If that only copies a reduction, as in `C[i, j] = sum[k](...)`, it is the reduction itself.
 Expr definition_of(std::string_view name, const Sizes& shape, const ir::Scalar& body) {
   const bool copies = body.op() == ir::Op::load && body.tensor().kind() == ir::Definition::Kind::reduce &&
@@ -46,26 +51,37 @@ class Evaluator {
   explicit Evaluator(const syntax::Program& program)
       : program_(program), source_(program.source), variables_(program.variables) {}
 
-  std::vector<Expr> run(const std::vector<Expr>& inputs) {
+  Results run(const std::vector<Expr>& inputs) {
     // An input may be a literal, or in a larger program the same as another, or what another is computed from.
     for (std::size_t n = 0; n < inputs.size(); ++n) {
       const std::size_t name = program_.inputs[n];
       variables_[name] = {program_.independent.contains(name) ? variable(inputs[n]) : inputs[n]};
     }
-    std::vector<Expr> results;
+    Results results;
     for (const syntax::Statement& statement : program_.statements) {
       Value result = value(statement.value, nullptr);
       if (!statement.targets.empty()) result = assign(statement, result);
       if (!statement.is_result) continue;
       const kernels::Tuple* several = result.get_if<kernels::Tuple>();
-      for (const Value& item : several ? *several : kernels::Tuple{result}) {
-        results.push_back(as<Expr>(item, statement.value, "a result"));
+      const kernels::Tuple items = several ? *several : kernels::Tuple{result};
+      for (std::size_t n = 0; n < items.size(); ++n) {
+        results.tensors.push_back(as<Expr>(items[n], statement.value, "a result"));
+        results.names.emplace_back(name_of_result(statement, several ? std::optional(n) : std::nullopt));
       }
     }
     return results;
   }
 
  private:
+  /// Of a statement's one result, or of an `item` of its tuple.
+  std::string_view name_of_result(const syntax::Statement& statement, std::optional<std::size_t> item) const {
+    if (!item && !statement.targets.empty()) return source_.text(statement.targets.front());
+    if (item && statement.targets.size() > 1) return source_.text(statement.targets[*item]);
+    if (item && !std::holds_alternative<syntax::Tuple>(statement.value.form)) return "";
+    const Expression& result = item ? statement.value.operands[*item] : statement.value;
+    return std::holds_alternative<syntax::Name>(result.form) ? source_.text(result.span) : "";
+  }
+
   Value assign(const syntax::Statement& statement, const Value& given) {
     const bool is_alias = std::holds_alternative<syntax::Name>(statement.value.form);
     const auto assign_one = [&](std::size_t n, Value item) {
@@ -125,6 +141,20 @@ class Evaluator {
     return {kernels::to_expr({.scalar = ir::index_value(indices_.at(name.index)), .weak = true})};
   }
 
+  Value value(const syntax::Property& property, const Expression& expression, IndexScope*) {
+    using enum syntax::Property::Kind;
+    const Expr tensor = as<Expr>(value(expression.operands.front(), nullptr), expression, "what is before the '.'");
+    if (property.kind == dtype) return {tensor.dtype()};
+    if (property.kind == ndim) return {Expr(tensor.rank())};
+    kernels::Tuple extents;
+    Size elements = 1;
+    for (const Size& extent : tensor.extents()) {
+      extents.push_back({Expr(extent)});
+      elements = elements * extent;
+    }
+    return property.kind == size ? Value{Expr(elements)} : Value{extents};
+  }
+
   Value value(const syntax::Call& call, const Expression& expression, IndexScope* scope) {
     if (!is_elementwise(*call.op)) scope = nullptr;
     const std::vector<Value> arguments = scope && call.op->name == "where" ? guarded_arguments(call, expression, *scope)
@@ -156,6 +186,8 @@ class Evaluator {
     for (std::size_t n = 1; n < expression.operands.size(); ++n) {
       const syntax::Chain::Link& link = chain.links[n - 1];
       const std::array sides{left, operand(n)};
+      if (link.op->name == "^" && std::ranges::any_of(sides, is_inexact))
+        source_.fail(link.span, "a power is written **; '^' is the exclusive or of integers");
       left = source_.blaming(link.span, [&] { return kernels::call(*link.op, sides); });
       if (scope && n + 1 == whole) left = one_element(left, link.span);
     }
@@ -174,8 +206,15 @@ class Evaluator {
     return tensors_.emplace(&subscripted, tensor).first->second;
   }
 
+  bool names_tuple(const Expression& expression) const {
+    const auto* name = std::get_if<syntax::Name>(&expression.form);
+    return std::holds_alternative<syntax::Property>(expression.form) ||
+           (name && !name->index && variables_[name->variable].get_if<kernels::Tuple>());
+  }
+
   Value value(const syntax::Subscripted&, const Expression& expression, IndexScope* scope) {
-    if (scope && picks_one_element(expression)) return {read_element(expression, *scope)};
+    if (scope && picks_one_element(expression) && !names_tuple(expression.operands.front()))
+      return {read_element(expression, *scope)};
     const Value whole = value(expression.operands.front(), nullptr);
     if (const auto* items = whole.get_if<kernels::Tuple>(); items && expression.operands.size() == 2)
       return item_of(*items, expression.operands.back());
@@ -191,6 +230,7 @@ class Evaluator {
                           !std::holds_alternative<syntax::Ellipsis>(position.form);
     const std::optional<int> n = is_plain ? kernels::Argument<int>::read(value(position, nullptr)) : std::nullopt;
     const auto count = static_cast<int>(items.size());
+    if (count == 0) source_.fail(position.span, "this tuple is empty");
     if (!n || *n < -count || *n >= count)
       source_.fail(position.span, "a tuple of {} takes a literal from {} to {}", count, -count, count - 1);
     return items[(*n + count) % count];
@@ -287,7 +327,7 @@ class Evaluator {
 
 }  // namespace
 
-std::vector<Expr> evaluate(const syntax::Program& program, const std::vector<Expr>& inputs) {
+Results evaluate(const syntax::Program& program, const std::vector<Expr>& inputs) {
   if (inputs.size() != program.inputs.size()) {
     fail("the program takes {} inputs, but got {}", program.inputs.size(), inputs.size());
   }

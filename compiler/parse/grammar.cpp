@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "compiler/parse/advice.hpp"
 #include "compiler/parse/lexer.hpp"
 #include "compiler/parse/words.hpp"
 #include "kernels/table.hpp"
@@ -19,21 +20,24 @@ constexpr int comparison = 1;
 
 /// How tightly a binary operator binds, or 0 for any other token.
 int precedence_of(const Token& token) {
-  constexpr std::array<std::pair<std::string_view, int>, 15> levels{{{"==", 1},
-                                                                     {"!=", 1},
-                                                                     {"<", 1},
-                                                                     {"<=", 1},
-                                                                     {">", 1},
-                                                                     {">=", 1},
-                                                                     {"|", 2},
-                                                                     {"&", 3},
-                                                                     {"+", 4},
-                                                                     {"-", 4},
-                                                                     {"*", 5},
-                                                                     {"/", 5},
-                                                                     {"//", 5},
-                                                                     {"%", 5},
-                                                                     {"@", 5}}};
+  constexpr auto levels = std::to_array<std::pair<std::string_view, int>>({{"==", 1},
+                                                                           {"!=", 1},
+                                                                           {"<", 1},
+                                                                           {"<=", 1},
+                                                                           {">", 1},
+                                                                           {">=", 1},
+                                                                           {"|", 2},
+                                                                           {"^", 3},
+                                                                           {"&", 4},
+                                                                           {"<<", 5},
+                                                                           {">>", 5},
+                                                                           {"+", 6},
+                                                                           {"-", 6},
+                                                                           {"*", 7},
+                                                                           {"/", 7},
+                                                                           {"//", 7},
+                                                                           {"%", 7},
+                                                                           {"@", 7}});
   const auto* found = std::ranges::find(levels, token.text, [](const auto& level) { return level.first; });
   return found == levels.end() ? 0 : found->second;
 }
@@ -54,10 +58,20 @@ class Grammar {
  public:
   explicit Grammar(const Source& source) : source_(source), tokens_(tokenize(source)) {}
 
-  std::vector<Statement> program() {
-    std::vector<Statement> statements;
+  std::optional<std::vector<Span>> declaration() {
     skip_separators();
     if (peek().kind == Kind::end) fail("the program is empty");
+    if (!at_lambda()) return std::nullopt;
+    take();
+    std::vector<Span> inputs;
+    list(":", [&] { inputs.push_back(new_name("the name of an input")); });
+    skip_separators();
+    if (peek().kind == Kind::end) expected("a result after the inputs");
+    return inputs;
+  }
+
+  std::vector<Statement> lines() {
+    std::vector<Statement> statements;
     while (peek().kind != Kind::end) std::ranges::move(line(), std::back_inserter(statements));
     return statements;
   }
@@ -67,6 +81,9 @@ class Grammar {
   const Token& take() { return tokens_[position_++]; }
   bool at(std::string_view symbol) const { return peek().text == symbol; }
   bool at_line_end() const { return peek().kind == Kind::separator || peek().kind == Kind::end; }
+
+  /// Followed by anything else, `lambda` is a name like any other.
+  bool at_lambda() const { return at("lambda") && (peek(1).kind == Kind::name || peek(1).text == ":"); }
 
   bool accept(std::string_view symbol) {
     if (!at(symbol)) return false;
@@ -213,17 +230,21 @@ class Grammar {
     while (at(".") || at("[")) {
       descend();
       const Span tensor{begin, tokens_[position_ - 1].span.end};
-      result = take().text == "." ? attribute(std::move(result)) : subscripted(std::move(result), tensor);
+      result = take().text == "." ? attribute(std::move(result), tensor) : subscripted(std::move(result), tensor);
     }
     return result;
   }
 
-  Expression attribute(Expression tensor) {
+  Expression attribute(Expression tensor, Span span) {
     const std::string symbol = fmt::format(".{}", peek().text);
-    if (kernels::find_op(peek().text))
-      source_.fail(peek().span, "ops have no prefix and are not methods: write {}(...)", peek().text);
-    if (!kernels::find_operator(symbol, 1)) expected("T, mT or mH after '.'");
-    return operation(symbol, take().span, list_of(std::move(tensor)));
+    if (kernels::find_operator(symbol, 1)) return operation(symbol, take().span, list_of(std::move(tensor)));
+    if (const auto property = property_named(peek().text))
+      return {syntax::Property{*property}, take().span, list_of(std::move(tensor))};
+    if (peek().kind == Kind::name) {
+      if (const auto advice = advice_on_attribute(source_, span, std::span(tokens_).subspan(position_)))
+        source_.fail(peek().span, "{}", *advice);
+    }
+    expected("T, mT, mH, shape, ndim, size or dtype after '.'");
   }
 
   Expression subscripted(Expression tensor, Span span) {
@@ -263,6 +284,8 @@ class Grammar {
   }
 
   Expression named() {
+    if (at("lambda") && peek(1).kind == Kind::name)
+      source_.fail(peek().span, "'lambda' declares the inputs, and so must start the program");
     const Token& name = take();
     if (accept("(")) return call(name);
     if (at("[") && reducer_named(name.text)) return reducer(name);
@@ -288,7 +311,7 @@ class Grammar {
   Expression call(const Token& name) {
     if (name.text == "fold" || name.text == "scan") return carrying(name);
     const kernels::Operation* op = kernels::find_op(name.text);
-    if (!op) source_.fail(name.span, "{}", unknown_op_message(name.text));
+    if (!op) source_.fail(name.span, "{}", advice_on_unknown_op(name.text));
     std::vector<std::string> keywords;
     std::vector<Expression> arguments;
     list(")", [&] {
@@ -317,6 +340,10 @@ class Grammar {
 
 }  // namespace
 
-std::vector<Statement> read_statements(const Source& source) { return Grammar(source).program(); }
+void read_program(syntax::Program& program) {
+  Grammar grammar(program.source);
+  program.declared = grammar.declaration();
+  program.statements = grammar.lines();
+}
 
 }  // namespace tensorc::compiler

@@ -10,16 +10,15 @@ namespace {
 
 using Kind = Token::Kind;
 
-constexpr std::array<std::string_view, 7> long_symbols{"...", "**", "//", "==", "!=", "<=", ">="};
-constexpr std::string_view short_symbols = "+-*/%@&|~<>=,:.()[]";
+constexpr std::array<std::string_view, 9> long_symbols{"...", "**", "//", "<<", ">>", "==", "!=", "<=", ">="};
+constexpr std::string_view short_symbols = "+-*/%@&|^~<>=,:.()[]";
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool is_hexadecimal(std::string_view number) { return number.starts_with("0x") || number.starts_with("0X"); }
 
 /// What editors and web pages put in place of ASCII, and what other languages spell differently.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> lookalikes{{
-    {"^", "'^'; a power is written **"},
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> lookalikes{{
     {"\u00a0", "a no-break space; use a plain one"},
     {"\u00d7", "a multiplication sign; write * or @"},
     {"\u2013", "a dash; write -"},

@@ -10,8 +10,10 @@ namespace tensorc::compiler {
 
 ParsedProgram parse(std::string_view text) {
   const auto program = std::make_shared<syntax::Program>(syntax::Program{Source(text)});
-  program->statements = read_statements(program->source);
-  return {resolve(*program), [program](const std::vector<Expr>& inputs) { return evaluate(*program, inputs); }};
+  read_program(*program);
+  const InputNames names = resolve(*program);
+  return {names.all, [program](const std::vector<Expr>& inputs) { return evaluate(*program, inputs).tensors; },
+          [program](const std::vector<Expr>& inputs) { return evaluate(*program, inputs); }, names.like_indices};
 }
 
 }  // namespace tensorc::compiler

@@ -1,9 +1,12 @@
 #include "compiler/parse/resolve.hpp"
 
 #include <algorithm>
+#include <map>
 #include <span>
 #include <unordered_map>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "ir/tensor/program.hpp"
 #include "kernels/table.hpp"
@@ -18,7 +21,12 @@ class Resolver {
  public:
   explicit Resolver(syntax::Program& program) : program_(program), source_(program.source) {}
 
-  std::vector<std::string> run() {
+  InputNames run() {
+    for (const Span input : program_.declared.value_or(std::vector<Span>())) {
+      if (variables_.contains(source_.text(input)))
+        source_.fail(input, "the input '{}' is declared twice", source_.text(input));
+      add_input(input);
+    }
     for (syntax::Statement& statement : program_.statements) {
       const auto* indexed = std::get_if<syntax::Indexed>(&statement.value.form);
       being_defined_ = indexed && !indexed->combiner ? source_.text(statement.value.span) : "";
@@ -26,7 +34,7 @@ class Resolver {
       statement.first_variable = program_.variables;
       for (const Span target : statement.targets) variables_[source_.text(target)] = program_.variables++;
     }
-    return inputs_;
+    return input_names();
   }
 
  private:
@@ -35,6 +43,45 @@ class Resolver {
     std::size_t hidden = 0;
     std::string_view cause;
   };
+
+  struct Input {
+    Span name;
+    int uses = 0;
+    int uses_as_index = 0;  ///< As a whole subscript in index notation.
+  };
+
+  void add_input(Span name) {
+    variables_[source_.text(name)] = program_.variables;
+    inputs_.emplace(program_.variables, Input{name});
+    program_.inputs.push_back(program_.variables++);
+  }
+
+  std::vector<std::string> names_where(const auto& condition) const {
+    std::vector<std::string> names;
+    for (const auto& [variable, input] : inputs_) {
+      if (condition(input)) names.emplace_back(source_.text(input.name));
+    }
+    return names;
+  }
+
+  InputNames input_names() const {
+    const auto is_like_index = [&](const Input& input) {
+      return !program_.declared && input.uses == input.uses_as_index;
+    };
+    // Einstein's convention, which the language does not have.
+    const auto is_repeated = [&](const Input& input) { return is_like_index(input) && input.uses > 1; };
+    for (const auto& [variable, input] : inputs_) {
+      if (is_repeated(input)) refuse_unbound(input.name, names_where(is_repeated));
+    }
+    return {names_where([](const Input&) { return true; }), names_where(is_like_index)};
+  }
+
+  [[noreturn]] void refuse_unbound(Span index, const std::vector<std::string>& summed) const {
+    source_.fail(index,
+                 "the index '{}' is not bound: to sum over it, write sum[{}](...) around the terms that use it. If it "
+                 "is an input, declare it in a first line 'lambda ...:'",
+                 source_.text(index), fmt::join(summed, ", "));
+  }
 
   void visit(Expression& expression) {
     std::visit([&](auto& form) { this->visit(form, expression); }, expression.form);
@@ -55,7 +102,9 @@ class Resolver {
   void visit(syntax::Slice&, Expression& slice) { visit_all(slice.operands); }
   void visit(syntax::Tuple&, Expression& tuple) { visit_whole(tuple.operands, "a tuple"); }
 
-  void visit(syntax::Name& name, Expression& expression) {
+  void visit(syntax::Property&, Expression& property) { visit_whole(property.operands, source_.text(property.span)); }
+
+  void visit(syntax::Name& name, Expression& expression, bool is_where_index_goes = false) {
     const std::string_view text = source_.text(expression.span);
     if (const auto found = find_index(text); found != indices_.end()) {
       if (std::cmp_less(found - indices_.begin(), barrier_.hidden)) {
@@ -68,11 +117,20 @@ class Resolver {
       return;
     }
     if (text == being_defined_) source_.fail(expression.span, "the definition of '{}' cannot read itself", text);
-    const auto [entry, is_input] = variables_.try_emplace(text, program_.variables);
-    name.variable = entry->second;
-    if (!is_input) return;
-    inputs_.emplace_back(text);
-    program_.inputs.push_back(program_.variables++);
+    if (!variables_.contains(text)) meet_new_name(expression.span, is_where_index_goes);
+    name.variable = variables_.at(text);
+    if (const auto input = inputs_.find(name.variable); input != inputs_.end()) {
+      input->second.uses += 1;
+      input->second.uses_as_index += is_where_index_goes ? 1 : 0;
+    }
+  }
+
+  void meet_new_name(Span name, bool is_where_index_goes) {
+    const std::string text(source_.text(name));
+    if (in_combiner_) source_.fail(name, "a combiner may use only its parameters, and '{}' is not one", text);
+    if (!program_.declared) return add_input(name);
+    if (is_where_index_goes) refuse_unbound(name, {text});
+    source_.fail(name, "'{}' is neither defined above nor declared: add it to the inputs after 'lambda'", text);
   }
 
   /// A type that is misspelled would otherwise be asked for as an input.
@@ -111,9 +169,13 @@ class Resolver {
     const std::span<Expression> subscripts = std::span(expression.operands).subspan(1);
     visit_whole(std::span(expression.operands).first(1), "a tensor that is subscripted");
     if (!picks_one_element(expression)) return visit_whole(subscripts, "a subscript with slices");
-    visit_all(subscripts);
     for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
-      const auto* name = std::get_if<syntax::Name>(&subscripts[axis].form);
+      auto* name = std::get_if<syntax::Name>(&subscripts[axis].form);
+      if (name) {
+        visit(*name, subscripts[axis], indices_.size() > barrier_.hidden);
+      } else {
+        visit(subscripts[axis]);
+      }
       if (name && name->index) (*std::ranges::find(indices_, name->index))->uses.push_back({&expression, axis});
     }
   }
@@ -141,10 +203,9 @@ class Resolver {
       if (!variables_.emplace(source_.text(parameter), program_.variables++).second)
         source_.fail(parameter, "there is a parameter '{}' already", source_.text(parameter));
     }
-    const std::size_t inputs = inputs_.size();
+    const bool was_in_combiner = std::exchange(in_combiner_, true);
     visit_whole(operands.first(1), name);
-    if (inputs_.size() > inputs)
-      source_.fail(expression.span, "a combiner may use only its parameters, and '{}' is not one", inputs_[inputs]);
+    in_combiner_ = was_in_combiner;
     variables_ = outer;
     indices_ = outer_indices;
   }
@@ -165,15 +226,16 @@ class Resolver {
 
   syntax::Program& program_;
   const Source& source_;
-  std::vector<std::string> inputs_;
+  std::map<std::size_t, Input> inputs_;  ///< By their variables.
   std::unordered_map<std::string_view, std::size_t> variables_;
   std::string_view being_defined_;
   std::vector<Binding*> indices_;
   Barrier barrier_;
+  bool in_combiner_ = false;
 };
 
 }  // namespace
 
-std::vector<std::string> resolve(syntax::Program& program) { return Resolver(program).run(); }
+InputNames resolve(syntax::Program& program) { return Resolver(program).run(); }
 
 }  // namespace tensorc::compiler

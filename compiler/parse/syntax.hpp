@@ -3,6 +3,7 @@
 // The syntax tree. The grammar builds it, `resolve` fills in the fields marked "resolved", and `evaluate` runs it.
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <set>
@@ -72,6 +73,13 @@ struct Slice {};
 
 struct Ellipsis {};
 
+/// `A.shape` and its kin, which are literals: the tensor.
+struct Property {
+  enum class Kind : std::uint8_t { shape, ndim, size, dtype };
+
+  Kind kind;
+};
+
 /// The body of `T[i, j] = body`, or with a combiner of `sum[k](body)`.
 struct Indexed {
   std::vector<Binding> bindings;
@@ -86,7 +94,7 @@ struct Carrying {
 };
 
 struct Expression {
-  std::variant<Constant, Name, Tuple, Call, Chain, Subscripted, Slice, Ellipsis, Indexed, Carrying> form;
+  std::variant<Constant, Name, Tuple, Call, Chain, Subscripted, Slice, Ellipsis, Property, Indexed, Carrying> form;
   /// Where the caret goes: the name, operator or subscripted tensor.
   Span span;
   std::vector<Expression> operands{};
@@ -104,6 +112,7 @@ struct Statement {
 
 struct Program {
   Source source;
+  std::optional<std::vector<Span>> declared{};  ///< The inputs, if a `lambda` names them.
   std::vector<Statement> statements{};
   std::vector<std::size_t> inputs{};    ///< Resolved: the number of each input's variable.
   std::size_t variables = 0;            ///< Resolved: how many there are.

@@ -1,13 +1,8 @@
 #include "compiler/parse/words.hpp"
 
-#include <algorithm>
 #include <limits>
-#include <numeric>
-#include <utility>
 
 #include <fmt/core.h>
-
-#include "kernels/table.hpp"
 
 namespace tensorc::compiler {
 namespace {
@@ -19,18 +14,6 @@ constexpr std::string_view reserved_ops =
     "einsum tensordot outer gemm transpose reshape broadcast_to flip concat pad take astype where abs sign sqrt rsqrt "
     "exp expm1 log log1p sin cos tanh erf sigmoid floor ceil minimum maximum isnan conj real imag sum prod max min "
     "mean cumsum softmax cholesky solve_triangular to_blocks ";
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t corner = row[0]++;
-    for (std::size_t n = 1; n < row.size(); ++n) {
-      corner = std::exchange(row[n], std::min({row[n] + 1, row[n - 1] + 1, corner + (c == b[n - 1] ? 0 : 1)}));
-    }
-  }
-  return row.back();
-}
 
 }  // namespace
 
@@ -54,19 +37,17 @@ std::optional<ir::Op> reducer_named(std::string_view name) {
   return std::nullopt;
 }
 
-bool is_reserved(std::string_view name) {
-  return reserved_ops.find(fmt::format(" {} ", name)) != std::string_view::npos || constant_named(name);
+std::optional<syntax::Property::Kind> property_named(std::string_view name) {
+  using enum syntax::Property::Kind;
+  if (name == "shape") return shape;
+  if (name == "ndim") return ndim;
+  if (name == "size") return size;
+  if (name == "dtype") return dtype;
+  return std::nullopt;
 }
 
-std::string unknown_op_message(std::string_view name) {
-  // A name that merely goes on or stops short, such as "concatenate" or "diag", is as near as one slip of the fingers.
-  const auto distance = [&](const kernels::Operation& op) {
-    const bool is_part = name.starts_with(op.name) || (name.size() >= 4 && op.name.starts_with(name));
-    return std::pair(is_part ? 1 : edit_distance(name, op.name), -std::ssize(op.name));
-  };
-  const kernels::Operation& nearest = *std::ranges::min_element(kernels::named_ops(), {}, distance);
-  if (distance(nearest).first > (name.size() + 2) / 3) return fmt::format("unknown op '{}'", name);
-  return fmt::format("unknown op '{}'; did you mean '{}'?", name, nearest.name);
+bool is_reserved(std::string_view name) {
+  return reserved_ops.find(fmt::format(" {} ", name)) != std::string_view::npos || constant_named(name);
 }
 
 }  // namespace tensorc::compiler

@@ -13,6 +13,7 @@
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/sparse/block_calls.hpp"
+#include "runtime/system/resources.hpp"
 
 namespace tensorc::internal {
 namespace {
@@ -80,11 +81,19 @@ std::vector<Tensor> call_with_blocks(const Function& function, Tensors inputs, c
 
 int cpu_threads() { return runtime::host_target().processors; }
 
+std::int64_t usable_memory_bytes() { return runtime::usable_memory_bytes(); }
+
 std::string describe_blas() { return runtime::cpu::describe_blas(); }
 
 Program parse(std::string_view text) {
   compiler::ParsedProgram parsed = compiler::parse(text);
-  return {std::move(parsed.inputs), std::move(parsed.body)};
+  const auto body_with_names = [body = parsed.body_with_names](const std::vector<Expr>& inputs,
+                                                               std::vector<std::string>& names) {
+    compiler::Results results = body(inputs);
+    names = std::move(results.names);
+    return std::move(results.tensors);
+  };
+  return {std::move(parsed.inputs), std::move(parsed.body), body_with_names, std::move(parsed.like_indices)};
 }
 
 Size floor_div(const Size& a, const Size& b) { return ir::floor_div(a, b); }

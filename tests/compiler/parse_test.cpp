@@ -28,6 +28,28 @@ TEST_SUITE("compiler") {
     CHECK(compiler::parse("single = f32; eye(2, dtype=single)").inputs.empty());
   }
 
+  TEST_CASE("a first line with lambda declares the inputs") {
+    using Names = std::vector<std::string>;
+    CHECK(compiler::parse("lambda A, B, v: A @ v + B @ v").inputs == Names{"A", "B", "v"});
+    CHECK(compiler::parse("# a note\n\nlambda unused, b, a,:\n  c = a + b; c\n").inputs == Names{"unused", "b", "a"});
+    CHECK(compiler::parse("lambda: eye(2)").inputs.empty());
+    CHECK(compiler::parse("lambda k, A: y[i] = A[i, k] * A[k, i]").inputs == Names{"k", "A"});
+    CHECK(compiler::parse("lambda * x + y[lambda:]").inputs == Names{"lambda", "x", "y"});
+    CHECK(compiler::parse("lambda = 2; lambda * x").inputs == Names{"x"});
+    CHECK(compiler::parse("lambda x, lambda: lambda * x").inputs == Names{"x", "lambda"});
+    check_results({{"lambda A, v, s: s = s + 1; v * s", "f32[3] 3 6 9"}});
+  }
+
+  TEST_CASE("a tensor's shape and type are literals") {
+    check_results({
+        {"A.shape[0], A.T.shape[-1], A.ndim, A.size", "i64[] 2; i64[] 2; i64[] 2; i64[] 6"},
+        {"m, n = A.shape; eye(m, n, dtype=A.dtype) * n", "f32[2,3] 3 0 0 0 3 0"},
+        {"reshape(v, (1, v.shape[0]))[:, :A.shape[0]] / A.shape[0]", "f32[1,2] 0.5 1"},
+        {"shape = A.shape; y[i < A.shape[0]] = v[i] * shape[1] + v.shape[0]", "f32[2] 6 9"},
+    });
+    CHECK(fault_of_example("A.shape[2]").find("a literal from -2 to 1") != std::string::npos);
+  }
+
   TEST_CASE("the last statement gives the results") {
     check_results({
         {"a = s + 1", "f32[] 3"},
@@ -50,8 +72,16 @@ TEST_SUITE("compiler") {
         {"2 + 3 * 4, 10 - 3 - 2, 24 // 4 * 2", "i64[] 14; i64[] 5; i64[] 12"},
         {"-2 ** 2, 2 ** 3 ** 2, 2 * -+3, ~1 + 1", "i64[] -4; i64[] 512; i64[] -6; i64[] -1"},
         {"1 | 6 & 3 + 1, 1 | 2 == 3", "i64[] 5; bool[] True"},
+        {"1 << 2 + 1, 64 >> 1 >> 2, 6 & 1 << 2, 1 | 6 ^ 3 & 5, 1 << 2 < 5",
+         "i64[] 8; i64[] 8; i64[] 4; i64[] 7; bool[] True"},
+        {"y[i < 3] = 1 << i ^ i", "i64[3] 1 3 6"},
         {"2 * A.T[0] @ A[:, 0] ** 2", "f32[] 130"},
     });
+  }
+
+  TEST_CASE("a caret between floats is taken for a power") {
+    for (const char* text : {"v ^ 2", "2 ^ 0.5", "exp(-s^2 / 2)", "y[i] = v[i]^2"})
+      CHECK(fault_of_example(text).find("a power is written **") != std::string::npos);
   }
 
   TEST_CASE("numbers are spelled as in Python") {
@@ -90,23 +120,46 @@ TEST_SUITE("compiler") {
         {"a)", "closes nothing"},
         {"a[0)", "does not match"},
         {"einsum(\"ii, a)", "string is never closed"},
-        {"a ^ 2", "a power is written **"},
         {"a $ 2", "unexpected character '$'"},
         {"a \u2212 a", "write -"},
         {"a\u00a0+ a", "a no-break space"},
         {"np.tril(a)", "write tril(...)"},
-        {"diag(a)", "did you mean 'diag_embed'?"},
+        {"np.linalg.inv(a)", "no prefix: write inv(...)"},
+        {"numpy.concatenate((a, b))", "write concat(...)"},
+        {"np.power(a, 2)", "a ** b"},
+        {"a[:, np.newaxis]", "write None"},
+        {"astype(a, np.float32)", "write f32"},
+        {"-np.inf", "write inf"},
+        {"np.softmx(a)", "did you mean 'softmax'?"},
+        {"(a + b).sum(0, keepdims=True)", "not methods: write sum((a + b), 0, keepdims=True)"},
+        {"a.T.max()", "write max(a.T)"},
+        {"a.real", "write real(a)"},
+        {"a.reshape(2, -1)", "write reshape(a, (2, -1))"},
+        {"a.reshape((2, -1))", "write reshape(a, (2, -1))"},
+        {"a.dot(b)", "a @ b"},
+        {"diago(a)", "did you mean 'diagonal'?"},
+        {"lambda a, b: a + c", "'c' is neither defined above nor declared"},
+        {"lambda a, a: a", "'a' is declared twice"},
+        {"lambda a, sum: a", "'sum' is reserved"},
+        {"lambda a b: a", "expected ',' or ':'"},
+        {"lambda a=1: a", "expected ',' or ':'"},
+        {"lambda a:\n", "expected a result"},
+        {"lambda (a, b): a", "without brackets"},
+        {"c = 2\nlambda a: a * c", "must start the program"},
+        {"C[i,j] = A[i,k] * B[k,j]", "'k' is not bound: to sum over it, write sum[k](...)"},
+        {"y[i] = A[i, j] * B[j, k] * x[k]", "sum[j, k]"},
+        {"lambda A: y[i] = A[i, j]", "sum[j]"},
         {"\xff\xfe", "UTF-16"},
         {"A + \xff", "unexpected byte 0xff"},
         {"2a", "'2a' is no number"},
         {"18446744073709551616", "does not fit in a 64-bit integer"},
         {"a < b < c", "do not chain"},
-        {"a.shape", "T, mT or mH"},
+        {"a.strides", "T, mT, mH, shape"},
         {"a, b = c, d", "one name and one value"},
         {"sum = a", "'sum' is reserved"},
         {"f32 = a", "'f32' is reserved"},
         {"take + 1", "cannot name a tensor"},
-        {"concatenate(a)", "did you mean 'concat'?"},
+        {"amax(a)", "write max"},
         {"astype(a, float32)", "'float32' is not a type"},
         {"eye(2, dtype=int)", "'int' is not a type"},
         {"tril(a, q=1)", "no parameter 'q'"},

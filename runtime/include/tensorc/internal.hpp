@@ -131,6 +131,9 @@ TENSORC_API std::string find_cuda_library(std::string_view stem);
 /// The threads that calls on the CPU use.
 TENSORC_API int cpu_threads();
 
+/// The machine's memory, within a container's limit.
+TENSORC_API std::int64_t usable_memory_bytes();
+
 /// The version of the OpenBLAS that is built in, and the kernels that it chose.
 TENSORC_API std::string describe_blas();
 
@@ -138,6 +141,9 @@ TENSORC_API std::string describe_blas();
 struct Program {
   std::vector<std::string> input_names;
   Function::Body body;
+  /// The same, which also gives the results' names. They are empty where the program has none.
+  std::function<std::vector<Expr>(const std::vector<Expr>&, std::vector<std::string>& names)> body_with_names;
+  std::vector<std::string> like_indices;  ///< The inputs that only stand where indices do.
 };
 
 TENSORC_API Program parse(std::string_view text);
