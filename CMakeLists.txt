@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD AND CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  include(tools/packaging/check_packages.cmake)
+endif()
 project(tensorc VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A JIT compiler for tensor expressions that skips what is zero, symmetric or unread")
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2034
-# The Debian 12 and Ubuntu 24.04 packages that tensorc needs. Sourced by the scripts that install them.
+# The Debian 12 and Ubuntu 24.04 packages that tensorc needs. Sourced by the scripts that install them, and by pip's build.
 
 build_packages=(
   g++ cmake ninja-build pkgconf
@@ -14,6 +14,15 @@ test_packages=(
 sanitizer_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck)
 
+# Prints those of the given packages that are not installed, one on each line.
+missing_packages() {
+  local package
+  for package in "$@"; do
+    [[ $(dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2> /dev/null) == installed* ]] ||
+      echo "$package"
+  done
+}
+
 # Installs those of the given packages that are missing, and says so.
 install_packages() {
   if ! command -v apt-get > /dev/null; then
@@ -21,11 +30,8 @@ install_packages() {
     return
   fi
 
-  local package missing=() as_root=()
-  for package in "$@"; do
-    [[ $(dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2> /dev/null) == installed* ]] ||
-      missing+=("$package")
-  done
+  local missing as_root=()
+  mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]} > 0)) || return 0
 
   echo "Installing the missing packages: ${missing[*]}"

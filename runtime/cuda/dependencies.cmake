@@ -1,6 +1,11 @@
 # Only the Toolkit's headers are used: its libraries are opened at run time, so one binary also serves machines
 # without them.
-if(TENSORC_WITH_CUDA)
+if(TENSORC_WITH_CUDA AND TENSORC_CUDA_FROM_WHEELS)
+  find_path(CUDAToolkit_INCLUDE_DIRS cudaTypedefs.h PATH_SUFFIXES nvidia/cu13/include NO_CACHE REQUIRED)
+  set(CUDAToolkit_FOUND ON)
+  set(CUDAToolkit_VERSION 13)
+  set(CUDAToolkit_LIBRARY_DIR /usr/local/cuda/lib64)
+elseif(TENSORC_WITH_CUDA)
   find_package(CUDAToolkit 12 QUIET)
 endif()
 

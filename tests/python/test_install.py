@@ -1,6 +1,7 @@
-"""A git URL and a wheel each install into a new virtual environment, and run there on their own."""
+"""A git URL and a self-contained wheel each install into a new virtual environment, and run there on their own."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,8 @@ assert package.is_relative_to(sys.prefix)
 assert all((package / name).exists() for name in ["py.typed", "_core.pyi", "ops.pyi"])
 assert importlib.metadata.entry_points(group="torch_dynamo_backends")["tensorc"].value == "tensorc.torch:backend"
 assert (package / "torch" / "__init__.py").exists()
-assert "The OpenBLAS Project" in (package / "licenses" / "OPENBLAS.txt").read_text()
+notices = "".join(path.read_text() for path in (package / "licenses").glob("*.txt"))
+assert all(name in notices for name in ["The OpenBLAS Project", "LLVM", "Wenzel Jakob", "Thibaut Goetghebuer-Planchon"])
 libraries = {line.split()[-1] for line in open("/proc/self/maps") if "libtensorc" in line}
 assert libraries == {str(package.resolve() / "lib" / "libtensorc.so")}, libraries
 """
@@ -70,7 +72,33 @@ def test_git_url(folder):
     check(folder / "from_git")
 
 
-def test_wheel(folder):
-    (wheel,) = (folder / "cache").rglob("tensorc-*.whl")
+def test_self_contained_wheel(folder):
+    """tools/check-install shows the same in a system that lacks the libraries."""
+    (plain,) = (folder / "cache").rglob("tensorc-*.whl")
+    run(sys.executable, ROOT / "tools/packaging/bundle.py", plain, "dist", cwd=folder)
+    (wheel,) = (folder / "dist").glob("tensorc-*-manylinux*.whl")
     install(folder / "from_wheel", wheel)
     check(folder / "from_wheel")
+
+    (package,) = (folder / "from_wheel").glob("lib/*/site-packages/tensorc")
+    loaded = re.findall(r"=> (\S+)", run("ldd", package / "bin/tensorc", *package.glob("_core*.so"), cwd=folder))
+    outside = {Path(path).name.partition(".")[0] for path in loaded if not Path(path).is_relative_to(folder)}
+    assert outside <= {"libc", "libm", "libstdc++", "libgcc_s", "libz"}
+    index = (package / "licenses/README.txt").read_text()
+    bundled = [library.name for library in package.with_suffix(".libs").iterdir()]
+    assert any(name.startswith("libzip") for name in bundled)
+    assert [name for name in bundled if name not in index] == []
+    assert all((package / f"licenses/{name}.txt").exists() for name in re.findall(r"^(\S+)=", index, re.MULTILINE))
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-query"), reason="this is not Debian or Ubuntu")
+def test_a_missing_package_stops_the_build_with_one_command(tmp_path):
+    query = tmp_path / "dpkg-query"
+    query.write_text('#!/bin/sh\ncase "$*" in *g++ | *llvm-19-dev | *cmake) exit 1 ;; *) echo installed ;; esac\n')
+    query.chmod(0o755)
+    command = ["cmake", "-S", ROOT, "-B", tmp_path / "build", "-DSKBUILD=2", f"-DPython_EXECUTABLE={sys.executable}"]
+    environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "CXX": "no-such-compiler"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "apt-get install --no-install-recommends g++ llvm-19-dev\n" in done.stderr
+    assert "no-such-compiler" not in done.stderr

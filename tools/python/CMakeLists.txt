@@ -52,3 +52,11 @@ install(TARGETS tensorc tensorc_cli
         LIBRARY DESTINATION tensorc/lib COMPONENT python EXCLUDE_FROM_ALL
         RUNTIME DESTINATION tensorc/bin COMPONENT python EXCLUDE_FROM_ALL)
 tensorc_install_notices(DESTINATION tensorc/licenses COMPONENT python EXCLUDE_FROM_ALL)
+
+# The extension holds nanobind, and the hash table that comes with it.
+file(GLOB nanobind_notice ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE ${NB_DIR}/../nanobind-*.dist-info/LICENSE)
+install(FILES ${nanobind_notice} RENAME nanobind.txt DESTINATION tensorc/licenses COMPONENT python EXCLUDE_FROM_ALL)
+file(READ ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h header)
+string(REGEX REPLACE "\\*/.*" "*/\n" robin_map_notice "${header}")
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt "${robin_map_notice}")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/robin-map.txt DESTINATION tensorc/licenses COMPONENT python EXCLUDE_FROM_ALL)

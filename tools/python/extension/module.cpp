@@ -19,6 +19,12 @@ void define_process(nb::module_& module) {
   module.def("version", version);
   module.def("describe_blas", internal::describe_blas);
   module.def("cpu_threads", internal::cpu_threads);
+  module.def("set_cuda_folders", [](const nb::list& given) {
+    std::vector<std::string> folders;
+    for (const nb::handle folder : given) folders.emplace_back(nb::cast<nb::bytes>(folder).c_str());
+    internal::set_cuda_folders(folders);
+  });
+  module.def("find_cuda_library", internal::find_cuda_library);
   module.def("cache_info", [] {
     const CacheInfo info = cache_info();
     return nb::make_tuple(info.compilations, info.hits, info.kernels);

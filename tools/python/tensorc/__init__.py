@@ -1,6 +1,6 @@
 """A just-in-time compiler for tensor expressions, on the arrays of NumPy, PyTorch, JAX and CuPy."""
 
-from tensorc import _core, ops
+from tensorc import _core, _cuda, ops
 from tensorc._blocks import BlockSparse
 from tensorc._core import Error
 from tensorc._dtype import DType
@@ -17,6 +17,7 @@ __all__ += ["bf16", "bool", "c64", "c128", "f16", "f32", "f64", "i8", "i16", "i3
 __all__ += ops.__all__
 
 __version__: str = _core.version()
+_core.set_cuda_folders(_cuda.library_folders())
 
 bool = DType.bool
 i8, i16, i32, i64 = DType.i8, DType.i16, DType.i32, DType.i64
