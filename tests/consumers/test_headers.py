@@ -32,6 +32,15 @@ def test_mdspan(build_and_run):
     build_and_run(HERE / "views/mdspan.cpp", "-isystem", headers / "cccl", "-isystem", headers)
 
 
+@needs_nvcc
+def test_nvcc_takes_the_headers():
+    Path("main.cu").write_text("""
+        #include <tensorc/tensorc.hpp>
+        tensorc::Tensor f(tensorc::Tensor a) { return tensorc::jit([](tensorc::Expr x) { return -x; })(sum(a * 2, 0)); }
+    """)
+    run("nvcc", "-std=c++20", "-c", "main.cu", *pkg_config("--cflags"))
+
+
 def test_fmt_may_be_included_later(build_and_run):
     Path("main.cpp").write_text("""
         #include <tensorc/tensorc.hpp>

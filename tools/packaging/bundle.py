@@ -55,7 +55,9 @@ def write_notices(tree: Path) -> None:
         libraries[package_of(library)].append(library.name)
     sources: dict[tuple[str, str], list[str]] = defaultdict(list)
     for package in [*development_packages(), *libraries]:
-        words = output_of("dpkg-query", "--show", "--showformat", "${source:Package} ${source:Version}\n", package).split()
+        words = output_of(
+            "dpkg-query", "--show", "--showformat", "${source:Package} ${source:Version}\n", package
+        ).split()
         sources[words[0], words[1]].append(package)
 
     folder = tree / "tensorc" / "licenses"

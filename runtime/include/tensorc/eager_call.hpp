@@ -206,6 +206,9 @@ struct OpResult<Tuple<Exprs...>> {
   }
 };
 
+template <typename Op, typename... Types>
+concept Builds = requires(Types... values) { Op::build(values...); };
+
 /// `Op::build` calls an op of `Op::Signature`, with at least `Op::least` arguments and the defaults of the rest.
 template <typename Op, typename Signature = typename Op::Signature>
 struct Eager;
@@ -220,11 +223,11 @@ struct Eager<Op, Returned(Parameters...)> {
 
   template <std::size_t... positions>
   static constexpr bool can_build(std::index_sequence<positions...> /*given*/) {
-    return requires { Op::build(std::declval<std::tuple_element_t<positions, Traced>>()...); };
+    return Builds<Op, std::tuple_element_t<positions, Traced>...>;
   }
   template <std::size_t count>
   static constexpr bool takes =
-      count >= Op::least && count <= most + 1 && can_build(std::make_index_sequence<(count < most ? count : most)>());
+      count >= Op::least && count <= most + 1 && can_build(std::make_index_sequence<std::min(count, most)>());
 
   template <typename... Values>
   static Result run(const Values&... values) {

@@ -15,8 +15,9 @@ namespace detail {
 
 inline constexpr std::size_t max_arity = 32;
 
-template <std::size_t>
-using ExprArgument = const Expr&;
+/// nvcc would drop the unused parameter of a plain alias.
+template <std::size_t position>
+using ExprArgument = std::enable_if_t<position <= max_arity, const Expr&>;
 
 /// The fewest Exprs that `Callable` takes, if it takes Exprs at all.
 template <typename Callable, std::size_t... positions>

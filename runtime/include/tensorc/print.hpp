@@ -12,7 +12,8 @@
 #ifdef __cpp_lib_format
 #include <format>
 #endif
-#if !defined(FMT_VERSION) && !defined(TENSORC_NO_FMT) && __has_include(<fmt/core.h>)
+// nvcc cannot compile some versions of fmt.
+#if !defined(FMT_VERSION) && !defined(TENSORC_NO_FMT) && !defined(__NVCC__) && __has_include(<fmt/core.h>)
 #include <fmt/core.h>
 #endif
 

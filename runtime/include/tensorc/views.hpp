@@ -55,6 +55,16 @@ inline void check_fixed_extent(const Tensor& tensor, std::size_t axis, std::int6
               ", but the view's type fixes it at " + std::to_string(fixed));
 }
 
+template <typename Span>
+Strides strides_of(const Span& span) {
+  Strides strides;
+  if constexpr (Span::rank() > 0) {
+    for (std::size_t axis = 0; axis < Span::rank(); ++axis)
+      strides.push_back(static_cast<std::int64_t>(span.stride(axis)));
+  }
+  return strides;
+}
+
 /// Any library's `layout_stride` converts from this, whereas each takes strides in its own kind of array.
 template <typename Extents>
 struct StridedMapping {
@@ -160,13 +170,15 @@ EigenView<Matrix> as_eigen(const Tensor& tensor) {
 template <detail::Mdspan Span>
 Tensor view(const Span& span, Device device = {}) {
   if (!span.is_strided()) throw Error("a tensor cannot view an mdspan whose layout has no strides");
-  return [&]<std::size_t... axes>(std::index_sequence<axes...>) {
-    const Descriptor layout(dtype_of<typename Span::value_type>(),
-                            Shape{static_cast<std::int64_t>(span.extent(axes))...},
-                            Strides{static_cast<std::int64_t>(span.stride(axes))...});
-    const auto first = span.empty() ? 0 : span.mapping()(static_cast<typename Span::index_type>(0 * axes)...);
-    return Tensor::view(span.data_handle() + first, layout, device);
-  }(std::make_index_sequence<Span::rank()>());
+  Shape shape;
+  for (std::size_t axis = 0; axis != Span::rank(); ++axis)
+    shape.push_back(static_cast<std::int64_t>(span.extent(axis)));
+  const auto offset_of_first = [&]<std::size_t... axes>(std::index_sequence<axes...>) {
+    return span.mapping()(static_cast<typename Span::index_type>(0 * axes)...);
+  };
+  return Tensor::view(
+      span.data_handle() + (span.empty() ? 0 : offset_of_first(std::make_index_sequence<Span::rank()>())),
+      {dtype_of<typename Span::value_type>(), std::move(shape), detail::strides_of(span)}, device);
 }
 
 /// A tensor as a `Span`, which does not keep it alive. Its strides must be positive, and suit the layout.
@@ -191,7 +203,8 @@ Span as_mdspan(const Tensor& tensor) {
     const typename Span::extents_type extents(shape[axes]...);
     if constexpr (std::is_constructible_v<Mapping, typename Span::extents_type>) {
       const Span span(data, Mapping(extents));
-      if (tensor.size() > 0 && ((shape[axes] > 1 && span.stride(axes) != strides[axes]) || ...))
+      const Strides fixed = detail::strides_of(span);
+      if (tensor.size() > 0 && ((shape[axes] > 1 && fixed[axes] != tensor.strides()[axes]) || ...))
         throw Error("the tensor's strides are not those of the mdspan's layout: ask for layout_stride");
       return span;
     } else {
