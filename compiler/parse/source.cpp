@@ -27,7 +27,7 @@ Source::Source(std::string_view text) {
   }
 }
 
-std::string Source::located(Span span, std::string_view message) const {
+SourceError Source::located(Span span, std::string_view message) const {
   const std::string_view before = text({0, span.begin});
   const std::size_t newline = before.rfind('\n');
   const Span line{newline == std::string_view::npos ? 0 : newline + 1,
@@ -41,9 +41,13 @@ std::string Source::located(Span span, std::string_view message) const {
   std::ranges::replace_if(quoted, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
   const std::size_t indent = lead.size() + characters_in(text({shown.begin, span.begin}));
   const std::size_t width = std::max<std::size_t>(characters_in(text({span.begin, std::min(span.end, shown.end)})), 1);
-  return fmt::format("line {}, column {}: {}\n    {}\n    {}{:~<{}}", std::ranges::count(before, '\n') + 1,
-                     characters_in(text({line.begin, span.begin})) + 1, message, quoted, std::string(indent, ' '), '^',
-                     width);
+  const SourceError::Position position{
+      .line = std::ranges::count(before, '\n') + 1,
+      .column = static_cast<std::int64_t>(characters_in(text({line.begin, span.begin}))) + 1,
+      .length = static_cast<std::int64_t>(characters_in(text({span.begin, std::min(span.end, line.end)})))};
+  return {fmt::format("line {}, column {}: {}\n    {}\n    {}{:~<{}}", position.line, position.column, message, quoted,
+                      std::string(indent, ' '), '^', width),
+          std::string(message), position};
 }
 
 }  // namespace tensorc::compiler

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,27 @@ struct Span {
   std::size_t end = 0;
 };
 
+/// A fault at a place in a program's text. Its message gives the place and the cause, and quotes the line.
+class SourceError : public Error {
+ public:
+  /// Lines and columns count from 1. Columns and the length count characters, and the length ends with the line.
+  struct Position {
+    std::int64_t line;
+    std::int64_t column;
+    std::int64_t length;
+  };
+
+  SourceError(const std::string& message, std::string cause, Position position)
+      : Error(message), cause_(std::move(cause)), position_(position) {}
+
+  const std::string& cause() const { return cause_; }
+  Position position() const { return position_; }
+
+ private:
+  std::string cause_;
+  Position position_;
+};
+
 /// A program's text, which can point at a place in itself.
 class Source {
  public:
@@ -27,7 +49,7 @@ class Source {
   /// Throws an error that quotes the line, with a caret under `span`.
   template <typename... Args>
   [[noreturn]] void fail(Span span, fmt::format_string<Args...> message, Args&&... args) const {
-    throw Error(located(span, fmt::format(message, std::forward<Args>(args)...)));
+    throw located(span, fmt::format(message, std::forward<Args>(args)...));
   }
 
   /// Runs `action`, and lays the faults that it finds at `span`.
@@ -37,12 +59,12 @@ class Source {
       return action();
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::invalid) throw;
-      throw Error(located(span, error.what()));
+      throw located(span, error.what());
     }
   }
 
  private:
-  std::string located(Span span, std::string_view message) const;
+  SourceError located(Span span, std::string_view message) const;
 
   std::string text_;
 };
