@@ -378,6 +378,7 @@ const std::vector<Operation> operator_table = make_operators();
 }  // namespace
 
 std::span<const Operation> named_ops() { return op_table; }
+std::span<const Operation> operators() { return operator_table; }
 
 const Operation* find_op(std::string_view name) {
   const auto found = std::ranges::find(named_ops(), name, &Operation::name);

@@ -13,6 +13,9 @@ namespace tensorc::kernels {
 /// The ops that have names, family by family.
 std::span<const Operation> named_ops();
 
+/// The operators and attributes, such as "//" and ".mT".
+std::span<const Operation> operators();
+
 /// Null if there is none.
 const Operation* find_op(std::string_view name);
 

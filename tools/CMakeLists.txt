@@ -29,6 +29,8 @@ endif()
 
 add_executable(tensorc_latency EXCLUDE_FROM_ALL bench/latency.cpp)
 target_link_libraries(tensorc_latency PRIVATE tensorc::tensorc fmt::fmt)
+add_executable(tensorc_embedding EXCLUDE_FROM_ALL bench/embedding.cpp)
+target_link_libraries(tensorc_embedding PRIVATE tensorc::tensorc fmt::fmt)
 add_executable(tensorc_rates EXCLUDE_FROM_ALL bench/rates.cpp)
 target_link_libraries(tensorc_rates PRIVATE tensorc::tensorc fmt::fmt)
 add_executable(tensorc_call_forms EXCLUDE_FROM_ALL bench/call_forms.cpp)

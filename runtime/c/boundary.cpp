@@ -1,10 +1,9 @@
 #include "runtime/c/boundary.hpp"
 
-#include <array>
 #include <bit>
-#include <new>
 
-#include "ir/types.hpp"
+#include "ir/layout.hpp"
+#include "runtime/tensor/tensor_impl.hpp"
 #include "tensorc/opencl.hpp"
 
 namespace tensorc::runtime::c {
@@ -13,25 +12,6 @@ namespace {
 /// kDLBool, which older headers lack.
 constexpr std::uint8_t bool_code = 6;
 
-/// Not a string: that would be gone by the time that `exit` calls its handlers, and needs memory when there is none.
-thread_local std::array<char, 8192> last_error{};
-
-tensorc_status report(tensorc_status status, const char* message) noexcept {
-  std::size_t length = strnlen(message, last_error.size() - 1);
-  while (length > 0 && (message[length] & 0xC0) == 0x80) --length;  // Never cut within a character of UTF-8.
-  *std::copy_n(message, length, last_error.begin()) = '\0';
-  return status;
-}
-
-tensorc_status status_of(Error::Kind kind) {
-  switch (kind) {
-    case Error::Kind::invalid: return TENSORC_INVALID;
-    case Error::Kind::unavailable: return TENSORC_UNAVAILABLE;
-    case Error::Kind::out_of_memory: return TENSORC_OUT_OF_MEMORY;
-    default: return TENSORC_INTERNAL;
-  }
-}
-
 std::uint8_t code_of(DType dtype) {
   if (dtype == DType::boolean) return bool_code;
   if (dtype == DType::bf16) return kDLBfloat;
@@ -39,25 +19,30 @@ std::uint8_t code_of(DType dtype) {
   return ir::is_complex(dtype) ? kDLComplex : kDLFloat;
 }
 
-DType dtype_of(DLDataType type) {
-  for (int n = 0; n <= static_cast<int>(DType::c128); ++n) {
-    const auto dtype = static_cast<DType>(n);
-    if (type.code == code_of(dtype) && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
-  }
-  fail("there is no element type with DLPack's code {}, bits {} and lanes {}", type.code, type.bits, type.lanes);
-}
-
-Descriptor descriptor_of(const DLTensor& tensor) {
+/// `address` gives the alignment, where 1 says nothing of it.
+Descriptor descriptor_at(const DLTensor& tensor, std::uintptr_t address) {
   if (tensor.ndim < 0 || tensor.ndim > max_rank) fail("rank {} is not from 0 to {}", tensor.ndim, max_rank);
   if (tensor.ndim > 0) required(tensor.shape, "shape");
-  Descriptor row_major(dtype_of(tensor.dtype), Shape(tensor.shape, tensor.shape + tensor.ndim));
-  if (tensor.strides == nullptr || row_major.size() == 0) return row_major;
-  // Producers put anything in the stride of an axis of one element.
-  Strides strides = row_major.strides();
-  for (int axis = 0; axis < tensor.ndim; ++axis) {
-    if (tensor.shape[axis] != 1) strides[axis] = tensor.strides[axis];
+  const DType dtype = dtype_of(tensor.dtype);
+  Shape shape(tensor.shape, tensor.shape + tensor.ndim);
+  Strides strides;
+  if (tensor.strides != nullptr && std::ranges::all_of(shape, [](std::int64_t extent) { return extent > 0; })) {
+    // Producers put anything in the stride of an axis of one element.
+    strides = ir::row_major_strides(shape);
+    for (int axis = 0; axis < tensor.ndim; ++axis) {
+      if (shape[axis] != 1) strides[axis] = tensor.strides[axis];
+    }
   }
-  return {row_major.dtype(), row_major.shape(), std::move(strides)};
+  const std::int64_t alignment = std::int64_t{1} << std::countr_zero(address | Allocator::alignment);
+  return {dtype, std::move(shape), std::move(strides), std::max(alignment, element_alignment(dtype))};
+}
+
+Descriptor descriptor_of(const DLTensor& tensor) { return descriptor_at(tensor, 1); }
+
+/// On OpenCL, `data` is the handle of a buffer, which is itself aligned.
+Descriptor aligned_descriptor_of(const DLTensor& tensor) {
+  const bool is_handle = device_of(tensor.device).kind() == Device::Kind::opencl;
+  return descriptor_at(tensor, (is_handle ? 0 : reinterpret_cast<std::uintptr_t>(tensor.data)) + tensor.byte_offset);
 }
 
 Tensor view_of_operand(const tensorc_operand& operand) {
@@ -71,28 +56,16 @@ std::vector<Result> convert_all(const Given* tensors, std::size_t count, std::st
   if (count > 0 && tensors == nullptr) fail("`{}s` is null, but their count is {}", role, count);
   std::vector<Result> results;
   results.reserve(count);
-  try {
-    for (const Given& tensor : std::span(tensors, count)) results.push_back(convert(tensor));
-  } catch (const Error& error) {
-    throw Error(fmt::format("{} {}: {}", role, results.size(), error.what()), error.kind());
-  }
+  for (const Given& tensor : std::span(tensors, count))
+    blaming(role, results.size(), [&] { results.push_back(convert(tensor)); });
   return results;
 }
 
 }  // namespace
 
-tensorc_status report_exception() noexcept {
-  try {
-    throw;
-  } catch (const Error& error) {
-    return report(status_of(error.kind()), error.what());
-  } catch (const std::bad_alloc&) {
-    return report(TENSORC_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return report(TENSORC_INTERNAL, error.what());
-  } catch (...) {
-    return report(TENSORC_INTERNAL, "an exception of unknown type");
-  }
+Options options_of(std::uint32_t flags) {
+  if ((flags & ~std::uint32_t{TENSORC_STRICT | TENSORC_TF32}) != 0) fail("unknown flags in {:#x}", flags);
+  return {.strict = (flags & TENSORC_STRICT) != 0, .tf32 = (flags & TENSORC_TF32) != 0};
 }
 
 DLDataType to_dlpack(DType dtype) { return {code_of(dtype), static_cast<std::uint8_t>(8 * size_of(dtype)), 1}; }
@@ -121,6 +94,14 @@ DLTensor to_dlpack(const Tensor& tensor) {
   return result;
 }
 
+DType dtype_of(DLDataType type) {
+  for (int n = 0; n <= static_cast<int>(DType::c128); ++n) {
+    const auto dtype = static_cast<DType>(n);
+    if (type.code == code_of(dtype) && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
+  }
+  fail("there is no element type with DLPack's code {}, bits {} and lanes {}", type.code, type.bits, type.lanes);
+}
+
 Device device_of(DLDevice device) {
   const auto type = std::bit_cast<std::int32_t>(device.device_type);
   if (type == kDLCPU || type == kDLCUDAHost) return Device::cpu();
@@ -135,15 +116,15 @@ Tensor view_of(const DLTensor& tensor) {
                                  descriptor_of(tensor), device);
   }
   void* const data = tensor.data ? static_cast<std::byte*>(tensor.data) + tensor.byte_offset : nullptr;
-  return Tensor::view(data, descriptor_of(tensor), device_of(tensor.device));
+  return Tensor::view(data, aligned_descriptor_of(tensor), device_of(tensor.device));
 }
 
 std::vector<Descriptor> descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role) {
   return convert_all(tensors, count, role, descriptor_of);
 }
 
-std::vector<Tensor> views_of(const DLTensor* tensors, std::size_t count, std::string_view role) {
-  return convert_all(tensors, count, role, view_of);
+std::vector<Descriptor> aligned_descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role) {
+  return convert_all(tensors, count, role, aligned_descriptor_of);
 }
 
 std::vector<Tensor> views_of(const tensorc_operand* operands, std::size_t count, std::string_view role) {
@@ -151,5 +132,3 @@ std::vector<Tensor> views_of(const tensorc_operand* operands, std::size_t count,
 }
 
 }  // namespace tensorc::runtime::c
-
-const char* tensorc_last_error() { return tensorc::runtime::c::last_error.data(); }

@@ -10,12 +10,17 @@
 #include <vector>
 
 #include "ir/fail.hpp"
+#include "runtime/c/call_views.hpp"
+#include "runtime/c/errors.hpp"
 #include "tensorc/block_sparse.hpp"
 #include "tensorc/function.hpp"
 #include "tensorc/tensorc.h"
 
 struct tensorc_function {  // NOLINT(readability-identifier-naming)
+  explicit tensorc_function(tensorc::Function wrapped) : function(std::move(wrapped)) {}
+
   tensorc::Function function;
+  mutable tensorc::runtime::c::SpareViews views;
 };
 
 struct tensorc_blocks {  // NOLINT(readability-identifier-naming)
@@ -39,23 +44,26 @@ struct tensorc_blocks {  // NOLINT(readability-identifier-naming)
 
 namespace tensorc::runtime::c {
 
-/// Makes the exception being handled this thread's last error.
-tensorc_status report_exception() noexcept;
-
-template <typename Action>
-tensorc_status guarded(const Action& action) noexcept {
-  try {
-    action();
-    return TENSORC_OK;
-  } catch (...) {
-    return report_exception();
-  }
-}
-
 template <typename T>
 T& required(T* pointer, std::string_view name) {
   if (pointer == nullptr) fail("`{}` is null", name);
   return *pointer;
+}
+
+template <typename T>
+std::span<const T> array_of(const T* first, std::size_t count, std::string_view name) {
+  if (count > 0 && first == nullptr) fail("`{}` is null, but their count is {}", name, count);
+  return {first, count};
+}
+
+/// Runs `action`, and lays its faults at one "input" or "output".
+template <typename Action>
+void blaming(std::string_view role, std::size_t position, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw Error(fmt::format("{} {}: {}", role, position, error.what()), error.kind());
+  }
 }
 
 /// Sets `*handle` to what `make` returns in a unique_ptr, or to null if that fails.
@@ -67,16 +75,21 @@ tensorc_status create(Handle** handle, std::string_view name, const Make& make) 
   });
 }
 
+template <typename Struct>
+std::size_t checked_size(const Struct& given) {
+  constexpr std::size_t greatest_growth = 4096;
+  if (given.size == 0 || given.size % alignof(Struct) != 0 || given.size > sizeof given + greatest_growth) {
+    fail("`size` is {}: set it to the sizeof its struct", given.size);
+  }
+  return given.size;
+}
+
 /// Reads a struct that starts with its size, from a caller built with an older or a newer header.
 template <typename Struct>
 Struct read_sized(const Struct* given) {
-  constexpr std::size_t greatest_size = 4096;
   Struct known_part{};
   if (given == nullptr) return known_part;
-  if (given->size == 0 || given->size % alignof(Struct) != 0 || given->size > greatest_size) {
-    fail("`size` is {}: set it to the sizeof its struct", given->size);
-  }
-  const std::span bytes(reinterpret_cast<const char*>(given), given->size);
+  const std::span bytes(reinterpret_cast<const char*>(given), checked_size(*given));
   const std::size_t known = std::min(bytes.size(), sizeof known_part);
   if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
     fail("the struct sets a member that this version of tensorc lacks");
@@ -85,18 +98,29 @@ Struct read_sized(const Struct* given) {
   return known_part;
 }
 
+/// Fills such a struct, as far as both sides know it.
+template <typename Struct>
+void write_sized(Struct& given, Struct whole) {
+  whole.size = checked_size(given);
+  std::memcpy(&given, &whole, std::min(whole.size, sizeof whole));
+}
+
+Options options_of(std::uint32_t flags);
+
 DLDataType to_dlpack(DType dtype);
 DLDevice to_dlpack(Device device);
 /// It points into `layout`.
 DLTensor to_dlpack(const Descriptor& layout, void* data, DLDevice device);
 DLTensor to_dlpack(const Tensor& tensor);
 
+DType dtype_of(DLDataType type);
 Device device_of(DLDevice device);
 Tensor view_of(const DLTensor& tensor);
 
 /// `role` is "input" or "output", for messages.
 std::vector<Descriptor> descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role);
-std::vector<Tensor> views_of(const DLTensor* tensors, std::size_t count, std::string_view role);
+/// The same, with the alignment of each one's address.
+std::vector<Descriptor> aligned_descriptors_of(const DLTensor* tensors, std::size_t count, std::string_view role);
 std::vector<Tensor> views_of(const tensorc_operand* operands, std::size_t count, std::string_view role);
 
 }  // namespace tensorc::runtime::c

@@ -1,8 +1,9 @@
-// <tensorc/tensorc.h>: compiling and calling.
+// <tensorc/tensorc.h> and <tensorc/managed.h>: compiling, calling, and results.
 
 #include <memory>
 
 #include "runtime/c/boundary.hpp"
+#include "tensorc/managed.h"
 #include "tensorc/opencl.hpp"
 #include "tensorc/version.hpp"
 
@@ -35,6 +36,20 @@ class CallbackAllocator final : public tc::Allocator {
   tensorc_call_options options_;
 };
 
+/// It keeps its result alive.
+struct ManagedResult : DLManagedTensorVersioned {
+  explicit ManagedResult(const tc::Tensor& shared) : DLManagedTensorVersioned(), result(shared) {
+    version = {1, 0};
+    manager_ctx = this;
+    deleter = [](DLManagedTensorVersioned* self) {
+      if (self != nullptr) delete static_cast<ManagedResult*>(self->manager_ctx);
+    };
+    dl_tensor = c::to_dlpack(result);
+  }
+
+  tc::Tensor result;
+};
+
 tc::CallOptions call_options(const tensorc_call_options* given) {
   const tensorc_call_options options = c::read_sized(given);
   if ((options.allocate == nullptr) != (options.deallocate == nullptr)) {
@@ -48,31 +63,16 @@ tc::CallOptions call_options(const tensorc_call_options* given) {
 
 const tc::Function& function_of(const tensorc_function* function) { return c::required(function, "function").function; }
 
-template <typename Given>
-tensorc_status call(const tensorc_function* function, const Given* inputs, size_t input_count,
-                    const tensorc_call_options* options, tensorc_tensors** outputs) {
-  return c::create(outputs, "outputs", [&] {
-    const std::vector<tc::Tensor> views = c::views_of(inputs, input_count, "input");
-    auto tensors = std::make_unique<tensorc_tensors>();
-    tensors->results = function_of(function).call(views, call_options(options));
-    for (const tc::Tensor& result : tensors->results) {
-      const std::optional<tc::BlockSparse> blocks = tc::BlockSparse::of(result);
-      tensors->blocks.push_back(blocks ? std::make_unique<tensorc_blocks>(*blocks) : nullptr);
-      tensors->array.push_back(blocks ? c::to_dlpack(result.descriptor(), nullptr, c::to_dlpack(result.device()))
-                                      : c::to_dlpack(result));
-    }
-    return tensors;
-  });
-}
-
-template <typename Given>
-tensorc_status call_into(const tensorc_function* function, const Given* inputs, size_t input_count,
-                         const Given* outputs, size_t output_count, const tensorc_call_options* options) {
-  return c::guarded([&] {
-    const std::vector<tc::Tensor> input_views = c::views_of(inputs, input_count, "input");
-    const std::vector<tc::Tensor> output_views = c::views_of(outputs, output_count, "output");
-    function_of(function).call_into(input_views, output_views, call_options(options));
-  });
+std::unique_ptr<tensorc_tensors> handle_for(std::vector<tc::Tensor> results) {
+  auto tensors = std::make_unique<tensorc_tensors>();
+  tensors->results = std::move(results);
+  for (const tc::Tensor& result : tensors->results) {
+    const std::optional<tc::BlockSparse> blocks = tc::BlockSparse::of(result);
+    tensors->blocks.push_back(blocks ? std::make_unique<tensorc_blocks>(*blocks) : nullptr);
+    tensors->array.push_back(blocks ? c::to_dlpack(result.descriptor(), nullptr, c::to_dlpack(result.device()))
+                                    : c::to_dlpack(result));
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -81,9 +81,8 @@ const char* tensorc_version() { return tc::version().data(); }
 
 tensorc_status tensorc_compile(const char* text, uint32_t flags, tensorc_function** function) {
   return c::create(function, "function", [&] {
-    if ((flags & ~uint32_t{TENSORC_STRICT | TENSORC_TF32}) != 0) tc::fail("unknown flags in {:#x}", flags);
-    const tc::Options options{.strict = (flags & TENSORC_STRICT) != 0, .tf32 = (flags & TENSORC_TF32) != 0};
-    return std::make_unique<tensorc_function>(tensorc_function{tc::compile(&c::required(text, "text"), options)});
+    const tc::Options options = c::options_of(flags);
+    return std::make_unique<tensorc_function>(tc::compile(&c::required(text, "text"), options));
   });
 }
 
@@ -99,8 +98,7 @@ tensorc_status tensorc_with_dynamic_axes(const tensorc_function* function, const
         if (letter != ',' && letter != ' ') names[n].back() += letter;
       }
     }
-    return std::make_unique<tensorc_function>(
-        tensorc_function{c::required(function, "function").function.with_dynamic_axes(std::move(names))});
+    return std::make_unique<tensorc_function>(function_of(function).with_dynamic_axes(std::move(names)));
   });
 }
 
@@ -124,6 +122,17 @@ const tensorc_blocks* tensorc_tensors_blocks(const tensorc_tensors* tensors, siz
   return tensors && position < tensors->blocks.size() ? tensors->blocks[position].get() : nullptr;
 }
 
+tensorc_status tensorc_tensors_share(const tensorc_tensors* tensors, size_t position,
+                                     DLManagedTensorVersioned** managed) {
+  return c::create(managed, "managed", [&] {
+    const size_t count = c::required(tensors, "tensors").array.size();
+    if (position >= count) tc::fail("there is no result {}: their count is {}", position, count);
+    if (tensors->results.empty()) tc::fail("these results are only described, and have no data to share");
+    if (tensors->blocks[position]) tc::fail("result {} is block-sparse, which DLPack cannot describe", position);
+    return std::make_unique<ManagedResult>(tensors->results[position]);
+  });
+}
+
 void tensorc_tensors_free(tensorc_tensors* tensors) { delete tensors; }
 
 tensorc_status tensorc_describe_outputs(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
@@ -140,24 +149,40 @@ tensorc_status tensorc_describe_outputs(const tensorc_function* function, const 
 
 tensorc_status tensorc_call(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
                             const tensorc_call_options* options, tensorc_tensors** outputs) {
-  return call(function, inputs, input_count, options, outputs);
+  return c::create(outputs, "outputs", [&] {
+    auto views = c::required(function, "function").views.take();
+    auto tensors = handle_for(function->function.call(views->inputs(inputs, input_count), call_options(options)));
+    function->views.put_back(std::move(views));
+    return tensors;
+  });
 }
 
 tensorc_status tensorc_call_operands(const tensorc_function* function, const tensorc_operand* inputs,
                                      size_t input_count, const tensorc_call_options* options,
                                      tensorc_tensors** outputs) {
-  return call(function, inputs, input_count, options, outputs);
+  return c::create(outputs, "outputs", [&] {
+    return handle_for(function_of(function).call(c::views_of(inputs, input_count, "input"), call_options(options)));
+  });
 }
 
 tensorc_status tensorc_call_into(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
                                  const DLTensor* outputs, size_t output_count, const tensorc_call_options* options) {
-  return call_into(function, inputs, input_count, outputs, output_count, options);
+  return c::guarded([&] {
+    auto views = c::required(function, "function").views.take();
+    const tc::Tensors input_views = views->inputs(inputs, input_count);
+    function->function.call_into(input_views, views->outputs(outputs, output_count), call_options(options));
+    function->views.put_back(std::move(views));
+  });
 }
 
 tensorc_status tensorc_call_operands_into(const tensorc_function* function, const tensorc_operand* inputs,
                                           size_t input_count, const tensorc_operand* outputs, size_t output_count,
                                           const tensorc_call_options* options) {
-  return call_into(function, inputs, input_count, outputs, output_count, options);
+  return c::guarded([&] {
+    const std::vector<tc::Tensor> input_views = c::views_of(inputs, input_count, "input");
+    const std::vector<tc::Tensor> output_views = c::views_of(outputs, output_count, "output");
+    function_of(function).call_into(input_views, output_views, call_options(options));
+  });
 }
 
 tensorc_status tensorc_opencl_device(void* context, void* device_id, DLDevice* device) {

@@ -10,7 +10,6 @@
 
 #include "ir/fail.hpp"
 #include "ir/interval.hpp"
-#include "runtime/system/locks.hpp"
 #include "runtime/system/private_file.hpp"
 #include "runtime/system/settings.hpp"
 
@@ -92,9 +91,7 @@ DiskCache::DiskCache(const fs::path& folder, std::int64_t limit_bytes) : limit_b
   if (!folder.empty()) folder_ = fs::absolute(folder, ignored);
 }
 
-const DiskCache& DiskCache::global() {
-  return lasting([] { return DiskCache(requested_folder(), requested_limit()); });
-}
+DiskCache DiskCache::from_environment() { return {requested_folder(), requested_limit()}; }
 
 fs::path DiskCache::path_of(const ir::Digest& key) const {
   return folder_ / fmt::format("{:016x}{:016x}{}", key.high, key.low, extension);
@@ -149,7 +146,3 @@ void DiskCache::clear() const {
 }
 
 }  // namespace tensorc::runtime
-
-tensorc::DiskCacheInfo tensorc::disk_cache_info() { return runtime::DiskCache::global().info(); }
-
-void tensorc::clear_disk_cache() { runtime::DiskCache::global().clear(); }

@@ -19,9 +19,10 @@ class DiskCache {
   DiskCache() = default;
   DiskCache(const std::filesystem::path& folder, std::int64_t limit_bytes);
 
-  /// The one that the environment described when this was first called.
-  static const DiskCache& global();
+  static DiskCache from_environment();
 
+  const std::filesystem::path& folder() const { return folder_; }
+  std::int64_t limit_bytes() const { return limit_bytes_; }
   bool is_on() const { return !folder_.empty(); }
 
   std::optional<std::string> find(const ir::Digest& key) const;

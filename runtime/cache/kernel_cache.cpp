@@ -46,7 +46,17 @@ struct KernelCache::Slot {
 };
 
 KernelCache& KernelCache::global() {
-  return lasting([] { return KernelCache(max_kernels, build_id().empty() ? DiskCache() : DiskCache::global()); });
+  return lasting([] { return KernelCache(max_kernels, DiskCache::from_environment()); });
+}
+
+DiskCache KernelCache::disk() const {
+  const auto lock = lock_of(&disk_);
+  return disk_;
+}
+
+void KernelCache::set_disk(DiskCache disk) {
+  const auto lock = lock_of(&disk_);
+  disk_ = std::move(disk);
 }
 
 std::shared_ptr<const LoadedKernel> KernelCache::load(Backend& backend, const ir::loop::Kernel& kernel,
@@ -64,8 +74,10 @@ std::shared_ptr<const LoadedKernel> KernelCache::load(Backend& backend, const ir
 
 std::unique_ptr<LoadedKernel> KernelCache::fetch(Backend& backend, const ir::loop::Kernel& kernel,
                                                  const std::string& source) {
+  // Without an ID, this build could not tell its entries from those of others.
+  const DiskCache stored = build_id().empty() ? DiskCache() : disk();
   const ir::Digest key = disk_key_of(backend, source);
-  if (std::unique_ptr<LoadedKernel> loaded = load_stored(disk_.find(key), backend, kernel)) {
+  if (std::unique_ptr<LoadedKernel> loaded = load_stored(stored.find(key), backend, kernel)) {
     ++hits_;
     return loaded;
   }
@@ -73,7 +85,7 @@ std::unique_ptr<LoadedKernel> KernelCache::fetch(Backend& backend, const ir::loo
   ++compilations_;
   // Only what has loaded once is stored.
   std::unique_ptr<LoadedKernel> loaded = backend.load(kernel, binary);
-  disk_.store(key, binary.bytes);
+  stored.store(key, binary.bytes);
   return loaded;
 }
 
@@ -84,3 +96,7 @@ CacheInfo KernelCache::info() const {
 }  // namespace tensorc::runtime
 
 tensorc::CacheInfo tensorc::cache_info() { return runtime::KernelCache::global().info(); }
+
+tensorc::DiskCacheInfo tensorc::disk_cache_info() { return runtime::KernelCache::global().disk().info(); }
+
+void tensorc::clear_disk_cache() { runtime::KernelCache::global().disk().clear(); }

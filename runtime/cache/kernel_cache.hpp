@@ -26,6 +26,11 @@ class KernelCache {
   std::shared_ptr<const LoadedKernel> load(Backend& backend, const ir::loop::Kernel& kernel, const std::string& source);
 
   CacheInfo info() const;
+  /// Leaves the disk as it is.
+  void clear() { slots_.clear(); }
+
+  DiskCache disk() const;
+  void set_disk(DiskCache disk);
 
  private:
   struct Slot;
@@ -33,7 +38,7 @@ class KernelCache {
   std::unique_ptr<LoadedKernel> fetch(Backend& backend, const ir::loop::Kernel& kernel, const std::string& source);
 
   LruCache<Slot> slots_;
-  DiskCache disk_;
+  DiskCache disk_;  ///< Guarded by `lock_of`.
   std::atomic<std::int64_t> compilations_ = 0;
   std::atomic<std::int64_t> hits_ = 0;
 };

@@ -37,6 +37,13 @@ class LruCache {
     return value;
   }
 
+  void clear() {
+    Entries outside;
+    const auto lock = lock_of(this);
+    places_.clear();
+    outside.swap(entries_);
+  }
+
   std::size_t size() const {
     const auto lock = lock_of(this);
     return entries_.size();

@@ -49,7 +49,7 @@ bool may_hold(DType declared, DType viewed) {
 
 Tensor Tensor::Impl::make(Impl impl) {
   Tensor tensor;
-  tensor.impl_ = std::make_shared<const Impl>(std::move(impl));
+  tensor.impl_ = std::make_shared<Impl>(std::move(impl));
   return tensor;
 }
 

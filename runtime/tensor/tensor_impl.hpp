@@ -48,6 +48,11 @@ struct __attribute__((visibility("hidden"))) Tensor::Impl {
     if (of(tensor).storage.is_read_only) fail("{} views const data, and cannot be written", role);
   }
 
+  /// What only this handle holds, and so may change. Null if there is nothing, or another handle.
+  static Impl* unshared(Tensor& tensor) {
+    return tensor.impl_.use_count() == 1 ? const_cast<Impl*>(tensor.impl_.get()) : nullptr;
+  }
+
   static Tensor make(Impl impl);
   /// Takes the alignment from `data`, and checks nothing.
   static Tensor make(const Descriptor& layout, std::byte* data, Storage storage);

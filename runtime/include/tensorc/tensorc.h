@@ -1,4 +1,4 @@
-/* The C99 API, on DLPack's tensors.
+/* The C99 API, on DLPack's tensors. builder.h, caches.h, codegen.h and managed.h add to it, by the same rules.
 
    Every function is safe from several threads, and none throws. One that fails sets its last argument, if that is for
    a new handle, to null. Each `_free` takes null, and each accessor answers null or a bad position with 0 or null.
@@ -34,6 +34,20 @@ enum {
 /* The cause of this thread's last failure, valid until its next one. Never null. */
 TENSORC_API const char* tensorc_last_error(void);
 
+/* It grows at its end. No string is null. */
+typedef struct tensorc_error {
+  tensorc_status status; /* TENSORC_OK if nothing has failed yet. */
+  const char* message;   /* That of `tensorc_last_error`. */
+  const char* cause;     /* The message without the position and the quoted line. */
+  const char* op;        /* In a built program, the op that refused its arguments. Otherwise it is empty. */
+  /* The place in a program's text, or all 0. Lines and columns count from 1; columns and the length count characters.
+   */
+  int64_t line, column, length;
+} tensorc_error;
+
+/* The same failure as data, valid as long. Never null. */
+TENSORC_API const tensorc_error* tensorc_last_error_info(void);
+
 /* "MAJOR.MINOR.PATCH". */
 TENSORC_API const char* tensorc_version(void);
 
@@ -68,6 +82,34 @@ TENSORC_API void tensorc_tensors_free(tensorc_tensors* tensors);
  */
 TENSORC_API tensorc_status tensorc_describe_outputs(const tensorc_function* function, const DLTensor* inputs,
                                                     size_t input_count, tensorc_tensors** outputs);
+
+enum { TENSORC_STEP_KERNEL = 0, TENSORC_STEP_LIBRARY = 1, TENSORC_STEP_FILL = 2, TENSORC_STEP_CHECK = 3 };
+
+/* It grows at its end, as `tensorc_costs` does. */
+typedef struct tensorc_step_cost {
+  int32_t kind;       /* One of those above. There may be new ones. */
+  const char* name;   /* What it computes. */
+  const char* reason; /* Why it goes this way. */
+  double flops;       /* What it executes. */
+  double bytes;       /* What it must read and write. */
+} tensorc_step_cost;
+
+typedef struct tensorc_costs {
+  double flops; /* Of all steps, as are the `bytes`. */
+  double bytes;
+  double dense_flops; /* Of the program as written, with every element of every tensor computed. */
+  int64_t workspace_bytes;
+  const tensorc_step_cost* const* steps;
+  size_t step_count;
+  const char* const* identities; /* Those of linear algebra that it uses, each as a sentence that says why. */
+  size_t identity_count;
+} tensorc_costs;
+
+/* What a call would do. It plans, but reads no data and compiles nothing. Null data counts as aligned as a new
+   result's. `target` is a device, such as "cuda:1", a target of codegen.h, or null for the first input's device. */
+TENSORC_API tensorc_status tensorc_explain(const tensorc_function* function, const DLTensor* inputs, size_t input_count,
+                                           const char* target, const tensorc_costs** costs);
+TENSORC_API void tensorc_costs_free(const tensorc_costs* costs);
 
 /* Zero it, and set `size` to its sizeof. A null pointer to one means the defaults. */
 typedef struct tensorc_call_options {

@@ -1,36 +1,13 @@
+#include <array>
 #include <cstdlib>
 #include <memory>
 #include <thread>
 
 #include "tensorc/codegen.h"
 #include "tensorc/codegen.hpp"
-#include "tests/runtime/devices.hpp"
+#include "tests/runtime/c/handles.hpp"
 
 namespace tensorc::test {
-namespace {
-
-constexpr DLDataType f32 = {kDLFloat, 32, 1};
-constexpr DLDevice cpu = {kDLCPU, 0};
-
-auto compiled(const char* text) {
-  tensorc_function* function = nullptr;
-  REQUIRE(tensorc_compile(text, 0, &function) == TENSORC_OK);
-  return std::unique_ptr<tensorc_function, void (*)(tensorc_function*)>(function, tensorc_function_free);
-}
-
-DLTensor dl_tensor(void* data, Shape& shape, DLDevice device = cpu) {
-  return {data, device, static_cast<int>(shape.size()), f32, shape.data(), nullptr, 0};
-}
-
-void check_invalid(tensorc_status status, const std::string& cause) {
-  const std::string message = tensorc_last_error();
-  CAPTURE(message);
-  CAPTURE(cause);
-  CHECK(status == TENSORC_INVALID);
-  CHECK(message.find(cause) != std::string::npos);
-}
-
-}  // namespace
 
 TEST_SUITE("runtime") {
   TEST_CASE("C: a call takes offsets and strides, on every device") {
@@ -51,6 +28,35 @@ TEST_SUITE("runtime") {
       CHECK(tensorc_synchronize(place, nullptr) == TENSORC_OK);
       CHECK(floats(c) == Floats{3, 6, 0, 5});
     });
+  }
+
+  TEST_CASE("C: a call sees its own memory and layouts, whatever those of the last one were") {
+    const FunctionHandle f = compiled("A[::-1] + 100");
+    const Floats counted = floats(counting({160}, Device::cpu()));
+    // Offsets of the input and the output, their extent, and the input's stride. Some overlap, as no earlier pair did.
+    for (const auto& [from, to, extent, stride] : std::vector<std::array<std::int64_t, 4>>{{0, 64, 32, 1},
+                                                                                           {1, 96, 32, 1},
+                                                                                           {3, 65, 32, 1},
+                                                                                           {64, 65, 32, 1},
+                                                                                           {0, 65, 32, 2},
+                                                                                           {0, 65, 31, 2},
+                                                                                           {0, 65, 31, 1},
+                                                                                           {0, 0, 0, 1},
+                                                                                           {9, 0, 1, 1},
+                                                                                           {40, 0, 32, -1},
+                                                                                           {72, 64, 32, -1}}) {
+      const Tensor memory = counting({160}, Device::cpu());
+      Shape shape{extent};
+      Strides strides{stride};
+      DLTensor input = dl_tensor(static_cast<float*>(memory.data()) + from, shape);
+      if (stride != 1) input.strides = strides.data();
+      DLTensor output = dl_tensor(memory.data(), shape);
+      output.byte_offset = to * sizeof(float);
+      REQUIRE(tensorc_call_into(f.get(), &input, 1, &output, 1, nullptr) == TENSORC_OK);
+      Floats expected = counted;
+      for (std::int64_t n = 0; n < extent; ++n) expected[to + n] = counted[from + (extent - 1 - n) * stride] + 100;
+      CHECK(floats(memory) == expected);
+    }
   }
 
   TEST_CASE("C: every type crosses the boundary") {
