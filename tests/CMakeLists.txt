@@ -64,6 +64,14 @@ foreach(name IN ITEMS install headers released export docs git)
   set_tests_properties(consumer_${name} PROPERTIES ENVIRONMENT TENSORC_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
+# The Rust crate's tests, with those of its documentation, on this build's library.
+add_test(NAME rust COMMAND cargo test --locked --offline WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools/rust)
+set(rust_environment CARGO_TARGET_DIR=${PROJECT_BINARY_DIR}/rust TENSORC_LIB_DIR=$<TARGET_FILE_DIR:tensorc>)
+set_tests_properties(rust PROPERTIES ENVIRONMENT "${rust_environment};TENSORC_CACHE_DIR=")
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=")
+  set_tests_properties(rust PROPERTIES DISABLED ON) # A sanitizer's runtime cannot be loaded late.
+endif()
+
 add_subdirectory(fuzz)
 if(TENSORC_BUILD_PYTHON)
   add_subdirectory(python)

@@ -46,6 +46,20 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
+# Each argument is COMMAND:PACKAGE, for a part of Rust. One that already works, as from rustup, is used as it is.
+install_rust() {
+  local part missing=()
+  for part in "$@"; do
+    "${part%:*}" --version &> /dev/null || missing+=("${part#*:}")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if command -v rustup > /dev/null; then
+    rustup component add "${missing[@]#rust-}" # Its commands would hide those of the packages.
+  else
+    install_packages "${missing[@]}"
+  fi
+}
+
 # The Python that builds and tests the Python package. An environment that is already there is used as it is.
 python_env=build/python-env
 

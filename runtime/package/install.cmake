@@ -1,16 +1,18 @@
-# Installs the library, its headers and the command line, as the components `library`, `development` and `cli`.
-# Every path inside is relative, so the installation can be moved.
+# Installs the library, its headers, the Rust crate and the command line, as the components `library`, `development`
+# and `cli`. Every path inside is relative, so the installation can be moved.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH lib_to_data ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_DATADIR})
 
 install(TARGETS tensorc EXPORT tensorc
         LIBRARY COMPONENT library NAMELINK_COMPONENT development
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ir/include/ kernels/include/ runtime/include/ TYPE INCLUDE COMPONENT development
         PATTERN "internal*.hpp" EXCLUDE)
+install(DIRECTORY tools/rust DESTINATION ${CMAKE_INSTALL_DATADIR}/tensorc COMPONENT development PATTERN target EXCLUDE)
 tensorc_install_notices(DESTINATION ${CMAKE_INSTALL_DATADIR}/licenses/tensorc COMPONENT library)
 
 if(TARGET tensorc_cli)

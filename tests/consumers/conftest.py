@@ -25,5 +25,6 @@ def _as_a_user(prefix, library, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=os.pathsep)
     monkeypatch.setenv("TENSORC_CACHE_DIR", "")
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     monkeypatch.setenv("CMAKE_PREFIX_PATH", str(prefix))
     monkeypatch.setenv("PKG_CONFIG_PATH", str(library.parent / "pkgconfig"))

@@ -8,7 +8,6 @@ with their exact output below. Blocks in `python` have their own test; `text` is
     checkout    it builds, installs, tests or benchmarks tensorc itself, as other tests do; its syntax is checked
 """
 
-import os
 import re
 import textwrap
 from pathlib import Path
@@ -39,10 +38,9 @@ def shell(script, *options):
 
 
 @pytest.mark.parametrize(("language", "mark", "code", "files"), list(examples()))
-def test_example(language, mark, code, files, library, monkeypatch):
+def test_example(language, mark, code, files):
     assert language in ("cpp", "c", "sh", "console")
     assert mark in ("", "gpu", "checkout")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(library.parent), prepend=os.pathsep)
     for name, content in files.items():
         Path(name).write_text(content)
     if language in ("cpp", "c"):

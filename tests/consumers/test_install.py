@@ -26,15 +26,15 @@ def test_cmake_package(name):
     assert run(build_app(name)) == PRODUCT_AND_FAULT
 
 
-def test_pkg_config(library):
+def test_pkg_config():
     shutil.copy(HERE / "c/main.c", ".")
-    run("cc", "-std=c99", *WARNINGS, "main.c", *pkg_config("--cflags", "--libs"), f"-Wl,-rpath,{library.parent}")
+    run("cc", "-std=c99", *WARNINGS, "main.c", *pkg_config("--cflags", "--libs"))
     assert run("./a.out") == PRODUCT_AND_FAULT
     assert run("tensorc", "--version").split()[1:] == pkg_config("--modversion")
 
 
-def test_a_fork_may_race_the_first_call(library):
-    options = [*pkg_config("--cflags", "--libs"), f"-Wl,-rpath,{library.parent}", "-pthread"]
+def test_a_fork_may_race_the_first_call():
+    options = [*pkg_config("--cflags", "--libs"), "-pthread"]
     run("cc", "-std=c99", *WARNINGS, HERE / "fork/main.c", *options)
     assert run("./a.out") == "0 failures\n"
 
