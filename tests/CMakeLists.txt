@@ -49,7 +49,7 @@ endforeach()
 file(WRITE ${same_flags} "${settings}")
 
 # The command line is compared with NumPy. Debian installs that for /usr/bin/python3, which may not be first on PATH.
-find_program(TENSORC_TEST_PYTHON python3 HINTS /usr/bin DOC "A Python with NumPy and pytest" REQUIRED)
+find_program(TENSORC_TEST_PYTHON python3 HINTS /usr/bin DOC "A Python with NumPy, SciPy and pytest" REQUIRED)
 file(GLOB scripts CONFIGURE_DEPENDS tools/test_*.py)
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE ".*/test_(.*)\\.py" "cli_\\1" name ${script})

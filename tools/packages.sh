@@ -6,10 +6,11 @@ build_packages=(
   g++ cmake ninja-build pkgconf
   llvm-19-dev libzstd-dev zlib1g-dev libopenblas-dev libopenblas-pthread-dev libpthreadpool-dev
   ocl-icd-opencl-dev libclblast-dev libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
+  libcsv-dev libfast-float-dev
 )
 test_packages=(
   ccache git doctest-dev libeigen3-dev pocl-opencl-icd mesa-vulkan-drivers libvulkan1
-  python3-dev python3-numpy python3-pytest python3-venv
+  python3-dev python3-numpy python3-scipy python3-pytest python3-venv
 )
 sanitizer_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=(clang-format-19 clang-tidy-19 shellcheck)

@@ -1,6 +1,7 @@
 // libFuzzer's entry, for all that reads what users bring. TENSORC_FUZZ_TARGET names the reader. Each may refuse its
 // input, and must do nothing worse.
 
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
@@ -54,10 +55,18 @@ void read_literal(std::string_view text) {
   cli::parse_literal(text, static_cast<DType>(text.size() % (static_cast<std::size_t>(DType::c128) + 1)));
 }
 
-void read_file(const std::string& spelling) {
-  const cli::Input input = cli::open_input(spelling, "");
-  // A few bytes of blocks may well stand for a huge tensor.
+void read_file(const std::string& spelling, const cli::TableOptions& tables = {}) {
+  const cli::Input input = cli::open_input(spelling, "", tables);
+  // A few bytes of a sparse format may well stand for a huge tensor.
   if (input.load && input.descriptor.size() < 1 << 24) input.load();
+}
+
+/// The size chooses the options and the type.
+void read_table(std::string_view bytes) {
+  const std::string path = saved(scratch("a.csv"), bytes);
+  const std::array spellings{path, "i8:" + path, "c64:" + path, path + ":b,a", path};
+  const std::array<cli::TableOptions, 3> options{{{}, {',', true, "0"}, {'.', false, "nan"}}};
+  read_file(spellings[bytes.size() % spellings.size()], options[bytes.size() % options.size()]);
 }
 
 void read_cache_entry(std::string_view bytes) {
@@ -75,6 +84,10 @@ const std::map<std::string, void (*)(std::string_view)> readers{
     {"npy", [](std::string_view bytes) { read_file(saved(scratch("a.npy"), bytes)); }},
     {"npz", [](std::string_view bytes) { read_file(saved(scratch("a.npz"), bytes) + ":a"); }},
     {"blocks", [](std::string_view bytes) { read_file("blocks:" + saved(scratch("a.npz"), bytes)); }},
+    {"sparse", [](std::string_view bytes) { read_file(saved(scratch("a.npz"), bytes)); }},
+    {"csv", read_table},
+    {"mtx", [](std::string_view bytes) { read_file(saved(scratch("a.mtx"), bytes)); }},
+    {"safetensors", [](std::string_view bytes) { read_file(saved(scratch("a.safetensors"), bytes) + ":a"); }},
     {"cache", read_cache_entry}};
 
 }  // namespace

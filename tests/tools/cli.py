@@ -43,7 +43,13 @@ def saved(**arrays):
 def results(program, *words):
     output("run", program, *words, "-o", "results.npz")
     with np.load("results.npz") as archive:
-        return [archive[f"arr_{i}"] for i in range(len(archive.files))]
+        return list(archive.values())
+
+
+def through(text, *words):
+    """An INPUT as the command line reads it."""
+    output("run", "A", f"A={text}", *words, "-o", "out.npy")
+    return np.load("out.npy")
 
 
 def sample(dtype, shape, seed=0):

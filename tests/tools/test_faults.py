@@ -117,3 +117,8 @@ def test_opencl_without_its_libraries(install, monkeypatch):
     assert_refused(call(*words), "libOpenCL.so.1", "update it", status=1)
     Path("libOpenCL.so.1").write_text("no library")
     assert_refused(call(*words), "needs an ICD loader", status=1)
+
+
+def test_an_index_without_its_sum():
+    assert_refused(call("run", "C[i,j] = A[i,k] * B[k,j]", "A=f32[2,2]", "B=f32[2,2]"), "sum[k]")
+    assert_refused(call("run", "y[i] = A[i,k]", "A=f32[2,2]"), "missing input 'k'", "sum[k]")

@@ -6,12 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli import NUMPY_TYPES, assert_refused, assert_same, call, output, records, results, sample, saved
-
-
-def through(text):
-    output("run", "A", f"A={text}", "-o", "out.npy")
-    return np.load("out.npy")
+from cli import NUMPY_TYPES, assert_refused, assert_same, call, output, records, results, sample, saved, through
 
 
 def npy_bytes(header, data=b""):
@@ -112,14 +107,6 @@ def test_the_last_of_two_members_with_one_name_counts():
         np.save(member, np.ones(3))
     for name in ["a.npz", "a.npz:x", "a.npz:x.npy"]:
         assert_same(through(name), np.ones(3))
-
-
-@pytest.mark.parametrize("places", [["indices", "indptr"], ["row", "col"], ["coords"], ["offsets"]])
-def test_a_sparse_matrix_of_scipy_is_named(places):
-    np.savez("a.npz", format=b"csr", shape=[1, 1], data=[2.0], **{key: [0] for key in places})
-    for name in ["a.npz", "blocks:a.npz"]:
-        assert_refused(call("run", "A", f"A={name}"), "sparse matrix of SciPy's", "toarray")
-    assert_same(through("a.npz:data"), np.array([2.0]))
 
 
 def test_endings_in_capitals():

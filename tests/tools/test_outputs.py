@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from cli import assert_refused, call, output
 
-each_format = pytest.mark.parametrize("name", ["out.npy", "out.npz"])
+each_format = pytest.mark.parametrize("name", ["out.npy", "out.npz", "out.csv", "out.safetensors"])
 
 
 def save(name, **options):
@@ -20,8 +20,11 @@ def save(name, **options):
 
 
 def assert_saved(content):
-    loaded = np.load(io.BytesIO(content))
-    assert (loaded if isinstance(loaded, np.ndarray) else loaded["arr_0"]).tolist() == [1, 2]
+    if content.startswith((b"PK", b"\x93NUMPY")):
+        loaded = np.load(io.BytesIO(content))
+        assert (loaded if isinstance(loaded, np.ndarray) else loaded["A"]).tolist() == [1, 2]
+    else:
+        assert content == b"1\n2\n" or content[8 + int.from_bytes(content[:8], "little") :] == b"\1\2"
 
 
 def files():
@@ -128,11 +131,7 @@ def test_full_disk_and_closed_pipe():
     assert (done.returncode, done.stderr) == (1, "")
 
 
-def test_results_are_not_saved_under_the_name_of_a_text_file():
-    assert_refused(call("run", "A", "A=1", "-o", "out.csv"), ".npy or .npz", "out.csv")
-
-
-@pytest.mark.parametrize("name", ["o.mat", "o.H5", "o.pt", "o.CSV", "o.npy.gz", "o.safetensors", "o.png", ".json"])
+@pytest.mark.parametrize("name", ["o.mat", "o.H5", "o.pt", "o.TSV", "o.npy.gz", "o.mtx", "o.png", ".json"])
 def test_the_name_of_another_format_is_refused(name):
     assert_refused(call("run", "A", "A=[1]", "-o", name), name, "another format")
     assert not Path(name).exists()

@@ -8,6 +8,7 @@
 #include <CLI/Formatter.hpp>
 
 #include "tensorc/version.hpp"
+#include "tools/tensorc/files/cells.hpp"
 #include "tools/tensorc/io.hpp"
 
 namespace tensorc::cli {
@@ -26,10 +27,15 @@ constexpr const char* examples = R"help(Examples:
 
 constexpr const char* input_forms = R"help(An INPUT is one of:
   a.npy  data.npz:key  bf16:a.npy        a file; a type in front converts it
+  a.safetensors:key                      a tensor of that file
+  a.csv  a.tsv  a.txt  a.csv:x,y         a table of f64, or its columns of these names
+  a.mtx  sparse.npz                      a matrix of the Matrix Market or SciPy, made dense
   blocks:a.npz                           a block-sparse tensor
   2.5  3  True                           a number, as if it were written in the program
   [[1, 2], [3, 4]]  f32:2.5  c64:[1+2j]  a literal tensor, f32 unless a type is in front
   f32[4096,4096]                         a type and shape, filled with seeded random data
+
+An .npz or .safetensors file without NAME= gives each input that it has a key for.
 
 Types: bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128)help";
 
@@ -44,6 +50,31 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, Command command, cons
   return app.add_subcommand(name, purpose)->callback([&arguments, command] { arguments.command = command; });
 }
 
+void add_table_options(CLI::App& command, TableOptions& tables) {
+  const auto take_mark = [&tables](const std::string& mark) {
+    if (mark != "." && mark != ",") refuse("--decimal takes '.' or ',', not '{}'", mark);
+    tables.decimal = mark.front();
+  };
+  const auto take_missing = [&tables](const std::string& number) {
+    tables.missing = unshielded(number);
+    if (!is_number(*tables.missing, '.')) refuse("--missing takes a number, not '{}'", *tables.missing);
+  };
+  constexpr const char* group = "For tables that leave it open";
+  command.add_option_function<std::string>("--decimal", take_mark, "The decimal mark: . or ,")
+      ->type_name("MARK")
+      ->group(group);
+  command.add_flag_callback(
+             "--header", [&tables] { tables.header = true; }, "The first row names the columns")
+      ->group(group);
+  command.add_flag_callback(
+             "--no-header", [&tables] { tables.header = false; }, "The first row is numbers")
+      ->group(group);
+  command
+      .add_option_function<std::string>("--missing", take_missing, "What an empty cell stands for, such as nan or 0")
+      ->type_name("NUMBER")
+      ->group(group);
+}
+
 void add_program(CLI::App& command, Arguments& arguments) {
   command.add_option("PROGRAM", arguments.program, "The program's text, or a file ending in .tc")
       ->required()
@@ -52,6 +83,7 @@ void add_program(CLI::App& command, Arguments& arguments) {
   command.add_option("NAME=INPUT", arguments.bindings, "One for each input")->transform(unshielded)->type_name("");
   command.add_flag("--strict", arguments.options.strict, "Keep products grouped as written, and NumPy's inf and NaN");
   command.add_flag("--tf32", arguments.options.tf32, "Let f32 products on a GPU round their operands to TF32");
+  add_table_options(command, arguments.tables);
   command.footer(input_forms);
 }
 
@@ -75,7 +107,8 @@ void add_run(CLI::App& app, Arguments& arguments) {
   CLI::App& run = *add_command(app, arguments, Command::run, "run", "Run a program, and print or save its results");
   add_program(run, arguments);
   add_device(run, arguments);
-  add_output(run, arguments, "Save to a .npy file, or to a .npz as arr_0, arr_1, ...")->type_name("FILE");
+  add_output(run, arguments, "Save one result to .npy or .csv, or any number to .npz or .safetensors")
+      ->type_name("FILE");
   run.add_flag("--json", arguments.json, "Print a line of JSON for each result");
   run.add_flag("--check", arguments.check, "Compare with the slow reference interpreter");
 }

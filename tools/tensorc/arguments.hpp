@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tensorc/function.hpp"
+#include "tools/tensorc/files/table_options.hpp"
 
 namespace tensorc::cli {
 
@@ -15,6 +16,7 @@ struct Arguments {
   Command command = Command::run;
   std::string program;
   std::vector<std::string> bindings;
+  TableOptions tables;
   Options options;
   std::string device = "cpu";
   std::string target = "cpu";

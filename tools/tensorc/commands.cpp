@@ -8,23 +8,16 @@
 #include "tensorc/ops.hpp"
 #include "tensorc/print.hpp"
 #include "tools/tensorc/bench.hpp"
-#include "tools/tensorc/block_file.hpp"
 #include "tools/tensorc/check.hpp"
-#include "tools/tensorc/file_names.hpp"
+#include "tools/tensorc/files/block_file.hpp"
+#include "tools/tensorc/files/output.hpp"
+#include "tools/tensorc/files/saving.hpp"
 #include "tools/tensorc/io.hpp"
 #include "tools/tensorc/job.hpp"
 #include "tools/tensorc/json.hpp"
-#include "tools/tensorc/npy.hpp"
-#include "tools/tensorc/npz.hpp"
-#include "tools/tensorc/output.hpp"
 
 namespace tensorc::cli {
 namespace {
-
-Job job_of(const Arguments& arguments) {
-  const bool exports = arguments.command == Arguments::Command::export_code;
-  return {arguments.program, arguments.bindings, arguments.options, exports ? with_parameters : with_literals};
-}
 
 /// Fails if the device is not there, before any input is loaded for it.
 Device device_of(const Arguments& arguments) {
@@ -33,26 +26,11 @@ Device device_of(const Arguments& arguments) {
   return device;
 }
 
-bool is_archive(const std::string& path) { return has_ending(path, ".npz"); }
-
-std::vector<Tensor> densified(std::vector<Tensor> tensors) {
-  for (Tensor& tensor : tensors) {
-    if (const std::optional<BlockSparse> blocks = BlockSparse::of(tensor)) tensor = blocks->to_dense();
-  }
-  return tensors;
-}
-
-/// Only an archive keeps a result in blocks.
-void emit_results(const std::vector<Tensor>& given, const Arguments& arguments) {
-  const bool to_archive = arguments.output && is_archive(*arguments.output);
-  if (to_archive) write_npz(*arguments.output, arrays_of(given));
-  if (to_archive && !arguments.json) return;
-  const std::vector<Tensor> results = densified(given);
-  if (arguments.output && !to_archive) write_npy(*arguments.output, results.front());
+void print_results(const std::vector<Tensor>& results, const Arguments& arguments) {
   for (const Tensor& result : results) {
     if (arguments.json) {
       print(to_json_line(result));
-    } else if (!arguments.output) {
+    } else {
       if (&result != results.data()) print("\n");
       print(to_string(result));
     }
@@ -71,38 +49,30 @@ void check_results(const Job& job, Tensors inputs, Tensors results, const Option
 }
 
 void run(const Arguments& arguments) {
-  const Job job = job_of(arguments);
-  const std::size_t count = job.output_descriptors().size();
-  if (const auto ending = foreign_ending(arguments.output.value_or(""))) {
-    refuse(
-        "results are saved as .npy or .npz, but '{}' ends in {}, which names another format; for text, redirect "
-        "what is printed",
-        *arguments.output, *ending);
-  }
-  if (arguments.output && count > 1 && !is_archive(*arguments.output)) {
-    refuse("the program has {} results, so they need a .npz file, not '{}'", count, *arguments.output);
-  }
+  const Job job(arguments);
+  if (arguments.output) check_savable(*arguments.output, job.output_descriptors());
   const Device device = device_of(arguments);
   const std::vector<Tensor> inputs = job.load_inputs();
   std::vector<Tensor> results = job.function().call(moved_to(device, inputs), {.device = device});
   for (Tensor& result : results) result = result.to(Device::cpu());
-  emit_results(results, arguments);
+  if (arguments.output) save(*arguments.output, results, job.result_names());
+  if (arguments.json || !arguments.output) print_results(densified(results), arguments);
   if (arguments.check) check_results(job, inputs, densified(results), arguments.options);
 }
 
 void dump(const Arguments& arguments) {
-  const Job job = job_of(arguments);
+  const Job job(arguments);
   print(tensorc::dump(job.function(), job.input_examples(), arguments.stage, arguments.target));
 }
 
 void explain(const Arguments& arguments) {
-  const Job job = job_of(arguments);
+  const Job job(arguments);
   if (arguments.json) return print(to_json_line(plan(job.function(), job.input_examples(), arguments.target)));
   print(tensorc::explain(job.function(), job.input_examples(), arguments.target));
 }
 
 void bench(const Arguments& arguments) {
-  const Job job = job_of(arguments);
+  const Job job(arguments);
   const Speed speed = measure_speed(job, device_of(arguments));
   if (arguments.json) return print(to_json_line(speed));
   print(fmt::format("first call  {:10.1f} ms, with compilation", speed.compile_ms));
@@ -112,7 +82,7 @@ void bench(const Arguments& arguments) {
 }
 
 void export_code(const Arguments& arguments) {
-  const Job job = job_of(arguments);
+  const Job job(arguments);
   for (const InputExample& input : job.input_examples()) {
     if (std::holds_alternative<BlockSparse>(input)) refuse("code cannot be exported for block-sparse inputs");
   }

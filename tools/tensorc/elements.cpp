@@ -54,6 +54,11 @@ Number element_at(const Tensor& tensor, std::int64_t position) {
   return load<std::complex<double>>(tensor, position);
 }
 
+Descriptor column_major(DType dtype, const Shape& shape) {
+  const Descriptor transpose(dtype, Shape(shape.rbegin(), shape.rend()));
+  return {dtype, shape, Strides(transpose.strides().rbegin(), transpose.strides().rend())};
+}
+
 std::size_t bytes_of(const Descriptor& descriptor) {
   return static_cast<std::size_t>(descriptor.size()) * size_of(descriptor.dtype());
 }

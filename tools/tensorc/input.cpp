@@ -1,46 +1,29 @@
 #include "tools/tensorc/input.hpp"
 
-#include <filesystem>
+#include <algorithm>
 
-#include "tools/tensorc/block_file.hpp"
-#include "tools/tensorc/elements.hpp"
-#include "tools/tensorc/file_names.hpp"
+#include "tools/tensorc/files/block_file.hpp"
+#include "tools/tensorc/files/file_names.hpp"
+#include "tools/tensorc/files/loading.hpp"
 #include "tools/tensorc/literal.hpp"
-#include "tools/tensorc/npy.hpp"
-#include "tools/tensorc/npz.hpp"
 #include "tools/tensorc/random.hpp"
 #include "tools/tensorc/scanner.hpp"
 
 namespace tensorc::cli {
 namespace {
 
-constexpr std::string_view archive_suffix = ".npz";
+/// An INPUT, and the type that it may have in front.
+struct Prefixed {
+  explicit Prefixed(const std::string& text) : body(text) {
+    const std::size_t colon = text.find(':');
+    if (colon == std::string::npos || file_exists(text)) return;
+    dtype = dtype_named(text.substr(0, colon));
+    if (dtype) body.erase(0, colon + 1);
+  }
 
-bool exists(const std::string& path) {
-  std::error_code error;
-  return std::filesystem::exists(path, error);
-}
-
-bool has_file_suffix(const std::string& text) {
-  return has_ending(text, ".npy") || has_ending(text, archive_suffix) || key_colon(text);
-}
-
-Reader open_array_file(const std::string& text) {
-  if (const auto colon = key_colon(text)) return open_npz_member(text.substr(0, *colon), text.substr(*colon + 1));
-  return has_ending(text, archive_suffix) ? open_npz_member(text, std::nullopt) : open_file(text);
-}
-
-Input file_input(const std::string& text, std::optional<DType> dtype) {
-  Input stored = open_npy(open_array_file(text), dtype);
-  if (!dtype || *dtype == stored.descriptor.dtype()) return stored;
-  return {{*dtype, stored.descriptor.shape()},
-          [load = stored.load, wanted = *dtype] { return convert(load(), wanted); }};
-}
-
-Input literal_input(const std::string& text, std::optional<DType> dtype) {
-  const Tensor tensor = parse_literal(text, dtype);
-  return {tensor.descriptor(), [tensor] { return Tensor(tensor); }};
-}
+  std::optional<DType> dtype;
+  std::string body;
+};
 
 Input random_input(DType dtype, std::string_view extents, const std::string& seed) {
   Scanner scanner(extents);
@@ -51,27 +34,42 @@ Input random_input(DType dtype, std::string_view extents, const std::string& see
 
 }  // namespace
 
-Input open_input(const std::string& text, const std::string& seed) {
-  const std::size_t mark = text.find_first_of(":[");
-  const std::optional<DType> dtype = dtype_named(text.substr(0, mark));
-  const char after_type = mark == std::string::npos ? '\0' : text[mark];
-  const bool has_prefix = dtype && after_type == ':' && !exists(text);
-  const std::string body = has_prefix ? text.substr(mark + 1) : text;
-  const std::optional<DType> prefix = has_prefix ? dtype : std::nullopt;
-
-  if (constexpr std::string_view blocks = "blocks:"; body.starts_with(blocks) && !exists(body)) {
+Input open_input(const std::string& text, const std::string& seed, const TableOptions& tables) {
+  const auto [prefix, body] = Prefixed(text);
+  if (constexpr std::string_view blocks = "blocks:"; body.starts_with(blocks) && !file_exists(body)) {
     const BlockSparse tensor = read_blocks(body.substr(blocks.size()), prefix);
     return {tensor.tensor().descriptor(), [tensor] { return tensor.tensor(); }, tensor};
   }
-  if (has_file_suffix(body)) return file_input(body, prefix);
-  if (is_literal(body)) return literal_input(body, prefix);
-  if (dtype && after_type == '[') return random_input(*dtype, text.substr(mark + 1), seed);
-  if (exists(body)) return file_input(body, prefix);
+  if (format_named_by(split_key(body).path)) return open_stored(body, prefix, tables);
+  if (is_literal(body)) return ready_input(parse_literal(body, prefix));
+  const std::size_t mark = text.find_first_of(":[");
+  const std::optional<DType> dtype = dtype_named(text.substr(0, mark));
+  if (dtype && mark != std::string::npos && text[mark] == '[') return random_input(*dtype, text.substr(mark + 1), seed);
+  if (file_exists(body)) return open_stored(body, prefix, tables);
   if (mark != std::string::npos && !dtype) {
     refuse("'{}' is not a type; these are: bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
            text.substr(0, mark));
   }
   refuse("'{}' is not a file, a literal such as [1, 2], or a type and shape such as f32[4,4]", body);
 }
+
+std::optional<ArchiveOfInputs> ArchiveOfInputs::open(const std::string& text) {
+  const std::string path = Prefixed(text).body;
+  const bool is_binding = text.find('=') != std::string::npos && !file_exists(path);
+  if (is_binding || !is_archive(format_named_by(path).value_or(Format::npy))) return std::nullopt;
+  ArchiveOfInputs archive;
+  archive.prefix_ = text.substr(0, text.size() - path.size());
+  archive.path_ = path;
+  archive.keys_ = keys_to_bind(path);
+  return archive;
+}
+
+std::optional<std::string> ArchiveOfInputs::input_named(const std::string& name) const {
+  const bool is_dense = std::ranges::count(keys_, name) > 0;
+  if (!is_dense && !holds_blocks_under(keys_, name)) return std::nullopt;
+  return fmt::format("{}{}{}:{}", prefix_, is_dense ? "" : "blocks:", path_, name);
+}
+
+std::string ArchiveOfInputs::description() const { return fmt::format("'{}' holds {}", path_, some_of(keys_)); }
 
 }  // namespace tensorc::cli

@@ -29,6 +29,12 @@ auto in_context(std::string_view context, const Action& action) {
   }
 }
 
+/// The same for a fault in a file's content.
+template <class Action>
+auto in_file(std::string_view path, const Action& action) {
+  return in_context(fmt::format("'{}'", path), action);
+}
+
 /// Reports that `action` failed with this `errno`. A full or broken disk is not the user's fault; the rest is.
 [[noreturn]] void fail_with_errno(std::string_view action, int code);
 
@@ -40,9 +46,10 @@ struct Reader {
   std::function<std::size_t(void*, std::size_t)> read;
 };
 
-Reader open_file(const std::string& path);
+/// Only a regular file may be read from a `start` other than 0.
+Reader open_file(const std::string& path, std::uint64_t start = 0);
 
-std::string read_text_file(const std::string& path);
+std::string read_all(const Reader& reader);
 
 /// Thrown when standard output has lost its reader, as in `tensorc ops | head -1`. That needs no message.
 struct ClosedPipe : std::exception {};

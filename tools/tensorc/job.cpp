@@ -1,61 +1,39 @@
 #include "tools/tensorc/job.hpp"
 
-#include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
 
-#include "tools/tensorc/file_names.hpp"
+#include "tools/tensorc/bindings.hpp"
+#include "tools/tensorc/files/file_names.hpp"
 #include "tools/tensorc/io.hpp"
 #include "tools/tensorc/literal.hpp"
+#include "tools/tensorc/numbers.hpp"
 
 namespace tensorc::cli {
 namespace {
 
 std::string program_text(const std::string& program) {
   const bool is_file = has_ending(program, ".tc") && program.find('\n') == std::string::npos;
-  return is_file ? read_text_file(program) : program;
-}
-
-/// The text of each input, by its name.
-std::map<std::string, std::string> match(const std::vector<std::string>& bindings,
-                                         const std::vector<std::string>& names) {
-  std::map<std::string, std::string> texts;
-  for (const std::string& binding : bindings) {
-    const std::size_t equals = binding.find('=');
-    if (equals == 0 || equals == std::string::npos) {
-      refuse("expected NAME=INPUT, not '{}'; quote a program or a literal that has spaces", binding);
-    }
-    const std::string name = binding.substr(0, equals);
-    if (names.empty()) refuse("unknown input '{}': the program has no inputs", name);
-    if (std::ranges::count(names, name) == 0) {
-      refuse("unknown input '{}': the program reads {}", name, fmt::join(names, ", "));
-    }
-    if (!texts.emplace(name, binding.substr(equals + 1)).second) refuse("input '{}' is given twice", name);
-  }
-  std::vector<std::string> missing = names;
-  std::erase_if(missing, [&](const std::string& name) { return texts.contains(name); });
-  if (!missing.empty()) {
-    refuse("missing input '{0}': give it as in {1}=a.npy, {1}=[1,2] or {1}=f32[4,4]", fmt::join(missing, "', '"),
-           missing.front());
-  }
-  return texts;
+  return is_file ? read_all(open_file(program)) : program;
 }
 
 std::string context_of(const std::string& name) { return fmt::format("input '{}'", name); }
 
 }  // namespace
 
-Job::Job(const std::string& program, const std::vector<std::string>& bindings, const Options& options,
-         decltype(with_literals)* bind)
-    : parts_(open(internal::parse(program_text(program)), bindings, options, bind)),
-      outputs_(function().output_descriptors(input_descriptors())) {}
+Job::Job(const Arguments& arguments)
+    : parts_(open(arguments)), outputs_(function().output_descriptors(input_descriptors())) {}
 
-Job::Parts Job::open(const internal::Program& program, const std::vector<std::string>& bindings, const Options& options,
-                     decltype(with_literals)* bind) {
-  const auto texts = match(bindings, program.input_names);
+Job::Parts Job::open(const Arguments& arguments) {
+  internal::Program program = internal::parse(program_text(arguments.program));
+  const auto result_names = std::make_shared<std::vector<std::string>>();
+  program.body = [body = program.body_with_names, result_names](const std::vector<Expr>& inputs) {
+    return body(inputs, *result_names);
+  };
+  const auto texts = match_bindings(arguments.bindings, program);
   const auto open_named = [&](const std::string& name) {
-    return in_context(context_of(name), [&] { return open_input(texts.at(name), name); });
+    return in_context(context_of(name), [&] { return open_input(texts.at(name), name, arguments.tables); });
   };
   Bindings given;
   std::map<std::string, Input> tensors;
@@ -66,7 +44,8 @@ Job::Parts Job::open(const internal::Program& program, const std::vector<std::st
       given.tensors.emplace(name, tensors.emplace(name, open_named(name)).first->second.descriptor);
     }
   }
-  Parts parts{bind(program, given, options), {}};
+  const auto bind = arguments.command == Arguments::Command::export_code ? with_parameters : with_literals;
+  Parts parts{bind(program, given, arguments.options), {}, result_names};
   for (const std::string& name : parts.function.input_names())
     parts.inputs.push_back(tensors.contains(name) ? tensors.at(name) : open_named(name));
   return parts;

@@ -1,21 +1,20 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "tensorc/function.hpp"
+#include "tools/tensorc/arguments.hpp"
 #include "tools/tensorc/input.hpp"
-#include "tools/tensorc/numbers.hpp"
 
 namespace tensorc::cli {
 
 /// A program with its inputs, which are known to suit it.
 class Job {
  public:
-  /// `program` is text or a .tc file. Each binding is NAME=INPUT, and there must be one for each of its inputs.
-  /// `bind` makes the function, which need not have the bare numbers among its inputs.
-  Job(const std::string& program, const std::vector<std::string>& bindings, const Options& options,
-      decltype(with_literals)* bind);
+  /// Its function need not have the bare numbers among its inputs.
+  explicit Job(const Arguments& arguments);
 
   const Function& function() const { return parts_.function; }
 
@@ -24,6 +23,8 @@ class Job {
   /// The same, with the patterns of those that are block-sparse.
   std::vector<InputExample> input_examples() const;
   const std::vector<Descriptor>& output_descriptors() const { return outputs_; }
+  /// Empty for a result that has none.
+  const std::vector<std::string>& result_names() const { return *parts_.result_names; }
 
   /// Reads or makes the inputs, on the host. Call it at most once.
   std::vector<Tensor> load_inputs() const;
@@ -32,9 +33,9 @@ class Job {
   struct Parts {
     Function function;
     std::vector<Input> inputs;
+    std::shared_ptr<const std::vector<std::string>> result_names;  ///< Set when the function is traced.
   };
-  static Parts open(const internal::Program& program, const std::vector<std::string>& bindings, const Options& options,
-                    decltype(with_literals)* bind);
+  static Parts open(const Arguments& arguments);
 
   Parts parts_;
   std::vector<Descriptor> outputs_;

@@ -95,7 +95,16 @@ double read_single(const std::string& word, DType dtype) {
   return number;
 }
 
-/// The integer's bits, in two's complement.
+template <class Wide>
+Tensor tensor_of(const Words& words, DType dtype, Wide (*read)(const std::string&, DType)) {
+  std::vector<Wide> values;
+  values.reserve(words.elements.size());
+  for (const std::string& word : words.elements) values.push_back(read(word, dtype));
+  return convert(Tensor::from_values(values, words.shape), dtype);
+}
+
+}  // namespace
+
 std::uint64_t read_integer(const std::string& word, DType dtype) {
   const double real = read_real(word, dtype);
   const std::string_view digits = std::string_view(word).substr(word.find_first_not_of("+- "));
@@ -116,16 +125,6 @@ std::uint64_t read_integer(const std::string& word, DType dtype) {
   }
   return real < 0 ? 0 - magnitude : magnitude;
 }
-
-template <class Wide>
-Tensor tensor_of(const Words& words, DType dtype, Wide (*read)(const std::string&, DType)) {
-  std::vector<Wide> values;
-  values.reserve(words.elements.size());
-  for (const std::string& word : words.elements) values.push_back(read(word, dtype));
-  return convert(Tensor::from_values(values, words.shape), dtype);
-}
-
-}  // namespace
 
 bool is_literal(std::string_view text) {
   const std::size_t start = text.find_first_not_of(" \t\r\n");

@@ -1,10 +1,9 @@
-#include "tools/tensorc/npz.hpp"
+#include "tools/tensorc/files/npz.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <set>
 #include <vector>
@@ -12,9 +11,9 @@
 #include <fmt/format.h>
 #include <zip.h>
 
-#include "tools/tensorc/file_names.hpp"
-#include "tools/tensorc/npy.hpp"
-#include "tools/tensorc/output.hpp"
+#include "tools/tensorc/elements.hpp"
+#include "tools/tensorc/files/npy.hpp"
+#include "tools/tensorc/files/output.hpp"
 
 namespace tensorc::cli {
 namespace {
@@ -180,14 +179,9 @@ Reader open_npz_member(const std::string& path, const std::optional<std::string>
   Archive archive = open_archive(path);
   const std::vector<std::string> names = names_of(archive.get());
   const std::vector<std::string> keys = keys_of(names);
-  if (keys.empty()) refuse("'{}' holds no arrays", path);
-  if (!key && keys.size() > 1) {
-    refuse_sparse_matrix(path, keys);
-    refuse("'{0}' holds {1}: choose one, as in '{0}:{2}'", path, fmt::join(keys, ", "), keys[0]);
-  }
-  const std::string& wanted = key ? *key : keys.front();
+  const std::string wanted = key ? *key : only_key(path, keys);
   const std::optional<std::size_t> index = member_for(wanted, names);
-  if (!index) refuse("'{}' has no array '{}'; it holds {}", path, wanted, fmt::join(keys, ", "));
+  if (!index) refuse_key(path, wanted, keys);
 
   const std::string name = fmt::format("{}:{}", path, wanted);
   const auto member = std::make_shared<Member>(std::move(archive), *index, fmt::format("read '{}'", name));
@@ -196,18 +190,20 @@ Reader open_npz_member(const std::string& path, const std::optional<std::string>
 
 std::vector<std::string> npz_keys(const std::string& path) { return keys_of(names_of(open_archive(path).get())); }
 
-void refuse_sparse_matrix(const std::string& path, const std::vector<std::string>& keys) {
-  const auto has = [&](const char* key) { return std::ranges::count(keys, key) > 0; };
-  if (!has("format") || !has("shape") || !has("data")) return;
-  if (!has("indptr") && !has("row") && !has("coords") && !has("offsets")) return;
-  refuse("'{}' is a sparse matrix of SciPy's, which tensorc does not read: save its toarray() with numpy.save", path);
-}
-
-std::optional<std::size_t> key_colon(const std::string& text) {
-  constexpr std::string_view mark = ".npz:";
-  const std::size_t at = lowercase(text).rfind(mark);
-  if (std::error_code error; at == std::string::npos || std::filesystem::exists(text, error)) return std::nullopt;
-  return at + mark.size() - 1;
+Tensor read_npz_integers(const std::string& path, const std::string& key) {
+  Tensor stored = open_npy(open_npz_member(path, key), std::nullopt).load().to(Device::cpu());
+  if (stored.dtype() == DType::i64) return stored;
+  Tensor wide = Tensor::empty({DType::i64, stored.shape()});
+  if (stored.size() == 0) return wide;
+  const Family family = family_of(stored.dtype());
+  if (family != Family::signed_integer && family != Family::unsigned_integer)
+    refuse("'{}' must hold integers, but is {}", key, name_of(stored.dtype()));
+  // This is done before `convert` would have compiled its kernel.
+  with_element_type(stored.dtype(), [&]<class Element>(Element) {
+    if constexpr (std::is_integral_v<Element>)
+      std::ranges::copy(elements_of<Element>(stored), elements_of<std::int64_t>(wide).begin());
+  });
+  return wide;
 }
 
 void write_npz(const std::string& path, const std::vector<NamedArray>& arrays) {

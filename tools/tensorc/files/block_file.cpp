@@ -1,4 +1,4 @@
-#include "tools/tensorc/block_file.hpp"
+#include "tools/tensorc/files/block_file.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -6,25 +6,17 @@
 #include <fmt/format.h>
 
 #include "tools/tensorc/elements.hpp"
-#include "tools/tensorc/npy.hpp"
+#include "tools/tensorc/files/file_names.hpp"
+#include "tools/tensorc/files/npy.hpp"
+#include "tools/tensorc/files/scipy_sparse.hpp"
 
 namespace tensorc::cli {
 namespace {
 
-/// Integers of any width. An empty array may have any type, since NumPy makes `[]` a float.
-Tensor read_integers(const std::string& path, const std::string& key) {
-  const Tensor stored = open_npy(open_npz_member(path, key), std::nullopt).load();
-  const Family family = family_of(stored.dtype());
-  if (stored.size() > 0 && family != Family::signed_integer && family != Family::unsigned_integer) {
-    refuse("'{}' must hold integers, but is {}", key, name_of(stored.dtype()));
-  }
-  return convert(stored, DType::i64);
-}
-
 /// Only a later format will have to give its number.
 void check_version(const std::string& path, const std::vector<std::string>& keys, const std::string& key) {
   if (std::ranges::count(keys, key) == 0) return;
-  const std::vector<std::int64_t> version = read_integers(path, key).to_vector<std::int64_t>();
+  const std::vector<std::int64_t> version = read_npz_integers(path, key).to_vector<std::int64_t>();
   if (version == std::vector<std::int64_t>{1}) return;
   refuse("'{}' is {}, but this tensorc knows only version 1: update it", key, fmt::join(version, ", "));
 }
@@ -38,7 +30,7 @@ BlockSparse::Sections read_sections(const std::string& path, const std::vector<s
   };
   BlockSparse::Sections sections(std::ranges::count_if(keys, is_numbered));
   for (std::size_t axis = 0; axis < sections.size(); ++axis) {
-    const Tensor extents = read_integers(path, stem + std::to_string(axis));
+    const Tensor extents = read_npz_integers(path, stem + std::to_string(axis));
     if (extents.rank() != 1) refuse("'{}{}' must be a vector, but has {} axes", stem, axis, extents.rank());
     sections[axis] = extents.to_vector<std::int64_t>();
   }
@@ -47,7 +39,7 @@ BlockSparse::Sections read_sections(const std::string& path, const std::vector<s
 
 std::vector<BlockSparse::Coordinates> read_coordinates(const std::string& path, const std::string& key,
                                                        std::size_t rank) {
-  const Tensor table = read_integers(path, key);
+  const Tensor table = read_npz_integers(path, key);
   if (table.shape() == Shape{0}) return {};
   if (table.rank() != 2 || table.shape()[1] != static_cast<std::int64_t>(rank) || (rank == 0 && table.shape()[0] > 1)) {
     refuse(
@@ -78,11 +70,10 @@ void add_block_arrays(std::vector<NamedArray>& arrays, const BlockSparse& blocks
 }  // namespace
 
 BlockSparse read_blocks(const std::string& text, std::optional<DType> dtype) {
-  const std::optional<std::size_t> colon = key_colon(text);
-  const std::string path = text.substr(0, colon.value_or(std::string::npos));
-  const std::string folder = colon ? text.substr(*colon + 1) + "/" : "";
+  const auto [path, key] = split_key(text);
+  const std::string folder = key ? *key + "/" : "";
   const std::vector<std::string> keys = npz_keys(path);
-  refuse_sparse_matrix(path, keys);
+  if (is_scipy_sparse(keys)) refuse("'{}' is a sparse matrix of SciPy's: give it without 'blocks:'", path);
   check_version(path, keys, folder + "format_version");
   const BlockSparse::Sections sections = read_sections(path, keys, folder);
   const auto coordinates = read_coordinates(path, folder + "coordinates", sections.size());
@@ -90,17 +81,27 @@ BlockSparse read_blocks(const std::string& text, std::optional<DType> dtype) {
   return {sections, coordinates, convert(values, dtype.value_or(values.dtype()))};
 }
 
-std::vector<NamedArray> arrays_of(Tensors results) {
+bool holds_blocks_under(const std::vector<std::string>& keys, const std::string& key) {
+  return std::ranges::count(keys, key + "/coordinates") > 0;
+}
+
+std::vector<NamedArray> arrays_of(const std::vector<NamedArray>& results) {
   std::vector<NamedArray> arrays;
-  for (std::size_t n = 0; n < results.size(); ++n) {
-    const std::string key = fmt::format("arr_{}", n);
-    if (const std::optional<BlockSparse> blocks = BlockSparse::of(results[n])) {
-      add_block_arrays(arrays, *blocks, results.size() == 1 ? "" : key + "/");
+  for (const NamedArray& result : results) {
+    if (const std::optional<BlockSparse> blocks = BlockSparse::of(result.tensor)) {
+      add_block_arrays(arrays, *blocks, results.size() == 1 ? "" : result.key + "/");
     } else {
-      arrays.push_back({key, results[n]});
+      arrays.push_back(result);
     }
   }
   return arrays;
+}
+
+std::vector<Tensor> densified(std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) {
+    if (const std::optional<BlockSparse> blocks = BlockSparse::of(tensor)) tensor = blocks->to_dense();
+  }
+  return tensors;
 }
 
 }  // namespace tensorc::cli

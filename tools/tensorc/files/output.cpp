@@ -1,4 +1,4 @@
-#include "tools/tensorc/output.hpp"
+#include "tools/tensorc/files/output.hpp"
 
 #include <cerrno>
 #include <random>

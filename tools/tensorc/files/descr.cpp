@@ -1,4 +1,4 @@
-#include "tools/tensorc/descr.hpp"
+#include "tools/tensorc/files/descr.hpp"
 
 #include <array>
 

@@ -1,11 +1,11 @@
-#include "tools/tensorc/npy.hpp"
+#include "tools/tensorc/files/npy.hpp"
 
 #include <algorithm>
 #include <bit>
 
-#include "tools/tensorc/descr.hpp"
 #include "tools/tensorc/elements.hpp"
-#include "tools/tensorc/output.hpp"
+#include "tools/tensorc/files/descr.hpp"
+#include "tools/tensorc/files/output.hpp"
 #include "tools/tensorc/scanner.hpp"
 
 namespace tensorc::cli {
@@ -17,17 +17,13 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t longest_header = 1 << 20;
 
 struct Header {
-  Descriptor descriptor;
-  bool is_big_endian;
+  std::string descr;
+  Shape shape;
+  bool is_fortran;
   std::size_t bytes;  ///< All that comes before the elements.
 };
 
-Descriptor column_major(DType dtype, const Shape& shape) {
-  const Descriptor transpose(dtype, Shape(shape.rbegin(), shape.rend()));
-  return {dtype, shape, Strides(transpose.strides().rbegin(), transpose.strides().rend())};
-}
-
-Header parse_header(std::string_view text, std::size_t bytes, std::optional<DType> void_type) {
+Header parse_header(std::string_view text, std::size_t bytes) {
   std::string_view type;
   std::string_view is_fortran;
   std::optional<Shape> shape;
@@ -52,11 +48,10 @@ Header parse_header(std::string_view text, std::size_t bytes, std::optional<DTyp
   if (type.empty() || !shape || (is_fortran != "True" && is_fortran != "False")) {
     refuse("its header must give 'descr', 'fortran_order' and 'shape'");
   }
-  const DType dtype = dtype_of_descr(type, void_type);
-  return {is_fortran == "True" ? column_major(dtype, *shape) : Descriptor(dtype, *shape), type[0] == '>', bytes};
+  return {std::string(type), *shape, is_fortran == "True", bytes};
 }
 
-Header read_header(const Reader& reader, std::optional<DType> void_type) {
+Header read_header(const Reader& reader) {
   const auto read = [&](void* buffer, std::size_t bytes) {
     if (reader.read(buffer, bytes) != bytes) refuse("it ends within its header");
   };
@@ -73,21 +68,25 @@ Header read_header(const Reader& reader, std::optional<DType> void_type) {
   if (length > longest_header) refuse("its header claims to be {} bytes long", length);
   std::string text(length, '\0');
   read(text.data(), length);
-  return parse_header(text, start.size() + length_bytes + length, void_type);
+  return parse_header(text, start.size() + length_bytes + length);
 }
 
 [[noreturn]] void refuse_short(const Reader& reader, std::size_t needed, std::size_t found) {
   refuse("'{}' is cut short: its shape needs {} bytes, and it has {}", reader.name, needed, found);
 }
 
-Tensor read_elements(const Reader& reader, const Header& header) {
-  Tensor tensor = Tensor::empty(header.descriptor);
-  const std::size_t bytes = bytes_of(header.descriptor);
+}  // namespace
+
+bool is_npy(std::string_view start) { return start.starts_with(magic); }
+
+Tensor read_elements(const Reader& reader, const Descriptor& descriptor, bool is_big_endian) {
+  Tensor tensor = Tensor::empty(descriptor);
+  const std::size_t bytes = bytes_of(descriptor);
   if (bytes == 0) return tensor;
   const std::span data(static_cast<std::uint8_t*>(tensor.data()), bytes);
   if (const std::size_t found = reader.read(data.data(), bytes); found != bytes) refuse_short(reader, bytes, found);
 
-  if (header.is_big_endian) {
+  if (is_big_endian) {
     const std::size_t part = size_of(tensor.dtype()) / (family_of(tensor.dtype()) == Family::complex ? 2 : 1);
     for (std::size_t at = 0; at < bytes; at += part) std::ranges::reverse(data.subspan(at, part));
   }
@@ -97,13 +96,26 @@ Tensor read_elements(const Reader& reader, const Header& header) {
   return tensor;
 }
 
-}  // namespace
-
 Input open_npy(const Reader& reader, std::optional<DType> void_type) {
-  const Header header = in_context(fmt::format("'{}'", reader.name), [&] { return read_header(reader, void_type); });
-  const std::size_t needed = bytes_of(header.descriptor);
+  const Header header = in_file(reader.name, [&] { return read_header(reader); });
+  const Descriptor descriptor = in_file(reader.name, [&] {
+    const DType dtype = dtype_of_descr(header.descr, void_type);
+    return header.is_fortran ? column_major(dtype, header.shape) : Descriptor(dtype, header.shape);
+  });
+  const std::size_t needed = bytes_of(descriptor);
   if (reader.size && *reader.size < header.bytes + needed) refuse_short(reader, needed, *reader.size - header.bytes);
-  return {header.descriptor, [reader, header] { return read_elements(reader, header); }};
+  return {descriptor,
+          [=, is_big_endian = header.descr[0] == '>'] { return read_elements(reader, descriptor, is_big_endian); }};
+}
+
+std::string read_npy_string(const Reader& reader) {
+  return in_file(reader.name, [&] {
+    if (read_header(reader).descr.find_first_of("SU") > 1) refuse("it does not hold a string");
+    std::string text(256, '\0');
+    text.resize(reader.read(text.data(), text.size()));
+    std::erase(text, '\0');  // Padding, and all but one byte of a character in UTF-32.
+    return text;
+  });
 }
 
 std::string npy_header(const Tensor& tensor) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tensorc/tensor.hpp"
+#include "tools/tensorc/files/archive.hpp"
 #include "tools/tensorc/io.hpp"
 
 namespace tensorc::cli {
@@ -14,16 +14,8 @@ Reader open_npz_member(const std::string& path, const std::optional<std::string>
 
 std::vector<std::string> npz_keys(const std::string& path);
 
-/// Fails if these are the keys that `scipy.sparse.save_npz` writes.
-void refuse_sparse_matrix(const std::string& path, const std::vector<std::string>& keys);
-
-/// Where the colon of `data.npz:key` is, if `text` has that form.
-std::optional<std::size_t> key_colon(const std::string& text);
-
-struct NamedArray {
-  std::string key;
-  Tensor tensor;
-};
+/// An array of integers of any width, as row-major i64. An empty one may have any type, since NumPy makes `[]` a float.
+Tensor read_npz_integers(const std::string& path, const std::string& key);
 
 /// Saves row-major host tensors, like `numpy.savez`. The file is written whole or not at all.
 void write_npz(const std::string& path, const std::vector<NamedArray>& arrays);

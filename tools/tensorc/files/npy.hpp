@@ -9,8 +9,17 @@
 
 namespace tensorc::cli {
 
+/// Whether a file that starts so is one.
+bool is_npy(std::string_view start);
+
 /// Reads the header of a .npy file. NumPy saves bf16 as a two-byte void, whose type is then `void_type`.
 Input open_npy(const Reader& reader, std::optional<DType> void_type);
+
+/// Reads a .npy file that holds one short string of ASCII.
+std::string read_npy_string(const Reader& reader);
+
+/// Reads the elements of a tensor without gaps.
+Tensor read_elements(const Reader& reader, const Descriptor& descriptor, bool is_big_endian = false);
 
 /// A .npy file is these two, one after the other. The tensor is row-major, on the host.
 std::string npy_header(const Tensor& tensor);
