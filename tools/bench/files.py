@@ -78,7 +78,7 @@ def rows(order: int) -> Iterator[Row]:
     )
     yield reading("a.csv", **text_readers)
     yield reading("short.csv", **text_readers)
-    yield reading("a.mtx", SciPy=lambda path: scipy.io.mmread(path).toarray())
+    yield reading("a.mtx", SciPy=lambda path: scipy.io.mmread(path, spmatrix=False).toarray())
     yield reading("csr.npz", SciPy=lambda path: scipy.sparse.load_npz(path).toarray())
 
 

@@ -21,7 +21,7 @@ constexpr std::string_view decimal_digits = "0123456789";
 
 /// Removes the number that `text` starts with. One out of range is inf or 0, as in NumPy.
 template <class Real>
-bool take_real(std::string_view& text, char mark, Real& value) {
+[[gnu::flatten]] bool take_real(std::string_view& text, char mark, Real& value) {
   const auto [end, error] =
       fast_float::from_chars_advanced(text.data(), text.data() + text.size(), value,
                                       fast_float::parse_options(fast_float::chars_format::general, mark));
@@ -137,6 +137,24 @@ void store_integer(std::string_view cell, char mark, std::byte* place) {
   value = static_cast<Integer>(read_integer(text, dtype_of<Integer>()));
 }
 
+template <class Element>
+bool take_element(std::string_view& text, char mark, std::byte* place) {
+  Element& value = *reinterpret_cast<Element*>(place);
+  if constexpr (std::is_integral_v<Element>) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    text.remove_prefix(end - text.data());
+    return error == std::errc();
+  } else if constexpr (std::is_floating_point_v<Element>) {
+    return take_real(text, mark, value);
+  } else {
+    return false;
+  }
+}
+
+bool take_unrounded(std::string_view& text, char mark, std::byte* place) {
+  return take_element<double>(text, mark, place) && !(std::abs(*reinterpret_cast<double*>(place)) >= 0x1p53);
+}
+
 }  // namespace
 
 bool is_number(std::string_view cell, char mark) {
@@ -150,10 +168,11 @@ bool is_complex_number(std::string_view cell, char mark) {
 }
 
 CellReader::CellReader(std::optional<DType> wanted)
-    : dtype(DType::f64), read(wanted ? store_real<double> : store_unrounded) {
-  if (!wanted || *wanted == DType::boolean || *wanted == DType::f16 || *wanted == DType::bf16) return;
-  dtype = *wanted;
+    : dtype(DType::f64), read(store_unrounded), take_plain(take_unrounded) {
+  if (!wanted) return;
+  if (*wanted != DType::boolean && *wanted != DType::f16 && *wanted != DType::bf16) dtype = *wanted;
   with_element_type(dtype, [&]<class Element>(Element) {
+    take_plain = take_element<Element>;
     if constexpr (std::is_floating_point_v<Element>) {
       read = store_real<Element>;
     } else if constexpr (std::is_integral_v<Element>) {

@@ -17,30 +17,46 @@
 namespace tensorc::cli {
 namespace {
 
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
-
 /// Empty at the line's end.
 std::string_view take_word(std::string_view& line) {
-  const char* const last = line.data() + line.size();
-  const char* const begin = std::find_if_not(line.data(), last, is_blank);
-  const char* const end = std::find_if(begin, last, is_blank);
-  line = {end, last};
-  return {begin, end};
+  skip_blanks(line);
+  const std::string_view word(line.begin(), std::ranges::find_if(line, is_blank));
+  line.remove_prefix(word.size());
+  return word;
 }
 
 bool has_data(std::string_view line) {
-  const auto* const first = std::ranges::find_if_not(line, is_blank);
-  return first != line.end() && *first != '%';
+  skip_blanks(line);
+  return !line.empty() && !line.starts_with('%');
+}
+
+bool is_between_words(std::string_view rest) { return rest.empty() || is_blank(rest.front()); }
+
+[[noreturn]] void refuse_count(std::string_view line, std::int64_t least, std::int64_t most) {
+  if (line.empty()) refuse("a number is missing");
+  refuse("{} is not a whole number from {} to {}", excerpt(take_word(line)), least, most);
 }
 
 std::int64_t take_count(std::string_view& line, std::int64_t least, std::int64_t most) {
-  const std::string_view word = take_word(line);
+  skip_blanks(line);
   std::int64_t count = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), count);
-  if (word.empty()) refuse("a number is missing");
-  if (error != std::errc() || end != word.data() + word.size() || count < least || count > most)
-    refuse("{} is not a whole number from {} to {}", excerpt(word), least, most);
+  const auto [end, error] = std::from_chars(line.data(), line.data() + line.size(), count);
+  const std::string_view rest = line.substr(end - line.data());
+  if (error != std::errc() || !is_between_words(rest) || count < least || count > most) refuse_count(line, least, most);
+  line = rest;
   return count;
+}
+
+void take_value(std::string_view& line, const CellReader& reader, std::byte* place) {
+  skip_blanks(line);
+  if (std::string_view rest = line; reader.take_plain(rest, '.', place) && is_between_words(rest)) {
+    line = rest;
+    return;
+  }
+  const std::string_view word = take_word(line);
+  if (word.empty()) refuse("a number is missing");
+  if (word.find(',') != std::string_view::npos) refuse("{} has a comma; decimals follow a point", excerpt(word));
+  reader.read(word, '.', place);
 }
 
 void expect_line_end(std::string_view line) {
@@ -52,7 +68,8 @@ struct Banner {
   explicit Banner(Lines lines) : body(lines) {
     const std::string first = lowercase(body.take());
     std::string_view rest = first;
-    if (!is_matrix_market(take_word(rest))) refuse("it does not start with %%MatrixMarket");
+    if (const std::string_view word = take_word(rest); !is_matrix_market(word) || !word.ends_with("market"))
+      refuse("it does not start with the word %%MatrixMarket");
     const auto choice = [&](std::initializer_list<std::string_view> known) {
       const std::string_view word = take_word(rest);
       if (std::ranges::count(known, word) == 0)
@@ -113,13 +130,9 @@ std::vector<Tensor> read_entry_lines(const Banner& banner, DType dtype) {
         if (!has_data(line)) continue;
         for (std::size_t axis = 0; axis < axes; ++axis)
           reinterpret_cast<std::int64_t*>(places[axis + 1])[count] = take_count(line, 1, banner.shape[axis]) - 1;
-        for (std::size_t part = 0; part < parts; ++part) {
-          const std::string_view word = is_pattern ? "1" : take_word(line);
-          if (word.empty()) refuse("a number is missing");
-          if (word.find(',') != std::string_view::npos)
-            refuse("{} has a comma; decimals follow a point", excerpt(word));
-          reader.read(word, '.', places[0] + (count * parts + part) * part_bytes);
-        }
+        std::string_view one = "1";
+        for (std::size_t part = 0; part < parts; ++part)
+          take_value(is_pattern ? one : line, reader, places[0] + (count * parts + part) * part_bytes);
         expect_line_end(line);
         ++count;
       }

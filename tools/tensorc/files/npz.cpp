@@ -113,7 +113,8 @@ class Member {
 /// An empty file that allows seeking, as the place where libzip writes an archive. It must outlive the archive.
 class Sink {
  public:
-  explicit Sink(std::FILE* file) : file_(file) {}
+  /// It is the output itself, unless there is a `spool`.
+  Sink(Output& output, std::FILE* spool) : output_(output), file_(spool ? spool : output.stream()) {}
 
   Archive open() {
     zip_source_t* source = zip_source_function_create(obey, this, nullptr);
@@ -135,7 +136,8 @@ class Sink {
     switch (command) {
       case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
       case ZIP_SOURCE_ERROR: return zip_error_to_data(&error_, data, bytes);
-      case ZIP_SOURCE_WRITE: return std::fwrite(data, 1, bytes, file_) == bytes ? static_cast<zip_int64_t>(bytes) : -1;
+      case ZIP_SOURCE_WRITE:
+        return write({static_cast<const char*>(data), bytes}) ? static_cast<zip_int64_t>(bytes) : -1;
       case ZIP_SOURCE_TELL_WRITE: return ftello(file_);
       case ZIP_SOURCE_SEEK_WRITE: {
         const auto& seek = *static_cast<const zip_source_args_seek_t*>(data);
@@ -146,6 +148,12 @@ class Sink {
     }
   }
 
+  bool write(std::string_view bytes) {
+    if (file_ == output_.stream()) return output_.try_write(bytes);
+    return std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
+  }
+
+  Output& output_;
   std::FILE* file_;
   zip_error_t error_{};
 };
@@ -211,7 +219,7 @@ void write_npz(const std::string& path, const std::vector<NamedArray>& arrays) {
   Output output(path);
   const Stdio spool(output.is_draft() ? nullptr : std::tmpfile(), std::fclose);  // libzip must be able to seek.
   if (!output.is_draft() && !spool) output.fail(errno);
-  Sink sink(spool ? spool.get() : output.stream());
+  Sink sink(output, spool.get());
   Archive archive = sink.open();
   std::vector<std::string> headers(arrays.size());
   for (std::size_t i = 0; i < arrays.size(); ++i) {

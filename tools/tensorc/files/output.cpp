@@ -1,5 +1,6 @@
 #include "tools/tensorc/files/output.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 #include <system_error>
@@ -56,6 +57,7 @@ Output::Output(std::string path) : path_(std::move(path)), target_(replaceable_f
     stream_.reset(std::fopen(path_.c_str(), "ab"));
   }
   if (!stream_) fail(errno);
+  std::setvbuf(stream(), buffer_.data(), _IOFBF, buffer_.size());
 }
 
 Output::~Output() {
@@ -85,7 +87,22 @@ fs::path Output::draft_name() const {
 }
 
 void Output::write(std::string_view bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), stream()) != bytes.size()) fail(errno);
+  if (!try_write(bytes)) fail(errno);
+}
+
+bool Output::try_write(std::string_view bytes) noexcept {
+  constexpr std::size_t batch = 1 << 22;
+  while (!bytes.empty()) {
+    const std::size_t count = std::min(bytes.size(), batch);
+    if (std::fwrite(bytes.data(), 1, count, stream()) != count) return false;
+    bytes.remove_prefix(count);
+    unstored_ += count;
+    if (unstored_ < batch) continue;
+    // The disk then works while the rest is written, and not all in `finish`.
+    sync_file_range(fileno(stream()), 0, 0, SYNC_FILE_RANGE_WRITE);
+    unstored_ = 0;
+  }
+  return true;
 }
 
 void Output::finish() {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tensorc::cli {
 
@@ -25,6 +26,8 @@ class Output {
   std::FILE* stream() { return stream_.get(); }
 
   void write(std::string_view bytes);
+  /// For C's callbacks: the same, but a failure is false, with its cause in `errno`.
+  bool try_write(std::string_view bytes) noexcept;
   /// Stores all that was written. Files that belong together are all finished before any is published.
   void finish();
   void publish();
@@ -39,6 +42,8 @@ class Output {
   std::string path_;
   std::filesystem::path target_;  ///< What the draft replaces.
   std::filesystem::path draft_;   ///< Empty while the draft has no name.
+  std::size_t unstored_ = 0;
+  std::vector<char> buffer_ = std::vector<char>(1 << 18);
   Stdio stream_{nullptr, std::fclose};
 };
 

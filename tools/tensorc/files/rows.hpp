@@ -33,6 +33,8 @@ class Rows {
   std::span<const std::string_view> cells() const { return cells_; }
   /// The lines from this row on.
   Lines here() const { return here_; }
+  /// The lines after this row, of which the caller may take some itself.
+  Lines& rest() { return rest_; }
   /// Whether the text ends within one of this row's quotes.
   bool is_unclosed() const { return !is_ended_; }
 

@@ -178,8 +178,8 @@ class LayoutFinder {
   void check_commas() const {
     if (!doubts_commas_) return;
     const auto is_pair = [](const Row& row) {
-      return row.cells.size() <= 2 && row.first_line().find('"') == std::string_view::npos && std::ranges::all_of(row.cells, is_all_digits) &&
-             (row.cells.size() == 1 || !row.cells[1].starts_with('-'));
+      return row.cells.size() <= 2 && row.first_line().find('"') == std::string_view::npos &&
+             std::ranges::all_of(row.cells, is_all_digits) && (row.cells.size() == 1 || !row.cells[1].starts_with('-'));
     };
     const auto is_odd = [](const Row& row) {
       return row.cells.size() == 1 || (row.cells[1].size() > 1 && row.cells[1][0] == '0');

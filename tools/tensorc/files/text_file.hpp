@@ -17,6 +17,12 @@ namespace tensorc::cli {
 
 inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
 
+inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
+
+inline void skip_blanks(std::string_view& text) {
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+}
+
 /// Some whole lines of a file.
 struct Lines {
   std::string_view text;
