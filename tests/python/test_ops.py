@@ -386,6 +386,64 @@ def one_axis(d, a):
     return d.axes(a.ndim, 1)
 
 
+def pad_arguments(d):
+    mode = d.pick("constant", "edge", "reflect", "symmetric", "wrap")
+    a = d.any(low=1, empty=mode == "constant")
+    return a, [d.shape(2, 2) for _ in a.shape], mode
+
+
+def stack_arguments(d):
+    shape = d.shape()
+    return [d.array(shape) for _ in range(d.integer(1, 3))], *d.axes(len(shape) + 1, 1)
+
+
+def roll_arguments(d):
+    a = d.any(low=1)
+    axes = d.axes(a.ndim, d.integer(1, a.ndim))
+    return a, d.pick(d.integer(-20, 20), tuple(d.integer(-20, 20) for _ in axes)), d.pick(None, axes)
+
+
+def sliding_window_arguments(d):
+    a = d.any(low=1)
+    (axis,) = one_axis(d, a)
+    return a, d.integer(0, a.shape[axis]), axis
+
+
+def cross_arguments(d):
+    shape = d.shape(high=2)
+    axis = d.integer(0, len(shape))
+    return *(d.array((*shape[:axis], 3, *shape[axis:]), NUMERIC) for _ in range(2)), axis
+
+
+def searchsorted_arguments(d):
+    return np.sort(d.array(d.shape(1, 1))), d.any(), d.pick("left", "right")
+
+
+def quantile(d):
+    a = d.any([*INTEGER, "float32", "float64"], empty=False)
+    q = d.pick(0.0, 0.3, 0.5, 1.0, np.array([[0.9], [0.125]]))
+    axis, keepdims = d.pick(None, d.axes(a.ndim)), d.flag()
+    return (a, q, axis, keepdims), np.quantile(a, q, axis, keepdims=keepdims)
+
+
+def interp_arguments(d):
+    shape = d.shape(1, 1, empty=False)
+    return d.any(REAL) / 4 * 3, np.sort(d.array(shape, ORDERED)), d.array(shape, NUMERIC)
+
+
+def deficient(d):
+    """Matrices whose rank is at most that of the diagonal in the middle, and whose other singular values are near 1."""
+    m, n = d.shape(2, 2)
+    wide = np.eye(m, n) * (np.arange(n) < d.integer(0, 5))
+    dtype = d.pick("float32", "float64", "complex64", "complex128")
+    left, right = (d.array((2, k, k), [dtype]) / (16 * k + 16) + np.eye(k) for k in (m, n))
+    return (left @ wide @ right).astype(dtype)
+
+
+def of_deficient(function):
+    return like_numpy(lambda a, rtol: function(a, rtol=rtol), lambda d: (deficient(d), 1e-3))
+
+
 CASES = {
     "tril": triangle(operator.le),
     "triu": triangle(operator.ge),
@@ -408,7 +466,16 @@ CASES = {
     "broadcast_to": like_numpy(np.broadcast_to, with_array(lambda d, a: [d.shape(high=2) + a.shape])),
     "flip": like_numpy(np.flip, with_array(lambda d, a: [d.axes(a.ndim)])),
     "concat": like_numpy(np.concat, concat_arguments),
-    "pad": like_numpy(np.pad, with_array(lambda d, a: [[d.shape(2, 2) for _ in a.shape]], low=1)),
+    "pad": like_numpy(np.pad, pad_arguments),
+    "stack": like_numpy(np.stack, stack_arguments),
+    "roll": like_numpy(np.roll, roll_arguments),
+    "repeat": like_numpy(np.repeat, with_array(lambda d, a: [d.integer(0, 3), d.pick(None, *d.axes(a.ndim))])),
+    "tile": like_numpy(np.tile, with_array(lambda d, a: [[d.integer(0, 3) for _ in range(d.integer(1, 4))]])),
+    "sliding_window": like_numpy(np.lib.stride_tricks.sliding_window_view, sliding_window_arguments),
+    "cross": like_numpy(lambda a, b, axis: np.cross(a, b, axis=axis), cross_arguments),
+    "searchsorted": like_numpy(np.searchsorted, searchsorted_arguments),
+    "quantile": quantile,
+    "interp": like_numpy(np.interp, interp_arguments),
     "take": take,
     "take_along_axis": take_along_axis,
     "scatter_add": scatter_add,
@@ -425,6 +492,15 @@ CASES = {
     **{name: unary(getattr(np, name), NUMERIC) for name in ["exp", "expm1", "sin", "cos", "tanh"]},
     **{name: unary(getattr(np, name), ORDERED) for name in ["sqrt", "log", "log1p"]},
     **{name: like_numpy(getattr(np, name), lambda d: [np.asarray(d.any(REAL) / 2)]) for name in ["floor", "ceil"]},
+    **{name: unary(getattr(np, name), EVERY) for name in ["tan", "sinh", "cosh", "isinf", "isfinite"]},
+    **{name: unary(getattr(np, name), EVERY) for name in ["asin", "acos", "atan", "asinh", "acosh", "atanh"]},
+    **{name: unary(getattr(np, name), EVERY) for name in ["log2", "log10"]},
+    **{name: unary(getattr(np, name), ["bool", *ORDERED]) for name in ["cbrt", "signbit"]},
+    **{name: binary(getattr(np, name), ["bool", *ORDERED]) for name in ["atan2", "hypot", "logaddexp", "copysign"]},
+    "nextafter": binary(np.nextafter, ORDERED),
+    "trunc": like_numpy(np.trunc, lambda d: [np.asarray(d.any(ORDERED) * d.pick(1, 0.75))]),
+    "round": like_numpy(np.round, lambda d: [np.asarray(d.any(NUMERIC) * d.pick(5, 0.5, 1.125)), d.integer(-1, 2)]),
+    "clip": like_numpy(np.clip, lambda d: d.broadcast(ORDERED, ORDERED, ORDERED)),
     "rsqrt": unary(lambda x: 1 / np.sqrt(x), REAL),
     "erf": unary(lambda x: np.vectorize(math.erf, otypes=[x.dtype])(x), REAL),
     "sigmoid": unary(lambda x: 1 / (1 + np.exp(-x)), REAL),
@@ -446,6 +522,7 @@ CASES = {
     "any": reduction(np.any),
     "all": reduction(np.all),
     "cumprod": like_numpy(np.cumprod, with_array(one_axis, types=["bool", *INTEGER, "float32", "complex128"], low=1)),
+    "diff": like_numpy(np.diff, with_array(lambda d, a: [d.integer(0, 3), *one_axis(d, a)], low=1)),
     "recurrence": recurrence,
     "cholesky": cholesky,
     "solve_triangular": solve_triangular,
@@ -460,10 +537,17 @@ CASES = {
     "eigh": eigh,
     "svd": svd,
     "svdvals": like_numpy(widened(np.linalg.svdvals), lambda d: (oblong(d),)),
+    "matrix_power": of_square(np.linalg.matrix_power, st.integers(-5, 6)),
+    "pinv": of_deficient(np.linalg.pinv),
+    "matrix_rank": of_deficient(np.linalg.matrix_rank),
     "norm": like_numpy(widened(np.linalg.norm), norm_arguments),
     "kron": like_numpy(np.kron, lambda d: (d.any(NUMERIC, low=1), d.any(NUMERIC, low=1)[..., :3])),
     "block": like_numpy(np.block, block_arguments),
     "zeros": like_numpy(np.zeros, lambda d: (d.shape(), np.dtype(d.pick(*EVERY)))),
+    "ones": like_numpy(np.ones, lambda d: (d.shape(), np.dtype(d.pick(*EVERY)))),
+    "full": like_numpy(np.full, lambda d: (shape := d.shape(), d.pick(True, 3, d.array(shape[1:])))),
+    "arange": like_numpy(np.arange, lambda d: (d.integer(-9, 9), d.integer(-9, 30), d.pick(1, 4, -1, -3))),
+    "linspace": like_numpy(np.linspace, lambda d: (*d.broadcast(NUMERIC, NUMERIC), d.pick(*EXTENTS, 0), d.flag())),
 }
 
 OPERATORS = {

@@ -11,10 +11,13 @@ SHAPES = {"A": (3, 3), "B": (3, 3), "C": (2, 3, 3), "v": (3,)}
 PLACES = torch.tensor([[2, 0, 2], [1, 1, 0], [0, 2, 2]])
 
 OF_ONE_NUMBER = "abs sign sqrt rsqrt exp expm1 log log1p sin cos tanh sigmoid conj real variable"
+OF_ONE_NUMBER += " sinh cosh asinh atan log2 log10 round"
 REDUCTIONS = "sum prod mean var std cumsum cumprod"
 ANY_NUMBERS = {
     **{name: f"{name}(v)" for name in OF_ONE_NUMBER.split()},
     **{name: f"{name}(C, 1)" for name in REDUCTIONS.split()},
+    **{name: f"{name}(v - 0.75)" for name in ["tan", "asin", "acos", "atanh"]},
+    "acosh": "acosh(v + 1)",
     "imag": "imag(v) + v",
     "tril": "tril(C, -1, v[0])",
     "triu": "triu(C, axes=(2, 0))",
@@ -36,7 +39,18 @@ ANY_NUMBERS = {
     "broadcast_to": "broadcast_to(v[:, None], (2, 3, 2))",
     "flip": "flip(C, 1)",
     "concat": "concat((A, B[1:], A))",
-    "pad": "pad(A, (1, 2), constant_values=v[0])",
+    "pad": "pad(A, (1, 2), constant_values=v[0]), pad(A, 4, 'edge'), pad(A, 4, 'reflect'), pad(v, 4, 'wrap')",
+    "stack": "stack((A, B, A), 1)",
+    "roll": "roll(C, 4), roll(C, (1, 2), (0, 2))",
+    "repeat": "repeat(A, 2, 0)",
+    "tile": "tile(A, (2, 1, 3))",
+    "sliding_window": "sliding_window(C, 2, 1)",
+    "full": "full((2, 3), v)",
+    "linspace": "linspace(v, A, 4)",
+    "diff": "diff(C, 2, 1)",
+    "cross": "cross(A, v)",
+    "matrix_power": "matrix_power(A, 3), matrix_power(A + eye(3), -2)",
+    "pinv": "pinv(C[:, :2] + eye(2, 3))",
     "take": "take(C, p, 1)",
     "take_along_axis": "take_along_axis(A, p)",
     "scatter_add": "scatter_add(A, p[0], B)",
@@ -59,14 +73,23 @@ ANY_NUMBERS = {
     "operators": "+A + v, A - v, -A * v, A / v, A ** v, A ** 3, 2 ** v, C @ v, A.T, C.mH, C[1, ::-2, None]",
 }
 REAL_NUMBERS = {
-    **{name: f"{name}(v)" for name in ["erf", "floor", "ceil"]},
+    **{name: f"{name}(v)" for name in ["erf", "floor", "ceil", "trunc", "cbrt"]},
     **{name: f"{name}(C, 1)" for name in ["max", "min", "logsumexp", "softmax", "log_softmax", "sort"]},
     "topk": "topk(C, 2, 1)[0]",
     **{name: f"{name}(A, v)" for name in ["minimum", "maximum"]},
+    **{name: f"{name}(A - 0.75, v - 0.75)" for name in ["atan2", "hypot", "logaddexp", "copysign"]},
+    "nextafter": "nextafter(A, v)",
+    "clip": "clip(C, A - 0.25, v)",
+    "quantile": "quantile(C, v / 2, 1)",
+    "interp": "interp(A, cumsum(v) / 2, B[0])",
     "remainders": "A % v, A // v",
 }
-# The last two are tested elsewhere: finite differences see through one, and cannot take the result of the other.
-WITHOUT_A_CASE = {"eye", "zeros", "isnan", "any", "all", "argmax", "argmin", "argsort", "stop_gradient", "to_blocks"}
+WITHOUT_A_CASE = {
+    *("eye", "zeros", "ones", "arange", "isnan", "isinf", "isfinite", "signbit", "any", "all"),
+    *("argmax", "argmin", "argsort", "searchsorted", "matrix_rank"),
+    # These are tested elsewhere: finite differences see through one, and cannot take the result of the other.
+    *("stop_gradient", "to_blocks"),
+}
 
 
 def test_every_op_has_a_case():
