@@ -120,7 +120,7 @@ Operand binary(Opcode opcode, const Operand& a, const Operand& b) {
     case Opcode::mul_high: return mul_high(a, b);
     case Opcode::copysign: return intrinsic("copysign", {a, b});
     case Opcode::pow: return pow(a, b);
-    case Opcode::atan2: return call_libm("atan2", {a, b});
+    case Opcode::atan2: return atan2(a, b);
     case Opcode::hypot: return hypot(a, b);
     case Opcode::equal: return equal(a, b);
     case Opcode::not_equal: return not_equal(a, b);

@@ -29,12 +29,15 @@ struct Format {
   /// Terms that add up to pi / 2, as closely as the nearest approach of a float to a multiple of it needs. Each has
   /// 30 bits, but for f64's last, so that in f64 its product with a number up to `largest_angle` is exact.
   Coefficients half_pi;
+  double quarter_pi_high;  ///< Short enough that its triple is exact.
+  double quarter_pi_low;
   double erf_is_one;  ///< From here on.
 
   Coefficients exp;   ///< (e^r - 1 - r) / r^2, for |r| <= ln(2) / 2.
   Coefficients log;   ///< (2 atanh(s) / s - 2) / s^2 in s^2, for |s| <= 3 - 2 sqrt(2).
   Coefficients sin;   ///< (sin(r) / r - 1) / r^2 in r^2, for |r| <= pi / 4.
   Coefficients cos;   ///< (cos(r) - 1 + r^2 / 2) / r^4 in r^2, likewise.
+  Coefficients atan;  ///< (atan(t) / t - 1) / t^2 in t^2, for |t| <= 1 / 2.
   Coefficients erf;   ///< erf(x) / x - 1 in x^2, for |x| <= 1.
   Coefficients erfc;  ///< erfc(x) e^(x^2) in (x - 2) / (x + 2), for 1 <= x <= `erf_is_one`.
 
@@ -52,11 +55,14 @@ const Format& format_of(const Operand& x) {
       .ln2_high = 0x1.62ep-1,
       .ln2_low = 0x1.0bfbe8p-15,
       .half_pi = {0x1.921fb548p0, -0x1.de973dc8p-31, -0x1.9d9cceb8p-62},
+      .quarter_pi_high = 0x1.921fap-1,
+      .quarter_pi_low = 0x1.54442ep-21,
       .erf_is_one = 4,
       .exp = {0.5, 0.16666576, 0.041666552, 0.008363293, 0.0013926326},
       .log = {0.66666687, 0.3998876, 0.29580986},
       .sin = {-0.16666664, 0.008332746, -0.00019587387},
       .cos = {0.041666664, -0.00138883, 2.4547437e-05},
+      .atan = {-0.33333334, 0.19999875, -0.142798, 0.110068806, -0.08235506, 0.04225686},
       .erf = {0.12837917, -0.37612626, 0.11283594, -0.026854211, 0.0051890872, -0.00080168643, 7.875875e-05},
       .erfc = {0.25539565, -0.4271859, 0.24166402, -0.07897195, 0.0035926707, 0.0068373666},
   };
@@ -67,6 +73,8 @@ const Format& format_of(const Operand& x) {
       .ln2_high = 0x1.62e42ffp-1,
       .ln2_low = -0x1.718432a1b0e26p-35,
       .half_pi = {0x1.921fb548p0, -0x1.de973dc8p-31, -0x1.9d9cceb8p-62, -0x1.1fc8f8cbb5bf7p-93},
+      .quarter_pi_high = 0x1.921fb54442dp-1,
+      .quarter_pi_low = 0x1.8469898cc517p-49,
       .erf_is_one = 6,
       .exp = {0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326025, 0.001388888888888367,
               0.00019841269875205077, 2.4801587325822283e-05, 2.75572549134867e-06, 2.7557273295539724e-07,
@@ -77,6 +85,10 @@ const Format& format_of(const Operand& x) {
               -2.5051127944014184e-08, 1.5917848524808034e-10},
       .cos = {0.041666666666666664, -0.0013888888888887382, 2.480158729874307e-05, -2.7557317260008837e-07,
               2.087614382799313e-09, -1.1382456778061164e-11},
+      .atan = {-0.3333333333333333, 0.19999999999999488, -0.14285714285599188, 0.11111111100917376,
+               -0.09090908620322523, 0.07692294712540285, -0.06666435677235948, 0.05879578429582425,
+               -0.05240099507994713, 0.04628024868570153, -0.03806653672057366, 0.025006503566489507,
+               -0.009215792047089858},
       .erf = {0.12837916709551256, -0.37612638903183543, 0.11283791670945006, -0.02686617064323777,
               0.0052239776071164225, -0.0008548325975389692, 0.00012055294904839707, -1.492473690741966e-05,
               1.6447424703317362e-06, -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10},
@@ -209,6 +221,18 @@ Operand with_huge_angles(std::string_view function, const Operand& x, const Oper
   return x.writer->guarded(any(is_huge), [&] { return select(is_huge, call_libm(function, {x}), result); }, result);
 }
 
+/// sqrt(a^2 + b^2) for sides that are not negative, scaled so that the greater square is normal.
+Operand scaled_length(const Operand& a, const Operand& b) {
+  const Operand longer = select(a < b, b, a);
+  const Operand is_large = a.like(0x1p500) < longer;
+  const Operand is_small = longer < a.like(0x1p-500);
+  const Operand scale = select(is_large, a.like(0x1p-600), select(is_small, a.like(0x1p600), a.like(1)));
+  const Operand inverse = select(is_large, a.like(0x1p600), select(is_small, a.like(0x1p-600), a.like(1)));
+  const Operand x = longer * scale;
+  const Operand y = select(a < b, a, b) * scale;
+  return intrinsic("sqrt", {mul_add(x, x, y * y)}) * inverse;
+}
+
 }  // namespace
 
 Operand exp(const Operand& x) {
@@ -308,13 +332,43 @@ Operand pow(const Operand& x, const Operand& y) {
 }
 
 Operand hypot(const Operand& x, const Operand& y) {
-  if (x.type.element != DType::f32) return call_libm("hypot", {x, y});
   const Operand a = cast(magnitude(x), DType::f64);
   const Operand b = cast(magnitude(y), DType::f64);
-  const Operand length = intrinsic("sqrt", {mul_add(b, b, a * a)});
+  const Operand length = x.type.element == DType::f32 ? intrinsic("sqrt", {mul_add(b, b, a * a)}) : scaled_length(a, b);
   // An infinite side wins over NaN.
   const Operand is_infinite = equal(a, a.like(infinity));
-  return cast(select(is_infinite | equal(b, b.like(infinity)), a.like(infinity), length), DType::f32);
+  return cast(select(is_infinite | equal(b, b.like(infinity)), a.like(infinity), length), x.type.element);
+}
+
+Operand atan2(const Operand& y, const Operand& x) {
+  const Format& format = format_of(x);
+  const Operand across = magnitude(x);
+  const Operand up = magnitude(y);
+  const Operand is_steep = across < up;
+  const Operand shorter = select(is_steep, across, up);
+  const Operand longer = select(is_steep, up, across);
+  // Near the diagonal, the angle is measured from there. Halving keeps the sum finite.
+  const Operand has_height = x.like(0) < shorter;
+  const Operand is_diagonal = has_height & (longer * x.like(0.5) <= shorter);
+  const Operand scale = select(x.like(1) < longer, x.like(0.5), x.like(1));
+  const Operand rise = select(is_diagonal, (shorter - longer) * scale, shorter);
+  const Operand run = select(is_diagonal, mul_add(shorter, scale, longer * scale), longer);
+  const Operand quotient = rise / run;
+  const Operand t = select(equal(shorter, longer), x.like(0), quotient);
+  const Operand square = t * t;
+  const Operand cube = square * t;
+
+  // The angle is eighths * pi / 4 + rest. Each of two mirrors takes it to the next octants.
+  Operand rest = mul_add(cube, polynomial(square, format.atan), t);
+  Operand eighths = select(is_diagonal, x.like(1), x.like(0));
+  const auto mirror = [&](const Operand& where, double twice_the_axis) {
+    rest = select(where, negate(rest), rest);
+    eighths = select(where, x.like(twice_the_axis) - eighths, eighths);
+  };
+  mirror(is_steep, 2);
+  mirror(intrinsic("copysign", {x.like(1), x}) < x.like(0), 4);
+  const Operand low = mul_add(eighths, x.like(format.quarter_pi_low), rest);
+  return intrinsic("copysign", {mul_add(eighths, x.like(format.quarter_pi_high), low), y});
 }
 
 Operand call_libm(std::string_view name, const std::vector<Operand>& arguments) {

@@ -20,10 +20,10 @@ Operand sin(const Operand& x);
 Operand cos(const Operand& x);
 Operand tanh(const Operand& x);
 Operand erf(const Operand& x);
-
-// In f32 these get the digits that they need from f64. In f64 they call the C library.
-Operand pow(const Operand& x, const Operand& y);
+Operand atan2(const Operand& y, const Operand& x);
 Operand hypot(const Operand& x, const Operand& y);
+/// In f32 it gets the digits that it needs from f64. In f64 it calls the C library.
+Operand pow(const Operand& x, const Operand& y);
 
 /// Calls a function of C's math library on each lane. `name` is that of its f64 form.
 Operand call_libm(std::string_view name, const std::vector<Operand>& arguments);

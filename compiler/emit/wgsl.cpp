@@ -154,6 +154,7 @@ fn {}(@builtin(workgroup_id) group: vec3<u32>, @builtin(num_workgroups) grid: ve
       case Opcode::rem: return prelude_.use("fmod");
       case Opcode::log: return prelude_.use("logarithm");
       case Opcode::tanh: return prelude_.use("hyperbolic_tangent");
+      case Opcode::atan2: return prelude_.use("angle");
       case Opcode::pow: return prelude_.use("power");
       case Opcode::abs:
       case Opcode::floor:

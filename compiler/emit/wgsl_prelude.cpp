@@ -102,6 +102,31 @@ constexpr auto wgsl_helpers = std::to_array<WgslHelper>({
 }
 )",
      {"expm1", "minimum", "copysign"}},
+    // Its own atan2 may be off by 4096 ulp. This is the Taylor series, about an axis or a diagonal.
+    {"angle",
+     R"(fn angle(y: f32, x: f32) -> f32 {
+  let shorter = min(abs(x), abs(y));
+  let longer = max(abs(x), abs(y));
+  let ratio = select(shorter / longer, select(1f, 0f, longer == 0f), shorter == longer);
+  let t = select(ratio, (ratio - 1f) / (ratio + 1f), ratio > 0.5f);
+  var series = 0f;
+  for (var n = 21f; n > 0f; n -= 2f) { series = fma(series, -t * t, 1f / n); }
+  var turn = fma(t, series, select(0f, 0.7853981634f, ratio > 0.5f));
+  turn = select(turn, 1.5707963268f - turn, abs(x) < abs(y));
+  turn = select(turn, 3.1415926536f - turn, bitcast<i32>(x) < 0);
+  return select(copysign(turn, y), x + y, is_nan(x) | is_nan(y));
+}
+)",
+     {"copysign", "is_nan"}},
+    {"hypot",
+     R"(fn hypot(x: f32, y: f32) -> f32 {
+  let longer = max(abs(x), abs(y));
+  let scale = select(select(1f, 0x1p80f, longer < 0x1p-60f), 0x1p-80f, longer > 0x1p60f);
+  let sides = vec2(x, y) * scale;
+  return select(sqrt(dot(sides, sides)) / scale, infinity, abs(x) == infinity || abs(y) == infinity);
+}
+)",
+     {"infinity"}},
     {"power",
      R"(fn power(x: f32, y: f32) -> f32 {
   let is_whole = floor(y) == y;

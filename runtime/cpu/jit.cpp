@@ -52,8 +52,6 @@ orc::SymbolMap c_library(const orc::LLJIT& jit) {
   add_unary("floor", ::floor, ::floorf);
   add_unary("ceil", ::ceil, ::ceilf);
   add_binary("pow", ::pow, ::powf);
-  add_binary("atan2", ::atan2, ::atan2f);
-  add_binary("hypot", ::hypot, ::hypotf);
   add_binary("fmod", ::fmod, ::fmodf);
   return symbols;
 }

@@ -126,25 +126,29 @@ TEST_SUITE("compiler") {
     }
   }
 
-  TEST_CASE("pow and hypot of f32 are all but correctly rounded, and have C's special values") {
-    using Limits = std::numeric_limits<float>;
-    std::vector<float> values{0, 0.5, 1, 2, 3, 10, 0x1p23F + 1, 0x1p24F, 1 - 0x1p-24F, 1 + 0x1p-23F, Limits::max()};
+  TEST_CASE_TEMPLATE("pow, hypot and atan2 are within a few ulp, and have C's special values", Real, float, double) {
+    using Limits = std::numeric_limits<Real>;
+    std::vector<Real> values{0, 0.5, 1, 2, 3, 10, 0x1p23F + 1, 0x1p24F, 1 - 0x1p-24F, 1 + 0x1p-23F, Limits::max()};
     values.insert(values.end(), {Limits::denorm_min(), Limits::infinity(), Limits::quiet_NaN()});
-    const std::vector<float> spread = test_arguments<float>();
+    const std::vector<Real> spread = test_arguments<Real>();
     for (std::size_t n = 1; values.size() < 200; n += 149) values.push_back(spread[n]);
-    std::vector<float> xs;
-    std::vector<float> ys;
-    for (const float x : values) {
-      for (const float y : values) {
+    std::vector<Real> xs;
+    std::vector<Real> ys;
+    for (const Real x : values) {
+      for (const Real y : values) {
         xs.insert(xs.end(), {x, x, -x, -x});
         ys.insert(ys.end(), {y, -y, y, -y});
       }
     }
     const auto backend = runtime::make_cpu_backend();
-    for (const auto& [opcode, reference] : {std::pair{Opcode::pow, &powl}, {Opcode::hypot, &hypotl}}) {
-      const std::vector<float> results = computed<float>(opcode, {xs, ys}, *backend);
+    const bool is_f32 = sizeof(Real) == 4;
+    for (const auto& [opcode, reference, most_ulps] : {std::tuple{Opcode::pow, &powl, is_f32 ? 0.501 : 1},
+                                                       {Opcode::hypot, &hypotl, is_f32 ? 0.501 : 1.25},
+                                                       {Opcode::atan2, &atan2l, 2}}) {
+      const std::vector<Real> results = computed<Real>(opcode, {xs, ys}, *backend);
       for (std::size_t n = 0; n < results.size(); ++n) {
-        if (error_in_ulps(results[n], reference(xs[n], ys[n])) > 0.501) FAIL(results[n], " of ", xs[n], ", ", ys[n]);
+        if (error_in_ulps(results[n], reference(xs[n], ys[n])) > most_ulps)
+          FAIL(results[n], " of ", xs[n], ", ", ys[n]);
       }
     }
   }
