@@ -30,6 +30,11 @@ Wide magnitude(const Index& index) {
 }
 
 std::optional<Index> index_arithmetic(Op op, const Index& a, const Index& b) {
+  if (op == Op::shift_left || op == Op::shift_right) {
+    if (!b.is_constant() || b.constant().is_symbolic() || b.constant() < 0 || b.constant() > 60) return std::nullopt;
+    const Index factor = std::int64_t{1} << static_cast<std::int64_t>(b.constant());
+    return index_arithmetic(op == Op::shift_left ? Op::mul : Op::floor_div, a, factor);
+  }
   const Wide reach = op == Op::mul ? magnitude(a) * magnitude(b) : magnitude(a) + magnitude(b);
   if (reach > max_index) return std::nullopt;
   if (op == Op::add) return a + b;

@@ -7,6 +7,7 @@
 #include "ir/fail.hpp"
 #include "ir/types.hpp"
 #include "kernels/build.hpp"
+#include "kernels/complex_formulas.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/promote.hpp"
 
@@ -17,9 +18,6 @@ using namespace kernels;
 using std::numbers::ln2;
 
 constexpr double infinite = std::numeric_limits<double>::infinity();
-constexpr std::complex<double> unit_i(0, 1);
-
-using Formula = std::function<Expr(const Expr&)>;
 
 /// One definition, whose formula gets single elements in the type that `dtype` is computed in.
 Expr by_formula(std::string_view op, const Expr& x, const Expr& y, DType dtype,
@@ -44,84 +42,96 @@ void require_real(std::string_view op, const Expr& x) {
   if (ir::is_complex(x.dtype())) fail("{}: does not take {}", op, describe(x));
 }
 
-/// 1 or -1, also at zero. `x * side_of(x)` is `abs(x)` with a derivative there.
-Expr side_of(const Expr& x) { return stop_gradient(copysign(1, real(x))); }
-
 /// An odd function, from its values on the right of zero.
 Formula odd(const Formula& on_the_right) {
   return [=](const Expr& x) { return side_of(x) * on_the_right(x * side_of(x)); };
 }
 
-/// An odd function that commutes with `conj`, from its values in the first quadrant. The sign of a zero then chooses
-/// the side of a branch cut. With `turned` it is `-i * f(i * z)`.
-Formula by_quadrant(const Formula& f, bool turned) {
-  return [=](const Expr& z) {
-    const Expr right = side_of(z);
-    const Expr up = side_of(imag(z));
-    const Expr x = real(z) * right;
-    const Expr y = imag(z) * up;
-    const Expr w = f(turned ? y + unit_i * x : x + unit_i * y);
-    return right * (turned ? imag(w) : real(w)) + unit_i * (up * (turned ? real(w) : imag(w)));
-  };
+Formula part_by_part(const Formula& f) {
+  return [=](const Expr& z) { return from_parts(f(real(z)), f(imag(z))); };
 }
 
 /// `log(1 + near)`, which far from zero is `log(2 * x)`.
 Expr logarithm_or_asymptote(const Expr& x, const Expr& near) {
-  const Expr is_far = abs(x) > 1 / ir::unit_roundoff(x.dtype());
+  const Expr is_far = dwarfs_one(x);
   return log1p(where(is_far, x, near)) + where(is_far, astype(ln2, x.dtype()), 0);
 }
 
 Expr right_asinh(const Expr& x) { return logarithm_or_asymptote(x, x + x * x / (1 + sqrt(1 + x * x))); }
-Expr quadrant_atanh(const Expr& z) { return (log1p(z) - log1p(-z)) / 2; }
-Expr complex_acos(const Expr& z) { return std::numbers::pi / 2 - by_quadrant(right_asinh, true)(z); }
-Expr other_leg(const Expr& x) { return sqrt((1 - x) * (1 + x)); }
+
+/// The product keeps the digits. At its zeros, it would make NaN of a root's infinite derivative.
+Expr one_minus_square(const Expr& x) { return where(abs(x) == 1, 1 - x * x, (1 - x) * (1 + x)); }
+Expr other_leg(const Expr& x) { return sqrt(one_minus_square(x)); }
+
+/// `near(expm1(x))`, or else `exp(x) / 2`. That goes by the half angle, whose exponential overflows no sooner.
+Expr hyperbolic(const Expr& x, const Formula& near) {
+  const Expr is_far = x > 80;
+  const Expr rise = expm1(where(is_far, x / 2, x));
+  return where(is_far, rise / 2 * rise, near(rise));
+}
 
 Expr nearest_even(const Expr& x) {
-  if (ir::is_complex(x.dtype())) return nearest_even(real(x)) + unit_i * nearest_even(imag(x));
-  // From this size on all numbers are whole, so adding it rounds.
-  const double whole = 0.5 / ir::unit_roundoff(x.dtype());
-  return stop_gradient(copysign(where(abs(x) < whole, abs(x) + whole - whole, x), x));
+  const Expr below = floor(abs(x));
+  const Expr gap = abs(x) - below;
+  const Expr is_odd = floor(below / 2) * 2 != below;
+  return stop_gradient(copysign(where((gap > 0.5) | ((gap == 0.5) & is_odd), below + 1, below), x));
+}
+
+/// The nearest multiple of `10 ** digits`, with all of a 64-bit integer's digits.
+Expr nearest_multiple(const Expr& x, std::int64_t digits) {
+  return map_elements("round", {x}, [&](const Elements& e) {
+    const Expr wide = astype(to_expr(e[0]), sum_type(x.dtype()));
+    if (digits > (ir::is_unsigned(wide.dtype()) ? 19 : 18)) return ir::zero(x.dtype());
+    const Expr unit = pow(10, digits);
+    const Expr count = floor_divide(wide, unit);
+    const Expr goes_up = wide % unit + (count & 1) > floor_divide(unit, 2);
+    return at(astype((count + goes_up) * unit, x.dtype()), {});
+  });
 }
 
 /// A power of the base gives a whole number, which the division alone can miss by a rounding.
 Expr logarithm(std::string_view op, const Expr& x, double of_base) {
-  const auto quotient = [=](const Expr& a) { return log(a) / of_base; };
-  const auto exact = [&](const Expr& a) {
-    const Expr y = quotient(a);
-    const Expr gap = nearest_even(y) - y;
+  const auto of_real = [&](const Expr& a) {
+    const Expr y = log(a) / of_base;
+    const Expr gap = floor(y + 0.5) - y;
     return y + stop_gradient(where(abs(gap) <= abs(y) * (3 * ir::unit_roundoff(a.dtype())), gap, 0));
   };
-  return by_formula(op, x, exact, quotient);
+  const auto of_complex = [&](const Expr& z) {
+    return part_by_part([&](const Expr& part) { return part / of_base; })(log(z));
+  };
+  return by_formula(op, x, of_real, of_complex);
+}
+
+/// A literal beyond the range of an integer type limits nothing on that side.
+bool is_beyond(const Expr& limit, DType dtype, bool is_upper) {
+  const std::optional<ir::Wide> value = as_literal(limit) ? integer_constant(as_element(limit)->scalar) : std::nullopt;
+  if (!value || !ir::is_integer(dtype)) return false;
+  return is_upper ? *value > range_of(dtype).hi : *value < range_of(dtype).lo;
 }
 
 }  // namespace
 
 Expr tan(const Expr& x) {
   return by_formula(
-      "tan", x, [](const Expr& a) { return sin(a) / cos(a); },
-      [](const Expr& z) { return -unit_i * tanh(unit_i * z); });
+      "tan", x, [](const Expr& a) { return sin(a) / cos(a); }, turned([](const Expr& z) { return tanh(z); }));
 }
 
-// These two go by the half angle, whose exponential is finite wherever the result is.
-
 Expr sinh(const Expr& x) {
-  return by_formula("sinh", x, odd([](const Expr& a) {
-                      const Expr rise = expm1(a / 2);
-                      const Expr decay = 1 / (rise + 1);
-                      return rise / 2 * (1 + decay) * (rise + 1 + decay);
-                    }));
+  const auto on_the_right = [](const Expr& a) {
+    return hyperbolic(a, [](const Expr& rise) { return (rise + rise / (rise + 1)) / 2; });
+  };
+  return by_formula("sinh", x, odd(on_the_right), turned([](const Expr& z) { return sin(z); }));
 }
 
 Expr cosh(const Expr& x) {
-  return by_formula("cosh", x, [](const Expr& a) {
-    const Expr root = exp(a * side_of(a) / 2);
-    const Expr half = root / 2 * root;
-    return half + 0.25 / half;
-  });
+  const auto of_real = [](const Expr& a) {
+    return hyperbolic(a * side_of(a), [](const Expr& rise) { return 1 + rise / 2 * (rise / (rise + 1)); });
+  };
+  return by_formula("cosh", x, of_real, complex_cosh);
 }
 
 Expr asin(const Expr& x) {
-  return by_formula("asin", x, [](const Expr& a) { return atan2(a, other_leg(a)); }, by_quadrant(right_asinh, true));
+  return by_formula("asin", x, [](const Expr& a) { return atan2(a, other_leg(a)); }, complex_asin);
 }
 
 Expr acos(const Expr& x) {
@@ -129,22 +139,26 @@ Expr acos(const Expr& x) {
 }
 
 Expr atan(const Expr& x) {
-  return by_formula("atan", x, [](const Expr& a) { return atan2(a, 1); }, by_quadrant(quadrant_atanh, true));
+  return by_formula("atan", x, [](const Expr& a) { return atan2(a, 1); }, turned(complex_atanh));
 }
 
-Expr asinh(const Expr& x) { return by_formula("asinh", x, odd(right_asinh), by_quadrant(right_asinh, false)); }
+Expr asinh(const Expr& x) { return by_formula("asinh", x, odd(right_asinh), turned(complex_asin)); }
 
 Expr acosh(const Expr& x) {
   const auto of_real = [](const Expr& a) {
     return where(a < 1, std::numeric_limits<double>::quiet_NaN(),
-                 logarithm_or_asymptote(a, a - 1 + sqrt((a - 1) * (a + 1))));
+                 logarithm_or_asymptote(a, a - 1 + sqrt(0 - one_minus_square(a))));
   };
-  return by_formula("acosh", x, of_real, [](const Expr& z) { return unit_i * side_of(imag(z)) * complex_acos(z); });
+  return by_formula("acosh", x, of_real, complex_acosh);
 }
 
 Expr atanh(const Expr& x) {
-  return by_formula("atanh", x, odd([](const Expr& a) { return log1p(2 * a / (1 - a)) / 2; }),
-                    by_quadrant(quadrant_atanh, false));
+  // At the pole, the quotient alone has the right derivative.
+  const auto on_the_right = [](const Expr& a) {
+    const Expr quotient = 2 * a / (1 - a);
+    return where(a == 1, quotient, log1p(quotient) / 2);
+  };
+  return by_formula("atanh", x, odd(on_the_right), complex_atanh);
 }
 
 Expr log2(const Expr& x) { return logarithm("log2", x, ln2); }
@@ -153,9 +167,9 @@ Expr log10(const Expr& x) { return logarithm("log10", x, std::numbers::ln10); }
 Expr cbrt(const Expr& x) {
   require_real("cbrt", x);
   return by_formula("cbrt", x, odd([](const Expr& a) {
-                      // A step of Newton's makes up for the rounded exponent.
-                      const Expr root = pow(a, 1.0 / 3);
-                      return where((a > 0) & (a < infinite), root + (a / (root * root) - root) / 3, root);
+                      // A step of Newton's makes up for the rounded logarithm. At 0 and inf, any root will do.
+                      const Expr root = exp(log(a) * (1.0 / 3));
+                      return where((a > 0) & (a < infinite), root + (a / (root * root) - root) * (1.0 / 3), sqrt(a));
                     }));
 }
 
@@ -178,12 +192,17 @@ Expr trunc(const Expr& x) {
 Expr round(const Expr& x, int decimals) {
   const bool is_whole = !ir::is_inexact(x.dtype());
   if (is_whole && decimals >= 0) return unchanged(x);
-  if (is_whole) return astype(round(astype(x, DType::f64), decimals), x.dtype());
-  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
-  return by_formula("round", x, [&](const Expr& a) {
+  const std::int64_t digits = std::abs(std::int64_t{decimals});
+  if (is_whole) return nearest_multiple(x, digits);
+  const double scale = std::pow(10.0, digits);
+  // Where scaling overflows, there is nothing to round, or nothing is left.
+  const auto of_real = [&](const Expr& a) {
     if (decimals == 0) return nearest_even(a);
-    return decimals > 0 ? nearest_even(a * scale) / scale : nearest_even(a / scale) * scale;
-  });
+    if (decimals > 0) return where(isfinite(a * scale), nearest_even(a * scale) / scale, stop_gradient(a));
+    const Expr count = nearest_even(a / scale);
+    return where(isinf(a), stop_gradient(a), where(count == 0, count, count * scale));
+  };
+  return by_formula("round", x, of_real, part_by_part(of_real));
 }
 
 // A step of a little more than half a spacing rounds to the neighbour (Rump, Zimmermann, Boldo and Melquiond, 2009).
@@ -197,16 +216,21 @@ Expr nextafter(const Expr& x, const Expr& y) {
   const double greatest = std::ldexp(2 - 2 * roundoff, greatest_exponent);
   return by_formula("nextafter", x, y, dtype, [&](const Expr& a, const Expr& b) {
     const Expr way = where(b > a, astype(1, a.dtype()), -1);
-    const auto stepped = [&](const Expr& from) { return from + way * (abs(from) * (roundoff * (1 + 2 * roundoff))); };
-    const Expr small = where(abs(a) < least / roundoff, a + way * least, stepped(a / roundoff) * roundoff);
+    const auto stepped = [&](const Expr& from) {
+      return from + stop_gradient(way * (abs(from) * (roundoff * (1 + 2 * roundoff))));
+    };
+    const Expr evenly = side_of(a) * (a * side_of(a) + way * side_of(a) * least);  // A zero gets the sign of a.
+    const Expr small = where(abs(a) < least / roundoff, evenly, stepped(a / roundoff) * roundoff);
     const Expr next = where(isinf(a), -way * greatest, where(abs(a) < least / roundoff / roundoff, small, stepped(a)));
-    return stop_gradient(where(isnan(b) | (a == b), b, next));
+    return where(isnan(b) | (a == b), b, next);
   });
 }
 
 Expr clip(const Expr& x, const std::optional<Expr>& min, const std::optional<Expr>& max) {
-  const Expr raised = min ? maximum(x, *min) : unchanged(x);
-  return max ? minimum(raised, *max) : raised;
+  const DType dtype = common_type({x, min.value_or(x), max.value_or(x)});
+  const Expr typed = is_weak(x) || x.dtype() == dtype ? unchanged(x) : astype(x, dtype);
+  const Expr raised = min && !is_beyond(*min, dtype, false) ? maximum(typed, *min) : typed;
+  return max && !is_beyond(*max, dtype, true) ? minimum(raised, *max) : raised;
 }
 
 Expr signbit(const Expr& x) {

@@ -57,9 +57,11 @@ Expr interp(const Expr& x, const Expr& xp, const Expr& fp) {
   const Expr after = searchsorted(known, point, true);
   const auto end = [&](const Expr& of, int back) { return take(of, after - back, 0, TakeMode::clip); };
   const Expr slope = (end(heights, 0) - end(heights, 1)) / (end(known, 0) - end(known, 1));
-  const Expr is_between = (after > 0) & (after < xp.extents()[0]);
-  return where(isnan(point), point,
-               where(is_between, slope * (point - end(known, 1)) + end(heights, 1), end(heights, 1)));
+  const Expr is_level = (after == 0) | (after == xp.extents()[0]) | ((point == end(known, 1)) & ~isfinite(slope));
+  const Expr forward = slope * (point - end(known, 1)) + end(heights, 1);
+  // From an infinite height, that would be inf - inf.
+  const Expr between = where(isinf(end(heights, 1)), end(heights, 1) + end(heights, 0), forward);
+  return where(isnan(point), point, where(is_level, end(heights, 1), between));
 }
 
 Expr quantile(const Expr& a, const Expr& q, const Axes& axis, bool keepdims) {

@@ -55,6 +55,13 @@ WideRange power(WideRange base, WideRange exponent) {
   return all;
 }
 
+/// The least number of all ones that is not below `a`.
+Wide filled_with_ones(Wide a) {
+  Wide ones = 0;
+  while (ones < a) ones = 2 * ones + 1;
+  return ones;
+}
+
 /// The true values of an op, before they wrap.
 WideRange binary_range(Op op, WideRange a, WideRange b) {
   switch (op) {
@@ -75,6 +82,11 @@ WideRange binary_range(Op op, WideRange a, WideRange b) {
       if (a.lo < 0 && b.lo < 0) return anything;
       return {0, std::min(a.lo < 0 ? huge : a.hi, b.lo < 0 ? huge : b.hi)};
     case Op::bit_or: return a.lo < 0 || b.lo < 0 ? anything : WideRange{std::max(a.lo, b.lo), a.hi + b.hi};
+    case Op::bit_xor: return a.lo < 0 || b.lo < 0 ? anything : WideRange{0, filled_with_ones(std::max(a.hi, b.hi))};
+    case Op::shift_left: return product(a, power({2, 2}, b));
+    case Op::shift_right:
+      if (b.lo < 0 || b.hi > 64) return hull(a, {a.lo < 0 ? -1 : 0, a.hi < 0 ? -1 : 0});
+      return over_corners(a, b, [](Wide value, Wide count) { return value >> count; });
     default: return anything;
   }
 }

@@ -26,7 +26,7 @@ bool has_64_bits(DType dtype) { return dtype == DType::i64 || dtype == DType::u6
 /// Whether the low bits of the result follow from the low bits of the operands.
 bool needs_only_low_bits(Op op) {
   return op == Op::select || op == Op::tuple || op == Op::neg || op == Op::bit_not || op == Op::add || op == Op::sub ||
-         op == Op::mul || op == Op::bit_and || op == Op::bit_or;
+         op == Op::mul || op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor;
 }
 
 class IntegerNarrower {

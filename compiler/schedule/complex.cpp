@@ -98,7 +98,10 @@ Element apply_complex(Op op, const Element& a, const Element& b) {
     case Op::log: return logarithm(a);
     case Op::log1p: return logarithm_of_one_plus(a);
     case Op::sin: return {scaled(cosh(a.imag), sin(a.real)), cos(a.real) * sinh(a.imag)};
-    case Op::cos: return {cos(a.real) * cosh(a.imag), -scaled(sinh(a.imag), sin(a.real))};
+    case Op::cos: {
+      const Ref side = apply(Opcode::copysign, a.imag.like(1.0), -a.imag);
+      return {cos(a.real) * cosh(a.imag), scaled(abs(sinh(a.imag)), sin(a.real)) * side};
+    }
     case Op::tanh: return hyperbolic_tangent(a);
     case Op::conj: return {a.real, -a.imag};
     case Op::real: return {a.real};

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tensorc as tc
 import wgpu
+from formulas import OF_ONE, OF_TWO, exactly, pairs, singles
 from support import assert_same, sample
 from tensorc import codegen, webgpu
 
@@ -107,6 +108,25 @@ def test_factorizations_need_no_library(gpu, n):
     program = "w, V = eigh(A + A.mT); U, s, W = svd(A); (V * w[:, None]) @ V.mT, (U * s[:, None]) @ W, solve(A, A)"
     for got, wanted in zip(gpu.run(tc.compile(program), a), (a + a.swapaxes(1, 2), a, np.eye(n)), strict=True):
         assert np.abs(got - wanted).max() < 1e-3
+
+
+@pytest.mark.parametrize("name", [*OF_ONE, *OF_TWO, "logaddexp"])
+def test_formulas(gpu, name):
+    """WGSL promises neither inf, NaN nor subnormal numbers, and its sine only near zero."""
+    arguments = singles(np.float32) if name in OF_ONE else pairs(np.float32)
+    exact = exactly(name, *arguments)
+    sizes = abs(np.array([*arguments, exact]))
+    is_promised = ((sizes == 0) | ((sizes > 1e-36) & (sizes < (1.5 if name == "tan" else 1e36)))).all(0)
+    got = gpu.run(tc.compile(f"{name}(x)" if name in OF_ONE else f"{name}(x, y)"), *arguments)
+    np.testing.assert_allclose(got[is_promised], exact[is_promised], 2e-5, 1e-6 if name == "logaddexp" else 0)
+
+
+def test_shifts_neighbours_and_searches(gpu):
+    x, n = np.meshgrid(*[np.int32([*range(-2, 35), -(2**31), 2**31 - 1])] * 2)
+    assert_same(gpu.run(tc.compile("x << n, x >> n, x ^ n"), x, n), np.array([x << n, x >> n, x ^ n]))
+    a = np.sort(sample(50) / 3 + 0.1)
+    assert_same(gpu.run(tc.compile("nextafter(a, 0)"), a), np.nextafter(a, 0))
+    assert_same(gpu.run(tc.compile("astype(searchsorted(a, -a), i32)"), a), np.int32(np.searchsorted(a, -a)))
 
 
 def test_one_pipeline_serves_many_shapes(gpu):
