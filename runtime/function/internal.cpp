@@ -48,6 +48,13 @@ std::variant<Expr, std::vector<Expr>> call_op(std::string_view name, const std::
 
 Expr as_number(const Expr& x) { return kernels::weakened(x); }
 
+bool is_weak(const Expr& x) { return kernels::is_weak(x); }
+
+bool is_literal(const Expr& x) {
+  const kernels::Element* element = kernels::as_element(x);
+  return element != nullptr && (element->scalar.op() == ir::Op::constant || kernels::as_size(x));
+}
+
 Expr as_hermitian(const Expr& x) {
   return kernels::to_expr(kernels::derivative::as_hermitian(kernels::to_definition(x)));
 }

@@ -3,6 +3,7 @@
 #include "compiler/saving/factorizations.hpp"
 #include "compiler/saving/rounded.hpp"
 #include "compiler/saving/saved.hpp"
+#include "ir/tensor/replace.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/node.hpp"
 #include "kernels/trace.hpp"
@@ -43,18 +44,8 @@ std::vector<Expr> replaced(const std::vector<ir::Definition>& roots,
                                                : is_upper                          ? triu(value)
                                                                                    : value));
   }
-  const auto redirect = [&](const ir::Scalar& node) {
-    if (!ir::is_read(node)) return node;
-    const ir::Definition& tensor = now.at(node.tensor());
-    return node.op() == ir::Op::load ? ir::load(tensor, node.subscripts()) : ir::gather(tensor, node.operands());
-  };
-  for (const ir::Definition& old : ir::definitions_of(roots)) {
-    if (now.contains(old)) continue;
-    now.emplace(old,
-                old.kind() == ir::Definition::Kind::input ? old : old.with_body(ir::rewrite(old.body(), redirect)));
-  }
   std::vector<Expr> results;
-  for (const ir::Definition& root : roots) results.push_back(kernels::to_expr(now.at(root)));
+  for (const ir::Definition& root : ir::replaced(roots, std::move(now))) results.push_back(kernels::to_expr(root));
   return results;
 }
 

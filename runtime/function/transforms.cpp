@@ -1,6 +1,8 @@
 // What the bindings' transformations of functions are made of.
 
 #include "ir/fail.hpp"
+#include "ir/tensor/interpret.hpp"
+#include "ir/tensor/replace.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/batch.hpp"
 #include "kernels/node.hpp"
@@ -53,6 +55,31 @@ std::vector<bool> are_read(const std::vector<Expr>& tensors, const std::vector<E
   std::vector<bool> found;
   for (const Expr& tensor : tensors) found.push_back(read.contains(kernels::to_definition(tensor)));
   return found;
+}
+
+bool reads_only(const Expr& x, const std::vector<Expr>& inputs) {
+  ir::NodeSet<ir::Definition> allowed;
+  for (const Expr& input : inputs) allowed.insert(kernels::to_definition(input));
+  return std::ranges::all_of(tensors_behind({x}), [&](const ir::Definition& tensor) {
+    return tensor.kind() != ir::Definition::Kind::input || allowed.contains(tensor);
+  });
+}
+
+std::optional<Tensor> value_of(const Expr& x, const std::vector<Expr>& inputs, Tensors values) {
+  if (!reads_only(x, inputs)) return std::nullopt;
+  ir::Program program;
+  ir::NodeMap<ir::Definition, ir::Definition> numbered;
+  std::vector<ir::HostView> views;
+  for (const Tensor& value : values) {
+    program.inputs.push_back(
+        ir::Definition::input("value", static_cast<int>(views.size()), value.dtype(), value.shape()));
+    numbered.emplace(kernels::to_definition(inputs.at(views.size())), program.inputs.back());
+    views.push_back({value.descriptor(), value.data()});
+  }
+  program.outputs = ir::replaced(std::array{kernels::to_definition(x)}, std::move(numbered));
+  const Tensor result = Tensor::empty({x.dtype(), x.shape()});
+  ir::interpret(program, views, std::array{ir::HostView{result.descriptor(), result.data()}});
+  return result;
 }
 
 std::size_t count_tensors(const std::vector<Expr>& results) { return tensors_behind(results).size(); }

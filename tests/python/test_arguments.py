@@ -64,8 +64,6 @@ def test_static_arguments_in_pytorch():
         (lambda: spread(A, [0]), "'axis' is static, so it must be hashable"),
         (lambda: spread(A, X), "'axis' is static, so it cannot be an array"),
         (lambda: tensorc.jit(lambda x, n: spread(x, n))(A, 0), "or a traced tensor"),
-        (lambda: tensorc.grad(tensorc.jit(lambda x: x @ X))(X), "must be one of the inputs"),
-        (lambda: tensorc.jit(tensorc.grad(lambda x: x @ X))(X), "must be one of the inputs"),
     ],
 )
 def test_mistakes(call, message):

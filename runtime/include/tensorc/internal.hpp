@@ -34,6 +34,11 @@ TENSORC_API Expr favouring_first(const Expr& x);
 /// The square matrices `x`, of which an element and its mirror image share their derivatives.
 TENSORC_API Expr as_hermitian(const Expr& x);
 
+/// Whether it promotes like a literal.
+TENSORC_API bool is_weak(const Expr& x);
+/// Whether it is a number or an extent, as an axis or a shape must be.
+TENSORC_API bool is_literal(const Expr& x);
+
 /// The value, if `expr` is a literal of the real kind.
 TENSORC_API std::optional<double> real_literal(const Expr& expr);
 
@@ -50,6 +55,13 @@ TENSORC_API void without_checks(const std::function<void()>& action);
 
 /// For each of `tensors`, whether any of `results` is it or is computed from it.
 TENSORC_API std::vector<bool> are_read(const std::vector<Expr>& tensors, const std::vector<Expr>& results);
+
+/// Whether `x` is computed from no inputs but these.
+TENSORC_API bool reads_only(const Expr& x, const std::vector<Expr>& inputs);
+
+/// The elements of `x`, from the reference interpreter, where each of `inputs` has its one of `values`, which are on
+/// the CPU. Nothing if `x` reads any other input.
+TENSORC_API std::optional<Tensor> value_of(const Expr& x, const std::vector<Expr>& inputs, Tensors values);
 
 /// Whether it is written `to_blocks(X)`.
 TENSORC_API bool is_in_blocks(const Expr& result);

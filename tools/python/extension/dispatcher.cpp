@@ -32,6 +32,8 @@ class Dispatcher {
 
   /// Whether a call with block-sparse inputs and no `out` goes to Python, as one with nested inputs does.
   bool diverts_blocks = false;
+  /// Whether a trace has been incomplete, so that calls go through the Python function's `Adaptation`.
+  bool is_adapted = false;
   /// For `call_in_order`.
   MemoryOrders memory_orders;
   NamedAxes dynamic_axes;
@@ -107,10 +109,10 @@ std::shared_ptr<Variant> variant_of(nb::handle self, const Operands& operands) {
   return nb::inst_ptr<Dispatcher>(self)->variant(self, operands);
 }
 
-nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
+nb::object call_as_written(nb::handle self, nb::handle positional, nb::handle keywords) {
   Dispatcher* const dispatcher = nb::inst_ptr<Dispatcher>(self);
   const bool has_keywords = keywords.is_valid() && PyDict_GET_SIZE(keywords.ptr()) > 0;
-  if (!has_keywords && nb::inst_ready(self) && dispatcher->memory_orders.empty()) {
+  if (!has_keywords && dispatcher->memory_orders.empty()) {
     if (nb::object results = dispatcher->call_plainly(self, positional)) return results;
   }
   Operands operands(positional, keywords);
@@ -122,6 +124,36 @@ nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
   if (operands.device() != Device::cpu()) return variant->call_on_gpu(operands);
   const Device device = dispatcher->device_for(operands);
   return device == Device::cpu() ? variant->call_on_cpu(operands) : variant->call_through(device, operands);
+}
+
+bool is_flat_and_real(nb::handle positional, nb::handle keywords) {
+  const auto is_leaf = [](nb::handle argument) {
+    const Framework* const framework = Framework::if_any(argument);
+    return framework != nullptr && framework->role != Role::traced && framework->role != Role::nested;
+  };
+  for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(positional.ptr()); ++n) {
+    if (!is_leaf(item(positional, n))) return false;
+  }
+  if (!keywords.is_valid()) return true;
+  for (const auto [keyword, argument] : nb::borrow<nb::dict>(keywords)) {
+    if (!is_out(keyword) && !is_leaf(argument)) return false;
+  }
+  return true;
+}
+
+nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
+  const auto named = [&] { return keywords.is_valid() ? nb::borrow(keywords) : nb::dict(); };
+  if (!nb::inst_ready(self)) throw Error("the function was never initialized");
+  if (!nb::inst_ptr<Dispatcher>(self)->is_adapted || !is_flat_and_real(positional, keywords)) {
+    try {
+      return call_as_written(self, positional, keywords);
+    } catch (const nb::python_error& error) {
+      const bool may_recover = error.matches(incomplete_trace_type()) && is_flat_and_real(positional, keywords);
+      if (!may_recover || invoke(self.attr("_adapt")).ptr() != Py_True) throw;
+    }
+  }
+  static const nb::handle method = PyUnicode_InternFromString("_call_adapted");
+  return invoke(self.attr(method), positional, named());
 }
 
 /// The results with their axes permuted as `memory_orders` says, or None if the call has not been made.
@@ -191,6 +223,7 @@ void define_dispatcher(nb::module_& module) {
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
       .def(nb::init<bool, bool, const std::string&, bool>())
       .def_rw("_diverts_blocks", &Dispatcher::diverts_blocks)
+      .def_rw("_is_adapted", &Dispatcher::is_adapted)
       .def_rw("_memory_orders", &Dispatcher::memory_orders)
       .def_rw("_dynamic_axes", &Dispatcher::dynamic_axes)
       .def("_call_in_order", call_in_order)

@@ -14,6 +14,7 @@ namespace tensorc::python {
 namespace {
 
 nb::handle error_class;
+nb::handle incomplete_trace_class;
 
 void define_process(nb::module_& module) {
   module.def("version", version);
@@ -40,6 +41,7 @@ void define_process(nb::module_& module) {
 }  // namespace
 
 nb::handle error_type() { return error_class; }
+nb::handle incomplete_trace_type() { return incomplete_trace_class; }
 
 }  // namespace tensorc::python
 
@@ -51,6 +53,8 @@ NB_MODULE(_core, module) {
   error_class = nb::exception<tensorc::Error>(module, "Error").release();
   error_class.attr("__module__") = "tensorc";
   error_class.attr("__doc__") = "Every fault that tensorc reports. The message names the cause.";
+  incomplete_trace_class = PyErr_NewException("tensorc._core.IncompleteTraceError", error_class.ptr(), nullptr);
+  module.attr("IncompleteTraceError") = incomplete_trace_class;
   define_process(module);
   define_buffer(module);
   define_blocks(module);

@@ -13,6 +13,8 @@ namespace tensorc::python {
 
 /// `tensorc.Error`.
 nb::handle error_type();
+/// What a trace raises if it needs more than the types and shapes of the arguments.
+nb::handle incomplete_trace_type();
 
 using Number = std::variant<bool, std::int64_t, std::uint64_t, double, std::complex<double>>;
 

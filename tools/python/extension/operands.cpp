@@ -28,9 +28,9 @@ nb::list list_of(const std::vector<nb::handle>& objects) {
   return list;
 }
 
-bool is_out(nb::handle keyword) { return PyUnicode_CompareWithASCIIString(keyword.ptr(), "out") == 0; }
-
 }  // namespace
+
+bool is_out(nb::handle keyword) { return PyUnicode_CompareWithASCIIString(keyword.ptr(), "out") == 0; }
 
 Operands::Operands(nb::handle positional, nb::handle keywords, Use use)
     : positional_(positional), named_(keywords), use_(use) {

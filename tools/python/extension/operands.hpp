@@ -15,6 +15,8 @@ namespace tensorc::python {
 /// How an input's value follows from its memory, as bits. The Python enum `Form` has the same values.
 enum Form : std::uint8_t { conjugated = 1, negated = 2, weak = 4 };
 
+bool is_out(nb::handle keyword);
+
 /// Runs `action`, and says which argument any fault is about.
 template <typename Action, typename Label>
 void blaming(const Label& label, const Action& action) {

@@ -68,7 +68,7 @@ nb::tuple extents_of(const Expr& expr) {
 
 nb::list describe_ops() {
   nb::list rows;
-  for (const OpInfo& op : list_ops()) rows.append(nb::make_tuple(op.name, op.signature, op.summary));
+  for (const OpInfo& op : list_ops()) rows.append(nb::make_tuple(op.name, op.signature, op.summary, op.family));
   return rows;
 }
 
@@ -87,6 +87,8 @@ void define_tracing(nb::module_& module) {
   nb::class_<Expr>(module, "Node")
       .def_prop_ro("dtype", [](const Expr& expr) { return to_python(expr.dtype()); })
       .def_prop_ro("extents", extents_of)
+      .def_prop_ro("is_weak", internal::is_weak)
+      .def_prop_ro("is_literal", internal::is_literal)
       .def("subscript", [](const Expr& expr, const nb::tuple& keys) { return expr[subscripts_from(keys)]; })
       .def("assigned", [](const Expr& expr, const nb::tuple& keys, const Expr& values) {
         return assigned(expr, subscripts_from(keys), values);

@@ -35,9 +35,16 @@ void define_transforms(nb::module_& module) {
   module.def("trace", [](nb::handle body, nb::handle types) {
     Function(body_from(body), std::nullopt).output_descriptors(descriptors_from(types));
   });
+  module.def("value_of", [](const Expr& x, const Nodes& inputs, const nb::list& memories) -> nb::object {
+    std::vector<Tensor> values;
+    for (const nb::handle memory : memories) values.push_back(view_of(memory));
+    std::optional<Tensor> value = internal::value_of(x, inputs, values);
+    return value ? to_capsule(std::move(*value)) : nb::none();
+  });
   module.def("as_number", internal::as_number);
   module.def("as_hermitian", internal::as_hermitian);
   module.def("favouring_first", internal::favouring_first);
+  module.def("reads_only", internal::reads_only);
   module.def("are_read", internal::are_read);
   module.def("count_tensors", internal::count_tensors);
   module.def("is_in_blocks", internal::is_in_blocks);

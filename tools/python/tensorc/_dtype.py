@@ -32,11 +32,32 @@ class DType(enum.Enum):
     def __eq__(self, other: object) -> builtins.bool:
         """As in NumPy, it equals every spelling of itself, so that `x.dtype == np.float32` holds in a trace too."""
         try:
-            return self is as_dtype(other)
+            return self.value == other if isinstance(other, str) else self is as_dtype(other)
         except Error:
             return False
 
     __hash__ = enum.Enum.__hash__
+
+    @property
+    def kind(self) -> str:
+        """NumPy's letter for bool, signed, unsigned, float or complex."""
+        return "f" if self is DType.bf16 else self.name[0]
+
+    @property
+    def itemsize(self) -> int:
+        return 1 if self is DType.bool else int(self.name.lstrip("biufc")) // 8
+
+    @property
+    def dtype(self) -> Any:
+        """NumPy's type, by which NumPy takes this one wherever it takes its own."""
+        from tensorc._frameworks.numpy import to_numpy_dtype
+
+        return to_numpy_dtype(self.name)
+
+    @property
+    def type(self) -> Any:
+        """NumPy's class of such scalars."""
+        return self.dtype.type
 
     def __repr__(self) -> str:
         return f"tensorc.{self.name}"

@@ -2,42 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
-from types import EllipsisType
-from typing import Any, NoReturn, SupportsIndex, TypeAlias
+from types import EllipsisType, ModuleType
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
 
 from tensorc import _core
 from tensorc._core import Error
 from tensorc._dtype import DType, as_dtype, is_numpy_scalar
+from tensorc._trace import NoValueError, current_trace, refuse, surroundings
 
-Subscript: TypeAlias = "SupportsIndex | slice | EllipsisType | Expr | None"
+if TYPE_CHECKING:
+    from tensorc._views import View
 
-current_trace: ContextVar[object | None] = ContextVar("current_trace", default=None)
-"""Stands for the run of a body that is under way."""
-
-
-derivative_count: ContextVar[int] = ContextVar("derivative_count", default=0)
-"""How many derivatives of one traced tensor by another have been taken."""
-
-current_capture: ContextVar[tuple[object, Callable[[Any], Expr]] | None] = ContextVar("current_capture", default=None)
-"""A trace whose body may use arrays that are not its arguments, and what gives the input that stands for one."""
-
-
-class UnknownArrayError(Error):
-    """A body has used an array that is not one of its inputs."""
-
-
-def _captured(value: Any) -> Expr:
-    capture = current_capture.get()
-    if capture is None or capture[0] is not current_trace.get():
-        kind = type(value).__name__
-        raise UnknownArrayError(
-            f"expected a traced tensor or a number, but got {kind}; an array must be one of the inputs"
-        )
-    return capture[1](value)
+Subscript: TypeAlias = "SupportsIndex | slice | EllipsisType | Expr | Sequence[Any] | None"
 
 
 def is_array(value: Any) -> bool:
@@ -50,16 +31,45 @@ def is_array(value: Any) -> bool:
     )
 
 
+@functools.cache
+def _module(name: str) -> ModuleType:
+    """These build on this one. Those under `_numpy` import NumPy, so they wait until a body needs them."""
+    return importlib.import_module(f"tensorc.{name}")
+
+
 def _prefix(symbol: str) -> Callable[[Expr], Expr]:
-    return lambda self: Expr(_core.call_op(symbol, (to_node(self),), ()))
+    return lambda self: call_op(symbol, (self,), {})
 
 
-def _infix(symbol: str) -> Callable[[Expr, Expr | complex], Expr]:
-    return lambda self, other: Expr(_core.call_op(symbol, (to_node(self), to_node(other)), ()))
+def _infix(symbol: str) -> Callable[[Expr, Any], Expr]:
+    return lambda self, other: call_op(symbol, (self, as_operand(other)), {})
 
 
-def _reflected(symbol: str) -> Callable[[Expr, Expr | complex], Expr]:
-    return lambda self, other: Expr(_core.call_op(symbol, (to_node(other), to_node(self)), ()))
+def _reflected(symbol: str) -> Callable[[Expr, Any], Expr]:
+    return lambda self, other: call_op(symbol, (as_operand(other), self), {})
+
+
+def _arithmetic(symbol: str) -> tuple[Callable[[Expr, Any], Expr], ...]:
+    """`a + b`, `b + a` and `a += b`."""
+
+    def in_place(self: Expr, other: Any) -> Expr:
+        updated: Expr = _module("_views").updated(self, _infix(symbol)(self, other))
+        return updated
+
+    return _infix(symbol), _reflected(symbol), in_place
+
+
+def _equality(symbol: str) -> Callable[[Expr, Any], Any]:
+    return lambda self, other: NotImplemented if isinstance(other, str | None) else _infix(symbol)(self, other)
+
+
+def _like_function(name: str) -> Callable[..., Any]:
+    """The method that takes the arguments of NumPy's function."""
+    return lambda *positional, **named: _module("_numpy.dispatch").call_method(name, positional, named)
+
+
+def _converted(convert: Callable[[Any], Any], wish: str) -> Callable[[Expr], Any]:
+    return lambda self: convert(value_of(self, wish).item())
 
 
 class _PlainShape(tuple[int, ...]):
@@ -85,14 +95,23 @@ class _PlainShape(tuple[int, ...]):
 
 
 class Expr:
-    """A tensor inside a `jit` function: it has a type and a shape, and no values yet."""
+    """A tensor inside a `jit` function. It has a type and a shape but no values yet, and acts as NumPy's arrays do."""
 
-    __slots__ = ("_node", "_trace")
-    __array_ufunc__ = None  # NumPy's operators then leave the work to ours.
+    __slots__ = ("_latest", "_trace", "_view")
+    _is_picked = False
+    device = None
+    """A trace serves every device."""
 
-    def __init__(self, node: _core.Node) -> None:
-        self._node = node
+    def __init__(self, node: _core.Node, view: View | None = None) -> None:
+        self._latest, self._view = node, view
         self._trace = current_trace.get()
+
+    @property
+    def _node(self) -> _core.Node:
+        """What it is now, after any assignments to it or to a tensor that shares its elements."""
+        if self._view is not None:
+            self._latest = self._view.refreshed(self._latest)
+        return self._latest
 
     @property
     def dtype(self) -> DType:
@@ -114,77 +133,176 @@ class Expr:
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def T(self) -> Expr:
         """All axes reversed."""
-        return call_op(".T", (self,), {})
+        return self._transposed(".T")
 
     @property
     def mT(self) -> Expr:
         """The last two axes swapped."""
-        return call_op(".mT", (self,), {})
+        return self._transposed(".mT")
 
     @property
     def mH(self) -> Expr:
         """The last two axes swapped, and the elements conjugated."""
         return call_op(".mH", (self,), {})
 
+    @property
+    def real(self) -> Expr:
+        part: Expr = _module("_numpy").real(self)
+        return part
+
+    @property
+    def imag(self) -> Expr:
+        part: Expr = _module("_numpy").imag(self)
+        return part
+
+    def _transposed(self, name: str) -> Expr:
+        view: Expr = _module("_views").rearranged(self, (name,), (name,))
+        return view
+
     __pos__, __neg__, __invert__, __abs__ = _prefix("+"), _prefix("-"), _prefix("~"), _prefix("abs")
-    __add__, __radd__ = _infix("+"), _reflected("+")
-    __sub__, __rsub__ = _infix("-"), _reflected("-")
-    __mul__, __rmul__ = _infix("*"), _reflected("*")
-    __truediv__, __rtruediv__ = _infix("/"), _reflected("/")
-    __floordiv__, __rfloordiv__ = _infix("//"), _reflected("//")
-    __mod__, __rmod__ = _infix("%"), _reflected("%")
-    __pow__, __rpow__ = _infix("**"), _reflected("**")
-    __matmul__, __rmatmul__ = _infix("@"), _reflected("@")
-    __and__, __rand__ = _infix("&"), _reflected("&")
-    __or__, __ror__ = _infix("|"), _reflected("|")
+    __add__, __radd__, __iadd__ = _arithmetic("+")
+    __sub__, __rsub__, __isub__ = _arithmetic("-")
+    __mul__, __rmul__, __imul__ = _arithmetic("*")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("/")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("//")
+    __mod__, __rmod__, __imod__ = _arithmetic("%")
+    __pow__, __rpow__, __ipow__ = _arithmetic("**")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("@")
+    __and__, __rand__, __iand__ = _arithmetic("&")
+    __or__, __ror__, __ior__ = _arithmetic("|")
+    __xor__, __rxor__, __ixor__ = _arithmetic("^")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("<<")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(">>")
     __lt__, __le__, __gt__, __ge__ = _infix("<"), _infix("<="), _infix(">"), _infix(">=")
-    __eq__, __ne__ = _infix("=="), _infix("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _equality("=="), _equality("!=")  # type: ignore[assignment]
+
+    def __divmod__(self, other: Any) -> tuple[Expr, Expr]:
+        return self // other, self % other
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(float(self)) if digits is None else self.round(digits)
+
+    all = _like_function("all")
+    any = _like_function("any")
+    argmax = _like_function("argmax")
+    argmin = _like_function("argmin")
+    argpartition = _like_function("argpartition")
+    argsort = _like_function("argsort")
+    astype = _like_function("astype")
+    clip = _like_function("clip")
+    compress = _like_function("compress")
+    conj = _like_function("conj")
+    conjugate = _like_function("conjugate")
+    copy = _like_function("copy")
+    cumprod = _like_function("cumprod")
+    cumsum = _like_function("cumsum")
+    diagonal = _like_function("diagonal")
+    dot = _like_function("dot")
+    fill = _like_function("fill")
+    flatten = _like_function("flatten")
+    max = _like_function("max")
+    mean = _like_function("mean")
+    min = _like_function("min")
+    nonzero = _like_function("nonzero")
+    prod = _like_function("prod")
+    ravel = _like_function("ravel")
+    repeat = _like_function("repeat")
+    reshape = _like_function("reshape")
+    round = _like_function("round")
+    searchsorted = _like_function("searchsorted")
+    sort = _like_function("sort")
+    squeeze = _like_function("squeeze")
+    std = _like_function("std")
+    sum = _like_function("sum")
+    swapaxes = _like_function("swapaxes")
+    take = _like_function("take")
+    to_device = _like_function("to_device")
+    trace = _like_function("trace")
+    transpose = _like_function("transpose")
+    var = _like_function("var")
+
+    def __copy__(self) -> Expr:
+        return Expr(to_node(self))
+
+    def __deepcopy__(self, _memo: object) -> Expr:
+        return Expr(to_node(self))
 
     def __getitem__(self, key: Subscript | tuple[Subscript, ...]) -> Expr:
-        keys = key if isinstance(key, tuple) else (key,)
-        return Expr(to_node(self).subscript(tuple(_to_subscript(each) for each in keys)))
+        part: Expr = _module("_views").subscripted(self, key if isinstance(key, tuple) else (key,))
+        return part
+
+    def __setitem__(self, key: Subscript | tuple[Subscript, ...], values: Any) -> None:
+        _module("_views").assign(self, key if isinstance(key, tuple) else (key,), as_operand(values))
 
     def __len__(self) -> int:
         if not self.ndim:
-            raise Error("a tensor of rank 0 has no length")
+            raise NoValueError("a tensor of rank 0 has no length")
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Expr]:
         return (self[n] for n in range(len(self)))
 
-    def __bool__(self) -> NoReturn:
-        raise Error("a traced tensor has no value yet, so Python cannot branch on it: use tensorc.where")
+    def __bool__(self) -> bool:
+        return bool(value_of(self, "Python cannot branch on it: use np.where or tensorc.where, and & or | to join"))
 
-    def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise Error("a traced tensor has no value yet, so NumPy cannot take it: use tensorc's ops")
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "biu":
+            raise NoValueError(f"{self!r} is no integer")
+        return int(
+            value_of(self, "it cannot be a shape, an axis, a slice's bound or a count: pass a Python int").item()
+        )
+
+    __int__ = _converted(int, "int() cannot take it: use .astype(int)")
+    __float__ = _converted(float, "float() and the math module cannot take it: use NumPy's functions, such as np.exp")
+    __complex__ = _converted(complex, "complex() cannot take it: use .astype(complex)")
+    item = _converted(lambda number: number, ".item() cannot give it: leave that out")
+
+    def tolist(self) -> Any:
+        return value_of(self, ".tolist() cannot give it: return the tensor, or use list(x) for its rows").tolist()
+
+    def __format__(self, spec: str) -> str:
+        return format(value_of(self, "it cannot be printed: return it")[()], spec) if spec else repr(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        wish = "it cannot become one of NumPy's own arrays: make tensors with x.__array_namespace__(), or with like=x"
+        return value_of(self, wish).astype(dtype or self.dtype.dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *operands: Any, **named: Any) -> Any:
+        return _module("_numpy.dispatch").call_ufunc(ufunc, method, operands, named)
+
+    def __array_function__(self, function: Any, _types: Any, positional: Any, named: Any) -> Any:
+        return _module("_numpy.dispatch").call_function(function, positional, named)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """The functions of the Python array API and of NumPy, for traced tensors."""
+        namespace = _module("_numpy")
+        if api_version is not None and not "2021.12" <= api_version <= namespace.__array_api_version__:
+            raise ValueError(f"tensorc has the array API up to {namespace.__array_api_version__}, not {api_version}")
+        return namespace
 
     def __repr__(self) -> str:
         return f"Expr({self.dtype}[{','.join(map(repr, self._node.extents))}])"
 
 
-def _to_index(value: Any) -> int:
-    if isinstance(value, list) or (not isinstance(value, Expr) and getattr(value, "ndim", 0) > 0):
-        raise Error(f"a subscript has a {type(value).__name__}; an array of indices must be one of the inputs")
-    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
-        raise Error(f"a subscript must be an integer, a slice of them, a traced tensor, None or ..., but has {value!r}")
-    # No extent comes near the limits, so the meaning stays.
-    return max(-(2**63) + 1, min(operator.index(value), 2**63 - 1))
+def value_of(x: Expr, consequence: str) -> Any:
+    """Its elements as an array of NumPy's, which it has if they do not depend on an array that is an argument."""
+    value = surroundings().value_of(to_node(x))
+    return _refuse_value(x, consequence) if value is None else value
 
 
-def _to_limit(value: Any) -> int | None:
-    return value if value is None or isinstance(value, _core.Size) else _to_index(value)
+def _refuse_value(x: Expr, consequence: str) -> NoReturn:
+    refuse(NoValueError(f"{x!r} depends on an argument and has no value while it is traced, so {consequence}"))
 
 
-def _to_subscript(key: Subscript) -> int | slice | EllipsisType | _core.Node | None:
-    if isinstance(key, Expr) or (is_array(key) and getattr(key, "ndim", 0) > 0):
-        return to_node(key)
-    if key is None or isinstance(key, EllipsisType):
-        return key
-    if isinstance(key, slice):
-        return slice(*map(_to_limit, (key.start, key.stop, key.step)))
-    return _to_index(key)
+def as_operand(value: Any) -> Any:
+    """A list is a tensor here, and not a tuple of arguments."""
+    return _module("_numpy").asarray(value) if isinstance(value, list | tuple | range) else value
 
 
 def to_node(value: Any) -> _core.Node:
@@ -201,23 +319,52 @@ def to_node(value: Any) -> _core.Node:
     if isinstance(value, int | float | complex | _core.Size):
         return _core.literal(value)
     if is_array(value):
-        return _captured(value)._node
-    raise Error(
-        f"expected a traced tensor or a number, but got {type(value).__name__}; an array must be one of the inputs"
-    )
+        return surroundings().stand_in(value)._node
+    raise Error(f"expected an array or a number, but got {type(value).__name__}")
 
 
 def _to_argument(value: Any) -> _core._Argument:
+    if isinstance(value, Expr):
+        return to_node(value)
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | range):
         return tuple(map(_to_argument, tuple.__iter__(value) if isinstance(value, _PlainShape) else value))
     return as_dtype(value) or to_node(value)
 
 
+def _as_literal(argument: _core._Argument, error: Error) -> _core._Argument:
+    """The same argument, or the numbers that it is known to hold."""
+    if isinstance(argument, tuple):
+        items = tuple(_as_literal(each, error) for each in argument)
+        return argument if all(map(operator.is_, items, argument)) else items
+    if not isinstance(argument, _core.Node) or argument.is_literal or argument.extents:
+        return argument
+    if (value := surroundings().value_of(argument)) is not None:
+        return to_node(value.item() if argument.is_weak else value[()])
+    if trace := current_trace.get():
+        trace.refusal = error
+    return argument
+
+
+def with_literals_if_needed(call: Callable[[Any], Any], arguments: tuple[_core._Argument, ...]) -> Any:
+    """A number stays an input, whose values all share one kernel, unless it has to be a literal, as an axis does."""
+    try:
+        return call(arguments)
+    except Error as error:
+        literals = _as_literal(arguments, error)
+        if literals is arguments:
+            raise
+    return call(literals)
+
+
 def results_of_op(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Expr | tuple[Expr, ...]:
+    if any(isinstance(each, Expr) and each._is_picked for each in positional):
+        deferred: Expr | None = _module("_picked").deferred_op(name, positional, named)
+        if deferred is not None:
+            return deferred
     arguments = tuple(_to_argument(value) for value in (*positional, *named.values()))
-    results = _core.call_op(name, arguments, list(named))
+    results = with_literals_if_needed(lambda given: _core.call_op(name, given, list(named)), arguments)
     return tuple(map(Expr, results)) if isinstance(results, list) else Expr(results)
 
 
@@ -226,3 +373,13 @@ def call_op(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> E
     result = results_of_op(name, positional, named)
     assert isinstance(result, Expr)
     return result
+
+
+class _Ops:
+    """The language's ops with one result, on traced tensors and literals."""
+
+    def __getattr__(self, name: str) -> Callable[..., Expr]:
+        return lambda *positional, **named: call_op(name, positional, named)
+
+
+ops = _Ops()

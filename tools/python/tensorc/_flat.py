@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tensorc import _core
 from tensorc._dtype import DType, as_dtype
-from tensorc._expr import Expr, call_op, current_trace
+from tensorc._expr import Expr, call_op
 from tensorc._function import Function, Options, Packing
-from tensorc._traced import batched, is_inexact, nodes_of, pull_back, push_forward, to_expr, variable, zeros
+from tensorc._trace import in_new_trace
+from tensorc._traced import batched, is_inexact, nodes_of, pull_back, push_forward, variable, zeros
 
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound="Flat")
@@ -46,12 +47,10 @@ def on_nodes(body: Callable[..., Sequence[Any]], types: Types) -> Callable[[list
     """As the whole of a trace."""
 
     def trace(nodes: list[_core.Node]) -> list[_core.Node]:
-        token = current_trace.set(object())
-        try:
-            pairs = zip(nodes, types, strict=True)
-            return nodes_of(body(*(Expr(_core.as_number(node) if kind.is_weak else node) for node, kind in pairs)))
-        finally:
-            current_trace.reset(token)
+        pairs = zip(nodes, types, strict=True)
+        return in_new_trace(
+            lambda: nodes_of(body(*(Expr(_core.as_number(x) if kind.is_weak else x) for x, kind in pairs)))
+        )
 
     return trace
 
@@ -152,9 +151,9 @@ class Plain(Flat):
         return self._remember((Outline, types), lambda: ask(question, types))
 
     def _flatten(self, inputs: Sequence[Any]) -> tuple[list[Expr], Packing]:
-        results, packing = self.base._flatten_results(self.base._body(*inputs))
+        results, packing = self.base._run(inputs)
         self.packings.add(packing)
-        return [*map(to_expr, results)], packing
+        return [*map(Expr, results)], packing
 
 
 class Batched(Flat):

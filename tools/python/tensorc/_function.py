@@ -4,18 +4,37 @@ from __future__ import annotations
 
 import functools
 import inspect
+import keyword
+import operator
 import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, overload
 
 from tensorc import _core
-from tensorc._core import Error
-from tensorc._expr import Expr, current_trace, derivative_count, is_array, to_node
-from tensorc._trees import NESTED, Static, Structure, count_leaves, flatten, items_of, not_an_array, packer, unflatten
+from tensorc._core import Error, IncompleteTraceError
+from tensorc._expr import Expr, is_array, to_node, with_literals_if_needed
+from tensorc._trace import current_trace, derivative_count, in_new_trace, surroundings
+from tensorc._trees import (
+    NESTED,
+    Static,
+    Structure,
+    count_leaves,
+    flatten,
+    is_static_kind,
+    items_of,
+    not_an_array,
+    packer,
+    unflatten,
+)
+
+if TYPE_CHECKING:
+    from tensorc._adaptation import Adaptation
 
 _T = TypeVar("_T")
 _MOST_REMEMBERED = 4096
 """A call that trains leaves a few for each signature."""
+
+NO_RESULTS = "the function returned None, and not its results"
 
 Packing: TypeAlias = Callable[[Any], Any] | None
 """What nests a sequence of results as the body did, or None for a lone one."""
@@ -33,6 +52,11 @@ def is_read_by_dynamo() -> bool:
 
 
 is_read_by_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
+
+
+def copied(argument: Any) -> Any:
+    """What a body may assign to without changing `argument`."""
+    return Expr(to_node(argument)) if isinstance(argument, Expr) else argument
 
 
 def _apart(argument: Any) -> Any:
@@ -65,6 +89,12 @@ class Function(_core.Dispatcher):
     Call it with arrays and numbers, by position or by name; `out=` takes the arrays to write. The first call with each
     signature compiles, and later ones only launch. It is safe to share between threads, and can be pickled.
     """
+
+    _may_adapt = False
+    """Whether the body is a user's, which may need more than the types and shapes of its arguments."""
+
+    _keeps_constants = True
+    """If not, each call looks anew for the arrays that the body uses."""
 
     def __init__(
         self,
@@ -102,13 +132,11 @@ class Function(_core.Dispatcher):
         **named_inputs: Any,
     ) -> str:
         """The code for such inputs, on a target such as "cpu" or "sm_90", or else where they are. It needs no GPU."""
-        function, inputs, named_inputs = self._without_nesting(inputs, named_inputs)
-        return function._describe(inputs, named_inputs, stage, target)
+        return self._planned(inputs, named_inputs, lambda function, *given: function._describe(*given, stage, target))
 
     def explain(self, /, *inputs: Any, target: str | None = None, **named_inputs: Any) -> str:
         """A picture of where each matrix is zero or never read, and the steps for such inputs with their reasons."""
-        function, inputs, named_inputs = self._without_nesting(inputs, named_inputs)
-        return function._describe(inputs, named_inputs, None, target)
+        return self._planned(inputs, named_inputs, lambda function, *given: function._describe(*given, None, target))
 
     def with_dynamic_axes(self, /, **axes: Sequence[str | None]) -> Function:
         """The same function, whose plans serve a range of sizes from the first call on.
@@ -122,6 +150,8 @@ class Function(_core.Dispatcher):
         twin = type(self).__new__(type(self))
         _core.Dispatcher.__init__(twin, *self._options)
         twin.__dict__.update(self.__dict__, _remembered={}, _static_twin=self.__dict__.get("_static_twin", self))
+        twin.__dict__.pop("_adaptation", None)
+        twin._is_adapted = self._may_adapt
         twin._diverts_blocks = self._diverts_blocks
         twin._dynamic_axes = {name: [axis or "" for axis in each] for name, each in axes.items()}
         return twin
@@ -145,7 +175,11 @@ class Function(_core.Dispatcher):
         module: object = sys.modules.get(getattr(self._body, "__module__", ""))
         if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is self:
             self._body.__qualname__ = f"{name}.__wrapped__"
-        return _restore_jit, (self._body, *self._options)
+        return (
+            _restore_jit,
+            (self._body, *self._options),
+            None if self._keeps_constants else {"_keeps_constants": False},
+        )
 
     def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
         """Checks one way of calling, in which the last inputs have keywords, and gives each input a name."""
@@ -168,18 +202,60 @@ class Function(_core.Dispatcher):
         return known
 
     def _trace(self, inputs: list[_core.Node], keywords: list[str]) -> tuple[list[_core.Node], Packing]:
-        token = current_trace.set(object())
+        return in_new_trace(lambda: self._run([*map(Expr, inputs)], keywords))
+
+    def _run(self, inputs: Sequence[Any], keywords: Sequence[str] = ()) -> tuple[list[_core.Node], Packing]:
+        """The body as the whole of a function, which changes none of its inputs."""
+        arguments = [*map(copied, inputs)]
+        positional, named = split_arguments(arguments, keywords)
         try:
-            positional, named = split_arguments([Expr(node) for node in inputs], keywords)
-            results, packing = self._flatten_results(self._body(*positional, **named))
+            returned = self._body(*positional, **named)
+            pairs = zip(arguments, inputs, strict=True)
+            if self._may_adapt and any(isinstance(x, Expr) and x._node is not given._node for x, given in pairs):
+                raise IncompleteTraceError("the function writes to an argument")
+            results, packing = self._flatten_results(returned)
             return [to_node(each) for each in results], packing
-        finally:
-            current_trace.reset(token)
+        except Exception as error:
+            trace = current_trace.get()
+            if self._may_adapt and trace and trace.refusal and not isinstance(error, IncompleteTraceError):
+                raise IncompleteTraceError(*error.args) from error
+            raise
+
+    @functools.cached_property
+    def _adaptation(self) -> Adaptation:
+        from tensorc._adaptation import Adaptation
+
+        return Adaptation(self)
+
+    def _adapt(self) -> bool:
+        """The extension calls this after an incomplete trace. If it is true, all calls go to `_call_adapted`."""
+        if self._may_adapt:
+            self._is_adapted = self._adaptation.is_needed = True
+        return self._may_adapt
+
+    def _allow_adaptation(self, keeps_constants: bool = True) -> None:
+        """The first call then asks the adaptation whether it is needed."""
+        self._may_adapt = self._is_adapted = True
+        self._keeps_constants = keeps_constants
+
+    def _users_code(self) -> Any:
+        """All that the body calls."""
+        return self._body
+
+    def _call_adapted(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        adaptation = self._adaptation
+        if len(named) > ("out" in named):
+            if adaptation.is_needed or adaptation.names_arrays:
+                return self._call_nested(positional, named)
+        elif adaptation.is_needed or adaptation.is_wanted(positional):
+            return adaptation.call(positional, named.get("out"))
+        self._is_adapted = False
+        return _core.Dispatcher.__call__(self, *positional, **named)
 
     def _flatten_results(self, results: Any, sequences: tuple[type, ...] = (tuple, list)) -> tuple[list[Any], Packing]:
         """One of `sequences` that has only tensors comes back as a tuple."""
         if results is None:
-            raise Error("the function returned None, and not its results")
+            raise Error(NO_RESULTS)
         leaves: list[Any] = []
         structure = flatten(results, leaves)
         if structure is None:
@@ -191,16 +267,31 @@ class Function(_core.Dispatcher):
     def _by_position(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Function, list[Any]]:
         """A function that takes the leaves of these arguments, and the leaves."""
         leaves: list[Any] = []
-        structure = flatten((positional, named), leaves)
-        return self._remember(structure, lambda: _OnLeaves(self, structure)), leaves
+        structure = flatten((positional, named), leaves, is_static_kind)
+        try:
+            return self._remember(structure, lambda: _OnLeaves(self, structure)), leaves
+        except TypeError as error:
+            raise Error(f"an argument that is a callable is compiled in, so it must be hashable: {error}") from None
 
-    def _without_nesting(
-        self, positional: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[Function, tuple[Any, ...], dict[str, Any]]:
-        if not any(isinstance(each, (*NESTED, Static)) for each in (*positional, *named.values())):
-            return self, positional, named
+    def _planned(
+        self, positional: tuple[Any, ...], named: dict[str, Any], plan: Callable[..., _T], bakes_arrays: bool = False
+    ) -> _T:
+        """Calls `plan` with the function that such a call goes to, and its arguments by position and by name.
+
+        With `bakes_arrays`, the numbers that the body reads from arrays are compiled in, if that is all it needs.
+        """
         function, leaves = self._by_position(positional, named)
-        return function, tuple(leaves), {}
+        is_flat = len(leaves) == len(positional) + len(named) and all(
+            map(operator.is_, leaves, (*positional, *named.values()))
+        )
+        try:
+            if bakes_arrays or not (self._may_adapt and function._adaptation.is_wanted(leaves)):
+                return plan(self, positional, named) if is_flat else plan(function, tuple(leaves), {})
+        except IncompleteTraceError:
+            if not self._may_adapt:
+                raise
+        route, arrays = function._adaptation.route(leaves)
+        return plan(route.function, (*leaves, *route.beside(leaves, arrays)), {})
 
     def _call_nested(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         out = named.pop("out", None)
@@ -213,14 +304,16 @@ class Function(_core.Dispatcher):
         if named.pop("out", None) is not None:
             raise Error("out= cannot be used on traced tensors")
         self._name_inputs(len(positional) + len(named), list(named))
-        before = derivative_count.get()
-        results = self._body(*positional, **named)
+        body, before = surroundings().rebound(self._body), derivative_count.get()
+        unchanged = [*map(copied, (*positional, *named.values()))]
+        results = body(*positional, **named)
         if derivative_count.get() == before:
             return results
         # A derivative by one argument must not count the others, which the caller may have made from it.
         derivative_count.set(before)
         try:
-            return self._body(*map(_apart, positional), **{name: _apart(each) for name, each in named.items()})
+            by_position, by_name = split_arguments([*map(_apart, unchanged)], list(named))
+            return body(*by_position, **by_name)
         finally:
             derivative_count.set(before)
 
@@ -235,6 +328,8 @@ class _OnLeaves(Function):
         super().__init__(self._call_whole, **whole._options._asdict())
         self._whole, self._structure = whole, structure
         self._dynamic_axes = whole._dynamic_axes
+        if whole._may_adapt:
+            self._allow_adaptation(whole._keeps_constants)
         positional, named = items_of(structure)
         arguments = (*items_of(positional), *items_of(named))
         keywords = list(unflatten(named, range(count_leaves(named))))
@@ -248,7 +343,10 @@ class _OnLeaves(Function):
 
     def _call_whole(self, *leaves: Any) -> Any:
         positional, named = unflatten(self._structure, leaves)
-        return self._whole._body(*positional, **named)
+        return surroundings().rebound(functools.partial(self._whole._body, *positional, **named))()
+
+    def _users_code(self) -> Any:
+        return self._whole._body, unflatten(self._structure, [0] * len(self._names))
 
     def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
         return self._names
@@ -284,10 +382,10 @@ class Wrapper(Function):
     def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         raise NotImplementedError
 
-    def _without_nesting(
-        self, positional: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[Function, tuple[Any, ...], dict[str, Any]]:
-        return self.whole._without_nesting(*self._prepared(positional, named))
+    def _planned(
+        self, positional: tuple[Any, ...], named: dict[str, Any], plan: Callable[..., _T], bakes_arrays: bool = False
+    ) -> _T:
+        return self.whole._planned(*self._prepared(positional, named), plan, bakes_arrays)
 
 
 Statics: TypeAlias = dict[int | str, str]
@@ -335,13 +433,15 @@ class WithStatics(Wrapper):
 
 
 class _TextFunction(Function):
+    _may_adapt = True
+
     def __init__(self, text: str, options: Options) -> None:
         program = _core.parse(text)
         names = program.input_names
 
         def body(*positional: Any, **named: Any) -> Expr | tuple[Expr, ...]:
             inputs = [*positional, *(named[name] for name in names[len(positional) :])]
-            results = tuple(Expr(node) for node in program.apply([to_node(each) for each in inputs]))
+            results = tuple(map(Expr, with_literals_if_needed(program.apply, tuple(map(to_node, inputs)))))
             return results[0] if len(results) == 1 else results
 
         super().__init__(body, **options._asdict())
@@ -356,7 +456,7 @@ class _TextFunction(Function):
 
     def _by_position(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Function, list[Any]]:
         for label, argument in (*enumerate(positional), *named.items()):
-            if isinstance(argument, NESTED):
+            if isinstance(argument, NESTED) or is_static_kind(type(argument)):
                 raise Error(f"input {label}: {not_an_array(type(argument))}")
         return super()._by_position(positional, named)
 
@@ -430,6 +530,7 @@ def jit(
     if not callable(body):
         raise Error(f"jit takes a callable, but got {type(body).__name__}; for a program's text, use compile")
     function = Function(body, **options)
+    function._allow_adaptation()
     functools.update_wrapper(function, body, updated=())
     if static_argnames:
         function = WithStatics(function, _statics_of(body, static_argnames))

@@ -6,10 +6,10 @@ from typing import Any
 
 from tensorc._blocks import BlockSparse, arrays_of
 from tensorc._dtype import DType
-from tensorc._expr import current_trace
 from tensorc._flat import Plain, type_of
 from tensorc._frameworks.base import filling
 from tensorc._function import Function, Options
+from tensorc._trace import current_trace
 from tensorc._traced import zeros
 from tensorc._trees import flatten
 
@@ -28,9 +28,14 @@ class Gradients(Function):
         super().__init__(body, **options._asdict())
         self._chosen, self._come_first = chosen, come_first
         self._diverts_blocks = True
+        self._allow_adaptation()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Gradients, (self._body, self._chosen, self._come_first, self._options)
+        return (
+            Gradients,
+            (self._body, self._chosen, self._come_first, self._options),
+            {"_keeps_constants": self._keeps_constants},
+        )
 
     def _call_nested(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if named.get("out") is not None or current_trace.get() is not None:

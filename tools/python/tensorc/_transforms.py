@@ -7,13 +7,21 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from tensorc._closures import Closure, call_with_captured
 from tensorc._core import Error
-from tensorc._expr import Expr, call_op, current_trace, derivative_count
-from tensorc._function import Function, Options, WithStatics
+from tensorc._expr import Expr, call_op
+from tensorc._function import Function, Options, WithStatics, copied
 from tensorc._gradients import Gradients
+from tensorc._trace import current_trace, derivative_count
 from tensorc._traced import batched, is_inexact, moved_axis, pull_back, push_forward, to_expr, variable, zeros
 from tensorc._trees import flatten, leaves_like, unflatten
+
+
+def _on_copies(transform: Callable[..., Any], /, *positional: Any, **named: Any) -> Any:
+    """A transformed function never writes to its arguments."""
+    leaves: list[Any] = []
+    structure = flatten((positional, named), leaves)
+    positional, named = unflatten(structure, map(copied, leaves))
+    return transform(*positional, **named)
 
 
 def _transformed(
@@ -27,22 +35,31 @@ def _transformed(
         raise Error(f"{name} takes a function, but got {type(fun).__name__}")
 
     def make() -> Function:
-        body = functools.partial(transform, name, fun, *settings)
+        body = functools.partial(_on_copies, transform, name, fun, *settings)
         options = fun._options if isinstance(fun, Function) else Options()
-        may_capture = not isinstance(fun, Function) or isinstance(fun, Closure)
-        if may_capture:
-            body = functools.partial(call_with_captured, body)
         whole = Gradients(body, chosen, name == "grad", options) if chosen else Function(body, **options._asdict())
-        if isinstance(fun, WithStatics) and name not in ("vjp", "jvp"):
-            return WithStatics(whole, fun.statics)
-        return Closure(whole) if may_capture else whole
+        whole._allow_adaptation(isinstance(fun, Function) and fun._keeps_constants)
+        return WithStatics(whole, fun.statics) if isinstance(fun, WithStatics) and name not in ("vjp", "jvp") else whole
 
     return fun._remember((name, transform, *settings), make) if isinstance(fun, Function) else make()
 
 
-def _call(function: Function, *arguments: Any, **captured: Any) -> Any:
-    """The arguments are nested, so that the results keep their lists."""
-    return function(arguments, **captured)
+def _call(function: Function, *arguments: Any, pinned: Sequence[Any] = ()) -> Any:
+    """The arguments are nested, so that the results keep their lists. `pinned` is as for `Search`."""
+    if not pinned:
+        return function(arguments)
+    flat, leaves = function._by_position((arguments,), {})
+    return (
+        function(arguments)
+        if any(isinstance(each, Expr) for each in leaves)
+        else flat._adaptation.call(leaves, None, pinned)
+    )
+
+
+def _arrays_used(function: Function, *arguments: Any) -> Sequence[Any]:
+    """Those that a call which has been made takes from the closure of a plain callable."""
+    flat, leaves = function._by_position((arguments,), {})
+    return flat._adaptation.route(leaves)[0].used if flat._adaptation.is_needed and not flat._keeps_constants else ()
 
 
 def _without_aux(name: str, results: Any, has_aux: bool) -> tuple[Any, tuple[Any, ...]]:
@@ -62,7 +79,7 @@ class _Linearized:
         leaves: list[Any] = []
         self._arguments = flatten(tuple(primals), leaves)
         self.inputs = [variable(each) if is_inexact(to_expr(each).dtype) else each for each in leaves]
-        results, self.aux = _without_aux(name, fun(*unflatten(self._arguments, self.inputs)), has_aux)
+        results, self.aux = _without_aux(name, fun(*unflatten(self._arguments, map(copied, self.inputs))), has_aux)
         self._results = flatten(results, leaves := [])
         self._outputs = [*map(to_expr, leaves)]
         self.value = unflatten(self._results, self._outputs)
@@ -178,10 +195,9 @@ def vjp(fun: Any, *primals: Any, has_aux: bool = False) -> Any:
         linear = _Linearized("vjp", fun, primals, has_aux)
         return linear.value, linear.pull_back, *linear.aux
     forward = _transformed("vjp", fun, _value, has_aux)
-    captured = forward.captured((primals,), {}) if isinstance(forward, Closure) else {}
-    value, *aux = _call(forward, *primals, **captured)
+    value, *aux = _call(forward, *primals)
     pull_back = _transformed("vjp", fun, _pulled_back, has_aux, chosen=_primals)
-    return value, functools.partial(_call, pull_back, primals, **captured), *aux
+    return value, functools.partial(_call, pull_back, primals, pinned=_arrays_used(forward, *primals)), *aux
 
 
 def _pushed_forward(name: str, fun: Any, has_aux: bool, /, arguments: Sequence[Any]) -> Any:
@@ -224,7 +240,7 @@ def _mapped(
 
     def for_one(*items: Any) -> list[Any]:
         nonlocal results
-        positional, keywords = unflatten(structure, items)
+        positional, keywords = unflatten(structure, map(copied, items))
         leaves: list[Any] = []
         results = flatten(fun(*positional, **keywords), leaves)
         return leaves

@@ -1,5 +1,6 @@
 """Nested tuples, lists and dicts. None is one that is empty, and anything else is a leaf."""
 
+import enum
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
@@ -20,23 +21,32 @@ class Static:
         self.value = value
 
 
+@functools.cache
+def is_static_kind(kind: type) -> bool:
+    """Whether an argument of this type is compiled in without being asked for: a string, a type or a function."""
+    is_dtype = any(base.__name__ == "dtype" for base in kind.__mro__)
+    return is_dtype or issubclass(kind, str | bytes | range | enum.Enum | Callable) and not issubclass(kind, int)  # type: ignore[arg-type]
+
+
 def _types_in(value: Any) -> Any:
     """They tell 1 from 1.0 and True."""
     return tuple(map(_types_in, value)) if isinstance(value, tuple) else type(value)
 
 
-def flatten(tree: Any, leaves: list[Any]) -> Structure:
-    """Appends its leaves to the list."""
+def flatten(tree: Any, leaves: list[Any], is_static: Callable[[type], bool] | None = None) -> Structure:
+    """Appends its leaves to the list. `is_static` tells the types that are as if they were in a `Static`."""
     if isinstance(tree, dict):
         kind: type = OrderedDict if isinstance(tree, OrderedDict) else dict
-        return kind, tuple(tree), tuple([flatten(each, leaves) for each in tree.values()])
+        return kind, tuple(tree), tuple([flatten(each, leaves, is_static) for each in tree.values()])
     if isinstance(tree, (tuple, list)):
         kind = list if isinstance(tree, list) else type(tree) if hasattr(tree, "_fields") else tuple
-        return kind, None, tuple([flatten(each, leaves) for each in tree])
+        return kind, None, tuple([flatten(each, leaves, is_static) for each in tree])
     if tree is None:
         return type(None), None, ()
     if isinstance(tree, Static):
         return Static, (tree.value, _types_in(tree.value)), ()
+    if is_static is not None and is_static(type(tree)):
+        return Static, (tree, type(tree)), ()
     leaves.append(tree)
     return None
 

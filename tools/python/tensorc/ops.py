@@ -11,8 +11,9 @@ from typing import Any
 
 from tensorc import _core, _transforms
 from tensorc._dtype import DType, as_dtype, is_numpy_scalar
-from tensorc._expr import Expr, current_trace, results_of_op
-from tensorc._function import Function, is_read_by_dynamo, split_arguments
+from tensorc._expr import Expr, results_of_op
+from tensorc._function import Function, is_read_by_dynamo, jit, split_arguments
+from tensorc._trace import current_trace
 
 _INPUT = ...
 _input_types: set[type] = set()
@@ -20,7 +21,7 @@ _input_types: set[type] = set()
 
 @dataclass(frozen=True)
 class _Typed:
-    """A bool, a float or one of NumPy's integers as a key, where it is not the int of the same value."""
+    """A bool or one of NumPy's integers as a key, where it is not the int of the same value."""
 
     kind: type
     value: Any
@@ -60,7 +61,7 @@ def _apply(name: str, pattern: Hashable, keywords: tuple[str, ...], /, *inputs: 
 
 @functools.lru_cache(maxsize=1024)
 def _function_for(name: str, pattern: Hashable, keywords: tuple[str, ...]) -> Function:
-    return Function(functools.partial(_apply, name, pattern, keywords))
+    return jit(functools.partial(_apply, name, pattern, keywords))
 
 
 def _parse_signature(text: str) -> inspect.Signature:
@@ -79,16 +80,6 @@ def _parse_signature(text: str) -> inspect.Signature:
     return inspect.Signature([*parameters, inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)])
 
 
-def _with_fixed_order(positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The `ord` of a norm is the one float that chooses the program, and is no input to it."""
-
-    def fixed(value: Any) -> Any:
-        return _Typed(float, float(value)) if isinstance(value, float) else value
-
-    by_position = tuple(fixed(each) if n == 1 else each for n, each in enumerate(positional))
-    return by_position, {key: fixed(each) if key == "ord" else each for key, each in named.items()}
-
-
 def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
     def op(*positional: Any, out: Any = None, **named: Any) -> Any:
         if is_read_by_dynamo():
@@ -100,8 +91,6 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
             if out is not None:
                 raise _core.Error("out= cannot be used on traced tensors")
             return results_of_op(name, positional, named)
-        if name == "norm":
-            positional, named = _with_fixed_order(positional, named)
         inputs: list[Any] = []
         pattern = tuple([_to_pattern(each, inputs) for each in (*positional, *named.values())])
         return _function_for(name, pattern, tuple(named))(*inputs, out=out)
@@ -113,7 +102,7 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
 
 
 # Some hide builtins, such as `sum` and `max`, which this module therefore must not use.
-_OPS = {row[0]: _make_op(*row) for row in _core.list_ops()}
+_OPS = {name: _make_op(name, signature, summary) for name, signature, summary, _ in _core.list_ops()}
 _OPS.update(grad=_transforms.grad, vjp=_transforms.vjp, jvp=_transforms.jvp)  # They take functions as well.
 globals().update(_OPS)
 __all__ = list(_OPS)

@@ -2,7 +2,7 @@
 
 import contextlib
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
@@ -127,6 +127,19 @@ class Framework:
         """The address of so many bytes of workspace for the current stream, and a receipt."""
         array = self.factory("u8", (size,), gpu)()
         return self.address(array), array
+
+    def place_of(self, array: Any) -> Hashable | None:
+        """Its device, or None if a call on it may have NumPy's arrays beside it."""
+        return None
+
+    def upload(self, array: Any, like: Any) -> Any:
+        """A copy of one of NumPy's arrays, in the place of `like`."""
+        raise NotImplementedError
+
+    def assigned(self, array: Any, values: Any) -> Any:
+        """The array after a body has written to it: itself, or `values` if such arrays never change."""
+        array[...] = values
+        return array
 
     def free_cache(self, gpu: int) -> None:
         """Gives the memory that it keeps for reuse back to the driver."""

@@ -7,7 +7,7 @@ stream from being destroyed, and the temporaries of a per-thread stream in a poo
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import cupy
@@ -77,6 +77,12 @@ class CuPy(Framework):
 
     def factory(self, dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
         return functools.partial(_on, gpu, cupy.empty, shape, to_numpy_dtype(dtype))
+
+    def place_of(self, array: Any) -> Hashable:
+        return int(array.device.id)
+
+    def upload(self, array: Any, like: Any) -> Any:
+        return _on(like.device.id, functools.partial(cupy.array, blocking=True), array)
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         numpy_dtype = to_numpy_dtype(dtype)

@@ -4,7 +4,7 @@ Outside such a program JAX lends no stream, so there a call on a GPU runs on the
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -115,6 +115,17 @@ class Jax(Framework):
     def factory(self, dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
         return _factory(dtype, shape, self._device(gpu))
 
+    def place_of(self, array: Any) -> Hashable | None:
+        device, *_ = array.devices()
+        return None if device.platform == "cpu" else device
+
+    def upload(self, array: Any, like: Any) -> Any:
+        with jax.core.eval_context(), jax.enable_x64(True):
+            return jax.device_put(array, self.place_of(like))
+
+    def assigned(self, array: Any, values: Any) -> Any:
+        return values
+
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         with jax.core.eval_context(), jax.enable_x64(True):
             return jax.device_put(np.asarray(number, to_numpy_dtype(dtype)), self._device(gpu))
@@ -140,6 +151,7 @@ class Jax(Framework):
 
 class JaxTracers(Framework):
     is_watched = staticmethod(lambda _: True)
+    assigned = Jax.assigned
 
     def __init__(self) -> None:
         super().__init__("JAX")

@@ -1,7 +1,7 @@
 """PyOpenCL. It has no current queue, so a call takes the queue and the allocator of its last array."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,16 @@ from tensorc._blocks import arrays_of
 from tensorc._core import Error, opencl_device
 from tensorc._frameworks.base import Framework, Memory
 from tensorc._frameworks.numpy import from_numpy_dtype, to_numpy_dtype
+from tensorc._function import Function
 
 
 def _arrays_in(arguments: list[Any]) -> list[Any]:
     """Without the numbers, and with the arrays of block-sparse tensors."""
     arrays = (array for each in arguments for array in arrays_of(each))
     return [array for array in arrays if isinstance(array, pyopencl.array.Array)]
+
+
+_identity = Function(lambda array: array)
 
 
 class PyOpenCL(Framework):
@@ -66,6 +70,15 @@ class PyOpenCL(Framework):
     def factory(self, dtype: str, shape: tuple[int, ...], gpu: int) -> Callable[[], Any]:
         numpy_dtype = to_numpy_dtype(dtype)
         return lambda: pyopencl.array.empty(self._latest.queue, shape, numpy_dtype, allocator=self._latest.allocator)
+
+    def place_of(self, array: Any) -> Hashable:
+        return int(array.context.int_ptr)
+
+    def upload(self, array: Any, like: Any) -> Any:
+        return pyopencl.array.to_device(like.queue, np.array(array, order="C"))
+
+    def assigned(self, array: Any, values: Any) -> Any:
+        return _identity(values, out=array)
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         return pyopencl.array.to_device(self._latest.queue, np.array(number, to_numpy_dtype(dtype)))

@@ -5,7 +5,7 @@ Results on a GPU do not come through DLPack's allocator: PyTorch would take thei
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -154,6 +154,16 @@ class PyTorch(Framework):
 
         known, any_was_copied = places(), any(map(is_misaligned, arrays))
         return lambda: any_was_copied or places() != known
+
+    def place_of(self, array: Any) -> Hashable | None:
+        if is_tracing() or is_abstract(array):
+            return object()  # Each graph makes its own constants.
+        return None if array.is_cpu else array.device
+
+    def upload(self, array: Any, like: Any) -> Any:
+        if array.dtype.name == "bfloat16":
+            return self.upload(array.view("int16"), like).view(torch.bfloat16)
+        return torch.tensor(array.astype(array.dtype.newbyteorder("="), order="C"), device=like.device)
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         value = number.item() if is_numpy_scalar(number) else number

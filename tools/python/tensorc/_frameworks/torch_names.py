@@ -11,7 +11,6 @@ import contextlib
 import io
 import pickle
 import sys
-import sysconfig
 import types
 import uuid
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ import torch
 
 from tensorc._core import Error
 from tensorc._flat import Flat
+from tensorc._rebinding import is_installed
 
 # Nothing says when the last graph with a name has gone.
 _functions: dict[str, Flat] = {}
@@ -30,9 +30,11 @@ _counts: collections.Counter[str] = collections.Counter()
 
 def _is_users(module: types.ModuleType) -> bool:
     """Whether another process may lack it."""
-    path = getattr(module, "__file__", None) or ""
-    is_installed = not path or "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
-    return not is_installed and module.__name__.partition(".")[0] not in ("tensorc", "torch", "numpy")
+    return (
+        not is_installed(module)
+        and hasattr(module, "__file__")
+        and module.__name__.partition(".")[0] not in ("tensorc", "torch", "numpy")
+    )
 
 
 def _pickle(function: Flat, by_value: bool) -> bytes:

@@ -8,7 +8,8 @@ import torch
 
 from tensorc import _core
 from tensorc._dtype import DType, dtype_named
-from tensorc._expr import Expr, call_op, to_node
+from tensorc._expr import Expr, to_node
+from tensorc._expr import ops as ops
 
 
 class OnGpu(enum.Enum):
@@ -37,16 +38,6 @@ Operand: TypeAlias = Expr | complex
 
 class UnsupportedError(Exception):
     """Says why an op is left to PyTorch."""
-
-
-class _Ops:
-    """The language's ops, on traced tensors and literals."""
-
-    def __getattr__(self, name: str) -> Callable[..., Expr]:
-        return lambda *positional, **named: call_op(name, positional, named)
-
-
-ops = _Ops()
 
 
 def dtype_of(dtype: Any) -> DType:
