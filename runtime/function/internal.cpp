@@ -13,6 +13,7 @@
 #include "runtime/cpu/blas.hpp"
 #include "runtime/cpu/cpu.hpp"
 #include "runtime/sparse/block_calls.hpp"
+#include "runtime/sparse/blocks.hpp"
 #include "runtime/system/resources.hpp"
 
 namespace tensorc::internal {
@@ -71,6 +72,8 @@ std::optional<double> real_literal(const Expr& expr) {
 bool computes_like_literals(const Function& function, Tensors inputs, std::span<const std::size_t> numbers) {
   return Function::Impl::of(function).assumptions(inputs)->hold_for(inputs, numbers);
 }
+
+bool may_share_memory(const Tensor& a, const Tensor& b) { return runtime::may_share_memory(a, b); }
 
 std::string_view name_of(PlanInfo::Step::Kind kind) {
   constexpr std::array<std::string_view, 4> names{"kernel", "library", "fill", "check"};

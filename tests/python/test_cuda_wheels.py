@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-
 import tensorc
 
 SCRIPT = "import tensorc; print(*map(tensorc._core.find_cuda_library, ['nvrtc', 'cublas', 'cusolver']))"

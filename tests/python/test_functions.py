@@ -1,7 +1,9 @@
 """`compile`, `jit` and eager ops, on NumPy's arrays."""
 
+import collections
 import gc
 import inspect
+import itertools
 import weakref
 from pathlib import Path
 
@@ -34,8 +36,38 @@ def test_wrong_inputs_are_refused(f, positional, named):
 
 
 def test_repr_shows_the_options_that_are_set():
-    assert repr(TEXT) == "tensorc.compile('tril(A) @ B')"
-    assert repr(tensorc.compile("A", strict=True)) == "tensorc.compile('A', strict=True)"
+    assert repr(TEXT) == "tensorc.compile('tril(A) @ B')(A, B)"
+    assert repr(tensorc.compile("A", strict=True)) == "tensorc.compile('A', strict=True)(A)"
+
+
+@pytest.mark.parametrize(
+    ("program", "signature"),
+    [
+        ("A @ v + B @ v", "(A, v, B)"),
+        ("lambda A, B, v: A @ v + B @ v", "(A, B, v)"),
+        ("a + in * b", "(a, in, /, b)"),
+        ("out - x", "(out, /, x)"),
+        ("1 + 2", "()"),
+    ],
+)
+def test_a_program_shows_the_order_of_its_inputs(program, signature):
+    f = tensorc.compile(program)
+    assert str(inspect.signature(f)) == signature
+    assert repr(f).endswith(signature.replace(", /", ""))
+
+
+def test_arguments_that_are_nested_nearly_alike_are_told_apart():
+    f = tensorc.jit(lambda tree: len(repr(tree)))
+    pair = collections.namedtuple("pair", "first second")
+    trees = [{"a": A, "b": B}, {"b": A, "aa": B}, {"a": A}, {"a": (A,)}, {"a": [A]}, {"a": None}, (A, B), pair(A, B)]
+    trees += [(A, "one"), (A, "three"), (A, b"one"), (A, ()), (A, {}), collections.OrderedDict(a=A)]
+    wanted = [int(tensorc.jit(lambda tree: len(repr(tree)))(tree)) for tree in trees]
+    for first, second in itertools.permutations(range(len(trees)), 2):
+        assert (f(trees[first]), f(trees[second])) == (wanted[first], wanted[second])
+
+    g = tensorc.jit(lambda x, option: x * len(repr(option)), static_argnames="option")
+    for option in [1, 1.0, True, (1, 2), (1, 2.0), ((1,), 2), None, "1"] * 2:
+        assert g(1.0, option) == g(1.0, option=option) == len(repr(option))
 
 
 def test_jit_looks_like_its_body():
@@ -82,8 +114,10 @@ def test_a_tensor_of_another_trace_is_not_taken_for_an_input(use):
     tensorc.jit(lambda a: kept.append(a) or a)(A)
     with pytest.raises(tensorc.Error, match="another trace"):
         tensorc.jit(lambda a: use(kept[0]))(A)
+    untraced = itertools.repeat(A)
     with pytest.raises(tensorc.Error, match="another trace"):
-        tensorc.jit(lambda outer: tensorc.jit(lambda inner: use(outer))(A))(A)
+        tensorc.jit(lambda outer: tensorc.jit(lambda inner: use(outer))(next(untraced)))(A)
+    assert_same(tensorc.jit(lambda outer: tensorc.jit(lambda inner: use(outer))(B))(A), use(A))
 
 
 def test_several_results_are_a_tuple():

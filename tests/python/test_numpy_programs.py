@@ -11,23 +11,30 @@ import pytest
 import tensorc
 from numpy import zeros
 from numpy_support import assert_as_in_numpy, assert_like
+from places import Jax
 from tensorc import codegen
 
 RANDOM = np.random.default_rng(1)
 A, X = RANDOM.normal(size=(4, 5)), RANDOM.normal(size=5)
 PLACES = np.array([3, 0, 3, -2])
 WRITES = """
-y[1] = 2; y[-1, 1:4] = x[:3]; y[::2, ::-2] = a[:2, :3]; y[..., None, 0] = 7; y[2:2] = 1; y[:] = x; y[0] = a[:1]; np.put(y, i, [1, 2]); np.putmask(y, a > 0, x)
+y[1] = 2; y[-1, 1:4] = x[:3]; y[::2, ::-2] = a[:2, :3]; y[..., None, 0] = 7; y[2:2] = 1; y[:] = x; y[0] = a[:1]
+np.put(y, i, [1, 2]); np.putmask(y, a > 0, x)
 y[1, 1] += 1; y[1:] -= y[:-1]; y[:, 1::3] *= a[:, :2]; y /= 2; y **= 2; y @= np.eye(5)[::-1]; y[0], y[1] = y[1], y[0]
-y[i] = a; y[i] += 1; y[i, i] = x[:4]; y[1:3, i] = 5; y[i[:, None], i] = a[:, :4]; y[i, 0] = i; y[[0, 1]] = y[[1, 0]]; y[i[0]] = x
+y[i] = a; y[i] += 1; y[i, i] = x[:4]; y[1:3, i] = 5; y[i[:, None], i] = a[:, :4]; y[i, 0] = i; y[[0, 1]] = y[[1, 0]]
+y[i[0]] = x
 y[i[:0]] = 1; y[i, None, 1:3] = a[:, None, :2]; y[None, i, ..., i] = x[:4, None]; y[np.arange(4), a.argmax(1)] = 0
 y[y < 0] = 0; y[a > 0] *= 2; y[a > 0] = np.log(a[a > 0]); y[a[:, 0] > 0] = x; y[:, x > 0] = a[:, :1]; y[1, x > 0] = 3
-y[..., x > 0] = 1; y[a[:, 0] > 0] += x; y[a > 0] = a[a > 0].mean(); y[np.eye(4, 5, dtype=bool)] = x[:4]; y[np.tril_indices(4)] = 0
-y.T[0] = 1; y[1][2:] = 3; y.reshape(-1)[::3] = 0; y.T.reshape(-1)[::3] = 0; y.ravel()[7] = 1; y.flatten()[7] = 1; y[i][0] = 1
+y[..., x > 0] = 1; y[a[:, 0] > 0] += x; y[a > 0] = a[a > 0].mean(); y[np.eye(4, 5, dtype=bool)] = x[:4]
+y[np.tril_indices(4)] = 0
+y.T[0] = 1; y[1][2:] = 3; y.reshape(-1)[::3] = 0; y.T.reshape(-1)[::3] = 0; y.ravel()[7] = 1; y.flatten()[7] = 1
+y[i][0] = 1
 y[:, :4].reshape(4, 2, 2)[:, 0] = 9; y[:, :4].reshape(-1)[:3] = 9; y[1:].reshape(-1)[:3] = 9; np.flip(y, 1)[:, 0] = 2
-np.split(y, 2)[1][0] = 4; np.asarray(y)[0] = 1; np.array(y)[0] = 1; y.astype(float)[0] = 1; np.moveaxis(y[None], 0, 2)[1] = 6
+np.split(y, 2)[1][0] = 4; np.asarray(y)[0] = 1; np.array(y)[0] = 1; y.astype(float)[0] = 1
+np.moveaxis(y[None], 0, 2)[1] = 6
 y.fill(3); y.sort(); np.fill_diagonal(y, [1, 2]); np.copyto(y, x, where=a > 0); np.put_along_axis(y, i[:, None], -1, 1)
-np.exp(a, out=y); np.add(a, 1, y, where=a > 0); np.sum(a, 0, out=y[2]); np.matmul(a, x, out=y[:, 0]); np.clip(y, 0, 1, out=y)
+np.exp(a, out=y); np.add(a, 1, y, where=a > 0); np.sum(a, 0, out=y[2]); np.matmul(a, x, out=y[:, 0])
+np.clip(y, 0, 1, out=y)
 np.add.at(y, i, x); np.subtract.at(y, (i, i), 1); np.add.at(y, (slice(None), i), 2)
 """
 
@@ -177,7 +184,7 @@ def normalize(x):
 
 
 def test_writes_reach_the_arguments():
-    assert_as_in_numpy(descend, {"w": A, "b": X}, X, 0.5)
+    assert_as_in_numpy(descend, {"w": A, "b": X}, X[::-1].copy(), 0.5)
     x = X.copy()
     assert assert_as_in_numpy(normalize, X)(x)[0] is x
     assert_like(tensorc.grad(lambda x: normalize(x)[1])(x := X.copy()), np.eye(5)[X.argmax()] - 0.2)
@@ -186,6 +193,21 @@ def test_writes_reach_the_arguments():
     assert_like(tensorc.jit(lambda x: tensorc.jit(normalize)(y := x * 2)[1] + y)(X), normalize(y := X * 2)[1] + y)
     with pytest.raises(ValueError, match="read-only"):
         tensorc.jit(normalize)(np.broadcast_to(X, X.shape))
+
+
+def test_a_write_to_shared_memory_is_refused(place):
+    def clear_and_add(x, y):
+        x[0] = 0
+        return x + y
+
+    f, x = tensorc.jit(clear_and_add), place.put(np.arange(1.0, 9.0))
+    if isinstance(place, Jax):
+        assert place.get(f(x, x))[0] == 1
+        return
+    with pytest.raises(tensorc.Error, match="writes to 'x', which shares memory with 'y'"):
+        f(x[:4], x[:4])
+    assert place.get(x)[0] == 1
+    assert place.get(f(x[::2], x[1::2])).tolist() == [2, 7, 11, 15]
 
 
 def test_writes_in_pytorch_and_jax():

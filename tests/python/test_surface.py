@@ -71,4 +71,4 @@ def test_no_other_module_is_public():
 def test_old_pickles_load(saved):
     function = pickle.loads(saved)
     assert function(np.array([-2])).tolist() == [2]
-    assert repr(function).endswith("strict=True)")
+    assert "strict=True)" in repr(function)

@@ -223,7 +223,7 @@ def test_what_is_made_of_a_function_keeps_its_options_and_plans():
         (lambda: tensorc.vmap(cubes, 0.5), "only integers and None"),
         (lambda: tensorc.vmap(cubes, 0, None)(X), "out_axes is None"),
         (lambda: tensorc.jit(cubes)([X], [X]), "too many positional"),
-        (lambda: tensorc.jit(cubes)(["x"]), "got str"),
+        (lambda: tensorc.jit(cubes)([{X.size}]), "got set"),
     ],
 )
 def test_faults(call, message):

@@ -46,6 +46,9 @@ TENSORC_API std::optional<double> real_literal(const Expr& expr);
 /// of their values would. If not, an integer would wrap.
 TENSORC_API bool computes_like_literals(const Function& function, Tensors inputs, std::span<const std::size_t> numbers);
 
+/// False only if no element of one is an element of the other.
+TENSORC_API bool may_share_memory(const Tensor& a, const Tensor& b);
+
 /// As their namesakes in kernels/batch.hpp.
 TENSORC_API std::vector<Expr> batched(const Function::Body& body, const std::vector<Expr>& batches);
 TENSORC_API std::vector<Expr> traced_apart(const Function::Body& body, const std::vector<Expr>& arguments);

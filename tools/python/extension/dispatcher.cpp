@@ -162,6 +162,20 @@ nb::object call_in_order(nb::pointer_and_handle<Dispatcher> self, const nb::tupl
   return results.is_valid() ? results : nb::none();
 }
 
+/// The first of the `written` arrays that shares memory with another, and that other one. None for those of a trace.
+nb::object shared_memory(const nb::tuple& arrays, const std::vector<std::size_t>& written) {
+  const Operands operands(arrays, {});
+  if (operands.diverted_to() != nullptr) return nb::none();
+  const std::vector<Tensor>& tensors = operands.inputs();
+  for (const std::size_t target : written) {
+    for (std::size_t other = 0; other < tensors.size(); ++other) {
+      if (other != target && internal::may_share_memory(tensors.at(target), tensors[other]))
+        return nb::make_tuple(target, other);
+    }
+  }
+  return nb::none();
+}
+
 /// A slot of the type, since a bound `__call__` would cost a tenth of a small call.
 PyObject* call_slot(PyObject* self, PyObject* positional, PyObject* keywords) {
   try {
@@ -231,6 +245,7 @@ void define_dispatcher(nb::module_& module) {
            [](nb::pointer_and_handle<Dispatcher> self, const nb::list& layouts) { self.p->prepare(self.h, layouts); })
       .def("_generate", generate_plan)
       .def("_describe", describe, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("shared_memory", shared_memory);
   module.def("call_directly", [](const nb::type_object& subclass) {
     if (PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(subclass.ptr()),
                          reinterpret_cast<PyTypeObject*>(nb::type<Dispatcher>().ptr())) != 0) {

@@ -40,6 +40,7 @@ Framework::Framework(nb::handle adapter)
     : role(static_cast<Role>(nb::cast<int>(adapter.attr("role").attr("value")))),
       has_streams(nb::cast<bool>(adapter.attr("has_streams"))),
       knows_graphs(nb::cast<bool>(adapter.attr("knows_graphs"))),
+      has_array_struct(nb::cast<bool>(adapter.attr("has_array_struct"))),
       name(adapter.attr("name")),
       torch_inputs(nb::cast<const TorchInputs*>(adapter.attr("torch_inputs"))),
       torch_results(nb::cast<TorchResults*>(adapter.attr("torch_results"))),
@@ -83,7 +84,8 @@ Stream Framework::stream_on(Device device) const {
 
 const Framework& Framework::fallback() { return of_adapter(invoke(lookup("fallback"))); }
 
-std::optional<Tensor> Framework::view_if_plain(nb::handle array) const {
+std::optional<Tensor> Framework::view_if_plain(nb::handle array, Access access) const {
+  if (has_array_struct) return view_of_plain_struct(array, access);
   if (torch_inputs == nullptr) return std::nullopt;
   const std::optional<DLTensor> view = torch_inputs->view_if_plain(array, torch_inputs->autograd());
   return view ? std::optional(view_of_dlpack(*view)) : std::nullopt;

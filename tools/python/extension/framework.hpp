@@ -36,7 +36,7 @@ struct Framework {
   bool must_see(nb::handle array) const { return !is_watched.is_none() && invoke(is_watched, array).ptr() == Py_True; }
 
   /// An array's memory by the quickest way, or nothing if it takes `export_input` or `export_output`.
-  std::optional<Tensor> view_if_plain(nb::handle array) const;
+  std::optional<Tensor> view_if_plain(nb::handle array, Access access) const;
 
   /// An array for a result on the CPU.
   nb::object array_of(Tensor result) const;
@@ -50,6 +50,7 @@ struct Framework {
   Role role;
   bool has_streams;
   bool knows_graphs;
+  bool has_array_struct;
   nb::object name;
   const TorchInputs* torch_inputs;
   TorchResults* torch_results;

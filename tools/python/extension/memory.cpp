@@ -34,10 +34,16 @@ constexpr std::array<Encoding, 15> encodings{{
 // clang-format on
 
 template <typename Code>
-DType decode(Code Encoding::* field, Code code, int bits) {
+std::optional<DType> decode_if_known(Code Encoding::* field, Code code, int bits) {
   for (const Encoding& encoding : encodings) {
     if (encoding.*field == code && 8 * size_of(encoding.dtype) == bits) return encoding.dtype;
   }
+  return std::nullopt;
+}
+
+template <typename Code>
+DType decode(Code Encoding::* field, Code code, int bits) {
+  if (const std::optional<DType> dtype = decode_if_known(field, code, bits)) return *dtype;
   throw Error("tensorc has no type for its elements of " + std::to_string(bits) + " bits");
 }
 
@@ -59,6 +65,10 @@ Descriptor layout_of_bytes(DType dtype, Shape shape, Strides strides) {
 
 /// The C side of NumPy's array interface, whose layout is fixed.
 struct ArrayStruct {
+  static constexpr int aligned = 0x100;
+  static constexpr int native = 0x200;
+  static constexpr int writable = 0x400;
+
   int two;
   int rank;
   char kind;
@@ -156,6 +166,19 @@ Tensor view_of(nb::handle exported) {
   if (name == nullptr) return view_of_struct(*static_cast<const ArrayStruct*>(content));
   if (std::strcmp(name, dlpack_name) != 0) throw Error(std::string("it gave a capsule of the unknown kind ") + name);
   return view_of_dlpack(static_cast<const DLManagedTensor*>(content)->dl_tensor);
+}
+
+std::optional<Tensor> view_of_plain_struct(nb::handle array, Access access) {
+  static const nb::handle name = PyUnicode_InternFromString("__array_struct__");
+  const nb::object capsule = array.attr(name);
+  const auto* fields = static_cast<const ArrayStruct*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
+  if (fields == nullptr) throw nb::python_error();
+  const int needed = ArrayStruct::aligned | ArrayStruct::native | (access == Access::write ? ArrayStruct::writable : 0);
+  const auto is_whole = [&](Py_intptr_t stride) { return stride % fields->element_bytes == 0; };
+  const bool is_plain = (fields->flags & needed) == needed &&
+                        decode_if_known(&Encoding::numpy_kind, fields->kind, 8 * fields->element_bytes) &&
+                        std::all_of(fields->strides, fields->strides + fields->rank, is_whole);
+  return is_plain ? std::optional(view_of_struct(*fields)) : std::nullopt;
 }
 
 /// DLPack 1.2 fixed this layout, and the headers of the systems that we support are older.

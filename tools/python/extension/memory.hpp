@@ -2,6 +2,7 @@
 
 // How memory passes between tensors and Python objects.
 
+#include <cstdint>
 #include <optional>
 
 #include <dlpack/dlpack.h>
@@ -15,6 +16,11 @@ namespace tensorc::python {
 /// shape, strides in bytes and a GPU's index or None. For OpenCL the address is a `cl_mem`, and an offset in bytes
 /// comes last. The caller keeps the memory alive.
 Tensor view_of(nb::handle exported);
+
+enum class Access : std::uint8_t { read, write };
+
+/// Views one of NumPy's arrays without running Python. Gives nothing if it needs a copy or an error message.
+std::optional<Tensor> view_of_plain_struct(nb::handle array, Access access);
 
 /// The table in a type's `__dlpack_c_exchange_api__`.
 struct ExchangeApi;

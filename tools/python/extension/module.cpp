@@ -60,6 +60,7 @@ NB_MODULE(_core, module) {
   define_blocks(module);
   define_sizes(module);
   define_tracing(module);
+  define_trees(module);
   define_saving(module);
   define_transforms(module);
   define_xla(module);

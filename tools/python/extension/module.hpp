@@ -29,6 +29,7 @@ std::vector<Descriptor> descriptors_from(nb::handle types);
 void define_blocks(nb::module_& module);
 void define_sizes(nb::module_& module);
 void define_saving(nb::module_& module);
+void define_trees(nb::module_& module);
 void define_tracing(nb::module_& module);
 void define_transforms(nb::module_& module);
 void define_xla(nb::module_& module);

@@ -95,7 +95,7 @@ void Operands::read(nb::handle argument) {
       return add(std::visit([](auto value) { return scalar_of(value); }, number_from(argument)), weak);
     case Role::scalar: numbers_.emplace_back(inputs_.size(), argument); break;
     case Role::array:
-      if (std::optional<Tensor> plain = framework.view_if_plain(argument)) {
+      if (std::optional<Tensor> plain = framework.view_if_plain(argument, Access::read)) {
         return add(admit(framework, std::move(*plain)), 0);
       }
       if (use_ == Use::call && framework.must_see(argument)) {
@@ -121,7 +121,7 @@ Tensor Operands::view_to_write(nb::handle argument) {
   }
   const nb::handle listed =
       held_.emplace_back(nb::make_tuple(argument));  // Another thread may empty a list of outputs.
-  std::optional<Tensor> tensor = framework.view_if_plain(argument);
+  std::optional<Tensor> tensor = framework.view_if_plain(argument, Access::write);
   if (!tensor) tensor = view_of(held_.emplace_back(invoke(framework.export_output, argument)));
   invoke(framework.note_writes, listed);
   return admit(framework, std::move(*tensor));

@@ -36,6 +36,15 @@ def _plain(number: Any) -> Any:
     return {"SymInt": int, "SymFloat": float, "SymBool": bool}.get(type(number).__name__, lambda same: same)(number)
 
 
+def _assigned(array: Any, values: Any) -> Any:
+    """The array after a body has written to it: itself, or `values` if such arrays never change."""
+    framework = framework_of(type(array))
+    if not framework.has_mutable_arrays:
+        return values
+    framework.assign(array, values)
+    return array
+
+
 def _names_arrays(function: Function, seen: set[int]) -> bool:
     found = []
 
@@ -107,22 +116,30 @@ class Route:
 
         return [moved(n, each) if is_numpy_array(arrays[n]) else arrays[n] for n, each in enumerate(self._found)]
 
-    def call_and_write(self, inputs: Sequence[Any], sources: Sequence[Any]) -> Any:
+    def _check_apart(self, inputs: tuple[Any, ...]) -> None:
+        """The trace took each input for an array of its own. One that never changes may stand in for another."""
+        shared = _core.shared_memory(inputs, self.recipe.written)
+        if shared and framework_of(type(inputs[shared[0]])).has_mutable_arrays:
+            names = self.function._name_inputs(len(inputs), [])
+            written, other = (names[n] for n in shared)
+            raise Error(f"the function writes to '{written}', which shares memory with '{other}': pass a copy of one")
+
+    def call_and_write(self, inputs: tuple[Any, ...], sources: Sequence[Any]) -> Any:
         """`sources` has the inputs as the user has them."""
         _, _, _, packing, written, returned = self.recipe
+        self._check_apart(inputs)
         targets = [sources[n] for n in written]
-        if None not in returned and all(map(is_numpy_array, (*targets, *(inputs[n] for n in written)))):
-            new = dict(zip(written, self.function(*inputs, out=targets), strict=True))
+        if None not in returned and all(is_numpy_array(inputs[n]) for n in written):
+            self.function(*inputs, out=targets)
+            new: Any = sources
             results = iter(())
         else:
             # Autograd may save an input, and then refuses a change of it.
             if any(getattr(each, "requires_grad", False) for each in inputs):
-                inputs = [
-                    each.clone() if n in written and hasattr(each, "clone") else each for n, each in enumerate(inputs)
-                ]
+                inputs = tuple(x.clone() if n in written and hasattr(x, "clone") else x for n, x in enumerate(inputs))
             results = iter(computed := self.function(*inputs))
             values = zip(written, targets, computed[-len(written) :], strict=True)
-            new = {n: framework_of(type(target)).assigned(target, value) for n, target, value in values}
+            new = {n: _assigned(target, value) for n, target, value in values}
             if not returned and any(map(operator.is_not, new.values(), targets)):
                 raise Error("the function returns nothing, and the array that it writes cannot be changed: return it")
         leaves = [next(results) if n is None else new[n] for n in returned]
@@ -166,7 +183,7 @@ class Adaptation:
     def route(self, arguments: Sequence[Any], pinned: Sequence[Any] = ()) -> tuple[Route, list[Any]]:
         """With its further inputs."""
         route = self._routes.get(self._signature(arguments))
-        arrays = route and route.arrays()
+        arrays = None if route is None else route.arrays()
         if route is None or arrays is None:
             route = self._search(arguments, pinned)
             arrays = route._arrays
@@ -176,9 +193,9 @@ class Adaptation:
                 self._routes[self._signature(arguments)] = route
         return route, arrays
 
-    def _signature(self, arguments: Sequence[Any]) -> Hashable:
+    def _signature(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
         kinds = [(type(x), x.dtype, *map(int, x.shape)) if hasattr(x, "shape") else type(x) for x in arguments]
-        return (*kinds, *self._literals(arguments))
+        return (*kinds, *self._literals(arguments)) if self._literal_positions else tuple(kinds)
 
     def _literals(self, arguments: Sequence[Any]) -> tuple[tuple[int, type, Any], ...]:
         numbers = [

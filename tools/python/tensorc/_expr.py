@@ -59,7 +59,7 @@ def _arithmetic(symbol: str) -> tuple[Callable[[Expr, Any], Expr], ...]:
     return _infix(symbol), _reflected(symbol), in_place
 
 
-def _equality(symbol: str) -> Callable[[Expr, Any], Any]:
+def _equality(symbol: str) -> Callable[[Expr, Any], Expr]:
     return lambda self, other: NotImplemented if isinstance(other, str | None) else _infix(symbol)(self, other)
 
 
@@ -99,7 +99,7 @@ class Expr:
 
     __slots__ = ("_latest", "_trace", "_view")
     _is_picked = False
-    device = None
+    device = "any"
     """A trace serves every device."""
 
     def __init__(self, node: _core.Node, view: View | None = None) -> None:

@@ -33,8 +33,11 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _MOST_REMEMBERED = 4096
 """A call that trains leaves a few for each signature."""
+_MOST_RECENT = 4
 
 NO_RESULTS = "the function returned None, and not its results"
+
+Planner: TypeAlias = Callable[["Function", tuple[Any, ...], dict[str, Any]], _T]
 
 Packing: TypeAlias = Callable[[Any], Any] | None
 """What nests a sequence of results as the body did, or None for a lone one."""
@@ -96,6 +99,9 @@ class Function(_core.Dispatcher):
     _keeps_constants = True
     """If not, each call looks anew for the arrays that the body uses."""
 
+    _recent: tuple[tuple[Structure, Function], ...] = ()
+    """What the latest structures of arguments went to. The extension recognizes them faster than `flatten` runs."""
+
     def __init__(
         self,
         body: Callable[..., Any],
@@ -132,11 +138,17 @@ class Function(_core.Dispatcher):
         **named_inputs: Any,
     ) -> str:
         """The code for such inputs, on a target such as "cpu" or "sm_90", or else where they are. It needs no GPU."""
-        return self._planned(inputs, named_inputs, lambda function, *given: function._describe(*given, stage, target))
+        return self._described(inputs, named_inputs, stage, target)
 
     def explain(self, /, *inputs: Any, target: str | None = None, **named_inputs: Any) -> str:
         """A picture of where each matrix is zero or never read, and the steps for such inputs with their reasons."""
-        return self._planned(inputs, named_inputs, lambda function, *given: function._describe(*given, None, target))
+        return self._described(inputs, named_inputs, None, target)
+
+    def _described(self, inputs: tuple[Any, ...], named: dict[str, Any], stage: str | None, target: str | None) -> str:
+        def describe(function: Function, positional: tuple[Any, ...], named: dict[str, Any]) -> str:
+            return function._describe(positional, named, stage, target)
+
+        return self._planned(inputs, named, describe)
 
     def with_dynamic_axes(self, /, **axes: Sequence[str | None]) -> Function:
         """The same function, whose plans serve a range of sizes from the first call on.
@@ -149,7 +161,9 @@ class Function(_core.Dispatcher):
         self._check_input_names(axes)
         twin = type(self).__new__(type(self))
         _core.Dispatcher.__init__(twin, *self._options)
-        twin.__dict__.update(self.__dict__, _remembered={}, _static_twin=self.__dict__.get("_static_twin", self))
+        twin.__dict__.update(
+            self.__dict__, _remembered={}, _recent=(), _static_twin=self.__dict__.get("_static_twin", self)
+        )
         twin.__dict__.pop("_adaptation", None)
         twin._is_adapted = self._may_adapt
         twin._diverts_blocks = self._diverts_blocks
@@ -266,15 +280,20 @@ class Function(_core.Dispatcher):
 
     def _by_position(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Function, list[Any]]:
         """A function that takes the leaves of these arguments, and the leaves."""
+        if known := _core.first_match(self._recent, (positional, named)):
+            return known
         leaves: list[Any] = []
         structure = flatten((positional, named), leaves, is_static_kind)
         try:
-            return self._remember(structure, lambda: _OnLeaves(self, structure)), leaves
+            function = self._remember(structure, lambda: _OnLeaves(self, structure))
         except TypeError as error:
             raise Error(f"an argument that is a callable is compiled in, so it must be hashable: {error}") from None
+        others = (each for each in self._recent if each[1] is not function)
+        self._recent = ((structure, function), *others)[:_MOST_RECENT]
+        return function, leaves
 
     def _planned(
-        self, positional: tuple[Any, ...], named: dict[str, Any], plan: Callable[..., _T], bakes_arrays: bool = False
+        self, positional: tuple[Any, ...], named: dict[str, Any], plan: Planner[_T], bakes_arrays: bool = False
     ) -> _T:
         """Calls `plan` with the function that such a call goes to, and its arguments by position and by name.
 
@@ -296,8 +315,9 @@ class Function(_core.Dispatcher):
     def _call_nested(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         out = named.pop("out", None)
         function, leaves = self._by_position(positional, named)
-        is_traced = current_trace.get() is not None and not any(hasattr(each, "__dlpack__") for each in leaves)
-        return function._inline(tuple(leaves), {"out": out}) if is_traced else function(*leaves, out=out)
+        if current_trace.get() is not None and not any(hasattr(each, "__dlpack__") for each in leaves):
+            return function._inline(tuple(leaves), {"out": out})
+        return function(*leaves) if out is None else function(*leaves, out=out)
 
     def _inline(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """A call from inside another function's trace, of which this becomes a part."""
@@ -383,7 +403,7 @@ class Wrapper(Function):
         raise NotImplementedError
 
     def _planned(
-        self, positional: tuple[Any, ...], named: dict[str, Any], plan: Callable[..., _T], bakes_arrays: bool = False
+        self, positional: tuple[Any, ...], named: dict[str, Any], plan: Planner[_T], bakes_arrays: bool = False
     ) -> _T:
         return self.whole._planned(*self._prepared(positional, named), plan, bakes_arrays)
 
@@ -425,6 +445,12 @@ class WithStatics(Wrapper):
         super().__reduce__()  # A decorated body learns where it is now.
         return WithStatics, (self.whole, self.statics)
 
+    def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+        known = _core.first_match(self.whole._recent, (positional, named))
+        if known and out is None and current_trace.get() is None:
+            return known[0](*known[1])
+        return super()._call_whole(positional, named, out)
+
     def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         def marked(key: int | str, value: Any) -> Any:
             return _static(self.statics[key], value) if key in self.statics else value
@@ -449,7 +475,15 @@ class _TextFunction(Function):
         self._names = names
 
     def __repr__(self) -> str:
-        return f"tensorc.compile({self._text!r}{self._options})"
+        return f"tensorc.compile({self._text!r}{self._options})({', '.join(self._names)})"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """An input that is named like a keyword of Python's, or like `out`, can only be given by position."""
+        parameter = inspect.Parameter
+        last = max((n for n, name in enumerate(self._names) if keyword.iskeyword(name) or name == "out"), default=-1)
+        kinds = parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([parameter(name, kinds[n > last]) for n, name in enumerate(self._names)])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore_text, (self._text, *self._options)
@@ -463,7 +497,6 @@ class _TextFunction(Function):
     def _check_input_names(self, names: Iterable[str]) -> None:
         _check_among(names, self._names)
 
-    # A program's names may be Python's keywords, which `inspect.Signature` refuses.
     def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
         positional = self._names[: count - len(keywords)]
         if count != len(self._names) or sorted(positional + keywords) != sorted(self._names):

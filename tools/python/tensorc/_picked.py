@@ -123,7 +123,8 @@ def deferred_op(name: str, positional: Sequence[Any], named: Mapping[str, Any]) 
     """None if the op needs to know which elements are picked."""
     first = next(each for each in positional if isinstance(each, Picked) and each._is_picked)
     if name in REDUCTIONS and first is positional[0]:
-        return first.reduced(name, *positional[1:], **named)
+        reduced: Expr | None = first.reduced(name, *positional[1:], **named)
+        return reduced
     if name not in _ELEMENTWISE:
         return None
     wholes = []

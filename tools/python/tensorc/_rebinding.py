@@ -55,7 +55,8 @@ def _in_place_of_numpy(value: Any) -> Any:
 
 
 def _holds_traced(value: Any) -> bool:
-    flatten(value, leaves := [])
+    leaves: list[Any] = []
+    flatten(value, leaves)
     return any(isinstance(each, Expr) for each in leaves)
 
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tensorc._core import Error
 from tensorc._expr import Expr, to_node
 from tensorc._function import NO_RESULTS, Function, Packing
-from tensorc._core import Error
 from tensorc._surroundings import Giving, Replay, Script
 from tensorc._traced import to_expr
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -50,6 +52,8 @@ derivative_count: ContextVar[int] = ContextVar("derivative_count", default=0)
 
 
 def in_new_trace(run: Callable[[], _T]) -> _T:
+    if "einops" in sys.modules:
+        importlib.import_module("tensorc._einops")
     token = current_trace.set(Trace())
     try:
         return run()

@@ -21,11 +21,10 @@ class Static:
         self.value = value
 
 
-@functools.cache
 def is_static_kind(kind: type) -> bool:
     """Whether an argument of this type is compiled in without being asked for: a string, a type or a function."""
     is_dtype = any(base.__name__ == "dtype" for base in kind.__mro__)
-    return is_dtype or issubclass(kind, str | bytes | range | enum.Enum | Callable) and not issubclass(kind, int)  # type: ignore[arg-type]
+    return is_dtype or (issubclass(kind, str | bytes | range | enum.Enum | Callable) and not issubclass(kind, int))
 
 
 def _types_in(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 from tensorc._core import Error
@@ -54,8 +55,7 @@ def _load(module: str, adapter: str) -> Framework:
     return framework
 
 
-@functools.cache
-def framework_of(kind: type) -> Framework:
+def _find(kind: type) -> Framework:
     bases = [(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__]
     if ("numpy", "MaskedArray") in bases:
         raise Error("a masked array would lose its mask: pass its .filled()")
@@ -75,6 +75,9 @@ def framework_of(kind: type) -> Framework:
     if issubclass(kind, NESTED) or is_static_kind(kind):
         return _NESTED
     raise Error(not_an_array(kind))
+
+
+framework_of: Callable[[type], Framework] = functools.cache(_find)
 
 
 def fallback() -> Framework:

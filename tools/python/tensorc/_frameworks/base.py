@@ -60,6 +60,11 @@ class Framework:
     is_watched: Callable[[Any], bool] | None = None
     """Whether calls on an array that is not plain go to `divert`, as they do if it requires gradients."""
 
+    has_mutable_arrays = True
+
+    has_array_struct = False
+    """Whether its arrays have NumPy's `__array_struct__`, so that those with plain elements need no export."""
+
     torch_inputs: TorchInputs | None = None
     """What reads the arrays that need no export."""
 
@@ -136,10 +141,8 @@ class Framework:
         """A copy of one of NumPy's arrays, in the place of `like`."""
         raise NotImplementedError
 
-    def assigned(self, array: Any, values: Any) -> Any:
-        """The array after a body has written to it: itself, or `values` if such arrays never change."""
+    def assign(self, array: Any, values: Any) -> None:
         array[...] = values
-        return array
 
     def free_cache(self, gpu: int) -> None:
         """Gives the memory that it keeps for reuse back to the driver."""

@@ -81,6 +81,7 @@ def _factory(dtype: str, shape: tuple[int, ...], device: Any) -> Callable[[], An
 
 class Jax(Framework):
     has_streams = False
+    has_mutable_arrays = False
     finish = staticmethod(_narrow)
 
     def __init__(self) -> None:
@@ -123,9 +124,6 @@ class Jax(Framework):
         with jax.core.eval_context(), jax.enable_x64(True):
             return jax.device_put(array, self.place_of(like))
 
-    def assigned(self, array: Any, values: Any) -> Any:
-        return values
-
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         with jax.core.eval_context(), jax.enable_x64(True):
             return jax.device_put(np.asarray(number, to_numpy_dtype(dtype)), self._device(gpu))
@@ -151,7 +149,7 @@ class Jax(Framework):
 
 class JaxTracers(Framework):
     is_watched = staticmethod(lambda _: True)
-    assigned = Jax.assigned
+    has_mutable_arrays = False
 
     def __init__(self) -> None:
         super().__init__("JAX")

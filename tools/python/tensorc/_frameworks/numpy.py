@@ -48,6 +48,7 @@ def _memory_of(array: Any) -> Memory:
 class NumPy(Framework):
     def __init__(self, role: Role = Role.ARRAY) -> None:
         super().__init__("NumPy", role)
+        self.has_array_struct = type(self) is NumPy
 
     def export_input(self, array: Any) -> tuple[Any, ...]:
         if not _is_addressable(array):

@@ -77,8 +77,8 @@ class PyOpenCL(Framework):
     def upload(self, array: Any, like: Any) -> Any:
         return pyopencl.array.to_device(like.queue, np.array(array, order="C"))
 
-    def assigned(self, array: Any, values: Any) -> Any:
-        return _identity(values, out=array)
+    def assign(self, array: Any, values: Any) -> None:
+        _identity(values, out=array)
 
     def full(self, number: Any, dtype: str, gpu: int) -> Any:
         return pyopencl.array.to_device(self._latest.queue, np.array(number, to_numpy_dtype(dtype)))

@@ -7,6 +7,7 @@ import math
 
 from tensorc._dtype import DType as _DType
 from tensorc._numpy import linalg as linalg
+from tensorc._numpy import special as special
 from tensorc._numpy.creation import *  # noqa: F403
 from tensorc._numpy.elementwise import *  # noqa: F403
 from tensorc._numpy.indexing import *  # noqa: F403

@@ -58,7 +58,7 @@ def inexact(value: Any) -> Expr:
 
 def integers(value: Any) -> tuple[int, ...]:
     """One integer, or several. An extent that is symbolic stays so."""
-    items = value if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) else (value,)
+    items = value if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0 else (value,)
     return tuple(each if isinstance(each, Size) else operator.index(each) for each in items)
 
 

@@ -138,9 +138,9 @@ def diagflat(v: Any, k: int = 0) -> Expr:
 
 
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Expr:
-    x = tensor(x)
-    powers = ops.arange(extents(x)[0] if N is None else N)
-    return x[:, None] ** (powers if increasing else powers[::-1])
+    bases = tensor(x)
+    powers = ops.arange(extents(bases)[0] if N is None else N)
+    return bases[:, None] ** (powers if increasing else powers[::-1])
 
 
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Expr, ...]:

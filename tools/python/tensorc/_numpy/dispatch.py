@@ -11,9 +11,9 @@ import numpy as np
 from tensorc import _numpy as namespace
 from tensorc._core import Error
 from tensorc._expr import Expr, value_of
-from tensorc._numpy import creation, indexing, linalg, shapes, types, ufunc_methods
+from tensorc._numpy import creation, indexing, linalg, shapes, special, types, ufunc_methods
 from tensorc._numpy.base import target, tensor
-from tensorc._numpy.elementwise import SCIPY_UFUNCS, UFUNCS
+from tensorc._numpy.elementwise import UFUNCS
 from tensorc._trees import flatten, unflatten
 from tensorc._views import can_hold
 
@@ -94,6 +94,16 @@ def own_form_of(function: Any) -> Callable[..., Any] | None:
     return ours if callable(ours) else None
 
 
+def special_form_of(function: Any) -> Callable[..., Any] | None:
+    """Of one of `scipy.special`'s functions."""
+    name = getattr(function, "__name__", "")
+    if name not in special.__all__:
+        return None
+    # Where SciPy follows the array API, a function of Python's stands in front of each ufunc.
+    homes = (sys.modules.get("scipy.special"), sys.modules.get("scipy.special._ufuncs"))
+    return getattr(special, name) if any(getattr(home, name, None) is function for home in homes) else None
+
+
 def call_function(function: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
     label = f"{function.__module__.replace('numpy', 'np', 1)}.{function.__name__}"
     if (ours := own_form_of(function)) is None:
@@ -108,13 +118,12 @@ def call_function(function: Any, positional: Sequence[Any], named: Mapping[str, 
 def call_ufunc(ufunc: Any, method: str, operands: Sequence[Any], named: dict[str, Any]) -> Any:
     name = ufunc.__name__
     is_numpys = getattr(np, name, None) is ufunc or name == "clip"
-    is_scipys = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
     label = f"np.{name}" if is_numpys else name
     if method != "__call__":
         if is_numpys and name in UFUNCS and method in ufunc_methods.METHODS:
             return _call(f"{label}.{method}", functools.partial(ufunc_methods.METHODS[method], name), operands, named)
         return _on_values(f"{label}.{method}", getattr(ufunc, method), operands, named)
-    ours = getattr(namespace, name, None) if is_numpys else SCIPY_UFUNCS.get(name) if is_scipys else None
+    ours = getattr(namespace, name, None) if is_numpys else special_form_of(ufunc)
     if ours is None:
         return _on_values(label, ufunc, operands, named)
     out, where = named.pop("out", None), named.pop("where", True)

@@ -54,8 +54,8 @@ _OPERATORS |= {
     "not_equal": "!=",
 }
 _OPERATORS |= {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
-_OPS = """abs sign sqrt cbrt exp expm1 log log1p log2 log10 logaddexp sin cos tan asin acos atan atan2 sinh cosh tanh asinh
-    acosh atanh hypot floor ceil trunc copysign nextafter minimum maximum isnan isinf isfinite signbit conj"""
+_OPS = """abs sign sqrt cbrt exp expm1 log log1p log2 log10 logaddexp sin cos tan asin acos atan atan2 sinh cosh tanh
+    asinh acosh atanh hypot floor ceil trunc copysign nextafter minimum maximum isnan isinf isfinite signbit conj"""
 
 
 def _calling(name: str) -> Rule:
@@ -95,16 +95,6 @@ _OTHER_NAMES |= {
 _OTHER_NAMES |= {"left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"}
 _OTHER_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 
-_SCIPY_RULES: dict[str, Rule] = {
-    "erf": ops.erf,
-    "expit": ops.sigmoid,
-    "logit": lambda p: ops.where(ops.abs(p - 0.5) < 0.25, 2 * ops.atanh(2 * p - 1), ops.log(p / (1 - p))),
-    "log_expit": lambda x: -ops.logaddexp(0, -x),
-    "xlogy": lambda x, y: ops.where((x == 0) & ~ops.isnan(y), 0, x * ops.log(y)),
-    "xlog1py": lambda x, y: ops.where((x == 0) & ~ops.isnan(y), 0, x * ops.log1p(y)),
-    **{name: _RULES[name] for name in ("expm1", "log1p", "exp2", "cbrt")},
-}
-
 
 def _is_number(value: Any) -> bool:
     return not isinstance(value, Expr) or (not value._is_picked and value._node.is_weak)
@@ -115,9 +105,12 @@ def _apply(rule: Rule, /, *given: Any, dtype: Any = None) -> Any:
     return rule(*map(tensor, operands)) if all(map(_is_number, operands)) else rule(*operands)
 
 
-UFUNCS = {name: functools.partial(_apply, rule) for name, rule in _RULES.items()}
+def ufuncs_of(rules: dict[str, Rule]) -> dict[str, Rule]:
+    return {name: functools.partial(_apply, rule) for name, rule in rules.items()}
+
+
+UFUNCS = ufuncs_of(_RULES)
 UFUNCS |= {other: UFUNCS[name] for other, name in _OTHER_NAMES.items()}
-SCIPY_UFUNCS = {name: functools.partial(_apply, rule) for name, rule in _SCIPY_RULES.items()}
 globals().update(UFUNCS)  # Some hide builtins, such as `abs`, which this module therefore must not use.
 
 
@@ -193,7 +186,7 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
         parts = [nan_to_num(each, nan=nan, posinf=posinf, neginf=neginf) for each in (real(x), imag(x))]
         return parts[0] + 1j * parts[1]
     if x.dtype.kind != "f":
-        return +x
+        return tensor(+x)
     ends = finfo(x).max if posinf is None else posinf, finfo(x).min if neginf is None else neginf
     return ops.astype(select([ops.isnan(x), isposinf(x), isneginf(x)], [nan, *ends], x), x.dtype)
 
@@ -205,7 +198,7 @@ def sinc(x: Any) -> Expr:
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Expr:
     a, b = operand(a), operand(b) * 1.0
-    is_close = ((ops.abs(a - b) <= atol + rtol * ops.abs(b)) & ops.isfinite(b)) | (a == b)
+    is_close: Expr = ((ops.abs(a - b) <= atol + rtol * ops.abs(b)) & ops.isfinite(b)) | (a == b)
     return is_close | (ops.isnan(a) & ops.isnan(b)) if equal_nan else is_close
 
 
@@ -222,4 +215,4 @@ __all__ = [
     "nan_to_num",
     "nonzero",
 ]
-__all__ += ["real", "round", "select", "sinc", "where", "piecewise"]
+__all__ += ["piecewise", "real", "round", "select", "sinc", "where"]

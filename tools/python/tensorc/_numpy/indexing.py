@@ -13,8 +13,8 @@ from tensorc._numpy.shapes import broadcast_arrays, ravel, resize
 
 __all__ = ["argmax", "argmin", "argpartition", "argsort", "choose", "compress", "copyto", "digitize", "fill_diagonal"]
 __all__ += ["histogram", "interp", "isin", "partition", "put_along_axis", "searchsorted", "sort", "take"]
-__all__ += ["take_along_axis", "unravel_index", "diag_indices_from", "tril_indices_from"]
-__all__ += ["triu_indices_from", "lexsort", "put", "putmask", "ravel_multi_index"]
+__all__ += ["diag_indices_from", "take_along_axis", "tril_indices_from", "unravel_index"]
+__all__ += ["lexsort", "put", "putmask", "ravel_multi_index", "triu_indices_from"]
 
 _FEW_TO_COMPARE = 32
 """`isin` compares with each of up to this many values, and searches more."""

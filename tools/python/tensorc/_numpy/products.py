@@ -21,7 +21,7 @@ def matmul(x1: Any, x2: Any, /, *, dtype: Any = None) -> Expr:
 def dot(a: Any, b: Any) -> Expr:
     a, b = tensor(a), tensor(b)
     if not a.ndim or not b.ndim:
-        return a * b
+        return tensor(a * b)
     return a @ b if b.ndim <= 2 else ops.tensordot(a, b, (-1, -2))
 
 
@@ -90,7 +90,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Expr:
         signal, taps = taps, signal
     reach = extents(taps)[0] - 1
     widths = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}[mode]
-    return ops.sliding_window(ops.pad(signal, [widths], constant_values=False), reach + 1) @ taps[::-1]
+    return matmul(ops.sliding_window(ops.pad(signal, [widths], constant_values=False), reach + 1), taps[::-1])
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Expr:

@@ -50,7 +50,7 @@ __all__ += [
     "swapaxes",
     "tile",
 ]
-__all__ += ["transpose", "unstack", "vsplit", "vstack", "apply_along_axis", "resize"]
+__all__ += ["apply_along_axis", "resize", "transpose", "unstack", "vsplit", "vstack"]
 
 
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Expr:
@@ -65,9 +65,9 @@ def ravel(a: Any, order: str = "C") -> Expr:
 
 
 def transpose(a: Any, axes: Any = None) -> Expr:
-    a = tensor(a)
     if axes is None:
-        return a.T
+        return tensor(a).T
+    a = tensor(a)
     order = axes_in(a.ndim, axes)
     inverse = sorted(range(len(order)), key=order.__getitem__)
     return rearranged(a, ("transpose", order), ("transpose", inverse), keeps_order=order == tuple(range(a.ndim)))
@@ -95,9 +95,9 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Expr:
 
 
 def expand_dims(a: Any, axis: Any = 0) -> Expr:
-    a = tensor(a)
-    rank = a.ndim + len(integers(axis))
-    return a[(*(None if n in axes_in(rank, axis) else slice(None) for n in range(rank)), ...)]
+    x = tensor(a)
+    rank = x.ndim + len(integers(axis))
+    return x[(*(None if n in axes_in(rank, axis) else slice(None) for n in range(rank)), ...)]
 
 
 def squeeze(a: Any, axis: Any = None) -> Expr:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorc._core import Error
 from tensorc._numpy.base import dtype_of, holds_traced, tensor
-from tensorc._numpy.dispatch import as_traced, call_function, own_form_of
+from tensorc._numpy.dispatch import as_traced, call_function, own_form_of, special_form_of
 
 _STRUCTURED = ("zeros", "ones", "empty", "full", "eye", "identity", "tri", "arange", "linspace", "indices")
 """What these make is an expression, whose zeros and triangles the compiler sees, and no array."""
@@ -121,10 +121,10 @@ class _Module:
 
 
 def of(value: Any) -> Any:
-    """What stands for a module, a function or a generator of NumPy's. None for anything else."""
+    """What stands for a module, a function or a generator of NumPy's or of `scipy.special`. None for anything else."""
     if isinstance(value, types.ModuleType):
-        is_numpys = value.__name__.partition(".")[0] == "numpy"
-        return None if not is_numpys else _Random() if value.__name__ == "numpy.random" else _Module(value)
+        is_known = value.__name__.partition(".")[0] == "numpy" or value.__name__ in ("scipy", "scipy.special")
+        return None if not is_known else _Random() if value.__name__ == "numpy.random" else _Module(value)
     if type(value).__module__.startswith("numpy.random"):
         return _Generator()
     if isinstance(value, np.ufunc):
@@ -134,6 +134,8 @@ def of(value: Any) -> Any:
     if value is np.mgrid or value is np.ogrid:
         return _Grid(value)
     is_function = inspect.isroutine(value) or type(value) is type(np.sum)
+    if is_function and (special := special_form_of(value)):
+        return special
     if is_function and type(getattr(value, "__self__", None)).__module__.startswith("numpy.random"):
         return lambda *_, **__: _Generator().draw
     is_numpys = is_function and (getattr(value, "__module__", None) or "").partition(".")[0] == "numpy"

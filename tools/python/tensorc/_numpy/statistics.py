@@ -250,7 +250,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     rows = rows * tensor(1.0) if dtype is None else tensor(rows, dtype_of(dtype))
     centered = rows - mean(rows, 1, keepdims=True)
     freedom = ops.maximum(extents(rows)[1] - (int(not bias) if ddof is None else ddof), 0)
-    return (centered @ centered.mH / freedom).squeeze()
+    return ops.squeeze(centered @ centered.mH / freedom)
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Expr:

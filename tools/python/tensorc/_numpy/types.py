@@ -91,10 +91,10 @@ class Inspection:
     def capabilities(self) -> dict[str, Any]:
         return {"boolean indexing": False, "data-dependent shapes": False, "max dimensions": 32}
 
-    def default_device(self) -> None:
+    def default_device(self) -> str:
         return Expr.device
 
-    def devices(self) -> tuple[None]:
+    def devices(self) -> tuple[str]:
         return (Expr.device,)
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
