@@ -7,6 +7,7 @@ from typing import Any
 from tensorc._core import Error
 from tensorc._dtype import DType
 from tensorc._expr import Expr, call_op, ops
+from tensorc._numpy import shapes
 from tensorc._numpy.base import axes_in, axis_in, dtype_of, extents, inexact, only, operand, tensor
 from tensorc._numpy.elementwise import isclose
 from tensorc._numpy.shapes import atleast_1d, atleast_2d, moveaxis
@@ -250,7 +251,7 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     rows = rows * tensor(1.0) if dtype is None else tensor(rows, dtype_of(dtype))
     centered = rows - mean(rows, 1, keepdims=True)
     freedom = ops.maximum(extents(rows)[1] - (int(not bias) if ddof is None else ddof), 0)
-    return ops.squeeze(centered @ centered.mH / freedom)
+    return shapes.squeeze(centered @ centered.mH / freedom)
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Expr:
