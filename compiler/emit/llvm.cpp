@@ -142,8 +142,9 @@ class Translator {
     translate_blocks();
     entry_.perform("tail call fastcc void @{}.body({})", name, fmt::join(arguments_, ", "));
     entry_.perform("ret void");
+    // Without probes, a large frame could reach past the guard page of a small stack, and overwrite what lies there.
     return fmt::format(
-        "define internal fastcc void @{0}.body({1}) nounwind {{\n{2}}}\n\n"
+        "define internal fastcc void @{0}.body({1}) nounwind \"probe-stack\"=\"inline-asm\" {{\n{2}}}\n\n"
         "define void @{0}(ptr %arguments, ptr %sizes, i64 %first_block, i64 %end_block) nounwind {{\n{3}}}\n{4}",
         name, fmt::join(parameters_, ", "), body_.body(), entry_.body(), body_.declarations());
   }
