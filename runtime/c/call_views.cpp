@@ -70,4 +70,10 @@ Tensors CallViews::outputs(const DLTensor* tensors, std::size_t count) {
   return refreshed(outputs_, tensors, count, true);
 }
 
+bool CallViews::retain_memory() const {
+  // All tensors of a call are on one device.
+  const std::vector<Tensor>& some = inputs_.empty() ? outputs_ : inputs_;
+  return !some.empty() && some.front().device().kind() == Device::Kind::opencl;
+}
+
 }  // namespace tensorc::runtime::c

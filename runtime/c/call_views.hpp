@@ -18,6 +18,8 @@ class CallViews {
  public:
   Tensors inputs(const DLTensor* tensors, std::size_t count);
   Tensors outputs(const DLTensor* tensors, std::size_t count);
+  /// Whether they keep the caller's memory alive, as views of OpenCL's buffers do.
+  bool retain_memory() const;
 
  private:
   std::vector<Tensor> inputs_;
@@ -37,7 +39,9 @@ class SpareViews {
     CallViews* const spare = spare_.exchange(nullptr);
     return spare ? std::unique_ptr<CallViews>(spare) : std::make_unique<CallViews>();
   }
-  void put_back(std::unique_ptr<CallViews> views) { delete spare_.exchange(views.release()); }
+  void put_back(std::unique_ptr<CallViews> views) {
+    if (!views->retain_memory()) delete spare_.exchange(views.release());
+  }
 
  private:
   std::atomic<CallViews*> spare_ = nullptr;

@@ -159,6 +159,15 @@ TEST_SUITE("opencl") {
     tensorc_tensors_free(results);
     tensorc_function_free(f);
     CHECK(live.empty());
+
+    // No kernel reads this input, so only tensorc could still hold it.
+    const auto unread = host.buffer({0, 1, 2, 3, 4});
+    input.data = unread.get();
+    REQUIRE(tensorc_compile("full(2, A.size, f32)", 0, &f) == TENSORC_OK);
+    REQUIRE(tensorc_call(f, &input, 1, nullptr, &results) == TENSORC_OK);
+    CHECK(cl::ask<cl_uint>(host.api.buffer_info, unread.get(), CL_MEM_REFERENCE_COUNT) == 1);
+    tensorc_tensors_free(results);
+    tensorc_function_free(f);
   }
 
   TEST_CASE("a host can launch generated OpenCL C, also from its binary") {
