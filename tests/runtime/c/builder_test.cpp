@@ -123,6 +123,13 @@ TEST_SUITE("runtime") {
                "concat((A[2:], A[1:]))");
     check_same(built([](const Host& h) { return h.op("grad", {h.op("sum", {h.op("@", {h.x[0], h.x[0]})}), h.x[0]}); }),
                "grad(sum(A @ A), A)");
+    check_same(built([](const Host& h) {
+                 const tensorc_value steps = h.op("<<", {h.op("arange", {h.integer(3)}), h.integer(1)});
+                 const tensorc_value padded = h.op("pad", {h.x[0], h.integer(1), tensorc_string(h.b, "wrap")});
+                 return h.tuple({h.op("stack", {h.tuple({steps, h.op("norm", {h.x[0], h.integer(1), h.integer(0)})})}),
+                                 h.op("clip", {padded, h.key("max", h.integer(4))})});
+               }),
+               R"(stack((arange(3) << 1, norm(A, 1, 0))), clip(pad(A, 1, "wrap"), max=4))");
   }
 
   TEST_CASE("C builder: a body can use another function") {

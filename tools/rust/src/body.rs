@@ -65,7 +65,7 @@ pub unsafe extern "C" fn run(
     };
     let build = || {
         let inputs: Vec<_> = inputs.iter().map(|&input| builder.wrap(input)).collect();
-        (body.closure)(builder, &inputs).unwrap_or_else(|error| builder.fault(&error)).raw()
+        (body.closure)(builder, &inputs).unwrap_or_else(|error| builder.fault(error)).raw()
     };
     catching(build).unwrap_or(ptr::null())
 }

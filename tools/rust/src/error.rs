@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::fmt;
 
 use crate::sys::{self, Api, Status};
@@ -46,6 +47,11 @@ pub struct Error {
     position: Option<Position>,
 }
 
+thread_local! {
+    /// The last error that a body returned. The C API carries only its kind and its message.
+    static RETURNED: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
 impl Error {
     /// A fault of your own, as for a shape that a body does not take.
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -76,8 +82,19 @@ impl Error {
         self.position
     }
 
+    /// For a body's error, so that the call which it fails gives all of it.
+    pub(crate) fn remember(self) {
+        RETURNED.try_with(|returned| returned.set(Some(self))).ok();
+    }
+
     #[cold]
     fn last(api: &Api) -> Self {
+        let reported = Self::reported(api);
+        let returned = RETURNED.try_with(Cell::take).ok().flatten();
+        returned.filter(|error| error.message == reported.message).unwrap_or(reported)
+    }
+
+    fn reported(api: &Api) -> Self {
         // SAFETY: The struct and its strings are valid until this thread's next failure.
         unsafe {
             let info = &*(api.last_error_info)();

@@ -108,12 +108,13 @@ impl<'a> Builder<'a> {
     }
 
     pub(crate) fn with_text(self, text: &str, make: impl FnOnce(*const c_char) -> Expr<'a>) -> Expr<'a> {
-        sys::c_string(text).map_or_else(|error| self.fault(&error), |text| make(text.as_ptr()))
+        sys::c_string(text).map_or_else(|error| self.fault(error), |text| make(text.as_ptr()))
     }
 
-    pub(crate) fn fault(self, error: &Error) -> Expr<'a> {
-        let message = error.to_string().replace('\0', "\\0");
-        self.with_text(&message, |message| make!(self, fault(error.kind() as sys::Status, message)))
+    pub(crate) fn fault(self, error: Error) -> Expr<'a> {
+        let (status, message) = (error.kind() as sys::Status, error.to_string().replace('\0', "\\0"));
+        error.remember();
+        self.with_text(&message, |message| make!(self, fault(status, message)))
     }
 }
 

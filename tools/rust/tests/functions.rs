@@ -59,6 +59,10 @@ fn arguments_are_the_languages() {
             a.at(&[&Step(.., -1), &Step(..0, -2)]),
         ])
     });
+    check("pad(A, ((0, 1), (2, 0)), mode='edge'), clip(A, max=4), norm(A, 1), linspace(0, 1, 3)", |b, a| {
+        let padded = op!(b, pad(a, ((0, 1), (2, 0)), mode = "edge"));
+        b.value([padded, op!(b, clip(a, max = 4)), op!(b, norm(a, 1)), op!(b, linspace(0, 1, 3))])
+    });
     check("A[0][topk(A, 2)[1]]", |b, a| a.at(&[&0]).at(&[&op!(b, topk(a, 2)).item(1)]));
     check("concat((A[:1], A[1:] * 0 + 9))", |_, a| a.assigned(&[&1], 9));
     let inner = Function::compile("y[i] = s * sum[k](A[k, i])").unwrap();
@@ -104,6 +108,8 @@ fn errors_are_data() -> Result<()> {
 
     let error = Function::build(["A"], |b, [a]| Ok(op!(b, tril(a, "k")) + 1))?.call(&[&matrix()]).unwrap_err();
     assert_eq!((error.kind(), error.op(), error.position()), (ErrorKind::Invalid, Some("tril"), None));
+    let checked = Function::build(["A"], |b, [a]| op!(b, tril(a, "k")).checked())?;
+    assert_eq!(checked.call(&[&matrix()]).unwrap_err(), error);
 
     let nul = Function::build([], |b, []| Ok(b.op("e\0xp", &[])))?;
     assert_eq!(nul.call(&[]).unwrap_err().to_string(), "a string has a NUL at byte 1");
