@@ -162,6 +162,14 @@ struct Argument<std::variant<A, B>> {
 };
 
 template <>
+struct Argument<NormOrder> : Argument<NormOrder::Kinds> {
+  static std::optional<NormOrder> read(const Value& value) {
+    const auto order = Argument<NormOrder::Kinds>::read(value);
+    return order ? std::optional(NormOrder(*order)) : std::nullopt;
+  }
+};
+
+template <>
 struct Argument<Axes> {
   static std::string kind() { return "None, an axis or a tuple of axes"; }
   static std::optional<Axes> read(const Value& value) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/node.hpp"
 #include "runtime/text/number_text.hpp"
 #include "tensorc/block_sparse.hpp"
 #include "tensorc/internal.hpp"
@@ -105,6 +106,10 @@ std::string to_string(const Tensor& tensor) {
   const Outline outline = outline_of(tensor.descriptor());
   const std::vector<std::string> words = runtime::aligned_texts(shown_elements(tensor, outline), tensor.dtype());
   return Typesetter(outline, words).block(0);
+}
+
+std::string detail::text_of(const Expr& expr) {
+  return kernels::current_trace() != 0 ? kernels::describe(expr) : to_string(Tensor(expr));
 }
 
 }  // namespace tensorc

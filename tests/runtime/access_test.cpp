@@ -85,6 +85,7 @@ TEST_SUITE("runtime") {
     CHECK(a[Slice{1}].data() == a[1].data());
     CHECK(floats(a[{Slice{1}, Tensor::from_values<int>({3, 0}, {2})}]) == Floats{8, 5, 12, 9});
     check_fault("3 is out of range for axis 0", [&] { a[3]; });
+    check_fault("is out of range for axis 0", [&] { a[std::size_t{0} - 1]; });
     check_fault("got 3 subscripts", [&] { a[{0, 0, 0}]; });
     static_assert(!std::is_assignable_v<decltype(a[0]), Tensor>);
   }
@@ -98,5 +99,16 @@ TEST_SUITE("runtime") {
       CHECK(fmt::format("{} {} {:.2f}", a[1], a(0, 0), a(0, 1)) == "[3. 4.] 1.0 2.00");
       CHECK(to_string(a.strided({1'000'000'000'000}, {0})) == "[1. 1. 1. ... 1. 1. 1.]");
     });
+  }
+
+  TEST_CASE("types, devices and Exprs print too") {
+    std::ostringstream stream;
+    stream << DType::bf16 << ' ' << Device::cuda(1) << ' ' << arange(3) * 2 << ' ' << fmt::format("{} ", ones({2}));
+    const Function printing = jit([&](const Expr& x) {
+      stream << x.mT();
+      return x;
+    });
+    printing.output_descriptors({{DType::f32, {2, 3}}});
+    CHECK(stream.str() == "bf16 cuda:1 [0 2 4] [1. 1.] f32[3,2]");
   }
 }

@@ -4,8 +4,10 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <memory>
 #include <optional>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -26,6 +28,17 @@ struct NewAxis {};
 struct Ellipsis {};
 
 using Subscript = std::variant<std::int64_t, Slice, NewAxis, Ellipsis>;
+
+namespace detail {
+
+/// An unsigned index that has wrapped below zero must stay out of range, and not count from the end.
+template <std::integral Integer>
+std::int64_t saturated(Integer index) {
+  const auto wide = static_cast<std::int64_t>(index);
+  return std::is_unsigned_v<Integer> && wide < 0 ? std::numeric_limits<std::int64_t>::max() : wide;
+}
+
+}  // namespace detail
 
 class Expr;
 /// The same, or a tensor of integers.
@@ -68,6 +81,10 @@ class TENSORC_API Expr {
   Expr operator[](const std::vector<Subscript>& subscripts) const;
   Expr operator[](std::initializer_list<Subscript> subscripts) const { return (*this)[std::vector(subscripts)]; }
   Expr operator[](const Subscript& subscript) const { return (*this)[{subscript}]; }
+  template <std::unsigned_integral Index>
+  Expr operator[](Index index) const {
+    return (*this)[detail::saturated(index)];
+  }
 
   /// `a[{rows, Slice{}, columns}]` is NumPy's `a[rows, :, columns]`. An index out of range is an error, as in `take`.
   Expr operator[](const std::vector<AdvancedSubscript>& subscripts) const;

@@ -287,7 +287,13 @@ TENSORC_API Expr matrix_power(const Expr& a, std::int64_t n);
 TENSORC_API Expr pinv(const Expr& a, const std::optional<Expr>& rtol = std::nullopt);
 TENSORC_API Expr matrix_rank(const Expr& a, const std::optional<Expr>& rtol = std::nullopt);
 /// A number, "fro" or "nuc".
-using NormOrder = std::variant<double, std::string_view>;
+struct NormOrder : std::variant<double, std::string_view> {
+  using Kinds = std::variant<double, std::string_view>;
+  using Kinds::Kinds;
+  explicit NormOrder(Kinds order) : Kinds(order) {}
+  template <std::integral Integer>
+  NormOrder(Integer order) : Kinds(static_cast<double>(order)) {}  // NOLINT(*-explicit-*)
+};
 /// Of vectors over one axis, or of matrices over two. By default it is the root of the sum of all squares.
 TENSORC_API Expr norm(const Expr& x, const std::optional<NormOrder>& ord = std::nullopt, const Axes& axis = {},
                       bool keepdims = false);

@@ -166,6 +166,12 @@ struct OpParameter<Sizes> : OpParameter<std::vector<Size>> {
 };
 
 template <>
+struct OpParameter<NormOrder> : OpParameter<NormOrder::Kinds> {
+  using Given = NormOrder;
+  static NormOrder read(TracedArguments& from) { return NormOrder(OpParameter<NormOrder::Kinds>::read(from)); }
+};
+
+template <>
 struct OpParameter<Axes> {
   using Listed = OpParameter<decltype(Axes::listed)>;
   using Given = Axes;

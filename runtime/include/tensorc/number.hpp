@@ -5,7 +5,6 @@
 #include <complex>
 #include <concepts>
 #include <cstdint>
-#include <limits>
 #include <type_traits>
 #include <variant>
 
@@ -33,13 +32,6 @@ Number widened(T value) {
   } else {
     return std::complex<double>(value);
   }
-}
-
-/// An unsigned index that has wrapped below zero must stay out of range, and not count from the end.
-template <std::integral Integer>
-std::int64_t saturated(Integer index) {
-  const auto wide = static_cast<std::int64_t>(index);
-  return std::is_unsigned_v<Integer> && wide < 0 ? std::numeric_limits<std::int64_t>::max() : wide;
 }
 
 }  // namespace tensorc::detail

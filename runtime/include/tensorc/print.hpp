@@ -24,9 +24,25 @@ namespace tensorc {
 /// What NumPy's `print` shows for the same elements. Of more than 1,000, it reads only those at the edges.
 TENSORC_API std::string to_string(const Tensor& tensor);
 
-template <detail::IsTensor T>
-std::ostream& operator<<(std::ostream& stream, const T& tensor) {
-  return stream << to_string(tensor);
+namespace detail {
+TENSORC_API std::string text_of(const Expr& expr);
+}  // namespace detail
+
+/// In a body, an `Expr` has only a type and a shape to show. Elsewhere it is computed, as `eye(3)` can be.
+template <std::same_as<Expr> Traced>
+std::string to_string(const Traced& expr) {
+  return detail::text_of(expr);
+}
+
+template <typename T>
+  requires std::convertible_to<const T&, Tensor> || std::same_as<T, Device>
+std::ostream& operator<<(std::ostream& stream, const T& printable) {
+  return stream << to_string(printable);
+}
+
+template <std::same_as<DType> Type>
+std::ostream& operator<<(std::ostream& stream, Type dtype) {
+  return stream << name_of(dtype);
 }
 
 /// As the stream prints a number of its kind.
@@ -39,7 +55,7 @@ namespace detail {
 /// It takes no format specification.
 struct TensorFormatter {
   constexpr auto parse(auto& context) { return context.begin(); }
-  auto format(const Tensor& tensor, auto& context) const {
+  auto format(const auto& tensor, auto& context) const {
     const std::string text = to_string(tensor);
     return std::copy(text.begin(), text.end(), context.out());
   }
@@ -67,6 +83,8 @@ struct ElementFormatter {
 #ifdef __cpp_lib_format
 template <>
 struct std::formatter<tensorc::Tensor> : tensorc::detail::TensorFormatter {};
+template <>
+struct std::formatter<tensorc::Expr> : tensorc::detail::TensorFormatter {};
 template <std::same_as<char> Char>
 struct std::formatter<tensorc::TensorElement, Char> : tensorc::detail::ElementFormatter<std::formatter<double, Char>> {
 };
@@ -75,6 +93,8 @@ struct std::formatter<tensorc::TensorElement, Char> : tensorc::detail::ElementFo
 #if defined(FMT_VERSION) && !defined(TENSORC_NO_FMT)
 template <>
 struct fmt::formatter<tensorc::Tensor> : tensorc::detail::TensorFormatter {};
+template <>
+struct fmt::formatter<tensorc::Expr> : tensorc::detail::TensorFormatter {};
 template <typename Char>
 struct fmt::formatter<tensorc::TensorElement, Char> : tensorc::detail::ElementFormatter<fmt::formatter<double, Char>> {
 };

@@ -102,7 +102,8 @@ class TENSORC_API Tensor {
   /// Row-major, and of the pointer's type.
   template <typename Value>
   static Tensor view(Value* data, const Shape& shape, Device device = {}, std::shared_ptr<const void> owner = nullptr) {
-    return view(data, Descriptor(dtype_of<std::remove_const_t<Value>>(), shape), device, std::move(owner));
+    return view(data, Descriptor(dtype_of<std::remove_const_t<std::remove_all_extents_t<Value>>>(), shape), device,
+                std::move(owner));
   }
   /// Views a span, a vector or an array from its first element on, and checks that the view stays inside it.
   template <detail::Viewable Range>
@@ -160,6 +161,10 @@ class TENSORC_API Tensor {
   Tensor operator[](std::initializer_list<Subscript> subscripts) const;
   Tensor operator[](const Subscript& subscript) const;
   Tensor operator[](std::int64_t index) const;
+  template <std::unsigned_integral Index>
+  Tensor operator[](Index index) const {
+    return (*this)[detail::saturated(index)];
+  }
 
   /// Another view of the same memory, which it must not leave. It starts `offset` elements from `data`.
   Tensor strided(const Shape& shape, const Strides& strides, std::int64_t offset = 0) const;
