@@ -195,6 +195,34 @@ def test_writes_reach_the_arguments():
         tensorc.jit(normalize)(np.broadcast_to(X, X.shape))
 
 
+def momentum(parameters, state, gradient):
+    for name in parameters:
+        state["speed"][name] = 0.9 * state["speed"][name] + gradient[name]
+        parameters[name] -= state["speed"][name]
+    state["log"].append(gradient.pop("w").sum())
+
+
+def test_assignments_reach_the_lists_and_dicts_among_the_arguments():
+    def arguments():
+        return {"w": A.copy(), "b": X.copy()}, {"speed": {"w": A * 2, "b": X * 3}, "log": [X]}, {"w": A**2, "b": X**2}
+
+    assert_as_in_numpy(momentum, *arguments())
+    wanted = arguments()
+    momentum(*wanted)
+    tensorc.jit(momentum)(*(given := arguments()))
+    assert given[1]["log"][0] is X
+    assert_like(tensorc.jit(lambda *trees: tensorc.jit(momentum)(*trees) or trees)(*arguments()), wanted)
+
+
+def test_a_body_may_ask_what_its_arguments_are():
+    def total(x, axes):
+        assert isinstance(x, np.ndarray)
+        return x.sum((axes,) if isinstance(axes, int) else axes) * (2 if isinstance(axes, tuple) else 1)
+
+    assert_as_in_numpy(total, A, 1)
+    assert_as_in_numpy(total, A, (0, 1))
+
+
 def test_a_write_to_shared_memory_is_refused(place):
     def clear_and_add(x, y):
         x[0] = 0

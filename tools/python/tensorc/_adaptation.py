@@ -45,13 +45,13 @@ def _assigned(array: Any, values: Any) -> Any:
     return array
 
 
-def _names_arrays(function: Function, seen: set[int]) -> bool:
+def _needs_rebinding(function: Function, seen: set[int]) -> bool:
     found = []
 
     def note(value: Any, _: Any) -> None:
         if isinstance(value, Function) and id(value) not in seen:
-            found.append(_names_arrays(value, seen))
-        found.append(can_be_input(value))
+            found.append(_needs_rebinding(value, seen))
+        found.append(can_be_input(value) or value is isinstance)
 
     seen.add(id(function))
     Rebinder(note).rebound(function._users_code())
@@ -157,13 +157,13 @@ class Adaptation:
         self.is_needed = False
 
     @functools.cached_property
-    def names_arrays(self) -> bool:
-        """A plain trace would then compile their numbers in, and really make the body's writes to them."""
-        return self._function._keeps_constants and _names_arrays(self._function, set())
+    def needs_rebinding(self) -> bool:
+        """Whether the body names arrays, or asks for types. A plain trace would then be wrong, and not fail."""
+        return self._function._keeps_constants and _needs_rebinding(self._function, set())
 
     def is_wanted(self, arguments: Sequence[Any]) -> bool:
         """Not if the body does what only a real array can, in which case a plain trace may still succeed."""
-        if self.names_arrays and not self.is_needed:
+        if self.needs_rebinding and not self.is_needed:
             with contextlib.suppress(Exception):
                 self.route(arguments)
                 self.is_needed = True

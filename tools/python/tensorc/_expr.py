@@ -270,7 +270,10 @@ class Expr:
         return format(value_of(self, "it cannot be printed: return it")[()], spec) if spec else repr(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        wish = "it cannot become one of NumPy's own arrays: make tensors with x.__array_namespace__(), or with like=x"
+        wish = (
+            "it cannot become one of NumPy's own arrays. To change its type, use .astype. Call a library that needs "
+            "real arrays outside the jit; for SciPy, try SCIPY_ARRAY_API=1"
+        )
         return value_of(self, wish).astype(dtype or self.dtype.dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *operands: Any, **named: Any) -> Any:

@@ -16,6 +16,7 @@ from tensorc._expr import Expr, is_array, to_node, with_literals_if_needed
 from tensorc._trace import current_trace, derivative_count, in_new_trace, surroundings
 from tensorc._trees import (
     NESTED,
+    Edited,
     Static,
     Structure,
     count_leaves,
@@ -25,6 +26,7 @@ from tensorc._trees import (
     not_an_array,
     packer,
     unflatten,
+    with_edits,
 )
 
 if TYPE_CHECKING:
@@ -259,7 +261,7 @@ class Function(_core.Dispatcher):
     def _call_adapted(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         adaptation = self._adaptation
         if len(named) > ("out" in named):
-            if adaptation.is_needed or adaptation.names_arrays:
+            if adaptation.is_needed or adaptation.needs_rebinding:
                 return self._call_nested(positional, named)
         elif adaptation.is_needed or adaptation.is_wanted(positional):
             return adaptation.call(positional, named.get("out"))
@@ -316,8 +318,10 @@ class Function(_core.Dispatcher):
         out = named.pop("out", None)
         function, leaves = self._by_position(positional, named)
         if current_trace.get() is not None and not any(hasattr(each, "__dlpack__") for each in leaves):
-            return function._inline(tuple(leaves), {"out": out})
-        return function(*leaves) if out is None else function(*leaves, out=out)
+            results = function._inline(tuple(leaves), {"out": out})
+        else:
+            results = function(*leaves) if out is None else function(*leaves, out=out)
+        return results.applied_to((positional, named)) if type(results) is Edited else results
 
     def _inline(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """A call from inside another function's trace, of which this becomes a part."""
@@ -363,7 +367,10 @@ class _OnLeaves(Function):
 
     def _call_whole(self, *leaves: Any) -> Any:
         positional, named = unflatten(self._structure, leaves)
-        return surroundings().rebound(functools.partial(self._whole._body, *positional, **named))()
+        call = surroundings().rebound(functools.partial(self._whole._body, *positional, **named))
+        return with_edits(
+            (call.args[len(call.args) - len(positional) :], {key: call.keywords[key] for key in named}), call
+        )
 
     def _users_code(self) -> Any:
         return self._whole._body, unflatten(self._structure, [0] * len(self._names))
@@ -448,7 +455,8 @@ class WithStatics(Wrapper):
     def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         known = _core.first_match(self.whole._recent, (positional, named))
         if known and out is None and current_trace.get() is None:
-            return known[0](*known[1])
+            results = known[0](*known[1])
+            return results.applied_to((positional, named)) if type(results) is Edited else results
         return super()._call_whole(positional, named, out)
 
     def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -54,6 +54,18 @@ def _in_place_of_numpy(value: Any) -> Any:
     return stand_in.of(value)
 
 
+def _is_instance(value: Any, kinds: Any) -> bool:
+    """A traced tensor also passes for what it stands for: a number of Python's, or an array of NumPy's."""
+    if isinstance(value, kinds):
+        return True
+    if not isinstance(value, Expr):
+        return False
+    import numpy as np
+
+    is_number = not value.ndim and value._node.is_weak
+    return isinstance(value.dtype.type(0).item() if is_number else np.empty(0), kinds)
+
+
 def _holds_traced(value: Any) -> bool:
     leaves: list[Any] = []
     flatten(value, leaves)
@@ -113,6 +125,8 @@ class Rebinder:
             return value
         if (traced := self._stand_in(value, get or (lambda: value))) is not None:
             return traced
+        if value is isinstance:
+            return _is_instance
         if (numpy_part := _in_place_of_numpy(value)) is not None:
             return numpy_part
         if id(value) not in self._copies:
@@ -218,6 +232,8 @@ class Rebinder:
             variables[name] = self.rebound(value, _step(None, getattr, fresh[name], _CONTENTS))
         self._scopes.append((_Cells(fresh), variables, dict(variables)))
         for name in _names_in(code):
+            if name == "isinstance" and name not in module:
+                names[name] = before[name] = self.rebound(isinstance)
             if name in module and name not in done:
                 done.add(name)
                 names[name] = before[name] = self.rebound(module[name], _step(None, operator.getitem, module, name))

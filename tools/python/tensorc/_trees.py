@@ -1,14 +1,17 @@
 """Nested tuples, lists and dicts. None is one that is empty, and anything else is a leaf."""
 
+import dataclasses
 import enum
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorc._core import Error
 
 NESTED: tuple[type[Any], ...] = (tuple, list, dict, type(None))
+
+_KEPT = ...
 
 Structure: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
 """The type, a dict's keys, and the items' structures; or None for a leaf."""
@@ -113,4 +116,54 @@ def leaves_like(structure: Structure, tree: Any, what: str, *, is_prefix: bool =
 def not_an_array(kind: type) -> str:
     """The message for an argument of this type, where nothing can be nested."""
     advice = ": convert it first, as by numpy.asarray" if issubclass(kind, list | tuple | range) else ""
+    if dataclasses.is_dataclass(kind):
+        advice = ": make it a named tuple, or a dict"
     return f"expected an array or a number, but got {kind.__name__}{advice}"
+
+
+class Edited(NamedTuple):
+    """What a body gives that has assigned to items of the lists and dicts among its arguments."""
+
+    results: Any
+    contents: dict[int, Any]
+    """By its position in `_containers_in`, each changed container's items. Those that stay are `_KEPT`."""
+
+    def applied_to(self, tree: Any) -> Any:
+        """Makes the same assignments in the caller's tree, and gives the results."""
+        containers = [*_containers_in(tree)]
+        for position, items in self.contents.items():
+            container = containers[position]
+            now = {
+                key: container[key] if each is _KEPT or type(each) is Static else each for key, each in items.items()
+            }
+            container.clear()
+            if isinstance(container, dict):
+                container.update(now)
+            else:
+                container.extend(now.values())
+        return self.results
+
+
+def _items(container: Any) -> dict[Any, Any]:
+    return dict(container.items() if isinstance(container, dict) else enumerate(container))
+
+
+def _containers_in(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, dict | list):
+        yield tree
+    if isinstance(tree, dict | list | tuple):
+        for each in _items(tree).values():
+            yield from _containers_in(each)
+
+
+def with_edits(tree: Any, run: Callable[[], Any]) -> Any:
+    """What `run` gives, as an `Edited` if it changes a container of the tree."""
+    before = [(each, _items(each)) for each in _containers_in(tree)]
+    results = run()
+    contents = {}
+    for position, (container, old) in enumerate(before):
+        new = _items(container)
+        kept = {key for key in new if key in old and new[key] is old[key]}
+        if not len(kept) == len(old) == len(new):
+            contents[position] = {key: Static(_KEPT) if key in kept else each for key, each in new.items()}
+    return Edited(results, contents) if contents else results
