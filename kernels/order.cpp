@@ -8,6 +8,7 @@
 #include "ir/types.hpp"
 #include "kernels/build.hpp"
 #include "kernels/fold.hpp"
+#include "kernels/node.hpp"
 
 namespace tensorc {
 namespace {
@@ -59,12 +60,20 @@ Expr first_places(const Expr& a, std::int64_t count, bool descending) {
                 [&](const Indices& i) { return ir::clamped(ir::cast(ir::load(places, i), DType::i64), length); });
 }
 
-/// The same. The best `count` elements lie in the `count` tiles whose own best are best, so a long row is read once.
-Expr best_places(const Expr& a, std::int64_t count, bool descending) {
-  const std::int64_t length = a.shape().back();
+/// The length of the tiles into which a row is cut to find its best `count` elements, unless it is sorted whole.
+std::optional<std::int64_t> tile_for(std::int64_t length, std::int64_t count) {
   std::int64_t tile = 1;
   while (count > 0 && 2 * tile * tile <= length / count) tile *= 2;
-  if (tile < shortest_tile || length <= longest_whole_row) return first_places(a, count, descending);
+  return tile < shortest_tile || length <= longest_whole_row ? std::nullopt : std::optional(tile);
+}
+
+/// As `first_places`. The best `count` elements lie in the `count` tiles whose own best are best, so a long row is read
+/// once.
+Expr best_places(const Expr& a, std::int64_t count, bool descending) {
+  const std::int64_t length = a.shape().back();
+  const std::optional<std::int64_t> cut = tile_for(length, count);
+  if (!cut) return first_places(a, count, descending);
+  const std::int64_t tile = *cut;
 
   // What a row's last tile lacks comes after all else.
   const DType type = key_of(ir::zero(a.dtype()), descending).dtype();
@@ -142,6 +151,23 @@ std::optional<Definition> kernels::sorted_by(const Definition& definition) {
   const bool could_be =
       keys && ir::is_integer(keys->dtype()) && keys->rank() > 0 && keys->shape() == definition.shape();
   return could_be && sorting_places(*keys) == definition ? keys : std::nullopt;
+}
+
+std::optional<Definition> kernels::few_sorting_places(const Definition& keys, std::int64_t first, std::int64_t last) {
+  const std::int64_t length = keys.shape().back();
+  const bool from_end = length - first < last + 1;
+  const std::int64_t count = from_end ? length - first : last + 1;
+  if (!tile_for(length, count)) return std::nullopt;
+
+  // Of equal keys the later one is nearer the end, so that search goes through the row backwards.
+  const Expr best = best_places(from_end ? flip(to_expr(keys), -1) : to_expr(keys), count, from_end);
+  const Indices i = ir::axes_of(keys.shape());
+  const ir::Index rank = from_end ? length - 1 - i.back() : i.back();
+  const Scalar found = at(best, with_last(i, rank));
+  const Scalar place = from_end ? ir::binary(Op::sub, ir::constant(length - 1, DType::i64), found) : found;
+  const DType type = place_type(length);
+  return Definition::map("sorted", keys.shape(),
+                         ir::select(ir::at_most(rank, count - 1), ir::cast(place, type), ir::zero(type)));
 }
 
 Expr argsort(const Expr& a, std::optional<int> axis, bool descending) {

@@ -100,6 +100,10 @@ Scalar as_stored(const Scalar& value) {
   return ir::is_half(value.dtype()) ? ir::cast(ir::cast(value, DType::f32), value.dtype()) : value;
 }
 
+bool has_mask(const Scalar& value) {
+  return std::ranges::any_of(ir::nodes_of(value), [](const Scalar& node) { return node.op() == Op::inequality; });
+}
+
 }  // namespace
 
 std::optional<JointKernel> JointKernel::of(std::span<const Stored> stored, StoredId id, const CostModel& cost) {
@@ -311,6 +315,7 @@ bool JointKernel::take_down_columns(const JointKernel& guest) {
 // Puts the values of other members in place of their loads, and notes all else that is read.
 std::optional<Scalar> JointKernel::from_memory(const Member& member, const Scalar& value) {
   bool is_possible = true;
+  std::set<StoredId> recomputed;
   const Scalar result = ir::rewrite(value, [&](const Scalar& node) {
     if (!ir::is_read(node) || !is_possible) return node;
     const Definition& tensor = node.tensor();
@@ -334,7 +339,8 @@ std::optional<Scalar> JointKernel::from_memory(const Member& member, const Scala
     }
     const std::optional<Scalar> inlined =
         node.op() == Op::load && source->role != Role::down_columns ? from_memory(*source) : std::nullopt;
-    is_possible = inlined.has_value();
+    // Each further place would bring masks of its own, as when a stencil reads the sweep before it.
+    is_possible = inlined && (recomputed.insert(source->id).second || !has_mask(*inlined));
     return inlined ? ir::substitute(as_stored(*inlined), node.subscripts()) : node;
   });
   return is_possible ? std::optional(result) : std::nullopt;

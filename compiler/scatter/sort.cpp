@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/ranges.hpp"
 #include "compiler/scatter/entries.hpp"
 #include "ir/layout.hpp"
@@ -190,6 +191,19 @@ Definition expanded_sort(const Definition& places, const Definition& keys, const
   return Definition::map(places.name(), keys.shape(), ir::cast(ir::load(sorted, {1, row, i.back()}), places.dtype()));
 }
 
+/// A sort of which only the first or the last few places are read is a search for those.
+ir::Program shorten_sorts(const ir::Program& program) {
+  const auto is_sort = [](const Definition& definition) { return kernels::sorted_by(definition).has_value(); };
+  if (std::ranges::none_of(ir::definitions_of(program.outputs), is_sort)) return program;
+  const ir::NodeMap<Definition, ir::Zone> demands = demands_of(program);
+  return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
+    const std::optional<Definition> keys = kernels::sorted_by(current);
+    if (!keys || demands.at(original).empty()) return current;
+    const auto read = demands.at(original).range(original.rank() - 1);
+    return kernels::few_sorting_places(*keys, read.lo, read.hi).value_or(current);
+  });
+}
+
 }  // namespace
 
 Definition sorted_keys(const Definition& keys, std::int64_t bound, const CostModel& cost) {
@@ -206,7 +220,7 @@ double seconds_to_sort(std::int64_t rows, std::int64_t count, std::int64_t bound
 }
 
 ir::Program expand_sorts(const ir::Program& program, const CostModel& cost) {
-  return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+  return ir::rewrite(shorten_sorts(program), [&](const Definition& /*original*/, const Definition& current) {
     const std::optional<Definition> keys = kernels::sorted_by(current);
     return keys ? expanded_sort(current, *keys, cost) : current;
   });

@@ -43,6 +43,22 @@ def test_topk_is_the_start_of_a_sort(length, k, dtype):
         np.testing.assert_array_equal(values.T, np.take_along_axis(a, places[:, :k], 1), strict=True)
 
 
+@pytest.mark.parametrize(
+    "part", [np.s_[:5], np.s_[-5:], np.s_[:-4:-1], np.s_[2:7:2], np.s_[1], np.s_[-1], np.s_[::500]]
+)
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i1"])
+def test_the_end_of_a_sort_is_found_without_sorting(part, dtype):
+    x = np.random.default_rng(0).integers(-100, 100, (3, 4001)).astype(dtype)
+    x[0, ::7], x[1] = np.nan if dtype[0] == "f" else 127, 1
+
+    def ends(x):
+        return np.argsort(x, kind="stable")[:, part], np.sort(x.T, 0)[part]
+
+    for got, wanted in zip(tensorc.jit(ends)(x), ends(x), strict=True):
+        np.testing.assert_array_equal(got, wanted)
+    assert ("best of tiles" in tensorc.jit(ends).explain(x)) == (part != np.s_[::500])
+
+
 def test_a_batch_of_sorts_and_its_gradient():
     a = np.random.default_rng(0).standard_normal((3, 20_000))
     slopes = tensorc.vmap(tensorc.grad(lambda row: tensorc.sum(tensorc.sort(row)[:100])))(a)
