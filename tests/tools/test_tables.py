@@ -37,6 +37,8 @@ FORMS = {
     "index and numbered columns": ",0,1,2\n0,1.5,-2,3.0\n1,1234.25,5,0.006\n",
     "labels": '"","V1","V2","V3"\n"x, y",1.5,-2,3\n"z",1234.25,5,0.006\n',
     "labels of write.table": '"V1" "V2" "V3"\n"1" 1.5 -2 3\n"2" 1234.25 5 0.006\n',
+    "labels without quotes": "V1 V2 V3\nann 1.5 -2 3\nbob 1234.25 5 0.006\n",
+    "index among blanks": "         a  b      c\n0     1.50 -2  3.000\n1  1234.25  5  0.006\n",
     "latin-1": "Größe;°C;µm\n1,5;-2;3\n1234,25;5;0,006\n".encode("cp1252"),
     **{code: "\ufeffä\tb\tc\r\n1.5\t-2\t3\r\n1234.25\t5\t0.006\r\n".encode(code) for code in ("utf-16le", "utf-16be")},
 }
@@ -73,6 +75,12 @@ def test_what_numpy_saves(delimiter):
         ("a,b\n1,2\n", ["--header"], [1, 2]),
         ("1,,3\n4,5,\n", ["--missing", "-1"], [[1, -1, 3], [4, 5, -1]]),
         ('x\n1\n""\n3\n', ["--missing", "nan"], [1, np.nan, 3]),
+        ("a,b\n,\n1,2\n\n,\n", ["--missing", "0"], [[0, 0], [1, 2], [0, 0]]),
+        (",\n1,2\n", ["--missing", "0"], [[0, 0], [1, 2]]),
+        ("1,5\t\n\t2,0\n3,0\t4,0\n", ["--missing", "0"], [[1.5, 0], [0, 2], [3, 4]]),
+        ('Title\n""\nx\n1\n2\n', [], [1, 2]),
+        ("a b\n1 5 6\n2 7 8\n", ["--header"], [[5, 6], [7, 8]]),
+        ("Title\n2020,2021\n1,2\n", ["--header"], [1, 2]),
         ("#N/A,TRUE\nNA,false\n", [], [[np.nan, 1], [np.nan, 0]]),
     ],
 )
@@ -80,11 +88,25 @@ def test_shapes_and_options(content, words, wanted):
     assert_same(table(content, *words), np.array(wanted, float))
 
 
-def test_a_row_that_may_be_a_header_gets_a_note():
-    Path("a.csv").write_text("0,1\n2,3\n")
+@pytest.mark.parametrize(
+    ("content", "row", "option"),
+    [
+        ("0,1\n2,3\n", "'0,1'", "--no-header"),
+        ("x\nabout 1.5\n2\n4\n", "'about 1.5'", "--header"),
+        ("a b\n1 1 0\n2 1 1\n", "'a b'", "--header"),
+    ],
+)
+def test_a_row_that_may_be_a_header_gets_a_note(content, row, option):
+    Path("a.csv").write_text(content)
     done = call("run", "sum(A)", "A=a.csv")
-    assert (done.stdout, "--header" in done.stderr) == ("6.0\n", True)
-    assert call("run", "sum(A)", "A=a.csv", "--no-header").stderr == ""
+    assert (done.stdout, row in done.stderr, "--header" in done.stderr) == ("6.0\n", True, True)
+    assert call("run", "sum(A)", "A=a.csv", option).stderr == ""
+
+
+def test_a_column_that_may_have_decimal_commas_gets_a_note():
+    Path("a.csv").write_text("0,181\n6,5\n")
+    assert "'--decimal ,'" in call("run", "A", "A=a.csv").stderr
+    assert call("run", "A", "A=a.csv", "--decimal", ".").stderr == ""
 
 
 def test_tabs_are_expected_in_tsv():
@@ -103,6 +125,15 @@ def test_any_other_name_or_a_pipe_is_known_by_its_content():
     assert output("run", "sum(A)", "A=/dev/stdin", input="1 2\n" * 100_000) == "300000.0\n"
     Path("a.mat").write_bytes(b"MATLAB 5.0\0\0")
     assert_refused(call("run", "A", "A=a.mat"), "neither text nor")
+    Path("a.xlsx").write_bytes(b"PK\3\4\0\0")
+    assert_refused(call("run", "A", "A=a.xlsx"), "save it as CSV")
+    assert_refused(call("run", "A", "A=a.dat:x"), "'a.dat' takes no key")
+
+
+def test_a_wide_table():
+    array = sample("f64", (5, 40_000))
+    np.savetxt("a.csv", array, "%.2f", ";", header=";".join(f"x{n}" for n in range(40_000)), comments="Run 1\n")
+    assert_same(through("a.csv"), array)
 
 
 @pytest.mark.parametrize(

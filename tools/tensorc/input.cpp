@@ -46,6 +46,8 @@ Input open_input(const std::string& text, const std::string& seed, const TableOp
   const std::optional<DType> dtype = dtype_named(text.substr(0, mark));
   if (dtype && mark != std::string::npos && text[mark] == '[') return random_input(*dtype, text.substr(mark + 1), seed);
   if (file_exists(body)) return open_stored(body, prefix, tables);
+  if (const std::string path = body.substr(0, body.rfind(':')); file_exists(path))
+    refuse("'{}' takes no key: only an archive or a table does, by its ending", path);
   if (mark != std::string::npos && !dtype) {
     refuse("'{}' is not a type; these are: bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128",
            text.substr(0, mark));

@@ -164,6 +164,7 @@ bool is_number(std::string_view cell, char mark) {
 }
 
 bool is_complex_number(std::string_view cell, char mark) {
+  if (std::ranges::none_of(cell, [](char c) { return c == 'j' || c == 'J' || c == 'i' || c == 'I'; })) return false;
   return complex_in<double>(in_plain_spelling(cell, mark), mark).has_value();
 }
 

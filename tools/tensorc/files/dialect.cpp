@@ -36,15 +36,20 @@ Lines sample_of(Lines lines) {
   constexpr std::size_t least_lines = 8;
   constexpr std::size_t most_lines = 200;
   constexpr std::size_t most_bytes = 1 << 14;
+  constexpr std::size_t most_long_lines = 3;  // A header, its units and a row.
   Lines rest = lines;
-  for (std::size_t count = 0, bytes = 0;
-       !rest.text.empty() && (count < least_lines || (count < most_lines && bytes < most_bytes));) {
+  std::size_t count = 0;
+  std::size_t bytes = 0;
+  std::size_t long_lines = 0;
+  while (!rest.text.empty() && long_lines < most_long_lines &&
+         (count < least_lines || (count < most_lines && bytes < most_bytes))) {
     const std::string_view line = rest.take();
     if (is_comment(line) || line.find_first_of("0123456789") == std::string_view::npos) {
       if (rest.first - lines.first < most_bytes) continue;
     }
     count += 1;
     bytes += line.size();
+    long_lines += line.size() > most_bytes ? 1 : 0;
   }
   lines.text.remove_suffix(rest.text.size());
   return lines;
@@ -57,6 +62,8 @@ char find_delimiter(Lines sample, bool may_be_comma) {
   for (const char delimiter : {'\t', ';', '|', ','}) {
     if (delimiter == ',' && !may_be_comma) continue;
     const Fit fit = fit_of(sample, delimiter);
+    // Commas also stand within numbers, so they could only seem to fit better.
+    if (fit.numbers > 0 && fit.others == 0 && best.numbers == 0) return delimiter;
     if (std::pair(fit.numbers, -fit.others) > std::pair(best.numbers, -best.others)) best = fit;
   }
   // Blanks also stand within cells, so they are the last choice.

@@ -32,6 +32,10 @@ Format format_by_content(Reader& reader) {
   const std::string start = peek(reader);
   if (is_npy(start)) return Format::npy;
   if (start.starts_with("\x1F\x8B")) refuse("'{}' is compressed: unpack it with gunzip", reader.name);
+  if (start.starts_with("PK\3\4")) {
+    refuse("'{}' is a zip archive: if it is a spreadsheet, save it as CSV; if it is NumPy's, end its name in .npz",
+           reader.name);
+  }
   if (is_binary(start)) {
     refuse("'{}' is neither text nor a .npy file, and its name does not end in .npz or .safetensors", reader.name);
   }

@@ -22,8 +22,11 @@ bool is_comment(std::string_view line) {
   return line.size() < 3 || !is_of_error(line[1]) || !is_of_error(line[2]);
 }
 
-Rows::Rows(Lines lines, char delimiter)
-    : delimiter_(delimiter), has_hashes_(lines.text.find('#') != std::string_view::npos), rest_(lines) {
+Rows::Rows(Lines lines, char delimiter, std::optional<std::size_t> kept_width)
+    : delimiter_(delimiter),
+      kept_width_(kept_width),
+      has_hashes_(lines.text.find('#') != std::string_view::npos),
+      rest_(lines) {
   csv_init(&parser_, CSV_REPALL_NL);
   csv_set_delim(&parser_, delimiter);
   csv_set_blk_size(&parser_, 1 << 16);  // It grows a cell's buffer in steps of this size.
@@ -43,6 +46,7 @@ bool Rows::next() {
     for (std::size_t n = 0; n < count_; ++n) cells_.emplace_back(content_.data() + ends_[n], ends_[n + 1] - ends_[n]);
     // pandas quotes a missing value that has its row to itself.
     if (ends_[count_] > 0 || !is_ended_ || line == "\"\"") return true;
+    if (kept_width_ && count_ >= *kept_width_) return true;
   }
   return false;
 }

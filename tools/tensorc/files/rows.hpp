@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,7 +22,8 @@ bool is_comment(std::string_view line);
 /// Steps through the rows of a table, past comments and empty rows. libcsv splits them into cells.
 class Rows {
  public:
-  Rows(Lines lines, char delimiter);
+  /// A row that has `kept_width` cells or more counts even if all of them are empty.
+  Rows(Lines lines, char delimiter, std::optional<std::size_t> kept_width = {});
   Rows(const Rows&) = delete;
   Rows& operator=(const Rows&) = delete;
   ~Rows() { csv_free(&parser_); }
@@ -45,6 +47,7 @@ class Rows {
 
   csv_parser parser_{};
   char delimiter_;
+  std::optional<std::size_t> kept_width_;
   bool has_hashes_;
   Lines rest_;
   Lines here_;

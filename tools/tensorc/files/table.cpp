@@ -21,7 +21,8 @@ struct TableBody {
         std::ranges::adjacent_find(layout.columns, [](std::size_t a, std::size_t b) { return b != a + 1; }) ==
             layout.columns.end();
     std::size_t count = 0;
-    for (Rows rows(lines, layout.delimiter); !rows.rest().text.empty(); ++count, place += row_bytes) {
+    for (Rows rows(lines, layout.delimiter, layout.kept_width); !rows.rest().text.empty();
+         ++count, place += row_bytes) {
       if (Lines rest = rows.rest(); may_be_plain && read_plain_line(rest.take(), place)) {
         rows.rest() = rest;
       } else if (rows.next()) {
@@ -88,8 +89,8 @@ struct TableBody {
     if (rows.is_unclosed()) refuse("line {}: a quote is never closed", line);
     const std::span<const std::string_view> cells = rows.cells();
     if (cells.size() < layout.end_column && (!cells.empty() || layout.end_column > 1)) {
-      refuse("line {} has {} cells, but line {} has {}: it is {}", line, cells.size(), layout.body.first,
-             layout.end_column, excerpt(rows.here().take()));
+      refuse("line {} has {} cell{}, but line {} has {}: it is {}", line, cells.size(), cells.size() == 1 ? "" : "s",
+             layout.body.first, layout.end_column, excerpt(rows.here().take()));
     }
     for (std::size_t n = 0; n < cells.size(); ++n) {
       if (cells[n].empty() || (n >= layout.first_column && n < layout.end_column)) continue;

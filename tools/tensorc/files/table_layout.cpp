@@ -18,6 +18,7 @@ using Cells = std::vector<std::string>;
 struct Row {
   Cells cells;
   Lines here;
+  Lines after;
 
   std::size_t filled() const { return cells.size() - std::ranges::count(cells, ""); }
   std::string_view first_line() const { return Lines(here).take(); }
@@ -26,7 +27,7 @@ struct Row {
 std::vector<Row> rows_of(Lines lines, char delimiter) {
   std::vector<Row> found;
   for (Rows rows(lines, delimiter); rows.next();)
-    found.push_back({{rows.cells().begin(), rows.cells().end()}, rows.here()});
+    found.push_back({{rows.cells().begin(), rows.cells().end()}, rows.here(), rows.rest()});
   return found;
 }
 
@@ -47,9 +48,8 @@ bool is_heading(const Row& row, const Row& typical) {
   return is_word(*first) && row.filled() != typical.filled() && std::ranges::none_of(typical.cells, is_word);
 }
 
-/// Whether they are 0, 1, 2 and so on, which is how pandas names columns that have no names.
-bool counts_up(std::span<const std::string> cells) {
-  std::size_t n = 0;
+/// Whether they are 0, 1, 2 and so on, which is how pandas names rows and columns that have no names. R starts at 1.
+bool counts_up(std::span<const std::string> cells, std::size_t n = 0) {
   return !cells.empty() &&
          std::ranges::all_of(cells, [&](const std::string& cell) { return cell == std::to_string(n++); });
 }
@@ -81,7 +81,8 @@ class LayoutFinder {
       skip_headings();
       take_all_columns();
     }
-    const Lines first = body().front().here;
+    if (options_.missing) layout_.kept_width = std::max<std::size_t>(layout_.end_column, 2);
+    const Lines first = first_row();
     layout_.body = {all_.text.substr(first.text.data() - all_.text.data()), first.first};
     layout_.mark =
         options_.decimal ? *options_.decimal : find_decimal_mark(layout_.body, layout_.delimiter, layout_.columns);
@@ -103,14 +104,28 @@ class LayoutFinder {
     return std::span(rows_).subspan(start_);
   }
 
+  /// It may be one of empty cells, which `rows_` lacks.
+  Lines first_row() const {
+    const Lines filled = body().front().here;
+    Rows rows(start_ > 0 ? headings().back().after : sample_, layout_.delimiter, layout_.kept_width);
+    return rows.next() ? rows.here() : filled;
+  }
+
+  void note(const std::string& doubt) const { report(fmt::format("note: '{}': {}", path_, doubt)); }
+
   void skip_headings() {
     if (options_.header == false) return;
-    while (start_ < rows_.size() && is_heading(rows_[start_], rows_.back())) ++start_;
+    for (std::size_t n = 0; n < rows_.size(); ++n) {
+      if (rows_[n].filled() == 0) continue;
+      if (!is_heading(rows_[n], rows_.back())) break;
+      start_ = n + 1;
+    }
     const Row& first = body().front();
     const auto names_all = [&](const Row& row) {
       return row.filled() + 1 >= first.filled() && row.cells.size() == first.cells.size();
     };
-    if (std::ranges::any_of(headings(), names_all)) return;
+    if (std::ranges::any_of(headings(), names_all)) return doubt_second_header(first);
+    if (options_.header == true && start_ > 0 && header_lacks_labels()) return;
     const bool has_corner = first.cells.size() > 1 && first.cells[0].empty() && body().back().cells.size() > 1 &&
                             !body().back().cells[0].empty();
     if (options_.header == true || (has_corner && counts_up(std::span(first.cells).subspan(1)))) {
@@ -120,14 +135,22 @@ class LayoutFinder {
     }
   }
 
+  /// A row of words under the header may give units, or stand for numbers that are lacking.
+  void doubt_second_header(const Row& first) const {
+    const auto is_full = [&](const Row& row) { return row.filled() >= first.filled(); };
+    const Row& last = headings().back();
+    if (options_.header || !is_full(last) || std::ranges::count_if(headings(), is_full) < 2) return;
+    note(fmt::format("line {} is {}, which is skipped as part of the header. Pass --header if that is right",
+                     last.here.first, excerpt(last.first_line())));
+  }
+
   /// pandas writes all floats with a point or an exponent. Above integers, such a row is more often data.
   void doubt_counting_row(const Row& first, const Row& second) const {
     const bool above_floats = std::ranges::none_of(second.cells, is_all_digits);
     const std::string doubt = fmt::format("line {} is {}, which may be numbers, or pandas's names for the columns",
                                           first.here.first, excerpt(first.first_line()));
     if (above_floats && first.cells.size() > 1) refuse("{}: pass --header or --no-header", doubt);
-    if (above_floats || first.cells.size() > 1)
-      report(fmt::format("note: '{}': {}. It is read as numbers, unless you pass --header", path_, doubt));
+    if (above_floats || first.cells.size() > 1) note(doubt + ". It is read as numbers, unless you pass --header");
   }
 
   /// Spreadsheets pad a table with empty columns on either side.
@@ -142,13 +165,27 @@ class LayoutFinder {
     while (first + 1 < end && is_empty(first)) ++first;
   }
 
-  /// R's `write.table` quotes the names of rows, and has no name for their column.
-  bool has_row_names_of_r() const {
+  /// R's `write.table` has no name for the column of the rows' labels, and pandas's is lost among blanks.
+  bool header_lacks_labels() const {
     if (start_ == 0) return false;
     const Row& header = headings().back();
     const Row& first = body().front();
-    return header.cells.size() + 1 == first.cells.size() && header.first_line().starts_with('"') &&
-           first.first_line().starts_with('"') && !first.first_line().ends_with('"');
+    if (header.cells.size() + 1 != first.cells.size() || first.cells.size() < 2) return false;
+    const auto is_quoted = [](const Row& row) { return row.first_line().starts_with('"'); };
+    if (is_quoted(header) && is_quoted(first) && !first.first_line().ends_with('"')) return true;
+    Cells labels;
+    for (const Row& row : body()) labels.push_back(row.cells.empty() ? "" : row.cells.front());
+    if (std::ranges::all_of(labels, is_word) || (header.first_line().starts_with(' ') && counts_up(labels)))
+      return true;
+    if (header.filled() < 2 || !(counts_up(labels) || counts_up(labels, 1))) return false;
+    // The header may as well be a title, above rows that are numbered.
+    if (!options_.header) {
+      note(
+          fmt::format("line {} is {}, which may be a title, or name all columns but the first. That column is read, "
+                      "unless you pass --header",
+                      header.here.first, excerpt(header.first_line())));
+    }
+    return options_.header == true;
   }
 
   void take_all_columns() {
@@ -157,7 +194,7 @@ class LayoutFinder {
       const std::size_t named = layout_.names.size() - std::ranges::count(layout_.names, "");
       if (row.cells.size() == width && row.filled() > named) layout_.names = row.cells;
     }
-    if (has_row_names_of_r()) {
+    if (header_lacks_labels()) {
       layout_.names = headings().back().cells;
       layout_.names.emplace(layout_.names.begin());
     }
@@ -178,24 +215,27 @@ class LayoutFinder {
   void check_commas() const {
     if (!doubts_commas_) return;
     const auto is_pair = [](const Row& row) {
-      return row.cells.size() <= 2 && row.first_line().find('"') == std::string_view::npos &&
+      return !row.cells.empty() && row.cells.size() <= 2 && row.first_line().find('"') == std::string_view::npos &&
              std::ranges::all_of(row.cells, is_all_digits) && (row.cells.size() == 1 || !row.cells[1].starts_with('-'));
     };
     const auto is_odd = [](const Row& row) {
       return row.cells.size() == 1 || (row.cells[1].size() > 1 && row.cells[1][0] == '0');
     };
     const std::size_t named = start_ > 0 && layout_.names.empty() ? headings().back().filled() : 0;
-    if (std::ranges::all_of(body(), is_pair) && (named == 1 || std::ranges::any_of(body(), is_odd))) {
+    if (std::ranges::all_of(body(), is_pair)) {
       const Row& pair = *std::ranges::max_element(body(), {}, &Row::filled);
-      refuse("line {}: {} may be two numbers, or one with a decimal comma: pass '--decimal .' or '--decimal ,'",
-             pair.here.first, excerpt(pair.first_line()));
+      const std::string doubt = fmt::format("line {}: {} may be two numbers, or one with a decimal comma",
+                                            pair.here.first, excerpt(pair.first_line()));
+      if (named == 1 || std::ranges::any_of(body(), is_odd)) refuse("{}: pass '--decimal .' or '--decimal ,'", doubt);
+      const auto is_longer_behind = [](const Row& row) { return row.cells[1].size() > row.cells[0].size(); };
+      if (layout_.names.empty() && std::ranges::any_of(body(), is_longer_behind))
+        note(doubt + ". It is read as two, unless you pass '--decimal ,'");
     }
     const bool has_points = body().front().here.text.find('.') != std::string_view::npos;
     if (named > 1 && named < layout_.columns.size() && !has_points) {
       refuse(
-          "line {} names {} columns, but line {} has {}. Decimal commas need semicolons between the cells; if there "
-          "are "
-          "none, pass '--decimal .'",
+          "line {} names {} columns, but line {} has {}. Decimal commas need semicolons between the cells; "
+          "if there are none, pass '--decimal .'",
           headings().back().here.first, named, body().front().here.first, layout_.columns.size());
     }
   }
@@ -229,7 +269,7 @@ class LayoutFinder {
       refuse("no header has the names {}; line {} has {}", excerpt(chosen), widest.here.first,
              fmt::join(widest.cells, ", "));
     }
-    if (has_row_names_of_r()) layout_.names.emplace(layout_.names.begin());
+    if (header_lacks_labels()) layout_.names.emplace(layout_.names.begin());
     for (const std::string& name : wanted) {
       if (std::ranges::count(layout_.names, name) > 1) refuse("several columns are named {}", excerpt(name));
       layout_.columns.push_back(std::ranges::find(layout_.names, name) - layout_.names.begin());

@@ -19,7 +19,9 @@ struct TableLayout {
   std::size_t end_column = 0;        ///< and so are those from this one on.
   std::vector<std::size_t> columns;  ///< Those that are read, in order.
   std::vector<std::string> names;    ///< Of all columns, if there is a header.
-  bool is_complex = false;           ///< As far as the first rows show.
+  std::optional<std::size_t>
+      kept_width;           ///< Of a row whose empty cells are all missing values, and no gap in the table.
+  bool is_complex = false;  ///< As far as the first rows show.
 };
 
 /// `chosen` has names of the header, with commas. Refuses a table that can be read in two ways.
