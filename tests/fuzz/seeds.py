@@ -17,7 +17,15 @@ PROGRAMS = [
     "lambda A, v, unused:\n m, n = A.shape; (A @ v)[: n - 1] * (1 << m ^ 2)",
 ]
 LITERALS = ["[[1, 2], [3, 4]]", "-2.5e3", "[1+2j, nan, -inf]", "[True, False]", "[[], []]", "18446744073709551615"]
-TABLES = ["1,2\n3,4.5\n", '\ufeffa;b\r\n1.234,5;"2"\r\n;\r\n', ",a,b\nx,1,NA\n", "# a b\n(1+2j)\t3 # c\n", "sep=|\n1|"]
+TABLES = [
+    '"a" "b"\n"1" "2" NA\n',
+    "  a b\n0 1 2\n1 3 4\n",
+    "1,2\n3,4.5\n",
+    '\ufeffa;b\r\n1.234,5;"2"\r\n;\r\n',
+    ",a,b\nx,1,NA\n",
+    "# a b\n(1+2j)\t3 # c\n",
+    "sep=|\n1|",
+]
 MARKETS = [
     "%%MatrixMarket matrix coordinate complex hermitian\n% a\n2 2 2\n1 1 1 0\n2 1 .5 -1\n",
     "%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 3\n",

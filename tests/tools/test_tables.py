@@ -120,6 +120,18 @@ def test_columns_by_name():
     assert_refused(call("run", "A", "A=a.csv:stem"), "'stem'", "petal length")
 
 
+@pytest.mark.parametrize("delimiter", [",", " ", "\t"])
+def test_labels_between_the_chosen_columns(delimiter):
+    labels = ["x", '"y"', '"a, b\tc"', '"say ""1"""', "no#1", '"two\n3 lines"', "5'11\"", "größe"]
+    rows = [["a", "label", "b", "last"]] + [[f"{n}.5", label, f'"{n}"', label] for n, label in enumerate(labels)]
+    content = "".join(delimiter.join(row) + "\n" for row in rows)
+    numbers = np.arange(len(labels))[:, None]
+    assert_same(table(content, spelling="{}:b,a"), numbers + np.array([0, 0.5]))
+    assert_same(through("a.csv:a,a"), numbers + np.array([0.5, 0.5]))
+    Path("a.csv").write_text(content + delimiter.join(["1", "x", "2"]) + " \n")
+    assert_refused(call("run", "A", "A=a.csv:b,a"), "has 3 cells")
+
+
 def test_any_other_name_or_a_pipe_is_known_by_its_content():
     assert_same(table(FORMS["plain"], name="a.dat"), CLEAN)
     assert output("run", "sum(A)", "A=/dev/stdin", input="1 2\n" * 100_000) == "300000.0\n"

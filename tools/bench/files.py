@@ -3,6 +3,7 @@
 Usage: python tools/bench/files.py [FOLDER]    It needs those four packages, and writes 1 GB in a folder inside FOLDER.
 """
 
+import csv
 import os
 import subprocess
 import sys
@@ -60,6 +61,9 @@ def rows(order: int) -> Iterator[Row]:
     np.save("dense.npy", dense)
     np.save("table.npy", table)
     np.savetxt("short.csv", table * 100, "%.2f", ",")
+    np.savetxt("wide.csv", table.reshape(10, -1) * 100, "%.2f", ",")
+    frame = pd.DataFrame(table.reshape(-1, 20).round(3)).add_prefix("V").rename(index=str)
+    frame.mask(frame > 1.5).to_csv("from_r.csv", quoting=csv.QUOTE_NONNUMERIC, na_rep="NA")
     scipy.io.mmwrite("a.mtx", sparse)
     scipy.sparse.save_npz("csr.npz", sparse)
     text_readers = {"NumPy": partial(np.loadtxt, delimiter=","), "pandas": partial(pd.read_csv, header=None)}
@@ -78,6 +82,9 @@ def rows(order: int) -> Iterator[Row]:
     )
     yield reading("a.csv", **text_readers)
     yield reading("short.csv", **text_readers)
+    yield reading("wide.csv", NumPy=text_readers["NumPy"])
+    yield reading("from_r.csv", pandas=partial(pd.read_csv, index_col=0))
+    yield reading("from_r.csv:V1,V3", pandas=lambda _: pd.read_csv("from_r.csv", usecols=["V1", "V3"]))
     yield reading("a.mtx", SciPy=lambda path: scipy.io.mmread(path, spmatrix=False).toarray())
     yield reading("csr.npz", SciPy=lambda path: scipy.sparse.load_npz(path).toarray())
 
@@ -90,9 +97,9 @@ def main(folder: str) -> None:
                 times = least_ms(actions, rounds)
                 start = times.pop("without")
                 times["tensorc"] -= start
-                size = Path(label.split()[1]).stat().st_size / 1e6
+                size = Path(label.split()[1].partition(":")[0]).stat().st_size / 1e6
                 figures = ", ".join(f"{name} {ms:.2f}" for name, ms in times.items())
-                print(f"{label:20} {size:8.3f} MB   ms: {figures}; the rest of the command {start:.1f}", flush=True)
+                print(f"{label:22} {size:8.3f} MB   ms: {figures}; the rest of the command {start:.1f}", flush=True)
 
 
 if __name__ == "__main__":

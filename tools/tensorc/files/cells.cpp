@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <complex>
+#include <limits>
 #include <string>
 
 #include <fast_float/fast_float.h>
@@ -53,7 +54,9 @@ std::string in_plain_spelling(std::string_view cell, char mark) {
   constexpr auto lookalikes = std::to_array<std::pair<std::string_view, std::string_view>>(
       {{"\u2212", "-"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u2019", "'"}, {"\u221e", "inf"}});
   std::string text = lowercase(cell);
-  for (const auto& [character, plain] : lookalikes) replace_all(text, character, plain);
+  if (std::ranges::any_of(text, [](unsigned char c) { return c >= 0x80; })) {
+    for (const auto& [character, plain] : lookalikes) replace_all(text, character, plain);
+  }
   text.erase(0, text.find_first_not_of(" \t"));
   text.erase(text.find_last_not_of(" \t") + 1);
   if (text == "true") return "1";
@@ -145,7 +148,11 @@ bool take_element(std::string_view& text, char mark, std::byte* place) {
     text.remove_prefix(end - text.data());
     return error == std::errc();
   } else if constexpr (std::is_floating_point_v<Element>) {
-    return take_real(text, mark, value);
+    if (take_real(text, mark, value)) return true;
+    if (!text.starts_with("NA")) return false;
+    text.remove_prefix(2);
+    value = std::numeric_limits<Element>::quiet_NaN();
+    return true;
   } else {
     return false;
   }

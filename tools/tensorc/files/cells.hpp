@@ -21,8 +21,8 @@ struct CellReader {
   DType dtype;
   /// Reads a whole cell, or refuses it.
   void (*read)(std::string_view cell, char mark, std::byte* place);
-  /// Removes a number in C's spelling from the start of `text`, whose cells need not have been found. False if there is
-  /// none.
+  /// Removes a number in C's spelling, or R's `NA`, from the start of `text`, whose cells need not have been found.
+  /// False if there is none.
   bool (*take_plain)(std::string_view& text, char mark, std::byte* place);
 };
 

@@ -43,6 +43,7 @@ bool Rows::next() {
     while (!is_ended_ && !rest_.text.empty()) split(rest_.take());
 
     cells_.clear();
+    cells_.reserve(count_);
     for (std::size_t n = 0; n < count_; ++n) cells_.emplace_back(content_.data() + ends_[n], ends_[n + 1] - ends_[n]);
     // pandas quotes a missing value that has its row to itself.
     if (ends_[count_] > 0 || !is_ended_ || line == "\"\"") return true;
@@ -58,10 +59,9 @@ void Rows::split(std::string_view line) {
   }
   // With room for the worst, the callbacks cannot throw through libcsv.
   fed_ += line.size() + 1;
-  if (content_.size() < fed_) {
-    content_.resize(2 * fed_);
-    ends_.resize(content_.size() + 1);
-  }
+  const std::size_t most_ends = count_ + std::ranges::count(line, delimiter_) + 2;
+  if (content_.size() < fed_) content_.resize(fed_);
+  if (ends_.size() < most_ends) ends_.resize(most_ends);
   for (const std::string_view part : {line, std::string_view("\n")}) {
     if (csv_parse(&parser_, part.data(), part.size(), end_cell, end_row, this) != part.size()) throw std::bad_alloc();
   }

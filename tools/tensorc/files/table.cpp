@@ -6,6 +6,7 @@
 
 #include "tools/tensorc/files/cells.hpp"
 #include "tools/tensorc/files/dialect.hpp"
+#include "tools/tensorc/files/plain_lines.hpp"
 #include "tools/tensorc/files/rows.hpp"
 #include "tools/tensorc/files/table_layout.hpp"
 
@@ -16,14 +17,11 @@ struct TableBody {
   /// Returns the number of rows.
   std::size_t read(Lines lines, std::byte* place) const {
     const std::size_t row_bytes = layout.columns.size() * size_of(cell_reader.dtype);
-    const bool may_be_plain =
-        layout.mark != layout.delimiter && layout.first_column == 0 && layout.columns.back() + 1 == layout.end_column &&
-        std::ranges::adjacent_find(layout.columns, [](std::size_t a, std::size_t b) { return b != a + 1; }) ==
-            layout.columns.end();
+    const PlainLines plain_lines(layout, cell_reader);
     std::size_t count = 0;
     for (Rows rows(lines, layout.delimiter, layout.kept_width); !rows.rest().text.empty();
          ++count, place += row_bytes) {
-      if (Lines rest = rows.rest(); may_be_plain && read_plain_line(rest.take(), place)) {
+      if (Lines rest = rows.rest(); plain_lines.read(rest.take(), place)) {
         rows.rest() = rest;
       } else if (rows.next()) {
         read_row(rows, place);
@@ -32,31 +30,6 @@ struct TableBody {
       }
     }
     return count;
-  }
-
-  /// Most lines have only numbers and delimiters, and are read in a third of the time that splitting them takes.
-  bool read_plain_line(std::string_view line, std::byte* place) const {
-    // A shorter one is no row, and may have no room.
-    if (line.size() + 1 < layout.end_column) return false;
-    const std::size_t element_bytes = size_of(cell_reader.dtype);
-    const auto skip_spaces = [&] {
-      while (line.starts_with(' ')) line.remove_prefix(1);
-    };
-    for (std::size_t column = 0; column < layout.end_column; ++column) {
-      if (column > 0 && !line.starts_with(layout.delimiter)) return false;
-      line.remove_prefix(column > 0 ? 1 : 0);
-      skip_spaces();
-      if (column < layout.columns.front()) {
-        const std::string_view label = line.substr(0, line.find(layout.delimiter));
-        if (label.find_first_of("\"#\t") != std::string_view::npos) return false;
-        line.remove_prefix(label.size());
-      } else {
-        if (!cell_reader.take_plain(line, layout.mark, place)) return false;
-        place += element_bytes;
-      }
-    }
-    skip_spaces();
-    return line.empty();
   }
 
   void read_row(const Rows& rows, std::byte* place) const {
