@@ -59,7 +59,8 @@ void Rows::split(std::string_view line) {
   }
   // With room for the worst, the callbacks cannot throw through libcsv.
   fed_ += line.size() + 1;
-  const std::size_t most_ends = count_ + std::ranges::count(line, delimiter_) + 2;
+  const auto may_end_cell = [&](char c) { return c == delimiter_ || c == '\r'; };
+  const std::size_t most_ends = count_ + std::ranges::count_if(line, may_end_cell) + 2;
   if (content_.size() < fed_) content_.resize(fed_);
   if (ends_.size() < most_ends) ends_.resize(most_ends);
   for (const std::string_view part : {line, std::string_view("\n")}) {
