@@ -7,7 +7,7 @@ from tensorc import _core
 from tensorc._dtype import DType
 from tensorc._expr import Expr, to_node
 from tensorc._frameworks import torch_op
-from tensorc.torch._lowerings.base import Lowering, UnsupportedError, filled, ops, untyped
+from tensorc.torch._lowerings.base import Lowering, UnsupportedError, ops, untyped
 
 
 def _call(text: str, tensors: Sequence[Expr], integers: Sequence[int], extents: Sequence[int]) -> list[Expr]:
@@ -23,7 +23,7 @@ def _call(text: str, tensors: Sequence[Expr], integers: Sequence[int], extents: 
 
 
 def _literals(dtype: DType, values: Sequence[Any], shape: Sequence[int]) -> Expr:
-    return ops.reshape(ops.concat([filled((1,), each, dtype) for each in values]), shape)
+    return ops.reshape(ops.stack([ops.astype(each, dtype) for each in values]), shape)
 
 
 def _fixing_padding(rows: Expr, indices: Expr, padding: int) -> Expr:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from tensorc._core import Size
 from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Lowering, filled, ops, positions
+from tensorc.torch._lowerings.base import Lowering, filled, ops
 
 
 def _full(dtype: DType, shape: Sequence[int], value: complex, /, **_: Any) -> Expr:
@@ -19,9 +19,10 @@ def _zeros(dtype: DType, shape: Sequence[int], /, **_: Any) -> Expr:
 
 
 def _arange(_: DType, start: float, end: float, step: float = 1, /, **__: Any) -> Expr:
-    is_exact = all(isinstance(each, int | Size) for each in (start, end, step))
-    count = -((start - end) // step) if is_exact else math.ceil((end - start) / step)
-    return positions(cast("int", count)) * step + start
+    """PyTorch steps by `step` itself, where NumPy takes the rounded distance between its first two floats."""
+    if all(isinstance(each, int | Size) for each in (start, end, step)):
+        return ops.arange(start, end, step)
+    return ops.arange(math.ceil((end - start) / step)) * step + start
 
 
 TABLE: dict[str, Lowering] = {

@@ -8,7 +8,7 @@ from typing import Any
 from torch._decomp.decompositions import Reduction
 
 from tensorc._dtype import DType
-from tensorc._expr import Expr
+from tensorc._expr import Expr, to_node
 from tensorc.torch._lowerings import views
 from tensorc.torch._lowerings.base import (
     Checked,
@@ -24,7 +24,6 @@ from tensorc.torch._lowerings.base import (
     positions_along,
     untyped,
     widened,
-    with_extent,
 )
 
 
@@ -40,21 +39,6 @@ def _pad(x: Expr, widths: Sequence[int], value: complex = 0) -> Expr:
     return x
 
 
-def _roll(x: Expr, shifts: Sequence[int], dims: Sequence[int] = ()) -> Expr:
-    if not dims:
-        return ops.reshape(_roll(ops.reshape(x, [x.size]), shifts, [0]), x.shape)
-    for shift, dim in zip(shifts, dims, strict=True):
-        cut = -shift % max(x.shape[dim], 1)
-        x = ops.concat([along(x, dim, slice(cut, None)), along(x, dim, slice(cut))], dim)
-    return x
-
-
-def _repeat(x: Expr, counts: Sequence[int]) -> Expr:
-    pairs = list(zip(counts, [1] * (len(counts) - x.ndim) + [*x.shape], strict=True))
-    spread = ops.reshape(x, [n for _, extent in pairs for n in (1, extent)])
-    return ops.reshape(ops.broadcast_to(spread, [n for pair in pairs for n in pair]), [a * b for a, b in pairs])
-
-
 def _scattering(view: str, scatter: Callable[..., Expr]) -> Lowering:
     """The source takes the type of its place, so that the other elements stay as they are."""
 
@@ -67,25 +51,18 @@ def _scattering(view: str, scatter: Callable[..., Expr]) -> Lowering:
     return lowering
 
 
+def _assigned(x: Expr, axis: int, subscript: int | slice, source: Expr) -> Expr:
+    return Expr(to_node(x).assigned((*[slice(None)] * (axis % x.ndim), subscript), to_node(source)))
+
+
 def _select_scatter(x: Expr, source: Expr, dim: int, index: int) -> Expr:
-    return ops.where(positions_along(x, dim) == index % x.shape[dim], along(source, dim, None), x)
+    return _assigned(x, dim, int(index), source)
 
 
 def _slice_scatter(
     x: Expr, source: Expr, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Expr:
-    dim %= x.ndim
-    count, extent = source.shape[dim], x.shape[dim]
-    if count == 0:
-        return x
-    first = max(start + extent, 0) if start and start < 0 else start or 0
-    position = positions_along(x, dim)
-    is_inside = (position >= first) & (position <= first + (count - 1) * step)
-    if step > 1:
-        is_inside &= (position - first) % step == 0
-        spaced = padded(along(source, dim + 1, None), dim + 1, 0, step - 1)
-        source = ops.reshape(spaced, with_extent(x.shape, dim, count * step))
-    return ops.where(is_inside, padded(source, dim, first, extent - first - source.shape[dim]), x)
+    return _assigned(x, dim, slice(start, end, int(step)), source)
 
 
 def _diagonal_scatter(x: Expr, source: Expr, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Expr:
@@ -187,8 +164,8 @@ TABLE: dict[str, Lowering] = {
     "cat.default": _cat,
     "constant_pad_nd": untyped(_pad),
     "flip": untyped(lambda x, dims: ops.flip(x, dims) if x.ndim else x),
-    "roll": untyped(_roll),
-    "repeat": untyped(_repeat),
+    "roll": untyped(lambda x, shifts, dims=(): ops.roll(x, shifts, dims or None)),
+    "repeat": untyped(ops.tile),
     "select_scatter": _scattering("select.int", _select_scatter),
     "slice_scatter": _scattering("slice.Tensor", _slice_scatter),
     "diagonal_scatter": _scattering("diagonal.default", _diagonal_scatter),

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tensorc._dtype import DType
-from tensorc._expr import Expr
+from tensorc._expr import Expr, call_op
 from tensorc.torch._lowerings.base import (
     Checked,
     Lowering,
@@ -17,7 +17,6 @@ from tensorc.torch._lowerings.base import (
     Operand,
     UnsupportedError,
     dtype_of,
-    exclusive_or,
     filled,
     is_inexact,
     is_literal,
@@ -73,10 +72,6 @@ def _adding(function: Callable[[Expr, Expr], Expr]) -> Lowering:
     return add
 
 
-def _truncate(x: Expr) -> Expr:
-    return ops.where(x < 0, ops.ceil(x), ops.floor(x))
-
-
 def _dividing(divide: Callable[..., Expr]) -> Lowering:
     """A number that is zero has been refused before."""
 
@@ -101,7 +96,7 @@ def _divide(dtype: DType, a: Operand, b: Operand, rounding_mode: str | None = No
     if rounding_mode == "floor":
         return x // y
     if is_inexact(dtype):
-        return _truncate(x / y)
+        return ops.trunc(x / y)
     return x // y + ops.astype(((x < 0) != (y < 0)) & (x % y != 0), dtype)
 
 
@@ -113,9 +108,7 @@ def _power(dtype: DType, base: Operand, exponent: Operand) -> Expr:
 
 
 def _clamp(dtype: DType, x: Expr, min: Operand | None = None, max: Operand | None = None) -> Expr:
-    x = ops.astype(x, dtype)
-    x = x if min is None else ops.maximum(x, ops.astype(min, dtype))
-    return x if max is None else ops.minimum(x, ops.astype(max, dtype))
+    return ops.clip(*(None if each is None else ops.astype(each, dtype) for each in (x, min, max)))
 
 
 def _sign(x: Expr) -> Expr:
@@ -133,49 +126,31 @@ def _masked_fill(dtype: DType, x: Expr, mask: Expr, value: Operand) -> Expr | Ch
     if not isinstance(value, Expr) or value.dtype == dtype:
         return result
     changed = ops.astype(ops.astype(value, dtype), value.dtype)
-    is_lost = _is_infinite(changed) & ~_is_infinite(value) if is_inexact(dtype) else changed != value
+    is_lost = ops.isinf(changed) & ~ops.isinf(value) if is_inexact(dtype) else changed != value
     return Checked(result, is_lost, OnGpu.RAISES)
 
 
-def _round(x: Expr) -> Expr:
-    """Halves go to the even side."""
-    if not is_inexact(x.dtype):
-        return x
-    x = ops.astype(x, widened(x.dtype))
-    # From this size on all numbers are whole, so adding it rounds. Zeros are left as they are, with their signs.
-    whole = 1 / torch.finfo(to_torch(x.dtype)).eps
-    size = abs(x)
-    rounded = size + whole - whole
-    return ops.where((size < whole) & (x != 0), ops.where(x < 0, -rounded, rounded), x)
-
-
-def _shifting(function: Callable[[Expr, int], Expr]) -> Lowering:
+def _shifting(symbol: str) -> Lowering:
     def shift(dtype: DType, x: Operand, count: Operand) -> Expr:
-        bits = 0 if is_inexact(dtype) or dtype is DType.bool else torch.iinfo(to_torch(dtype)).max.bit_length()
-        if not isinstance(count, int) or not 0 <= count < bits:
-            raise UnsupportedError("tensorc shifts an integer only by a number that is less than its width")
-        return function(ops.astype(x, dtype), 2**count)
+        if is_inexact(dtype) or dtype is DType.bool:
+            raise UnsupportedError("tensorc shifts only integers")
+        return call_op(symbol, (ops.astype(x, dtype), ops.astype(count, dtype)), {})
 
     return shift
-
-
-def _is_infinite(x: Expr) -> Expr:
-    return (abs(ops.real(x)) == math.inf) | (abs(ops.imag(x)) == math.inf)
-
-
-def _logarithm(base: int) -> Lowering:
-    return lambda dtype, x: ops.log(ops.astype(x, widened(dtype))) / math.log(base)
 
 
 def _copy(x: Expr, *_: Any, **__: Any) -> Expr:
     return x
 
 
-_FUNCTIONS = ("sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid", "floor", "ceil")
+_FUNCTIONS = (
+    *("sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "log2", "log10"),
+    *("sin", "cos", "tanh", "erf", "sigmoid", "floor", "ceil", "trunc"),
+)
 _LOGIC: dict[str, Callable[..., Expr]] = {
     "and": operator.and_,
     "or": operator.or_,
-    "xor": exclusive_or,
+    "xor": lambda a, b: call_op("^", (a, b), {}),
     "not": operator.invert,
 }
 
@@ -194,18 +169,15 @@ TABLE: dict[str, Lowering] = {
     "neg": _promoting(operator.neg),
     "reciprocal": _promoting(lambda x: 1 / x),
     "exp2": _promoting(lambda x: 2**x),
-    "log2": _logarithm(2),
-    "log10": _logarithm(10),
-    "trunc": _promoting(_truncate),
-    "round.default": untyped(_round),
-    **dict.fromkeys(("__lshift__", "bitwise_left_shift"), _shifting(operator.mul)),
-    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), _shifting(operator.floordiv)),
+    "round.default": untyped(ops.round),
+    **dict.fromkeys(("__lshift__", "bitwise_left_shift"), _shifting("<<")),
+    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), _shifting(">>")),
     "abs": untyped(ops.abs),
     "sign": untyped(_sign),
     "sgn": untyped(_sign),
     "_conj_physical": untyped(ops.conj),
     "isnan": untyped(ops.isnan),
-    "isinf": untyped(_is_infinite),
+    "isinf": untyped(ops.isinf),
     "isposinf": untyped(lambda x: x == math.inf),
     "isneginf": untyped(lambda x: x == -math.inf),
     "maximum": _selecting(ops.maximum),

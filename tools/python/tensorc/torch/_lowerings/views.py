@@ -4,9 +4,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from tensorc import _core
 from tensorc._dtype import DType
-from tensorc._expr import Expr, to_node
+from tensorc._expr import Expr
 from tensorc.torch._lowerings.base import Lowering, UnsupportedError, along, ops, untyped
 
 
@@ -42,14 +41,7 @@ def _split(x: Expr, size: int, dim: int = 0) -> list[Expr]:
 def _unfold(x: Expr, dim: int, size: int, step: int) -> Expr:
     if x.ndim == 0:
         raise UnsupportedError("the tensor has no axis")
-    axes = [f"i{axis}" for axis in range(x.ndim)]
-    places, bounded = axes.copy(), axes.copy()
-    places[dim] = f"{step:d} * {axes[dim]} + k"
-    bounded[dim] += " < count"
-    program = _core.parse(f"windows[{', '.join(bounded)}, k < size] = x[{', '.join(places)}]")
-    given = {"x": x, "size": size, "count": (x.shape[dim] - size) // step + 1}
-    (result,) = program.apply([to_node(given[name]) for name in program.input_names])
-    return Expr(result)
+    return along(ops.sliding_window(x, size, dim), dim % x.ndim, slice(None, None, step))
 
 
 def _as_complex(dtype: DType, pairs: Expr) -> Expr:
@@ -75,7 +67,7 @@ TABLE: dict[str, Lowering] = {
     "detach": untyped(lambda x: x),
     "_conj": untyped(ops.conj),
     "view_as_complex": _as_complex,
-    "view_as_real": untyped(lambda x: ops.concat([ops.real(x)[..., None], ops.imag(x)[..., None]], -1)),
+    "view_as_real": untyped(lambda x: ops.stack([ops.real(x), ops.imag(x)], -1)),
     "view.default": untyped(ops.reshape),
     "_unsafe_view": untyped(ops.reshape),
     "t": untyped(ops.transpose),
