@@ -16,7 +16,10 @@ using namespace kernels;
 std::optional<Size> known_integer(const Expr& x) {
   const Element* element = as_element(x);
   const std::optional<ir::Wide> value = element != nullptr ? integer_constant(element->scalar) : std::nullopt;
-  return value ? std::optional<Size>(ir::saturate(*value)) : as_size(x);
+  if (!value) return as_size(x);
+  if (*value != ir::saturate(*value))
+    fail("arange: {} is not below 2**63 in magnitude", ir::to_string(element->scalar.value(), x.dtype()));
+  return ir::saturate(*value);
 }
 
 double known_real(std::string_view parameter, const Expr& x) {
@@ -35,8 +38,7 @@ Expr counted(const Size& count) {
 
 Expr whole_range(const Size& start, const Size& stop, std::int64_t step) {
   const auto span = static_cast<ir::Wide>(stop.example()) - start.example();
-  if (span != ir::saturate(span) || step == std::numeric_limits<std::int64_t>::min())
-    fail("arange: the distance from {} to {} does not fit in 64 bits", start, stop);
+  if (span != ir::saturate(span)) fail("arange: the distance from {} to {} does not fit in 64 bits", start, stop);
   const Size count = max_of(step > 0 ? ir::ceil_div(stop - start, step) : ir::ceil_div(start - stop, -step), 0);
   return step == 1 && surely(start == 0) ? counted(count) : counted(count) * step + start;
 }

@@ -31,7 +31,9 @@ Expr roll(const Expr& a, const Sizes& shift, const Axes& axis) {
   for (std::size_t n = 0; n < (shift.size() == 1 ? axes.size() : shift.size()); ++n) {
     const int along = axis_of("roll", a, axes[n % axes.size()]);
     const Size extent = a.extents()[along];
-    const Size cut = extent - ir::floor_mod(shift[n % shift.size()], max_of(extent, 1));
+    const Size& given = shift[n % shift.size()];
+    // One turn more keeps the arithmetic on the least integers from saturating.
+    const Size cut = extent - ir::floor_mod(surely(given < 0) ? given + extent : given, max_of(extent, 1));
     rolled = concat({slice_along(rolled, along, {cut}), slice_along(rolled, along, {0, cut})}, along);
   }
   return rolled;

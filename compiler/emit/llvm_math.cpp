@@ -199,11 +199,13 @@ Operand with_log_limits(const Operand& x, Operand result) {
 Operand bounded_sin(const Operand& angle, int quarter_turns) {
   const Format& format = format_of(angle);
   Operand rest = cast(angle, DType::f64);
-  const Operand rounder = rest.like(format_of(rest).rounder() + quarter_turns);
+  const Operand rounder = rest.like(format_of(rest).rounder());
   const Operand shifted = mul_add(rest, rest.like(2 / std::numbers::pi), rounder);
   const Operand turns = shifted - rounder;
   for (const double term : format.half_pi) rest = mul_add(turns, rest.like(-term), rest);
-  const Operand quadrant = cast(bitcast(shifted, DType::u64), format.bits);
+  // The turns are added last, so that the sine and the cosine of one angle share all else.
+  const Operand own_quadrant = cast(bitcast(shifted, DType::u64), format.bits);
+  const Operand quadrant = own_quadrant + own_quadrant.like(quarter_turns);
 
   const Operand r = cast(rest, angle.type.element);
   const Operand square = r * r;

@@ -222,6 +222,19 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("shifts, angles, repeats and searches are the same in every lane") {
+    const Descriptor floats = f32({5, 67});
+    for (const DType dtype : {DType::i8, DType::u16, DType::i32, DType::u64}) {
+      const Descriptor integers = of(dtype, {5, 67});
+      check_all({{"A << B, A >> B, A << (B * 9), A >> (B * 9), A ^ B", {integers, integers}}});
+    }
+    check_all({
+        {"atan2(A, B + 0.25), hypot(A, B), copysign(A, B + 0.25), round(A / 4), cosh(A), asinh(A)", {floats, floats}},
+        {"roll(A, 9, 1), repeat(A, 3, 1), tile(A, 2), pad(A, 7, 'reflect'), sliding_window(A, 4)", {floats}},
+        {"searchsorted(arange(-9, 9), A), stack((A, -A), 2), diff(A, 2)", {floats}},
+    });
+  }
+
   TEST_CASE("a run-time alpha and beta reach the library") {
     const Descriptor matrix = f32({130, 130});
     check_on_devices(

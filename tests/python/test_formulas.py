@@ -194,6 +194,17 @@ def test_shifts_and_exclusive_or_make_subscripts(run):
         run("a[i < 8] = x[i ^ 16]", x)
 
 
+def test_counts_at_the_ends_of_64_bits():
+    x = np.arange(6)
+    for n in (5, 6):
+        for shift in (-(2**63), 1 - 2**63, 2**63 - 1):
+            assert_same(tensorc.roll(x[:n], shift), np.roll(x[:n], shift % n))
+    assert_same(tensorc.arange(2**63 - 7, 2**63 - 1), x + (2**63 - 7))
+    for start in (-(2**63), 2**63):
+        with pytest.raises(tensorc.Error, match=f"arange: {start} is not below"):
+            tensorc.arange(start, start + 2)
+
+
 def test_limits_beyond_a_type_clip_nothing():
     x = extremes("uint8")
     assert_same(tensorc.clip(x, -1, 300), x)

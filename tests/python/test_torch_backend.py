@@ -71,6 +71,14 @@ def test_promotion(device):
     assert not report.left
 
 
+def test_shifts_by_any_count(device):
+    def shift(x, count):
+        return [x << count, x >> count, x << 40, x >> 31, x ^ count]
+
+    whole = torch.tensor([-(2**31), -7, -1, 0, 5, 31, 32, 2**31 - 1], dtype=torch.int32, device=device)
+    assert not assert_matches_eager(shift, whole[:, None], whole).left
+
+
 def test_nan_and_infinity(device):
     def edges(x):
         y = x[:, None]

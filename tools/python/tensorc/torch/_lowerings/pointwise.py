@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from tensorc._dtype import DType
-from tensorc._expr import Expr, call_op
+from tensorc._expr import Expr
 from tensorc.torch._lowerings.base import (
     Checked,
     Lowering,
@@ -130,11 +130,11 @@ def _masked_fill(dtype: DType, x: Expr, mask: Expr, value: Operand) -> Expr | Ch
     return Checked(result, is_lost, OnGpu.RAISES)
 
 
-def _shifting(symbol: str) -> Lowering:
+def _shifting(function: Callable[[Expr, Expr], Expr]) -> Lowering:
     def shift(dtype: DType, x: Operand, count: Operand) -> Expr:
         if is_inexact(dtype) or dtype is DType.bool:
             raise UnsupportedError("tensorc shifts only integers")
-        return call_op(symbol, (ops.astype(x, dtype), ops.astype(count, dtype)), {})
+        return function(ops.astype(x, dtype), ops.astype(count, dtype))
 
     return shift
 
@@ -150,7 +150,7 @@ _FUNCTIONS = (
 _LOGIC: dict[str, Callable[..., Expr]] = {
     "and": operator.and_,
     "or": operator.or_,
-    "xor": lambda a, b: call_op("^", (a, b), {}),
+    "xor": operator.xor,
     "not": operator.invert,
 }
 
@@ -170,8 +170,8 @@ TABLE: dict[str, Lowering] = {
     "reciprocal": _promoting(lambda x: 1 / x),
     "exp2": _promoting(lambda x: 2**x),
     "round.default": untyped(ops.round),
-    **dict.fromkeys(("__lshift__", "bitwise_left_shift"), _shifting("<<")),
-    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), _shifting(">>")),
+    **dict.fromkeys(("__lshift__", "bitwise_left_shift"), _shifting(operator.lshift)),
+    **dict.fromkeys(("__rshift__", "bitwise_right_shift"), _shifting(operator.rshift)),
     "abs": untyped(ops.abs),
     "sign": untyped(_sign),
     "sgn": untyped(_sign),

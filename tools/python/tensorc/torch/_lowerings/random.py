@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc.torch._lowerings.base import Lowering, exclusive_or, ops, positions, untyped
+from tensorc.torch._lowerings.base import Lowering, ops, untyped
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
 _SPLITMIX64 = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)
@@ -19,18 +19,18 @@ _FIRST_OF_MURMUR3 = ((16, 0x85EBCA6B),)
 def _mixed(x: Expr, rounds: Sequence[tuple[int, int]]) -> Expr:
     """Each round is a shift and a factor. No two words give the same."""
     for shift, factor in rounds:
-        x = exclusive_or(x, x // 2**shift) * factor
+        x = (x ^ (x >> shift)) * factor
     return x
 
 
 def random_words(seed: Expr, shape: Sequence[int]) -> Expr:
     """Each has 64 bits, and is odd."""
-    counts = ops.astype(ops.reshape(positions(math.prod(shape)), shape) + 1, DType.u64)
+    counts = ops.astype(ops.reshape(ops.arange(math.prod(shape)), shape) + 1, DType.u64)
     return ops.astype(_mixed(ops.astype(seed, DType.u64) + counts * _GOLDEN_GAMMA, _SPLITMIX64) | 1, DType.i64)
 
 
 def _upper_half(words: Expr) -> Expr:
-    return ops.astype(ops.astype(words, DType.u64) // 2**32, DType.u32)
+    return ops.astype(ops.astype(words, DType.u64) >> 32, DType.u32)
 
 
 def kept_elements(rows: Expr, columns: Expr, probability: float) -> Expr:

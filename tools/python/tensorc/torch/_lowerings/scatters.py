@@ -22,7 +22,6 @@ from tensorc.torch._lowerings.base import (
     is_literal,
     ops,
     padded,
-    positions,
     positions_along,
     untyped,
     widened,
@@ -90,7 +89,7 @@ def _last_entries(places: Expr, extent: int) -> Expr:
         raise UnsupportedError("there are too many indices")
     batch = "".join(f"b{axis}, " for axis in range(places.ndim - 1))
     program = _core.parse(f"last[{batch}i] = max[k](where(p[{batch}k] == own[i], astype(k + 1, i32), 0))")
-    (last,) = program.apply([to_node(places), to_node(positions(extent))])
+    (last,) = program.apply([to_node(places), to_node(ops.arange(extent))])
     return Expr(last) - 1
 
 
