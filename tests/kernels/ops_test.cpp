@@ -165,7 +165,7 @@ TEST_SUITE("kernels") {
         {"broadcast_to(s, (2**40, 2**40))", "too large"},
         {"concat((A, S), 1)", "f32[2,3] and f32[3,3] may differ only along axis 1"},
         {"pad(v, -1)", "must not be negative"},
-        {"pad(v, 1, 'edge')", "the only mode"},
+        {"pad(v, 1, 'mean')", R"("symmetric" or "wrap", not "mean")"},
     });
   }
 
