@@ -87,6 +87,7 @@ struct Target {
   double peak_flops(int real_bytes) const {
     return rates.flops_per_second * processors * arithmetic_bytes() / std::max(real_bytes, 4);
   }
+  bool has_library_sort() const { return has_lapack && !is_gpu(); }
   bool is_gpu() const { return language != Language::llvm; }
 };
 

@@ -6,7 +6,7 @@ build_packages=(
   g++ cmake ninja-build pkgconf
   llvm-19-dev libzstd-dev zlib1g-dev libopenblas-dev libopenblas-pthread-dev libpthreadpool-dev
   ocl-icd-opencl-dev libclblast-dev libdlpack-dev libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libzip-dev
-  libcsv-dev libfast-float-dev
+  libcsv-dev libfast-float-dev libhwy-dev
 )
 test_packages=(
   ccache git doctest-dev libeigen3-dev pocl-opencl-icd mesa-vulkan-drivers libvulkan1

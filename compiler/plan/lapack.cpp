@@ -192,9 +192,10 @@ void LibraryCalls::add_decomposition(StoredId id, const MapWriter& write) {
   const Definition tensor = ledger_[id].tensor;
   const auto [rows, columns] = tensor.call().operands.front();
   ledger_[id].valid = Zone(tensor.shape());
-  write(arguments_of(tensor)[0].body(), truth(true), "the matrix that is factored in place");
-
   const ir::Routine routine = tensor.call().routine;
+  write(arguments_of(tensor)[0].body(), truth(true),
+        routine == ir::Routine::argsort ? "the keys that are sorted in place" : "the matrix that is factored in place");
+
   const bool has_vectors =
       used_.contains(tensor) || (routine == ir::Routine::svd && used_.contains(tensor.with_component(2)));
   const symbolic::Matrix square{{}, columns, Matrix::Form::transposed};

@@ -105,6 +105,7 @@ struct BasicGemm {
 /// |---|---|---|---|
 /// | cholesky | a lower triangle, not adjoint; the other may be overwritten | | |
 /// | solve_triangular | not adjoint | the triangle, which is adjoint only if `c` is plain | |
+/// | argsort | one contiguous row of i64, on a CPU | | |
 /// | lu | the factors | the order | the sign |
 /// | qr | Q | R, with anything below its diagonal | |
 /// | eigh | the vectors | the values | |
@@ -114,7 +115,7 @@ struct BasicGemm {
 template <typename Int>
 struct BasicLibraryCall {
   ir::Routine routine = ir::Routine::cholesky;
-  DType dtype = DType::f32;  ///< f32, f64, c64 or c128.
+  DType dtype = DType::f32;  ///< As `ir::Routine` allows.
   Int m = 1;
   Int n = 1;
   BasicMatrix<Int> a{};

@@ -1,6 +1,7 @@
 #include "compiler/scatter/sort.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <functional>
 #include <utility>
@@ -29,6 +30,8 @@ constexpr std::int64_t most_keys_in_tile = 128;
 constexpr int launches_in_pass = 5;
 /// Up to here, each place of a sorted row may as well look for the element with its rank.
 constexpr std::int64_t longest_searched_row = 16;
+/// Up to here, comparing each key with all the others is quicker than a CPU's library.
+constexpr std::int64_t longest_ranked_row = 64;
 
 int key_bits(std::int64_t bound) { return std::max<int>(std::bit_width<std::uint64_t>(bound - 1), 1); }
 int radix_passes(int bits) { return static_cast<int>(ir::ceil_div(bits, most_digit_bits)); }
@@ -166,9 +169,26 @@ kernels::WideRange range_of_keys(const Definition& keys) {
 }
 
 /// `places` are the `sorting_places` of `keys`.
+Definition sorted_by_library(const Definition& places, const Definition& keys) {
+  Sizes rows = keys.shape();
+  rows.insert(rows.end() - 1, 1);
+  std::vector<Index> in_rows = ir::axes_of(rows);
+  in_rows.erase(in_rows.end() - 2);
+  Scalar key = ir::load(keys, in_rows);
+  if (key.dtype() == DType::u64) key = with_number(Op::sub, key, std::uint64_t{1} << 63);
+  const std::array operands{Definition::map("keys", rows, ir::cast(key, DType::i64))};
+
+  std::vector<Index> i = ir::axes_of(keys.shape());
+  i.insert(i.end() - 1, 0);
+  const Scalar place = ir::load(Definition::call(places.name(), {ir::Routine::argsort}, operands), i);
+  return Definition::map(places.name(), keys.shape(), ir::cast(place, places.dtype()));
+}
+
 Definition expanded_sort(const Definition& places, const Definition& keys, const CostModel& cost) {
   const std::int64_t count = keys.shape().back();
   if (count <= longest_searched_row) return places;
+  if (cost.target().has_library_sort() && count > longest_ranked_row && places.dtype() == DType::i32)
+    return sorted_by_library(places, keys);
   const kernels::WideRange range = range_of_keys(keys);
   const int bits = std::max<int>(std::bit_width(static_cast<std::uint64_t>(range.hi - range.lo)), 1);
   const std::int64_t all = ir::element_count(keys.shape());

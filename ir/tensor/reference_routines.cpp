@@ -76,6 +76,7 @@ class Routines {
       case Routine::det: return {{1, 1, Elimination(a).determinant()}};
       case Routine::slogdet: return slogdet(Elimination(a).pivots());
       case Routine::adjugate: return {adjugate(a)};
+      case Routine::argsort:
       case Routine::posdef: break;
     }
     return {a};
@@ -346,9 +347,17 @@ std::vector<Numbers> results_in(const Call& call, std::span<const Numbers> opera
   return results;
 }
 
+Numbers sorted_places(const Numbers& keys) {
+  std::vector<std::int64_t> places(keys.size());
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::stable_sort(places, {}, [&](std::int64_t place) { return std::get<std::int64_t>(keys[place]); });
+  return {places.begin(), places.end()};
+}
+
 }  // namespace
 
 std::vector<Numbers> results_of(const Call& call, std::span<const Numbers> operands, DType dtype) {
+  if (call.routine == Routine::argsort) return {sorted_places(operands.front())};
   std::vector<Numbers> results =
       is_complex(dtype) ? results_in<std::complex<double>>(call, operands) : results_in<double>(call, operands);
   for (int n = 0; n < std::ssize(results); ++n) {

@@ -1,6 +1,7 @@
 #include "ir/tensor/routine.hpp"
 
 #include <array>
+#include <cmath>
 
 #include "ir/types.hpp"
 
@@ -38,6 +39,7 @@ const RoutineInfo& info_of(Routine routine) {
       {"qr", {matrix, square}, 0, [](double m, double n, Given) { return 4 * n * n * (m - n / 3); }},
       {"eigh", {spectrum, matrix}, 1, cubes<14>},
       {"svd", {matrix, spectrum, square}, 0, [](double m, double n, Given) { return n * n * (6 * m + 8 * n); }},
+      {"argsort", {matrix}, 0, [](double /*rows*/, double n, Given) { return n * std::log2(n); }},
       {"band_cholesky", {matrix}, 0, [](double n, double width, Given) { return n * width * width; }},
       {"band_solve", {matrix, {Form::vector}}, 0, flops_of_band_solve},
       {"solve", {matrix}, abstract, [](double n, double m, Given) { return 2 * n * n * (n / 3 + m); }},

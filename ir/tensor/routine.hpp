@@ -1,7 +1,7 @@
 #pragma once
 
 // The routines of linear algebra that a definition can call. Each takes batches of matrices of one type: f32, f64, c64
-// or c128. An operand is zero where its routine does not read it.
+// or c128, or i64 for a sort. An operand is zero where its routine does not read it.
 
 #include <cstdint>
 #include <string_view>
@@ -29,6 +29,8 @@ enum class Routine : std::uint8_t {
   eigh,
   /// U, in the shape of A, the falling singular values, and V, with A = U diag(s) V^H.
   svd,
+  /// The places of one row's integers in rising order. Equal ones keep their order.
+  argsort,
   // A band has one row for each of its matrix: element (i, j) is at (i, j - i + `Call::below`).
   /// The band of the factor, from that of a lower triangle. It fails as `cholesky` does, but all of the band is NaN.
   band_cholesky,

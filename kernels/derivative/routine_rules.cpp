@@ -112,6 +112,7 @@ std::vector<Expr> operand_adjoints(const Definition& call, const Expr& cotangent
     case adjugate: return of_adjugate(call, cotangent);
     case posdef: return {cotangent};
     case lu:
+    case argsort:
     case band_cholesky:
     case band_solve: break;
   }

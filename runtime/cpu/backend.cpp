@@ -18,6 +18,7 @@
 #include "runtime/cpu/lapack.hpp"
 #include "runtime/cpu/pairs.hpp"
 #include "runtime/cpu/pieces.hpp"
+#include "runtime/cpu/sort.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/system/locks.hpp"
 #include "runtime/system/resources.hpp"
@@ -127,6 +128,7 @@ class CpuBackend final : public Backend {
 
   void call(const compiler::LibraryCall& call, const CallPointers& pointers, Scratch /*scratch*/,
             void* /*stream*/) override {
+    if (call.routine == ir::Routine::argsort) return sort_rows(call, pointers, *pool_);
     call_lapack(call, pointers, *pool_, piece_cost_);
   }
 

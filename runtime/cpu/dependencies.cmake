@@ -1,4 +1,5 @@
-# What the CPU backend links: LLVM's JIT, a thread pool, and OpenBLAS.
+# What the CPU backend links: LLVM's JIT, a thread pool, Highway's sort, and OpenBLAS.
+find_package(hwy 1.0.3 CONFIG REQUIRED)
 find_path(PTHREADPOOL_INCLUDE_DIR pthreadpool.h REQUIRED)
 find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
 
@@ -19,4 +20,4 @@ target_link_options(tensorc_runtime INTERFACE LINKER:--wrap=openblas_num_threads
 
 target_include_directories(tensorc_runtime SYSTEM PRIVATE ${CBLAS_INCLUDE_DIR} ${PTHREADPOOL_INCLUDE_DIR})
 target_link_libraries(tensorc_runtime PRIVATE tensorc_llvm ${OPENBLAS_ARCHIVE} ${PTHREADPOOL_LIBRARY} Threads::Threads
-                                              ${CMAKE_DL_LIBS})
+                                              hwy::hwy_contrib ${CMAKE_DL_LIBS})

@@ -45,6 +45,8 @@ TEST_SUITE("compiler") {
   TEST_CASE("sorts are right in every type") {
     for (const DType dtype : {DType::boolean, DType::i8, DType::u64, DType::bf16, DType::f32})
       check_both_sorts("argsort(A), sort(A, descending=True)", {dense(dtype, {2, 37})});
+    for (const DType dtype : {DType::i8, DType::u32, DType::u64, DType::f64})
+      check_both_sorts("argsort(A), sort(A.mT, 0, descending=True), argsort(A[0])", {dense(dtype, {2, 70})});
   }
 
   TEST_CASE("sorts are right in every shape") {
@@ -56,6 +58,15 @@ TEST_SUITE("compiler") {
   TEST_CASE("a maximum that spells out a scatter is right") {
     check_against_interpreter("last[i < 90] = max[k](where(p[k] * k % 95 == i, astype(k + 1, i32), 0))",
                               {dense(DType::i32, {200})});
+  }
+
+  TEST_CASE("a few places at one end of a sort cost little more than topk") {
+    check_both_sorts("argsort(A)[:, :2], sort(A.mT, 0)[-3:]", {f32({2, 300})});
+    const std::vector inputs{f32({64, 1 << 16})};
+    for (const char* text : {"argsort(A)[:, :10]", "sort(A)[:, -10:]", "argsort(A)[:, ::-1][:, 9]"}) {
+      CAPTURE(text);
+      CHECK(work_on_gpu(text, inputs) < 2.5 * work_on_gpu("topk(A, 10)[1]", inputs));
+    }
   }
 
   TEST_CASE("the work of sorts and of such maxima is nearly linear") {

@@ -47,7 +47,7 @@ def test_topk_is_the_start_of_a_sort(length, k, dtype):
     "part", [np.s_[:5], np.s_[-5:], np.s_[:-4:-1], np.s_[2:7:2], np.s_[1], np.s_[-1], np.s_[::500]]
 )
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i1"])
-def test_the_end_of_a_sort_is_found_without_sorting(part, dtype):
+def test_parts_of_a_sort(part, dtype):
     x = np.random.default_rng(0).integers(-100, 100, (3, 4001)).astype(dtype)
     x[0, ::7], x[1] = np.nan if dtype[0] == "f" else 127, 1
 
@@ -56,7 +56,15 @@ def test_the_end_of_a_sort_is_found_without_sorting(part, dtype):
 
     for got, wanted in zip(tensorc.jit(ends)(x), ends(x), strict=True):
         np.testing.assert_array_equal(got, wanted)
-    assert ("best of tiles" in tensorc.jit(ends).explain(x)) == (part != np.s_[::500])
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize("shape", [(65,), (3, 2, 128), (20, 1000), (300000,)])
+def test_keys_that_differ_only_in_their_lowest_bits(shape, dtype):
+    random = np.random.default_rng(0)
+    x = (random.integers(0, 4, shape, np.uint64) << 62 | random.integers(0, 1 << 7, shape, np.uint64)).view(dtype)
+    x[..., :2] = np.iinfo(dtype).max, np.iinfo(dtype).min
+    np.testing.assert_array_equal(tensorc.argsort(x), np.argsort(x, kind="stable"))
 
 
 def test_a_batch_of_sorts_and_its_gradient():

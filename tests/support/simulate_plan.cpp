@@ -263,7 +263,13 @@ class PlanSimulator {
         operands.emplace_back(elements.begin(), elements.end());
       };
       if (solves) read(call.a, start.a, call.m);
-      read(call.c, start.c, call.n);
+      if (call.routine == argsort) {
+        ir::Numbers& keys = operands.emplace_back();
+        for (std::int64_t at = 0; at < call.n; ++at)
+          keys.push_back(ir::read_element(call.dtype, element(call.dtype, call.c, start.c + at, false)));
+      } else {
+        read(call.c, start.c, call.n);
+      }
       const std::vector<ir::Numbers> results = ir::results_of(meaning, operands, call.dtype);
       for (int n = 0, further = 0; n < std::ssize(results); ++n) {
         const std::array places{std::pair(call.c, start.c), std::pair(call.a, start.a), std::pair(call.b, start.b)};
