@@ -2,10 +2,12 @@
 
 from tensorc import _core, _cuda, ops
 from tensorc._blocks import BlockSparse
+from tensorc._compile import compile
 from tensorc._core import Error
 from tensorc._dtype import DType
 from tensorc._expr import Expr
-from tensorc._function import Function, compile, jit
+from tensorc._function import Function
+from tensorc._jit import jit
 from tensorc._process import CacheInfo, cache_info, release_memory
 from tensorc._transforms import value_and_grad, vmap
 from tensorc.ops import *  # noqa: F403

@@ -11,11 +11,11 @@ from types import MappingProxyType
 from typing import Any, NoReturn, TypeAlias
 
 from tensorc import _core
+from tensorc._compile import compile
 from tensorc._core import Error
 from tensorc._dtype import DType
 from tensorc._frameworks import framework_of
 from tensorc._frameworks.base import Framework
-from tensorc._function import compile
 
 Coordinates: TypeAlias = tuple[int, ...]
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
-import keyword
 import operator
 import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar
 
 from tensorc import _core
 from tensorc._core import Error, IncompleteTraceError
-from tensorc._expr import Expr, is_array, to_node, with_literals_if_needed
+from tensorc._expr import Expr, to_node
 from tensorc._trace import current_trace, derivative_count, in_new_trace, surroundings
 from tensorc._trees import (
-    NESTED,
     Edited,
     Static,
     Structure,
@@ -23,7 +21,6 @@ from tensorc._trees import (
     flatten,
     is_static_kind,
     items_of,
-    not_an_array,
     packer,
     unflatten,
     with_edits,
@@ -68,7 +65,7 @@ def _apart(argument: Any) -> Any:
     return Expr(_core.variable(to_node(argument))) if isinstance(argument, Expr) else argument
 
 
-def _check_among(names: Iterable[str], inputs: Collection[str] | None) -> None:
+def check_among(names: Iterable[str], inputs: Collection[str] | None) -> None:
     for name in names:
         if inputs is not None and name not in inputs:
             raise Error(f"there are dynamic axes for '{name}', but the inputs are ({', '.join(inputs)})")
@@ -175,7 +172,7 @@ class Function(_core.Dispatcher):
     def _check_input_names(self, names: Iterable[str]) -> None:
         parameters = inspect.signature(self._body).parameters
         takes_any = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters.values())
-        _check_among(names, None if takes_any else parameters)
+        check_among(names, None if takes_any else parameters)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if not self._dynamic_axes:
@@ -382,212 +379,20 @@ class _OnLeaves(Function):
         return super()._flatten_results(results, (tuple,) if self._is_nested else sequences)
 
 
-class Wrapper(Function):
-    """Another function, whose arguments Python sees to before each call."""
-
-    def __init__(self, whole: Function) -> None:
-        super().__init__(whole._body, **whole._options._asdict())
-        self.whole = whole
-
-    def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
-        if is_read_by_dynamo():
-            from tensorc._frameworks import torch_dynamo
-
-            call = torch_dynamo.call if torch_dynamo.takes(inputs, named_inputs) else torch_dynamo.call_outside_graph
-            return call(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
-        return self._call_whole(inputs, named_inputs, out)
-
-    def with_dynamic_axes(self, /, **axes: Sequence[str | None]) -> Function:
-        twin = super().with_dynamic_axes(**axes)
-        twin.__dict__["whole"] = self.whole.with_dynamic_axes(**axes)
-        return twin
-
-    def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
-        positional, named = self._prepared(positional, named)
-        return self.whole._call_nested(positional, {**named, "out": out})
-
-    def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        raise NotImplementedError
-
-    def _planned(
-        self, positional: tuple[Any, ...], named: dict[str, Any], plan: Planner[_T], bakes_arrays: bool = False
-    ) -> _T:
-        return self.whole._planned(*self._prepared(positional, named), plan, bakes_arrays)
-
-
-Statics: TypeAlias = dict[int | str, str]
-"""The names of the arguments that are compiled in, by each position and keyword with which one may be given."""
-
-
-def _statics_of(body: Callable[..., Any], names: str | Iterable[str]) -> Statics:
-    listed = [*names] if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    parameters = inspect.signature(body).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    for name in listed:
-        if not isinstance(name, str) or not (takes_any or name in parameters):
-            raise Error(f"static_argnames has {name!r}, but the inputs are ({', '.join(parameters)})")
-    positional = [name for name, each in parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    by_position: Statics = {position: name for position, name in enumerate(positional) if name in listed}
-    return by_position | {name: name for name in listed}
-
-
-def _static(name: str, value: Any) -> Static:
-    if type(value).__name__ == "SymInt":  # PyTorch compiles again for each value, as this does.
-        value = int(value)
-    if isinstance(value, Expr) or is_array(value):
-        raise Error(f"'{name}' is static, so it cannot be an array or a traced tensor")
-    try:
-        hash(value)
-    except TypeError as error:
-        raise Error(f"'{name}' is static, so it must be hashable, as a tuple is: {error}") from None
-    return Static(value)
-
-
-class WithStatics(Wrapper):
-    def __init__(self, whole: Function, statics: Statics) -> None:
-        super().__init__(whole)
-        self.statics = statics
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        super().__reduce__()  # A decorated body learns where it is now.
-        return WithStatics, (self.whole, self.statics)
-
-    def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
-        known = _core.first_match(self.whole._recent, (positional, named))
-        if known and out is None and current_trace.get() is None:
-            results = known[0](*known[1])
-            return results.applied_to((positional, named)) if type(results) is Edited else results
-        return super()._call_whole(positional, named, out)
-
-    def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        def marked(key: int | str, value: Any) -> Any:
-            return _static(self.statics[key], value) if key in self.statics else value
-
-        return tuple([marked(*each) for each in enumerate(positional)]), {key: marked(key, named[key]) for key in named}
-
-
-class _TextFunction(Function):
-    _may_adapt = True
-
-    def __init__(self, text: str, options: Options) -> None:
-        program = _core.parse(text)
-        names = program.input_names
-
-        def body(*positional: Any, **named: Any) -> Expr | tuple[Expr, ...]:
-            inputs = [*positional, *(named[name] for name in names[len(positional) :])]
-            results = tuple(map(Expr, with_literals_if_needed(program.apply, tuple(map(to_node, inputs)))))
-            return results[0] if len(results) == 1 else results
-
-        super().__init__(body, **options._asdict())
-        self._text = text
-        self._names = names
-
-    def __repr__(self) -> str:
-        return f"tensorc.compile({self._text!r}{self._options})({', '.join(self._names)})"
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        """An input that is named like a keyword of Python's, or like `out`, can only be given by position."""
-        parameter = inspect.Parameter
-        last = max((n for n, name in enumerate(self._names) if keyword.iskeyword(name) or name == "out"), default=-1)
-        kinds = parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD
-        return inspect.Signature([parameter(name, kinds[n > last]) for n, name in enumerate(self._names)])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_text, (self._text, *self._options)
-
-    def _by_position(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Function, list[Any]]:
-        for label, argument in (*enumerate(positional), *named.items()):
-            if isinstance(argument, NESTED) or is_static_kind(type(argument)):
-                raise Error(f"input {label}: {not_an_array(type(argument))}")
-        return super()._by_position(positional, named)
-
-    def _check_input_names(self, names: Iterable[str]) -> None:
-        _check_among(names, self._names)
-
-    def _name_inputs(self, count: int, keywords: list[str]) -> list[str]:
-        positional = self._names[: count - len(keywords)]
-        if count != len(self._names) or sorted(positional + keywords) != sorted(self._names):
-            given = f"{count - len(keywords)} by position"
-            if keywords:
-                given += f", and {', '.join(keywords)} by name"
-            raise Error(f"the program's inputs are ({', '.join(self._names)}), but it got {given}")
-        return positional + keywords
-
-
-def compile(
-    program: str, *, strict: bool = False, tf32: bool = False, device: str = "cpu", never_wait: bool = False
-) -> Function:
-    """Makes a function of a program in tensorc's language, such as "tril(A) @ B".
-
-    `strict` keeps products grouped as written, and NumPy's inf and NaN where they meet a structural zero.
-    `tf32` lets f32 products round their operands to TF32 on GPUs that have it.
-    `device`, such as "opencl", is where arrays of the CPU are computed; each call copies them there and back.
-    `never_wait` leaves out the identities of linear algebra whose check would make the host wait for a GPU.
-    """
-    if not isinstance(program, str):
-        raise Error(f"compile takes a program's text, but got {type(program).__name__}; for a callable, use jit")
-    return _TextFunction(program, Options(strict, tf32, device, never_wait))
-
-
-@overload
-def jit(
-    body: Callable[..., Any],
-    /,
-    *,
-    strict: bool = False,
-    tf32: bool = False,
-    device: str = "cpu",
-    static_argnames: str | Iterable[str] = (),
-    never_wait: bool = False,
-) -> Function: ...
-@overload
-def jit(
-    *,
-    strict: bool = False,
-    tf32: bool = False,
-    device: str = "cpu",
-    static_argnames: str | Iterable[str] = (),
-    never_wait: bool = False,
-) -> Callable[[Callable[..., Any]], Function]: ...
-def jit(
-    body: Callable[..., Any] | None = None,
-    /,
-    *,
-    strict: bool = False,
-    tf32: bool = False,
-    device: str = "cpu",
-    static_argnames: str | Iterable[str] = (),
-    never_wait: bool = False,
-) -> Function | Callable[[Callable[..., Any]], Function]:
-    """Makes a function of a callable, which gets an `Expr` for each input and returns `Expr`s.
-
-    Arguments and results may be nested tuples, lists and dicts. The callable runs again for each new signature, and for
-    each new value of the arguments in `static_argnames`, which it gets as they are. The options are those of `compile`.
-    """
-    options = Options(strict, tf32, device, never_wait)._asdict()
-    if body is None:
-        return lambda body: jit(body, static_argnames=static_argnames, **options)
-    if not callable(body):
-        raise Error(f"jit takes a callable, but got {type(body).__name__}; for a program's text, use compile")
-    function = Function(body, **options)
-    function._allow_adaptation()
-    functools.update_wrapper(function, body, updated=())
-    if static_argnames:
-        function = WithStatics(function, _statics_of(body, static_argnames))
-        functools.update_wrapper(function, body, updated=())
-    return function
-
-
+# Pickles name these.
 def _restore_dynamic(function: Function, axes: dict[str, list[str]]) -> Function:
     return function.with_dynamic_axes(**axes)
 
 
 def _restore_jit(body: Callable[..., Any], *options: Any) -> Function:
+    from tensorc._jit import jit
+
     return jit(body, **Options(*options)._asdict())
 
 
 # A worker is sent the same function with each task, and should keep its plans.
 @functools.lru_cache(maxsize=128)
 def _restore_text(text: str, *options: Any) -> Function:
+    from tensorc._compile import compile
+
     return compile(text, **Options(*options)._asdict())

@@ -9,8 +9,9 @@ from typing import Any
 
 from tensorc._core import Error
 from tensorc._expr import Expr, call_op
-from tensorc._function import Function, Options, WithStatics, copied
+from tensorc._function import Function, Options, copied
 from tensorc._gradients import Gradients
+from tensorc._jit import WithStatics
 from tensorc._trace import current_trace, derivative_count
 from tensorc._traced import batched, is_inexact, moved_axis, pull_back, push_forward, to_expr, variable, zeros
 from tensorc._trees import flatten, leaves_like, unflatten

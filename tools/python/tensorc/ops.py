@@ -12,7 +12,8 @@ from typing import Any
 from tensorc import _core, _transforms
 from tensorc._dtype import DType, as_dtype, is_numpy_scalar
 from tensorc._expr import Expr, results_of_op
-from tensorc._function import Function, is_read_by_dynamo, jit, split_arguments
+from tensorc._function import Function, is_read_by_dynamo, split_arguments
+from tensorc._jit import jit
 from tensorc._trace import current_trace
 
 _INPUT = ...

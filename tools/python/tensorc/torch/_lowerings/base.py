@@ -66,10 +66,6 @@ def is_literal(value: Operand, number: complex) -> bool:
     return not isinstance(value, Expr | _core.Size) and value == number
 
 
-def exclusive_or(a: Expr, b: Expr) -> Expr:
-    return (a | b) & ~(a & b)
-
-
 def filled(shape: Sequence[int], value: Operand, dtype: DType) -> Expr:
     return ops.broadcast_to(ops.astype(value, dtype), shape)
 
@@ -80,14 +76,9 @@ def applied(text: str, /, **inputs: Operand) -> Expr:
     return Expr(program.apply([to_node(inputs[name]) for name in program.input_names])[0])
 
 
-def positions(extent: int) -> Expr:
-    """0, 1, 2 and so on, as an index, so that comparisons of it are masks that the compiler understands."""
-    return applied("position[i < extent] = i", extent=extent)
-
-
 def positions_along(x: Expr, axis: int) -> Expr:
     """Each element's position on one axis, in a shape that broadcasts against `x`."""
-    return ops.reshape(positions(x.shape[axis]), with_extent([1] * x.ndim, axis, x.shape[axis]))
+    return ops.reshape(ops.arange(x.shape[axis]), with_extent([1] * x.ndim, axis, x.shape[axis]))
 
 
 def with_extent(shape: Sequence[int], axis: int, extent: int) -> list[int]:
