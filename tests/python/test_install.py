@@ -86,7 +86,8 @@ def test_self_contained_wheel(folder):
     assert outside <= {"libc", "libm", "libstdc++", "libgcc_s", "libz"}
     index = (package / "licenses/README.txt").read_text()
     bundled = [library.name for library in package.with_suffix(".libs").iterdir()]
-    assert any(name.startswith("libzip") for name in bundled)
+    assert {"libzip", "libcsv"} <= {name.partition("-")[0] for name in bundled}
+    assert "\nfast-float=" in index
     assert [name for name in bundled if name not in index] == []
     assert all((package / f"licenses/{name}.txt").exists() for name in re.findall(r"^(\S+)=", index, re.MULTILINE))
 
@@ -94,11 +95,11 @@ def test_self_contained_wheel(folder):
 @pytest.mark.skipif(not shutil.which("dpkg-query"), reason="this is not Debian or Ubuntu")
 def test_a_missing_package_stops_the_build_with_one_command(tmp_path):
     query = tmp_path / "dpkg-query"
-    query.write_text('#!/bin/sh\ncase "$*" in *g++ | *llvm-19-dev | *cmake) exit 1 ;; *) echo installed ;; esac\n')
+    query.write_text('#!/bin/sh\ncase "$*" in *g++ | *libcsv-dev | *cmake) exit 1 ;; *) echo installed ;; esac\n')
     query.chmod(0o755)
     command = ["cmake", "-S", ROOT, "-B", tmp_path / "build", "-DSKBUILD=2", f"-DPython_EXECUTABLE={sys.executable}"]
     environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "CXX": "no-such-compiler"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode != 0
-    assert "apt-get install --no-install-recommends g++ llvm-19-dev\n" in done.stderr
+    assert "apt-get install --no-install-recommends g++ libcsv-dev\n" in done.stderr
     assert "no-such-compiler" not in done.stderr
