@@ -1,7 +1,11 @@
 # Only the Toolkit's headers are used: its libraries are opened at run time, so one binary also serves machines
 # without them.
 if(TENSORC_WITH_CUDA AND TENSORC_CUDA_FROM_WHEELS)
-  find_path(CUDAToolkit_INCLUDE_DIRS cudaTypedefs.h PATH_SUFFIXES nvidia/cu13/include NO_CACHE REQUIRED)
+  # Only Python knows where pip has put the build's requirements.
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
+                  OUTPUT_VARIABLE wheel_folders COMMAND_ERROR_IS_FATAL ANY)
+  find_path(CUDAToolkit_INCLUDE_DIRS cudaTypedefs.h PATHS ${wheel_folders} PATH_SUFFIXES cu13/include
+            NO_DEFAULT_PATH NO_CACHE REQUIRED)
   set(CUDAToolkit_FOUND ON)
   set(CUDAToolkit_VERSION 13)
   set(CUDAToolkit_LIBRARY_DIR /usr/local/cuda/lib64)
