@@ -6,10 +6,9 @@ trace with stand-ins searches for all that, and the call goes to a `Specialized`
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from tensorc import _core
@@ -20,11 +19,12 @@ from tensorc._flat import ask, type_of
 from tensorc._frameworks import framework_of
 from tensorc._function import Function
 from tensorc._rebinding import Rebinder
-from tensorc._specialized import Outcome, Recipe, Specialized, run_body
-from tensorc._surroundings import Found, NumbersNeeded, Script, Search, can_be_input, is_numpy_array
-from tensorc._trace import current_trace
+from tensorc._specialized import Literals, Outcome, Recipe, Specialized, run_body
+from tensorc._surroundings import Found, Giving, NumbersNeeded, Replay, Script, Search, can_be_input, is_numpy_array
+from tensorc._trace import UntraceableError, current_trace
 
 _MOST_SIGNATURES = 1024
+_MISLEADING_NAMES = frozenset(("isinstance", "isscalar", "random", "type"))
 
 
 def _is_number(value: Any) -> bool:
@@ -45,36 +45,68 @@ def _assigned(array: Any, values: Any) -> Any:
     return array
 
 
-def _needs_rebinding(function: Function, seen: set[int]) -> bool:
-    found = []
+class _Survey:
+    """What can be told of a function's code, and of all that it calls, without running it."""
 
-    def note(value: Any, _: Any) -> None:
-        if isinstance(value, Function) and id(value) not in seen:
-            found.append(_needs_rebinding(value, seen))
-        found.append(can_be_input(value) or value is isinstance)
+    def __init__(self, function: Function) -> None:
+        self.misleads_plain_trace = self.tests_identity_of_bools = False
+        self._seen: set[int] = set()
+        self._visit(function)
 
-    seen.add(id(function))
-    Rebinder(note).rebound(function._users_code())
-    return any(found)
+    def _visit(self, function: Function) -> None:
+        self._seen.add(id(function))
+        rebinder = Rebinder(self._note)
+        rebinder.rebound(function._users_code())
+        self.tests_identity_of_bools |= rebinder.tests_identity_of_bools
+        self.misleads_plain_trace |= rebinder.tests_identity_of_bools or not rebinder.names.isdisjoint(
+            _MISLEADING_NAMES
+        )
+
+    def _note(self, value: Any, _: Any) -> None:
+        if isinstance(value, Function) and id(value) not in self._seen:
+            self._visit(value)
+        self.misleads_plain_trace |= can_be_input(value) or type(value).__module__.startswith("numpy.random")
+
+
+def _roots(outcome: Outcome, surroundings: Giving) -> list[_core.Node]:
+    written = (*outcome.written_arguments.values(), *surroundings.written().values())
+    return [each._node for each in (*outcome.results, *written)]
+
+
+def _check_repeatable(run: Callable[[Giving], Outcome], search: Search, outcome: Outcome) -> None:
+    """A body that has changed a number outside it runs again, and has to compute the same."""
+    script = Script(search.rebinds, tuple(search.uses), tuple(search.answers))
+    replay = Replay(script, [Expr(each.node) for each in search.found])
+    first, second = _roots(outcome, search), _roots(run(replay), replay)
+    replay.undo()
+    if len(first) != len(second) or not all(map(_core.are_same, first, second)):
+        raise UntraceableError(
+            f"the function changes {search.counters[0]!r} and depends on it, but a number outside it is read only "
+            "while it is traced: make that an argument, or an array"
+        )
 
 
 class Route:
     """Where the calls with one signature go."""
 
-    def __init__(self, base: Function, search: Search, outcome: Outcome, count: int, literals: Any) -> None:
+    def __init__(
+        self, base: Function, search: Search, outcome: Outcome, literals: Literals, arrays: tuple[int, ...]
+    ) -> None:
+        count = len(outcome.arguments)
         written = {search.uses[use]: traced for use, traced in search.written().items()}
-        roots = [each._node for each in (*outcome.results, *outcome.written_arguments.values(), *written.values())]
-        are_read = _core.are_read([each.node for each in search.found], roots)
+        are_read = _core.are_read([each.node for each in search.found], _roots(outcome, search))
         kept = [n for n, each in enumerate(search.found) if are_read[n] or n in written or not each.get]
         places = {n: place for place, n in enumerate(kept)}
         targets = outcome.written_arguments | {count + places[n]: traced for n, traced in written.items()}
-        returned = tuple(next((n for n, x in targets.items() if x is each), None) for each in outcome.results)
+        given = dict(enumerate(outcome.arguments)) | targets if targets else {}
+        returned = tuple(next((n for n, x in given.items() if x is each), None) for each in outcome.results)
         script = Script(search.rebinds, tuple(map(places.get, search.uses)), tuple(search.answers))
-        self.recipe = recipe = Recipe(count, literals, script, outcome.packing, tuple(targets), returned)
+        self.recipe = recipe = Recipe(count, literals, arrays, script, outcome.packing, tuple(targets), returned)
         self.function = base._remember(recipe, lambda: Specialized(base, recipe))
         self.used = [search.found[n].array for n in search.uses]
 
         self._found = [search.found[n] for n in kept]
+        self._guards = search.guards
         self._arrays = [each.array for each in self._found]
         self._named = [(place, each.get) for place, each in enumerate(self._found) if each.get]
         evaluated = (search.found[n] for n in search.evaluated)
@@ -87,6 +119,9 @@ class Route:
         """The further inputs as they are now, or None if the search has to be made again."""
         arrays = self._arrays
         try:
+            for holds in self._guards:
+                if not holds():
+                    return None
             for place, get in self._named:
                 if (array := get()) is not arrays[place]:
                     if type_of(array) != type_of(arrays[place]):
@@ -121,17 +156,17 @@ class Route:
         shared = _core.shared_memory(inputs, self.recipe.written)
         if shared and framework_of(type(inputs[shared[0]])).has_mutable_arrays:
             names = self.function._name_inputs(len(inputs), [])
-            written, other = (names[n] for n in shared)
-            raise Error(f"the function writes to '{written}', which shares memory with '{other}': pass a copy of one")
+            written, other = (repr(names[n]) if n < self.recipe.argument_count else "an outside array" for n in shared)
+            raise Error(f"the function writes to {written}, which shares memory with {other}: pass a copy of one")
 
     def call_and_write(self, inputs: tuple[Any, ...], sources: Sequence[Any]) -> Any:
         """`sources` has the inputs as the user has them."""
-        _, _, _, packing, written, returned = self.recipe
+        *_, packing, written, returned = self.recipe
         self._check_apart(inputs)
         targets = [sources[n] for n in written]
         if None not in returned and all(is_numpy_array(inputs[n]) for n in written):
             self.function(*inputs, out=targets)
-            new: Any = sources
+            new = {}
             results = iter(())
         else:
             # Autograd may save an input, and then refuses a change of it.
@@ -142,7 +177,7 @@ class Route:
             new = {n: _assigned(target, value) for n, target, value in values}
             if not returned and any(map(operator.is_not, new.values(), targets)):
                 raise Error("the function returns nothing, and the array that it writes cannot be changed: return it")
-        leaves = [next(results) if n is None else new[n] for n in returned]
+        leaves = [next(results) if n is None else new.get(n, sources[n]) for n in returned]
         return leaves[0] if packing is None else packing(leaves)
 
 
@@ -157,16 +192,24 @@ class Adaptation:
         self.is_needed = False
 
     @functools.cached_property
+    def _survey(self) -> _Survey:
+        return _Survey(self._function)
+
+    @property
     def needs_rebinding(self) -> bool:
-        """Whether the body names arrays, or asks for types. A plain trace would then be wrong, and not fail."""
-        return self._function._keeps_constants and _needs_rebinding(self._function, set())
+        """Whether the body names arrays, asks for types or draws random numbers. A plain trace would then be wrong."""
+        return self._function._keeps_constants and self._survey.misleads_plain_trace
 
     def is_wanted(self, arguments: Sequence[Any]) -> bool:
         """Not if the body does what only a real array can, in which case a plain trace may still succeed."""
         if self.needs_rebinding and not self.is_needed:
-            with contextlib.suppress(Exception):
+            try:
                 self.route(arguments)
-                self.is_needed = True
+            except UntraceableError:
+                raise
+            except Exception:
+                return False
+            self.is_needed = True
         return self.is_needed
 
     def call(self, arguments: Sequence[Any], out: Any, pinned: Sequence[Any] = ()) -> Any:
@@ -197,7 +240,7 @@ class Adaptation:
         kinds = [(type(x), x.dtype, *map(int, x.shape)) if hasattr(x, "shape") else type(x) for x in arguments]
         return (*kinds, *self._literals(arguments)) if self._literal_positions else tuple(kinds)
 
-    def _literals(self, arguments: Sequence[Any]) -> tuple[tuple[int, type, Any], ...]:
+    def _literals(self, arguments: Sequence[Any]) -> Literals:
         numbers = [
             (n, _plain(arguments[n]))
             for n in self._literal_positions
@@ -205,13 +248,18 @@ class Adaptation:
         ]
         return tuple([(n, type(each), each) for n, each in numbers])
 
+    def _compile_in(self, positions: set[int]) -> None:
+        self._literal_positions = tuple(sorted({*self._literal_positions, *positions}))
+
     def _search(self, arguments: Sequence[Any], pinned: Sequence[Any]) -> Route:
         self._function._name_inputs(len(arguments), [])
+        if self.needs_rebinding and self._survey.tests_identity_of_bools:
+            self._compile_in({n for n, each in enumerate(arguments) if isinstance(each, bool)})
         while True:
             try:
                 route = ask(lambda: self._attempt(arguments, pinned), ())
             except NumbersNeeded as needed:
-                self._literal_positions = tuple(sorted({*self._literal_positions, *needed.positions}))
+                self._compile_in(needed.positions)
                 continue
             if route is not None:
                 return route
@@ -226,8 +274,10 @@ class Adaptation:
         ]
         search = Search(self._rebinds, {n: nodes[n] for n, x in enumerate(arguments) if _is_number(x)}, pinned)
         literals = self._literals(arguments)
+        arrays = tuple(n for n, each in enumerate(arguments) if not _is_number(each))
+        run = functools.partial(run_body, self._function, inputs, literals, arrays)
         try:
-            outcome = run_body(self._function, inputs, literals, search)
+            outcome = run(search)
         except Exception as error:
             trace = current_trace.get()
             refusal = trace and trace.refusal
@@ -236,4 +286,9 @@ class Adaptation:
             if refusal and (isinstance(error, IncompleteTraceError) or refusal in (error.__cause__, error.__context__)):
                 raise Error(*refusal.args).with_traceback(error.__traceback__) from None
             raise
-        return Route(self._function, search, outcome, len(arguments), literals)
+        try:
+            if search.counters:
+                _check_repeatable(run, search, outcome)
+        finally:
+            search.undo()  # The trace that is compiled has the same effects.
+        return Route(self._function, search, outcome, literals, arrays)

@@ -45,18 +45,24 @@ def _infix(symbol: str) -> Callable[[Expr, Any], Expr]:
     return lambda self, other: call_op(symbol, (self, as_operand(other)), {})
 
 
-def _reflected(symbol: str) -> Callable[[Expr, Any], Expr]:
-    return lambda self, other: call_op(symbol, (as_operand(other), self), {})
+def _is_python_bool(value: Any) -> bool:
+    """Python adds those as integers."""
+    return isinstance(value, bool) or (isinstance(value, Expr) and value._is_number and value.dtype is DType.bool)
 
 
 def _arithmetic(symbol: str) -> tuple[Callable[[Expr, Any], Expr], ...]:
     """`a + b`, `b + a` and `a += b`."""
 
     def in_place(self: Expr, other: Any) -> Expr:
-        updated: Expr = _module("_views").updated(self, _infix(symbol)(self, other))
+        updated: Expr = _module("_views").updated(self, apply(self, other))
         return updated
 
-    return _infix(symbol), _reflected(symbol), in_place
+    def apply(left: Any, right: Any) -> Expr:
+        if symbol in "+-" and _is_python_bool(left) and _is_python_bool(right):
+            left = left * 1
+        return call_op(symbol, (as_operand(left), as_operand(right)), {})
+
+    return apply, lambda self, other: apply(other, self), in_place
 
 
 def _equality(symbol: str) -> Callable[[Expr, Any], Expr]:
@@ -97,7 +103,7 @@ class _PlainShape(tuple[int, ...]):
 class Expr:
     """A tensor inside a `jit` function. It has a type and a shape but no values yet, and acts as NumPy's arrays do."""
 
-    __slots__ = ("_latest", "_trace", "_view")
+    __slots__ = ("_is_array", "_latest", "_trace", "_view")
     _is_picked = False
     device = "any"
     """A trace serves every device."""
@@ -105,6 +111,8 @@ class Expr:
     def __init__(self, node: _core.Node, view: View | None = None) -> None:
         self._latest, self._view = node, view
         self._trace = current_trace.get()
+        self._is_array = False
+        """Whether it can be written even if its rank is 0, where the result of an op is a number."""
 
     @property
     def _node(self) -> _core.Node:
@@ -112,6 +120,11 @@ class Expr:
         if self._view is not None:
             self._latest = self._view.refreshed(self._latest)
         return self._latest
+
+    @property
+    def _is_number(self) -> bool:
+        """Whether it stands for one of Python's."""
+        return not self.ndim and self._node.is_weak
 
     @property
     def dtype(self) -> DType:
@@ -135,6 +148,10 @@ class Expr:
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
     @property
     def T(self) -> Expr:
@@ -267,7 +284,17 @@ class Expr:
         return value_of(self, ".tolist() cannot give it: return the tensor, or use list(x) for its rows").tolist()
 
     def __format__(self, spec: str) -> str:
-        return format(value_of(self, "it cannot be printed: return it")[()], spec) if spec else repr(self)
+        if not (spec or self._is_number):
+            return repr(self)
+        return format(value_of(self, "it cannot be printed: return it").tolist(), spec)
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __hash__(self) -> int:
+        if not self._is_number:
+            raise TypeError(f"{self!r} is unhashable, as an array is")
+        return hash(value_of(self, "it cannot be a key").item())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         wish = (

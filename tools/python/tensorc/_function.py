@@ -220,6 +220,9 @@ class Function(_core.Dispatcher):
     def _run(self, inputs: Sequence[Any], keywords: Sequence[str] = ()) -> tuple[list[_core.Node], Packing]:
         """The body as the whole of a function, which changes none of its inputs."""
         arguments = [*map(copied, inputs)]
+        for each in arguments:
+            if self._may_adapt and isinstance(each, Expr):
+                each._is_array = not each._is_number  # If it is written, the adaptation looks at the argument itself.
         positional, named = split_arguments(arguments, keywords)
         try:
             returned = self._body(*positional, **named)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar, overload
 
@@ -11,7 +12,7 @@ from tensorc import _core
 from tensorc._core import Error
 from tensorc._expr import Expr, is_array
 from tensorc._function import Function, Options, Planner, is_read_by_dynamo
-from tensorc._trace import current_trace
+from tensorc._trace import current_trace, surroundings
 from tensorc._trees import (
     Edited,
     Static,
@@ -81,27 +82,62 @@ def _static(name: str, value: Any) -> Static:
     return Static(value)
 
 
+def _has_own_out(body: Callable[..., Any]) -> bool:
+    return inspect.isfunction(getattr(body, "__func__", body)) and "out" in inspect.signature(body).parameters
+
+
 class WithStatics(Wrapper):
     def __init__(self, whole: Function, statics: Statics) -> None:
         super().__init__(whole)
         self.statics = statics
+        self._has_own_out = _has_own_out(whole._body)
 
     def __reduce__(self) -> tuple[Any, ...]:
         super().__reduce__()  # A decorated body learns where it is now.
-        return WithStatics, (self.whole, self.statics)
+        return type(self), (self.whole, self.statics)
 
     def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+        if self._has_own_out and out is not None:
+            positional, named, out = self._with_own_out(positional, named, out)
         known = _core.first_match(self.whole._recent, (positional, named))
         if known and out is None and current_trace.get() is None:
             results = known[0](*known[1])
             return results.applied_to((positional, named)) if type(results) is Edited else results
         return super()._call_whole(positional, named, out)
 
+    def _with_own_out(
+        self, positional: tuple[Any, ...], named: dict[str, Any], out: Any
+    ) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
+        """`out=` is the body's own argument, unless that is given by position."""
+        try:
+            bound = inspect.signature(self._body).bind(*positional, **named, out=out)
+        except TypeError:
+            return positional, named, out
+        bound.apply_defaults()
+        if "out" in bound.kwargs:
+            raise Error("the function's parameter 'out' is keyword-only, and out= is tensorc's own: rename it")
+        return bound.args, bound.kwargs, None
+
     def _prepared(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         def marked(key: int | str, value: Any) -> Any:
             return _static(self.statics[key], value) if key in self.statics else value
 
         return tuple([marked(*each) for each in enumerate(positional)]), {key: marked(key, named[key]) for key in named}
+
+
+class _Method(WithStatics):
+    """Each object gets a function of its own, which finds the object's arrays as it finds those of a closure."""
+
+    def __get__(self, owner: Any, _kind: type | None = None) -> Any:
+        if owner is None:
+            return self
+        method = types.MethodType(self._body, owner)
+        if current_trace.get() is not None:
+            return surroundings().rebound(method)
+        key, attributes = f"_tensorc_{self._body.__qualname__}", vars(owner)
+        if key not in attributes or getattr(attributes[key]._body, "__self__", None) is not owner:  # As in a copy.
+            attributes[key] = jit(method, static_argnames=set(self.statics.values()), **self._options._asdict())
+        return attributes[key]
 
 
 @overload
@@ -147,7 +183,8 @@ def jit(
     function = Function(body, **options)
     function._allow_adaptation()
     functools.update_wrapper(function, body, updated=())
-    if static_argnames:
-        function = WithStatics(function, _statics_of(body, static_argnames))
+    is_method = inspect.isfunction(body) and next(iter(inspect.signature(body).parameters), None) == "self"
+    if is_method or static_argnames or _has_own_out(body):
+        function = (_Method if is_method else WithStatics)(function, _statics_of(body, static_argnames))
         functools.update_wrapper(function, body, updated=())
     return function

@@ -94,6 +94,9 @@ class Picked(Expr):
     def __repr__(self) -> str:
         return f"{self.whole!r}[mask]"
 
+    def replace(self, whole: Expr) -> None:
+        self.whole, self._latest = whole, whole._node
+
     def _spread_mask(self) -> Expr:
         return self.mask[(..., *[None] * (self.ndim - 1))]
 

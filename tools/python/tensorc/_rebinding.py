@@ -7,24 +7,32 @@ So such a body is traced as a copy whose globals and closure have stand-ins. Not
 from __future__ import annotations
 
 import abc
-import contextlib
+import builtins
+import copy
+import dis
 import functools
+import inspect
+import itertools
 import operator
+import random
 import sys
 import sysconfig
 import types
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, MutableMapping
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from tensorc._builtins import TypeOf, is_instance
 from tensorc._core import Error
 from tensorc._expr import Expr
+from tensorc._scopes import Cells, Names, Scope, Slots, names_in
+from tensorc._trace import RandomNumbers
 from tensorc._trees import flatten
 
 Getter: TypeAlias = Callable[[], Any]
 """Gives what a name, or an item or attribute of what it names, is now."""
 
-_CONTENTS = "cell_contents"
+_NEVER_USERS = ("tensorc", "numpy", "torch", "jax", "cupy", *sys.stdlib_module_names)
 
 
 def is_installed(module: types.ModuleType | None) -> bool:
@@ -35,35 +43,32 @@ def is_installed(module: types.ModuleType | None) -> bool:
     return "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+            yield from _codes_in(constant)
+
+
+def _tests_identity_of_bools(code: types.CodeType) -> bool:
+    pairs = itertools.pairwise(dis.get_instructions(code))
+    return any(isinstance(first.argval, bool) and second.opname == "IS_OP" for first, second in pairs)
 
 
 def _step(get: Getter | None, take: Callable[[Any, Any], Any], holder: Any, key: Any) -> Getter:
     return functools.partial(take, holder, key) if get is None else lambda: take(get(), key)
 
 
-def _in_place_of_numpy(value: Any) -> Any:
+def _in_place_of_library(value: Any) -> Any:
+    if value is random or isinstance(
+        getattr(value, "__self__", None) if inspect.isroutine(value) else None, random.Random
+    ):
+        return RandomNumbers()
     if "numpy" not in sys.modules:
         return None
     from tensorc._numpy import stand_in
 
     return stand_in.of(value)
-
-
-def _is_instance(value: Any, kinds: Any) -> bool:
-    """A traced tensor also passes for what it stands for: a number of Python's, or an array of NumPy's."""
-    if isinstance(value, kinds):
-        return True
-    if not isinstance(value, Expr):
-        return False
-    import numpy as np
-
-    is_number = not value.ndim and value._node.is_weak
-    return isinstance(value.dtype.type(0).item() if is_number else np.empty(0), kinds)
 
 
 def _holds_traced(value: Any) -> bool:
@@ -72,39 +77,23 @@ def _holds_traced(value: Any) -> bool:
     return any(isinstance(each, Expr) for each in leaves)
 
 
-class _Cells(MutableMapping[str, Any]):
-    """Variables of a closure, by name."""
+class _Members:
+    """A module or a class of the user's, whose members are rebound as they are read."""
 
-    def __init__(self, cells: dict[str, types.CellType]) -> None:
-        self._cells = cells
-
-    def __getitem__(self, name: str) -> Any:
-        try:
-            return self._cells[name].cell_contents
-        except ValueError:
-            raise KeyError(name) from None
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        self._cells[name].cell_contents = value
-
-    def __delitem__(self, name: str) -> None:
-        del self._cells[name].cell_contents
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name in self._cells if name in self)
-
-    def __len__(self) -> int:
-        return len([*iter(self)])
-
-
-class _Module:
-    """A module of the user's, whose members are rebound as they are read."""
-
-    def __init__(self, read: Callable[[str], Any]) -> None:
-        self.__read = functools.cache(read)
+    def __init__(self, original: Any, read: Callable[[str], Any]) -> None:
+        vars(self).update(_Members__original=original, _Members__read=functools.cache(read))
 
     def __getattr__(self, name: str) -> Any:
         return self.__read(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise Error(f"the function assigns to {self.__original.__name__}.{name}, and later calls would not: return it")
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        return self.__original(*positional, **named)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, self.__original)
 
 
 class Rebinder:
@@ -115,41 +104,78 @@ class Rebinder:
         self._packages: set[str] = set()
         self._copies: dict[int, tuple[Any, Any]] = {}
         """By the address of the original, which this keeps."""
-        self._scopes: list[tuple[MutableMapping[Any, Any], MutableMapping[Any, Any], dict[Any, Any]]] = []
-        """An original, its copy, and what the copy held before the body ran."""
-        self._globals: dict[int, tuple[dict[str, Any], dict[str, Any], set[str]]] = {}
+        self._subclasses: dict[type, type] = {}
+        self._scopes: list[Scope] = []
+        self._outside_scopes = 0
+        self._globals: dict[int, tuple[Scope, set[str]]] = {}
+        self._array_count = 0
+        self._holders: dict[int, Getter] = {}
+        """Of each container and object that holds an array, by its address."""
+        self._builtins = vars(builtins) | {"isinstance": is_instance, "type": TypeOf, "__import__": self._import}
+
+        self.guards: list[Callable[[], bool]] = []
+        """They hold as long as the getters still lead to all the arrays that the body would meet."""
+        self.names: set[str] = set()
+        """All that the user's code spells."""
+        self.tests_identity_of_bools = False
+
+    def start(self, code: Any) -> None:
+        """Rebinds all that is there before the body runs. What it meets later may be its own."""
+        self.rebound(code)
+        self._outside_scopes = len(self._scopes)
 
     def rebound(self, value: Any, get: Getter | None = None) -> Any:
         """`get` is None for what was given to be traced, whose package then counts as the user's."""
-        if isinstance(value, int | float | str | Expr | type | None):
+        if isinstance(value, int | float | str | Expr | None):
             return value
         if (traced := self._stand_in(value, get or (lambda: value))) is not None:
+            self._array_count += 1
             return traced
-        if value is isinstance:
-            return _is_instance
-        if (numpy_part := _in_place_of_numpy(value)) is not None:
-            return numpy_part
+        if (library_part := _in_place_of_library(value)) is not None:
+            return library_part
         if id(value) not in self._copies:
             self._copies[id(value)] = value, value  # For a cycle.
+            count = self._array_count
             self._copies[id(value)] = value, self._copy(value, get)
+            if get and self._array_count > count and not inspect.isroutine(value):
+                self._holders[id(value)] = get
+                if isinstance(value, dict | list | tuple | deque):
+                    self.guards.append(functools.partial(lambda length: len(get()) == length, len(value)))
+        elif get and (first := self._holders.get(id(value))):
+            self._array_count += 1
+            self.guards.append(lambda: get() is first())
         return self._copies[id(value)][1]
 
-    def finish(self) -> None:
-        """Passes the body's assignments to names on to the originals."""
-        for original, copy, before in self._scopes:
-            for name, value in copy.items():
-                if name in before and before[name] is value:
-                    continue
+    def finish(self) -> list[Any]:
+        """Passes the body's assignments on to the originals, and gives the names whose numbers it has changed."""
+        originals = {id(duplicate): original for original, duplicate in self._copies.values()}
+        counters = []
+        for position, scope in enumerate(self._scopes):
+            if scope.copy is scope.original and position >= self._outside_scopes:
+                continue
+            assigned = {name: originals.get(id(value), value) for name, value in scope.assigned().items()}
+            for name, value in assigned.items():
                 if _holds_traced(value):
                     raise Error(
-                        f"the function keeps a traced tensor in '{name}', where later calls would not change it: "
-                        "return it, or write into the array that is there with [...] ="
+                        f"the function keeps a traced tensor in {'a list' if type(name) is int else repr(name)}, where "
+                        "later calls would not change it: return it, or write into an array there with [...] ="
                     )
-                original[name] = value
+                if isinstance(scope.saved.get(name), int | float) and scope.saved[name] != value:
+                    counters.append(name)
+            scope.write(assigned, scope.deleted())
+        return counters
+
+    def undo(self) -> None:
+        for scope in self._scopes:
+            scope.undo()
+
+    def _import(self, /, *positional: Any, **named: Any) -> Any:
+        module = __import__(*positional, **named)
+        return _in_place_of_library(module) or module
 
     def _is_users(self, module: str | None, get: Getter | None) -> bool:
         package = (module or "").partition(".")[0]
-        if package in ("tensorc", "numpy", "torch", "jax", "cupy", *sys.stdlib_module_names) and package != "__main__":
+        if package in _NEVER_USERS and package != "__main__":
             return False
         if get is None:
             self._packages.add(package)
@@ -157,9 +183,16 @@ class Rebinder:
 
     def _copy(self, value: Any, get: Getter | None) -> Any:
         if isinstance(value, types.FunctionType):
-            return self._function(value) if self._is_users(value.__globals__.get("__name__"), get) else value
+            if self._is_users(value.__globals__.get("__name__"), get):
+                return self._function(value, self._rebound_globals)
+            # A library's decorator, such as `np.errstate`, has the user's function in its closure.
+            inner = inspect.unwrap(value)
+            is_decorator = inner is not value and self._is_users(
+                getattr(inner, "__module__", "builtins"), lambda: inner
+            )
+            return self._function(value, lambda _: value.__globals__) if is_decorator else value
         if isinstance(value, types.MethodType):
-            owner = self._instance(value.__self__, get and _step(get, getattr, value, "__self__"), is_called=True)
+            owner = self.rebound(value.__self__, get and _step(get, getattr, value, "__self__"))
             return types.MethodType(self.rebound(value.__func__, get and (lambda: value.__func__)), owner)
         if type(value) is functools.partial:
             parts = (
@@ -168,73 +201,133 @@ class Rebinder:
             )
             function, positional, named = parts
             return functools.partial(function, *positional, **named)
-        if isinstance(value, types.ModuleType):
-            if not self._is_users(value.__name__, _step(get, getattr, value, "__name__")):
-                return value
-            return _Module(lambda name: self.rebound(getattr(value, name), _step(None, getattr, value, name)))
-        if type(value) in (dict, OrderedDict, list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        if isinstance(value, types.ModuleType | type):
+            return self._members(value)
+        if (
+            isinstance(value, dict | list | deque)
+            or type(value) is tuple
+            or (isinstance(value, tuple) and hasattr(value, "_make"))
+        ):
             return self._container(value, get)
-        return self._instance(value, get, is_called=callable(value))
+        return self._instance(value, get)
+
+    def _members(self, owner: Any) -> Any:
+        """A class stays itself unless it has arrays or static methods, since `super` and `except` need a real one."""
+
+        def member(name: str) -> Any:
+            return self.rebound(getattr(owner, name), _step(None, getattr, owner, name))
+
+        is_class = isinstance(owner, type)
+        if not self._is_users(owner.__module__ if is_class else owner.__name__, lambda: owner):
+            return owner
+        if is_class:
+            count = self._array_count
+            members = {name: each for name, each in vars(owner).items() if not name.startswith("__")}
+            for name in (name for name, each in members.items() if not hasattr(each, "__get__")):
+                member(name)
+            static = [member(name) for name, each in members.items() if isinstance(each, staticmethod)]
+            if type(owner) is not type or (self._array_count == count and not static):
+                return owner
+        return _Members(owner, member)
+
+    def _rebound_items(
+        self, items: Names, get: Getter | None, holder: Any, take: Callable[[Any, Any], Any]
+    ) -> dict[Any, Any]:
+        """Only those that differ."""
+        pairs = (
+            (key, each, self.rebound(each, get and _step(get, take, holder, key))) for key, each in [*items.items()]
+        )
+        return {key: new for key, old, new in pairs if new is not old}
 
     def _container(self, value: Any, get: Getter | None) -> Any:
-        pairs = [*(value.items() if isinstance(value, dict) else enumerate(value))]
-        items = [self.rebound(each, get and _step(get, operator.getitem, value, key)) for key, each in pairs]
-        if all(new is old for new, (_, old) in zip(items, pairs, strict=True)):
+        changed = self._rebound_items(names_in(value), get, value, operator.getitem)
+        if isinstance(value, tuple):
+            items = [changed.get(n, each) for n, each in enumerate(value)]
+            return value if not changed else value._make(items) if hasattr(value, "_make") else tuple(items)
+        original = names_in(value)
+        if not changed:
+            self._scopes.append(Scope(original, original))
             return value
-        if not isinstance(value, dict):
-            return value._make(items) if hasattr(value, "_make") else type(value)(items)
-        copy = type(value)(zip(value, items, strict=True))
-        self._scopes.append((value, copy, dict(copy)))
-        return copy
+        duplicate = copy.copy(value)
+        names_in(duplicate).update(changed)
+        self._scopes.append(Scope(original, names_in(duplicate)))
+        return duplicate
 
-    def _instance(self, value: Any, get: Getter | None, is_called: bool) -> Any:
-        """Its copy is of a subclass, whose methods are rebound."""
+    def _subclass(self, kind: type) -> type:
+        """With the members rebound. Its instances are copies, which must not close what the originals hold."""
+        if kind not in self._subclasses:
+            self._subclasses[kind] = subclass = type(kind.__name__, (kind,), {"__del__": lambda _: None})
+            members = {name: each for base in reversed(kind.__mro__[:-1]) for name, each in vars(base).items()}
+            for name, each in members.items():
+                if name != "__del__" and (new := self._member_of_class(kind, name, each)) is not each:
+                    setattr(subclass, name, new)
+        return self._subclasses[kind]
+
+    def _member_of_class(self, kind: type, name: str, member: Any) -> Any:
+        if isinstance(member, staticmethod | classmethod):
+            return type(member)(self.rebound(member.__func__, lambda: member.__func__))
+        if type(member) is property:
+            return member.getter(self.rebound(member.fget, lambda: member.fget))
+        is_own = inspect.isfunction(member) or not name.startswith(("__", "_abc_"))
+        return self.rebound(member, _step(None, getattr, kind, name)) if is_own else member
+
+    def _instance(self, value: Any, get: Getter | None) -> Any:
         kind = type(value)
-        is_plain = type(kind) in (type, abc.ABCMeta) and hasattr(value, "__dict__") and not isinstance(value, type)
-        if not is_plain or not (kind is types.SimpleNamespace or self._is_users(kind.__module__, get)):
-            return value
-        attributes = self.rebound(vars(value), _step(get, getattr, value, "__dict__"))
-        if attributes is vars(value) and not is_called:
-            return value
-        members = {name: each for base in reversed(kind.__mro__) for name, each in vars(base).items()}
-        methods = {
-            name: self.rebound(each, _step(None, getattr, kind, name))
-            for name, each in members.items()
-            if isinstance(each, types.FunctionType)
-        }
         if kind is types.SimpleNamespace:
-            return kind(**attributes)
-        with contextlib.suppress(TypeError):  # It has a base that is written in C.
-            copy: Any = object.__new__(type(kind.__name__, (kind,), methods))
-            object.__setattr__(copy, "__dict__", attributes)
-            return copy
-        return value
+            attributes = self.rebound(vars(value), _step(get, getattr, value, "__dict__"))
+            if attributes is vars(value):
+                return value
+            self._scopes[-1].copy = vars(namespace := kind(**attributes))
+            return namespace
+        if type(kind) not in (type, abc.ABCMeta) or not self._is_users(kind.__module__, get):
+            return value
+        try:
+            duplicate: Any = object.__new__(self._subclass(kind))
+        except TypeError:  # It has a base that is written in C, or one that forbids subclasses.
+            return value
+        self._copies[id(value)] = value, duplicate
+        if hasattr(value, "__dict__"):
+            object.__setattr__(duplicate, "__dict__", self.rebound(vars(value), _step(get, getattr, value, "__dict__")))
+        if slots := Slots(value):
+            Slots(duplicate).update({**slots, **self._rebound_items(slots, get or (lambda: value), value, getattr)})
+            self._scopes.append(Scope(slots, Slots(duplicate)))
+        return duplicate
 
-    def _function(self, function: types.FunctionType) -> types.FunctionType:
-        code, module = function.__code__, function.__globals__
+    def _rebound_globals(self, module: dict[str, Any]) -> dict[str, Any]:
         if id(module) not in self._globals:
-            self._globals[id(module)] = dict(module), dict(module), set()
-            self._scopes.append((module, *self._globals[id(module)][:2]))
-        names, before, done = self._globals[id(module)]
+            self._scopes.append(Scope(module, module | {"__builtins__": self._builtins}))
+            self._globals[id(module)] = self._scopes[-1], set()
+        names = self._globals[id(module)][0].copy
+        assert isinstance(names, dict)
+        return names
 
+    def _function(self, function: types.FunctionType, globals_for: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+        code, module = function.__code__, function.__globals__
         originals = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        fresh = {name: cell for name, cell in originals.items() if id(cell) not in self._copies}
+        # `super()` reads the cell `__class__`.
+        fresh = {name: cell for name, cell in originals.items() if id(cell) not in self._copies and name != "__class__"}
         self._copies |= {id(cell): (cell, types.CellType()) for cell in fresh.values()}
-        cells = {name: self._copies[id(cell)][1] for name, cell in originals.items()}
-        copy = types.FunctionType(code, names, function.__name__, None, tuple(cells.values()))
-        self._copies[id(function)] = function, copy
-        copy.__dict__.update(function.__dict__)
+        cells = {name: self._copies.get(id(cell), (cell, cell))[1] for name, cell in originals.items()}
+        duplicate = types.FunctionType(code, globals_for(module), function.__name__, None, tuple(cells.values()))
+        self._copies[id(function)] = function, duplicate
+        duplicate.__dict__.update(function.__dict__)
         for name in ("__defaults__", "__kwdefaults__"):
-            setattr(copy, name, self.rebound(getattr(function, name), _step(None, getattr, function, name)))
+            setattr(duplicate, name, self.rebound(getattr(function, name), _step(None, getattr, function, name)))
 
-        variables = _Cells({name: cells[name] for name in fresh})
-        for name, value in _Cells(fresh).items():
-            variables[name] = self.rebound(value, _step(None, getattr, fresh[name], _CONTENTS))
-        self._scopes.append((_Cells(fresh), variables, dict(variables)))
-        for name in _names_in(code):
-            if name == "isinstance" and name not in module:
-                names[name] = before[name] = self.rebound(isinstance)
-            if name in module and name not in done:
-                done.add(name)
-                names[name] = before[name] = self.rebound(module[name], _step(None, operator.getitem, module, name))
-        return copy
+        variables = Cells({name: cells[name] for name in fresh})
+        for name, value in Cells(fresh).items():
+            variables[name] = self.rebound(value, _step(None, getattr, fresh[name], "cell_contents"))
+        self._scopes.append(Scope(Cells(fresh), variables))
+        if duplicate.__globals__ is not module:
+            self._rebind_names(code, module)
+        return duplicate
+
+    def _rebind_names(self, code: types.CodeType, module: dict[str, Any]) -> None:
+        scope, done = self._globals[id(module)]
+        for part in _codes_in(code):
+            self.names.update(part.co_names)
+            self.tests_identity_of_bools |= _tests_identity_of_bools(part)
+            for name in part.co_names:
+                if name in module and name not in done:
+                    done.add(name)
+                    scope.rebind(name, self.rebound(module[name], _step(None, operator.getitem, module, name)))

@@ -6,7 +6,7 @@ as further results.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from tensorc._core import Error
@@ -22,6 +22,7 @@ Literals = tuple[tuple[int, type, Any], ...]
 class Outcome(NamedTuple):
     results: list[Expr]
     packing: Packing
+    arguments: list[Any]
     written_arguments: dict[int, Expr]
 
 
@@ -29,18 +30,23 @@ def _nothing(_: Any) -> None:
     """The packing of a body that only writes."""
 
 
-def run_body(function: Function, inputs: Sequence[Any], literals: Literals, surroundings: Giving) -> Outcome:
+def run_body(
+    function: Function, inputs: Sequence[Any], literals: Literals, arrays: Collection[int], surroundings: Giving
+) -> Outcome:
+    """`arrays` has the positions of the arguments that are no numbers."""
     values = {position: value for position, _, value in literals}
     arguments = [values[n] if n in values else to_expr(each) for n, each in enumerate(inputs)]
     first = {n: each._node for n, each in enumerate(arguments) if isinstance(each, Expr)}
-    with surroundings.entered():
+    for n in first:
+        arguments[n]._is_array = n in arrays
+    with surroundings.entered(function._users_code()):
         returned = surroundings.rebound(function._body)(*arguments)
         leaves, packing = ([], _nothing) if returned is None else function._flatten_results(returned)
         results = [each if type(each) is Expr else Expr(to_node(each)) for each in leaves]
     written = {n: arguments[n] for n, node in first.items() if arguments[n]._node is not node}
     if returned is None and not written and not surroundings.written():
         raise Error(NO_RESULTS)
-    return Outcome(results, packing, written)
+    return Outcome(results, packing, arguments, written)
 
 
 class Recipe(NamedTuple):
@@ -48,11 +54,12 @@ class Recipe(NamedTuple):
 
     argument_count: int
     literals: Literals
+    arrays: tuple[int, ...]
     script: Script
     packing: Packing
     written: tuple[int, ...]
     returned: tuple[int | None, ...]
-    """For each result, the position of the written input that it is, if it is one."""
+    """For each result, the position of the input that it is, if it is one and the body writes to any."""
 
 
 class Specialized(Function):
@@ -75,8 +82,8 @@ class Specialized(Function):
         return results, tuple if self._recipe.written else self._recipe.packing
 
     def _replay(self, *inputs: Any) -> list[Expr]:
-        count, literals, script, _, written, returned = self._recipe
+        count, literals, arrays, script, _, written, returned = self._recipe
         replay = Replay(script, [*map(to_expr, inputs[count:])])
-        results, _, now = run_body(self._base, inputs[:count], literals, replay)
+        results, _, _, now = run_body(self._base, inputs[:count], literals, arrays, replay)
         now |= {count + (script.uses[use] or 0): traced for use, traced in replay.written().items()}
         return [*(each for each, n in zip(results, returned, strict=True) if n is None), *(now[n] for n in written)]

@@ -44,7 +44,7 @@ class Script(NamedTuple):
 
 def is_numpy_array(value: Any) -> bool:
     numpy = sys.modules.get("numpy")
-    return numpy is not None and type(value) is numpy.ndarray
+    return numpy is not None and type(value) in (numpy.ndarray, numpy.memmap)
 
 
 def can_be_input(value: Any) -> bool:
@@ -68,6 +68,9 @@ class Giving(Surroundings):
     def __init__(self, rebinds: bool) -> None:
         self.rebinds = rebinds
         self._rebinder = Rebinder(self._named) if rebinds else None
+        self.guards = self._rebinder.guards if self._rebinder else []
+        self.counters: list[Any] = []
+        """The names outside the body whose numbers it has changed."""
         self._named_uses: list[tuple[int, Expr, _core.Node]] = []
         """For each array that has a name: the number of its use, its stand-in, and the first node of that."""
         self._use_count = 0
@@ -85,6 +88,7 @@ class Giving(Surroundings):
         if not can_be_input(value):
             return None
         traced = self._use(value, get)
+        traced._is_array = True
         self._named_uses.append((self._use_count - 1, traced, traced._node))
         return traced
 
@@ -95,17 +99,28 @@ class Giving(Surroundings):
         return self._rebinder.rebound(function) if self._rebinder else function
 
     @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
+    def entered(self, code: Any) -> Iterator[None]:
+        """`code` is all that the body calls."""
         trace = current_trace.get()
         assert trace is not None
         outer, trace.surroundings = trace.surroundings, self
         try:
             with self._on_exit:
+                if self._rebinder:
+                    self._rebinder.start(code)
                 yield
+            if self._rebinder:
+                self.counters = self._rebinder.finish()
+        except BaseException:
+            self.undo()
+            raise
         finally:
             trace.surroundings = outer
+
+    def undo(self) -> None:
+        """Takes back the body's assignments to what lies outside it."""
         if self._rebinder:
-            self._rebinder.finish()
+            self._rebinder.undo()
 
     def written(self) -> dict[int, Expr]:
         """The named arrays that the body has assigned to, by the number of their use."""

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tensorc import _core
-from tensorc._core import IncompleteTraceError
+from tensorc._core import Error, IncompleteTraceError
 
 if TYPE_CHECKING:
     from tensorc._expr import Expr
@@ -19,6 +19,22 @@ _T = TypeVar("_T")
 
 class NoValueError(IncompleteTraceError, TypeError):
     """A body has asked for the value of a traced tensor. Python and NumPy expect a `TypeError` of a conversion."""
+
+
+class UntraceableError(Error):
+    """A body does what one trace cannot stand for, though a trace of it would not fail."""
+
+
+class RandomNumbers:
+    """In the place of a generator, or of one of its methods."""
+
+    def __getattr__(self, name: str) -> RandomNumbers:
+        return self
+
+    def __call__(self, /, *_positional: Any, **_named: Any) -> NoReturn:
+        raise UntraceableError(
+            "random numbers would be drawn once, and every call would get the same: pass them as an argument"
+        )
 
 
 class Surroundings:

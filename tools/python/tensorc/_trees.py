@@ -133,15 +133,21 @@ class Edited(NamedTuple):
         containers = [*_containers_in(tree)]
         for position, items in self.contents.items():
             container = containers[position]
-            now = {
-                key: container[key] if each is _KEPT or type(each) is Static else each for key, each in items.items()
-            }
+            old = _items(container)
+            now = {key: _in_place_of(old.get(key), each) for key, each in items.items()}
             container.clear()
             if isinstance(container, dict):
                 container.update(now)
             else:
                 container.extend(now.values())
         return self.results
+
+
+def _in_place_of(old: Any, new: Any) -> Any:
+    """A number of Python's stays one, so that it still takes the type of what it meets."""
+    if new is _KEPT or type(new) is Static:
+        return old
+    return new.item() if type(old) in (bool, int, float) and hasattr(new, "__array_struct__") and not new.ndim else new
 
 
 def _items(container: Any) -> dict[Any, Any]:

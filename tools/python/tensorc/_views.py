@@ -88,7 +88,10 @@ def can_hold(target: DType, dtype: DType) -> bool:
 
 def updated(x: Expr, result: Expr) -> Expr:
     """What `x += y` gives. Where `x` is a number or cannot hold the result, the name alone moves on."""
-    if x._is_picked or not (x.ndim or x._view):
+    if isinstance(x, Picked) and isinstance(result, Picked) and x._is_picked and result.fits(x.mask, x.whole.ndim):
+        x.replace(ops.astype(result.whole, x.dtype) if can_hold(x.dtype, result.dtype) else result.whole)
+        return x
+    if not (x.ndim or x._view or x._is_array):
         return result
     if result._node.extents != x._node.extents or not can_hold(x.dtype, result.dtype):
         if x._view is None:
@@ -143,10 +146,17 @@ def _takes_whole_rows(subscripts: tuple[Any, ...]) -> bool:
     return all(each is ... or each == slice(None) for each in rest)
 
 
+def _rows_under_mask(x: Expr, subscripts: tuple[Any, ...]) -> Expr | None:
+    """If only the first subscript is a tensor, and is a mask: the view that it picks from."""
+    if not subscripts or not _is_mask(subscripts[0]) or any(isinstance(each, Node) for each in subscripts[1:]):
+        return None
+    return subscripted(x, (*[slice(None)] * len(subscripts[0].extents), *subscripts[1:])) if subscripts[1:] else x
+
+
 def subscripted(x: Expr, keys: tuple[Subscript, ...]) -> Expr:
     subscripts = tuple(map(_to_subscript, keys))
-    if subscripts and _is_mask(subscripts[0]) and all(each is ... or each == slice(None) for each in subscripts[1:]):
-        return Picked(to_node(x), Expr(subscripts[0]))  # type: ignore[arg-type]
+    if (rows := _rows_under_mask(x, subscripts)) is not None:
+        return Picked(to_node(rows), Expr(subscripts[0]))  # type: ignore[arg-type]
     subscripts = _without_masks(x, subscripts)
     result = to_node(x).subscript(subscripts)
     is_gathered = any(isinstance(each, Node) and each.extents for each in subscripts)
@@ -164,8 +174,6 @@ def subscripted(x: Expr, keys: tuple[Subscript, ...]) -> Expr:
 
 def _with_assigned(x: Expr, subscripts: tuple[Any, ...], values: Any) -> Node:
     masks = [each for each in subscripts if _is_mask(each)]
-    if isinstance(values, Picked) and masks and len(subscripts) == 1 and values.fits(Expr(masks[0]), x.ndim):
-        return values.written_into(x)._node
     try:
         return to_node(x).assigned(subscripts, to_node(values))
     except Error:
@@ -176,6 +184,9 @@ def _with_assigned(x: Expr, subscripts: tuple[Any, ...], values: Any) -> Node:
 
 def assign(x: Expr, keys: tuple[Subscript, ...], values: Any) -> None:
     subscripts = tuple(map(_to_subscript, keys))
+    rows = _rows_under_mask(x, subscripts) if isinstance(values, Picked) else None
+    if rows is not None and values.fits(Expr(subscripts[0]), rows.ndim):  # type: ignore[arg-type]
+        return store(rows, values.written_into(rows)._node)
     view = values._view if isinstance(values, Expr) else None
     # After `x[i] += v` has written through the view, Python assigns that view to its own place.
     if view is None or view.base is not x or view.subscripts != subscripts:

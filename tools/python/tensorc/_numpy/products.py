@@ -8,6 +8,7 @@ from tensorc._expr import Expr, ops
 from tensorc._numpy.base import dtype_of, extents, integers, only, tensor
 from tensorc._numpy.shapes import atleast_1d, diagonal, moveaxis, ravel
 from tensorc._numpy.statistics import sum
+from tensorc._views import View
 
 __all__ = ["convolve", "correlate", "cross", "dot", "einsum", "inner", "kron", "matmul", "matvec", "outer", "polyval"]
 __all__ += ["tensordot", "trace", "vdot", "vecdot", "vecmat"]
@@ -78,7 +79,12 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Expr:
     if not isinstance(subscripts, str):
         output = f"->{_letters(operands[-1])}" if len(operands) % 2 else ""
         subscripts, tensors = ",".join(map(_letters, operands[1::2])) + output, [*operands[:-1:2]]
-    return ops.einsum(subscripts, *(tensor(each, None if dtype is None else dtype_of(dtype)) for each in tensors))
+    factors = [tensor(each, None if dtype is None else dtype_of(dtype)) for each in tensors]
+    result = ops.einsum(subscripts, *factors)
+    given, arrow, kept = subscripts.partition("->")
+    if len(factors) > 1 or not (set(given) <= {*kept, " "} if arrow else result.ndim == factors[0].ndim):
+        return result
+    return View(factors[0], lambda node: ops.einsum(subscripts, Expr(node))._node, None, False).tensor()
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Expr:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from tensorc._core import Error
+from tensorc._expr import Expr
 from tensorc._numpy.base import dtype_of, holds_traced, tensor
 from tensorc._numpy.dispatch import as_traced, call_function, own_form_of, special_form_of
+from tensorc._trace import RandomNumbers
 
 _STRUCTURED = ("zeros", "ones", "empty", "full", "eye", "identity", "tri", "arange", "linspace", "indices")
 """What these make is an expression, whose zeros and triangles the compiler sees, and no array."""
 
 _CONVERTING = ("array", "asarray", "asanyarray")
 _SEEDED = ("default_rng", "RandomState", "SeedSequence", "seed")
-_RANDOM = "random numbers would be drawn once, and every call would get the same: pass them as an argument"
 
 
 def _has_types_of_ours(positional: tuple[Any, ...], named: dict[str, Any]) -> bool:
@@ -86,11 +87,6 @@ class _Grid:
         return as_traced(self._original[key])
 
 
-class _Generator:
-    def __getattr__(self, name: str) -> Any:
-        raise Error(_RANDOM)
-
-
 class _Random:
     """Numbers from a seed that the body sets are constants."""
 
@@ -105,9 +101,10 @@ class _Random:
     def _call(self, name: str, member: Callable[..., Any], /, *positional: Any, **named: Any) -> Any:
         has_seed = any(each is not None for each in (*positional, *named.values()))
         if not (has_seed if name in _SEEDED else self._is_seeded):
-            raise Error(f"np.random.{name}: {_RANDOM}")
+            RandomNumbers()()
         self._is_seeded |= name == "seed"
-        return as_traced(member(*positional, **named))
+        seeds = (int(each) if isinstance(each, Expr) and name in _SEEDED else each for each in positional)
+        return as_traced(member(*seeds, **named))
 
 
 class _Module:
@@ -126,7 +123,7 @@ def of(value: Any) -> Any:
         is_known = value.__name__.partition(".")[0] == "numpy" or value.__name__ in ("scipy", "scipy.special")
         return None if not is_known else _Random() if value.__name__ == "numpy.random" else _Module(value)
     if type(value).__module__.startswith("numpy.random"):
-        return _Generator()
+        return RandomNumbers()
     if isinstance(value, np.ufunc):
         return _Ufunc(value)
     if value is np.r_ or value is np.c_:
@@ -137,6 +134,6 @@ def of(value: Any) -> Any:
     if is_function and (special := special_form_of(value)):
         return special
     if is_function and type(getattr(value, "__self__", None)).__module__.startswith("numpy.random"):
-        return lambda *_, **__: _Generator().draw
+        return RandomNumbers()
     is_numpys = is_function and (getattr(value, "__module__", None) or "").partition(".")[0] == "numpy"
     return functools.partial(_call, value) if is_numpys else None

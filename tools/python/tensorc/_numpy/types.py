@@ -10,7 +10,7 @@ from tensorc._expr import Expr, is_array, ops
 from tensorc._numpy.base import dtype_of, tensor
 
 __all__ = ["astype", "can_cast", "finfo", "iinfo", "iscomplexobj", "isdtype", "isrealobj", "ndim", "result_type"]
-__all__ += ["shape", "size"]
+__all__ += ["isscalar", "shape", "size"]
 
 _KINDS = {
     "bool": "b",
@@ -71,6 +71,10 @@ def iscomplexobj(x: Any) -> bool:
 
 def isrealobj(x: Any) -> bool:
     return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> bool:
+    return isinstance(element, Expr) and not (element.ndim or element._is_array)
 
 
 def ndim(a: Any) -> int:
