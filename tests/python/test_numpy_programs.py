@@ -1,9 +1,12 @@
 """Whole NumPy functions, unchanged: assignment, views, arrays that are not arguments, and numbers that steer."""
 
+import collections
+import copy
 import dataclasses
 import functools
 import math
 import pickle
+import random
 import types
 
 import numpy as np
@@ -333,6 +336,177 @@ def test_methods_and_attributes():
         tensorc.jit(model.rebind)(X)
 
 
+class Scaler:
+    offsets = X.copy()
+
+    def __init__(self):
+        self.is_training, self.mean = True, np.float64(1)
+
+    def fit(self, x):
+        self.mean = x.mean()
+
+    @property
+    def shift(self):
+        return self.mean + self.offsets
+
+    @staticmethod
+    def padded(x):
+        import numpy
+
+        wide = numpy.zeros(7)
+        wide[1:-1] = x + Scaler.offsets
+        return wide
+
+    @np.errstate(all="ignore")
+    def apply(self, x):
+        return self.padded((x - self.shift) * (2 if self.is_training else 1))
+
+    @tensorc.jit
+    def twice(self, x):
+        return self.once(x) * 2
+
+    @tensorc.jit
+    def once(self, x):
+        return x - self.mean
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    w: np.ndarray
+
+
+def test_all_that_lies_outside_is_read_as_it_is_now(monkeypatch):
+    scaler, slotted, rate, bias = Scaler(), Slotted(X.copy()), 0.5, None
+    best = history = [X.copy()]
+    table = collections.defaultdict(float, w=X.copy(), power=2)
+    bodies = [
+        lambda x: scaler.apply(x),
+        scaler.apply,
+        lambda x: x * rate if bias is None else x + bias,
+        lambda x: x * (slotted.w + 1) + history[-1] * 2 - best[0] * 3,
+        lambda x: (table["w"] + 1) * x ** table["power"],
+    ]
+    functions = [*map(tensorc.jit, bodies)]
+
+    def check():
+        for function, body in zip(functions, bodies, strict=True):
+            assert_like(function(X), body(X))
+        assert_like(scaler.twice(X), 2 * (X - scaler.mean))
+
+    changes = [lambda: None, lambda: scaler.fit(A), lambda: setattr(scaler, "is_training", False)]
+    changes += [lambda: slotted.w.fill(3), lambda: history.append(-X), lambda: table.update(w=-X, power=3)]
+    for change in (*changes, lambda: monkeypatch.setattr(Scaler, "offsets", -X)):
+        change()
+        check()
+    rate, best = 0.25, [X * 5]
+    check()
+    bias = X
+    check()
+    twin = copy.copy(scaler)
+    twin.mean = 9
+    assert_like(twin.once(X), X - 9)
+
+
+def test_side_effects_happen_once_for_each_trace():
+    count, log = 0, []
+
+    def body(x):
+        nonlocal count
+        count += 1
+        log.append(len(log))
+        return (A * x).sum(0)
+
+    f = tensorc.jit(body)
+    assert_like((f(X), f(X)), [(A * X).sum(0)] * 2)
+    assert (count, log) == (1, [0])
+
+
+class Optimizer:
+    def __init__(self):
+        self.t, self.weights, self.history = 0, [X.copy()], []
+
+    def decay(self, x):
+        self.t += 1
+        return x * self.weights[0] * 0.9**self.t
+
+    def replace(self, x):
+        self.weights[0] = self.weights[0] - x
+        return x
+
+    def record(self, x):
+        self.history.append(self.weights[0] @ x)
+        return x
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("decay", "changes 't' and depends on it"), ("replace", "tensor in a list"), ("record", "tensor in a list")],
+)
+def test_state_that_one_trace_cannot_follow_is_refused_and_kept(name, message):
+    optimizer = Optimizer()
+    with pytest.raises(tensorc.Error, match=message):
+        tensorc.jit(getattr(optimizer, name))(X)
+    assert_like(vars(optimizer), vars(Optimizer()))
+
+
+def center(values):
+    values -= values.mean()
+
+
+def centered_squares(x):
+    picked = x[x > -1]
+    center(picked)
+    return (picked**2).sum()
+
+
+def bounce(places, speeds, time):
+    speeds[places[:, 0] > 0, 1] *= -1
+    time += 1
+    return places[speeds[:, 0] > 0, 2].mean()
+
+
+def accumulate(x, out=None):
+    out += x
+    return out
+
+
+def describe(x, n, flag):
+    facts = [flag is True, type(n) is int, np.isscalar(n), type(x) is np.ndarray, f"w{n}" == "w2", n in {2: 0}]
+    return x * sum(2**place * fact for place, fact in enumerate(facts))
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments"),
+    [
+        (centered_squares, (X,)),
+        (bounce, (A, A[::-1] - 0.1, np.array(0.0))),
+        (bounce, (A, A[::-1] - 0.1, np.float64(0))),
+        (describe, (X, 2, True)),
+        (lambda x, a, b: x * ((a > 0) + (b > 0)), (X, 1.0, 2.0)),
+        (lambda x, seed: x + np.random.default_rng(seed).normal(size=5), (X, 3)),
+    ],
+)
+def test_habits_of_python(body, arguments):
+    assert_as_in_numpy(body, *arguments)
+
+
+def test_a_body_keeps_its_own_out():
+    total = np.ones(5)
+    assert tensorc.jit(accumulate)(X, out=total) is total
+    assert_like(total, X + 1)
+
+
+def test_buffers_that_are_swapped_stay_the_callers():
+    def step(u, v, state):
+        v[...] = u * 2
+        state["t"] += 1
+        return v, u
+
+    u, v, state = X.copy(), X.copy(), {"t": 0}
+    first, second = tensorc.jit(step)(u, v, state)
+    assert (first is v, second is u, repr(state)) == (True, True, "{'t': 1}")
+
+
 def test_a_write_to_a_named_array_is_made_once():
     momentum, factors = np.ones(5), np.array([0.5, 2.0])
 
@@ -355,9 +529,12 @@ def test_a_body_may_read_numbers_from_any_array():
     assert codegen.generate(tensorc.jit(lambda x: x * factors[0]), X.astype("f4"), target="wgsl").steps
 
 
-def test_a_generator_of_random_numbers_is_refused():
+@pytest.mark.parametrize(
+    "draw", [lambda: RANDOM.random(5), lambda: RANDOM.normal(), lambda: np.random.rand(), lambda: random.random()]
+)
+def test_a_generator_of_random_numbers_is_refused(draw):
     with pytest.raises(tensorc.Error, match="drawn once"):
-        tensorc.jit(lambda x: x * RANDOM.random(5))(X)
+        tensorc.jit(lambda x: x * draw())(X)
 
 
 def test_constants_in_transformations():

@@ -153,12 +153,29 @@ TABLE = [
     (NUMERIC, "y[i < 3] = sum[k < 3](w[k] * v[i + k])", "convolve(v, w[::-1], 'valid'),"),
 ]
 
+
+def pad(x, widths, mode="constant", **named):
+    """NumPy 1.24 wraps wrongly past one period."""
+    if mode != "wrap":
+        return np.pad(x, widths, mode, **named)
+    return x[np.ix_(*(np.arange(-widths[0], extent + widths[1]) % extent for extent in x.shape))]
+
+
+def quantile(x, *arguments, **named):
+    """NumPy 1.24 gives f64 for f32."""
+    return np.quantile(x, *arguments, **named).astype(
+        x.dtype if x.dtype.kind == "f" and np.isscalar(arguments[0]) else float
+    )
+
+
 NAMES = {
     **vars(np),
     **{"diag_embed": diag_embed, "softmax": softmax, "erf": erf, "concat": np.concatenate, "astype": np.ndarray.astype},
     **{"logsumexp": logsumexp, "log_softmax": log_softmax, "recurrence": recurrence},
     **{"sliding_window": np.lib.stride_tricks.sliding_window_view, "matrix_power": np.linalg.matrix_power},
     **{"pack_tril": pack_tril, "added_at": added_at, "abs": np.abs, "max": np.amax, "min": np.amin, "bool": bool},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{"pad": pad, "quantile": quantile, "trunc": lambda x: np.trunc(x).astype(x.dtype)},
     **{"f32": np.float32, "c128": np.complex128, "u8": np.uint8, "i16": np.int16},
 }
 

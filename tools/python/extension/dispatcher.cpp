@@ -32,7 +32,7 @@ class Dispatcher {
 
   /// Whether a call with block-sparse inputs and no `out` goes to Python, as one with nested inputs does.
   bool diverts_blocks = false;
-  /// Whether a trace has been incomplete, so that calls go through the Python function's `Adaptation`.
+  /// Whether the body may need more than its arguments, so that calls go through the Python function's `Adaptation`.
   bool is_adapted = false;
   /// For `call_in_order`.
   MemoryOrders memory_orders;
@@ -141,19 +141,26 @@ bool is_flat_and_real(nb::handle positional, nb::handle keywords) {
   return true;
 }
 
-nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
-  const auto named = [&] { return keywords.is_valid() ? nb::borrow(keywords) : nb::dict(); };
-  if (!nb::inst_ready(self)) throw Error("the function was never initialized");
-  if (!nb::inst_ptr<Dispatcher>(self)->is_adapted || !is_flat_and_real(positional, keywords)) {
-    try {
-      return call_as_written(self, positional, keywords);
-    } catch (const nb::python_error& error) {
-      const bool may_recover = error.matches(incomplete_trace_type()) && is_flat_and_real(positional, keywords);
-      if (!may_recover || invoke(self.attr("_adapt")).ptr() != Py_True) throw;
-    }
-  }
+nb::object call_adapted(nb::handle self, nb::handle positional, nb::handle keywords) {
   static const nb::handle method = PyUnicode_InternFromString("_call_adapted");
-  return invoke(self.attr(method), positional, named());
+  return invoke(self.attr(method), positional, keywords.is_valid() ? nb::borrow(keywords) : nb::dict());
+}
+
+/// Unless its trace turns out to be incomplete.
+nb::object call_unadapted(nb::handle self, nb::handle positional, nb::handle keywords) {
+  try {
+    return call_as_written(self, positional, keywords);
+  } catch (const nb::python_error& error) {
+    const bool may_recover = error.matches(incomplete_trace_type()) && is_flat_and_real(positional, keywords);
+    if (!may_recover || invoke(self.attr("_adapt")).ptr() != Py_True) throw;
+  }
+  return call_adapted(self, positional, keywords);
+}
+
+nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
+  if (!nb::inst_ready(self)) throw Error("the function was never initialized");
+  const bool is_adapted = nb::inst_ptr<Dispatcher>(self)->is_adapted && is_flat_and_real(positional, keywords);
+  return (is_adapted ? call_adapted : call_unadapted)(self, positional, keywords);
 }
 
 /// The results with their axes permuted as `memory_orders` says, or None if the call has not been made.
@@ -240,6 +247,8 @@ void define_dispatcher(nb::module_& module) {
       .def_rw("_is_adapted", &Dispatcher::is_adapted)
       .def_rw("_memory_orders", &Dispatcher::memory_orders)
       .def_rw("_dynamic_axes", &Dispatcher::dynamic_axes)
+      .def("_call_unadapted", [](nb::pointer_and_handle<Dispatcher> self, const nb::tuple& positional,
+                                 const nb::dict& keywords) { return call_unadapted(self.h, positional, keywords); })
       .def("_call_in_order", call_in_order)
       .def("_prepare",
            [](nb::pointer_and_handle<Dispatcher> self, const nb::list& layouts) { self.p->prepare(self.h, layouts); })

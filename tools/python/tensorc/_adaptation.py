@@ -18,12 +18,14 @@ from tensorc._expr import Expr
 from tensorc._flat import ask, type_of
 from tensorc._frameworks import framework_of
 from tensorc._function import Function
-from tensorc._rebinding import Rebinder
+from tensorc._rebinding import Rebinder, Setting
 from tensorc._specialized import Literals, Outcome, Recipe, Specialized, run_body
 from tensorc._surroundings import Found, Giving, NumbersNeeded, Replay, Script, Search, can_be_input, is_numpy_array
 from tensorc._trace import UntraceableError, current_trace
 
 _MOST_SIGNATURES = 1024
+_GONE = (LookupError, AttributeError, TypeError, ValueError)
+"""What a getter raises if its way has changed."""
 _MISLEADING_NAMES = frozenset(("isinstance", "isscalar", "random", "type"))
 
 
@@ -50,17 +52,27 @@ class _Survey:
 
     def __init__(self, function: Function) -> None:
         self.misleads_plain_trace = self.tests_identity_of_bools = False
+        self.settings: list[Setting] = []
         self._seen: set[int] = set()
         self._visit(function)
 
     def _visit(self, function: Function) -> None:
         self._seen.add(id(function))
         rebinder = Rebinder(self._note)
-        rebinder.rebound(function._users_code())
-        self.tests_identity_of_bools |= rebinder.tests_identity_of_bools
-        self.misleads_plain_trace |= rebinder.tests_identity_of_bools or not rebinder.names.isdisjoint(
-            _MISLEADING_NAMES
-        )
+        rebinder.start(function._users_code())
+        spelling = rebinder.spelling
+        self.settings += rebinder.settings()
+        self.tests_identity_of_bools |= spelling.tests_identity_of_bools
+        self.misleads_plain_trace |= spelling.tests_identity_of_bools or bool(spelling.names & _MISLEADING_NAMES)
+
+    def settings_hold(self) -> bool:
+        try:
+            for get, value in self.settings:
+                if get() is not value and not Setting(get, value).holds():
+                    return False
+        except _GONE:
+            return False
+        return True
 
     def _note(self, value: Any, _: Any) -> None:
         if isinstance(value, Function) and id(value) not in self._seen:
@@ -100,13 +112,16 @@ class Route:
         targets = outcome.written_arguments | {count + places[n]: traced for n, traced in written.items()}
         given = dict(enumerate(outcome.arguments)) | targets if targets else {}
         returned = tuple(next((n for n, x in given.items() if x is each), None) for each in outcome.results)
+        settings = tuple(repr(each.value) for each in search.settings())
         script = Script(search.rebinds, tuple(map(places.get, search.uses)), tuple(search.answers))
-        self.recipe = recipe = Recipe(count, literals, arrays, script, outcome.packing, tuple(targets), returned)
+        self.recipe = recipe = Recipe(
+            count, literals, arrays, settings, script, outcome.packing, tuple(targets), returned
+        )
         self.function = base._remember(recipe, lambda: Specialized(base, recipe))
         self.used = [search.found[n].array for n in search.uses]
 
         self._found = [search.found[n] for n in kept]
-        self._guards = search.guards
+        self._guards = [*search.guards, *(each.holds for each in search.settings())]
         self._arrays = [each.array for each in self._found]
         self._named = [(place, each.get) for place, each in enumerate(self._found) if each.get]
         evaluated = (search.found[n] for n in search.evaluated)
@@ -130,7 +145,7 @@ class Route:
             for get, shape, content in self._evaluated:
                 if not is_numpy_array(array := get()) or array.shape != shape or array.tobytes() != content:
                     return None
-        except (LookupError, AttributeError, TypeError, ValueError):
+        except _GONE:
             return None
         return arrays
 
@@ -195,19 +210,25 @@ class Adaptation:
     def _survey(self) -> _Survey:
         return _Survey(self._function)
 
-    @property
-    def needs_rebinding(self) -> bool:
-        """Whether the body names arrays, asks for types or draws random numbers. A plain trace would then be wrong."""
-        return self._function._keeps_constants and self._survey.misleads_plain_trace
+    @functools.cached_property
+    def has_settings(self) -> bool:
+        return self._function._keeps_constants and bool(self._survey.settings)
+
+    def is_doubtful(self) -> bool:
+        """Whether plain traces would be wrong: the body names arrays, or asks for types, or a setting has changed."""
+        return self._function._keeps_constants and (
+            self._survey.misleads_plain_trace or not self._survey.settings_hold()
+        )
 
     def is_wanted(self, arguments: Sequence[Any]) -> bool:
         """Not if the body does what only a real array can, in which case a plain trace may still succeed."""
-        if self.needs_rebinding and not self.is_needed:
+        if not self.is_needed and self.is_doubtful():
             try:
                 self.route(arguments)
-            except UntraceableError:
-                raise
-            except Exception:
+            except Exception as error:
+                if isinstance(error, UntraceableError) or not self._survey.settings_hold():
+                    raise
+                self._survey.misleads_plain_trace = False
                 return False
             self.is_needed = True
         return self.is_needed
@@ -253,7 +274,7 @@ class Adaptation:
 
     def _search(self, arguments: Sequence[Any], pinned: Sequence[Any]) -> Route:
         self._function._name_inputs(len(arguments), [])
-        if self.needs_rebinding and self._survey.tests_identity_of_bools:
+        if self._function._keeps_constants and self._survey.tests_identity_of_bools:
             self._compile_in({n for n, each in enumerate(arguments) if isinstance(each, bool)})
         while True:
             try:

@@ -261,12 +261,12 @@ class Function(_core.Dispatcher):
     def _call_adapted(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         adaptation = self._adaptation
         if len(named) > ("out" in named):
-            if adaptation.is_needed or adaptation.needs_rebinding:
+            if adaptation.is_needed or adaptation.is_doubtful():
                 return self._call_nested(positional, named)
         elif adaptation.is_needed or adaptation.is_wanted(positional):
             return adaptation.call(positional, named.get("out"))
-        self._is_adapted = False
-        return _core.Dispatcher.__call__(self, *positional, **named)
+        self._is_adapted = adaptation.has_settings
+        return self._call_unadapted(positional, named)
 
     def _flatten_results(self, results: Any, sequences: tuple[type, ...] = (tuple, list)) -> tuple[list[Any], Packing]:
         """One of `sequences` that has only tensors comes back as a tuple."""

@@ -9,23 +9,24 @@ from __future__ import annotations
 import abc
 import builtins
 import copy
-import dis
+import enum
 import functools
 import inspect
-import itertools
 import operator
 import random
 import sys
 import sysconfig
 import types
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorc._builtins import TypeOf, is_instance
 from tensorc._core import Error
+from tensorc._dtype import is_numpy_scalar
 from tensorc._expr import Expr
 from tensorc._scopes import Cells, Names, Scope, Slots, names_in
+from tensorc._spelling import Spelling, codes_in
 from tensorc._trace import RandomNumbers
 from tensorc._trees import flatten
 
@@ -43,20 +44,29 @@ def is_installed(module: types.ModuleType | None) -> bool:
     return "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
 
 
-def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes_in(constant)
+class Setting(NamedTuple):
+    """A number, a string or the like that a body reads from outside, and that is compiled in."""
+
+    get: Getter
+    value: Any
+
+    def holds(self) -> bool:
+        now = self.get()
+        return now is self.value or (type(now) is type(self.value) and _is_setting(now) and bool(now == self.value))
 
 
-def _tests_identity_of_bools(code: types.CodeType) -> bool:
-    pairs = itertools.pairwise(dis.get_instructions(code))
-    return any(isinstance(first.argval, bool) and second.opname == "IS_OP" for first, second in pairs)
+def _is_setting(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_is_setting, value))
+    return isinstance(value, int | float | complex | str | enum.Enum | None) or is_numpy_scalar(value)
 
 
 def _step(get: Getter | None, take: Callable[[Any, Any], Any], holder: Any, key: Any) -> Getter:
     return functools.partial(take, holder, key) if get is None else lambda: take(get(), key)
+
+
+def _contents(cell: types.CellType, _name: str) -> Any:
+    return cell.cell_contents
 
 
 def _in_place_of_library(value: Any) -> Any:
@@ -115,13 +125,21 @@ class Rebinder:
 
         self.guards: list[Callable[[], bool]] = []
         """They hold as long as the getters still lead to all the arrays that the body would meet."""
-        self.names: set[str] = set()
-        """All that the user's code spells."""
-        self.tests_identity_of_bools = False
+        self.spelling = Spelling()
+        self._settings: list[tuple[str, Setting]] = []
+        self._modules: list[tuple[types.ModuleType, _Members]] = []
+
+    def settings(self) -> list[Setting]:
+        """Those that the user's code reads by name. One that it assigns to is a counter, and no setting."""
+        read = self.spelling.names - self.spelling.assigned
+        return [setting for name, setting in self._settings if name in read]
 
     def start(self, code: Any) -> None:
         """Rebinds all that is there before the body runs. What it meets later may be its own."""
         self.rebound(code)
+        for module, members in self._modules:
+            for name in sorted(self.spelling.names & vars(module).keys()):
+                getattr(members, name)
         self._outside_scopes = len(self._scopes)
 
     def rebound(self, value: Any, get: Getter | None = None) -> Any:
@@ -145,6 +163,15 @@ class Rebinder:
             self._array_count += 1
             self.guards.append(lambda: get() is first())
         return self._copies[id(value)][1]
+
+    def _rebound_member(
+        self, holder: Any, name: Any, take: Callable[[Any, Any], Any], get: Getter | None = None
+    ) -> Any:
+        """`get` gives the holder, unless that always stays the same."""
+        value, step = take(holder, name), _step(get, take, holder, name)
+        if type(name) is str and _is_setting(value):
+            self._settings.append((name, Setting(step, value)))
+        return self.rebound(value, step)
 
     def finish(self) -> list[Any]:
         """Passes the body's assignments on to the originals, and gives the names whose numbers it has changed."""
@@ -182,6 +209,8 @@ class Rebinder:
         return package in self._packages or not is_installed(sys.modules.get(module or ""))
 
     def _copy(self, value: Any, get: Getter | None) -> Any:
+        if isinstance(value, types.MethodType) or (get is None and isinstance(value, types.FunctionType)):
+            self.spelling.names.add(value.__name__)
         if isinstance(value, types.FunctionType):
             if self._is_users(value.__globals__.get("__name__"), get):
                 return self._function(value, self._rebound_globals)
@@ -215,7 +244,7 @@ class Rebinder:
         """A class stays itself unless it has arrays or static methods, since `super` and `except` need a real one."""
 
         def member(name: str) -> Any:
-            return self.rebound(getattr(owner, name), _step(None, getattr, owner, name))
+            return self._rebound_member(owner, name, getattr)
 
         is_class = isinstance(owner, type)
         if not self._is_users(owner.__module__ if is_class else owner.__name__, lambda: owner):
@@ -228,15 +257,19 @@ class Rebinder:
             static = [member(name) for name, each in members.items() if isinstance(each, staticmethod)]
             if type(owner) is not type or (self._array_count == count and not static):
                 return owner
-        return _Members(owner, member)
+        proxy = _Members(owner, member)
+        if not is_class:
+            self._modules.append((owner, proxy))
+        return proxy
 
     def _rebound_items(
         self, items: Names, get: Getter | None, holder: Any, take: Callable[[Any, Any], Any]
     ) -> dict[Any, Any]:
         """Only those that differ."""
-        pairs = (
-            (key, each, self.rebound(each, get and _step(get, take, holder, key))) for key, each in [*items.items()]
-        )
+        pairs = [
+            (key, each, self._rebound_member(holder, key, take, get) if get else self.rebound(each))
+            for key, each in [*items.items()]
+        ]
         return {key: new for key, old, new in pairs if new is not old}
 
     def _container(self, value: Any, get: Getter | None) -> Any:
@@ -268,8 +301,8 @@ class Rebinder:
             return type(member)(self.rebound(member.__func__, lambda: member.__func__))
         if type(member) is property:
             return member.getter(self.rebound(member.fget, lambda: member.fget))
-        is_own = inspect.isfunction(member) or not name.startswith(("__", "_abc_"))
-        return self.rebound(member, _step(None, getattr, kind, name)) if is_own else member
+        is_data = not hasattr(member, "__get__") and not name.startswith(("__", "_abc_"))
+        return self._rebound_member(kind, name, getattr) if is_data or inspect.isfunction(member) else member
 
     def _instance(self, value: Any, get: Getter | None) -> Any:
         kind = type(value)
@@ -315,19 +348,18 @@ class Rebinder:
             setattr(duplicate, name, self.rebound(getattr(function, name), _step(None, getattr, function, name)))
 
         variables = Cells({name: cells[name] for name in fresh})
-        for name, value in Cells(fresh).items():
-            variables[name] = self.rebound(value, _step(None, getattr, fresh[name], "cell_contents"))
+        for name in Cells(fresh):
+            variables[name] = self._rebound_member(fresh[name], name, _contents)
         self._scopes.append(Scope(Cells(fresh), variables))
         if duplicate.__globals__ is not module:
-            self._rebind_names(code, module)
+            self._rebind_names(function)
         return duplicate
 
-    def _rebind_names(self, code: types.CodeType, module: dict[str, Any]) -> None:
+    def _rebind_names(self, function: types.FunctionType) -> None:
+        code, module = function.__code__, function.__globals__
         scope, done = self._globals[id(module)]
-        for part in _codes_in(code):
-            self.names.update(part.co_names)
-            self.tests_identity_of_bools |= _tests_identity_of_bools(part)
-            for name in part.co_names:
-                if name in module and name not in done:
-                    done.add(name)
-                    scope.rebind(name, self.rebound(module[name], _step(None, operator.getitem, module, name)))
+        self.spelling.read(function)
+        for name in (name for part in codes_in(code) for name in part.co_names):
+            if name in module and name not in done:
+                done.add(name)
+                scope.rebind(name, self._rebound_member(module, name, operator.getitem))

@@ -55,6 +55,8 @@ class Recipe(NamedTuple):
     argument_count: int
     literals: Literals
     arrays: tuple[int, ...]
+    settings: tuple[str, ...]
+    """Their values, which a trace reads for itself."""
     script: Script
     packing: Packing
     written: tuple[int, ...]
@@ -82,7 +84,7 @@ class Specialized(Function):
         return results, tuple if self._recipe.written else self._recipe.packing
 
     def _replay(self, *inputs: Any) -> list[Expr]:
-        count, literals, arrays, script, _, written, returned = self._recipe
+        count, literals, arrays, _, script, _, written, returned = self._recipe
         replay = Replay(script, [*map(to_expr, inputs[count:])])
         results, _, _, now = run_body(self._base, inputs[:count], literals, arrays, replay)
         now |= {count + (script.uses[use] or 0): traced for use, traced in replay.written().items()}

@@ -12,7 +12,7 @@ from tensorc._core import Error
 from tensorc._dtype import as_dtype
 from tensorc._expr import Expr, is_array, ops
 from tensorc._flat import type_of
-from tensorc._rebinding import Getter, Rebinder
+from tensorc._rebinding import Getter, Rebinder, Setting
 from tensorc._trace import Surroundings, current_trace, evaluated
 
 _T = TypeVar("_T")
@@ -116,6 +116,9 @@ class Giving(Surroundings):
             raise
         finally:
             trace.surroundings = outer
+
+    def settings(self) -> list[Setting]:
+        return self._rebinder.settings() if self._rebinder else []
 
     def undo(self) -> None:
         """Takes back the body's assignments to what lies outside it."""
