@@ -1,5 +1,6 @@
 """Whole NumPy functions, unchanged: assignment, views, arrays that are not arguments, and numbers that steer."""
 
+import argparse
 import collections
 import copy
 import dataclasses
@@ -407,6 +408,29 @@ def test_all_that_lies_outside_is_read_as_it_is_now(monkeypatch):
     assert_like(twin.once(X), X - 9)
 
 
+def test_the_objects_that_a_body_meets_are_left_as_they_were():
+    registered, chain, options = [], None, argparse.Namespace(rate=2)
+
+    @dataclasses.dataclass(frozen=True)
+    class Link:
+        rest: object = None
+
+        def __init_subclass__(cls):
+            registered.append(cls)
+
+    for _ in range(5000):
+        chain = Link(chain)
+    last = Link()
+
+    def body(x):
+        return X * x * options.rate * (last == Link() and type(last) is Link and chain is not last)
+
+    f = tensorc.jit(body)
+    for options.rate in (2, 3):
+        assert_like(f(X), X * X * options.rate)
+    assert not registered
+
+
 def test_side_effects_happen_once_for_each_trace():
     count, log = 0, []
 
@@ -518,6 +542,8 @@ def test_a_write_to_a_named_array_is_made_once():
     f.explain(X)
     f(X)
     assert_like(momentum, 0.5 + X)
+    with pytest.raises(tensorc.Error):
+        scaled(X, X)
     for factors[0] in (3, 4):
         assert_like(scaled(X), X * factors[0])
 

@@ -210,9 +210,12 @@ class Adaptation:
     def _survey(self) -> _Survey:
         return _Survey(self._function)
 
-    @functools.cached_property
-    def has_settings(self) -> bool:
-        return self._function._keeps_constants and bool(self._survey.settings)
+    def sees_further_calls(self) -> bool:
+        """After a call that went past this has succeeded."""
+        if self.is_needed or not self._function._keeps_constants:
+            return self.is_needed
+        self._survey.misleads_plain_trace = False
+        return bool(self._survey.settings)
 
     def is_doubtful(self) -> bool:
         """Whether plain traces would be wrong: the body names arrays, or asks for types, or a setting has changed."""
@@ -228,7 +231,6 @@ class Adaptation:
             except Exception as error:
                 if isinstance(error, UntraceableError) or not self._survey.settings_hold():
                     raise
-                self._survey.misleads_plain_trace = False
                 return False
             self.is_needed = True
         return self.is_needed

@@ -265,8 +265,9 @@ class Function(_core.Dispatcher):
                 return self._call_nested(positional, named)
         elif adaptation.is_needed or adaptation.is_wanted(positional):
             return adaptation.call(positional, named.get("out"))
-        self._is_adapted = adaptation.has_settings
-        return self._call_unadapted(positional, named)
+        results = self._call_unadapted(positional, named)
+        self._is_adapted = adaptation.sees_further_calls()
+        return results
 
     def _flatten_results(self, results: Any, sequences: tuple[type, ...] = (tuple, list)) -> tuple[list[Any], Packing]:
         """One of `sequences` that has only tensors comes back as a tuple."""

@@ -7,6 +7,7 @@ So such a body is traced as a copy whose globals and closure have stand-ins. Not
 from __future__ import annotations
 
 import abc
+import argparse
 import builtins
 import copy
 import enum
@@ -21,7 +22,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorc._builtins import TypeOf, is_instance
+from tensorc._builtins import Copy, TypeOf, is_instance
 from tensorc._core import Error
 from tensorc._dtype import is_numpy_scalar
 from tensorc._expr import Expr
@@ -33,6 +34,12 @@ from tensorc._trees import flatten
 Getter: TypeAlias = Callable[[], Any]
 """Gives what a name, or an item or attribute of what it names, is now."""
 
+# Past these, containers and objects stay as they are, so that a data set does not hold up the first call.
+_MOST_ITEMS = 4096
+_MOST_OBJECTS = 20000
+_MOST_DEPTH = 32
+
+_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 _NEVER_USERS = ("tensorc", "numpy", "torch", "jax", "cupy", *sys.stdlib_module_names)
 
 
@@ -118,7 +125,7 @@ class Rebinder:
         self._scopes: list[Scope] = []
         self._outside_scopes = 0
         self._globals: dict[int, tuple[Scope, set[str]]] = {}
-        self._array_count = 0
+        self._array_count = self._depth = 0
         self._holders: dict[int, Getter] = {}
         """Of each container and object that holds an array, by its address."""
         self._builtins = vars(builtins) | {"isinstance": is_instance, "type": TypeOf, "__import__": self._import}
@@ -232,13 +239,16 @@ class Rebinder:
             return functools.partial(function, *positional, **named)
         if isinstance(value, types.ModuleType | type):
             return self._members(value)
-        if (
-            isinstance(value, dict | list | deque)
-            or type(value) is tuple
-            or (isinstance(value, tuple) and hasattr(value, "_make"))
-        ):
-            return self._container(value, get)
-        return self._instance(value, get)
+        is_tuple = type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make"))
+        is_container = is_tuple or isinstance(value, dict | list | deque)
+        is_large = is_container and len(value) > _MOST_ITEMS
+        if is_large or self._depth > _MOST_DEPTH or len(self._copies) > _MOST_OBJECTS:
+            return value
+        self._depth += 1
+        try:
+            return self._container(value, get) if is_container else self._instance(value, get)
+        finally:
+            self._depth -= 1
 
     def _members(self, owner: Any) -> Any:
         """A class stays itself unless it has arrays or static methods, since `super` and `except` need a real one."""
@@ -287,12 +297,12 @@ class Rebinder:
         return duplicate
 
     def _subclass(self, kind: type) -> type:
-        """With the members rebound. Its instances are copies, which must not close what the originals hold."""
+        """With the members rebound."""
         if kind not in self._subclasses:
-            self._subclasses[kind] = subclass = type(kind.__name__, (kind,), {"__del__": lambda _: None})
+            self._subclasses[kind] = subclass = type(kind.__name__, (Copy, kind), {})
             members = {name: each for base in reversed(kind.__mro__[:-1]) for name, each in vars(base).items()}
             for name, each in members.items():
-                if name != "__del__" and (new := self._member_of_class(kind, name, each)) is not each:
+                if name not in vars(Copy) and (new := self._member_of_class(kind, name, each)) is not each:
                     setattr(subclass, name, new)
         return self._subclasses[kind]
 
@@ -306,7 +316,7 @@ class Rebinder:
 
     def _instance(self, value: Any, get: Getter | None) -> Any:
         kind = type(value)
-        if kind is types.SimpleNamespace:
+        if kind in _NAMESPACES:
             attributes = self.rebound(vars(value), _step(get, getattr, value, "__dict__"))
             if attributes is vars(value):
                 return value
