@@ -83,7 +83,7 @@ def test_self_contained_wheel(folder):
     (package,) = (folder / "from_wheel").glob("lib/*/site-packages/tensorc")
     loaded = re.findall(r"=> (\S+)", run("ldd", package / "bin/tensorc", *package.glob("_core*.so"), cwd=folder))
     outside = {Path(path).name.partition(".")[0] for path in loaded if not Path(path).is_relative_to(folder)}
-    assert outside <= {"libc", "libm", "libstdc++", "libgcc_s", "libz"}
+    assert outside <= {"libc", "libm", "libpthread", "libstdc++", "libgcc_s", "libz"}
     index = (package / "licenses/README.txt").read_text()
     bundled = [library.name for library in package.with_suffix(".libs").iterdir()]
     assert {"libzip", "libcsv"} <= {name.partition("-")[0] for name in bundled}

@@ -49,6 +49,6 @@ def test_block_sparse_operands():
 
 
 @pytest.mark.parametrize("key", [[0, 1], np.array([0, 1])])
-def test_indices_must_be_inputs(key):
-    with pytest.raises(tensorc.Error, match="must be one of the inputs"):
-        tensorc.jit(lambda x: x[key])(np.zeros(3))
+def test_indices_may_be_constants(key):
+    x = np.arange(6.0).reshape(3, 2)
+    np.testing.assert_array_equal(tensorc.jit(lambda x: x[key])(x), x[key])
