@@ -77,7 +77,7 @@ std::optional<Tensor> value_of(const Expr& x, const std::vector<Expr>& inputs, T
     views.push_back({value.descriptor(), value.data()});
   }
   program.outputs = ir::replaced(std::array{kernels::to_definition(x)}, std::move(numbered));
-  const Tensor result = Tensor::empty({x.dtype(), x.shape()});
+  Tensor result = Tensor::empty({x.dtype(), x.shape()});
   ir::interpret(program, views, std::array{ir::HostView{result.descriptor(), result.data()}});
   return result;
 }

@@ -19,7 +19,7 @@ COMMON_LICENSES = Path("/usr/share/common-licenses")
 INDEX = """\
 This wheel holds code of the projects below, and was compiled with the headers of some more. Each has its notice in this
 folder, and those refer to the texts in common-licenses. On {system}, `apt-get source NAME=VERSION` gives
-a project's sources. The libraries in tensorc.libs are changed only in their names and search paths, and may be replaced.
+a project's sources. The libraries in tensorc.libs differ only in their names and search paths, and may be replaced.
 
 """
 
