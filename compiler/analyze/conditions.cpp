@@ -91,6 +91,10 @@ bool is_on_indices(const Scalar& condition) {
   });
 }
 
+bool has_mask(const Scalar& value) {
+  return std::ranges::any_of(ir::nodes_of(value), [](const Scalar& node) { return node.op() == Op::inequality; });
+}
+
 Scalar implied_on_indices(const Scalar& condition, bool value) {
   return outlines_of(ir::nodes_of(condition)).at(condition)[value ? 1 : 0];
 }

@@ -26,6 +26,9 @@ std::vector<ir::Scalar> conjuncts_of(const ir::Scalar& condition);
 
 bool is_on_indices(const ir::Scalar& condition);
 
+/// Whether any part of it compares indices.
+bool has_mask(const ir::Scalar& value);
+
 /// A condition on indices that holds wherever any `condition` has this `value`.
 ir::Scalar implied_on_indices(const ir::Scalar& condition, bool value);
 

@@ -100,10 +100,6 @@ Scalar as_stored(const Scalar& value) {
   return ir::is_half(value.dtype()) ? ir::cast(ir::cast(value, DType::f32), value.dtype()) : value;
 }
 
-bool has_mask(const Scalar& value) {
-  return std::ranges::any_of(ir::nodes_of(value), [](const Scalar& node) { return node.op() == Op::inequality; });
-}
-
 }  // namespace
 
 std::optional<JointKernel> JointKernel::of(std::span<const Stored> stored, StoredId id, const CostModel& cost) {

@@ -31,9 +31,8 @@ constexpr double largest_recomputed_share = 1.0 / 16;
 
 bool gathers_few_of_a_map(const Scalar& node, const Sizes& domain) {
   if (node.op() != Op::gather || node.tensor().kind() != Definition::Kind::map) return false;
-  const std::vector<Scalar> nodes = ir::nodes_of(node.tensor().body());
-  const auto guards_a_read = [](const Scalar& each) { return each.op() == Op::inequality; };
-  return nodes.size() <= most_nodes && std::ranges::none_of(nodes, guards_a_read) &&
+  const Scalar& body = node.tensor().body();
+  return ir::nodes_of(body).size() <= most_nodes && !has_mask(body) &&
          points_in(domain, node.variables()) <= largest_recomputed_share * points_in(node.tensor().shape());
 }
 

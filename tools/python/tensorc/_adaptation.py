@@ -15,7 +15,7 @@ from tensorc import _core
 from tensorc._core import Error, IncompleteTraceError
 from tensorc._dtype import is_numpy_scalar
 from tensorc._expr import Expr
-from tensorc._flat import ask, type_of
+from tensorc._flat import ask, input_like, type_of
 from tensorc._frameworks import framework_of
 from tensorc._function import Function
 from tensorc._rebinding import Rebinder, Setting
@@ -67,8 +67,8 @@ class _Survey:
 
     def settings_hold(self) -> bool:
         try:
-            for get, value in self.settings:
-                if get() is not value and not Setting(get, value).holds():
+            for setting in self.settings:
+                if not setting.holds():
                     return False
         except _GONE:
             return False
@@ -112,16 +112,17 @@ class Route:
         targets = outcome.written_arguments | {count + places[n]: traced for n, traced in written.items()}
         given = dict(enumerate(outcome.arguments)) | targets if targets else {}
         returned = tuple(next((n for n, x in given.items() if x is each), None) for each in outcome.results)
-        settings = tuple(repr(each.value) for each in search.settings())
+        settings = search.settings()
+        values = tuple(repr(each.value) for each in settings)
         script = Script(search.rebinds, tuple(map(places.get, search.uses)), tuple(search.answers))
         self.recipe = recipe = Recipe(
-            count, literals, arrays, settings, script, outcome.packing, tuple(targets), returned
+            count, literals, arrays, values, script, outcome.packing, tuple(targets), returned
         )
         self.function = base._remember(recipe, lambda: Specialized(base, recipe))
         self.used = [search.found[n].array for n in search.uses]
 
         self._found = [search.found[n] for n in kept]
-        self._guards = [*search.guards, *(each.holds for each in search.settings())]
+        self._guards = [*search.guards, *(each.holds for each in settings)]
         self._arrays = [each.array for each in self._found]
         self._named = [(place, each.get) for place, each in enumerate(self._found) if each.get]
         evaluated = (search.found[n] for n in search.evaluated)
@@ -292,9 +293,7 @@ class Adaptation:
         """None if the body may do better as a rebound copy."""
         types = [*map(type_of, arguments)]
         nodes = [_core.placeholder(kind.dtype, [*map(int, kind.shape)]) for kind in types]
-        inputs = [
-            Expr(_core.as_number(node) if kind.is_weak else node) for node, kind in zip(nodes, types, strict=True)
-        ]
+        inputs = [*map(input_like, types, nodes)]
         search = Search(self._rebinds, {n: nodes[n] for n, x in enumerate(arguments) if _is_number(x)}, pinned)
         literals = self._literals(arguments)
         arrays = tuple(n for n, each in enumerate(arguments) if not _is_number(each))

@@ -122,9 +122,14 @@ class Expr:
         return self._latest
 
     @property
+    def _is_weak(self) -> bool:
+        """Whether it takes the type of what it meets. `x[mask]` never does, and needs no values to tell."""
+        return not self._is_picked and self._node.is_weak
+
+    @property
     def _is_number(self) -> bool:
         """Whether it stands for one of Python's."""
-        return not self.ndim and self._node.is_weak
+        return not self.ndim and self._is_weak
 
     @property
     def dtype(self) -> DType:

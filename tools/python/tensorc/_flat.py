@@ -33,6 +33,10 @@ Inference: TypeAlias = Callable[["Plain", Types], Types]
 """Gives the types of a function's results, perhaps with symbolic shapes."""
 
 
+def input_like(kind: Type, node: _core.Node) -> Expr:
+    return Expr(_core.as_number(node) if kind.is_weak else node)
+
+
 def type_of(value: Any) -> Type:
     """Of a traced tensor, an array or a number."""
     if not hasattr(value, "shape"):
@@ -47,10 +51,7 @@ def on_nodes(body: Callable[..., Sequence[Any]], types: Types) -> Callable[[list
     """As the whole of a trace."""
 
     def trace(nodes: list[_core.Node]) -> list[_core.Node]:
-        pairs = zip(nodes, types, strict=True)
-        return in_new_trace(
-            lambda: nodes_of(body(*(Expr(_core.as_number(x) if kind.is_weak else x) for x, kind in pairs)))
-        )
+        return in_new_trace(lambda: nodes_of(body(*(input_like(*each) for each in zip(types, nodes, strict=True)))))
 
     return trace
 

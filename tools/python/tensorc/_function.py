@@ -14,9 +14,9 @@ from tensorc._core import Error, IncompleteTraceError
 from tensorc._expr import Expr, to_node
 from tensorc._trace import current_trace, derivative_count, in_new_trace, surroundings
 from tensorc._trees import (
-    Edited,
     Static,
     Structure,
+    apply_edits,
     count_leaves,
     flatten,
     is_static_kind,
@@ -322,7 +322,7 @@ class Function(_core.Dispatcher):
             results = function._inline(tuple(leaves), {"out": out})
         else:
             results = function(*leaves) if out is None else function(*leaves, out=out)
-        return results.applied_to((positional, named)) if type(results) is Edited else results
+        return apply_edits(results, (positional, named))
 
     def _inline(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """A call from inside another function's trace, of which this becomes a part."""

@@ -13,10 +13,7 @@ from tensorc._core import Error
 from tensorc._expr import Expr, is_array
 from tensorc._function import Function, Options, Planner, is_read_by_dynamo
 from tensorc._trace import current_trace, surroundings
-from tensorc._trees import (
-    Edited,
-    Static,
-)
+from tensorc._trees import Static, apply_edits
 
 _T = TypeVar("_T")
 
@@ -99,10 +96,10 @@ class WithStatics(Wrapper):
     def _call_whole(self, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
         if self._has_own_out and out is not None:
             positional, named, out = self._with_own_out(positional, named, out)
-        known = _core.first_match(self.whole._recent, (positional, named))
-        if known and out is None and current_trace.get() is None:
-            results = known[0](*known[1])
-            return results.applied_to((positional, named)) if type(results) is Edited else results
+        is_plain = out is None and current_trace.get() is None
+        if is_plain and (known := _core.first_match(self.whole._recent, (positional, named))):
+            function, leaves = known
+            return apply_edits(function(*leaves), (positional, named))
         return super()._call_whole(positional, named, out)
 
     def _with_own_out(

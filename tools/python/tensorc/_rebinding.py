@@ -1,7 +1,7 @@
 """Copies of a user's functions, in which NumPy makes traced tensors and the arrays that they name are traced too.
 
 NumPy hands a call over only if an operand is ours, which in `np.zeros(n)`, `np.asarray(x)` and `table[x]` none is.
-So such a body is traced as a copy whose globals and closure have stand-ins. Nothing of the user's is changed.
+So such a body is traced as a copy whose globals and closure have stand-ins. What it assigns there is passed on.
 """
 
 from __future__ import annotations
@@ -77,9 +77,8 @@ def _contents(cell: types.CellType, _name: str) -> Any:
 
 
 def _in_place_of_library(value: Any) -> Any:
-    if value is random or isinstance(
-        getattr(value, "__self__", None) if inspect.isroutine(value) else None, random.Random
-    ):
+    owner = getattr(value, "__self__", None) if inspect.isroutine(value) else None
+    if value is random or isinstance(owner, random.Random):
         return RandomNumbers()
     if "numpy" not in sys.modules:
         return None
@@ -165,7 +164,8 @@ class Rebinder:
             if get and self._array_count > count and not inspect.isroutine(value):
                 self._holders[id(value)] = get
                 if isinstance(value, dict | list | tuple | deque):
-                    self.guards.append(functools.partial(lambda length: len(get()) == length, len(value)))
+                    length = len(value)
+                    self.guards.append(lambda: len(get()) == length)
         elif get and (first := self._holders.get(id(value))):
             self._array_count += 1
             self.guards.append(lambda: get() is first())

@@ -11,7 +11,7 @@ from tensorc import _core
 from tensorc._core import Error
 from tensorc._dtype import as_dtype
 from tensorc._expr import Expr, is_array, ops
-from tensorc._flat import type_of
+from tensorc._flat import input_like, type_of
 from tensorc._rebinding import Getter, Rebinder, Setting
 from tensorc._trace import Surroundings, current_trace, evaluated
 
@@ -58,10 +58,6 @@ def can_be_input(value: Any) -> bool:
         return False
 
 
-def _like(array: Any, node: _core.Node) -> Expr:
-    return Expr(_core.as_number(node) if type_of(array).is_weak else node)
-
-
 class Giving(Surroundings):
     """Gives stand-ins for the arrays that a body meets. If it `rebinds`, the body is a `Rebinder`'s copy."""
 
@@ -82,7 +78,7 @@ class Giving(Surroundings):
     def _use(self, array: Any, get: Getter | None) -> Expr:
         node = self._input_for(array, get)
         self._use_count += 1
-        return _like(array, node)
+        return input_like(type_of(array), node)
 
     def _named(self, value: Any, get: Getter) -> Expr | None:
         if not can_be_input(value):

@@ -121,26 +121,29 @@ def not_an_array(kind: type) -> str:
     return f"expected an array or a number, but got {kind.__name__}{advice}"
 
 
-class Edited(NamedTuple):
+class _Edited(NamedTuple):
     """What a body gives that has assigned to items of the lists and dicts among its arguments."""
 
     results: Any
     contents: dict[int, Any]
     """By its position in `_containers_in`, each changed container's items. Those that stay are `_KEPT`."""
 
-    def applied_to(self, tree: Any) -> Any:
-        """Makes the same assignments in the caller's tree, and gives the results."""
-        containers = [*_containers_in(tree)]
-        for position, items in self.contents.items():
-            container = containers[position]
-            old = _items(container)
-            now = {key: _in_place_of(old.get(key), each) for key, each in items.items()}
-            container.clear()
-            if isinstance(container, dict):
-                container.update(now)
-            else:
-                container.extend(now.values())
-        return self.results
+
+def apply_edits(given: Any, tree: Any) -> Any:
+    """The results in what `with_edits` has given, once the same assignments are made in the caller's tree."""
+    if type(given) is not _Edited:
+        return given
+    containers = [*_containers_in(tree)]
+    for position, items in given.contents.items():
+        container = containers[position]
+        old = _items(container)
+        now = {key: _in_place_of(old.get(key), each) for key, each in items.items()}
+        container.clear()
+        if isinstance(container, dict):
+            container.update(now)
+        else:
+            container.extend(now.values())
+    return given.results
 
 
 def _in_place_of(old: Any, new: Any) -> Any:
@@ -163,7 +166,7 @@ def _containers_in(tree: Any) -> Iterator[Any]:
 
 
 def with_edits(tree: Any, run: Callable[[], Any]) -> Any:
-    """What `run` gives, as an `Edited` if it changes a container of the tree."""
+    """What `run` gives, as an `_Edited` if it changes a container of the tree."""
     before = [(each, _items(each)) for each in _containers_in(tree)]
     results = run()
     contents = {}
@@ -172,4 +175,4 @@ def with_edits(tree: Any, run: Callable[[], Any]) -> Any:
         kept = {key for key in new if key in old and new[key] is old[key]}
         if not len(kept) == len(old) == len(new):
             contents[position] = {key: Static(_KEPT) if key in kept else each for key, each in new.items()}
-    return Edited(results, contents) if contents else results
+    return _Edited(results, contents) if contents else results

@@ -40,10 +40,9 @@ def tensor(value: Any, dtype: DType | None = None) -> Expr:
     if isinstance(value, list | tuple | range):
         return _of_items(value, dtype)
     x = value if isinstance(value, Expr) else Expr(to_node(value))
-    is_weak = not x._is_picked and x._node.is_weak
-    if is_weak and dtype is not None and x.dtype.kind in "iu":
+    if x._is_weak and dtype is not None and x.dtype.kind in "iu":
         return ops.full((), x, dtype) if not x.ndim else ops.astype(x, dtype)  # It refuses a literal that does not fit.
-    return ops.astype(x, dtype or x.dtype) if is_weak or (dtype or x.dtype) is not x.dtype else x
+    return ops.astype(x, dtype or x.dtype) if x._is_weak or (dtype or x.dtype) is not x.dtype else x
 
 
 def operand(value: Any) -> Any:

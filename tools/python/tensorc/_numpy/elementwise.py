@@ -97,7 +97,7 @@ _OTHER_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan
 
 
 def _is_number(value: Any) -> bool:
-    return not isinstance(value, Expr) or (not value._is_picked and value._node.is_weak)
+    return not isinstance(value, Expr) or value._is_weak
 
 
 def _apply(rule: Rule, /, *given: Any, dtype: Any = None) -> Any:

@@ -58,7 +58,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
     def number_like(value: Any) -> Any:
-        if isinstance(value, Expr) and not value._is_picked and value._node.is_weak:
+        if isinstance(value, Expr) and value._is_weak:
             return value.dtype.type(0).item()
         return value if type(value) in (bool, int, float, complex) else ops.astype(0, _type_of(value))
 
