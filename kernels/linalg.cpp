@@ -53,12 +53,13 @@ Expr for_each_matrix(std::string_view op, const Expr& a, bool value, DType dtype
   return define(op, batch_of(a), [&](const Indices&) { return ir::constant(value, dtype); });
 }
 
-/// The orthonormal columns `q`, and then as many more as make a square. `spanning` has the same span.
-Expr completed(std::string_view op, const Expr& q, const Expr& spanning) {
+/// The orthonormal columns `q`, and then as many more as make a square. Those come from `q` itself: where a matrix
+/// lacks rank, rounding chooses some columns of its Q, and a second factorization of that matrix may choose others.
+Expr completed(std::string_view op, const Expr& q) {
   if (height_of(q) == width_of(q)) return q;
   std::vector<std::pair<Size, Size>> widths(q.rank(), {0, 0});
   widths.back().second = height_of(q) - width_of(q);
-  const Expr square = call_routine(op, {Routine::qr}, {pad(stop_gradient(spanning), widths)}).front();
+  const Expr square = call_routine(op, {Routine::qr}, {pad(stop_gradient(q), widths)}).front();
   return concat({q, columns_of(square, {width_of(q)})}, -1);
 }
 
@@ -130,7 +131,7 @@ std::pair<Expr, Expr> qr(const Expr& a, QrMode mode) {
   if (!is_wide && mode == QrMode::complete) {
     std::vector<std::pair<Size, Size>> widths(a.rank(), {0, 0});
     widths[a.rank() - 2].second = height_of(a) - width_of(a);
-    q = completed("qr", q, given);
+    q = completed("qr", q);
     r = pad(r, widths);
   }
   return {rounded(q, a.dtype()), rounded(r, a.dtype())};
@@ -151,7 +152,7 @@ std::tuple<Expr, Expr, Expr> svd(const Expr& a, bool full_matrices) {
   require_rank_at_least("svd", a, 2);
   const bool is_wide = height_of(a) < width_of(a);
   std::vector<Expr> parts = call_routine("svd", {Routine::svd}, {computable(is_wide ? a.mH() : a)});
-  if (full_matrices) parts[0] = completed("svd", parts[0], parts[0]);
+  if (full_matrices) parts[0] = completed("svd", parts[0]);
   if (is_wide) std::swap(parts[0], parts[2]);
   return {rounded(parts[0], a.dtype()), rounded(parts[1], a.dtype()), rounded(parts[2].mH(), a.dtype())};
 }
