@@ -86,6 +86,10 @@ std::size_t count_tensors(const std::vector<Expr>& results) { return tensors_beh
 
 bool is_in_blocks(const Expr& result) { return kernels::is_in_blocks(result); }
 
+void require_not_negative(const Expr& integers, const std::string& demand) {
+  kernels::add_check({kernels::to_definition(astype(minimum(integers, 0), DType::i32)), {0, 0}, demand});
+}
+
 bool are_same(const Expr& a, const Expr& b) { return kernels::to_definition(a) == kernels::to_definition(b); }
 
 Frozen freeze(const Function::Body& body, const std::vector<Descriptor>& inputs, const Options& options) {

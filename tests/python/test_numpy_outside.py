@@ -313,3 +313,73 @@ def test_constants_go_to_the_device():
     for _ in range(2):
         assert_like((f(x := arrays.to_device(queue, X)).get(), x.get()), (body(y := X.copy()), y))
         table *= 2
+
+
+def test_containers_of_numbers_are_read_as_they_are_now():
+    weights, grid, scales, chosen = [1, 2.0], [[1, 2], [3, 4]], {"a": 1.0, 3: 2.0}, {0}
+    long, words = [0.5] * 5000, {str(n): n for n in range(5000)}
+    records, matrix = np.ones(5, [("mass", float), ("name", "U3")]), np.ma.array(X, copy=True)
+    holder, extra = types.SimpleNamespace(items=[], rate=2), {}
+
+    def with_default(x, coefficients=weights):
+        return x * coefficients[0]
+
+    bodies = [
+        lambda x: x * weights[0] + weights[-1],
+        lambda x: x[:2] @ np.array(grid),
+        lambda x: x * sum(scales.values()),
+        lambda x: x * scales[3] + len(holder.items),
+        lambda x: x + (1 in chosen) + extra.get("shift", 0),
+        lambda x: x * long[77] + words["7"],
+        lambda x: x * records["mass"] + matrix.sum(),
+        lambda x: x * sum(getattr(holder, name) for name in ["Rate".lower()]),
+        with_default,
+        lambda x, f=functools.partial(lambda x, by: x * by[0], by=weights): f(x),  # noqa: B008
+    ]
+    functions = [*map(tensorc.jit, bodies)]
+    changes = ["pass", "weights[0] = 3", "weights.append(7)", "grid[1][0] = 0.5", "scales[3] = 5", "scales['b'] = 1"]
+    changes += ["holder.items.append(X)", "chosen.add(1)", "extra['shift'] = 2", "long[77] = 4", "words['7'] = 1"]
+    changes += ["records['mass'][2] = 8", "matrix[0] = 6", "holder.rate = 9", "weights[0] = 1"]
+    for change in changes:
+        exec(change, globals(), locals())
+        for function, body in zip(functions, bodies, strict=True):
+            assert_like(function(X), body(X))
+
+
+def test_a_change_to_what_a_body_does_not_read_traces_nothing():
+    state, data, traces = {"rate": 2, "step": 0}, [(X, n) for n in range(5000)], []
+
+    def record(log):
+        log.append(1)
+
+    def body(x):
+        record(traces)
+        return x * state["rate"] / len(data) + A
+
+    f = tensorc.jit(body)
+    for state["step"] in range(3):
+        data[0] = X, state["step"]
+        assert_like(f(X), X * 2 / 5000 + A)
+    assert traces == [1]
+
+
+def test_the_state_of_a_callable_argument_is_read_as_it_is_now():
+    class Scale:
+        factor, terms = 2, None
+
+        def __call__(self, x):
+            return x * self.factor + sum(self.terms)
+
+    f, scale = tensorc.jit(lambda g, x: g(x)), Scale()
+    scale.terms = [1]
+    for change in ("pass", "scale.factor = 3", "scale.terms.append(2)", "scale.factor = 4"):
+        exec(change, globals(), locals())
+        assert_like(f(scale, X), scale(X))
+
+
+def test_arrays_that_are_too_many_to_follow_are_refused(monkeypatch):
+    data = [X] * 5000
+    monkeypatch.setitem(globals(), "real", data)
+    assert_like(tensorc.jit(lambda x: x.real)(X), X)
+    with pytest.raises(tensorc.Error, match="'data' has arrays among more than 4096 items"):
+        tensorc.jit(lambda x: x + data[3] * 2)(X)

@@ -1,6 +1,9 @@
 """Whole NumPy functions, unchanged: assignment, views, Python's habits, and numbers that steer."""
 
+import dataclasses
+import functools
 import math
+import types
 
 import numpy as np
 import pytest
@@ -217,6 +220,95 @@ def test_a_body_may_ask_what_its_arguments_are():
 
     assert_as_in_numpy(total, A, 1)
     assert_as_in_numpy(total, A, (0, 1))
+
+
+def matched(x, by):
+    match by:
+        case np.ndarray():
+            return x @ by
+        case float(scale):
+            return x * scale
+        case int():
+            return x.sum(by)
+    return -x
+
+
+@functools.singledispatch
+def dispatched(by, x):
+    return -x
+
+
+dispatched.register(np.ndarray, lambda by, x: x @ by + A[:, 0])
+dispatched.register(float, lambda by, x: x * by)
+
+
+@pytest.mark.parametrize("by", [X, 0.5, 1, "other"])
+def test_a_body_may_branch_on_a_type(by):
+    assert_as_in_numpy(matched, A, by)
+    assert_as_in_numpy(lambda x, by: dispatched(by, x), A, by)
+
+
+def test_a_caught_refusal_does_not_choose_another_branch():
+    def scaled(x, by):
+        try:
+            return x * float(by)
+        except (TypeError, ValueError):
+            return x - by
+
+    assert_as_in_numpy(scaled, A, 2.5)
+    assert_as_in_numpy(scaled, A, X)
+    with pytest.raises(tensorc.Error, match=r"float\(\) and the math module cannot take it"):
+        tensorc.jit(scaled)(A, np.array(2.5))
+
+
+@pytest.mark.parametrize("x", [A, PLACES])
+def test_the_extremes_of_an_empty_selection_are_an_error(x):
+    for body in (lambda x, least: x[x > least].max(), lambda x, least: np.min(x[x > least], axis=0)):
+        assert_as_in_numpy(body, x, 0)
+        with pytest.raises(tensorc.Error, match="the mask must pick something"):
+            tensorc.jit(body)(x, 9)
+    assert_as_in_numpy(lambda x: (x[x > 9].max(initial=-7), np.min(x[x > 0], initial=5)), x)
+
+
+@dataclasses.dataclass
+class Particles:
+    places: np.ndarray
+    speeds: np.ndarray
+    name: str = "gas"
+
+    def __post_init__(self):
+        self.mass = float(len(self.places))
+
+    def energy(self):
+        return self.mass * (self.speeds**2).sum() / 2
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Affine:
+    w: np.ndarray
+    b: float
+
+
+def test_dataclasses_are_nested_as_dicts_are():
+    def move(gas, options):
+        gas.places += options.step * gas.speeds
+        gas.speeds = np.roll(gas.speeds, options.shift)
+        return Affine(gas.places * 2, gas.energy())
+
+    f, options = tensorc.jit(move), types.SimpleNamespace(step=0.5, shift=1)
+    given, wanted = (Particles(X.copy(), A[0].copy()) for _ in range(2))
+    places = given.places
+    for options.step in (0.5, 0.25):
+        result = f(given, options)
+        assert type(result) is Affine
+        assert_like(dataclasses.astuple(result), dataclasses.astuple(move(wanted, options)))
+        assert_like((given.places, given.speeds), (wanted.places, wanted.speeds))
+    assert (given.places is places, given.name, given.mass) == (True, "gas", 5)
+
+    slopes = tensorc.grad(lambda layer, x: (layer.w @ x + layer.b).sum())(Affine(A, 1.0), X)
+    assert_like((slopes.w, slopes.b), (np.tile(X, (4, 1)), 4.0))
+    rows = tensorc.vmap(lambda layer: layer.w * layer.b, in_axes=(Affine(0, None),))(Affine(A, 2.0))
+    assert_like(rows, 2 * A)
 
 
 def test_a_write_to_shared_memory_is_refused(place):

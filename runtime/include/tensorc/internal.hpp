@@ -72,6 +72,9 @@ TENSORC_API bool is_in_blocks(const Expr& result);
 /// Of the tensors that go into them.
 TENSORC_API std::size_t count_tensors(const std::vector<Expr>& results);
 
+/// Makes each call of the program that is being traced fail, with `demand` in its message, if one of them is negative.
+TENSORC_API void require_not_negative(const Expr& integers, const std::string& demand);
+
 /// Whether they are computed in the same way.
 TENSORC_API bool are_same(const Expr& a, const Expr& b);
 

@@ -48,6 +48,7 @@ void define_transforms(nb::module_& module) {
   module.def("are_read", internal::are_read);
   module.def("count_tensors", internal::count_tensors);
   module.def("is_in_blocks", internal::is_in_blocks);
+  module.def("require_not_negative", internal::require_not_negative);
   module.def("are_same", internal::are_same);
 }
 

@@ -37,13 +37,17 @@ bool matches(nb::handle tree, nb::handle structure, nb::list& leaves) {
   if (is_static) return tree.is(item(keys, 0)) || (has_types(tree, item(keys, 1)) && tree.equal(item(keys, 0)));
   if (!tree.type().is(kind)) return false;
   if (tree.is_none()) return true;
-  if (PyObject_Size(tree.ptr()) != count) return false;
+  // A record that has slots is left to Python.
+  const bool is_record = !keys.is_none() && !PyDict_Check(tree.ptr());
+  const nb::object items = is_record ? nb::getattr(tree, "__dict__", nb::none()) : nb::borrow(tree);
+  if (items.is_none() || PyObject_Size(items.ptr()) != count) return false;
 
   Py_ssize_t n = 0;
-  for (const nb::handle each : tree) {
+  for (const nb::handle each : items) {
     if (n == count) return false;  // Another thread has added to it.
     if (!keys.is_none() && !each.equal(item(keys, n))) return false;
-    if (!matches(keys.is_none() ? nb::borrow(each) : nb::object(tree[each]), item(children, n++), leaves)) return false;
+    if (!matches(keys.is_none() ? nb::borrow(each) : nb::object(items[each]), item(children, n++), leaves))
+      return false;
   }
   return n == count;
 }

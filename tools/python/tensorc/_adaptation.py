@@ -12,21 +12,24 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from tensorc import _core
+from tensorc._arrays import can_be_input, is_numpy_array
+from tensorc._builtins import is_generic
 from tensorc._core import Error, IncompleteTraceError
 from tensorc._dtype import is_numpy_scalar
 from tensorc._expr import Expr
 from tensorc._flat import ask, input_like, type_of
 from tensorc._frameworks import framework_of
 from tensorc._function import Function
-from tensorc._rebinding import Rebinder, Setting
+from tensorc._rebinding import Rebinder
+from tensorc._settings import Setting
 from tensorc._specialized import Literals, Outcome, Recipe, Specialized, run_body
-from tensorc._surroundings import Found, Giving, NumbersNeeded, Replay, Script, Search, can_be_input, is_numpy_array
+from tensorc._surroundings import Found, Giving, NumbersNeeded, Replay, Script, Search
 from tensorc._trace import UntraceableError, current_trace
 
 _MOST_SIGNATURES = 1024
 _GONE = (LookupError, AttributeError, TypeError, ValueError)
 """What a getter raises if its way has changed."""
-_MISLEADING_NAMES = frozenset(("isinstance", "isscalar", "random", "type"))
+_MISLEADING_NAMES = frozenset(("getattr", "isinstance", "isscalar", "random", "type"))
 
 
 def _is_number(value: Any) -> bool:
@@ -61,7 +64,7 @@ class _Survey:
         rebinder = Rebinder(self._note)
         rebinder.start(function._users_code())
         spelling = rebinder.spelling
-        self.settings += rebinder.settings()
+        self.settings += rebinder.settings.all()
         self.tests_identity_of_bools |= spelling.tests_identity_of_bools
         self.misleads_plain_trace |= spelling.tests_identity_of_bools or bool(spelling.names & _MISLEADING_NAMES)
 
@@ -77,7 +80,8 @@ class _Survey:
     def _note(self, value: Any, _: Any) -> None:
         if isinstance(value, Function) and id(value) not in self._seen:
             self._visit(value)
-        self.misleads_plain_trace |= can_be_input(value) or type(value).__module__.startswith("numpy.random")
+        is_generator = type(value).__module__.startswith("numpy.random")
+        self.misleads_plain_trace |= can_be_input(value) or is_generator or is_generic(value)
 
 
 def _roots(outcome: Outcome, surroundings: Giving) -> list[_core.Node]:

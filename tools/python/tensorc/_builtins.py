@@ -1,8 +1,10 @@
 """Python's own functions as a rebound body sees them. A traced tensor passes for the number or the array behind it."""
 
+import types
+from collections.abc import Callable
 from typing import Any
 
-from tensorc._expr import Expr
+from tensorc._expr import Expr, example_of
 
 
 class Copy:
@@ -21,24 +23,15 @@ class Copy:
         return type(self).__bases__[1]
 
 
-def _example_of(x: Expr) -> Any:
-    import numpy as np
-
-    if x.ndim or x._is_array:
-        return np.empty(0)
-    number = x.dtype.type(0)
-    return number.item() if x._is_number else number
-
-
 def is_instance(value: Any, kinds: Any) -> bool:
-    return isinstance(value, kinds) or (isinstance(value, Expr) and isinstance(_example_of(value), kinds))
+    return isinstance(value, kinds) or (isinstance(value, Expr) and isinstance(example_of(value), kinds))
 
 
 class _Type(type):
     def __call__(cls, value: Any, /, *rest: Any) -> Any:
         if isinstance(value, Copy):
             return value.__class__
-        return type(value, *rest) if rest else type(_example_of(value) if isinstance(value, Expr) else value)
+        return type(value, *rest) if rest else type(example_of(value) if isinstance(value, Expr) else value)
 
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, type)
@@ -46,3 +39,18 @@ class _Type(type):
 
 class TypeOf(metaclass=_Type):
     """In the place of `type`."""
+
+
+def is_generic(value: Any) -> bool:
+    """Whether `functools.singledispatch` has made it."""
+    return type(value) is types.FunctionType and hasattr(value, "registry") and hasattr(value, "dispatch")
+
+
+def dispatching(generic: Any, forms: dict[Any, Any]) -> Callable[..., Any]:
+    """In the place of such a function. `forms` has what stands for each that is registered with it."""
+
+    def call(first: Any, /, *rest: Any, **named: Any) -> Any:
+        kind = Expr if isinstance(first, Expr) and Expr in generic.registry else TypeOf(first)  # type: ignore[call-arg]
+        return forms[generic.dispatch(kind)](first, *rest, **named)
+
+    return call

@@ -11,11 +11,7 @@ from tensorc import _core
 from tensorc._core import Error
 from tensorc._expr import Expr, to_node, with_literals_if_needed
 from tensorc._function import Function, Options, _restore_text, check_among
-from tensorc._trees import (
-    NESTED,
-    is_static_kind,
-    not_an_array,
-)
+from tensorc._trees import is_nested_kind, is_static_kind, not_an_array
 
 
 class _TextFunction(Function):
@@ -50,7 +46,7 @@ class _TextFunction(Function):
 
     def _by_position(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Function, list[Any]]:
         for label, argument in (*enumerate(positional), *named.items()):
-            if isinstance(argument, NESTED) or is_static_kind(type(argument)):
+            if is_nested_kind(type(argument)) or is_static_kind(type(argument)):
                 raise Error(f"input {label}: {not_an_array(type(argument))}")
         return super()._by_position(positional, named)
 

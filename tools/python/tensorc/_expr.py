@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import importlib
 import math
+import opcode
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import EllipsisType, ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from tensorc import _core
 from tensorc._core import Error
@@ -75,7 +77,17 @@ def _like_function(name: str) -> Callable[..., Any]:
 
 
 def _converted(convert: Callable[[Any], Any], wish: str) -> Callable[[Expr], Any]:
-    return lambda self: convert(value_of(self, wish).item())
+    return lambda self: convert(_number_of(self, wish).item())
+
+
+def example_of(x: Expr) -> Any:
+    """A value of the type that a body would have in its place, if it ran on NumPy's arrays."""
+    import numpy as np
+
+    if x.ndim or x._is_array:
+        return np.empty(0)
+    number = x.dtype.type(0)
+    return number.item() if x._is_number else number
 
 
 class _PlainShape(tuple[int, ...]):
@@ -113,6 +125,13 @@ class Expr:
         self._trace = current_trace.get()
         self._is_array = False
         """Whether it can be written even if its rank is 0, where the result of an op is a number."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Python asks for this when a test of the type has failed. In a `match`, it passes for what it stands for."""
+        caller = sys._getframe(1)
+        is_matched = caller.f_code.co_code[caller.f_lasti] == opcode.opmap["MATCH_CLASS"]
+        return type(example_of(self) if is_matched else self)
 
     @property
     def _node(self) -> _core.Node:
@@ -271,7 +290,7 @@ class Expr:
         return (self[n] for n in range(len(self)))
 
     def __bool__(self) -> bool:
-        return bool(value_of(self, "Python cannot branch on it: use np.where or tensorc.where, and & or | to join"))
+        return bool(_number_of(self, "Python cannot branch on it: use np.where or tensorc.where, and & or | to join"))
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "biu":
@@ -325,14 +344,22 @@ class Expr:
         return f"Expr({self.dtype}[{','.join(map(repr, self._node.extents))}])"
 
 
-def value_of(x: Expr, consequence: str) -> Any:
-    """Its elements as an array of NumPy's, which it has if they do not depend on an array that is an argument."""
-    value = surroundings().value_of(to_node(x))
-    return _refuse_value(x, consequence) if value is None else value
+def value_of(x: Expr, consequence: str, *, is_due: bool = True) -> Any:
+    """Its elements as an array of NumPy's, which it has if they do not depend on an array that is an argument.
+
+    `is_due` says whether a real array would give what the body has asked for.
+    """
+    if (value := surroundings().value_of(to_node(x))) is not None:
+        return value
+    error = NoValueError(f"{x!r} depends on an argument and has no value while it is traced, so {consequence}")
+    if is_due and (trace := current_trace.get()):
+        trace.denials.append(error)
+    refuse(error)
 
 
-def _refuse_value(x: Expr, consequence: str) -> NoReturn:
-    refuse(NoValueError(f"{x!r} depends on an argument and has no value while it is traced, so {consequence}"))
+def _number_of(x: Expr, consequence: str) -> Any:
+    """NumPy refuses an array of several elements too, and a body may count on that."""
+    return value_of(x, consequence, is_due=x.size == 1)
 
 
 def as_operand(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, TypeA
 from tensorc import _core
 from tensorc._core import Error, IncompleteTraceError
 from tensorc._expr import Expr, to_node
-from tensorc._trace import current_trace, derivative_count, in_new_trace, surroundings
+from tensorc._trace import checked, current_trace, derivative_count, in_new_trace, surroundings
 from tensorc._trees import (
     Static,
     Structure,
@@ -225,7 +225,7 @@ class Function(_core.Dispatcher):
                 each._is_array = not each._is_number  # If it is written, the adaptation looks at the argument itself.
         positional, named = split_arguments(arguments, keywords)
         try:
-            returned = self._body(*positional, **named)
+            returned = checked(self._body(*positional, **named))
             pairs = zip(arguments, inputs, strict=True)
             if self._may_adapt and any(isinstance(x, Expr) and x._node is not given._node for x, given in pairs):
                 raise IncompleteTraceError("the function writes to an argument")

@@ -169,8 +169,9 @@ def jit(
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Makes a function of a callable, which gets an `Expr` for each input and returns `Expr`s.
 
-    Arguments and results may be nested tuples, lists and dicts. The callable runs again for each new signature, and for
-    each new value of the arguments in `static_argnames`, which it gets as they are. The options are those of `compile`.
+    Arguments and results may be nested tuples, lists, dicts and dataclasses. The callable runs again for each new
+    signature, and for each new value of the arguments in `static_argnames`, which it gets as they are. The options
+    are those of `compile`.
     """
     options = Options(strict, tf32, device, never_wait)._asdict()
     if body is None:

@@ -110,7 +110,7 @@ class Picked(Expr):
         result[...] = ops.where(self._spread_mask(), ops.astype(self.whole, x.dtype), x)
         return result
 
-    def reduced(self, name: str, axis: Any = None, *rest: Any, **named: Any) -> Expr | None:
+    def reduced(self, name: str, axis: Any = None, *rest: Any, may_be_empty: bool = False, **named: Any) -> Expr | None:
         if axis is not None and (not isinstance(axis, int) or axis not in (0, -self.ndim)):
             return None
         options = (
@@ -118,6 +118,9 @@ class Picked(Expr):
         )
         axes = None if axis is None else tuple(range(self.mask.ndim))
         ddof = options.get("correction") or options.get("ddof", 0)
+        if name in ("min", "max") and not may_be_empty:
+            demand = f"{name}: the mask must pick something, so the last position in x[mask] must be 0 or more"
+            _core.require_not_negative(to_node(ops.astype(ops.any(self.mask), DType.i32) - 1), demand)
         result = masked_reduction(name, self.whole, self._spread_mask(), axes, False, ddof)
         return result[(None,) * (self.ndim - result.ndim)] if options.get("keepdims") else result
 

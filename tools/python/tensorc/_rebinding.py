@@ -10,62 +10,31 @@ import abc
 import argparse
 import builtins
 import copy
-import enum
 import functools
 import inspect
 import operator
 import random
 import sys
-import sysconfig
 import types
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
-from tensorc._builtins import Copy, TypeOf, is_instance
+from tensorc._builtins import Copy, TypeOf, dispatching, is_generic, is_instance
 from tensorc._core import Error
-from tensorc._dtype import is_numpy_scalar
 from tensorc._expr import Expr
+from tensorc._modules import is_users, may_be_users, package_of
 from tensorc._scopes import Cells, Names, Scope, Slots, names_in
-from tensorc._spelling import Spelling, codes_in
+from tensorc._settings import MOST_ITEMS, Getter, Settings, constant
+from tensorc._spelling import Spelling, globals_in
 from tensorc._trace import RandomNumbers
 from tensorc._trees import flatten
 
-Getter: TypeAlias = Callable[[], Any]
-"""Gives what a name, or an item or attribute of what it names, is now."""
-
-# Past these, containers and objects stay as they are, so that a data set does not hold up the first call.
-_MOST_ITEMS = 4096
+# Past these, objects stay as they are.
 _MOST_OBJECTS = 20000
 _MOST_DEPTH = 32
 
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
-_NEVER_USERS = ("tensorc", "numpy", "torch", "jax", "cupy", *sys.stdlib_module_names)
-
-
-def is_installed(module: types.ModuleType | None) -> bool:
-    """Whether it belongs to Python or to a package, and is not a script of the user's."""
-    path = getattr(module, "__file__", None)
-    if path is None:
-        return module is not None and module.__name__ != "__main__"
-    return "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
-
-
-class Setting(NamedTuple):
-    """A number, a string or the like that a body reads from outside, and that is compiled in."""
-
-    get: Getter
-    value: Any
-
-    def holds(self) -> bool:
-        now = self.get()
-        return now is self.value or (type(now) is type(self.value) and _is_setting(now) and bool(now == self.value))
-
-
-def _is_setting(value: Any) -> bool:
-    if type(value) is tuple:
-        return all(map(_is_setting, value))
-    return isinstance(value, int | float | complex | str | enum.Enum | None) or is_numpy_scalar(value)
 
 
 def _step(get: Getter | None, take: Callable[[Any, Any], Any], holder: Any, key: Any) -> Getter:
@@ -127,18 +96,14 @@ class Rebinder:
         self._array_count = self._depth = 0
         self._holders: dict[int, Getter] = {}
         """Of each container and object that holds an array, by its address."""
-        self._builtins = vars(builtins) | {"isinstance": is_instance, "type": TypeOf, "__import__": self._import}
 
         self.guards: list[Callable[[], bool]] = []
         """They hold as long as the getters still lead to all the arrays that the body would meet."""
         self.spelling = Spelling()
-        self._settings: list[tuple[str, Setting]] = []
+        self.settings = Settings(self.spelling)
+        own = {"getattr": self.spelling.getattr, "isinstance": is_instance, "type": TypeOf, "__import__": self._import}
+        self._builtins = vars(builtins) | own
         self._modules: list[tuple[types.ModuleType, _Members]] = []
-
-    def settings(self) -> list[Setting]:
-        """Those that the user's code reads by name. One that it assigns to is a counter, and no setting."""
-        read = self.spelling.names - self.spelling.assigned
-        return [setting for name, setting in self._settings if name in read]
 
     def start(self, code: Any) -> None:
         """Rebinds all that is there before the body runs. What it meets later may be its own."""
@@ -147,12 +112,13 @@ class Rebinder:
             for name in sorted(self.spelling.names & vars(module).keys()):
                 getattr(members, name)
         self._outside_scopes = len(self._scopes)
+        self.settings.read_containers()
 
     def rebound(self, value: Any, get: Getter | None = None) -> Any:
         """`get` is None for what was given to be traced, whose package then counts as the user's."""
         if isinstance(value, int | float | str | Expr | None):
             return value
-        if (traced := self._stand_in(value, get or (lambda: value))) is not None:
+        if (traced := self._stand_in(value, get or constant(value))) is not None:
             self._array_count += 1
             return traced
         if (library_part := _in_place_of_library(value)) is not None:
@@ -176,8 +142,7 @@ class Rebinder:
     ) -> Any:
         """`get` gives the holder, unless that always stays the same."""
         value, step = take(holder, name), _step(get, take, holder, name)
-        if type(name) is str and _is_setting(value):
-            self._settings.append((name, Setting(step, value)))
+        self.settings.note(name, step, value)
         return self.rebound(value, step)
 
     def finish(self) -> list[Any]:
@@ -197,6 +162,7 @@ class Rebinder:
                 if isinstance(scope.saved.get(name), int | float) and scope.saved[name] != value:
                     counters.append(name)
             scope.write(assigned, scope.deleted())
+        self.settings.drop_changed()
         return counters
 
     def undo(self) -> None:
@@ -208,16 +174,16 @@ class Rebinder:
         return _in_place_of_library(module) or module
 
     def _is_users(self, module: str | None, get: Getter | None) -> bool:
-        package = (module or "").partition(".")[0]
-        if package in _NEVER_USERS and package != "__main__":
-            return False
-        if get is None:
-            self._packages.add(package)
-        return package in self._packages or not is_installed(sys.modules.get(module or ""))
+        module = module or ""
+        if get is None and may_be_users(module):
+            self._packages.add(package_of(module))
+        return package_of(module) in self._packages or is_users(module)
 
     def _copy(self, value: Any, get: Getter | None) -> Any:
         if isinstance(value, types.MethodType) or (get is None and isinstance(value, types.FunctionType)):
             self.spelling.names.add(value.__name__)
+        if is_generic(value) and self._is_users(value.__module__, get):
+            return dispatching(value, {each: self.rebound(each, constant(each)) for each in value.registry.values()})
         if isinstance(value, types.FunctionType):
             if self._is_users(value.__globals__.get("__name__"), get):
                 return self._function(value, self._rebound_globals)
@@ -236,12 +202,14 @@ class Rebinder:
                 for name in ("func", "args", "keywords")
             )
             function, positional, named = parts
+            if get:
+                self.settings.note_arguments(get, value)
             return functools.partial(function, *positional, **named)
         if isinstance(value, types.ModuleType | type):
             return self._members(value)
         is_tuple = type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make"))
         is_container = is_tuple or isinstance(value, dict | list | deque)
-        is_large = is_container and len(value) > _MOST_ITEMS
+        is_large = is_container and len(value) > MOST_ITEMS
         if is_large or self._depth > _MOST_DEPTH or len(self._copies) > _MOST_OBJECTS:
             return value
         self._depth += 1
@@ -331,6 +299,7 @@ class Rebinder:
         self._copies[id(value)] = value, duplicate
         if hasattr(value, "__dict__"):
             object.__setattr__(duplicate, "__dict__", self.rebound(vars(value), _step(get, getattr, value, "__dict__")))
+            self.settings.note_attributes(get or constant(value), value)
         if slots := Slots(value):
             Slots(duplicate).update({**slots, **self._rebound_items(slots, get or (lambda: value), value, getattr)})
             self._scopes.append(Scope(slots, Slots(duplicate)))
@@ -355,7 +324,7 @@ class Rebinder:
         self._copies[id(function)] = function, duplicate
         duplicate.__dict__.update(function.__dict__)
         for name in ("__defaults__", "__kwdefaults__"):
-            setattr(duplicate, name, self.rebound(getattr(function, name), _step(None, getattr, function, name)))
+            setattr(duplicate, name, self._rebound_member(function, name, getattr))
 
         variables = Cells({name: cells[name] for name in fresh})
         for name in Cells(fresh):
@@ -369,7 +338,7 @@ class Rebinder:
         code, module = function.__code__, function.__globals__
         scope, done = self._globals[id(module)]
         self.spelling.read(function)
-        for name in (name for part in codes_in(code) for name in part.co_names):
+        for name in globals_in(code):
             if name in module and name not in done:
                 done.add(name)
                 scope.rebind(name, self._rebound_member(module, name, operator.getitem))

@@ -13,6 +13,7 @@ from tensorc._core import Error
 from tensorc._expr import Expr, to_node
 from tensorc._function import NO_RESULTS, Function, Packing
 from tensorc._surroundings import Giving, Replay, Script
+from tensorc._trace import checked
 from tensorc._traced import to_expr
 
 Literals = tuple[tuple[int, type, Any], ...]
@@ -40,7 +41,7 @@ def run_body(
     for n in first:
         arguments[n]._is_array = n in arrays
     with surroundings.entered(function._users_code()):
-        returned = surroundings.rebound(function._body)(*arguments)
+        returned = checked(surroundings.rebound(function._body)(*arguments))
         leaves, packing = ([], _nothing) if returned is None else function._flatten_results(returned)
         results = [each if type(each) is Expr else Expr(to_node(each)) for each in leaves]
     written = {n: arguments[n] for n, node in first.items() if arguments[n]._node is not node}

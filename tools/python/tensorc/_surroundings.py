@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tensorc import _core
+from tensorc._arrays import can_be_input, is_numpy_array
 from tensorc._core import Error
-from tensorc._dtype import as_dtype
-from tensorc._expr import Expr, is_array, ops
+from tensorc._expr import Expr, ops
 from tensorc._flat import input_like, type_of
-from tensorc._rebinding import Getter, Rebinder, Setting
+from tensorc._rebinding import Rebinder
+from tensorc._settings import Getter, Setting
 from tensorc._trace import Surroundings, current_trace, evaluated
 
 _T = TypeVar("_T")
@@ -40,22 +40,6 @@ class Script(NamedTuple):
     uses: tuple[int | None, ...]
     """For each array that it met, the position of its input among the further ones, or None if nothing reads it."""
     answers: tuple[Answer | None, ...]
-
-
-def is_numpy_array(value: Any) -> bool:
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and type(value) in (numpy.ndarray, numpy.memmap)
-
-
-def can_be_input(value: Any) -> bool:
-    """Subclasses of NumPy's array, such as `matrix`, have arithmetic of their own."""
-    is_foreign = type(value).__module__.partition(".")[0] in ("torch", "jax", "jaxlib", "cupy", "pyopencl", "tensorc")
-    if not (is_numpy_array(value) or (is_foreign and is_array(value))):
-        return False
-    try:
-        return as_dtype(value.dtype) is not None
-    except Error:
-        return False
 
 
 class Giving(Surroundings):
@@ -114,7 +98,7 @@ class Giving(Surroundings):
             trace.surroundings = outer
 
     def settings(self) -> list[Setting]:
-        return self._rebinder.settings() if self._rebinder else []
+        return self._rebinder.settings.all() if self._rebinder else []
 
     def undo(self) -> None:
         """Takes back the body's assignments to what lies outside it."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tensorc import _core
 from tensorc._core import Error, IncompleteTraceError
+from tensorc._modules import is_users
 
 if TYPE_CHECKING:
     from tensorc._expr import Expr
@@ -59,6 +60,17 @@ class Trace:
         self.surroundings = Surroundings()
         self.refusal: Exception | None = None
         """The latest. NumPy may put an exception of its own in its place."""
+        self.denials: list[Exception] = []
+        """The refusals of values that real arrays would have given."""
+
+    def raise_if_caught(self) -> None:
+        """A library may probe for values. The user's own `except` would choose steps that real arrays do not take."""
+        denials, self.denials = self.denials, []
+        for denial in denials:
+            catcher = denial.__traceback__ and denial.__traceback__.tb_frame.f_globals.get("__name__")
+            if catcher and is_users(catcher):
+                self.refusal = denial
+                raise denial
 
 
 current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
@@ -75,6 +87,13 @@ def in_new_trace(run: Callable[[], _T]) -> _T:
         return run()
     finally:
         current_trace.reset(token)
+
+
+def checked(results: _T) -> _T:
+    """What a body has returned, unless it has caught a refusal on its way."""
+    if trace := current_trace.get():
+        trace.raise_if_caught()
+    return results
 
 
 def surroundings() -> Surroundings:

@@ -1,20 +1,20 @@
-"""Nested tuples, lists and dicts. None is one that is empty, and anything else is a leaf."""
+"""Nested tuples, lists, dicts and dataclasses. None is one that is empty, and anything else is a leaf."""
 
 import dataclasses
 import enum
 import functools
+import types
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from tensorc._core import Error
-
-NESTED: tuple[type[Any], ...] = (tuple, list, dict, type(None))
+from tensorc._scopes import Slots
 
 _KEPT = ...
 
 Structure: TypeAlias = "tuple[type, tuple[Any, ...] | None, tuple[Structure, ...]] | None"
-"""The type, a dict's keys, and the items' structures; or None for a leaf."""
+"""The type, a dict's keys or a record's names, and the items' structures; or None for a leaf."""
 
 
 class Static:
@@ -28,6 +28,39 @@ def is_static_kind(kind: type) -> bool:
     """Whether an argument of this type is compiled in without being asked for: a string, a type or a function."""
     is_dtype = any(base.__name__ == "dtype" for base in kind.__mro__)
     return is_dtype or (issubclass(kind, str | bytes | range | enum.Enum | Callable) and not issubclass(kind, int))
+
+
+def _is_record(kind: type) -> bool:
+    """Its attributes are its items. One that can be called and hashed is compiled in, as a function is."""
+    if not (dataclasses.is_dataclass(kind) or kind is types.SimpleNamespace) or hasattr(kind, "__dlpack__"):
+        return False
+    return not (is_static_kind(kind) and issubclass(kind, Hashable))
+
+
+def is_nested_kind(kind: type) -> bool:
+    return issubclass(kind, tuple | list | dict | None) or _is_record(kind)
+
+
+def _items(container: Any) -> dict[Any, Any]:
+    if isinstance(container, dict | list | tuple):
+        return dict(container.items() if isinstance(container, dict) else enumerate(container))
+    return {**Slots(container), **getattr(container, "__dict__", {})}
+
+
+def _fill(container: Any, items: dict[Any, Any]) -> Any:
+    """A record's `__init__` and `__setattr__` have had their say about these values, or would refuse traced ones."""
+    if isinstance(container, list):
+        container[:] = items.values()
+        return container
+    if isinstance(container, dict):
+        container.clear()
+        container.update(items)
+        return container
+    for name in _items(container).keys() - items.keys():
+        object.__delattr__(container, name)
+    for name, value in items.items():
+        object.__setattr__(container, name, value)
+    return container
 
 
 def _types_in(value: Any) -> Any:
@@ -47,6 +80,9 @@ def flatten(tree: Any, leaves: list[Any], is_static: Callable[[type], bool] | No
         return type(None), None, ()
     if isinstance(tree, Static):
         return Static, (tree.value, _types_in(tree.value)), ()
+    if _is_record(type(tree)):
+        items = _items(tree)
+        return tree.__class__, tuple(items), tuple([flatten(each, leaves, is_static) for each in items.values()])
     if is_static is not None and is_static(type(tree)):
         return Static, (tree, type(tree)), ()
     leaves.append(tree)
@@ -59,7 +95,10 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     kind, keys, children = structure
     items = [_build(each, leaves) for each in children]
     if keys is not None:
-        return keys[0] if kind is Static else kind(zip(keys, items, strict=True))
+        if kind is Static:
+            return keys[0]
+        empty = kind() if issubclass(kind, dict | types.SimpleNamespace) else object.__new__(kind)
+        return _fill(empty, dict(zip(keys, items, strict=True)))
     return kind(items) if kind is tuple or kind is list else kind(*items)
 
 
@@ -86,11 +125,13 @@ def _outline(structure: Structure) -> str:
 
 
 def _spread(tree: Any, structure: Structure, is_prefix: bool) -> list[Any] | None:
-    if tree is None or not isinstance(tree, NESTED):
+    if tree is None or not is_nested_kind(type(tree)):
         return [tree] * count_leaves(structure) if is_prefix or tree is None or structure is None else None
     if structure is None:
         return None
     _, keys, children = structure
+    if _is_record(type(tree)):
+        tree = _items(tree)
     if (
         len(tree) != len(children)
         or isinstance(tree, dict) != (keys is not None)
@@ -116,13 +157,11 @@ def leaves_like(structure: Structure, tree: Any, what: str, *, is_prefix: bool =
 def not_an_array(kind: type) -> str:
     """The message for an argument of this type, where nothing can be nested."""
     advice = ": convert it first, as by numpy.asarray" if issubclass(kind, list | tuple | range) else ""
-    if dataclasses.is_dataclass(kind):
-        advice = ": make it a named tuple, or a dict"
     return f"expected an array or a number, but got {kind.__name__}{advice}"
 
 
 class _Edited(NamedTuple):
-    """What a body gives that has assigned to items of the lists and dicts among its arguments."""
+    """What a body gives that has assigned to items of the lists, dicts and records among its arguments."""
 
     results: Any
     contents: dict[int, Any]
@@ -137,12 +176,7 @@ def apply_edits(given: Any, tree: Any) -> Any:
     for position, items in given.contents.items():
         container = containers[position]
         old = _items(container)
-        now = {key: _in_place_of(old.get(key), each) for key, each in items.items()}
-        container.clear()
-        if isinstance(container, dict):
-            container.update(now)
-        else:
-            container.extend(now.values())
+        _fill(container, {key: _in_place_of(old.get(key), each) for key, each in items.items()})
     return given.results
 
 
@@ -153,14 +187,10 @@ def _in_place_of(old: Any, new: Any) -> Any:
     return new.item() if type(old) in (bool, int, float) and hasattr(new, "__array_struct__") and not new.ndim else new
 
 
-def _items(container: Any) -> dict[Any, Any]:
-    return dict(container.items() if isinstance(container, dict) else enumerate(container))
-
-
 def _containers_in(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, dict | list):
-        yield tree
-    if isinstance(tree, dict | list | tuple):
+    if tree is not None and is_nested_kind(type(tree)):
+        if not isinstance(tree, tuple):
+            yield tree
         for each in _items(tree).values():
             yield from _containers_in(each)
 

@@ -8,7 +8,7 @@ from typing import Any
 from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc._frameworks.base import Framework, Role
-from tensorc._trees import NESTED, is_static_kind, not_an_array
+from tensorc._trees import is_nested_kind, is_static_kind, not_an_array
 
 # By the package and the name of a base class: the module here, and the adapter in it.
 _ADAPTERS = {
@@ -72,7 +72,7 @@ def _find(kind: type) -> Framework:
         return _TRACED
     if hasattr(kind, "__dlpack__"):
         return _load("numpy", "DLPackOnCpu")
-    if issubclass(kind, NESTED) or is_static_kind(kind):
+    if is_nested_kind(kind) or is_static_kind(kind):
         return _NESTED
     raise Error(not_an_array(kind))
 

@@ -20,7 +20,7 @@ import torch
 
 from tensorc._core import Error
 from tensorc._flat import Flat
-from tensorc._rebinding import is_installed
+from tensorc._modules import is_users
 
 # Nothing says when the last graph with a name has gone.
 _functions: dict[str, Flat] = {}
@@ -30,11 +30,7 @@ _counts: collections.Counter[str] = collections.Counter()
 
 def _is_users(module: types.ModuleType) -> bool:
     """Whether another process may lack it."""
-    return (
-        not is_installed(module)
-        and hasattr(module, "__file__")
-        and module.__name__.partition(".")[0] not in ("tensorc", "torch", "numpy")
-    )
+    return hasattr(module, "__file__") and is_users(module.__name__)
 
 
 def _pickle(function: Flat, by_value: bool) -> bytes:

@@ -11,7 +11,7 @@ from tensorc._numpy import shapes
 from tensorc._numpy.base import axes_in, axis_in, dtype_of, extents, inexact, only, operand, tensor
 from tensorc._numpy.elementwise import isclose
 from tensorc._numpy.shapes import atleast_1d, atleast_2d, moveaxis
-from tensorc._picked import masked_reduction
+from tensorc._picked import Picked, masked_reduction
 
 __all__ = ["all", "allclose", "amax", "amin", "any", "array_equal", "average", "corrcoef", "count_nonzero", "cov"]
 __all__ += [
@@ -57,10 +57,13 @@ def _reduce(
     if initial is not None and not a._is_picked and math.prod(extents(a)[n] for n in axes_in(a.ndim, axis)) == 0:
         result = ops.sum(a, axis, keepdims)
         return ops.full(extents(result), initial, wanted or (a if name in ("min", "max") else result).dtype)
-    if where is True:
-        result = call_op(name, (a, axis), {"keepdims": keepdims, **more})
-    else:
+    if where is not True:
         result = masked_reduction(name, a, tensor(where), axis, keepdims, **more)
+    elif isinstance(a, Picked) and a._is_picked and initial is not None:
+        reduced = a.reduced(name, axis, keepdims=keepdims, may_be_empty=True)
+        result = call_op(name, (a, axis, keepdims), {}) if reduced is None else reduced
+    else:
+        result = call_op(name, (a, axis), {"keepdims": keepdims, **more})
     if initial is not None:
         result = _JOINS[name](result, tensor(initial, result.dtype))
     return result if wanted is None or name in ("var", "std") else ops.astype(result, wanted)
