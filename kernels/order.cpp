@@ -113,9 +113,8 @@ int axis_to_order(std::string_view op, const Expr& a, int axis) {
   return axis_of(op, a, axis);
 }
 
-Expr all_places(std::string_view op, const Expr& a, int axis, bool descending) {
-  axis = axis_to_order(op, a, axis);
-  return swapped(first_places(swapped(a, axis), a.shape()[axis], descending), axis);
+Expr in_order(const Expr& rows, bool descending) {
+  return take_along_axis(rows, first_places(rows, rows.shape().back(), descending), -1, TakeMode::clip);
 }
 
 }  // namespace
@@ -153,6 +152,16 @@ std::optional<Definition> kernels::sorted_by(const Definition& definition) {
   return could_be && sorting_places(*keys) == definition ? keys : std::nullopt;
 }
 
+std::optional<SortedRows> kernels::rows_sorted_by(const Definition& definition) {
+  if (definition.kind() != Definition::Kind::map || definition.body().op() != Op::gather) return std::nullopt;
+  const Definition& rows = definition.body().tensor();
+  if (rows.rank() == 0 || rows.shape() != definition.shape() || ir::is_complex(rows.dtype())) return std::nullopt;
+  for (const bool descending : {false, true}) {
+    if (to_definition(in_order(to_expr(rows), descending)) == definition) return SortedRows{rows, descending};
+  }
+  return std::nullopt;
+}
+
 std::optional<Definition> kernels::few_sorting_places(const Definition& keys, std::int64_t first, std::int64_t last) {
   const std::int64_t length = keys.shape().back();
   const bool from_end = length - first < last + 1;
@@ -171,12 +180,15 @@ std::optional<Definition> kernels::few_sorting_places(const Definition& keys, st
 }
 
 Expr argsort(const Expr& a, std::optional<int> axis, bool descending) {
-  return axis ? all_places("argsort", a, *axis, descending) : argsort(reshape(a, {-1}), 0, descending);
+  if (!axis) return argsort(reshape(a, {-1}), 0, descending);
+  const int along = axis_to_order("argsort", a, *axis);
+  return swapped(first_places(swapped(a, along), a.shape()[along], descending), along);
 }
 
 Expr sort(const Expr& a, std::optional<int> axis, bool descending) {
   if (!axis) return sort(reshape(a, {-1}), 0, descending);
-  return take_along_axis(a, all_places("sort", a, *axis, descending), axis, TakeMode::clip);
+  const int along = axis_to_order("sort", a, *axis);
+  return swapped(in_order(swapped(a, along), descending), along);
 }
 
 std::pair<Expr, Expr> topk(const Expr& a, std::int64_t k, int axis, bool largest) {

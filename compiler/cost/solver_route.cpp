@@ -90,7 +90,7 @@ std::int64_t room_beside(std::int64_t n, DType dtype, const Target& target) {
 bool suits_kernel(const ir::Definition& call, const CostModel& cost) {
   if (can_be_cut(call)) return is_small(call, cost.target());
   if (is_band(call)) return true;
-  if (call.calls(Routine::argsort)) return false;
+  if (ir::is_sort(call.call().routine)) return false;
   const std::optional<double> library = library_seconds(call, cost);
   if (!library) return kernel_operations(call) <= most_item_operations * points_in(ir::batch_of(call));
   const auto& [rows, columns] = call.call().operands.front();

@@ -194,7 +194,7 @@ void LibraryCalls::add_decomposition(StoredId id, const MapWriter& write) {
   ledger_[id].valid = Zone(tensor.shape());
   const ir::Routine routine = tensor.call().routine;
   write(arguments_of(tensor)[0].body(), truth(true),
-        routine == ir::Routine::argsort ? "the keys that are sorted in place" : "the matrix that is factored in place");
+        ir::is_sort(routine) ? "the keys that are sorted in place" : "the matrix that is factored in place");
 
   const bool has_vectors =
       used_.contains(tensor) || (routine == ir::Routine::svd && used_.contains(tensor.with_component(2)));

@@ -66,7 +66,8 @@ std::string text_of(const BasicLibraryCall<Int>& call) {
                                        name_of(call.dtype), call.m, call.n, text_of(call.c));
   if (call.routine == ir::Routine::solve_triangular)
     return fmt::format("{} = inverse of {}{} @ itself", head, call.unit ? "unit " : "", text_of(call.a));
-  if (call.routine == ir::Routine::argsort) return head + " = its places in order";
+  if (ir::is_sort(call.routine))
+    return fmt::format("{} = its {} in order", head, call.routine == ir::Routine::sort ? "elements" : "places");
   const std::size_t results = ir::info_of(call.routine).results.size();
   return fmt::format("{}{}{} = its factor{}", head, results > 1 ? ", " + text_of(call.a) : "",
                      results > 2 ? ", " + text_of(call.b) : "", results > 1 ? "s" : "");
@@ -95,8 +96,8 @@ std::string text_of(const BasicPlan<Int>& plan) {
 }  // namespace
 
 std::string_view lapack_name_of(ir::Routine routine) {
-  constexpr std::array<std::string_view, 7> names{"potrf", "trsm", "getrf", "geqrf", "syevd", "gesvd", "argsort"};
-  return names.at(static_cast<std::size_t>(routine));
+  constexpr std::array<std::string_view, 6> names{"potrf", "trsm", "getrf", "geqrf", "syevd", "gesvd"};
+  return ir::is_sort(routine) ? ir::info_of(routine).name : names.at(static_cast<std::size_t>(routine));
 }
 
 std::string fault_message(const std::string& demand, std::int32_t fault) {

@@ -105,7 +105,7 @@ struct BasicGemm {
 /// |---|---|---|---|
 /// | cholesky | a lower triangle, not adjoint; the other may be overwritten | | |
 /// | solve_triangular | not adjoint | the triangle, which is adjoint only if `c` is plain | |
-/// | argsort | one contiguous row of i64, on a CPU | | |
+/// | argsort, sort | one contiguous row, on a CPU | | |
 /// | lu | the factors | the order | the sign |
 /// | qr | Q | R, with anything below its diagonal | |
 /// | eigh | the vectors | the values | |

@@ -288,7 +288,7 @@ Definition routed(const Definition& solver, const CostModel& cost) {
 ir::Program cut_solvers(const ir::Program& program, const CostModel& cost) {
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
     if (current.calls(ir::Routine::band_solve)) return with_columns_as_batch(current, cost.target());
-    if (!current.is_call() || current.calls(ir::Routine::argsort) || suits_kernel(current, cost)) return current;
+    if (!current.is_call() || ir::is_sort(current.call().routine) || suits_kernel(current, cost)) return current;
     const Definition wide = current.calls(ir::Routine::solve_triangular) ? with_batch_as_columns(current) : current;
     if (wide == current) return routed(current, cost);
     return wide.with_body(ir::load(routed(wide.body().tensor(), cost), wide.body().subscripts()));

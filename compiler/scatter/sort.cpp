@@ -30,8 +30,18 @@ constexpr std::int64_t most_keys_in_tile = 128;
 constexpr int launches_in_pass = 5;
 /// Up to here, each place of a sorted row may as well look for the element with its rank.
 constexpr std::int64_t longest_searched_row = 16;
-/// Up to here, comparing each key with all the others is quicker than a CPU's library.
-constexpr std::int64_t longest_ranked_row = 64;
+/// Up to here, comparing each key with all the others is quicker than a CPU's library: for the places of many rows,
+/// for their elements, and for a few rows of either.
+constexpr std::int64_t longest_ranked_row = 16;
+constexpr std::int64_t longest_gathered_row = 6;
+constexpr std::int64_t longest_of_few_ranked_rows = 64;
+constexpr std::int64_t fewest_of_many_rows = 16;
+
+bool suits_library_sort(const Definition& sorted, std::int64_t longest_without_it, const Target& target) {
+  const std::int64_t count = sorted.shape().back();
+  const bool has_many_rows = ir::element_count(sorted.shape()) >= fewest_of_many_rows * count;
+  return target.has_library_sort() && count > (has_many_rows ? longest_without_it : longest_of_few_ranked_rows);
+}
 
 int key_bits(std::int64_t bound) { return std::max<int>(std::bit_width<std::uint64_t>(bound - 1), 1); }
 int radix_passes(int bits) { return static_cast<int>(ir::ceil_div(bits, most_digit_bits)); }
@@ -168,27 +178,47 @@ kernels::WideRange range_of_keys(const Definition& keys) {
   return known.contains(keys) ? known.at(keys) : kernels::range_of(keys.dtype());
 }
 
-/// `places` are the `sorting_places` of `keys`.
-Definition sorted_by_library(const Definition& places, const Definition& keys) {
-  Sizes rows = keys.shape();
+/// The result of a sorting routine at `at`, for the tensor of this shape that has `element` at each point.
+Scalar sorted_by_library(ir::Routine routine, const Sizes& shape,
+                         const std::function<Scalar(std::vector<Index>)>& element, std::vector<Index> at) {
+  Sizes rows = shape;
   rows.insert(rows.end() - 1, 1);
   std::vector<Index> in_rows = ir::axes_of(rows);
   in_rows.erase(in_rows.end() - 2);
-  Scalar key = ir::load(keys, in_rows);
-  if (key.dtype() == DType::u64) key = with_number(Op::sub, key, std::uint64_t{1} << 63);
-  const std::array operands{Definition::map("keys", rows, ir::cast(key, DType::i64))};
+  const std::array operands{Definition::map("keys", rows, element(std::move(in_rows)))};
+  at.insert(at.end() - 1, 0);
+  return ir::load(Definition::call("sorted", {routine}, operands), at);
+}
 
-  std::vector<Index> i = ir::axes_of(keys.shape());
-  i.insert(i.end() - 1, 0);
-  const Scalar place = ir::load(Definition::call(places.name(), {ir::Routine::argsort}, operands), i);
+/// `places` are the `sorting_places` of `keys`.
+Definition places_by_library(const Definition& places, const Definition& keys) {
+  const auto signed_key = [&](const std::vector<Index>& i) {
+    const Scalar key = ir::load(keys, i);
+    return ir::cast(key.dtype() == DType::u64 ? with_number(Op::sub, key, std::uint64_t{1} << 63) : key, DType::i64);
+  };
+  const Scalar place = sorted_by_library(ir::Routine::argsort, keys.shape(), signed_key, ir::axes_of(keys.shape()));
   return Definition::map(places.name(), keys.shape(), ir::cast(place, places.dtype()));
+}
+
+/// A falling sort goes through the row backwards and is read backwards, so that equal elements keep their order.
+Definition elements_by_library(const kernels::SortedRows& sort) {
+  const Sizes& shape = sort.rows.shape();
+  const DType dtype = sort.rows.dtype();
+  const DType wide = size_of(dtype) >= size_of(DType::i32) ? dtype : ir::is_float(dtype) ? DType::f32 : DType::i32;
+  const auto in_turn = [&](std::vector<Index> i) {
+    if (sort.descending) i.back() = shape.back() - 1 - i.back();
+    return i;
+  };
+  const auto element = [&](const std::vector<Index>& i) { return ir::cast(ir::load(sort.rows, in_turn(i)), wide); };
+  const Scalar sorted = sorted_by_library(ir::Routine::sort, shape, element, in_turn(ir::axes_of(shape)));
+  return Definition::map("sort", shape, ir::cast(sorted, dtype));
 }
 
 Definition expanded_sort(const Definition& places, const Definition& keys, const CostModel& cost) {
   const std::int64_t count = keys.shape().back();
   if (count <= longest_searched_row) return places;
-  if (cost.target().has_library_sort() && count > longest_ranked_row && places.dtype() == DType::i32)
-    return sorted_by_library(places, keys);
+  if (suits_library_sort(keys, longest_ranked_row, cost.target()) && places.dtype() == DType::i32)
+    return places_by_library(places, keys);
   const kernels::WideRange range = range_of_keys(keys);
   const int bits = std::max<int>(std::bit_width(static_cast<std::uint64_t>(range.hi - range.lo)), 1);
   const std::int64_t all = ir::element_count(keys.shape());
@@ -213,14 +243,20 @@ Definition expanded_sort(const Definition& places, const Definition& keys, const
 
 /// A sort of which only the first or the last few places are read is a search for those.
 ir::Program shorten_sorts(const ir::Program& program) {
-  const auto is_sort = [](const Definition& definition) { return kernels::sorted_by(definition).has_value(); };
-  if (std::ranges::none_of(ir::definitions_of(program.outputs), is_sort)) return program;
   const ir::NodeMap<Definition, ir::Zone> demands = demands_of(program);
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     const std::optional<Definition> keys = kernels::sorted_by(current);
     if (!keys || demands.at(original).empty()) return current;
     const auto read = demands.at(original).range(original.rank() - 1);
     return kernels::few_sorting_places(*keys, read.lo, read.hi).value_or(current);
+  });
+}
+
+/// The library moves the elements themselves, with no places to gather them from.
+ir::Program sort_elements(const ir::Program& program, const Target& target) {
+  return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
+    const std::optional<kernels::SortedRows> sort = kernels::rows_sorted_by(current);
+    return sort && suits_library_sort(current, longest_gathered_row, target) ? elements_by_library(*sort) : current;
   });
 }
 
@@ -240,10 +276,13 @@ double seconds_to_sort(std::int64_t rows, std::int64_t count, std::int64_t bound
 }
 
 ir::Program expand_sorts(const ir::Program& program, const CostModel& cost) {
-  return ir::rewrite(shorten_sorts(program), [&](const Definition& /*original*/, const Definition& current) {
-    const std::optional<Definition> keys = kernels::sorted_by(current);
-    return keys ? expanded_sort(current, *keys, cost) : current;
-  });
+  const auto is_sort = [](const Definition& definition) { return kernels::sorted_by(definition).has_value(); };
+  if (std::ranges::none_of(ir::definitions_of(program.outputs), is_sort)) return program;
+  return ir::rewrite(sort_elements(shorten_sorts(program), cost.target()),
+                     [&](const Definition& /*original*/, const Definition& current) {
+                       const std::optional<Definition> keys = kernels::sorted_by(current);
+                       return keys ? expanded_sort(current, *keys, cost) : current;
+                     });
 }
 
 }  // namespace tensorc::compiler

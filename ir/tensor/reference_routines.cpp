@@ -77,6 +77,7 @@ class Routines {
       case Routine::slogdet: return slogdet(Elimination(a).pivots());
       case Routine::adjugate: return {adjugate(a)};
       case Routine::argsort:
+      case Routine::sort:
       case Routine::posdef: break;
     }
     return {a};
@@ -347,17 +348,26 @@ std::vector<Numbers> results_in(const Call& call, std::span<const Numbers> opera
   return results;
 }
 
-Numbers sorted_places(const Numbers& keys) {
-  std::vector<std::int64_t> places(keys.size());
+bool comes_before(const Number& a, const Number& b) {
+  if (const auto* const real = std::get_if<double>(&a))
+    return !std::isnan(*real) && (std::isnan(std::get<double>(b)) || *real < std::get<double>(b));
+  if (const auto* const natural = std::get_if<std::uint64_t>(&a)) return *natural < std::get<std::uint64_t>(b);
+  return std::get<std::int64_t>(a) < std::get<std::int64_t>(b);
+}
+
+Numbers sorted(const Numbers& row, bool gives_places) {
+  std::vector<std::int64_t> places(row.size());
   std::iota(places.begin(), places.end(), 0);
-  std::ranges::stable_sort(places, {}, [&](std::int64_t place) { return std::get<std::int64_t>(keys[place]); });
-  return {places.begin(), places.end()};
+  std::ranges::stable_sort(places, comes_before, [&](std::int64_t place) { return row[place]; });
+  Numbers result;
+  for (const std::int64_t place : places) result.push_back(gives_places ? Number(place) : row[place]);
+  return result;
 }
 
 }  // namespace
 
 std::vector<Numbers> results_of(const Call& call, std::span<const Numbers> operands, DType dtype) {
-  if (call.routine == Routine::argsort) return {sorted_places(operands.front())};
+  if (is_sort(call.routine)) return {sorted(operands.front(), call.routine == Routine::argsort)};
   std::vector<Numbers> results =
       is_complex(dtype) ? results_in<std::complex<double>>(call, operands) : results_in<double>(call, operands);
   for (int n = 0; n < std::ssize(results); ++n) {

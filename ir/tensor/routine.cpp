@@ -18,6 +18,8 @@ double flops_of_band_solve(double n, double columns, const Call& call) {
   return n * (below * (2 * above + 1) + columns * (2 * below + 2 * above + 1));
 }
 
+double comparisons(double /*rows*/, double n, const Call& /*call*/) { return n * std::log2(n); }
+
 template <int thirds>
 double cubes(double n, double /*columns*/, const Call& /*call*/) {
   return thirds * n * n * n / 3;
@@ -39,7 +41,8 @@ const RoutineInfo& info_of(Routine routine) {
       {"qr", {matrix, square}, 0, [](double m, double n, Given) { return 4 * n * n * (m - n / 3); }},
       {"eigh", {spectrum, matrix}, 1, cubes<14>},
       {"svd", {matrix, spectrum, square}, 0, [](double m, double n, Given) { return n * n * (6 * m + 8 * n); }},
-      {"argsort", {matrix}, 0, [](double /*rows*/, double n, Given) { return n * std::log2(n); }},
+      {"argsort", {matrix}, 0, comparisons},
+      {"sort", {matrix}, 0, comparisons},
       {"band_cholesky", {matrix}, 0, [](double n, double width, Given) { return n * width * width; }},
       {"band_solve", {matrix, {Form::vector}}, 0, flops_of_band_solve},
       {"solve", {matrix}, abstract, [](double n, double m, Given) { return 2 * n * n * (n / 3 + m); }},

@@ -31,6 +31,8 @@ enum class Routine : std::uint8_t {
   svd,
   /// The places of one row's integers in rising order. Equal ones keep their order.
   argsort,
+  /// One row's real numbers of 32 or 64 bits in rising order, with NaN last. Equal ones keep their order.
+  sort,
   // A band has one row for each of its matrix: element (i, j) is at (i, j - i + `Call::below`).
   /// The band of the factor, from that of a lower triangle. It fails as `cholesky` does, but all of the band is NaN.
   band_cholesky,
@@ -89,6 +91,9 @@ struct RoutineInfo {
 
   bool is_abstract() const { return in_place < 0; }
 };
+
+/// Only a CPU's library takes these, so the compiler calls them only where it has one.
+inline bool is_sort(Routine routine) { return routine == Routine::argsort || routine == Routine::sort; }
 
 const RoutineInfo& info_of(Routine routine);
 

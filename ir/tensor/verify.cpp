@@ -49,13 +49,16 @@ void verify_read(const Scalar& read, const Facts& facts, const Definition& reade
   }
 }
 
+bool takes_type(Routine routine, DType dtype) {
+  if (routine == Routine::argsort) return dtype == DType::i64;
+  return size_of(dtype) >= size_of(DType::f32) && (routine == Routine::sort ? !is_complex(dtype) : is_inexact(dtype));
+}
+
 void verify_call(const Definition& call) {
   const Scalar& body = call.body();
   const auto is_alike = [&](const Scalar& operand) { return operand.dtype() == body.dtype(); };
-  const bool has_type =
-      call.calls(Routine::argsort) ? body.dtype() == DType::i64 : is_inexact(body.dtype()) && !is_half(body.dtype());
   if (body.op() != Op::tuple || body.operands().size() != call.call().operands.size() ||
-      !std::ranges::all_of(body.operands(), is_alike) || !has_type)
+      !std::ranges::all_of(body.operands(), is_alike) || !takes_type(call.call().routine, body.dtype()))
     bug("{} is a call, but does not have operands of one type that routines take", call.name());
 }
 

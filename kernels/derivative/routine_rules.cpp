@@ -113,6 +113,7 @@ std::vector<Expr> operand_adjoints(const Definition& call, const Expr& cotangent
     case posdef: return {cotangent};
     case lu:
     case argsort:
+    case sort:
     case band_cholesky:
     case band_solve: break;
   }

@@ -128,7 +128,7 @@ class CpuBackend final : public Backend {
 
   void call(const compiler::LibraryCall& call, const CallPointers& pointers, Scratch /*scratch*/,
             void* /*stream*/) override {
-    if (call.routine == ir::Routine::argsort) return sort_rows(call, pointers, *pool_);
+    if (ir::is_sort(call.routine)) return sort_rows(call, pointers, *pool_);
     call_lapack(call, pointers, *pool_, piece_cost_);
   }
 

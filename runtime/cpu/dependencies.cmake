@@ -21,3 +21,4 @@ target_link_options(tensorc_runtime INTERFACE LINKER:--wrap=openblas_num_threads
 target_include_directories(tensorc_runtime SYSTEM PRIVATE ${CBLAS_INCLUDE_DIR} ${PTHREADPOOL_INCLUDE_DIR})
 target_link_libraries(tensorc_runtime PRIVATE tensorc_llvm ${OPENBLAS_ARCHIVE} ${PTHREADPOOL_LIBRARY} Threads::Threads
                                               hwy::hwy_contrib ${CMAKE_DL_LIBS})
+set_source_files_properties(cpu/sorting_network.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

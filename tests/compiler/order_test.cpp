@@ -51,6 +51,7 @@ TEST_SUITE("compiler") {
 
   TEST_CASE("sorts are right in every shape") {
     check_both_sorts("sort(A, 0), argsort(A.mT, None)", {f32({5, 3, 2})});
+    check_both_sorts("sort(A, 0), sort(A, 1, descending=True), argsort(A)", {f32({17, 26})});
     check_both_sorts("sort(A, 0), sort(A, 1), argsort(A[:0])", {f32({3, 1})});
     check_both_sorts("v, p = topk(A, 2); v, p, topk(A, 1, largest=False)[1]", {f32({2, 300})});
   }

@@ -23,12 +23,30 @@ def descending_places(a):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int16", "int64", "uint64"])
-@pytest.mark.parametrize("shape", [(50, 7), (3, 200), (2, 20_000)])
+@pytest.mark.parametrize("shape", [(50, 7), (37, 100), (3, 200), (2, 20_000)])
 def test_sorts_are_stable_with_nan_as_the_greatest(shape, dtype):
     a = awkward(shape, dtype)
     values, falling = tensorc.compile("sort(A), argsort(A, descending=True)")(a)
     np.testing.assert_array_equal(values, np.sort(a), strict=True)
     np.testing.assert_array_equal(falling, descending_places(a), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float16", "float32", "float64", "int8", "int32", "uint32", "uint64"])
+@pytest.mark.parametrize("shape", [(50, 3), (50, 7), (3, 5, 33), (70, 256), (3, 200), (2, 20_000)])
+def test_a_sort_keeps_the_signs_of_zeros_and_nans_in_their_order(shape, dtype):
+    a = awkward(shape, "int8") > 0 if dtype == "bool" else awkward(shape, dtype)
+    rising, falling, columns = tensorc.compile("sort(A), sort(A, descending=True), sort(A.T, 0).T")(a)
+    places = np.argsort(a, kind="stable")
+    for got, order in ((rising, places), (falling, descending_places(a)), (columns, places)):
+        wanted = np.take_along_axis(a, order, -1)
+        np.testing.assert_array_equal(got, wanted, strict=True)
+        np.testing.assert_array_equal(np.signbit(got), np.signbit(wanted))
+
+
+def test_a_long_sort_on_a_cpu_needs_no_places():
+    a = awkward((3, 1000), "float32")
+    for function in (tensorc.compile("sort(A, 1, descending=True)"), tensorc.vmap(lambda row: np.sort(row))):
+        assert "its elements in order" in function.source(a, stage="plan")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])

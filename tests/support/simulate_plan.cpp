@@ -263,7 +263,7 @@ class PlanSimulator {
         operands.emplace_back(elements.begin(), elements.end());
       };
       if (solves) read(call.a, start.a, call.m);
-      if (call.routine == argsort) {
+      if (ir::is_sort(call.routine)) {
         ir::Numbers& keys = operands.emplace_back();
         for (std::int64_t at = 0; at < call.n; ++at)
           keys.push_back(ir::read_element(call.dtype, element(call.dtype, call.c, start.c + at, false)));

@@ -85,6 +85,7 @@ def programs() -> Iterator[Form]:
     yield "median of a million", lambda x: np.median(x), (normal(10**6),), {}
     yield "argsort of a million", lambda x: np.argsort(x), (normal(10**6),), {}
     yield "sort of a million", lambda x: np.sort(x), (normal(10**6),), {}
+    yield "sort of 10,000 rows of 100", lambda x: np.sort(x), (normal((10**4, 100)),), {}
 
 
 def least_us(call: Callable[[], object], count: int, batches: int) -> float:
