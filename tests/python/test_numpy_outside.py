@@ -383,3 +383,28 @@ def test_arrays_that_are_too_many_to_follow_are_refused(monkeypatch):
     assert_like(tensorc.jit(lambda x: x.real)(X), X)
     with pytest.raises(tensorc.Error, match="'data' has arrays among more than 4096 items"):
         tensorc.jit(lambda x: x + data[3] * 2)(X)
+
+
+def test_functions_and_other_objects_may_be_replaced():
+    class Doubler:
+        def apply(self, x):
+            return x * 2
+
+    class Halver:
+        def apply(self, x):
+            return x / 2
+
+    own = types.SimpleNamespace(step=lambda x: x + 1, dtype=np.float64, part=slice(2), powers=range(2), model=Doubler())
+    stages = [{"weights": X, "then": np.tanh}]
+
+    def body(x):
+        for stage in stages:
+            x = stage["then"](x * stage["weights"])
+        return own.model.apply(own.step(x).astype(own.dtype)[own.part] * sum(own.powers))
+
+    f = tensorc.jit(body)
+    changes = ["pass", "own.dtype = np.float32", "own.part = slice(1, 4)", "own.powers = range(4)"]
+    changes += ["own.model = Halver()", "stages[0]['then'] = np.exp", "own.step = Doubler().apply"]
+    for change in (*changes, *(f"own.step = lambda x: x + {n}" for n in range(5))):
+        exec(change, globals(), locals())
+        assert_like(f(X), body(X))

@@ -1,5 +1,6 @@
 """Functions as ops of `torch.compile` and `torch.export`."""
 
+import dataclasses
 import logging
 import random
 import string
@@ -180,3 +181,27 @@ def test_the_op_passes_pytorch_s_own_checks(place):
         torch.vmap(lambda q: call.target(*torch.fx.map_arg(call.args, lambda _: q))[0])(q[None])[0],
         ATTENTION(q, q, 0.5, q),
     )
+
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+
+def test_dataclasses_as_arguments_and_results(place):
+    swapped = tensorc.jit(lambda pair: Pair(pair.second * 2, pair.first))
+    paired = tensorc.jit(lambda x: Pair(x, x + 1))
+
+    def step(x):
+        pair = swapped(paired(x))
+        return pair.first * pair.second
+
+    x = torch.arange(3.0, device=place.device)
+    assert_close(torch.compile(step, backend="aot_eager")(x), 2 * (x + 1) * x)
+
+
+def test_a_first_call_that_breaks_the_graph(place):
+    apply = tensorc.jit(lambda function, x: function(x))
+    x = torch.arange(3.0, device=place.device)
+    assert_close(torch.compile(lambda x: apply(tensorc.exp, x) + 1, backend="aot_eager")(x), x.exp() + 1)

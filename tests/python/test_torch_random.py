@@ -16,7 +16,7 @@ FIRST = int(os.environ.get("TENSORC_TEST_SEED", "0"))
 COUNT = int(os.environ.get("TENSORC_TEST_PROGRAMS", "100"))
 SLACK = 4
 ULPS = 8
-ERROR_OF_THE_TRUTH = 1e-13
+ERROR_OF_THE_TRUTH = 1e-12  # Eager PyTorch's `std` in f64 comes near it where the mean is large.
 ROUNDED_RUNS = 12
 
 

@@ -117,7 +117,7 @@ class Route:
         given = dict(enumerate(outcome.arguments)) | targets if targets else {}
         returned = tuple(next((n for n, x in given.items() if x is each), None) for each in outcome.results)
         settings = search.settings()
-        values = tuple(repr(each.value) for each in settings)
+        values = tuple(each.key for each in settings)
         script = Script(search.rebinds, tuple(map(places.get, search.uses)), tuple(search.answers))
         self.recipe = recipe = Recipe(
             count, literals, arrays, values, script, outcome.packing, tuple(targets), returned

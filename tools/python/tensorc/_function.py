@@ -56,6 +56,13 @@ def is_read_by_dynamo() -> bool:
 is_read_by_dynamo._torchdynamo_inline = lambda: True  # type: ignore[attr-defined]
 
 
+def _unseen_by_dynamo(run: Callable[..., Any], *arguments: Any) -> Any:
+    """After a break in its graph, Dynamo reads each Python function that the extension calls."""
+    from tensorc._frameworks import torch_dynamo
+
+    return torch_dynamo.outside_graph(run, *arguments)
+
+
 def copied(argument: Any) -> Any:
     """What a body may assign to without changing `argument`."""
     return Expr(to_node(argument)) if isinstance(argument, Expr) else argument
@@ -120,8 +127,7 @@ class Function(_core.Dispatcher):
         if is_read_by_dynamo():
             from tensorc._frameworks import torch_dynamo
 
-            if torch_dynamo.takes(inputs, named_inputs):
-                return torch_dynamo.call(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
+            return torch_dynamo.call_anywhere(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
         return _core.Dispatcher.__call__(self, *inputs, out=out, **named_inputs)
 
     def __init_subclass__(cls) -> None:
@@ -259,6 +265,8 @@ class Function(_core.Dispatcher):
         return self._body
 
     def _call_adapted(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if is_read_by_dynamo():
+            return _unseen_by_dynamo(self._call_adapted, positional, named)
         adaptation = self._adaptation
         if len(named) > ("out" in named):
             if adaptation.is_needed or adaptation.is_doubtful():
@@ -316,6 +324,8 @@ class Function(_core.Dispatcher):
         return plan(route.function, (*leaves, *route.beside(leaves, arrays)), {})
 
     def _call_nested(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if is_read_by_dynamo():
+            return _unseen_by_dynamo(self._call_nested, positional, named)
         out = named.pop("out", None)
         function, leaves = self._by_position(positional, named)
         if current_trace.get() is not None and not any(hasattr(each, "__dlpack__") for each in leaves):

@@ -29,8 +29,7 @@ class Wrapper(Function):
         if is_read_by_dynamo():
             from tensorc._frameworks import torch_dynamo
 
-            call = torch_dynamo.call if torch_dynamo.takes(inputs, named_inputs) else torch_dynamo.call_outside_graph
-            return call(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
+            return torch_dynamo.call_anywhere(torch_dynamo.token_for(id(self)), inputs, named_inputs, out)
         return self._call_whole(inputs, named_inputs, out)
 
     def with_dynamic_axes(self, /, **axes: Sequence[str | None]) -> Function:

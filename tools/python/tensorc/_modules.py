@@ -1,9 +1,15 @@
 """Tells a user's own code from that of libraries."""
 
+import functools
 import sys
 import sysconfig
 
 _NEVER_USERS = ("tensorc", "numpy", "torch", "jax", "cupy", *sys.stdlib_module_names)
+
+
+@functools.cache
+def _is_installed(path: str) -> bool:
+    return "-packages" in path or path.startswith(sysconfig.get_path("stdlib"))
 
 
 def package_of(module: str) -> str:
@@ -22,4 +28,4 @@ def is_users(module: str) -> bool:
     path = getattr(sys.modules.get(module), "__file__", None)
     if path is None:
         return module == "__main__" or module not in sys.modules
-    return "-packages" not in path and not path.startswith(sysconfig.get_path("stdlib"))
+    return not _is_installed(path)

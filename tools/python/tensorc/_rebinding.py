@@ -7,7 +7,6 @@ So such a body is traced as a copy whose globals and closure have stand-ins. Wha
 from __future__ import annotations
 
 import abc
-import argparse
 import builtins
 import copy
 import functools
@@ -25,7 +24,7 @@ from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc._modules import is_users, may_be_users, package_of
 from tensorc._scopes import Cells, Names, Scope, Slots, names_in
-from tensorc._settings import MOST_ITEMS, Getter, Settings, constant
+from tensorc._settings import MOST_ITEMS, NAMESPACES, Getter, Settings, constant
 from tensorc._spelling import Spelling, globals_in
 from tensorc._trace import RandomNumbers
 from tensorc._trees import flatten
@@ -33,8 +32,6 @@ from tensorc._trees import flatten
 # Past these, objects stay as they are.
 _MOST_OBJECTS = 20000
 _MOST_DEPTH = 32
-
-_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 
 
 def _step(get: Getter | None, take: Callable[[Any, Any], Any], holder: Any, key: Any) -> Getter:
@@ -284,7 +281,7 @@ class Rebinder:
 
     def _instance(self, value: Any, get: Getter | None) -> Any:
         kind = type(value)
-        if kind in _NAMESPACES:
+        if kind in NAMESPACES:
             attributes = self.rebound(vars(value), _step(get, getattr, value, "__dict__"))
             if attributes is vars(value):
                 return value

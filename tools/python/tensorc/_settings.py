@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import argparse
 import enum
 import functools
+import numbers
 import operator
+import types
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorc._arrays import is_opaque_array
+from tensorc._arrays import can_be_input, is_opaque_array
 from tensorc._dtype import is_numpy_scalar
-from tensorc._expr import is_array
+from tensorc._expr import Expr, is_array
+from tensorc._modules import is_users
 from tensorc._spelling import Spelling
 from tensorc._trace import UntraceableError
 
@@ -22,8 +26,7 @@ MOST_ITEMS = 4096
 """The arrays in a longer container get no stand-ins, so that a data set does not hold up the first call."""
 
 _CONTAINERS = (dict, list, tuple, deque, set, frozenset)
-_FOLLOWED = ...
-"""Stands for an array or an object, which has guards of its own."""
+NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 
 
 def constant(value: Any) -> Getter:
@@ -33,7 +36,7 @@ def constant(value: Any) -> Getter:
 def _is_plain(value: Any) -> bool:
     if type(value) is tuple:
         return all(map(_is_plain, value))
-    return isinstance(value, int | float | complex | str | enum.Enum | None) or is_numpy_scalar(value)
+    return isinstance(value, numbers.Number | str | bytes | range | enum.Enum | None) or is_numpy_scalar(value)
 
 
 class _Value(NamedTuple):
@@ -42,9 +45,48 @@ class _Value(NamedTuple):
     get: Getter
     value: Any
 
+    @property
+    def key(self) -> Hashable:
+        return repr(self.value)
+
     def holds(self) -> bool:
         now = self.get()
         return now is self.value or (type(now) is type(self.value) and _is_plain(now) and bool(now == self.value))
+
+
+class _Identity:
+    """Equals that of the same object, which it keeps alive. A method is made anew each time that it is read."""
+
+    def __init__(self, value: Any) -> None:
+        self._parts = (value.__self__, value.__func__) if isinstance(value, types.MethodType) else (value,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and all(map(operator.is_, self._parts, other._parts))
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(id, self._parts)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object, ()  # In another process it equals nothing.
+
+
+def _identity_of(value: Any) -> _Identity:
+    """The attributes of a user's object have guards of their own, so another of its class may take its place."""
+    kind = type(value)
+    is_followed = kind in NAMESPACES or (is_users(kind.__module__) and not isinstance(value, type))
+    return _Identity(kind if is_followed else value)
+
+
+class _Object(NamedTuple):
+    """A function, a type or any other object."""
+
+    get: Getter
+    value: Any
+    key: _Identity
+
+    def holds(self) -> bool:
+        now = self.get()
+        return now is self.value or _identity_of(now) == self.key
 
 
 def _members(container: Any) -> list[Any]:
@@ -52,7 +94,7 @@ def _members(container: Any) -> list[Any]:
 
 
 class _Snapshot:
-    """All that is plain in nested containers, and the bytes of those arrays in them that cannot be inputs."""
+    """What nested containers hold, except for those arrays that can be inputs."""
 
     def __init__(self, root: Any, *, is_followed: bool) -> None:
         self._root, self._has_bytes = root, False
@@ -61,7 +103,7 @@ class _Snapshot:
         """Whether it has arrays that get no stand-ins."""
         self.is_needed = False
         """Not if it has only what other guards follow."""
-        self.value = self._described(root, is_followed=is_followed)
+        self.key: Hashable = self._described(root, is_followed=is_followed)
 
     def is_surely_of(self, root: Any) -> bool:
         """By the identity of each member, which is quick."""
@@ -86,18 +128,21 @@ class _Snapshot:
         if is_opaque_array(value):
             self.is_needed = self._has_bytes = True
             return type(value), value.dtype, value.shape, value.tobytes()
-        self.has_lost_arrays |= not is_followed and is_array(value)
-        return _FOLLOWED
+        if is_array(value) or isinstance(value, (Expr, *_CONTAINERS)):
+            self.has_lost_arrays |= not is_followed and is_array(value)
+            return None
+        self.is_needed = True
+        return _identity_of(value)
 
 
 class _Contents:
     def __init__(self, get: Getter, first: _Snapshot) -> None:
-        self._get, self._latest, self.value = get, first, first.value
+        self._get, self._latest, self.key = get, first, first.key
 
     def holds(self) -> bool:
         if not self._latest.is_surely_of(root := self._get()):
             now = _Snapshot(root, is_followed=True)
-            if now.value != self.value:
+            if now.key != self.key:
                 return False
             self._latest = now
         return True
@@ -114,7 +159,7 @@ def _guard_of_contents(name: str, get: Getter, *, is_followed: bool = True) -> I
         yield _Contents(get, snapshot)
 
 
-Setting: TypeAlias = _Value | _Contents
+Setting: TypeAlias = _Value | _Object | _Contents
 
 
 def _guard_of_key(name: str, get: Getter, key: str) -> Iterator[Setting]:
@@ -131,7 +176,7 @@ class Settings:
     def __init__(self, spelling: Spelling) -> None:
         self._spelling = spelling
         self._waiting: list[tuple[str, Getter, Any]] = []
-        self._values: list[tuple[str, _Value]] = []
+        self._values: list[tuple[str, Setting]] = []
         self._contents: list[Setting] = []
 
     def note(self, name: Any, get: Getter, value: Any) -> None:
@@ -141,6 +186,8 @@ class Settings:
             self._values.append((name, _Value(get, value)))
         elif isinstance(value, _CONTAINERS) or is_opaque_array(value):
             self._waiting.append((name, get, value))
+        elif not (isinstance(value, types.ModuleType | Expr) or can_be_input(value)):
+            self._values.append((name, _Object(get, value, _identity_of(value))))
 
     def note_arguments(self, get: Getter, call: functools.partial[Any]) -> None:
         """A function takes them as it takes its defaults."""

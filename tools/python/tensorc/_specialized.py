@@ -6,7 +6,7 @@ as further results.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tensorc._core import Error
@@ -56,8 +56,8 @@ class Recipe(NamedTuple):
     argument_count: int
     literals: Literals
     arrays: tuple[int, ...]
-    settings: tuple[str, ...]
-    """Their values, which a trace reads for itself."""
+    settings: tuple[Hashable, ...]
+    """What tells their values apart, which a trace reads for itself."""
     script: Script
     packing: Packing
     written: tuple[int, ...]

@@ -9,7 +9,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from tensorc._core import Error
-from tensorc._scopes import Slots
 
 _KEPT = ...
 
@@ -44,7 +43,9 @@ def is_nested_kind(kind: type) -> bool:
 def _items(container: Any) -> dict[Any, Any]:
     if isinstance(container, dict | list | tuple):
         return dict(container.items() if isinstance(container, dict) else enumerate(container))
-    return {**Slots(container), **getattr(container, "__dict__", {})}
+    fields = dataclasses.fields(container) if dataclasses.is_dataclass(container) else ()
+    names = [*getattr(container, "__dict__", ()), *(each.name for each in fields)]
+    return {name: getattr(container, name) for name in names if hasattr(container, name)}
 
 
 def _fill(container: Any, items: dict[Any, Any]) -> Any:
@@ -80,7 +81,7 @@ def flatten(tree: Any, leaves: list[Any], is_static: Callable[[type], bool] | No
         return type(None), None, ()
     if isinstance(tree, Static):
         return Static, (tree.value, _types_in(tree.value)), ()
-    if _is_record(type(tree)):
+    if not isinstance(tree, str) and _is_record(type(tree)):  # Dynamo cannot tell the type of a token.
         items = _items(tree)
         return tree.__class__, tuple(items), tuple([flatten(each, leaves, is_static) for each in items.values()])
     if is_static is not None and is_static(type(tree)):

@@ -86,8 +86,7 @@ def _make_op(name: str, signature: str, summary: str) -> Callable[..., Any]:
         if is_read_by_dynamo():
             from tensorc._frameworks import torch_dynamo
 
-            call = torch_dynamo.call if torch_dynamo.takes(positional, named) else torch_dynamo.call_outside_graph
-            return call(name, positional, named, out)
+            return torch_dynamo.call_anywhere(name, positional, named, out)
         if current_trace.get() is not None:
             if out is not None:
                 raise _core.Error("out= cannot be used on traced tensors")

@@ -8,6 +8,7 @@ import ctypes
 import itertools
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -86,5 +87,16 @@ def call(callee: str, positional: tuple[Any, ...], named: dict[str, Any], out: A
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def call_outside_graph(callee: str, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+def outside_graph(run: Callable[..., Any], *arguments: Any) -> Any:
+    """Keeps Dynamo from reading on into tensorc's own machinery."""
+    return run(*arguments)
+
+
+def _call_object(callee: str, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
     return object_of(callee)(*positional, **named, out=out)
+
+
+def call_anywhere(callee: str, positional: tuple[Any, ...], named: dict[str, Any], out: Any) -> Any:
+    if takes(positional, named):
+        return call(callee, positional, named, out)
+    return outside_graph(_call_object, callee, positional, named, out)
