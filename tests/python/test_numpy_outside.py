@@ -408,3 +408,14 @@ def test_functions_and_other_objects_may_be_replaced():
     for change in (*changes, *(f"own.step = lambda x: x + {n}" for n in range(5))):
         exec(change, globals(), locals())
         assert_like(f(X), body(X))
+
+
+def test_a_method_whose_name_is_computed():
+    class Stages:
+        def stage_1(self, x):
+            return x * self.gain
+
+    stages, number = Stages(), 1
+    f = tensorc.jit(lambda x: getattr(stages, f"stage_{number}")(x))
+    for stages.gain in (2, 3):
+        assert_like(f(X), X * stages.gain)

@@ -58,6 +58,9 @@ class Spelling:
     def read(self, function: types.FunctionType) -> None:
         """A method counts once its name is spelled. One such as `__call__` needs no name."""
         self._waiting.append(function)
+        self._read_reached()
+
+    def _read_reached(self) -> None:
         while reached := [each for each in self._waiting if self._is_reached(each)]:
             self._waiting = [each for each in self._waiting if each not in reached]
             for each in reached:
@@ -67,6 +70,7 @@ class Spelling:
         """In the place of Python's, whose name is known only when it runs."""
         self.names.add(name)
         self._used_whole.add(name)
+        self._read_reached()
         return getattr(owner, name, *default)
 
     def reads(self, name: str) -> bool:
