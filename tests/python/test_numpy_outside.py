@@ -324,6 +324,7 @@ def test_containers_of_numbers_are_read_as_they_are_now():
     def with_default(x, coefficients=weights):
         return x * coefficients[0]
 
+    bound = functools.partial(lambda x, by: x * by[0], by=weights)
     bodies = [
         lambda x: x * weights[0] + weights[-1],
         lambda x: x[:2] @ np.array(grid),
@@ -334,7 +335,8 @@ def test_containers_of_numbers_are_read_as_they_are_now():
         lambda x: x * records["mass"] + matrix.sum(),
         lambda x: x * sum(getattr(holder, name) for name in ["Rate".lower()]),
         with_default,
-        lambda x, f=functools.partial(lambda x, by: x * by[0], by=weights): f(x),  # noqa: B008
+        lambda x: bound(x),
+        bound,
     ]
     functions = [*map(tensorc.jit, bodies)]
     changes = ["pass", "weights[0] = 3", "weights.append(7)", "grid[1][0] = 0.5", "scales[3] = 5", "scales['b'] = 1"]
@@ -419,3 +421,9 @@ def test_a_method_whose_name_is_computed():
     f = tensorc.jit(lambda x: getattr(stages, f"stage_{number}")(x))
     for stages.gain in (2, 3):
         assert_like(f(X), X * stages.gain)
+
+
+def test_a_body_that_reads_nothing_outside_has_no_guards_to_check():
+    f = tensorc.jit(lambda x, axis=0, *, scale=2: np.exp(x).sum(axis) * scale)
+    assert_like(f(X), np.exp(X).sum() * 2)
+    assert not f._is_adapted

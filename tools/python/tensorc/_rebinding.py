@@ -88,7 +88,7 @@ class Rebinder:
         """By the address of the original, which this keeps."""
         self._subclasses: dict[type, type] = {}
         self._scopes: list[Scope] = []
-        self._outside_scopes = 0
+        self._outside_scopes, self._has_started = 0, False
         self._globals: dict[int, tuple[Scope, set[str]]] = {}
         self._array_count = self._depth = 0
         self._holders: dict[int, Getter] = {}
@@ -108,7 +108,7 @@ class Rebinder:
         for module, members in self._modules:
             for name in sorted(self.spelling.names & vars(module).keys()):
                 getattr(members, name)
-        self._outside_scopes = len(self._scopes)
+        self._outside_scopes, self._has_started = len(self._scopes), True
         self.settings.read_containers()
 
     def rebound(self, value: Any, get: Getter | None = None) -> Any:
@@ -199,8 +199,8 @@ class Rebinder:
                 for name in ("func", "args", "keywords")
             )
             function, positional, named = parts
-            if get:
-                self.settings.note_arguments(get, value)
+            if get or not self._has_started:  # Any other holds the arguments of this call.
+                self.settings.note_arguments(*value.args, *value.keywords.values())
             return functools.partial(function, *positional, **named)
         if isinstance(value, types.ModuleType | type):
             return self._members(value)
@@ -321,7 +321,8 @@ class Rebinder:
         self._copies[id(function)] = function, duplicate
         duplicate.__dict__.update(function.__dict__)
         for name in ("__defaults__", "__kwdefaults__"):
-            setattr(duplicate, name, self._rebound_member(function, name, getattr))
+            setattr(duplicate, name, self.rebound(getattr(function, name), _step(None, getattr, function, name)))
+        self.settings.note_arguments(*function.__defaults__ or (), *(function.__kwdefaults__ or {}).values())
 
         variables = Cells({name: cells[name] for name in fresh})
         for name in Cells(fresh):

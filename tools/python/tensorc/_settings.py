@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import enum
-import functools
 import numbers
 import operator
 import types
@@ -189,9 +188,11 @@ class Settings:
         elif not (isinstance(value, types.ModuleType | Expr) or can_be_input(value)):
             self._values.append((name, _Object(get, value, _identity_of(value))))
 
-    def note_arguments(self, get: Getter, call: functools.partial[Any]) -> None:
-        """A function takes them as it takes its defaults."""
-        self.note("__defaults__", lambda: (get().args, get().keywords), (call.args, call.keywords))
+    def note_arguments(self, *arguments: Any) -> None:
+        """A function's defaults, or what a `partial` holds. Only the containers among them can change."""
+        for argument in arguments:
+            if not _is_plain(argument) and (isinstance(argument, _CONTAINERS) or is_opaque_array(argument)):
+                self._contents += _guard_of_contents("a default", constant(argument))
 
     def note_attributes(self, get: Getter, owner: Any) -> None:
         """A new one may hide a default in the object's class, or answer a test for it."""

@@ -51,7 +51,7 @@ class Spelling:
         """Those that are spelled after each name, as in `options["rate"]`."""
         self.measured: set[str] = set()
         """The names that stand alone in a `len`."""
-        self._used_whole = {"__defaults__", "__kwdefaults__"}
+        self._used_whole: set[str] = set()
         self.tests_identity_of_bools = False
         self._waiting: list[types.FunctionType] = []
 
