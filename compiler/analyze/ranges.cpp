@@ -138,8 +138,9 @@ WideRange range_of(const Scalar& scalar, const Facts& facts, const TensorRanges&
 }
 
 WideRange range_of(const ir::Definition& tensor, const TensorRanges& known) {
-  if (tensor.is_call()) return {0, upper_bound(tensor.shape().back()) - 1};  // A sort, or the order in `lu`.
-  if (tensor.carries_tuple() || tensor.is_scatter()) return kernels::range_of(tensor.dtype());
+  if (tensor.calls(ir::Routine::argsort) || tensor.calls(ir::Routine::lu))
+    return {0, upper_bound(tensor.shape().back()) - 1};  // Their integers are places.
+  if (tensor.is_call() || tensor.carries_tuple() || tensor.is_scatter()) return kernels::range_of(tensor.dtype());
   WideRange range = range_of(tensor.body(), Facts(ir::Zone(tensor.domain())), known);
   if (tensor.kind() == ir::Definition::Kind::map) return range;
   const bool scans = tensor.kind() == ir::Definition::Kind::scan;

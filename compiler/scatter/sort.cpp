@@ -30,9 +30,8 @@ constexpr std::int64_t most_keys_in_tile = 128;
 constexpr int launches_in_pass = 5;
 /// Up to here, each place of a sorted row may as well look for the element with its rank.
 constexpr std::int64_t longest_searched_row = 16;
-/// Up to here, comparing each key with all the others is quicker than a CPU's library: for the places of many rows,
-/// for their elements, and for a few rows of either.
-constexpr std::int64_t longest_ranked_row = 16;
+/// Up to here, comparing each key with all the others is quicker than a CPU's library: for the elements of many rows,
+/// and for the elements or the places of a few.
 constexpr std::int64_t longest_gathered_row = 6;
 constexpr std::int64_t longest_of_few_ranked_rows = 64;
 constexpr std::int64_t fewest_of_many_rows = 16;
@@ -217,7 +216,7 @@ Definition elements_by_library(const kernels::SortedRows& sort) {
 Definition expanded_sort(const Definition& places, const Definition& keys, const CostModel& cost) {
   const std::int64_t count = keys.shape().back();
   if (count <= longest_searched_row) return places;
-  if (suits_library_sort(keys, longest_ranked_row, cost.target()) && places.dtype() == DType::i32)
+  if (suits_library_sort(keys, longest_searched_row, cost.target()) && places.dtype() == DType::i32)
     return places_by_library(places, keys);
   const kernels::WideRange range = range_of_keys(keys);
   const int bits = std::max<int>(std::bit_width(static_cast<std::uint64_t>(range.hi - range.lo)), 1);
@@ -254,6 +253,7 @@ ir::Program shorten_sorts(const ir::Program& program) {
 
 /// The library moves the elements themselves, with no places to gather them from.
 ir::Program sort_elements(const ir::Program& program, const Target& target) {
+  if (!target.has_library_sort()) return program;
   return ir::rewrite(program, [&](const Definition& /*original*/, const Definition& current) {
     const std::optional<kernels::SortedRows> sort = kernels::rows_sorted_by(current);
     return sort && suits_library_sort(current, longest_gathered_row, target) ? elements_by_library(*sort) : current;

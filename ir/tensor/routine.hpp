@@ -1,7 +1,7 @@
 #pragma once
 
 // The routines of linear algebra that a definition can call. Each takes batches of matrices of one type: f32, f64, c64
-// or c128, or i64 for a sort. An operand is zero where its routine does not read it.
+// or c128. Sorts say which they take. An operand is zero where its routine does not read it.
 
 #include <cstdint>
 #include <string_view>
@@ -29,7 +29,7 @@ enum class Routine : std::uint8_t {
   eigh,
   /// U, in the shape of A, the falling singular values, and V, with A = U diag(s) V^H.
   svd,
-  /// The places of one row's integers in rising order. Equal ones keep their order.
+  /// The places of one row's i64 in rising order. Equal ones keep their order.
   argsort,
   /// One row's real numbers of 32 or 64 bits in rising order, with NaN last. Equal ones keep their order.
   sort,

@@ -1,10 +1,12 @@
 // Sorts on each of their routes, and maxima that are scatters.
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include <doctest/doctest.h>
 
+#include "compiler/analyze/ranges.hpp"
 #include "compiler/compile.hpp"
 #include "tests/support/programs.hpp"
 #include "tests/support/trial.hpp"
@@ -54,6 +56,16 @@ TEST_SUITE("compiler") {
     check_both_sorts("sort(A, 0), sort(A, 1, descending=True), argsort(A)", {f32({17, 26})});
     check_both_sorts("sort(A, 0), sort(A, 1), argsort(A[:0])", {f32({3, 1})});
     check_both_sorts("v, p = topk(A, 2); v, p, topk(A, 1, largest=False)[1]", {f32({2, 300})});
+  }
+
+  TEST_CASE("only the places of a sort are bounded by its length") {
+    const ir::Definition input = ir::Definition::input("A", 0, DType::i64, {1, 100});
+    const std::array row{ir::Definition::map("keys", input.shape(), ir::whole_load(input))};
+    const auto range_after = [&](ir::Routine routine) {
+      return compiler::range_of(ir::Definition::call("sorted", {routine}, row), {});
+    };
+    CHECK(kernels::WideRange{0, 99}.contains(range_after(ir::Routine::argsort)));
+    CHECK(range_after(ir::Routine::sort).contains(kernels::range_of(DType::i64)));
   }
 
   TEST_CASE("a maximum that spells out a scatter is right") {
