@@ -427,3 +427,6 @@ def test_a_body_that_reads_nothing_outside_has_no_guards_to_check():
     f = tensorc.jit(lambda x, axis=0, *, scale=2: np.exp(x).sum(axis) * scale)
     assert_like(f(X), np.exp(X).sum() * 2)
     assert not f._is_adapted
+    g = tensorc.jit(functools.partial(lambda steps, x: steps[0](x), (np.exp, (1, None))))
+    assert_like(g(X), np.exp(X))
+    assert not g._is_adapted

@@ -298,7 +298,7 @@ class Rebinder:
             object.__setattr__(duplicate, "__dict__", self.rebound(vars(value), _step(get, getattr, value, "__dict__")))
             self.settings.note_attributes(get or constant(value), value)
         if slots := Slots(value):
-            Slots(duplicate).update({**slots, **self._rebound_items(slots, get or (lambda: value), value, getattr)})
+            Slots(duplicate).update({**slots, **self._rebound_items(slots, get or constant(value), value, getattr)})
             self._scopes.append(Scope(slots, Slots(duplicate)))
         return duplicate
 

@@ -189,9 +189,11 @@ class Settings:
             self._values.append((name, _Object(get, value, _identity_of(value))))
 
     def note_arguments(self, *arguments: Any) -> None:
-        """A function's defaults, or what a `partial` holds. Only the containers among them can change."""
+        """A function's defaults, or what a `partial` holds. Only the mutable containers among them can change."""
         for argument in arguments:
-            if not _is_plain(argument) and (isinstance(argument, _CONTAINERS) or is_opaque_array(argument)):
+            if isinstance(argument, tuple):
+                self.note_arguments(*argument)
+            elif isinstance(argument, _CONTAINERS) or is_opaque_array(argument):
                 self._contents += _guard_of_contents("a default", constant(argument))
 
     def note_attributes(self, get: Getter, owner: Any) -> None:

@@ -20,6 +20,11 @@ def dtype_of(spelling: Any) -> DType:
     return as_dtype(spelling) or dtype_named(np.dtype(spelling).name)
 
 
+def dtype_or(spelling: Any, otherwise: Any = None) -> Any:
+    """For a parameter `dtype`, which may be None."""
+    return otherwise if spelling is None else dtype_of(spelling)
+
+
 def holds_traced(value: Any) -> bool:
     return isinstance(value, Expr) or (isinstance(value, list | tuple) and any(map(holds_traced, value)))
 

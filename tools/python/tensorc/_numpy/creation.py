@@ -5,7 +5,7 @@ from typing import Any
 from tensorc._core import Error
 from tensorc._dtype import DType
 from tensorc._expr import Expr, ops
-from tensorc._numpy.base import dtype_of, extents, integers, operand, tensor
+from tensorc._numpy.base import dtype_or, extents, integers, operand, tensor
 from tensorc._numpy.shapes import broadcast_arrays, moveaxis, reshape
 
 __all__ = ["arange", "array", "asanyarray", "asarray", "ascontiguousarray", "copy", "diag", "diagflat", "empty"]
@@ -13,12 +13,8 @@ __all__ += ["empty_like", "eye", "from_dlpack", "full", "full_like", "identity",
 __all__ += ["meshgrid", "ones", "ones_like", "tri", "tril", "triu", "vander", "zeros", "zeros_like"]
 
 
-def _given(dtype: Any, otherwise: Any = None) -> Any:
-    return otherwise if dtype is None else dtype_of(dtype)
-
-
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: bool | None = None) -> Expr:
-    x = tensor(a, _given(dtype))
+    x = tensor(a, dtype_or(dtype))
     if copy is False and x is not a:
         raise ValueError(f"{a!r} cannot become {x!r} without a copy")
     return ops.astype(x, x.dtype) if copy else x
@@ -43,15 +39,15 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> E
 
 
 def zeros(shape: Any, dtype: Any = None, order: Any = None, *, device: Any = None) -> Expr:
-    return ops.zeros(integers(shape), _given(dtype, DType.f64))
+    return ops.zeros(integers(shape), dtype_or(dtype, DType.f64))
 
 
 def ones(shape: Any, dtype: Any = None, order: Any = None, *, device: Any = None) -> Expr:
-    return ops.ones(integers(shape), _given(dtype, DType.f64))
+    return ops.ones(integers(shape), dtype_or(dtype, DType.f64))
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = None, *, device: Any = None) -> Expr:
-    return ops.full(integers(shape), operand(fill_value), _given(dtype))
+    return ops.full(integers(shape), operand(fill_value), dtype_or(dtype))
 
 
 def full_like(
@@ -59,8 +55,10 @@ def full_like(
 ) -> Expr:
     a = tensor(a)
     if a._is_picked and shape is None:
-        return ops.where(True, ops.astype(fill_value, _given(dtype, a.dtype)), ops.astype(a, _given(dtype, a.dtype)))
-    return full(extents(a) if shape is None else shape, fill_value, _given(dtype, a.dtype))
+        return ops.where(
+            True, ops.astype(fill_value, dtype_or(dtype, a.dtype)), ops.astype(a, dtype_or(dtype, a.dtype))
+        )
+    return full(extents(a) if shape is None else shape, fill_value, dtype_or(dtype, a.dtype))
 
 
 def zeros_like(a: Any, dtype: Any = None, order: Any = None, *, shape: Any = None, device: Any = None) -> Expr:
@@ -75,7 +73,7 @@ asanyarray, empty, empty_like = asarray, zeros, zeros_like
 
 
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Expr:
-    return ops.arange(0 if start is None else start, stop, 1 if step is None else step, _given(dtype))
+    return ops.arange(0 if start is None else start, stop, 1 if step is None else step, dtype_or(dtype))
 
 
 def linspace(
@@ -91,7 +89,7 @@ def linspace(
 ) -> Any:
     start, stop = operand(start), operand(stop)
     values = moveaxis(ops.linspace(start, stop, num, endpoint), 0, axis)
-    dtype = _given(dtype, values.dtype)
+    dtype = dtype_or(dtype, values.dtype)
     values = ops.astype(ops.floor(values) if dtype.kind in "iu" else values, dtype)
     gaps = num - bool(endpoint)
     return (values, tensor(stop - start) / (gaps if gaps > 0 else float("nan"))) if retstep else values
@@ -102,7 +100,7 @@ def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: 
 
 
 def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, order: Any = None, *, device: Any = None) -> Expr:
-    return ops.eye(N, M, k, _given(dtype, DType.f64))
+    return ops.eye(N, M, k, dtype_or(dtype, DType.f64))
 
 
 def identity(n: int, dtype: Any = None) -> Expr:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorc._core import Error
 from tensorc._expr import Expr, ops
-from tensorc._numpy.base import dtype_of, extents, integers, only, tensor
+from tensorc._numpy.base import dtype_or, extents, integers, only, tensor
 from tensorc._numpy.shapes import atleast_1d, diagonal, moveaxis, ravel
 from tensorc._numpy.statistics import sum
 from tensorc._views import View
@@ -15,7 +15,7 @@ __all__ += ["tensordot", "trace", "vdot", "vecdot", "vecmat"]
 
 
 def matmul(x1: Any, x2: Any, /, *, dtype: Any = None) -> Expr:
-    wanted = None if dtype is None else dtype_of(dtype)
+    wanted = dtype_or(dtype)
     return tensor(x1, wanted) @ tensor(x2, wanted)
 
 
@@ -79,7 +79,7 @@ def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Expr:
     if not isinstance(subscripts, str):
         output = f"->{_letters(operands[-1])}" if len(operands) % 2 else ""
         subscripts, tensors = ",".join(map(_letters, operands[1::2])) + output, [*operands[:-1:2]]
-    factors = [tensor(each, None if dtype is None else dtype_of(dtype)) for each in tensors]
+    factors = [tensor(each, dtype_or(dtype)) for each in tensors]
     result = ops.einsum(subscripts, *factors)
     given, arrow, kept = subscripts.partition("->")
     if len(factors) > 1 or not (set(given) <= {*kept, " "} if arrow else result.ndim == factors[0].ndim):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorc._core import Error
 from tensorc._expr import Expr, ops, value_of
-from tensorc._numpy.base import along, axes_in, axis_in, dtype_of, extents, integers, only, operand, tensor
+from tensorc._numpy.base import along, axes_in, axis_in, dtype_or, extents, integers, only, operand, tensor
 from tensorc._traced import batched
 from tensorc._views import rearranged, reshaped
 
@@ -212,7 +212,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
 
 
 def _typed(arrays: Any, dtype: Any) -> list[Expr]:
-    return [tensor(each, None if dtype is None else dtype_of(dtype)) for each in arrays]
+    return [tensor(each, dtype_or(dtype)) for each in arrays]
 
 
 def concatenate(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Expr:

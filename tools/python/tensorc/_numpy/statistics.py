@@ -8,7 +8,7 @@ from tensorc._core import Error
 from tensorc._dtype import DType
 from tensorc._expr import Expr, call_op, ops
 from tensorc._numpy import shapes
-from tensorc._numpy.base import axes_in, axis_in, dtype_of, extents, inexact, only, operand, tensor
+from tensorc._numpy.base import axes_in, axis_in, dtype_of, dtype_or, extents, inexact, only, operand, tensor
 from tensorc._numpy.elementwise import isclose
 from tensorc._numpy.shapes import atleast_1d, atleast_2d, moveaxis
 from tensorc._picked import Picked, masked_reduction
@@ -51,7 +51,7 @@ _JOINS: dict[str, Callable[[Expr, Any], Expr]] = {
 def _reduce(
     name: str, a: Any, axis: Any, dtype: Any, keepdims: Any, where: Any, initial: Any = None, **more: Any
 ) -> Expr:
-    wanted = None if dtype is None else dtype_of(dtype)
+    wanted = dtype_or(dtype)
     a = tensor(a, wanted)
     axis = None if axis is None else axes_in(a.ndim, axis) if not a._is_picked else axis
     if initial is not None and not a._is_picked and math.prod(extents(a)[n] for n in axes_in(a.ndim, axis)) == 0:
@@ -186,7 +186,7 @@ def _running(name: str) -> tuple[Callable[..., Expr], Callable[..., Expr]]:
     """NumPy's older function, and the array API's."""
 
     def flattening(a: Any, axis: int | None = None, dtype: Any = None) -> Expr:
-        wanted = None if dtype is None else dtype_of(dtype)
+        wanted = dtype_or(dtype)
         return tensor(call_op(name, (tensor(a, wanted), axis), {}), wanted)
 
     def standard(x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False) -> Expr:
