@@ -154,7 +154,9 @@ constexpr std::string_view derivatives = "derivatives";
 
 std::vector<Operation> make_named_ops() {
   const Value none;
-  const std::vector<Parameter> triangle{"A", {"k", 0}, {"fill", 0}, {"axes", Value{Tuple{{Expr(-2)}, {Expr(-1)}}}}};
+  const Value last_two{Tuple{{Expr(-2)}, {Expr(-1)}}};
+  const std::vector<Parameter> triangle{"A", {"k", 0}, {"fill", 0}, {"axes", last_two}};
+  const std::vector<Parameter> reflection{"A", {"lower", true}, {"axes", last_two}};
   const std::vector<Parameter> ordering{"A", {"axis", -1}, {"descending", false}, {"stable", true}};
   const auto diagonal_of = [](const char* tensor) {
     return std::vector<Parameter>{tensor, {"offset", 0}, {"axis1", -2}, {"axis2", -1}};
@@ -165,7 +167,8 @@ std::vector<Operation> make_named_ops() {
   return {
       row("triangles", "tril", tril, triangle, "Keeps what is on and below diagonal k"),
       row("triangles", "triu", triu, triangle, "Keeps what is on and above diagonal k"),
-      row("triangles", "symmetric", symmetric, {"A", {"lower", true}}, "One triangle and its mirror image"),
+      row("triangles", "symmetric", symmetric, reflection, "One triangle and its mirror images, in two or more axes"),
+      row("triangles", "antisymmetric", antisymmetric, reflection, "The same, but each swap of axes changes the sign"),
       row("triangles", "pack_tril", pack_tril, {"A", {"k", 0}}, "The elements of tril(A, k), row by row, as one axis"),
       row("triangles", "unpack_tril", unpack_tril, {"v", {"k", 0}}, "The square triangle that pack_tril packs into v"),
 

@@ -120,7 +120,7 @@ Tensor triu(const Tensor& a, std::int64_t k, const Expr& fill, std::pair<int, in
 }
 
 Tensor symmetric(const Tensor& a, bool lower, const CallOptions& call) {
-  return run_eagerly<detail::symmetric_op>(a, lower, call);
+  return run_eagerly<detail::symmetric_op>(a, lower, Axes{-2, -1}, call);
 }
 
 Tensor diagonal(const Tensor& a, std::int64_t offset, int axis1, int axis2, const CallOptions& call) {

@@ -14,6 +14,10 @@ TEST_SUITE("kernels") {
         {"tril(A, 2**63 - 1), tril(A, -2**63)", "f32[2,3] 1 2 3 4 5 6; f32[2,3] 0 0 0 0 0 0"},
         {"tril(N), symmetric(N)", "f32[2,2] 1 0 2 3; f32[2,2] 1 2 2 3"},
         {"symmetric(S, lower=False)", "f32[3,3] 1 2 3 2 5 6 3 6 9"},
+        {"antisymmetric(S), antisymmetric(S, False)", "f32[3,3] 0 -4 -7 4 0 -8 7 8 0; f32[3,3] 0 2 3 -2 0 6 -3 -6 0"},
+        {"symmetric(X[:, :2], axes=(0, 1, 2))", "i32[2,2,2] 0 6 6 8 6 8 8 9"},
+        {"symmetric(X, axes=(2, 0))", "i32[2,3,2] 0 1 2 3 4 5 1 7 3 9 5 11"},
+        {"antisymmetric(N), antisymmetric(E[:, :0])", "f32[2,2] 0 -2 2 0; f32[0,0]"},
         {"tril(N > 0)", "bool[2,2] True False True True"},
         {"tril(X[0, :2], fill=-inf)", "f64[2,2] 0 -inf 2 3"},
         {"triu(E, -1)", "f32[0,3]"},
@@ -23,6 +27,10 @@ TEST_SUITE("kernels") {
         {"triu(A, axes=(1, -1))", "axis 1 is given twice"},
         {"tril(A, fill=v)", "fill must be a number"},
         {"symmetric(A)", "square matrices, but got f32[2,3]"},
+        {"symmetric(X, axes=(0, 1, 2))", "axes 0 and 1 of i32[2,3,2] must have the same extent"},
+        {"antisymmetric(S, axes=0)", "antisymmetric: needs two or more axes, but got 1"},
+        {"antisymmetric(S, axes=(0, -2))", "axis 0 is given twice"},
+        {"antisymmetric(S > 0)", "needs numbers"},
     });
   }
 

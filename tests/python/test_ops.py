@@ -1,6 +1,7 @@
 """Every op gives NumPy's type, shape and values, on random shapes, types and strides."""
 
 import inspect
+import itertools
 import math
 import operator
 
@@ -94,10 +95,24 @@ def triangle(keeps):
     return case
 
 
-def symmetric(d):
-    n, lower = d.pick(*EXTENTS), d.flag()
-    a = d.array((*d.shape(high=1), n, n))
-    return (a, lower), np.where(np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T, a, a.mT)
+def reflection(sign):
+    def case(d):
+        count, lower = d.pick(2, 2, 3, 4), d.flag()
+        shape = [*d.shape(high=1), *[d.pick(*EXTENTS[: 8 - count])] * count]
+        order = d.draw(st.permutations(range(len(shape))))
+        a = d.array(shape, EVERY if sign > 0 else NUMERIC).transpose(order)
+        axes = tuple(order.index(axis) for axis in range(len(shape) - count, len(shape)))
+        index = np.indices(a.shape)
+        pairs = list(itertools.combinations(index[list(axes if lower else axes[::-1])], 2))
+        ordered = np.sort(index[list(axes)], axis=0)
+        index[list(axes)] = ordered[::-1] if lower else ordered
+        expected = a[tuple(index)]
+        if sign < 0:
+            expected = np.where(sum(i < j for i, j in pairs) % 2 == 1, -expected, expected)
+            expected[sum(i == j for i, j in pairs) > 0] = 0
+        return (a, lower, axes), expected
+
+    return case
 
 
 def pack_tril(d):
@@ -447,7 +462,8 @@ def of_deficient(function):
 CASES = {
     "tril": triangle(operator.le),
     "triu": triangle(operator.ge),
-    "symmetric": symmetric,
+    "symmetric": reflection(1),
+    "antisymmetric": reflection(-1),
     "pack_tril": pack_tril,
     "unpack_tril": unpack_tril,
     "diagonal": like_numpy(np.diagonal, diagonal_arguments),

@@ -20,6 +20,8 @@ TEST_SUITE("runtime") {
             {triu(a), {1, 2, 0, 4}},
             {symmetric(a), {1, 3, 3, 4}},
             {symmetric(a, false), {1, 2, 2, 4}},
+            {symmetric(a, true, {1, 0}), {1, 2, 2, 4}},
+            {antisymmetric(a), {0, -3, 3, 0}},
             {diagonal(a, 1), {2}},
             {diag_embed(v), {1, 0, 0, 2}},
             {trace(a), {5}},

@@ -34,8 +34,12 @@ struct Axes {
 /// Keeps the elements on and below, or on and above, diagonal `k`. `axes` are the row axis and the column axis.
 TENSORC_API Expr tril(const Expr& a, Size k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
 TENSORC_API Expr triu(const Expr& a, Size k = 0, const Expr& fill = 0, std::pair<int, int> axes = {-2, -1});
-/// One triangle and its mirror image. The other triangle is not read.
-TENSORC_API Expr symmetric(const Expr& a, bool lower = true);
+/// The same for every order of its indices along `axes`. It reads `a` only where those do not rise, or if not `lower`,
+/// where they do not fall: of a matrix, one triangle.
+TENSORC_API Expr symmetric(const Expr& a, bool lower = true, const Axes& axes = {-2, -1});
+/// Likewise, but each swap of two of those indices changes the sign. It is 0 where two are equal, and reads nothing
+/// there.
+TENSORC_API Expr antisymmetric(const Expr& a, bool lower = true, const Axes& axes = {-2, -1});
 /// The elements on and below diagonal `k`, row by row, as one last axis.
 TENSORC_API Expr pack_tril(const Expr& a, std::int64_t k = 0);
 /// The square matrices that `pack_tril` packs into `v`, with zeros above diagonal `k`.

@@ -17,6 +17,7 @@ namespace tensorc {
 TENSORC_EAGER(tril);
 TENSORC_EAGER(triu);
 TENSORC_EAGER(symmetric);
+TENSORC_EAGER(antisymmetric);
 TENSORC_EAGER(pack_tril);
 TENSORC_EAGER(unpack_tril);
 TENSORC_EAGER(diagonal);
