@@ -1,5 +1,6 @@
 #include "compiler/compile.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/algebra/algebra.hpp"
@@ -28,6 +29,7 @@
 #include "compiler/rewrite/split.hpp"
 #include "compiler/scatter/expand.hpp"
 #include "compiler/scatter/sort.hpp"
+#include "compiler/stages.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/verify.hpp"
 #include "ir/tensor/walk.hpp"
@@ -52,34 +54,34 @@ ir::NodeSet<ir::Definition> streamed_or_short(const ir::Program& program, Region
   return found;
 }
 
-}  // namespace
-
-symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const TensorLayout> inputs,
-                                std::span<const TensorLayout> results, const Target& target, const Options& options,
-                                const PassObserver& observer, std::span<const int> donated) {
-  const CostModel cost(target, options);
-  ir::Program current = with_fault_outputs(program);
-  std::vector<ir::Check> checks = std::exchange(current.checks, {});
-  std::vector<TensorLayout> outputs(results.begin(), results.end());
-
-  // Runs a pass, checks and shows what it made, and says whether that is new.
-  const auto run = [&](std::string_view name, const auto& pass, auto&&... context) {
+/// Runs a pass, checks and shows what it made, and says whether that is new.
+auto runner_on(ir::Program& current, const PassObserver& observer) {
+  return [&current, &observer](std::string_view name, const auto& pass, auto&&... context) {
     const ir::Program before = std::exchange(current, pass(current, context...));
     if (current.outputs == before.outputs) return false;
     ir::verify(current);
     if (observer) observer(name, current);
     return true;
   };
+}
+
+}  // namespace
+
+Restructured restructure(const ir::Program& program, const CostModel& cost, const PassObserver& observer) {
+  const Target& target = cost.target();
+  const Options& options = cost.options();
+  ir::Program current = with_fault_outputs(program);
+  std::vector<ir::Check> checks = std::exchange(current.checks, {});
+  const auto run = runner_on(current, observer);
 
   std::vector<std::string> notes;
   const auto algebra = [&](const ir::Program& given) {
     auto [rewritten, doubt, used] = apply_algebra(given, cost);
     notes = std::move(used);
     if (!doubt) return rewritten;
-    // It comes before the other checks, whose data may be wrong if it fails. The inputs are then needed again.
-    rewritten.outputs.insert(rewritten.outputs.begin() + std::ssize(results), *doubt);
+    // It comes before the other checks, whose data may be wrong if it fails.
+    rewritten.outputs.insert(rewritten.outputs.begin() + std::ssize(program.outputs), *doubt);
     checks.insert(checks.begin(), {*doubt, {0, 0}, "the identities that were tried must suit the data", true});
-    donated = {};
     return rewritten;
   };
 
@@ -90,8 +92,6 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
     run("narrow integers", narrow_integers, target);
     run("inline views", inline_views);
   }
-  outputs.resize(current.outputs.size(), TensorLayout(DType::u32, {}, {}, workspace_alignment));
-
   require_types(current, target);
   if (run("choose scatters", choose_scatters, cost)) {
     run("narrow integers", narrow_integers, target);
@@ -105,6 +105,21 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
   if (!options.strict && run("regroup", regroup, cost)) run("inline views", inline_views);
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
+  return {std::move(current), std::move(checks), std::move(notes)};
+}
+
+symbolic::Plan plan_steps(Restructured restructured, std::span<const TensorLayout> inputs,
+                          std::span<const TensorLayout> results, const CostModel& cost, const PassObserver& observer,
+                          std::span<const int> donated) {
+  const Target& target = cost.target();
+  const Options& options = cost.options();
+  auto& [current, checks, notes] = restructured;
+  const auto run = runner_on(current, observer);
+  std::vector<TensorLayout> outputs(results.begin(), results.end());
+  outputs.resize(current.outputs.size(), TensorLayout(DType::u32, {}, {}, workspace_alignment));
+  // If a doubt proves right, the inputs are needed again.
+  if (std::ranges::any_of(checks, &ir::Check::is_doubt)) donated = {};
+
   if (run("expand scatters", expand_scatters, cost)) {
     run("narrow integers", narrow_integers, target);
     run("inline views", inline_views);
@@ -131,6 +146,13 @@ symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const Tens
       assemble(join_kernels(std::move(stored), checks.size(), donated, cost), checks, donated, target);
   plan.notes = std::move(notes);
   return plan;
+}
+
+symbolic::Plan compile_symbolic(const ir::Program& program, std::span<const TensorLayout> inputs,
+                                std::span<const TensorLayout> results, const Target& target, const Options& options,
+                                const PassObserver& observer, std::span<const int> donated) {
+  const CostModel cost(target, options);
+  return plan_steps(restructure(program, cost, observer), inputs, results, cost, observer, donated);
 }
 
 Plan compile(const ir::Program& program, std::span<const Descriptor> inputs, std::span<const Descriptor> results,

@@ -11,6 +11,8 @@
 
 namespace tensorc::compiler {
 
+class Occupancy;
+
 struct GemmSize {
   /// Symbolic extents count as their typical values.
   GemmSize(const Size& rows, const Size& columns, const Size& terms, double products = 1)
@@ -24,10 +26,13 @@ struct GemmSize {
 
 class CostModel {
  public:
-  CostModel(const Target& target, const Options& options) : target_(target), options_(options) {}
+  CostModel(const Target& target, const Options& options, const Occupancy* occupancy = nullptr)
+      : target_(target), options_(options), occupancy_(occupancy) {}
 
   const Target& target() const { return target_; }
   const Options& options() const { return options_; }
+  /// Null unless some tensors are block-sparse.
+  const Occupancy* occupancy() const { return occupancy_; }
 
   /// The model for the library's calls for one sum, which may have leave of its own to use TF32.
   CostModel of(const ir::Definition& sum) const;
@@ -66,6 +71,7 @@ class CostModel {
 
   const Target& target_;
   Options options_;
+  const Occupancy* occupancy_;
   double gathering_seconds_ = 0;
 };
 

@@ -5,6 +5,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/cost/occupancy.hpp"
 #include "compiler/cost/product_tiles.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
@@ -91,6 +92,10 @@ double packing_seconds(const Product& product, const ir::Scalar& factor, const C
                      factor.dtype());
 }
 
+double as_stored(const Definition& definition, double dense_seconds, const CostModel& cost) {
+  return cost.occupancy() != nullptr ? cost.occupancy()->seconds_for(definition, dense_seconds, cost) : dense_seconds;
+}
+
 }  // namespace
 
 std::optional<LibraryRoute> library_route(const Definition& definition, const CostModel& cost) {
@@ -121,12 +126,12 @@ std::optional<LibraryRoute> library_route(const Definition& definition, const Co
   const double seconds =
       boxes.seconds + packing_seconds(*product, product->left, cost) + packing_seconds(*product, product->right, cost);
   if (seconds >= generated_seconds(definition, cost)) return std::nullopt;
-  return LibraryRoute{*product, cut_variables, std::move(boxes), seconds};
+  return LibraryRoute{*product, cut_variables, std::move(boxes), as_stored(definition, seconds, cost)};
 }
 
 double seconds_for(const Definition& definition, const CostModel& cost) {
   const std::optional<LibraryRoute> route = library_route(definition, cost);
-  return route ? route->seconds : generated_seconds(definition, cost);
+  return route ? route->seconds : as_stored(definition, generated_seconds(definition, cost), cost);
 }
 
 }  // namespace tensorc::compiler

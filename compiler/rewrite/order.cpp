@@ -10,6 +10,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/implied.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/cost/occupancy.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -30,6 +31,8 @@ class Orderer {
     // Constants go on a factor at the end, where the library takes them as alpha.
     for (const Scalar& factor : whole_.factors) (factor.op() == Op::constant ? constants_ : factors_).push_back(factor);
     all_ = first_variables(factors_.size());
+    for (std::size_t n = 0; cost.occupancy() != nullptr && n < factors_.size(); ++n)
+      unsummed_.push_back(cost.occupancy()->of(factors_[n]));
   }
 
   std::vector<Definition> run() && {
@@ -92,8 +95,36 @@ class Orderer {
   double seconds_to_join(Set left, Set right) {
     const Set result = axes_of(left | right);
     if (points_in(whole_.extents, result) > 0x1p50) return std::numeric_limits<double>::infinity();
-    const double elements = volume_of(axes_of(left)) + volume_of(axes_of(right)) + volume_of(result);
-    return cost_.kernel(volume_of(domain_of(left, right)), elements * size_of(whole_.dtype), whole_.dtype);
+    const double sampled = share_sampled(left | right);
+    const double terms =
+        volume_of(domain_of(left, right)) * density_of(left).meeting(density_of(right)).share * sampled;
+    return cost_.kernel(terms,
+                        (elements_of(left) + elements_of(right) + elements_of(left | right)) * size_of(whole_.dtype),
+                        whole_.dtype);
+  }
+
+  /// Of the product of these factors, if some are block-sparse.
+  const Density& density_of(Set factors) {
+    static const Density full;
+    if (unsummed_.empty()) return full;
+    const auto [known, is_new] = densities_.try_emplace(factors);
+    if (!is_new) return known->second;
+    Density all;
+    for (const int factor : members_of(factors)) all = all.meeting(unsummed_[factor]);
+    return known->second = all.keeping(axes_of(factors));
+  }
+
+  /// A product is computed only at the blocks of another factor that has no other variables.
+  double share_sampled(Set factors) {
+    double share = 1;
+    for (const int other : members_of(unsummed_.empty() || std::has_single_bit(factors) ? 0 : all_ & ~factors)) {
+      if ((factors_[other].variables() & ~axes_of(factors)) == 0) share = std::min(share, unsummed_[other].share);
+    }
+    return share;
+  }
+
+  double elements_of(Set factors) {
+    return volume_of(axes_of(factors)) * std::min(density_of(factors).share, share_sampled(factors));
   }
 
   double seconds_of(Set factors) const { return std::has_single_bit(factors) ? 0 : best_.at(factors).seconds; }
@@ -159,9 +190,11 @@ class Orderer {
   Zone zone_;
   std::vector<Scalar> factors_;
   std::vector<Scalar> constants_;
+  std::vector<Density> unsummed_;  ///< For each factor, if the program has block-sparse tensors.
   Set all_ = 0;
   std::unordered_map<Set, Set> axes_;
   std::unordered_map<Set, double> volumes_;
+  std::unordered_map<Set, Density> densities_;
   std::unordered_map<Set, Choice> best_;
   std::vector<Definition> definitions_;
 };

@@ -11,6 +11,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/symmetry.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/cost/occupancy.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/rewrite/chunk.hpp"
 #include "compiler/rewrite/distribute.hpp"
@@ -158,8 +159,11 @@ class Regrouper {
   }
 
   double seconds_of(const std::vector<Definition>& definitions, Precision least = Precision::written) {
+    const std::vector<double> shares = cost_.occupancy() != nullptr ? cost_.occupancy()->shares_read(definitions)
+                                                                    : std::vector<double>(definitions.size(), 1);
     double seconds = 0;
-    for (const Definition& each : definitions) seconds += estimates_.of(each, std::max(least, precision_of(each)));
+    for (std::size_t n = 0; n < definitions.size(); ++n)
+      seconds += shares[n] * estimates_.of(definitions[n], std::max(least, precision_of(definitions[n])));
     return seconds;
   }
 

@@ -100,14 +100,6 @@ std::int64_t volume_of(std::span<const Interval> box) {
   return volume;
 }
 
-int shifted_variable(const Index& subscript) { return (subscript - subscript.constant()).as_variable(); }
-
-bool keeps_boxes(const ir::Scalar& read) {
-  return read.op() == ir::Op::load && std::ranges::all_of(read.subscripts(), [](const Index& subscript) {
-           return subscript.is_constant() || shifted_variable(subscript) >= 0;
-         });
-}
-
 void add_cuts(ir::Cuts& cuts, const ir::Cuts& more, std::int64_t shift) {
   ir::Cuts inside;
   for (const std::int64_t cut : more) {

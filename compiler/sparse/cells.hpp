@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "compiler/analyze/clauses.hpp"
 #include "compiler/sparse/relation.hpp"
 #include "ir/pattern.hpp"
 #include "ir/tensor/program.hpp"
@@ -26,12 +27,6 @@ std::vector<ir::Interval> box_of(const Relation& relation, std::int64_t row, con
 void skip_cells_in(Row box, const Relation& cells, std::int64_t& cell);
 
 std::int64_t volume_of(std::span<const ir::Interval> box);
-
-/// The variable of a subscript that is one variable plus a constant, and otherwise -1.
-int shifted_variable(const ir::Index& subscript);
-
-/// Whether this is a load whose subscripts are all constants or shifted variables, which takes boxes to boxes.
-bool keeps_boxes(const ir::Scalar& read);
 
 /// Adds to `cuts` those of `more` that fall inside it once they are moved by `shift`.
 void add_cuts(ir::Cuts& cuts, const ir::Cuts& more, std::int64_t shift);

@@ -12,10 +12,6 @@ namespace {
 using ir::Definition;
 using ir::Scalar;
 
-bool can_go_by_cells(const Definition& definition) {
-  return definition.kind() == Definition::Kind::map || definition.kind() == Definition::Kind::reduce;
-}
-
 Vertex& add_vertex(Graph& graph, const Definition& definition, bool strict) {
   Vertex vertex{definition};
   for (const std::int64_t extent : definition.is_scatter() ? definition.shape() : definition.domain())
@@ -29,7 +25,7 @@ Vertex& add_vertex(Graph& graph, const Definition& definition, bool strict) {
   }
   const auto is_sparse = [&](const Scalar& read) { return graph.source_of(read).is_sparse && keeps_boxes(read); };
   vertex.clauses = clauses_of(definition.body(), is_sparse, strict);
-  vertex.in_blocks = can_go_by_cells(definition) && std::ranges::any_of(vertex.reads, is_sparse) &&
+  vertex.in_blocks = can_go_by_boxes(definition) && std::ranges::any_of(vertex.reads, is_sparse) &&
                      std::ranges::none_of(vertex.clauses, &Clause::always_holds);
   vertex.is_sparse = vertex.in_blocks && definition.rank() > 0;
   return graph.vertices.emplace_back(std::move(vertex));
@@ -48,7 +44,7 @@ void assign_outputs(Graph& graph, const ir::Program& program, std::span<const Fo
     Vertex& own = graph.vertices[graph.places.at(result)];
     const bool is_dense = outputs[n].kind == Format::Kind::dense;
     const bool suits_blocks = own.readers == 0 && std::ranges::count(program.outputs, result) == 1 &&
-                              (outputs[n].pattern ? can_go_by_cells(result) : own.in_blocks);
+                              (outputs[n].pattern ? can_go_by_boxes(result) : own.in_blocks);
     Vertex& writer = !own.is_input() && own.output < 0 && (is_dense || suits_blocks) ? own : add_copy(graph, result);
     writer.output = n;
     writer.is_dense = is_dense;
@@ -57,18 +53,10 @@ void assign_outputs(Graph& graph, const ir::Program& program, std::span<const Fo
   }
 }
 
-bool reads_each_once(const Vertex& reader, const Scalar& read) {
-  const Shape domain = reader.definition.domain();
-  for (int variable = 0; variable < std::ssize(domain); ++variable) {
-    if (domain[variable] > 1 && !read.uses(variable)) return false;
-  }
-  return keeps_boxes(read) && read.variables() != 0;
-}
-
 /// A tensor that is in blocks anyway keeps its own for several readers, rather than be cut finer.
 bool can_follow_readers(const Vertex& vertex) {
   return vertex.readers > 0 && vertex.sparing_readers == vertex.readers && (vertex.readers == 1 || !vertex.is_sparse) &&
-         vertex.output < 0 && can_go_by_cells(vertex.definition);
+         vertex.output < 0 && can_go_by_boxes(vertex.definition);
 }
 
 void choose_storage(Graph& graph) {
@@ -80,7 +68,8 @@ void choose_storage(Graph& graph) {
         std::ranges::any_of(vertex.clauses, &Clause::always_holds) && vertex.output >= 0 && !vertex.pattern;
     for (const Scalar& read : vertex.reads) {
       Vertex& source = graph.source_of(read);
-      if (vertex.in_blocks && !reads_all && reads_each_once(vertex, read)) ++source.sparing_readers;
+      if (vertex.in_blocks && !reads_all && reads_sparingly(vertex.definition, vertex.clauses, read))
+        ++source.sparing_readers;
       source.is_dense = source.is_dense || !vertex.in_blocks || !keeps_boxes(read);
     }
   }

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "compiler/analyze/clauses.hpp"
 #include "compiler/sparse/cells.hpp"
-#include "compiler/sparse/clauses.hpp"
 #include "compiler/sparse/plan.hpp"
 
 namespace tensorc::compiler::sparse {
@@ -23,7 +23,7 @@ struct Vertex {
   bool is_dense = false;     ///< Whether it is needed as a dense tensor.
   bool is_followed = false;  ///< Whether it is computed only where its readers need it, and so takes their cuts.
   int readers = 0;
-  int sparing_readers = 0;  ///< Those that read it only in some blocks, and each element at most once.
+  int sparing_readers = 0;  ///< Those for which `reads_sparingly` holds.
   int output = -1;          ///< The output that it is written to.
 
   Mesh mesh{};

@@ -4,10 +4,10 @@
 #include <limits>
 
 #include "compiler/analyze/absorb.hpp"
+#include "compiler/analyze/clauses.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/rewrite/fuse.hpp"
-#include "compiler/sparse/clauses.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 

@@ -5,13 +5,15 @@
 #include <ranges>
 #include <utility>
 
-#include "compiler/compile.hpp"
-#include "compiler/rewrite/faults.hpp"
+#include "compiler/cost/occupancy.hpp"
+#include "compiler/plan/instantiate.hpp"
+#include "compiler/rewrite/arguments.hpp"
 #include "compiler/sparse/boxes.hpp"
 #include "compiler/sparse/graph.hpp"
 #include "compiler/sparse/masks.hpp"
-#include "compiler/sparse/prepare.hpp"
 #include "compiler/sparse/products.hpp"
+#include "compiler/stages.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler::sparse {
@@ -104,7 +106,8 @@ class Planner {
       outputs.push_back(store.format.descriptor);
       phase.outputs.push_back(store.data);
     }
-    phase.plan = compile(part, inputs, outputs, draft_.target(), draft_.options());
+    phase.plan = instantiate_whole(
+        plan_steps({part}, layouts_of(inputs), layouts_of(outputs), CostModel(draft_.target(), draft_.options())));
     phase.workspace = draft_.allocate(Slot::Base::scratch, phase.plan.workspace_bytes);
     draft_.release_scratch();
     draft_.plan().phases.push_back(std::move(phase));
@@ -178,10 +181,14 @@ class Planner {
 
 BlockPlan plan_blocks(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
                       const Target& target, const Options& options) {
-  const ir::Program checked = with_fault_outputs(keep_nans(program, inputs));
-  const ir::Program prepared = prepare(checked, CostModel(target, options));
+  Occupancy occupancy;
+  for (const Definition& input : program.inputs) {
+    if (const auto& pattern = inputs[input.position()].pattern) occupancy.add_input(input, Density::of(*pattern));
+  }
+  const Restructured checked = restructure(keep_nans(program, inputs), CostModel(target, options, &occupancy));
+  const ir::Program prepared = limit_reads(checked.program, std::min(32, most_sources(target)));
   std::vector<Format> all_outputs(outputs.begin(), outputs.end());
-  for (const Definition& fault : checked.outputs | std::views::drop(outputs.size()))
+  for (const Definition& fault : prepared.outputs | std::views::drop(outputs.size()))
     all_outputs.push_back(dense_format(fault));
   Graph graph = graph_of(prepared, inputs, all_outputs, options.strict);
   find_work(graph);

@@ -1,4 +1,4 @@
-#include "compiler/sparse/clauses.hpp"
+#include "compiler/analyze/clauses.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
-namespace tensorc::compiler::sparse {
+namespace tensorc::compiler {
 namespace {
 
 using ir::Op;
@@ -109,8 +109,31 @@ class ClauseFinder {
 
 }  // namespace
 
+int shifted_variable(const ir::Index& subscript) { return (subscript - subscript.constant()).as_variable(); }
+
+bool keeps_boxes(const Scalar& read) {
+  return read.op() == Op::load && std::ranges::all_of(read.subscripts(), [](const ir::Index& subscript) {
+           return subscript.is_constant() || shifted_variable(subscript) >= 0;
+         });
+}
+
+bool can_go_by_boxes(const ir::Definition& definition) {
+  return definition.kind() == ir::Definition::Kind::map || definition.kind() == ir::Definition::Kind::reduce;
+}
+
+bool reads_sparingly(const ir::Definition& reader, const std::vector<Clause>& clauses, const Scalar& read) {
+  if (!keeps_boxes(read) || read.variables() == 0) return false;
+  const Sizes domain = reader.domain();
+  bool reads_each_once = true;
+  for (int variable = 0; variable < std::ssize(domain); ++variable)
+    reads_each_once = reads_each_once && (read.uses(variable) || upper_bound(domain[variable]) <= 1);
+  const auto samples = [&](const Scalar& load) { return load != read && (load.variables() & ~read.variables()) == 0; };
+  return reads_each_once ||
+         std::ranges::all_of(clauses, [&](const Clause& clause) { return std::ranges::any_of(clause.loads, samples); });
+}
+
 std::vector<Clause> clauses_of(const Scalar& value, const std::function<bool(const Scalar&)>& is_sparse, bool strict) {
   return ClauseFinder(is_sparse, strict).of(value);
 }
 
-}  // namespace tensorc::compiler::sparse
+}  // namespace tensorc::compiler
