@@ -12,6 +12,7 @@
 #include "compiler/fuse/outline.hpp"
 #include "compiler/fuse/pick.hpp"
 #include "compiler/fuse/regions.hpp"
+#include "compiler/fuse/unions.hpp"
 #include "compiler/plan/assemble.hpp"
 #include "compiler/plan/bands.hpp"
 #include "compiler/plan/instantiate.hpp"
@@ -126,6 +127,13 @@ symbolic::Plan plan_steps(Restructured restructured, std::span<const TensorLayou
     run("fuse", fuse, cost);
   }
   RegionFinder finder(inputs, outputs, cost);
+  if (!options.strict && run("cut unions", cut_unions, finder, cost)) {
+    run("inline views", inline_views);
+    run("narrow", narrow, cost);
+    run("mask unread", mask_unread);
+    if (run("regroup", regroup, cost)) run("inline views", inline_views);
+    run("fuse", fuse, cost);
+  }
   if (!options.strict && run("pick", pick_elements, finder, cost)) run("fuse", fuse, cost);
   if (!options.strict && run("reduce by rows", reduce_by_rows, finder)) run("inline views", inline_views);
   if (!options.strict) run("reduce diagonals", reduce_diagonals_by_strips, finder);

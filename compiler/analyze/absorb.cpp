@@ -7,6 +7,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/unions.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -40,6 +41,11 @@ std::optional<Scalar> filler_in(const Scalar& value, Filler fill) {
 Guarded split_mask(const Scalar& value, Filler fill) {
   const std::optional<Scalar> filler = filler_in(value, fill);
   return filler ? split_guard(value, filler->value()) : Guarded{truth(true), value};
+}
+
+/// A condition on indices, outside which the masked form is zero.
+Scalar support_of(const Absorbed& x) {
+  return is_constant(x.masked, 0) ? truth(false) : conjoin(split_mask(x.masked, Filler::zero).condition, x.within);
 }
 
 /// The product of two factors of a term.
@@ -127,7 +133,8 @@ class Absorber {
   Absorbed of_term(const Scalar& node) const {
     const Absorbed& a = operand(node, 0);
     const Absorbed& b = operand(node, 1);
-    Absorbed product{term_product(a.exact, b.exact), term_product(a.masked, b.masked), a.nans};
+    Absorbed product{term_product(a.exact, b.exact), term_product(a.masked, b.masked), a.nans,
+                     conjoin(a.within, b.within)};
     add_nans(product.nans, b.nans, truth(true));
     return product;
   }
@@ -142,22 +149,29 @@ class Absorber {
       operands[side] = value;
       return ir::with_operands(node, std::move(operands));
     };
+    const bool keeps_union =
+        !is_true(x.within) && is_constant(simplify(applied_to(ir::zero(x.masked.dtype())), everywhere_), 0);
+    const Scalar within = keeps_union ? x.within : truth(true);
+    const auto carrying_nans = [&](const Scalar& masked) -> std::optional<Absorbed> {
+      if (!x.nans.empty() && !ir::is_inexact(node.dtype())) return std::nullopt;
+      Absorbed result{applied_to(x.exact), masked, {}, within};
+      add_nans(result.nans, x.nans, truth(keeps_showing(node)));
+      return result;
+    };
     for (const Filler fill : {Filler::zero, Filler::minus_infinity}) {
       const Guarded inner = split_mask(x.masked, fill);
       const std::optional<Scalar> before = filler_in(x.masked, fill);
-      if (!before || is_true(inner.condition) || (!x.nans.empty() && !ir::is_inexact(node.dtype()))) continue;
+      if (!before || is_true(inner.condition)) continue;
       const Scalar filler = simplify(applied_to(*before), everywhere_);
       if (!is_filler(filler, Filler::zero) && !is_filler(filler, Filler::minus_infinity)) continue;
-      Absorbed result{applied_to(x.exact), ir::select(inner.condition, applied_to(inner.value), filler)};
-      add_nans(result.nans, x.nans, truth(keeps_showing(node)));
-      return result;
+      return carrying_nans(ir::select(inner.condition, applied_to(inner.value), filler));
     }
-    return std::nullopt;
+    return keeps_union && is_worth_keeping(x) ? carrying_nans(applied_to(x.masked)) : std::nullopt;
   }
 
   /// A mask of -inf counts only by its zone, as that of a maximum does, so that the two agree on which rows have terms.
   Guarded mask_of(const Absorbed& x, Filler fill) const {
-    Guarded mask = split_mask(x.masked, fill);
+    Guarded mask = split_mask(fill == Filler::zero ? x.thinly_masked(domain_).value_or(x.masked) : x.masked, fill);
     if (fill != Filler::zero && !is_true(mask.condition))
       mask = {lies_in(zone_of(mask.condition, domain_), ir::axes_of(domain_)), x.masked};
     return is_true(mask.condition) ? Guarded{truth(true), x.exact} : mask;
@@ -195,19 +209,26 @@ class Absorber {
   std::optional<Absorbed> in_hull(const Scalar& node) const {
     const Zone zone = hull(unfilled_zone(operand(node, 0).masked, Filler::zero, domain_),
                            unfilled_zone(operand(node, 1).masked, Filler::zero, domain_));
-    if (zone.is_whole()) return std::nullopt;
     Absorbed result{rebuilt(node, &Absorbed::exact),
                     filled_outside(zone, ir::axes_of(domain_), rebuilt(node, &Absorbed::masked), Filler::zero)};
+    result.within = disjoin(support_of(operand(node, 0)), support_of(operand(node, 1)));
     for (const int side : {0, 1}) add_nans(result.nans, operand(node, side).nans, truth(keeps_showing(node)));
-    return result;
+    return !zone.is_whole() || is_worth_keeping(result) ? std::optional(result) : std::nullopt;
+  }
+
+  /// For a value with no mask. Its NaNs cost a search, which only a thin union makes up for.
+  bool is_worth_keeping(const Absorbed& x) const {
+    return !is_true(x.within) && (x.nans.empty() || x.thinly_masked(domain_));
   }
 
   std::optional<Absorbed> of_choice(const Scalar& node) const {
     const Scalar& condition = operand(node, 0).exact;
     Absorbed result{rebuilt(node, &Absorbed::exact),
                     ir::select(condition, operand(node, 1).masked, operand(node, 2).masked)};
+    result.within = truth(false);
     for (const bool is_chosen : {true, false}) {
       const Scalar reached = implied_on_indices(condition, is_chosen);
+      result.within = disjoin(result.within, conjoin(reached, support_of(operand(node, is_chosen ? 1 : 2))));
       for (HiddenNan nan : operand(node, is_chosen ? 1 : 2).nans) {
         nan.where = conjoin(reached, nan.where);
         if (!is_on_indices(condition)) nan.when = masked(is_chosen ? condition : negate(condition), nan.when);
@@ -215,6 +236,10 @@ class Absorber {
         add_nans(result.nans, {nan}, is_on_indices(condition) ? reached : truth(false));
       }
     }
+    if (is_true(support_of(operand(node, 1))) && is_true(support_of(operand(node, 2)))) result.within = truth(true);
+    // A plain mask says it all.
+    if (is_on_indices(condition) && filler_in(result.masked, Filler::zero))
+      result.within = operand(node, is_constant(result.masked.operand(2), 0) ? 1 : 2).within;
     for (const Filler fill : {Filler::zero, Filler::minus_infinity}) {
       const Zone chosen = unfilled_zone(operand(node, 1).masked, fill, domain_);
       const Zone otherwise = unfilled_zone(operand(node, 2).masked, fill, domain_);
@@ -226,7 +251,8 @@ class Absorber {
       result.masked = filled_outside(zone, ir::axes_of(domain_), result.masked, fill);
       if (!unfilled_zone(result.masked, fill, domain_).is_whole()) return result;
     }
-    return split_mask(result.masked, Filler::zero).value == result.masked ? std::nullopt : std::optional(result);
+    const bool is_masked = split_mask(result.masked, Filler::zero).value != result.masked;
+    return is_masked || is_worth_keeping(result) ? std::optional(result) : std::nullopt;
   }
 
   Sizes domain_;
@@ -237,6 +263,13 @@ class Absorber {
 };
 
 }  // namespace
+
+std::optional<Scalar> Absorbed::thinly_masked(const Sizes& domain) const {
+  if (is_true(within)) return std::nullopt;
+  const Scalar mask = split_mask(masked, Filler::zero).condition;
+  const std::optional<Union> found = thin_union(conjoin(mask, within), zone_of(mask, domain));
+  return found ? std::optional(compiler::masked(within, masked)) : std::nullopt;
+}
 
 Absorbed Absorbed::from(const Scalar& masked, Nans nans) {
   Scalar exact = masked;

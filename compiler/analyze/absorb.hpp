@@ -7,8 +7,10 @@
 // So each value is known in two forms. One is exact. The other has the mask outside, with the exceptions listed apart.
 
 #include <functional>
+#include <optional>
 #include <vector>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/hidden_products.hpp"
 
 namespace tensorc::compiler {
@@ -26,6 +28,12 @@ struct Absorbed {
   ir::Scalar exact;
   ir::Scalar masked;  ///< The same but for `nans`, and the signs of zeros.
   std::vector<HiddenNan> nans{};
+  /// A condition on indices, outside which `masked` is zero although its mask does not say so. A union is costly to
+  /// test, and so becomes a mask only where it absorbs a factor or spares a sum its terms.
+  ir::Scalar within = truth(true);
+
+  /// `masked` inside the mask `within`, if that leaves out a good part of its zone in the box `domain`.
+  std::optional<ir::Scalar> thinly_masked(const Sizes& domain) const;
 
   static Absorbed plain(const ir::Scalar& value) { return {value, value}; }
   /// With an exact form that is made from the other two.

@@ -15,6 +15,9 @@ ir::Program mask_unread(const ir::Program& program);
 /// Those zones.
 ir::NodeMap<ir::Definition, ir::Zone> demands_of(const ir::Program& program);
 
+/// For the tensors of which only a thin union is read, a condition on their axes that holds all over it.
+ir::NodeMap<ir::Definition, ir::Scalar> thin_demands_of(const ir::Program& program);
+
 /// The points of a definition's domain that go into the part `zone` of it.
 ir::Zone domain_over(const ir::Definition& definition, const ir::Zone& zone);
 

@@ -1,6 +1,7 @@
 #include "compiler/analyze/simplify.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -64,6 +65,34 @@ std::optional<Scalar> fold_indices(Op op, const Scalar& a, const Scalar& b) {
 
 Scalar fold(const Scalar& node);
 Scalar fold(Op op, const Scalar& a, const Scalar& b) { return fold(ir::binary(op, a, b)); }
+
+/// A comparison of an index with the `abs` of another, as one with that and its negation.
+std::optional<Scalar> fold_distance(Op op, const Scalar& a, const Scalar& b) {
+  const bool is_first = a.op() == Op::abs;
+  const Scalar& distance = is_first ? a : b;
+  if (!ir::is_comparison(op) || distance.op() != Op::abs) return std::nullopt;
+  const std::optional<Index> x = exact_index(distance.operand(0));
+  const std::optional<Index> limit = exact_index(is_first ? b : a);
+  if (!x || !limit) return std::nullopt;
+  const auto compared = [&](Op by, const Index& value) {
+    return is_first ? fold(by, ir::index_value(value), ir::index_value(*limit))
+                    : fold(by, ir::index_value(*limit), ir::index_value(value));
+  };
+  if (op == Op::less || op == Op::less_equal)
+    return (is_first ? conjoin : disjoin)(compared(op, *x), compared(op, -*x));
+  const Scalar equal =
+      conjoin(all_hold(std::array{*limit}), disjoin(compared(Op::equal, *x), compared(Op::equal, -*x)));
+  return op == Op::equal ? equal : negate(equal);
+}
+
+/// Whether two conditions on indices agree or differ is one too.
+std::optional<Scalar> fold_agreement(Op op, const Scalar& a, const Scalar& b) {
+  if ((op != Op::equal && op != Op::not_equal && op != Op::bit_xor) || a.dtype() != DType::boolean ||
+      !is_on_indices(a) || !is_on_indices(b))
+    return std::nullopt;
+  const Scalar with_a = op == Op::equal ? b : negate(b);
+  return disjoin(conjoin(a, with_a), conjoin(negate(a), negate(with_a)));
+}
 
 Scalar fold_select(const Scalar& condition, const Scalar& chosen, const Scalar& otherwise) {
   if (is_true(condition) || chosen == otherwise) return chosen;
@@ -139,6 +168,8 @@ Scalar fold_binary(const Scalar& node) {
   if (node.dtype() == DType::boolean && op == Op::bit_or) return disjoin(a, b);
   if (ir::is_commutative(op) && precedes(b, a)) std::swap(a, b);
   if (const std::optional<Scalar> on_indices = fold_indices(op, a, b)) return *on_indices;
+  if (const std::optional<Scalar> by_distance = fold_distance(op, a, b)) return *by_distance;
+  if (const std::optional<Scalar> agreement = fold_agreement(op, a, b)) return *agreement;
 
   if ((op == Op::mul || op == Op::div) && is_constant(b, 1) && !ir::is_complex(a.dtype())) return a;
   if ((op == Op::add || op == Op::sub) && is_constant(b, 0) && ir::is_integer(a.dtype())) return a;

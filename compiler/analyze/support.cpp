@@ -11,6 +11,7 @@
 #include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/unions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -58,6 +59,21 @@ Zone support_of(const Definition& definition, Filler fill) {
     case Definition::Kind::call: return support_of_call(definition);
     default: return results_of(definition, terms_of(definition));
   }
+}
+
+/// A thin union outside which a map or a sum is zero, or else true. Its body is zero outside `within`.
+Scalar union_of(const Definition& definition, const Scalar& within) {
+  constexpr std::size_t most_nodes = 16 * most_zones;
+  const bool is_map = definition.kind() == Definition::Kind::map;
+  if (!is_map && (definition.kind() != Definition::Kind::reduce || definition.combiner() != Op::add))
+    return truth(true);
+  const Scalar mask = split_term(definition).condition;
+  Scalar support = conjoin(mask, within);
+  if (!may_be_union(support)) return truth(true);
+  const Sizes& shape = definition.shape();
+  if (!is_map || ir::nodes_of(support).size() > most_nodes)
+    support = image_of(support, definition.domain(), ir::axes_of(shape), shape);
+  return thin_union(support, results_of(definition, zone_of(mask, definition.domain()))) ? support : truth(true);
 }
 
 /// Carries the hidden NaNs of a sum's terms, or of a maximum's, over to its results.
@@ -126,7 +142,8 @@ class NanReducer {
       const Scalar wider = projected(nan.where, kept);
       const bool is_exact =
           (nan.where.variables() & (axes_ | nan.when.variables()) & ~kept) == 0 && projects_exactly(nan.where);
-      const bool adds_only_shown = is_empty(conjoin(wider, negate(disjoin(nan.where, nan.shown))));
+      const bool adds_only_shown =
+          nan.where == negate(nan.shown) || is_empty(conjoin(wider, negate(disjoin(nan.where, nan.shown))));
       if ((is_exact || adds_only_shown) && reads_stay_inside(masked(wider, nan.when), domain_)) return wider;
     }
     return nan.where;
@@ -155,7 +172,11 @@ class Exposer {
   Definition expose(const Definition& definition) {
     const bool is_product = is_sum_of_products(definition);
     const bool is_map = definition.kind() == Definition::Kind::map;
-    const Absorbed body = absorb(definition, std::bind_front(&Exposer::read, this), products_);
+    Absorbed body = absorb(definition, std::bind_front(&Exposer::read, this), products_);
+    if (definition.kind() == Definition::Kind::reduce && definition.combiner() == Op::add) {
+      body.masked = body.thinly_masked(definition.domain()).value_or(body.masked);
+      if (body.nans.empty()) body.exact = body.masked;
+    }
     const auto with_body = [&](const Scalar& value) {
       Definition changed = value == definition.body() ? definition : simplify(definition.with_body(value));
       if (changed.kind() == Definition::Kind::map) products_.add_map(changed);
@@ -165,6 +186,7 @@ class Exposer {
 
     const std::optional<std::vector<HiddenNan>> nans = is_map ? body.nans : nans_of_results(definition, body.nans);
     Support support = support_for(with_body(nans ? body.masked : body.exact), nans.value_or(std::vector<HiddenNan>()));
+    support.within = union_of(support.masked, is_map ? body.within : truth(true));
     Definition exact = support.masked;
     if (!support.nans.empty() && is_map) {
       exact = with_body(body.exact);
@@ -173,7 +195,8 @@ class Exposer {
       exact = simplify(Definition::map(exact.name(), exact.shape(), element));
       products_.add_map(exact);
     }
-    if (!support.zone.is_whole() || !support.nans.empty()) supports_.emplace(exact, std::move(support));
+    if (!support.zone.is_whole() || !support.nans.empty() || !is_true(support.within))
+      supports_.emplace(exact, std::move(support));
     return exact;
   }
 
@@ -184,6 +207,7 @@ class Exposer {
     Zone zone;  ///< Outside it, `masked` is the fill.
     Filler fill;
     std::vector<HiddenNan> nans;
+    Scalar within = truth(true);
 
     Scalar at(const std::vector<Index>& subscripts) const {
       return filled_outside(zone, subscripts, ir::load(masked, subscripts), fill);
@@ -206,7 +230,8 @@ class Exposer {
   Absorbed read(const Scalar& load) const {
     const auto found = supports_.find(load.tensor());
     if (found == supports_.end()) return Absorbed::plain(load);
-    Absorbed value{load, found->second.at(load.subscripts()), found->second.nans};
+    Absorbed value{load, found->second.at(load.subscripts()), found->second.nans,
+                   ir::substitute(found->second.within, load.subscripts())};
     for (HiddenNan& nan : value.nans) {
       for (Scalar* part : {&nan.where, &nan.when, &nan.shown}) *part = ir::substitute(*part, load.subscripts());
     }

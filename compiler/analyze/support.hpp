@@ -11,6 +11,8 @@ namespace tensorc::compiler {
 ///     P[i, j] = sum[k](where(k <= i, A[i, k], 0) * where(j <= k, B[k, j], 0));  y = f(P[i, j])
 ///  -> P[i, j] = sum[k](where((k <= i) & (j <= k), A[i, k] * B[k, j], 0));       y = f(where(j <= i, P[i, j], 0))
 ///
+/// A support that is a thin union of zones is kept as one, and masks the sums that read it.
+///
 /// Only products skip inf and NaN: in their terms that are zero by structure, and in their elements that a mask hides.
 /// So this is not for `strict`. Any other NaN is kept, and a product of such a factor looks for it on the side:
 ///

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "compiler/analyze/conditions.hpp"
-#include "compiler/analyze/pieces.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
@@ -19,24 +17,6 @@ using ir::Scalar;
 
 constexpr std::size_t most_terms = 16;
 constexpr int deepest_product = 2;
-constexpr double least_terms_to_split = 1 << 16;
-
-/// In a term of a sum, the sign of a zero has no effect.
-Scalar without_added_zeros(const Scalar& term) {
-  return ir::rewrite(term, [](const Scalar& node) {
-    if (node.op() != Op::add) return node;
-    return is_constant(node.operand(0), 0) ? node.operand(1) : is_constant(node.operand(1), 0) ? node.operand(0) : node;
-  });
-}
-
-/// Whether a map only puts parts of other tensors side by side, or adds them up.
-bool only_assembles(const Definition& tensor) {
-  if (tensor.kind() != Definition::Kind::map) return false;
-  return std::ranges::all_of(ir::nodes_of(tensor.body()), [](const Scalar& node) {
-    return node.op() == Op::load || node.op() == Op::constant || node.op() == Op::add || node.op() == Op::neg ||
-           (node.op() == Op::select && is_on_indices(node.operand(0))) || is_on_indices(node);
-  });
-}
 
 /// The shortest sum among the free products in a value that another grouping could make cheaper. Those have no factor
 /// with all their variables, since that would have to be read in any grouping.
@@ -148,33 +128,6 @@ std::optional<Definition> push_factors_in(const Definition& sum, const IsFree& i
     return sum_of(sum, terms);
   }
   return std::nullopt;
-}
-
-std::optional<Definition> split_at_masks(const Definition& sum, const IsFree& is_free) {
-  const std::optional<Contraction> whole = sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
-  if (!whole || whole->factors.size() != 2 || points_in(whole->extents) < least_terms_to_split) return std::nullopt;
-  const Scalar body = ir::rewrite(sum.body(), [&](const Scalar& node) {
-    const bool is_assembled = node.op() == Op::load && is_free(node.tensor()) && only_assembles(node.tensor());
-    return is_assembled ? ir::substitute(node.tensor().body(), node.subscripts()) : node;
-  });
-  const std::vector<Scalar> nodes = ir::nodes_of(body);
-  const auto is_computed = [&](const Scalar& node) { return ir::is_read(node) && is_free(node.tensor()); };
-  if (std::ranges::count(nodes, Op::inequality, &Scalar::op) < 2 || std::ranges::any_of(nodes, is_computed))
-    return std::nullopt;
-
-  const auto may_cut = [](const ir::Index& edge) { return edge.is_linear() && !edge.constant().is_symbolic(); };
-  std::vector<Scalar> terms;
-  double points = 0;
-  for (const Piece& piece : pieces_of(body, truth(true), ir::Facts(ir::Zone(whole->extents)), may_cut, most_terms)) {
-    Contraction part{whole->name, whole->dtype, whole->rank, whole->extents};
-    part.multiply(masked(all_hold(piece.constraints), without_added_zeros(piece.value)));
-    if (std::ranges::any_of(part.factors, [](const Scalar& factor) { return is_constant(factor, 0); })) continue;
-    points += part.zone().volume();
-    terms.push_back(
-        masked(lies_in(results_of(sum, part.zone()), ir::axes_of(sum.shape())), ir::whole_load(part.definition())));
-  }
-  if (terms.size() < 2 || points > 0.75 * whole->zone().volume()) return std::nullopt;
-  return sum_of(sum, terms);
 }
 
 std::optional<Definition> pull_factor_out(const Definition& map, const IsFree& is_free) {

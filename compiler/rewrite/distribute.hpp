@@ -15,10 +15,6 @@ using IsFree = std::function<bool(const ir::Definition&)>;
 /// (A - B) @ x  ->  A @ x - B @ x, for a factor that is a sum with a product among its terms.
 std::optional<ir::Definition> push_factors_in(const ir::Definition& sum, const IsFree& is_free);
 
-/// where(c | d, A, 0) @ x  ->  where(c, A, 0) @ x + where(d & ~c, A, 0) @ x, for a stored factor whose parts are much
-/// less than the zone around them, as those of a block-diagonal matrix are. No terms cancel that did not before.
-std::optional<ir::Definition> split_at_masks(const ir::Definition& sum, const IsFree& is_free);
-
 /// A @ B + A @ C  ->  A @ (B + C), for the first two terms of a map that share a factor.
 std::optional<ir::Definition> pull_factor_out(const ir::Definition& map, const IsFree& is_free);
 

@@ -72,8 +72,9 @@ bool is_view(const Definition& map) {
       body.op() == Op::select && body.operand(2).op() == Op::constant && is_on_indices(body.operand(0));
   Scalar moved = split_scale(is_mask ? body.operand(1) : body).rest;
   while (moved.op() == Op::conj || moved.op() == Op::cast) moved = Scalar(moved.operand(0));
-  return (moved.operands().empty() || is_on_indices(moved) || is_partly_on_indices(moved)) &&
-         ir::nodes_of(body).size() <= most_view_nodes;
+  const bool is_distance = moved.op() == Op::abs && moved.operand(0).op() == Op::index;
+  return (moved.operands().empty() || is_distance || is_on_indices(moved) || is_partly_on_indices(moved)) &&
+         ir::nodes_of(body).size() <= (is_on_indices(body) ? most_nodes : most_view_nodes);
 }
 
 /// The narrower copy that a result is, through moves that cancel; or else the result. Only if it is the result itself

@@ -7,6 +7,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/intricacy.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/unions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/rewrite/fuse.hpp"
@@ -53,8 +54,9 @@ Scalar through_part(const Scalar& load) {
 }
 
 bool is_worth_narrowing(const Definition& tensor, const std::vector<Scalar>& loads, const CostModel& cost) {
-  const bool has_parts = tensor.kind() == Definition::Kind::map || !tensor.reduced().empty();
-  if (!has_parts || loads.size() > most_parts) return false;
+  const bool is_map = tensor.kind() == Definition::Kind::map;
+  const bool has_parts = is_map || !tensor.reduced().empty();
+  if (!has_parts || loads.size() > (is_map ? most_zones : most_parts)) return false;
   double points = 0;
   for (const Scalar& load : loads) {
     if (load.op() != Op::load || has_intricate_index(load)) return false;

@@ -211,7 +211,6 @@ class Regrouper {
         better = distributed(definition, push_factors_in(definition, is_free_), Precision::doubled, depth);
       if (!better && may_distribute)
         better = distributed(definition, pull_factor_out(definition, is_free_), Precision::written, depth);
-      if (!better) better = if_cheaper(definition, split_at_masks(definition, is_free_), Precision::written);
       if (!better) better = if_cheaper(definition, sum_by_chunks(definition, is_free_, cost_), Precision::written);
       if (!better) return definition;
       definition = *better;

@@ -1,0 +1,101 @@
+#include "compiler/fuse/unions.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/demand.hpp"
+#include "compiler/analyze/unions.hpp"
+#include "compiler/cost/route.hpp"
+#include "compiler/rewrite/parts.hpp"
+#include "compiler/rewrite/widen.hpp"
+#include "ir/tensor/walk.hpp"
+
+namespace tensorc::compiler {
+namespace {
+
+using ir::Definition;
+using ir::Scalar;
+
+/// The parts must win by more than the model's error.
+constexpr double gain_needed = 0.9;
+
+struct Cut {
+  Union terms;
+  VariableSet variables;  ///< Those that the union ties together.
+  bool is_flat;
+};
+
+/// Parts of a sum may be out of the range of f16 where the sum is not.
+Precision precision_for(const Parts& parts) {
+  return parts.overlap && parts.whole.dtype() == DType::f16 ? Precision::ranged : Precision::written;
+}
+
+double seconds_of(const Parts& parts, const CostModel& cost) {
+  double seconds = seconds_for(parts.whole, cost);
+  for (const Definition& part : parts.reductions) {
+    const std::vector<Definition> wide = widened(part, precision_for(parts), cost.target()).value();
+    for (const Definition& each : wide) seconds += seconds_for(each, cost);
+  }
+  return seconds;
+}
+
+std::optional<Cut> cut_that_pays(const Definition& reduction, const Scalar& demand, const CostModel& cost) {
+  const Scalar needed = conjoin(split_term(reduction).condition, demand);
+  std::optional<Union> terms = may_be_union(needed) ? thin_union(needed, working_zone(reduction)) : std::nullopt;
+  if (!terms) return std::nullopt;
+  const Parts parts = parts_over(reduction, *terms);
+  if (seconds_of(parts, cost) >= gain_needed * seconds_for(reduction, cost)) return std::nullopt;
+  VariableSet variables = 0;
+  for (const Scalar& conjunct : conjuncts_of(needed)) variables |= may_be_union(conjunct) ? conjunct.variables() : 0;
+  return Cut{std::move(*terms), variables, parts.are_flat};
+}
+
+/// Whether the union of a region's member lies over a matrix that is never stored.
+bool is_tile_set(const Cut& cut, const Definition& member, const Region& region) {
+  const auto covers = [&](const Scalar& node) {
+    return node.op() == ir::Op::load && std::ranges::count(region.spared, node.tensor()) > 0 &&
+           (cut.variables & ~node.variables()) == 0;
+  };
+  return covers(ir::whole_load(member)) || std::ranges::any_of(ir::nodes_of(member.body()), covers);
+}
+
+/// Tiles waste most of their work on rows and diagonals. But only if all its reductions are cut is no matrix left.
+bool is_better_cut(const Region& region, const ir::NodeMap<Definition, Cut>& cuts) {
+  return std::ranges::all_of(region.members, [&](const Definition& member) {
+    return member.kind() == Definition::Kind::map || (cuts.contains(member) && cuts.at(member).is_flat);
+  });
+}
+
+}  // namespace
+
+ir::Program cut_unions(const ir::Program& program, RegionFinder& finder, const CostModel& cost) {
+  const ir::NodeMap<Definition, Scalar> demands = thin_demands_of(program);
+  ir::NodeMap<Definition, Cut> cuts;
+  for (const Definition& tensor : ir::definitions_of(program.outputs)) {
+    if (tensor.kind() != Definition::Kind::reduce) continue;
+    const Scalar demand = demands.contains(tensor) ? demands.at(tensor) : truth(true);
+    if (std::optional<Cut> cut = cut_that_pays(tensor, demand, cost)) cuts.emplace(tensor, std::move(*cut));
+  }
+  if (cuts.empty()) return program;
+
+  for (const Region& region : finder.regions_of(program)) {
+    if (is_better_cut(region, cuts)) continue;
+    for (const Definition& member : region.members) {
+      if (cuts.contains(member) && is_tile_set(cuts.at(member), member, region)) cuts.erase(member);
+    }
+  }
+
+  Precisions precisions;
+  const ir::Program cut = ir::rewrite(program, [&](const Definition& original, const Definition& current) {
+    if (!cuts.contains(original)) return current;
+    const Parts parts = parts_over(current, cuts.at(original).terms);
+    precisions.emplace(parts.whole, precision_for(parts));
+    for (const Definition& part : parts.reductions) precisions.emplace(part, precision_for(parts));
+    return parts.whole;
+  });
+  return widen(cut, precisions, cost.target());
+}
+
+}  // namespace tensorc::compiler

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/analyze/unions.hpp"
+
+namespace tensorc::compiler {
+
+struct Parts {
+  ir::Definition whole;                    ///< The map that puts them together.
+  std::vector<ir::Definition> reductions;  ///< Those that have more than one term. The map computes the others.
+  bool overlap = false;                    ///< Whether an element has terms in several.
+  bool are_flat = true;                    ///< Whether each zone fixes a variable, as a row or a diagonal does.
+};
+
+/// A reduction as one part for each zone of `terms`, a union over its domain. Each part has just the variables that
+/// its zone leaves free, over just their ranges. Terms outside the union are left out.
+///
+///     y[i] = sum[j](where((i == 0) | (j == i - 1), A[i, j] * x[j], 0))
+///  -> first = sum[j](A[0, j] * x[j]);  y[i] = where(i == 0, first, A[i, i - 1] * x[i - 1])
+Parts parts_over(const ir::Definition& reduction, const Union& terms);
+
+}  // namespace tensorc::compiler
