@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -79,6 +80,30 @@ ir::NodeSet<Scalar> products_in_terms(const Definition& definition) {
 bool keeps_showing(const Scalar& node) {
   constexpr std::array ops{Op::cast, Op::neg, Op::abs, Op::conj, Op::sqrt, Op::exp, Op::log, Op::add, Op::sub, Op::mul};
   return std::ranges::count(ops, node.op()) > 0 || (node.op() == Op::div && node.operand(1).op() == Op::constant);
+}
+
+/// A bound on the magnitude of a value that only selects, adds and multiplies constants, as a stencil's matrix does.
+/// For any other, or once `nodes_left` have been looked at, it is inf.
+double bound_on(const Scalar& value, int& nodes_left) {
+  constexpr double unbounded = std::numeric_limits<double>::infinity();
+  if (--nodes_left < 0) return unbounded;
+  const auto of = [&](int n) { return bound_on(value.operand(n), nodes_left); };
+  switch (value.op()) {
+    case Op::constant: return std::fmin(std::abs(ir::as_complex(value.value())), unbounded);
+    case Op::load:
+      return value.tensor().kind() == Definition::Kind::map ? bound_on(value.tensor().body(), nodes_left) : unbounded;
+    case Op::select: return std::max(of(1), of(2));
+    case Op::neg: return of(0);
+    case Op::add:
+    case Op::sub: return of(0) + of(1);
+    case Op::mul: return std::max(of(0), 1.0) * std::max(of(1), 1.0);
+    default: return unbounded;
+  }
+}
+
+bool is_surely_finite(const Scalar& value) {
+  int nodes_left = most_nan_nodes;
+  return bound_on(value, nodes_left) <= (value.dtype() == DType::f16 ? 0x1p15 : 0x1p100);
 }
 
 /// Adds those of `more`, which are shown only where `shown` holds too.
@@ -192,6 +217,7 @@ class Absorber {
       if (is_true(sides[side].condition)) continue;
       add_nans(nans, operand(node, side).nans, inside);
       const Guarded& other = sides[1 - side];
+      if (op == Op::mul && is_surely_finite(other.value)) continue;
       const Scalar where = conjoin(negate(sides[side].condition), other.condition);
       if (!ir::is_inexact(node.dtype()) || ir::cases_where(where, true, everywhere_).empty()) continue;
       const std::optional<Scalar> stand_in = products_.stand_in_for(other.value, sides[side].condition.variables());

@@ -10,6 +10,7 @@
 #include "compiler/analyze/absorb.hpp"
 #include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/seams.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/unions.hpp"
 #include "compiler/analyze/variables.hpp"
@@ -92,6 +93,10 @@ class NanReducer {
     std::map<VariableSet, Scalar> sought;  // One pass looks for all that have the same variables.
     for (const HiddenNan& nan : nans) {
       if (is_product_ && spoils_its_results_anyway(nan)) continue;
+      if (const auto [when, fewer] = without_repeats(nan.when); fewer != domain_ && is_true(widest_condition(nan))) {
+        reduced.push_back({truth(true), in_any_term(when, fewer), truth(false)});
+        continue;
+      }
       // Where `when` has all the variables, the exceptions are read just where they are.
       const Scalar where = (nan.where.variables() & ~nan.when.variables()) == 0 ? nan.where : widest_condition(nan);
       const Scalar found = masked(where, nan.when);
@@ -104,7 +109,7 @@ class NanReducer {
         return std::nullopt;
       }
     }
-    for (const auto& [variables, found] : sought) reduced.push_back({truth(true), in_any_term(found), truth(false)});
+    for (const auto& [variables, found] : sought) reduced.push_back({truth(true), in_any_term(found, domain_), truth(false)});
     return reduced;
   }
 
@@ -149,10 +154,30 @@ class NanReducer {
     return nan.where;
   }
 
+  /// A condition that repeats along reduced variables, as one on a factor of `kron` does, over a domain without those
+  /// repeats.
+  std::pair<Scalar, Sizes> without_repeats(Scalar when) const {
+    Sizes domain = domain_;
+    for (const Scalar& node : ir::nodes_of(when)) {
+      for (const Index& subscript : node.op() == Op::load ? node.subscripts() : std::vector<Index>()) {
+        const std::optional<Seam> seam = find_seam(subscript, domain_, first_variables(domain.size()) & ~axes_);
+        if (!seam || domain[seam->variable] != domain_[seam->variable]) continue;
+        const int slow = seam->variable;
+        const Scalar cut = ir::substitute(when, seam->values(domain));
+        if (cut.uses(slow) && cut.uses(slow + 1)) continue;
+        domain[slow] = seam->cut(domain)[cut.uses(slow) ? slow : slow + 1];
+        std::vector<Index> values = ir::axes_of(domain);
+        if (cut.uses(slow)) values[slow] = values[slow] * seam->inner;
+        when = ir::substitute(when, values);
+      }
+    }
+    return {when, domain};
+  }
+
   /// Whether `found` holds for any value of the reduced variables.
-  Scalar in_any_term(const Scalar& found) const {
-    const ChosenAxes results(members_of(found.variables() & axes_), domain_);
-    const ChosenAxes all(members_of(found.variables()), domain_);
+  Scalar in_any_term(const Scalar& found, const Sizes& domain) const {
+    const ChosenAxes results(members_of(found.variables() & axes_), domain);
+    const ChosenAxes all(members_of(found.variables()), domain);
     const Sizes reduced(all.shape.begin() + std::ssize(results.shape), all.shape.end());
     const Definition any = Definition::reduce("NaN in " + reduction_.name(), results.shape, Op::maximum, reduced,
                                               ir::substitute(found, all.renaming));

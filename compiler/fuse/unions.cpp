@@ -18,8 +18,8 @@ namespace {
 using ir::Definition;
 using ir::Scalar;
 
-/// The parts must win by more than the model's error.
-constexpr double gain_needed = 0.9;
+/// The model leaves out what the tests of a union cost, so parts win a tie.
+constexpr double most_time = 1.05;
 
 struct Cut {
   Union terms;
@@ -46,7 +46,7 @@ std::optional<Cut> cut_that_pays(const Definition& reduction, const Scalar& dema
   std::optional<Union> terms = may_be_union(needed) ? thin_union(needed, working_zone(reduction)) : std::nullopt;
   if (!terms) return std::nullopt;
   const Parts parts = parts_over(reduction, *terms);
-  if (seconds_of(parts, cost) >= gain_needed * seconds_for(reduction, cost)) return std::nullopt;
+  if (seconds_of(parts, cost) > most_time * seconds_for(reduction, cost)) return std::nullopt;
   VariableSet variables = 0;
   for (const Scalar& conjunct : conjuncts_of(needed)) variables |= may_be_union(conjunct) ? conjunct.variables() : 0;
   return Cut{std::move(*terms), variables, parts.are_flat};
@@ -61,11 +61,14 @@ bool is_tile_set(const Cut& cut, const Definition& member, const Region& region)
   return covers(ir::whole_load(member)) || std::ranges::any_of(ir::nodes_of(member.body()), covers);
 }
 
-/// Tiles waste most of their work on rows and diagonals. But only if all its reductions are cut is no matrix left.
+/// A region of one reduction has no matrix between two to spare. And tiles waste most of their work on rows and
+/// diagonals, but only if all reductions are cut is no matrix left.
 bool is_better_cut(const Region& region, const ir::NodeMap<Definition, Cut>& cuts) {
-  return std::ranges::all_of(region.members, [&](const Definition& member) {
-    return member.kind() == Definition::Kind::map || (cuts.contains(member) && cuts.at(member).is_flat);
-  });
+  std::vector<Definition> reductions = region.members;
+  std::erase_if(reductions, [](const Definition& member) { return member.kind() == Definition::Kind::map; });
+  return reductions.size() == 1 || std::ranges::all_of(reductions, [&](const Definition& reduction) {
+           return cuts.contains(reduction) && cuts.at(reduction).is_flat;
+         });
 }
 
 }  // namespace
