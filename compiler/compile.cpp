@@ -103,7 +103,10 @@ Restructured restructure(const ir::Program& program, const CostModel& cost, cons
   if (!options.strict && run("expose zeros", expose_zeros)) run("inline views", inline_views);
   run("narrow", narrow, cost);
   run("mask unread", mask_unread);
-  if (!options.strict && run("regroup", regroup, cost)) run("inline views", inline_views);
+  if (!options.strict && run("regroup", regroup, cost)) {
+    run("inline views", inline_views);
+    run("narrow", narrow, cost);
+  }
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
   return {std::move(current), std::move(checks), std::move(notes)};

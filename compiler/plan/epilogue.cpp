@@ -2,6 +2,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
+#include "compiler/analyze/unions.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -68,7 +69,52 @@ bool leaves_product_intact(const Epilogue& epilogue, const Scalar& otherwise, co
   return intact;
 }
 
+using InsetTaker = std::function<bool(const Epilogue&, const Sizes&)>;
+
+bool is_taken_as_inset(const Scalar& value, const Scalar& reached, const Sizes& shape, const InsetTaker& takes) {
+  if (value.op() == Op::add || value.op() == Op::sub || value.depth() == 0) return false;
+  const ir::Zone zone = zone_of(reached, shape);
+  if (zone.empty()) return false;
+  ir::Zone box(shape);
+  Sizes corner;
+  Sizes extents;
+  std::vector<ir::Index> shifted;
+  for (int axis = 0; axis < zone.rank(); ++axis) {
+    box.restrict(axis, zone.range(axis));
+    corner.push_back(zone.range(axis).lo);
+    extents.push_back(zone.range(axis).size());
+    shifted.push_back(ir::Index::axis(axis, extents.back()) + corner.back());
+  }
+  const auto accepts = [&](const Epilogue& found) {
+    return ir::cases_where(reached, false, ir::Facts(box)).empty() && takes(found, corner);
+  };
+  return find_sum(ir::substitute(value, shifted), extents, false, accepts).has_value();
+}
+
+/// For the part of a map where `reached` holds. The condition is `reached` itself if there is no inset.
+AroundInsets without_insets(const Scalar& value, const Scalar& reached, const Sizes& shape, const InsetTaker& takes,
+                            int& selects_left) {
+  if (value.op() != Op::select || !is_on_indices(value.operand(0)) || --selects_left < 0) {
+    return is_taken_as_inset(value, reached, shape, takes) ? AroundInsets{truth(false), ir::zero(value.dtype())}
+                                                           : AroundInsets{reached, value};
+  }
+  const Scalar& condition = value.operand(0);
+  const auto side = [&](int n, const Scalar& chosen) {
+    return without_insets(value.operand(n), conjoin(reached, chosen), shape, takes, selects_left);
+  };
+  const AroundInsets first = side(1, condition);
+  const AroundInsets second = side(2, negate(condition));
+  if (is_false(first.condition) || is_false(second.condition)) return is_false(first.condition) ? second : first;
+  const Scalar rest = ir::select(condition, first.value, second.value);
+  return {rest == value ? reached : disjoin(first.condition, second.condition), rest};
+}
+
 }  // namespace
+
+AroundInsets offer_insets(const Scalar& value, const Sizes& shape, const InsetTaker& takes) {
+  int selects_left = 2 * most_zones;
+  return without_insets(value, truth(true), shape, takes, selects_left);
+}
 
 bool is_permutation(const Scalar& load, const Sizes& shape) {
   std::vector<ir::Index> rebuilt(shape.size());

@@ -28,6 +28,17 @@ TensorLayout layout_through(const TensorLayout& layout, const ir::Scalar& load);
 std::optional<Epilogue> find_epilogue(const ir::Scalar& value, const Sizes& shape, bool allows_factor,
                                       const std::function<bool(const Epilogue&)>& accepts);
 
+/// What is left of a map once its insets are written: `value`, where `condition` holds.
+struct AroundInsets {
+  ir::Scalar condition;
+  ir::Scalar value;
+};
+
+/// An inset is a box of a map that is just a product, maybe scaled, as a part of a concatenation is. Offers each to
+/// `takes`, as an epilogue over the box, whose variables count from its corner.
+AroundInsets offer_insets(const ir::Scalar& value, const Sizes& shape,
+                          const std::function<bool(const Epilogue&, const Sizes& corner)>& takes);
+
 /// Whether a load reads each element of its tensor at just one point of the box.
 bool is_permutation(const ir::Scalar& load, const Sizes& shape);
 

@@ -29,6 +29,17 @@ constexpr int most_nested = 16;
 /// A search for what a kernel waits for gives up after this many tensors, which keeps planning linear.
 constexpr std::size_t most_searched = 256;
 
+/// At most.
+double points_in_any(const std::vector<Zone>& zones) {
+  Zone all = zones.front();
+  double apart = 0;
+  for (const Zone& zone : zones) {
+    all = hull(all, zone);
+    apart += zone.volume();
+  }
+  return zones.size() == 1 ? apart : std::min(apart, all.volume());
+}
+
 }  // namespace
 
 Ledger::Ledger(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs,
@@ -93,8 +104,8 @@ std::vector<Stored> Ledger::close() && {
   for (OpenKernel& kernel : kernels_) {
     Job& job = stored_[kernel.owner].jobs[kernel.job];
     std::get<KernelJob>(job.work).row_axes = kernel.host.row_axes();
-    for (const auto& [id, zone] : kernel.read)
-      job.bytes += kernel.share_read * zone.volume() * size_of(stored_[id].tensor.dtype());
+    for (const auto& [id, zones] : kernel.read)
+      job.bytes += kernel.share_read * points_in_any(zones) * size_of(stored_[id].tensor.dtype());
   }
   return {stored_.begin(), stored_.end()};
 }
@@ -163,8 +174,7 @@ void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zon
       if (wanted != nullptr && read.op() == Op::load)
         std::ranges::copy(uses_of(read), std::back_inserter(wanted->uses[&kernel]));
     }
-    const auto [known, is_new] = kernel.read.try_emplace(id, demand);
-    if (!is_new && id != kernel.owner) known->second = hull(known->second, demand);
+    if (std::vector<Zone>& zones = kernel.read[id]; zones.empty() || id != kernel.owner) zones.push_back(demand);
   }
 }
 
@@ -219,7 +229,7 @@ void Ledger::add_copy(StoredId id, const Scalar& value, std::string reason) {
   const Zone demand = reach_of(load, intersect(valid, zone_of(mask, valid.extents())));
   const StoredId temporary = want_stored(load.tensor(), Layouts::temporary(load.tensor()), demand);
   job_of(kernel).reads.emplace(load.tensor(), temporary);
-  kernel.read.emplace(temporary, demand);
+  kernel.read[temporary] = {demand};
 }
 
 void Ledger::nest(OpenKernel& kernel, const Definition& reduction, const Zone& demand, const std::vector<Use>& uses) {

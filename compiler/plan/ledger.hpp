@@ -23,7 +23,7 @@ struct OpenKernel {
   std::size_t job;
   Host host;
   int nested = 0;
-  std::map<StoredId, ir::Zone> read{};  ///< What it reads of each tensor.
+  std::map<StoredId, std::vector<ir::Zone>> read{};  ///< What it reads of each tensor.
   ir::NodeSet<ir::Definition> gathered{};
   double share_read = 1;  ///< Of those zones, where its masks say more than a zone can.
 };

@@ -142,7 +142,34 @@ class Placer {
       return ledger_.add_kernel(id, value, wanted, reason);
     }
     if (add_as_epilogue(id, value, wanted) || (is_true(wanted) && add_mirrored(id, value))) return;
-    ledger_.add_kernel(id, value, wanted, reason);
+    const AroundInsets rest = is_true(wanted) ? add_insets(id, value) : AroundInsets{wanted, value};
+    ledger_.add_kernel(id, rest.value, rest.condition, reason);
+  }
+
+  /// Lets the library write products straight into their boxes of a map that puts them side by side.
+  AroundInsets add_insets(StoredId id, const Scalar& value) {
+    const auto is_sum = [](const Definition& tensor) { return tensor.kind() == Definition::Kind::reduce; };
+    if (value.op() != Op::select || std::ranges::none_of(ir::tensors_in(value), is_sum)) return {truth(true), value};
+    const TensorLayout whole = ledger_[id].layout;
+    return offer_insets(value, whole.shape(), [&](const Epilogue& inset, const Sizes& corner) {
+      const Definition& product = inset.product.tensor();
+      const auto is_read = [&](const Scalar& node) { return ir::is_read(node) && node.tensor() == product; };
+      if (ledger_.is_shared(product) || std::ranges::count_if(ir::nodes_of(value), is_read) > 1) return false;
+      const std::optional<LibraryRoute> route = library_route(product, cost_);
+      if (!route || !route->product.zone.is_whole() || route->cover.starts_from_zero) return false;
+      const std::vector<ir::Index> first(corner.begin(), corner.end());
+      const Size offset = ir::offset_of(first, whole.strides()).constant() * size_of(whole.dtype());
+      // Tensor cores need rows that start at multiples of 16 bytes.
+      const auto is_aligned = [](const Size& stride) { return surely(stride == 1) || divides(8, stride); };
+      if (ir::is_half(whole.dtype()) && !(divides(16, offset) && std::ranges::all_of(whole.strides(), is_aligned)))
+        return false;
+      std::optional<GemmCalls> fitted =
+          fit_gemm(*route, layout_through(whole, inset.product), ledger_.layouts(), cost_);
+      if (!fitted) return false;
+      for (symbolic::Gemm& call : fitted->calls) call.c.address.offset += offset;
+      add_product(id, inset, *route, *fitted, truth(true));
+      return true;
+    });
   }
 
   /// Lets the library write a product straight into the one map that reads it.

@@ -65,6 +65,24 @@ std::optional<Index> fixed_value(const Zone& zone, const std::vector<Index>& val
   return std::nullopt;
 }
 
+/// A factor of a sum's term, as the block that it is within `facts`. The sign of its zeros has no effect, so neither
+/// have the other blocks that are added to it.
+Scalar bare_block(const Scalar& factor, const ir::Facts& facts) {
+  if (factor.op() == ir::Op::add && is_constant(factor.operand(1), 0)) return bare_block(factor.operand(0), facts);
+  if (factor.op() != ir::Op::load || factor.tensor().kind() != Definition::Kind::map) return factor;
+  const Scalar block = bare_block(simplify(ir::substitute(factor.tensor().body(), factor.subscripts()), facts), facts);
+  return block.op() == ir::Op::load ? block : factor;
+}
+
+/// Lets the library read the blocks of a product where they lie.
+Definition with_bare_blocks(const Definition& part) {
+  const auto [condition, term] = split_term(part);
+  if (part.kind() != Definition::Kind::reduce || part.combiner() != ir::Op::add || term.op() != ir::Op::mul) return part;
+  const ir::Facts facts(working_zone(part));
+  const Scalar bare = ir::binary(ir::Op::mul, bare_block(term.operand(0), facts), bare_block(term.operand(1), facts));
+  return simplify(part.with_body(masked(condition, bare)));
+}
+
 class Assembler {
  public:
   Assembler(const Definition& reduction, const Digits& digits)
@@ -96,8 +114,8 @@ class Assembler {
       if (digit < std::ssize(axes_)) subscripts.push_back(axes_[digit] - range.lo);
     }
     const Scalar term = term_where(lies_in(zone, values), ir::substitute(term_, values), reduction_);
-    const Definition part = simplify(reduced.empty() ? Definition::map(reduction_.name(), shape, term)
-                                                     : reduction_.with_domain(shape, reduced, term));
+    const Definition part = with_bare_blocks(simplify(reduced.empty() ? Definition::map(reduction_.name(), shape, term)
+                                                     : reduction_.with_domain(shape, reduced, term)));
     if (part.body() == identity_) return;
 
     const auto is_long = [](const Size& extent) { return !surely(extent == 1); };

@@ -115,6 +115,8 @@ std::string random_arithmetic(Random& random, int depth) {
                                          "(M.mT * {0})",
                                          "({0} * triu(M, -6))",
                                          "({0} * tril(M, -2))",
+                                         "({0} * (triu(M) + tril(M, -25)))",
+                                         "(triu({0}, 20) + tril({1}, -20))",
                                          "tril({0}, 4)",
                                          "triu({0}, -3)",
                                          "({0} * {1})",
@@ -179,6 +181,22 @@ TEST_SUITE("compiler") {
             "softmax(X + B @ B / 64 + F) @ B", "(X[3] * M) @ B", "(X[:, 50:51] * M).mT @ B", "triu(X[3] * M, -5) @ B",
             "(X * M - B[:, :2] @ B[:2]) @ B[0]", "tril((X * M) @ B, -2)"})
         with_results(with_masks(side, text), {spoiled, other}, check_same_but_for_inf);
+    }
+  }
+
+  TEST_CASE("arithmetic with a union keeps an inf or NaN that meets its gaps") {
+    const std::string masks =
+        "i = arange(72)[:, None]; j = arange(72); X0 = X; B0 = B; E = eye(72, dtype=f32); F = eye(8, dtype=f32); "
+        "U = E + eye(72, k=30, dtype=f32) + where(i == 71, B, 0); ";
+    const Given other{DType::f32, {72, 72}, ordinary};
+    for (const double spoiler : {not_a_number, std::numeric_limits<double>::infinity()}) {
+      for (const char* text :
+           {"sum(X * U)", "sum(X * U, 0)", "(X * U) @ B", "(X * U) @ B[0]", "(X[3] * U) @ B", "(X[3, 8] * U) @ B",
+            "(E - X[:, 8:9] * U).mT @ B", "tanh(X * U) @ B", "(X * (U @ U)) @ B", "sum(U / (1 / X[3]), 1)",
+            "(X * ((i == 0) | (j == i - 1))) @ B", "(X[3] * (i // 8 == j // 8)) @ B",
+            "(kron(F, X[:9, :9]) + kron(F, B[:9, :9])) @ B[0]", "(kron(X[:9, :9], F) + E) @ B"})
+        with_results(masks + text, {{DType::f32, {72, 72}, ordinary_but(3 * 72 + 8, spoiler)}, other},
+                     check_same_but_for_inf);
     }
   }
 

@@ -13,6 +13,7 @@
 #include "ir/layout.hpp"
 #include "ir/types.hpp"
 #include "tests/support/random_draft.hpp"
+#include "tests/support/random_unions.hpp"
 
 namespace tensorc::testing {
 namespace {
@@ -62,13 +63,16 @@ Shape joined(Shape front, const Shape& back) {
   return front;
 }
 
-/// The operand, and often only a triangle or band of it.
+/// The operand, and often only a triangle or band of it, or two.
 std::string masked(Draft& d, const std::string& x) {
   switch (d.below(8)) {
     case 0:
     case 1: return write("tril({}, {})", {x, offset(d)});
     case 2: return write("triu({}, {})", {x, offset(d)});
     case 3: return write("triu(tril({}, {}), {})", {x, d.between(0, 4), d.between(-4, 0)});
+    case 4:
+      if (d.percent(60)) return x;
+      return write("(triu(tril({0}, {1}), {1}) + triu({0}, {2}))", {x, offset(d), d.between(0, d.extent())});
     default: return x;
   }
 }
@@ -79,6 +83,11 @@ std::string matrix(Draft& d, const Shape& batch, std::int64_t rows, std::int64_t
   if (rows == columns && d.percent(10))
     return write("symmetric({}, {})", {d.shaped(joined(batch, {rows, rows})), d.percent(50)});
   if (d.percent(3)) return write("eye({}, {}, {}, {})", {rows, columns, offset(d), d.dtype()});
+  if (d.percent(8)) {
+    const std::string mask =
+        random_union(d, write("arange({})[:, None]", {rows}), write("arange({})", {columns}), rows, columns);
+    return write("where({}, {}, 0)", {mask, d.shaped(joined(batch, {rows, columns}))});
+  }
   if (d.percent(25))
     return write("{}.{}", {masked(d, d.shaped(joined(batch, {columns, rows})).name), d.among({"mT", "mT", "mH"})});
   return masked(d, d.shaped(joined(batch, {rows, columns})).name);
