@@ -72,7 +72,7 @@ TEST_SUITE("compiler") {
   TEST_CASE("random programs take every route") {
     for (const compiler::Target& target : {avx2_target(), scaled_down(compiler::cuda_target(90))}) {
       std::string reasons;
-      for (std::uint64_t seed = 0; seed < 250; ++seed) {
+      for (std::uint64_t seed = 0; seed < 400; ++seed) {
         const Example example = random_example(seed);
         for (const bool strict : {false, true}) {
           for (const compiler::Step& step : plan_of(example.text, example.inputs, target, {.strict = strict}).steps)
