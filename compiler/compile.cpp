@@ -7,6 +7,8 @@
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/support.hpp"
 #include "compiler/analyze/types.hpp"
+#include "compiler/compressed/by_entries.hpp"
+#include "compiler/compressed/chains.hpp"
 #include "compiler/fuse/by_rows.hpp"
 #include "compiler/fuse/diagonals.hpp"
 #include "compiler/fuse/outline.hpp"
@@ -76,20 +78,33 @@ Restructured restructure(const ir::Program& program, const CostModel& cost, cons
   const auto run = runner_on(current, observer);
 
   std::vector<std::string> notes;
-  const auto algebra = [&](const ir::Program& given) {
-    auto [rewritten, doubt, used] = apply_algebra(given, cost);
-    notes = std::move(used);
+  const auto with_doubt = [&](ir::Program rewritten, const std::optional<ir::Definition>& doubt, const char* demand) {
     if (!doubt) return rewritten;
     // It comes before the other checks, whose data may be wrong if it fails.
     rewritten.outputs.insert(rewritten.outputs.begin() + std::ssize(program.outputs), *doubt);
-    checks.insert(checks.begin(), {*doubt, {0, 0}, "the identities that were tried must suit the data", true});
+    checks.insert(checks.begin(), {*doubt, {0, 0}, demand, true});
     return rewritten;
+  };
+  const auto algebra = [&](const ir::Program& given) {
+    auto [rewritten, doubt, used] = apply_algebra(given, cost);
+    notes = std::move(used);
+    return with_doubt(std::move(rewritten), doubt, "the identities that were tried must suit the data");
+  };
+  const auto by_entries = [&](const ir::Program& given) {
+    auto [rewritten, doubt] = sum_by_entries(given, cost);
+    return with_doubt(std::move(rewritten), doubt, "the columns in each compressed row must rise");
   };
 
   run("expand sorts", expand_sorts, cost);
   run("narrow integers", narrow_integers, target);
   run("inline views", inline_views);
   if (run("algebra", algebra)) {
+    run("narrow integers", narrow_integers, target);
+    run("inline views", inline_views);
+  }
+  if (!options.strict) run("order compressed chains", order_compressed_chains, cost);
+  if (run("sum by entries", by_entries)) {
+    run("expand sorts", expand_sorts, cost);
     run("narrow integers", narrow_integers, target);
     run("inline views", inline_views);
   }

@@ -8,6 +8,7 @@
 
 #include "ir/fail.hpp"
 #include "kernels/argument.hpp"
+#include "tensorc/csr.hpp"
 
 namespace tensorc {
 namespace kernels {
@@ -223,6 +224,8 @@ std::vector<Operation> make_named_ops() {
       row("shape", "scatter_add", scatter_add_by_name,
           {"A", "indices", "values", {"axis", 0}, {"mode", Value{std::string("raise")}}},
           "A with values added at indices along an axis, with the same bits every time"),
+      row("shape", "csr", csr, {"values", "indices", "indptr", "columns", {"check", true}},
+          "The matrix that has these entries, in compressed rows as in SciPy"),
 
       row(elementwise, "astype", astype, {"A", "dtype"}, "Converts to another type"),
       row(elementwise, "where", where, {"condition", "x", "y"}, "x where the condition holds, and y elsewhere"),

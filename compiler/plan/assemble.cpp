@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/compressed/row_kernel.hpp"
 #include "compiler/cost/product_tiles.hpp"
 #include "compiler/plan/bindings.hpp"
 #include "compiler/plan/by_products.hpp"
@@ -302,6 +303,7 @@ class Assembler {
     nest.carrier = job.carrier;
     nest.rows_in_part = job.rows_in_part;
 
+    if (job.compressed_axis) return with_kernel(std::move(launch), lower_row_sums(nest, *job.compressed_axis, target_));
     return with_kernel(std::move(launch),
                        job.scatters ? lower_scatter(stored_[id].tensor, nest, target_) : lower(nest, target_));
   }

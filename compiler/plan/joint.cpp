@@ -105,8 +105,8 @@ Scalar as_stored(const Scalar& value) {
 std::optional<JointKernel> JointKernel::of(std::span<const Stored> stored, StoredId id, const CostModel& cost) {
   const std::vector<Job>& jobs = stored[id].jobs;
   const auto* job = jobs.size() == 1 && !stored[id].written_by ? std::get_if<KernelJob>(&jobs.front().work) : nullptr;
-  if (job == nullptr || job->scan || job->mirror || job->overlay || job->scatters || !is_true(job->active) ||
-      job->shape != stored[id].layout.shape() || job->value.op() == Op::constant)
+  if (job == nullptr || job->scan || job->mirror || job->overlay || job->scatters || job->compressed_axis ||
+      !is_true(job->active) || job->shape != stored[id].layout.shape() || job->value.op() == Op::constant)
     return std::nullopt;
 
   JointKernel kernel(stored, cost);

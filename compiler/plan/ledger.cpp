@@ -11,8 +11,10 @@
 #include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/compressed/row_sums.hpp"
 #include "compiler/plan/by_products.hpp"
 #include "ir/layout.hpp"
+#include "ir/tensor/scatter.hpp"
 #include "ir/tensor/walk.hpp"
 
 namespace tensorc::compiler {
@@ -170,7 +172,8 @@ void Ledger::note_reads(OpenKernel& kernel, const Scalar& value, const Zone& zon
       id = wanted != nullptr ? wanted->id : inputs_.at(tensor);
       job_of(kernel).reads[tensor] = id;
       if (read.op() == Op::gather) kernel.gathered.insert(tensor);
-      if (wanted != nullptr && (read.op() == Op::gather || job_of(kernel).scatters)) wanted->must_be_stored = true;
+      const bool nests_nothing = job_of(kernel).scatters || job_of(kernel).compressed_axis;
+      if (wanted != nullptr && (read.op() == Op::gather || nests_nothing)) wanted->must_be_stored = true;
       if (wanted != nullptr && read.op() == Op::load)
         std::ranges::copy(uses_of(read), std::back_inserter(wanted->uses[&kernel]));
     }
@@ -183,9 +186,11 @@ OpenKernel& Ledger::open_kernel(StoredId id, KernelJob job, std::string reason) 
   if (job.shape.empty()) std::tie(job.shape, job.strides) = std::tie(stored.layout.shape(), stored.layout.strides());
   const Sizes shape = job.shape;
   const Scalar computed = masked(job.active, job.value);
-  const double points = zone_of(job.mirror ? truth(true) : job.active, shape).volume();
-  const double flops =
-      zone_of(split_guard(computed, false).condition, shape).volume() * (flops_of(job.value) + (job.scan ? 1 : 0));
+  const bool has_span = job.scatters && ir::has_span(stored.tensor);
+  const double points =
+      has_span ? terms_in_spans(stored.tensor) : zone_of(job.mirror ? truth(true) : job.active, shape).volume();
+  const double terms = has_span ? points : zone_of(split_guard(computed, false).condition, shape).volume();
+  const double flops = terms * (has_span ? flops_of_term(stored.tensor) : flops_of(job.value) + (job.scan ? 1 : 0));
   stored.jobs.push_back({std::move(job), std::move(reason), flops, points * size_of(stored.tensor.dtype())});
   return kernels_.emplace_back(OpenKernel{id, stored.jobs.size() - 1, Host{shape}});
 }
@@ -256,7 +261,7 @@ bool Ledger::has_room(const OpenKernel& kernel, const Definition& reduction, std
                                                   [&](const Definition& read) { return !job.reads.contains(read); }));
   // The reduction's own argument goes, and the result has one.
   return std::ssize(job.reads) + std::ssize(job.by_products) + added <= target.most_arguments &&
-         kernel.nested < most_nested && uses <= most_nested;
+         kernel.nested < most_nested && uses <= most_nested && (!job.compressed_axis || is_row_sum(reduction));
 }
 
 bool Ledger::is_needed_before(StoredId tensor, const OpenKernel& reader) {
@@ -335,6 +340,32 @@ bool Ledger::nest_in_readers(const Wanted& wanted, const Target& target) {
     nest(*kernel, stored.tensor, stored.valid, wanted.uses.at(kernel));
   }
   return true;
+}
+
+void Ledger::add_row_sum(const Wanted& wanted, const Target& target) {
+  const Definition sum = stored_[wanted.id].tensor;
+  const int axis = row_axis_of(sum);
+  const auto is_in_place = [&](const Use& use) { return use.subscripts == ir::axes_of(sum.shape()); };
+  const auto can_take = [&](const OpenKernel& reader, const std::vector<Use>& uses) {
+    const KernelJob& job = job_of(reader);
+    return job.shape == sum.shape() && std::ranges::all_of(uses, is_in_place) && is_true(job.active) && !job.scan &&
+           !job.mirror && !job.overlay && (reader.nested == 0 || job.compressed_axis == axis) &&
+           has_room(reader, sum, 1, 0, target);
+  };
+  OpenKernel* kernel = wanted.must_be_stored || wanted.uses.size() != 1 ? nullptr : wanted.uses.begin()->first;
+  if (kernel != nullptr && can_take(*kernel, wanted.uses.begin()->second)) {
+    job_of(*kernel).reads.erase(sum);
+    kernel->read.erase(wanted.id);
+    if (kernel->nested == 0) stored_[kernel->owner].jobs[kernel->job].reason += ", with a sum over each row's entries";
+  } else {
+    stored_[wanted.id].valid = Zone(sum.shape());
+    kernel =
+        &open_kernel(wanted.id, {.value = ir::whole_load(sum), .active = truth(true)}, "a sum over each row's entries");
+  }
+  ++kernel->nested;
+  job_of(*kernel).compressed_axis = axis;
+  stored_[kernel->owner].jobs[kernel->job].flops += terms_in_spans(sum) * flops_of_term(sum);
+  note_reads(*kernel, sum.body(), Zone(sum.domain()), [](const Scalar& /*load*/) { return std::vector<Use>(); });
 }
 
 bool Ledger::nest_scan_in_reader(const Wanted& wanted, const Target& target) {

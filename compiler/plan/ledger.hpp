@@ -77,6 +77,8 @@ class Ledger {
   bool nest_in_readers(const Wanted& wanted, const Target& target);
   /// The same for a scan that one kernel reads, a row for each of its own.
   bool nest_scan_in_reader(const Wanted& wanted, const Target& target);
+  /// Computes a sum over the entries of each row inside the one map that reads it, or else in a kernel of its own.
+  void add_row_sum(const Wanted& wanted, const Target& target);
 
   /// Has a kernel that reads a statistic of each of its rows compute and store it.
   bool add_as_by_product(const Wanted& wanted, const Target& target);

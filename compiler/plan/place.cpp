@@ -6,6 +6,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/compressed/row_sums.hpp"
 #include "compiler/fuse/batched/regions.hpp"
 #include "compiler/plan/contraction.hpp"
 #include "compiler/plan/epilogue.hpp"
@@ -96,6 +97,8 @@ class Placer {
               is_operand ? "an operand that has to be in memory" : "elementwise work, fused");
     } else if (tensor.kind() == Definition::Kind::scan) {
       if (!ledger_.nest_scan_in_reader(wanted, cost_.target())) add_scan(ledger_, id, cost_.target());
+    } else if (is_row_sum(tensor)) {
+      ledger_.add_row_sum(wanted, cost_.target());
     } else if (tensor.is_scatter()) {
       add_scatter(id);
     } else if (tensor.is_call()) {

@@ -39,6 +39,8 @@ struct KernelJob {
   std::optional<std::pair<ir::Definition, Sizes>> overlay{};
   std::optional<Symmetry> mirror{};
   bool scatters = false;  ///< Whether its tensor is a scatter, whose domain and body are `shape` and `value`.
+  /// If set, the loads that are not from memory are of sums over the entries of rows, which lie along this axis.
+  std::optional<int> compressed_axis{};
   std::vector<FurtherResult> by_products{};
   std::vector<FurtherResult> companions{};
   std::vector<FurtherResult> at_terms{};

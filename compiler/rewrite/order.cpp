@@ -26,10 +26,11 @@ using Set = VariableSet;
 
 class Orderer {
  public:
-  Orderer(const Contraction& contraction, const CostModel& cost)
+  Orderer(const Contraction& contraction, const CostModel& cost, const CompressionOf& compression)
       : whole_(contraction), cost_(cost), zone_(contraction.zone()) {
     // Constants go on a factor at the end, where the library takes them as alpha.
     for (const Scalar& factor : whole_.factors) (factor.op() == Op::constant ? constants_ : factors_).push_back(factor);
+    for (const Scalar& factor : factors_) compressions_.push_back(compression ? compression(factor) : Compression{});
     all_ = first_variables(factors_.size());
     for (std::size_t n = 0; cost.occupancy() != nullptr && n < factors_.size(); ++n)
       unsummed_.push_back(cost.occupancy()->of(factors_[n]));
@@ -92,15 +93,27 @@ class Orderer {
     return known->second;
   }
 
+  /// A product has the entries of any compressed factor whose variables it keeps.
+  Compression compression_of(Set factors) {
+    Compression least;
+    for (const int factor : members_of(factors)) {
+      if (compressions_[factor].share < least.share && (factors_[factor].variables() & ~axes_of(factors)) == 0)
+        least = compressions_[factor];
+    }
+    return least;
+  }
+
   double seconds_to_join(Set left, Set right) {
     const Set result = axes_of(left | right);
     if (points_in(whole_.extents, result) > 0x1p50) return std::numeric_limits<double>::infinity();
     const double sampled = share_sampled(left | right);
+    const Compression sparser = std::ranges::min({compression_of(left), compression_of(right)}, {}, &Compression::share);
     const double terms =
-        volume_of(domain_of(left, right)) * density_of(left).meeting(density_of(right)).share * sampled;
-    return cost_.kernel(terms,
-                        (elements_of(left) + elements_of(right) + elements_of(left | right)) * size_of(whole_.dtype),
-                        whole_.dtype);
+        volume_of(domain_of(left, right)) * density_of(left).meeting(density_of(right)).share * sampled * sparser.share;
+    double elements = elements_of(left) + elements_of(right) + elements_of(left | right);
+    // The term of an entry gathers an element, or at several times the cost updates one.
+    if (sparser.share < 1) elements += terms * (sparser.row >= 0 && (result >> sparser.row & 1U) == 0 ? 4 : 1);
+    return cost_.kernel(terms, elements * size_of(whole_.dtype), whole_.dtype);
   }
 
   /// Of the product of these factors, if some are block-sparse.
@@ -124,7 +137,7 @@ class Orderer {
   }
 
   double elements_of(Set factors) {
-    return volume_of(axes_of(factors)) * std::min(density_of(factors).share, share_sampled(factors));
+    return volume_of(axes_of(factors)) * std::min(density_of(factors).share, share_sampled(factors)) * compression_of(factors).share;
   }
 
   double seconds_of(Set factors) const { return std::has_single_bit(factors) ? 0 : best_.at(factors).seconds; }
@@ -189,6 +202,7 @@ class Orderer {
   const CostModel& cost_;
   Zone zone_;
   std::vector<Scalar> factors_;
+  std::vector<Compression> compressions_;
   std::vector<Scalar> constants_;
   std::vector<Density> unsummed_;  ///< For each factor, if the program has block-sparse tensors.
   Set all_ = 0;
@@ -201,8 +215,9 @@ class Orderer {
 
 }  // namespace
 
-std::vector<Definition> order_products(const Contraction& contraction, const CostModel& cost) {
-  return Orderer(contraction, cost).run();
+std::vector<Definition> order_products(const Contraction& contraction, const CostModel& cost,
+                                       const CompressionOf& compression) {
+  return Orderer(contraction, cost, compression).run();
 }
 
 }  // namespace tensorc::compiler

@@ -1,6 +1,7 @@
 #include "compiler/schedule/scatter.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -28,6 +29,7 @@ constexpr int terms_in_flight = 4;
 constexpr std::int64_t terms_in_task = 1 << 14;
 /// A CPU's task takes at least this much of a slice, so that two seldom share a cache line.
 constexpr std::int64_t least_owned_slice = 256;
+constexpr std::int64_t owned_line_bytes = 64;
 constexpr std::int64_t longest_unrolled_slice = 4;
 
 DType unsigned_like(DType dtype) { return size_of(dtype) == size_of(DType::u64) ? DType::u64 : DType::u32; }
@@ -44,7 +46,7 @@ class ScatterLowering {
     if (scatter.collisions() == Collisions::in_order || scatter.collisions() == Collisions::compensated)
       ordered_ = parts_.summed_variables();
     const auto moves_with_first = [&](int axis) { return parts_.subscripts[axis].uses(0); };
-    if (ordered_.empty() && parts_.domain.size() > 1 &&
+    if (!parts_.span && ordered_.empty() && parts_.domain.size() > 1 &&
         Indexer::usual(parts_.domain.front()) <= longest_unrolled_slice &&
         std::ranges::none_of(parts_.computed_axes(), moves_with_first))
       planes_ = static_cast<int>(parts_.domain.front());
@@ -65,7 +67,9 @@ class ScatterLowering {
     }
     emit_loops(builder_, indexer_, grid.counters, tile, {parts_.domain, scatter_.body(), truth(true)},
                target_.is_gpu() ? Splitting::never : Splitting::always,
-               [&](Tile& points, const Scalar& body, const Scalar& /*active*/) { emit_unless_idle(points, body); });
+               [&](Tile& points, const Scalar& body, const Scalar& /*active*/) {
+                 parts_.span ? emit_span(points, body) : emit_unless_idle(points, body);
+               });
     return {std::move(builder_).finish(schedule.threads), grid.blocks};
   }
 
@@ -89,7 +93,8 @@ class ScatterLowering {
   Schedule for_tasks() const {
     Schedule schedule;
     std::vector<Dimension>& dimensions = schedule.grid.dimensions;
-    for (int variable = planes_ > 1 ? 1 : 0; variable < std::ssize(parts_.domain); ++variable) {
+    const auto outer = static_cast<int>(parts_.domain.size()) - (parts_.span ? 1 : 0);
+    for (int variable = planes_ > 1 ? 1 : 0; variable < outer; ++variable) {
       if (upper_bound(parts_.domain[variable]) > 1) dimensions.push_back({{variable}, parts_.domain[variable]});
     }
     if (!dimensions.empty()) fit_slice(dimensions.back());
@@ -98,12 +103,19 @@ class ScatterLowering {
       const int variable = dimension->variables.front();
       const bool is_inner = !ordered_.empty() && variable > ordered_.front();
       const std::int64_t wanted = is_ordered(variable) ? upper_bound(dimension->extent)
-                                  : is_inner           ? least_owned_slice
+                                  : is_inner           ? owned_slice(*dimension)
                                                        : room;
       dimension->task = std::clamp<std::int64_t>(wanted / dimension->span(), 1, upper_bound(dimension->steps()));
       room /= std::min(dimension->task, dimension->usual_steps()) * dimension->span();
     }
     return schedule;
+  }
+
+  /// Rows of a compressed matrix are often all that there is to share out besides.
+  std::int64_t owned_slice(const Dimension& dimension) const {
+    if (!parts_.span) return least_owned_slice;
+    return std::max<std::int64_t>(dimension.usual_extent() / target_.processors,
+                                  owned_line_bytes / size_of(scatter_.dtype()));
   }
 
   /// Gives the last variable lanes, if it just runs along the result.
@@ -115,10 +127,26 @@ class ScatterLowering {
       if (!is_its_own && parts_.subscripts[axis].uses(variable)) return;
       is_run = is_run || (is_its_own && nest_.result.strides[axis] == 1);
     }
-    if (is_ordered(variable)) return;
+    if (is_ordered(variable) || (parts_.span && parts_.span->begin.uses(variable))) return;
     const int lanes = is_run ? target_.vector_bytes / size_of(scatter_.dtype()) : 1;
     last.lanes = last.is_fixed() ? static_cast<int>(std::gcd<std::int64_t>(lanes, last.usual_extent())) : lanes;
-    if (last.is_fixed() && last.steps() <= longest_unrolled_slice) last.unroll = static_cast<int>(last.steps());
+    if (parts_.span) {
+      last.unroll = static_cast<int>(std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(
+          std::min(owned_slice(last) / last.lanes, last.usual_steps()), 1, 2 * longest_unrolled_slice)));
+    } else if (last.is_fixed() && last.steps() <= longest_unrolled_slice)
+      last.unroll = static_cast<int>(last.steps());
+  }
+
+  /// The points of the tile have one span.
+  void emit_span(Tile& tile, const Scalar& body) {
+    const Size count = parts_.domain.back();
+    const auto [begin, end] = span_at(evaluator_, indexer_, *parts_.span, count, tile.front());
+    builder_.loop(begin, end, [&](Ref entry) {
+      const Index last = indexer_.variable_for(entry, {0, count - 1});
+      for (Point& point : tile) point.at.back() = last;
+      emit(tile, body);
+      return entry + 1;
+    });
   }
 
   /// Atomic updates by 0 are left out, so nothing is read if one number shows that all are.
@@ -221,6 +249,23 @@ class ScatterLowering {
 };
 
 }  // namespace
+
+std::pair<Ref, Ref> span_at(Evaluator& evaluator, Indexer& indexer, const ir::Scatter::Span& span, const Size& count,
+                            Point point) {
+  point.mask = {};
+  // Without a sign, one comparison does.
+  const auto is_narrow = [](const Scalar& bound) {
+    return bound.op() == ir::Op::cast && bound.operand(0).dtype() == DType::i32;
+  };
+  const bool are_narrow = is_narrow(span.begin) && is_narrow(span.end) && upper_bound(count) < (1 << 30);
+  const Ref most = cast(indexer.number(count, indexer.scalar_type(count), false), are_narrow ? DType::u32 : DType::u64);
+  const auto inside = [&](const Scalar& bound) {
+    const Ref given = evaluator.evaluate(are_narrow ? bound.operand(0) : bound, {point}, {}).front().real;
+    return cast(apply(Opcode::min, cast(given, most.element()), most), indexer.scalar_type(2 * count));
+  };
+  const Ref begin = inside(span.begin);
+  return {begin, inside(span.end)};
+}
 
 LoweredNest lower_scatter(const ir::Definition& scatter, Nest nest, const Target& target) {
   if (scatter.collisions() == Collisions::unsettled) bug("the scatter '{}' has not been expanded", scatter.name());

@@ -13,6 +13,7 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/reference_routines.hpp"
+#include "ir/tensor/scatter.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 #include "ir/wide.hpp"
@@ -318,13 +319,23 @@ void scatter_into(Elements& result, const Definition& tensor, const Memory& memo
   for (const Scalar& part : tensor.body().operands()) parts.emplace_back(part, memory);
   std::map<Point, Accumulator> totals;
   Point element(tensor.rank());
-  for_each_point(tensor.domain(), [&](const Point& point) {
+  const auto add_term = [&](const Point& point) {
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       element[axis] = std::get<std::int64_t>(parts[1 + axis].at(point));
       if (element[axis] < 0 || element[axis] >= tensor.shape()[axis]) return;
     }
     totals.try_emplace(element, tensor.combiner(), tensor.dtype()).first->second.include(parts[0].at(point));
-  });
+  };
+  if (Shape lines = tensor.domain(); has_span(tensor)) {
+    const std::int64_t length = std::exchange(lines.back(), 1);
+    for_each_point(lines, [&](Point point) {
+      const auto bound = [&](int n) { return std::get<std::int64_t>(parts[1 + tensor.rank() + n].at(point)); };
+      const std::int64_t end = std::min(bound(1), length);
+      for (point.back() = std::max<std::int64_t>(bound(0), 0); point.back() < end; ++point.back()) add_term(point);
+    });
+  } else {
+    for_each_point(lines, add_term);
+  }
   for (const auto& [point, total] : totals) result.write(point, total.total());
 }
 

@@ -23,12 +23,22 @@ void include_condition(std::optional<Scalar>& all, const Scalar& condition) {
 
 Scatter Scatter::of(const Definition& scatter) {
   const std::vector<Scalar>& parts = scatter.body().operands();
-  return {scatter.shape(), scatter.domain(), {parts.begin() + 1, parts.end()}, parts.front()};
+  const auto rest = parts.begin() + 1 + scatter.rank();
+  return {scatter.shape(),
+          scatter.domain(),
+          {parts.begin() + 1, rest},
+          parts.front(),
+          has_span(scatter) ? std::optional(Span{rest[0], rest[1]}) : std::nullopt};
+}
+
+bool has_span(const Definition& tensor) {
+  return tensor.is_scatter() && std::ssize(tensor.body().operands()) == tensor.rank() + 3;
 }
 
 Definition Scatter::defined(std::string name, Collisions collisions, Op combiner) const {
   std::vector<Scalar> parts{term};
   parts.insert(parts.end(), subscripts.begin(), subscripts.end());
+  if (span) parts.insert(parts.end(), {span->begin, span->end});
   return Definition::scatter(std::move(name), shape, domain, tuple(std::move(parts)), collisions, combiner);
 }
 
@@ -83,6 +93,11 @@ Definition Scatter::as_reduction(std::string name, Op combiner) const {
     const Scalar place = substitute(subscripts[axis], values);
     include_condition(arrives, place.op() == Op::index ? same(place.index(), axes[axis])
                                                        : binary(Op::equal, place, index_value(axes[axis])));
+  }
+  if (span) {
+    const Scalar last = index_value(values.back());
+    include_condition(arrives, binary(Op::less_equal, substitute(span->begin, values), last));
+    include_condition(arrives, binary(Op::less, last, substitute(span->end, values)));
   }
   Scalar body = substitute(term, values);
   if (arrives) body = select(*arrives, body, zero(body.dtype()));

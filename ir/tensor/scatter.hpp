@@ -19,6 +19,14 @@ struct Scatter {
   std::vector<Scalar> subscripts;
   Scalar term;
 
+  /// Two i64, on which the last variable has no effect. Only the terms count at which that variable is from `begin`
+  /// to `end - 1`, as the entries of one row of a compressed matrix are. They end the tuple that is the body.
+  struct Span {
+    Scalar begin;
+    Scalar end;
+  };
+  std::optional<Span> span{};
+
   static Scatter of(const Definition& scatter);
   Definition defined(std::string name, Collisions collisions = Collisions::unsettled, Op combiner = Op::add) const;
 
@@ -35,5 +43,8 @@ struct Scatter {
   /// The same tensor as a reduction, which looks at all the terms for each element of the computed axes.
   Definition as_reduction(std::string name, Op combiner = Op::add) const;
 };
+
+/// Whether it is a scatter that has a span.
+bool has_span(const Definition& tensor);
 
 }  // namespace tensorc::ir

@@ -8,6 +8,7 @@
 #include "ir/layout.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/print.hpp"
+#include "ir/tensor/scatter.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -65,7 +66,7 @@ void verify_call(const Definition& call) {
 void verify_scatter(const Definition& scatter) {
   const std::vector<Scalar>& parts = scatter.body().operands();
   const auto is_subscript = [](const Scalar& part) { return part.dtype() == DType::i64; };
-  if (scatter.body().op() != Op::tuple || std::ssize(parts) != 1 + scatter.rank() ||
+  if (scatter.body().op() != Op::tuple || (std::ssize(parts) != 1 + scatter.rank() && !has_span(scatter)) ||
       !std::all_of(parts.begin() + 1, parts.end(), is_subscript))
     bug("{} is a scatter, but does not have a term and an i64 for each axis", scatter.name());
 }

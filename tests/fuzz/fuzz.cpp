@@ -58,7 +58,11 @@ void read_literal(std::string_view text) {
 void read_file(const std::string& spelling, const cli::TableOptions& tables = {}) {
   const cli::Input input = cli::open_input(spelling, "", tables);
   // A few bytes of a sparse format may well stand for a huge tensor.
-  if (input.load && input.descriptor.size() < 1 << 24) input.load();
+  if (input.load_compressed) {
+    if (input.descriptor.shape()[0] < 1 << 24) input.load_compressed();
+  } else if (input.load && input.descriptor.size() < 1 << 24) {
+    input.load();
+  }
 }
 
 /// The size chooses the options and the type.

@@ -592,7 +592,7 @@ def assert_close(got, wanted):
 
 
 def test_every_op_has_a_case():
-    not_in_numpy = {"to_blocks", "grad", "vjp", "jvp", "stop_gradient", "variable"}
+    not_in_numpy = {"to_blocks", "csr", "grad", "vjp", "jvp", "stop_gradient", "variable"}
     assert {*CASES, *not_in_numpy} == set(tensorc.ops.__all__)
 
 

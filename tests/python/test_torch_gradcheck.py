@@ -88,6 +88,7 @@ REAL_NUMBERS = {
 WITHOUT_A_CASE = {
     *("eye", "zeros", "ones", "arange", "isnan", "isinf", "isfinite", "signbit", "any", "all"),
     *("argmax", "argmin", "argsort", "searchsorted", "matrix_rank"),
+    "csr",  # It needs indices, and is in test_sparse.py.
     # These are tested elsewhere: finite differences see through one, and cannot take the result of the other.
     *("stop_gradient", "to_blocks"),
 }

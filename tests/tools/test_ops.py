@@ -76,6 +76,7 @@ TABLE = [
         "p[i < 3] = 2 * i - 3; take_along_axis(M, p[None, :]), S[p, :, p], scatter_add(S, p, S[:, :3], 1)",
         "take_along_axis(M, p := array([[-3, -1, 1]]), -1), S[p[0], :, p[0]], added_at(S, s_[:, p[0]], S[:, :3])",
     ),
+    (EVERY, "csr(M[0, :3], arange(3), arange(4), 4)", "pad(diag(M[0, :3]), ((0, 0), (0, 1))),"),
     (SOLVED, "cholesky(S + 40 * eye(4, dtype=i8))", "linalg.cholesky(S + 40 * eye(4, dtype=int8)),"),
     (
         SOLVED,

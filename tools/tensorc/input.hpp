@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -15,6 +16,8 @@ struct Input {
   Descriptor descriptor;
   std::function<Tensor()> load;         ///< Gives the tensor on the host. Call it at most once.
   std::optional<BlockSparse> blocks{};  ///< These are read at once, since plans depend on their pattern.
+  /// Of a sparse matrix, and to be called in the place of `load`: the values, indices and indptr that `csr` takes.
+  std::function<std::array<Tensor, 3>()> load_compressed{};
 };
 
 inline Input ready_input(const Tensor& tensor) {

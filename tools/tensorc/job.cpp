@@ -1,9 +1,12 @@
 #include "tools/tensorc/job.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 
 #include <fmt/format.h>
 
+#include "tensorc/csr.hpp"
 #include "tools/tensorc/bindings.hpp"
 #include "tools/tensorc/files/file_names.hpp"
 #include "tools/tensorc/io.hpp"
@@ -19,6 +22,37 @@ std::string program_text(const std::string& program) {
 }
 
 std::string context_of(const std::string& name) { return fmt::format("input '{}'", name); }
+
+/// The same function, but with three inputs in the place of each sparse matrix, which is read now.
+Function on_compressed_parts(const Function& whole, std::vector<Input>& inputs, const Options& options) {
+  std::vector<std::string> names;
+  std::vector<Input> parts;
+  std::vector<std::optional<std::int64_t>> widths;
+  for (const Input& input : inputs) {
+    const std::string& name = whole.input_names()[widths.size()];
+    widths.push_back(input.load_compressed ? std::optional(input.descriptor.shape()[1]) : std::nullopt);
+    if (input.load_compressed) {
+      std::ranges::transform(in_context(context_of(name), input.load_compressed), std::back_inserter(parts),
+                             ready_input);
+      names.insert(names.end(), {name + "_values", name + "_indices", name + "_indptr"});
+    } else {
+      parts.push_back(input);
+      names.push_back(name);
+    }
+  }
+  if (parts.size() == inputs.size()) return whole;
+  inputs = std::move(parts);
+  const auto body = [whole, widths](const std::vector<Expr>& given) {
+    std::vector<Expr> arguments;
+    auto next = given.begin();
+    for (const std::optional<std::int64_t>& width : widths) {
+      arguments.push_back(width ? csr(next[0], next[1], next[2], *width) : *next);
+      next += width ? 3 : 1;
+    }
+    return whole.call_traced(arguments);
+  };
+  return {body, names, options};
+}
 
 }  // namespace
 
@@ -44,10 +78,18 @@ Job::Parts Job::open(const Arguments& arguments) {
       given.tensors.emplace(name, tensors.emplace(name, open_named(name)).first->second.descriptor);
     }
   }
-  const auto bind = arguments.command == Arguments::Command::export_code ? with_parameters : with_literals;
+  const bool exports = arguments.command == Arguments::Command::export_code;
+  const auto bind = exports ? with_parameters : with_literals;
   Parts parts{bind(program, given, arguments.options), {}, result_names};
   for (const std::string& name : parts.function.input_names())
     parts.inputs.push_back(tensors.contains(name) ? tensors.at(name) : open_named(name));
+  if (exports) return parts;
+  // A faulty program is refused before any matrix is read.
+  std::vector<Descriptor> whole;
+  std::ranges::transform(parts.inputs, std::back_inserter(whole), &Input::descriptor);
+  if (std::ranges::any_of(parts.inputs, [](const Input& input) { return input.load_compressed != nullptr; }))
+    parts.function.output_descriptors(whole);
+  parts.function = on_compressed_parts(parts.function, parts.inputs, arguments.options);
   return parts;
 }
 

@@ -3,6 +3,7 @@
 // The C++ API, but for <tensorc/codegen.hpp>, <tensorc/opencl.hpp> and <tensorc/views.hpp>.
 
 #include "tensorc/block_sparse.hpp"
+#include "tensorc/csr.hpp"
 #include "tensorc/descriptor.hpp"
 #include "tensorc/device.hpp"
 #include "tensorc/disk_cache.hpp"

@@ -18,6 +18,7 @@
 #include "tools/python/extension/module.hpp"
 #include "tools/python/extension/operands.hpp"
 #include "tools/python/extension/torch_calls.hpp"
+#include "tools/python/extension/trees.hpp"
 #include "tools/python/extension/variant.hpp"
 
 namespace tensorc::python {
@@ -34,6 +35,8 @@ class Dispatcher {
   bool diverts_blocks = false;
   /// Whether the body may need more than its arguments, so that calls go through the Python function's `Adaptation`.
   bool is_adapted = false;
+  /// Whether it has been called on a sparse matrix.
+  bool meets_sparse = false;
   /// For `call_in_order`.
   MemoryOrders memory_orders;
   NamedAxes dynamic_axes;
@@ -157,8 +160,22 @@ nb::object call_unadapted(nb::handle self, nb::handle positional, nb::handle key
   return call_adapted(self, positional, keywords);
 }
 
+nb::object call(nb::handle self, nb::handle positional, nb::handle keywords);
+
+/// Null unless the arguments are arrays, numbers and sparse matrices, like those of a recent call. To find that a
+/// tensor of PyTorch's is sparse by asking for its memory would cost an exception, and many microseconds.
+nb::object call_on_sparse_parts(nb::handle self, nb::handle positional) {
+  static const nb::handle name = PyUnicode_InternFromString("_recent_with_sparse");
+  const nb::object known = first_match(self.attr(name), positional);
+  if (known.is_none()) return {};
+  return call(item(known, 0), nb::tuple(item(known, 1)), {});
+}
+
 nb::object call(nb::handle self, nb::handle positional, nb::handle keywords) {
   if (!nb::inst_ready(self)) throw Error("the function was never initialized");
+  if (nb::inst_ptr<Dispatcher>(self)->meets_sparse && (!keywords.is_valid() || PyDict_GET_SIZE(keywords.ptr()) == 0)) {
+    if (nb::object results = call_on_sparse_parts(self, positional)) return results;
+  }
   const bool is_adapted = nb::inst_ptr<Dispatcher>(self)->is_adapted && is_flat_and_real(positional, keywords);
   return (is_adapted ? call_adapted : call_unadapted)(self, positional, keywords);
 }
@@ -244,6 +261,7 @@ void define_dispatcher(nb::module_& module) {
   nb::class_<Dispatcher>(module, "Dispatcher", nb::type_slots(slots.data()))
       .def(nb::init<bool, bool, const std::string&, bool>())
       .def_rw("_diverts_blocks", &Dispatcher::diverts_blocks)
+      .def_rw("_meets_sparse", &Dispatcher::meets_sparse)
       .def_rw("_is_adapted", &Dispatcher::is_adapted)
       .def_rw("_memory_orders", &Dispatcher::memory_orders)
       .def_rw("_dynamic_axes", &Dispatcher::dynamic_axes)

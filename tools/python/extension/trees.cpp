@@ -1,5 +1,7 @@
 // Recognizes arguments that are nested as those of an earlier call were. tensorc/_trees.py defines a structure.
 
+#include "tools/python/extension/trees.hpp"
+
 #include "tools/python/extension/framework.hpp"
 #include "tools/python/extension/module.hpp"
 
@@ -23,6 +25,15 @@ bool is_plain_leaf(nb::handle value) {
          (framework->role == Role::array || framework->role == Role::number || framework->role == Role::scalar);
 }
 
+bool matches_sparse(nb::handle tree, nb::handle form, nb::list& leaves) {
+  static nb::handle parts_of;  // The GIL guards it. An initializer would wait on a lock that an import could be behind.
+  if (!parts_of) parts_of = nb::object(nb::module_::import_("tensorc._compressed").attr("parts_of")).release();
+  const nb::object parts = invoke(nb::borrow(parts_of), tree);
+  if (parts.is_none() || !item(parts, 0).equal(form)) return false;
+  leaves.extend(item(parts, 1));
+  return true;
+}
+
 /// Appends the leaves as it goes.
 bool matches(nb::handle tree, nb::handle structure, nb::list& leaves) {
   if (structure.is_none()) {
@@ -35,6 +46,7 @@ bool matches(nb::handle tree, nb::handle structure, nb::list& leaves) {
   const Py_ssize_t count = PyTuple_GET_SIZE(children.ptr());
   const bool is_static = count == 0 && !keys.is_none() && PyTuple_GET_SIZE(keys.ptr()) > 0;
   if (is_static) return tree.is(item(keys, 0)) || (has_types(tree, item(keys, 1)) && tree.equal(item(keys, 0)));
+  if (keys.type().is(kind) && PyTuple_Check(keys.ptr())) return matches_sparse(tree, keys, leaves);  // A `Compressed`.
   if (!tree.type().is(kind)) return false;
   if (tree.is_none()) return true;
   // A record that has slots is left to Python.
@@ -52,6 +64,8 @@ bool matches(nb::handle tree, nb::handle structure, nb::list& leaves) {
   return n == count;
 }
 
+}  // namespace
+
 nb::object first_match(const nb::tuple& known, nb::handle tree) {
   for (const nb::handle pair : known) {
     nb::list leaves;
@@ -59,8 +73,6 @@ nb::object first_match(const nb::tuple& known, nb::handle tree) {
   }
   return nb::none();
 }
-
-}  // namespace
 
 void define_trees(nb::module_& module) { module.def("first_match", first_match); }
 

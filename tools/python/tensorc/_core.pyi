@@ -105,6 +105,7 @@ class Plan:
 
 class Dispatcher:
     _diverts_blocks: bool
+    _meets_sparse: bool
     _is_adapted: bool
     _memory_orders: list[list[int]]
     _dynamic_axes: dict[str, list[str]]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar
 
 from tensorc import _core
+from tensorc._compressed import Compressed
 from tensorc._core import Error, IncompleteTraceError
 from tensorc._expr import Expr, to_node
 from tensorc._trace import checked, current_trace, derivative_count, in_new_trace, surroundings
@@ -108,6 +109,9 @@ class Function(_core.Dispatcher):
     _recent: tuple[tuple[Structure, Function], ...] = ()
     """What the latest structures of arguments went to. The extension recognizes them faster than `flatten` runs."""
 
+    _recent_with_sparse: tuple[tuple[Structure, Function], ...] = ()
+    """The same for positional arguments of which only sparse matrices have parts. Those calls stay in the extension."""
+
     def __init__(
         self,
         body: Callable[..., Any],
@@ -167,7 +171,11 @@ class Function(_core.Dispatcher):
         twin = type(self).__new__(type(self))
         _core.Dispatcher.__init__(twin, *self._options)
         twin.__dict__.update(
-            self.__dict__, _remembered={}, _recent=(), _static_twin=self.__dict__.get("_static_twin", self)
+            self.__dict__,
+            _remembered={},
+            _recent=(),
+            _recent_with_sparse=(),
+            _static_twin=self.__dict__.get("_static_twin", self),
         )
         twin.__dict__.pop("_adaptation", None)
         twin._is_adapted = self._may_adapt
@@ -299,6 +307,10 @@ class Function(_core.Dispatcher):
             function = self._remember(structure, lambda: _OnLeaves(self, structure))
         except TypeError as error:
             raise Error(f"an argument that is a callable is compiled in, so it must be hashable: {error}") from None
+        by_position = items_of(structure)[0]
+        if not named and {each and each[0] for each in items_of(by_position)} - {None} == {Compressed}:
+            self._recent_with_sparse = ((by_position, function), *self._recent_with_sparse)[:_MOST_RECENT]
+            self._meets_sparse = True
         others = (each for each in self._recent if each[1] is not function)
         self._recent = ((structure, function), *others)[:_MOST_RECENT]
         return function, leaves
@@ -371,7 +383,7 @@ class _OnLeaves(Function):
         self._names: list[str] = []
         for name, each in zip(whole._name_inputs(len(arguments), keywords), arguments, strict=True):
             self._names += [name] if each is None else [f"{name}_{n}" for n in range(count_leaves(each))]
-        self._is_nested = any(each is not None and each[0] is not Static for each in arguments)
+        self._is_nested = any(each is not None and each[0] not in (Static, Compressed) for each in arguments)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return _OnLeaves, (self._whole, self._structure)

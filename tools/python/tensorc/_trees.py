@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from tensorc._compressed import Compressed, is_sparse_kind, parts_of
 from tensorc._core import Error
 
 _KEPT = ...
@@ -37,7 +38,7 @@ def _is_record(kind: type) -> bool:
 
 
 def is_nested_kind(kind: type) -> bool:
-    return issubclass(kind, tuple | list | dict | None) or _is_record(kind)
+    return (issubclass(kind, tuple | list | dict | None) and not is_sparse_kind(kind)) or _is_record(kind)
 
 
 def _items(container: Any) -> dict[Any, Any]:
@@ -70,7 +71,13 @@ def _types_in(value: Any) -> Any:
 
 
 def flatten(tree: Any, leaves: list[Any], is_static: Callable[[type], bool] | None = None) -> Structure:
-    """Appends its leaves to the list. `is_static` tells the types that are as if they were in a `Static`."""
+    """Appends its leaves to the list. `is_static` tells the types that are as if they were in a `Static`.
+
+    With that, the tree is a call's arguments, in which a sparse matrix has its parts as leaves.
+    """
+    if is_static is not None and (sparse := parts_of(tree)):
+        leaves += sparse[1]
+        return Compressed, sparse[0], (None,) * len(sparse[1])
     if isinstance(tree, dict):
         kind: type = OrderedDict if isinstance(tree, OrderedDict) else dict
         return kind, tuple(tree), tuple([flatten(each, leaves, is_static) for each in tree.values()])
@@ -98,6 +105,8 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if keys is not None:
         if kind is Static:
             return keys[0]
+        if kind is Compressed:  # Numbers stand in for the leaves where only the structure matters.
+            return Compressed(*keys).matrix(items) if hasattr(items[0], "shape") else items[0]
         empty = kind() if issubclass(kind, dict | types.SimpleNamespace) else object.__new__(kind)
         return _fill(empty, dict(zip(keys, items, strict=True)))
     return kind(items) if kind is tuple or kind is list else kind(*items)

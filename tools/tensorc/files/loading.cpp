@@ -62,8 +62,16 @@ Input open_as_stored(const FileName& name, std::optional<DType> dtype, const Tab
 Input open_stored(const std::string& text, std::optional<DType> dtype, const TableOptions& options) {
   Input stored = open_as_stored(split_key(text), dtype, options);
   if (!dtype || *dtype == stored.descriptor.dtype()) return stored;
-  return {{*dtype, stored.descriptor.shape()},
-          [load = stored.load, wanted = *dtype] { return convert(load(), wanted); }};
+  Input converted{{*dtype, stored.descriptor.shape()},
+                  [load = stored.load, wanted = *dtype] { return convert(load(), wanted); }};
+  if (stored.load_compressed) {
+    converted.load_compressed = [load = stored.load_compressed, wanted = *dtype] {
+      std::array<Tensor, 3> parts = load();
+      parts[0] = convert(parts[0], wanted);
+      return parts;
+    };
+  }
+  return converted;
 }
 
 std::vector<std::string> keys_to_bind(const std::string& path) {

@@ -219,8 +219,10 @@ Input open_matrix_market(const Reader& reader, std::optional<DType> dtype) {
   const Banner banner(file.lines());
   const DType stored = banner.dtype_for(dtype);
   if (banner.is_listed || banner.symmetry != "general") {
-    return sparse_input(reader.name, {stored, banner.shape},
-                        [file, banner, stored] { return read_market_entries(banner, stored); });
+    Input input = sparse_input(reader.name, {stored, banner.shape},
+                               [file, banner, stored] { return read_market_entries(banner, stored); });
+    if (!banner.is_listed) input.load_compressed = nullptr;
+    return input;
   }
   const Descriptor descriptor = column_major(stored, banner.shape);
   return {descriptor, [file, banner, descriptor, path = reader.name] {

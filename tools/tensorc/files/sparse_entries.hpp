@@ -14,10 +14,8 @@ struct SparseEntries {
   Tensor values;                    ///< One for each entry, without gaps.
 };
 
-/// Refuses coordinates that are out of range.
-Tensor to_dense(const SparseEntries& entries);
-
-/// An input of this type and shape. If it is too large to be dense, loading it is refused before `read` is called.
-Input sparse_input(const std::string& path, const Descriptor& dense, std::function<SparseEntries()> read);
+/// An input of this type and shape. Loading it refuses coordinates that are out of range, and before `read` is called,
+/// a shape that is too large.
+Input sparse_input(const std::string& path, const Descriptor& dense, const std::function<SparseEntries()>& read);
 
 }  // namespace tensorc::cli

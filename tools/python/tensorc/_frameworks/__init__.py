@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from tensorc._compressed import is_sparse_kind
 from tensorc._core import Error
 from tensorc._expr import Expr
 from tensorc._frameworks.base import Framework, Role
@@ -72,7 +73,7 @@ def _find(kind: type) -> Framework:
         return _TRACED
     if hasattr(kind, "__dlpack__"):
         return _load("numpy", "DLPackOnCpu")
-    if is_nested_kind(kind) or is_static_kind(kind):
+    if is_nested_kind(kind) or is_static_kind(kind) or is_sparse_kind(kind):
         return _NESTED
     raise Error(not_an_array(kind))
 

@@ -52,8 +52,21 @@ class _ResultParts:
             return tensor.set_(*place)
 
 
+_SPARSE_LAYOUTS = {torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc}
+
+
+def _is_sparse(tensor: Any) -> bool:
+    return tensor.layout in _SPARSE_LAYOUTS
+
+
 def _is_watched(tensor: Any) -> bool:
-    return has_derivatives(tensor) or is_abstract(tensor)
+    return _is_sparse(tensor) or has_derivatives(tensor) or is_abstract(tensor)
+
+
+def _divert(function: Any, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    if any(isinstance(each, torch.Tensor) and _is_sparse(each) for each in (*positional, *named.values())):
+        return function._call_nested(positional, named)
+    return divert(function, positional, named)
 
 
 def _check_memory(tensor: Any) -> None:
@@ -114,7 +127,7 @@ class PyTorch(Framework):
     mode_probes = MODE_PROBES
     is_tracing = staticmethod(is_tracing)
     is_watched = staticmethod(_is_watched)
-    divert = staticmethod(divert)
+    divert = staticmethod(_divert)
     torch_inputs = TorchInputs(_InputParts)
     note_writes = staticmethod(torch.autograd.graph.increment_version)  # Autograd may have saved the old values.
     torch_results = TorchResults(_ResultParts)
