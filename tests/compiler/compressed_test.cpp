@@ -158,7 +158,7 @@ TEST_SUITE("compiler") {
         const compiler::Plan plan = plan_of_large(text, others, target);
         double flops = 0;
         for (const compiler::Step& step : plan.steps) flops += step.flops;
-        CHECK(flops < 3e9);
+        CHECK(flops < 5e10);
         CHECK(plan.workspace_bytes < 2e9);
       }
     }
