@@ -52,7 +52,8 @@ def test_repeats_padding_and_other_ranks(arrays, wanted):
         ({"format": b"lil"}, "'lil'"),
         ({"format": b"bsr"}, "a block for each"),
         ({"shape": [2, -2]}, "-2"),
-        ({"shape": [10**8, 10**8]}, "f64[100000000,100000000] takes"),
+        ({"shape": [10**13, 2]}, "i64[10000000000000] takes"),
+        ({"format": b"coo", "coords": [[0, 1]] * 3, "shape": [10**5] * 3}, "f64[100000,100000,100000] takes"),
     ],
 )
 def test_faulty_archives(change, cause):
@@ -107,7 +108,7 @@ def test_a_long_market_file(monkeypatch):
         (BANNER + "2 2 1\n1 1 1 0\n", ["line 3", "more than"]),
         (BANNER + "2 2 1\n1 1 1,500\n", ["line 3", "comma"]),
         (BANNER.replace("general", "symmetric") + "2 3 0\n", ["square"]),
-        (BANNER + "100000000 100000000 0\n", ["dense", "GiB"]),
+        (BANNER + "10000000000000 2 0\n", ["a number for each row", "GiB"]),
         (BANNER + f"{2**62} {2**62} 0\n", [str(2**62)]),
     ],
 )
@@ -116,6 +117,21 @@ def test_faulty_market_files(content, causes):
     assert_refused(call("run", "sum(A)", "A=a.mtx"), "a.mtx", *causes)
 
 
-def test_a_huge_matrix_can_be_planned_for():
-    Path("a.mtx").write_text(BANNER + "10000000 10000000 0\n")
-    assert "f64[10000000,10000000]" in output("explain", "sum(A)", "A=a.mtx")
+@pytest.mark.parametrize("name", ["a.mtx", "a.npz"])
+def test_a_huge_matrix_stays_sparse(name):
+    side, random = 10**6, np.random.default_rng(0)
+    places = random.integers(side, size=(2, 3000))[:, random.integers(3000, size=5000)]
+    matrix = scipy.sparse.coo_array((random.integers(-9, 9, 5000).astype(float), places), (side, side))
+    (scipy.io.mmwrite if name == "a.mtx" else scipy.sparse.save_npz)(name, matrix)
+    x = random.integers(9, size=side).astype(float)
+    np.save("x.npy", x)
+    output("run", "A.T @ A @ x + s * sum(abs(A), 1)", f"A={name}", "x=x.npy", "s=2", "-o", "y.npy")
+    assert_same(np.load("y.npy"), matrix.T @ (matrix @ x) + 2 * abs(matrix.tocsr()).sum(1))
+    assert "each row's entries" in output("explain", "A @ x", f"A=f32:{name}", "x=f32[1000000]")
+    assert_refused(call("run", "A @ x", f"A={name}", "x=[1,2]"), "f64[1000000,1000000]")
+
+
+def test_exported_code_takes_a_dense_matrix():
+    scipy.io.mmwrite("a.mtx", scipy.sparse.eye(3))
+    output("export", "sum(A)", "A=a.mtx", "--name", "total", "-o", "code")
+    assert "indptr" not in next(Path("code").glob("*.h")).read_text()
