@@ -24,7 +24,6 @@
 #include "compiler/rewrite/faults.hpp"
 #include "compiler/rewrite/fuse.hpp"
 #include "compiler/rewrite/integers.hpp"
-#include "compiler/rewrite/mirror.hpp"
 #include "compiler/rewrite/narrow.hpp"
 #include "compiler/rewrite/regroup.hpp"
 #include "compiler/rewrite/small_operands.hpp"
@@ -33,6 +32,8 @@
 #include "compiler/scatter/expand.hpp"
 #include "compiler/scatter/sort.hpp"
 #include "compiler/stages.hpp"
+#include "compiler/symmetry/mirror.hpp"
+#include "compiler/symmetry/wedges.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/verify.hpp"
 #include "ir/tensor/walk.hpp"
@@ -122,6 +123,7 @@ Restructured restructure(const ir::Program& program, const CostModel& cost, cons
     run("inline views", inline_views);
     run("narrow", narrow, cost);
   }
+  if (!options.strict && run("wedges", keep_to_wedges, cost)) run("narrow integers", narrow_integers, target);
   if (run("mirror", mirror_products, cost)) run("mask unread", mask_unread);
   run("fuse", fuse, cost);
   return {std::move(current), std::move(checks), std::move(notes)};

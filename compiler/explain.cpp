@@ -11,6 +11,7 @@
 #include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/support.hpp"
+#include "compiler/analyze/symmetry.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/cost.hpp"
 #include "compiler/rewrite/fuse.hpp"
@@ -153,7 +154,8 @@ std::vector<Portrait> portraits_of(const ir::Program& program, const Options& op
     for (const Zone& zone : demands[n]) include(demand, over_last_axes(zone));
     const bool is_spelled_out = kernels::is_named_by_user(tensor) || is_product(tensor) || !is_result;
     portraits.push_back({is_spelled_out ? spellings.at(tensor).text : "result", tensor, over_last_axes(supports[n]),
-                         std::move(demand), symmetries.of(simplified[n])});
+                         std::move(demand),
+                         symmetries.of(simplified[n]).sets_among(std::array{axes_from(0, tensor.rank())})});
   }
   return portraits;
 }

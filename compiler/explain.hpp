@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/analyze/symmetry.hpp"
+#include "compiler/analyze/permutations.hpp"
 #include "ir/tensor/program.hpp"
 #include "ir/zone.hpp"
 #include "tensorc/options.hpp"
@@ -19,7 +19,7 @@ struct Portrait {
   ir::Definition tensor;
   ir::Zone support;              ///< It is zero everywhere else.
   std::vector<ir::Zone> demand;  ///< Nothing else is read. None of these holds another.
-  std::optional<Symmetry> symmetry;
+  std::vector<Interchangeable> symmetries;
 };
 
 /// Of the inputs, variables, products, factors with zeros, and results that are matrices, in the program's order.

@@ -22,7 +22,7 @@ struct Remark {
 struct Context {
   const CostModel& cost;
   Sparsity sparsity{};
-  Symmetries symmetries{true, true};
+  Symmetries symmetries{true};
   ir::NodeMap<ir::Digest, Inverse> inverses{};
   /// The products that have been made so far, by `key_of`. Another chain gets them for nothing.
   ir::NodeMap<ir::Digest, Expr> products{};

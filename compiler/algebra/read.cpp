@@ -221,9 +221,9 @@ Factor stored_factor(const Matrix& matrix, Context& context) {
                 .matrix = matrix,
                 .terms = {}};
   if (!surely(matrix.rows() == matrix.columns())) return factor;
-  const std::optional<Symmetry> symmetry = context.symmetries.of(Definition::map("", matrix.shape(), matrix.element()));
-  if (!symmetry || symmetry->row != matrix.row_variable() || symmetry->conjugates != ir::is_complex(matrix.dtype()))
-    return factor;
+  const SymmetryGroup& group = context.symmetries.of(Definition::map("", matrix.shape(), matrix.element()));
+  const std::optional<Mirror> mirror = group.mirror(matrix.row_variable(), matrix.row_variable() + 1);
+  if (!mirror || mirror->negates || mirror->conjugates != ir::is_complex(matrix.dtype())) return factor;
   factor.matrix = factor.adjoint_key < factor.key ? adjoint : matrix;
   factor.key = factor.adjoint_key = factor.matrix->digest();
   return factor;

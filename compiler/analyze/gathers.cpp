@@ -4,6 +4,7 @@
 #include <iterator>
 #include <span>
 
+#include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
 #include "kernels/fold.hpp"
 
@@ -51,6 +52,22 @@ SplitSubscripts split_subscripts(const Scalar& gather) {
     }
   }
   return split;
+}
+
+std::uint64_t variables_along(const Scalar& read, int axis) {
+  return (read.op() == Op::load ? ir::index_value(read.subscripts()[axis]) : read.operand(axis)).variables();
+}
+
+std::optional<Scalar> widest_read(const Scalar& value, const Sizes& extents) {
+  std::optional<Scalar> widest;
+  double most = 1;
+  for (const Scalar& node : ir::nodes_of(value)) {
+    if (!ir::is_read(node)) continue;
+    const double reach = std::min(points_in(extents, node.variables()), points_in(node.tensor().shape()));
+    if (reach > most) widest = node;
+    most = std::max(most, reach);
+  }
+  return widest;
 }
 
 ir::Zone reach_of(const Scalar& read, const ir::Zone& zone) {

@@ -18,6 +18,12 @@ struct SplitSubscripts {
 
 SplitSubscripts split_subscripts(const ir::Scalar& gather);
 
+/// The variables in one subscript of a load or gather. Bit n stands for variable n.
+std::uint64_t variables_along(const ir::Scalar& read, int axis);
+
+/// The load or gather in `value` that reaches the most elements over a box of these extents.
+std::optional<ir::Scalar> widest_read(const ir::Scalar& value, const Sizes& extents);
+
 /// A zone that holds all that a load or gather reads at the points `zone`.
 ir::Zone reach_of(const ir::Scalar& read, const ir::Zone& zone);
 

@@ -1,13 +1,18 @@
 #include "compiler/analyze/symmetry.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
+#include <functional>
+#include <set>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/contraction.hpp"
+#include "compiler/analyze/gathers.hpp"
+#include "compiler/analyze/normal_form.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -18,6 +23,7 @@ using ir::Definition;
 using ir::Index;
 using ir::Op;
 using ir::Scalar;
+using Order = std::vector<int>;
 
 /// Definitions further back than this from the one asked about count as not symmetric.
 constexpr int deepest = 64;
@@ -26,152 +32,294 @@ constexpr int most_permuted = 4;
 /// Maps are looked into for so many rounds, or until a value has so many nodes.
 constexpr int most_inlining_rounds = 8;
 constexpr std::size_t most_inlined_nodes = 128;
+/// A symmetry is looked for among so many permutations, each of which swaps up to so many pairs.
+constexpr std::size_t most_candidates = 128;
+constexpr int most_swaps = 3;
+/// Two values with masks are compared in up to this many cases.
+constexpr int most_cases = 512;
 
-/// The two axes that might mirror each other: a product's row and column, and otherwise the last two.
-std::optional<std::pair<int, int>> candidate_axes(const Definition& definition) {
-  std::pair axes{definition.rank() - 2, definition.rank() - 1};
-  if (const auto product = as_product(definition);
-      product && product->rows.size() == 1 && product->columns.size() == 1) {
-    axes = std::minmax(product->rows[0], product->columns[0]);
-  }
-  const Sizes& shape = definition.shape();
-  if (axes.first < 0 || shape[axes.first] != shape[axes.second] || shape[axes.first] < 2) return std::nullopt;
-  return axes;
-}
-
-/// A sum with its terms in a fixed order. If its sign `is_free`, the first term is positive.
-Scalar in_order_of_terms(const Scalar& sum, bool is_free) {
-  std::vector<std::pair<Scalar, bool>> terms;
-  for (std::vector<std::pair<Scalar, bool>> open{{sum, false}}; !open.empty();) {
-    const auto [term, is_negative] = open.back();
-    open.pop_back();
-    if ((term.op() != Op::add && term.op() != Op::sub && term.op() != Op::neg) ||
-        terms.size() + open.size() > most_inlined_nodes) {
-      terms.emplace_back(term, is_negative);
-      continue;
+/// The permutations that swap pairs of variables from `first` up to `end`, those with the fewest pairs first.
+std::vector<Order> swaps_among(int first, int end, int count, const std::function<bool(int, int)>& are_alike) {
+  struct Candidate {
+    Order order;
+    int next;  ///< The least variable with which a further pair may start.
+    int swaps;
+  };
+  std::vector<Candidate> found{{axes_from(0, count), first, 0}};
+  std::vector<Order> orders;
+  for (std::size_t n = 0; n < found.size() && found[n].swaps < most_swaps; ++n) {
+    for (int a = found[n].next; a < end; ++a) {
+      for (int b = a + 1; b < end && orders.size() < most_candidates; ++b) {
+        if (found[n].order[a] != a || found[n].order[b] != b || !are_alike(a, b)) continue;
+        orders.push_back(found[n].order);
+        std::swap(orders.back()[a], orders.back()[b]);
+        found.push_back({orders.back(), a + 1, found[n].swaps + 1});
+      }
     }
-    open.emplace_back(term.operands().back(), is_negative != (term.op() != Op::add));
-    if (term.op() != Op::neg) open.emplace_back(term.operand(0), is_negative);
   }
-  std::ranges::sort(terms, {}, [](const auto& term) { return std::pair(term.first.digest(), term.second); });
-  const bool flips = is_free && terms.front().second;
-  std::optional<Scalar> total;
-  for (const auto& [term, is_negative] : terms) {
-    const Scalar signed_term = is_negative != flips ? ir::unary(Op::neg, term) : term;
-    total = total ? ir::binary(Op::add, *total, signed_term) : signed_term;
-  }
-  return total.value();
+  return orders;
 }
 
-Scalar with_sums_in_order(const Scalar& node) {
-  if (node.op() == Op::add || node.op() == Op::sub) return in_order_of_terms(node, false);
-  const bool is_square = node.op() == Op::mul && node.operand(0) == node.operand(1);
-  const bool is_even = is_square || node.op() == Op::abs || node.op() == Op::cos ||
-                       (node.op() == Op::pow && is_constant(node.operand(1), 2));
-  if (!is_even) return node;
-  std::vector<Scalar> operands = node.operands();
-  operands.front() = in_order_of_terms(operands.front(), true);
-  if (is_square) operands.back() = operands.front();
-  return ir::with_operands(node, std::move(operands));
+/// This leaves no guard. One follows if a symmetry is found.
+bool look_equal(const Size& a, const Size& b) { return a.example() == b.example() && a.example() > 1; }
+
+bool has_equal_pair(std::span<const Size> extents) {
+  return !swaps_among(0, static_cast<int>(extents.size()), static_cast<int>(extents.size()), [&](int a, int b) {
+            return look_equal(extents[a], extents[b]);
+          }).empty();
+}
+
+/// The factors, of 1 and -1, by which one value may be another.
+struct Ratios {
+  bool plus = true;
+  bool minus = true;
+
+  bool any() const { return plus || minus; }
+};
+
+/// Tries permutations on one spelling of a body.
+class Prover {
+ public:
+  Prover(Scalar body, Sizes domain, bool regroups, GroupOf group_of)
+      : body_(std::move(body)),
+        domain_(std::move(domain)),
+        regroups_(regroups),
+        group_of_(std::move(group_of)),
+        roles_(domain_.size()) {
+    if (has_mask(body_)) return;
+    for (const Scalar& node : ir::nodes_of(body_)) {
+      for (int axis = 0; ir::is_read(node) && axis < node.tensor().rank(); ++axis) {
+        for (const int variable : members_of(variables_along(node, axis)))
+          roles_[variable].emplace(node.tensor().digest(), group_of_(node.tensor()).orbit_of(axis));
+      }
+    }
+  }
+
+  /// Adds the symmetries that move the variables from `first` up to `end`. Later ones may take any order.
+  void extend(SymmetryGroup& group, int first, int end, bool is_linear) {
+    for (const Order& order : swaps_among(first, end, end, std::bind_front(&Prover::are_alike, this))) {
+      if (group.has(order)) continue;
+      if (const std::optional<Symmetry> found = symmetry_by(order, is_linear)) group.add(*found);
+    }
+  }
+
+ private:
+  bool are_alike(int a, int b) const {
+    return a == b || (look_equal(domain_[a], domain_[b]) && roles_[a] == roles_[b]);
+  }
+
+  std::optional<Symmetry> symmetry_by(const Order& order, bool is_linear) {
+    const std::vector<Index> axes = ir::axes_of(domain_);
+    const Order identity = axes_from(0, static_cast<int>(domain_.size()));
+    Order all = identity;
+    const auto summed = std::ranges::copy(order, all.begin()).out;
+    do {
+      if (!std::ranges::equal(all, identity, std::bind_front(&Prover::are_alike, this))) continue;
+      std::vector<Index> moved;
+      for (const int variable : all) moved.push_back(axes[variable]);
+      const Scalar image = ir::substitute(body_, moved);
+      for (const bool conjugates : {false, true}) {
+        if (conjugates && !(is_linear && ir::is_complex(body_.dtype()))) break;
+        cases_left_ = most_cases;
+        const Ratios ratios = ratios_of(image, conjugates ? conjugated(body_) : body_, ir::Facts(ir::Zone(domain_)),
+                                        {.minus = is_linear && regroups_});
+        if (ratios.any() && std::ranges::equal(all, domain_, {}, [&](int variable) { return domain_[variable]; }))
+          return Symmetry{order, !ratios.plus, conjugates};
+      }
+    } while (all.end() - summed <= most_permuted && std::next_permutation(summed, all.end()));
+    return std::nullopt;
+  }
+
+  /// Those of the `open` ones that hold wherever the facts do.
+  Ratios ratios_of(const Scalar& given_a, const Scalar& given_b, const ir::Facts& facts, Ratios open) {
+    if (facts.impossible() || !open.any()) return open;
+    if (--cases_left_ < 0) return {false, false};
+    const Scalar a = simplify(given_a, facts);
+    const Scalar b = simplify(given_b, facts);
+    const Signed x = normal_form(a, regroups_, group_of_);
+    const Signed y = normal_form(b, regroups_, group_of_);
+    if (x.value == y.value) {
+      return x.sign == Sign::either ? open : Ratios{open.plus && x.sign == y.sign, open.minus && x.sign != y.sign};
+    }
+
+    const std::vector<Scalar> nodes = ir::nodes_of(ir::tuple({a, b}));
+    const auto mask = std::ranges::find(nodes, Op::inequality, &Scalar::op);
+    if (mask == nodes.end()) return {false, false};
+    const auto given = [&](std::initializer_list<Index> constraints) {
+      ir::Facts more = facts;
+      for (const Index& constraint : constraints) more.assume(constraint);
+      return more;
+    };
+    // On a diagonal, one variable takes the place of the other.
+    std::vector<Index> axes = ir::axes_of(domain_);
+    const std::vector<int> pair = members_of(mask->variables());
+    const Index gap = pair.size() == 2 ? axes[pair[0]] - axes[pair[1]] : Index(1);
+    const bool has_diagonal = !facts.proves(gap - 1) && !facts.proves(-gap - 1);
+    const Index above = has_diagonal ? gap - 1 : mask->index();
+    open = ratios_of(a, b, given({above}), open);
+    open = ratios_of(a, b, given({has_diagonal ? -gap - 1 : -above - 1}), open);
+    if (!has_diagonal || !open.any()) return open;
+    axes[pair[1]] = axes[pair[0]];
+    return ratios_of(ir::substitute(a, axes), ir::substitute(b, axes), given({gap, -gap}), open);
+  }
+
+  Scalar body_;
+  Sizes domain_;
+  bool regroups_;
+  GroupOf group_of_;
+  /// The axes of tensors along which each variable runs. Without masks, only variables that agree in them can swap.
+  std::vector<std::set<std::pair<ir::Digest, int>>> roles_;
+  int cases_left_ = 0;
+};
+
+bool is_map_or_reduction(const Definition& definition) {
+  return definition.kind() == Definition::Kind::map || definition.kind() == Definition::Kind::reduce;
+}
+
+bool is_finite_constant(const Scalar& value) {
+  return value.op() == Op::constant && std::isfinite(std::abs(ir::as_complex(value.value())));
 }
 
 }  // namespace
 
-std::optional<Symmetry> Symmetries::of(const Definition& definition) {
+const SymmetryGroup& Symmetries::of(const Definition& definition) {
   if (const auto known = known_.find(definition); known != known_.end()) return known->second;
-  if (depth_ >= deepest) return std::nullopt;
   ++depth_;
-  const std::optional<Symmetry> symmetry = find(definition);
+  SymmetryGroup group = depth_ > deepest ? SymmetryGroup(definition.rank()) : find(definition);
   --depth_;
-  return known_[definition] = symmetry;
+  return known_.emplace(definition, std::move(group)).first->second;
 }
 
-Scalar Symmetries::with_maps_inlined(Scalar value) {
-  for (int round = 0; round < most_inlining_rounds && ir::nodes_of(value).size() <= most_inlined_nodes; ++round) {
-    const Scalar before = std::exchange(
-        value, ir::rewrite(value, [&](const Scalar& node) {
-          const bool is_inlined = node.op() == Op::load && node.tensor().kind() == Definition::Kind::map &&
-                                  node.tensor().rank() >= 2 && !of(node.tensor());
-          return is_inlined ? ir::substitute(node.tensor().body(), node.subscripts()) : node;
-        }));
-    if (value == before) break;
+SymmetryGroup Symmetries::of_terms(const Definition& reduction) {
+  const Sizes domain = reduction.domain();
+  const auto count = static_cast<int>(domain.size());
+  SymmetryGroup group(count);
+  if (reduction.kind() == Definition::Kind::reduce && has_equal_pair(reduction.reduced())) {
+    Prover(reduction.body(), domain, regroups_, std::bind_front(&Symmetries::of, this))
+        .extend(group, reduction.rank(), count, true);
   }
-  return value;
+  return group;
 }
 
-std::optional<Symmetry> Symmetries::find(const Definition& definition) {
-  if (definition.calls(ir::Routine::posdef))
-    return Symmetry{definition.rank() - 2, definition.rank() - 1, ir::is_complex(definition.dtype())};
-
-  if (definition.kind() != Definition::Kind::map && definition.kind() != Definition::Kind::reduce) return std::nullopt;
-  const auto axes = candidate_axes(definition);
-  if (!axes) return std::nullopt;
-
-  const auto test = [&](const Scalar& body, const Sizes& domain) -> std::optional<Symmetry> {
-    for (const bool conjugates : {false, true}) {
-      const Symmetry symmetry{axes->first, axes->second, conjugates};
-      const bool applies = !conjugates || (ir::is_complex(body.dtype()) && definition.combiner() == Op::add);
-      if (applies && holds(symmetry, body, domain, definition.rank())) return symmetry;
-    }
-    return std::nullopt;
-  };
-  if (const auto direct = test(definition.body(), definition.domain())) return direct;
-  if (const auto inlined =
-          is_thorough_ ? test(with_maps_inlined(definition.body()), definition.domain()) : std::nullopt)
-    return inlined;
-
-  std::optional<Contraction> whole = regroups_ ? as_contraction(definition) : std::nullopt;
-  for (std::size_t factor = 0; whole && factor < whole->factors.size();) {
-    const std::optional<Definition> tensor = whole->tensor_of(factor);
-    const bool has_room =
-        tensor && whole->extents.size() + tensor->reduced().size() <= std::size_t{most_permuted} + whole->rank;
-    if (!has_room || of(*tensor) || !whole->expand(factor)) {
-      ++factor;
-    } else if (const auto expanded = test(whole->body(), whole->extents)) {
-      return expanded;
+std::optional<Mirror> Symmetries::mirror_of(const Definition& definition) {
+  const SymmetryGroup& group = of(definition);
+  if (group.is_trivial()) return std::nullopt;
+  if (const auto product = as_product(definition);
+      product && product->rows.size() == 1 && product->columns.size() == 1) {
+    const auto [row, column] = std::minmax(product->rows[0], product->columns[0]);
+    return group.mirror(row, column);
+  }
+  for (int column = definition.rank() - 1; column > 0; --column) {
+    for (int row = column - 1; row >= 0; --row) {
+      if (const std::optional<Mirror> mirror = group.mirror(row, column)) return mirror;
     }
   }
   return std::nullopt;
 }
 
-Scalar Symmetries::in_fixed_order(const Scalar& value) {
-  return ir::rewrite(value, [&](const Scalar& given) {
-    Scalar node = is_thorough_ && ir::is_inexact(given.dtype()) ? with_sums_in_order(given) : given;
-    if (node.op() == Op::conj) return conjugated(node.operand(0));
-    if (node.op() == Op::mul && regroups_) {
-      Contraction product{"", node.dtype(), 0, {}};
-      product.multiply(node);
-      std::ranges::sort(product.factors, {}, &Scalar::digest);
-      return product.body();
-    }
-    const std::optional<Symmetry> symmetry = node.op() == Op::load ? of(node.tensor()) : std::nullopt;
-    if (!symmetry) return node;
-    std::vector<Index> subscripts = node.subscripts();
-    if (subscripts[symmetry->row].digest() <= subscripts[symmetry->column].digest()) return node;
-    std::swap(subscripts[symmetry->row], subscripts[symmetry->column]);
-    const Scalar mirrored = ir::load(node.tensor(), std::move(subscripts));
-    return symmetry->conjugates ? conjugated(mirrored) : mirrored;
-  });
+Scalar Symmetries::with_maps_inlined(Scalar value, bool with_symmetric) {
+  const auto is_inlined = [&](const Definition& tensor) {
+    return tensor.kind() == Definition::Kind::map && tensor.rank() >= 2 &&
+           (of(tensor).is_trivial() || (with_symmetric && !has_mask(tensor.body())));
+  };
+  for (int round = 0; round < most_inlining_rounds && ir::nodes_of(value).size() <= most_inlined_nodes; ++round) {
+    const Scalar before = std::exchange(value, ir::rewrite(value, [&](const Scalar& node) {
+                                          return node.op() == Op::load && is_inlined(node.tensor())
+                                                     ? ir::substitute(node.tensor().body(), node.subscripts())
+                                                     : node;
+                                        }));
+    if (value == before) break;
+  }
+  return value;
 }
 
-bool Symmetries::holds(const Symmetry& symmetry, const Scalar& body, const Sizes& domain, int rank) {
-  const std::vector<Index> axes = ir::axes_of(domain);
-  // Off the diagonal the pieces of a definition can be told apart. On it, only a conjugate can differ.
-  ir::Facts below{ir::Zone(domain)};
-  below.assume(axes[symmetry.row] - axes[symmetry.column] - (symmetry.conjugates ? 0 : 1));
-  const auto normal = [&](const Scalar& value) { return simplify(in_fixed_order(simplify(value, below)), below); };
-  const Scalar expected = normal(symmetry.conjugates ? conjugated(body) : body);
+SymmetryGroup Symmetries::find(const Definition& definition) {
+  const int rank = definition.rank();
+  SymmetryGroup group(rank);
+  if (definition.calls(ir::Routine::posdef)) {
+    Order order = axes_from(0, rank);
+    std::swap(order[rank - 2], order.back());
+    group.add({order, false, ir::is_complex(definition.dtype())});
+  }
+  if (!is_map_or_reduction(definition)) return group;
+  const Sizes& shape = definition.shape();
+  const std::vector<Order> candidates =
+      swaps_among(0, rank, rank, [&](int a, int b) { return look_equal(shape[a], shape[b]); });
 
-  std::vector<int> order(domain.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[symmetry.row], order[symmetry.column]);
-  do {
-    if (!std::ranges::equal(order, domain, {}, [&](int variable) { return domain[variable]; })) continue;
-    std::vector<Index> swapped;
-    for (const int variable : order) swapped.push_back(axes[variable]);
-    if (normal(ir::substitute(body, swapped)) == expected) return true;
-  } while (std::ssize(domain) - rank <= most_permuted && std::next_permutation(order.begin() + rank, order.end()));
-  return false;
+  // Says whether there is more to find.
+  ir::NodeSet<Scalar> tried;
+  const auto search = [&](const Scalar& body, const Sizes& domain) {
+    if (tried.insert(body).second) {
+      Prover(body, domain, regroups_, std::bind_front(&Symmetries::of, this))
+          .extend(group, 0, rank, definition.combiner() == Op::add);
+    }
+    return !std::ranges::all_of(candidates, [&](const Order& order) { return group.has(order); });
+  };
+  if (candidates.empty() || !search(definition.body(), definition.domain()) || !regroups_) return group;
+
+  // What has a symmetry is taken apart last, since its parts may hide that.
+  std::optional<Contraction> whole = as_contraction(definition);
+  for (const bool with_symmetric : {false, true}) {
+    if (!search(with_maps_inlined(definition.body(), with_symmetric), definition.domain())) return group;
+    for (std::size_t factor = 0; whole && factor < whole->factors.size();) {
+      const std::optional<Definition> tensor = whole->tensor_of(factor);
+      const bool has_room =
+          tensor && std::ssize(whole->extents) + std::ssize(tensor->reduced()) <= most_permuted + rank;
+      if (!has_room || !(with_symmetric || of(*tensor).is_trivial()) || !whole->expand(factor)) {
+        ++factor;
+      } else if (!search(whole->body(), whole->extents)) {
+        return group;
+      }
+    }
+  }
+  return group;
+}
+
+bool Symmetries::is_hollow(const Definition& definition, int a, int b) {
+  if (!is_map_or_reduction(definition) || definition.combiner() != Op::add || depth_ >= deepest) return false;
+  const auto [known, is_new] = hollow_.try_emplace({definition.digest(), a, b}, false);
+  if (!is_new) return known->second;
+
+  std::vector<Index> diagonal = ir::axes_of(definition.domain());
+  diagonal[b] = diagonal[a];
+  const Scalar body = simplify(ir::substitute(definition.body(), diagonal), ir::Facts(ir::Zone(definition.domain())));
+  ir::NodeSet<Scalar> zeros;
+  const auto is_zero = [&](const Scalar& node) {
+    const auto operand_is_zero = [&](int n) { return zeros.contains(node.operand(n)); };
+    // Only a product skips NaN.
+    const auto hides = [&](int n) {
+      return operand_is_zero(n) &&
+             (definition.kind() == Definition::Kind::reduce || is_finite_constant(node.operand(1 - n)));
+    };
+    switch (node.op()) {
+      case Op::constant: return is_constant(node, 0);
+      case Op::cast:
+      case Op::conj:
+      case Op::neg: return operand_is_zero(0);
+      case Op::add:
+      case Op::sub: return operand_is_zero(0) && operand_is_zero(1);
+      case Op::select: return operand_is_zero(1) && operand_is_zero(2);
+      case Op::mul: return hides(0) || hides(1);
+      case Op::div: return operand_is_zero(0) && is_finite_constant(node.operand(1)) && !operand_is_zero(1);
+      case Op::load: break;
+      default: return false;
+    }
+    const std::vector<Index>& subscripts = node.subscripts();
+    for (int column = 1; column < std::ssize(subscripts); ++column) {
+      for (int row = 0; row < column; ++row) {
+        if (subscripts[row] == diagonal[a] && subscripts[column] == diagonal[a] &&
+            is_hollow(node.tensor(), row, column))
+          return true;
+      }
+    }
+    return false;
+  };
+  ++depth_;
+  for (const Scalar& node : ir::nodes_of(body)) {
+    if (is_zero(node)) zeros.insert(node);
+  }
+  --depth_;
+  return known->second = zeros.contains(body);
 }
 
 }  // namespace tensorc::compiler

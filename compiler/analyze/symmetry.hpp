@@ -1,40 +1,42 @@
 #pragma once
 
-#include <cstdint>
+#include <map>
 #include <optional>
+#include <tuple>
 
+#include "compiler/analyze/permutations.hpp"
 #include "ir/tensor/program.hpp"
 
 namespace tensorc::compiler {
 
-/// T[.., row, .., column, ..] is T[.., column, .., row, ..], or its conjugate.
-struct Symmetry {
-  int row;
-  int column;
-  bool conjugates;
-};
-
-/// Finds the definitions that equal themselves with two axes swapped, once commutative operands and the subscripts
-/// of symmetric tensors are in a fixed order. So X @ X.mT is symmetric, and so are tanh(G), G @ G and A @ G @ A.mT if
-/// G is, with no rule written for any of them.
+/// Finds the permutations of its axes under which a definition keeps its normal form, but for a sign or a conjugation.
+/// Masks are taken case by case. So X @ X.mT is symmetric, V - V.mT antisymmetric, and sum[s](X[s, a] * X[s, b] *
+/// X[s, c]) symmetric in three axes; and tanh(G), G @ G and A @ G @ A.mT follow G, with no rule written for any of
+/// them.
 class Symmetries {
  public:
-  /// With `regroups`, products count as equal however they are grouped. One that `is_thorough` also looks into the maps
-  /// that are read, takes sums in any order, and knows that `(a - b) ** 2` is `(b - a) ** 2`.
-  explicit Symmetries(bool regroups, bool is_thorough = false) : regroups_(regroups), is_thorough_(is_thorough) {}
+  /// With `regroups`, sums and products count as equal however they are grouped, even across definitions. Without it,
+  /// no symmetry changes a sign.
+  explicit Symmetries(bool regroups) : regroups_(regroups) {}
 
-  std::optional<Symmetry> of(const ir::Definition& definition);
+  const SymmetryGroup& of(const ir::Definition& definition);
+  /// Those of a reduction's term, over all its variables, that move only the reduced ones.
+  SymmetryGroup of_terms(const ir::Definition& reduction);
+  /// A swap of a product's row and column, or else of the last two axes that have one.
+  std::optional<Mirror> mirror_of(const ir::Definition& definition);
+
+  /// Whether a definition's body is zero by structure where two of its variables are equal. That of `V - V.mT` is not,
+  /// since inf - inf is NaN.
+  bool is_hollow(const ir::Definition& definition, int a, int b);
 
  private:
-  std::optional<Symmetry> find(const ir::Definition& definition);
-  bool holds(const Symmetry& symmetry, const ir::Scalar& body, const Sizes& domain, int rank);
-  ir::Scalar in_fixed_order(const ir::Scalar& value);
-  ir::Scalar with_maps_inlined(ir::Scalar value);
+  SymmetryGroup find(const ir::Definition& definition);
+  ir::Scalar with_maps_inlined(ir::Scalar value, bool with_symmetric);
 
   bool regroups_;
-  bool is_thorough_;
   int depth_ = 0;
-  ir::NodeMap<ir::Definition, std::optional<Symmetry>> known_;
+  ir::NodeMap<ir::Definition, SymmetryGroup> known_;
+  std::map<std::tuple<ir::Digest, int, int>, bool> hollow_;
 };
 
 }  // namespace tensorc::compiler

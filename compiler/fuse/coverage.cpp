@@ -17,7 +17,7 @@ using ir::Scalar;
 using ir::Zone;
 namespace tile = ir::tile;
 
-std::optional<Coverage> lower_half(const Scalar& read, const Scalar& value, const Symmetry& symmetry,
+std::optional<Coverage> lower_half(const Scalar& read, const Scalar& value, const Mirror& symmetry,
                                    const tile::Extents& extents) {
   std::vector<Index> swapped = read.subscripts();
   const Index row = swapped[symmetry.row];
@@ -53,7 +53,7 @@ std::optional<Coverage> coverage_of(const Scalar& read, const Scalar& value, con
     with_terms = hull(with_terms, terms.image(ir::axes_of(domain), domain));
   }
   if (chosen.is_whole()) {
-    const std::optional<Symmetry> symmetry = symmetries.of(read.tensor());
+    const std::optional<Mirror> symmetry = symmetries.mirror_of(read.tensor());
     return symmetry ? lower_half(read, value, *symmetry, extents) : std::nullopt;
   }
   // A tile that has no terms takes no longer than it would to fill.

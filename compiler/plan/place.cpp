@@ -5,6 +5,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
+#include "compiler/analyze/symmetry.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/compressed/row_sums.hpp"
 #include "compiler/fuse/batched/regions.hpp"
@@ -210,7 +211,7 @@ class Placer {
   bool add_mirrored(StoredId id, const Scalar& value) {
     const Definition tensor = ledger_[id].tensor;
     if (tensor.kind() != Definition::Kind::map || value != tensor.body() || !ledger_[id].valid.is_whole()) return false;
-    const std::optional<Symmetry> symmetry = gains_from_mirror(tensor) ? symmetries_.of(tensor) : std::nullopt;
+    const std::optional<Mirror> symmetry = gains_from_mirror(tensor) ? symmetries_.mirror_of(tensor) : std::nullopt;
     if (!symmetry) return false;
     const std::vector<ir::Index> axes = ir::axes_of(tensor.shape());
     const Scalar is_lower = ir::at_most(axes[symmetry->column], axes[symmetry->row]);

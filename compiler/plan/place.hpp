@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/analyze/symmetry.hpp"
+#include "compiler/analyze/permutations.hpp"
 #include "compiler/fuse/regions.hpp"
 #include "compiler/lower/batched/lower.hpp"
 #include "compiler/plan/gemm.hpp"
@@ -37,7 +37,7 @@ struct KernelJob {
   ir::NodeMap<ir::Definition, StoredId> reads{};
   /// A tensor that earlier jobs have written into this one's own memory, and its strides there.
   std::optional<std::pair<ir::Definition, Sizes>> overlay{};
-  std::optional<Symmetry> mirror{};
+  std::optional<Mirror> mirror{};
   bool scatters = false;  ///< Whether its tensor is a scatter, whose domain and body are `shape` and `value`.
   /// If set, the loads that are not from memory are of sums over the entries of rows, which lie along this axis.
   std::optional<int> compressed_axis{};

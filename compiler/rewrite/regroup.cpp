@@ -47,9 +47,7 @@ class Estimates {
     if (!parts) return known->second = std::numeric_limits<double>::infinity();
     for (const Definition& part : *parts) {
       const std::optional<LibraryRoute> route = library_route(part, cost_);
-      const double share = part.kind() == Definition::Kind::map  ? fused_share
-                           : route && symmetries_.of(definition) ? mirrored_share
-                                                                 : 1;
+      const double share = part.kind() == Definition::Kind::map ? fused_share : route ? wedge_share(definition) : 1;
       known->second += share * (route ? route->seconds : seconds_for(part, cost_));
     }
     return known->second;
@@ -57,7 +55,14 @@ class Estimates {
 
  private:
   static constexpr double fused_share = 0.5;  ///< A map is usually fused into its reader.
-  static constexpr double mirrored_share = 0.6;
+  static constexpr double wedge_waste = 1.2;
+
+  /// What is left of a product's work by the symmetries of its result and of its terms.
+  double wedge_share(const Definition& product) {
+    const std::size_t images =
+        symmetries_.of(product).elements().size() * symmetries_.of_terms(product).elements().size();
+    return std::min(wedge_waste / static_cast<double>(images), 1.0);
+  }
 
   const CostModel& cost_;
   Symmetries symmetries_;

@@ -253,7 +253,7 @@ class Lowering {
   }
 
   /// The diagonal is stored too, which spares a mask; the same thread then stores it again as it should be.
-  void store_mirror_image(Tile tile, std::vector<Element> elements, const Symmetry& mirror) {
+  void store_mirror_image(Tile tile, std::vector<Element> elements, const Mirror& mirror) {
     for (std::size_t n = 0; n < tile.size(); ++n) {
       std::swap(tile[n].at[mirror.row], tile[n].at[mirror.column]);
       if (mirror.conjugates) elements[n] = apply(Op::conj, elements[n]);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/analyze/symmetry.hpp"
+#include "compiler/analyze/permutations.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/program.hpp"
 
@@ -64,7 +64,7 @@ struct Nest {
   /// If set, the result is instead the scan of `value` along the one row axis.
   std::optional<Scan> scan{};
   /// If set, each element below the diagonal of these axes is also stored above it.
-  std::optional<Symmetry> mirror{};
+  std::optional<Mirror> mirror{};
 
   std::vector<Argument> arguments{};
   View result{};

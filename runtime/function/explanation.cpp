@@ -92,11 +92,13 @@ Lines captions_of(const Portrait& portrait) {
     for (const Zone& zone : demand) captions.push_back("read: " + form_of(zone));
     if (demand.empty() && !portrait.support.empty()) captions.emplace_back("never read");
   }
-  if (const auto& symmetry = portrait.symmetry) {
-    captions.emplace_back(symmetry->conjugates ? "Hermitian" : "symmetric");
-    if (symmetry->row != portrait.tensor.rank() - 2) {
-      captions.back() += fmt::format(" in axes {}, {}", symmetry->row, symmetry->column);
-    }
+  for (const compiler::Interchangeable& set : portrait.symmetries) {
+    const compiler::Symmetry& swap = set.swaps[0];
+    captions.emplace_back(swap.conjugates ? (swap.negates ? "anti-Hermitian" : "Hermitian")
+                                          : (swap.negates ? "antisymmetric" : "symmetric"));
+    if (set.axes[0] != portrait.tensor.rank() - 2)
+      captions.back() += fmt::format(" in axes {}", fmt::join(set.axes, ", "));
+    if (set.moves_other_axes()) captions.back() += ", with others";
   }
   return captions;
 }

@@ -1,5 +1,6 @@
-#include "compiler/rewrite/mirror.hpp"
+#include "compiler/symmetry/mirror.hpp"
 
+#include <array>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
@@ -7,6 +8,7 @@
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/symmetry.hpp"
 #include "compiler/cost/route.hpp"
+#include "compiler/symmetry/wedge.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -41,7 +43,17 @@ std::optional<Definition> through_twin(const Definition& sum, ir::NodeSet<Defini
   return std::nullopt;
 }
 
+ir::Scalar is_lower(const Definition& tensor, const Mirror& mirror) {
+  return in_wedge(std::array{mirror.row, mirror.column}, false, tensor.shape());
+}
+
 }  // namespace
+
+double mirrored_seconds(const Definition& product, const Mirror& mirror, const CostModel& cost) {
+  const double bytes = estimate(ir::element_count(product.shape())) * size_of(product.dtype());
+  const double half = seconds_for(product.with_body(masked(is_lower(product, mirror), product.body())), cost);
+  return half + cost.kernel(0, bytes, product.dtype());
+}
 
 ir::Program mirror_products(const ir::Program& program, const CostModel& cost) {
   Symmetries as_written(false);
@@ -52,24 +64,22 @@ ir::Program mirror_products(const ir::Program& program, const CostModel& cost) {
             cost.options().strict ? std::nullopt : through_twin(current, products, cost))
       return *twin;
 
-    const std::optional<Symmetry> symmetry = as_product(original) ? regrouped.of(original) : std::nullopt;
-    const std::optional<LibraryRoute> route = symmetry ? library_route(current, cost) : std::nullopt;
-    if (!symmetry || !route) return current;
+    const std::optional<LibraryRoute> route = library_route(current, cost);
+    const std::optional<Mirror> mirror = route ? regrouped.mirror_of(original) : std::nullopt;
+    if (!route || !mirror) return current;
+    // Where exactness was not promised, the mirror must pay for itself.
+    const bool is_matrix = route->product.rows.size() == 1 && route->product.columns.size() == 1;
+    if (!(is_matrix && as_written.mirror_of(original)) && mirrored_seconds(current, *mirror, cost) >= route->seconds)
+      return current;
 
     const std::vector<ir::Index> axes = ir::axes_of(current.shape());
-    const ir::Scalar is_lower = ir::at_most(axes[symmetry->column], axes[symmetry->row]);
-    // Where exactness was not promised, the mirror must pay for itself.
-    if (!as_written.of(original)) {
-      const double bytes = estimate(ir::element_count(current.shape())) * size_of(current.dtype());
-      const double half = seconds_for(current.with_body(masked(is_lower, current.body())), cost);
-      if (half + cost.kernel(0, bytes, current.dtype()) >= route->seconds) return current;
-    }
     std::vector<ir::Index> swapped = axes;
-    std::swap(swapped[symmetry->row], swapped[symmetry->column]);
-    const ir::Scalar image = ir::load(current, swapped);
-    return Definition::map(
-        current.name(), current.shape(),
-        ir::select(is_lower, ir::load(current, axes), symmetry->conjugates ? ir::unary(ir::Op::conj, image) : image));
+    std::swap(swapped[mirror->row], swapped[mirror->column]);
+    ir::Scalar image = ir::load(current, swapped);
+    if (mirror->conjugates) image = ir::unary(ir::Op::conj, image);
+    if (mirror->negates) image = negated(image);
+    return Definition::map(current.name(), current.shape(),
+                           ir::select(is_lower(current, *mirror), ir::load(current, axes), image));
   });
 }
 
