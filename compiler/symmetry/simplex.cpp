@@ -44,8 +44,8 @@ Scalar tuples_below(const Scalar& limit, int rank) {
 
 /// The first index of the tuple at a place, by bisection.
 Scalar first_index_at(const Scalar& place, int rank, const Size& extent) {
+  if (rank == 1) return place;
   const Scalar last = word(extent - 1);
-  if (rank == 1) return ir::binary(Op::minimum, place, last);
   Scalar index = word(0);
   for (auto step = std::bit_floor<std::uint64_t>(std::min(upper_bound(extent), longest_axis)); step > 0; step /= 2) {
     const Scalar next = ir::binary(Op::minimum, plus(index, word(step)), last);
@@ -95,8 +95,10 @@ std::vector<Scalar> Simplex::tuple_at(const ir::Index& place) const {
     const Scalar found = first_index_at(rest, rank - n, extent - gap_after(*this, 0));
     rest = minus(rest, tuples_below(found, rank - n));
     const Scalar index = plus(found, word(gap_after(*this, n)));
-    const auto table = ir::Definition::map("indices", {size()}, last_leads ? minus(word(extent - 1), index) : index);
-    tuple.push_back(ir::cast(ir::load(table, {place}), DType::i64));
+    const Scalar last = word(extent - 1);
+    const auto table = ir::Definition::map("indices", {size()}, last_leads ? minus(last, index) : index);
+    // The bound is for targets that must prove that 32 bits hold what is made of it.
+    tuple.push_back(ir::cast(ir::binary(Op::minimum, ir::load(table, {place}), last), DType::i64));
   }
   if (last_leads) std::ranges::reverse(tuple);
   return tuple;

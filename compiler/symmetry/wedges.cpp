@@ -27,7 +27,7 @@ constexpr double gain_needed = 0.8;
 constexpr double least_seconds = 1e-4;
 constexpr std::array slab_counts{2, 4, 6, 8, 12, 16};
 /// More slabs must win by this much over fewer.
-constexpr double gain_of_more_slabs = 0.97;
+constexpr double gain_of_more_slabs = 0.99;
 /// A larger tensor might never have been stored, which its wedge has to be.
 constexpr double most_new_bytes = 64 << 20;
 

@@ -18,6 +18,7 @@
 #include "tests/support/random.hpp"
 #include "tests/support/random_program.hpp"
 #include "tests/support/random_sweeps.hpp"
+#include "tests/support/random_symmetries.hpp"
 #include "tests/support/streaming.hpp"
 
 namespace tensorc::testing {
@@ -143,6 +144,10 @@ TEST_SUITE("compiler") {
 
   TEST_CASE("symbolic plans of streamed programs are right at other sizes") {
     check_random("streamed programs", 8, random_sweep, eager_executors);
+  }
+
+  TEST_CASE("symbolic plans of symmetric programs are right at other sizes") {
+    check_random("symmetric programs", 12, random_symmetric_example, symmetry_executors);
   }
 
   TEST_CASE("symbolic plans of backward passes are right at other sizes") {

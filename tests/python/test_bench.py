@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from compiled import assert_matches_eager, torch
 
-for package in ("jax", "matplotlib", "threadpoolctl", "tqdm"):
+for package in ("jax", "matplotlib", "opt_einsum", "threadpoolctl", "tqdm"):
     pytest.importorskip(package)
 
 BENCH = Path(__file__).parents[2] / "tools/bench"

@@ -169,4 +169,20 @@ const std::vector<Executor>& executors() {
   return *found;
 }
 
+std::vector<Executor> with_targets(std::vector<Executor> found,
+                                   const std::function<compiler::Target(compiler::Target)>& variant,
+                                   const std::function<void(const Executor&, const compiler::Plan&)>& inspect) {
+  std::erase_if(found, [](const Executor& executor) { return !executor.follow; });
+  for (Executor& executor : found) {
+    executor.target = variant(executor.target);
+    executor.run = [plain = executor, inspect](const ir::Program& program, Executor::Views inputs,
+                                               Executor::Views outputs, const Options& options) {
+      const compiler::Plan plan = plan_of(program, inputs, outputs, plain.target, options);
+      inspect(plain, plan);
+      plain.follow(plan, plain.target, inputs, outputs);
+    };
+  }
+  return found;
+}
+
 }  // namespace tensorc::testing

@@ -36,4 +36,9 @@ Executor simulator(std::string name, const compiler::Target& target);
 /// "wgsl" simulates the plans for WebGPU. "webgpu" runs them, and is there only when named: see webgpu.hpp.
 const std::vector<Executor>& executors();
 
+/// Those that compile plans, each for a variant of its target. `inspect` sees every plan.
+std::vector<Executor> with_targets(std::vector<Executor> found,
+                                   const std::function<compiler::Target(compiler::Target)>& variant,
+                                   const std::function<void(const Executor&, const compiler::Plan&)>& inspect);
+
 }  // namespace tensorc::testing

@@ -77,11 +77,17 @@ std::string masked(Draft& d, const std::string& x) {
   }
 }
 
+/// Square matrices, made symmetric or antisymmetric, maybe along with the axis before them.
+std::string reflected(Draft& d, const Operand& x) {
+  const bool has_third = x.rank() > 2 && x.shape[x.rank() - 3] == x.shape.back() && d.percent(70);
+  return write("{}symmetric({}, {}, ({}-2, -1))",
+               {is_number(x.dtype) && d.percent(50) ? "anti" : "", x, d.percent(50), has_third ? "-3, " : ""});
+}
+
 /// An expression for a batch of matrices, often with some structure.
 std::string matrix(Draft& d, const Shape& batch, std::int64_t rows, std::int64_t columns) {
   if (rows == columns && d.percent(10)) return write("diag_embed({})", {d.shaped(joined(batch, {rows}))});
-  if (rows == columns && d.percent(10))
-    return write("symmetric({}, {})", {d.shaped(joined(batch, {rows, rows})), d.percent(50)});
+  if (rows == columns && d.percent(10)) return reflected(d, d.shaped(joined(batch, {rows, rows})));
   if (d.percent(3)) return write("eye({}, {}, {}, {})", {rows, columns, offset(d), d.dtype()});
   if (d.percent(8)) {
     const std::string mask =
@@ -95,8 +101,7 @@ std::string matrix(Draft& d, const Shape& batch, std::int64_t rows, std::int64_t
 
 std::string triangle(Draft& d) {
   const Operand x = d.operand(2);
-  if (x.shape.back() == x.shape[x.rank() - 2] && d.percent(25))
-    return write("symmetric({}, lower={})", {x, d.percent(50)});
+  if (x.shape.back() == x.shape[x.rank() - 2] && d.percent(25)) return reflected(d, x);
   const auto [row, column] = two_axes(d, x.rank());
   const char* const fill = d.percent(70) ? "0" : ir::is_float(x.dtype) ? d.among({"1", "-inf", "nan", "0.5"}) : "1";
   return write("{}({}, {}, {}, ({}, {}))", {d.among({"tril", "triu"}), x, offset(d), fill, row, column});

@@ -40,18 +40,8 @@ int steps_in_parts(const compiler::Plan& plan) { return steps_with_tiles(plan, "
 std::vector<Executor> streaming_executors(const std::function<void(const Executor&, const compiler::Plan&)>& inspect,
                                           Sweeps sweeps) {
   std::vector<Executor> found = executors();
-  std::erase_if(found, [](const Executor& executor) { return !executor.follow; });
   if (std::ranges::count(found, "avx2", &Executor::name) > 0) found.push_back(simulator("neon", neon_target()));
-  for (Executor& executor : found) {
-    executor.target = eager_to_stream(executor.target, sweeps);
-    executor.run = [plain = executor, inspect](const ir::Program& program, Executor::Views inputs,
-                                               Executor::Views outputs, const Options& options) {
-      const compiler::Plan plan = plan_of(program, inputs, outputs, plain.target, options);
-      inspect(plain, plan);
-      plain.follow(plan, plain.target, inputs, outputs);
-    };
-  }
-  return found;
+  return with_targets(found, [=](const compiler::Target& target) { return eager_to_stream(target, sweeps); }, inspect);
 }
 
 }  // namespace tensorc::testing

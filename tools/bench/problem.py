@@ -25,7 +25,10 @@ def _random(spec: Input, generator: Array) -> Array:
         return random_blocks(spec, lambda size: _random(replace(spec, shape=(size,), blocks=""), generator))
     options = {"dtype": getattr(torch, DTYPES[spec.dtype]), "device": generator.device, "generator": generator}
     if options["dtype"].is_floating_point or options["dtype"].is_complex:
-        return torch.randn(spec.shape, **options)
+        values = torch.randn(spec.shape, **options)
+        for pair in spec.antisymmetric_pairs:
+            values = values - values.transpose(*pair)
+        return values
     return torch.randint(2 if spec.dtype == "bool" else 10, spec.shape, **options)
 
 

@@ -93,6 +93,8 @@ def numpy_like_ops(xp: ModuleType, scipy_linalg: str) -> Ops:
         return a[..., xp.asarray(rows), xp.asarray(columns)]
 
     def einsum(labels: str, *operands: Array) -> Array:
+        if xp is np and len(operands) > 1:
+            return importlib.import_module("opt_einsum").contract(labels, *operands)
         return xp.einsum(labels, *operands, optimize=True) if len(operands) > 2 else xp.einsum(labels, *operands)
 
     def softmax(a: Array, axis: int) -> Array:

@@ -36,13 +36,19 @@ class Input:
     dtype: str
     shape: tuple[int, ...]
     blocks: str = ""  # A side and the share of blocks present, "128:0.1"; or labels for the axes of a diagonal, "mk".
+    antisymmetric: str = ""  # Pairs of axes, such as "-01-23".
 
     @property
     def is_block_diagonal(self) -> bool:
         return self.blocks.isalpha()
 
+    @property
+    def antisymmetric_pairs(self) -> list[tuple[int, int]]:
+        return [(int(a), int(b)) for a, b in re.findall(r"(\d)(\d)", self.antisymmetric)]
+
     def __str__(self) -> str:
-        return f"{self.name}={self.dtype}[{','.join(map(str, self.shape))}]{self.blocks and '/'}{self.blocks}"
+        structure = f"/{self.blocks}" if self.blocks else self.antisymmetric
+        return f"{self.name}={self.dtype}[{','.join(map(str, self.shape))}]{structure}"
 
 
 @dataclass(frozen=True)
@@ -137,7 +143,8 @@ def _parse_inputs(text: str, program: str) -> tuple[Input, ...]:
     names = re.findall(r"\b[^\W\d]\w*", re.sub(r'"[^"]*"', "", program))
     inputs = []
     for word in text.split():
-        match = re.fullmatch(r"(\w+)=(\w+)\[((?:\d+,)*\d+)?\](?:/([1-9]\d*:[01](?:\.\d+)?|[a-z]{2}))?", word)
+        structure = r"(?:/([1-9]\d*:[01](?:\.\d+)?|[a-z]{2})|((?:-\d\d)+))?"
+        match = re.fullmatch(r"(\w+)=(\w+)\[((?:\d+,)*\d+)?\]" + structure, word)
         if not match or match[2] not in DTYPES:
             raise UsageError(f"{word} is not an input like A=f32[8,8], with one of the types {' '.join(DTYPES)}")
         if match[1] not in names:
@@ -145,7 +152,9 @@ def _parse_inputs(text: str, program: str) -> tuple[Input, ...]:
         shape = tuple(map(int, re.findall(r"\d+", match[3] or "")))
         if match[4] and len(shape) != 2:
             raise UsageError(f"{word} has blocks, and so must be a matrix")
-        inputs.append(Input(match[1], match[2], shape, match[4] or ""))
+        inputs.append(Input(match[1], match[2], shape, match[4] or "", match[5] or ""))
+        if any(max(a, b) >= len(shape) or shape[a] != shape[b] for a, b in inputs[-1].antisymmetric_pairs):
+            raise UsageError(f"{word} can be antisymmetric only in two of its axes that have one extent")
     return tuple(sorted(inputs, key=lambda each: names.index(each.name)))
 
 
