@@ -193,6 +193,8 @@ class Chooser {
 }  // namespace
 
 ir::Program keep_to_wedges(const ir::Program& program, const CostModel& cost) {
+  // Blocks cannot be gathered from.
+  if (cost.occupancy() != nullptr) return program;
   Symmetries symmetries(true);
   const ir::NodeSet<Definition> outputs(program.outputs.begin(), program.outputs.end());
   return ir::rewrite(program, [&](const Definition& original, const Definition& current) {

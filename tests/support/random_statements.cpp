@@ -79,9 +79,10 @@ std::string masked(Draft& d, const std::string& x) {
 
 /// Square matrices, made symmetric or antisymmetric, maybe along with the axis before them.
 std::string reflected(Draft& d, const Operand& x) {
-  const bool has_third = x.rank() > 2 && x.shape[x.rank() - 3] == x.shape.back() && d.percent(70);
+  const bool has_third = x.rank() > 2 && x.shape[x.rank() - 3] == x.shape.back();
+  const int form = d.below(200);
   return write("{}symmetric({}, {}, ({}-2, -1))",
-               {is_number(x.dtype) && d.percent(50) ? "anti" : "", x, d.percent(50), has_third ? "-3, " : ""});
+               {is_number(x.dtype) && form >= 100 ? "anti" : "", x, form % 100 < 50, has_third ? "-3, " : ""});
 }
 
 /// An expression for a batch of matrices, often with some structure.

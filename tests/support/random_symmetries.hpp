@@ -11,8 +11,8 @@ namespace tensorc::testing {
 /// spelled.
 Example random_symmetric_example(std::uint64_t seed);
 
-/// The executors, with targets on which arithmetic is so slow that even tiny programs are kept to their wedges. On
-/// those of an even seed, products go to the library.
+/// The executors, with targets on which arithmetic is so slow that even tiny programs are kept to their wedges. For
+/// most seeds, products go to the library.
 std::vector<Executor> symmetry_executors(std::uint64_t seed);
 
 }  // namespace tensorc::testing
