@@ -65,8 +65,8 @@ Expr csr(const Expr& values, const Expr& indices, const Expr& indptr, Size colum
   if (check) {
     add_check({misplaced_starts(indptr, count),
                {0, 0},
-               "csr: indptr must start at 0, never fall, and end at the number of entries; its elements, counted from "
-               "1, must each be in that order"});
+               "csr: indptr must start at 0, never fall, and end at the number of entries. Numbered from 1, each of "
+               "its elements must lie between its neighbours"});
   }
   if (count == 0) return zeros(shape, values.dtype());
   if (shape[0] == 0 || columns == 0)

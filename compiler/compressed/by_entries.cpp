@@ -53,7 +53,7 @@ class EntryRewriter {
     if (doubt_) rewritten.outputs.push_back(Definition::map("doubt", {}, *doubt_));
     if (cost_.target().is_gpu()) {
       rewritten = ir::rewrite(rewritten, [](const Definition& /*original*/, const Definition& current) {
-        return holds_rows(current) ? rows_by_search(current) : current;
+        return holds_rows(current) ? rows_by_counting(current) : current;
       });
     }
     if (!doubt_) return {rewritten};

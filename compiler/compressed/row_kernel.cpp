@@ -29,6 +29,8 @@ using ir::loop::Opcode;
 using ir::loop::subgroup_size;
 
 constexpr std::int64_t vectors_in_row_task = 1 << 15;
+/// More would balance better, but each has to search for its rows.
+constexpr std::int64_t tasks_for_each_thread = 8;
 constexpr int row_block_threads = 256;
 /// A GPU's team reads at most this many vectors of a gathered row, so that more such rows stay in the cache.
 constexpr int most_threads_across = 16;
@@ -149,8 +151,7 @@ class RowKernel {
   std::vector<Element> walk(const Definition& sum, const Tile& tile, Ref begin, Ref end, const Gait& gait) {
     std::vector<Accumulator> totals;
     for (std::size_t n = 0; n < tile.size(); ++n)
-      totals.emplace_back(builder_, Op::add, sum.dtype(), lanes_,
-                          gait.is_compensated && ir::is_inexact(sum.dtype()));
+      totals.emplace_back(builder_, Op::add, sum.dtype(), lanes_, gait.is_compensated && ir::is_inexact(sum.dtype()));
     const auto steps = [&](Ref from, Ref to, const Gait& each, Ref limit) {
       builder_.loop(from, to, [&](Ref first) {
         add_step(sum, tile, totals, first, each, limit);
@@ -201,7 +202,7 @@ class RowKernel {
         for (int n = 0; n < vectors_; ++n) totals[n].assign(sums[n]);
       };
     };
-        builder_.branch(end <= begin + Indexer::largest_fixed, by({1, unroll, false}), by({1, long_unroll, true}));
+    builder_.branch(end <= begin + Indexer::largest_fixed, by({1, unroll, false}), by({1, long_unroll, true}));
     return totals;
   }
 
@@ -230,10 +231,12 @@ class RowKernel {
   }
 
   Size emit_task() {
-    const std::int64_t share =
-        std::max<std::int64_t>(vectors_in_row_task / typical(ir::ceil_div(columns(), lanes_)), 1);
-    const Size parts = ir::ceil_div(count_of(longest_sum()) + rows(), share);
+    const Size work = count_of(longest_sum()) + rows();
     const Size items = ir::element_count(item_shape_);
+    const std::int64_t tasks = target_.processors > 1 ? tasks_for_each_thread * target_.processors : 1;
+    const std::int64_t share = std::max(ir::ceil_div(vectors_in_row_task, typical(ir::ceil_div(columns(), lanes_))),
+                                        ir::ceil_div(typical(work), ir::ceil_div(tasks, typical(items))));
+    const Size parts = ir::ceil_div(work, share);
     const Ref block = cast(builder_.block(), DType::i64);
     const Ref quotient = item_axes_.empty() ? block.like(false) : indexer_.divide(block, parts, false);
     const Index item = indexer_.variable_for(quotient, {0, items - 1});
@@ -246,8 +249,10 @@ class RowKernel {
         const Tile tile = tile_at(item, row, tile_number * tile_width());
         ir::NodeMap<Definition, Totals> totals;
         for (const Definition& sum : sums_)
-          totals.emplace(sum,
-                         sum_alone(sum, tile, vectors_ <= 2 && usual_length(sum) >= 16 ? 4 : 1, vectors_ <= 2 ? 8 : 4));
+          totals.emplace(sum, sum_alone(sum, tile,
+                                        vectors_ <= 2 && usual_length(sum) >= 16 ? 4
+                                                                                   : 1,
+                                        vectors_ <= 2 ? 8 : 4));
         finish(tile, totals);
       };
       if (surely(tiles() == 1)) {

@@ -1,6 +1,7 @@
 #include "compiler/compressed/row_sums.hpp"
 
 #include <bit>
+#include <utility>
 
 #include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/simplify.hpp"
@@ -37,14 +38,6 @@ Scalar spanned_sum(const std::string& name, const Sizes& shape, const Size& coun
   return ir::whole_load(simplify(parts.defined(name, ir::Collisions::in_order)));
 }
 
-/// The row that holds an entry. `point` has the values of the span's other variables.
-Scalar row_of_entry(const Span& span, const Size& rows, int axis, std::vector<Scalar> point, const Scalar& entry) {
-  return last_place_where(rows, [&](const Scalar& row) {
-    point[axis] = row;
-    return ir::binary(Op::less_equal, at_subscripts(span.begin, point), entry);
-  });
-}
-
 /// A span that is inside the entries, in the narrowest type.
 struct Stretch {
   Stretch(const Span& span, const Size& count) : begin(inside(span.begin, count)), end(inside(span.end, count)) {}
@@ -66,8 +59,10 @@ Definition sums_of_chunks(const std::string& name, Sizes shape, const Size& coun
   const int axis = axis_of_span(span);
   const Size rows = shape[axis];
   const Size chunks = ir::ceil_div(count, chunk_entries);
-  const std::vector<Scalar> origin(shape.size(), ir::zero(DType::i64));
-  const Scalar found = row_of_entry(span, rows, axis, origin, ir::index_value(Index::axis(0, chunks) * chunk_entries));
+  const Scalar found = last_place_where(rows, [&](const Scalar& row) {
+    return ir::binary(Op::less_equal, at_subscripts(span.begin, std::vector(shape.size(), row)),
+                      ir::index_value(Index::axis(0, chunks) * chunk_entries));
+  });
   const Definition owners = Definition::map("rows of chunks", {chunks}, ir::cast(found, counting_type(rows)));
 
   shape[axis] = chunks;
@@ -120,11 +115,12 @@ double flops_of_term(const Definition& scatter) {
   return flops_of(ir::binary(Op::add, term, ir::zero(term.dtype())));
 }
 
-Definition rows_by_search(const Definition& rows) {
-  const int axis = rows.rank() - 1;
-  const std::vector<Scalar> point = variable_values(rows.shape());
-  const Scalar row = row_of_entry(ir::Scatter::of(rows).span.value(), rows.domain()[axis], axis, point, point.back());
-  return Definition::map(rows.name(), rows.shape(), ir::cast(row, rows.dtype()));
+Definition rows_by_counting(const Definition& rows) {
+  ir::Scatter starts = ir::Scatter::of(rows);
+  starts.domain.pop_back();
+  starts.subscripts.back() = std::exchange(starts.span, std::nullopt).value().begin;
+  starts.term = ir::cast(ir::at_most(1, ir::axes_of(starts.domain).back()), rows.dtype());
+  return Definition::scan(rows.name(), rows.shape(), rows.rank() - 1, ir::whole_load(starts.defined("starts of rows")));
 }
 
 }  // namespace tensorc::compiler

@@ -26,7 +26,8 @@ double terms_in_spans(const ir::Definition& scatter);
 /// Those of one term and its addition, without the arithmetic on subscripts.
 double flops_of_term(const ir::Definition& scatter);
 
-/// The tensor that `holds_rows`, as a map that searches for each, so that a long row takes no longer than short ones.
-ir::Definition rows_by_search(const ir::Definition& rows);
+/// The tensor that `holds_rows`, as a running count of the rows that have begun, in which a long row takes no longer
+/// than short ones.
+ir::Definition rows_by_counting(const ir::Definition& rows);
 
 }  // namespace tensorc::compiler

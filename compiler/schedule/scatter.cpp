@@ -140,7 +140,8 @@ class ScatterLowering {
   /// The points of the tile have one span.
   void emit_span(Tile& tile, const Scalar& body) {
     const Size count = parts_.domain.back();
-    const auto [begin, end] = span_at(evaluator_, indexer_, *parts_.span, count, tile.front());
+    const auto [begin, end] =
+        span_at(evaluator_, indexer_, {body.operands().end()[-2], body.operands().back()}, count, tile.front());
     builder_.loop(begin, end, [&](Ref entry) {
       const Index last = indexer_.variable_for(entry, {0, count - 1});
       for (Point& point : tile) point.at.back() = last;
@@ -175,7 +176,7 @@ class ScatterLowering {
         const Ref subscript = tuples[n][1 + axis].real;
         update.offset =
             update.offset + cast(subscript, type) * cast(indexer_.evaluate(nest_.result.strides[axis]), type);
-        if (scatter_.collisions() != Collisions::permutation)
+        if (scatter_.collisions() != Collisions::permutation && !parts_.span)
           update.is_inside = both(update.is_inside, is_below(subscript, scatter_.shape()[axis]));
       }
       updates.push_back(update);

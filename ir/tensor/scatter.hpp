@@ -20,7 +20,8 @@ struct Scatter {
   Scalar term;
 
   /// Two i64, on which the last variable has no effect. Only the terms count at which that variable is from `begin`
-  /// to `end - 1`, as the entries of one row of a compressed matrix are. They end the tuple that is the body.
+  /// to `end - 1`, as the entries of one row of a compressed matrix are. They end the tuple that is the body. With a
+  /// span, no subscript may be outside.
   struct Span {
     Scalar begin;
     Scalar end;
