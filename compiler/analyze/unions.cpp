@@ -165,6 +165,18 @@ std::optional<Zones> disjoint(const Zones& zones) {
 
 }  // namespace
 
+double Union::volume_over(VariableSet variables) const {
+  std::vector<int> kept;
+  for (int digit = 0; digit < std::ssize(digits.owners); ++digit) {
+    if ((variables >> digits.owners[digit] & 1U) != 0) kept.push_back(digit);
+  }
+  Zones projections;
+  for (const Zone& zone : zones) add_to_union(projections, projection(zone, kept));
+  double points = 0;
+  for (const Zone& zone : projections) points += zone.volume();
+  return points;
+}
+
 bool may_be_union(const Scalar& condition) {
   return std::ranges::any_of(ir::nodes_of(condition), [](const Scalar& node) {
     return node.op() == Op::bit_or || node.op() == Op::bit_not ||
@@ -179,10 +191,15 @@ std::optional<Union> thin_union(const Scalar& condition, const Zone& around) {
   const std::optional<Zones> cases = CaseFinder().run(in_digits, digits.extents);
   std::optional<Zones> zones = cases ? disjoint(*cases) : std::nullopt;
   if (!zones) return std::nullopt;
-  double points = 0;
-  for (const Zone& zone : *zones) points += zone.volume();
-  if (points > largest_share * around.volume()) return std::nullopt;
-  return Union{std::move(digits), std::move(*zones)};
+  Union found{std::move(digits), std::move(*zones)};
+  return found.volume_over() > largest_share * around.volume() ? std::nullopt : std::optional(std::move(found));
+}
+
+bool implies(const Scalar& premise, const Scalar& conclusion, const Sizes& extents) {
+  Scalar exceptions = conjoin(implied_on_indices(premise, true), implied_on_indices(conclusion, false));
+  const Digits digits = cut_into_digits(exceptions, extents);
+  const std::optional<Zones> cases = CaseFinder().run(exceptions, digits.extents);
+  return cases && cases->empty();
 }
 
 Scalar image_of(const Scalar& condition, const Sizes& extents, std::span<const Index> subscripts, const Sizes& shape) {

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "compiler/analyze/variables.hpp"
 #include "ir/tensor/program.hpp"
 #include "ir/zone.hpp"
 
@@ -28,6 +29,9 @@ struct Digits {
 struct Union {
   Digits digits;
   std::vector<ir::Zone> zones;  ///< Over the digits. They do not overlap.
+
+  /// How many values these variables take together in it, at most.
+  double volume_over(VariableSet variables = ~VariableSet{0}) const;
 };
 
 /// Whether a condition on indices has a form that no zone expresses.
@@ -35,6 +39,9 @@ bool may_be_union(const ir::Scalar& condition);
 
 /// Zones that hold all points of `around` at which `condition` does, if a few leave out a good part of it.
 std::optional<Union> thin_union(const ir::Scalar& condition, const ir::Zone& around);
+
+/// Whether one condition on indices is known to hold wherever another does, in the box `extents`.
+bool implies(const ir::Scalar& premise, const ir::Scalar& conclusion, const Sizes& extents);
 
 /// A condition on the axes of `shape`, which holds at `subscripts` wherever `condition` does in the box `extents`.
 ir::Scalar image_of(const ir::Scalar& condition, const Sizes& extents, std::span<const ir::Index> subscripts,

@@ -56,6 +56,23 @@ class TableBuilder {
                                                               : Presence{negate(found.every), negate(found.some)};
   }
 
+  /// Linear inequalities, joined by and and or, follow from the corners of each tile.
+  std::optional<Presence> by_corners(const tile::Literal& literal) const {
+    if (!is_on_indices(literal.condition)) return std::nullopt;
+    const Scalar condition = implied_on_indices(literal.condition, literal.truth);
+    const auto is_curved = [](const Scalar& node) { return node.op() == Op::inequality && !node.index().is_linear(); };
+    if (std::ranges::any_of(ir::nodes_of(condition), is_curved)) return std::nullopt;
+    const std::vector<Index> axes = ir::axes_of(tiles_);
+    const std::array box{Stretch{axes[0], 1}, Stretch{axes[1] * sides_[0], sides_[0]},
+                         Stretch{axes[2] * sides_[1], sides_[1]}};
+    const auto at_extremes = [&](bool are_greatest) {
+      return ir::rewrite(condition, [&](const Scalar& node) {
+        return node.op() == Op::inequality ? all_hold(std::array{extreme_over(node.index(), box, are_greatest)}) : node;
+      });
+    };
+    return Presence{at_extremes(true), at_extremes(false)};
+  }
+
   /// Looks at each point of the tiles that the bounds leave. One u32 holds two counts of points.
   Presence by_points(std::span<const Index> bounds, const Scalar& present, const Scalar& whole) const {
     constexpr std::int64_t unit = 1 << 16;
@@ -191,7 +208,8 @@ Scalar tile_table(const tile::TileSet& tiles, std::span<const TabledLiteral> lit
     to = {conjoin(to.some, more.some), is_select ? conjoin(to.every, more.every) : to.every};
   };
   for (const auto& [literal, is_select] : literals) {
-    const std::optional<Presence> ranged = builder.by_ranges(literal);
+    std::optional<Presence> ranged = builder.by_corners(literal);
+    if (!ranged) ranged = builder.by_ranges(literal);
     add(ranged ? by_tile : by_point, ranged.value_or(Presence{literal.holds(), literal.holds()}), is_select);
   }
   if (!is_true(by_point.some)) add(by_tile, builder.by_points(tiles.bounds, by_point.some, by_point.every), true);

@@ -27,28 +27,14 @@ struct Cut {
   bool is_flat;
 };
 
-/// Parts of a sum may be out of the range of f16 where the sum is not.
-Precision precision_for(const Parts& parts) {
-  return parts.overlap && parts.whole.dtype() == DType::f16 ? Precision::ranged : Precision::written;
-}
-
-double seconds_of(const Parts& parts, const CostModel& cost) {
-  double seconds = seconds_for(parts.whole, cost);
-  for (const Definition& part : parts.reductions) {
-    const std::vector<Definition> wide = widened(part, precision_for(parts), cost.target()).value();
-    for (const Definition& each : wide) seconds += seconds_for(each, cost);
-  }
-  return seconds;
-}
-
 std::optional<Cut> cut_that_pays(const Definition& reduction, const Scalar& demand, const CostModel& cost) {
-  const Scalar needed = conjoin(split_term(reduction).condition, demand);
-  std::optional<Union> terms = may_be_union(needed) ? thin_union(needed, working_zone(reduction)) : std::nullopt;
+  std::optional<Union> terms = thin_terms_of(reduction, demand);
   if (!terms) return std::nullopt;
   const Parts parts = parts_over(reduction, *terms);
-  if (seconds_of(parts, cost) > most_time * seconds_for(reduction, cost)) return std::nullopt;
+  if (parts.seconds(cost) > most_time * seconds_for(reduction, cost)) return std::nullopt;
   VariableSet variables = 0;
-  for (const Scalar& conjunct : conjuncts_of(needed)) variables |= may_be_union(conjunct) ? conjunct.variables() : 0;
+  for (const Scalar& conjunct : conjuncts_of(conjoin(split_term(reduction).condition, demand)))
+    variables |= may_be_union(conjunct) ? conjunct.variables() : 0;
   return Cut{std::move(*terms), variables, parts.are_flat};
 }
 
@@ -77,7 +63,6 @@ ir::Program cut_unions(const ir::Program& program, RegionFinder& finder, const C
   const ir::NodeMap<Definition, Scalar> demands = thin_demands_of(program);
   ir::NodeMap<Definition, Cut> cuts;
   for (const Definition& tensor : ir::definitions_of(program.outputs)) {
-    if (tensor.kind() != Definition::Kind::reduce) continue;
     const Scalar demand = demands.contains(tensor) ? demands.at(tensor) : truth(true);
     if (std::optional<Cut> cut = cut_that_pays(tensor, demand, cost)) cuts.emplace(tensor, std::move(*cut));
   }
@@ -94,8 +79,8 @@ ir::Program cut_unions(const ir::Program& program, RegionFinder& finder, const C
   const ir::Program cut = ir::rewrite(program, [&](const Definition& original, const Definition& current) {
     if (!cuts.contains(original)) return current;
     const Parts parts = parts_over(current, cuts.at(original).terms);
-    precisions.emplace(parts.whole, precision_for(parts));
-    for (const Definition& part : parts.reductions) precisions.emplace(part, precision_for(parts));
+    precisions.emplace(parts.whole, parts.precision);
+    for (const Definition& part : parts.reductions) precisions.emplace(part, parts.precision);
     return parts.whole;
   });
   return widen(cut, precisions, cost.target());

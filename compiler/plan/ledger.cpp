@@ -42,6 +42,20 @@ double points_in_any(const std::vector<Zone>& zones) {
   return zones.size() == 1 ? apart : std::min(apart, all.volume());
 }
 
+/// Whether only a thin part of a large kernel reads a reduction. That is not worth giving the kernel rows, with which
+/// it could no longer transpose.
+bool is_read_in_sliver(const KernelJob& job, const Definition& reduction) {
+  constexpr double fewest_points = 1 << 16;
+  constexpr double largest_share = 1.0 / 64;
+  if (points_in(job.shape) < fewest_points || !has_mask(job.value)) return false;
+  const double points = zone_of(conjoin(job.active, split_guard(job.value, false).condition), job.shape).volume();
+  double reading = 0;
+  for (const auto& [read, guard] : guards_of_reads(job.value)) {
+    if (read.tensor() == reduction) reading = std::max(reading, zone_of(guard, job.shape).volume());
+  }
+  return reading > 0 && reading <= largest_share * points;
+}
+
 }  // namespace
 
 Ledger::Ledger(const ir::Program& program, std::span<const TensorLayout> inputs, std::span<const TensorLayout> outputs,
@@ -322,7 +336,8 @@ bool Ledger::nest_in_readers(const Wanted& wanted, const Target& target) {
   bool repeats = true;
   std::vector<OpenKernel*> readers;
   for (const auto& [kernel, uses] : wanted.uses) {
-    if (!has_room(*kernel, stored.tensor, uses.size(), 0, target)) return false;
+    if (!has_room(*kernel, stored.tensor, uses.size(), 0, target) || is_read_in_sliver(job_of(*kernel), stored.tensor))
+      return false;
     repeats = repeats && can_repeat_at_points(kernel->host, stored.tensor, uses, target);
     readers.push_back(kernel);
   }

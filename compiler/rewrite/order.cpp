@@ -6,9 +6,11 @@
 #include <limits>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/implied.hpp"
+#include "compiler/analyze/unions.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "compiler/cost/occupancy.hpp"
 #include "ir/tensor/walk.hpp"
@@ -24,14 +26,20 @@ using ir::Zone;
 /// A set of variables, or in the same way one of factors.
 using Set = VariableSet;
 
+/// Each subset of the factors has its own zones to count, so a longer chain is ordered by its hulls.
+constexpr std::size_t most_factors_with_unions = 4;
+
 class Orderer {
  public:
   Orderer(const Contraction& contraction, const CostModel& cost, const CompressionOf& compression)
-      : whole_(contraction), cost_(cost), zone_(contraction.zone()) {
+      : whole_(contraction), cost_(cost), mask_(split_guard(contraction.body(), false).condition), zone_(contraction.zone()) {
     // Constants go on a factor at the end, where the library takes them as alpha.
     for (const Scalar& factor : whole_.factors) (factor.op() == Op::constant ? constants_ : factors_).push_back(factor);
     for (const Scalar& factor : factors_) compressions_.push_back(compression ? compression(factor) : Compression{});
     all_ = first_variables(factors_.size());
+    if (may_be_union(mask_)) drop_implied_conditions();
+    has_unions_ = factors_.size() <= most_factors_with_unions && may_be_union(mask_);
+    if (has_unions_) union_ = thin_union(mask_, zone_);
     for (std::size_t n = 0; cost.occupancy() != nullptr && n < factors_.size(); ++n)
       unsummed_.push_back(cost.occupancy()->of(factors_[n]));
   }
@@ -55,6 +63,26 @@ class Orderer {
   };
 
   Scalar guard_over(Set variables) const { return implied_of(variables, whole_.conditions, zone_); }
+
+  /// The support of a product that has been opened up would tie its axes together in every order.
+  void drop_implied_conditions() {
+    for (Scalar& condition : whole_.conditions) {
+      const auto has_all = [&](const Scalar& factor) { return (condition.variables() & ~factor.variables()) == 0; };
+      if (std::ranges::any_of(factors_, has_all)) continue;
+      const Scalar candidate = std::exchange(condition, truth(true));
+      if (!implies(split_guard(whole_.body(), false).condition, candidate, whole_.extents)) condition = candidate;
+    }
+  }
+
+  /// The union outside which the product of several factors does not count. So that of two block-diagonal matrices
+  /// is read as one.
+  Scalar union_of(Set factors) {
+    if (!union_ || std::has_single_bit(factors)) return truth(true);
+    const std::vector<int> variables = members_of(axes_of(factors));
+    const ChosenAxes axes(variables, whole_.extents);
+    const Scalar image = image_of(mask_, whole_.extents, axes.subscripts, axes.shape);
+    return thin_union(image, projection(zone_, variables)) ? ir::substitute(image, axes.subscripts) : truth(true);
+  }
 
   /// Whether the conditions on a factor's own variables keep its reads inside their tensors.
   bool stands_alone(const Scalar& factor) const {
@@ -89,8 +117,16 @@ class Orderer {
 
   double volume_of(Set variables) {
     const auto [known, is_new] = volumes_.try_emplace(variables);
-    if (is_new) known->second = projection(zone_, members_of(variables)).volume();
-    return known->second;
+    if (!is_new) return known->second;
+    const Zone around = projection(zone_, members_of(variables));
+    if (union_) return known->second = std::min(around.volume(), union_->volume_over(variables));
+    // All masks together may have too many zones, and those of one step few.
+    const std::optional<Union> own =
+        has_unions_ ? thin_union(ir::substitute(guard_over(variables),
+                                                ChosenAxes(members_of(variables), whole_.extents).renaming),
+                                 around)
+                    : std::nullopt;
+    return known->second = own ? own->volume_over() : around.volume();
   }
 
   /// A product has the entries of any compressed factor whose variables it keeps.
@@ -107,7 +143,8 @@ class Orderer {
     const Set result = axes_of(left | right);
     if (points_in(whole_.extents, result) > 0x1p50) return std::numeric_limits<double>::infinity();
     const double sampled = share_sampled(left | right);
-    const Compression sparser = std::ranges::min({compression_of(left), compression_of(right)}, {}, &Compression::share);
+    const Compression sparser =
+        std::ranges::min({compression_of(left), compression_of(right)}, {}, &Compression::share);
     const double terms =
         volume_of(domain_of(left, right)) * density_of(left).meeting(density_of(right)).share * sampled * sparser.share;
     double elements = elements_of(left) + elements_of(right) + elements_of(left | right);
@@ -137,7 +174,11 @@ class Orderer {
   }
 
   double elements_of(Set factors) {
-    return volume_of(axes_of(factors)) * std::min(density_of(factors).share, share_sampled(factors)) * compression_of(factors).share;
+    // An intermediate is stored all over its hull.
+    const bool has_gaps = has_unions_ && !std::has_single_bit(factors);
+    const double stored =
+        has_gaps ? projection(zone_, members_of(axes_of(factors))).volume() : volume_of(axes_of(factors));
+    return stored * std::min(density_of(factors).share, share_sampled(factors)) * compression_of(factors).share;
   }
 
   double seconds_of(Set factors) const { return std::has_single_bit(factors) ? 0 : best_.at(factors).seconds; }
@@ -195,12 +236,16 @@ class Orderer {
     if (factors == all_) {
       for (const Scalar& constant : constants_) left = ir::binary(Op::mul, left, constant);
     }
-    return define(ir::binary(Op::mul, left, right), domain_of(part, factors & ~part), axes_of(factors));
+    const Scalar counts = conjoin(union_of(part), union_of(factors & ~part));
+    return define(masked(counts, ir::binary(Op::mul, left, right)), domain_of(part, factors & ~part), axes_of(factors));
   }
 
-  const Contraction& whole_;
+  Contraction whole_;
   const CostModel& cost_;
+  Scalar mask_;
+  bool has_unions_ = false;
   Zone zone_;
+  std::optional<Union> union_;
   std::vector<Scalar> factors_;
   std::vector<Compression> compressions_;
   std::vector<Scalar> constants_;

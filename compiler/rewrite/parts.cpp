@@ -7,6 +7,7 @@
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/cost/route.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -77,7 +78,8 @@ Scalar bare_block(const Scalar& factor, const ir::Facts& facts) {
 /// Lets the library read the blocks of a product where they lie.
 Definition with_bare_blocks(const Definition& part) {
   const auto [condition, term] = split_term(part);
-  if (part.kind() != Definition::Kind::reduce || part.combiner() != ir::Op::add || term.op() != ir::Op::mul) return part;
+  if (part.kind() != Definition::Kind::reduce || part.combiner() != ir::Op::add || term.op() != ir::Op::mul)
+    return part;
   const ir::Facts facts(working_zone(part));
   const Scalar bare = ir::binary(ir::Op::mul, bare_block(term.operand(0), facts), bare_block(term.operand(1), facts));
   return simplify(part.with_body(masked(condition, bare)));
@@ -115,7 +117,7 @@ class Assembler {
     }
     const Scalar term = term_where(lies_in(zone, values), ir::substitute(term_, values), reduction_);
     const Definition part = with_bare_blocks(simplify(reduced.empty() ? Definition::map(reduction_.name(), shape, term)
-                                                     : reduction_.with_domain(shape, reduced, term)));
+                                                                      : reduction_.with_domain(shape, reduced, term)));
     if (part.body() == identity_) return;
 
     const auto is_long = [](const Size& extent) { return !surely(extent == 1); };
@@ -130,7 +132,9 @@ class Assembler {
     Scalar all = layers_.empty() ? identity_ : layers_.front().value;
     for (std::size_t n = 1; n < layers_.size(); ++n) all = ir::binary(reduction_.combiner(), all, layers_[n].value);
     parts_.whole = simplify(Definition::map(reduction_.name(), reduction_.shape(), all));
-    parts_.overlap = layers_.size() > 1;
+    // Parts of a sum may be out of the range of f16 where the sum is not.
+    if (layers_.size() > 1 && reduction_.combiner() == ir::Op::add && reduction_.dtype() == DType::f16)
+      parts_.precision = Precision::ranged;
     return std::move(parts_);
   }
 
@@ -159,6 +163,21 @@ class Assembler {
 };
 
 }  // namespace
+
+double Parts::seconds(const CostModel& cost) const {
+  double all = seconds_for(whole, cost);
+  for (const Definition& part : reductions) {
+    const std::vector<Definition> wide = widened(part, precision, cost.target()).value();
+    for (const Definition& each : wide) all += seconds_for(each, cost);
+  }
+  return all;
+}
+
+std::optional<Union> thin_terms_of(const Definition& definition, const Scalar& demand) {
+  if (definition.kind() != Definition::Kind::reduce) return std::nullopt;
+  const Scalar needed = conjoin(split_term(definition).condition, demand);
+  return may_be_union(needed) ? thin_union(needed, working_zone(definition)) : std::nullopt;
+}
 
 Parts parts_over(const Definition& reduction, const Union& terms) {
   Assembler assembler(reduction, terms.digits);

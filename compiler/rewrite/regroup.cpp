@@ -16,6 +16,7 @@
 #include "compiler/rewrite/chunk.hpp"
 #include "compiler/rewrite/distribute.hpp"
 #include "compiler/rewrite/order.hpp"
+#include "compiler/rewrite/parts.hpp"
 #include "compiler/rewrite/widen.hpp"
 #include "ir/tensor/walk.hpp"
 
@@ -48,7 +49,7 @@ class Estimates {
     for (const Definition& part : *parts) {
       const std::optional<LibraryRoute> route = library_route(part, cost_);
       const double share = part.kind() == Definition::Kind::map ? fused_share : route ? wedge_share(definition) : 1;
-      known->second += share * (route ? route->seconds : seconds_for(part, cost_));
+      known->second += std::min(share * (route ? route->seconds : seconds_for(part, cost_)), seconds_once_cut(part));
     }
     return known->second;
   }
@@ -62,6 +63,12 @@ class Estimates {
     const std::size_t images =
         symmetries_.of(product).elements().size() * symmetries_.of_terms(product).elements().size();
     return std::min(wedge_waste / static_cast<double>(images), 1.0);
+  }
+
+  /// A later pass cuts a reduction whose mask is a thin union, if that is faster.
+  double seconds_once_cut(const Definition& definition) const {
+    const std::optional<Union> terms = cost_.occupancy() == nullptr ? thin_terms_of(definition) : std::nullopt;
+    return terms ? parts_over(definition, *terms).seconds(cost_) : std::numeric_limits<double>::infinity();
   }
 
   const CostModel& cost_;

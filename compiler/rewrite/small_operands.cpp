@@ -1,7 +1,9 @@
 #include "compiler/rewrite/small_operands.hpp"
 
 #include <algorithm>
+#include <bit>
 
+#include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
@@ -32,6 +34,22 @@ Scalar with_variable_last(const Scalar& load, int variable) {
   return from_transposed_copy(load, static_cast<int>(own - subscripts.begin()));
 }
 
+/// Whether a load takes a thin part of its tensor, such as a diagonal, many times over.
+bool rereads_thin_part(const Scalar& load, const Sizes& domain) {
+  constexpr double least_ratio = 16;
+  const double part = points_in(domain, load.variables());
+  return std::popcount(load.variables()) == 1 &&
+         least_ratio * part <= std::min(points_in(domain), points_in(load.tensor().shape()));
+}
+
+/// The same element, from a copy of just those that it can be.
+Scalar from_copy_of_part(const Scalar& load, const Sizes& domain) {
+  const auto [shape, subscripts, renaming] = ChosenAxes(members_of(load.variables()), domain);
+  const Scalar element = ir::substitute(load, renaming);
+  return ir::load(Definition::map("packed " + load.tensor().name(), shape, masked(within_bounds(element), element)),
+                  subscripts);
+}
+
 }  // namespace
 
 ir::Program pack_small_operands(const ir::Program& program, const Layouts& layouts,
@@ -49,10 +67,15 @@ ir::Program pack_small_operands(const ir::Program& program, const Layouts& layou
     const std::optional<int> axis = axis_of_lanes(current, layouts);
     if (!axis || (product && !product->rows.empty() && !product->columns.empty())) return current;
     return current.with_body(ir::rewrite(current.body(), [&](const Scalar& node) {
-      const bool is_gathered = node.op() == ir::Op::load && node.tensor().kind() == Definition::Kind::input &&
-                               likely(layouts.offset_of(node).coefficient(*axis) > 1) &&
-                               points >= fewest_reads * points_in(node.tensor().shape());
-      return is_gathered ? with_variable_last(node, *axis) : node;
+      if (node.op() != ir::Op::load || node.tensor().kind() != Definition::Kind::input) return node;
+      const auto is_gathered_along = [&](int variable) {
+        return likely(layouts.offset_of(node).coefficient(variable) > 1);
+      };
+      if (is_gathered_along(*axis) && points >= fewest_reads * points_in(node.tensor().shape()))
+        return with_variable_last(node, *axis);
+      const bool is_gathered = is_gathered_along(*axis) || is_gathered_along(current.rank() - 1);
+      return is_gathered && rereads_thin_part(node, current.domain()) ? from_copy_of_part(node, current.domain())
+                                                                      : node;
     }));
   });
 }

@@ -6,7 +6,7 @@
 namespace tensorc::compiler {
 
 /// Copies each small input that a large kernel would gather again and again, into the order in which that reads it.
-/// The definitions that are `left_whole` stay as they are.
+/// So too a column or a diagonal of a large one. The definitions that are `left_whole` stay as they are.
 ///
 ///     Y[n, c] = sum[a](X[n + a, c] * W[c, a])  ->  P[a, c] = W[c, a];  Y[n, c] = sum[a](X[n + a, c] * P[a, c])
 ir::Program pack_small_operands(const ir::Program& program, const Layouts& layouts,

@@ -82,6 +82,9 @@ const std::vector<std::pair<std::string, double>>& formulas() {
       {"M = block([[C, Z], [Z, D]]); P = M @ block([[D, Z], [Z, C]]); P, tanh(P) @ A", 4 * h * h * (h + n)},
       {"block([[C @ D, Z], [Z, exp(D)]]) @ X", 6 * h * h * t},
       {"grad(sum(tanh(block([[Z, C], [D, Z]]) @ A)), A)", 8 * h * h * n},
+      {"M = where(leslie, A, 0); M @ M @ M @ X", 12 * n * t},
+      {"M = where(arrow, A, 0); M @ M.mT @ B", 15 * n * n},
+      {"where(blocks, A, 0) @ (where(blocks, B, 0) @ exp(A))", 2 * n * b * (b + n)},
       {"where(blocks, A, 0) @ X", 2 * n * b * t},
       {"where(i // ({b} - 1) == j // ({b} - 1), A, 0) @ B", 2 * n * b * n},
       {"tanh(where(blocks, A, 0) @ where(blocks, B, 0)) @ X", 2 * n * b * (b + t)},
@@ -158,12 +161,21 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("the library writes blocks straight into the result") {
-    for (const char* formula : {"block([[C, Z], [Z, D]]) @ A", "M = pad(C, (0, {h})) + pad(D, ({h}, 0)); M @ A, B @ M", "concat((A @ X, -(B @ X), X), 1)"}) {
+    for (const char* formula : {"block([[C, Z], [Z, D]]) @ A", "M = pad(C, (0, {h})) + pad(D, ({h}, 0)); M @ A, B @ M",
+                                "concat((A @ X, -(B @ X), X), 1)"}) {
       INFO(std::string(formula));
       CHECK(plan_for(example_of(formula, 4096, 4096), compiler::cuda_target(90)).workspace_bytes == 0);
       const Example small = example_of(formula, 96, 80);
       check_against_interpreter(small.text, small.inputs);
     }
+  }
+
+  TEST_CASE("a large kernel reads a diagonal from a copy") {
+    const Example small = example_of("X.mT @ where(arrow, A, 0).mT", 128, 512);
+    const compiler::Plan plan = plan_for(small, avx2_target());
+    INFO(to_string(plan));
+    CHECK(std::ranges::count(plan.steps, "packed A", &compiler::Step::name) > 0);
+    Trial(small).check(simulator("avx2", avx2_target()));
   }
 
   TEST_CASE("a union is left whole if it is nearly its hull, has too many zones, or is strict") {
@@ -185,6 +197,8 @@ TEST_SUITE("compiler") {
         const compiler::Plan plan = plan_for(example_of(attention + result, 16384, 64, DType::f32), target);
         INFO(to_string(plan));
         CHECK(plan.workspace_bytes < 16384 * 16384 / 4);
+        // The table of tiles comes from their corners, and not from their points.
+        for (const compiler::Step& step : plan.steps) CHECK((step.name != "tiles" || step.flops < 16384 * 16384 / 64));
       }
     }
   }
