@@ -57,6 +57,7 @@ const std::vector<std::pair<std::string, double>>& formulas() {
   constexpr double t = 512;
   static const std::vector<std::pair<std::string, double>> all{
       {"where(leslie, A, 0) @ v", 3 * n},
+      {"y[r] = sum[c](where((r == 0) | (c == r - 1), A[r, c], 0) * v[c])", 3 * n},
       {"v @ where(leslie, A, 0)", 3 * n},
       {"where(i == 0, u, where(j == i - 1, v, 0)) @ X", 3 * n * t},
       {"concat((u[None], pad(diag_embed(v[1:]), ((0, 0), (0, 1))))) @ X", 3 * n * t},

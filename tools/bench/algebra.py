@@ -35,7 +35,7 @@ def _einsum(subscripts: str, *operands: Array) -> Array:
 
 
 IN_NUMPY = {
-    **{name: getattr(np, name) for name in ("eye", "pad", "reshape")},
+    **{name: getattr(np, name) for name in ("arange", "eye", "pad", "reshape", "where")},
     **{"inv": np.linalg.inv, "solve": np.linalg.solve, "diag_embed": np.diag, "einsum": _einsum},
     **dict.fromkeys(("posdef", "symmetric"), _mirrored),
     "solve_triangular": lambda t, b: np.linalg.solve(np.tril(t), b),
