@@ -22,12 +22,12 @@ using ir::Definition;
 using ir::Op;
 using ir::Scalar;
 
-/// A rewrite must win by more than the model's error, and be worth compiling its further kernels.
+/// A rewrite must win by more than the model's error, and save so long that its kernels are worth compiling.
 constexpr double gain_needed = 0.8;
 constexpr double least_seconds = 1e-4;
 constexpr std::array slab_counts{2, 4, 6, 8, 12, 16};
-/// More slabs must win by this much over fewer.
-constexpr double gain_of_more_slabs = 0.99;
+/// The share of the time that each slab must save, to be worth compiling.
+constexpr double share_for_slab = 0.005;
 /// A larger tensor might never have been stored, which its wedge has to be.
 constexpr double most_new_bytes = 64 << 20;
 
@@ -57,7 +57,7 @@ class Chooser {
     } else if (const std::optional<LibraryRoute> route = library_route(current_, cost_)) {
       consider_packing(route->product, wedges_of(terms.sets_among(summed)));
     } else {
-      consider_masking(wedges_of(terms.sets_among(summed)), is_output);
+      consider_masking(long_ones(wedges_of(terms.sets_among(summed))), is_output);
     }
     return best_;
   }
@@ -82,12 +82,13 @@ class Chooser {
     return mirror ? std::min(whole, mirrored_seconds(definition, *mirror, cost_)) : whole;
   }
 
-  void consider(const Replacement& replacement, double gain_over_best = 1) {
+  void consider(const Replacement& replacement, int slabs = 0) {
     double before = written_;
     for (const Definition& map : replacement.spared) before += seconds_of(map, map);
     double after = seconds_of(replacement.result, replacement.result);
     for (const Definition& part : replacement.parts) after += seconds_of(part, part);
-    if (after >= gain_needed * before || after / before >= gain_over_best * best_share_) return;
+    after *= 1 + share_for_slab * slabs;
+    if (after >= gain_needed * before || before - after < least_seconds || after / before >= best_share_) return;
     best_ = replacement.result;
     best_share_ = after / before;
   }
@@ -117,19 +118,19 @@ class Chooser {
   void consider_packing(const Product& product, const std::vector<Wedge>& terms) {
     const SymmetryGroup& group = symmetries_.of(original_);
     const std::array kinds{product.batch, product.rows, product.columns};
-    const auto consider_one = [&](const Packing& packing, double gain_over_best) {
+    const auto consider_one = [&](const Packing& packing) {
       if (packing.results.empty() && packing.terms.empty()) return;
-      if (const std::optional<Replacement> made = packed(product, packing)) consider(*made, gain_over_best);
+      if (const std::optional<Replacement> made = packed(product, packing)) consider(*made, packing.slabs);
     };
 
     // Packing one of several wedges may not pay.
     const Packing all{wedges_of(group.sets_among(kinds)), terms};
-    consider_one(all, 1);
+    consider_one(all);
     for (const auto wedges : {&Packing::results, &Packing::terms}) {
       for (std::ptrdiff_t n = 0; n < std::ssize(all.*wedges); ++n) {
         Packing fewer = all;
         (fewer.*wedges).erase((fewer.*wedges).begin() + n);
-        consider_one(fewer, 1);
+        consider_one(fewer);
       }
     }
 
@@ -139,8 +140,7 @@ class Chooser {
     sets.insert(sets.begin(), *across);
     const std::vector<Wedge> results = wedges_of(sets);
     for (const int slabs : slab_counts) {
-      if (likely(current_.shape()[across->axes[0]] >= 2 * slabs))
-        consider_one({results, terms, slabs}, gain_of_more_slabs);
+      if (likely(current_.shape()[across->axes[0]] >= 2 * slabs)) consider_one({results, terms, slabs});
     }
   }
 
@@ -155,13 +155,22 @@ class Chooser {
     return std::nullopt;
   }
 
+  /// A mask saves nothing within a kernel's tile, and spoils the code for a short axis.
+  std::vector<Wedge> long_ones(std::vector<Wedge> wedges) const {
+    std::erase_if(wedges, [&](const Wedge& wedge) {
+      return estimate(current_.domain()[wedge.axes[0]]) < 2 * cost_.target().rates.kernels.edge_tile_width;
+    });
+    return wedges;
+  }
+
   void consider_masking(const std::vector<Wedge>& terms, bool is_output) {
     if (!terms.empty()) consider(masked_to({}, terms));
     // Kernels mirror one pair of axes as they store.
     const SymmetryGroup& group = symmetries_.of(original_);
     const bool may_store = is_output || points_in(current_.shape()) * size_of(current_.dtype()) <= most_new_bytes;
     if (group.elements().size() <= 2 || !may_store) return;
-    const std::vector<Wedge> results = wedges_of(group.sets_among(std::array{axes_from(0, current_.rank())}));
+    const std::vector<Wedge> results =
+        long_ones(wedges_of(group.sets_among(std::array{axes_from(0, current_.rank())})));
     if (!results.empty()) consider(masked_to(results, terms));
   }
 

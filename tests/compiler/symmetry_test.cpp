@@ -118,12 +118,14 @@ TEST_SUITE("compiler") {
       CHECK(share("einsum('sa,sb,sc,sd->abcd', X, X, X, X)", {doubles({5000, 48})}, 5000 * std::pow(48, 4)) < 0.125);
       CHECK(share("einsum('sai,sbj->aibj', X, conj(X))", {{DType::c64, {3000, 100, 30}}}, 4 * 2.7e10) < 0.65);
       CHECK(share("A @ antisymmetric(K) @ A.mT", {f32({4096, 4096}), f32({4096, 4096})}, std::pow(4096, 3)) < 1.6);
+      CHECK(saving_in({"sum(symmetric(A) ** 2)", {f32({16384, 16384})}}, target) == Saving::masked);
       CHECK(planned_flops(ladder_term, ladder, target, {.strict = true}) >= 2 * ladder_terms);
     }
   }
 
-  TEST_CASE("small products are not packed") {
+  TEST_CASE("what is small or short is not kept to its wedges") {
     for (const compiler::Target& target : {avx2_target(), compiler::hopper_target()}) {
+      CHECK(saving_in({"sum(abs(A - A.mT), (1, 2))", {f32({100000, 8, 8})}}, target) == Saving::none);
       CHECK(saving_in({third_moment, {doubles({100, 10})}}, target) == Saving::none);
       CHECK(saving_in({ladder_term, {doubles({8, 8, 8, 8}), doubles({8, 8, 4, 4})}}, target) == Saving::none);
     }

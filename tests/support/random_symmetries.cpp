@@ -195,6 +195,7 @@ std::vector<Executor> symmetry_executors(std::uint64_t seed) {
     rates.flops_per_second /= 1e9;
     rates.kernels.share_of_peak *= 1e9;
     rates.kernels.load_wait_operations = seed % 4 != 3 ? 1e12 : 1e8;
+    rates.kernels.edge_tile_width = 0;
     rates.kernels.register_tiles_above = std::numeric_limits<std::int64_t>::max();
     // The library wastes nothing on small matrices.
     rates.blas = compiler::PanelBlas{1, 1, 1e30, 0, 1, 0};
