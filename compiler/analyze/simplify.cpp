@@ -11,6 +11,7 @@
 #include "compiler/analyze/order.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/combiner.hpp"
+#include "ir/tensor/scatter.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 #include "kernels/fold.hpp"
@@ -368,7 +369,7 @@ Definition simplify(const Definition& definition) {
   if (domain.empty() || ir::element_count(definition.shape()) == 0) return without_terms();
 
   Definition simple = definition.with_body(simplify(definition.body(), Facts(domain)));
-  if (simple.is_scatter() && simple.body().operand(0) == identity) return without_terms();
+  if (simple.is_scatter() && !ir::has_span(simple) && simple.body().operand(0) == identity) return without_terms();
   if (simple.kind() == Definition::Kind::map || simple.is_call() || simple.is_scatter()) return simple;
   if (simple.body() == identity) return without_terms();
   if (simple.kind() != Definition::Kind::scan) {

@@ -74,14 +74,15 @@ class EntryRewriter {
                                                       : Definition::map(tensor.name(), tensor.shape(), element);
   }
 
-  /// The derivative by the values gathers a dense formula at the entries.
+  /// Subscripts gather from a compressed matrix, and the derivative by its values from a dense formula at its entries.
   Scalar with_samples(const Definition& tensor) {
     return ir::rewrite(tensor.body(), [&](const Scalar& node) {
       if (node.op() != Op::gather) return node;
       const auto reads_rows = [](const Scalar& place) {
         return std::ranges::any_of(ir::tensors_in(place), holds_rows);
       };
-      return std::ranges::any_of(node.operands(), reads_rows) ? sampled(node, tensor.domain()) : node;
+      const bool is_from_matrix = !compressed_loads(reads_.opened(ir::whole_load(node.tensor()))).empty();
+      return is_from_matrix || std::ranges::any_of(node.operands(), reads_rows) ? sampled(node, tensor.domain()) : node;
     });
   }
 
@@ -89,7 +90,9 @@ class EntryRewriter {
   Scalar with_thin_reads(const Scalar& body, const Sizes& domain) {
     const auto is_thin = [](const Scalar& load) {
       const std::span<const ir::Index> place = std::span(load.subscripts()).last(2);
-      return std::popcount(ir::index_value(place[0]).variables() | ir::index_value(place[1]).variables()) < 2;
+      const VariableSet used = ir::index_value(place[0]).variables() | ir::index_value(place[1]).variables();
+      const Sizes& shape = load.tensor().shape();
+      return std::popcount(used) < 2 && likely(shape.back() > 1) && likely(shape.end()[-2] > 1);
     };
     const Scalar open = reads_.opened(body);
     if (std::ranges::none_of(compressed_loads(open), is_thin)) return body;

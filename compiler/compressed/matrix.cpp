@@ -36,6 +36,22 @@ bool has_compressed(const ir::Program& program) {
   return std::ranges::any_of(ir::definitions_of(program.outputs), holds_rows);
 }
 
+ir::NodeSet<Definition> unstored_among(std::span<const Definition> tensors) {
+  ir::NodeSet<Definition> unstored;
+  for (const Definition& tensor : tensors) {
+    const std::optional<Compressed> matrix = Compressed::of(tensor);
+    if (!matrix) continue;
+    unstored.insert(matrix->rows);
+    const Shape sides = typical(Sizes{matrix->height(), matrix->width()});
+    for (const Definition& other : tensors) {
+      if (other.rank() >= 2 && other.kind() != Definition::Kind::input && !other.is_call() &&
+          std::ranges::is_permutation(typical(Sizes(other.shape().end() - 2, other.shape().end())), sides))
+        unstored.insert(other);
+    }
+  }
+  return unstored;
+}
+
 std::optional<Compressed> Compressed::of(const Definition& tensor) {
   if (!tensor.is_scatter() || tensor.collisions() != ir::Collisions::unsettled || tensor.combiner() != Op::add ||
       tensor.rank() < 2)

@@ -37,6 +37,9 @@ struct Compressed {
 /// Whether a tensor holds the row of each entry of a compressed matrix.
 bool holds_rows(const ir::Definition& tensor);
 bool has_compressed(const ir::Program& program);
+/// The rows of the compressed matrices among `tensors`, and all that is computed and has the shape of one. To
+/// save any of these would make the matrix dense.
+ir::NodeSet<ir::Definition> unstored_among(std::span<const ir::Definition> tensors);
 
 /// Looks into the maps that are made of compressed matrices.
 class CompressedReads {

@@ -82,7 +82,9 @@ Definition sums_of_chunks(const std::string& name, Sizes shape, const Size& coun
 
 Scalar sum_of_rows(const std::string& name, const Sizes& shape, const Size& count, const Scalar& term, const Span& span,
                    const Target& target) {
-  if (!target.is_gpu() || likely(count <= fewest_chunked_entries)) return spanned_sum(name, shape, count, term, span);
+  if (!target.is_gpu() || likely(count <= fewest_chunked_entries) ||
+      (span.begin.variables() == 0 && points_in(shape) > 1))
+    return spanned_sum(name, shape, count, term, span);
   const Stretch row(span, count);
   const Scalar first = Stretch::chunks_before(row.begin);
   const Scalar head_end = ir::select(row.is_long(), with_number(Op::shift_left, first, chunk_bits), row.end);

@@ -8,6 +8,7 @@
 #include "compiler/analyze/calls.hpp"
 #include "compiler/analyze/demand.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/compressed/matrix.hpp"
 #include "compiler/saving/factorizations.hpp"
 #include "compiler/saving/min_cut.hpp"
 #include "ir/layout.hpp"
@@ -210,6 +211,7 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
   ir::NodeSet<Definition> decided;
   for (const Definition& tensor : passes.decided) decided.insert(narrowest_form(tensor, passes));
   const ir::NodeSet<Definition> structured = structured_tensors(passes, cost);
+  const ir::NodeSet<Definition> unstored = unstored_among(tensors);
   FlowNetwork network;
   struct Vertices {
     FlowNetwork::Vertex computed;
@@ -223,11 +225,16 @@ Saving choose_saving(const Passes& passes, const CostModel& cost) {
     Vertices own{FlowNetwork::sink, FlowNetwork::sink};
     if (!late.contains(tensor)) {
       own = {network.add_vertex(), network.add_vertex()};
-      const bool must_be_saved = (decided.contains(tensor) && !costs.is_too_large_to_save(tensor)) ||
-                                 (has_arbitrary_signs(tensor) && passes.can_be_saved(tensor));
-      const bool can_be_saved = must_be_saved || (passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) &&
-                                                  !only_rounds(tensor) && !structured.contains(tensor));
-      network.add_edge(FlowNetwork::source, own.computed, must_be_saved ? never : costs.computing(tensor));
+      const bool is_too_large = costs.is_too_large_to_save(tensor) || unstored.contains(tensor);
+      const bool must_be_saved =
+          (decided.contains(tensor) && !is_too_large) || (has_arbitrary_signs(tensor) && passes.can_be_saved(tensor));
+      const bool can_be_saved =
+          must_be_saved || (passes.can_be_saved(tensor) && !is_masked_by_indices(tensor) && !only_rounds(tensor) &&
+                            !structured.contains(tensor) && !unstored.contains(tensor));
+      network.add_edge(FlowNetwork::source, own.computed,
+                       must_be_saved               ? never
+                       : unstored.contains(tensor) ? 0
+                                                   : costs.computing(tensor));
       network.add_edge(own.computed, own.needed, can_be_saved ? costs.saving(tensor) : never);
     }
     for (const Definition& operand : operands) {

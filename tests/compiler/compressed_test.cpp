@@ -100,9 +100,10 @@ TEST_SUITE("compiler") {
   }
 
   TEST_CASE("compressed rows may be few, empty, or far longer than the others") {
-    for (const RowLengths& lengths : std::vector<RowLengths>{{}, {0, 0}, {4}, {0, 1, 0}}) {
+    for (const RowLengths& lengths : std::vector<RowLengths>{{}, {0, 0}, {4}, {9000}, {0, 1, 0}}) {
       for (const std::int64_t columns : {1, 5}) {
         check_compressed("A @ x", lengths, columns, {f32({columns})});
+        check_compressed("A @ X", lengths, columns, {f32({columns, 2})});
         check_compressed("x @ A", lengths, columns, {f32({std::ssize(lengths)})});
       }
     }

@@ -109,9 +109,19 @@ def test_a_million_rows_are_never_dense():
         np.testing.assert_array_equal(got, each)
 
 
+def test_subscripts_search_for_their_entries():
+    a = untidy(10**6, 10**6, longest=3)
+    rows = np.repeat(np.arange(10**6), np.diff(a.indptr))[:50]
+    columns = np.append(a.indices[:40], np.arange(10))
+    np.testing.assert_array_equal(tensorc.jit(lambda a, i, j: (2 * a)[i, j])(a, rows, columns), 2 * a[rows, columns])
+
+
 def test_a_missing_entry_skips_nan_in_a_sum_but_not_in_a_dense_result():
     a, x = sparse.csr_array([[1.0, 0], [0, 0]]), np.array([2, np.inf])
     np.testing.assert_array_equal(PRODUCT(a, x), [2, 0])
+    np.testing.assert_array_equal(PRODUCT(a[:1], x), [2])
+    np.testing.assert_array_equal(PRODUCT(a[:, :1].T, x), [2])
+    np.testing.assert_array_equal(PRODUCT(a[:, 1:].T, x), [0])
     np.testing.assert_array_equal(tensorc.compile("(A / sum(A, 1, keepdims=True)) @ x")(a, x), [2, 0])
     np.testing.assert_array_equal(tensorc.compile("A * x")(a, x), [[2, np.nan], [0, np.nan]])
     np.testing.assert_array_equal(tensorc.compile("A @ x", strict=True)(a, x), [np.nan, np.nan])
@@ -236,11 +246,16 @@ def test_pytorchs_matrices(to_torch, dtype, index):
 
 
 def test_pytorchs_gradients_stay_sparse(to_torch):
-    a, x = tidied(untidy(20, 10)), np.arange(10.0)
+    a, x = tidied(untidy(300_000, 200_000, longest=4)), np.arange(200_000.0) % 5
     matrix, vector = to_torch(a).requires_grad_(), to_torch(x).requires_grad_()
-    PRODUCT(matrix, vector).sum().backward()
-    np.testing.assert_array_equal(vector.grad.cpu(), a.sum(0))
-    np.testing.assert_array_equal(matrix.grad.values().cpu(), x[a.indices])
+    tensorc.compile("sum((A @ x) ** 2) / 2")(matrix, vector).backward()
+    np.testing.assert_array_equal(vector.grad.cpu(), a.T @ (a @ x))
+    np.testing.assert_array_equal(matrix.grad.values().cpu(), np.repeat(a @ x, np.diff(a.indptr)) * x[a.indices])
+
+
+def test_a_body_may_name_a_matrix_of_pytorchs(to_torch):
+    matrix = to_torch(sparse.csr_array(np.eye(3) * 2))
+    assert tensorc.jit(lambda x: matrix @ x)(to_torch(np.ones(3))).tolist() == [2, 2, 2]
 
 
 def test_pytorchs_indices_are_checked_again_after_a_change(to_torch):

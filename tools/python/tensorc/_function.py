@@ -402,7 +402,7 @@ class _OnLeaves(Function):
         return self._names
 
     def _flatten_results(self, results: Any, sequences: tuple[type, ...] = (tuple, list)) -> tuple[list[Any], Packing]:
-        return super()._flatten_results(results, (tuple,) if self._is_nested else sequences)
+        return self._whole._flatten_results(results, (tuple,) if self._is_nested else sequences)
 
 
 # Pickles name these.
