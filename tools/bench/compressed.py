@@ -8,18 +8,16 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 import scipy.sparse
+import tensorc
 import timing
 import torch
 from program import Array, Function
 
-import tensorc
 
-
-def _stencil(entries: int, reach: int) -> Any:
+def _stencil(entries: int, reach: int) -> Array:
     """Five points in a plane if `reach` is 2, and 27 in a cube if it is 3."""
     side = round((entries / (5 if reach == 2 else 27)) ** (1 / reach))
     line = scipy.sparse.diags_array([1.0] * 3, offsets=[-1, 0, 1], shape=(side, side), format="csr")
@@ -28,7 +26,7 @@ def _stencil(entries: int, reach: int) -> Any:
     return scipy.sparse.kron(scipy.sparse.kron(line, line, format="csr"), line, format="csr")
 
 
-def _with_row_lengths(weights: Array, entries: int) -> Any:
+def _with_row_lengths(weights: Array, entries: int) -> Array:
     random, rows = np.random.default_rng(0), len(weights)
     starts = np.append(0, np.cumsum(random.poisson(weights * (entries / weights.sum()))))
     columns = random.integers(rows, size=starts[-1], dtype=np.int32)
@@ -37,7 +35,7 @@ def _with_row_lengths(weights: Array, entries: int) -> Any:
     return matrix
 
 
-PATTERNS: dict[str, Callable[[int], Any]] = {
+PATTERNS: dict[str, Callable[[int], Array]] = {
     "stencil5": partial(_stencil, reach=2),
     "stencil27": partial(_stencil, reach=3),
     "uniform": lambda entries: _with_row_lengths(np.ones(entries // 32), entries),
@@ -48,11 +46,11 @@ PATTERNS: dict[str, Callable[[int], Any]] = {
 
 
 @cache
-def pattern(name: str, entries: int) -> Any:
+def pattern(name: str, entries: int) -> Array:
     return PATTERNS[name](entries)
 
 
-def _sampled_product(a: Any, x: Array, y: Array) -> Any:
+def _sampled_product(a: Array, x: Array, y: Array) -> Array:
     if isinstance(a, torch.Tensor):
         scores = torch.sparse.sampled_addmm(a, x, y.T, beta=0).values()
         return torch.sparse_csr_tensor(a.crow_indices(), a.col_indices(), a.values() * scores, a.shape) @ y
@@ -60,7 +58,7 @@ def _sampled_product(a: Any, x: Array, y: Array) -> Any:
     return type(a)((a.data * scores, a.indices, a.indptr), a.shape) @ y
 
 
-def _sum(a: Any, axis: int) -> Any:
+def _sum(a: Array, axis: int) -> Array:
     return (a.sum(axis, keepdim=True).to_dense() if isinstance(a, torch.Tensor) else a.sum(axis)).ravel()
 
 
@@ -89,7 +87,7 @@ OPERATIONS = {
 }
 
 
-def contestants(operation: Operation, matrix: Any, device: str) -> Iterator[tuple[str, Callable[[], Any]]]:
+def contestants(operation: Operation, matrix: Array, device: str) -> Iterator[tuple[str, Callable[[], Array]]]:
     """tensorc comes first. It takes SciPy's matrix on the CPU, and PyTorch's on a GPU."""
     generator = torch.Generator(device).manual_seed(0)
     parts = [torch.from_numpy(each).to(device) for each in (matrix.indptr, matrix.indices, matrix.data)]
@@ -106,7 +104,7 @@ def contestants(operation: Operation, matrix: Any, device: str) -> Iterator[tupl
     yield "torch", partial(operation.peers_form, *tensors)
 
 
-def compared(operation: Operation, matrix: Any, device: str) -> str:
+def compared(operation: Operation, matrix: Array, device: str) -> str:
     wait: Function = (lambda _: torch.cuda.synchronize()) if device == "cuda" else (lambda _: None)
     times, cells, own = [], [], None
     for name, call in contestants(operation, matrix, device):

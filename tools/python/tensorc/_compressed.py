@@ -49,7 +49,7 @@ def _of_scipy(matrix: Any) -> Parts:
         raise Error(f"a sparse array must be a matrix, but has shape {shape}: reshape it, or pass its .toarray()")
     if layout != "csr" and layout != "csc":
         return _of_scipy(_converted(matrix))
-    form, lines, length = (_BY_ROWS, *shape) if layout == "csr" else (_BY_COLUMNS, shape[1], shape[0])
+    form, lines, length = (_BY_ROWS, shape[0], shape[1]) if layout == "csr" else (_BY_COLUMNS, shape[1], shape[0])
     values, starts = matrix.data, matrix.indptr
     if len(starts) != lines + 1:
         raise Error(f"the indptr of a {layout} matrix of shape {shape} has {len(starts)} elements, not {lines + 1}")
