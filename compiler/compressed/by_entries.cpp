@@ -64,7 +64,7 @@ class EntryRewriter {
 
  private:
   Definition of(const Definition& given) {
-    const Definition tensor = given.with_body(with_thin_reads(with_samples(given), given.domain()));
+    Definition tensor = given.with_body(with_thin_reads(with_samples(given), given.domain()));
     if (tensor.kind() != Definition::Kind::reduce || tensor.combiner() == Op::mul) return tensor;
     const Scalar term = reads_.opened(tensor.body());
     const std::optional<Scalar> sum = tensor.combiner() == Op::add ? summed(tensor, term) : extremum(tensor, term);
@@ -130,7 +130,7 @@ class EntryRewriter {
     const Compressed matrix = Compressed::of(load.tensor()).value();
     const DType wide = ir::compute_type(term.dtype());
     const EntrySum part{sum.name(), sum.shape(), sum.domain(), ir::cast(terms.at_entries, wide), load};
-    const Scalar own = part.over_entries(terms.is_linear ? matrix : with_distinct_places(matrix), cost_);
+    Scalar own = part.over_entries(terms.is_linear ? matrix : with_distinct_places(matrix), cost_);
     if (!terms.rest) return own;
     const std::optional<Scalar> rest = summed(sum, *terms.rest);
     return ir::binary(Op::add, own, ir::cast(rest ? *rest : dense_sum(sum, *terms.rest), wide));

@@ -90,7 +90,7 @@ ir::Scatter::Span Compressed::span_of(const Index& row) const {
   return {ir::substitute(span.begin, point), ir::substitute(span.end, point)};
 }
 
-Definition Compressed::with_values(const std::string& name, Sizes batch, const Scalar& values) const {
+Definition Compressed::with_values(const std::string& name, const Sizes& batch, const Scalar& values) const {
   ir::Scatter parts{batch, batch, variable_values(batch), values};
   const Index entry = Index::axis(static_cast<int>(batch.size()), count());
   parts.shape.insert(parts.shape.end(), {height(), width()});

@@ -31,7 +31,7 @@ struct Compressed {
   ir::Scalar value_at(std::span<const ir::Index> batch, const ir::Index& entry) const;
   ir::Scatter::Span span_of(const ir::Index& row) const;
   /// The same pattern, with other values, for another batch.
-  ir::Definition with_values(const std::string& name, Sizes batch, const ir::Scalar& values) const;
+  ir::Definition with_values(const std::string& name, const Sizes& batch, const ir::Scalar& values) const;
 };
 
 /// Whether a tensor holds the row of each entry of a compressed matrix.

@@ -36,6 +36,7 @@ constexpr int row_block_threads = 256;
 constexpr int most_threads_across = 16;
 /// A team leaves a row to its subgroup if it would take more steps than this.
 constexpr int most_team_steps = 4;
+constexpr double rarity = 64;
 
 int power_up_to(double wanted, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<double>(std::ceil(wanted), 1, most))));
@@ -248,11 +249,11 @@ class RowKernel {
       const auto emit_tile = [&](const Index& tile_number) {
         const Tile tile = tile_at(item, row, tile_number * tile_width());
         ir::NodeMap<Definition, Totals> totals;
-        for (const Definition& sum : sums_)
-          totals.emplace(sum, sum_alone(sum, tile,
-                                        vectors_ <= 2 && usual_length(sum) >= 16 ? 4
-                                                                                   : 1,
-                                        vectors_ <= 2 ? 8 : 4));
+        const bool has_spare_registers = vectors_ <= 2;
+        for (const Definition& sum : sums_) {
+          const int unroll = has_spare_registers && usual_length(sum) >= 16 ? 4 : 1;
+          totals.emplace(sum, sum_alone(sum, tile, unroll, has_spare_registers ? 8 : 4));
+        }
         finish(tile, totals);
       };
       if (surely(tiles() == 1)) {
@@ -281,38 +282,36 @@ class RowKernel {
 
   Totals sum_in_team(const Definition& sum, const Tile& tile, Ref team) {
     if (!target_.has_subgroups) return sum_alone(sum, tile, unroll_, unroll_);
-    const int size = across_ * along_;
     const Totals totals = zero_totals(sum);
     const auto [begin, end] = span_of(sum, tile.front());
-    if (size == subgroup_size) {
-      totals[0].assign(
-          walk(sum, tile, begin, end,
-               {along_, unroll_, usual_length(sum) > most_team_steps * along_ * unroll_ || &sum != &longest_sum()})[0]);
-      return totals;
-    }
-    // The sums of a long row's chunks are few, and go straight to the subgroup.
-    const int most = usual_length(sum) * 64 < usual_length(longest_sum()) ? 0 : most_team_steps * along_ * unroll_;
+    // A sum that most rows have no part in, as that of long rows' chunks, goes straight to the subgroup.
+    const bool is_rare = usual_length(sum) * rarity < usual_length(longest_sum());
+    const int most = is_rare ? 0 : most_team_steps * along_ * unroll_;
     const Ref is_long = begin + most < end;
-    if (most > 0) totals[0].assign(walk(sum, tile, begin, select(is_long, begin, end), {along_, unroll_, false})[0]);
-
-    const int teams = subgroup_size / size;
-    const Ref own = lane_of_subgroup() >> std::countr_zero<unsigned>(size);
-    const Ref bit =
-        select(is_long, apply(Opcode::shift_left, builder_.constant(true, DType::u32), cast(own, DType::u32)),
-               builder_.constant(false, DType::u32));
-    const Ref long_rows = among_threads(Op::bit_or, {bit}, size, teams).real;
-    builder_.loop(own.like(false),
-                  select(equal(long_rows, bit.like(false)), own.like(false), own.like(std::int64_t{teams})),
-                  [&](Ref other) {
-                    builder_.branch(not_equal((long_rows >> cast(other, DType::u32)) & 1, bit.like(false)), [&] {
-                      const Tile shared = tile_of_team(team + cast(other - own, team.element()));
-                      const auto [from, to] = span_of(sum, shared.front());
-                      const Element total = walk(sum, shared, from, to, {subgroup_size / across_, unroll_, true})[0];
-                      totals[0].assign(select(equal(other, own), total, totals[0].read()));
-                    });
-                    return other + 1;
-                  });
+    if (!is_rare) totals[0].assign(walk(sum, tile, begin, select(is_long, begin, end), {along_, unroll_, false})[0]);
+    sum_long_rows(sum, team, is_long, totals[0]);
     return totals;
+  }
+
+  /// The subgroup takes the rows of those of its teams that ask, one after another.
+  void sum_long_rows(const Definition& sum, Ref team, Ref asks, const Register& total) {
+    const int size = across_ * along_;
+    const int count = subgroup_size / size;
+    const Ref own = lane_of_subgroup() >> std::countr_zero<unsigned>(size);
+    const Ref bit = apply(Opcode::shift_left, cast(asks, DType::u32), cast(own, DType::u32));
+    const Ref asking = among_threads(Op::bit_or, {bit}, size, count).real;
+    const Ref none = asking.like(false);
+    builder_.branch(not_equal(asking, none), [&] {
+      builder_.loop(own.like(false), own.like(std::int64_t{count}), [&](Ref other) {
+        builder_.branch(not_equal((asking >> cast(other, DType::u32)) & 1, none), [&] {
+          const Tile tile = tile_of_team(team + cast(other - own, team.element()));
+          const auto [begin, end] = span_of(sum, tile.front());
+          const Element found = walk(sum, tile, begin, end, {subgroup_size / across_, unroll_, true})[0];
+          total.assign(select(equal(other, own), found, total.read()));
+        });
+        return other + 1;
+      });
+    });
   }
 
   Size emit_teams() {

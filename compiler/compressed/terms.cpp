@@ -34,7 +34,7 @@ class TermSplitter {
 
   /// Its value where the matrix has no entry.
   Scalar at_zero(const Scalar& node) const {
-    const Scalar zero = ir::zero(node.dtype());
+    Scalar zero = ir::zero(node.dtype());
     if (node == load_) return zero;
     const auto is_missing = [&](int n) { return depends(node.operand(n)) && vanishes(node.operand(n)); };
     if ((node.op() == Op::mul || node.op() == Op::bit_and) && (is_missing(0) || is_missing(1))) return zero;
