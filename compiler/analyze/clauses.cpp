@@ -1,6 +1,7 @@
 #include "compiler/analyze/clauses.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/analyze/conditions.hpp"
 #include "ir/tensor/walk.hpp"
@@ -75,6 +76,21 @@ class ClauseFinder {
   }
 
  private:
+  /// Whether its zeros make a product 0, whatever the other factor is. Those of a mask alone keep NaN.
+  bool absorbs(const Scalar& factor) {
+    return !ir::is_inexact(factor.dtype()) ||
+           std::ranges::none_of(of(factor), [](const Clause& clause) { return clause.loads.empty(); });
+  }
+
+  Clauses product_of(const Scalar& a, const Scalar& b) {
+    const auto zeros_of = [&](const Scalar& factor, const Scalar& other) {
+      return absorbs(factor) || (other.op() == Op::constant && is_finite(other)) ? of(factor) : anywhere();
+    };
+    return jointly(zeros_of(a, b), zeros_of(b, a));
+  }
+
+  static bool is_finite(const Scalar& constant) { return std::isfinite(std::abs(ir::as_complex(constant.value()))); }
+
   Clauses derive(const Scalar& node) {
     const Op op = node.op();
     if (op == Op::constant && is_constant(node, 0)) return {};
@@ -88,8 +104,8 @@ class ClauseFinder {
       return either(jointly(of(first), of(node.operand(1))), jointly(otherwise, of(node.operand(2))));
     }
     if (!strict_ || !ir::is_inexact(node.dtype())) {
-      if (op == Op::mul || op == Op::bit_and) return jointly(of(first), of(node.operand(1)));
-      if (op == Op::div || op == Op::floor_div) return of(first);
+      if (op == Op::mul || op == Op::bit_and) return product_of(first, node.operand(1));
+      if (op == Op::div || op == Op::floor_div) return absorbs(first) ? of(first) : anywhere();
     }
     if (!keeps_zero(node)) return anywhere();
     Clauses any;

@@ -25,7 +25,7 @@ struct Clause {
 ///
 ///     where(j <= i, A[i, j] * x[j], 0) + sin(B[j, i])  ->  A[i, j] and i - j >= 0;  B[j, i]
 ///
-/// Unless `strict`, an absent block times or over anything counts as zero.
+/// Unless `strict`, an absent block times or over anything counts as zero. A mask on a dense tensor does not.
 std::vector<Clause> clauses_of(const ir::Scalar& value, const std::function<bool(const ir::Scalar&)>& is_sparse,
                                bool strict);
 

@@ -93,6 +93,15 @@ Scalar kept_inside(const Scalar& read) {
   return ir::gather(read.tensor(), std::move(subscripts));
 }
 
+bool is_kept_inside(const Scalar& read) {
+  if (read.op() == Op::load) return std::ranges::equal(read.subscripts(), read.tensor().shape(), is_inside);
+  return std::ranges::equal(read.operands(), read.tensor().shape(), [](const Scalar& subscript, const Size& extent) {
+    if (const std::optional<Index> index = kernels::as_index(subscript)) return is_inside(*index, extent);
+    return subscript.op() == Op::minimum && subscript.operand(0).op() == Op::maximum &&
+           subscript == ir::clamped(subscript.operand(0).operand(0), extent);
+  });
+}
+
 Scalar at_subscripts(const Scalar& body, std::span<const Scalar> values) {
   return ir::rewrite(body, [&](const Scalar& node) {
     if (node.op() == Op::index) return value_at(node.index(), values);

@@ -30,6 +30,9 @@ ir::Zone reach_of(const ir::Scalar& read, const ir::Zone& zone);
 /// A load or gather as a gather that needs no guard: each subscript that may leave its axis is clamped.
 ir::Scalar kept_inside(const ir::Scalar& read);
 
+/// Whether a load or gather has that form, or needs no clamping.
+bool is_kept_inside(const ir::Scalar& read);
+
 /// A definition's body with variable n replaced by `values[n]`, which must lie in its domain. Conditions on computed
 /// values guard nothing, so all its reads become gathers that stay inside their tensors.
 ir::Scalar at_subscripts(const ir::Scalar& body, std::span<const ir::Scalar> values);

@@ -135,6 +135,11 @@ const Density& Occupancy::of(const Definition& tensor) const {
   return known_.at(tensor);
 }
 
+double Occupancy::share_where(const Scalar& condition) const {
+  const std::vector<Definition> tested = ir::tensors_in(condition);
+  return tested.size() == 1 && tested[0].kind() == Definition::Kind::input ? of(tested[0]).share : 1;
+}
+
 double Occupancy::seconds_for(const Definition& definition, double dense_seconds, const CostModel& cost) const {
   const Density terms = can_go_by_boxes(definition) ? of(definition.body()) : Density{};
   const double points = terms.share * working_zone(definition).volume();

@@ -39,6 +39,9 @@ class Occupancy {
   Density of(const ir::Scalar& value) const;
   const Density& of(const ir::Definition& tensor) const;
 
+  /// The share of points at which a condition may hold. It tests an input's elements, of which a share are present.
+  double share_where(const ir::Scalar& condition) const;
+
   /// The time for a definition that would take `dense_seconds` if nothing were block-sparse.
   double seconds_for(const ir::Definition& definition, double dense_seconds, const CostModel& cost) const;
 

@@ -7,6 +7,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/variables.hpp"
+#include "compiler/cost/occupancy.hpp"
 #include "compiler/cost/route.hpp"
 #include "compiler/fuse/coverage.hpp"
 #include "compiler/fuse/expand.hpp"
@@ -96,8 +97,12 @@ double rereading_seconds(const Definition& tensor, const CostModel& cost) {
 
 }  // namespace
 
-double points_of(const tile::Kernel& kernel, const Tiling& tiling) {
-  return points_within(kernel, tiling, std::nullopt);
+double points_of(const tile::Kernel& kernel, const Tiling& tiling, const CostModel& cost) {
+  double share = 1;
+  for (const auto& [condition, truth] : kernel.tiles.literals) {
+    if (truth && cost.occupancy() != nullptr) share = std::min(share, cost.occupancy()->share_where(condition));
+  }
+  return share * points_within(kernel, tiling, std::nullopt);
 }
 
 SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool can_merge) const {
@@ -110,7 +115,7 @@ SweepTime RegionCosts::time_of(tile::Kernel kernel, const Tiling& tiling, bool c
     return {1, std::numeric_limits<double>::infinity()};
   if (stores_many_gathers(kernel)) return {1, std::numeric_limits<double>::infinity()};
   const bool carries = carries_values(kernel);
-  const double points = carries ? points_of(kernel, tiling)
+  const double points = carries ? points_of(kernel, tiling, cost_)
                                 : points_within(kernel, tiling, Sizes{1, tiling.rows(), tiling.columns, tiling.depth});
   const double reading = cost_.moving(matrix_bytes_of(kernel) * points / points_in(kernel.extents.domain(1)));
   const Footprint held(kernel);

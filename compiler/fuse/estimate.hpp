@@ -8,8 +8,9 @@
 
 namespace tensorc::compiler {
 
-/// The points of a sweep that its conditions on indices leave. Each counts by the share of its terms that it sums.
-double points_of(const ir::tile::Kernel& kernel, const Tiling& tiling);
+/// The points of a sweep that its conditions on indices, and its block-sparse masks, leave. Each counts by the share of
+/// its terms that it sums.
+double points_of(const ir::tile::Kernel& kernel, const Tiling& tiling, const CostModel& cost);
 
 struct SweepTime {
   Size parts;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/fuse/expand.hpp"
 #include "compiler/fuse/tile_source.hpp"
@@ -56,7 +57,10 @@ void fit_tile_set(tile::Kernel& kernel, const Tiling& tiling) {
     const bool is_select = occurs_in(condition, kernel.sweep);
     if (!is_select && condition.uses(tile::row) && 4 * distinct_items(condition, extents).count > extents.batch)
       continue;
-    if (!reads_stay_inside(condition, extents.domain(1)) || is_activation(condition, kernel.sweep)) continue;
+    const auto is_safe = [](const Scalar& node) { return !ir::is_read(node) || is_kept_inside(node); };
+    if (!reads_stay_inside(condition, extents.domain(1)) && !std::ranges::all_of(ir::nodes_of(condition), is_safe))
+      continue;
+    if (is_activation(condition, kernel.sweep)) continue;
     others.push_back({literal, is_select});
   }
   constexpr std::int64_t fewest_columns = 512;

@@ -340,7 +340,7 @@ class RegionPlanner {
                   spared_of(members),
                   std::move(both->merged),
                   std::nullopt,
-                  flops_of(both->kernel, points_of(both->kernel, *tiling)),
+                  flops_of(both->kernel, points_of(both->kernel, *tiling, cost_)),
                   seconds};
   }
 
@@ -370,7 +370,7 @@ class RegionPlanner {
                     spared_of(members),
                     std::move(merged),
                     coverage ? coverage->remainder : std::nullopt,
-                    flops_of(whole, points_of(whole, *tiling)),
+                    flops_of(whole, points_of(whole, *tiling, cost_)),
                     draft.time.seconds};
     }
     return std::nullopt;

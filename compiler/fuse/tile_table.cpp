@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "compiler/analyze/conditions.hpp"
+#include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/lower/masks.hpp"
 #include "compiler/lower/packing.hpp"
@@ -73,12 +74,19 @@ class TableBuilder {
     return Presence{at_extremes(true), at_extremes(false)};
   }
 
-  /// Looks at each point of the tiles that the bounds leave. One u32 holds two counts of points.
-  Presence by_points(std::span<const Index> bounds, const Scalar& present, const Scalar& whole) const {
+  /// Whether a value is the same throughout each square of several points, as a mask of blocks is.
+  bool is_coarse(const Scalar& value) const {
+    return step_along(tile::row, value) > 1 && step_along(tile::column, value) > 1;
+  }
+
+  /// Looks at each point of the tiles that the bounds leave, but in none where `wanted` fails if that takes gathers.
+  /// One u32 holds two counts of points.
+  Presence by_points(std::span<const Index> bounds, const Scalar& wanted, const Scalar& present,
+                     const Scalar& whole) const {
     constexpr std::int64_t unit = 1 << 16;
     const auto number = [](std::int64_t value) { return ir::constant(value, DType::u32); };
     const Scalar flag = ir::binary(Op::add, ir::cast(present, DType::u32), ir::select(whole, number(0), number(unit)));
-    const Scalar counts = over_tiles(flag, Op::add, bounds);
+    const Scalar counts = sum_over_tiles(flag, bounds, wanted);
     return {ir::binary(Op::less, number(0), ir::binary(Op::bit_and, counts, number(unit - 1))),
             ir::binary(Op::less, counts, number(unit))};
   }
@@ -168,8 +176,22 @@ class TableBuilder {
     return {ir::unary(Op::bit_not, peak(1)), peak(0)};
   }
 
-  /// Reduces a value of the point over each tile.
-  Scalar over_tiles(const Scalar& value, Op combiner, std::span<const Index> bounds) const {
+  /// The length, which divides a tile's side, of the runs along the rows or the columns in which a value is the same.
+  std::int64_t step_along(int variable, const Scalar& value) const {
+    constexpr std::int64_t shortest_run = 8;
+    constexpr int within = tile::part + 1;
+    const Sizes domain = extents_.domain(1);
+    for (std::int64_t step = sides_[variable - tile::row]; value.uses(variable) && step >= shortest_run; --step) {
+      if (sides_[variable - tile::row] % step != 0) continue;
+      std::vector<Index> point = ir::axes_of(domain);
+      point[variable] = Index::axis(variable, ir::ceil_div(domain[variable], step)) * step + Index::axis(within, step);
+      if (!ir::substitute(value, point).uses(within)) return step;
+    }
+    return 1;
+  }
+
+  /// Sums a value over each tile, with one term for each square in which it is the same.
+  Scalar sum_over_tiles(const Scalar& value, std::span<const Index> bounds, const Scalar& wanted) const {
     const DistinctItems items = distinct_items(value, extents_);
     const bool has_rows = value.uses(tile::row);
     const bool has_columns = value.uses(tile::column);
@@ -179,17 +201,31 @@ class TableBuilder {
     const std::vector<Index> axes = ir::axes_of(shape);
     const std::array box{Stretch{0, 1}, Stretch{axes[1] * sides[0], sides[0]}, Stretch{axes[2] * sides[1], sides[1]}};
     // As one axis, a tile's points are enough for a whole team of threads.
-    const std::vector<Index> point = ir::unflatten(Index::axis(3, sides[0] * sides[1]), sides);
-    const Index row = box[tile::row].first + point[0];
-    const Index column = box[tile::column].first + point[1];
+    const std::array steps{step_along(tile::row, value), step_along(tile::column, value)};
+    const Sizes squares{sides[0] / steps[0], sides[1] / steps[1]};
+    const Index square = Index::axis(3, squares[0] * squares[1]);
+    const std::vector<Index> point = ir::unflatten(square, squares);
+    const Index row = box[tile::row].first + point[0] * steps[0];
+    const Index column = box[tile::column].first + point[1] * steps[1];
     Scalar counts = conjoin(ir::at_most(row, extents_.rows - 1), ir::at_most(column, extents_.columns - 1));
     for (const Index& bound : bounds) {
       if (has_rows && has_columns && !bound.uses(tile::batch))
         counts = conjoin(counts, ir::inequality(extreme_over(bound, box, true)));
     }
-    const Scalar term = term_where(counts, ir::substitute(value, std::array{items.item, row, column}), combiner);
-    return ir::load(simplify(Definition::reduce("tiles", shape, combiner, {sides[0] * sides[1]}, term)),
-                    {items.subscript, axes[1], axes[2]});
+    const Size terms = squares[0] * squares[1];
+    Definition sums = simplify(Definition::reduce(
+        "tiles", shape, Op::add, {terms}, masked(counts, ir::substitute(value, std::array{items.item, row, column}))));
+    // A sum of gathers whose length is data ends there (`analyze/segment.hpp`).
+    const bool has_same_items = !wanted.uses(tile::batch) ||
+                                distinct_items(wanted, {tiles_[0], tiles_[1], tiles_[2]}).subscript == items.subscript;
+    if (!is_true(wanted) && has_rows && has_columns && has_same_items) {
+      const Scalar length =
+          masked(ir::substitute(wanted, std::array{items.item, axes[1], axes[2]}), ir::size_value(terms));
+      const Definition shortened =
+          sums.with_body(masked(ir::binary(Op::less, ir::index_value(square), length), sums.body()));
+      if (segment_length(shortened)) sums = shortened;
+    }
+    return ir::load(sums, {items.subscript, axes[1], axes[2]});
   }
 
   tile::Extents extents_;
@@ -203,6 +239,7 @@ Scalar tile_table(const tile::TileSet& tiles, std::span<const TabledLiteral> lit
                   const tile::Extents& extents) {
   const TableBuilder builder(tiling, extents);
   Presence by_tile{truth(true), truth(true)};
+  Presence by_square = by_tile;
   Presence by_point = by_tile;
   const auto add = [](Presence& to, const Presence& more, bool is_select) {
     to = {conjoin(to.some, more.some), is_select ? conjoin(to.every, more.every) : to.every};
@@ -210,9 +247,12 @@ Scalar tile_table(const tile::TileSet& tiles, std::span<const TabledLiteral> lit
   for (const auto& [literal, is_select] : literals) {
     std::optional<Presence> ranged = builder.by_corners(literal);
     if (!ranged) ranged = builder.by_ranges(literal);
-    add(ranged ? by_tile : by_point, ranged.value_or(Presence{literal.holds(), literal.holds()}), is_select);
+    Presence& unranged = builder.is_coarse(literal.condition) ? by_square : by_point;
+    add(ranged ? by_tile : unranged, ranged.value_or(Presence{literal.holds(), literal.holds()}), is_select);
   }
-  if (!is_true(by_point.some)) add(by_tile, builder.by_points(tiles.bounds, by_point.some, by_point.every), true);
+  for (const auto& [some, every] : {by_square, by_point}) {
+    if (!is_true(some)) add(by_tile, builder.by_points(tiles.bounds, by_tile.some, some, every), true);
+  }
   for (const int variable : {tile::row, tile::column}) {
     Scalar any = truth(false);
     for (const Scalar& exception : tiles.exceptions) {

@@ -95,7 +95,7 @@ class GpuScheduler : public Scheduler {
 
   double points() const { return std::ranges::max(survey_.touches, {}, &Touch::count).count; }
 
-  bool is_small() const { return points() <= most_points_of_small && !nest_.scan; }
+  bool is_small() const { return points() * static_cast<double>(nest_.copies) <= most_points_of_small && !nest_.scan; }
 
   /// With lanes across the rows, whether it passes over each row and then stores a result along it.
   bool rereads_columns() const { return !nest_.row_axes.empty() && !survey_.reductions.empty(); }

@@ -80,6 +80,8 @@ struct Nest {
   std::vector<ByProduct> column_sums{};
   std::int64_t rows_in_part = 0;  ///< A power of two, from 16 up.
 
+  std::int64_t copies = 1;  ///< One launch takes so many nests like this one (`sparse/tile_set.hpp`).
+
   /// The value, or a tuple of it and those of the companions and the column sums.
   ir::Scalar values() const;
   /// As `split_term`, but the tuple of the carrier goes on with the values at its terms.

@@ -1,12 +1,14 @@
 #include "compiler/sparse/boxes.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/schedule/element.hpp"
+#include "compiler/analyze/variables.hpp"
+#include "compiler/cost/cost.hpp"
 #include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -16,95 +18,6 @@ namespace {
 
 using ir::Interval;
 using Ranges = std::span<Interval>;
-
-/// The points that are worth a task on a CPU, or a subgroup on a GPU.
-std::int64_t task_points(const Target& target) { return target.is_gpu() ? 1 << 11 : 1 << 15; }
-
-/// Halves a box until its pieces have at most `most` points. The range `fast` is cut last, and to whole vectors.
-template <typename Visit>
-void for_each_piece(Ranges box, std::int64_t most, std::ptrdiff_t fast, const Visit& visit) {
-  if (volume_of(box) <= most) return visit();
-  std::ptrdiff_t axis = 0;
-  while (axis < std::ssize(box) && (axis == fast || box[axis].size() == 1)) ++axis;
-  const bool is_fast = axis == std::ssize(box);
-  Interval& range = box[is_fast ? fast : axis];
-  const Interval whole = range;
-  const std::int64_t middle = whole.lo + ir::round_up(whole.size() / 2, is_fast ? ir::loop::subgroup_size : 1);
-  if (middle > whole.hi) return visit();
-  for (const Interval& half : {Interval{whole.lo, middle - 1}, Interval{middle, whole.hi}}) {
-    range = half;
-    for_each_piece(box, most, fast, visit);
-  }
-  range = whole;
-}
-
-/// The two tables of a box kernel.
-class BoxTables {
- public:
-  BoxTables(const Formula& formula, const Target& target)
-      : formula_(formula),
-        target_(target),
-        fast_axis_(std::ranges::find(formula.axes, formula.fast_variable()) - formula.axes.begin()) {}
-
-  void add_term(Ranges ranges, std::span<const std::int64_t> blocks) {
-    add_ranges(terms_, ranges);
-    terms_.insert(terms_.end(), blocks.begin(), blocks.end());
-    ++term_count_;
-    open_points_ += volume_of(ranges);
-  }
-
-  /// For each element, the points of the terms that no box has yet.
-  std::int64_t open_points() const { return open_points_; }
-
-  /// Adds a box that has those terms, in pieces of a good size.
-  void add_box(std::int64_t block, Ranges box, bool has_zero) {
-    const std::int64_t most = std::max<std::int64_t>(task_points(target_) / std::max<std::int64_t>(open_points_, 1), 1);
-    for_each_piece(box, most, fast_axis_, [&] {
-      boxes_.insert(boxes_.end(), {block, first_open_, term_count_, has_zero ? 1 : 0});
-      add_ranges(boxes_, box);
-    });
-    elements_ += static_cast<double>(volume_of(box));
-    points_ += static_cast<double>(volume_of(box)) * static_cast<double>(open_points_);
-    first_open_ = term_count_;
-    open_points_ = 0;
-  }
-
-  void launch(Draft& draft, const std::string& name, const std::string& reason) && {
-    const std::int64_t count = std::ssize(boxes_) / (box_header_words + 2 * std::ssize(formula_.axes));
-    const std::int64_t blocks = ir::ceil_div(count, boxes_per_block(formula_, target_));
-    std::vector<Slot> arguments{draft.add_table(boxes_), draft.add_table(terms_), formula_.result.data,
-                                formula_.result.directory};
-    double bytes = elements_ * size_of(formula_.result.dtype());
-    for (const auto& [read, store] : formula_.sources) {
-      arguments.insert(arguments.end(), {store.data, store.directory});
-      bytes += std::min(points_, static_cast<double>(store.size())) * size_of(store.dtype());
-    }
-    draft.launch(box_kernel(formula_, count, target_), blocks, arguments,
-                 {{}, name, reason, points_ * operations(), bytes});
-  }
-
- private:
-  static void add_ranges(std::vector<std::int64_t>& table, Ranges ranges) {
-    for (const Interval& range : ranges) table.insert(table.end(), {range.lo, range.hi + 1});
-  }
-
-  double operations() const {
-    const auto computes = [](const ir::Scalar& node) { return node.op() > ir::Op::select && !is_on_indices(node); };
-    return static_cast<double>(std::ranges::count_if(ir::nodes_of(formula_.body), computes)) +
-           (formula_.reduced.empty() ? 0 : 1);
-  }
-
-  const Formula& formula_;
-  const Target& target_;
-  std::ptrdiff_t fast_axis_;
-  std::vector<std::int64_t> boxes_;
-  std::vector<std::int64_t> terms_;
-  std::int64_t term_count_ = 0;
-  std::int64_t first_open_ = 0;
-  std::int64_t open_points_ = 0;
-  double elements_ = 0;
-  double points_ = 0;
-};
 
 /// Finds the block of each source in a cell.
 class SourceLocator {
@@ -127,123 +40,214 @@ Locator result_locator(const Formula& formula, const Relation& boxes, const Mesh
   return {{stand_in(formula.result.dtype(), formula.axes), formula.result}, boxes, mesh};
 }
 
-/// A reduction is first taken over parts of its terms, which gives a block of partial results for each box, with a
-/// first axis that counts the parts. So even a sum of everything keeps all processors busy.
+Formula constant_in(const Formula& formula, const ir::Number& value) {
+  return {ir::constant(value, formula.result.dtype()), {}, formula.result, formula.axes};
+}
+
+/// The points of some cells at which a condition on indices holds.
+double points_where(const ir::Scalar& condition, const Relation& cells, const Mesh& mesh) {
+  const ir::Zone zone = zone_of(condition, extents_of(mesh));
+  const std::vector<ir::Index> constraints = zone.constraints();
+  std::map<Shape, double> shares;  // Of the cells along an edge, most are cut alike.
+  double points = 0;
+  for (std::int64_t n = 0; n < cells.count; ++n) {
+    const std::vector<Interval> box = box_of(cells, n, mesh);
+    Shape cut;
+    for (const ir::Index& constraint : constraints)
+      cut.push_back(std::min<std::int64_t>(-greatest_in(-constraint, cells, cells.row(n), mesh), 0));
+    if (std::ranges::count(cut, 0) == std::ssize(cut)) {
+      points += static_cast<double>(volume_of(box));
+      continue;
+    }
+    for (const Interval& range : box) cut.push_back(range.size());
+    const auto [known, is_new] = shares.try_emplace(cut);
+    if (is_new) {
+      ir::Zone inside = zone;
+      for (int variable = 0; variable < zone.rank(); ++variable) {
+        const int column = cells.column_of(variable);
+        if (column >= 0) inside.restrict(variable, box[column]);
+      }
+      known->second = std::min(projection(inside, cells.variables).volume(), static_cast<double>(volume_of(box)));
+    }
+    points += known->second;
+  }
+  return points;
+}
+
+/// Halves a box until its pieces have at most `most` points.
+template <typename Visit>
+void for_each_piece(Ranges box, std::int64_t most, const Visit& visit) {
+  if (volume_of(box) <= most) return visit();
+  // The last range is cut only if it must be, and to whole vectors.
+  const auto is_long = [](const Interval& range) { return bool(range.size() > 1); };
+  Interval& range = *std::find_if(box.begin(), box.end() - 1, is_long);
+  const Interval whole = range;
+  const std::int64_t middle =
+      whole.lo + ir::round_up(whole.size() / 2, &range == &box.back() ? ir::loop::subgroup_size : 1);
+  for (const Interval& half : {Interval{whole.lo, middle - 1}, Interval{middle, whole.hi}}) {
+    range = half;
+    for_each_piece(box, most, visit);
+  }
+  range = whole;
+}
+
+/// A reduction is taken over each cell, or over each piece of one. Unless a box has just one of those, they go into a
+/// block of partial results, whose first axis counts them, and a second kernel combines that.
 class Reduction {
  public:
   Reduction(const Formula& formula, const Relation& boxes, const Relation& cells, const Mesh& mesh,
             const Target& target)
-      : first_(formula),
-        second_(formula),
+      : formula_(formula),
         partial_type_(ir::compute_type(formula.body.dtype())),
+        part_(static_cast<int>(mesh.size())),
         boxes_(boxes),
         cells_(cells),
         mesh_(mesh),
-        target_(target) {
-    const int part = static_cast<int>(mesh.size());
-    first_.axes.insert(first_.axes.begin(), part);
-    first_.result = {{{partial_type_, Shape(first_.axes.size(), 1)}, Format::Kind::packed}, {}, {}};
-    second_.body = stand_in(partial_type_, first_.axes);
-    second_.sources = {{second_.body, first_.result}};
-    second_.reduced = {part};
+        most_terms_(terms_in_piece(target)) {
+    for (const int variable : formula.reduced) all_terms_ *= static_cast<double>(mesh[variable].back());
   }
 
   void add_to(Draft& draft, const std::string& name) && {
-    BoxTables parts(first_, target_);
-    BoxTables totals(second_, target_);
-    SourceLocator sources(first_, cells_, mesh_);
-    Locator result = result_locator(second_, boxes_, mesh_);
-    std::int64_t cell = 0;
-    for (std::int64_t block = 0; block < boxes_.count; ++block) {
-      std::vector<Interval> box = box_of(boxes_, block, mesh_);
-      box.insert(box.begin(), {0, 0});
-      const std::int64_t first = cell;
-      skip_cells_in(boxes_.row(block), cells_, cell);
-      const bool has_zero = add_parts(parts, sources, block, box, {first, cell - 1}) < reduced_points();
-      box.front() = {0, box.front().lo - 1};
-      add_partial_block(box);
-      totals.add_term(Ranges(box).first(1), std::span(&block, 1));
-      totals.add_box(result(boxes_.row(block)), Ranges(box).subspan(1), has_zero);
+    const std::vector<std::int64_t> counts = count_parts();
+    const bool is_direct = std::ranges::all_of(counts, [](std::int64_t count) { return count <= 1; });
+    Formula first = formula_;
+    if (!is_direct) {
+      first.axes.insert(first.axes.begin(), part_);
+      first.result = partial_store(draft, counts);
     }
-    Store& partial = first_.result;
-    partial.format.pattern = std::make_shared<const ir::Pattern>(Mesh{{0, partial_size_}}, std::vector{0}, 1);
-    partial.data = draft.allocate(Slot::Base::scratch, partial_size_ * size_of(partial_type_));
-    partial.directory = draft.add_table(directory_);
-    second_.sources.front().store = partial;
-    std::move(parts).launch(draft, name, fmt::format("a reduction over {} blocks, in parts", cells_.count));
-    std::move(totals).launch(draft, name, fmt::format("the parts of {} blocks, combined", boxes_.count));
+    const ir::Scalar partial = stand_in(partial_type_, first.axes);
+    Boxes parts(first);
+    Boxes zero_parts(constant_in(first, false));
+    Boxes totals({partial, {{partial, first.result}}, formula_.result, formula_.axes, {part_}, formula_.combiner});
+    Boxes empty(
+        constant_in(formula_, all_terms_ > 0 ? false : ir::identity_of(formula_.combiner, formula_.result.dtype())));
+
+    SourceLocator sources(formula_, cells_, mesh_);
+    Locator result = result_locator(formula_, boxes_, mesh_);
+    std::int64_t cell = 0;
+    for (std::int64_t n = 0; n < boxes_.count; ++n) {
+      const std::int64_t block = result(boxes_.row(n));
+      std::vector<Interval> box = box_of(boxes_, n, mesh_);
+      if (counts[n] == 0) empty.add(box, block, {});
+      std::int64_t part = 0;
+      const auto in_next_part = [&](std::vector<Interval> ranges) {
+        if (!is_direct) ranges.insert(ranges.begin(), {part, part});
+        ++part;
+        return ranges;
+      };
+      for_each_part(n, cell, [&](std::int64_t own, const std::vector<Interval>& ranges) {
+        parts.add(in_next_part(ranges), is_direct ? block : n, sources(cells_.row(own)));
+      });
+      if (is_direct || counts[n] == 0) continue;
+      if (part < counts[n]) zero_parts.add(in_next_part(box), n, {});
+      box.push_back({0, counts[n] - 1});
+      totals.add(box, block, {&n, 1});
+    }
+
+    // As in any reduction, each term counts once for being combined, however the terms are grouped.
+    const ir::Definition whole = ir::Definition::reduce("", {}, formula_.combiner, extents_of(mesh_), formula_.body);
+    const double flops = points_where(split_term(whole).condition, cells_, mesh_) * flops_per_point(whole);
+    std::move(parts).launch(
+        draft, name, fmt::format("a reduction over {} blocks{}", cells_.count, is_direct ? "" : ", in parts"), flops);
+    std::move(zero_parts).launch(draft, name, "absent blocks count as a part that is 0", 0);
+    std::move(totals).launch(draft, name, fmt::format("the parts of {} blocks, combined", boxes_.count), 0);
+    std::move(empty).launch(draft, name, "some blocks have no terms", 0);
   }
 
  private:
-  std::int64_t reduced_points() const {
-    Shape extents;
-    for (const int variable : first_.reduced) extents.push_back(mesh_[variable].back());
-    return ir::element_count(extents);
+  /// Cells are cut only if they have too few results to keep all processors busy.
+  std::int64_t terms_in_piece(const Target& target) const {
+    const std::int64_t results_wanted = std::int64_t{target.processors} * (target.is_gpu() ? 1024 : 256);
+    const std::int64_t fewest_terms = target.is_gpu() ? 1 << 9 : 1 << 12;
+    double points = 0;
+    for (std::int64_t cell = 0; cell < cells_.count; ++cell)
+      points += static_cast<double>(volume_of(box_of(cells_, cell, mesh_)));
+    // A piece with few results needs more terms to be worth a block of threads.
+    double elements = 1;
+    for (std::int64_t n = 0; n < boxes_.count; ++n)
+      elements = std::max(elements, static_cast<double>(volume_of(box_of(boxes_, n, mesh_))));
+    constexpr double fewest_points = 1 << 14;
+    return static_cast<std::int64_t>(std::max(
+        {points / static_cast<double>(results_wanted), fewest_points / elements, static_cast<double>(fewest_terms)}));
   }
 
-  /// Counts the parts in the first range of `box`, and returns the points that they have for each element.
-  std::int64_t add_parts(BoxTables& tables, SourceLocator& sources, std::int64_t block, Ranges box,
-                         Interval cells) const {
-    const std::int64_t most = first_.is_fast_along_reduction() ? task_points(target_) : 256;
-    const std::ptrdiff_t fast = std::ranges::find(first_.reduced, first_.fast_variable()) - first_.reduced.begin();
-    const auto close_part = [&] {
-      tables.add_box(block, box, false);
-      box.front() = {box.front().lo + 1, box.front().lo + 1};
-    };
-    std::int64_t points = 0;
-    for (std::int64_t cell = cells.lo; cell <= cells.hi; ++cell) {
-      std::vector<Interval> whole = box_of(cells_, cell, mesh_);
-      const Ranges term = Ranges(whole).last(first_.reduced.size());
-      const std::span<const std::int64_t> blocks = sources(cells_.row(cell));
-      points += volume_of(term);
-      for_each_piece(term, most, fast, [&] {
-        tables.add_term(term, blocks);
-        if (tables.open_points() >= most) close_part();
+  /// Calls `visit` with the cell and the ranges of each part of a box, whose cells start at `cell`, and moves that on.
+  template <typename Visit>
+  void for_each_part(std::int64_t box, std::int64_t& cell, const Visit& visit) const {
+    std::int64_t own = cell;
+    for (skip_cells_in(boxes_.row(box), cells_, cell); own < cell; ++own) {
+      std::vector<Interval> ranges = box_of(cells_, own, mesh_);
+      for_each_piece(Ranges(ranges).last(formula_.reduced.size()), most_terms_, [&] { visit(own, ranges); });
+    }
+  }
+
+  /// Where terms are missing, any combiner but a sum has one more part, which is 0.
+  std::vector<std::int64_t> count_parts() const {
+    std::vector<std::int64_t> counts(boxes_.count);
+    std::int64_t cell = 0;
+    for (std::int64_t n = 0; n < boxes_.count; ++n) {
+      double terms = 0;
+      for_each_part(n, cell, [&](std::int64_t /*cell*/, std::span<const Interval> ranges) {
+        ++counts[n];
+        terms += static_cast<double>(volume_of(ranges.last(formula_.reduced.size())));
       });
+      if (counts[n] > 0 && terms < all_terms_ && formula_.combiner != ir::Op::add) ++counts[n];
     }
-    if (tables.open_points() > 0) close_part();
-    return points;
+    return counts;
   }
 
-  void add_partial_block(Ranges box) {
-    Shape origin;
-    Shape shape;
-    for (const Interval& range : box) {
-      origin.push_back(range.lo);
-      shape.push_back(range.size());
+  Store partial_store(Draft& draft, const std::vector<std::int64_t>& counts) const {
+    std::vector<std::int64_t> directory;
+    std::int64_t size = 0;
+    for (std::int64_t n = 0; n < boxes_.count; ++n) {
+      Shape origin{0};
+      Shape shape{counts[n]};
+      for (const Interval& range : box_of(boxes_, n, mesh_)) {
+        origin.push_back(range.lo);
+        shape.push_back(range.size());
+      }
+      add_to_directory(directory, size, origin, ir::row_major_strides(shape));
+      size += ir::element_count(shape);
     }
-    add_to_directory(directory_, partial_type_, partial_size_ * parts_in(partial_type_), origin,
-                     ir::row_major_strides(shape));
-    partial_size_ += volume_of(box);
+    const Descriptor whole(partial_type_, Shape(1 + formula_.axes.size(), 1), {}, workspace_alignment);
+    return {{whole, Format::Kind::packed, std::make_shared<const ir::Pattern>(Mesh{{0, size}}, std::vector{0}, 1)},
+            draft.allocate(Slot::Base::scratch, size * size_of(partial_type_)),
+            {},
+            std::make_shared<const std::vector<std::int64_t>>(std::move(directory))};
   }
 
-  Formula first_;
-  Formula second_;
+  const Formula& formula_;
   DType partial_type_;
+  int part_;  ///< The variable that counts parts.
   const Relation& boxes_;
   const Relation& cells_;
   const Mesh& mesh_;
-  const Target& target_;
-  std::vector<std::int64_t> directory_;
-  std::int64_t partial_size_ = 0;
+  std::int64_t most_terms_;
+  double all_terms_ = 1;
 };
 
 }  // namespace
 
 void add_map(Draft& draft, const Formula& formula, const Relation& boxes, const Relation& cells, const Mesh& mesh,
              const std::string& name) {
-  BoxTables tables(formula, draft.target());
+  Boxes computed(formula);
+  Boxes zeros(constant_in(formula, false));
   SourceLocator sources(formula, boxes, mesh);
   Locator result = result_locator(formula, boxes, mesh);
   std::int64_t cell = 0;
   for (std::int64_t n = 0; n < boxes.count; ++n) {
     const std::int64_t first = cell;
     skip_cells_in(boxes.row(n), cells, cell);
-    std::vector<Interval> box = box_of(boxes, n, mesh);
-    tables.add_term({}, sources(boxes.row(n)));
-    tables.add_box(result(boxes.row(n)), box, cell == first);
+    if (cell == first) {
+      zeros.add(box_of(boxes, n, mesh), result(boxes.row(n)), {});
+    } else {
+      computed.add(box_of(boxes, n, mesh), result(boxes.row(n)), sources(boxes.row(n)));
+    }
   }
-  std::move(tables).launch(draft, name, fmt::format("a map over {} blocks", boxes.count));
+  const double each = flops_of(formula.body);
+  const double flops = each > 0 ? each * points_where(split_guard(formula.body, false).condition, cells, mesh) : 0;
+  std::move(computed).launch(draft, name, fmt::format("a map over {} blocks", cells.count), flops);
+  std::move(zeros).launch(draft, name, fmt::format("{} blocks are 0", boxes.count - cells.count), 0);
 }
 
 void add_reduction(Draft& draft, const Formula& formula, const Relation& boxes, const Relation& cells, const Mesh& mesh,

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compiler/sparse/box_kernel.hpp"
+#include "compiler/sparse/formula.hpp"
 
 namespace tensorc::compiler::sparse {
 

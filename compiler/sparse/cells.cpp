@@ -36,18 +36,6 @@ void add_cells(Relation& cells, const std::vector<Interval>& box, const Mesh& me
   });
 }
 
-/// The greatest value of a linear index in one row of `cells`, not counting the term of the variable `except`.
-std::int64_t greatest_in(const Index& index, const Relation& cells, Row cell, const Mesh& mesh, int except = -1) {
-  std::int64_t greatest = index.constant();
-  for (const auto& [coefficient, atom] : index.terms()) {
-    if (atom->id == except) continue;
-    const int column = cells.column_of(atom->id);
-    const Interval range = column < 0 ? atom->range : range_of(mesh[atom->id], cell[column]);
-    greatest += (coefficient * (coefficient > 0 ? range.hi : range.lo)).example();
-  }
-  return greatest;
-}
-
 /// The positions of `variable` at which the constraints may hold, in one row of `cells`.
 Interval allowed_range(int variable, std::span<const Index> constraints, const Relation& cells, Row cell,
                        const Mesh& mesh) {
@@ -83,6 +71,27 @@ Relation with_variable(const Relation& cells, int variable, std::span<const Inde
 }
 
 }  // namespace
+
+Relation blocks_of(const ir::Pattern& pattern) {
+  return {variables_from(0, pattern.rank()), pattern.coordinates(), pattern.count()};
+}
+
+Sizes extents_of(const Mesh& mesh) {
+  Sizes extents;
+  for (const ir::Cuts& cuts : mesh) extents.push_back(cuts.back());
+  return extents;
+}
+
+std::int64_t greatest_in(const Index& index, const Relation& cells, Row cell, const Mesh& mesh, int except) {
+  std::int64_t greatest = index.constant();
+  for (const auto& [coefficient, atom] : index.terms()) {
+    if (atom->id == except) continue;
+    const int column = cells.column_of(atom->id);
+    const Interval range = column < 0 ? atom->range : range_of(mesh[atom->id], cell[column]);
+    greatest += (coefficient * (coefficient > 0 ? range.hi : range.lo)).example();
+  }
+  return greatest;
+}
 
 std::vector<Interval> box_of(const Relation& relation, std::int64_t row, const Mesh& mesh) {
   std::vector<Interval> box(relation.variables.size());

@@ -20,6 +20,12 @@ inline ir::Interval range_of(const ir::Cuts& cuts, std::int32_t section) {
   return {cuts[section], cuts[section + 1] - 1};
 }
 
+Relation blocks_of(const ir::Pattern& pattern);
+Sizes extents_of(const Mesh& mesh);
+
+/// The greatest value of a linear index in one row of `cells`, not counting the term of the variable `except`.
+std::int64_t greatest_in(const ir::Index& index, const Relation& cells, Row cell, const Mesh& mesh, int except = -1);
+
 /// The ranges of the variables of one row.
 std::vector<ir::Interval> box_of(const Relation& relation, std::int64_t row, const Mesh& mesh);
 

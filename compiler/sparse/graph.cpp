@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/tensor/walk.hpp"
+#include "ir/types.hpp"
 
 namespace tensorc::compiler::sparse {
 namespace {
@@ -37,14 +38,40 @@ Vertex& add_copy(Graph& graph, const Definition& tensor) {
   return copy;
 }
 
+/// Whether a map multiplies or divides an absent block by something that may be NaN.
+bool selects(const Vertex& vertex, Graph& graph) {
+  const auto has_blocks = [&](const Scalar& value) {
+    return std::ranges::any_of(
+        ir::nodes_of(value), [&](const Scalar& node) { return ir::is_read(node) && graph.source_of(node).is_sparse; });
+  };
+  return vertex.definition.kind() == Definition::Kind::map &&
+         std::ranges::any_of(ir::nodes_of(vertex.definition.body()), [&](const Scalar& node) {
+           return (node.op() == ir::Op::mul || node.op() == ir::Op::div) && ir::is_inexact(node.dtype()) &&
+                  has_blocks(node) && std::ranges::count(node.operands(), ir::Op::constant, &Scalar::op) == 0;
+         });
+}
+
+/// All else becomes dense, but for what the selections are made from.
+void keep_only_selections(Graph& graph, bool has_any) {
+  ir::NodeSet<Definition> needed;
+  for (Vertex& vertex : std::views::reverse(graph.vertices)) {
+    if (vertex.is_input() || !vertex.in_blocks) continue;
+    if (has_any && (needed.contains(vertex.definition) || selects(vertex, graph))) {
+      for (const Scalar& read : vertex.reads) needed.insert(read.tensor());
+    } else {
+      vertex.in_blocks = vertex.is_sparse = false;
+    }
+  }
+}
+
 /// A result is computed straight into its output where it can be, and is otherwise copied there.
-void assign_outputs(Graph& graph, const ir::Program& program, std::span<const Format> outputs) {
+void assign_outputs(Graph& graph, const ir::Program& program, std::span<const Format> outputs, bool follows_demand) {
   for (int n = 0; n < std::ssize(outputs); ++n) {
     const Definition& result = program.outputs[n];
     Vertex& own = graph.vertices[graph.places.at(result)];
     const bool is_dense = outputs[n].kind == Format::Kind::dense;
     const bool suits_blocks = own.readers == 0 && std::ranges::count(program.outputs, result) == 1 &&
-                              (outputs[n].pattern ? can_go_by_boxes(result) : own.in_blocks);
+                              (outputs[n].pattern && follows_demand ? can_go_by_boxes(result) : own.in_blocks);
     Vertex& writer = !own.is_input() && own.output < 0 && (is_dense || suits_blocks) ? own : add_copy(graph, result);
     writer.output = n;
     writer.is_dense = is_dense;
@@ -59,9 +86,9 @@ bool can_follow_readers(const Vertex& vertex) {
          vertex.output < 0 && can_go_by_boxes(vertex.definition);
 }
 
-void choose_storage(Graph& graph) {
+void choose_storage(Graph& graph, bool follows_demand) {
   for (Vertex& vertex : std::views::reverse(graph.vertices)) {
-    vertex.is_followed = can_follow_readers(vertex);
+    vertex.is_followed = follows_demand && can_follow_readers(vertex);
     vertex.in_blocks = vertex.in_blocks || vertex.is_followed;
     vertex.is_dense = vertex.is_dense || !vertex.in_blocks;
     const bool reads_all =
@@ -128,8 +155,8 @@ void cut_backward(Graph& graph) {
 
 }  // namespace
 
-Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
-               bool strict) {
+Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs, bool strict,
+               Blocks extent) {
   Graph graph;
   for (const Definition& definition : ir::definitions_of(program.outputs)) {
     graph.places.emplace(definition, graph.vertices.size());
@@ -138,8 +165,10 @@ Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::
     vertex.is_sparse = vertex.in_blocks = true;
     vertex.pattern = inputs[definition.position()].pattern;
   }
-  assign_outputs(graph, program, outputs);
-  choose_storage(graph);
+  const bool keeps_all = extent == Blocks::wherever_possible;
+  if (!keeps_all) keep_only_selections(graph, extent == Blocks::where_they_select && !strict);
+  assign_outputs(graph, program, outputs, keeps_all);
+  choose_storage(graph, keeps_all);
   for (const Definition& input : program.inputs) {
     const auto place = graph.places.find(input);
     if (place == graph.places.end()) continue;

@@ -45,10 +45,17 @@ struct Graph {
   Vertex& source_of(const ir::Scalar& read) { return vertices[places.at(read.tensor())]; }
 };
 
+enum class Blocks : std::uint8_t {
+  wherever_possible,
+  /// Only where an absent block selects, as in `S * X`, which a dense zero would not do.
+  where_they_select,
+  nowhere,
+};
+
 /// Decides which definitions are computed in blocks, and cuts their variables. Those that keep zeros are, and so are
 /// those that are read only where a block-sparse tensor has blocks. The decisions do not depend on any pattern.
-Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
-               bool strict);
+Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs, bool strict,
+               Blocks extent);
 
 /// Finds the `cells` and `boxes` of what is computed in blocks, and the `pattern` of each output that is given none.
 /// Support goes forward, and demand backward.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "compiler/analyze/absorb.hpp"
 #include "compiler/analyze/clauses.hpp"
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/simplify.hpp"
@@ -35,10 +34,7 @@ class NanKeeper {
     if (definition.kind() == Definition::Kind::map) {
       const ir::Facts everywhere{ir::Zone(definition.domain())};
       kept = kept.with_body(ir::rewrite(kept.body(), [&](const Scalar& node) { return with_nan(node, everywhere); }));
-      products_.add_map(kept);
       if (has_zeros(kept.body())) with_zeros_.insert(kept);
-    } else if (is_sum_of_products(definition)) {
-      products_.add_product(definition);
     }
     if (reads_blocks(kept.body())) from_blocks_.insert(kept);
     has_changed_ = has_changed_ || kept != definition;
@@ -57,21 +53,21 @@ class NanKeeper {
     return std::ranges::none_of(clauses_of(value, may_be_zero, false), &Clause::always_holds);
   }
 
+  bool has_absent_blocks(const Scalar& value) const { return reads_blocks(value) && has_zeros(value); }
+
   /// Where `zeros * other` is a NaN that would be skipped. It has no product with 0, which would be skipped too.
   Scalar lost_in_product(const Scalar& zeros, const Scalar& other, const ir::Facts& facts) const {
-    if (!has_zeros(zeros) || (reads_blocks(zeros) && other.op() != Op::constant)) return truth(false);
-    const Scalar stored = products_.stand_in_for(other, zeros.variables()).value_or(other);
-    const Scalar is_not_finite = simplify(ir::unary(Op::isnan, ir::binary(Op::sub, stored, stored)), facts);
+    if (other.op() != Op::constant || !has_absent_blocks(zeros)) return truth(false);
+    const Scalar is_not_finite = simplify(ir::unary(Op::isnan, ir::binary(Op::sub, other, other)), facts);
     return conjoin(ir::binary(Op::equal, zeros, ir::zero(zeros.dtype())), is_not_finite);
   }
 
   /// A divisor that is broadcast over the blocks, as the sums of their rows are, does not make them dense.
   Scalar lost_in_quotient(const Scalar& zeros, const Scalar& divisor, const ir::Facts& facts) const {
-    if (!has_zeros(zeros)) return truth(false);
+    if (!has_absent_blocks(zeros)) return truth(false);
     const bool is_broadcast = divisor.op() != Op::constant && (zeros.variables() & ~divisor.variables()) != 0;
     const bool is_by_zeros = divisor.op() == Op::constant || (!is_broadcast && has_zeros(divisor));
-    if (!is_by_zeros && (reads_blocks(zeros) || products_.stand_in_for(divisor, zeros.variables())))
-      return truth(false);
+    if (!is_by_zeros) return truth(false);
     const Scalar zero = ir::zero(zeros.dtype());
     const Scalar spoils = disjoin(ir::binary(Op::equal, divisor, zero), ir::unary(Op::isnan, divisor));
     return conjoin(ir::binary(Op::equal, zeros, zero), simplify(spoils, facts));
@@ -89,7 +85,6 @@ class NanKeeper {
 
   ir::NodeSet<Definition> from_blocks_;
   ir::NodeSet<Definition> with_zeros_;
-  HiddenProducts products_;
   bool has_changed_ = false;
 };
 

@@ -6,11 +6,10 @@
 
 namespace tensorc::compiler::sparse {
 
-/// Planning by blocks takes any structural zero for one that absorbs what it is multiplied or divided by. In
-/// elementwise arithmetic only an absent block may, and not even that where the program alone shows the NaN, as in
-/// `S / S` or `S * inf`. This spells the other NaNs out.
+/// Planning by blocks takes an absent block to absorb what it is multiplied or divided by. It may not where the program
+/// alone shows the NaN, as in `S / S` or `S * inf`. This spells those NaNs out.
 ///
-///     x[i, j] * m[i, j]  ->  where((m[i, j] == 0) & isnan(x[i, j] - x[i, j]), nan, x[i, j] * m[i, j])
+///     s[i, j] / r[i, j]  ->  where((s[i, j] == 0) & ((r[i, j] == 0) | isnan(r[i, j])), nan, s[i, j] / r[i, j])
 ir::Program keep_nans(const ir::Program& program, std::span<const Format> inputs);
 
 }  // namespace tensorc::compiler::sparse

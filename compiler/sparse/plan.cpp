@@ -10,6 +10,7 @@
 #include "compiler/rewrite/arguments.hpp"
 #include "compiler/sparse/boxes.hpp"
 #include "compiler/sparse/graph.hpp"
+#include "compiler/sparse/mask_tiles.hpp"
 #include "compiler/sparse/masks.hpp"
 #include "compiler/sparse/products.hpp"
 #include "compiler/stages.hpp"
@@ -26,14 +27,23 @@ Format dense_format(const Definition& tensor) { return {{tensor.dtype(), tensor.
 /// Gives each tensor of a graph its memory, and the phases that compute it.
 class Planner {
  public:
+  /// After the `inputs`, the program has those of the `masks`.
   Planner(const ir::Program& program, const Graph& graph, std::span<const Format> inputs,
-          std::span<const Format> outputs, Draft& draft)
-      : program_(program), graph_(graph), draft_(draft), outputs_(draft.plan().outputs) {
+          std::span<const TiledMask> masks, std::span<const Format> outputs, Draft& draft)
+      : program_(program),
+        graph_(graph),
+        draft_(draft),
+        first_output_(static_cast<int>(inputs.size())),
+        outputs_(draft.plan().outputs) {
     outputs_.assign(outputs.begin(), outputs.end());
-    for (const Definition& input : program.inputs) {
+    for (const Definition& input : program.inputs | std::views::take(first_output_)) {
       const Format& format = inputs[input.position()];
-      (format.pattern ? blocks_ : dense_)
-          .emplace(input, draft.store_at(format, {Slot::Base::operand, input.position()}));
+      (format.pattern ? blocks_ : dense_).emplace(input, store_at(format, {Slot::Base::operand, input.position()}));
+    }
+    for (const TiledMask& mask : masks) {
+      const auto [grid, tiles] = mask.add_to(draft, blocks_.at(mask.input));
+      dense_.insert({{mask.grid, grid}, {mask.tiles, tiles}});
+      masks_.add_input(mask.grid, {mask.share()});
     }
   }
 
@@ -77,7 +87,7 @@ class Planner {
     }
     Format& format = outputs_[vertex.output];
     if (!vertex.is_dense && !format.pattern) format = packed_format(tensor.dtype(), vertex.pattern);
-    return draft_.store_at(format, {Slot::Base::operand, static_cast<int>(program_.inputs.size()) + vertex.output});
+    return store_at(format, {Slot::Base::operand, first_output_ + vertex.output});
   }
 
   /// Makes one dense plan of all that these tensors need and that is not stored yet.
@@ -106,8 +116,8 @@ class Planner {
       outputs.push_back(store.format.descriptor);
       phase.outputs.push_back(store.data);
     }
-    phase.plan = instantiate_whole(
-        plan_steps({part}, layouts_of(inputs), layouts_of(outputs), CostModel(draft_.target(), draft_.options())));
+    phase.plan = instantiate_whole(plan_steps({part}, layouts_of(inputs), layouts_of(outputs),
+                                              CostModel(draft_.target(), draft_.options(), &masks_)));
     phase.workspace = draft_.allocate(Slot::Base::scratch, phase.plan.workspace_bytes);
     draft_.release_scratch();
     draft_.plan().phases.push_back(std::move(phase));
@@ -130,13 +140,8 @@ class Planner {
   }
 
   void clear_gaps(const Vertex& vertex, const Store& store) {
-    const std::int64_t size = store.format.descriptor.size();
-    if (packed_format(store.dtype(), vertex.boxes, vertex.mesh).pattern->size() == size) return;
-    const std::int64_t bytes = size * size_of(store.dtype());
-    Phase phase{.plan = {}, .outputs = {store.data}};
-    phase.plan.steps.push_back({Fill{{Address::Base::output}, bytes}, vertex.definition.name(),
-                                "it is dense, and some blocks are absent", 0, static_cast<double>(bytes)});
-    draft_.plan().phases.push_back(std::move(phase));
+    if (packed_format(store.dtype(), vertex.boxes, vertex.mesh).pattern->size() < store.size())
+      draft_.clear(store, vertex.definition.name(), "it is dense, and some blocks are absent");
   }
 
   Store compute_in_blocks(const Vertex& vertex) {
@@ -170,31 +175,82 @@ class Planner {
   const ir::Program& program_;
   const Graph& graph_;
   Draft& draft_;
+  int first_output_;
   std::vector<Format>& outputs_;
+  Occupancy masks_;
   ir::NodeMap<Definition, Store> blocks_;
   ir::NodeMap<Definition, Store> dense_;
   ir::NodeMap<Definition, int> reads_done_;
   std::map<std::size_t, Slot> faults_;  ///< By their checks.
 };
 
-}  // namespace
-
-BlockPlan plan_blocks(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs,
-                      const Target& target, const Options& options) {
+BlockPlan plan_with(Blocks extent, ir::Program program, std::span<const Format> inputs, std::span<const Format> outputs,
+                    const Target& target, const Options& options) {
+  const auto is_dense = [](const Format& format) { return format.kind == Format::Kind::dense; };
+  const std::vector<TiledMask> masks = extent == Blocks::wherever_possible && std::ranges::all_of(outputs, is_dense)
+                                           ? read_masks_by_tiles(program, inputs)
+                                           : std::vector<TiledMask>();
   Occupancy occupancy;
-  for (const Definition& input : program.inputs) {
+  for (const Definition& input : program.inputs | std::views::take(inputs.size())) {
     if (const auto& pattern = inputs[input.position()].pattern) occupancy.add_input(input, Density::of(*pattern));
   }
-  const Restructured checked = restructure(keep_nans(program, inputs), CostModel(target, options, &occupancy));
-  const ir::Program prepared = limit_reads(checked.program, std::min(32, most_sources(target)));
+  const CostModel cost(target, options, extent == Blocks::wherever_possible ? &occupancy : nullptr);
+  Restructured restructured = restructure(program, cost);
+  ir::Program& planned = restructured.program;
+  planned = limit_reads(planned, Boxes::most_sources(target));
+
+  std::vector<Format> all_inputs(inputs.begin(), inputs.end());
+  for (const Definition& added : planned.inputs | std::views::drop(inputs.size()))
+    all_inputs.push_back(dense_format(added));
   std::vector<Format> all_outputs(outputs.begin(), outputs.end());
-  for (const Definition& fault : prepared.outputs | std::views::drop(outputs.size()))
+  for (const Definition& fault : planned.outputs | std::views::drop(outputs.size()))
     all_outputs.push_back(dense_format(fault));
-  Graph graph = graph_of(prepared, inputs, all_outputs, options.strict);
+  Graph graph = graph_of(planned, all_inputs, all_outputs, options.strict, extent);
   find_work(graph);
   Draft draft(target, options);
-  Planner(prepared, graph, inputs, outputs, draft).plan(checked.checks);
+  Planner(planned, graph, inputs, masks, outputs, draft).plan(restructured.checks);
   return std::move(draft.plan());
+}
+
+double flops_in(const BlockPlan& plan) {
+  double flops = 0;
+  for (const Phase& phase : plan.phases) {
+    for (const Step& step : phase.plan.steps) flops += step.flops;
+  }
+  return flops;
+}
+
+/// The elements that block-sparse tensors store, and those that they would as dense ones.
+std::pair<double, double> elements_of(std::span<const Format> inputs, std::span<const Format> outputs) {
+  std::pair<double, double> elements;
+  for (const std::span<const Format> formats : {inputs, outputs}) {
+    for (const Format& format : formats) {
+      if (!format.pattern) continue;
+      elements.first += static_cast<double>(format.pattern->size());
+      elements.second += static_cast<double>(format.descriptor.size());
+    }
+  }
+  return elements;
+}
+
+}  // namespace
+
+// Whole blocks follow a mask less closely than dense code does. So nearly full ones may do less work as dense tensors.
+BlockPlan plan_blocks(const ir::Program& given, std::span<const Format> inputs, std::span<const Format> outputs,
+                      const Target& target, const Options& options) {
+  constexpr double most_growth = 8;
+  constexpr double negligible_elements = 1 << 16;
+  constexpr double rounding = 1e-9;
+  const ir::Program program = keep_nans(given, inputs);
+  BlockPlan in_blocks = plan_with(Blocks::wherever_possible, program, inputs, outputs, target, options);
+  const auto [stored, whole] = elements_of(inputs, in_blocks.outputs);
+  const double flops = flops_in(in_blocks);
+  if (flops == 0 || whole > std::max(most_growth * stored, negligible_elements)) return in_blocks;
+  const bool lacks_blocks = std::ranges::any_of(
+      inputs, [](const Format& input) { return input.pattern && input.pattern->size() < input.descriptor.size(); });
+  BlockPlan dense = plan_with(lacks_blocks ? Blocks::where_they_select : Blocks::nowhere, program, inputs,
+                              in_blocks.outputs, target, options);
+  return flops_in(dense) < flops * (1 - rounding) ? std::move(dense) : std::move(in_blocks);
 }
 
 }  // namespace tensorc::compiler::sparse

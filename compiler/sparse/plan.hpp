@@ -1,7 +1,7 @@
 #pragma once
 
-// Planning for programs that read or write block-sparse tensors. What can stay in blocks is computed by kernels that
-// walk tables, and the rest by dense plans. Patterns go only into the tables, and never into a kernel.
+// Planning for programs that read or write block-sparse tensors. They go through the one list of passes, with costs
+// from their patterns. What can stay in blocks is then computed by kernels over sets of tiles, and the rest as usual.
 
 #include <cstdint>
 #include <memory>
@@ -34,10 +34,9 @@ struct Format {
 };
 
 /// Adds a block to a directory, which has `1 + rank` words for each: the element at the tensor's subscripts `i` is
-/// `words[0] + sum(i[n] * words[1 + n])` from the tensor's pointer. Like `offset`, the words count real numbers, of
-/// which a complex element has two; `strides` count elements.
-void add_to_directory(std::vector<std::int64_t>& directory, DType dtype, std::int64_t offset,
-                      std::span<const std::int64_t> origin, std::span<const std::int64_t> strides);
+/// `words[0] + sum(i[n] * words[1 + n])` elements from the tensor's pointer.
+void add_to_directory(std::vector<std::int64_t>& directory, std::int64_t offset, std::span<const std::int64_t> origin,
+                      std::span<const std::int64_t> strides);
 
 /// A place in memory, in bytes from one of a call's pointers.
 struct Slot {
@@ -46,6 +45,8 @@ struct Slot {
   Base base = Base::workspace;
   int position = 0;  ///< Of an operand or its directory: the inputs are counted, and then the outputs.
   std::int64_t offset = 0;
+
+  friend bool operator==(const Slot&, const Slot&) = default;
 };
 
 struct Phase {

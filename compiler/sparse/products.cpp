@@ -8,7 +8,7 @@
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/contraction.hpp"
-#include "compiler/schedule/element.hpp"
+#include "compiler/analyze/variables.hpp"
 #include "compiler/sparse/boxes.hpp"
 #include "compiler/sparse/pair_tiles.hpp"
 #include "ir/fail.hpp"
@@ -25,6 +25,7 @@ using Group = std::vector<int>;
 struct Factors {
   Scalar left;
   Scalar right;
+  Scalar mask;  ///< Of the result.
   Group batch{};
   Group rows{};
   Group columns{};
@@ -34,7 +35,7 @@ struct Factors {
 bool is_within(const Scalar& part, const Scalar& whole) { return (part.variables() & ~whole.variables()) == 0; }
 
 /// The two factors that have the most variables, with the other factors and the masks on whichever they fit.
-std::optional<std::array<Scalar, 2>> two_sides(Contraction contraction) {
+std::optional<Factors> two_sides(Contraction contraction) {
   std::vector<Scalar> sides;
   std::vector<Scalar>& factors = contraction.factors;
   std::ranges::stable_sort(factors, std::greater(),
@@ -48,19 +49,21 @@ std::optional<std::array<Scalar, 2>> two_sides(Contraction contraction) {
     }
   }
   if (sides.size() != 2) return std::nullopt;
+  Scalar mask = truth(true);
   for (const Scalar& condition : contraction.conditions) {
-    if (!is_within(condition, sides[0]) && !is_within(condition, sides[1])) return std::nullopt;
+    if (!is_within(condition, sides[0]) && !is_within(condition, sides[1])) mask = conjoin(mask, condition);
     for (Scalar& side : sides) side = is_within(condition, side) ? masked(condition, side) : side;
   }
-  return std::array{sides[0], sides[1]};
+  if ((mask.variables() & ~first_variables(contraction.rank)) != 0 || !is_on_indices(mask)) return std::nullopt;
+  return Factors{sides[0], sides[1], mask};
 }
 
 std::optional<Factors> factors_of(const ir::Definition& definition) {
   if (definition.reduced().empty() || !ir::is_inexact(definition.dtype())) return std::nullopt;
   const std::optional<Contraction> contraction = as_contraction(definition);
-  const auto sides = contraction ? two_sides(*contraction) : std::nullopt;
+  const std::optional<Factors> sides = contraction ? two_sides(*contraction) : std::nullopt;
   if (!sides) return std::nullopt;
-  Factors factors{(*sides)[0], (*sides)[1]};
+  Factors factors = *sides;
   for (int axis = 0; axis < definition.rank(); ++axis) {
     const bool in_left = factors.left.uses(axis);
     (in_left == factors.right.uses(axis) ? factors.batch : in_left ? factors.rows : factors.columns).push_back(axis);
@@ -88,15 +91,14 @@ class Matrices {
   bool is_transposed() const { return is_transposed_; }
 
   /// The offset and the leading dimension of the matrix in `cell` whose first element is at `point`.
-  std::pair<std::int64_t, std::int64_t> at(const Draft& draft, Row cell, const Shape& point) {
-    const std::span<const std::int64_t> entry = draft.entry(source_.store, locator_(cell));
+  std::pair<std::int64_t, std::int64_t> at(Row cell, const Shape& point) {
+    const std::span<const std::int64_t> entry = source_.store.entry(locator_(cell));
     std::int64_t offset = entry[0];
     for (std::size_t axis = 0; axis < variables_.size(); ++axis) {
       const std::int64_t variable = variables_[axis] < 0 ? 0 : point[variables_[axis]];
       offset += (variable + source_.read.subscripts()[axis].constant().example()) * entry[1 + axis];
     }
-    const int parts = parts_in(source_.store.dtype());
-    return {offset / parts, entry[1 + leading_axis_] / parts};
+    return {offset, entry[1 + leading_axis_]};
   }
 
   bool has(Row cell) { return locator_(cell) >= 0; }
@@ -140,6 +142,8 @@ class ProductPlanner {
         vertex_(vertex),
         formula_(formula),
         factors_(std::move(factors)),
+        zone_(working_zone(vertex.definition)),
+        edges_(zone_.constraints()),
         dtype_(draft.target().is_gpu() ? formula.body.dtype() : ir::compute_type(formula.body.dtype())) {}
 
   void plan() {
@@ -150,12 +154,34 @@ class ProductPlanner {
     const Source result = is_direct ? own : temporary(project(vertex_.boxes, order(factors_.rows, factors_.columns)));
     Matrices c(result, factors_.rows, factors_.columns, vertex_.boxes, vertex_.mesh);
     multiply(list_pairs(a, b, c), {a.store(), b.store(), c.store()});
-    if (is_direct) return;
-    add_map(draft_, {result.read, {result}, formula_.result, formula_.axes}, vertex_.boxes, vertex_.boxes, vertex_.mesh,
-            name());
+    const Relation written = is_direct ? boxes_at_edge(factors_.mask) : vertex_.boxes;
+    add_map(draft_, {masked(factors_.mask, result.read), {result}, formula_.result, formula_.axes}, written, written,
+            vertex_.mesh, name());
   }
 
  private:
+  /// Tiles of this side follow a mask closely enough, and still suit a library or tensor cores.
+  std::int64_t edge_tile() const { return draft_.target().is_gpu() ? 256 : 128; }
+
+  bool is_inside(std::span<const ir::Index> edges, const Relation& cells, std::int64_t row) const {
+    return std::ranges::all_of(
+        edges, [&](const ir::Index& edge) { return greatest_in(-edge, cells, cells.row(row), vertex_.mesh) <= 0; });
+  }
+
+  /// Those in which a mask may fail.
+  Relation boxes_at_edge(const Scalar& mask) const {
+    std::vector<ir::Index> edges;
+    for (const Scalar& condition : conjuncts_of(mask)) {
+      if (condition.op() != ir::Op::inequality || !condition.index().is_linear()) return vertex_.boxes;
+      edges.push_back(condition.index());
+    }
+    Relation found{vertex_.boxes.variables};
+    for (std::int64_t n = 0; n < vertex_.boxes.count; ++n) {
+      if (!is_inside(edges, vertex_.boxes, n)) found.add(vertex_.boxes.row(n));
+    }
+    return found;
+  }
+
   const std::string& name() const { return vertex_.definition.name(); }
   Group order(const Group& rows, const Group& columns) const { return joined(factors_.batch, rows, columns); }
 
@@ -200,6 +226,50 @@ class ProductPlanner {
     }
   }
 
+  /// The part of a sum that starts so far into its box.
+  struct Part {
+    std::int64_t row;
+    std::int64_t column;
+    std::int64_t m;
+    std::int64_t n;
+  };
+
+  /// A box through whose cells a mask runs is cut into tiles, each of which then has fewer terms, or none.
+  std::vector<Part> parts_of(Row box, std::int64_t begin, std::int64_t end) const {
+    const Part whole{0, 0, extent(factors_.rows, box), extent(factors_.columns, box)};
+    while (begin < end && is_inside(edges_, vertex_.cells, begin)) ++begin;
+    if (begin == end || factors_.rows.size() > 1 || factors_.columns.size() > 1) return {whole};
+    const auto side_along = [&](int variable, std::int64_t all) {
+      return std::ranges::any_of(edges_, [&](const ir::Index& edge) { return edge.uses(variable); }) ? edge_tile()
+                                                                                                     : all;
+    };
+    const std::int64_t rows = side_along(factors_.rows[0], whole.m);
+    const std::int64_t columns = side_along(factors_.columns[0], whole.n);
+    std::vector<Part> parts;
+    for (std::int64_t row = 0; row < whole.m; row += rows) {
+      for (std::int64_t column = 0; column < whole.n; column += columns)
+        parts.push_back({row, column, std::min(rows, whole.m - row), std::min(columns, whole.n - column)});
+    }
+    return parts;
+  }
+
+  /// Moves `point`, the corner of a part in a cell, to its first term that the masks may leave, and counts those terms.
+  std::int64_t terms_from(Shape& point, Row cell, const Part& part) const {
+    constexpr std::int64_t whole_vectors = 16;
+    const std::int64_t all = extent(factors_.inner, cell);
+    ir::Zone zone = zone_;
+    zone.restrict(factors_.rows[0], {point[factors_.rows[0]], point[factors_.rows[0]] + part.m - 1});
+    zone.restrict(factors_.columns[0], {point[factors_.columns[0]], point[factors_.columns[0]] + part.n - 1});
+    for (const int variable : factors_.inner) zone.restrict(variable, range_of(vertex_.mesh[variable], cell[variable]));
+    if (zone.empty() || factors_.inner.size() > 1) return zone.empty() ? 0 : all;
+    std::int64_t& first = point[factors_.inner[0]];
+    const ir::Interval terms = zone.range(factors_.inner[0]);
+    const std::int64_t skipped = (terms.lo.example() - first) / whole_vectors * whole_vectors;
+    const std::int64_t end = std::min(ir::round_up(terms.hi.example() + 1 - first, whole_vectors), all);
+    first += skipped;
+    return end - skipped;
+  }
+
   PairList list_pairs(Matrices& a, Matrices& b, Matrices& c) const {
     PairList list{dtype_, a.is_transposed(), b.is_transposed()};
     list.pairs.reserve(vertex_.cells.count);
@@ -209,20 +279,29 @@ class ProductPlanner {
       const Row box = vertex_.boxes.row(n);
       const std::int64_t begin = end;
       skip_cells_in(box, vertex_.cells, end);
+      const std::vector<Part> parts = parts_of(box, begin, end);
       for (std::int64_t member = 0; member < extent(factors_.batch, box); ++member) {
-        const std::int64_t first = std::ssize(list.pairs);
-        for (std::int64_t row = begin; row < end; ++row) {
-          const Row cell = vertex_.cells.row(row);
-          if (!a.has(cell) || !b.has(cell)) continue;
-          move_to(point, cell, member);
-          const auto [left, left_leading] = a.at(draft_, cell, point);
-          const auto [right, right_leading] = b.at(draft_, cell, point);
-          list.pairs.push_back({left, left_leading, right, right_leading, extent(factors_.inner, cell)});
+        for (const Part& part : parts) {
+          const auto move_to_part = [&](Row cell) {
+            move_to(point, cell, member);
+            point[factors_.rows[0]] += part.row;
+            point[factors_.columns[0]] += part.column;
+          };
+          const std::int64_t first = std::ssize(list.pairs);
+          for (std::int64_t row = begin; row < end; ++row) {
+            const Row cell = vertex_.cells.row(row);
+            if (!a.has(cell) || !b.has(cell)) continue;
+            move_to_part(cell);
+            const std::int64_t terms = parts.size() > 1 ? terms_from(point, cell, part) : extent(factors_.inner, cell);
+            if (terms == 0) continue;
+            const auto [left, left_leading] = a.at(cell, point);
+            const auto [right, right_leading] = b.at(cell, point);
+            list.pairs.push_back({left, left_leading, right, right_leading, terms});
+          }
+          move_to_part(box);
+          const auto [offset, leading] = c.at(box, point);
+          list.sums.push_back({offset, leading, part.m, part.n, first, std::ssize(list.pairs)});
         }
-        move_to(point, box, member);
-        const auto [offset, leading] = c.at(draft_, box, point);
-        list.sums.push_back({offset, leading, extent(factors_.rows, box), extent(factors_.columns, box), first,
-                             std::ssize(list.pairs)});
       }
     }
     return list;
@@ -242,6 +321,8 @@ class ProductPlanner {
   const Vertex& vertex_;
   const Formula& formula_;
   Factors factors_;
+  ir::Zone zone_;
+  std::vector<ir::Index> edges_;
   DType dtype_;
 };
 

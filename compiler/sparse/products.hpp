@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/sparse/box_kernel.hpp"
+#include "compiler/sparse/formula.hpp"
 #include "compiler/sparse/graph.hpp"
 
 namespace tensorc::compiler::sparse {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/plan/bindings.hpp"
-#include "compiler/schedule/element.hpp"
+#include "ir/loop/verify.hpp"
 
 namespace tensorc::compiler::sparse {
 namespace {
@@ -15,27 +15,30 @@ std::vector<std::int64_t> directory_of(const Format& format) {
   Shape origin(whole.rank());
   Strides strides = whole.strides();
   // A kernel looks at the first entry even for a block that is absent.
-  if (!format.pattern || format.pattern->count() == 0) add_to_directory(directory, whole.dtype(), 0, origin, strides);
+  if (!format.pattern || format.pattern->count() == 0) add_to_directory(directory, 0, origin, strides);
   for (std::int64_t block = 0; format.pattern && block < format.pattern->count(); ++block) {
     std::int64_t stride = 1;
     for (int axis = whole.rank(); axis-- > 0; stride *= format.pattern->extent(block, axis)) {
       origin[axis] = format.pattern->origin(block, axis);
       strides[axis] = stride;
     }
-    const std::int64_t offset = format.pattern->offset(block) * parts_in(whole.dtype());
-    add_to_directory(directory, whole.dtype(), offset, origin, strides);
+    add_to_directory(directory, format.pattern->offset(block), origin, strides);
   }
   return directory;
 }
 
 }  // namespace
 
-void add_to_directory(std::vector<std::int64_t>& directory, DType dtype, std::int64_t offset,
-                      std::span<const std::int64_t> origin, std::span<const std::int64_t> strides) {
-  const int parts = parts_in(dtype);
-  for (std::size_t axis = 0; axis < origin.size(); ++axis) offset -= origin[axis] * strides[axis] * parts;
+void add_to_directory(std::vector<std::int64_t>& directory, std::int64_t offset, std::span<const std::int64_t> origin,
+                      std::span<const std::int64_t> strides) {
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) offset -= origin[axis] * strides[axis];
   directory.push_back(offset);
-  for (const std::int64_t stride : strides) directory.push_back(stride * parts);
+  directory.insert(directory.end(), strides.begin(), strides.end());
+}
+
+std::span<const std::int64_t> Store::entry(std::int64_t block) const {
+  const int width = 1 + format.descriptor.rank();
+  return std::span(*entries).subspan(block * width, width);
 }
 
 int Store::unit_axis() const {
@@ -76,14 +79,10 @@ Slot Draft::add_table(const std::vector<std::int64_t>& words) {
   return slot;
 }
 
-std::span<const std::int64_t> Draft::entry(const Store& store, std::int64_t block) const {
-  const int width = 1 + store.format.descriptor.rank();
-  return std::span(plan_.tables).subspan(store.directory.offset / sizeof(std::int64_t) + block * width, width);
-}
-
-Store Draft::store_at(const Format& format, Slot data) {
-  const bool is_fixed = format.kind == Format::Kind::dense || format.kind == Format::Kind::packed;
-  return {format, data, is_fixed ? add_table(directory_of(format)) : Slot{Slot::Base::directory, data.position}};
+Store store_at(const Format& format, Slot data) {
+  if (format.kind != Format::Kind::dense && format.kind != Format::Kind::packed)
+    return {format, data, {Slot::Base::directory, data.position}};
+  return {format, data, {}, std::make_shared<const std::vector<std::int64_t>>(directory_of(format))};
 }
 
 Store Draft::new_store(const Format& format, Slot::Base base) {
@@ -92,8 +91,16 @@ Store Draft::new_store(const Format& format, Slot::Base base) {
   return store;
 }
 
+void Draft::clear(const Store& store, const std::string& name, const std::string& reason) {
+  const std::int64_t bytes = store.size() * size_of(store.dtype());
+  Phase phase{.plan = {}, .outputs = {store.data}};
+  phase.plan.steps.push_back({Fill{{Address::Base::output}, bytes}, name, reason, 0, static_cast<double>(bytes)});
+  plan_.phases.push_back(std::move(phase));
+}
+
 void Draft::launch(ir::loop::SizedKernel code, std::int64_t blocks, const std::vector<Slot>& arguments, Step step) {
   limit_sizes(code, target_);
+  ir::loop::verify(code.kernel);
   // Kernels in a row share a phase, and so are compiled together.
   if (plan_.phases.empty() || !plan_.phases.back().outputs.empty()) plan_.phases.emplace_back();
   Phase& phase = plan_.phases.back();

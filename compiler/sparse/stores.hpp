@@ -15,12 +15,15 @@ namespace tensorc::compiler::sparse {
 struct Store {
   Format format;
   Slot data;
-  Slot directory;
+  Slot directory;                                              ///< Unless it is fixed.
+  std::shared_ptr<const std::vector<std::int64_t>> entries{};  ///< Its directory, if it is.
 
   DType dtype() const { return format.descriptor.dtype(); }
   bool is_dense() const { return format.kind == Format::Kind::dense; }
   /// Whether the plan knows where each block is.
-  bool is_fixed() const { return directory.base == Slot::Base::tables; }
+  bool is_fixed() const { return entries != nullptr; }
+  /// The words of one block in the directory of such a store.
+  std::span<const std::int64_t> entry(std::int64_t block) const;
   /// The elements that are stored.
   std::int64_t size() const { return format.pattern ? format.pattern->size() : format.descriptor.size(); }
   /// An axis whose stride is 1 in every block, or -1.
@@ -63,11 +66,9 @@ class Draft {
   void release_scratch() { scratch_ = Arena(workspace_alignment); }
 
   Slot add_table(const std::vector<std::int64_t>& words);
-  /// The words of one block in the directory of a store that is fixed.
-  std::span<const std::int64_t> entry(const Store& store, std::int64_t block) const;
-
-  Store store_at(const Format& format, Slot data);
   Store new_store(const Format& format, Slot::Base base);
+
+  void clear(const Store& store, const std::string& name, const std::string& reason);
 
   /// Adds a launch. With no blocks it is only loaded, so that another pattern will find it compiled.
   void launch(ir::loop::SizedKernel code, std::int64_t blocks, const std::vector<Slot>& arguments, Step step);
@@ -79,6 +80,8 @@ class Draft {
   Arena workspace_{workspace_alignment};
   Arena scratch_{workspace_alignment};
 };
+
+Store store_at(const Format& format, Slot data);
 
 Format packed_format(DType dtype, const std::shared_ptr<const ir::Pattern>& pattern);
 /// A packed tensor with an axis for each variable of `blocks`.

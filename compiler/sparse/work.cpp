@@ -13,10 +13,6 @@
 namespace tensorc::compiler::sparse {
 namespace {
 
-Relation blocks_of(const ir::Pattern& pattern) {
-  return {variables_from(0, pattern.rank()), pattern.coordinates(), pattern.count()};
-}
-
 /// The cells where a clause holds, among those `wanted`. Variables that it does not mention are left out.
 Relation cells_where(const Clause& clause, Relation wanted, const Vertex& vertex, Graph& graph) {
   std::vector<Relation> parts;

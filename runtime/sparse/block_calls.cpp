@@ -62,6 +62,25 @@ void run_with_blocks(const std::shared_ptr<const BlockExecutable>& executable, C
   });
 }
 
+bool is_out_of_reach(const Tensor& tensor) {
+  return Blocks::of(tensor) != nullptr && !Blocks::of(tensor)->has_directory();
+}
+
+void copy_block_by_block(const Tensor& from, const Tensor& to, const CallOptions& options) {
+  for (std::int64_t n = 0; n < Blocks::of(from)->pattern().count(); ++n)
+    Blocks::of(from)->block(n).copy_to(Blocks::of(to)->block(n), options.stream);
+}
+
+std::vector<Tensor> within_reach(Tensors inputs, const CallOptions& options) {
+  std::vector<Tensor> reached(inputs.begin(), inputs.end());
+  for (Tensor& input : reached) {
+    if (!is_out_of_reach(input)) continue;
+    const Tensor packed = Blocks::empty(Blocks::of(input)->format().pattern, input.dtype(), input.device(), options);
+    copy_block_by_block(std::exchange(input, packed), packed, options);
+  }
+  return reached;
+}
+
 void check_block_outputs(Tensors outputs) {
   for (std::size_t n = 0; n < outputs.size(); ++n) {
     const std::optional<BlockSparse> sparse = BlockSparse::of(outputs[n]);
@@ -101,6 +120,8 @@ compiler::sparse::BlockPlan plan_with_blocks(const Function::Impl& function, std
 
 std::vector<Tensor> call_with_blocks(Function::Impl& function, Context& context, Tensors inputs,
                                      const CallOptions& options, const ResultMaker& make_result) {
+  if (std::ranges::any_of(inputs, is_out_of_reach))
+    return call_with_blocks(function, context, within_reach(inputs, options), options, make_result);
   const auto executable = executable_for(function, context, inputs, std::nullopt);
   std::vector<Tensor> results;
   for (const auto& [whole, kind, pattern] : executable->outputs()) {
@@ -115,13 +136,16 @@ std::vector<Tensor> call_with_blocks(Function::Impl& function, Context& context,
 
 void call_with_blocks_into(Function::Impl& function, Context& context, Tensors inputs, Tensors outputs,
                            const CallOptions& options) {
+  if (std::ranges::any_of(inputs, is_out_of_reach))
+    return call_with_blocks_into(function, context, within_reach(inputs, options), outputs, options);
   check_block_outputs(outputs);
   CallOptions staging = options;
   staging.allocator = Submission(context, options.stream, options.allocator).allocator();
   std::vector<Tensor> written(outputs.begin(), outputs.end());
   for (Tensor& output : written) {
     const auto is_shared = [&](const Tensor& input) { return may_share_memory(output, input); };
-    if (output.descriptor().is_row_major() && std::ranges::none_of(inputs, is_shared)) continue;
+    if (output.descriptor().is_row_major() && !is_out_of_reach(output) && std::ranges::none_of(inputs, is_shared))
+      continue;
     const Blocks* blocks = Blocks::of(output);
     output = blocks != nullptr
                  ? Blocks::empty(blocks->format().pattern, output.dtype(), context.device(), staging)
@@ -129,7 +153,11 @@ void call_with_blocks_into(Function::Impl& function, Context& context, Tensors i
   }
   run_with_blocks(executable_for(function, context, inputs, written), context, inputs, written, options);
   for (std::size_t n = 0; n < outputs.size(); ++n) {
-    if (&Tensor::Impl::of(written[n]) != &Tensor::Impl::of(outputs[n])) written[n].copy_to(outputs[n], options.stream);
+    if (is_out_of_reach(outputs[n])) {
+      copy_block_by_block(written[n], outputs[n], options);
+    } else if (&Tensor::Impl::of(written[n]) != &Tensor::Impl::of(outputs[n])) {
+      written[n].copy_to(outputs[n], options.stream);
+    }
   }
 }
 

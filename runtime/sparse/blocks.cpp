@@ -80,6 +80,8 @@ Blocks::Blocks(Format format, std::vector<Tensor> parts, bool is_one_vector)
     if (part.size() == 0) continue;
     if (pieces_.empty()) data_ = piece.data;
     pieces_.push_back(&piece);
+    const std::intptr_t bytes = reinterpret_cast<std::intptr_t>(piece.data) - reinterpret_cast<std::intptr_t>(data_);
+    has_directory_ = has_directory_ && bytes % size_of(part.dtype()) == 0;
     Buffer* const buffer = piece.storage.buffer;
     if (buffer != nullptr && piece.context().is_gpu() && (buffers_.empty() || buffers_.back() != buffer)) {
       buffers_.push_back(buffer);
@@ -100,7 +102,7 @@ void* Blocks::bind(Submission& submission) const {
 }
 
 void* Blocks::bind_directory(Submission& submission) const {
-  std::call_once(has_directory_, [&] {
+  std::call_once(made_directory_, [&] {
     const DType dtype = format_.descriptor.dtype();
     std::vector<std::int64_t> words;
     Shape origin(pattern().rank());
@@ -111,7 +113,7 @@ void* Blocks::bind_directory(Submission& submission) const {
       if (format_.kind == Format::Kind::rows && !strides.empty()) strides.back() = 1;
       const std::int64_t bytes =
           reinterpret_cast<std::intptr_t>(parts_[n].data()) - reinterpret_cast<std::intptr_t>(data_);
-      compiler::sparse::add_to_directory(words, dtype, bytes / element_alignment(dtype), origin, strides);
+      compiler::sparse::add_to_directory(words, bytes / size_of(dtype), origin, strides);
     }
     directory_ = std::make_unique<const Table>(words, Tensor::Impl::of(parts_.front()).context());
   });

@@ -36,7 +36,9 @@ class Blocks {
 
   /// What the blocks' offsets count from, for work that is about to be queued.
   void* bind(Submission& submission) const;
-  /// The same for the directory of blocks that are not packed. The first call makes it.
+  /// A directory counts whole elements, and complex blocks may be half of one apart. No kernel can reach those.
+  bool has_directory() const { return has_directory_; }
+  /// The same as `bind` for the directory of blocks that are not packed. The first call makes it.
   void* bind_directory(Submission& submission) const;
 
   /// The tensors that hold the elements, in the order of their lowest addresses.
@@ -48,11 +50,12 @@ class Blocks {
   compiler::sparse::Format format_;
   std::vector<Tensor> parts_;
   bool is_one_vector_;
+  bool has_directory_ = true;
   std::byte* data_ = nullptr;
   std::vector<const Tensor::Impl*> pieces_;
   std::vector<Buffer*> buffers_;
 
-  mutable std::once_flag has_directory_;
+  mutable std::once_flag made_directory_;
   mutable std::unique_ptr<const Table> directory_;
   mutable std::once_flag has_overlap_;
   mutable std::optional<std::pair<std::int64_t, std::int64_t>> overlap_;
