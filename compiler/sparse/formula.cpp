@@ -212,6 +212,32 @@ class BoxNest {
   std::vector<Slot> slots_;
 };
 
+/// Groups the boxes by which sources have a block, so that a sum of two tensors needs no masks. Nothing if that would
+/// make more kernels.
+std::vector<Column> by_present_sources(const std::vector<Column>& blocks) {
+  constexpr std::size_t most_groups = 3;
+  std::vector<std::uint64_t> keys;
+  std::vector<Column> groups;
+  for (std::int64_t box = 0; box < std::ssize(blocks.front()); ++box) {
+    std::uint64_t present = 0;
+    for (const Column& column : blocks) present = 2 * present + (column[box] >= 0 ? 1 : 0);
+    const auto group = static_cast<std::size_t>(std::ranges::find(keys, present) - keys.begin());
+    if (group == most_groups) return {};
+    if (group == keys.size()) keys.push_back(present);
+    groups.resize(keys.size());
+    groups[group].push_back(box);
+  }
+  return groups;
+}
+
+std::vector<Column> rows_of(const std::vector<Column>& columns, const Column& rows) {
+  std::vector<Column> chosen(columns.size());
+  for (std::size_t n = 0; n < columns.size(); ++n) {
+    for (const std::int64_t row : rows) chosen[n].push_back(columns[n][row]);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 Boxes::Boxes(Formula formula)
@@ -239,8 +265,16 @@ void Boxes::launch(Draft& draft, const std::string& name, const std::string& rea
     bytes += std::min(points_, static_cast<double>(store.size())) * size_of(store.dtype());
   // Less work would not repay a compilation for each new pattern.
   constexpr double fewest_points_to_fit = 1 << 17;
-  BoxNest(formula_, std::move(origins_), std::move(extents_), blocks_, points_ >= fewest_points_to_fit)
-      .launch(draft, {{}, name, reason, flops, bytes});
+  const bool fits_kernel = points_ >= fewest_points_to_fit;
+  const std::vector<Column> groups = fits_kernel ? by_present_sources(blocks_) : std::vector<Column>();
+  if (groups.size() < 2)
+    return BoxNest(formula_, std::move(origins_), std::move(extents_), blocks_, fits_kernel)
+        .launch(draft, {{}, name, reason, flops, bytes});
+  for (const Column& boxes : groups) {
+    const double share = static_cast<double>(boxes.size()) / static_cast<double>(blocks_.front().size());
+    BoxNest(formula_, rows_of(origins_, boxes), rows_of(extents_, boxes), rows_of(blocks_, boxes), true)
+        .launch(draft, {{}, name, reason, share * flops, share * bytes});
+  }
 }
 
 int Boxes::most_sources(const Target& target) {

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "ir/layout.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
 
@@ -38,30 +39,44 @@ Vertex& add_copy(Graph& graph, const Definition& tensor) {
   return copy;
 }
 
-/// Whether a map multiplies or divides an absent block by something that may be NaN.
-bool selects(const Vertex& vertex, Graph& graph) {
-  const auto has_blocks = [&](const Scalar& value) {
-    return std::ranges::any_of(
-        ir::nodes_of(value), [&](const Scalar& node) { return ir::is_read(node) && graph.source_of(node).is_sparse; });
+/// The maps that multiply or divide an input's absent block by something that may be NaN, and those that lead to them.
+ir::NodeSet<Definition> selections_in(Graph& graph) {
+  ir::NodeSet<Definition> mapped;  // From block-sparse inputs, with no sum in between.
+  const auto is_mapped = [&](const Scalar& read) { return mapped.contains(read.tensor()) && keeps_boxes(read); };
+  const auto absorbs = [&](const Scalar& zeros, const Scalar& other) {
+    return other != zeros && other.op() != ir::Op::constant &&
+           std::ranges::none_of(clauses_of(zeros, is_mapped, false), [](const Clause& clause) { return clause.loads.empty(); });
   };
-  return vertex.definition.kind() == Definition::Kind::map &&
-         std::ranges::any_of(ir::nodes_of(vertex.definition.body()), [&](const Scalar& node) {
-           return (node.op() == ir::Op::mul || node.op() == ir::Op::div) && ir::is_inexact(node.dtype()) &&
-                  has_blocks(node) && std::ranges::count(node.operands(), ir::Op::constant, &Scalar::op) == 0;
-         });
-}
-
-/// All else becomes dense, but for what the selections are made from.
-void keep_only_selections(Graph& graph, bool has_any) {
+  const auto selects = [&](const Scalar& node) {
+    if ((node.op() != ir::Op::mul && node.op() != ir::Op::div) || !ir::is_inexact(node.dtype())) return false;
+    return absorbs(node.operand(0), node.operand(1)) || (node.op() == ir::Op::mul && absorbs(node.operand(1), node.operand(0)));
+  };
   ir::NodeSet<Definition> needed;
-  for (Vertex& vertex : std::views::reverse(graph.vertices)) {
-    if (vertex.is_input() || !vertex.in_blocks) continue;
-    if (has_any && (needed.contains(vertex.definition) || selects(vertex, graph))) {
-      for (const Scalar& read : vertex.reads) needed.insert(read.tensor());
-    } else {
-      vertex.in_blocks = vertex.is_sparse = false;
+  for (const Vertex& vertex : graph.vertices) {
+    const Definition& tensor = vertex.definition;
+    if (!vertex.is_sparse || (!vertex.is_input() && tensor.kind() != Definition::Kind::map)) continue;
+    if (vertex.is_input() ? vertex.pattern->size() == ir::element_count(tensor.shape()) : std::ranges::none_of(vertex.reads, is_mapped)) continue;
+    mapped.insert(tensor);
+    if (!vertex.is_input() && std::ranges::any_of(ir::nodes_of(tensor.body()), selects)) needed.insert(tensor);
+  }
+  for (const Vertex& vertex : std::views::reverse(graph.vertices)) {
+    for (const Scalar& read : vertex.reads) {
+      if (needed.contains(vertex.definition) && graph.source_of(read).is_sparse) needed.insert(read.tensor());
     }
   }
+  return needed;
+}
+
+Graph vertices_of(const ir::Program& program, std::span<const Format> inputs, bool strict) {
+  Graph graph;
+  for (const Definition& definition : ir::definitions_of(program.outputs)) {
+    graph.places.emplace(definition, graph.vertices.size());
+    Vertex& vertex = add_vertex(graph, definition, strict);
+    if (!vertex.is_input() || !inputs[definition.position()].pattern) continue;
+    vertex.is_sparse = vertex.in_blocks = true;
+    vertex.pattern = inputs[definition.position()].pattern;
+  }
+  return graph;
 }
 
 /// A result is computed straight into its output where it can be, and is otherwise copied there.
@@ -155,18 +170,19 @@ void cut_backward(Graph& graph) {
 
 }  // namespace
 
+bool has_selections(const ir::Program& program, std::span<const Format> inputs) {
+  Graph graph = vertices_of(program, inputs, false);
+  return !selections_in(graph).empty();
+}
+
 Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::span<const Format> outputs, bool strict,
                Blocks extent) {
-  Graph graph;
-  for (const Definition& definition : ir::definitions_of(program.outputs)) {
-    graph.places.emplace(definition, graph.vertices.size());
-    Vertex& vertex = add_vertex(graph, definition, strict);
-    if (!vertex.is_input() || !inputs[definition.position()].pattern) continue;
-    vertex.is_sparse = vertex.in_blocks = true;
-    vertex.pattern = inputs[definition.position()].pattern;
-  }
+  Graph graph = vertices_of(program, inputs, strict);
   const bool keeps_all = extent == Blocks::wherever_possible;
-  if (!keeps_all) keep_only_selections(graph, extent == Blocks::where_they_select && !strict);
+  const auto kept = extent == Blocks::where_they_select ? selections_in(graph) : ir::NodeSet<Definition>();
+  for (Vertex& vertex : graph.vertices) {
+    if (!keeps_all && !vertex.is_input() && !kept.contains(vertex.definition)) vertex.in_blocks = vertex.is_sparse = false;
+  }
   assign_outputs(graph, program, outputs, keeps_all);
   choose_storage(graph, keeps_all);
   for (const Definition& input : program.inputs) {

@@ -45,9 +45,12 @@ struct Graph {
   Vertex& source_of(const ir::Scalar& read) { return vertices[places.at(read.tensor())]; }
 };
 
+/// Whether an absent block of an input selects anywhere, as in `S * X`, which a dense zero would not do.
+bool has_selections(const ir::Program& program, std::span<const Format> inputs);
+
+/// What stays in blocks.
 enum class Blocks : std::uint8_t {
   wherever_possible,
-  /// Only where an absent block selects, as in `S * X`, which a dense zero would not do.
   where_they_select,
   nowhere,
 };

@@ -246,10 +246,8 @@ BlockPlan plan_blocks(const ir::Program& given, std::span<const Format> inputs, 
   const auto [stored, whole] = elements_of(inputs, in_blocks.outputs);
   const double flops = flops_in(in_blocks);
   if (flops == 0 || whole > std::max(most_growth * stored, negligible_elements)) return in_blocks;
-  const bool lacks_blocks = std::ranges::any_of(
-      inputs, [](const Format& input) { return input.pattern && input.pattern->size() < input.descriptor.size(); });
-  BlockPlan dense = plan_with(lacks_blocks ? Blocks::where_they_select : Blocks::nowhere, program, inputs,
-                              in_blocks.outputs, target, options);
+  const Blocks extent = !options.strict && has_selections(program, inputs) ? Blocks::where_they_select : Blocks::nowhere;
+  BlockPlan dense = plan_with(extent, program, inputs, in_blocks.outputs, target, options);
   return flops_in(dense) < flops * (1 - rounding) ? std::move(dense) : std::move(in_blocks);
 }
 

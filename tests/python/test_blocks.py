@@ -243,14 +243,47 @@ def test_an_absent_block_is_zero_in_a_given_output_too():
         np.testing.assert_array_equal(dense(f(a, x, out=out)), f(dense(a), x))
 
 
-def test_a_new_pattern_compiles_nothing():
+def test_new_patterns_soon_compile_nothing():
     rng = np.random.default_rng(1)
     f = tensorc.compile("C = A @ B; to_blocks(tril(C) + A), mean(A, 1), trace(A @ B)")
     counts = []
-    for extent, share in [(30, 0.5), (30, 0.1), (300, 1), (7, 0.4)]:
-        f(*(sparse(rng, [cut(rng, extent), cut(rng, extent)], layout=None, share=share) for _ in "AB"))
+    for extent in rng.integers(7, 300, 60):
+        f(*(sparse(rng, [cut(rng, extent), cut(rng, extent)], layout=None, share=rng.uniform(0.1, 0.7)) for _ in "AB"))
         counts.append(tensorc.cache_info().compilations)
-    assert len(set(counts)) == 1
+    assert counts[-1] - counts[29] <= 6
+
+
+@pytest.mark.parametrize("hidden", ["where(M, S, -inf)", "where(~M, -inf, S)", "tril(where(M, S, -inf), fill=-inf)"])
+@pytest.mark.parametrize("sections", [[128] * 5, [100, 7, 300, 61, 132]])
+def test_attention_under_a_mask_of_blocks(hidden, sections, place):
+    rng = np.random.default_rng(3)
+    blocks = {
+        (i, j): rng.random((sections[i], sections[j])) < share for i, j, share in [(2, 0, 1), (4, 1, 0.5), (0, 3, 0)]
+    }
+    blocks |= {(n, n): np.tri(extent, dtype=bool) for n, extent in enumerate(sections)}
+    q, k, v = rng.standard_normal((3, 2, sum(sections), 32), np.float32)
+    f = tensorc.compile(f"S = Q @ K.mT / 4; O = softmax({hidden}, -1) @ V; L = sum(O * O); O, grad(L, Q), grad(L, V)")
+    wanted = f(q, k, dense(BlockSparse([sections] * 2, blocks)), v)
+    mask = BlockSparse([sections] * 2, {at: place.put(block) for at, block in blocks.items()})
+    for got, expected in zip(f(place.put(q), place.put(k), mask, place.put(v)), wanted, strict=True):
+        np.testing.assert_allclose(place.get(got), expected, rtol=2e-3, atol=2e-4)
+
+
+def test_a_mask_of_numbers_with_a_pattern_for_each_head():
+    rng = np.random.default_rng(4)
+    mask = sparse(rng, [[1, 1], [90, 38], [200, 312, 40]], "f4", np.asfortranarray)
+    scores, v = rng.standard_normal((2, 128, 552), np.float32), rng.standard_normal((552, 16), np.float32)
+    f = tensorc.compile("softmax(where(M == 0, -1e9, S), -1) @ V")
+    np.testing.assert_allclose(f(mask, scores, v), f(dense(mask), scores, v), rtol=1e-4, atol=1e-5)
+
+
+def test_complex_blocks_may_be_half_an_element_apart():
+    def blocks_in(memory):
+        return BlockSparse([[2, 2]], {(0,): memory[:4].view("c8"), (1,): memory[5:].view("c8")})
+
+    given, written = np.arange(9, dtype="f4"), np.zeros(9, "f4")
+    tensorc.compile("2 * A")(blocks_in(given), out=blocks_in(written))
+    assert written.tolist() == [0, 2, 4, 6, 0, 10, 12, 14, 16]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 #include "runtime/sparse/blocks.hpp"
 
+#include <algorithm>
 #include <array>
-#include <cstring>
 #include <random>
 #include <string>
 #include <vector>
@@ -9,18 +9,14 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
-#include "ir/loop/simulate.hpp"
-#include "ir/loop/verify.hpp"
 #include "ir/number.hpp"
 #include "ir/types.hpp"
-#include "runtime/sparse/block_calls.hpp"
 #include "tensorc/tensorc.h"
 #include "tensorc/tensorc.hpp"
+#include "tests/support/simulate_blocks.hpp"
 
 namespace tensorc::block_tests {
 namespace {
-
-using compiler::sparse::Slot;
 
 /// Small whole numbers, so that all results are exact.
 Tensor small_numbers(std::mt19937& random, DType dtype, const Shape& shape) {
@@ -59,52 +55,8 @@ BlockSparse shifted_diagonal(std::int64_t count, std::int64_t side) {
   return {{Shape(count, side), Shape(count, side)}, coordinates, Tensor::empty({DType::f32, {side * side * count}})};
 }
 
-/// Runs a program of packed and dense tensors as it is planned for a GPU, with every access checked.
-Tensor simulated(const Function& function, std::vector<Tensor> operands, compiler::Target target) {
-  target.has_blas = false;
-  std::vector<compiler::sparse::Format> formats;
-  for (Tensor& operand : operands) {
-    formats.push_back(runtime::format_of(operand));
-    if (const auto blocks = BlockSparse::of(operand)) operand = blocks->values();
-  }
-  const auto plan = runtime::plan_with_blocks(Function::Impl::of(function), formats, std::nullopt, target);
-  const auto& [whole, kind, pattern] = plan.outputs.front();
-  const Tensor result = Tensor::empty({whole.dtype(), pattern ? Shape{pattern->size()} : whole.shape()});
-  operands.push_back(result);
-  const Tensor workspace = Tensor::empty({DType::u8, {plan.workspace_bytes}});
-  const Tensor scratch = Tensor::empty({DType::u8, {plan.scratch_bytes}});
-  const Tensor tables = runtime::upload(plan.tables, Device::cpu());
-  for (const Tensor& unset : {result, workspace, scratch}) {
-    if (unset.size() > 0) std::memset(unset.data(), 0xff, unset.size() * size_of(unset.dtype()));
-  }
-  for (const compiler::sparse::Phase& phase : plan.phases) {
-    const auto at = [&](const compiler::Address& address) -> ir::loop::SimulatedArgument {
-      using Base = compiler::Address::Base;
-      const Slot slot = address.base == Base::workspace
-                            ? phase.workspace
-                            : (address.base == Base::input ? phase.inputs : phase.outputs)[address.position];
-      const Tensor& base = slot.base == Slot::Base::operand     ? operands[slot.position]
-                           : slot.base == Slot::Base::tables    ? tables
-                           : slot.base == Slot::Base::workspace ? workspace
-                                                                : scratch;
-      const std::int64_t offset = slot.offset + address.offset;
-      return {static_cast<std::byte*>(base.data()) + offset,
-              {-offset, base.size() * size_of(base.dtype()) - offset - 1}};
-    };
-    for (const ir::loop::Kernel& kernel : phase.plan.kernels) ir::loop::verify(kernel);
-    for (const compiler::Step& step : phase.plan.steps) {
-      if (const auto* fill = std::get_if<compiler::Fill>(&step.action)) {
-        std::memset(at(fill->address).data, 0, fill->bytes);
-        continue;
-      }
-      const auto& launch = std::get<compiler::Launch>(step.action);
-      CHECK((std::ssize(launch.arguments) <= target.most_arguments && std::ssize(launch.sizes) <= target.most_sizes));
-      std::vector<ir::loop::SimulatedArgument> arguments;
-      for (const compiler::Address& address : launch.arguments) arguments.push_back(at(address));
-      ir::loop::simulate(phase.plan.kernels[launch.kernel], arguments, launch.sizes, launch.blocks);
-    }
-  }
-  return pattern ? runtime::Blocks::packed(pattern, result) : result;
+Tensor simulated(const Function& function, const std::vector<Tensor>& inputs, const compiler::Target& target) {
+  return testing::simulate_blocks(function, inputs, target).front();
 }
 
 bool have_equal_values(const Tensor& got, const Tensor& wanted) {
@@ -208,13 +160,78 @@ TEST_SUITE("runtime") {
     const BlockSparse a = shifted_diagonal(count, 10);
     const std::vector<std::pair<std::string, double>> cases{{"to_blocks(A @ A)", 2000.0 * count},
                                                             {"to_blocks(tril(A @ A))", 2000.0 * 14},
-                                                            {"diagonal(A @ A.mT)", 210.0 * count},
+                                                            {"diagonal(A @ A.mT)", 200.0 * count},
                                                             {"diagonal(A @ A)", 0}};
     for (const auto& [program, flops] : cases) {
       const PlanInfo info = plan(compile(program), {a});
       CHECK(info.flops == flops);
       CHECK(info.workspace_bytes <= 100 * count);
       CHECK(info.steps.size() <= 3);
+    }
+  }
+
+  TEST_CASE("block-sparse products are regrouped and mirrored by the costs of their patterns") {
+    constexpr double side = 16;
+    constexpr double count = 10'000;
+    const BlockSparse a = shifted_diagonal(count, side);
+    const auto flops = [](const std::string& program, const std::vector<InputExample>& inputs) {
+      return plan(compile(program), inputs).flops;
+    };
+    const auto columns = [&](std::int64_t width) { return Descriptor(DType::f32, {Tensor(a).shape()[0], width}); };
+    const double per_column = 2 * side * side * count;
+    CHECK(flops("A @ A @ X", {a, columns(1)}) == 2 * per_column);
+    CHECK(flops("A @ (A @ X)", {a, columns(512)}) == (512 + side) * per_column);
+    CHECK(flops("(A * (X @ Y.mT)) @ X", {a, columns(8), columns(8)}) <= (8 + 8 + 1) * per_column);
+
+    // A first column times a first row would fill the square, though each has few blocks.
+    std::vector<BlockSparse::Coordinates> first_column;
+    for (std::int64_t n = 0; n < count; ++n) first_column.push_back({n, 0});
+    const BlockSparse hub(a.sections(), first_column, a.values());
+    CHECK(flops("A @ A.mT @ X", {hub, columns(512)}) == 2 * 512 * per_column);
+
+    std::mt19937 random(5);
+    const BlockSparse half = random_blocks(random, DType::f32, {Shape(32, 16), Shape(32, 16)});
+    CHECK(flops("A @ A.mT", {half}) <= 0.55 * flops("A @ B.mT", {half, half}));
+  }
+
+  TEST_CASE("masks cut through large blocks of a product") {
+    std::mt19937 random(6);
+    // Only an input with few blocks stays in them under a mask.
+    const BlockSparse a({{270, 500}, {6, 270, 494}}, {{0, 0}}, small_numbers(random, DType::f32, {270 * 6}));
+    check_everywhere("tril(A[:272, :8] @ A[:272, :8].mT, 5)", {a});
+    const BlockSparse b(a.sections(), {{0, 1}}, small_numbers(random, DType::f32, {270 * 270}));
+    check_everywhere("triu(A[:272, :280], 3) @ X", {b, small_numbers(random, DType::f32, {280, 3})});
+    CHECK(plan(compile("tril(A) @ tril(A)"), {shifted_diagonal(7, 1024)}).flops < 0.25 * 7 * 2 * 0x1p30);
+  }
+
+  TEST_CASE("kernels that are fitted to many blocks agree with dense ones") {
+    std::mt19937 random(7);
+    Shape unequal;
+    for (int n = 0; n < 24; ++n) unequal.push_back(1 + static_cast<std::int64_t>(random() % 48));
+    for (const Shape& extents : {Shape(70, 8), unequal}) {
+      const std::vector<Tensor> inputs{random_blocks(random, DType::f32, {extents, extents}),
+                                       random_blocks(random, DType::f32, {extents, extents})};
+      check_everywhere("to_blocks(tril(A) - 2 * B.mT)", inputs);
+      check_everywhere("max(A, 1) + sum(B, 0) + sum(A * A)", inputs);
+    }
+  }
+
+  TEST_CASE("attention under a block-sparse mask takes time and memory for its blocks alone") {
+    constexpr std::int64_t count = 512;
+    constexpr std::int64_t side = 128;
+    const BlockSparse diagonal = shifted_diagonal(count, side);
+    std::vector<BlockSparse::Coordinates> coordinates;
+    for (std::int64_t n = 0; n < count; ++n) coordinates.push_back(diagonal.block(n).coordinates);
+    const BlockSparse mask(diagonal.sections(), coordinates, Tensor::empty({DType::boolean, {count * side * side}}));
+    const Descriptor heads(DType::f32, {2, count * side, 64});
+    const std::string attention = "O = softmax(where(M, Q @ K.mT / 8, -inf), -1) @ V; ";
+    for (const auto& [result, products] :
+         {std::pair{"O", 2}, {"L = sum(O * O); grad(L, Q), grad(L, K), grad(L, V)", 9}}) {
+      for (const char* target : {"cpu", "sm_90a"}) {
+        const PlanInfo info = plan(compile(attention + result), {mask, heads, heads, heads}, target);
+        CHECK(info.flops < 1.25 * products * 2 * 64 * 2 * count * side * side);
+        CHECK(info.workspace_bytes < 8 * heads.size() * size_of(DType::f32));
+      }
     }
   }
 

@@ -42,6 +42,8 @@ std::string subscripts_of(std::int64_t element, const Shape& shape) {
   return fmt::format("[{}]", fmt::join(subscripts, ", "));
 }
 
+}  // namespace
+
 std::string difference(const HostArray& actual, const HostArray& expected, const std::vector<double>& errors) {
   constexpr int most_listed = 6;
   if (!actual.is_intact()) return "is written outside its elements";
@@ -56,8 +58,6 @@ std::string difference(const HostArray& actual, const HostArray& expected, const
   }
   return wrong == 0 ? "" : fmt::format("is wrong in {} of {} elements:{}", wrong, actual.size(), listing);
 }
-
-}  // namespace
 
 std::string to_string(const Example& example) {
   std::string text = fmt::format("seed {}{}{}\n{}\n", example.seed, example.options.strict ? ", strict" : "",

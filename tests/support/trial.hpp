@@ -21,6 +21,9 @@ struct Example {
 
 std::string to_string(const Example& example);
 
+/// Where `actual` is further from `expected` than the errors allow; nothing if nowhere.
+std::string difference(const HostArray& actual, const HostArray& expected, const std::vector<double>& errors);
+
 /// An example with its data and the interpreter's results. The inputs are small integers, and poison wherever the
 /// results do not depend on them.
 class Trial {
