@@ -109,7 +109,8 @@ class NanReducer {
         return std::nullopt;
       }
     }
-    for (const auto& [variables, found] : sought) reduced.push_back({truth(true), in_any_term(found, domain_), truth(false)});
+    for (const auto& [variables, found] : sought)
+      reduced.push_back({truth(true), in_any_term(found, domain_), truth(false)});
     return reduced;
   }
 

@@ -32,7 +32,10 @@ constexpr std::size_t most_factors_with_unions = 4;
 class Orderer {
  public:
   Orderer(const Contraction& contraction, const CostModel& cost, const CompressionOf& compression)
-      : whole_(contraction), cost_(cost), mask_(split_guard(contraction.body(), false).condition), zone_(contraction.zone()) {
+      : whole_(contraction),
+        cost_(cost),
+        mask_(split_guard(contraction.body(), false).condition),
+        zone_(contraction.zone()) {
     // Constants go on a factor at the end, where the library takes them as alpha.
     for (const Scalar& factor : whole_.factors) (factor.op() == Op::constant ? constants_ : factors_).push_back(factor);
     for (const Scalar& factor : factors_) compressions_.push_back(compression ? compression(factor) : Compression{});

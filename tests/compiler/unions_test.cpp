@@ -199,7 +199,7 @@ TEST_SUITE("compiler") {
         INFO(to_string(plan));
         CHECK(plan.workspace_bytes < 16384 * 16384 / 4);
         // The table of tiles comes from their corners, and not from their points.
-        for (const compiler::Step& step : plan.steps) CHECK((step.name != "tiles" || step.flops < 16384 * 16384 / 64));
+        for (const compiler::Step& step : plan.steps) CHECK((step.name != "tiles" || step.flops < 0x1p22));
       }
     }
   }
