@@ -123,7 +123,8 @@ def test_inference_mode_and_torch_types(place):
 
 @on("torch-cpu")
 def test_tensors_without_plain_memory(place):
-    for tensor in [place.put(A).to_sparse(), place.put(A).to(place.module.float8_e5m2)]:
+    nested = place.module.nested.nested_tensor([place.put(A)])
+    for tensor in [nested, place.put(A).to(place.module.float8_e5m2)]:
         with pytest.raises(tensorc.Error, match="input 0"):
             tensorc.tril(tensor)
 

@@ -258,6 +258,13 @@ def test_a_body_may_name_a_matrix_of_pytorchs(to_torch):
     assert tensorc.jit(lambda x: matrix @ x)(to_torch(np.ones(3))).tolist() == [2, 2, 2]
 
 
+def test_pytorchs_listed_indices_are_checked_before_they_are_converted(to_torch):
+    matrix = to_torch(np.eye(3)).to_sparse()
+    matrix._indices()[0, 1] = 1 << 40
+    with pytest.raises(Error, match="a place inside it"):
+        PRODUCT(matrix, to_torch(np.ones(3)))
+
+
 def test_pytorchs_indices_are_checked_again_after_a_change(to_torch):
     matrix, x = to_torch(sparse.csr_array(np.eye(3))), to_torch(np.ones(3))
     assert PRODUCT(matrix, x).tolist() == [1, 1, 1]

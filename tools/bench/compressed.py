@@ -110,7 +110,7 @@ def compared(operation: Operation, matrix: Array, device: str) -> str:
     for name, call in contestants(operation, matrix, device):
         try:
             result = torch.from_dlpack(call())
-        except (RuntimeError, MemoryError):
+        except (RuntimeError, MemoryError, TypeError, ValueError):
             if name == "tensorc":
                 raise
             cells.append("fails")

@@ -29,12 +29,16 @@ Parts: TypeAlias = tuple[Compressed, tuple[Any, ...]]
 _BY_ROWS, _BY_COLUMNS = Compressed(False, True), Compressed(True, True)
 
 
+def _check_places(shape: Sequence[int], count: int, *coordinates: Any) -> None:
+    """Conversions trust the indices."""
+    for places, extent in zip(coordinates, shape, strict=True):
+        if len(places) != count or (count and not 0 <= places.min() <= places.max() < extent):
+            raise Error(f"a sparse matrix of shape {tuple(shape)} needs a place inside it for each value")
+
+
 def _converted(matrix: Any) -> Any:
-    """SciPy's conversions trust the indices."""
     if matrix.format == "coo":
-        for places, extent in zip((matrix.row, matrix.col), matrix.shape, strict=True):
-            if len(places) != len(matrix.data) or (len(places) and not 0 <= places.min() <= places.max() < extent):
-                raise Error(f"a sparse matrix of shape {matrix.shape} needs a place inside it for each value")
+        _check_places(matrix.shape, len(matrix.data), matrix.row, matrix.col)
     elif matrix.format == "bsr":
         try:
             matrix.check_format()
@@ -96,8 +100,11 @@ def _of_torch(torch: Any, tensor: Any) -> Parts | None:
         form, indices, starts = _BY_ROWS, tensor.col_indices(), tensor.crow_indices()
     elif layout is torch.sparse_csc:
         form, indices, starts = _BY_COLUMNS, tensor.row_indices(), tensor.ccol_indices()
+    elif layout is torch.sparse_coo:
+        _check_places(shape, tensor._nnz(), *tensor._indices())
+        return _of_torch(torch, tensor.to_sparse_csr())
     else:
-        return _of_torch(torch, tensor.to_sparse_coo().to_sparse_csr())
+        raise Error(f"a tensor in the layout {layout} must be converted first: pass CSR, CSC or COO")
     if starts.shape[0] != shape[form.by_columns] + 1:
         raise Error(f"a sparse tensor of shape {tuple(shape)} cannot have {starts.shape[0]} compressed indices")
     parts = tensor.values(), indices, starts, _torch_line(shape[not form.by_columns], tensor.device)
