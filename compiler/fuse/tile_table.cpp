@@ -5,10 +5,10 @@
 #include <optional>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/analyze/segment.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/lower/masks.hpp"
 #include "compiler/lower/packing.hpp"
+#include "ir/layout.hpp"
 #include "ir/tensor/combiner.hpp"
 #include "ir/tensor/walk.hpp"
 #include "ir/types.hpp"
@@ -79,16 +79,27 @@ class TableBuilder {
     return step_along(tile::row, value) > 1 && step_along(tile::column, value) > 1;
   }
 
-  /// Looks at each point of the tiles that the bounds leave, but in none where `wanted` fails if that takes gathers.
-  /// One u32 holds two counts of points.
-  Presence by_points(std::span<const Index> bounds, const Scalar& wanted, const Scalar& present,
-                     const Scalar& whole) const {
-    constexpr std::int64_t unit = 1 << 16;
-    const auto number = [](std::int64_t value) { return ir::constant(value, DType::u32); };
-    const Scalar flag = ir::binary(Op::add, ir::cast(present, DType::u32), ir::select(whole, number(0), number(unit)));
-    const Scalar counts = sum_over_tiles(flag, bounds, wanted);
-    return {ir::binary(Op::less, number(0), ir::binary(Op::bit_and, counts, number(unit - 1))),
-            ir::binary(Op::less, counts, number(unit))};
+  /// A condition on one of many stored slices, which each square of points chooses, follows from a summary of each
+  /// slice.
+  std::optional<Presence> by_slices(const tile::Literal& literal) const {
+    const std::vector<Scalar> nodes = ir::nodes_of(literal.condition);
+    const auto gather = std::ranges::find(nodes, Op::gather, &Scalar::op);
+    if (gather == nodes.end() || gather->operands().size() < 2 || !is_coarse(gather->operand(0))) return std::nullopt;
+    const Definition& slices = gather->tensor();
+    const auto with = [&](const Scalar& element) {
+      return ir::rewrite(literal.holds(), [&](const Scalar& node) { return node == *gather ? element : node; });
+    };
+    const Sizes slice(slices.shape().begin() + 1, slices.shape().end());
+    if (with(ir::zero(gather->dtype())).variables() != 0 || ir::element_count(slice) >= unit) return std::nullopt;
+    const Scalar holds = with(ir::whole_load(slices));
+    const Definition counts =
+        Definition::reduce("slices", {slices.shape()[0]}, Op::add, slice, flag_of({holds, holds}));
+    return from_counts(ir::gather(counts, {gather->operand(0)}));
+  }
+
+  /// Looks at each point of the tiles that the bounds leave.
+  Presence by_points(std::span<const Index> bounds, const Presence& at_point) const {
+    return from_counts(sum_over_tiles(flag_of(at_point), bounds));
   }
 
   Scalar somewhere(const Scalar& condition) const {
@@ -148,6 +159,19 @@ class TableBuilder {
   }
 
  private:
+  /// One u32 counts the points at which something is present, and in units of this those at which it is not whole.
+  static constexpr std::int64_t unit = 1 << 16;
+
+  static Scalar number(std::int64_t value) { return ir::constant(value, DType::u32); }
+  static Scalar flag_of(const Presence& at_point) {
+    return ir::binary(Op::add, ir::cast(at_point.some, DType::u32),
+                      ir::select(at_point.every, number(0), number(unit)));
+  }
+  static Presence from_counts(const Scalar& counts) {
+    return {ir::binary(Op::less, number(0), ir::binary(Op::bit_and, counts, number(unit - 1))),
+            ir::binary(Op::less, counts, number(unit))};
+  }
+
   /// The least and the greatest value over each tile. One kernel finds both, in short stretches that serve all tiles
   /// of rows and of columns alike.
   std::pair<Scalar, Scalar> range_of(const Scalar& value) const {
@@ -191,7 +215,7 @@ class TableBuilder {
   }
 
   /// Sums a value over each tile, with one term for each square in which it is the same.
-  Scalar sum_over_tiles(const Scalar& value, std::span<const Index> bounds, const Scalar& wanted) const {
+  Scalar sum_over_tiles(const Scalar& value, std::span<const Index> bounds) const {
     const DistinctItems items = distinct_items(value, extents_);
     const bool has_rows = value.uses(tile::row);
     const bool has_columns = value.uses(tile::column);
@@ -213,18 +237,8 @@ class TableBuilder {
         counts = conjoin(counts, ir::inequality(extreme_over(bound, box, true)));
     }
     const Size terms = squares[0] * squares[1];
-    Definition sums = simplify(Definition::reduce(
+    const Definition sums = simplify(Definition::reduce(
         "tiles", shape, Op::add, {terms}, masked(counts, ir::substitute(value, std::array{items.item, row, column}))));
-    // A sum of gathers whose length is data ends there (`analyze/segment.hpp`).
-    const bool has_same_items = !wanted.uses(tile::batch) ||
-                                distinct_items(wanted, {tiles_[0], tiles_[1], tiles_[2]}).subscript == items.subscript;
-    if (!is_true(wanted) && has_rows && has_columns && has_same_items) {
-      const Scalar length =
-          masked(ir::substitute(wanted, std::array{items.item, axes[1], axes[2]}), ir::size_value(terms));
-      const Definition shortened =
-          sums.with_body(masked(ir::binary(Op::less, ir::index_value(square), length), sums.body()));
-      if (segment_length(shortened)) sums = shortened;
-    }
     return ir::load(sums, {items.subscript, axes[1], axes[2]});
   }
 
@@ -247,11 +261,13 @@ Scalar tile_table(const tile::TileSet& tiles, std::span<const TabledLiteral> lit
   for (const auto& [literal, is_select] : literals) {
     std::optional<Presence> ranged = builder.by_corners(literal);
     if (!ranged) ranged = builder.by_ranges(literal);
-    Presence& unranged = builder.is_coarse(literal.condition) ? by_square : by_point;
-    add(ranged ? by_tile : unranged, ranged.value_or(Presence{literal.holds(), literal.holds()}), is_select);
+    const std::optional<Presence> sliced = ranged ? std::nullopt : builder.by_slices(literal);
+    Presence& unranged = sliced || builder.is_coarse(literal.condition) ? by_square : by_point;
+    add(ranged ? by_tile : unranged, ranged.value_or(sliced.value_or(Presence{literal.holds(), literal.holds()})),
+        is_select);
   }
-  for (const auto& [some, every] : {by_square, by_point}) {
-    if (!is_true(some)) add(by_tile, builder.by_points(tiles.bounds, by_tile.some, some, every), true);
+  for (const Presence& at_point : {by_square, by_point}) {
+    if (!is_true(at_point.some)) add(by_tile, builder.by_points(tiles.bounds, at_point), true);
   }
   for (const int variable : {tile::row, tile::column}) {
     Scalar any = truth(false);

@@ -182,11 +182,19 @@ class GpuScheduler : public Scheduler {
       const int team = team_across_rows();
       if (team >= largest_team_across) schedule_.threads = target_.most_threads;
       schedule_.team = std::min(team, schedule_.threads);
+      if (nest_.copies > 1) fit_block_to_copy();
     } else if (transposes_) {
       share_transposition();
     } else if (!grid().empty()) {
       share_map();
     }
+  }
+
+  /// A block takes rows of one copy alone, which may have few.
+  void fit_block_to_copy() {
+    std::int64_t threads = schedule_.team;
+    for (const Dimension& dimension : grid()) threads *= typical(dimension.steps());
+    schedule_.threads = power_at_least(std::max<std::int64_t>(threads, subgroup_size), schedule_.threads);
   }
 
   /// Each team has lines of its own, and a processor should have room for several blocks.
@@ -219,7 +227,9 @@ class GpuScheduler : public Scheduler {
   }
 
   int block_threads() const { return std::min(usual_block_threads, target_.most_threads); }
-  bool fills_machine(int team) const { return grid_steps() * team >= target_.processors * threads_per_processor; }
+  bool fills_machine(int team) const {
+    return grid_steps() * nest_.copies * team >= target_.processors * threads_per_processor;
+  }
   std::int64_t row_vectors() const { return ir::ceil_div(longest_row(), row_lanes()); }
 
   /// The large tensors that are read along a row.

@@ -1,6 +1,8 @@
 #include "compiler/sparse/formula.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <optional>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
@@ -33,6 +35,16 @@ bool has_window(const Source& source) {
   return keeps_boxes(source.read) && (!source.store.is_dense() || is_kept_inside(source.read));
 }
 
+/// A float that may be an extent, as a mean's divisor is. It should not be part of a kernel that serves any pattern.
+std::optional<std::int64_t> as_count(const Scalar& node) {
+  constexpr double least = 3;
+  constexpr double most = 1 << 20;
+  if (node.op() != ir::Op::constant || !ir::is_float(node.dtype())) return std::nullopt;
+  const double value = std::get<double>(node.value());
+  return value >= least && value <= most && value == std::floor(value) ? std::optional(static_cast<std::int64_t>(value))
+                                                                       : std::nullopt;
+}
+
 /// Writes a formula as the nest of one box.
 class BoxNest {
  public:
@@ -49,6 +61,10 @@ class BoxNest {
       } else {
         whole_.emplace(source.read.tensor(), View{pass(source.store), layout_of(source.store).strides()});
       }
+    }
+    for (const Scalar& node : ir::nodes_of(formula.body)) {
+      if (const std::optional<std::int64_t> count = as_count(node))
+        counts_.emplace_back(node, tiles_.add(Column(blocks.front().size(), *count)));
     }
     for (Column& column : origins) origins_.push_back(tiles_.add(std::move(column)));
   }
@@ -179,6 +195,8 @@ class BoxNest {
       marks.emplace(windows_[n].read, mark);
       loads.emplace(mark, load_from(n, sizes, local, nest));
     }
+    for (const auto& [constant, count] : counts_)
+      loads.emplace(constant, ir::size_value(sizes[count], constant.dtype()));
     const Scalar body =
         simplify(replaced(ir::substitute(replaced(formula_.body, marks), global), loads), ir::Facts(ir::Zone(domain)));
 
@@ -208,6 +226,7 @@ class BoxNest {
   std::vector<Quantity> extents_;
   std::vector<Window> windows_;          ///< The result's comes first.
   ir::NodeMap<Definition, View> whole_;  ///< The dense tensors that are read in other ways.
+  std::vector<std::pair<Scalar, Quantity>> counts_;
   std::vector<Argument> arguments_;
   std::vector<Slot> slots_;
 };

@@ -119,12 +119,11 @@ class TileSymbols {
   Sizes sizes_;
 };
 
-/// Each tile has only its share of a machine. On a GPU, a small one also gets few threads.
-Target share_of(Target target, const Nest& nest) {
-  constexpr std::int64_t fewest_threads = 64;
+/// On a GPU, each of many small tiles gets few threads.
+Target for_tiles(Target target, const Nest& nest) {
+  constexpr std::int64_t fewest_threads = ir::loop::subgroup_size;
   constexpr std::int64_t points_per_thread = 4;
-  if (nest.copies >= target.processors) target.processors = 1;
-  if (!target.is_gpu() || target.processors > 1) return target;
+  if (!target.is_gpu() || nest.copies < target.processors) return target;
   const bool is_reduction = nest.value.op() == ir::Op::load && !nest.stored.contains(nest.value.tensor());
   const std::int64_t points = typical(ir::element_count(is_reduction ? nest.value.tensor().domain() : nest.shape));
   const std::int64_t threads = std::max(power_above(points / points_per_thread), fewest_threads);
@@ -152,7 +151,7 @@ void TileSet::launch(Draft& draft, const std::function<Nest(const Sizes&)>& nest
     if (fits_kernel_) nest.copies = std::ssize(tiles);
     TabledKernel tabled(static_cast<int>(nest.arguments.size()));
     nest.arguments.resize(nest.arguments.size() + own_arguments, {DType::i64, size_of(DType::i64), {0, 0}});
-    const auto [code, blocks] = lower(nest, share_of(draft.target(), nest));
+    const auto [code, blocks] = lower(nest, for_tiles(draft.target(), nest));
 
     const auto parameter_for = [&](Size size) {
       TabledKernel::Parameter parameter;
