@@ -65,7 +65,7 @@ RowLengths uneven_rows(std::int64_t rows, std::int64_t longest) {
   return lengths;
 }
 
-compiler::Plan plan_of_large(const std::string& text, std::vector<Descriptor> others, compiler::Target target) {
+compiler::Plan plan_of_large(const std::string& text, std::vector<Descriptor> others, const compiler::Target& target) {
   constexpr std::int64_t side = 1'000'000;
   const std::vector<Descriptor> parts{f32({8 * side}), dense(DType::i32, {8 * side}), dense(DType::i32, {side + 1})};
   others.insert(others.begin(), parts.begin(), parts.end());

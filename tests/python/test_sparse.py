@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import tensorc
+from support import ROOT
 from tensorc import Error
 
 sparse = pytest.importorskip("scipy.sparse")
@@ -271,3 +272,11 @@ def test_pytorchs_indices_are_checked_again_after_a_change(to_torch):
     matrix.col_indices()[1] = 9
     with pytest.raises(Error, match="but 9 is out of range"):
         PRODUCT(matrix, x)
+
+
+def test_the_benchmark_agrees_with_its_peers():
+    pytest.importorskip("torch")
+    command = [sys.executable, ROOT / "tools/bench/compressed.py", "*/powerlaw", "--entries", "2000", "--run", "1e-4"]
+    rows = subprocess.check_output(command, text=True).splitlines()[2:]
+    assert len(rows) == 11
+    assert [row for row in rows if "differs" in row] == []
