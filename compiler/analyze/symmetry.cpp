@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <set>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
 #include "compiler/analyze/contraction.hpp"
-#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/normal_form.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/analyze/simplify.hpp"
@@ -39,13 +37,13 @@ constexpr int most_swaps = 3;
 constexpr int most_cases = 512;
 
 /// The permutations that swap pairs of variables from `first` up to `end`, those with the fewest pairs first.
-std::vector<Order> swaps_among(int first, int end, int count, const std::function<bool(int, int)>& are_alike) {
+std::vector<Order> swaps_among(int first, int end, const std::function<bool(int, int)>& are_alike) {
   struct Candidate {
     Order order;
     int next;  ///< The least variable with which a further pair may start.
     int swaps;
   };
-  std::vector<Candidate> found{{axes_from(0, count), first, 0}};
+  std::vector<Candidate> found{{axes_from(0, end), first, 0}};
   std::vector<Order> orders;
   for (std::size_t n = 0; n < found.size() && found[n].swaps < most_swaps; ++n) {
     for (int a = found[n].next; a < end; ++a) {
@@ -60,13 +58,14 @@ std::vector<Order> swaps_among(int first, int end, int count, const std::functio
   return orders;
 }
 
-/// This leaves no guard. One follows if a symmetry is found.
-bool look_equal(const Size& a, const Size& b) { return a.example() == b.example() && a.example() > 1; }
+/// Whether two variables might be swapped. This leaves no guard; one follows if a symmetry is found.
+using Likeness = std::function<bool(int, int)>;
 
-bool has_equal_pair(std::span<const Size> extents) {
-  return !swaps_among(0, static_cast<int>(extents.size()), static_cast<int>(extents.size()), [&](int a, int b) {
-            return look_equal(extents[a], extents[b]);
-          }).empty();
+Likeness likeness_of(const Sizes& domain, std::vector<Lineage> lineages) {
+  return [domain, lineages = std::move(lineages)](int a, int b) {
+    return a == b ||
+           (domain[a].example() == domain[b].example() && domain[a].example() > 1 && lineages[a] == lineages[b]);
+  };
 }
 
 /// The factors, of 1 and -1, by which one value may be another.
@@ -80,41 +79,29 @@ struct Ratios {
 /// Tries permutations on one spelling of a body.
 class Prover {
  public:
-  Prover(Scalar body, Sizes domain, bool regroups, GroupOf group_of)
+  Prover(Scalar body, Sizes domain, bool regroups, GroupOf group_of, Lineages& lineages)
       : body_(std::move(body)),
         domain_(std::move(domain)),
         regroups_(regroups),
         group_of_(std::move(group_of)),
-        roles_(domain_.size()) {
-    if (has_mask(body_)) return;
-    for (const Scalar& node : ir::nodes_of(body_)) {
-      for (int axis = 0; ir::is_read(node) && axis < node.tensor().rank(); ++axis) {
-        for (const int variable : members_of(variables_along(node, axis)))
-          roles_[variable].emplace(node.tensor().digest(), group_of_(node.tensor()).orbit_of(axis));
-      }
-    }
-  }
+        are_alike_(likeness_of(domain_, lineages.in(body_, domain_.size()))) {}
 
   /// Adds the symmetries that move the variables from `first` up to `end`. Later ones may take any order.
   void extend(SymmetryGroup& group, int first, int end, bool is_linear) {
-    for (const Order& order : swaps_among(first, end, end, std::bind_front(&Prover::are_alike, this))) {
+    for (const Order& order : swaps_among(first, end, are_alike_)) {
       if (group.has(order)) continue;
       if (const std::optional<Symmetry> found = symmetry_by(order, is_linear)) group.add(*found);
     }
   }
 
  private:
-  bool are_alike(int a, int b) const {
-    return a == b || (look_equal(domain_[a], domain_[b]) && roles_[a] == roles_[b]);
-  }
-
   std::optional<Symmetry> symmetry_by(const Order& order, bool is_linear) {
     const std::vector<Index> axes = ir::axes_of(domain_);
     const Order identity = axes_from(0, static_cast<int>(domain_.size()));
     Order all = identity;
     const auto summed = std::ranges::copy(order, all.begin()).out;
     do {
-      if (!std::ranges::equal(all, identity, std::bind_front(&Prover::are_alike, this))) continue;
+      if (!std::ranges::equal(all, identity, are_alike_)) continue;
       std::vector<Index> moved;
       for (const int variable : all) moved.push_back(axes[variable]);
       const Scalar image = ir::substitute(body_, moved);
@@ -167,14 +154,9 @@ class Prover {
   Sizes domain_;
   bool regroups_;
   GroupOf group_of_;
-  /// The axes of tensors along which each variable runs. Without masks, only variables that agree in them can swap.
-  std::vector<std::set<std::pair<ir::Digest, int>>> roles_;
+  Likeness are_alike_;
   int cases_left_ = 0;
 };
-
-bool is_map_or_reduction(const Definition& definition) {
-  return definition.kind() == Definition::Kind::map || definition.kind() == Definition::Kind::reduce;
-}
 
 bool is_finite_constant(const Scalar& value) {
   return value.op() == Op::constant && std::isfinite(std::abs(ir::as_complex(value.value())));
@@ -194,8 +176,8 @@ SymmetryGroup Symmetries::of_terms(const Definition& reduction) {
   const Sizes domain = reduction.domain();
   const auto count = static_cast<int>(domain.size());
   SymmetryGroup group(count);
-  if (reduction.kind() == Definition::Kind::reduce && has_equal_pair(reduction.reduced())) {
-    Prover(reduction.body(), domain, regroups_, std::bind_front(&Symmetries::of, this))
+  if (reduction.kind() == Definition::Kind::reduce && reduction.reduced().size() > 1) {
+    Prover(reduction.body(), domain, regroups_, std::bind_front(&Symmetries::of, this), lineages_)
         .extend(group, reduction.rank(), count, true);
   }
   return group;
@@ -242,15 +224,13 @@ SymmetryGroup Symmetries::find(const Definition& definition) {
     group.add({order, false, ir::is_complex(definition.dtype())});
   }
   if (!is_map_or_reduction(definition)) return group;
-  const Sizes& shape = definition.shape();
-  const std::vector<Order> candidates =
-      swaps_among(0, rank, rank, [&](int a, int b) { return look_equal(shape[a], shape[b]); });
+  const std::vector<Order> candidates = swaps_among(0, rank, likeness_of(definition.shape(), lineages_.of(definition)));
 
   // Says whether there is more to find.
   ir::NodeSet<Scalar> tried;
   const auto search = [&](const Scalar& body, const Sizes& domain) {
     if (tried.insert(body).second) {
-      Prover(body, domain, regroups_, std::bind_front(&Symmetries::of, this))
+      Prover(body, domain, regroups_, std::bind_front(&Symmetries::of, this), lineages_)
           .extend(group, 0, rank, definition.combiner() == Op::add);
     }
     return !std::ranges::all_of(candidates, [&](const Order& order) { return group.has(order); });

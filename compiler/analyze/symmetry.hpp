@@ -4,6 +4,7 @@
 #include <optional>
 #include <tuple>
 
+#include "compiler/analyze/lineage.hpp"
 #include "compiler/analyze/permutations.hpp"
 #include "ir/tensor/program.hpp"
 
@@ -35,6 +36,7 @@ class Symmetries {
 
   bool regroups_;
   int depth_ = 0;
+  Lineages lineages_;
   ir::NodeMap<ir::Definition, SymmetryGroup> known_;
   std::map<std::tuple<ir::Digest, int, int>, bool> hollow_;
 };
