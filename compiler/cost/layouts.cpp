@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/product.hpp"
 #include "compiler/arena.hpp"
 #include "compiler/cost/solver_route.hpp"
@@ -81,6 +82,17 @@ ir::Index Layouts::leading_offset(const ir::Scalar& value, const Sizes& extents)
     offset = offset_of(node);
   }
   return offset;
+}
+
+bool Layouts::lies_along(const ir::Scalar& value, const Sizes& extents, int variable) const {
+  const std::optional<ir::Scalar> widest = widest_read(value, extents);
+  if (!widest || widest->op() != ir::Op::gather)
+    return magnitude(leading_offset(value, extents).coefficient(variable)) == 1;
+  const Sizes strides = of(widest->tensor()).strides();
+  for (int axis = 0; axis < std::ssize(strides); ++axis) {
+    if (likely(strides[axis] == 1) && (variables_along(*widest, axis) >> variable & 1U) != 0) return true;
+  }
+  return false;
 }
 
 TensorLayout Layouts::temporary(const ir::Definition& tensor) {

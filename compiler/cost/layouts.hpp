@@ -24,6 +24,8 @@ class Layouts {
 
   /// That of the load in `value` that reaches the most memory over a box of these extents.
   ir::Index leading_offset(const ir::Scalar& value, const Sizes& extents) const;
+  /// Whether a variable runs along the memory that `value` reads most of, be it by a gather.
+  bool lies_along(const ir::Scalar& value, const Sizes& extents, int variable) const;
 
  private:
   bool reads_channels_last(const ir::Definition& tensor) const;

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
-#include "compiler/analyze/gathers.hpp"
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
 #include "ir/tensor/walk.hpp"
@@ -139,23 +138,11 @@ class Fitter {
     return source.offset.is_linear() && is_aligned(source.layout) ? std::optional(source) : std::nullopt;
   }
 
-  /// Whether a variable runs along the memory that a factor reads.
-  bool lies_along(const Scalar& factor, int variable) const {
-    const std::optional<Scalar> widest = widest_read(factor, domain_);
-    if (!widest || widest->op() != Op::gather)
-      return magnitude(layouts_.leading_offset(factor, domain_).coefficient(variable)) == 1;
-    const Sizes strides = layouts_.of(widest->tensor()).strides();
-    for (int axis = 0; axis < std::ssize(strides); ++axis) {
-      if (likely(strides[axis] == 1) && (variables_along(*widest, axis) >> variable & 1U) != 0) return true;
-    }
-    return false;
-  }
-
   Source packed(const Scalar& factor, const Variables& own, const Variables& inner, Packing packing) const {
     const Scalar value = masked(mask_of(own), factor);
     Variables batch = route_.product.batch;
     std::erase_if(batch, [&](int variable) { return !value.uses(variable); });
-    const bool own_is_fast = lies_along(factor, own.back());
+    const bool own_is_fast = layouts_.lies_along(factor, domain_, own.back());
     const ChosenAxes axes(
         own_is_fast == (packing == Packing::as_it_lies) ? joined({batch, inner, own}) : joined({batch, own, inner}),
         domain_);

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "compiler/analyze/conditions.hpp"
@@ -81,7 +82,10 @@ class Packer {
       Piece piece{common, 0, sum_};
       if (packing_.slabs > 0) add_slab(piece, n);
       if (std::ranges::any_of(piece.axes, [](const Axis& axis) { return bool(axis.count == 0); })) continue;
-      std::ranges::sort(piece.axes, {}, [](const Axis& axis) { return std::ranges::min(axis.variables); });
+      std::ranges::sort(piece.axes, {}, [&](const Axis& axis) {
+        const int first = std::ranges::min(axis.variables);
+        return std::tuple(first >= sum_.rank(), std::ranges::count(packing_.last_axes, first), first);
+      });
       const std::optional<Definition> sum = product_over(piece.axes);
       if (!sum) return std::nullopt;
       made_.parts.insert(piece.sum = *sum);

@@ -23,6 +23,7 @@ struct Packing {
   std::vector<Wedge> results;
   std::vector<Wedge> terms;
   int slabs = 0;
+  std::vector<int> last_axes{};  ///< Those that the packed result should have after the others.
 };
 
 /// A wedge that is cut into slabs lists the side that has more of its axes first. Fails where a mask spans the factors

@@ -124,12 +124,14 @@ class Chooser {
     };
 
     // Packing one of several wedges may not pay.
-    const Packing all{wedges_of(group.sets_among(kinds)), terms};
+    Packing all{wedges_of(group.sets_among(kinds)), terms};
+    if (!all.results.empty()) all.last_axes = side_to_write_along(product);
     consider_one(all);
     for (const auto wedges : {&Packing::results, &Packing::terms}) {
       for (std::ptrdiff_t n = 0; n < std::ssize(all.*wedges); ++n) {
         Packing fewer = all;
         (fewer.*wedges).erase((fewer.*wedges).begin() + n);
+        if (fewer.results.empty()) fewer.last_axes.clear();
         consider_one(fewer);
       }
     }
@@ -142,6 +144,16 @@ class Chooser {
     for (const int slabs : slab_counts) {
       if (likely(current_.shape()[across->axes[0]] >= 2 * slabs)) consider_one({results, terms, slabs});
     }
+  }
+
+  /// A packed result may lie either way. cuBLAS fills its last wave of f64 better if it writes along the longer side,
+  /// and a long sum pays for unpacking across that.
+  std::vector<int> side_to_write_along(const Product& product) const {
+    constexpr std::int64_t long_sum = 4096;
+    if (!cost_.target().has_f64_tensor_cores || current_.dtype() != DType::f64 ||
+        likely(product.extent(product.inner) < long_sum))
+      return {};
+    return likely(product.extent(product.rows) > product.extent(product.columns)) ? product.rows : product.columns;
   }
 
   /// Interchangeable rows and columns, but for a single pair, which is the mirror's to take.

@@ -123,6 +123,12 @@ TEST_SUITE("compiler") {
     }
   }
 
+  TEST_CASE("a packed result that lies the other way is unpacked right") {
+    const Trial trial({"einsum('abc,cij->abij', antisymmetric(V, axes=(0, 1)), symmetric(T))",
+                       {doubles({5, 5, 4096}), doubles({4096, 3, 3})}});
+    for (const Executor& executor : symmetry_executors(0)) trial.check(executor);
+  }
+
   TEST_CASE("what is small or short is not kept to its wedges") {
     for (const compiler::Target& target : {avx2_target(), compiler::hopper_target()}) {
       CHECK(saving_in({"sum(abs(A - A.mT), (1, 2))", {f32({100000, 8, 8})}}, target) == Saving::none);

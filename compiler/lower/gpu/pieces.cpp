@@ -35,7 +35,7 @@ Scalar piece_of(const Scalar& value, const Index& n) {
 void add_pieces(std::vector<Scalar>& pieces, const Scalar& factor, int variable, std::int64_t width,
                 const ir::tile::Extents& extents, const Layouts& layouts) {
   const Sizes domain = extents.domain(width);
-  const bool is_transposed = layouts.leading_offset(factor, domain).coefficient(variable) == 1;
+  const bool is_transposed = layouts.lies_along(factor, domain, variable);
   const auto [line, along] =
       is_transposed ? std::pair(ir::tile::inner, variable) : std::pair(variable, ir::tile::inner);
   const DistinctItems items = distinct_items(factor, extents);
