@@ -77,10 +77,7 @@ class ClauseFinder {
 
  private:
   /// Whether its zeros make a product 0, whatever the other factor is. Those of a mask alone keep NaN.
-  bool absorbs(const Scalar& factor) {
-    return !ir::is_inexact(factor.dtype()) ||
-           std::ranges::none_of(of(factor), [](const Clause& clause) { return clause.loads.empty(); });
-  }
+  bool absorbs(const Scalar& factor) { return !ir::is_inexact(factor.dtype()) || need_blocks(of(factor)); }
 
   Clauses product_of(const Scalar& a, const Scalar& b) {
     const auto zeros_of = [&](const Scalar& factor, const Scalar& other) {
@@ -131,6 +128,10 @@ bool keeps_boxes(const Scalar& read) {
   return read.op() == Op::load && std::ranges::all_of(read.subscripts(), [](const ir::Index& subscript) {
            return subscript.is_constant() || shifted_variable(subscript) >= 0;
          });
+}
+
+bool need_blocks(const std::vector<Clause>& clauses) {
+  return std::ranges::none_of(clauses, [](const Clause& clause) { return clause.loads.empty(); });
 }
 
 bool can_go_by_boxes(const ir::Definition& definition) {

@@ -29,6 +29,9 @@ struct Clause {
 std::vector<Clause> clauses_of(const ir::Scalar& value, const std::function<bool(const ir::Scalar&)>& is_sparse,
                                bool strict);
 
+/// Whether each of them needs some load to find a block.
+bool need_blocks(const std::vector<Clause>& clauses);
+
 /// Whether a definition is a map or a plain reduction, whose domain can be taken a box at a time.
 bool can_go_by_boxes(const ir::Definition& definition);
 

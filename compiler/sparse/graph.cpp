@@ -44,18 +44,20 @@ ir::NodeSet<Definition> selections_in(Graph& graph) {
   ir::NodeSet<Definition> mapped;  // From block-sparse inputs, with no sum in between.
   const auto is_mapped = [&](const Scalar& read) { return mapped.contains(read.tensor()) && keeps_boxes(read); };
   const auto absorbs = [&](const Scalar& zeros, const Scalar& other) {
-    return other != zeros && other.op() != ir::Op::constant &&
-           std::ranges::none_of(clauses_of(zeros, is_mapped, false), [](const Clause& clause) { return clause.loads.empty(); });
+    return other != zeros && other.op() != ir::Op::constant && need_blocks(clauses_of(zeros, is_mapped, false));
   };
   const auto selects = [&](const Scalar& node) {
     if ((node.op() != ir::Op::mul && node.op() != ir::Op::div) || !ir::is_inexact(node.dtype())) return false;
-    return absorbs(node.operand(0), node.operand(1)) || (node.op() == ir::Op::mul && absorbs(node.operand(1), node.operand(0)));
+    return absorbs(node.operand(0), node.operand(1)) ||
+           (node.op() == ir::Op::mul && absorbs(node.operand(1), node.operand(0)));
   };
   ir::NodeSet<Definition> needed;
   for (const Vertex& vertex : graph.vertices) {
     const Definition& tensor = vertex.definition;
     if (!vertex.is_sparse || (!vertex.is_input() && tensor.kind() != Definition::Kind::map)) continue;
-    if (vertex.is_input() ? vertex.pattern->size() == ir::element_count(tensor.shape()) : std::ranges::none_of(vertex.reads, is_mapped)) continue;
+    if (vertex.is_input() ? vertex.pattern->size() == ir::element_count(tensor.shape())
+                          : std::ranges::none_of(vertex.reads, is_mapped))
+      continue;
     mapped.insert(tensor);
     if (!vertex.is_input() && std::ranges::any_of(ir::nodes_of(tensor.body()), selects)) needed.insert(tensor);
   }
@@ -181,7 +183,8 @@ Graph graph_of(const ir::Program& program, std::span<const Format> inputs, std::
   const bool keeps_all = extent == Blocks::wherever_possible;
   const auto kept = extent == Blocks::where_they_select ? selections_in(graph) : ir::NodeSet<Definition>();
   for (Vertex& vertex : graph.vertices) {
-    if (!keeps_all && !vertex.is_input() && !kept.contains(vertex.definition)) vertex.in_blocks = vertex.is_sparse = false;
+    if (!keeps_all && !vertex.is_input() && !kept.contains(vertex.definition))
+      vertex.in_blocks = vertex.is_sparse = false;
   }
   assign_outputs(graph, program, outputs, keeps_all);
   choose_storage(graph, keeps_all);

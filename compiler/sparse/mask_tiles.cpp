@@ -51,8 +51,7 @@ bool is_mask_of_dense_map(const Definition& input, const ir::Program& program) {
       continue;
     if (reader.dtype() == DType::boolean) {
       masks.insert(reader);
-    } else if (std::ranges::any_of(clauses_of(reader.body(), is_mask, false),
-                                   [](const Clause& clause) { return clause.loads.empty(); })) {
+    } else if (!need_blocks(clauses_of(reader.body(), is_mask, false))) {
       is_made_dense = true;
     }
   }
@@ -117,8 +116,7 @@ std::pair<Store, Store> TiledMask::add_to(Draft& draft, const Store& blocks) con
     const std::span<const std::int32_t> place = pattern->coordinates(tile);
     numbers[std::inner_product(place.begin(), place.end(), grid_layout.strides().begin(), std::int64_t{0})] = tile;
   }
-  const Store stored =
-      draft.new_store({{tiles.dtype(), tiles.shape(), {}, workspace_alignment}}, Slot::Base::workspace);
+  const Store stored = draft.new_store(dense_format(tiles), Slot::Base::workspace);
   if (blocks.size() < stored.size()) draft.clear(stored, input.name(), "the mask does not fill its tiles");
   const Scalar whole = ir::whole_load(input);
   add_map(draft,

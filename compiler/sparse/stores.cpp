@@ -115,6 +115,10 @@ void Draft::launch(ir::loop::SizedKernel code, std::int64_t blocks, const std::v
   phase.plan.steps.push_back(std::move(step));
 }
 
+Format dense_format(const ir::Definition& tensor) {
+  return {{tensor.dtype(), tensor.shape(), {}, workspace_alignment}};
+}
+
 Format packed_format(DType dtype, const std::shared_ptr<const ir::Pattern>& pattern) {
   return {{dtype, pattern->shape(), {}, workspace_alignment}, Format::Kind::packed, pattern};
 }

@@ -83,6 +83,7 @@ class Draft {
 
 Store store_at(const Format& format, Slot data);
 
+Format dense_format(const ir::Definition& tensor);
 Format packed_format(DType dtype, const std::shared_ptr<const ir::Pattern>& pattern);
 /// A packed tensor with an axis for each variable of `blocks`.
 Format packed_format(DType dtype, const Relation& blocks, const Mesh& mesh);

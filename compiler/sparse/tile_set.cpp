@@ -45,9 +45,9 @@ class TileSymbols {
 
   const Sizes& sizes() const { return sizes_; }
 
-  ir::Symbols::Valuation values_in(std::int64_t tile) {
+  ir::Symbols::Valuation values_in(std::int64_t tile, std::int64_t lookups = unknown_example) {
     for (std::size_t n = 0; n < symbols_.size(); ++n)
-      values_[n] = symbols_[n].column != nullptr ? (*symbols_[n].column)[tile] / symbols_[n].unit : unknown_example;
+      values_[n] = symbols_[n].column != nullptr ? (*symbols_[n].column)[tile] / symbols_[n].unit : lookups;
     return {*table_, values_};
   }
 
@@ -165,6 +165,11 @@ void TileSet::launch(Draft& draft, const std::function<Nest(const Sizes&)>& nest
       return parameter;
     };
     ir::loop::SizedKernel kernel = tabled.rewrite(code, parameter_for);
+
+    for (const Size& word : tabled.words()) {
+      if (symbols.values_in(tiles.front(), 0)(word) != word.example())
+        bug("a tile's parameter is not linear in its lookups");
+    }
 
     std::vector<std::int64_t> rows;
     std::vector<std::int64_t> places;
