@@ -41,15 +41,12 @@ def attention(count: int, share: float, heads: int, dtype: torch.dtype) -> Itera
     whole = torch.ones(SIDE, SIDE, dtype=torch.bool)
     mask = in_blocks(places, count, torch.stack([whole.tril() if i == j else whole for i, j in places]))
     dense, length = mask.to_dense(), count * SIDE
-    grid = dense[SIDE - 1 :: SIDE, ::SIDE].contiguous()
-    blocks = create_block_mask(
-        lambda _b, _h, i, j: (j <= i) & grid[i // SIDE, j // SIDE], None, None, length, length, dense.device
-    )
     q, k, v = torch.randn(3, 1, heads, length, 64, dtype=dtype)
-    peers: dict[str, Function] = {
-        "SDPA": partial(torch.nn.functional.scaled_dot_product_attention, q, k, v, dense),
-        "FlexAttention": partial(torch.compile(flex_attention), q, k, v, block_mask=blocks),
-    }
+    peers: dict[str, Function] = {"SDPA": partial(torch.nn.functional.scaled_dot_product_attention, q, k, v, dense)}
+    if dense.is_cuda:  # Inductor cannot lower this mask for a CPU.
+        grid = dense[SIDE - 1 :: SIDE, ::SIDE].contiguous()
+        blocks = create_block_mask(lambda _b, _h, i, j: (j <= i) & grid[i // SIDE, j // SIDE], 1, 1, length, length)
+        peers["FlexAttention"] = partial(torch.compile(flex_attention), q, k, v, block_mask=blocks)
     formula = tensorc.compile("lambda Q, K, V, M: softmax(where(M, Q @ K.mT / 8, -inf), -1) @ V")
     yield "attention", partial(formula, q, k, v, mask), peers
 
