@@ -76,8 +76,11 @@ class ClauseFinder {
   }
 
  private:
-  /// Whether its zeros make a product 0, whatever the other factor is. Those of a mask alone keep NaN.
-  bool absorbs(const Scalar& factor) { return !ir::is_inexact(factor.dtype()) || need_blocks(of(factor)); }
+  /// Whether its zeros make a product 0, whatever the other factor is. Those of masks alone keep NaN.
+  bool absorbs(const Scalar& factor) {
+    const Clauses clauses = of(factor);
+    return !ir::is_inexact(factor.dtype()) || clauses.empty() || has_blocks(clauses);
+  }
 
   Clauses product_of(const Scalar& a, const Scalar& b) {
     const auto zeros_of = [&](const Scalar& factor, const Scalar& other) {
@@ -130,8 +133,9 @@ bool keeps_boxes(const Scalar& read) {
          });
 }
 
-bool need_blocks(const std::vector<Clause>& clauses) {
-  return std::ranges::none_of(clauses, [](const Clause& clause) { return clause.loads.empty(); });
+bool has_blocks(const std::vector<Clause>& clauses) {
+  return std::ranges::none_of(clauses, &Clause::always_holds) &&
+         std::ranges::any_of(clauses, [](const Clause& clause) { return !clause.loads.empty(); });
 }
 
 bool can_go_by_boxes(const ir::Definition& definition) {

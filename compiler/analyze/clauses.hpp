@@ -29,8 +29,8 @@ struct Clause {
 std::vector<Clause> clauses_of(const ir::Scalar& value, const std::function<bool(const ir::Scalar&)>& is_sparse,
                                bool strict);
 
-/// Whether each of them needs some load to find a block.
-bool need_blocks(const std::vector<Clause>& clauses);
+/// Whether a value with these clauses is block-sparse, as `S + eye(n)` is, and neither `S + 1` nor `eye(n)`.
+bool has_blocks(const std::vector<Clause>& clauses);
 
 /// Whether a definition is a map or a plain reduction, whose domain can be taken a box at a time.
 bool can_go_by_boxes(const ir::Definition& definition);

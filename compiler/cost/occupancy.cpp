@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <ranges>
 
 #include "compiler/analyze/clauses.hpp"
 #include "compiler/analyze/conditions.hpp"
@@ -29,6 +30,18 @@ Density capped(Density density) {
   density.share = std::min(density.share, 1.0);
   for (Density::Axis& axis : density.axes) axis.skew = std::min(axis.skew, 1 / std::sqrt(density.share));
   return density;
+}
+
+/// Of the points of their variables, those at which linear indices are all `>= 0`.
+double share_within(const std::vector<ir::Index>& constraints) {
+  Sizes extents;
+  for (const ir::Index& constraint : constraints) {
+    for (const auto& [coefficient, atom] : constraint.terms()) {
+      extents.resize(std::max<std::size_t>(extents.size(), atom->id + 1), 1);
+      extents[atom->id] = atom->range.hi + 1;
+    }
+  }
+  return zone_of(all_hold(constraints), extents).volume() / points_in(extents);
 }
 
 Density either(Density a, const Density& b) {
@@ -105,11 +118,12 @@ Density Occupancy::of_load(const Scalar& load) const {
 }
 
 Density Occupancy::of(const Scalar& value) const {
+  const std::vector<Clause> clauses = clauses_of(value, std::bind_front(&Occupancy::is_sparse, this), false);
+  if (!has_blocks(clauses)) return {};
   Density any{.share = 0};
-  for (const Clause& clause : clauses_of(value, std::bind_front(&Occupancy::is_sparse, this), false)) {
-    if (clause.loads.empty()) return {};
-    Density all = of_load(clause.loads.front());
-    for (const Scalar& load : std::span(clause.loads).subspan(1)) all = all.meeting(of_load(load));
+  for (const Clause& clause : clauses) {
+    Density all = clause.loads.empty() ? Density{share_within(clause.constraints)} : of_load(clause.loads.front());
+    for (const Scalar& load : clause.loads | std::views::drop(1)) all = all.meeting(of_load(load));
     any = either(std::move(any), all);
   }
   return any;

@@ -44,7 +44,7 @@ ir::NodeSet<Definition> selections_in(Graph& graph) {
   ir::NodeSet<Definition> mapped;  // From block-sparse inputs, with no sum in between.
   const auto is_mapped = [&](const Scalar& read) { return mapped.contains(read.tensor()) && keeps_boxes(read); };
   const auto absorbs = [&](const Scalar& zeros, const Scalar& other) {
-    return other != zeros && other.op() != ir::Op::constant && need_blocks(clauses_of(zeros, is_mapped, false));
+    return other != zeros && other.op() != ir::Op::constant && has_blocks(clauses_of(zeros, is_mapped, false));
   };
   const auto selects = [&](const Scalar& node) {
     if ((node.op() != ir::Op::mul && node.op() != ir::Op::div) || !ir::is_inexact(node.dtype())) return false;

@@ -51,7 +51,7 @@ bool is_mask_of_dense_map(const Definition& input, const ir::Program& program) {
       continue;
     if (reader.dtype() == DType::boolean) {
       masks.insert(reader);
-    } else if (!need_blocks(clauses_of(reader.body(), is_mask, false))) {
+    } else if (!has_blocks(clauses_of(reader.body(), is_mask, false))) {
       is_made_dense = true;
     }
   }

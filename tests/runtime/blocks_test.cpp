@@ -183,6 +183,8 @@ TEST_SUITE("runtime") {
     CHECK(flops("A @ (A @ X)", {a, columns(512)}) == (512 + side) * per_column);
     CHECK(flops("(A * (X @ Y.mT)) @ X", {a, columns(8), columns(8)}) <= (8 + 8 + 1) * per_column);
 
+    CHECK(flops("(A + diag_embed(x)) @ x", {a, Descriptor(DType::f32, {Tensor(a).shape()[0]})}) <= 3 * per_column);
+
     // A first column times a first row would fill the square, though each has few blocks.
     std::vector<BlockSparse::Coordinates> first_column;
     for (std::int64_t n = 0; n < count; ++n) first_column.push_back({n, 0});
