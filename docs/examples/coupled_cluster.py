@@ -1,22 +1,28 @@
 """Coupled-cluster doubles (CCD) in spin orbitals: the whole update of the amplitudes, as a textbook writes it.
 
-The letters i to l are occupied orbitals, and a to d virtual ones. The integrals and the amplitudes change sign when either
-pair of indices is swapped. Once tensorc is told so, each ladder term takes an eighth of the work.
+The letters i to l are occupied orbitals, and a to d virtual ones. The integrals and the amplitudes change sign when
+either pair of indices is swapped. Once tensorc is told so, each ladder term takes an eighth of the work.
 """
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorc
 
+ops: Any = tensorc
+einsum = partial(np.einsum, optimize=True)
 
-def swap_ab(x):
+
+def swap_ab(x: Any) -> Any:
     return x.swapaxes(0, 1)
 
 
-def swap_ij(x):
+def swap_ij(x: Any) -> Any:
     return x.swapaxes(2, 3)
 
 
-def update(einsum, t, vvoo, vvvv, oooo, ovvo, gaps):
+def update(t: Any, vvoo: Any, vvvv: Any, oooo: Any, ovvo: Any, gaps: Any) -> tuple[Any, Any]:
     """The new amplitudes t[a, b, i, j], and their correlation energy."""
     holes = oooo + 0.5 * einsum("cdkl,cdij->klij", vvoo, t)
     ladders = 0.5 * einsum("abcd,cdij->abij", vvvv, t) + 0.5 * einsum("klij,abkl->abij", holes, t)
@@ -31,13 +37,9 @@ def update(einsum, t, vvoo, vvvv, oooo, ovvo, gaps):
 
 
 @tensorc.jit
-def compiled_update(t, vvoo, vvvv, oooo, ovvo, gaps):
-    paired = [tensorc.antisymmetric(tensorc.antisymmetric(x), axes=(0, 1)) for x in (t, vvoo, vvvv, oooo)]
-    return update(tensorc.einsum, *paired, ovvo, gaps)
-
-
-def numpy_einsum(subscripts, *operands):
-    return np.einsum(subscripts, *operands, optimize=True)
+def compiled_update(t: Any, vvoo: Any, vvvv: Any, oooo: Any, ovvo: Any, gaps: Any) -> tuple[Any, Any]:
+    t, vvoo, vvvv, oooo = (ops.antisymmetric(ops.antisymmetric(x), axes=(0, 1)) for x in (t, vvoo, vvvv, oooo))
+    return update(t, vvoo, vvvv, oooo, ovvo, gaps)
 
 
 occupied, virtual = 8, 32
@@ -54,7 +56,7 @@ t = expected = np.zeros((virtual, virtual, occupied, occupied))
 for _ in range(12):
     previous = t
     t, energy = compiled_update(t, *system)
-    expected, expected_energy = update(numpy_einsum, expected, *system)
+    expected, expected_energy = update(expected, *system)
 
 np.testing.assert_allclose(t, previous, atol=1e-9)
 np.testing.assert_allclose(t, expected, atol=1e-14)

@@ -68,7 +68,7 @@ def test_opencl_takes_blocks_and_several_results():
 
 def test_the_backend_agrees_with_eager_pytorch_on_the_suite():
     for row in {row.program: row for row in ROWS.values()}.values():
-        function = translate(row.program, [each.name for each in row.inputs], torch_ops())
+        function = translate(row.peer_program, [each.name for each in row.inputs], torch_ops())
         inputs = [each.requires_grad_() for each in Problem(row, "cpu").inputs]
         left = assert_matches_eager(function, *inputs, tolerance=1e-3).left
         assert not left or row.name == "dlrm_packed", row.name
