@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include "compiler/analyze/simplify.hpp"
 #include "compiler/analyze/variables.hpp"
@@ -111,19 +112,26 @@ std::optional<Definition> joined(const Contraction& a, const Contraction& b) {
 
 }  // namespace
 
-std::optional<Definition> push_factors_in(const Definition& sum, const IsFree& is_free) {
+std::optional<Definition> push_factors_in(const Definition& sum, const IsFree& is_free, bool has_blocks) {
   const std::optional<Contraction> whole = sum.kind() == Definition::Kind::reduce ? as_contraction(sum) : std::nullopt;
   for (std::size_t factor = 0; whole && factor < whole->factors.size(); ++factor) {
     std::vector<Scalar> terms = terms_of(whole->factors[factor], is_free);
     const auto may_gain = [&](const Scalar& term) {
-      return may_gain_by_regrouping(*whole, whole->factors[factor], shortest_sum_in(term, is_free));
+      return (has_blocks && term.variables() != whole->factors[factor].variables()) ||
+             may_gain_by_regrouping(*whole, whole->factors[factor], shortest_sum_in(term, is_free));
     };
     if (terms.size() < 2 || std::ranges::none_of(terms, may_gain)) continue;
     for (Scalar& term : terms) {
       Contraction part = *whole;
       part.factors.erase(part.factors.begin() + static_cast<std::ptrdiff_t>(factor));
       part.multiply(term);
-      term = ir::whole_load(part.definition());
+      // A part that is the same along an axis is computed once.
+      std::vector<ir::Index> subscripts = ir::axes_of(sum.shape());
+      const Scalar body = part.body();
+      for (int axis = 0; axis < sum.rank(); ++axis) {
+        if (has_blocks && !body.uses(axis)) std::tie(part.extents[axis], subscripts[axis]) = std::pair(1, 0);
+      }
+      term = ir::load(part.definition(), subscripts);
     }
     return sum_of(sum, terms);
   }

@@ -220,7 +220,8 @@ class Regrouper {
       std::optional<Definition> better = reordered(definition);
       const bool may_distribute = depth < deepest_distribution && parts_tried_ < most_parts_tried;
       if (!better && may_distribute)
-        better = distributed(definition, push_factors_in(definition, is_free_), Precision::doubled, depth);
+        better = distributed(definition, push_factors_in(definition, is_free_, cost_.occupancy() != nullptr),
+                             Precision::doubled, depth);
       if (!better && may_distribute)
         better = distributed(definition, pull_factor_out(definition, is_free_), Precision::written, depth);
       if (!better) better = if_cheaper(definition, sum_by_chunks(definition, is_free_, cost_), Precision::written);

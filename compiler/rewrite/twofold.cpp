@@ -64,7 +64,9 @@ std::vector<ir::Definition> twofold_reduction(const ir::Definition& sum, const S
   const auto sum_of = [&](const Scalar& value) { return sum.with_body(masked(condition, value)); };
   const ir::Definition bound = sum_of(ir::unary(Op::abs, term.high));
   const Scalar large = times(ir::whole_load(bound), ir::constant(4.0, sum.dtype()));
-  const Scalar on_grid = minus(plus(large, term.high), large);
+  // It is spelled out that 0 stays 0, so that absent blocks do.
+  const Scalar on_grid =
+      masked(ir::binary(Op::not_equal, term.high, ir::zero(sum.dtype())), minus(plus(large, term.high), large));
   return {bound, sum_of(on_grid), sum_of(plus_any(minus(term.high, on_grid), term.low))};
 }
 

@@ -175,6 +175,16 @@ def test_contractions_of_each_rank(rank):
     np.testing.assert_array_equal(dense(got), np.einsum(labels, dense(a), dense(b), optimize=True))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("program", ["(A - mean(A, 0)) @ x", "(A + outer(x, x)) @ x", "x @ (A + diag_embed(x))"])
+def test_sums_inside_products(program, dtype):
+    rng = np.random.default_rng(5)
+    a, x = sparse(rng, [[20] * 60] * 2, dtype, None, 0.02), rng.standard_normal(1200).astype(dtype)
+    f = tensorc.compile(f"lambda A, x: {program}")
+    wanted = f(dense(a).astype("f8"), x.astype("f8"))
+    np.testing.assert_allclose(f(a, x), wanted, atol=100 * np.finfo(dtype).eps * abs(wanted).max())
+
+
 def test_results_that_share_a_dense_product_keep_their_own_sections():
     rng = np.random.default_rng(2)
     a, b, x = sparse(rng, [[4, 5], [2, 7]]), sparse(rng, [[1, 6, 2], [3, 6]]), numbers(rng, (9, 3), "f4")
