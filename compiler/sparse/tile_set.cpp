@@ -121,7 +121,7 @@ class TileSymbols {
 
 /// On a GPU, each of many small tiles gets few threads.
 Target for_tiles(Target target, const Nest& nest) {
-  constexpr std::int64_t fewest_threads = ir::loop::subgroup_size;
+  constexpr std::int64_t fewest_threads = 2 * ir::loop::subgroup_size;  // A schedule may take half.
   constexpr std::int64_t points_per_thread = 4;
   if (!target.is_gpu() || nest.copies < target.processors) return target;
   const bool is_reduction = nest.value.op() == ir::Op::load && !nest.stored.contains(nest.value.tensor());

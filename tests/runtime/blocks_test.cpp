@@ -215,7 +215,7 @@ TEST_SUITE("runtime") {
     std::mt19937 random(7);
     Shape unequal;
     for (int n = 0; n < 24; ++n) unequal.push_back(1 + static_cast<std::int64_t>(random() % 48));
-    for (const Shape& extents : {Shape(70, 8), unequal}) {
+    for (const Shape& extents : {Shape(70, 8), Shape(140, 4), unequal}) {
       const std::vector<Tensor> inputs{random_blocks(random, DType::f32, {extents, extents}),
                                        random_blocks(random, DType::f32, {extents, extents})};
       check_everywhere("to_blocks(tril(A) - 2 * B.mT)", inputs);
