@@ -185,9 +185,12 @@ TEST_SUITE("runtime") {
 
     CHECK(flops("(A + diag_embed(x)) @ x", {a, Descriptor(DType::f32, {Tensor(a).shape()[0]})}) <= 3 * per_column);
 
-    for (const char* program : {"(A - mean(A, 0)) @ x", "(A + outer(x, x)) @ x"}) {
-      for (const DType dtype : {DType::f32, DType::f64})
-        CHECK(flops(program, {a, Descriptor(dtype, {Tensor(a).shape()[0]})}) <= 100 * per_column);
+    std::vector<BlockSparse::Coordinates> diagonal;
+    for (std::int64_t n = 0; n < count; ++n) diagonal.push_back({n, n});
+    for (const DType dtype : {DType::f32, DType::f64}) {
+      const BlockSparse d(a.sections(), diagonal, Tensor::empty({dtype, a.values().shape()}));
+      for (const char* program : {"(A - mean(A, 0)) @ x", "(A + outer(x, x)) @ x"})
+        CHECK(flops(program, {d, Descriptor(dtype, {Tensor(a).shape()[0]})}) <= 100 * per_column);
     }
 
     // A first column times a first row would fill the square, though each has few blocks.
