@@ -34,6 +34,9 @@ constexpr std::int64_t tasks_for_each_thread = 8;
 constexpr int row_block_threads = 256;
 /// A GPU's team reads at most this many vectors of a gathered row, so that more such rows stay in the cache.
 constexpr int most_threads_across = 16;
+/// With more of either, a product with a vector is slower on an H100.
+constexpr int entries_under_way = 4;
+constexpr int most_threads_along_entries = 8;
 /// A team leaves a row to its subgroup if it would take more steps than this.
 constexpr int most_team_steps = 4;
 constexpr double rarity = 64;
@@ -102,8 +105,10 @@ class RowKernel {
     while (!divides(lanes_, columns())) lanes_ /= 2;
     across_ = power_up_to(width / lanes_, most_threads_across);
     const double length = usual_length(longest_sum());
-    unroll_ = column_axis_ || length <= 4 ? 4 : 8;
-    if (target_.has_subgroups) along_ = power_up_to(length / unroll_ / (column_axis_ ? 4 : 1), subgroup_size / across_);
+    unroll_ = entries_under_way;
+    if (!target_.has_subgroups) return;
+    along_ = column_axis_ ? power_up_to(length / unroll_ / 4, subgroup_size / across_)
+                          : power_up_to(std::floor(length / unroll_), most_threads_along_entries);
   }
 
   std::pair<Ref, Ref> span_of(const Definition& sum, const Point& point) {

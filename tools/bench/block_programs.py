@@ -32,7 +32,7 @@ def products(count: int, share: float) -> Iterator[Row]:
     bsr_a, bsr_b = (each.to_sparse_bsr(SIDE) for each in (dense_a, dense_b))
     peers = {"dense": lambda: dense_a @ (dense_b @ v), "BSR": lambda: bsr_a @ (bsr_b @ v)}
     yield "A @ B @ v", partial(tensorc.compile("A @ B @ v"), a, b, v), peers
-    peers = {"dense": lambda: dense_a @ dense_a.mT, "BSR": lambda: bsr_a @ dense_a.mT}
+    peers = {"dense": lambda: dense_a @ dense_a.mT}
     yield "A @ A.mT", partial(tensorc.compile("A @ A.mT"), a), peers
 
 

@@ -241,12 +241,21 @@ std::vector<ir::Scalar> swept_loads(const ir::tile::Kernel& kernel) {
   const auto changes = [&](const ir::Scalar& load) {
     return load.uses(ir::tile::column) || (kernel.sweeps_items() && load.uses(ir::tile::row));
   };
+  // A matrix with one element for each large square, as a mask of blocks has, is quicker to read than to spread out.
+  const auto is_of_squares = [&](const ir::Scalar& load) {
+    constexpr int side = 32;
+    constexpr int within = ir::tile::part + 1;
+    std::vector<ir::Index> point = ir::axes_of(kernel.extents.domain(1));
+    point[ir::tile::column] = point[ir::tile::column] * side + ir::Index::axis(within, side);
+    return load.uses(ir::tile::row) && load.uses(ir::tile::column) && !ir::substitute(load, point).uses(within);
+  };
   std::vector<ir::Scalar> loads;
   for (const ir::tile::Statement& statement : kernel.sweep) {
     if (std::holds_alternative<Dot>(statement)) continue;
     for (const ir::Scalar& node : ir::nodes_of(sources_of(statement).back())) {
       if (node.op() == ir::Op::load && !ir::tile::is_tile(node) && changes(node) && !ir::is_complex(node.dtype()) &&
-          reads_stay_inside(node, kernel.extents.domain(1)) && std::ranges::count(loads, node) == 0)
+          !is_of_squares(node) && reads_stay_inside(node, kernel.extents.domain(1)) &&
+          std::ranges::count(loads, node) == 0)
         loads.push_back(node);
     }
   }
