@@ -64,6 +64,8 @@ TABLE = [
     (EVERY, "triu(A, axes=(2, 0))", "triu(A.transpose(1, 2, 0)).transpose(2, 0, 1),"),
     (EVERY, "symmetric(S)", "where(tri(4, dtype=bool), S, S.swapaxes(1, 2)),"),
     (EVERY, "symmetric(S, lower=False)", "where(tri(4, dtype=bool), S.swapaxes(1, 2), S),"),
+    (NUMERIC, "antisymmetric(S)", "tril(S, -1) - tril(S, -1).swapaxes(1, 2),"),
+    (NUMERIC, "antisymmetric(S, lower=False)", "triu(S, 1) - triu(S, 1).swapaxes(1, 2),"),
     (EVERY, "pack_tril(A), pack_tril(M, -1), pack_tril(S, 2)"),
     (EVERY, "unpack_tril(pack_tril(S, 1), 1), unpack_tril(pack_tril(S, -2), -2)", "tril(S, 1), tril(S, -2)"),
     (
